@@ -1,0 +1,1 @@
+//! Sluice's watches, reconcilers, webhooks and writer.

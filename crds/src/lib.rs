@@ -1,0 +1,1 @@
+//! Sluice's API types, with their defaults and validation.

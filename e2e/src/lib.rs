@@ -1,0 +1,1 @@
+//! The sandbox cluster and the end-to-end tests.

@@ -1,0 +1,1 @@
+//! Sluice's admission decisions, with no I/O and no clock.
