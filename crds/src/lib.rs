@@ -1,1 +1,35 @@
 //! Sluice's API types, with their defaults and validation.
+//!
+//! The types are `kueue.x-k8s.io/v1beta2`, and their doc comments are what `kubectl explain`
+//! prints. A list or map that may be absent is a plain collection, a field with a default is a
+//! plain value, and any other optional field is an `Option`.
+
+mod admission_check;
+mod cluster_queue;
+mod cohort;
+mod definitions;
+pub mod keys;
+mod kind;
+mod local_queue;
+mod policy;
+mod priority_class;
+mod quantity;
+mod quota;
+mod resource_flavor;
+mod schema;
+mod topology;
+mod workload;
+
+pub use admission_check::*;
+pub use cluster_queue::*;
+pub use cohort::*;
+pub use definitions::{definitions, definitions_yaml};
+pub use kind::{API_VERSION, GROUP, VERSION};
+pub use local_queue::*;
+pub use policy::*;
+pub use priority_class::*;
+pub use quantity::{ParseQuantityError, Quantity, ResourceList};
+pub use quota::*;
+pub use resource_flavor::*;
+pub use topology::*;
+pub use workload::*;
