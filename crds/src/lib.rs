@@ -18,6 +18,7 @@ mod quota;
 mod resource_flavor;
 mod schema;
 mod topology;
+pub mod validation;
 mod workload;
 
 pub use admission_check::*;

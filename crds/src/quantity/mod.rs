@@ -35,6 +35,8 @@ enum Format {
 
 impl Quantity {
     pub const ZERO: Self = Self::from_units(0);
+    /// `1n`, which every smaller positive amount rounds up to.
+    pub(crate) const SMALLEST: Self = Self::decimal(1);
 
     pub const fn from_units(units: i128) -> Self {
         Self::decimal(units.saturating_mul(NANOS_PER_UNIT as i128))

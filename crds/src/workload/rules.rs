@@ -8,7 +8,7 @@ use schemars::Schema;
 use crate::keys::{ADMITTED, QUOTA_RESERVED};
 use crate::schema::cel::{present, rule, unchanged};
 
-const FROZEN: &str = "is immutable while workload quota reserved";
+const FROZEN: &str = "field is immutable while workload quota reserved";
 
 pub(super) fn across_spec_and_status(schema: &mut Schema) {
     let reserved = is_true("self", QUOTA_RESERVED);
