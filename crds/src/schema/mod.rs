@@ -1,11 +1,13 @@
 //! The vocabulary of `#[schemars(..)]` attributes: names, list types and CEL rules.
 
 pub(crate) mod cel;
+mod dialect;
 mod embedded;
 
 use schemars::Schema;
 use serde_json::json;
 
+pub(crate) use dialect::fit_to_kubernetes;
 pub(crate) use embedded::{conditions, label_selector, taints, tolerations};
 
 /// An RFC 1123 subdomain.

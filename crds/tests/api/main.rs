@@ -1,0 +1,11 @@
+//! Tests of the crate through its public interface. Those that need an API server are in `e2e`.
+
+#![cfg(test)]
+
+mod definitions;
+mod fixtures;
+mod objects;
+mod quantity;
+mod queue_rules;
+mod syntax;
+mod workload_rules;
