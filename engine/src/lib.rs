@@ -1,1 +1,37 @@
 //! Sluice's admission decisions, with no I/O and no clock.
+//!
+//! ```text
+//! objects ─► catalog ──► trees (quota) ─┐
+//!                                       ├─► schedule ─► lifecycle, status ─► wanted state
+//! Workloads ─► placement ─► lines ──────┘
+//! ```
+//!
+//! [`Engine`] states the order of calls. This crate is internal to Sluice, and is not published.
+
+mod catalog;
+mod conditions;
+mod engine;
+mod flavor;
+mod ids;
+mod key;
+mod lifecycle;
+mod line;
+mod placement;
+mod pool;
+mod queue;
+mod quota;
+mod reservation;
+mod schedule;
+mod status;
+mod trees;
+mod wait;
+mod workload;
+
+pub use engine::{Engine, Subject};
+pub use key::{Name, ObjectKey};
+pub use lifecycle::{Note, Outcome, OwnerReport, Urgency, WorkloadChange, WorkloadUpdate};
+pub use pool::Pool;
+pub use workload::{PodSetShape, PodShape, WorkloadRecord};
+
+#[cfg(test)]
+mod tests;

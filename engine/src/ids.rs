@@ -1,0 +1,119 @@
+//! Dense integer ids, which stand for names everywhere inside the engine.
+
+use std::marker::PhantomData;
+use std::ops::{Index, IndexMut};
+
+use indexmap::IndexSet;
+use slab::Slab;
+
+use crate::Name;
+
+pub(crate) trait Id: Copy {
+    fn from_index(index: usize) -> Self;
+    fn index(self) -> usize;
+}
+
+macro_rules! ids {
+    ($($name:ident),*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub(crate) struct $name(u32);
+
+        impl Id for $name {
+            fn from_index(index: usize) -> Self {
+                Self(index as u32)
+            }
+
+            fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+
+ids!(ClassId, FlavorId, LocalQueueId, NodeId, QueueId, ResourceId, TreeId, WorkloadId);
+
+/// Values addressed by one kind of id. The id of a removed value is used again.
+#[derive(Debug)]
+pub(crate) struct Table<I, T> {
+    slots: Slab<T>,
+    id: PhantomData<I>,
+}
+
+impl<I: Id, T> Table<I, T> {
+    pub(crate) fn insert(&mut self, value: T) -> I {
+        I::from_index(self.slots.insert(value))
+    }
+
+    pub(crate) fn remove(&mut self, id: I) -> T {
+        self.slots.remove(id.index())
+    }
+
+    pub(crate) fn get(&self, id: I) -> Option<&T> {
+        self.slots.get(id.index())
+    }
+
+    pub(crate) fn get_mut(&mut self, id: I) -> Option<&mut T> {
+        self.slots.get_mut(id.index())
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (I, &T)> {
+        self.slots.iter().map(|(index, value)| (I::from_index(index), value))
+    }
+
+    pub(crate) fn ids_where(&self, test: impl Fn(&T) -> bool) -> Vec<I> {
+        self.iter().filter(|(_, value)| test(value)).map(|(id, _)| id).collect()
+    }
+}
+
+impl<I, T> Default for Table<I, T> {
+    fn default() -> Self {
+        Self { slots: Slab::new(), id: PhantomData }
+    }
+}
+
+impl<I: Id, T> Index<I> for Table<I, T> {
+    type Output = T;
+
+    fn index(&self, id: I) -> &T {
+        &self.slots[id.index()]
+    }
+}
+
+impl<I: Id, T> IndexMut<I> for Table<I, T> {
+    fn index_mut(&mut self, id: I) -> &mut T {
+        &mut self.slots[id.index()]
+    }
+}
+
+/// Gives each name an id that stays valid for good. It suits the few names of flavors and resources.
+#[derive(Debug)]
+pub(crate) struct Interner<I> {
+    names: IndexSet<Name>,
+    id: PhantomData<I>,
+}
+
+impl<I: Id> Interner<I> {
+    pub(crate) fn intern(&mut self, name: &str) -> I {
+        self.find(name).unwrap_or_else(|| I::from_index(self.names.insert_full(name.into()).0))
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Option<I> {
+        self.names.get_index_of(name).map(I::from_index)
+    }
+
+    pub(crate) fn name(&self, id: I) -> &Name {
+        &self.names[id.index()]
+    }
+}
+
+impl<I> Default for Interner<I> {
+    fn default() -> Self {
+        Self { names: IndexSet::new(), id: PhantomData }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Names {
+    pub(crate) flavors: Interner<FlavorId>,
+    pub(crate) resources: Interner<ResourceId>,
+}

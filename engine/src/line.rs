@@ -1,0 +1,189 @@
+//! The Workloads that wait in one ClusterQueue, in the order in which they are tried.
+//!
+//! Workloads that would get the same verdict form a class. Only the first of a class is ever
+//! judged, so the cost of a wake-up follows the number of shapes, not the number of Workloads.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
+use std::mem;
+use std::sync::Arc;
+
+use by_address::ByAddress;
+use jiff::Timestamp;
+
+use crate::Name;
+use crate::ids::{ClassId, LocalQueueId, Table, WorkloadId};
+use crate::wait::Wait;
+use crate::workload::{Demand, Shape};
+
+/// A place in line. The least goes first.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Rank {
+    pub(crate) priority: Reverse<i32>,
+    pub(crate) since: Timestamp,
+    pub(crate) uid: Name,
+    pub(crate) workload: WorkloadId,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ClassKey {
+    /// Equal shapes share one allocation.
+    pub(crate) shape: ByAddress<Arc<Shape>>,
+    pub(crate) priority: i32,
+    pub(crate) local_queue: LocalQueueId,
+}
+
+#[derive(Debug)]
+pub(crate) struct Class {
+    pub(crate) key: ClassKey,
+    pub(crate) demand: Result<Arc<Demand>, Wait>,
+    /// Never empty.
+    members: BTreeSet<Rank>,
+    verdict: Option<Wait>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Line {
+    classes: Table<ClassId, Class>,
+    by_key: HashMap<ClassKey, ClassId>,
+    /// The first member of each class that may be tried.
+    ready: BTreeSet<(Rank, ClassId)>,
+    /// Classes that are out of `ready` until the next wake-up.
+    parked: BTreeSet<ClassId>,
+    /// A class that failed but stays in `ready`, and so stops the line while it is first.
+    blocker: Option<ClassId>,
+    /// Classes whose verdict may be out of date.
+    doubted: Vec<ClassId>,
+}
+
+impl Class {
+    pub(crate) fn members(&self) -> impl Iterator<Item = WorkloadId> + '_ {
+        self.members.iter().map(|rank| rank.workload)
+    }
+
+    /// Why the class was turned down. There is none while it has not come up for a decision.
+    pub(crate) fn verdict(&self) -> Option<&Wait> {
+        self.defect().or(self.verdict.as_ref())
+    }
+
+    fn defect(&self) -> Option<&Wait> {
+        self.demand.as_ref().err().filter(|wait| wait.is_defect())
+    }
+}
+
+impl Line {
+    pub(crate) fn class(&self, id: ClassId) -> &Class {
+        &self.classes[id]
+    }
+
+    pub(crate) fn insert(
+        &mut self,
+        key: ClassKey,
+        rank: Rank,
+        demand: impl FnOnce() -> Result<Demand, Wait>,
+    ) -> ClassId {
+        let id = *self.by_key.entry(key).or_insert_with_key(|key| {
+            let demand = demand().map(Arc::new);
+            self.classes.insert(Class { key: key.clone(), demand, members: BTreeSet::new(), verdict: None })
+        });
+        let is_first = self.classes[id].members.first().is_none_or(|first| rank < *first);
+        if is_first {
+            self.unlist(id);
+        }
+        self.classes[id].members.insert(rank);
+        if is_first {
+            // An older Workload may preempt some that the one it displaces could not.
+            self.reconsider(id);
+            self.list(id);
+        }
+        id
+    }
+
+    pub(crate) fn remove(&mut self, id: ClassId, rank: &Rank) {
+        let was_listed = self.classes[id].members.first() == Some(rank) && self.unlist(id);
+        let class = &mut self.classes[id];
+        class.members.remove(rank);
+        if class.members.is_empty() {
+            self.by_key.remove(&self.classes.remove(id).key);
+            self.parked.remove(&id);
+            self.blocker.take_if(|blocker| *blocker == id);
+        } else if was_listed {
+            self.list(id);
+        }
+    }
+
+    /// The Workload to try next.
+    pub(crate) fn head(&self) -> Option<(ClassId, &Rank)> {
+        self.first().filter(|(class, _)| Some(*class) != self.blocker)
+    }
+
+    /// The Workload that stops the line.
+    pub(crate) fn blocked_head(&self) -> Option<(ClassId, &Rank)> {
+        self.first().filter(|(class, _)| Some(*class) == self.blocker)
+    }
+
+    /// Sets the class aside. Returns whether its members now wait for another cause than before.
+    pub(crate) fn park(&mut self, id: ClassId, verdict: Wait) -> bool {
+        self.unlist(id);
+        self.parked.insert(id);
+        self.judge(id, verdict)
+    }
+
+    /// As [`Line::park`], but nobody behind the class is tried.
+    pub(crate) fn block(&mut self, id: ClassId, verdict: Wait) -> bool {
+        self.doubted.extend(self.blocker.replace(id));
+        self.judge(id, verdict)
+    }
+
+    pub(crate) fn wake(&mut self) {
+        for id in self.parked.iter().copied().chain(self.blocker).collect::<Vec<_>>() {
+            self.reconsider(id);
+        }
+    }
+
+    /// Lets one parked or blocking class be tried again.
+    pub(crate) fn reconsider(&mut self, id: ClassId) {
+        if self.parked.remove(&id) || self.blocker.take_if(|blocker| *blocker == id).is_some() {
+            self.doubted.push(id);
+            self.list(id);
+        }
+    }
+
+    /// Call when nothing more can be tried. Drops the verdicts of classes that woke but did not get
+    /// their turn, and returns their members.
+    pub(crate) fn settle(&mut self) -> Vec<WorkloadId> {
+        let mut affected = Vec::new();
+        for id in mem::take(&mut self.doubted) {
+            if let Some(class) = self.classes.get_mut(id)
+                && !self.parked.contains(&id)
+                && self.blocker != Some(id)
+                && class.verdict.take().is_some()
+            {
+                affected.extend(class.members());
+            }
+        }
+        affected
+    }
+
+    fn first(&self) -> Option<(ClassId, &Rank)> {
+        self.ready.first().map(|(rank, class)| (*class, rank))
+    }
+
+    fn judge(&mut self, id: ClassId, verdict: Wait) -> bool {
+        let class = &mut self.classes[id];
+        let is_new = class.verdict.as_ref().is_none_or(|old| !old.same_cause(&verdict));
+        class.verdict = Some(verdict);
+        is_new
+    }
+
+    fn list(&mut self, id: ClassId) {
+        let class = &self.classes[id];
+        if let Some(first) = class.members.first().filter(|_| class.defect().is_none()) {
+            self.ready.insert((first.clone(), id));
+        }
+    }
+
+    fn unlist(&mut self, id: ClassId) -> bool {
+        self.classes[id].members.first().is_some_and(|first| self.ready.remove(&(first.clone(), id)))
+    }
+}

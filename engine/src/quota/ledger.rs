@@ -1,0 +1,160 @@
+//! The changing part of a cohort tree: what each node uses.
+
+use std::sync::Arc;
+
+use super::{Amount, Pair, QuotaTree, Usage};
+use crate::ids::NodeId;
+
+/// [`Ledger::add`] and [`Ledger::remove`] undo each other exactly, so a trial needs no copy: it
+/// remembers what it removed, and adds it back.
+#[derive(Clone, Debug)]
+pub(crate) struct Ledger {
+    tree: Arc<QuotaTree>,
+    used: Vec<Amount>,
+}
+
+/// How far up the tree an amount has to reach for its quota.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Reach {
+    /// 0 within the queue's own quota, else the height of the cohort that has enough.
+    pub(crate) level: u32,
+    pub(crate) below_root: bool,
+}
+
+impl Ledger {
+    pub(crate) fn new(tree: QuotaTree) -> Self {
+        Self { used: vec![0; tree.bounds.len()], tree: Arc::new(tree) }
+    }
+
+    pub(crate) fn tree(&self) -> &Arc<QuotaTree> {
+        &self.tree
+    }
+
+    pub(crate) fn add(&mut self, queue: NodeId, usage: &Usage) {
+        for (pair, amount) in usage.iter() {
+            self.change(queue, pair, amount);
+        }
+    }
+
+    pub(crate) fn remove(&mut self, queue: NodeId, usage: &Usage) {
+        for (pair, amount) in usage.iter() {
+            self.change(queue, pair, -amount);
+        }
+    }
+
+    pub(crate) fn fits(&self, queue: NodeId, usage: &Usage) -> bool {
+        usage.iter().all(|(pair, amount)| amount <= self.available(queue, pair))
+    }
+
+    pub(crate) fn used(&self, node: NodeId, pair: Pair) -> Amount {
+        self.tree.column(pair).map_or(0, |column| self.used[self.tree.cell(node, column)])
+    }
+
+    pub(crate) fn available(&self, queue: NodeId, pair: Pair) -> Amount {
+        let Some(column) = self.tree.column(pair) else { return 0 };
+        // Each ancestor caps what may come from above it. `below` is the unlent quota passed so far.
+        let (mut below, mut available) = (0, Amount::MAX);
+        for node in self.tree.path(queue) {
+            let cell = self.tree.cell(node, column);
+            let (bounds, used) = (&self.tree.bounds[cell], self.used[cell]);
+            let is_root = self.tree.node(node).parent.is_none();
+            let from_above = if is_root { Some(0) } else { bounds.declared.borrowing_limit };
+            if let Some(limit) = from_above {
+                available = available.min(below + bounds.subtree + limit - used);
+            }
+            below += (bounds.kept - used).max(0);
+        }
+        available.max(0)
+    }
+
+    pub(crate) fn reach(&self, queue: NodeId, pair: Pair, mut amount: Amount) -> Reach {
+        let mut level = 0;
+        for node in self.tree.path(queue) {
+            level = self.tree.height(node);
+            if amount <= self.headroom(node, pair) {
+                return Reach { level, below_root: self.tree.node(node).parent.is_some() };
+            }
+            amount -= self.unlent_and_free(node, pair);
+        }
+        Reach { level, below_root: false }
+    }
+
+    /// The quota of the node's subtree less its usage: negative while it borrows.
+    pub(crate) fn headroom(&self, node: NodeId, pair: Pair) -> Amount {
+        self.tree.column(pair).map_or(0, |column| {
+            let cell = self.tree.cell(node, column);
+            self.tree.bounds[cell].subtree - self.used[cell]
+        })
+    }
+
+    pub(crate) fn unlent_and_free(&self, node: NodeId, pair: Pair) -> Amount {
+        self.tree.column(pair).map_or(0, |column| {
+            let cell = self.tree.cell(node, column);
+            (self.tree.bounds[cell].kept - self.used[cell]).max(0)
+        })
+    }
+
+    /// A parent sees only the usage beyond what its child keeps back.
+    fn change(&mut self, queue: NodeId, pair: Pair, mut delta: Amount) {
+        let Some(column) = self.tree.column(pair) else { return };
+        for node in self.tree.path(queue) {
+            let cell = self.tree.cell(node, column);
+            let kept = self.tree.bounds[cell].kept;
+            let before = (self.used[cell] - kept).max(0);
+            self.used[cell] += delta;
+            delta = (self.used[cell] - kept).max(0) - before;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ids::{FlavorId, Id, ResourceId};
+    use crate::quota::{Node, Quota};
+
+    fn cpu() -> Pair {
+        Pair { flavor: FlavorId::from_index(0), resource: ResourceId::from_index(0) }
+    }
+
+    /// `root` holds `org` and C; `org` holds A and B.
+    fn example() -> (Ledger, [NodeId; 5]) {
+        let rows = [
+            (None, 0, None, None, 0),
+            (Some(0), 2, Some(1), None, 0),
+            (Some(1), 10, None, Some(4), 3),
+            (Some(1), 6, Some(5), None, 9),
+            (Some(0), 8, None, None, 2),
+        ];
+        let nodes = rows.map(|(parent, nominal, borrowing_limit, lending_limit, _)| Node {
+            name: "".into(),
+            parent: parent.map(NodeId::from_index),
+            children: Vec::new(),
+            queue: None,
+            quotas: vec![(cpu(), Quota { nominal, borrowing_limit, lending_limit })],
+            weight: 1.0,
+        });
+        let mut ledger = Ledger::new(QuotaTree::new(nodes.into()));
+        let ids = [0, 1, 2, 3, 4].map(NodeId::from_index);
+        for (id, row) in ids.iter().zip(rows) {
+            ledger.add(*id, &Usage::from_iter([(cpu(), row.4)]));
+        }
+        (ledger, ids)
+    }
+
+    #[test]
+    fn limits_at_every_level_bound_what_is_available() {
+        let (ledger, ids) = example();
+        assert_eq!(ids.map(|id| ledger.used(id, cpu())), [11, 9, 3, 9, 2]);
+        assert_eq!(ids.map(|id| ledger.available(id, cpu())), [9, 4, 7, 2, 9]);
+        assert_eq!(ids.map(|id| ledger.tree().potential(id, cpu())), [20, 13, 19, 11, 20]);
+    }
+
+    #[test]
+    fn the_borrowing_level_is_the_height_of_the_first_cohort_with_enough() {
+        let (ledger, [_, _, a, b, c]) = example();
+        assert_eq!(ledger.reach(a, cpu(), 7), Reach { level: 0, below_root: true });
+        assert_eq!(ledger.reach(b, cpu(), 2), Reach { level: 1, below_root: true });
+        assert_eq!(ledger.reach(c, cpu(), 7), Reach { level: 2, below_root: false });
+    }
+}

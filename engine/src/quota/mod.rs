@@ -1,0 +1,11 @@
+//! Quota arithmetic over trees of cohorts.
+
+mod forest;
+mod ledger;
+mod tree;
+mod usage;
+
+pub(crate) use forest::{CohortConfig, Forest, Layout};
+pub(crate) use ledger::Ledger;
+pub(crate) use tree::{Node, Quota, QuotaTree};
+pub(crate) use usage::{Amount, MAX_AMOUNT, Pair, Tally, Usage, stored_amount};

@@ -1,0 +1,150 @@
+//! The fixed part of a cohort tree: its nodes, and what each may use.
+
+use std::iter;
+
+use super::{Amount, Pair};
+use crate::Name;
+use crate::ids::{Id, NodeId, QueueId};
+
+/// What a ClusterQueue or Cohort declares for one pair.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Quota {
+    pub(crate) nominal: Amount,
+    pub(crate) borrowing_limit: Option<Amount>,
+    pub(crate) lending_limit: Option<Amount>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Node {
+    pub(crate) name: Name,
+    pub(crate) parent: Option<NodeId>,
+    pub(crate) children: Vec<NodeId>,
+    /// Set on ClusterQueues, which are the leaves.
+    pub(crate) queue: Option<QueueId>,
+    pub(crate) quotas: Vec<(Pair, Quota)>,
+    pub(crate) weight: f64,
+}
+
+/// What follows from the declared quotas, for one node and pair.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Bounds {
+    pub(super) declared: Quota,
+    /// The node's own quota and all that its children lend.
+    pub(super) subtree: Amount,
+    /// The part of `subtree` that is never lent.
+    pub(super) kept: Amount,
+    /// The most the node could use if nobody else used anything.
+    pub(super) potential: Amount,
+}
+
+#[derive(Debug)]
+pub(crate) struct QuotaTree {
+    nodes: Vec<Node>,
+    heights: Vec<u32>,
+    pairs: Vec<Pair>,
+    pub(super) bounds: Vec<Bounds>,
+}
+
+impl QuotaTree {
+    /// `nodes` starts with the root, and lists every parent before its children.
+    pub(crate) fn new(nodes: Vec<Node>) -> Self {
+        let mut pairs: Vec<Pair> =
+            nodes.iter().flat_map(|node| node.quotas.iter().map(|(pair, _)| *pair)).collect();
+        pairs.sort_unstable();
+        pairs.dedup();
+        let mut tree = Self {
+            heights: vec![0; nodes.len()],
+            bounds: vec![Bounds::default(); nodes.len() * pairs.len()],
+            nodes,
+            pairs,
+        };
+        for index in (0..tree.nodes.len()).rev() {
+            tree.lend_upwards(NodeId::from_index(index));
+        }
+        for index in 0..tree.nodes.len() {
+            tree.set_potential(NodeId::from_index(index));
+        }
+        tree
+    }
+
+    pub(crate) fn node(&self, id: NodeId) -> &Node {
+        &self.nodes[id.index()]
+    }
+
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = (NodeId, &Node)> {
+        self.nodes.iter().enumerate().map(|(index, node)| (NodeId::from_index(index), node))
+    }
+
+    pub(crate) fn queues(&self) -> impl Iterator<Item = (NodeId, QueueId)> + '_ {
+        self.nodes().filter_map(|(id, node)| Some((id, node.queue?)))
+    }
+
+    /// `node`, then each of its ancestors.
+    pub(crate) fn path(&self, node: NodeId) -> impl Iterator<Item = NodeId> + '_ {
+        iter::successors(Some(node), |&id| self.node(id).parent)
+    }
+
+    pub(crate) fn height(&self, node: NodeId) -> u32 {
+        self.heights[node.index()]
+    }
+
+    pub(crate) fn declared(&self, node: NodeId, pair: Pair) -> Quota {
+        self.bounds_of(node, pair).declared
+    }
+
+    pub(crate) fn potential(&self, node: NodeId, pair: Pair) -> Amount {
+        self.bounds_of(node, pair).potential
+    }
+
+    /// The pair's place among those that anybody in the tree declares.
+    pub(super) fn column(&self, pair: Pair) -> Option<usize> {
+        self.pairs.binary_search(&pair).ok()
+    }
+
+    pub(super) fn cell(&self, node: NodeId, column: usize) -> usize {
+        node.index() * self.pairs.len() + column
+    }
+
+    fn bounds_of(&self, node: NodeId, pair: Pair) -> Bounds {
+        self.column(pair).map(|column| self.bounds[self.cell(node, column)]).unwrap_or_default()
+    }
+
+    /// Must run for the node's children first.
+    fn lend_upwards(&mut self, id: NodeId) {
+        let node = &self.nodes[id.index()];
+        for &(pair, quota) in &node.quotas {
+            if let Some(column) = self.column(pair) {
+                let cell = self.cell(id, column);
+                self.bounds[cell].declared = quota;
+            }
+        }
+        for column in 0..self.pairs.len() {
+            let cell = self.cell(id, column);
+            let bounds = &mut self.bounds[cell];
+            bounds.subtree += bounds.declared.nominal;
+            let Some(parent) = node.parent else { continue };
+            let lent = bounds.declared.lending_limit.map_or(bounds.subtree, |limit| limit.min(bounds.subtree));
+            bounds.kept = bounds.subtree - lent;
+            let above = self.cell(parent, column);
+            self.bounds[above].subtree += lent;
+        }
+        if let Some(parent) = node.parent {
+            self.heights[parent.index()] = self.height(parent).max(self.height(id) + 1);
+        }
+    }
+
+    /// Must run for the node's parent first.
+    fn set_potential(&mut self, id: NodeId) {
+        for column in 0..self.pairs.len() {
+            let cell = self.cell(id, column);
+            let own = self.bounds[cell];
+            self.bounds[cell].potential = match self.node(id).parent {
+                None => own.subtree,
+                Some(parent) => {
+                    let reach = own.kept + self.bounds[self.cell(parent, column)].potential;
+                    own.declared.borrowing_limit.map_or(reach, |limit| reach.min(own.subtree + limit))
+                }
+            };
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Quota that a Workload holds, and the books in which it is entered.
+
+use std::mem;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use sluice_crds::{Admission, keys};
+
+use crate::ids::{Names, QueueId, WorkloadId};
+use crate::placement::{Place, Refusal};
+use crate::quota::{Amount, Pair, Usage, stored_amount};
+use crate::schedule::Assignment;
+use crate::workload::Demand;
+use crate::{Engine, ObjectKey, WorkloadRecord};
+
+/// How long a Workload stays out of line after the API server has refused its reservation.
+const REFUSAL_PAUSE: SignedDuration = SignedDuration::from_secs(5);
+
+#[derive(Debug)]
+pub(crate) struct Reservation {
+    pub(crate) queue: QueueId,
+    pub(crate) usage: Usage,
+    pub(crate) admitted: bool,
+    pub(crate) standing: Standing,
+}
+
+#[derive(Debug)]
+pub(crate) enum Standing {
+    /// Decided here, and not yet seen in the API server.
+    Assumed(Box<Grant>),
+    Confirmed,
+    /// Written by somebody else, such as a paused predecessor.
+    Unverified,
+    /// Written by somebody else, and beyond the quota.
+    Withdrawn,
+}
+
+#[derive(Debug)]
+pub(crate) struct Grant {
+    pub(crate) demand: Arc<Demand>,
+    pub(crate) assignment: Assignment,
+}
+
+/// What a stored reservation is charged: its recorded usage, less the pods that are done.
+pub(crate) fn stored_usage(record: &WorkloadRecord, admission: &Admission, names: &mut Names) -> Usage {
+    let mut usage = Usage::default();
+    for assignment in &admission.pod_set_assignments {
+        let pod_set = record.pod_sets().iter().find(|pod_set| *pod_set.name == assignment.name);
+        let assigned = assignment.count.or(pod_set.map(|pod_set| pod_set.count)).unwrap_or(0);
+        let live = pod_set.map_or(assigned, |pod_set| pod_set.live_count().min(assigned));
+        for (resource, flavor) in &assignment.flavors {
+            let total = assignment.resource_usage.get(resource).map_or(0, |total| stored_amount(resource, *total));
+            let charged = if live < assigned { total / Amount::from(assigned) * Amount::from(live) } else { total };
+            usage.add(Pair { flavor: names.flavors.intern(flavor), resource: names.resources.intern(resource) }, charged);
+        }
+    }
+    usage
+}
+
+impl Engine {
+    /// The reservation under which the Workload's owner may run now.
+    pub fn admission(&self, key: &ObjectKey) -> Option<&Admission> {
+        let entry = self.entry(key)?;
+        let reservation = entry.place.reservation()?;
+        let is_good = reservation.admitted
+            && matches!(reservation.standing, Standing::Confirmed)
+            && entry.record.holding(keys::EVICTED).is_none();
+        entry.record.reservation().filter(|_| is_good)
+    }
+
+    /// Frees an admission that is known not to be stored: the API server refused the only attempt
+    /// to write it over `version`.
+    pub fn admission_refused(&mut self, key: &ObjectKey, version: &str, why: String, now: Timestamp) {
+        let Some(&id) = self.workload_ids.get(key) else { return };
+        let entry = &mut self.workloads[id];
+        if *entry.record.version == *version && entry.place.grant().is_some() {
+            entry.refusal = Some(Box::new(Refusal { until: now.saturating_add(REFUSAL_PAUSE).unwrap_or(now), why }));
+            self.relocate(id);
+        }
+    }
+
+    pub(crate) fn verify_reservations(&mut self) {
+        let late = mem::take(&mut self.unverified);
+        // Each is judged against those accepted before it, so all come off the books first.
+        let is_unverified = |place: &mut Place| place.reservation().is_some_and(|r| matches!(r.standing, Standing::Unverified));
+        let mut pending = Vec::new();
+        for id in late {
+            if self.workloads.get_mut(id).is_some_and(|entry| is_unverified(&mut entry.place))
+                && let Place::Reserved(reservation) = self.vacate(id)
+            {
+                pending.push((id, reservation));
+            }
+        }
+        for (id, mut reservation) in pending {
+            let seat = self.queues[reservation.queue].seat;
+            let fits = seat.is_some_and(|seat| self.trees.all[seat.tree].ledger.fits(seat.node, &reservation.usage));
+            reservation.standing = if fits { Standing::Confirmed } else { Standing::Withdrawn };
+            self.occupy(id, Place::Reserved(reservation));
+        }
+    }
+
+    /// Enters a reservation in every book (`sign` 1), or takes it out (`sign` -1).
+    pub(crate) fn book(&mut self, id: WorkloadId, reservation: &Reservation, sign: i32) {
+        let Reservation { usage, admitted, .. } = reservation;
+        let queue = &mut self.queues[reservation.queue];
+        let local_queue = &mut self.local_queues[self.workloads[id].local_queue];
+        for counters in [&mut queue.counters, &mut local_queue.counters] {
+            counters.reserved.apply(usage, sign);
+            if *admitted {
+                counters.admitted.apply(usage, sign);
+            }
+        }
+        if sign > 0 {
+            queue.holders.insert(id);
+        } else {
+            queue.holders.swap_remove(&id);
+        }
+        if let Some(seat) = queue.seat {
+            let ledger = &mut self.trees.all[seat.tree].ledger;
+            if sign > 0 { ledger.add(seat.node, usage) } else { ledger.remove(seat.node, usage) }
+        }
+    }
+}

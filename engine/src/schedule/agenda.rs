@@ -1,0 +1,74 @@
+//! What is left to try in one tree, and what must be tried again if things move.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+
+use super::Assignment;
+use crate::ids::{ClassId, QueueId};
+
+/// A class, within the line of its queue.
+pub(super) type Contender = (QueueId, ClassId);
+
+#[derive(Debug, Default)]
+pub(crate) struct Agenda {
+    /// Queues that may have a head.
+    pub(super) ready: BTreeSet<QueueId>,
+    /// Queues that have turned a class down since the last wake-up.
+    pub(super) resting: BTreeSet<QueueId>,
+    /// The quota that each blocked head of a StrictFIFO queue keeps others from borrowing.
+    pub(super) claims: BTreeMap<QueueId, (ClassId, Assignment)>,
+    /// Counts admissions and evictions.
+    pub(super) decisions: u64,
+    /// Counts decisions, and verdicts that stand on their own.
+    pub(super) progress: u64,
+    /// Classes that lost to another head, with `progress` as it was when their round began.
+    pub(super) outrun: BTreeMap<Contender, u64>,
+    /// Classes that another admission can help, with `decisions` as it was when their round began.
+    pub(super) sensitive: BTreeSet<(u64, Contender)>,
+    is_woken: bool,
+}
+
+impl Agenda {
+    pub(crate) fn notify(&mut self, queue: QueueId) {
+        self.ready.insert(queue);
+        // The claimant may have left, or have been overtaken.
+        if self.claims.contains_key(&queue) {
+            self.progress += 1;
+        }
+    }
+
+    pub(crate) fn wake(&mut self) {
+        self.is_woken = true;
+    }
+
+    /// The queues whose lines are to be woken.
+    pub(super) fn take_woken(&mut self) -> BTreeSet<QueueId> {
+        if !mem::take(&mut self.is_woken) {
+            return BTreeSet::new();
+        }
+        self.claims.clear();
+        self.outrun.clear();
+        self.sensitive.clear();
+        mem::take(&mut self.resting)
+    }
+
+    pub(super) fn record_decision(&mut self) {
+        self.decisions += 1;
+        self.progress += 1;
+    }
+
+    /// The classes that lost to a head which has since been dealt with.
+    pub(super) fn take_outrun(&mut self) -> Vec<Contender> {
+        let progress = self.progress;
+        self.outrun.extract_if(.., |_, since| *since < progress).map(|(contender, _)| contender).collect()
+    }
+
+    /// The classes whose verdict predates an admission that may have changed it.
+    pub(super) fn take_sensitive(&mut self) -> Vec<Contender> {
+        let mut stale = Vec::new();
+        while self.sensitive.first().is_some_and(|(since, _)| *since < self.decisions) {
+            stale.extend(self.sensitive.pop_first().map(|(_, contender)| contender));
+        }
+        stale
+    }
+}

@@ -1,0 +1,211 @@
+//! The search for flavors: greedy, pod set by pod set, with no backtracking.
+
+use std::collections::{BTreeMap, HashMap};
+
+use sluice_crds::{FlavorFungibilityPolicy, FlavorFungibilityPreference, ResourceFlavorSpec};
+
+use super::assignment::{Assignment, PodSetChoice};
+use crate::flavor;
+use crate::ids::{FlavorId, NodeId, ResourceId};
+use crate::queue::{Group, QueueConfig};
+use crate::quota::{Amount, Ledger, Pair, Usage};
+use crate::wait::{Cause, Obstacle};
+use crate::workload::Demand;
+
+/// Where the next scan starts, by group of pod sets and resource group. Absent is the first flavor.
+pub(super) type Positions = BTreeMap<(usize, usize), usize>;
+
+pub(super) struct Scan<'a> {
+    pub(super) queue: &'a QueueConfig,
+    pub(super) node: NodeId,
+    pub(super) flavors: &'a HashMap<FlavorId, ResourceFlavorSpec>,
+    /// The id of the resource `pods`, if the queue covers it.
+    pub(super) pods: Option<ResourceId>,
+    pub(super) demand: &'a Demand,
+    pub(super) ledger: &'a mut Ledger,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Attempt {
+    /// Absent if some pod set found no flavor at all.
+    pub(super) assignment: Option<Assignment>,
+    pub(super) causes: Vec<Cause>,
+    pub(super) next: Positions,
+}
+
+/// How an amount could be had, from worst to best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Mode {
+    NoFit,
+    /// The queue is entitled to it, but may evict nobody who has it.
+    NoCandidates,
+    Fit,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Score {
+    pub(super) mode: Mode,
+    pub(super) level: u32,
+}
+
+/// One flavor, judged for every requested resource of its group.
+struct Offer {
+    flavor: FlavorId,
+    worst: Score,
+    scores: Vec<(Pair, Score)>,
+}
+
+impl Scan<'_> {
+    pub(super) fn run(&mut self, from: &Positions) -> Attempt {
+        let choices = self.demand.pod_sets.iter().map(|set| PodSetChoice { count: set.count, usage: Usage::default() });
+        let mut assignment = Assignment { pod_sets: choices.collect(), ..Assignment::default() };
+        let mut attempt = Attempt::default();
+        for (index, members) in self.demand.groups.iter().enumerate() {
+            let mut obstacles = Vec::new();
+            let contested_before = assignment.contested.len();
+            let next = self.assign(index, from, &mut assignment, &mut obstacles);
+            if next.is_none() || assignment.contested.len() > contested_before {
+                let pod_set = &self.demand.shape.pod_sets[members[0]].name;
+                attempt.causes.extend(obstacles.into_iter().map(|obstacle| Cause { pod_set: pod_set.clone(), obstacle }));
+            }
+            let Some(mut next) = next else { return attempt };
+            attempt.next.append(&mut next);
+        }
+        Attempt { assignment: Some(assignment), ..attempt }
+    }
+
+    /// Gives one group of pod sets a flavor in each resource group. Returns its new positions.
+    fn assign(
+        &mut self,
+        index: usize,
+        from: &Positions,
+        assignment: &mut Assignment,
+        obstacles: &mut Vec<Obstacle>,
+    ) -> Option<Positions> {
+        let members = &self.demand.groups[index];
+        let mut requests: BTreeMap<ResourceId, Amount> = BTreeMap::new();
+        for &member in members {
+            for (resource, amount) in self.requests(member, assignment.pod_sets[member].count) {
+                *requests.entry(resource).or_default() += amount;
+            }
+        }
+        let uncovered = requests.iter().filter(|&(&resource, &amount)| amount > 0 && !self.queue.covers(resource));
+        obstacles.extend(uncovered.map(|(&resource, _)| Obstacle::NotCovered(resource)));
+        if !obstacles.is_empty() {
+            return None;
+        }
+
+        let mut next = Positions::new();
+        for (group_index, group) in self.queue.groups.iter().enumerate() {
+            let wanted: Vec<_> = group.resources.iter().filter_map(|id| Some((*id, *requests.get(id)?))).collect();
+            if wanted.is_empty() {
+                continue;
+            }
+            let start = from.get(&(index, group_index)).copied().unwrap_or(0);
+            let mut met = Vec::new();
+            let (offer, resume) = self.choose(group, start, members, &wanted, &assignment.usage, &mut met);
+            if offer.as_ref().is_none_or(|offer| offer.worst.mode != Mode::Fit) {
+                obstacles.append(&mut met);
+            }
+            let offer = offer?;
+            next.extend(resume.map(|position| ((index, group_index), position)));
+            for &(pair, score) in &offer.scores {
+                assignment.level = assignment.level.max(score.level);
+                if score.mode != Mode::Fit {
+                    assignment.contested.push(pair);
+                }
+            }
+            for &member in members {
+                let requests = self.requests(member, assignment.pod_sets[member].count);
+                for (resource, amount) in requests.filter(|(resource, _)| group.resources.contains(resource)) {
+                    let pair = Pair { flavor: offer.flavor, resource };
+                    assignment.pod_sets[member].usage.add(pair, amount);
+                    assignment.usage.add(pair, amount);
+                }
+            }
+        }
+        Some(next)
+    }
+
+    fn requests(&self, pod_set: usize, count: i32) -> impl Iterator<Item = (ResourceId, Amount)> + '_ {
+        let per_pod = self.demand.pod_sets[pod_set].per_pod.iter().copied().chain(self.pods.map(|pods| (pods, 1)));
+        per_pod.map(move |(resource, amount)| (resource, amount * Amount::from(count)))
+    }
+
+    /// The flavor to take, and where to resume if the scan stopped short of the last one.
+    fn choose(
+        &mut self,
+        group: &Group,
+        start: usize,
+        members: &[usize],
+        wanted: &[(ResourceId, Amount)],
+        taken: &Usage,
+        obstacles: &mut Vec<Obstacle>,
+    ) -> (Option<Offer>, Option<usize>) {
+        let mut best: Option<Offer> = None;
+        for (position, &flavor) in group.flavors.iter().enumerate().skip(start) {
+            if let Some(obstacle) = self.mismatch(flavor, members) {
+                obstacles.push(obstacle);
+                continue;
+            }
+            let mut offer = Offer { flavor, worst: Score { mode: Mode::Fit, level: 0 }, scores: Vec::new() };
+            for &(resource, amount) in wanted {
+                let pair = Pair { flavor, resource };
+                let score = self.score(pair, amount + taken.get(pair), obstacles);
+                if self.rank(score) < self.rank(offer.worst) {
+                    offer.worst = score;
+                }
+                offer.scores.push((pair, score));
+            }
+            if self.is_good_enough(offer.worst) {
+                return (Some(offer), Some(position + 1).filter(|&next| next < group.flavors.len()));
+            }
+            let is_better = best.as_ref().is_none_or(|best| self.rank(offer.worst) > self.rank(best.worst));
+            if offer.worst.mode != Mode::NoFit && is_better {
+                best = Some(offer);
+            }
+        }
+        (best, None)
+    }
+
+    fn mismatch(&self, flavor: FlavorId, members: &[usize]) -> Option<Obstacle> {
+        let spec = self.flavors.get(&flavor)?;
+        let mut pods = members.iter().filter_map(|&member| self.demand.shape.pod_sets[member].pod.as_ref().ok());
+        pods.find_map(|pod| flavor::mismatch(spec, pod)).map(|mismatch| Obstacle::Mismatch(flavor, mismatch))
+    }
+
+    fn score(&mut self, pair: Pair, amount: Amount, obstacles: &mut Vec<Obstacle>) -> Score {
+        let capacity = self.ledger.tree().potential(self.node, pair);
+        if amount > capacity {
+            obstacles.push(Obstacle::AboveCapacity { pair, request: amount, capacity });
+            return Score { mode: Mode::NoFit, level: 0 };
+        }
+        let reach = self.ledger.reach(self.node, pair, amount);
+        let available = self.ledger.available(self.node, pair);
+        if amount <= available {
+            return Score { mode: Mode::Fit, level: reach.level };
+        }
+        obstacles.push(Obstacle::Short { pair, missing: amount - available });
+        let is_entitled = amount <= self.ledger.tree().declared(self.node, pair).nominal || reach.below_root;
+        Score { mode: if is_entitled { Mode::NoCandidates } else { Mode::NoFit }, level: reach.level }
+    }
+
+    /// Greater is better.
+    fn rank(&self, score: Score) -> (Mode, i64, i64) {
+        let (mode, level) = (score.mode as i64, -i64::from(score.level));
+        match (score.mode, self.queue.spec.flavor_fungibility.preference) {
+            (Mode::NoFit, _) => (Mode::NoFit, 0, 0),
+            (Mode::NoCandidates, _) => (Mode::NoCandidates, level, 0),
+            (_, Some(FlavorFungibilityPreference::PreemptionOverBorrowing)) => (Mode::Fit, level, mode),
+            _ => (Mode::Fit, mode, level),
+        }
+    }
+
+    fn is_good_enough(&self, score: Score) -> bool {
+        let policy = &self.queue.spec.flavor_fungibility;
+        let may_stop = |when| when == FlavorFungibilityPolicy::MayStopSearch;
+        score.mode > Mode::NoCandidates
+            && (score.mode == Mode::Fit || may_stop(policy.when_can_preempt))
+            && (score.level == 0 || may_stop(policy.when_can_borrow))
+    }
+}

@@ -1,0 +1,172 @@
+//! The cohort trees in use. Each is scheduled on its own, and only when something in it changed.
+//!
+//! A change of configuration dissolves the trees that it concerns. They are laid out again, from
+//! the queues' running totals, before the next decision.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::mem;
+
+use sluice_crds::StopPolicy;
+
+use crate::ids::{QueueId, Table, TreeId};
+use crate::queue::{Inactive, QueueConfig, Seat};
+use crate::quota::{Forest, Layout, Ledger, Node, QuotaTree};
+use crate::schedule::Agenda;
+use crate::{Engine, Name};
+
+#[derive(Debug, Default)]
+pub(crate) struct Trees {
+    pub(crate) forest: Forest,
+    pub(crate) all: Table<TreeId, Tree>,
+    by_cohort: HashMap<Name, TreeId>,
+    unseated: BTreeSet<QueueId>,
+    under_cycle: BTreeSet<QueueId>,
+    runnable: VecDeque<TreeId>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Tree {
+    pub(crate) ledger: Ledger,
+    pub(crate) agenda: Agenda,
+    is_runnable: bool,
+}
+
+impl Trees {
+    /// The queue's line changed, so it may have a new head.
+    pub(crate) fn notify(&mut self, seat: Seat, queue: QueueId) {
+        self.all[seat.tree].agenda.notify(queue);
+        self.make_runnable(seat.tree);
+    }
+
+    /// Quota was freed, so whatever was turned down in the tree deserves another try.
+    pub(crate) fn wake(&mut self, tree: TreeId) {
+        self.all[tree].agenda.wake();
+        self.make_runnable(tree);
+    }
+
+    pub(crate) fn next_runnable(&mut self) -> Option<TreeId> {
+        loop {
+            let id = self.runnable.pop_front()?;
+            if self.all.get_mut(id).is_some_and(|tree| mem::take(&mut tree.is_runnable)) {
+                return Some(id);
+            }
+        }
+    }
+
+    pub(crate) fn retry_cycles(&mut self) {
+        self.unseated.append(&mut self.under_cycle);
+    }
+
+    fn make_runnable(&mut self, id: TreeId) {
+        if !mem::replace(&mut self.all[id].is_runnable, true) {
+            self.runnable.push_back(id);
+        }
+    }
+}
+
+impl Engine {
+    pub(crate) fn dissolve_around_queue(&mut self, id: QueueId) {
+        if let Some(seat) = self.queues[id].seat {
+            self.dissolve(seat.tree);
+        }
+        self.trees.under_cycle.remove(&id);
+        if self.queues[id].config.is_some() {
+            self.trees.unseated.insert(id);
+        } else {
+            self.trees.unseated.remove(&id);
+            self.queues[id].inactive = None;
+        }
+    }
+
+    pub(crate) fn dissolve_around_cohort(&mut self, name: Option<&Name>) {
+        if let Some(&tree) = name.and_then(|name| self.trees.by_cohort.get(name)) {
+            self.dissolve(tree);
+        }
+    }
+
+    pub(crate) fn lay_out_trees(&mut self) {
+        while let Some(id) = self.trees.unseated.pop_first() {
+            let leaf = |id: QueueId| self.queues[id].as_leaf(id);
+            let layout = match self.queues[id].cohort() {
+                Some(cohort) => self.trees.forest.layout(cohort, leaf),
+                None => Layout::Tree(vec![leaf(id)]),
+            };
+            match layout {
+                Layout::Tree(nodes) => self.plant(nodes),
+                Layout::Cycle(cohorts) => {
+                    self.trees.under_cycle.insert(id);
+                    self.assess(id, &cohorts);
+                }
+            }
+        }
+    }
+
+    fn dissolve(&mut self, id: TreeId) {
+        for (_, node) in self.trees.all.remove(id).ledger.tree().nodes() {
+            if let Some(queue) = node.queue {
+                self.queues[queue].seat = None;
+                self.trees.unseated.insert(queue);
+            } else {
+                self.trees.by_cohort.remove(&node.name);
+            }
+        }
+    }
+
+    fn plant(&mut self, nodes: Vec<Node>) {
+        let mut ledger = Ledger::new(QuotaTree::new(nodes));
+        let layout = ledger.tree().clone();
+        for (node, queue) in layout.queues() {
+            ledger.add(node, &self.queues[queue].counters.reserved.usage);
+        }
+        let tree = self.trees.all.insert(Tree { ledger, agenda: Agenda::default(), is_runnable: false });
+        let cohorts = layout.nodes().filter(|(_, node)| node.queue.is_none());
+        self.trees.by_cohort.extend(cohorts.map(|(_, node)| (node.name.clone(), tree)));
+        for (node, queue) in layout.queues() {
+            let seat = Seat { tree, node };
+            self.queues[queue].seat = Some(seat);
+            self.queues[queue].line.wake();
+            self.trees.unseated.remove(&queue);
+            self.trees.notify(seat, queue);
+            self.touched.queues.insert(queue);
+            self.assess(queue, &[]);
+        }
+    }
+
+    fn assess(&mut self, id: QueueId, cycle: &[Name]) {
+        let inactive = self.queues[id].config.as_ref().and_then(|config| self.hindrance(config, cycle));
+        if self.queues[id].inactive != inactive {
+            self.queues[id].inactive = inactive;
+            self.review_queue(id);
+        }
+    }
+
+    /// The first thing that keeps a ClusterQueue from admitting.
+    fn hindrance(&self, config: &QueueConfig, cycle: &[Name]) -> Option<Inactive> {
+        let flavors_where = |test: &dyn Fn(Option<&sluice_crds::ResourceFlavorSpec>) -> bool| {
+            let found = config.flavors().filter(|id| test(self.catalog.flavors.get(id)));
+            listed(found.map(|id| &**self.names.flavors.name(id)))
+        };
+        let (reason, why) = if config.deleting {
+            ("Terminating", "it is being deleted".into())
+        } else if config.spec.stop_policy != StopPolicy::None {
+            ("Stopped", "it is stopped".into())
+        } else if let Some(error) = &config.invalid {
+            ("Invalid", format!("it is invalid: {error}"))
+        } else if let Some(missing) = flavors_where(&|flavor| flavor.is_none()) {
+            ("FlavorNotFound", format!("it references missing ResourceFlavor(s): {missing}"))
+        } else if let Some(first) = cycle.first() {
+            ("CohortCycle", format!("its cohorts form a cycle: {} -> {first}", cycle.join(" -> ")))
+        } else if let Some(flavors) = flavors_where(&|flavor| flavor.is_some_and(|spec| spec.topology_name.is_some())) {
+            ("Unsupported", format!("Sluice does not support topology-aware scheduling, which ResourceFlavor(s) {flavors} ask for"))
+        } else if config.spec.concurrent_admission_policy.is_some() {
+            ("Unsupported", "Sluice does not support concurrentAdmissionPolicy".into())
+        } else {
+            return None;
+        };
+        Some(Inactive { reason, why })
+    }
+}
+
+fn listed<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
+    Some(names.collect::<Vec<_>>().join(", ")).filter(|list| !list.is_empty())
+}

@@ -1,0 +1,172 @@
+//! Why a Workload waits. Reasons are data until a message is needed.
+
+use std::collections::BTreeMap;
+
+use sluice_crds::Quantity;
+
+use crate::Name;
+use crate::flavor::Mismatch;
+use crate::ids::{FlavorId, Names, ResourceId};
+use crate::quota::{Amount, Pair};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Wait {
+    NoQueueName,
+    NoLocalQueue(Name),
+    LocalQueueStopped(Name),
+    NoClusterQueue(Name),
+    ClusterQueueInactive { queue: Name, why: String },
+    NamespaceNotSelected,
+    /// The stored object is one that the webhook would have refused.
+    Invalid(String),
+    Unsupported(&'static str),
+    RequestAboveLimit(String),
+    OutsideLimitRange(String),
+    /// The API server refused to store the reservation.
+    Refused(String),
+    /// Something ahead of it holds up the ClusterQueue.
+    Behind(Name),
+    Unassignable(Vec<Cause>),
+    /// It fits, but only into quota that the head of another queue is waiting to fill.
+    QuotaClaimed,
+}
+
+/// What keeps one pod set from one flavor.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Cause {
+    pub(crate) pod_set: Name,
+    pub(crate) obstacle: Obstacle,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Obstacle {
+    NotCovered(ResourceId),
+    Mismatch(FlavorId, Mismatch),
+    AboveCapacity { pair: Pair, request: Amount, capacity: Amount },
+    Short { pair: Pair, missing: Amount },
+}
+
+const SHORTFALL_SUFFIX: &str = " more needed";
+
+impl Wait {
+    /// The reason of the `QuotaReserved` condition.
+    pub(crate) fn reason(&self) -> &'static str {
+        match self {
+            Self::NoQueueName
+            | Self::NoLocalQueue(_)
+            | Self::LocalQueueStopped(_)
+            | Self::NoClusterQueue(_)
+            | Self::ClusterQueueInactive { .. }
+            | Self::Invalid(_)
+            | Self::Unsupported(_) => "Inadmissible",
+            _ => "Pending",
+        }
+    }
+
+    /// Whether the Workload is set aside, so that it holds up nobody even under StrictFIFO.
+    pub(crate) fn is_defect(&self) -> bool {
+        matches!(self, Self::Invalid(_) | Self::Unsupported(_))
+    }
+
+    /// Puts the path of a pod spec before a complaint about it.
+    pub(crate) fn at(mut self, path: &str) -> Self {
+        if let Self::Invalid(why) | Self::RequestAboveLimit(why) | Self::OutsideLimitRange(why) = &mut self {
+            *why = format!("{path}: {why}");
+        }
+        self
+    }
+
+    /// Shortfalls move with every admission, so they are not part of the cause.
+    pub(crate) fn same_cause(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Unassignable(ours), Self::Unassignable(theirs)) => {
+                ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| a.same_cause(b))
+            }
+            _ => self == other,
+        }
+    }
+
+    pub(crate) fn message(&self, names: &Names) -> String {
+        match self {
+            Self::NoQueueName => "No LocalQueue is named: set the label kueue.x-k8s.io/queue-name".into(),
+            Self::NoLocalQueue(name) => format!("LocalQueue {name} doesn't exist"),
+            Self::LocalQueueStopped(name) => format!("LocalQueue {name} is inactive"),
+            Self::NoClusterQueue(name) => format!("ClusterQueue {name} doesn't exist"),
+            Self::ClusterQueueInactive { queue, why } => format!("ClusterQueue {queue} is inactive: {why}"),
+            Self::NamespaceNotSelected => "workload namespace doesn't match ClusterQueue selector".into(),
+            Self::Invalid(why) => format!("The Workload is invalid: {why}"),
+            Self::Unsupported(feature) => format!("Sluice does not support {feature}"),
+            Self::RequestAboveLimit(why) => format!("resources validation failed: {why}"),
+            Self::OutsideLimitRange(why) => format!("resources didn't satisfy LimitRange constraints: {why}"),
+            Self::Refused(why) => format!("The API server refused the reservation: {why}"),
+            Self::Behind(queue) => format!("Waiting behind the Workload at the head of ClusterQueue {queue}"),
+            Self::Unassignable(causes) => describe(causes, names),
+            Self::QuotaClaimed => {
+                "Workload no longer fits: the free quota is kept for the head of another ClusterQueue in the cohort"
+                    .into()
+            }
+        }
+    }
+}
+
+impl Cause {
+    pub(crate) fn same_cause(&self, other: &Self) -> bool {
+        self.pod_set == other.pod_set
+            && match (&self.obstacle, &other.obstacle) {
+                (Obstacle::Short { pair: ours, .. }, Obstacle::Short { pair: theirs, .. }) => ours == theirs,
+                (ours, theirs) => ours == theirs,
+            }
+    }
+}
+
+impl Obstacle {
+    fn describe(&self, names: &Names) -> String {
+        let place = |pair: &Pair| {
+            format!("{} in flavor {}", names.resources.name(pair.resource), names.flavors.name(pair.flavor))
+        };
+        let quantity = |pair: &Pair, amount: &Amount| Quantity::from_amount(names.resources.name(pair.resource), *amount);
+        match self {
+            Self::NotCovered(resource) => {
+                format!("resource {} unavailable in ClusterQueue", names.resources.name(*resource))
+            }
+            Self::Mismatch(flavor, Mismatch::Taint(taint)) => {
+                format!("untolerated taint {taint} in flavor {}", names.flavors.name(*flavor))
+            }
+            Self::Mismatch(flavor, Mismatch::Affinity) => {
+                format!("flavor {} doesn't match node affinity", names.flavors.name(*flavor))
+            }
+            Self::AboveCapacity { pair, request, capacity } => format!(
+                "insufficient quota for {}, request ({}) > maximum capacity ({})",
+                place(pair),
+                quantity(pair, request),
+                quantity(pair, capacity)
+            ),
+            Self::Short { pair, missing } => {
+                format!("insufficient unused quota for {}, {}{SHORTFALL_SUFFIX}", place(pair), quantity(pair, missing))
+            }
+        }
+    }
+}
+
+fn describe(causes: &[Cause], names: &Names) -> String {
+    let mut by_pod_set: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for cause in causes {
+        by_pod_set.entry(&cause.pod_set).or_default().push(cause.obstacle.describe(names));
+    }
+    let sentences = by_pod_set.into_iter().map(|(pod_set, mut obstacles)| {
+        obstacles.sort();
+        format!("couldn't assign flavors to pod set {pod_set}: {}", obstacles.join(", "))
+    });
+    sentences.collect::<Vec<_>>().join("; ")
+}
+
+/// [`Wait::same_cause`] for messages, which is all that is left of a reason after a restart.
+pub(crate) fn same_message(stored: &str, wanted: &str) -> bool {
+    fn without_shortfalls(message: &str) -> impl Iterator<Item = &str> {
+        message.split_inclusive(SHORTFALL_SUFFIX).map(|part| {
+            let before_amount = part.strip_suffix(SHORTFALL_SUFFIX).and_then(|part| part.rsplit_once(' '));
+            before_amount.map_or(part, |(text, _)| text)
+        })
+    }
+    without_shortfalls(stored).eq(without_shortfalls(wanted))
+}

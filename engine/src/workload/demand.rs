@@ -1,0 +1,103 @@
+//! What a waiting Workload asks for, in integers.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use sluice_crds::{PodSetRequest, Quantity, ResourceList};
+
+use super::requests::pod_requests;
+use super::{LimitRanges, PodSetShape, Shape};
+use crate::Name;
+use crate::ids::{Interner, ResourceId};
+use crate::quota::{Amount, MAX_AMOUNT};
+use crate::wait::Wait;
+
+/// What the cluster adds to the pods of one namespace.
+pub(crate) struct Environment<'a> {
+    pub(crate) limit_ranges: Option<&'a LimitRanges>,
+    /// By RuntimeClass.
+    pub(crate) overheads: &'a HashMap<Name, ResourceList>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Demand {
+    pub(crate) shape: Arc<Shape>,
+    /// In the order of the shape's pod sets.
+    pub(crate) pod_sets: Vec<PodSetDemand>,
+    /// The pod sets that are assigned together, by index, in the order of assignment.
+    pub(crate) groups: Vec<Vec<usize>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct PodSetDemand {
+    pub(crate) count: i32,
+    pub(crate) per_pod: Vec<(ResourceId, Amount)>,
+}
+
+impl Demand {
+    pub(crate) fn new(
+        shape: &Arc<Shape>,
+        environment: &Environment<'_>,
+        resources: &mut Interner<ResourceId>,
+    ) -> Result<Self, Wait> {
+        if let Some(feature) = shape.unsupported {
+            return Err(Wait::Unsupported(feature));
+        }
+        if shape.pod_sets.is_empty() {
+            return Err(Wait::Invalid("spec.podSets is empty".into()));
+        }
+        let pod_sets = (shape.pod_sets.iter().enumerate())
+            .map(|(index, pod_set)| {
+                PodSetDemand::new(pod_set, environment, resources)
+                    .map_err(|wait| wait.at(&format!("spec.podSets[{index}].template.spec")))
+            })
+            .collect::<Result<_, _>>()?;
+        Ok(Self { shape: shape.clone(), pod_sets, groups: groups(&shape.pod_sets) })
+    }
+
+    /// For `status.resourceRequests`.
+    pub(crate) fn totals(&self, resources: &Interner<ResourceId>) -> Vec<PodSetRequest> {
+        let totals = |demand: &PodSetDemand| {
+            let total = |&(resource, amount): &(ResourceId, Amount)| {
+                let name = resources.name(resource);
+                (name.to_string(), Quantity::from_amount(name, amount * Amount::from(demand.count)))
+            };
+            demand.per_pod.iter().map(total).collect()
+        };
+        (self.shape.pod_sets.iter().zip(&self.pod_sets))
+            .map(|(shape, demand)| PodSetRequest { name: shape.name.to_string(), resources: totals(demand) })
+            .collect()
+    }
+}
+
+impl PodSetDemand {
+    fn new(
+        shape: &PodSetShape,
+        environment: &Environment<'_>,
+        resources: &mut Interner<ResourceId>,
+    ) -> Result<Self, Wait> {
+        let pod = shape.pod.as_ref().map_err(|why| Wait::Invalid(why.clone()))?;
+        let count = shape.live_count();
+        let mut per_pod = Vec::new();
+        for (resource, quantity) in pod_requests(pod, environment)? {
+            let amount = quantity.amount_of(&resource);
+            if amount.saturating_mul(count.max(1).into()) > MAX_AMOUNT {
+                return Err(Wait::Invalid(format!("the total request for {resource} overflows 64 bits")));
+            }
+            per_pod.push((resources.intern(&resource), amount));
+        }
+        Ok(Self { count, per_pod })
+    }
+}
+
+fn groups(pod_sets: &[PodSetShape]) -> Vec<Vec<usize>> {
+    let mut groups: Vec<Vec<usize>> = Vec::new();
+    for (index, pod_set) in pod_sets.iter().enumerate() {
+        let same_group = |group: &&mut Vec<usize>| pod_set.group.is_some() && pod_sets[group[0]].group == pod_set.group;
+        match groups.iter_mut().find(same_group) {
+            Some(group) => group.push(index),
+            None => groups.push(vec![index]),
+        }
+    }
+    groups
+}

@@ -1,0 +1,78 @@
+//! The LimitRanges of one namespace.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::LimitRangeItem;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity as RawQuantity;
+use sluice_crds::{Quantity, ResourceList};
+
+use crate::Name;
+
+#[derive(Debug, Default)]
+pub(crate) struct LimitRanges {
+    by_name: BTreeMap<Name, Vec<LimitRangeItem>>,
+}
+
+/// The rules of every LimitRange for one type, `Container` or `Pod`.
+#[derive(Debug, Default)]
+pub(super) struct Rules {
+    pub(super) default_limits: ResourceList,
+    pub(super) default_requests: ResourceList,
+    min: ResourceList,
+    max: ResourceList,
+}
+
+impl LimitRanges {
+    /// Returns whether anything changed.
+    pub(crate) fn set(&mut self, name: &Name, items: Vec<LimitRangeItem>) -> bool {
+        let changed = self.by_name.get(name).map_or(&[][..], Vec::as_slice) != items;
+        if items.is_empty() {
+            self.by_name.remove(name);
+        } else {
+            self.by_name.insert(name.clone(), items);
+        }
+        changed
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.by_name.is_empty()
+    }
+
+    /// The first default by name wins, and so does the tightest bound.
+    pub(super) fn rules(&self, kind: &str) -> Rules {
+        let mut rules = Rules::default();
+        for item in self.by_name.values().flatten().filter(|item| item.type_ == kind) {
+            merge(&mut rules.default_limits, &item.default, |first, _| first);
+            merge(&mut rules.default_requests, &item.default_request, |first, _| first);
+            merge(&mut rules.min, &item.min, Ord::max);
+            merge(&mut rules.max, &item.max, Ord::min);
+        }
+        rules
+    }
+}
+
+impl Rules {
+    /// Describes the first of `amounts` that is out of bounds.
+    pub(super) fn breach(&self, amounts: &ResourceList) -> Option<String> {
+        amounts.iter().find_map(|(resource, amount)| {
+            let low = self.min.get(resource).filter(|min| amount < min).map(|min| ("below the minimum", min));
+            let high = self.max.get(resource).filter(|max| amount > max).map(|max| ("above the maximum", max));
+            low.or(high).map(|(side, bound)| format!("{resource} of {amount} is {side} of {bound}"))
+        })
+    }
+}
+
+fn merge(
+    into: &mut ResourceList,
+    from: &Option<BTreeMap<String, RawQuantity>>,
+    choose: fn(Quantity, Quantity) -> Quantity,
+) {
+    for (resource, amount) in parsed(from.iter().flatten()) {
+        into.entry(resource).and_modify(|known| *known = choose(*known, amount)).or_insert(amount);
+    }
+}
+
+/// The API server has already checked the quantities of built-in kinds.
+pub(crate) fn parsed<'a>(amounts: impl IntoIterator<Item = (&'a String, &'a RawQuantity)>) -> ResourceList {
+    amounts.into_iter().filter_map(|(resource, raw)| Some((resource.clone(), raw.0.parse().ok()?))).collect()
+}

@@ -1,0 +1,14 @@
+//! What the engine knows of a Workload, and what that asks for.
+
+mod demand;
+mod limit_range;
+mod pod;
+mod record;
+mod requests;
+
+pub(crate) use demand::{Demand, Environment};
+pub(crate) use limit_range::{LimitRanges, parsed};
+pub(crate) use pod::{NodeRequirement, Tolerance};
+pub use pod::PodShape;
+pub(crate) use record::Shape;
+pub use record::{PodSetShape, WorkloadRecord};

@@ -1,0 +1,128 @@
+//! The part of a pod spec that admission depends on.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use sluice_crds::ResourceList;
+
+/// Two pods of equal shape are charged the same and can use the same flavors.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PodShape {
+    #[serde(deserialize_with = "or_default")]
+    pub(super) containers: Vec<Container>,
+    #[serde(deserialize_with = "or_default")]
+    pub(super) init_containers: Vec<Container>,
+    #[serde(deserialize_with = "or_default")]
+    pub(super) resources: Resources,
+    #[serde(deserialize_with = "or_default")]
+    pub(super) overhead: ResourceList,
+    pub(super) runtime_class_name: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub(super) resource_claims: Vec<ResourceClaim>,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) node_selector: BTreeMap<String, String>,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) tolerations: Vec<Tolerance>,
+    /// Alternatives, of which a node must meet every requirement of one.
+    #[serde(rename = "affinity", deserialize_with = "required_node_terms")]
+    pub(crate) node_terms: Vec<Vec<NodeRequirement>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(super) struct Container {
+    #[serde(deserialize_with = "or_default")]
+    pub(super) resources: Resources,
+    restart_policy: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub(super) struct Resources {
+    #[serde(deserialize_with = "or_default")]
+    pub(super) requests: ResourceList,
+    #[serde(deserialize_with = "or_default")]
+    pub(super) limits: ResourceList,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub(super) struct ResourceClaim {}
+
+/// A toleration, less the time limit, which plays no part in admission.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub(crate) struct Tolerance {
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) key: String,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) operator: String,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) value: String,
+    #[serde(deserialize_with = "or_default")]
+    pub(crate) effect: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub(crate) struct NodeRequirement {
+    pub(crate) key: String,
+    pub(crate) operator: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) values: Vec<String>,
+}
+
+impl PodShape {
+    /// Reads a pod's `spec`. The error names the field that does not decode.
+    pub fn from_spec(spec: &Value) -> Result<Self, String> {
+        serde_path_to_error::deserialize(spec).map_err(|error| error.to_string())
+    }
+
+    /// Whether both pods are charged the same, wherever they may run.
+    pub fn same_requests(&self, other: &Self) -> bool {
+        self.containers == other.containers
+            && self.init_containers == other.init_containers
+            && self.resources == other.resources
+            && self.overhead == other.overhead
+            && self.runtime_class_name == other.runtime_class_name
+    }
+}
+
+impl Container {
+    pub(super) fn is_sidecar(&self) -> bool {
+        self.restart_policy.as_deref() == Some("Always")
+    }
+}
+
+/// Kubernetes reads `null` as an absent field, and stored templates are not pruned.
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}
+
+fn required_node_terms<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Vec<NodeRequirement>>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Affinity {
+        node_affinity: Option<NodeAffinity>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct NodeAffinity {
+        required_during_scheduling_ignored_during_execution: Option<NodeSelector>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct NodeSelector {
+        node_selector_terms: Option<Vec<Term>>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Term {
+        match_expressions: Option<Vec<NodeRequirement>>,
+    }
+
+    let terms = Option::<Affinity>::deserialize(from)?.and_then(|affinity| {
+        affinity.node_affinity?.required_during_scheduling_ignored_during_execution?.node_selector_terms
+    });
+    Ok(terms.into_iter().flatten().map(|term| term.match_expressions.unwrap_or_default()).collect())
+}

@@ -1,0 +1,132 @@
+//! A Workload, less its pod templates and the metadata that admission does not read.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use sluice_crds::{Admission, PodSet, Workload, WorkloadStatus, keys};
+
+use super::PodShape;
+use crate::{Name, ObjectKey, conditions};
+
+#[derive(Clone, Debug)]
+pub struct WorkloadRecord {
+    pub key: ObjectKey,
+    pub uid: Name,
+    /// The `resourceVersion` on which every write is conditional.
+    pub version: Name,
+    pub queue_name: Name,
+    pub priority: i32,
+    pub active: bool,
+    pub deleting: bool,
+    pub max_execution_seconds: Option<i32>,
+    pub status: WorkloadStatus,
+    pub(crate) generation: Option<i64>,
+    pub(crate) created: Timestamp,
+    pub(crate) shape: Arc<Shape>,
+}
+
+/// Everything in a Workload's spec that decides what it is charged and where it fits.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Shape {
+    pub(crate) pod_sets: Vec<PodSetShape>,
+    /// Names a feature that the Workload uses and Sluice lacks.
+    pub(crate) unsupported: Option<&'static str>,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct PodSetShape {
+    pub name: Name,
+    pub count: i32,
+    pub min_count: Option<i32>,
+    /// The error says why the template does not decode.
+    pub pod: Result<PodShape, String>,
+    pub(crate) reclaimable: i32,
+    /// Pod sets of one group get their flavors together.
+    pub(crate) group: Option<String>,
+}
+
+impl WorkloadRecord {
+    pub fn new(workload: Workload) -> Self {
+        let Workload { metadata, spec, status } = workload;
+        let status = status.unwrap_or_default();
+        let pod_sets: Vec<_> = spec.pod_sets.iter().map(|pod_set| PodSetShape::new(pod_set, &status)).collect();
+        let claims_devices = |set: &PodSetShape| set.pod.as_ref().is_ok_and(|pod| !pod.resource_claims.is_empty());
+        let unsupported = if spec.pod_sets.iter().any(asks_for_topology) {
+            Some("topology-aware scheduling")
+        } else if pod_sets.iter().any(claims_devices) {
+            Some("dynamic resource allocation (resourceClaims)")
+        } else {
+            (!spec.preemption_gates.is_empty()).then_some("preemption gates")
+        };
+        let name = |text: Option<String>| Name::from(text.unwrap_or_default());
+        Self {
+            key: ObjectKey { namespace: name(metadata.namespace), name: name(metadata.name) },
+            uid: name(metadata.uid),
+            version: name(metadata.resource_version),
+            queue_name: name(spec.queue_name),
+            priority: spec.priority.unwrap_or(0),
+            active: spec.active,
+            deleting: metadata.deletion_timestamp.is_some(),
+            max_execution_seconds: spec.maximum_execution_time_seconds,
+            status,
+            generation: metadata.generation,
+            created: metadata.creation_timestamp.map_or(Timestamp::UNIX_EPOCH, |time| time.0),
+            shape: Arc::new(Shape { pod_sets, unsupported }),
+        }
+    }
+
+    pub fn pod_sets(&self) -> &[PodSetShape] {
+        &self.shape.pod_sets
+    }
+
+    /// The condition of that type, if it is True.
+    pub fn holding(&self, kind: &str) -> Option<&Condition> {
+        conditions::holding(&self.status.conditions, kind)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.holding(keys::FINISHED).is_some()
+    }
+
+    /// The stored reservation. A finished or deactivated Workload keeps it, but is not charged.
+    pub fn reservation(&self) -> Option<&Admission> {
+        self.holding(keys::QUOTA_RESERVED).and(self.status.admission.as_ref())
+    }
+}
+
+impl PodSetShape {
+    fn new(pod_set: &PodSet, status: &WorkloadStatus) -> Self {
+        let reclaimable = status.reclaimable_pods.iter().find(|pods| pods.name == pod_set.name);
+        Self {
+            name: pod_set.name.as_str().into(),
+            count: pod_set.count,
+            min_count: pod_set.min_count,
+            pod: PodShape::from_spec(&pod_set.template.0["spec"]),
+            reclaimable: reclaimable.map_or(0, |pods| pods.count.max(0)),
+            group: pod_set.topology_request.as_ref().and_then(|request| request.pod_set_group_name.clone()),
+        }
+    }
+
+    /// How many of its pods still need quota.
+    pub(crate) fn live_count(&self) -> i32 {
+        self.count.saturating_sub(self.reclaimable).max(0)
+    }
+}
+
+fn asks_for_topology(pod_set: &PodSet) -> bool {
+    pod_set.topology_request.as_ref().is_some_and(|request| {
+        request.required.is_some()
+            || request.preferred.is_some()
+            || request.unconstrained == Some(true)
+            || request.pod_set_slice_required_topology.is_some()
+            || !request.podset_slice_required_topology_constraints.is_empty()
+    })
+}
+
+impl Shape {
+    pub(crate) fn uses_runtime_class(&self, class: &str) -> bool {
+        let mut pods = self.pod_sets.iter().filter_map(|pod_set| pod_set.pod.as_ref().ok());
+        pods.any(|pod| pod.runtime_class_name.as_deref() == Some(class))
+    }
+}
