@@ -1,1 +1,24 @@
-//! The sandbox cluster and the end-to-end tests.
+//! The sandbox cluster, and the harness that tests the built `sluice` binary against it.
+//!
+//! A [`Sandbox`] is a real Kubernetes control plane with simulated nodes. An [`Operator`] is a
+//! `sluice run` process pointed at one. Tests get both from [`harness::scenario`].
+
+mod audit;
+pub mod harness;
+mod kubectl;
+pub mod nodes;
+mod operator;
+mod ports;
+mod process;
+mod programs;
+mod sandbox;
+mod wait;
+mod workspace;
+
+pub use audit::Write;
+pub use kubectl::Kubectl;
+pub use operator::{Operator, OperatorConfig};
+pub use programs::Programs;
+pub use sandbox::{Sandbox, StateFolder};
+pub use wait::{eventually, while_healthy};
+pub use workspace::{operator_binary, workspace_path};

@@ -1,0 +1,75 @@
+//! What `make run` runs.
+
+mod progress;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use sluice_e2e::{
+    Operator, OperatorConfig, Programs, Sandbox, StateFolder, operator_binary, while_healthy,
+    workspace_path,
+};
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Runs Sluice and its samples on a local control plane with simulated nodes, until Ctrl-C.
+#[derive(Parser)]
+struct Args {
+    /// The folder for the kubeconfig, data and logs. Emptied at the start
+    #[arg(long, value_name = "FOLDER", default_value_os_t = workspace_path("target/sandbox"))]
+    state: PathBuf,
+    /// Start only the cluster and the CRDs, with no operator and no samples
+    #[arg(long)]
+    no_operator: bool,
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    let binary = (!args.no_operator).then(operator_binary).transpose()?;
+    let programs = Programs::locate()?;
+    let state = StateFolder::claim(&args.state)?
+        .with_context(|| format!("a sandbox is already running in {}", args.state.display()))?;
+
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
+        tokio::select! {
+            biased;
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            outcome = run(programs, state, binary.as_deref()) => outcome?,
+        }
+        println!("\nStopped.");
+        Ok(())
+    })
+}
+
+async fn run(programs: Programs, state: StateFolder, binary: Option<&Path>) -> Result<()> {
+    println!(
+        "Starting a control plane. Logs: {}",
+        state.join("*.log").display()
+    );
+    let mut sandbox = Sandbox::start(programs, state).await?;
+    let kubectl = sandbox.kubectl("default")?;
+
+    let mut operator = None;
+    if let Some(binary) = binary {
+        println!("Starting Sluice and applying config/samples.");
+        let log = sandbox.state().join("sluice.log");
+        let new = Operator::new(&sandbox, binary, OperatorConfig::default(), &log)?;
+        operator.insert(new).start().await?;
+        let samples = workspace_path("config/samples");
+        kubectl
+            .run(&["apply", "-f", &samples.to_string_lossy()])
+            .await?;
+    }
+
+    println!("\nThe cluster is up until you press Ctrl-C. In another terminal, try:\n");
+    println!("  {kubectl} get workloads -A\n");
+    let progress = progress::show(sandbox.client("default")?);
+    let health = || {
+        sandbox.ensure_running()?;
+        operator.iter_mut().try_for_each(Operator::ensure_running)
+    };
+    while_healthy(health, progress).await
+}

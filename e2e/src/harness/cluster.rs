@@ -1,0 +1,155 @@
+//! A test's hold on its sandbox and operator.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use anyhow::Result;
+use kube::Client;
+use tokio::sync::{Mutex, MutexGuard};
+
+use crate::process::read_from;
+use crate::sandbox::create_namespace;
+use crate::{Kubectl, Operator, OperatorConfig, Sandbox, Write, audit};
+
+/// An empty cluster that one test has to itself, with a fresh namespace that is the default of
+/// [`client`](Self::client), [`kubectl`](Self::kubectl) and [`create`](Self::create).
+pub struct Cluster {
+    operator: Mutex<Operator>,
+    sandbox: Mutex<Sandbox>,
+    namespace: String,
+    client: Client,
+    kubectl: Kubectl,
+    operator_log: PathBuf,
+    audit_log: PathBuf,
+    audit_start: u64,
+}
+
+impl Cluster {
+    pub(super) async fn new(
+        sandbox: Sandbox,
+        binary: &Path,
+        config: OperatorConfig,
+        operator_log: &Path,
+    ) -> Result<Self> {
+        let namespace = new_namespace(sandbox.client("default")?).await?;
+        let audit_log = sandbox.state().join("audit.log");
+        Ok(Self {
+            operator: Operator::new(&sandbox, binary, config, operator_log)?.into(),
+            client: sandbox.client(&namespace)?,
+            kubectl: sandbox.kubectl(&namespace)?,
+            sandbox: sandbox.into(),
+            namespace,
+            operator_log: operator_log.to_owned(),
+            audit_start: audit_log.metadata()?.len(),
+            audit_log,
+        })
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    /// Creates one more empty namespace, and returns its name.
+    pub async fn new_namespace(&self) -> Result<String> {
+        new_namespace(self.client()).await
+    }
+
+    /// An administrator's client, for `Api::default_namespaced` and `Api::all`.
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    pub fn kubectl(&self) -> &Kubectl {
+        &self.kubectl
+    }
+
+    /// See [`Operator::start`].
+    pub async fn start_operator(&self) -> Result<()> {
+        self.operator().await.start().await
+    }
+
+    /// See [`Operator::kill`].
+    pub async fn kill_operator(&self) {
+        self.operator().await.kill();
+    }
+
+    /// Kills the operator with SIGKILL, starts it again and waits until it is ready.
+    pub async fn restart_operator(&self) -> Result<()> {
+        self.kill_operator().await;
+        self.start_operator().await
+    }
+
+    /// See [`Operator::uninstall`].
+    pub async fn uninstall_operator(&self) -> Result<()> {
+        self.operator().await.uninstall().await
+    }
+
+    /// For finer control, such as a start that is not waited for. Do not keep the guard.
+    pub async fn operator(&self) -> MutexGuard<'_, Operator> {
+        self.operator.lock().await
+    }
+
+    /// What the operator has printed in this test, over all of its restarts.
+    pub fn operator_log(&self) -> Result<String> {
+        read_from(&self.operator_log, 0)
+    }
+
+    /// See [`Sandbox::stop_api_server`].
+    pub async fn stop_api_server(&self) {
+        self.sandbox.lock().await.stop_api_server();
+    }
+
+    pub async fn start_api_server(&self) -> Result<()> {
+        self.sandbox.lock().await.start_api_server().await
+    }
+
+    /// Everyone's writes in this test, in order. Others' events and leases are not recorded.
+    pub fn writes(&self) -> Result<Vec<Write>> {
+        audit::writes_from(&self.audit_log, self.audit_start)
+    }
+
+    /// The operator's writes in this test, in order.
+    pub fn operator_writes(&self) -> Result<Vec<Write>> {
+        Ok(self
+            .writes()?
+            .into_iter()
+            .filter(Write::is_operators)
+            .collect())
+    }
+
+    /// The number of the operator's writes in this test, by [`Write::resource`].
+    pub fn operator_write_counts(&self) -> Result<BTreeMap<String, usize>> {
+        let mut counts = BTreeMap::new();
+        for write in self.operator_writes()? {
+            *counts.entry(write.resource).or_default() += 1;
+        }
+        Ok(counts)
+    }
+
+    pub(super) async fn operator_is_started(&self) -> bool {
+        self.operator().await.is_started()
+    }
+
+    /// Fails if a process has crashed. One that is being started is watched by its starter.
+    pub(super) fn ensure_running(&self) -> Result<()> {
+        if let Ok(mut sandbox) = self.sandbox.try_lock() {
+            sandbox.ensure_running()?;
+        }
+        if let Ok(mut operator) = self.operator.try_lock() {
+            operator.ensure_running()?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn into_sandbox(self) -> Sandbox {
+        self.sandbox.into_inner()
+    }
+}
+
+async fn new_namespace(client: Client) -> Result<String> {
+    static NEXT: AtomicU32 = AtomicU32::new(1);
+    let name = format!("test-{}", NEXT.fetch_add(1, Ordering::Relaxed));
+    create_namespace(client, &name).await?;
+    Ok(name)
+}

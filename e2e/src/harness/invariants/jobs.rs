@@ -1,0 +1,97 @@
+//! No queued Job runs without an admitted Workload that covers it.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use super::amount::{Amount, amount};
+use super::snapshot::{
+    Snapshot, fields, holds_quota, is, is_deleting, items, name, namespace, pod_counts,
+};
+use crate::OperatorConfig;
+
+pub(super) fn check(snapshot: &Snapshot, config: &OperatorConfig) -> Result<()> {
+    for job in &snapshot.jobs {
+        let queued = job["metadata"]["labels"]["kueue.x-k8s.io/queue-name"].is_string()
+            || config.settings["manageJobsWithoutQueueName"] == true;
+        let managed = snapshot
+            .namespace_of(job)
+            .is_some_and(|it| config.manages_jobs_in(it));
+        if queued && managed && !is_deleting(job) {
+            check_job(job, snapshot, config).with_context(|| {
+                format!(
+                    "Job {}/{} runs beyond its reservation",
+                    namespace(job),
+                    name(job)
+                )
+            })?;
+        }
+    }
+    Ok(())
+}
+
+fn check_job(job: &Value, snapshot: &Snapshot, config: &OperatorConfig) -> Result<()> {
+    let pods = snapshot
+        .pods
+        .iter()
+        .filter(|pod| owns(job, pod) && may_run(pod));
+    let pods = Amount::try_from(pods.count())?;
+    let started = job["spec"]["suspend"] != true && !is(job, "Complete") && !is(job, "Failed");
+    if !started && pods == 0 {
+        return Ok(());
+    }
+
+    let admitted = |it: &&Value| owns(job, it) && holds_quota(it) && is(it, "Admitted");
+    let workload = snapshot
+        .workloads
+        .iter()
+        .find(admitted)
+        .context("no admitted Workload")?;
+    let assignment = &workload["status"]["admission"]["podSetAssignments"][0];
+    let (assigned, charged) = pod_counts(workload, assignment);
+    ensure!(
+        pods <= charged,
+        "it has {pods} pods, and {charged} are charged"
+    );
+
+    // An elastic Job may ask for more, since its surplus pods are gated.
+    if job["metadata"]["annotations"]["kueue.x-k8s.io/elastic-job"] != "true" {
+        let parallelism = job["spec"]["parallelism"].as_i64().unwrap_or(1);
+        let wanted = parallelism.min(job["spec"]["completions"].as_i64().unwrap_or(parallelism));
+        ensure!(
+            Amount::from(wanted) <= assigned,
+            "it wants {wanted} pods, and {assigned} are admitted"
+        );
+    }
+
+    // These settings exclude and rename resources.
+    if !config.settings["resources"].is_null() {
+        return Ok(());
+    }
+    let containers = items(&job["spec"]["template"]["spec"]["containers"]);
+    for (resource, _) in containers
+        .iter()
+        .flat_map(|it| fields(&it["resources"]["requests"]))
+    {
+        let request = |it: &Value| amount(resource, &it["resources"]["requests"][resource]);
+        let requested = containers.iter().filter_map(request).sum::<Amount>() * assigned;
+        let reserved = amount(resource, &assignment["resourceUsage"][resource]).unwrap_or(0);
+        ensure!(
+            requested <= reserved,
+            "it requests {requested}m of {resource}, and holds {reserved}m"
+        );
+    }
+    Ok(())
+}
+
+fn owns(owner: &Value, object: &Value) -> bool {
+    let references = items(&object["metadata"]["ownerReferences"]);
+    references
+        .iter()
+        .any(|reference| reference["uid"] == owner["metadata"]["uid"])
+}
+
+fn may_run(pod: &Value) -> bool {
+    let phase = &pod["status"]["phase"];
+    let ended = phase == "Succeeded" || phase == "Failed";
+    !ended && !is_deleting(pod) && items(&pod["spec"]["schedulingGates"]).is_empty()
+}

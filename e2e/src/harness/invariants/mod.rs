@@ -1,0 +1,122 @@
+//! What must hold at the end of every scenario:
+//!
+//! 1. Each queue reports the usage that a fresh sum over its Workloads gives (`usage`).
+//! 2. No queued Job runs without an admitted Workload that covers it (`jobs`).
+//! 3. Writes stop, and nothing waits that would be admitted (`waiting`, and the restart below).
+//! 4. Everything can be deleted with no finalizer removed by hand (`wipe`).
+//!
+//! The recount reads plain JSON and has its own arithmetic, so it shares no mistake with the operator.
+
+mod amount;
+mod jobs;
+mod snapshot;
+#[cfg(test)]
+mod tests;
+mod usage;
+mod waiting;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+
+use super::{Cluster, wipe};
+use crate::{OperatorConfig, Write, eventually};
+use snapshot::Snapshot;
+
+/// Longer than the second for which the operator and the Job controller may each hold a write back.
+const QUIET: Duration = Duration::from_millis(1500);
+const RESTARTS: usize = 10;
+
+/// What the operator may write at any start, having no bearing on queued work.
+const HOUSEKEEPING: [&str; 4] = [
+    "leases",
+    "mutatingwebhookconfigurations",
+    "secrets",
+    "validatingwebhookconfigurations",
+];
+
+pub(super) async fn check(cluster: &Cluster, config: &OperatorConfig) -> Result<()> {
+    // An operator that starts afresh decides everything again. If it finds something to write, the
+    // one before it had missed that.
+    for _ in 0..RESTARTS {
+        let at_rest = wait_for_consistent_rest(cluster, config).await?;
+        cluster.restart_operator().await?;
+        let mut writes = wait_for_rest(cluster).await?.split_off(at_rest);
+        writes.retain(|write| !HOUSEKEEPING.contains(&write.resource.as_str()));
+        match writes.first() {
+            None => return wipe::delete_everything(cluster).await,
+            Some(first) if first.is_operators() => {
+                bail!(
+                    "a restarted operator still found work to do:\n{}",
+                    list(&writes)
+                )
+            }
+            // Someone else moved first, perhaps a pod that ended, so the operator had its reasons.
+            Some(_) => {}
+        }
+    }
+    bail!("the cluster keeps changing; end the test with nothing left to happen")
+}
+
+/// Waits for a quiet spell at whose end the recount holds. Returns the number of writes until then.
+async fn wait_for_consistent_rest(cluster: &Cluster, config: &OperatorConfig) -> Result<usize> {
+    let mut rest = Rest::new();
+    eventually(
+        "the cluster to come to rest with the books in order",
+        async || {
+            let writes = rest.reached(cluster)?;
+            recount(&Snapshot::take(&cluster.client()).await?, config)?;
+            Ok(writes.len())
+        },
+    )
+    .await
+}
+
+async fn wait_for_rest(cluster: &Cluster) -> Result<Vec<Write>> {
+    let mut rest = Rest::new();
+    eventually("writes to stop", async || rest.reached(cluster)).await
+}
+
+fn recount(snapshot: &Snapshot, config: &OperatorConfig) -> Result<()> {
+    usage::check(snapshot)?;
+    jobs::check(snapshot, config)?;
+    waiting::check(snapshot, config)
+}
+
+/// Watches the audit log for a spell with no writes.
+struct Rest {
+    writes: usize,
+    since: Instant,
+}
+
+impl Rest {
+    fn new() -> Self {
+        Self {
+            writes: 0,
+            since: Instant::now(),
+        }
+    }
+
+    /// All of the test's writes but the renewals of leases, if none of them is recent.
+    fn reached(&mut self, cluster: &Cluster) -> Result<Vec<Write>> {
+        let mut writes = cluster.writes()?;
+        writes.retain(|write| write.resource != "leases");
+        if writes.len() != self.writes {
+            *self = Self {
+                writes: writes.len(),
+                since: Instant::now(),
+            };
+        }
+        let latest = &writes[writes.len().saturating_sub(20)..];
+        ensure!(
+            self.since.elapsed() >= QUIET,
+            "writes go on:\n{}",
+            list(latest)
+        );
+        Ok(writes)
+    }
+}
+
+fn list(writes: &[Write]) -> String {
+    writes.iter().map(|write| format!("{write}\n")).collect()
+}

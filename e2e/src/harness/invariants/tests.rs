@@ -1,0 +1,133 @@
+//! The recount must pass a cluster that is in order, and catch each way of being wrong.
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::harness::{cluster_queue, flavor, job, local_queue, workload};
+
+fn conditions(names: &[&str]) -> Value {
+    names
+        .iter()
+        .map(|name| json!({"type": name, "status": "True"}))
+        .collect()
+}
+
+/// A queue of 4 CPUs. A Job of three pods of 1 runs, one of them done, and a Workload of 3 waits.
+fn in_order() -> Snapshot {
+    let usage = json!([{"name": "default", "resources": [{"name": "cpu", "total": "2"}]}]);
+    let status = json!({"status": {
+        "conditions": conditions(&["Active"]),
+        "reservingWorkloads": 1,
+        "admittedWorkloads": 1,
+        "flavorsReservation": usage,
+        "flavorsUsage": usage,
+    }});
+    let owned = json!({"namespace": "team", "ownerReferences": [{"uid": "job"}]});
+    let running = workload("running", "a").cpu("1").pods(3).merge(json!({
+        "metadata": owned,
+        "status": {
+            "conditions": conditions(&["QuotaReserved", "Admitted"]),
+            "reclaimablePods": [{"name": "main", "count": 1}],
+            "admission": {"clusterQueue": "a", "podSetAssignments": [{
+                "name": "main",
+                "count": 3,
+                "flavors": {"cpu": "default"},
+                "resourceUsage": {"cpu": "3"},
+            }]},
+        },
+    }));
+    let job = job("x", "a").namespace("team").cpu("1").pods(3);
+    Snapshot {
+        namespaces: vec![json!({"metadata": {"name": "team"}})],
+        flavors: vec![flavor("default").into()],
+        cluster_queues: vec![cluster_queue("a").cpu("4").merge(status.clone()).into()],
+        local_queues: vec![local_queue("a", "a").namespace("team").merge(status).into()],
+        workloads: vec![
+            running.into(),
+            workload("waiting", "a").namespace("team").cpu("3").into(),
+        ],
+        jobs: vec![job.merge(json!({"metadata": {"uid": "job"}})).into()],
+        pods: vec![json!({"metadata": owned}); 2],
+        ..Snapshot::default()
+    }
+}
+
+fn verdict(change: impl FnOnce(&mut Snapshot)) -> String {
+    let mut snapshot = in_order();
+    change(&mut snapshot);
+    let outcome = recount(&snapshot, &OperatorConfig::default());
+    outcome.map_or_else(|error| format!("{error:#}"), |()| "in order".to_owned())
+}
+
+#[track_caller]
+fn assert_verdict(expected: &str, change: impl FnOnce(&mut Snapshot)) {
+    let verdict = verdict(change);
+    assert!(verdict.contains(expected), "{verdict}");
+}
+
+fn small_workload() -> Value {
+    workload("small", "a").namespace("team").cpu("2").into()
+}
+
+#[test]
+fn a_cluster_that_is_in_order_passes() {
+    assert_verdict("in order", |_| {});
+}
+
+#[test]
+fn usage_that_differs_from_the_sum_is_caught() {
+    assert_verdict(
+        "ClusterQueue a is wrong: flavorsReservation has \"2\"",
+        |cluster| {
+            cluster.workloads[0]["status"]["reclaimablePods"].take();
+        },
+    );
+    assert_verdict(
+        "ClusterQueue a is wrong: reservingWorkloads is 1",
+        |cluster| {
+            cluster.workloads[0]["spec"]["active"] = false.into();
+        },
+    );
+    assert_verdict(
+        "LocalQueue team/a is wrong: flavorsUsage has null",
+        |cluster| {
+            cluster.local_queues[0]["status"]["flavorsUsage"].take();
+        },
+    );
+}
+
+#[test]
+fn a_job_beyond_its_reservation_is_caught() {
+    assert_verdict("no admitted Workload", |cluster| {
+        cluster.workloads[0]["metadata"]["ownerReferences"].take();
+    });
+    assert_verdict("it has 3 pods, and 2 are charged", |cluster| {
+        cluster.pods.push(cluster.pods[0].clone());
+    });
+    assert_verdict("it wants 4 pods", |cluster| {
+        cluster.jobs[0]["spec"] = json!({"parallelism": 4});
+    });
+    assert_verdict("it requests 6000m of cpu", |cluster| {
+        cluster.jobs[0]["spec"] = Value::from(job("x", "a").cpu("2").pods(3))["spec"].take();
+    });
+}
+
+#[test]
+fn a_workload_that_fits_and_waits_is_caught() {
+    assert_verdict("team/small waits", |cluster| {
+        cluster.workloads.push(small_workload())
+    });
+}
+
+#[test]
+fn a_workload_that_policy_holds_back_may_wait() {
+    for patch in [
+        json!({"queueingStrategy": "StrictFIFO"}),
+        json!({"namespaceSelector": null}),
+    ] {
+        assert_verdict("in order", |cluster| {
+            cluster.workloads.push(small_workload());
+            json_patch::merge(&mut cluster.cluster_queues[0]["spec"], &patch);
+        });
+    }
+}

@@ -1,0 +1,175 @@
+//! Nothing waits that plainly fits its queue's unused nominal quota. Wherever some policy could be
+//! the reason for waiting, this passes no judgement.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use super::amount::{Amount, UNIT, amount};
+use super::snapshot::{
+    Snapshot, fields, holds_quota, is, is_deleting, is_in, is_live, items, name, named, namespace,
+    quotas, text,
+};
+use super::usage::sum;
+use crate::OperatorConfig;
+use crate::harness::objects::condition;
+use crate::operator::selects;
+
+pub(super) fn check(snapshot: &Snapshot, config: &OperatorConfig) -> Result<()> {
+    let settings = &config.settings;
+    let blocks = settings["waitForPodsReady"]["blockAdmission"] == true;
+    let evicting = snapshot
+        .workloads
+        .iter()
+        .any(|it| is(it, "QuotaReserved") && is(it, "Evicted"));
+    if blocks || evicting || !settings["resources"].is_null() {
+        return Ok(());
+    }
+    for workload in snapshot
+        .workloads
+        .iter()
+        .filter(|workload| is_queued(workload))
+    {
+        if let Some(flavor) = fitting_flavor(workload, snapshot) {
+            let (namespace, name) = (namespace(workload), name(workload));
+            bail!(
+                "Workload {namespace}/{name} waits, but fits the unused quota of flavor {flavor}"
+            );
+        }
+    }
+    Ok(())
+}
+
+fn is_waiting(workload: &Value) -> bool {
+    is_live(workload) && !holds_quota(workload)
+}
+
+fn is_queued(workload: &Value) -> bool {
+    let gates = &workload["metadata"]["annotations"]["kueue.x-k8s.io/admission-gated-by"];
+    let checks = items(&workload["status"]["admissionChecks"]);
+    is_waiting(workload)
+        && !is_deleting(workload)
+        && text(gates).is_empty()
+        && checks
+            .iter()
+            .all(|check| check["state"] == "Pending" || check["state"] == "Ready")
+        && workload["status"]["requeueState"]["requeueAt"].is_null()
+        && condition(workload, "Requeued")["status"] != "False"
+        && condition(workload, "QuotaReserved")["reason"] != "OnHold"
+        && !is(workload, "WaitingForReplacementPods")
+}
+
+fn fitting_flavor<'a>(workload: &Value, snapshot: &'a Snapshot) -> Option<&'a str> {
+    let queue = open_queue(workload, snapshot)?;
+    let requests = plain_requests(workload, snapshot)?;
+    let usage = sum(snapshot.reserving(queue))?;
+    let nominal: BTreeMap<_, _> = quotas(queue).collect();
+    let fits = |flavor: &&str| {
+        requests.iter().all(
+            |(resource, request)| match nominal.get(&(*flavor, *resource)) {
+                Some(quota) => {
+                    Some(usage.get(&(*flavor, *resource)).unwrap_or(&0) + request) <= *quota
+                }
+                None => *resource == "pods",
+            },
+        )
+    };
+    let is_plain = |flavor: &&Value| {
+        items(&flavor["spec"]["nodeTaints"]).is_empty() && flavor["spec"]["topologyName"].is_null()
+    };
+    let listed = |flavor: &&str| nominal.keys().any(|(name, _)| name == flavor);
+    snapshot
+        .flavors
+        .iter()
+        .filter(is_plain)
+        .map(name)
+        .filter(listed)
+        .find(fits)
+}
+
+/// The Workload's ClusterQueue, if nothing but its own nominal quota decides there.
+fn open_queue<'a>(workload: &Value, snapshot: &'a Snapshot) -> Option<&'a Value> {
+    let local = snapshot
+        .local_queues
+        .iter()
+        .find(|queue| is_in(workload, queue))?;
+    let queue = named(
+        &snapshot.cluster_queues,
+        text(&local["spec"]["clusterQueue"]),
+    )?;
+    let spec = &queue["spec"];
+    let alone = snapshot
+        .workloads
+        .iter()
+        .filter(|it| is_waiting(it))
+        .count()
+        == 1;
+    let may_have_lent = !spec["cohortName"].is_null()
+        && snapshot
+            .cluster_queues
+            .iter()
+            .any(|other| may_borrow(other, snapshot));
+    let open = is(local, "Active")
+        && is(queue, "Active")
+        && selects(&spec["namespaceSelector"], snapshot.namespace_of(workload)?)
+        && (alone || spec["queueingStrategy"] != "StrictFIFO")
+        && !may_have_lent;
+    open.then_some(queue)
+}
+
+fn may_borrow(queue: &Value, snapshot: &Snapshot) -> bool {
+    let nominal: BTreeMap<_, _> = quotas(queue).collect();
+    sum(snapshot.reserving(queue)).is_none_or(|usage| {
+        usage
+            .iter()
+            .any(|(pair, used)| Some(*used) > nominal.get(pair).copied().flatten())
+    })
+}
+
+/// The Workload's total requests, if its containers' requests are all that there is to them.
+fn plain_requests<'a>(
+    workload: &'a Value,
+    snapshot: &Snapshot,
+) -> Option<BTreeMap<&'a str, Amount>> {
+    const SUBTLE: [&str; 7] = [
+        "affinity",
+        "initContainers",
+        "nodeSelector",
+        "overhead",
+        "resourceClaims",
+        "resources",
+        "runtimeClassName",
+    ];
+    if snapshot
+        .limit_ranges
+        .iter()
+        .any(|range| namespace(range) == namespace(workload))
+    {
+        return None;
+    }
+    let mut requests = BTreeMap::new();
+    for pod_set in items(&workload["spec"]["podSets"]) {
+        let pod = &pod_set["template"]["spec"];
+        let wants_topology =
+            fields(&pod_set["topologyRequest"]).any(|(key, _)| key != "podIndexLabel");
+        if wants_topology || SUBTLE.iter().any(|field| !pod[field].is_null()) {
+            return None;
+        }
+        let count = Amount::from(pod_set["count"].as_u64()?);
+        *requests.entry("pods").or_default() += count * UNIT;
+        for container in pod["containers"].as_array()? {
+            let resources = &container["resources"];
+            if fields(&resources["limits"])
+                .any(|(name, limit)| &resources["requests"][name] != limit)
+            {
+                return None;
+            }
+            for (resource, quantity) in fields(&resources["requests"]) {
+                *requests.entry(resource).or_default() += count * amount(resource, quantity)?;
+            }
+        }
+    }
+    // With only `pods`, the template may well be one that the operator cannot read.
+    (requests.len() > 1).then_some(requests)
+}

@@ -1,0 +1,156 @@
+//! The harness of the end-to-end tests. A test is the body of a [`scenario`].
+
+mod builders;
+mod cluster;
+mod invariants;
+mod objects;
+mod pool;
+mod wipe;
+
+use std::fs;
+use std::panic::{AssertUnwindSafe, resume_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, OnceLock};
+
+use anyhow::{Context, Result, anyhow};
+use futures::FutureExt;
+use tokio::runtime::Runtime;
+
+use crate::process::{read_from, tail};
+use crate::{OperatorConfig, operator_binary, while_healthy, workspace_path};
+pub use builders::*;
+pub use cluster::Cluster;
+pub use objects::Object;
+
+/// Sandboxes outlive a test, and so must the runtime that simulates their nodes.
+static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(Runtime::new);
+
+/// Runs `body` on a cluster of its own with a ready operator, then checks the invariants.
+pub fn scenario(body: impl AsyncFnOnce(&Cluster) -> Result<()>) -> Result<()> {
+    Scenario::default().run(body)
+}
+
+/// Runs `body` on a cluster that never has an operator. It is for tests of the sandbox itself.
+pub fn without_operator(body: impl AsyncFnOnce(&Cluster) -> Result<()>) -> Result<()> {
+    on_cluster(
+        Path::new("sluice"),
+        OperatorConfig::default(),
+        async |cluster| {
+            body(cluster).await?;
+            wipe::delete_everything(cluster).await
+        },
+    )
+}
+
+/// A [`scenario`] with settings.
+#[derive(Default)]
+pub struct Scenario {
+    config: String,
+    flags: Vec<String>,
+    starts_stopped: bool,
+}
+
+impl Scenario {
+    /// Top-level fields of the operator's Configuration file.
+    pub fn config(mut self, yaml: &str) -> Self {
+        yaml.clone_into(&mut self.config);
+        self
+    }
+
+    /// An argument for `sluice run`.
+    pub fn flag(mut self, flag: &str) -> Self {
+        self.flags.push(flag.to_owned());
+        self
+    }
+
+    /// Begins with no operator and no webhooks, so that the body can store anything that the
+    /// schema allows before it calls [`Cluster::start_operator`].
+    pub fn operator_stopped(mut self) -> Self {
+        self.starts_stopped = true;
+        self
+    }
+
+    pub fn run(self, body: impl AsyncFnOnce(&Cluster) -> Result<()>) -> Result<()> {
+        static BINARY: OnceLock<Result<PathBuf>> = OnceLock::new();
+        let binary = shared(BINARY.get_or_init(operator_binary))?;
+        let config = OperatorConfig::from_yaml(&self.config)?;
+        let config = self
+            .flags
+            .iter()
+            .fold(config, |config, flag| config.flag(flag));
+        on_cluster(binary, config.clone(), async |cluster| {
+            if !self.starts_stopped {
+                cluster.start_operator().await?;
+            }
+            body(cluster).await?;
+            if !cluster.operator_is_started().await {
+                cluster.start_operator().await?;
+            }
+            invariants::check(cluster, &config)
+                .await
+                .context("an invariant does not hold")
+        })
+    }
+}
+
+/// Lends `test` a sandbox. The sandbox is reused only if the test passes, which leaves it empty.
+fn on_cluster(
+    binary: &Path,
+    config: OperatorConfig,
+    test: impl AsyncFnOnce(&Cluster) -> Result<()>,
+) -> Result<()> {
+    let log = new_operator_log()?;
+    let runtime = RUNTIME
+        .as_ref()
+        .map_err(|error| anyhow!("failed to start tokio: {error}"))?;
+    runtime.block_on(async {
+        let (sandbox, lease) = pool::take().await?;
+        let cluster = Cluster::new(sandbox, binary, config, &log).await?;
+        let test = while_healthy(|| cluster.ensure_running(), test(&cluster));
+        let outcome = AssertUnwindSafe(test).catch_unwind().await;
+        if !matches!(outcome, Ok(Ok(()))) {
+            print_evidence(&cluster, &log).await;
+        }
+        outcome.unwrap_or_else(|panic| resume_unwind(panic))?;
+        cluster.uninstall_operator().await?;
+        wipe::delete_leftovers(&cluster).await?;
+        lease.give_back(cluster.into_sandbox());
+        Ok(())
+    })
+}
+
+/// The test runner names each thread after its test.
+fn new_operator_log() -> Result<PathBuf> {
+    let test = std::thread::current()
+        .name()
+        .unwrap_or("test")
+        .replace("::", ".");
+    let folder = workspace_path("target/e2e/logs");
+    fs::create_dir_all(&folder)?;
+    let log = folder.join(format!("{test}.log"));
+    fs::write(&log, "")?;
+    Ok(log)
+}
+
+async fn print_evidence(cluster: &Cluster, log: &Path) {
+    let kinds = "clusterqueues,localqueues,workloads,jobs,pods";
+    let args = [
+        "get",
+        kinds,
+        "--all-namespaces",
+        "--output=wide",
+        "--request-timeout=10s",
+    ];
+    let objects = cluster.kubectl().run(&args).await;
+    println!(
+        "--- the cluster\n{}",
+        objects.unwrap_or_else(|error| format!("{error:#}"))
+    );
+    let output = read_from(log, 0).unwrap_or_else(|error| format!("{error:#}"));
+    println!("--- the end of {}\n{}", log.display(), tail(&output, 100));
+}
+
+/// Hands out the result of something that is done once for all tests.
+fn shared<T>(result: &Result<T>) -> Result<&T> {
+    result.as_ref().map_err(|error| anyhow!("{error:#}"))
+}

@@ -1,0 +1,144 @@
+//! Empties a sandbox between tests. Namespaces stay, since deleting one takes several seconds.
+
+use anyhow::{Result, ensure};
+use futures::{StreamExt, TryStreamExt, future, stream};
+use k8s_openapi::api::admissionregistration::v1 as admission;
+use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet, StatefulSet};
+use k8s_openapi::api::batch::v1::{CronJob, Job};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{Event, LimitRange, Namespace, Pod, ResourceQuota, Secret};
+use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::scheduling::v1::PriorityClass;
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams};
+use kube::{Api, Client, ResourceExt};
+use sluice_crds as crds;
+
+use super::Cluster;
+use crate::eventually;
+use crate::sandbox::OPERATOR_NAMESPACE;
+
+const CONCURRENT_DELETES: usize = 8;
+
+/// Whatever a test may create that could affect the next one.
+fn kinds() -> Vec<ApiResource> {
+    let mut kinds = vec![
+        ApiResource::erase::<admission::ValidatingAdmissionPolicyBinding>(&()),
+        ApiResource::erase::<admission::ValidatingAdmissionPolicy>(&()),
+        ApiResource::erase::<CronJob>(&()),
+        ApiResource::erase::<Job>(&()),
+        ApiResource::erase::<Deployment>(&()),
+        ApiResource::erase::<ReplicaSet>(&()),
+        ApiResource::erase::<StatefulSet>(&()),
+        ApiResource::erase::<Pod>(&()),
+        ApiResource::erase::<LimitRange>(&()),
+        ApiResource::erase::<ResourceQuota>(&()),
+        ApiResource::erase::<RuntimeClass>(&()),
+        ApiResource::erase::<PriorityClass>(&()),
+    ];
+    kinds.extend(crds::definitions().into_iter().filter_map(|crd| {
+        let version = crd
+            .spec
+            .versions
+            .into_iter()
+            .find(|version| version.storage)?
+            .name;
+        Some(ApiResource {
+            api_version: format!("{}/{version}", crd.spec.group),
+            group: crd.spec.group,
+            version,
+            kind: crd.spec.names.kind,
+            plural: crd.spec.names.plural,
+        })
+    }));
+    kinds
+}
+
+/// Deletes it all at once and waits for it to go, and for any namespace that is being deleted.
+/// No finalizer is touched, so this is also the check that the operator lets go of everything.
+pub(super) async fn delete_everything(cluster: &Cluster) -> Result<()> {
+    let (client, kinds) = (cluster.client(), kinds());
+    eventually("everything to be deleted", async || {
+        let left = future::try_join_all(kinds.iter().map(|kind| delete_all(&client, kind))).await?;
+        let mut left = left.concat();
+        for namespace in Api::<Namespace>::all(client.clone())
+            .list(&ListParams::default())
+            .await?
+        {
+            if namespace.metadata.deletion_timestamp.is_some() {
+                left.push(format!(
+                    "Namespace {}: {:?}",
+                    namespace.name_any(),
+                    namespace.status
+                ));
+            }
+        }
+        ensure!(left.is_empty(), "these are left:\n{}", left.join("\n"));
+        Ok(())
+    })
+    .await
+}
+
+/// Deletes what an operator that has been stopped leaves behind, and any webhooks of the test's.
+pub(super) async fn delete_leftovers(cluster: &Cluster) -> Result<()> {
+    let (now, all) = (DeleteParams::default(), ListParams::default());
+    let leftovers = [
+        (
+            ApiResource::erase::<admission::MutatingWebhookConfiguration>(&()),
+            None,
+        ),
+        (
+            ApiResource::erase::<admission::ValidatingWebhookConfiguration>(&()),
+            None,
+        ),
+        (ApiResource::erase::<Secret>(&()), Some(OPERATOR_NAMESPACE)),
+        (ApiResource::erase::<Lease>(&()), Some(OPERATOR_NAMESPACE)),
+        // Events about cluster-scoped objects, whose names the next test may use again.
+        (ApiResource::erase::<Event>(&()), Some("default")),
+    ];
+    for (kind, namespace) in leftovers {
+        api(&cluster.client(), &kind, namespace)
+            .delete_collection(&now, &all)
+            .await?;
+    }
+    Ok(())
+}
+
+/// Asks for the deletion of every object of a kind, and describes those that it found.
+async fn delete_all(client: &Client, kind: &ApiResource) -> Result<Vec<String>> {
+    let mut objects = api(client, kind, None)
+        .list(&ListParams::default())
+        .await?
+        .items;
+    objects
+        .retain(|object| kind.kind != "PriorityClass" || !object.name_any().starts_with("system-"));
+
+    // With no grace period, so that a pod that was told to stop slowly holds nothing up.
+    let params = DeleteParams::background().grace_period(0);
+    let undeleted = objects
+        .iter()
+        .filter(|it| it.metadata.deletion_grace_period_seconds != Some(0));
+    stream::iter(undeleted)
+        .map(Ok)
+        .try_for_each_concurrent(CONCURRENT_DELETES, async |object| {
+            let api = api(client, kind, object.metadata.namespace.as_deref());
+            api.delete_opt(&object.name_any(), &params).await.map(drop)
+        })
+        .await?;
+
+    let describe = |object: &DynamicObject| {
+        let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
+        format!(
+            "{} {namespace}/{name} with finalizers {:?}",
+            kind.kind,
+            object.finalizers()
+        )
+    };
+    Ok(objects.iter().map(describe).collect())
+}
+
+fn api(client: &Client, kind: &ApiResource, namespace: Option<&str>) -> Api<DynamicObject> {
+    match namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, kind),
+        None => Api::all_with(client.clone(), kind),
+    }
+}

@@ -1,0 +1,169 @@
+//! Runs the built `sluice` binary against a sandbox.
+
+mod config;
+mod probes;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
+};
+use kube::api::DeleteParams;
+use kube::{Api, Client};
+use rustix::process::{Signal, kill_process};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::ports::{Port, retry_lost_ports};
+use crate::process::{Process, tethered};
+use crate::sandbox::{OPERATOR_NAMESPACE, User};
+use crate::{Sandbox, eventually};
+pub use config::OperatorConfig;
+pub(crate) use config::selects;
+
+/// A `sluice run` that can be killed and started again. Dropping it kills the process.
+pub struct Operator {
+    process: Option<Process>,
+    binary: PathBuf,
+    config: OperatorConfig,
+    config_file: PathBuf,
+    kubeconfig: PathBuf,
+    log: PathBuf,
+    webhook: Port,
+    health: Port,
+    admin: Client,
+}
+
+impl Operator {
+    /// Prepares an operator that appends its output to `log`. It is not started yet.
+    pub fn new(
+        sandbox: &Sandbox,
+        binary: &Path,
+        config: OperatorConfig,
+        log: &Path,
+    ) -> Result<Self> {
+        Ok(Self {
+            process: None,
+            binary: binary.to_owned(),
+            config,
+            config_file: sandbox.state().join("sluice.yaml"),
+            kubeconfig: sandbox.write_kubeconfig(
+                "sluice.kubeconfig",
+                User::Operator,
+                OPERATOR_NAMESPACE,
+            )?,
+            log: log.to_owned(),
+            webhook: Port::claim()?,
+            health: Port::claim()?,
+            admin: sandbox.client("default")?,
+        })
+    }
+
+    /// Starts the process, and waits until it is ready and the API server calls its webhooks.
+    pub async fn start(&mut self) -> Result<()> {
+        let mut lost_a_port = false;
+        retry_lost_ports(async || {
+            if std::mem::replace(&mut lost_a_port, true) {
+                self.kill();
+                (self.webhook, self.health) = (Port::claim()?, Port::claim()?);
+            }
+            self.spawn()?;
+            self.wait_until_ready().await
+        })
+        .await
+    }
+
+    /// Starts the process and does not wait.
+    pub fn spawn(&mut self) -> Result<()> {
+        ensure!(self.process.is_none(), "the operator is running");
+        std::fs::write(
+            &self.config_file,
+            self.config.file(&self.webhook, &self.health)?,
+        )?;
+        let mut command = tethered(&self.binary);
+        command
+            .env_clear()
+            .envs(
+                std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("RUST_")),
+            )
+            .arg("run")
+            .arg("--kubeconfig")
+            .arg(&self.kubeconfig)
+            .arg("--config")
+            .arg(&self.config_file)
+            .args(["--webhook-url", &format!("https://{}", self.webhook)])
+            .args(&self.config.flags);
+        self.process = Some(Process::spawn("sluice", &mut command, &self.log)?);
+        Ok(())
+    }
+
+    pub async fn wait_until_ready(&mut self) -> Result<()> {
+        let process = self
+            .process
+            .as_mut()
+            .context("the operator is not running")?;
+        let ready = async || {
+            ensure_ready(&self.health)
+                .await
+                .context("/readyz does not answer 200")?;
+            probes::ensure_webhooks_active(&self.admin, &self.config).await
+        };
+        process.wait_until_ready(ready).await
+    }
+
+    /// Ends the process with SIGKILL. Its webhooks stay registered, and so fail closed.
+    pub fn kill(&mut self) {
+        self.process = None;
+    }
+
+    /// Sends a signal that the process survives, such as SIGSTOP or SIGCONT.
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        let process = self
+            .process
+            .as_ref()
+            .context("the operator is not running")?;
+        Ok(kill_process(process.pid(), signal)?)
+    }
+
+    /// Kills the process and removes its webhooks, so that the API server stores what it is given.
+    pub async fn uninstall(&mut self) -> Result<()> {
+        self.kill();
+        let params = DeleteParams::default();
+        let mutating = Api::<MutatingWebhookConfiguration>::all(self.admin.clone());
+        let validating = Api::<ValidatingWebhookConfiguration>::all(self.admin.clone());
+        // The deletes are repeated, since the API server may yet finish a write of the dead process.
+        eventually("the API server to stop calling the webhooks", async || {
+            mutating
+                .delete_opt("kueue-mutating-webhook-configuration", &params)
+                .await?;
+            validating
+                .delete_opt("kueue-validating-webhook-configuration", &params)
+                .await?;
+            probes::ensure_webhooks_inactive(&self.admin).await
+        })
+        .await
+    }
+
+    /// Whether it has been started and not killed since.
+    pub fn is_started(&self) -> bool {
+        self.process.is_some()
+    }
+
+    /// Fails if the process has ended by itself.
+    pub fn ensure_running(&mut self) -> Result<()> {
+        self.process
+            .iter_mut()
+            .try_for_each(Process::ensure_running)
+    }
+}
+
+async fn ensure_ready(health: &Port) -> Result<()> {
+    let mut stream = TcpStream::connect(health.to_string()).await?;
+    let request = format!("GET /readyz HTTP/1.1\r\nHost: {health}\r\nConnection: close\r\n\r\n");
+    stream.write_all(request.as_bytes()).await?;
+    let mut reply = String::new();
+    stream.read_to_string(&mut reply).await?;
+    ensure!(reply.split(' ').nth(1) == Some("200"), "{reply}");
+    Ok(())
+}

@@ -1,0 +1,167 @@
+use std::env::consts::{ARCH, OS};
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+use ring::digest::{SHA256, digest};
+
+use super::{KUBERNETES, KUBERNETES_MINOR, Programs};
+use crate::process::{Process, empty_folder, tethered};
+
+const KUBERNETES_RELEASE: &str = "v1.34.3";
+pub(super) const ETCD_RELEASE: &str = "v3.6.5";
+
+/// Makes `folder` hold the programs. If it does not yet, `fetch` is given an empty staging folder
+/// and returns the place in it where it put them. A lock makes concurrent callers take turns, and
+/// one rename publishes the result, so an interrupted install is never used.
+pub(super) fn once(folder: &Path, fetch: impl FnOnce(&Path) -> Result<PathBuf>) -> Result<()> {
+    let programs_in = |folder: &Path| Programs {
+        folders: vec![folder.to_owned()],
+    };
+    let is_installed = || programs_in(folder).ensure_complete().is_ok();
+    if is_installed() {
+        return Ok(());
+    }
+    let cache = folder.parent().context("the cache folder has no parent")?;
+    fs::create_dir_all(cache).with_context(|| format!("failed to create {}", cache.display()))?;
+    let lock = File::create(cache.join("install.lock"))?;
+    lock.lock()?;
+    if is_installed() {
+        return Ok(());
+    }
+
+    let staging = cache.join("staging");
+    empty_folder(&staging)?;
+    let fetched = programs_in(&fetch(&staging)?);
+    fetched.ensure_version()?;
+    let kept = staging.join("kept");
+    fs::create_dir(&kept)?;
+    for name in KUBERNETES.into_iter().chain(["etcd"]) {
+        fs::rename(fetched.path(name)?, kept.join(name))?;
+    }
+    empty_folder(folder)?;
+    fs::rename(kept, folder)?;
+    Ok(fs::remove_dir_all(staging)?)
+}
+
+pub(super) fn with_micromamba(micromamba: &Path, staging: &Path) -> Result<PathBuf> {
+    let prefix = staging.join("env");
+    let mut create = tethered(micromamba);
+    create
+        .args(["create", "--yes", "--prefix"])
+        .arg(&prefix)
+        .arg("--root-prefix")
+        .arg(staging.join("root"))
+        .args(["--override-channels", "--channel", "conda-forge", "etcd"])
+        .arg(format!("kubernetes-server={KUBERNETES_MINOR}"))
+        .arg(format!("kubernetes-client={KUBERNETES_MINOR}"));
+    run("micromamba", &mut create, staging)?;
+    Ok(prefix.join("bin"))
+}
+
+/// The URLs of the two projects' releases.
+pub(super) struct Releases {
+    pub(super) kubernetes: String,
+    pub(super) etcd: String,
+}
+
+impl Releases {
+    pub(super) fn official() -> Self {
+        Self {
+            kubernetes: format!("https://dl.k8s.io/release/{KUBERNETES_RELEASE}"),
+            etcd: format!("https://github.com/etcd-io/etcd/releases/download/{ETCD_RELEASE}"),
+        }
+    }
+
+    pub(super) fn download(&self, staging: &Path) -> Result<PathBuf> {
+        let arch = release_arch()?;
+        let etcd = format!("etcd-{ETCD_RELEASE}-linux-{arch}");
+        let archive = format!("{etcd}.tar.gz");
+        download_checked(&self.etcd, &archive, "SHA256SUMS", staging)?;
+        let mut unpack = tethered("tar");
+        unpack.args([
+            "-xzf",
+            &archive,
+            "--strip-components=1",
+            &format!("{etcd}/etcd"),
+        ]);
+        run("tar", &mut unpack, staging)?;
+
+        let base = format!("{}/bin/linux/{arch}", self.kubernetes);
+        for name in KUBERNETES {
+            download_checked(&base, name, &format!("{name}.sha256"), staging)?;
+            fs::set_permissions(staging.join(name), Permissions::from_mode(0o755))?;
+        }
+        Ok(staging.to_owned())
+    }
+}
+
+pub(super) fn release_arch() -> Result<&'static str> {
+    match (OS, ARCH) {
+        ("linux", "x86_64") => Ok("amd64"),
+        ("linux", "aarch64") => Ok("arm64"),
+        _ => bail!(
+            "there is no control plane to download for {OS} on {ARCH}; set SLUICE_SANDBOX_BIN"
+        ),
+    }
+}
+
+/// Downloads `name` and the file `sums`, which holds either a bare SHA-256 or `SUM NAME` lines.
+fn download_checked(base: &str, name: &str, sums: &str, staging: &Path) -> Result<()> {
+    for file in [sums, name] {
+        let url = format!("{base}/{file}");
+        let mut curl = tethered("curl");
+        curl.args([
+            "--fail",
+            "--silent",
+            "--show-error",
+            "--location",
+            "--retry",
+            "3",
+        ])
+        .args([
+            "--connect-timeout",
+            "30",
+            "--speed-time",
+            "60",
+            "--noproxy",
+            "127.0.0.1",
+        ])
+        .args(["--output", file, &url]);
+        run("curl", &mut curl, staging).with_context(|| format!("failed to download {url}"))?;
+    }
+    let listed = fs::read_to_string(staging.join(sums))?;
+    let expected = listed
+        .lines()
+        .find_map(|line| {
+            let mut words = line.split_whitespace();
+            let sum = words.next()?;
+            words.next().is_none_or(|file| file == name).then_some(sum)
+        })
+        .with_context(|| format!("{base}/{sums} has no checksum for {name}"))?;
+    let actual = sha256(&fs::read(staging.join(name))?);
+    ensure!(
+        actual == expected,
+        "{base}/{name} has the SHA-256 checksum {actual}, but {sums} says {expected:?}"
+    );
+    Ok(())
+}
+
+pub(super) fn sha256(bytes: &[u8]) -> String {
+    let sum = digest(&SHA256, bytes);
+    sum.as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
+}
+
+fn run(name: &str, command: &mut Command, staging: &Path) -> Result<()> {
+    Process::spawn(
+        name,
+        command.current_dir(staging),
+        &staging.join("install.log"),
+    )?
+    .finish()
+}

@@ -1,0 +1,139 @@
+//! Finds or installs etcd and the Kubernetes programs.
+
+mod install;
+#[cfg(test)]
+mod tests;
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use install::Releases;
+
+const KUBERNETES_MINOR: &str = "1.34";
+const KUBERNETES: [&str; 4] = [
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kubectl",
+];
+
+/// Where the sandbox's five programs are.
+#[derive(Clone, Debug)]
+pub struct Programs {
+    folders: Vec<PathBuf>,
+}
+
+/// The places to look, in order.
+struct Sources {
+    chosen: Option<PathBuf>,
+    path: Vec<PathBuf>,
+    cache: PathBuf,
+    releases: Releases,
+}
+
+impl Programs {
+    /// Looks in `SLUICE_SANDBOX_BIN`, else on `PATH`, else in the user's cache folder, which it
+    /// fills with micromamba or from the official releases. Blocks while it does.
+    pub fn locate() -> Result<Self> {
+        let setting = |name| env::var_os(name).filter(|value| !value.is_empty());
+        let cache = setting("XDG_CACHE_HOME")
+            .map(PathBuf::from)
+            .or_else(|| Some(env::home_dir()?.join(".cache")))
+            .context("set XDG_CACHE_HOME or HOME, to say where programs may be cached")?;
+        let sources = Sources {
+            chosen: setting("SLUICE_SANDBOX_BIN")
+                .map(std::path::absolute)
+                .transpose()?,
+            path: env::split_paths(&setting("PATH").unwrap_or_default()).collect(),
+            cache: cache.join("sluice"),
+            releases: Releases::official(),
+        };
+        sources.locate(&mut |note| eprintln!("sandbox: {note}"))
+    }
+
+    pub(crate) fn path(&self, name: &str) -> Result<PathBuf> {
+        let mut candidates = self.folders.iter().map(|folder| folder.join(name));
+        candidates
+            .find(|path| path.is_file())
+            .with_context(|| format!("{name} is missing"))
+    }
+
+    fn ensure_complete(&self) -> Result<()> {
+        let mut names = KUBERNETES.into_iter().chain(["etcd"]);
+        names.try_for_each(|name| self.path(name).map(drop))
+    }
+
+    fn ensure_version(&self) -> Result<()> {
+        for name in KUBERNETES {
+            let path = self.path(name)?;
+            let version = version_of(&path)?;
+            ensure!(
+                version.contains(&format!("v{KUBERNETES_MINOR}.")),
+                "{} is not Kubernetes {KUBERNETES_MINOR}: it reports {version:?}",
+                path.display()
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Sources {
+    fn locate(&self, note: &mut dyn FnMut(String)) -> Result<Programs> {
+        if let Some(folder) = &self.chosen {
+            let chosen = Programs {
+                folders: vec![folder.clone()],
+            };
+            chosen
+                .ensure_complete()
+                .with_context(|| format!("SLUICE_SANDBOX_BIN names {}", folder.display()))?;
+            if let Err(error) = chosen.ensure_version() {
+                note(format!("using SLUICE_SANDBOX_BIN, although {error:#}"));
+            }
+            return Ok(chosen);
+        }
+
+        let on_path = Programs {
+            folders: self.path.clone(),
+        };
+        if on_path.ensure_complete().is_ok() {
+            match on_path.ensure_version() {
+                Ok(()) => return Ok(on_path),
+                Err(error) => note(format!("not using the programs on PATH: {error:#}")),
+            }
+        }
+
+        let folder = self.cache.join(format!("kubernetes-{KUBERNETES_MINOR}"));
+        install::once(&folder, |staging| match on_path.path("micromamba") {
+            Ok(micromamba) => {
+                note(format!("installing {} with micromamba", folder.display()));
+                install::with_micromamba(&micromamba, staging)
+            }
+            Err(_) => {
+                note(format!(
+                    "downloading the official releases to {}",
+                    folder.display()
+                ));
+                self.releases.download(staging)
+            }
+        })?;
+        Ok(Programs {
+            folders: vec![folder],
+        })
+    }
+}
+
+/// The first line that a Kubernetes program prints about its version.
+fn version_of(program: &Path) -> Result<String> {
+    let args: &[_] = if program.ends_with("kubectl") {
+        &["version", "--client"]
+    } else {
+        &["--version"]
+    };
+    let output = Command::new(program).args(args).output();
+    let output = output.with_context(|| format!("failed to run {}", program.display()))?;
+    let text = String::from_utf8_lossy(&output.stdout);
+    Ok(text.lines().next().unwrap_or_default().to_owned())
+}

@@ -1,0 +1,165 @@
+//! How each program of the control plane is started.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use kube::Client;
+
+use super::StateFolder;
+use crate::Programs;
+use crate::ports::Port;
+use crate::process::{Process, read_from, tethered};
+
+/// Node lifecycle is left out, so the simulated nodes stay Ready without heartbeats.
+const CONTROLLERS: [&str; 12] = [
+    "clusterrole-aggregation-controller",
+    "cronjob-controller",
+    "deployment-controller",
+    "garbage-collector-controller",
+    "job-controller",
+    "namespace-controller",
+    "pod-garbage-collector-controller",
+    "replicaset-controller",
+    "resourcequota-controller",
+    "serviceaccount-controller",
+    "statefulset-controller",
+    "ttl-after-finished-controller",
+];
+
+const CLIENT_FLAGS: [&str; 4] = [
+    "--leader-elect=false",
+    "--secure-port=0",
+    "--kube-api-qps=1000",
+    "--kube-api-burst=2000",
+];
+
+/// Starts programs in the state folder, to which the file names in their flags are relative.
+pub(super) struct Components {
+    pub(super) programs: Programs,
+    pub(super) state: StateFolder,
+}
+
+impl Components {
+    pub(super) async fn etcd(&self, clients: &Port, peers: &Port) -> Result<Process> {
+        let mut etcd = self.spawn("etcd", |command| {
+            command
+                .args(["--data-dir=etcd", "--unsafe-no-fsync", "--logger=zap"])
+                // A lone member still sits out one election timeout before it serves.
+                .args(["--heartbeat-interval=20", "--election-timeout=200"])
+                .arg(format!("--listen-client-urls=http://{clients}"))
+                .arg(format!("--advertise-client-urls=http://{clients}"))
+                .arg(format!("--listen-peer-urls=http://{peers}"))
+                .arg(format!("--initial-advertise-peer-urls=http://{peers}"))
+                .arg(format!("--initial-cluster=default=http://{peers}"))
+        })?;
+        // Not a connection, which would also succeed if another program had taken the port.
+        let log = self.state.join("etcd.log");
+        let announced = async || {
+            let output = read_from(&log, 0)?;
+            ensure!(
+                output.contains("serving client traffic"),
+                "it does not serve yet"
+            );
+            Ok(())
+        };
+        etcd.wait_until_ready(announced).await?;
+        Ok(etcd)
+    }
+
+    pub(super) async fn api_server(
+        &self,
+        port: &Port,
+        etcd: &Port,
+        admin: &Client,
+    ) -> Result<Process> {
+        let mut server = self.spawn("kube-apiserver", |command| {
+            command
+                .arg(format!("--etcd-servers=http://{etcd}"))
+                .arg(format!("--secure-port={}", port.number()))
+                .args([
+                    "--bind-address=127.0.0.1",
+                    "--advertise-address=127.0.0.1",
+                    "--endpoint-reconciler-type=none",
+                    "--service-cluster-ip-range=10.96.0.0/24",
+                    "--tls-cert-file=serving.crt",
+                    "--tls-private-key-file=serving.key",
+                    "--token-auth-file=tokens.csv",
+                    "--authorization-mode=RBAC",
+                    "--service-account-issuer=https://kubernetes.default.svc",
+                    "--service-account-key-file=service-accounts.pub",
+                    "--service-account-signing-key-file=service-accounts.key",
+                    "--audit-policy-file=audit-policy.json",
+                    "--audit-log-path=audit.log",
+                    // In megabytes. Readers keep offsets into the log, so it must not rotate.
+                    "--audit-log-maxsize=100000",
+                    // It taints every new node, and the controller that would undo that is off.
+                    "--disable-admission-plugins=TaintNodesByCondition",
+                    // With etcd 3.4, a watch that starts with a list would deliver nothing.
+                    "--feature-gates=WatchList=false",
+                ])
+        })?;
+        let ready = async || {
+            let request = http::Request::get("/readyz").body(Vec::new())?;
+            Ok(admin.request_text(request).await.map(drop)?)
+        };
+        server.wait_until_ready(ready).await?;
+        Ok(server)
+    }
+
+    pub(super) fn controller_manager(&self) -> Result<Process> {
+        self.spawn("kube-controller-manager", |command| {
+            command
+                .args(CLIENT_FLAGS)
+                .arg("--kubeconfig=controller-manager.kubeconfig")
+                .arg("--use-service-account-credentials")
+                .arg(format!("--controllers={}", CONTROLLERS.join(",")))
+        })
+    }
+
+    pub(super) fn scheduler(&self) -> Result<Process> {
+        self.spawn("kube-scheduler", |command| {
+            command
+                .args(CLIENT_FLAGS)
+                .arg("--kubeconfig=scheduler.kubeconfig")
+        })
+    }
+
+    fn spawn(
+        &self,
+        name: &str,
+        flags: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> Result<Process> {
+        let mut command = tethered(self.programs.path(name)?);
+        flags(command.env_clear().current_dir(self.state.path()));
+        Process::spawn(name, &mut command, &self.state.join(&format!("{name}.log")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{TcpListener, TcpStream};
+
+    use super::*;
+    use crate::ports::retry_lost_ports;
+
+    #[tokio::test]
+    async fn a_server_whose_port_is_taken_starts_on_another() -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        let components = Components {
+            programs: Programs::locate()?,
+            state: StateFolder::claim(&folder.path().join("state"))?.unwrap(),
+        };
+        let mut rival = None;
+        let (_etcd, port) = retry_lost_ports(async || {
+            let (clients, peers) = (Port::claim()?, Port::claim()?);
+            if rival.is_none() {
+                rival = Some(TcpListener::bind(clients.to_string())?);
+            }
+            Ok((components.etcd(&clients, &peers).await?, clients))
+        })
+        .await?;
+        assert_ne!(port.number(), rival.unwrap().local_addr()?.port());
+        TcpStream::connect(port.to_string())?;
+        Ok(())
+    }
+}

@@ -1,0 +1,182 @@
+//! A real control plane on loopback, with simulated nodes.
+
+mod components;
+mod credentials;
+mod state;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::PostParams;
+use kube::runtime::wait::{Condition, conditions::is_crd_established};
+use kube::{Api, Client};
+use serde_json::json;
+
+use crate::nodes::Nodes;
+use crate::ports::{Port, retry_lost_ports};
+use crate::process::Process;
+use crate::{Kubectl, Programs, audit, eventually, while_healthy, workspace_path};
+use components::Components;
+use credentials::Credentials;
+pub(crate) use credentials::User;
+pub use state::StateFolder;
+
+/// The namespace that the operator is configured to call its own.
+pub(crate) const OPERATOR_NAMESPACE: &str = "kueue-system";
+
+/// A running cluster that has Sluice's CRDs and no operator. Dropping it stops every process.
+pub struct Sandbox {
+    _nodes: Nodes,
+    /// The API server and its clients. Empty while the API server is stopped.
+    kubernetes: Vec<Process>,
+    etcd: Process,
+    api_port: Port,
+    etcd_ports: [Port; 2],
+    credentials: Credentials,
+    // Last, so that the state folder is released only once nothing writes to it.
+    components: Components,
+}
+
+impl Sandbox {
+    pub async fn start(programs: Programs, state: StateFolder) -> Result<Self> {
+        let credentials = Credentials::issue(&state)?;
+        state.write("audit-policy.json", &audit::policy().to_string())?;
+        let components = Components { programs, state };
+
+        let (etcd, etcd_ports) = retry_lost_ports(async || {
+            let ports = [Port::claim()?, Port::claim()?];
+            Ok((components.etcd(&ports[0], &ports[1]).await?, ports))
+        })
+        .await?;
+        let (api_server, api_port) = retry_lost_ports(async || {
+            let port = Port::claim()?;
+            let admin = credentials.client(&port, User::Admin, "default")?;
+            Ok((
+                components.api_server(&port, &etcd_ports[0], &admin).await?,
+                port,
+            ))
+        })
+        .await?;
+        let nodes = Nodes::start(credentials.client(&api_port, User::Nodes, "default")?).await?;
+
+        let mut sandbox = Self {
+            _nodes: nodes,
+            kubernetes: vec![api_server],
+            etcd,
+            api_port,
+            etcd_ports,
+            credentials,
+            components,
+        };
+        // Before the garbage collector starts: it looks for new kinds only every 30 seconds.
+        sandbox.install_crds().await?;
+        sandbox.start_controllers()?;
+        let namespace = create_namespace(sandbox.client("default")?, OPERATOR_NAMESPACE);
+        while_healthy(|| sandbox.ensure_running(), namespace).await?;
+        Ok(sandbox)
+    }
+
+    /// An administrator's client whose default namespace is `namespace`.
+    pub fn client(&self, namespace: &str) -> Result<Client> {
+        self.credentials
+            .client(&self.api_port, User::Admin, namespace)
+    }
+
+    /// Writes `kubeconfig` in the state folder, for an administrator whose default namespace is
+    /// `namespace`, and returns a kubectl that uses it.
+    pub fn kubectl(&self, namespace: &str) -> Result<Kubectl> {
+        Ok(Kubectl {
+            program: self.components.programs.path("kubectl")?,
+            kubeconfig: self.write_kubeconfig("kubeconfig", User::Admin, namespace)?,
+        })
+    }
+
+    pub fn state(&self) -> &StateFolder {
+        &self.components.state
+    }
+
+    /// Kills the API server. The controller manager and the scheduler go with it, since they would
+    /// otherwise back off for up to half a minute after its return.
+    pub fn stop_api_server(&mut self) {
+        self.kubernetes.clear();
+    }
+
+    /// Starts a stopped API server on its old port, with its old data.
+    pub async fn start_api_server(&mut self) -> Result<()> {
+        ensure!(self.kubernetes.is_empty(), "the API server is running");
+        let admin = self.client("default")?;
+        let server = self
+            .components
+            .api_server(&self.api_port, &self.etcd_ports[0], &admin);
+        self.kubernetes.push(server.await?);
+        self.start_controllers()
+    }
+
+    /// Fails if a program has ended by itself.
+    pub fn ensure_running(&mut self) -> Result<()> {
+        self.etcd.ensure_running()?;
+        self.kubernetes
+            .iter_mut()
+            .try_for_each(Process::ensure_running)
+    }
+
+    pub(crate) fn write_kubeconfig(
+        &self,
+        file: &str,
+        user: User,
+        namespace: &str,
+    ) -> Result<PathBuf> {
+        let text = self
+            .credentials
+            .kubeconfig(&self.api_port, user, namespace)?;
+        self.state().write(file, &text)
+    }
+
+    async fn install_crds(&self) -> Result<()> {
+        let crds = workspace_path("config/crd/crds.yaml");
+        let crds = crds.to_str().context("the checkout's path is not UTF-8")?;
+        let kubectl = self.kubectl("default")?;
+        kubectl.run(&["apply", "-f", crds]).await?;
+        let client = self.client("default")?;
+        eventually("the CRDs to be established", async || {
+            let crds = Api::<CustomResourceDefinition>::all(client.clone());
+            for crd in crds.list(&Default::default()).await? {
+                ensure!(
+                    is_crd_established().matches_object(Some(&crd)),
+                    "{:?}",
+                    crd.status
+                );
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    fn start_controllers(&mut self) -> Result<()> {
+        self.write_kubeconfig(
+            "controller-manager.kubeconfig",
+            User::ControllerManager,
+            "default",
+        )?;
+        self.write_kubeconfig("scheduler.kubeconfig", User::Scheduler, "default")?;
+        self.kubernetes.push(self.components.controller_manager()?);
+        self.kubernetes.push(self.components.scheduler()?);
+        Ok(())
+    }
+}
+
+/// Creates a namespace, and waits for the service account without which it can have no pods.
+pub(crate) async fn create_namespace(client: Client, name: &str) -> Result<()> {
+    let namespace: Namespace = serde_json::from_value(json!({"metadata": {"name": name}}))?;
+    Api::all(client.clone())
+        .create(&PostParams::default(), &namespace)
+        .await?;
+    let accounts = Api::<ServiceAccount>::namespaced(client, name);
+    let what = format!("the default service account of {name}");
+    eventually(&what, async || {
+        Ok(accounts.get("default").await.map(drop)?)
+    })
+    .await
+}

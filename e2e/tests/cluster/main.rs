@@ -1,0 +1,4 @@
+//! The end-to-end tests, a module per topic. They are one binary so that they share control planes.
+
+mod sandbox;
+mod teardown;
