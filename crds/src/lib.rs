@@ -7,6 +7,7 @@
 mod admission_check;
 mod cluster_queue;
 mod cohort;
+pub mod config;
 mod definitions;
 pub mod keys;
 mod kind;

@@ -1,0 +1,164 @@
+//! Kueue's feature gates. One that is set against its default is honoured or refused, never ignored.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use serde::Deserialize;
+
+use super::rules::Rules;
+
+const DISABLE_WAIT_FOR_PODS_READY: &str = "DisableWaitForPodsReady";
+
+/// The gates that are set explicitly. As text: `A=true,B=false`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(transparent)]
+pub struct FeatureGates(BTreeMap<String, bool>);
+
+impl FeatureGates {
+    pub(super) fn disables_wait_for_pods_ready(&self) -> bool {
+        self.0.get(DISABLE_WAIT_FOR_PODS_READY) == Some(&true)
+    }
+
+    pub(super) fn check(&self, rules: &mut Rules, path: &str) {
+        for (name, &on) in &self.0 {
+            if let Some(objection) = objection(name, on) {
+                rules.refuse(path, format_args!("{name:?} {objection}"));
+            }
+        }
+    }
+}
+
+fn objection(name: &str, on: bool) -> Option<&'static str> {
+    if name == DISABLE_WAIT_FOR_PODS_READY || ON_AND_NOT_BUILT.contains(&name) {
+        None
+    } else if LOCKED_ON.contains(&name) {
+        (!on).then_some("is locked to true")
+    } else if ON.contains(&name) {
+        (!on).then_some("cannot be turned off in Sluice")
+    } else if OFF.contains(&name) {
+        on.then_some("cannot be turned on, because the feature is not supported yet")
+    } else {
+        Some("is not a known feature gate")
+    }
+}
+
+impl FromStr for FeatureGates {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let settings = text.split(',').filter(|setting| !setting.trim().is_empty());
+        settings
+            .map(|setting| {
+                let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
+                let on = value.trim().to_ascii_lowercase().parse();
+                on.map(|on| (name.trim().to_owned(), on))
+                    .map_err(|_| format!("{setting:?} is not of the form NAME=true or NAME=false"))
+            })
+            .collect::<Result<_, _>>()
+            .map(Self)
+    }
+}
+
+/// Kueue itself refuses to turn these off.
+const LOCKED_ON: &[&str] = &[
+    "HierarchicalCohorts",
+    "ManagedJobsNamespaceSelectorAlwaysRespected",
+    "MultiKueueAllowInsecureKubeconfigs",
+    "MultiKueueRedoAdmissionOnEvictionInWorker",
+    "MultiKueueWaitForWorkloadAdmitted",
+    "ObjectRetentionPolicies",
+    "PropagateBatchJobLabelsToWorkload",
+    "SkipFinalizersForPodsSuspendedByParent",
+];
+
+/// Sluice has only the behaviour that these select by default.
+const ON: &[&str] = &[
+    "AdmissionFairSharing",
+    "AdmissionGatedBy",
+    "AssignQueueLabelsForPods",
+    "ElasticJobsViaWorkloadSlices",
+    "FairSharingPreemptWithinNominal",
+    "FairSharingPrioritizeNonBorrowing",
+    "FinishOrphanedWorkloads",
+    "FlavorFungibility",
+    "FlavorFungibilityPreserveScanProgress",
+    "KueueDRARejectWorkloadsWhenDRADisabled",
+    "LocalQueueMetrics",
+    "MetricForWorkloadCreationLatency",
+    "MetricsForCohorts",
+    "PartialAdmission",
+    "PodIntegrationValidateGroupOwner",
+    "PrioritySortingWithinCohort",
+    "QuotaCheckStrategy",
+    "ReclaimablePods",
+    "RemoveFinalizersWithStrictPatch",
+    "SchedulingEquivalenceHashing",
+    "SkipAncestorCheckForDeletedWorkloads",
+    "SkipReassignmentForPodOwnedWorkloads",
+    "TLSOptions",
+    "VectorizedResourceRequests",
+    "WorkloadIdentifierAnnotations",
+    "WorkloadValidateResourcesAreNonNegative",
+    "WorkloadValidationForPodSetMetadata",
+];
+
+/// Their features do not exist in Sluice, so turning them off changes nothing.
+const ON_AND_NOT_BUILT: &[&str] = &[
+    "CleanupProvisioningRequestsOnEviction",
+    "DeferRayServiceFinalizationForRedisCleanup",
+    "KueueDRAIntegration",
+    "KueueDRAIntegrationExtendedResource",
+    "KueueDRAIntegrationPartitionableDevices",
+    "LWSImmutableGroupSize",
+    "MultiKueue",
+    "MultiKueueAdaptersForCustomJobs",
+    "MultiKueueIncrementalDispatcherConfig",
+    "MultiKueueIncrementalDispatcherRespectConfigOrder",
+    "MultiKueueRemoteSpecSync",
+    "TASAssignmentsEncodingByHostnamePrefix",
+    "TASCacheNodeMatchResults",
+    "TASCachingRemainingResources",
+    "TASFailedNodeReplacement",
+    "TASFailedNodeReplacementFailFast",
+    "TASHandleOverlappingFlavors",
+    "TASMultiLayerTopology",
+    "TASProfileMixed",
+    "TASRecomputeAssignmentWithinSchedulingCycle",
+    "TASReplaceNodeOnNodeTaints",
+    "TASReplaceNodeOnPodTermination",
+    "TASValidateWorkloadSliceSize",
+    "TopologyAwareScheduling",
+    "ValidateRayAndSparkJobUpdates",
+    "VisibilityOnDemand",
+];
+
+/// Off by default, and not built.
+const OFF: &[&str] = &[
+    "ConcurrentAdmission",
+    "CustomMetricLabels",
+    "ElasticJobsViaWorkloadSlicesWithTAS",
+    "FailureRecoveryPolicy",
+    "FastQuotaReleaseInPodIntegration",
+    "KueueDRAIntegrationConsumableCapacity",
+    "MultiKueueClusterProfile",
+    "MultiKueueKubeConfigPathValidation",
+    "MultiKueueManagerQuotaAutomation",
+    "MultiKueueOrchestratedPreemption",
+    "PrioritizePreemptorWorkloads",
+    "PriorityBoost",
+    "RecomputeAssignmentUponPreemptionTargetsOverlap",
+    "RejectUpdatesToCQWithInvalidOnFlavors",
+    "SchedulerLibraryIntegration",
+    "SchedulerLongRequeueInterval",
+    "SchedulerTimestampPreemptionBuffer",
+    "ShortWorkloadNames",
+    "SparkApplicationIntegration",
+    "TASBalancedPlacement",
+    "TASCacheTopologyTree",
+    "TASReplaceNodeDueToNotReadyOverFixedTime",
+    "TASRespectNodeAffinityPreferred",
+    "UnadmittedWorkloadsExplicitStatus",
+    "UnadmittedWorkloadsObservability",
+    "WorkloadPriorityClassDefaulting",
+    "WorkloadRequestUseMergePatch",
+];

@@ -1,0 +1,115 @@
+//! `resources.deviceClassMappings`, which gives quota names to DRA device classes.
+
+use serde::Deserialize;
+
+use crate::config::decode::or_default;
+use crate::config::rules::Rules;
+
+const PATH: &str = "resources.deviceClassMappings";
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(in crate::config) struct DeviceClassMapping {
+    name: String,
+    device_class_names: Vec<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    sources: Vec<Source>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Source {
+    counter: Option<Measure>,
+    capacity: Option<Measure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Measure {
+    name: String,
+    driver: String,
+    device_selector: DeviceSelector,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct DeviceSelector {
+    cel: Cel,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Cel {
+    expression: String,
+}
+
+impl DeviceClassMapping {
+    pub(in crate::config) fn check_all(rules: &mut Rules, mappings: &[Self]) {
+        rules.count(PATH, mappings.len(), 0..=16);
+        rules.unique(
+            format_args!("{PATH}[].name"),
+            mappings.iter().map(|mapping| &mapping.name),
+        );
+        for (index, mapping) in mappings.iter().enumerate() {
+            let path = format!("{PATH}[{index}]");
+            mapping.check(rules, &path);
+            for earlier in &mappings[..index] {
+                if let Some(class) = mapping.class_also_charged_by(earlier) {
+                    rules.refuse(
+                        format_args!("{path}.deviceClassNames"),
+                        format_args!("{class:?} is already mapped to {:?}", earlier.name),
+                    );
+                }
+            }
+        }
+    }
+
+    fn check(&self, rules: &mut Rules, path: &str) {
+        rules.label_key(format_args!("{path}.name"), &self.name);
+        let classes = format!("{path}.deviceClassNames");
+        rules.count(&classes, self.device_class_names.len(), 1..=8);
+        rules.unique(&classes, &self.device_class_names);
+        for class in &self.device_class_names {
+            rules.subdomain(&classes, class);
+        }
+        for (index, source) in self.sources.iter().enumerate() {
+            let path = format!("{path}.sources[{index}]");
+            match (&source.counter, &source.capacity) {
+                (Some(counter), None) => rules.require(
+                    [
+                        &counter.name,
+                        &counter.driver,
+                        &counter.device_selector.cel.expression,
+                    ]
+                    .iter()
+                    .all(|text| !text.is_empty()),
+                    format_args!("{path}.counter"),
+                    "needs a name, a driver and an expression",
+                ),
+                (None, Some(_)) => rules.refuse(
+                    format_args!("{path}.capacity"),
+                    "needs the feature gate KueueDRAIntegrationConsumableCapacity, which is off",
+                ),
+                _ => rules.refuse(path, "must have exactly one of counter and capacity"),
+            }
+        }
+    }
+
+    /// Two mappings may share a class only when they charge different counters of it.
+    fn class_also_charged_by(&self, other: &Self) -> Option<&String> {
+        let (ours, theirs) = (self.counters(), other.counters());
+        let distinct = !ours.is_empty()
+            && !theirs.is_empty()
+            && ours.iter().all(|counter| !theirs.contains(counter));
+        let mut classes = self.device_class_names.iter();
+        classes.find(|class| !distinct && other.device_class_names.contains(class))
+    }
+
+    fn counters(&self) -> Vec<&str> {
+        let counters = self
+            .sources
+            .iter()
+            .filter_map(|source| source.counter.as_ref());
+        counters.map(|counter| counter.name.as_str()).collect()
+    }
+}

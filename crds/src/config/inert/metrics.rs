@@ -1,0 +1,119 @@
+//! The `metrics` section.
+
+use serde::Deserialize;
+
+use crate::config::BindAddress;
+use crate::config::decode::{non_empty, or_default};
+use crate::config::rules::Rules;
+use crate::config::selector::Selector;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(in crate::config) struct Metrics {
+    bind_address: Option<BindAddress>,
+    enable_cluster_queue_resources: bool,
+    local_queue_metrics: Option<LocalQueueMetrics>,
+    #[serde(deserialize_with = "or_default")]
+    custom_labels: Vec<CustomLabel>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct LocalQueueMetrics {
+    enable: bool,
+    local_queue_selector: Option<Selector>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct CustomLabel {
+    name: String,
+    #[serde(deserialize_with = "non_empty")]
+    source_label_key: Option<String>,
+    #[serde(deserialize_with = "non_empty")]
+    source_annotation_key: Option<String>,
+    source_kind: SourceKind,
+    #[serde(deserialize_with = "or_default")]
+    tracked_values: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+enum SourceKind {
+    #[default]
+    ClusterQueue,
+    LocalQueue,
+    Cohort,
+    Workload,
+}
+
+impl Metrics {
+    pub(super) fn is_on(&self) -> bool {
+        self.bind_address != Some(BindAddress::Off)
+    }
+
+    pub(super) fn check(&self, rules: &mut Rules) {
+        let local_queues = self.local_queue_metrics.as_ref();
+        if let Some(selector) =
+            local_queues.and_then(|metrics| metrics.local_queue_selector.as_ref())
+        {
+            selector.check(rules, "metrics.localQueueMetrics.localQueueSelector");
+        }
+        let labels = &self.custom_labels;
+        rules.unique(
+            "metrics.customLabels[].name",
+            labels.iter().map(|label| &label.name),
+        );
+        for (index, label) in labels.iter().enumerate() {
+            label.check(rules, &format!("metrics.customLabels[{index}]"));
+        }
+        for (kind, most) in [
+            (SourceKind::ClusterQueue, 6),
+            (SourceKind::LocalQueue, 6),
+            (SourceKind::Cohort, 6),
+            (SourceKind::Workload, 2),
+        ] {
+            rules.require(
+                labels
+                    .iter()
+                    .filter(|label| label.source_kind == kind)
+                    .count()
+                    <= most,
+                "metrics.customLabels",
+                format_args!("at most {most} may have the sourceKind {kind:?}"),
+            );
+        }
+    }
+}
+
+impl CustomLabel {
+    fn check(&self, rules: &mut Rules, path: &str) {
+        let valid_name = self.name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && self
+                .name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || c == '_');
+        rules.syntax(
+            valid_name,
+            format_args!("{path}.name"),
+            &self.name,
+            "metric label name",
+        );
+        match (&self.source_label_key, &self.source_annotation_key) {
+            (Some(_), Some(_)) => rules.refuse(
+                path,
+                "must not have both sourceLabelKey and sourceAnnotationKey",
+            ),
+            (Some(key), None) => rules.label_key(format_args!("{path}.sourceLabelKey"), key),
+            (None, Some(key)) => rules.label_key(format_args!("{path}.sourceAnnotationKey"), key),
+            (None, None) => {}
+        }
+        let path = format!("{path}.trackedValues");
+        let allowed = if self.source_kind == SourceKind::Workload {
+            1..=12
+        } else {
+            0..=16
+        };
+        rules.count(&path, self.tracked_values.len(), allowed);
+        rules.unique(&path, &self.tracked_values);
+    }
+}

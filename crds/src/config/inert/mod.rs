@@ -1,0 +1,158 @@
+//! Sections that have no effect yet. They are checked like the rest, so that a
+//! file that Sluice accepts stays valid for Kueue, and each draws a warning.
+
+mod devices;
+mod metrics;
+mod multi_kueue;
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+pub(super) use self::devices::DeviceClassMapping;
+pub(super) use self::metrics::Metrics;
+pub(super) use self::multi_kueue::MultiKueue;
+use super::decode::{non_empty, optional_duration, or_default};
+use super::rules::Rules;
+use super::{BindAddress, Configuration};
+
+pub(super) fn check(config: &Configuration, rules: &mut Rules) {
+    if let Some(leader_election) = &config.leader_election {
+        leader_election.check(rules);
+    }
+    if let Some(metrics) = &config.metrics {
+        metrics.check(rules);
+    }
+    if let Some(multi_kueue) = &config.multi_kueue {
+        multi_kueue.check(rules);
+    }
+    if let Some(server) = &config.visibility_server {
+        rules.require(
+            server.bind_port != Some(0),
+            "visibilityServer.bindPort",
+            "must be from 1 to 65535",
+        );
+    }
+}
+
+pub(super) fn warnings(config: &Configuration) -> impl Iterator<Item = String> {
+    fn is_set<T: Default + PartialEq>(section: &Option<T>) -> bool {
+        section
+            .as_ref()
+            .is_some_and(|section| *section != T::default())
+    }
+    [
+        (
+            config
+                .leader_election
+                .as_ref()
+                .is_some_and(LeaderElection::is_on),
+            "leaderElection",
+            "no leader is elected, so run one replica",
+        ),
+        (
+            config.metrics.as_ref().is_some_and(Metrics::is_on),
+            "metrics",
+            "no metrics are served",
+        ),
+        (
+            matches!(config.pprof_bind_address, Some(BindAddress::On { .. })),
+            "pprofBindAddress",
+            "no profiles are served",
+        ),
+        (
+            is_set(&config.controller),
+            "controller",
+            "clientConnection is the only limit on work",
+        ),
+        (
+            !config.resources.device_class_mappings.is_empty(),
+            "resources.deviceClassMappings",
+            "dynamic resource allocation is not supported yet",
+        ),
+        (
+            is_set(&config.multi_kueue),
+            "multiKueue",
+            "MultiKueue is not supported yet",
+        ),
+        (
+            is_set(&config.visibility_server),
+            "visibilityServer",
+            "the visibility API is not served",
+        ),
+    ]
+    .into_iter()
+    .filter(|(asked_for, ..)| *asked_for)
+    .map(|(_, section, consequence)| format!("{section} has no effect: {consequence}"))
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct LeaderElection {
+    leader_elect: Option<bool>,
+    resource_name: Option<String>,
+    #[serde(deserialize_with = "non_empty")]
+    resource_lock: Option<String>,
+    resource_namespace: Option<String>,
+    #[serde(deserialize_with = "optional_duration")]
+    lease_duration: Option<Duration>,
+    #[serde(deserialize_with = "optional_duration")]
+    renew_deadline: Option<Duration>,
+    #[serde(deserialize_with = "optional_duration")]
+    retry_period: Option<Duration>,
+}
+
+impl LeaderElection {
+    fn is_on(&self) -> bool {
+        self.leader_elect != Some(false)
+    }
+
+    fn check(&self, rules: &mut Rules) {
+        if !self.is_on() {
+            return;
+        }
+        let [lease, renew, retry] = [
+            (self.lease_duration, 15),
+            (self.renew_deadline, 10),
+            (self.retry_period, 2),
+        ]
+        .map(|(given, default)| {
+            given
+                .filter(|given| !given.is_zero())
+                .unwrap_or(Duration::from_secs(default))
+        });
+        rules.require(
+            lease > renew,
+            "leaderElection.leaseDuration",
+            "must be longer than renewDeadline",
+        );
+        rules.require(
+            renew > retry,
+            "leaderElection.renewDeadline",
+            "must be longer than retryPeriod",
+        );
+        rules.require(
+            matches!(self.resource_lock.as_deref(), None | Some("leases")),
+            "leaderElection.resourceLock",
+            "must be \"leases\"",
+        );
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct Controller {
+    #[serde(deserialize_with = "or_default")]
+    group_kind_concurrency: BTreeMap<String, i64>,
+    /// Nanoseconds, unlike the other durations.
+    cache_sync_timeout: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct VisibilityServer {
+    bind_address: Option<IpAddr>,
+    bind_port: Option<u16>,
+}

@@ -1,0 +1,110 @@
+//! The `multiKueue` section.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::config::decode::{non_empty, optional_duration, or_default};
+use crate::config::rules::Rules;
+use crate::config::{ExternalFramework, Framework};
+
+const INCREMENTAL_DISPATCHER: &str = "kueue.x-k8s.io/multikueue-dispatcher-incremental";
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(in crate::config) struct MultiKueue {
+    #[serde(deserialize_with = "optional_duration")]
+    gc_interval: Option<Duration>,
+    origin: Option<String>,
+    #[serde(deserialize_with = "optional_duration")]
+    worker_lost_timeout: Option<Duration>,
+    #[serde(deserialize_with = "non_empty")]
+    dispatcher_name: Option<String>,
+    incremental_dispatcher_config: Option<IncrementalDispatcher>,
+    #[serde(deserialize_with = "or_default")]
+    external_frameworks: Vec<NamedFramework>,
+    #[serde(deserialize_with = "or_default")]
+    cluster_profile: ClusterProfile,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct IncrementalDispatcher {
+    step_size: Option<i32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NamedFramework {
+    name: ExternalFramework,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct ClusterProfile {
+    #[serde(deserialize_with = "or_default")]
+    access_providers: Vec<AccessProvider>,
+    #[serde(deserialize_with = "or_default")]
+    credentials_providers: Vec<AccessProvider>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct AccessProvider {
+    name: String,
+    exec_config: ExecConfig,
+}
+
+/// The `exec` block of a kubeconfig.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct ExecConfig {
+    command: String,
+    args: Option<Vec<String>>,
+    env: Option<Vec<EnvVar>>,
+    api_version: Option<String>,
+    install_hint: Option<String>,
+    provide_cluster_info: Option<bool>,
+    interactive_mode: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct EnvVar {
+    name: String,
+    value: Option<String>,
+}
+
+impl MultiKueue {
+    pub(super) fn check(&self, rules: &mut Rules) {
+        if let Some(origin) = &self.origin {
+            rules.label_value("multiKueue.origin", origin);
+        }
+        if let Some(dispatcher) = &self.incremental_dispatcher_config {
+            rules.require(
+                self.dispatcher_name.as_deref() == Some(INCREMENTAL_DISPATCHER),
+                "multiKueue.incrementalDispatcherConfig",
+                format_args!("needs the dispatcherName {INCREMENTAL_DISPATCHER}"),
+            );
+            rules.require(
+                dispatcher.step_size.is_none_or(|size| size >= 1),
+                "multiKueue.incrementalDispatcherConfig.stepSize",
+                "must be at least 1",
+            );
+        }
+        ExternalFramework::check_all(
+            rules,
+            "multiKueue.externalFrameworks",
+            self.external_frameworks
+                .iter()
+                .map(|framework| &framework.name),
+            Framework::ALL,
+        );
+        let profile = &self.cluster_profile;
+        rules.require(
+            profile.access_providers.is_empty() || profile.credentials_providers.is_empty(),
+            "multiKueue.clusterProfile",
+            "must not have both accessProviders and credentialsProviders",
+        );
+    }
+}

@@ -1,0 +1,204 @@
+//! Kueue's Configuration file, `config.kueue.x-k8s.io/v1beta2`.
+//!
+//! [`Configuration::parse`] decodes a file and checks every rule, so that the
+//! rest of the operator reads plain values with the defaults filled in.
+
+mod decode;
+mod frameworks;
+mod gates;
+mod inert;
+mod operator;
+mod policy;
+mod rules;
+mod selector;
+#[cfg(test)]
+mod tests;
+mod tls;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::Deserialize;
+
+use self::decode::{non_empty, or_default};
+pub use self::frameworks::{ExternalFramework, Framework, Integrations};
+pub use self::gates::FeatureGates;
+pub use self::operator::{BindAddress, ClientConnection, Health, InternalCertManagement, Webhook};
+pub use self::policy::{
+    AdmissionFairSharing, FairSharing, ObjectRetentionPolicies, PreemptionStrategy,
+    QuotaCheckStrategy, RequeuingStrategy, RequeuingTimestamp, Resources, Transformation,
+    TransformationStrategy, WaitForPodsReady, WorkloadRetention,
+};
+use self::rules::Rules;
+pub use self::selector::NAMESPACE_NAME_LABEL;
+use self::selector::Selector;
+pub use self::tls::{Tls, TlsVersion};
+
+/// The operator's namespace when neither the file nor a service account names one.
+pub const DEFAULT_NAMESPACE: &str = "kueue-system";
+
+const SYSTEM_NAMESPACE: &str = "kube-system";
+
+/// Why a configuration was refused.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Malformed YAML, or a field that is unknown, repeated or of the wrong type.
+    #[error("{0}")]
+    Decode(String),
+    #[error("expected one YAML document, found {0}")]
+    DocumentCount(usize),
+    #[error(
+        "config.kueue.x-k8s.io/v1beta1 is not supported yet; convert the file to config.kueue.x-k8s.io/v1beta2"
+    )]
+    V1beta1,
+    #[error("{field} must be {expected:?}, found {found:?}")]
+    NotAConfiguration {
+        field: &'static str,
+        expected: &'static str,
+        found: String,
+    },
+    /// Every broken rule, each with its field's path.
+    #[error("{}", .0.join("; "))]
+    Invalid(Vec<String>),
+    #[error("feature gates are set both by --feature-gates and in the configuration file")]
+    GatesSetTwice,
+}
+
+/// The operator's settings. The default is what an omitted `--config` means.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Configuration {
+    /// Where the operator keeps its Secret. `None` means the service account's
+    /// namespace, else [`DEFAULT_NAMESPACE`].
+    #[serde(deserialize_with = "non_empty")]
+    pub namespace: Option<String>,
+    pub manage_jobs_without_queue_name: bool,
+    #[serde(deserialize_with = "or_default")]
+    pub webhook: Webhook,
+    #[serde(deserialize_with = "or_default")]
+    pub health: Health,
+    #[serde(deserialize_with = "or_default")]
+    pub tls: Tls,
+    #[serde(deserialize_with = "or_default")]
+    pub internal_cert_management: InternalCertManagement,
+    #[serde(deserialize_with = "or_default")]
+    pub client_connection: ClientConnection,
+    #[serde(deserialize_with = "or_default")]
+    pub integrations: Integrations,
+    /// Present when fair sharing is on.
+    pub fair_sharing: Option<FairSharing>,
+    /// Present when admission fair sharing is on.
+    pub admission_fair_sharing: Option<AdmissionFairSharing>,
+    #[serde(deserialize_with = "or_default")]
+    pub resources: Resources,
+    #[serde(deserialize_with = "or_default")]
+    pub object_retention_policies: ObjectRetentionPolicies,
+
+    // Read through methods, because their meaning depends on something else.
+    managed_jobs_namespace_selector: Option<Selector>,
+    #[serde(deserialize_with = "or_default")]
+    wait_for_pods_ready: policy::WaitForPodsReadyFields,
+    #[serde(deserialize_with = "or_default")]
+    feature_gates: FeatureGates,
+
+    // Checked, and without effect.
+    api_version: decode::Checked,
+    kind: decode::Checked,
+    leader_election: Option<inert::LeaderElection>,
+    metrics: Option<inert::Metrics>,
+    pprof_bind_address: Option<BindAddress>,
+    controller: Option<inert::Controller>,
+    multi_kueue: Option<inert::MultiKueue>,
+    visibility_server: Option<inert::VisibilityServer>,
+}
+
+impl Configuration {
+    /// Decodes the contents of a configuration file and checks its rules.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        let config = decode::configuration(bytes)?;
+        Rules::run(|rules| config.check(rules))?;
+        Ok(config)
+    }
+
+    /// Applies `--feature-gates`, which is an alternative to the file's `featureGates`.
+    pub fn with_feature_gates(self, feature_gates: FeatureGates) -> Result<Self, Error> {
+        if self.feature_gates != FeatureGates::default() {
+            return Err(Error::GatesSetTwice);
+        }
+        Rules::run(|rules| feature_gates.check(rules, "--feature-gates"))?;
+        Ok(Self {
+            feature_gates,
+            ..self
+        })
+    }
+
+    /// The readiness timers, or `None` under the gate `DisableWaitForPodsReady`.
+    pub fn wait_for_pods_ready(&self) -> Option<WaitForPodsReady> {
+        (!self.feature_gates.disables_wait_for_pods_ready())
+            .then(|| self.wait_for_pods_ready.resolve())
+    }
+
+    /// Selects the namespaces whose jobs are managed.
+    pub fn managed_namespaces(&self, own_namespace: &str) -> LabelSelector {
+        match &self.managed_jobs_namespace_selector {
+            Some(selector) => selector.to_label_selector(),
+            None => Selector::all_but(&[SYSTEM_NAMESPACE, own_namespace]).to_label_selector(),
+        }
+    }
+
+    /// Checks the one rule that `parse` cannot when the file names no namespace:
+    /// the operator must not manage its own.
+    pub fn check_own_namespace(&self, own_namespace: &str) -> Result<(), Error> {
+        Rules::run(|rules| self.check_unmanaged(rules, own_namespace))
+    }
+
+    /// What the file asks for and does not get, one line each.
+    pub fn warnings(&self) -> Vec<String> {
+        let frameworks = self.integrations.frameworks.iter();
+        let unbuilt = frameworks.filter(|framework| !framework.is_built()).map(|framework| {
+            format!(
+                "framework {framework} is not supported yet: a {} that names a queue is refused",
+                framework.kind
+            )
+        });
+        unbuilt
+            .chain(inert::warnings(self))
+            .chain(self.tls.warnings())
+            .collect()
+    }
+
+    fn check(&self, rules: &mut Rules) {
+        if let Some(selector) = &self.managed_jobs_namespace_selector {
+            selector.check(rules, "managedJobsNamespaceSelector");
+        }
+        self.check_unmanaged(rules, SYSTEM_NAMESPACE);
+        if let Some(namespace) = &self.namespace {
+            rules.dns_label("namespace", namespace);
+            self.check_unmanaged(rules, namespace);
+        }
+        self.webhook.check(rules);
+        self.health.check(rules);
+        self.tls.check(rules);
+        self.internal_cert_management.check(rules);
+        self.client_connection.check(rules);
+        self.integrations.check(rules);
+        self.wait_for_pods_ready.check(rules);
+        if let Some(fair_sharing) = &self.fair_sharing {
+            fair_sharing.check(rules);
+        }
+        if let Some(admission_fair_sharing) = &self.admission_fair_sharing {
+            admission_fair_sharing.check(rules);
+        }
+        self.resources.check(rules);
+        self.feature_gates.check(rules, "featureGates");
+        inert::check(self, rules);
+    }
+
+    fn check_unmanaged(&self, rules: &mut Rules, namespace: &str) {
+        if let Some(selector) = &self.managed_jobs_namespace_selector {
+            rules.require(
+                !selector.matches_namespace(namespace),
+                "managedJobsNamespaceSelector",
+                format_args!("must not match the namespace {namespace:?}"),
+            );
+        }
+    }
+}

@@ -1,0 +1,254 @@
+//! Settings that decide what is admitted, evicted and kept.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::decode::{duration, non_empty, optional_duration, or_default};
+use super::inert::DeviceClassMapping;
+use super::rules::Rules;
+use crate::ResourceList;
+
+const DEFAULT_PODS_READY_TIMEOUT: Duration = Duration::from_mins(30);
+
+/// How long an admitted Workload's pods may take to become ready.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WaitForPodsReady {
+    pub timeout: Duration,
+    /// How long pods may stay unready after they were ready. `None` means for ever.
+    pub recovery_timeout: Option<Duration>,
+    /// Whether admission pauses while any admitted Workload is not ready.
+    pub block_admission: bool,
+    pub requeuing_strategy: RequeuingStrategy,
+}
+
+/// How a Workload that timed out returns to its queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct RequeuingStrategy {
+    pub timestamp: RequeuingTimestamp,
+    /// Requeues allowed before the Workload is deactivated. `None` means no limit.
+    pub backoff_limit_count: Option<i32>,
+    pub backoff_base_seconds: i32,
+    pub backoff_max_seconds: i32,
+}
+
+impl Default for RequeuingStrategy {
+    fn default() -> Self {
+        Self {
+            timestamp: RequeuingTimestamp::Eviction,
+            backoff_limit_count: None,
+            backoff_base_seconds: 60,
+            backoff_max_seconds: 3600,
+        }
+    }
+}
+
+/// The time by which a requeued Workload is ordered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub enum RequeuingTimestamp {
+    Eviction,
+    Creation,
+}
+
+/// `waitForPodsReady` as written.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct WaitForPodsReadyFields {
+    #[serde(deserialize_with = "optional_duration")]
+    timeout: Option<Duration>,
+    #[serde(deserialize_with = "optional_duration")]
+    recovery_timeout: Option<Duration>,
+    block_admission: bool,
+    #[serde(deserialize_with = "or_default")]
+    requeuing_strategy: RequeuingStrategy,
+}
+
+impl WaitForPodsReadyFields {
+    pub(super) fn resolve(&self) -> WaitForPodsReady {
+        let nonzero = |duration: &Duration| !duration.is_zero();
+        let timeout = self
+            .timeout
+            .filter(nonzero)
+            .unwrap_or(DEFAULT_PODS_READY_TIMEOUT);
+        WaitForPodsReady {
+            timeout,
+            recovery_timeout: self.recovery_timeout.or(Some(timeout)).filter(nonzero),
+            block_admission: self.block_admission,
+            requeuing_strategy: self.requeuing_strategy,
+        }
+    }
+
+    pub(super) fn check(&self, rules: &mut Rules) {
+        let strategy = &self.requeuing_strategy;
+        for (field, value) in [
+            (
+                "backoffLimitCount",
+                strategy.backoff_limit_count.unwrap_or(0),
+            ),
+            ("backoffBaseSeconds", strategy.backoff_base_seconds),
+            ("backoffMaxSeconds", strategy.backoff_max_seconds),
+        ] {
+            let path = format_args!("waitForPodsReady.requeuingStrategy.{field}");
+            rules.require(value >= 0, path, "must not be negative");
+        }
+    }
+}
+
+/// Fair sharing of borrowed quota between ClusterQueues.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct FairSharing {
+    /// Tried in order.
+    #[serde(default, deserialize_with = "or_default")]
+    pub preemption_strategies: Vec<PreemptionStrategy>,
+}
+
+/// What the preemptor's share, once admitted, is compared with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub enum PreemptionStrategy {
+    LessThanOrEqualToFinalShare,
+    LessThanInitialShare,
+}
+
+impl FairSharing {
+    pub(super) fn check(&self, rules: &mut Rules) {
+        use PreemptionStrategy::{LessThanInitialShare, LessThanOrEqualToFinalShare};
+        rules.require(
+            matches!(
+                self.preemption_strategies[..],
+                [_] | [LessThanOrEqualToFinalShare, LessThanInitialShare]
+            ),
+            "fairSharing.preemptionStrategies",
+            "must list LessThanOrEqualToFinalShare, LessThanInitialShare, or both in that order",
+        );
+    }
+}
+
+/// Ordering of LocalQueues by their past usage.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct AdmissionFairSharing {
+    #[serde(deserialize_with = "duration")]
+    pub usage_half_life_time: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub usage_sampling_interval: Duration,
+    /// A resource that is not listed weighs 1.
+    #[serde(deserialize_with = "or_default")]
+    pub resource_weights: BTreeMap<String, f64>,
+}
+
+impl Default for AdmissionFairSharing {
+    fn default() -> Self {
+        Self {
+            usage_half_life_time: Duration::ZERO,
+            usage_sampling_interval: Duration::from_mins(5),
+            resource_weights: BTreeMap::new(),
+        }
+    }
+}
+
+impl AdmissionFairSharing {
+    pub(super) fn check(&self, rules: &mut Rules) {
+        rules.require(
+            !self.usage_sampling_interval.is_zero(),
+            "admissionFairSharing.usageSamplingInterval",
+            "must be above 0",
+        );
+        for (resource, &weight) in &self.resource_weights {
+            rules.require(
+                weight.is_finite() && weight >= 0.0,
+                format_args!("admissionFairSharing.resourceWeights[{resource:?}]"),
+                "must be a number of at least 0",
+            );
+        }
+    }
+}
+
+/// How a pod's requests become a charge against quota.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Resources {
+    pub quota_check_strategy: QuotaCheckStrategy,
+    #[serde(deserialize_with = "or_default")]
+    pub exclude_resource_prefixes: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub transformations: Vec<Transformation>,
+    #[serde(deserialize_with = "or_default")]
+    pub(super) device_class_mappings: Vec<DeviceClassMapping>,
+}
+
+/// What happens to a request for a resource that the ClusterQueue does not cover.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum QuotaCheckStrategy {
+    #[default]
+    BlockUndeclared,
+    IgnoreUndeclared,
+}
+
+/// Charges `outputs` for each unit of `input` that a pod requests.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Transformation {
+    pub input: String,
+    #[serde(default)]
+    pub strategy: TransformationStrategy,
+    /// A resource whose request multiplies the input.
+    #[serde(default, deserialize_with = "non_empty")]
+    pub multiply_by: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub outputs: ResourceList,
+}
+
+/// Whether the input is still charged beside the outputs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum TransformationStrategy {
+    #[default]
+    Retain,
+    Replace,
+}
+
+impl Resources {
+    pub(super) fn check(&self, rules: &mut Rules) {
+        rules.require(
+            self.quota_check_strategy == QuotaCheckStrategy::BlockUndeclared
+                || self.exclude_resource_prefixes.is_empty(),
+            "resources.excludeResourcePrefixes",
+            "must be empty when quotaCheckStrategy is IgnoreUndeclared",
+        );
+        let inputs = self
+            .transformations
+            .iter()
+            .map(|transformation| &transformation.input);
+        rules.unique("resources.transformations[].input", inputs);
+        for (index, transformation) in self.transformations.iter().enumerate() {
+            for (resource, amount) in &transformation.outputs {
+                rules.require(
+                    !amount.is_negative(),
+                    format_args!("resources.transformations[{index}].outputs[{resource:?}]"),
+                    "must not be negative",
+                );
+            }
+        }
+        DeviceClassMapping::check_all(rules, &self.device_class_mappings);
+    }
+}
+
+/// When objects that are done with are deleted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ObjectRetentionPolicies {
+    #[serde(deserialize_with = "or_default")]
+    pub workloads: WorkloadRetention,
+}
+
+/// `None` keeps a Workload for ever.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct WorkloadRetention {
+    #[serde(deserialize_with = "optional_duration")]
+    pub after_finished: Option<Duration>,
+    #[serde(deserialize_with = "optional_duration")]
+    pub after_deactivated_by_kueue: Option<Duration>,
+}
