@@ -1,4 +1,5 @@
 //! The end-to-end tests, a module per topic. They are one binary so that they share control planes.
 
+mod crds;
 mod sandbox;
 mod teardown;
