@@ -1,0 +1,82 @@
+//! Pieces of `matchConditions`.
+//!
+//! An expression that fails refuses the request, so every step into an object is optional, and
+//! [`OLD`] is read only behind [`IS_CREATE`].
+
+use serde_json::Value;
+use sluice_crds::keys;
+
+pub(super) const NEW: &str = "object";
+pub(super) const OLD: &str = "oldObject";
+pub(super) const IS_CREATE: &str = "request.operation == 'CREATE'";
+
+/// A place in an object, written as what follows the object's name.
+pub(super) struct Field(String);
+
+impl Field {
+    /// From a dotted path such as `spec.suspend`.
+    pub(super) fn at(path: &str) -> Self {
+        Self(path.split('.').map(|step| format!(".?{step}")).collect())
+    }
+
+    pub(super) fn label(key: &str) -> Self {
+        Self::at("metadata.labels").key(key)
+    }
+
+    pub(super) fn annotation(key: &str) -> Self {
+        Self::at("metadata.annotations").key(key)
+    }
+
+    pub(super) fn key(self, key: &str) -> Self {
+        Self(format!("{}[?{}]", self.0, quoted(key)))
+    }
+
+    pub(super) fn or(&self, object: &str, default: &str) -> String {
+        format!("{object}{}.orValue({default})", self.0)
+    }
+
+    pub(super) fn changed(&self) -> String {
+        format!("{NEW}{0} != {OLD}{0}", self.0)
+    }
+}
+
+pub(super) fn any(conditions: impl IntoIterator<Item = String>) -> String {
+    let conditions: Vec<_> = conditions.into_iter().collect();
+    if conditions.is_empty() {
+        return "false".to_owned();
+    }
+    format!("({})", conditions.join(" || "))
+}
+
+/// Whether the metadata at this dotted path has a queue label that is not empty.
+pub(super) fn names_queue(object: &str, metadata: &str) -> String {
+    let label = Field::at(&format!("{metadata}.labels")).key(keys::QUEUE_NAME);
+    format!("({} != '')", label.or(object, "''"))
+}
+
+pub(super) fn controlled_by(object: &str, group: &str, kind: &str) -> String {
+    let in_group = match group {
+        "" => "!o.apiVersion.contains('/')".to_owned(),
+        _ => format!("o.apiVersion.startsWith({})", quoted(&format!("{group}/"))),
+    };
+    format!(
+        "{}.exists(o, o.?controller.orValue(false) && o.kind == {} && {in_group})",
+        Field::at("metadata.ownerReferences").or(object, "[]"),
+        quoted(kind),
+    )
+}
+
+/// The user name alone would exempt an administrator who runs the operator with their own kubeconfig.
+pub(in crate::webhooks) fn not_own_write(user: &str) -> String {
+    format!(
+        "request.userInfo.username != {} || {} != {}",
+        quoted(user),
+        Field::at("options.fieldManager").or("request", "''"),
+        quoted(crate::FIELD_MANAGER),
+    )
+}
+
+/// Every JSON string is also a CEL string with the same value.
+pub(super) fn quoted(text: &str) -> String {
+    Value::from(text).to_string()
+}

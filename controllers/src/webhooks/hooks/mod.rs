@@ -1,0 +1,202 @@
+//! Every webhook: which requests it sees, and what it decides. Nothing here does I/O.
+
+pub(super) mod cel;
+mod job;
+mod own_kinds;
+mod owner;
+#[cfg(test)]
+pub(super) mod testing;
+mod topology;
+mod unbuilt;
+
+use std::fmt::Display;
+
+use json_patch::jsonptr::PointerBuf;
+use json_patch::{AddOperation, PatchOperation};
+use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
+use kube::ResourceExt;
+use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
+use serde_json::Value;
+use sluice_crds::config::{Configuration, Framework};
+use sluice_crds::validation::FieldError;
+
+pub(super) use self::own_kinds::{PARENT_NAME_PATH, parent_name};
+
+/// The LocalQueue that takes the unlabelled jobs of its namespace.
+pub(super) const DEFAULT_QUEUE: &str = "default";
+
+const CREATE: &[&str] = &["CREATE"];
+const CREATE_AND_UPDATE: &[&str] = &["CREATE", "UPDATE"];
+
+/// The hooks that a configuration calls for, in the order in which they run.
+pub(super) fn all(config: &Configuration) -> Vec<Hook> {
+    let mut hooks = own_kinds::hooks();
+    for &framework in &config.integrations.frameworks {
+        match framework {
+            Framework::JOB => hooks.extend(owner::hooks::<job::Job>(config)),
+            _ => hooks.push(unbuilt::hook(framework)),
+        }
+    }
+    hooks
+}
+
+/// One entry of a webhook configuration, and the function behind it.
+pub(super) struct Hook {
+    pub(super) phase: Phase,
+    pub(super) name: String,
+    pub(super) path: String,
+    pub(super) rule: RuleWithOperations,
+    pub(super) scope: Scope,
+    /// In CEL: which of the requests that match `rule` and `scope` are sent.
+    pub(super) condition: String,
+    pub(super) decide: Decide,
+}
+
+pub(super) type Decide = fn(&Review<'_>) -> Verdict;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    Mutating,
+    Validating,
+}
+
+impl Phase {
+    /// In the order of registration: once a mutation shows, validation was stored before it.
+    pub(super) const ALL: [Self; 2] = [Self::Validating, Self::Mutating];
+}
+
+/// The namespaces that a hook sees.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Scope {
+    Everywhere,
+    Managed,
+    /// The managed ones that have a `default` LocalQueue.
+    DefaultQueue,
+}
+
+impl Hook {
+    /// A hook with the name and path that Kueue gives to this kind.
+    fn new(
+        phase: Phase,
+        resource: &ApiResource,
+        operations: &[&str],
+        scope: Scope,
+        condition: String,
+        decide: Decide,
+    ) -> Self {
+        let (letter, verb) = match phase {
+            Phase::Mutating => ('m', "mutate"),
+            Phase::Validating => ('v', "validate"),
+        };
+        let (group, kind) = (
+            resource.group.replace('.', "-"),
+            resource.kind.to_lowercase(),
+        );
+        Self {
+            phase,
+            name: format!("{letter}{kind}.kb.io"),
+            path: format!("/{verb}-{group}-{}-{kind}", resource.version),
+            rule: RuleWithOperations {
+                api_groups: Some(vec![resource.group.clone()]),
+                api_versions: Some(vec![resource.version.clone()]),
+                operations: Some(operations.iter().map(ToString::to_string).collect()),
+                resources: Some(vec![resource.plural.clone()]),
+                scope: Some("*".to_owned()),
+            },
+            scope,
+            condition,
+            decide,
+        }
+    }
+}
+
+fn resource_of(framework: Framework) -> ApiResource {
+    let kind = GroupVersionKind::gvk(framework.group, framework.version, framework.kind);
+    ApiResource::from_gvk_with_plural(&kind, framework.plural)
+}
+
+/// A create or an update that is to be judged. Objects stay untyped, so that a field that is newer
+/// than our types is neither lost nor in the way.
+pub(super) struct Review<'a> {
+    pub(super) config: &'a Configuration,
+    pub(super) new: &'a DynamicObject,
+    /// `None` on create.
+    pub(super) old: Option<&'a DynamicObject>,
+}
+
+/// A hook's answer. The default lets the request through unchanged.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Verdict {
+    pub(super) patch: Vec<PatchOperation>,
+    pub(super) warnings: Vec<String>,
+    /// Any one of these refuses the request.
+    pub(super) faults: Vec<FieldError>,
+    /// A check that is still to be made against the API server.
+    pub(super) lookup: Option<Lookup>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Lookup {
+    NoDefaultQueue { namespace: String },
+    NoCycle { cohort: String, parent: String },
+}
+
+impl Verdict {
+    fn refusing(faults: Vec<FieldError>) -> Self {
+        Self {
+            faults,
+            ..Self::default()
+        }
+    }
+
+    /// Sets one field, whose parent must exist.
+    fn set(&mut self, path: &[&str], value: impl Into<Value>) {
+        self.patch.push(PatchOperation::Add(AddOperation {
+            path: PointerBuf::from_tokens(path.iter().copied()),
+            value: value.into(),
+        }));
+    }
+}
+
+pub(super) fn fault(path: impl Display, message: impl Display) -> FieldError {
+    FieldError {
+        path: path.to_string(),
+        message: message.to_string(),
+    }
+}
+
+pub(super) fn label_path(key: &str) -> String {
+    format!("metadata.labels[{key}]")
+}
+
+fn annotation_path(key: &str) -> String {
+    format!("metadata.annotations[{key}]")
+}
+
+/// A label's value. An empty one counts as absent.
+fn label<'a>(object: &'a DynamicObject, key: &str) -> Option<&'a str> {
+    object
+        .labels()
+        .get(key)
+        .map(String::as_str)
+        .filter(|value| !value.is_empty())
+}
+
+fn annotation<'a>(object: &'a DynamicObject, key: &str) -> Option<&'a str> {
+    object.annotations().get(key).map(String::as_str)
+}
+
+/// The value at a dotted path outside the metadata, or null.
+fn field<'a>(object: &'a DynamicObject, path: &str) -> &'a Value {
+    path.split('.')
+        .fold(&object.data, |value, step| &value[step])
+}
+
+/// Reads a boolean in any of the spellings that Go accepts, since Kueue does.
+fn parse_bool(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
+    }
+}

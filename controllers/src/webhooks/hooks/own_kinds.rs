@@ -1,0 +1,211 @@
+//! ClusterQueue, ResourceFlavor, Cohort and Workload.
+//!
+//! Edits of finalizers and labels are never seen, so whatever is stored can always be deleted.
+
+use kube::core::{ApiResource, DynamicObject};
+use kube::{Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use sluice_crds::validation::{self, FieldError};
+use sluice_crds::{ClusterQueue, Cohort, ResourceFlavor, Workload, keys};
+
+use super::cel::{self, Field, IS_CREATE, NEW, OLD};
+use super::{
+    CREATE, CREATE_AND_UPDATE, Decide, Hook, Lookup, Phase, Review, Scope, Verdict, fault, field,
+};
+
+pub(in crate::webhooks) const PARENT_NAME_PATH: &str = "spec.parentName";
+
+pub(super) fn hooks() -> Vec<Hook> {
+    let mut workloads = validator::<Workload>(workload_guards(), workload);
+    workloads
+        .rule
+        .resources
+        .get_or_insert_default()
+        .push("workloads/status".to_owned());
+    vec![
+        finalizer::<ClusterQueue>(),
+        finalizer::<ResourceFlavor>(),
+        validator::<ClusterQueue>(Vec::new(), cluster_queue),
+        validator::<ResourceFlavor>(Vec::new(), resource_flavor),
+        validator::<Cohort>(Vec::new(), cohort),
+        workloads,
+    ]
+}
+
+fn finalizer<K: Resource<DynamicType = ()>>() -> Hook {
+    let finalizers = Field::at("metadata.finalizers").or(NEW, "[]");
+    let condition = format!("!({} in {finalizers})", cel::quoted(keys::RESOURCE_IN_USE));
+    Hook::new(
+        Phase::Mutating,
+        &ApiResource::erase::<K>(&()),
+        CREATE,
+        Scope::Everywhere,
+        condition,
+        add_finalizer,
+    )
+}
+
+/// Sees creates, and updates that change the spec or meet one of `guards`.
+fn validator<K: Resource<DynamicType = ()>>(guards: Vec<String>, decide: Decide) -> Hook {
+    let condition = cel::any(
+        [IS_CREATE.to_owned(), Field::at("spec").changed()]
+            .into_iter()
+            .chain(guards),
+    );
+    Hook::new(
+        Phase::Validating,
+        &ApiResource::erase::<K>(&()),
+        CREATE_AND_UPDATE,
+        Scope::Everywhere,
+        condition,
+        decide,
+    )
+}
+
+fn workload_guards() -> Vec<String> {
+    let reserved = |object| {
+        let conditions = Field::at("status.conditions").or(object, "[]");
+        format!(
+            "{conditions}.exists(c, c.type == '{}' && c.status == 'True')",
+            keys::QUOTA_RESERVED
+        )
+    };
+    vec![
+        Field::annotation(keys::ADMISSION_GATED_BY).changed(),
+        Field::annotation(keys::ELASTIC_JOB).changed(),
+        Field::at("status.admission").changed(),
+        Field::at("status.admissionChecks").changed(),
+        Field::at("status.reclaimablePods").changed(),
+        Field::at("status.clusterName").changed(),
+        format!("{} && !{}", reserved(NEW), reserved(OLD)),
+    ]
+}
+
+fn add_finalizer(review: &Review<'_>) -> Verdict {
+    let mut verdict = Verdict::default();
+    match review.new.finalizers() {
+        [] => verdict.set(&["metadata", "finalizers"], json!([keys::RESOURCE_IN_USE])),
+        present
+            if present
+                .iter()
+                .any(|finalizer| finalizer == keys::RESOURCE_IN_USE) => {}
+        _ => verdict.set(&["metadata", "finalizers", "-"], keys::RESOURCE_IN_USE),
+    }
+    verdict
+}
+
+fn cluster_queue(review: &Review<'_>) -> Verdict {
+    typed(review, |new, old| {
+        Verdict::refusing(validation::cluster_queue(new, old))
+    })
+}
+
+fn resource_flavor(review: &Review<'_>) -> Verdict {
+    typed(review, |new, _| {
+        Verdict::refusing(validation::resource_flavor(new))
+    })
+}
+
+fn cohort(review: &Review<'_>) -> Verdict {
+    let new_parent =
+        parent_name(review.new).filter(|&parent| review.old.and_then(parent_name) != Some(parent));
+    typed(review, |new, _| Verdict {
+        lookup: new_parent.map(|parent| Lookup::NoCycle {
+            cohort: review.new.name_any(),
+            parent: parent.to_owned(),
+        }),
+        ..Verdict::refusing(validation::cohort(new))
+    })
+}
+
+fn workload(review: &Review<'_>) -> Verdict {
+    typed(review, |new, old| Verdict {
+        warnings: validation::workload_warnings(new)
+            .iter()
+            .map(ToString::to_string)
+            .collect(),
+        ..Verdict::refusing(validation::workload(new, old))
+    })
+}
+
+pub(in crate::webhooks) fn parent_name(cohort: &DynamicObject) -> Option<&str> {
+    field(cohort, PARENT_NAME_PATH)
+        .as_str()
+        .filter(|name| !name.is_empty())
+}
+
+/// An old object that does not decode is left out, so that the update that repairs it is judged
+/// like a create.
+fn typed<K: DeserializeOwned>(
+    review: &Review<'_>,
+    judge: impl FnOnce(&K, Option<&K>) -> Verdict,
+) -> Verdict {
+    match decode(review.new) {
+        Ok(new) => judge(&new, review.old.and_then(|old| decode(old).ok()).as_ref()),
+        Err(fault) => Verdict::refusing(vec![fault]),
+    }
+}
+
+fn decode<K: DeserializeOwned>(object: &DynamicObject) -> Result<K, FieldError> {
+    let json = serde_json::to_value(object).map_err(|error| fault("metadata", error))?;
+    serde_path_to_error::deserialize(json).map_err(|error| fault(error.path(), error.inner()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::webhooks::hooks::testing::{assert_refused, create, patched, update};
+
+    fn queue(quota: &str) -> Value {
+        json!({"metadata": {"name": "a"}, "spec": {"resourceGroups": [{
+            "coveredResources": ["cpu"],
+            "flavors": [{"name": "f", "resources": [{"name": "cpu", "nominalQuota": quota}]}],
+        }]}})
+    }
+
+    #[test]
+    fn the_finalizer_is_added_once_beside_any_others() {
+        let ours = keys::RESOURCE_IN_USE;
+        for (before, after) in [
+            (json!(null), json!([ours])),
+            (json!(["other"]), json!(["other", ours])),
+            (json!([ours]), json!([ours])),
+        ] {
+            let object = json!({"metadata": {"finalizers": before}});
+            let verdict = create(add_finalizer, &object);
+            assert_eq!(patched(&object, &verdict)["metadata"]["finalizers"], after);
+        }
+    }
+
+    #[test]
+    fn an_invalid_or_undecodable_object_is_refused_with_the_fields_path() {
+        let path = "spec.resourceGroups[0].flavors[0].resources[0].nominalQuota";
+        assert_refused(&create(cluster_queue, &queue("-1")), path);
+        assert_refused(&create(cluster_queue, &queue("lots")), path);
+    }
+
+    #[test]
+    fn a_stored_object_that_does_not_decode_can_be_repaired() {
+        assert_eq!(
+            update(cluster_queue, &queue("lots"), &queue("1")),
+            Verdict::default()
+        );
+    }
+
+    #[test]
+    fn only_a_new_parent_is_checked_for_a_cycle() {
+        let child_of = |parent| json!({"metadata": {"name": "a"}, "spec": {"parentName": parent}});
+        let lookup = Lookup::NoCycle {
+            cohort: "a".into(),
+            parent: "c".into(),
+        };
+        assert_eq!(
+            update(cohort, &child_of("b"), &child_of("c")).lookup,
+            Some(lookup)
+        );
+        assert_eq!(update(cohort, &child_of("b"), &child_of("b")).lookup, None);
+    }
+}

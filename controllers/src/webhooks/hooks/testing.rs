@@ -1,0 +1,55 @@
+//! Feeds JSON objects to a hook.
+
+use serde_json::Value;
+use sluice_crds::config::Configuration;
+
+use super::{Decide, Review, Verdict};
+
+pub(in crate::webhooks) fn config(body: &str) -> Configuration {
+    let file = format!("apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\n{body}");
+    Configuration::parse(file.as_bytes()).unwrap()
+}
+
+pub(super) fn review(
+    config: &Configuration,
+    decide: Decide,
+    old: Option<&Value>,
+    new: &Value,
+) -> Verdict {
+    let object = |json: &Value| serde_json::from_value(json.clone()).unwrap();
+    decide(&Review {
+        config,
+        new: &object(new),
+        old: old.map(object).as_ref(),
+    })
+}
+
+pub(super) fn create(decide: Decide, new: &Value) -> Verdict {
+    review(&Configuration::default(), decide, None, new)
+}
+
+pub(super) fn update(decide: Decide, old: &Value, new: &Value) -> Verdict {
+    review(&Configuration::default(), decide, Some(old), new)
+}
+
+/// `object` after a JSON merge patch, in which null removes a field.
+pub(super) fn merged(object: &Value, change: &Value) -> Value {
+    let mut object = object.clone();
+    json_patch::merge(&mut object, change);
+    object
+}
+
+pub(super) fn patched(object: &Value, verdict: &Verdict) -> Value {
+    let mut object = object.clone();
+    json_patch::patch(&mut object, &verdict.patch).unwrap();
+    object
+}
+
+#[track_caller]
+pub(super) fn assert_refused(verdict: &Verdict, fragment: &str) {
+    let found = verdict
+        .faults
+        .iter()
+        .any(|fault| fault.to_string().contains(fragment));
+    assert!(found, "{fragment:?} is not in {verdict:?}");
+}

@@ -1,0 +1,188 @@
+//! The topology annotations of a pod template.
+
+use std::fmt::Display;
+
+use serde::Deserialize;
+use serde_json::Value;
+use sluice_crds::keys::{
+    POD_SET_GROUP_NAME as GROUP, POD_SET_PREFERRED_TOPOLOGY as PREFERRED,
+    POD_SET_REQUIRED_TOPOLOGY as REQUIRED, POD_SET_SLICE_REQUIRED_TOPOLOGY as SLICE_LEVEL,
+    POD_SET_SLICE_REQUIRED_TOPOLOGY_CONSTRAINTS as CONSTRAINTS, POD_SET_SLICE_SIZE as SLICE_SIZE,
+    POD_SET_UNCONSTRAINED_TOPOLOGY as UNCONSTRAINED,
+};
+use sluice_crds::validation::{FieldError, is_label_key};
+
+use super::{fault, parse_bool};
+
+#[derive(Deserialize)]
+struct Constraint {
+    topology: String,
+    size: i32,
+}
+
+/// Checks the `annotations` of the template whose metadata is at `path`, for `pod_count` pods.
+pub(super) fn faults(path: &str, annotations: &Value, pod_count: i64) -> Vec<FieldError> {
+    let mut faults = Vec::new();
+    let mut refuse = |key: &str, message: &dyn Display| {
+        faults.push(fault(format_args!("{path}.annotations[{key}]"), message));
+    };
+    let get = |key: &str| annotations[key].as_str();
+    let has = |key: &str| get(key).is_some();
+
+    let mut modes = [REQUIRED, PREFERRED, UNCONSTRAINED]
+        .into_iter()
+        .filter(|key| has(key));
+    if let (Some(first), Some(second)) = (modes.next(), modes.next()) {
+        refuse(second, &format_args!("must not be combined with {first}"));
+    }
+    for key in [REQUIRED, PREFERRED, SLICE_LEVEL] {
+        if get(key).is_some_and(|level| !is_label_key(level)) {
+            refuse(key, &"must be a label key");
+        }
+    }
+    if get(UNCONSTRAINED).is_some_and(|value| parse_bool(value).is_none()) {
+        refuse(UNCONSTRAINED, &"must be true or false");
+    }
+
+    for (key, partner) in [(SLICE_LEVEL, SLICE_SIZE), (SLICE_SIZE, SLICE_LEVEL)] {
+        if has(partner) && !has(key) {
+            refuse(key, &format_args!("must be set when {partner} is"));
+        }
+    }
+    if get(SLICE_SIZE).is_some_and(|size| {
+        !size
+            .parse()
+            .is_ok_and(|size| (1..=pod_count).contains(&size))
+    }) {
+        refuse(
+            SLICE_SIZE,
+            &format_args!("must be an integer from 1 to the pod count, {pod_count}"),
+        );
+    }
+    if let Some(constraints) = get(CONSTRAINTS) {
+        if has(SLICE_LEVEL) || has(SLICE_SIZE) {
+            refuse(
+                CONSTRAINTS,
+                &format_args!("must not be combined with {SLICE_LEVEL} or {SLICE_SIZE}"),
+            );
+        }
+        if let Err(message) = check_constraints(constraints, pod_count) {
+            refuse(CONSTRAINTS, &message);
+        }
+    }
+
+    if let Some(group) = get(GROUP) {
+        if group.parse::<i64>().is_ok() {
+            refuse(GROUP, &"must not be a number");
+        }
+        if has(SLICE_LEVEL) || has(SLICE_SIZE) || has(CONSTRAINTS) {
+            refuse(GROUP, &"must not be combined with slices");
+        }
+        if !has(REQUIRED) && !has(PREFERRED) {
+            refuse(GROUP, &format_args!("needs {REQUIRED} or {PREFERRED}"));
+        }
+    }
+    faults
+}
+
+fn check_constraints(json: &str, pod_count: i64) -> Result<(), String> {
+    let constraints: Vec<Constraint> = serde_json::from_str(json).map_err(|error| {
+        format!("must be a JSON list of objects with a topology and a size: {error}")
+    })?;
+    if !(1..=3).contains(&constraints.len()) {
+        return Err("must have from 1 to 3 entries".to_owned());
+    }
+    for (index, Constraint { topology, size }) in constraints.iter().enumerate() {
+        let outer = &constraints[..index];
+        let problem = if !is_label_key(topology) {
+            "topology must be a label key".to_owned()
+        } else if outer.iter().any(|outer| outer.topology == *topology) {
+            "topology repeats an earlier level".to_owned()
+        } else if !(1..=pod_count).contains(&i64::from(*size)) {
+            format!("size must be from 1 to the pod count, {pod_count}")
+        } else if outer.last().is_some_and(|outer| outer.size % size != 0) {
+            "size must divide the size before it".to_owned()
+        } else {
+            continue;
+        };
+        return Err(format!("entry {index}: {problem}"));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn layers(layers: &[(&str, i32)]) -> Value {
+        let entries: Vec<_> = layers
+            .iter()
+            .map(|(level, size)| json!({"topology": level, "size": size}))
+            .collect();
+        json!({CONSTRAINTS: json!(entries).to_string()})
+    }
+
+    #[test]
+    fn well_formed_requests_pass() {
+        for annotations in [
+            Value::Null,
+            json!({UNCONSTRAINED: "True"}),
+            json!({REQUIRED: "example.com/rack", GROUP: "pair"}),
+            json!({PREFERRED: "block", SLICE_LEVEL: "rack", SLICE_SIZE: "8"}),
+            layers(&[("block", 8), ("rack", 4), ("host", 1)]),
+        ] {
+            assert_eq!(faults("m", &annotations, 8), []);
+        }
+    }
+
+    #[test]
+    fn each_malformed_request_is_refused_at_its_annotation() {
+        for (annotations, key, fragment) in [
+            (
+                json!({REQUIRED: "a", UNCONSTRAINED: "true"}),
+                UNCONSTRAINED,
+                "combined",
+            ),
+            (json!({PREFERRED: "a b"}), PREFERRED, "label key"),
+            (
+                json!({UNCONSTRAINED: "yes"}),
+                UNCONSTRAINED,
+                "true or false",
+            ),
+            (json!({SLICE_LEVEL: "a"}), SLICE_SIZE, "must be set"),
+            (json!({SLICE_SIZE: "1"}), SLICE_LEVEL, "must be set"),
+            (
+                json!({SLICE_LEVEL: "a", SLICE_SIZE: "9"}),
+                SLICE_SIZE,
+                "pod count, 8",
+            ),
+            (
+                json!({SLICE_LEVEL: "a", SLICE_SIZE: "1", CONSTRAINTS: "[]"}),
+                CONSTRAINTS,
+                "combined",
+            ),
+            (json!({CONSTRAINTS: "{"}), CONSTRAINTS, "JSON"),
+            (layers(&[]), CONSTRAINTS, "1 to 3"),
+            (layers(&[("a", 4), ("a", 2)]), CONSTRAINTS, "repeats"),
+            (layers(&[("a", 4), ("b", 0)]), CONSTRAINTS, "from 1"),
+            (layers(&[("a", 4), ("b", 3)]), CONSTRAINTS, "divide"),
+            (json!({REQUIRED: "a", GROUP: "7"}), GROUP, "number"),
+            (
+                json!({REQUIRED: "a", GROUP: "g", SLICE_LEVEL: "b", SLICE_SIZE: "1"}),
+                GROUP,
+                "slices",
+            ),
+            (json!({GROUP: "g"}), GROUP, "needs"),
+        ] {
+            let found = faults("m", &annotations, 8);
+            assert_eq!(
+                found[0].path,
+                format!("m.annotations[{key}]"),
+                "{annotations}"
+            );
+            assert!(found[0].message.contains(fragment), "{found:?}");
+        }
+    }
+}

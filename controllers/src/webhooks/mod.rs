@@ -1,0 +1,165 @@
+//! The admission webhooks: their certificate, their HTTPS server and their registration.
+//!
+//! Call [`start`] as soon as the API server answers, then run [`Webhooks::keep_registered`].
+//! The webhooks fail closed, so each one tells the API server exactly which requests it needs;
+//! [`hooks`] holds those conditions next to the decisions.
+
+mod api;
+mod certificate;
+mod hooks;
+mod identity;
+mod keeper;
+mod lookup;
+mod probe;
+mod registration;
+mod server;
+mod tls;
+mod url;
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::api::PostParams;
+use kube::{Api, Client};
+use sluice_crds::config::{Configuration, Webhook};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+
+use self::identity::Identity;
+use self::keeper::Keeper;
+pub use self::url::WebhookUrl;
+
+/// Why the webhooks cannot be served.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Listen(#[from] crate::listen::Error),
+    #[error(
+        "the namespace {0:?} does not exist; create it, or name another in the configuration's `namespace`"
+    )]
+    MissingNamespace(String),
+    #[error("failed to {action}")]
+    Api {
+        action: String,
+        source: api::Failure,
+    },
+    #[error("the API server did not say which user the operator is")]
+    UnknownUser,
+    #[error("failed to issue a certificate for {host}")]
+    Issue { host: String, source: rcgen::Error },
+    #[error("failed to read {path:?}, which is needed while internalCertManagement is off")]
+    ReadCertificate { path: PathBuf, source: io::Error },
+    #[error("the certificate and key in {origin} cannot be used")]
+    UseCertificate { origin: String, source: tls::Error },
+    #[error("the webhook server stopped")]
+    Stopped(#[source] io::Error),
+}
+
+pub(crate) struct Settings {
+    /// The operator's own namespace.
+    pub(crate) namespace: String,
+    /// The address that the API server calls in place of the Service.
+    pub(crate) url: Option<WebhookUrl>,
+    pub(crate) config: Arc<Configuration>,
+}
+
+impl Settings {
+    /// The name by which the API server calls the webhooks, and which the certificate must cover.
+    fn host(&self) -> String {
+        let service = &self.config.internal_cert_management.webhook_service_name;
+        match &self.url {
+            Some(url) => url.host().to_owned(),
+            None => format!("{service}.{}.svc", self.namespace),
+        }
+    }
+
+    fn port(&self) -> u16 {
+        let of_url = self.url.as_ref().and_then(WebhookUrl::port);
+        self.config
+            .webhook
+            .port
+            .or(of_url)
+            .unwrap_or(Webhook::DEFAULT_PORT)
+    }
+}
+
+/// A running HTTPS server that the API server may not know about yet.
+pub(crate) struct Webhooks {
+    keeper: Keeper,
+    server: JoinHandle<io::Result<()>>,
+}
+
+/// Binds the port, obtains a certificate and serves the webhooks in a task of their own.
+/// Passing failures of the API server are logged and retried.
+pub(crate) async fn start(client: Client, settings: Settings) -> Result<Webhooks, Error> {
+    let host = settings.config.webhook.host.as_deref();
+    let listener = crate::listen::bind("webhooks", host, settings.port()).await?;
+    api::persist(|| require_namespace(&client, &settings.namespace)).await?;
+    let user = api::persist(|| own_user(&client)).await?;
+    let identity = api::persist(|| Identity::load(&client, &settings)).await?;
+
+    let router = server::router(client.clone(), settings.config.clone(), user.clone());
+    let server = tokio::spawn(server::serve(listener, identity.tls(), router));
+    let keeper = Keeper {
+        client,
+        settings,
+        user,
+        identity,
+    };
+    Ok(Webhooks { keeper, server })
+}
+
+impl Webhooks {
+    /// Keeps the two webhook configurations as they should be and the certificate fresh, and returns
+    /// only if the server stops.
+    ///
+    /// Unlabelled jobs in `default_queue_namespaces` are given the queue `default`. Its first value
+    /// is registered at once, so it should come from a complete list. `registered` is told each set
+    /// that has taken effect.
+    pub(crate) async fn keep_registered(
+        self,
+        default_queue_namespaces: watch::Receiver<BTreeSet<String>>,
+        registered: watch::Sender<Option<BTreeSet<String>>>,
+    ) -> Error {
+        let outcome = tokio::select! {
+            outcome = self.server => outcome,
+            never = self.keeper.run(default_queue_namespaces, registered) => match never {},
+        };
+        Error::Stopped(match outcome {
+            Ok(Ok(())) => io::Error::other("its listener closed"),
+            Ok(Err(error)) => error,
+            Err(error) => error.into(),
+        })
+    }
+}
+
+async fn require_namespace(client: &Client, name: &str) -> Result<(), Error> {
+    let namespaces = Api::<Namespace>::all(client.clone());
+    match api::call(
+        format!("read the namespace {name}"),
+        namespaces.get_opt(name),
+    )
+    .await?
+    {
+        Some(_) => Ok(()),
+        None => Err(Error::MissingNamespace(name.to_owned())),
+    }
+}
+
+async fn own_user(client: &Client) -> Result<String, Error> {
+    let reviews = Api::<SelfSubjectReview>::all(client.clone());
+    let (params, question) = (PostParams::default(), SelfSubjectReview::default());
+    let answer = api::call(
+        "learn the operator's user name",
+        reviews.create(&params, &question),
+    )
+    .await?;
+    answer
+        .status
+        .and_then(|status| status.user_info?.username)
+        .ok_or(Error::UnknownUser)
+}

@@ -1,0 +1,228 @@
+//! The entries that the two webhook configurations should hold.
+//!
+//! Every field that the API server would default is spelt out, so that a stored entry can be
+//! compared with a wanted one as it is.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::ByteString;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+use serde_json::{Value, json};
+use sluice_crds::config::NAMESPACE_NAME_LABEL;
+
+use super::Settings;
+use super::hooks::{self, Hook, Phase, Scope, cel};
+
+pub(super) struct Registration<'a> {
+    pub(super) settings: &'a Settings,
+    /// The operator's user name.
+    pub(super) user: &'a str,
+    /// `None` leaves `caBundle` to whoever issues the certificate.
+    pub(super) authority: Option<&'a [u8]>,
+    pub(super) default_queue_namespaces: &'a BTreeSet<String>,
+}
+
+impl Registration<'_> {
+    /// The list that should take the place of `stored`, which may be the same.
+    pub(super) fn entries(&self, phase: Phase, stored: &[Value]) -> Vec<Value> {
+        let hooks = hooks::all(&self.settings.config).into_iter();
+        hooks
+            .filter(|hook| hook.phase == phase)
+            .filter_map(|hook| self.entry(&hook, stored))
+            .collect()
+    }
+
+    fn entry(&self, hook: &Hook, stored: &[Value]) -> Option<Value> {
+        let mut entry = json!({
+            "name": hook.name,
+            "clientConfig": self.client_config(hook, stored),
+            "rules": [hook.rule],
+            "namespaceSelector": self.namespaces(hook.scope)?,
+            "objectSelector": {},
+            "matchConditions": [
+                {"name": "not-the-operator", "expression": cel::not_own_write(self.user)},
+                {"name": "guarded", "expression": hook.condition},
+            ],
+            "matchPolicy": "Equivalent",
+            "failurePolicy": "Fail",
+            "sideEffects": "None",
+            "timeoutSeconds": 10,
+            "admissionReviewVersions": ["v1"],
+        });
+        if hook.phase == Phase::Mutating {
+            entry["reinvocationPolicy"] = json!("IfNeeded");
+        }
+        Some(entry)
+    }
+
+    fn client_config(&self, hook: &Hook, stored: &[Value]) -> Value {
+        let Settings {
+            namespace,
+            url,
+            config,
+        } = self.settings;
+        let mut client_config = match url {
+            Some(url) => json!({"url": format!("{url}{}", hook.path)}),
+            None => json!({"service": {
+                "namespace": namespace,
+                "name": config.internal_cert_management.webhook_service_name,
+                "path": hook.path,
+                "port": 443,
+            }}),
+        };
+        let ca_bundle = match self.authority {
+            Some(authority) => Some(json!(ByteString(authority.to_vec()))),
+            None => {
+                // A new entry calls the same server as the others, so it borrows their bundle.
+                let namesake = stored.iter().filter(|entry| entry["name"] == hook.name);
+                namesake
+                    .chain(stored)
+                    .find_map(|entry| entry["clientConfig"].get("caBundle"))
+                    .cloned()
+            }
+        };
+        if let Some(ca_bundle) = ca_bundle {
+            client_config["caBundle"] = ca_bundle;
+        }
+        client_config
+    }
+
+    /// `None` if the scope holds no namespace, which a selector cannot say.
+    fn namespaces(&self, scope: Scope) -> Option<LabelSelector> {
+        let mut managed = self
+            .settings
+            .config
+            .managed_namespaces(&self.settings.namespace);
+        match scope {
+            Scope::Everywhere => Some(LabelSelector::default()),
+            Scope::Managed => Some(managed),
+            Scope::DefaultQueue if self.default_queue_namespaces.is_empty() => None,
+            Scope::DefaultQueue => {
+                managed
+                    .match_expressions
+                    .get_or_insert_default()
+                    .push(LabelSelectorRequirement {
+                        key: NAMESPACE_NAME_LABEL.to_owned(),
+                        operator: "In".to_owned(),
+                        values: Some(self.default_queue_namespaces.iter().cloned().collect()),
+                    });
+                Some(managed)
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::webhooks::hooks::testing::config;
+
+    fn settings(body: &str) -> Settings {
+        Settings {
+            namespace: "own".to_owned(),
+            url: None,
+            config: config(body).into(),
+        }
+    }
+
+    fn registration(settings: &Settings) -> Registration<'_> {
+        Registration {
+            settings,
+            user: "operator",
+            authority: Some(b"ca"),
+            default_queue_namespaces: const { &BTreeSet::new() },
+        }
+    }
+
+    fn routes(settings: &Settings) -> Vec<String> {
+        let entries = Phase::ALL
+            .map(|phase| registration(settings).entries(phase, &[]))
+            .concat();
+        let route = |entry: &Value| {
+            format!(
+                "{} {}",
+                entry["name"], entry["clientConfig"]["service"]["path"]
+            )
+        };
+        entries
+            .iter()
+            .map(|entry| route(entry).replace('"', ""))
+            .collect()
+    }
+
+    #[test]
+    fn entries_have_kueues_names_and_paths_and_follow_the_frameworks() {
+        assert_eq!(
+            routes(&settings(
+                "integrations: {frameworks: [batch/job, pod, ray.io/rayjob]}"
+            )),
+            [
+                "vclusterqueue.kb.io /validate-kueue-x-k8s-io-v1beta2-clusterqueue",
+                "vresourceflavor.kb.io /validate-kueue-x-k8s-io-v1beta2-resourceflavor",
+                "vcohort.kb.io /validate-kueue-x-k8s-io-v1beta2-cohort",
+                "vworkload.kb.io /validate-kueue-x-k8s-io-v1beta2-workload",
+                "vjob.kb.io /validate-batch-v1-job",
+                "vpod.kb.io /validate--v1-pod",
+                "vrayjob.kb.io /validate-ray-io-v1-rayjob",
+                "mclusterqueue.kb.io /mutate-kueue-x-k8s-io-v1beta2-clusterqueue",
+                "mresourceflavor.kb.io /mutate-kueue-x-k8s-io-v1beta2-resourceflavor",
+                "mjob.kb.io /mutate-batch-v1-job",
+            ]
+        );
+        let without_jobs = routes(&settings("integrations: {frameworks: []}"));
+        assert!(!without_jobs.concat().contains("job"), "{without_jobs:?}");
+    }
+
+    #[test]
+    fn the_default_queue_entry_selects_its_namespaces_among_the_managed_ones() {
+        let settings = settings("");
+        let registration = Registration {
+            default_queue_namespaces: &["b".to_owned(), "a".to_owned()].into(),
+            ..registration(&settings)
+        };
+        let entries = registration.entries(Phase::Mutating, &[]);
+        let entry = entries
+            .iter()
+            .find(|entry| entry["name"] == "default-queue.mjob.kb.io");
+        assert_eq!(
+            entry.unwrap()["namespaceSelector"]["matchExpressions"],
+            json!([
+                {"key": NAMESPACE_NAME_LABEL, "operator": "NotIn", "values": ["kube-system", "own"]},
+                {"key": NAMESPACE_NAME_LABEL, "operator": "In", "values": ["a", "b"]},
+            ])
+        );
+    }
+
+    #[test]
+    fn a_url_takes_the_place_of_the_service() {
+        let settings = Settings {
+            url: "https://127.0.0.1:1234".parse().ok(),
+            ..settings("")
+        };
+        let entries = registration(&settings).entries(Phase::Mutating, &[]);
+        assert_eq!(
+            entries.last().unwrap()["clientConfig"],
+            json!({"url": "https://127.0.0.1:1234/mutate-batch-v1-job", "caBundle": "Y2E="})
+        );
+    }
+
+    #[test]
+    fn an_outside_issuers_bundle_is_kept_and_lent_to_new_entries() {
+        let settings = settings("");
+        let registration = Registration {
+            authority: None,
+            ..registration(&settings)
+        };
+        let stored = [
+            json!({"name": "mpod.kb.io", "clientConfig": {"caBundle": "other"}}),
+            json!({"name": "mjob.kb.io", "clientConfig": {"caBundle": "own"}}),
+        ];
+        let entries = registration.entries(Phase::Mutating, &stored);
+        let bundles: Vec<_> = entries
+            .iter()
+            .map(|entry| &entry["clientConfig"]["caBundle"])
+            .collect();
+        assert_eq!(bundles, ["other", "other", "own"]);
+        assert_eq!(registration.entries(Phase::Mutating, &entries), entries);
+    }
+}
