@@ -1,0 +1,106 @@
+//! `sluice run`: the operator.
+
+use std::fs;
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use sluice_controllers::{Options, WebhookUrl};
+use sluice_crds::config::{self, Configuration, FeatureGates};
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::EnvFilter;
+
+use crate::cluster;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "The log goes to standard error. RUST_LOG sets its level, as in RUST_LOG=debug."
+)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    cluster: cluster::Args,
+    /// Kueue's Configuration file [default: every setting at its default]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Have the API server call the webhooks at https://HOST:PORT in place of the Service
+    #[arg(long, value_name = "URL")]
+    webhook_url: Option<WebhookUrl>,
+    /// Kueue's feature gates, as A=true,B=false
+    #[arg(long, value_name = "GATES")]
+    feature_gates: Option<FeatureGates>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("failed to read the configuration file {path:?}")]
+    ReadConfig { path: PathBuf, source: io::Error },
+    #[error("invalid configuration file {path:?}")]
+    InvalidConfig {
+        path: PathBuf,
+        source: config::Error,
+    },
+    #[error(transparent)]
+    FeatureGates(config::Error),
+    #[error(transparent)]
+    Cluster(#[from] cluster::Error),
+    #[error("failed to start the runtime")]
+    Runtime(#[source] io::Error),
+    #[error(transparent)]
+    Operator(#[from] sluice_controllers::Error),
+}
+
+pub(crate) fn main(args: Args) -> Result<(), Error> {
+    let mut config = args
+        .config
+        .map(read_configuration)
+        .transpose()?
+        .unwrap_or_default();
+    if let Some(gates) = args.feature_gates {
+        config = config
+            .with_feature_gates(gates)
+            .map_err(Error::FeatureGates)?;
+    }
+    let options = Options {
+        config,
+        webhook_url: args.webhook_url,
+    };
+    start_logging();
+    let cluster = args.cluster.client_config()?;
+
+    let runtime = Runtime::new().map_err(Error::Runtime)?;
+    let outcome = runtime.block_on(run_until_signalled(cluster, options));
+    // All state is in the API server, so there is nothing to wait for, least of all a DNS look-up.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn read_configuration(path: PathBuf) -> Result<Configuration, Error> {
+    match fs::read(&path) {
+        Ok(bytes) => {
+            Configuration::parse(&bytes).map_err(|source| Error::InvalidConfig { path, source })
+        }
+        Err(source) => Err(Error::ReadConfig { path, source }),
+    }
+}
+
+fn start_logging() {
+    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into());
+    tracing_subscriber::fmt()
+        .with_env_filter(filter.from_env_lossy())
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .log_internal_errors(false)
+        .init();
+}
+
+async fn run_until_signalled(cluster: kube::Config, options: Options) -> Result<(), Error> {
+    let mut terminate = signal(SignalKind::terminate()).map_err(Error::Runtime)?;
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::Runtime)?;
+    tokio::select! {
+        outcome = sluice_controllers::run(cluster, options) => outcome?,
+        _ = terminate.recv() => tracing::info!("stopping on SIGTERM"),
+        _ = interrupt.recv() => tracing::info!("stopping on SIGINT"),
+    }
+    Ok(())
+}
