@@ -1,16 +1,35 @@
 //! Sluice's watches, reconcilers, webhooks and writer.
+//!
+//! ```text
+//! watches ─► cache ─► engine ─► reconcile, owners ─► writer ─► API server ─► webhooks
+//! ```
+//!
+//! One task, the operator, owns everything from the cache to the writer, so nothing is locked and
+//! every plan is made from one consistent picture. The webhooks share no state with it.
 
+mod cache;
+mod digest;
 mod health;
 mod listen;
+mod object;
+mod operator;
+mod owners;
+mod reconcile;
+mod watch;
 mod webhooks;
+mod writer;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use sluice_crds::config::{self, Configuration, DEFAULT_NAMESPACE};
-use tokio::sync::watch;
+use tokio::sync::watch::channel;
+use tracing::Instrument;
 
+use self::cache::Cache;
+use self::operator::{Links, Operator};
 pub use self::webhooks::WebhookUrl;
+use self::writer::Writer;
 
 /// With the operator's user name, this marks a write as its own.
 const FIELD_MANAGER: &str = "sluice";
@@ -36,6 +55,10 @@ pub enum Error {
     Listen(#[from] listen::Error),
     #[error(transparent)]
     Webhooks(#[from] webhooks::Error),
+    #[error("invalid managedJobsNamespaceSelector")]
+    Selector(#[from] kube::core::ParseExpressionError),
+    #[error("a task of the operator failed")]
+    Task(#[from] tokio::task::JoinError),
 }
 
 /// Runs the operator until it fails or the future is dropped.
@@ -49,25 +72,53 @@ pub async fn run(cluster: kube::Config, options: Options) -> Result<(), Error> {
     for warning in config.warnings() {
         tracing::warn!("{warning}");
     }
-    let (ready, readiness) = watch::channel(false);
+    let managed = config.managed_namespaces(&namespace).try_into()?;
+    let (ready, readiness) = channel(false);
     health::start(&config.health, readiness).await?;
 
-    let client = kube::Client::try_from(cluster).map_err(|error| Error::Client(error.into()))?;
+    let server = cluster.cluster_url.to_string();
+    let client = client(cluster)?;
+    let config = Arc::new(config);
     let settings = webhooks::Settings {
         namespace,
         url: webhook_url,
-        config: Arc::new(config),
+        config: config.clone(),
     };
-    let webhooks = webhooks::start(client, settings).await?;
-    let (_, default_queue_namespaces) = watch::channel(BTreeSet::new());
-    let (registered, mut registration) = watch::channel(None);
-    tokio::spawn(async move {
-        ready.send_replace(registration.wait_for(Option::is_some).await.is_ok());
-    });
-    Err(webhooks
-        .keep_registered(default_queue_namespaces, registered)
-        .await
-        .into())
+    let webhooks = webhooks::start(client.clone(), settings)
+        .instrument(tracing::error_span!("start", %server))
+        .await?;
+
+    let writer = Writer::new(client.clone(), &config.client_connection);
+    let mut cache = Cache::new(config, managed);
+    let (updates, mut feeds) = cache::spawn_feeds(&mut cache, &client, &server);
+    let (default_queue_namespaces, mut wanted) = channel(BTreeSet::new());
+    let (registration, registered) = channel(None);
+    let links = Links {
+        updates,
+        default_queue_namespaces,
+        registered,
+        ready,
+    };
+    // Registering before the LocalQueues are listed would drop the default queues for a moment.
+    let keep_registered = async {
+        wanted.changed().await.ok();
+        webhooks.keep_registered(wanted, registration).await
+    };
+    tokio::select! {
+        error = keep_registered => Err(error.into()),
+        error = Operator::new(cache, writer, links).run() => Err(error.into()),
+        Some(Err(error)) = feeds.join_next() => Err(error.into()),
+    }
+}
+
+fn client(mut cluster: kube::Config) -> Result<kube::Client, Error> {
+    // Each caller knows whether its request is safe to repeat, and retries by itself.
+    cluster.default_retry = false;
+    let agent = http::HeaderValue::from_static(concat!("sluice/", env!("CARGO_PKG_VERSION")));
+    cluster.headers.push((http::header::USER_AGENT, agent));
+    cluster
+        .try_into()
+        .map_err(|error| Error::Client(Box::new(error)))
 }
 
 async fn own_namespace(config: &Configuration) -> String {

@@ -43,7 +43,12 @@ impl Engine {
 
     pub fn set_cohort(&mut self, name: &str, cohort: Option<&api::Cohort>) {
         let config = cohort.map(|cohort| CohortConfig {
-            parent: cohort.spec.parent_name.as_deref().filter(|name| !name.is_empty()).map(Name::from),
+            parent: cohort
+                .spec
+                .parent_name
+                .as_deref()
+                .filter(|name| !name.is_empty())
+                .map(Name::from),
             quotas: queue::quotas(&cohort.spec.resource_groups, &mut self.names),
             weight: queue::weight(cohort.spec.fair_sharing.as_ref()),
         });
@@ -80,7 +85,11 @@ impl Engine {
 
     pub fn set_flavor(&mut self, name: &str, flavor: Option<&api::ResourceFlavor>) {
         let id = self.names.flavors.intern(name);
-        if update(&mut self.catalog.flavors, id, flavor.map(|flavor| flavor.spec.clone())) {
+        if update(
+            &mut self.catalog.flavors,
+            id,
+            flavor.map(|flavor| flavor.spec.clone()),
+        ) {
             for queue in self.queues_with_flavor(id) {
                 self.dissolve_around_queue(queue);
             }
@@ -88,15 +97,23 @@ impl Engine {
     }
 
     pub fn set_namespace(&mut self, name: &str, namespace: Option<&Namespace>) {
-        let labels = namespace.map(|namespace| namespace.metadata.labels.clone().unwrap_or_default());
+        let labels =
+            namespace.map(|namespace| namespace.metadata.labels.clone().unwrap_or_default());
         if update(&mut self.catalog.namespace_labels, name.into(), labels) {
             self.review_all(self.namespace_members(name));
         }
     }
 
     pub fn set_limit_range(&mut self, key: &ObjectKey, range: Option<&LimitRange>) {
-        let items = range.and_then(|range| range.spec.clone()).map(|spec| spec.limits).unwrap_or_default();
-        let ranges = self.catalog.limit_ranges.entry(key.namespace.clone()).or_default();
+        let items = range
+            .and_then(|range| range.spec.clone())
+            .map(|spec| spec.limits)
+            .unwrap_or_default();
+        let ranges = self
+            .catalog
+            .limit_ranges
+            .entry(key.namespace.clone())
+            .or_default();
         let changed = ranges.set(&key.name, items);
         if ranges.is_empty() {
             self.catalog.limit_ranges.remove(&key.namespace);
@@ -107,9 +124,14 @@ impl Engine {
     }
 
     pub fn set_runtime_class(&mut self, name: &str, class: Option<&RuntimeClass>) {
-        let overhead = class.and_then(|class| class.overhead.as_ref()?.pod_fixed.as_ref()).map(parsed);
+        let overhead = class
+            .and_then(|class| class.overhead.as_ref()?.pod_fixed.as_ref())
+            .map(parsed);
         if update(&mut self.catalog.overheads, name.into(), overhead) {
-            self.recompute_demands(self.workloads.ids_where(|entry| entry.record.shape.uses_runtime_class(name)));
+            self.recompute_demands(
+                self.workloads
+                    .ids_where(|entry| entry.record.shape.uses_runtime_class(name)),
+            );
         }
     }
 
@@ -123,12 +145,17 @@ impl Engine {
 
     /// Whether a ClusterQueue lists the flavor.
     pub fn is_flavor_in_use(&self, name: &str) -> bool {
-        self.names.flavors.find(name).is_some_and(|id| !self.queues_with_flavor(id).is_empty())
+        self.names
+            .flavors
+            .find(name)
+            .is_some_and(|id| !self.queues_with_flavor(id).is_empty())
     }
 
     /// Whether a Workload holds quota in the ClusterQueue.
     pub fn is_cluster_queue_in_use(&self, name: &str) -> bool {
-        self.queue_ids.get(name).is_some_and(|&id| !self.queues[id].holders.is_empty())
+        self.queue_ids
+            .get(name)
+            .is_some_and(|&id| !self.queues[id].holders.is_empty())
     }
 
     /// Looks again at everything that waits or runs in the queue.
@@ -141,15 +168,28 @@ impl Engine {
     }
 
     fn queues_with_flavor(&self, id: FlavorId) -> Vec<QueueId> {
-        self.queues.ids_where(|queue| queue.config.iter().flat_map(QueueConfig::flavors).any(|flavor| flavor == id))
+        self.queues.ids_where(|queue| {
+            queue
+                .config
+                .iter()
+                .flat_map(QueueConfig::flavors)
+                .any(|flavor| flavor == id)
+        })
     }
 
     fn namespace_members(&self, namespace: &str) -> Vec<WorkloadId> {
-        self.members(self.local_queues.ids_where(|queue| &*queue.key.namespace == namespace))
+        self.members(
+            self.local_queues
+                .ids_where(|queue| &*queue.key.namespace == namespace),
+        )
     }
 
     fn members(&self, queues: impl IntoIterator<Item = LocalQueueId>) -> Vec<WorkloadId> {
-        queues.into_iter().flat_map(|id| &self.local_queues[id].members).copied().collect()
+        queues
+            .into_iter()
+            .flat_map(|id| &self.local_queues[id].members)
+            .copied()
+            .collect()
     }
 
     fn review_all(&mut self, workloads: Vec<WorkloadId>) {
@@ -168,7 +208,11 @@ impl Engine {
 }
 
 /// Returns whether the map changed.
-fn update<K: Eq + std::hash::Hash, V: PartialEq>(map: &mut HashMap<K, V>, key: K, value: Option<V>) -> bool {
+fn update<K: Eq + std::hash::Hash, V: PartialEq>(
+    map: &mut HashMap<K, V>,
+    key: K,
+    value: Option<V>,
+) -> bool {
     if map.get(&key) == value.as_ref() {
         return false;
     }

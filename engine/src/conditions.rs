@@ -14,7 +14,14 @@ pub(crate) struct Stamp {
 }
 
 impl Stamp {
-    pub(crate) fn set(self, conditions: &mut Vec<Condition>, kind: &str, holds: bool, reason: &str, message: &str) {
+    pub(crate) fn set(
+        self,
+        conditions: &mut Vec<Condition>,
+        kind: &str,
+        holds: bool,
+        reason: &str,
+        message: &str,
+    ) {
         let mut condition = Condition {
             type_: kind.to_owned(),
             status: if holds { "True" } else { "False" }.to_owned(),

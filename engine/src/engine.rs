@@ -82,7 +82,12 @@ impl Engine {
     }
 
     pub fn poll_touched(&mut self) -> Option<Subject> {
-        while let Some(id) = self.touched.decided.pop_front().or_else(|| self.touched.workloads.pop()) {
+        while let Some(id) = self
+            .touched
+            .decided
+            .pop_front()
+            .or_else(|| self.touched.workloads.pop())
+        {
             if let Some(entry) = self.workloads.get(id) {
                 return Some(Subject::Workload(entry.record.key.clone()));
             }
@@ -92,7 +97,8 @@ impl Engine {
             let queue = &self.local_queues[id];
             let key = queue.key.clone();
             if queue.config.is_none() && queue.members.is_empty() {
-                self.local_queue_ids.remove(&self.local_queues.remove(id).key);
+                self.local_queue_ids
+                    .remove(&self.local_queues.remove(id).key);
             }
             return Some(Subject::LocalQueue(key));
         }
@@ -124,7 +130,12 @@ impl Engine {
 
     pub(crate) fn local_queue_id(&mut self, key: ObjectKey) -> LocalQueueId {
         *self.local_queue_ids.entry(key).or_insert_with_key(|key| {
-            let queue = LocalQueue { key: key.clone(), config: None, counters: Default::default(), members: IndexSet::new() };
+            let queue = LocalQueue {
+                key: key.clone(),
+                config: None,
+                counters: Default::default(),
+                members: IndexSet::new(),
+            };
             let id = self.local_queues.insert(queue);
             self.touched.local_queues.insert(id);
             id

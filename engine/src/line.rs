@@ -84,9 +84,17 @@ impl Line {
     ) -> ClassId {
         let id = *self.by_key.entry(key).or_insert_with_key(|key| {
             let demand = demand().map(Arc::new);
-            self.classes.insert(Class { key: key.clone(), demand, members: BTreeSet::new(), verdict: None })
+            self.classes.insert(Class {
+                key: key.clone(),
+                demand,
+                members: BTreeSet::new(),
+                verdict: None,
+            })
         });
-        let is_first = self.classes[id].members.first().is_none_or(|first| rank < *first);
+        let is_first = self.classes[id]
+            .members
+            .first()
+            .is_none_or(|first| rank < *first);
         if is_first {
             self.unlist(id);
         }
@@ -114,12 +122,14 @@ impl Line {
 
     /// The Workload to try next.
     pub(crate) fn head(&self) -> Option<(ClassId, &Rank)> {
-        self.first().filter(|(class, _)| Some(*class) != self.blocker)
+        self.first()
+            .filter(|(class, _)| Some(*class) != self.blocker)
     }
 
     /// The Workload that stops the line.
     pub(crate) fn blocked_head(&self) -> Option<(ClassId, &Rank)> {
-        self.first().filter(|(class, _)| Some(*class) == self.blocker)
+        self.first()
+            .filter(|(class, _)| Some(*class) == self.blocker)
     }
 
     /// Sets the class aside. Returns whether its members now wait for another cause than before.
@@ -136,7 +146,13 @@ impl Line {
     }
 
     pub(crate) fn wake(&mut self) {
-        for id in self.parked.iter().copied().chain(self.blocker).collect::<Vec<_>>() {
+        for id in self
+            .parked
+            .iter()
+            .copied()
+            .chain(self.blocker)
+            .collect::<Vec<_>>()
+        {
             self.reconsider(id);
         }
     }
@@ -171,7 +187,10 @@ impl Line {
 
     fn judge(&mut self, id: ClassId, verdict: Wait) -> bool {
         let class = &mut self.classes[id];
-        let is_new = class.verdict.as_ref().is_none_or(|old| !old.same_cause(&verdict));
+        let is_new = class
+            .verdict
+            .as_ref()
+            .is_none_or(|old| !old.same_cause(&verdict));
         class.verdict = Some(verdict);
         is_new
     }
@@ -184,6 +203,9 @@ impl Line {
     }
 
     fn unlist(&mut self, id: ClassId) -> bool {
-        self.classes[id].members.first().is_some_and(|first| self.ready.remove(&(first.clone(), id)))
+        self.classes[id]
+            .members
+            .first()
+            .is_some_and(|first| self.ready.remove(&(first.clone(), id)))
     }
 }

@@ -83,14 +83,22 @@ impl Engine {
         }
         let local_queue = self.local_queue_id(record.key.sibling(&record.queue_name));
         let key = record.key.clone();
-        let id = self.workloads.insert(Entry { record, local_queue, place: Place::Idle, refusal: None, deadline: None });
+        let id = self.workloads.insert(Entry {
+            record,
+            local_queue,
+            place: Place::Idle,
+            refusal: None,
+            deadline: None,
+        });
         self.workload_ids.insert(key, id);
         self.local_queues[local_queue].members.insert(id);
         self.relocate(id);
     }
 
     pub fn remove_workload(&mut self, key: &ObjectKey) {
-        let Some(id) = self.workload_ids.remove(key) else { return };
+        let Some(id) = self.workload_ids.remove(key) else {
+            return;
+        };
         if let Place::Reserved(reservation) = self.vacate(id) {
             self.wake(reservation.queue);
         }
@@ -108,8 +116,11 @@ impl Engine {
         record.key = entry.record.key.clone();
         let old = mem::replace(&mut entry.record, record);
         let entry = &self.workloads[id];
-        let same_request = Arc::ptr_eq(&old.shape, &entry.record.shape) && old.priority == entry.record.priority;
-        let Some(held) = entry.place.reservation() else { return self.relocate(id) };
+        let same_request =
+            Arc::ptr_eq(&old.shape, &entry.record.shape) && old.priority == entry.record.priority;
+        let Some(held) = entry.place.reservation() else {
+            return self.relocate(id);
+        };
 
         // An admission that lost a race with a harmless edit is still the right decision.
         let still_due = entry.place.grant().is_some()
@@ -140,7 +151,9 @@ impl Engine {
         let stored = self.stored_reservation(id);
         let entry = &self.workloads[id];
         let freed = entry.place.reservation().filter(|old| {
-            stored.as_ref().is_none_or(|new| new.queue != old.queue || !new.usage.covers(&old.usage))
+            stored
+                .as_ref()
+                .is_none_or(|new| new.queue != old.queue || !new.usage.covers(&old.usage))
         });
         if let Some(old) = freed {
             self.wake(old.queue);
@@ -162,26 +175,38 @@ impl Engine {
     pub(crate) fn eligibility(&self, entry: &Entry) -> Eligibility {
         let record = &entry.record;
         let conditions = &record.status.conditions;
-        let on_hold = conditions::denied(conditions, keys::QUOTA_RESERVED).is_some_and(|c| c.reason == "OnHold");
+        let on_hold = conditions::denied(conditions, keys::QUOTA_RESERVED)
+            .is_some_and(|c| c.reason == "OnHold");
         if !record.active || record.deleting || record.is_finished() || on_hold {
             return Eligibility::Excluded(None);
         }
         let name = || record.queue_name.clone();
         let queue = match self.local_queues[entry.local_queue].config {
-            None if record.queue_name.is_empty() => return Eligibility::Excluded(Some(Wait::NoQueueName)),
+            None if record.queue_name.is_empty() => {
+                return Eligibility::Excluded(Some(Wait::NoQueueName));
+            }
             None => return Eligibility::Excluded(Some(Wait::NoLocalQueue(name()))),
             Some(config) if config.stop_policy != StopPolicy::None => {
                 return Eligibility::Excluded(Some(Wait::LocalQueueStopped(name())));
             }
             Some(config) => config.queue,
         };
-        let selector = self.queues[queue].config.as_ref().and_then(|config| config.namespaces.as_ref());
+        let selector = self.queues[queue]
+            .config
+            .as_ref()
+            .and_then(|config| config.namespaces.as_ref());
         let labels = self.catalog.namespace_labels.get(&record.key.namespace);
         if conditions::denied(conditions, keys::REQUEUED).is_some() {
             Eligibility::Deferred(queue, None)
-        } else if let Some(refusal) = entry.refusal.as_ref().filter(|refusal| refusal.until > self.now) {
+        } else if let Some(refusal) = entry
+            .refusal
+            .as_ref()
+            .filter(|refusal| refusal.until > self.now)
+        {
             Eligibility::Deferred(queue, Some(Wait::Refused(refusal.why.clone())))
-        } else if !selector.is_some_and(|selector| selector.selects_all() || labels.is_some_and(|l| selector.matches(l))) {
+        } else if !selector.is_some_and(|selector| {
+            selector.selects_all() || labels.is_some_and(|l| selector.matches(l))
+        }) {
             Eligibility::Deferred(queue, Some(Wait::NamespaceNotSelected))
         } else {
             Eligibility::Eligible(queue)
@@ -235,10 +260,28 @@ impl Engine {
     }
 
     fn join_line(&mut self, id: WorkloadId, queue: QueueId) {
-        let Entry { record, local_queue, place, .. } = &self.workloads[id];
-        let key = ClassKey { shape: ByAddress(record.shape.clone()), priority: record.priority, local_queue: *local_queue };
-        let rank = Rank { priority: Reverse(record.priority), since: record.created, uid: record.uid.clone(), workload: id };
-        if let Place::Waiting { queue: at, class, rank: held } = place
+        let Entry {
+            record,
+            local_queue,
+            place,
+            ..
+        } = &self.workloads[id];
+        let key = ClassKey {
+            shape: ByAddress(record.shape.clone()),
+            priority: record.priority,
+            local_queue: *local_queue,
+        };
+        let rank = Rank {
+            priority: Reverse(record.priority),
+            since: record.created,
+            uid: record.uid.clone(),
+            workload: id,
+        };
+        if let Place::Waiting {
+            queue: at,
+            class,
+            rank: held,
+        } = place
             && (*at, held) == (queue, &rank)
             && self.queues[queue].line.class(*class).key == key
         {
@@ -258,7 +301,9 @@ impl Engine {
     /// What the stored Workload holds. Finishing or deactivating it frees its quota at once.
     fn stored_reservation(&mut self, id: WorkloadId) -> Option<Reservation> {
         let record = &self.workloads[id].record;
-        let admission = record.reservation().filter(|_| record.active && !record.is_finished())?;
+        let admission = record
+            .reservation()
+            .filter(|_| record.active && !record.is_finished())?;
         let usage = stored_usage(record, admission, &mut self.names);
         let admitted = record.holding(keys::ADMITTED).is_some();
         let is_leaving = record.holding(keys::EVICTED).is_some();
@@ -269,8 +314,17 @@ impl Engine {
                 && old.usage.covers(&usage)
                 && matches!(old.standing, Standing::Assumed(_) | Standing::Confirmed)
         });
-        let standing = if known || is_leaving || !self.started { Standing::Confirmed } else { Standing::Unverified };
-        Some(Reservation { queue, usage, admitted, standing })
+        let standing = if known || is_leaving || !self.started {
+            Standing::Confirmed
+        } else {
+            Standing::Unverified
+        };
+        Some(Reservation {
+            queue,
+            usage,
+            admitted,
+            standing,
+        })
     }
 
     fn wake(&mut self, queue: QueueId) {
@@ -280,7 +334,10 @@ impl Engine {
     }
 
     fn touch(&mut self, id: WorkloadId) {
-        let refusal = self.workloads[id].refusal.as_ref().map(|refusal| refusal.until);
+        let refusal = self.workloads[id]
+            .refusal
+            .as_ref()
+            .map(|refusal| refusal.until);
         self.set_deadline(id, refusal.filter(|due| *due > self.now));
         self.touched.workloads.insert(id);
     }

@@ -7,7 +7,9 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexSet;
 use kube::core::Selector;
-use sluice_crds::{ClusterQueue, ClusterQueueSpec, FairSharing, ResourceGroup, StopPolicy, validation};
+use sluice_crds::{
+    ClusterQueue, ClusterQueueSpec, FairSharing, ResourceGroup, StopPolicy, validation,
+};
 
 use crate::ids::{FlavorId, LocalQueueId, Names, NodeId, QueueId, ResourceId, TreeId, WorkloadId};
 use crate::line::Line;
@@ -116,7 +118,9 @@ impl Queue {
             parent: None,
             children: Vec::new(),
             queue: Some(id),
-            quotas: config.map(|config| config.quotas.clone()).unwrap_or_default(),
+            quotas: config
+                .map(|config| config.quotas.clone())
+                .unwrap_or_default(),
             weight: weight(config.and_then(|config| config.spec.fair_sharing.as_ref())),
         }
     }
@@ -126,26 +130,48 @@ impl QueueConfig {
     pub(crate) fn new(queue: &ClusterQueue, names: &mut Names) -> Self {
         let spec = &queue.spec;
         let group = |group: &ResourceGroup| Group {
-            resources: group.covered_resources.iter().map(|name| names.resources.intern(name)).collect(),
-            flavors: group.flavors.iter().map(|flavor| names.flavors.intern(&flavor.name)).collect(),
+            resources: group
+                .covered_resources
+                .iter()
+                .map(|name| names.resources.intern(name))
+                .collect(),
+            flavors: group
+                .flavors
+                .iter()
+                .map(|flavor| names.flavors.intern(&flavor.name))
+                .collect(),
         };
         Self {
             spec: spec.clone(),
             deleting: queue.metadata.deletion_timestamp.is_some(),
-            invalid: validation::cluster_queue(queue, Some(queue)).first().map(ToString::to_string),
-            cohort: spec.cohort_name.as_deref().filter(|name| !name.is_empty()).map(Name::from),
-            namespaces: spec.namespace_selector.clone().and_then(|selector| selector.try_into().ok()),
+            invalid: (validation::cluster_queue(queue, None).iter())
+                // An update may leave a check on a flavor that the queue no longer has.
+                .find(|error| !error.path.starts_with("spec.admissionChecksStrategy"))
+                .map(ToString::to_string),
+            cohort: spec
+                .cohort_name
+                .as_deref()
+                .filter(|name| !name.is_empty())
+                .map(Name::from),
+            namespaces: spec
+                .namespace_selector
+                .clone()
+                .and_then(|selector| selector.try_into().ok()),
             groups: spec.resource_groups.iter().map(group).collect(),
             quotas: quotas(&spec.resource_groups, names),
         }
     }
 
     pub(crate) fn flavors(&self) -> impl Iterator<Item = FlavorId> + '_ {
-        self.groups.iter().flat_map(|group| group.flavors.iter().copied())
+        self.groups
+            .iter()
+            .flat_map(|group| group.flavors.iter().copied())
     }
 
     pub(crate) fn covers(&self, resource: ResourceId) -> bool {
-        self.groups.iter().any(|group| group.resources.contains(&resource))
+        self.groups
+            .iter()
+            .any(|group| group.resources.contains(&resource))
     }
 }
 
@@ -155,7 +181,10 @@ pub(crate) fn quotas(groups: &[ResourceGroup], names: &mut Names) -> Vec<(Pair, 
         for quota in &flavor.resources {
             let amount = |quantity| stored_amount(&quota.name, quantity);
             quotas.push((
-                Pair { flavor: names.flavors.intern(&flavor.name), resource: names.resources.intern(&quota.name) },
+                Pair {
+                    flavor: names.flavors.intern(&flavor.name),
+                    resource: names.resources.intern(&quota.name),
+                },
                 Quota {
                     nominal: amount(quota.nominal_quota),
                     borrowing_limit: quota.borrowing_limit.map(amount),

@@ -42,16 +42,39 @@ pub(crate) struct Grant {
 }
 
 /// What a stored reservation is charged: its recorded usage, less the pods that are done.
-pub(crate) fn stored_usage(record: &WorkloadRecord, admission: &Admission, names: &mut Names) -> Usage {
+pub(crate) fn stored_usage(
+    record: &WorkloadRecord,
+    admission: &Admission,
+    names: &mut Names,
+) -> Usage {
     let mut usage = Usage::default();
     for assignment in &admission.pod_set_assignments {
-        let pod_set = record.pod_sets().iter().find(|pod_set| *pod_set.name == assignment.name);
-        let assigned = assignment.count.or(pod_set.map(|pod_set| pod_set.count)).unwrap_or(0);
+        let pod_set = record
+            .pod_sets()
+            .iter()
+            .find(|pod_set| *pod_set.name == assignment.name);
+        let assigned = assignment
+            .count
+            .or(pod_set.map(|pod_set| pod_set.count))
+            .unwrap_or(0);
         let live = pod_set.map_or(assigned, |pod_set| pod_set.live_count().min(assigned));
         for (resource, flavor) in &assignment.flavors {
-            let total = assignment.resource_usage.get(resource).map_or(0, |total| stored_amount(resource, *total));
-            let charged = if live < assigned { total / Amount::from(assigned) * Amount::from(live) } else { total };
-            usage.add(Pair { flavor: names.flavors.intern(flavor), resource: names.resources.intern(resource) }, charged);
+            let total = assignment
+                .resource_usage
+                .get(resource)
+                .map_or(0, |total| stored_amount(resource, *total));
+            let charged = if live < assigned {
+                total / Amount::from(assigned) * Amount::from(live)
+            } else {
+                total
+            };
+            usage.add(
+                Pair {
+                    flavor: names.flavors.intern(flavor),
+                    resource: names.resources.intern(resource),
+                },
+                charged,
+            );
         }
     }
     usage
@@ -70,11 +93,22 @@ impl Engine {
 
     /// Frees an admission that is known not to be stored: the API server refused the only attempt
     /// to write it over `version`.
-    pub fn admission_refused(&mut self, key: &ObjectKey, version: &str, why: String, now: Timestamp) {
-        let Some(&id) = self.workload_ids.get(key) else { return };
+    pub fn admission_refused(
+        &mut self,
+        key: &ObjectKey,
+        version: &str,
+        why: String,
+        now: Timestamp,
+    ) {
+        let Some(&id) = self.workload_ids.get(key) else {
+            return;
+        };
         let entry = &mut self.workloads[id];
         if *entry.record.version == *version && entry.place.grant().is_some() {
-            entry.refusal = Some(Box::new(Refusal { until: now.saturating_add(REFUSAL_PAUSE).unwrap_or(now), why }));
+            entry.refusal = Some(Box::new(Refusal {
+                until: now.saturating_add(REFUSAL_PAUSE).unwrap_or(now),
+                why,
+            }));
             self.relocate(id);
         }
     }
@@ -82,10 +116,17 @@ impl Engine {
     pub(crate) fn verify_reservations(&mut self) {
         let late = mem::take(&mut self.unverified);
         // Each is judged against those accepted before it, so all come off the books first.
-        let is_unverified = |place: &mut Place| place.reservation().is_some_and(|r| matches!(r.standing, Standing::Unverified));
+        let is_unverified = |place: &mut Place| {
+            place
+                .reservation()
+                .is_some_and(|r| matches!(r.standing, Standing::Unverified))
+        };
         let mut pending = Vec::new();
         for id in late {
-            if self.workloads.get_mut(id).is_some_and(|entry| is_unverified(&mut entry.place))
+            if self
+                .workloads
+                .get_mut(id)
+                .is_some_and(|entry| is_unverified(&mut entry.place))
                 && let Place::Reserved(reservation) = self.vacate(id)
             {
                 pending.push((id, reservation));
@@ -93,15 +134,25 @@ impl Engine {
         }
         for (id, mut reservation) in pending {
             let seat = self.queues[reservation.queue].seat;
-            let fits = seat.is_some_and(|seat| self.trees.all[seat.tree].ledger.fits(seat.node, &reservation.usage));
-            reservation.standing = if fits { Standing::Confirmed } else { Standing::Withdrawn };
+            let fits = seat.is_some_and(|seat| {
+                self.trees.all[seat.tree]
+                    .ledger
+                    .fits(seat.node, &reservation.usage)
+            });
+            reservation.standing = if fits {
+                Standing::Confirmed
+            } else {
+                Standing::Withdrawn
+            };
             self.occupy(id, Place::Reserved(reservation));
         }
     }
 
     /// Enters a reservation in every book (`sign` 1), or takes it out (`sign` -1).
     pub(crate) fn book(&mut self, id: WorkloadId, reservation: &Reservation, sign: i32) {
-        let Reservation { usage, admitted, .. } = reservation;
+        let Reservation {
+            usage, admitted, ..
+        } = reservation;
         let queue = &mut self.queues[reservation.queue];
         let local_queue = &mut self.local_queues[self.workloads[id].local_queue];
         for counters in [&mut queue.counters, &mut local_queue.counters] {
@@ -117,7 +168,11 @@ impl Engine {
         }
         if let Some(seat) = queue.seat {
             let ledger = &mut self.trees.all[seat.tree].ledger;
-            if sign > 0 { ledger.add(seat.node, usage) } else { ledger.remove(seat.node, usage) }
+            if sign > 0 {
+                ledger.add(seat.node, usage)
+            } else {
+                ledger.remove(seat.node, usage)
+            }
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use sluice_crds::{
-    ClusterQueue, ClusterQueueStatus, FlavorUsage, LocalQueue, LocalQueueFlavorUsage, LocalQueueResourceUsage,
-    LocalQueueStatus, Quantity, ResourceUsage, StopPolicy, keys,
+    ClusterQueue, ClusterQueueStatus, FlavorUsage, LocalQueue, LocalQueueFlavorUsage,
+    LocalQueueResourceUsage, LocalQueueStatus, Quantity, ResourceUsage, StopPolicy, keys,
 };
 
 use crate::conditions::Stamp;
@@ -19,8 +19,17 @@ impl Engine {
     pub fn cluster_queue_status(&self, stored: &ClusterQueue) -> Option<ClusterQueueStatus> {
         let queue = &self.queues[*self.queue_ids.get(stored.metadata.name.as_deref()?)?];
         let config = queue.config.as_ref()?;
-        let mut conditions = stored.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default();
-        self.set_active(&mut conditions, stored.metadata.generation, "admit new workloads", queue.inactive.clone());
+        let mut conditions = stored
+            .status
+            .as_ref()
+            .map(|status| status.conditions.clone())
+            .unwrap_or_default();
+        self.set_active(
+            &mut conditions,
+            stored.metadata.generation,
+            "admit new workloads",
+            queue.inactive.clone(),
+        );
         Some(ClusterQueueStatus {
             conditions,
             pending_workloads: queue.counters.pending,
@@ -33,8 +42,15 @@ impl Engine {
     }
 
     /// As [`Engine::cluster_queue_status`]. `unready` is a reason of the caller's to call it inactive.
-    pub fn local_queue_status(&self, stored: &LocalQueue, unready: Option<&str>) -> Option<LocalQueueStatus> {
-        let key = ObjectKey::new(stored.metadata.namespace.as_deref()?, stored.metadata.name.as_deref()?);
+    pub fn local_queue_status(
+        &self,
+        stored: &LocalQueue,
+        unready: Option<&str>,
+    ) -> Option<LocalQueueStatus> {
+        let key = ObjectKey::new(
+            stored.metadata.namespace.as_deref()?,
+            stored.metadata.name.as_deref()?,
+        );
         let local = &self.local_queues[*self.local_queue_ids.get(&key)?];
         let config = local.config?;
         let queue = &self.queues[config.queue];
@@ -42,21 +58,45 @@ impl Engine {
         let inactive = if config.stop_policy != StopPolicy::None {
             Some(("Stopped", "it is stopped".to_owned()))
         } else if queue.config.is_none() {
-            Some(("ClusterQueueDoesNotExist", format!("ClusterQueue {name} doesn't exist")))
+            Some((
+                "ClusterQueueDoesNotExist",
+                format!("ClusterQueue {name} doesn't exist"),
+            ))
         } else if let Some(Inactive { why, .. }) = &queue.inactive {
-            Some(("ClusterQueueIsInactive", format!("ClusterQueue {name} is inactive: {why}")))
+            Some((
+                "ClusterQueueIsInactive",
+                format!("ClusterQueue {name} is inactive: {why}"),
+            ))
         } else {
             unready.map(|why| ("Initializing", why.to_owned()))
         };
-        let mut conditions = stored.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default();
+        let mut conditions = stored
+            .status
+            .as_ref()
+            .map(|status| status.conditions.clone())
+            .unwrap_or_default();
         let inactive = inactive.map(|(reason, why)| Inactive { reason, why });
-        self.set_active(&mut conditions, stored.metadata.generation, "submit new workloads to localQueue", inactive);
+        self.set_active(
+            &mut conditions,
+            stored.metadata.generation,
+            "submit new workloads to localQueue",
+            inactive,
+        );
 
         let report = |tally| {
-            let flavors = queue.config.iter().flat_map(|config| self.report(config, tally));
-            let resource = |usage: ResourceUsage| LocalQueueResourceUsage { name: usage.name, total: usage.total };
+            let flavors = queue
+                .config
+                .iter()
+                .flat_map(|config| self.report(config, tally));
+            let resource = |usage: ResourceUsage| LocalQueueResourceUsage {
+                name: usage.name,
+                total: usage.total,
+            };
             flavors
-                .map(|flavor| LocalQueueFlavorUsage { name: flavor.name, resources: flavor.resources.into_iter().map(resource).collect() })
+                .map(|flavor| LocalQueueFlavorUsage {
+                    name: flavor.name,
+                    resources: flavor.resources.into_iter().map(resource).collect(),
+                })
                 .collect()
         };
         Some(LocalQueueStatus {
@@ -70,25 +110,59 @@ impl Engine {
         })
     }
 
-    fn set_active(&self, conditions: &mut Vec<Condition>, generation: Option<i64>, act: &str, inactive: Option<Inactive>) {
-        let stamp = Stamp { now: self.now, generation };
+    fn set_active(
+        &self,
+        conditions: &mut Vec<Condition>,
+        generation: Option<i64>,
+        act: &str,
+        inactive: Option<Inactive>,
+    ) {
+        let stamp = Stamp {
+            now: self.now,
+            generation,
+        };
         match inactive {
-            None => stamp.set(conditions, keys::ACTIVE, true, "Ready", &format!("Can {act}")),
+            None => stamp.set(
+                conditions,
+                keys::ACTIVE,
+                true,
+                "Ready",
+                &format!("Can {act}"),
+            ),
             Some(Inactive { reason, why }) => {
-                stamp.set(conditions, keys::ACTIVE, false, reason, &format!("Can't {act}: {why}"));
+                stamp.set(
+                    conditions,
+                    keys::ACTIVE,
+                    false,
+                    reason,
+                    &format!("Can't {act}: {why}"),
+                );
             }
         }
     }
 
     /// Every configured pair, zeros included: flavors in the order of the spec, resources by name.
     fn report(&self, config: &QueueConfig, tally: &Tally) -> Vec<FlavorUsage> {
-        let mut flavors: indexmap::IndexMap<_, std::collections::BTreeMap<_, _>> = indexmap::IndexMap::new();
+        let mut flavors: indexmap::IndexMap<_, std::collections::BTreeMap<_, _>> =
+            indexmap::IndexMap::new();
         for &(pair @ Pair { flavor, resource }, quota) in &config.quotas {
             let name = self.names.resources.name(resource);
             let total = tally.usage.get(pair);
-            let borrowed = if config.cohort.is_some() { (total - quota.nominal).max(0) } else { 0 };
-            let [total, borrowed] = [total, borrowed].map(|amount| Quantity::from_amount(name, amount));
-            flavors.entry(flavor).or_default().insert(name, ResourceUsage { name: name.to_string(), total, borrowed });
+            let borrowed = if config.cohort.is_some() {
+                (total - quota.nominal).max(0)
+            } else {
+                0
+            };
+            let [total, borrowed] =
+                [total, borrowed].map(|amount| Quantity::from_amount(name, amount));
+            flavors.entry(flavor).or_default().insert(
+                name,
+                ResourceUsage {
+                    name: name.to_string(),
+                    total,
+                    borrowed,
+                },
+            );
         }
         (flavors.into_iter().take(MAX_REPORTED_FLAVORS))
             .map(|(flavor, resources)| FlavorUsage {

@@ -47,7 +47,11 @@ impl Trees {
     pub(crate) fn next_runnable(&mut self) -> Option<TreeId> {
         loop {
             let id = self.runnable.pop_front()?;
-            if self.all.get_mut(id).is_some_and(|tree| mem::take(&mut tree.is_runnable)) {
+            if self
+                .all
+                .get_mut(id)
+                .is_some_and(|tree| mem::take(&mut tree.is_runnable))
+            {
                 return Some(id);
             }
         }
@@ -118,9 +122,15 @@ impl Engine {
         for (node, queue) in layout.queues() {
             ledger.add(node, &self.queues[queue].counters.reserved.usage);
         }
-        let tree = self.trees.all.insert(Tree { ledger, agenda: Agenda::default(), is_runnable: false });
+        let tree = self.trees.all.insert(Tree {
+            ledger,
+            agenda: Agenda::default(),
+            is_runnable: false,
+        });
         let cohorts = layout.nodes().filter(|(_, node)| node.queue.is_none());
-        self.trees.by_cohort.extend(cohorts.map(|(_, node)| (node.name.clone(), tree)));
+        self.trees
+            .by_cohort
+            .extend(cohorts.map(|(_, node)| (node.name.clone(), tree)));
         for (node, queue) in layout.queues() {
             let seat = Seat { tree, node };
             self.queues[queue].seat = Some(seat);
@@ -133,7 +143,10 @@ impl Engine {
     }
 
     fn assess(&mut self, id: QueueId, cycle: &[Name]) {
-        let inactive = self.queues[id].config.as_ref().and_then(|config| self.hindrance(config, cycle));
+        let inactive = self.queues[id]
+            .config
+            .as_ref()
+            .and_then(|config| self.hindrance(config, cycle));
         if self.queues[id].inactive != inactive {
             self.queues[id].inactive = inactive;
             self.review_queue(id);
@@ -143,7 +156,9 @@ impl Engine {
     /// The first thing that keeps a ClusterQueue from admitting.
     fn hindrance(&self, config: &QueueConfig, cycle: &[Name]) -> Option<Inactive> {
         let flavors_where = |test: &dyn Fn(Option<&sluice_crds::ResourceFlavorSpec>) -> bool| {
-            let found = config.flavors().filter(|id| test(self.catalog.flavors.get(id)));
+            let found = config
+                .flavors()
+                .filter(|id| test(self.catalog.flavors.get(id)));
             listed(found.map(|id| &**self.names.flavors.name(id)))
         };
         let (reason, why) = if config.deleting {
@@ -153,13 +168,32 @@ impl Engine {
         } else if let Some(error) = &config.invalid {
             ("Invalid", format!("it is invalid: {error}"))
         } else if let Some(missing) = flavors_where(&|flavor| flavor.is_none()) {
-            ("FlavorNotFound", format!("it references missing ResourceFlavor(s): {missing}"))
+            (
+                "FlavorNotFound",
+                format!("it references missing ResourceFlavor(s): {missing}"),
+            )
         } else if let Some(first) = cycle.first() {
-            ("CohortCycle", format!("its cohorts form a cycle: {} -> {first}", cycle.join(" -> ")))
-        } else if let Some(flavors) = flavors_where(&|flavor| flavor.is_some_and(|spec| spec.topology_name.is_some())) {
-            ("Unsupported", format!("Sluice does not support topology-aware scheduling, which ResourceFlavor(s) {flavors} ask for"))
+            (
+                "CohortCycle",
+                format!(
+                    "its cohorts form a cycle: {} -> {first}",
+                    cycle.join(" -> ")
+                ),
+            )
+        } else if let Some(flavors) =
+            flavors_where(&|flavor| flavor.is_some_and(|spec| spec.topology_name.is_some()))
+        {
+            (
+                "Unsupported",
+                format!(
+                    "Sluice does not support topology-aware scheduling, which ResourceFlavor(s) {flavors} ask for"
+                ),
+            )
         } else if config.spec.concurrent_admission_policy.is_some() {
-            ("Unsupported", "Sluice does not support concurrentAdmissionPolicy".into())
+            (
+                "Unsupported",
+                "Sluice does not support concurrentAdmissionPolicy".into(),
+            )
         } else {
             return None;
         };

@@ -15,7 +15,10 @@ pub(crate) enum Wait {
     NoLocalQueue(Name),
     LocalQueueStopped(Name),
     NoClusterQueue(Name),
-    ClusterQueueInactive { queue: Name, why: String },
+    ClusterQueueInactive {
+        queue: Name,
+        why: String,
+    },
     NamespaceNotSelected,
     /// The stored object is one that the webhook would have refused.
     Invalid(String),
@@ -42,8 +45,15 @@ pub(crate) struct Cause {
 pub(crate) enum Obstacle {
     NotCovered(ResourceId),
     Mismatch(FlavorId, Mismatch),
-    AboveCapacity { pair: Pair, request: Amount, capacity: Amount },
-    Short { pair: Pair, missing: Amount },
+    AboveCapacity {
+        pair: Pair,
+        request: Amount,
+        capacity: Amount,
+    },
+    Short {
+        pair: Pair,
+        missing: Amount,
+    },
 }
 
 const SHORTFALL_SUFFIX: &str = " more needed";
@@ -70,7 +80,9 @@ impl Wait {
 
     /// Puts the path of a pod spec before a complaint about it.
     pub(crate) fn at(mut self, path: &str) -> Self {
-        if let Self::Invalid(why) | Self::RequestAboveLimit(why) | Self::OutsideLimitRange(why) = &mut self {
+        if let Self::Invalid(why) | Self::RequestAboveLimit(why) | Self::OutsideLimitRange(why) =
+            &mut self
+        {
             *why = format!("{path}: {why}");
         }
         self
@@ -113,7 +125,9 @@ impl Cause {
     pub(crate) fn same_cause(&self, other: &Self) -> bool {
         self.pod_set == other.pod_set
             && match (&self.obstacle, &other.obstacle) {
-                (Obstacle::Short { pair: ours, .. }, Obstacle::Short { pair: theirs, .. }) => ours == theirs,
+                (Obstacle::Short { pair: ours, .. }, Obstacle::Short { pair: theirs, .. }) => {
+                    ours == theirs
+                }
                 (ours, theirs) => ours == theirs,
             }
     }
@@ -122,27 +136,50 @@ impl Cause {
 impl Obstacle {
     fn describe(&self, names: &Names) -> String {
         let place = |pair: &Pair| {
-            format!("{} in flavor {}", names.resources.name(pair.resource), names.flavors.name(pair.flavor))
+            format!(
+                "{} in flavor {}",
+                names.resources.name(pair.resource),
+                names.flavors.name(pair.flavor)
+            )
         };
-        let quantity = |pair: &Pair, amount: &Amount| Quantity::from_amount(names.resources.name(pair.resource), *amount);
+        let quantity = |pair: &Pair, amount: &Amount| {
+            Quantity::from_amount(names.resources.name(pair.resource), *amount)
+        };
         match self {
             Self::NotCovered(resource) => {
-                format!("resource {} unavailable in ClusterQueue", names.resources.name(*resource))
+                format!(
+                    "resource {} unavailable in ClusterQueue",
+                    names.resources.name(*resource)
+                )
             }
             Self::Mismatch(flavor, Mismatch::Taint(taint)) => {
-                format!("untolerated taint {taint} in flavor {}", names.flavors.name(*flavor))
+                format!(
+                    "untolerated taint {taint} in flavor {}",
+                    names.flavors.name(*flavor)
+                )
             }
             Self::Mismatch(flavor, Mismatch::Affinity) => {
-                format!("flavor {} doesn't match node affinity", names.flavors.name(*flavor))
+                format!(
+                    "flavor {} doesn't match node affinity",
+                    names.flavors.name(*flavor)
+                )
             }
-            Self::AboveCapacity { pair, request, capacity } => format!(
+            Self::AboveCapacity {
+                pair,
+                request,
+                capacity,
+            } => format!(
                 "insufficient quota for {}, request ({}) > maximum capacity ({})",
                 place(pair),
                 quantity(pair, request),
                 quantity(pair, capacity)
             ),
             Self::Short { pair, missing } => {
-                format!("insufficient unused quota for {}, {}{SHORTFALL_SUFFIX}", place(pair), quantity(pair, missing))
+                format!(
+                    "insufficient unused quota for {}, {}{SHORTFALL_SUFFIX}",
+                    place(pair),
+                    quantity(pair, missing)
+                )
             }
         }
     }
@@ -151,11 +188,17 @@ impl Obstacle {
 fn describe(causes: &[Cause], names: &Names) -> String {
     let mut by_pod_set: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for cause in causes {
-        by_pod_set.entry(&cause.pod_set).or_default().push(cause.obstacle.describe(names));
+        by_pod_set
+            .entry(&cause.pod_set)
+            .or_default()
+            .push(cause.obstacle.describe(names));
     }
     let sentences = by_pod_set.into_iter().map(|(pod_set, mut obstacles)| {
         obstacles.sort();
-        format!("couldn't assign flavors to pod set {pod_set}: {}", obstacles.join(", "))
+        format!(
+            "couldn't assign flavors to pod set {pod_set}: {}",
+            obstacles.join(", ")
+        )
     });
     sentences.collect::<Vec<_>>().join("; ")
 }
@@ -164,7 +207,9 @@ fn describe(causes: &[Cause], names: &Names) -> String {
 pub(crate) fn same_message(stored: &str, wanted: &str) -> bool {
     fn without_shortfalls(message: &str) -> impl Iterator<Item = &str> {
         message.split_inclusive(SHORTFALL_SUFFIX).map(|part| {
-            let before_amount = part.strip_suffix(SHORTFALL_SUFFIX).and_then(|part| part.rsplit_once(' '));
+            let before_amount = part
+                .strip_suffix(SHORTFALL_SUFFIX)
+                .and_then(|part| part.rsplit_once(' '));
             before_amount.map_or(part, |(text, _)| text)
         })
     }

@@ -21,11 +21,21 @@ pub(super) struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub(super) fn new(engine: &'a Engine, entry: &'a Entry) -> Self {
         let record = &entry.record;
-        Self { engine, entry, record, status: record.status.clone(), notes: Vec::new(), urgency: Urgency::Background }
+        Self {
+            engine,
+            entry,
+            record,
+            status: record.status.clone(),
+            notes: Vec::new(),
+            urgency: Urgency::Background,
+        }
     }
 
     pub(super) fn set(&mut self, kind: &str, holds: bool, reason: &str, message: &str) {
-        let stamp = Stamp { now: self.engine.now, generation: self.record.generation };
+        let stamp = Stamp {
+            now: self.engine.now,
+            generation: self.record.generation,
+        };
         stamp.set(&mut self.status.conditions, kind, holds, reason, message);
     }
 

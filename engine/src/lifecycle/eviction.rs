@@ -19,8 +19,15 @@ impl Draft<'_> {
         self.status.cluster_name = None;
         self.status.nominated_cluster_names.clear();
         self.status.unhealthy_nodes.clear();
-        let evictions = &mut self.status.scheduling_stats.get_or_insert_default().evictions;
-        match evictions.iter_mut().find(|past| past.reason == reason && past.underlying_cause == cause) {
+        let evictions = &mut self
+            .status
+            .scheduling_stats
+            .get_or_insert_default()
+            .evictions;
+        match evictions
+            .iter_mut()
+            .find(|past| past.reason == reason && past.underlying_cause == cause)
+        {
             Some(past) => past.count = past.count.saturating_add(1),
             None => evictions.push(WorkloadSchedulingStatsEviction {
                 reason: reason.to_owned(),
@@ -29,14 +36,17 @@ impl Draft<'_> {
             }),
         }
         if self.status.admission.is_some() {
-            self.notes.push(Note::normal(format!("EvictedDueTo{reason}"), message));
+            self.notes
+                .push(Note::normal(format!("EvictedDueTo{reason}"), message));
         }
         self.hasten(Urgency::Urgent);
     }
 
     /// Goes by the stored eviction: only once that is seen can no start be decided any more.
     pub(super) fn release_if_stopped(&mut self, owner: &OwnerReport) {
-        let Some(evicted) = self.record.holding(keys::EVICTED) else { return };
+        let Some(evicted) = self.record.holding(keys::EVICTED) else {
+            return;
+        };
         if owner.stopped && self.record.reservation().is_some() {
             self.unreserve("Pending", &evicted.message);
             self.set(keys::REQUEUED, false, &evicted.reason, &evicted.message);
@@ -44,8 +54,17 @@ impl Draft<'_> {
     }
 
     pub(super) fn requeue(&mut self) {
-        if self.record.active && self.denied(keys::REQUEUED).is_some_and(|held| held.reason.starts_with(DEACTIVATED)) {
-            self.set(keys::REQUEUED, true, "Reactivated", "The workload was reactivated");
+        if self.record.active
+            && self
+                .denied(keys::REQUEUED)
+                .is_some_and(|held| held.reason.starts_with(DEACTIVATED))
+        {
+            self.set(
+                keys::REQUEUED,
+                true,
+                "Reactivated",
+                "The workload was reactivated",
+            );
             self.hasten(Urgency::Urgent);
         }
     }

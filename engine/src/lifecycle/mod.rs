@@ -63,11 +63,18 @@ pub struct Note {
 
 impl Note {
     pub fn normal(reason: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { is_warning: false, reason: reason.into(), message: message.into() }
+        Self {
+            is_warning: false,
+            reason: reason.into(),
+            message: message.into(),
+        }
     }
 
     pub fn warning(reason: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { is_warning: true, ..Self::normal(reason, message) }
+        Self {
+            is_warning: true,
+            ..Self::normal(reason, message)
+        }
     }
 }
 
@@ -84,7 +91,11 @@ impl Engine {
             draft.hasten(Urgency::Normal);
             return draft.finish();
         }
-        match entry.place.reservation().map(|reservation| (reservation.queue, &reservation.standing)) {
+        match entry
+            .place
+            .reservation()
+            .map(|reservation| (reservation.queue, &reservation.standing))
+        {
             Some((queue, Standing::Assumed(grant))) => draft.reserve(queue, grant),
             Some((_, Standing::Withdrawn)) => draft.withdraw(),
             _ => {

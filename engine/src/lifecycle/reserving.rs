@@ -9,16 +9,30 @@ use crate::reservation::Grant;
 impl Draft<'_> {
     pub(super) fn reserve(&mut self, queue: QueueId, grant: &Grant) {
         let name = &self.engine.queues[queue].name;
-        let queued_since = self.holding(keys::REQUEUED).map_or(self.record.created, |c| c.last_transition_time.0);
+        let queued_since = self
+            .holding(keys::REQUEUED)
+            .map_or(self.record.created, |c| c.last_transition_time.0);
         let message = format!("Quota reserved in ClusterQueue {name}");
         let waited = self.seconds_since(queued_since);
-        self.notes.push(Note::normal(keys::QUOTA_RESERVED, format!("{message}, after waiting {waited}s")));
-        self.status.admission = Some(grant.assignment.to_admission(name, &grant.demand, &self.engine.names));
+        self.notes.push(Note::normal(
+            keys::QUOTA_RESERVED,
+            format!("{message}, after waiting {waited}s"),
+        ));
+        self.status.admission = Some(grant.assignment.to_admission(
+            name,
+            &grant.demand,
+            &self.engine.names,
+        ));
         self.status.resource_requests.clear();
         self.set(keys::QUOTA_RESERVED, true, keys::QUOTA_RESERVED, &message);
         for kind in [keys::EVICTED, keys::PREEMPTED] {
             if let Some(past) = self.holding(kind) {
-                self.set(kind, false, keys::QUOTA_RESERVED, &format!("Previously: {}", past.message));
+                self.set(
+                    kind,
+                    false,
+                    keys::QUOTA_RESERVED,
+                    &format!("Previously: {}", past.message),
+                );
             }
         }
         self.admit();
@@ -26,15 +40,28 @@ impl Draft<'_> {
     }
 
     pub(super) fn admit(&mut self) {
-        let queue = self.status.admission.as_ref().and_then(|admission| admission.cluster_queue.as_deref());
-        self.notes.push(Note::normal(keys::ADMITTED, format!("Admitted by ClusterQueue {}", queue.unwrap_or_default())));
-        self.set(keys::ADMITTED, true, keys::ADMITTED, "The workload is admitted");
+        let queue = self
+            .status
+            .admission
+            .as_ref()
+            .and_then(|admission| admission.cluster_queue.as_deref());
+        self.notes.push(Note::normal(
+            keys::ADMITTED,
+            format!("Admitted by ClusterQueue {}", queue.unwrap_or_default()),
+        ));
+        self.set(
+            keys::ADMITTED,
+            true,
+            keys::ADMITTED,
+            "The workload is admitted",
+        );
         self.hasten(Urgency::Urgent);
     }
 
     pub(super) fn withdraw(&mut self) {
         let message = "A reservation that this operator did not make was withdrawn, because it does not fit the quota";
-        self.notes.push(Note::warning("ReservationWithdrawn", message));
+        self.notes
+            .push(Note::warning("ReservationWithdrawn", message));
         self.unreserve("Pending", message);
     }
 
@@ -42,10 +69,19 @@ impl Draft<'_> {
         self.status.admission = None;
         self.set(keys::QUOTA_RESERVED, false, reason, message);
         if let Some(admitted) = self.holding(keys::ADMITTED) {
-            let ran = i32::try_from(self.seconds_since(admitted.last_transition_time.0)).unwrap_or(i32::MAX);
-            let past = self.status.accumulated_past_execution_time_seconds.get_or_insert(0);
+            let ran = i32::try_from(self.seconds_since(admitted.last_transition_time.0))
+                .unwrap_or(i32::MAX);
+            let past = self
+                .status
+                .accumulated_past_execution_time_seconds
+                .get_or_insert(0);
             *past = past.saturating_add(ran);
-            self.set(keys::ADMITTED, false, "NoReservation", "The workload has no reservation");
+            self.set(
+                keys::ADMITTED,
+                false,
+                "NoReservation",
+                "The workload has no reservation",
+            );
         }
         self.hasten(Urgency::Urgent);
     }

@@ -10,11 +10,15 @@ use crate::{Engine, conditions};
 impl Draft<'_> {
     /// Writes only when the cause has changed.
     pub(super) fn explain_wait(&mut self) {
-        let Some(wait) = self.engine.wait(self.entry) else { return };
+        let Some(wait) = self.engine.wait(self.entry) else {
+            return;
+        };
         let (reason, message) = (wait.reason(), wait.message(&self.engine.names));
         let message = conditions::shortened(&message);
         let stored = self.denied(keys::QUOTA_RESERVED);
-        if !stored.is_some_and(|stored| stored.reason == reason && same_message(&stored.message, message)) {
+        if !stored
+            .is_some_and(|stored| stored.reason == reason && same_message(&stored.message, message))
+        {
             self.status.admission = None;
             self.set(keys::QUOTA_RESERVED, false, reason, message);
             self.notes.push(Note::warning("Pending", message));
@@ -33,14 +37,20 @@ impl Engine {
             (Place::Reserved(_), _) | (_, Eligibility::Deferred(_, None)) => return None,
             (_, Eligibility::Excluded(wait)) => return wait,
             (_, Eligibility::Deferred(queue, wait)) => (queue, wait),
-            (Place::Waiting { queue, class, .. }, _) => (*queue, self.queues[*queue].line.class(*class).verdict().cloned()),
+            (Place::Waiting { queue, class, .. }, _) => (
+                *queue,
+                self.queues[*queue].line.class(*class).verdict().cloned(),
+            ),
             (_, Eligibility::Eligible(queue)) => (queue, None),
         };
         let queue = &self.queues[id];
         let name = queue.name.clone();
         Some(match (&queue.config, &queue.inactive) {
             (None, _) => Wait::NoClusterQueue(name),
-            (_, Some(inactive)) => Wait::ClusterQueueInactive { queue: name, why: inactive.why.clone() },
+            (_, Some(inactive)) => Wait::ClusterQueueInactive {
+                queue: name,
+                why: inactive.why.clone(),
+            },
             _ => verdict.unwrap_or(Wait::Behind(name)),
         })
     }

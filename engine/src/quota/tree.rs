@@ -48,8 +48,10 @@ pub(crate) struct QuotaTree {
 impl QuotaTree {
     /// `nodes` starts with the root, and lists every parent before its children.
     pub(crate) fn new(nodes: Vec<Node>) -> Self {
-        let mut pairs: Vec<Pair> =
-            nodes.iter().flat_map(|node| node.quotas.iter().map(|(pair, _)| *pair)).collect();
+        let mut pairs: Vec<Pair> = nodes
+            .iter()
+            .flat_map(|node| node.quotas.iter().map(|(pair, _)| *pair))
+            .collect();
         pairs.sort_unstable();
         pairs.dedup();
         let mut tree = Self {
@@ -72,11 +74,15 @@ impl QuotaTree {
     }
 
     pub(crate) fn nodes(&self) -> impl Iterator<Item = (NodeId, &Node)> {
-        self.nodes.iter().enumerate().map(|(index, node)| (NodeId::from_index(index), node))
+        self.nodes
+            .iter()
+            .enumerate()
+            .map(|(index, node)| (NodeId::from_index(index), node))
     }
 
     pub(crate) fn queues(&self) -> impl Iterator<Item = (NodeId, QueueId)> + '_ {
-        self.nodes().filter_map(|(id, node)| Some((id, node.queue?)))
+        self.nodes()
+            .filter_map(|(id, node)| Some((id, node.queue?)))
     }
 
     /// `node`, then each of its ancestors.
@@ -106,7 +112,9 @@ impl QuotaTree {
     }
 
     fn bounds_of(&self, node: NodeId, pair: Pair) -> Bounds {
-        self.column(pair).map(|column| self.bounds[self.cell(node, column)]).unwrap_or_default()
+        self.column(pair)
+            .map(|column| self.bounds[self.cell(node, column)])
+            .unwrap_or_default()
     }
 
     /// Must run for the node's children first.
@@ -123,7 +131,10 @@ impl QuotaTree {
             let bounds = &mut self.bounds[cell];
             bounds.subtree += bounds.declared.nominal;
             let Some(parent) = node.parent else { continue };
-            let lent = bounds.declared.lending_limit.map_or(bounds.subtree, |limit| limit.min(bounds.subtree));
+            let lent = bounds
+                .declared
+                .lending_limit
+                .map_or(bounds.subtree, |limit| limit.min(bounds.subtree));
             bounds.kept = bounds.subtree - lent;
             let above = self.cell(parent, column);
             self.bounds[above].subtree += lent;
@@ -142,7 +153,9 @@ impl QuotaTree {
                 None => own.subtree,
                 Some(parent) => {
                     let reach = own.kept + self.bounds[self.cell(parent, column)].potential;
-                    own.declared.borrowing_limit.map_or(reach, |limit| reach.min(own.subtree + limit))
+                    own.declared
+                        .borrowing_limit
+                        .map_or(reach, |limit| reach.min(own.subtree + limit))
                 }
             };
         }

@@ -60,13 +60,20 @@ impl Agenda {
     /// The classes that lost to a head which has since been dealt with.
     pub(super) fn take_outrun(&mut self) -> Vec<Contender> {
         let progress = self.progress;
-        self.outrun.extract_if(.., |_, since| *since < progress).map(|(contender, _)| contender).collect()
+        self.outrun
+            .extract_if(.., |_, since| *since < progress)
+            .map(|(contender, _)| contender)
+            .collect()
     }
 
     /// The classes whose verdict predates an admission that may have changed it.
     pub(super) fn take_sensitive(&mut self) -> Vec<Contender> {
         let mut stale = Vec::new();
-        while self.sensitive.first().is_some_and(|(since, _)| *since < self.decisions) {
+        while self
+            .sensitive
+            .first()
+            .is_some_and(|(since, _)| *since < self.decisions)
+        {
             stale.extend(self.sensitive.pop_first().map(|(_, contender)| contender));
         }
         stale

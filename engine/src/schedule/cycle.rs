@@ -59,10 +59,17 @@ struct Run<'a> {
 
 impl Engine {
     pub(crate) fn run_tree(&mut self, tree: TreeId) {
-        let mut run = Run { engine: self, tree, rounds: HashMap::new(), visited: BTreeSet::new() };
+        let mut run = Run {
+            engine: self,
+            tree,
+            rounds: HashMap::new(),
+            visited: BTreeSet::new(),
+        };
         while run.cycle() || run.reconsider(super::Agenda::take_sensitive) {}
         for queue in run.visited {
-            self.touched.workloads.extend(self.queues[queue].line.settle());
+            self.touched
+                .workloads
+                .extend(self.queues[queue].line.settle());
         }
     }
 }
@@ -80,7 +87,10 @@ impl Run<'_> {
             return false;
         }
         self.visited.extend(&queues);
-        let mut heads: Vec<Head> = queues.into_iter().filter_map(|queue| self.judge_head(queue)).collect();
+        let mut heads: Vec<Head> = queues
+            .into_iter()
+            .filter_map(|queue| self.judge_head(queue))
+            .collect();
         if !heads.is_empty() {
             heads.extend(self.claimants());
         }
@@ -121,36 +131,67 @@ impl Run<'_> {
             queue: config,
             node,
             flavors: &engine.catalog.flavors,
-            pods: engine.names.resources.find("pods").filter(|&pods| config.covers(pods)),
+            pods: engine
+                .names
+                .resources
+                .find("pods")
+                .filter(|&pods| config.covers(pods)),
             demand: &demand,
             ledger: &mut tree.ledger,
         };
-        let Attempt { assignment, causes, next } = scan.run(&round.positions);
+        let Attempt {
+            assignment,
+            causes,
+            next,
+        } = scan.run(&round.positions);
         round.advance(next, causes);
         let trial = Trial { demand, round };
         let Some(assignment) = assignment else {
             self.retry_or_turn_down(contender, trial);
             return None;
         };
-        Some(Head { contender, node, rank, assignment, trial: Some(trial) })
+        Some(Head {
+            contender,
+            node,
+            rank,
+            assignment,
+            trial: Some(trial),
+        })
     }
 
     fn claimants(&self) -> Vec<Head> {
         let claims = &self.engine.trees.all[self.tree].agenda.claims;
         let claimant = |(&id, (claiming, assignment)): (&QueueId, &(_, Assignment))| {
             let queue = &self.engine.queues[id];
-            let (class, rank) = queue.line.blocked_head().filter(|(class, _)| class == claiming)?;
+            let (class, rank) = queue
+                .line
+                .blocked_head()
+                .filter(|(class, _)| class == claiming)?;
             let (node, assignment) = (queue.seat?.node, assignment.clone());
-            Some(Head { contender: (id, class), node, rank: rank.clone(), assignment, trial: None })
+            Some(Head {
+                contender: (id, class),
+                node,
+                rank: rank.clone(),
+                assignment,
+                trial: None,
+            })
         };
         claims.iter().filter_map(claimant).collect()
     }
 
     fn act(&mut self, head: Head, claimed: &mut Vec<(NodeId, Usage)>) {
-        let Head { contender, node, rank, assignment, trial } = head;
+        let Head {
+            contender,
+            node,
+            rank,
+            assignment,
+            trial,
+        } = head;
         let config = self.engine.queues[contender.0].config.as_ref();
         // A queue that can take its quota back from anybody has no need to guard it.
-        let guards = config.is_some_and(|config| config.spec.preemption.reclaim_within_cohort != PreemptionPolicy::Any);
+        let guards = config.is_some_and(|config| {
+            config.spec.preemption.reclaim_within_cohort != PreemptionPolicy::Any
+        });
         if !assignment.fits() && guards {
             let usage = claim(self.ledger(), node, &assignment);
             self.ledger().add(node, &usage);
@@ -160,7 +201,14 @@ impl Run<'_> {
         if !assignment.fits() {
             trial.round.claim = guards.then_some(assignment);
         } else if self.ledger().fits(node, &assignment.usage) {
-            return self.admit(contender.0, &rank, Grant { demand: trial.demand, assignment });
+            return self.admit(
+                contender.0,
+                &rank,
+                Grant {
+                    demand: trial.demand,
+                    assignment,
+                },
+            );
         } else {
             trial.round.was_outrun = true;
         }
@@ -169,8 +217,14 @@ impl Run<'_> {
 
     fn admit(&mut self, queue: QueueId, rank: &Rank, grant: Grant) {
         let usage = grant.assignment.usage.clone();
-        let reservation = Reservation { queue, usage, admitted: false, standing: Standing::Assumed(Box::new(grant)) };
-        self.engine.move_to(rank.workload, Place::Reserved(reservation));
+        let reservation = Reservation {
+            queue,
+            usage,
+            admitted: false,
+            standing: Standing::Assumed(Box::new(grant)),
+        };
+        self.engine
+            .move_to(rank.workload, Place::Reserved(reservation));
         self.engine.touched.decided.push_back(rank.workload);
         self.agenda().record_decision();
     }
@@ -189,11 +243,15 @@ impl Run<'_> {
         agenda.progress += 1;
         // Pod sets choose greedily, so less room for one can leave more for the next.
         if demand.groups.len() > 1 {
-            agenda.sensitive.insert((round.decisions_at_start, contender));
+            agenda
+                .sensitive
+                .insert((round.decisions_at_start, contender));
         }
         self.turn_down(contender, Wait::Unassignable(round.causes));
         if let Some(assignment) = round.claim.filter(|_| is_strict) {
-            self.agenda().claims.insert(contender.0, (contender.1, assignment));
+            self.agenda()
+                .claims
+                .insert(contender.0, (contender.1, assignment));
         }
     }
 
@@ -202,9 +260,16 @@ impl Run<'_> {
         self.agenda().resting.insert(queue);
         self.agenda().claims.remove(&queue);
         let line = &mut self.engine.queues[queue].line;
-        let is_news = if is_strict { line.block(class, verdict) } else { line.park(class, verdict) };
+        let is_news = if is_strict {
+            line.block(class, verdict)
+        } else {
+            line.park(class, verdict)
+        };
         if is_news {
-            self.engine.touched.workloads.extend(line.class(class).members());
+            self.engine
+                .touched
+                .workloads
+                .extend(line.class(class).members());
         }
     }
 
@@ -234,7 +299,8 @@ impl Run<'_> {
 
 impl Round {
     fn advance(&mut self, next: Positions, causes: Vec<Cause>) {
-        self.tried.push(std::mem::replace(&mut self.positions, next));
+        self.tried
+            .push(std::mem::replace(&mut self.positions, next));
         for cause in causes {
             if !self.causes.iter().any(|known| known.same_cause(&cause)) {
                 self.causes.push(cause);
@@ -247,8 +313,14 @@ impl Round {
 fn claim(ledger: &Ledger, node: NodeId, assignment: &Assignment) -> Usage {
     let claimed = assignment.usage.iter().map(|(pair, request)| {
         let quota = ledger.tree().declared(node, pair);
-        let beyond_nominal = if assignment.level > 0 { quota.borrowing_limit } else { Some(0) };
-        let room = beyond_nominal.map_or(request, |extra| quota.nominal + extra - ledger.used(node, pair));
+        let beyond_nominal = if assignment.level > 0 {
+            quota.borrowing_limit
+        } else {
+            Some(0)
+        };
+        let room = beyond_nominal.map_or(request, |extra| {
+            quota.nominal + extra - ledger.used(node, pair)
+        });
         (pair, room.clamp(0, request))
     });
     claimed.collect()

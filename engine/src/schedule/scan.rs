@@ -57,8 +57,14 @@ struct Offer {
 
 impl Scan<'_> {
     pub(super) fn run(&mut self, from: &Positions) -> Attempt {
-        let choices = self.demand.pod_sets.iter().map(|set| PodSetChoice { count: set.count, usage: Usage::default() });
-        let mut assignment = Assignment { pod_sets: choices.collect(), ..Assignment::default() };
+        let choices = self.demand.pod_sets.iter().map(|set| PodSetChoice {
+            count: set.count,
+            usage: Usage::default(),
+        });
+        let mut assignment = Assignment {
+            pod_sets: choices.collect(),
+            ..Assignment::default()
+        };
         let mut attempt = Attempt::default();
         for (index, members) in self.demand.groups.iter().enumerate() {
             let mut obstacles = Vec::new();
@@ -66,12 +72,20 @@ impl Scan<'_> {
             let next = self.assign(index, from, &mut assignment, &mut obstacles);
             if next.is_none() || assignment.contested.len() > contested_before {
                 let pod_set = &self.demand.shape.pod_sets[members[0]].name;
-                attempt.causes.extend(obstacles.into_iter().map(|obstacle| Cause { pod_set: pod_set.clone(), obstacle }));
+                attempt
+                    .causes
+                    .extend(obstacles.into_iter().map(|obstacle| Cause {
+                        pod_set: pod_set.clone(),
+                        obstacle,
+                    }));
             }
             let Some(mut next) = next else { return attempt };
             attempt.next.append(&mut next);
         }
-        Attempt { assignment: Some(assignment), ..attempt }
+        Attempt {
+            assignment: Some(assignment),
+            ..attempt
+        }
     }
 
     /// Gives one group of pod sets a flavor in each resource group. Returns its new positions.
@@ -89,7 +103,9 @@ impl Scan<'_> {
                 *requests.entry(resource).or_default() += amount;
             }
         }
-        let uncovered = requests.iter().filter(|&(&resource, &amount)| amount > 0 && !self.queue.covers(resource));
+        let uncovered = requests
+            .iter()
+            .filter(|&(&resource, &amount)| amount > 0 && !self.queue.covers(resource));
         obstacles.extend(uncovered.map(|(&resource, _)| Obstacle::NotCovered(resource)));
         if !obstacles.is_empty() {
             return None;
@@ -97,14 +113,22 @@ impl Scan<'_> {
 
         let mut next = Positions::new();
         for (group_index, group) in self.queue.groups.iter().enumerate() {
-            let wanted: Vec<_> = group.resources.iter().filter_map(|id| Some((*id, *requests.get(id)?))).collect();
+            let wanted: Vec<_> = group
+                .resources
+                .iter()
+                .filter_map(|id| Some((*id, *requests.get(id)?)))
+                .collect();
             if wanted.is_empty() {
                 continue;
             }
             let start = from.get(&(index, group_index)).copied().unwrap_or(0);
             let mut met = Vec::new();
-            let (offer, resume) = self.choose(group, start, members, &wanted, &assignment.usage, &mut met);
-            if offer.as_ref().is_none_or(|offer| offer.worst.mode != Mode::Fit) {
+            let (offer, resume) =
+                self.choose(group, start, members, &wanted, &assignment.usage, &mut met);
+            if offer
+                .as_ref()
+                .is_none_or(|offer| offer.worst.mode != Mode::Fit)
+            {
                 obstacles.append(&mut met);
             }
             let offer = offer?;
@@ -117,8 +141,13 @@ impl Scan<'_> {
             }
             for &member in members {
                 let requests = self.requests(member, assignment.pod_sets[member].count);
-                for (resource, amount) in requests.filter(|(resource, _)| group.resources.contains(resource)) {
-                    let pair = Pair { flavor: offer.flavor, resource };
+                for (resource, amount) in
+                    requests.filter(|(resource, _)| group.resources.contains(resource))
+                {
+                    let pair = Pair {
+                        flavor: offer.flavor,
+                        resource,
+                    };
                     assignment.pod_sets[member].usage.add(pair, amount);
                     assignment.usage.add(pair, amount);
                 }
@@ -127,8 +156,16 @@ impl Scan<'_> {
         Some(next)
     }
 
-    fn requests(&self, pod_set: usize, count: i32) -> impl Iterator<Item = (ResourceId, Amount)> + '_ {
-        let per_pod = self.demand.pod_sets[pod_set].per_pod.iter().copied().chain(self.pods.map(|pods| (pods, 1)));
+    fn requests(
+        &self,
+        pod_set: usize,
+        count: i32,
+    ) -> impl Iterator<Item = (ResourceId, Amount)> + '_ {
+        let per_pod = self.demand.pod_sets[pod_set]
+            .per_pod
+            .iter()
+            .copied()
+            .chain(self.pods.map(|pods| (pods, 1)));
         per_pod.map(move |(resource, amount)| (resource, amount * Amount::from(count)))
     }
 
@@ -148,7 +185,14 @@ impl Scan<'_> {
                 obstacles.push(obstacle);
                 continue;
             }
-            let mut offer = Offer { flavor, worst: Score { mode: Mode::Fit, level: 0 }, scores: Vec::new() };
+            let mut offer = Offer {
+                flavor,
+                worst: Score {
+                    mode: Mode::Fit,
+                    level: 0,
+                },
+                scores: Vec::new(),
+            };
             for &(resource, amount) in wanted {
                 let pair = Pair { flavor, resource };
                 let score = self.score(pair, amount + taken.get(pair), obstacles);
@@ -158,9 +202,14 @@ impl Scan<'_> {
                 offer.scores.push((pair, score));
             }
             if self.is_good_enough(offer.worst) {
-                return (Some(offer), Some(position + 1).filter(|&next| next < group.flavors.len()));
+                return (
+                    Some(offer),
+                    Some(position + 1).filter(|&next| next < group.flavors.len()),
+                );
             }
-            let is_better = best.as_ref().is_none_or(|best| self.rank(offer.worst) > self.rank(best.worst));
+            let is_better = best
+                .as_ref()
+                .is_none_or(|best| self.rank(offer.worst) > self.rank(best.worst));
             if offer.worst.mode != Mode::NoFit && is_better {
                 best = Some(offer);
             }
@@ -170,24 +219,48 @@ impl Scan<'_> {
 
     fn mismatch(&self, flavor: FlavorId, members: &[usize]) -> Option<Obstacle> {
         let spec = self.flavors.get(&flavor)?;
-        let mut pods = members.iter().filter_map(|&member| self.demand.shape.pod_sets[member].pod.as_ref().ok());
-        pods.find_map(|pod| flavor::mismatch(spec, pod)).map(|mismatch| Obstacle::Mismatch(flavor, mismatch))
+        let mut pods = members
+            .iter()
+            .filter_map(|&member| self.demand.shape.pod_sets[member].pod.as_ref().ok());
+        pods.find_map(|pod| flavor::mismatch(spec, pod))
+            .map(|mismatch| Obstacle::Mismatch(flavor, mismatch))
     }
 
     fn score(&mut self, pair: Pair, amount: Amount, obstacles: &mut Vec<Obstacle>) -> Score {
         let capacity = self.ledger.tree().potential(self.node, pair);
         if amount > capacity {
-            obstacles.push(Obstacle::AboveCapacity { pair, request: amount, capacity });
-            return Score { mode: Mode::NoFit, level: 0 };
+            obstacles.push(Obstacle::AboveCapacity {
+                pair,
+                request: amount,
+                capacity,
+            });
+            return Score {
+                mode: Mode::NoFit,
+                level: 0,
+            };
         }
         let reach = self.ledger.reach(self.node, pair, amount);
         let available = self.ledger.available(self.node, pair);
         if amount <= available {
-            return Score { mode: Mode::Fit, level: reach.level };
+            return Score {
+                mode: Mode::Fit,
+                level: reach.level,
+            };
         }
-        obstacles.push(Obstacle::Short { pair, missing: amount - available });
-        let is_entitled = amount <= self.ledger.tree().declared(self.node, pair).nominal || reach.below_root;
-        Score { mode: if is_entitled { Mode::NoCandidates } else { Mode::NoFit }, level: reach.level }
+        obstacles.push(Obstacle::Short {
+            pair,
+            missing: amount - available,
+        });
+        let is_entitled =
+            amount <= self.ledger.tree().declared(self.node, pair).nominal || reach.below_root;
+        Score {
+            mode: if is_entitled {
+                Mode::NoCandidates
+            } else {
+                Mode::NoFit
+            },
+            level: reach.level,
+        }
     }
 
     /// Greater is better.
@@ -196,7 +269,9 @@ impl Scan<'_> {
         match (score.mode, self.queue.spec.flavor_fungibility.preference) {
             (Mode::NoFit, _) => (Mode::NoFit, 0, 0),
             (Mode::NoCandidates, _) => (Mode::NoCandidates, level, 0),
-            (_, Some(FlavorFungibilityPreference::PreemptionOverBorrowing)) => (Mode::Fit, level, mode),
+            (_, Some(FlavorFungibilityPreference::PreemptionOverBorrowing)) => {
+                (Mode::Fit, level, mode)
+            }
             _ => (Mode::Fit, mode, level),
         }
     }

@@ -52,7 +52,11 @@ impl Demand {
                     .map_err(|wait| wait.at(&format!("spec.podSets[{index}].template.spec")))
             })
             .collect::<Result<_, _>>()?;
-        Ok(Self { shape: shape.clone(), pod_sets, groups: groups(&shape.pod_sets) })
+        Ok(Self {
+            shape: shape.clone(),
+            pod_sets,
+            groups: groups(&shape.pod_sets),
+        })
     }
 
     /// For `status.resourceRequests`.
@@ -60,12 +64,18 @@ impl Demand {
         let totals = |demand: &PodSetDemand| {
             let total = |&(resource, amount): &(ResourceId, Amount)| {
                 let name = resources.name(resource);
-                (name.to_string(), Quantity::from_amount(name, amount * Amount::from(demand.count)))
+                (
+                    name.to_string(),
+                    Quantity::from_amount(name, amount * Amount::from(demand.count)),
+                )
             };
             demand.per_pod.iter().map(total).collect()
         };
         (self.shape.pod_sets.iter().zip(&self.pod_sets))
-            .map(|(shape, demand)| PodSetRequest { name: shape.name.to_string(), resources: totals(demand) })
+            .map(|(shape, demand)| PodSetRequest {
+                name: shape.name.to_string(),
+                resources: totals(demand),
+            })
             .collect()
     }
 }
@@ -76,13 +86,18 @@ impl PodSetDemand {
         environment: &Environment<'_>,
         resources: &mut Interner<ResourceId>,
     ) -> Result<Self, Wait> {
-        let pod = shape.pod.as_ref().map_err(|why| Wait::Invalid(why.clone()))?;
+        let pod = shape
+            .pod
+            .as_ref()
+            .map_err(|why| Wait::Invalid(why.clone()))?;
         let count = shape.live_count();
         let mut per_pod = Vec::new();
         for (resource, quantity) in pod_requests(pod, environment)? {
             let amount = quantity.amount_of(&resource);
             if amount.saturating_mul(count.max(1).into()) > MAX_AMOUNT {
-                return Err(Wait::Invalid(format!("the total request for {resource} overflows 64 bits")));
+                return Err(Wait::Invalid(format!(
+                    "the total request for {resource} overflows 64 bits"
+                )));
             }
             per_pod.push((resources.intern(&resource), amount));
         }
@@ -93,7 +108,9 @@ impl PodSetDemand {
 fn groups(pod_sets: &[PodSetShape]) -> Vec<Vec<usize>> {
     let mut groups: Vec<Vec<usize>> = Vec::new();
     for (index, pod_set) in pod_sets.iter().enumerate() {
-        let same_group = |group: &&mut Vec<usize>| pod_set.group.is_some() && pod_sets[group[0]].group == pod_set.group;
+        let same_group = |group: &&mut Vec<usize>| {
+            pod_set.group.is_some() && pod_sets[group[0]].group == pod_set.group
+        };
         match groups.iter_mut().find(same_group) {
             Some(group) => group.push(index),
             None => groups.push(vec![index]),

@@ -41,9 +41,18 @@ impl LimitRanges {
     /// The first default by name wins, and so does the tightest bound.
     pub(super) fn rules(&self, kind: &str) -> Rules {
         let mut rules = Rules::default();
-        for item in self.by_name.values().flatten().filter(|item| item.type_ == kind) {
+        for item in self
+            .by_name
+            .values()
+            .flatten()
+            .filter(|item| item.type_ == kind)
+        {
             merge(&mut rules.default_limits, &item.default, |first, _| first);
-            merge(&mut rules.default_requests, &item.default_request, |first, _| first);
+            merge(
+                &mut rules.default_requests,
+                &item.default_request,
+                |first, _| first,
+            );
             merge(&mut rules.min, &item.min, Ord::max);
             merge(&mut rules.max, &item.max, Ord::min);
         }
@@ -55,9 +64,18 @@ impl Rules {
     /// Describes the first of `amounts` that is out of bounds.
     pub(super) fn breach(&self, amounts: &ResourceList) -> Option<String> {
         amounts.iter().find_map(|(resource, amount)| {
-            let low = self.min.get(resource).filter(|min| amount < min).map(|min| ("below the minimum", min));
-            let high = self.max.get(resource).filter(|max| amount > max).map(|max| ("above the maximum", max));
-            low.or(high).map(|(side, bound)| format!("{resource} of {amount} is {side} of {bound}"))
+            let low = self
+                .min
+                .get(resource)
+                .filter(|min| amount < min)
+                .map(|min| ("below the minimum", min));
+            let high = self
+                .max
+                .get(resource)
+                .filter(|max| amount > max)
+                .map(|max| ("above the maximum", max));
+            low.or(high)
+                .map(|(side, bound)| format!("{resource} of {amount} is {side} of {bound}"))
         })
     }
 }
@@ -68,11 +86,18 @@ fn merge(
     choose: fn(Quantity, Quantity) -> Quantity,
 ) {
     for (resource, amount) in parsed(from.iter().flatten()) {
-        into.entry(resource).and_modify(|known| *known = choose(*known, amount)).or_insert(amount);
+        into.entry(resource)
+            .and_modify(|known| *known = choose(*known, amount))
+            .or_insert(amount);
     }
 }
 
 /// The API server has already checked the quantities of built-in kinds.
-pub(crate) fn parsed<'a>(amounts: impl IntoIterator<Item = (&'a String, &'a RawQuantity)>) -> ResourceList {
-    amounts.into_iter().filter_map(|(resource, raw)| Some((resource.clone(), raw.0.parse().ok()?))).collect()
+pub(crate) fn parsed<'a>(
+    amounts: impl IntoIterator<Item = (&'a String, &'a RawQuantity)>,
+) -> ResourceList {
+    amounts
+        .into_iter()
+        .filter_map(|(resource, raw)| Some((resource.clone(), raw.0.parse().ok()?)))
+        .collect()
 }

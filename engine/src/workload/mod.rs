@@ -8,7 +8,7 @@ mod requests;
 
 pub(crate) use demand::{Demand, Environment};
 pub(crate) use limit_range::{LimitRanges, parsed};
-pub(crate) use pod::{NodeRequirement, Tolerance};
 pub use pod::PodShape;
+pub(crate) use pod::{NodeRequirement, Tolerance};
 pub(crate) use record::Shape;
 pub use record::{PodSetShape, WorkloadRecord};

@@ -95,11 +95,15 @@ impl Container {
 }
 
 /// Kubernetes reads `null` as an absent field, and stored templates are not pruned.
-fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
     Ok(Option::deserialize(from)?.unwrap_or_default())
 }
 
-fn required_node_terms<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Vec<NodeRequirement>>, D::Error> {
+fn required_node_terms<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Vec<Vec<NodeRequirement>>, D::Error> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Affinity {
@@ -122,7 +126,14 @@ fn required_node_terms<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Vec<Nod
     }
 
     let terms = Option::<Affinity>::deserialize(from)?.and_then(|affinity| {
-        affinity.node_affinity?.required_during_scheduling_ignored_during_execution?.node_selector_terms
+        affinity
+            .node_affinity?
+            .required_during_scheduling_ignored_during_execution?
+            .node_selector_terms
     });
-    Ok(terms.into_iter().flatten().map(|term| term.match_expressions.unwrap_or_default()).collect())
+    Ok(terms
+        .into_iter()
+        .flatten()
+        .map(|term| term.match_expressions.unwrap_or_default())
+        .collect())
 }

@@ -48,10 +48,22 @@ pub struct PodSetShape {
 
 impl WorkloadRecord {
     pub fn new(workload: Workload) -> Self {
-        let Workload { metadata, spec, status } = workload;
+        let Workload {
+            metadata,
+            spec,
+            status,
+        } = workload;
         let status = status.unwrap_or_default();
-        let pod_sets: Vec<_> = spec.pod_sets.iter().map(|pod_set| PodSetShape::new(pod_set, &status)).collect();
-        let claims_devices = |set: &PodSetShape| set.pod.as_ref().is_ok_and(|pod| !pod.resource_claims.is_empty());
+        let pod_sets: Vec<_> = spec
+            .pod_sets
+            .iter()
+            .map(|pod_set| PodSetShape::new(pod_set).less_reclaimed(&status))
+            .collect();
+        let claims_devices = |set: &PodSetShape| {
+            set.pod
+                .as_ref()
+                .is_ok_and(|pod| !pod.resource_claims.is_empty())
+        };
         let unsupported = if spec.pod_sets.iter().any(asks_for_topology) {
             Some("topology-aware scheduling")
         } else if pod_sets.iter().any(claims_devices) {
@@ -61,7 +73,10 @@ impl WorkloadRecord {
         };
         let name = |text: Option<String>| Name::from(text.unwrap_or_default());
         Self {
-            key: ObjectKey { namespace: name(metadata.namespace), name: name(metadata.name) },
+            key: ObjectKey {
+                namespace: name(metadata.namespace),
+                name: name(metadata.name),
+            },
             uid: name(metadata.uid),
             version: name(metadata.resource_version),
             queue_name: name(spec.queue_name),
@@ -71,8 +86,13 @@ impl WorkloadRecord {
             max_execution_seconds: spec.maximum_execution_time_seconds,
             status,
             generation: metadata.generation,
-            created: metadata.creation_timestamp.map_or(Timestamp::UNIX_EPOCH, |time| time.0),
-            shape: Arc::new(Shape { pod_sets, unsupported }),
+            created: metadata
+                .creation_timestamp
+                .map_or(Timestamp::UNIX_EPOCH, |time| time.0),
+            shape: Arc::new(Shape {
+                pod_sets,
+                unsupported,
+            }),
         }
     }
 
@@ -91,20 +111,34 @@ impl WorkloadRecord {
 
     /// The stored reservation. A finished or deactivated Workload keeps it, but is not charged.
     pub fn reservation(&self) -> Option<&Admission> {
-        self.holding(keys::QUOTA_RESERVED).and(self.status.admission.as_ref())
+        self.holding(keys::QUOTA_RESERVED)
+            .and(self.status.admission.as_ref())
     }
 }
 
 impl PodSetShape {
-    fn new(pod_set: &PodSet, status: &WorkloadStatus) -> Self {
-        let reclaimable = status.reclaimable_pods.iter().find(|pods| pods.name == pod_set.name);
+    pub fn new(pod_set: &PodSet) -> Self {
         Self {
             name: pod_set.name.as_str().into(),
             count: pod_set.count,
             min_count: pod_set.min_count,
             pod: PodShape::from_spec(&pod_set.template.0["spec"]),
+            reclaimable: 0,
+            group: pod_set
+                .topology_request
+                .as_ref()
+                .and_then(|request| request.pod_set_group_name.clone()),
+        }
+    }
+
+    fn less_reclaimed(self, status: &WorkloadStatus) -> Self {
+        let reclaimable = status
+            .reclaimable_pods
+            .iter()
+            .find(|pods| pods.name == *self.name);
+        Self {
             reclaimable: reclaimable.map_or(0, |pods| pods.count.max(0)),
-            group: pod_set.topology_request.as_ref().and_then(|request| request.pod_set_group_name.clone()),
+            ..self
         }
     }
 
@@ -120,13 +154,18 @@ fn asks_for_topology(pod_set: &PodSet) -> bool {
             || request.preferred.is_some()
             || request.unconstrained == Some(true)
             || request.pod_set_slice_required_topology.is_some()
-            || !request.podset_slice_required_topology_constraints.is_empty()
+            || !request
+                .podset_slice_required_topology_constraints
+                .is_empty()
     })
 }
 
 impl Shape {
     pub(crate) fn uses_runtime_class(&self, class: &str) -> bool {
-        let mut pods = self.pod_sets.iter().filter_map(|pod_set| pod_set.pod.as_ref().ok());
+        let mut pods = self
+            .pod_sets
+            .iter()
+            .filter_map(|pod_set| pod_set.pod.as_ref().ok());
         pods.any(|pod| pod.runtime_class_name.as_deref() == Some(class))
     }
 }

@@ -1,0 +1,136 @@
+//! Connects each watched kind to the cache.
+
+use std::pin::pin;
+
+use futures::StreamExt;
+use k8s_openapi::api::batch::v1 as batch;
+use k8s_openapi::api::core::v1::{LimitRange, Namespace};
+use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::scheduling::v1::PriorityClass;
+use kube::Client;
+use sluice_crds::{
+    ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Workload, WorkloadPriorityClass,
+};
+use sluice_engine::ObjectKey;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use super::Cache;
+use crate::object::{Kind, ObjectRef};
+use crate::owners::{Job, JobObject, OwnerKey, OwnerKind};
+use crate::watch::{Seen, Watched, watch};
+
+/// One watch event, ready to be applied.
+pub(crate) type Update = Box<dyn FnOnce(&mut Cache) + Send>;
+
+/// Whole objects wait here, so it is short. A full channel only makes the watches read slower.
+const CHANNEL_CAPACITY: usize = 128;
+
+struct Feeds<'a> {
+    client: &'a Client,
+    server: &'a str,
+    updates: mpsc::Sender<Update>,
+    tasks: JoinSet<()>,
+}
+
+/// Starts every watch. They end when the returned set is dropped.
+pub(crate) fn spawn_feeds(
+    cache: &mut Cache,
+    client: &Client,
+    server: &str,
+) -> (mpsc::Receiver<Update>, JoinSet<()>) {
+    let (updates, receiver) = mpsc::channel(CHANNEL_CAPACITY);
+    let mut feeds = Feeds {
+        client,
+        server,
+        updates,
+        tasks: JoinSet::new(),
+    };
+    feeds.add::<Workload>(Cache::set_workload);
+    feeds.add::<ClusterQueue>(Cache::set_cluster_queue);
+    feeds.add::<LocalQueue>(Cache::set_local_queue);
+    feeds.add::<Cohort>(Cache::set_cohort);
+    feeds.add::<ResourceFlavor>(Cache::set_flavor);
+    feeds.add::<WorkloadPriorityClass>(Cache::set_workload_priority_class);
+    feeds.add::<PriorityClass>(Cache::set_priority_class);
+    feeds.add::<Namespace>(Cache::set_namespace);
+    feeds.add::<LimitRange>(|cache, key, range| cache.engine.set_limit_range(&key, range.as_ref()));
+    feeds.add::<RuntimeClass>(|cache, key, class| {
+        cache.engine.set_runtime_class(&key.name, class.as_ref())
+    });
+    for kind in OwnerKind::enabled(&cache.config) {
+        match kind {
+            OwnerKind::Job => feeds.add_as(Kind::of::<batch::Job>(), Cache::set_job),
+        }
+    }
+    cache.unlisted = feeds.tasks.len();
+    (receiver, feeds.tasks)
+}
+
+impl Feeds<'_> {
+    fn add<K: Watched + k8s_openapi::Resource>(
+        &mut self,
+        set: fn(&mut Cache, ObjectKey, Option<K>),
+    ) {
+        self.add_as(Kind::of::<K>(), set);
+    }
+
+    fn add_as<K: Watched>(
+        &mut self,
+        kind: &'static Kind,
+        set: fn(&mut Cache, ObjectKey, Option<K>),
+    ) {
+        let (events, updates) = (
+            watch::<K>(self.client.clone(), self.server.to_owned()),
+            self.updates.clone(),
+        );
+        self.tasks.spawn(async move {
+            let mut events = pin!(events);
+            while let Some(seen) = events.next().await {
+                let update = move |cache: &mut Cache| match seen {
+                    Seen::Object(key, object) => {
+                        cache.forget_undecodable(kind, &key);
+                        set(cache, key, object);
+                    }
+                    Seen::Undecodable(metadata, why) => {
+                        cache.set_undecodable(ObjectRef::new(kind, &metadata), &metadata, &why)
+                    }
+                    Seen::Listed => cache.unlisted -= 1,
+                };
+                if updates.send(Box::new(update)).await.is_err() {
+                    return;
+                }
+            }
+        });
+    }
+}
+
+impl Cache {
+    fn set_job(&mut self, key: ObjectKey, object: Option<JobObject>) {
+        let job = object.map(|object| Job::new(object, &self.config));
+        let uid = job.as_ref().map(Job::uid);
+        let old = match job {
+            Some(job)
+                if self
+                    .jobs
+                    .get(&key)
+                    .is_some_and(|old| old.is_same_version(&job)) =>
+            {
+                return;
+            }
+            Some(job) => self.jobs.insert(key.clone(), job),
+            None => self.jobs.remove(&key),
+        };
+        let gone = old
+            .as_ref()
+            .map(Job::uid)
+            .filter(|old| Some(old) != uid.as_ref());
+        self.mark_owner(
+            OwnerKey {
+                kind: OwnerKind::Job,
+                key,
+            },
+            gone.as_ref(),
+        );
+    }
+}

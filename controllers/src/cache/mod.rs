@@ -1,0 +1,230 @@
+//! The operator's picture of the cluster: the engine, and what only the reconcilers need.
+//!
+//! It is fed by watches alone. Each change marks the tasks that it concerns.
+
+mod feeds;
+mod priorities;
+mod workload;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Namespace;
+use kube::core::{ObjectMeta, Selector, SelectorExt};
+use sluice_crds::config::Configuration;
+use sluice_crds::{ClusterQueue, Cohort, LocalQueue, ResourceFlavor, keys, validation};
+use sluice_engine::{Engine, Name, Note, ObjectKey};
+
+pub(crate) use self::feeds::{Update, spawn_feeds};
+pub(crate) use self::priorities::{Priorities, Priority};
+pub(crate) use self::workload::{OwnerLink, Parentage, WorkloadDetails, WorkloadView};
+use crate::object::{Kind, ObjectRef};
+use crate::owners::{Job, OwnerKey, OwnerKind};
+use crate::reconcile::{Due, Task};
+use crate::writer::Write;
+
+/// The LocalQueue that takes the unlabelled work of its namespace.
+pub(crate) const DEFAULT_QUEUE: &str = "default";
+
+pub(crate) struct Cache {
+    pub(crate) config: Arc<Configuration>,
+    pub(crate) engine: Engine,
+    pub(crate) cluster_queues: HashMap<Name, ClusterQueue>,
+    pub(crate) local_queues: HashMap<ObjectKey, LocalQueue>,
+    pub(crate) flavors: HashMap<Name, ResourceFlavor>,
+    pub(crate) priorities: Priorities,
+    pub(crate) jobs: BTreeMap<ObjectKey, Job>,
+    /// The namespaces that have a `default` LocalQueue.
+    pub(crate) default_queue_namespaces: BTreeSet<String>,
+    /// Those of them whose unlabelled work the webhooks already see.
+    pub(crate) defaulted_namespaces: BTreeSet<String>,
+    pub(crate) due: Due,
+    /// Warnings about stored objects that the webhooks would have refused.
+    pub(crate) warnings: Vec<(ObjectRef, Note)>,
+    /// The writes that let undecodable objects be deleted.
+    pub(crate) undecodable: HashMap<(&'static Kind, ObjectKey), Write>,
+    /// The number of watches whose first list is still to come.
+    pub(crate) unlisted: usize,
+    managed_namespaces: Selector,
+    workloads: HashMap<ObjectKey, WorkloadDetails>,
+    workloads_by_owner: BTreeSet<(OwnerKey, Name)>,
+}
+
+impl Cache {
+    pub(crate) fn new(config: Arc<Configuration>, managed_namespaces: Selector) -> Self {
+        Self {
+            engine: Engine::default(),
+            config,
+            cluster_queues: HashMap::new(),
+            local_queues: HashMap::new(),
+            flavors: HashMap::new(),
+            priorities: Priorities::default(),
+            jobs: BTreeMap::new(),
+            default_queue_namespaces: BTreeSet::new(),
+            defaulted_namespaces: BTreeSet::new(),
+            due: Due::default(),
+            warnings: Vec::new(),
+            undecodable: HashMap::new(),
+            unlisted: 0,
+            managed_namespaces,
+            workloads: HashMap::new(),
+            workloads_by_owner: BTreeSet::new(),
+        }
+    }
+
+    /// Whether `managedJobsNamespaceSelector` selects the namespace, once that has been seen.
+    pub(crate) fn manages_namespace(&self, name: &str) -> Option<bool> {
+        self.engine
+            .namespace_labels(name)
+            .map(|labels| self.managed_namespaces.matches(labels))
+    }
+
+    pub(crate) fn set_defaulted_namespaces(&mut self, namespaces: BTreeSet<String>) {
+        for namespace in namespaces.difference(&self.defaulted_namespaces) {
+            self.due
+                .rush(Task::LocalQueue(ObjectKey::new(namespace, DEFAULT_QUEUE)));
+        }
+        self.defaulted_namespaces = namespaces;
+    }
+
+    fn set_cluster_queue(&mut self, key: ObjectKey, queue: Option<ClusterQueue>) {
+        self.engine.set_cluster_queue(&key.name, queue.as_ref());
+        if self.store(
+            |cache| &mut cache.cluster_queues,
+            key.name,
+            queue,
+            Task::ClusterQueue,
+        ) {
+            let deleting = self
+                .flavors
+                .iter()
+                .filter(|(_, flavor)| flavor.metadata.deletion_timestamp.is_some());
+            deleting.for_each(|(name, _)| self.due.mark(Task::Flavor(name.clone())));
+        }
+    }
+
+    fn set_local_queue(&mut self, key: ObjectKey, queue: Option<LocalQueue>) {
+        self.engine.set_local_queue(&key, queue.as_ref());
+        if &*key.name == DEFAULT_QUEUE && queue.is_some() {
+            self.default_queue_namespaces
+                .insert(key.namespace.to_string());
+        } else if &*key.name == DEFAULT_QUEUE {
+            self.default_queue_namespaces.remove(&*key.namespace);
+        }
+        self.store(
+            |cache| &mut cache.local_queues,
+            key,
+            queue,
+            Task::LocalQueue,
+        );
+    }
+
+    fn set_flavor(&mut self, key: ObjectKey, flavor: Option<ResourceFlavor>) {
+        self.engine.set_flavor(&key.name, flavor.as_ref());
+        if let Some(flavor) = &flavor {
+            self.warn_if_invalid(ObjectRef::of(flavor), &validation::resource_flavor(flavor));
+        }
+        self.store(|cache| &mut cache.flavors, key.name, flavor, Task::Flavor);
+    }
+
+    fn set_cohort(&mut self, key: ObjectKey, cohort: Option<Cohort>) {
+        self.engine.set_cohort(&key.name, cohort.as_ref());
+        if let Some(cohort) = &cohort {
+            self.warn_if_invalid(ObjectRef::of(cohort), &validation::cohort(cohort));
+        }
+    }
+
+    fn set_namespace(&mut self, key: ObjectKey, namespace: Option<Namespace>) {
+        let was_managed = self.manages_namespace(&key.name);
+        self.engine.set_namespace(&key.name, namespace.as_ref());
+        if self.manages_namespace(&key.name) != was_managed {
+            self.mark_owners(|owner| owner.namespace == key.name);
+        }
+    }
+
+    fn mark_owners(&mut self, test: impl Fn(&ObjectKey) -> bool) {
+        for key in self.jobs.keys().filter(|key| test(key)) {
+            self.due.mark(Task::Owner(OwnerKey {
+                kind: OwnerKind::Job,
+                key: key.clone(),
+            }));
+        }
+    }
+
+    /// Keeps an object for its reconciler. Returns whether more than its status changed, in which
+    /// case somebody is waiting to see the result.
+    fn store<Key: Clone + Eq + std::hash::Hash, K: kube::Resource>(
+        &mut self,
+        map: fn(&mut Self) -> &mut HashMap<Key, K>,
+        key: Key,
+        object: Option<K>,
+        task: fn(Key) -> Task,
+    ) -> bool {
+        let intent = |object: &K| {
+            let metadata = object.meta();
+            (
+                metadata.uid.clone(),
+                metadata.generation,
+                metadata.finalizers.clone(),
+            )
+        };
+        let new = object.as_ref().map(intent);
+        let old = match object {
+            Some(mut object) => {
+                object.meta_mut().managed_fields = None;
+                object.meta_mut().annotations = None;
+                map(self).insert(key.clone(), object)
+            }
+            None => map(self).remove(&key),
+        };
+        let is_edit = old.as_ref().map(intent) != new;
+        if is_edit {
+            self.due.rush(task(key));
+        } else {
+            self.due.mark(task(key));
+        }
+        is_edit
+    }
+
+    /// The last version that decoded stays in force, so that no quota is freed by mistake. The object
+    /// must still be possible to delete.
+    fn set_undecodable(&mut self, object: ObjectRef, metadata: &ObjectMeta, why: &str) {
+        let finalizers = metadata
+            .finalizers
+            .as_deref()
+            .filter(|_| metadata.deletion_timestamp.is_some());
+        let release = Write::finalizer(
+            object.clone(),
+            finalizers.unwrap_or_default(),
+            keys::RESOURCE_IN_USE,
+            false,
+        );
+        if let Some(release) = release {
+            self.undecodable
+                .insert((object.kind, object.key.clone()), release);
+            self.due
+                .mark(Task::Undecodable(object.kind, object.key.clone()));
+        }
+        self.warn(object, "Undecodable", why);
+    }
+
+    fn forget_undecodable(&mut self, kind: &'static Kind, key: &ObjectKey) {
+        if !self.undecodable.is_empty() && self.undecodable.remove(&(kind, key.clone())).is_some() {
+            self.due.mark(Task::Undecodable(kind, key.clone()));
+        }
+    }
+
+    fn warn_if_invalid(&mut self, object: ObjectRef, errors: &[validation::FieldError]) {
+        if let Some(error) = errors.first() {
+            self.warn(object, "Invalid", &error.to_string());
+        }
+    }
+
+    fn warn(&mut self, object: ObjectRef, reason: &str, why: &str) {
+        tracing::warn!("{object} is invalid: {why}");
+        self.warnings.push((
+            object,
+            Note::warning(reason, format!("The stored object is invalid: {why}")),
+        ));
+    }
+}

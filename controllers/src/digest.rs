@@ -1,0 +1,13 @@
+//! Short digests for names. They tell things apart, and protect nothing.
+
+use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
+
+/// The first `digits` hex digits of the SHA-1 of `fields`, joined by newlines.
+pub(crate) fn short_sha1(fields: &[&str], digits: usize) -> String {
+    let sum = digest(&SHA1_FOR_LEGACY_USE_ONLY, fields.join("\n").as_bytes());
+    let nibbles = sum.as_ref().iter().flat_map(|byte| [byte >> 4, byte & 0xf]);
+    nibbles
+        .take(digits)
+        .filter_map(|nibble| char::from_digit(nibble.into(), 16))
+        .collect()
+}

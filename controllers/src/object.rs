@@ -1,0 +1,131 @@
+//! References to API objects.
+
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use sluice_engine::{Name, ObjectKey};
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Kind {
+    pub(crate) name: &'static str,
+    pub(crate) group: &'static str,
+    pub(crate) api_version: &'static str,
+    pub(crate) plural: &'static str,
+}
+
+impl Kind {
+    pub(crate) const fn of<K: k8s_openapi::Resource>() -> &'static Self {
+        const {
+            &Self {
+                name: K::KIND,
+                group: K::GROUP,
+                api_version: K::API_VERSION,
+                plural: K::URL_PATH_SEGMENT,
+            }
+        }
+    }
+
+    pub(crate) fn is_target_of(&self, reference: &OwnerReference) -> bool {
+        let group = reference
+            .api_version
+            .split_once('/')
+            .map_or("", |(group, _)| group);
+        reference.kind == self.name && group == self.group
+    }
+}
+
+/// One version of one object. The namespace is empty for cluster-scoped kinds.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ObjectRef {
+    pub(crate) kind: &'static Kind,
+    pub(crate) key: ObjectKey,
+    pub(crate) uid: Name,
+    pub(crate) version: Name,
+}
+
+impl ObjectRef {
+    pub(crate) fn new(kind: &'static Kind, metadata: &ObjectMeta) -> Self {
+        Self {
+            kind,
+            key: key_of(metadata),
+            uid: text(&metadata.uid),
+            version: text(&metadata.resource_version),
+        }
+    }
+
+    pub(crate) fn of<K: k8s_openapi::Metadata<Ty = ObjectMeta>>(object: &K) -> Self {
+        Self::new(Kind::of::<K>(), object.metadata())
+    }
+
+    /// An object that is known by name alone.
+    pub(crate) fn unseen(kind: &'static Kind, key: ObjectKey) -> Self {
+        Self {
+            kind,
+            key,
+            uid: Name::default(),
+            version: Name::default(),
+        }
+    }
+
+    pub(crate) fn collection_path(&self) -> String {
+        let Kind {
+            group,
+            api_version,
+            plural,
+            ..
+        } = self.kind;
+        let root = if group.is_empty() { "api" } else { "apis" };
+        match &*self.key.namespace {
+            "" => format!("/{root}/{api_version}/{plural}"),
+            namespace => format!("/{root}/{api_version}/namespaces/{namespace}/{plural}"),
+        }
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.key.namespace {
+            "" => write!(f, "{} {}", self.kind.name, self.key.name),
+            _ => write!(f, "{} {}", self.kind.name, self.key),
+        }
+    }
+}
+
+pub(crate) fn key_of(metadata: &ObjectMeta) -> ObjectKey {
+    ObjectKey {
+        namespace: text(&metadata.namespace),
+        name: text(&metadata.name),
+    }
+}
+
+/// A label's value. An empty one counts as absent.
+pub(crate) fn label<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    metadata
+        .labels
+        .as_ref()?
+        .get(key)
+        .map(String::as_str)
+        .filter(|value| !value.is_empty())
+}
+
+/// An annotation's value. An empty one counts as absent.
+pub(crate) fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    metadata
+        .annotations
+        .as_ref()?
+        .get(key)
+        .map(String::as_str)
+        .filter(|value| !value.is_empty())
+}
+
+pub(crate) fn controller(metadata: &ObjectMeta) -> Option<&OwnerReference> {
+    metadata
+        .owner_references
+        .iter()
+        .flatten()
+        .find(|owner| owner.controller == Some(true))
+}
+
+fn text(field: &Option<String>) -> Name {
+    field.as_deref().map(Name::from).unwrap_or_default()
+}

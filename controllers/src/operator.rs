@@ -1,0 +1,182 @@
+//! The one task that owns the cache and the engine: observe, decide, plan, write.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use sluice_engine::{Note, Subject, Urgency};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinError;
+use tokio::time::Instant;
+use tracing::info;
+
+use crate::cache::{Cache, Update};
+use crate::owners::{self, OwnerKey};
+use crate::reconcile::{self, Task};
+use crate::writer::{Completion, Purpose, Reply, Writer};
+
+/// Events that are already waiting are applied together, so that a burst is decided on once.
+const MAX_BATCH: usize = 256;
+/// Bounds the harm when the wall clock jumps during a sleep.
+const MAX_SLEEP: Duration = Duration::from_secs(60);
+
+pub(crate) struct Operator {
+    cache: Cache,
+    writer: Writer,
+    links: Links,
+    has_announced: bool,
+    /// The complaint that each task last made.
+    complaints: HashMap<Task, Note>,
+}
+
+/// How the operator hears from, and speaks to, the rest of the process.
+pub(crate) struct Links {
+    pub(crate) updates: mpsc::Receiver<Update>,
+    /// The namespaces for which the webhooks should be registered. First sent after the lists.
+    pub(crate) default_queue_namespaces: watch::Sender<BTreeSet<String>>,
+    pub(crate) registered: watch::Receiver<Option<BTreeSet<String>>>,
+    pub(crate) ready: watch::Sender<bool>,
+}
+
+impl Operator {
+    pub(crate) fn new(cache: Cache, writer: Writer, links: Links) -> Self {
+        Self {
+            cache,
+            writer,
+            links,
+            has_announced: false,
+            complaints: HashMap::new(),
+        }
+    }
+
+    /// Returns only if a write task has panicked.
+    pub(crate) async fn run(mut self) -> JoinError {
+        let mut batch = Vec::new();
+        loop {
+            let deadline = self.deadline();
+            tokio::select! {
+                1.. = self.links.updates.recv_many(&mut batch, MAX_BATCH) => {
+                    batch.drain(..).for_each(|update| update(&mut self.cache));
+                }
+                completion = self.writer.next_completion() => match completion {
+                    Ok(completion) => self.complete(completion),
+                    Err(error) => return error,
+                },
+                Ok(()) = self.links.registered.changed() => {
+                    let registered = self.links.registered.borrow().clone();
+                    self.cache.set_defaulted_namespaces(registered.unwrap_or_default());
+                }
+                () = tokio::time::sleep_until(deadline) => {}
+            }
+            // A decision taken from part of the picture could admit over quota.
+            if self.cache.unlisted == 0 {
+                self.announce();
+                self.step();
+            }
+        }
+    }
+
+    fn step(&mut self) {
+        let now = Instant::now();
+        self.cache.engine.schedule(Timestamp::now());
+        while let Some(subject) = self.cache.engine.poll_touched() {
+            match subject {
+                Subject::Workload(key) => self.cache.mark_workload(key),
+                Subject::ClusterQueue(name) => self.cache.due.linger(Task::ClusterQueue(name), now),
+                Subject::LocalQueue(key) => self.cache.due.linger(Task::LocalQueue(key), now),
+            }
+        }
+        while let Some(task) = self.writer.poll_retry(now) {
+            self.cache.due.rush(task);
+        }
+        for (task, has_lingered) in self.cache.due.take(now) {
+            self.reconcile(task, has_lingered, now);
+        }
+        for (subject, note) in self.cache.warnings.drain(..) {
+            self.writer.publish(&subject, note);
+        }
+        self.writer.dispatch(now, |write| {
+            if write.purpose == Purpose::Start {
+                owners::expect_start(&mut self.cache, &write.target);
+            }
+        });
+    }
+
+    fn reconcile(&mut self, task: Task, has_lingered: bool, now: Instant) {
+        let mut plan = reconcile::plan(&self.cache, &task);
+        let can_wait = !plan.writes.is_empty()
+            && plan
+                .writes
+                .iter()
+                .all(|write| write.urgency == Urgency::Background);
+        if can_wait && !has_lingered && !self.writer.is_queued(&task) {
+            plan.writes.clear();
+            self.cache.due.linger(task.clone(), now);
+        }
+        self.writer.submit(&task, plan.writes);
+        match plan.complaint {
+            Some((_, note)) if self.complaints.get(&task) == Some(&note) => {}
+            Some((subject, note)) => {
+                self.writer.publish(&subject, note.clone());
+                self.complaints.insert(task, note);
+            }
+            None => drop(self.complaints.remove(&task)),
+        }
+    }
+
+    fn complete(
+        &mut self,
+        Completion {
+            write,
+            reply,
+            in_doubt,
+        }: Completion,
+    ) {
+        let target = &write.target;
+        match (write.purpose, reply) {
+            (Purpose::ConfirmGone, Reply::Gone) => {
+                if let Some(owner) = OwnerKey::of(target, &self.cache.config) {
+                    self.cache.mark_owner(owner, Some(&target.uid));
+                }
+            }
+            (Purpose::Reserve, Reply::Refused(why)) if !in_doubt => {
+                self.cache.engine.admission_refused(
+                    &target.key,
+                    &target.version,
+                    why,
+                    Timestamp::now(),
+                );
+            }
+            _ => {}
+        }
+    }
+
+    fn announce(&mut self) {
+        let namespaces = &self.cache.default_queue_namespaces;
+        if !self.has_announced || *self.links.default_queue_namespaces.borrow() != *namespaces {
+            self.has_announced = true;
+            self.links
+                .default_queue_namespaces
+                .send_replace(namespaces.clone());
+        }
+        if self.links.registered.borrow().is_some() && !*self.links.ready.borrow() {
+            info!("ready: everything is listed and the webhooks are registered");
+            self.links.ready.send_replace(true);
+        }
+    }
+
+    fn deadline(&self) -> Instant {
+        let now = Instant::now();
+        let engine = self.cache.engine.poll_deadline().map(|due| {
+            now + Duration::try_from(due.duration_since(Timestamp::now()))
+                .unwrap_or_default()
+                .min(MAX_SLEEP)
+        });
+        let deadlines = [engine, self.cache.due.deadline(), self.writer.deadline()]
+            .into_iter()
+            .flatten();
+        deadlines
+            .filter(|_| self.cache.unlisted == 0)
+            .fold(now + MAX_SLEEP, Instant::min)
+    }
+}

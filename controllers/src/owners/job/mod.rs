@@ -1,0 +1,233 @@
+//! `batch/v1` Job.
+
+use k8s_openapi::api::batch::v1 as batch;
+use kube::core::ObjectMeta;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sluice_crds::config::Configuration;
+use sluice_crds::keys;
+use sluice_engine::{Name, Note, Outcome, OwnerReport, Urgency};
+
+use super::overlay::{Conflict, Overlay};
+use super::pod_set::is_true;
+use super::{OwnedPodSet, Owner, OwnerKind, Phase, Placement, Submission};
+use crate::cache::WorkloadView;
+use crate::object::annotation;
+use crate::writer::{Purpose, Write};
+
+const POD_SET: &str = "main";
+const INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
+
+/// A Job as it is watched. The template stays untyped, so that its Workload gets all of it.
+#[derive(Clone, Debug, Deserialize, kube::Resource)]
+#[resource(inherit = batch::Job)]
+pub(crate) struct JobObject {
+    metadata: ObjectMeta,
+    spec: Spec,
+    #[serde(default)]
+    status: batch::JobStatus,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Spec {
+    #[serde(default)]
+    suspend: bool,
+    parallelism: Option<i32>,
+    completions: Option<i32>,
+    template: Value,
+}
+
+#[derive(Debug)]
+pub(crate) struct Job {
+    submission: Submission,
+    phase: Phase,
+    outcome: Option<Outcome>,
+    /// Kept only while Sluice may need it, since every Job of the cluster is watched.
+    pod_set: Option<Box<OwnedPodSet>>,
+    /// While this is set, Kubernetes refuses changes to the template.
+    has_start_time: bool,
+    completions_follow_parallelism: bool,
+}
+
+impl Job {
+    pub(crate) fn new(
+        JobObject {
+            metadata,
+            spec,
+            status,
+        }: JobObject,
+        config: &Configuration,
+    ) -> Self {
+        let submission = Submission::new(OwnerKind::Job.api(), &metadata, config);
+        let outcome = outcome(&status);
+        let is_marked = spec.template["metadata"]["annotations"]
+            .get(keys::WORKLOAD)
+            .is_some();
+        // Until the Job controller has seen a suspension, it may still be making pods.
+        let is_resumed = conditions(&status).any(|c| c.type_ == "Suspended" && c.status == "False");
+        let phase = if outcome.is_some() {
+            Phase::Finished
+        } else if !spec.suspend {
+            Phase::Running
+        } else if is_marked
+            || status.start_time.is_some()
+            || annotation(&metadata, keys::STOPPING).is_some()
+        {
+            Phase::Stopping
+        } else if is_resumed || status.active.unwrap_or(0) != 0 {
+            Phase::Draining
+        } else {
+            Phase::Suspended
+        };
+        let pod_set = (outcome.is_none() && (submission.wants_queue || phase == Phase::Stopping))
+            .then(|| {
+                let parallelism = spec.parallelism.unwrap_or(1);
+                let count = spec
+                    .completions
+                    .map_or(parallelism, |completions| completions.min(parallelism));
+                let min_count = annotation(&metadata, keys::JOB_MIN_PARALLELISM)
+                    .and_then(|count| count.parse().ok());
+                Box::new(OwnedPodSet::new(
+                    POD_SET,
+                    spec.template,
+                    count,
+                    min_count,
+                    INDEX_LABEL,
+                ))
+            });
+        Self {
+            submission,
+            phase,
+            outcome,
+            pod_set,
+            has_start_time: status.start_time.is_some(),
+            completions_follow_parallelism: annotation(
+                &metadata,
+                keys::JOB_COMPLETIONS_EQUAL_PARALLELISM,
+            )
+            .is_some_and(is_true),
+        }
+    }
+
+    pub(crate) fn uid(&self) -> Name {
+        self.submission.object.uid.clone()
+    }
+
+    pub(crate) fn is_same_version(&self, other: &Self) -> bool {
+        self.submission.object == other.submission.object
+    }
+
+    /// Lasts until a newer version replaces this record, and so shows what became of the start.
+    pub(super) fn expect_start(&mut self, version: &Name) {
+        if self.submission.object.version == *version {
+            self.phase = Phase::Starting;
+        }
+    }
+
+    /// The patch that gives the Job this template and, under partial admission, this size.
+    fn reshape(&self, pod_set: &OwnedPodSet, overlay: &Overlay, count: Option<i32>) -> Value {
+        let mut spec = json!({"template": pod_set.template.overlay.patch_to(overlay)});
+        if let Some(count) =
+            count.filter(|count| pod_set.shape.min_count.is_some() && *count != pod_set.shape.count)
+        {
+            spec["parallelism"] = json!(count);
+            if self.completions_follow_parallelism {
+                spec["completions"] = json!(count);
+            }
+        }
+        json!({"spec": spec})
+    }
+
+    fn patch(&self, patch: Value) -> Write {
+        Write::patch(self.submission.object.clone(), patch, Urgency::Urgent)
+    }
+}
+
+impl Owner for Job {
+    fn submission(&self) -> &Submission {
+        &self.submission
+    }
+
+    fn pod_sets(&self) -> &[OwnedPodSet] {
+        self.pod_set.as_deref().map_or(&[], std::slice::from_ref)
+    }
+
+    fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    fn report(&self) -> OwnerReport {
+        OwnerReport {
+            outcome: self.outcome.clone(),
+            stopped: self.phase == Phase::Suspended,
+            ..OwnerReport::default()
+        }
+    }
+
+    fn start(&self, placements: &[Placement]) -> Result<Vec<Write>, Conflict> {
+        let (Some(pod_set), [placement]) = (&self.pod_set, placements) else {
+            return Ok(Vec::new());
+        };
+        let mut patch = self.reshape(
+            pod_set,
+            &pod_set.template.overlay.placed(placement)?,
+            Some(placement.count),
+        );
+        patch["spec"]["suspend"] = json!(false);
+        Ok(vec![self.patch(patch).for_purpose(Purpose::Start)])
+    }
+
+    /// Three writes, each chosen from what is stored, so that a stop can resume after any failure.
+    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &str) -> Vec<Write> {
+        let stopping = |value: Option<&str>| json!({"annotations": {keys::STOPPING: value}});
+        if self.phase != Phase::Stopping {
+            let suspend = json!({"metadata": stopping(Some("true")), "spec": {"suspend": true}});
+            return vec![self.patch(suspend).noting([Note::normal("Stopped", why)])];
+        }
+        if self.has_start_time {
+            let (stored, wanted) = (json!({"startTime": "set"}), json!({}));
+            return vec![Write::status(
+                self.submission.object.clone(),
+                &stored,
+                &wanted,
+                Urgency::Urgent,
+            )];
+        }
+        let Some(pod_set) = &self.pod_set else {
+            return Vec::new();
+        };
+        let original = workload.filter(|_| pod_set.template.overlay.is_started());
+        let overlay = original
+            .and_then(|workload| workload.details.templates.first())
+            .unwrap_or(&pod_set.template);
+        let count = original
+            .and_then(|workload| workload.record.pod_sets().first())
+            .map(|pod_set| pod_set.count);
+        let mut patch = self.reshape(pod_set, &overlay.overlay.clone().unmarked(), count);
+        patch["metadata"] = stopping(None);
+        vec![self.patch(patch)]
+    }
+}
+
+fn conditions(status: &batch::JobStatus) -> impl Iterator<Item = &batch::JobCondition> {
+    status.conditions.iter().flatten()
+}
+
+fn outcome(status: &batch::JobStatus) -> Option<Outcome> {
+    conditions(status)
+        .filter(|condition| condition.status == "True")
+        .find_map(|condition| {
+            let reason = match condition.type_.as_str() {
+                "Complete" => "Succeeded",
+                "Failed" => "Failed",
+                _ => return None,
+            };
+            Some(Outcome {
+                reason,
+                message: condition.message.clone().unwrap_or_default(),
+            })
+        })
+}
+
+#[cfg(test)]
+mod tests;

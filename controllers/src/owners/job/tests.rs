@@ -1,0 +1,115 @@
+use super::*;
+
+fn stored(suspend: bool) -> Value {
+    json!({
+        "metadata": {"namespace": "team", "name": "train", "uid": "u", "resourceVersion": "5", "labels": {keys::QUEUE_NAME: "q"}},
+        "spec": {
+            "suspend": suspend,
+            "parallelism": 2,
+            "futureField": true,
+            "template": {
+                "metadata": {"labels": {"app": "train", "job-name": "train"}},
+                "spec": {
+                    "futureField": 1,
+                    "containers": [{"name": "main", "image": "busybox"}],
+                    "nodeSelector": {"zone": "a"},
+                    "tolerations": [{"key": "gpu", "operator": "Exists", "futureField": 2}],
+                },
+            },
+        },
+    })
+}
+
+fn job(object: &Value) -> Job {
+    Job::new(
+        serde_json::from_value(object.clone()).unwrap(),
+        &Configuration::default(),
+    )
+}
+
+fn on_spot(zone: &str) -> [Placement; 1] {
+    let flavor = json!({
+        "metadata": {"annotations": {keys::WORKLOAD: "job-train-12345"}},
+        "spec": {
+            "nodeSelector": {"pool": "spot", "zone": zone},
+            "tolerations": [{"key": "gpu", "operator": "Exists"}, {"key": "spot", "operator": "Exists"}],
+        },
+    });
+    [Placement {
+        count: 2,
+        additions: vec![Overlay::of(&flavor)],
+    }]
+}
+
+#[test]
+fn a_start_names_only_what_it_changes_and_keeps_unknown_fields() {
+    let writes = job(&stored(true)).start(&on_spot("a")).unwrap();
+    let expected = json!({
+        "metadata": {"resourceVersion": "5"},
+        "spec": {
+            "suspend": false,
+            "template": {
+                "metadata": {"annotations": {keys::WORKLOAD: "job-train-12345"}},
+                "spec": {
+                    "nodeSelector": {"pool": "spot"},
+                    "tolerations": [{"key": "gpu", "operator": "Exists", "futureField": 2}, {"key": "spot", "operator": "Exists"}],
+                },
+            },
+        },
+    });
+    assert_eq!(
+        writes.iter().map(Write::body).collect::<Vec<_>>(),
+        [expected]
+    );
+}
+
+#[test]
+fn the_workload_gets_fields_that_sluice_does_not_know() {
+    let pod_set: Value = serde_json::from_str(job(&stored(true)).pod_sets()[0].json.get()).unwrap();
+    assert_eq!(pod_set["template"]["spec"]["futureField"], 1);
+    assert_eq!(
+        pod_set["template"]["metadata"]["labels"],
+        json!({"app": "train"})
+    );
+}
+
+#[test]
+fn a_selector_that_contradicts_the_flavor_is_a_conflict() {
+    let conflict = job(&stored(true)).start(&on_spot("b")).unwrap_err();
+    assert_eq!(
+        conflict.to_string(),
+        r#"the pod template's nodeSelector sets zone to "a", but the admission needs "b""#
+    );
+}
+
+#[test]
+fn a_stop_suspends_then_clears_the_start_time_then_restores() {
+    let mut object = stored(false);
+    object["spec"]["template"]["metadata"]["annotations"] =
+        json!({keys::WORKLOAD: "job-train-12345"});
+    object["status"] = json!({"startTime": "2026-01-01T00:00:00Z", "active": 2});
+    let mut phases = Vec::new();
+    while matches!(job(&object).phase(), Phase::Running | Phase::Stopping) {
+        assert!(!job(&object).report().stopped);
+        phases.push(job(&object).phase());
+        let patch = job(&object).stop(None, "why")[0].body();
+        json_patch::merge(&mut object, &patch);
+    }
+    assert_eq!(phases, [Phase::Running, Phase::Stopping, Phase::Stopping]);
+    assert_eq!(job(&object).phase(), Phase::Draining);
+    object["status"]["active"] = json!(0);
+    assert!(job(&object).report().stopped);
+}
+
+#[test]
+fn a_job_whose_start_may_have_landed_is_not_stopped() {
+    let mut job = job(&stored(true));
+    job.expect_start(&"4".into());
+    assert!(job.report().stopped);
+    job.expect_start(&"5".into());
+    assert!(!job.report().stopped);
+    assert_eq!(
+        job.stop(None, "why")[0].body()["metadata"]["annotations"][keys::STOPPING],
+        "true"
+    );
+}

@@ -1,0 +1,208 @@
+//! The fields of a pod template that a start adds to and a stop puts back.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sluice_crds::{Admission, keys, validation};
+use sluice_engine::{Engine, WorkloadRecord};
+
+use super::Placement;
+use crate::writer::merge_diff;
+
+/// Written by the Job controller, and fixed from then on.
+pub(super) const GENERATED_LABELS: [&str; 4] = [
+    "job-name",
+    "controller-uid",
+    "batch.kubernetes.io/controller-uid",
+    "batch.kubernetes.io/job-name",
+];
+
+/// List items stay as they were read, so that fields newer than Sluice survive a patch.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Overlay {
+    labels: BTreeMap<String, String>,
+    annotations: BTreeMap<String, String>,
+    node_selector: BTreeMap<String, String>,
+    tolerations: Vec<Value>,
+    scheduling_gates: Vec<Value>,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("the pod template's {field} sets {key} to {ours:?}, but the admission needs {theirs:?}")]
+pub(super) struct Conflict {
+    field: &'static str,
+    key: String,
+    ours: String,
+    theirs: String,
+}
+
+impl Overlay {
+    pub(super) fn of(template: &Value) -> Self {
+        fn field<'a, T: Deserialize<'a> + Default>(value: &'a Value) -> T {
+            T::deserialize(value).unwrap_or_default()
+        }
+        let (metadata, spec) = (&template["metadata"], &template["spec"]);
+        let mut labels: BTreeMap<String, String> = field(&metadata["labels"]);
+        labels.retain(|key, _| !GENERATED_LABELS.contains(&key.as_str()));
+        Self {
+            labels,
+            annotations: field(&metadata["annotations"]),
+            node_selector: field(&spec["nodeSelector"]),
+            tolerations: field(&spec["tolerations"]),
+            scheduling_gates: field(&spec["schedulingGates"]),
+        }
+    }
+
+    /// Whether a start has been merged in.
+    pub(super) fn is_started(&self) -> bool {
+        self.annotations.contains_key(keys::WORKLOAD)
+    }
+
+    /// Removes the keys of Sluice's own that a start adds.
+    pub(super) fn unmarked(mut self) -> Self {
+        self.annotations.remove(keys::WORKLOAD);
+        for key in [
+            keys::POD_SET,
+            keys::LOCAL_QUEUE_NAME,
+            keys::CLUSTER_QUEUE_NAME,
+        ] {
+            self.labels.remove(key);
+        }
+        self
+    }
+
+    pub(super) fn placed(&self, placement: &Placement) -> Result<Self, Conflict> {
+        let mut placed = self.clone().unmarked();
+        for addition in &placement.additions {
+            merge("labels", &mut placed.labels, &addition.labels)?;
+            merge(
+                "annotations",
+                &mut placed.annotations,
+                &addition.annotations,
+            )?;
+            merge(
+                "nodeSelector",
+                &mut placed.node_selector,
+                &addition.node_selector,
+            )?;
+            for toleration in &addition.tolerations {
+                if !placed
+                    .tolerations
+                    .iter()
+                    .any(|known| identity(known) == identity(toleration))
+                {
+                    placed.tolerations.push(toleration.clone());
+                }
+            }
+        }
+        Ok(placed)
+    }
+
+    /// The merge patch that gives a template with this overlay the wanted one.
+    pub(super) fn patch_to(&self, wanted: &Self) -> Value {
+        merge_diff(&self.to_template(), wanted.to_template())
+    }
+
+    fn to_template(&self) -> Value {
+        json!({
+            "metadata": {"labels": self.labels, "annotations": self.annotations},
+            "spec": {
+                "nodeSelector": self.node_selector,
+                "tolerations": self.tolerations,
+                "schedulingGates": self.scheduling_gates,
+            },
+        })
+    }
+}
+
+/// What an admission adds to each pod set. The error says what is missing.
+pub(super) fn placements(
+    engine: &Engine,
+    record: &WorkloadRecord,
+    admission: &Admission,
+) -> Result<Vec<Placement>, String> {
+    let placement = |pod_set: &sluice_engine::PodSetShape| {
+        let assignment = (admission
+            .pod_set_assignments
+            .iter()
+            .find(|assignment| assignment.name == *pod_set.name))
+        .ok_or_else(|| {
+            format!(
+                "The admission has no assignment for pod set {}",
+                pod_set.name
+            )
+        })?;
+        let queue = admission.cluster_queue.as_deref().unwrap_or_default();
+        let labels = [
+            (keys::POD_SET, &*pod_set.name),
+            (keys::LOCAL_QUEUE_NAME, &record.queue_name),
+            (keys::CLUSTER_QUEUE_NAME, queue),
+        ];
+        // An object's name can be longer than a label's value may be.
+        let labels = labels.into_iter().filter(|(key, value)| match *key {
+            keys::CLUSTER_QUEUE_NAME => validation::is_dns_label(value),
+            _ => value.len() <= 63,
+        });
+        let mut additions = vec![Overlay {
+            labels: labels
+                .map(|(key, value)| (key.to_owned(), value.to_owned()))
+                .collect(),
+            annotations: [(keys::WORKLOAD.to_owned(), record.key.name.to_string())].into(),
+            ..Overlay::default()
+        }];
+        for name in assignment.flavors.values() {
+            let flavor = engine
+                .flavor(name)
+                .ok_or_else(|| format!("ResourceFlavor {name} doesn't exist"))?;
+            additions.push(Overlay {
+                node_selector: flavor.node_labels.clone(),
+                tolerations: flavor
+                    .tolerations
+                    .iter()
+                    .map(|toleration| json!(toleration))
+                    .collect(),
+                ..Overlay::default()
+            });
+        }
+        Ok(Placement {
+            count: assignment.count.unwrap_or(pod_set.count),
+            additions,
+        })
+    };
+    record.pod_sets().iter().map(placement).collect()
+}
+
+fn merge(
+    field: &'static str,
+    into: &mut BTreeMap<String, String>,
+    from: &BTreeMap<String, String>,
+) -> Result<(), Conflict> {
+    for (key, theirs) in from {
+        let ours = into.entry(key.clone()).or_insert_with(|| theirs.clone());
+        if ours != theirs {
+            return Err(Conflict {
+                field,
+                key: key.clone(),
+                ours: ours.clone(),
+                theirs: theirs.clone(),
+            });
+        }
+    }
+    Ok(())
+}
+
+fn identity(toleration: &Value) -> [&str; 4] {
+    let text = |field: &str, default| {
+        toleration[field]
+            .as_str()
+            .filter(|text| !text.is_empty())
+            .unwrap_or(default)
+    };
+    [
+        text("key", ""),
+        text("operator", "Equal"),
+        text("value", ""),
+        text("effect", ""),
+    ]
+}

@@ -1,0 +1,181 @@
+//! An owner's pod sets, and whether a Workload still describes them.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+use sluice_crds::{PodSet, PodSetTopologyRequest, PodTemplate, keys};
+use sluice_engine::PodSetShape;
+
+use super::overlay::{GENERATED_LABELS, Overlay};
+use super::{Owner, Phase};
+use crate::cache::WorkloadView;
+
+#[derive(Debug)]
+pub(super) struct OwnedPodSet {
+    pub(super) shape: PodSetShape,
+    pub(super) template: TemplateDigest,
+    pub(super) priority_class: Option<String>,
+    /// As it goes into a Workload. Text takes a tenth of the memory of a parsed template.
+    pub(super) json: Box<RawValue>,
+}
+
+/// What is kept of a pod template, besides its shape.
+#[derive(Debug, PartialEq)]
+pub(crate) struct TemplateDigest {
+    pub(super) overlay: Overlay,
+    /// A hash of what the containers run.
+    programs: u64,
+}
+
+impl TemplateDigest {
+    pub(crate) fn new(template: &Value) -> Self {
+        let mut hasher = DefaultHasher::new();
+        for list in ["initContainers", "containers"] {
+            for container in template["spec"][list].as_array().into_iter().flatten() {
+                ["name", "image", "command", "args"]
+                    .map(|field| &container[field])
+                    .hash(&mut hasher);
+            }
+        }
+        Self {
+            overlay: Overlay::of(template),
+            programs: hasher.finish(),
+        }
+    }
+}
+
+impl OwnedPodSet {
+    /// `index_label` is the label in which the kind keeps a pod's rank.
+    pub(super) fn new(
+        name: &str,
+        template: Value,
+        count: i32,
+        min_count: Option<i32>,
+        index_label: &str,
+    ) -> Self {
+        let digest = TemplateDigest::new(&template);
+        let priority_class = template["spec"]["priorityClassName"]
+            .as_str()
+            .filter(|name| !name.is_empty())
+            .map(str::to_owned);
+        let pod_set = PodSet {
+            name: name.to_owned(),
+            count,
+            min_count,
+            topology_request: Some(topology_request(
+                &template["metadata"]["annotations"],
+                index_label,
+            )),
+            template: PodTemplate(portable(template)),
+        };
+        let json = to_raw_value(&pod_set).unwrap_or_default();
+        Self {
+            shape: PodSetShape::new(&pod_set),
+            template: digest,
+            priority_class,
+            json,
+        }
+    }
+}
+
+/// Whether the Workload stands for the owner as it is now, so that its reservation covers it.
+pub(super) fn describes(workload: WorkloadView<'_>, owner: &dyn Owner) -> bool {
+    let (record, submission) = (workload.record, owner.submission());
+    let assignments = record
+        .reservation()
+        .map(|admission| &admission.pod_set_assignments);
+    let is_started = matches!(owner.phase(), Phase::Running | Phase::Stopping);
+    let same_pod_set =
+        |((ours, theirs), template): ((&OwnedPodSet, &PodSetShape), &TemplateDigest)| {
+            let (Ok(our_pod), Ok(their_pod)) = (&ours.shape.pod, &theirs.pod) else {
+                // Nothing is admitted for a template that does not decode, and its Workload says why.
+                return ours.shape.pod == theirs.pod && assignments.is_none();
+            };
+            let admitted = assignments.and_then(|all| {
+                all.iter()
+                    .find(|assignment| assignment.name == *theirs.name)?
+                    .count
+            });
+            let count = admitted
+                .filter(|_| is_started && theirs.min_count.is_some())
+                .unwrap_or(theirs.count);
+            // A start changes where the pods may run. Until then, that decides which flavors fit.
+            let same_pod = if is_started {
+                our_pod.same_requests(their_pod)
+            } else {
+                our_pod == their_pod
+            };
+            // Labels and the like do not bear on quota, but a stop restores them from the Workload.
+            let same_overlay = is_started || ours.template.overlay == template.overlay;
+            (ours.shape.count, ours.shape.min_count) == (count, theirs.min_count)
+                && same_pod
+                && same_overlay
+                && ours.template.programs == template.programs
+        };
+    record.queue_name == submission.queue_name
+        && record.max_execution_seconds == submission.max_execution_seconds
+        && owner.pod_sets().len() == record.pod_sets().len()
+        && owner
+            .pod_sets()
+            .iter()
+            .zip(record.pod_sets())
+            .zip(&workload.details.templates)
+            .all(same_pod_set)
+}
+
+/// The template less what ties it to one object, in the form that Kueue's stricter schema takes too.
+fn portable(mut template: Value) -> Value {
+    if let Some(labels) = template
+        .pointer_mut("/metadata/labels")
+        .and_then(Value::as_object_mut)
+    {
+        labels.retain(|key, _| !GENERATED_LABELS[..3].contains(&key.as_str()));
+    }
+    if let Some(metadata) = template.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.retain(|key, _| {
+            matches!(
+                key.as_str(),
+                "name" | "namespace" | "labels" | "annotations" | "finalizers"
+            )
+        });
+    }
+    for list in ["/spec/initContainers", "/spec/containers"] {
+        let containers = template
+            .pointer_mut(list)
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten();
+        for env in containers.filter_map(|container| container.get_mut("env")?.as_array_mut()) {
+            let last_of_each: indexmap::IndexMap<_, _> = env
+                .drain(..)
+                .map(|var| (var["name"].clone(), var))
+                .collect();
+            env.extend(last_of_each.into_values());
+        }
+    }
+    template
+}
+
+fn topology_request(annotations: &Value, index_label: &str) -> PodSetTopologyRequest {
+    let text = |key: &str| annotations[key].as_str().map(str::to_owned);
+    let constraints = text(keys::POD_SET_SLICE_REQUIRED_TOPOLOGY_CONSTRAINTS);
+    PodSetTopologyRequest {
+        required: text(keys::POD_SET_REQUIRED_TOPOLOGY),
+        preferred: text(keys::POD_SET_PREFERRED_TOPOLOGY),
+        unconstrained: text(keys::POD_SET_UNCONSTRAINED_TOPOLOGY).map(|flag| is_true(&flag)),
+        pod_set_group_name: text(keys::POD_SET_GROUP_NAME),
+        pod_set_slice_required_topology: text(keys::POD_SET_SLICE_REQUIRED_TOPOLOGY),
+        pod_set_slice_size: text(keys::POD_SET_SLICE_SIZE).and_then(|size| size.parse().ok()),
+        podset_slice_required_topology_constraints: (constraints
+            .and_then(|list| serde_json::from_str(&list).ok()))
+        .unwrap_or_default(),
+        pod_index_label: Some(index_label.to_owned()),
+        ..PodSetTopologyRequest::default()
+    }
+}
+
+/// The spellings of true that Go accepts.
+pub(super) fn is_true(flag: &str) -> bool {
+    matches!(flag, "1" | "t" | "T" | "true" | "True" | "TRUE")
+}

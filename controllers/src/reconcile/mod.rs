@@ -1,0 +1,61 @@
+//! Reconcilers: pure functions from the cache to the writes that are due.
+
+mod due;
+mod queues;
+pub(crate) mod workload;
+
+use sluice_engine::{Name, Note, ObjectKey};
+
+pub(crate) use self::due::Due;
+use crate::cache::Cache;
+use crate::object::{Kind, ObjectRef};
+use crate::owners::{self, OwnerKey};
+use crate::writer::Write;
+
+/// What one reconcile is about.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Task {
+    Owner(OwnerKey),
+    Workload(ObjectKey),
+    ClusterQueue(Name),
+    LocalQueue(ObjectKey),
+    Flavor(Name),
+    Undecodable(&'static Kind, ObjectKey),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Plan {
+    /// At most one for each object.
+    pub(crate) writes: Vec<Write>,
+    /// What stands in the way, where no condition can say so. Published once, not on every pass.
+    pub(crate) complaint: Option<(ObjectRef, Note)>,
+}
+
+impl Plan {
+    pub(crate) fn of(writes: impl IntoIterator<Item = Write>) -> Self {
+        Self {
+            writes: writes.into_iter().collect(),
+            complaint: None,
+        }
+    }
+
+    pub(crate) fn complain(subject: &ObjectRef, reason: &str, message: String) -> Self {
+        Self {
+            writes: Vec::new(),
+            complaint: Some((subject.clone(), Note::warning(reason, message))),
+        }
+    }
+}
+
+pub(crate) fn plan(cache: &Cache, task: &Task) -> Plan {
+    match task {
+        Task::Owner(key) => owners::plan(cache, key),
+        Task::Workload(key) => Plan::of(workload::plan(cache, key)),
+        Task::ClusterQueue(name) => Plan::of(queues::cluster_queue(cache, name)),
+        Task::LocalQueue(key) => Plan::of(queues::local_queue(cache, key)),
+        Task::Flavor(name) => Plan::of(queues::flavor(cache, name)),
+        Task::Undecodable(kind, key) => {
+            Plan::of(cache.undecodable.get(&(*kind, key.clone())).cloned())
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Status and finalizers of the objects that an administrator sets up.
+
+use kube::core::ObjectMeta;
+use sluice_crds::keys;
+use sluice_engine::{ObjectKey, Urgency};
+
+use crate::cache::{Cache, DEFAULT_QUEUE};
+use crate::object::ObjectRef;
+use crate::writer::Write;
+
+pub(super) fn cluster_queue(cache: &Cache, name: &str) -> Option<Write> {
+    let queue = cache.cluster_queues.get(name)?;
+    guard(queue, || cache.engine.is_cluster_queue_in_use(name)).or_else(|| {
+        status(
+            queue,
+            &queue.status,
+            cache.engine.cluster_queue_status(queue)?,
+        )
+    })
+}
+
+pub(super) fn local_queue(cache: &Cache, key: &ObjectKey) -> Option<Write> {
+    let queue = cache.local_queues.get(key)?;
+    // Going by the stored condition keeps a queue that is in use from flapping at each restart.
+    let was_active = queue
+        .status
+        .iter()
+        .flat_map(|status| &status.conditions)
+        .any(|condition| condition.type_ == keys::ACTIVE && condition.status == "True");
+    let awaits_webhook = &*key.name == DEFAULT_QUEUE
+        && !was_active
+        && !cache.defaulted_namespaces.contains(&*key.namespace);
+    let unready = awaits_webhook.then_some("the webhook for this namespace is being registered");
+    status(
+        queue,
+        &queue.status,
+        cache.engine.local_queue_status(queue, unready)?,
+    )
+}
+
+pub(super) fn flavor(cache: &Cache, name: &str) -> Option<Write> {
+    guard(cache.flavors.get(name)?, || {
+        cache.engine.is_flavor_in_use(name)
+    })
+}
+
+/// Keeps the finalizer on an object until it is being deleted and is no longer in use.
+fn guard<K: k8s_openapi::Metadata<Ty = ObjectMeta>>(
+    object: &K,
+    is_in_use: impl Fn() -> bool,
+) -> Option<Write> {
+    let metadata = object.metadata();
+    let is_deleting = metadata.deletion_timestamp.is_some();
+    if is_deleting && is_in_use() {
+        return None;
+    }
+    let stored = metadata.finalizers.as_deref().unwrap_or_default();
+    Write::finalizer(
+        ObjectRef::of(object),
+        stored,
+        keys::RESOURCE_IN_USE,
+        !is_deleting,
+    )
+}
+
+fn status<K, S>(object: &K, stored: &Option<S>, wanted: S) -> Option<Write>
+where
+    K: k8s_openapi::Metadata<Ty = ObjectMeta>,
+    S: PartialEq + serde::Serialize,
+{
+    (stored.as_ref() != Some(&wanted))
+        .then(|| Write::status(ObjectRef::of(object), stored, &wanted, Urgency::Background))
+}

@@ -1,0 +1,249 @@
+//! The latest wanted write for each object, and the order in which they go out.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use sluice_engine::{Name, ObjectKey, Urgency};
+use tokio::time::Instant;
+
+use super::{Reply, Write};
+use crate::object::Kind;
+use crate::reconcile::Task;
+
+/// How long the watch gets to show the result of a write before the same version is written again.
+const WATCH_GRACE: Duration = Duration::from_secs(5);
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LAST_RETRY: Duration = Duration::from_secs(10);
+
+pub(super) type SlotKey = (Task, Option<(&'static Kind, ObjectKey)>);
+
+/// A place in one of the three queues.
+type Ticket = (Urgency, u64);
+
+#[derive(Debug, Default)]
+pub(super) struct Backlog {
+    slots: BTreeMap<SlotKey, Slot>,
+    queue: BTreeMap<Ticket, SlotKey>,
+    resting: BTreeSet<(Instant, SlotKey)>,
+    tickets_issued: u64,
+}
+
+#[derive(Debug, Default)]
+struct Slot {
+    wanted: Option<Write>,
+    state: State,
+    history: History,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum State {
+    #[default]
+    Idle,
+    Queued(Ticket),
+    InFlight,
+    /// Sent, and not to be sent over the same version again before this time.
+    Resting(Instant),
+}
+
+/// What has been tried over one version of the target.
+#[derive(Debug, Default)]
+struct History {
+    version: Name,
+    attempts: u32,
+    /// Some attempt may have been applied.
+    in_doubt: bool,
+}
+
+impl Backlog {
+    /// Replaces all that `task` wanted before.
+    pub(super) fn submit(&mut self, task: &Task, writes: Vec<Write>) {
+        let mut unwanted: BTreeSet<SlotKey> =
+            self.slots_of(task).map(|(key, _)| key.clone()).collect();
+        for write in writes {
+            let key = (
+                task.clone(),
+                Some((write.target.kind, write.target.key.clone())),
+            );
+            unwanted.remove(&key);
+            self.slots.entry(key.clone()).or_default().wanted = Some(write);
+            self.advance(key);
+        }
+        for key in unwanted {
+            self.slots.entry(key.clone()).or_default().wanted = None;
+            self.advance(key);
+        }
+    }
+
+    pub(super) fn is_queued(&self, task: &Task) -> bool {
+        self.slots_of(task)
+            .any(|(_, slot)| matches!(slot.state, State::Queued(_)))
+    }
+
+    pub(super) fn is_first_attempt(&self, key: &SlotKey) -> bool {
+        self.slots
+            .get(key)
+            .is_some_and(|slot| slot.history.attempts == 1)
+    }
+
+    pub(super) fn has(&self, urgency: Urgency) -> bool {
+        self.first(urgency).is_some()
+    }
+
+    pub(super) fn pop(&mut self, urgency: Urgency) -> Option<(SlotKey, Write)> {
+        let key = self.queue.remove(&self.first(urgency)?)?;
+        let slot = self.slots.get_mut(&key)?;
+        let write = slot.wanted.clone()?;
+        if slot.history.version != write.target.version {
+            slot.history = History {
+                version: write.target.version.clone(),
+                ..History::default()
+            };
+        }
+        slot.history.attempts += 1;
+        slot.state = State::InFlight;
+        Some((key, write))
+    }
+
+    /// Records a reply. Returns whether any attempt over this version may have been applied.
+    pub(super) fn complete(&mut self, key: SlotKey, reply: &Reply, now: Instant) -> bool {
+        let Some(slot) = self.slots.get_mut(&key) else {
+            return true;
+        };
+        let backoff = LAST_RETRY
+            .min(FIRST_RETRY * 2_u32.pow(slot.history.attempts.saturating_sub(1).min(16)));
+        let pause = match reply {
+            Reply::Done | Reply::Gone | Reply::Stale => WATCH_GRACE.max(backoff),
+            Reply::Refused(_) | Reply::Throttled | Reply::Unknown(_) => backoff,
+        };
+        slot.history.in_doubt |= !matches!(reply, Reply::Refused(_) | Reply::Throttled);
+        slot.state = State::Resting(now + pause);
+        let in_doubt = slot.history.in_doubt;
+        self.resting.insert((now + pause, key.clone()));
+        self.advance(key);
+        in_doubt
+    }
+
+    pub(super) fn next_retry(&self) -> Option<Instant> {
+        self.resting.first().map(|(due, _)| *due)
+    }
+
+    /// A task whose write is due again. It must be planned afresh and submitted.
+    pub(super) fn pop_retry(&mut self, now: Instant) -> Option<Task> {
+        self.next_retry().filter(|due| *due <= now)?;
+        let (_, key) = self.resting.pop_first()?;
+        self.slots.get_mut(&key)?.state = State::Idle;
+        Some(key.0)
+    }
+
+    /// Brings the slot's state in line with what it wants.
+    fn advance(&mut self, key: SlotKey) {
+        let Some(slot) = self.slots.get_mut(&key) else {
+            return;
+        };
+        match (slot.state, &slot.wanted) {
+            (State::InFlight, _) => return,
+            (State::Queued((urgency, _)), Some(write)) if write.urgency == urgency => return,
+            (State::Resting(_), Some(write)) if write.target.version == slot.history.version => {
+                return;
+            }
+            (State::Queued(ticket), _) => drop(self.queue.remove(&ticket)),
+            (State::Resting(due), _) => drop(self.resting.remove(&(due, key.clone()))),
+            (State::Idle, _) => {}
+        }
+        let Some(write) = &slot.wanted else {
+            self.slots.remove(&key);
+            return;
+        };
+        self.tickets_issued += 1;
+        let ticket = (write.urgency, self.tickets_issued);
+        slot.state = State::Queued(ticket);
+        self.queue.insert(ticket, key);
+    }
+
+    fn first(&self, urgency: Urgency) -> Option<Ticket> {
+        self.queue
+            .range((urgency, 0)..=(urgency, u64::MAX))
+            .next()
+            .map(|(ticket, _)| *ticket)
+    }
+
+    fn slots_of(&self, task: &Task) -> impl Iterator<Item = (&SlotKey, &Slot)> {
+        self.slots
+            .range((task.clone(), None)..)
+            .take_while(move |((owner, _), _)| owner == task)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use sluice_crds::Workload;
+
+    use super::*;
+    use crate::object::ObjectRef;
+
+    fn submit(backlog: &mut Backlog, name: &str, version: &str, urgency: Urgency) {
+        let key = ObjectKey::new("team", name);
+        let target = ObjectRef {
+            version: version.into(),
+            ..ObjectRef::unseen(Kind::of::<Workload>(), key.clone())
+        };
+        backlog.submit(
+            &Task::Workload(key),
+            vec![Write::patch(target, json!({}), urgency)],
+        );
+    }
+
+    fn drain(backlog: &mut Backlog, urgency: Urgency) -> Vec<String> {
+        let sent = std::iter::from_fn(|| backlog.pop(urgency));
+        sent.map(|(_, write)| format!("{}@{}", write.target.key.name, write.target.version))
+            .collect()
+    }
+
+    #[test]
+    fn only_the_latest_wish_is_sent_and_it_keeps_its_place() {
+        let mut backlog = Backlog::default();
+        for (name, version) in [("a", "1"), ("b", "1"), ("c", "1"), ("a", "2")] {
+            submit(&mut backlog, name, version, Urgency::Normal);
+        }
+        backlog.submit(&Task::Workload(ObjectKey::new("team", "b")), Vec::new());
+        assert_eq!(drain(&mut backlog, Urgency::Normal), ["a@2", "c@1"]);
+    }
+
+    #[test]
+    fn a_write_that_becomes_urgent_changes_queue() {
+        let mut backlog = Backlog::default();
+        submit(&mut backlog, "a", "1", Urgency::Background);
+        submit(&mut backlog, "a", "1", Urgency::Urgent);
+        assert!(!backlog.has(Urgency::Background));
+        assert_eq!(drain(&mut backlog, Urgency::Urgent), ["a@1"]);
+    }
+
+    #[test]
+    fn a_stale_cache_does_not_repeat_a_write_but_a_newer_version_goes_at_once() {
+        let mut backlog = Backlog::default();
+        submit(&mut backlog, "a", "1", Urgency::Urgent);
+        let (key, _) = backlog.pop(Urgency::Urgent).unwrap();
+        submit(&mut backlog, "a", "1", Urgency::Urgent);
+        backlog.complete(key, &Reply::Done, Instant::now());
+        assert!(!backlog.has(Urgency::Urgent));
+        submit(&mut backlog, "a", "2", Urgency::Urgent);
+        assert_eq!(drain(&mut backlog, Urgency::Urgent), ["a@2"]);
+    }
+
+    #[test]
+    fn a_refusal_is_definite_only_if_no_earlier_attempt_may_have_landed() {
+        let mut backlog = Backlog::default();
+        let mut attempt = |version: &str, reply: Reply| {
+            backlog.pop_retry(Instant::now() + 2 * LAST_RETRY);
+            submit(&mut backlog, "a", version, Urgency::Urgent);
+            let (key, _) = backlog.pop(Urgency::Urgent).unwrap();
+            backlog.complete(key, &reply, Instant::now())
+        };
+        let refused = || Reply::Refused("no".into());
+        assert!(!attempt("1", refused()));
+        assert!(attempt("1", Reply::Unknown("lost".into())));
+        assert!(attempt("1", refused()));
+        assert!(!attempt("2", refused()));
+    }
+}

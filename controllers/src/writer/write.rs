@@ -1,0 +1,245 @@
+//! One request to the API server.
+
+use http::Method;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+use sluice_engine::{Note, Urgency};
+
+use crate::FIELD_MANAGER;
+use crate::object::ObjectRef;
+
+/// Asks for a reply without the object's body, which the watch delivers anyway.
+const METADATA_ONLY: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+
+/// Every write is safe to repeat: a create has a fixed name, and the rest are conditional on the
+/// version of the target that they were decided from.
+#[derive(Clone, Debug)]
+pub(crate) struct Write {
+    pub(crate) target: ObjectRef,
+    pub(crate) urgency: Urgency,
+    pub(crate) purpose: Purpose,
+    /// Where the user looks: it gets the notes on success, and a warning on refusal.
+    pub(crate) subject: ObjectRef,
+    pub(crate) notes: Vec<Note>,
+    verb: Verb,
+    body: Box<str>,
+}
+
+/// The writes whose fate matters before the watch shows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Other,
+    /// Stores a reservation, which is freed if the write is refused.
+    Reserve,
+    /// Lets an owner run. From the moment it is sent, the owner cannot be taken for stopped.
+    Start,
+    /// Only asks whether the target, by UID, still exists.
+    ConfirmGone,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Verb {
+    Create,
+    Patch,
+    PatchStatus,
+    Delete,
+    Get,
+}
+
+impl Write {
+    pub(crate) fn create(target: ObjectRef, object: &Value, urgency: Urgency) -> Self {
+        Self::new(target, Verb::Create, object, urgency)
+    }
+
+    /// `patch` is a JSON merge patch, so fields that Sluice does not know are left alone.
+    pub(crate) fn patch(target: ObjectRef, mut patch: Value, urgency: Urgency) -> Self {
+        patch["metadata"]["resourceVersion"] = json!(target.version);
+        Self::new(target, Verb::Patch, &patch, urgency)
+    }
+
+    pub(crate) fn status(
+        target: ObjectRef,
+        stored: &impl Serialize,
+        wanted: &impl Serialize,
+        urgency: Urgency,
+    ) -> Self {
+        let patch = json!({"status": merge_diff(&json!(stored), json!(wanted))});
+        Self {
+            verb: Verb::PatchStatus,
+            ..Self::patch(target, patch, urgency)
+        }
+    }
+
+    /// Adds or removes one finalizer, if it needs to. The version guards those of other controllers.
+    pub(crate) fn finalizer(
+        target: ObjectRef,
+        stored: &[String],
+        name: &str,
+        is_wanted: bool,
+    ) -> Option<Self> {
+        let others = stored
+            .iter()
+            .map(String::as_str)
+            .filter(|finalizer| *finalizer != name);
+        let wanted: Vec<&str> = others.chain(is_wanted.then_some(name)).collect();
+        (stored.iter().any(|finalizer| finalizer == name) != is_wanted).then(|| {
+            Self::patch(
+                target,
+                json!({"metadata": {"finalizers": wanted}}),
+                Urgency::Normal,
+            )
+        })
+    }
+
+    pub(crate) fn delete(target: ObjectRef, urgency: Urgency) -> Self {
+        let preconditions = json!({"uid": target.uid, "resourceVersion": target.version});
+        let options = json!({"preconditions": preconditions, "propagationPolicy": "Background"});
+        Self::new(target, Verb::Delete, &options, urgency)
+    }
+
+    pub(crate) fn confirm_gone(target: ObjectRef) -> Self {
+        let get = Self::new(target, Verb::Get, &Value::Null, Urgency::Normal);
+        Self {
+            body: Box::default(),
+            ..get.for_purpose(Purpose::ConfirmGone)
+        }
+    }
+
+    pub(crate) fn for_purpose(self, purpose: Purpose) -> Self {
+        Self { purpose, ..self }
+    }
+
+    pub(crate) fn about(self, subject: &ObjectRef) -> Self {
+        Self {
+            subject: subject.clone(),
+            ..self
+        }
+    }
+
+    pub(crate) fn noting(mut self, notes: impl IntoIterator<Item = Note>) -> Self {
+        self.notes.extend(notes);
+        self
+    }
+
+    pub(crate) fn is_create(&self) -> bool {
+        self.verb == Verb::Create
+    }
+
+    /// What the write does, for a message.
+    pub(crate) fn action(&self) -> String {
+        let verb = match self.verb {
+            Verb::Create => "create",
+            Verb::Patch => "update",
+            Verb::PatchStatus => "update the status of",
+            Verb::Delete => "delete",
+            Verb::Get => "look up",
+        };
+        format!("{verb} {}", self.target)
+    }
+
+    pub(super) fn request(&self) -> Result<http::Request<Vec<u8>>, http::Error> {
+        let (collection, name) = (self.target.collection_path(), &self.target.key.name);
+        let (method, uri) = match self.verb {
+            Verb::Create => (
+                Method::POST,
+                format!("{collection}?fieldManager={FIELD_MANAGER}"),
+            ),
+            Verb::Patch => (
+                Method::PATCH,
+                format!("{collection}/{name}?fieldManager={FIELD_MANAGER}"),
+            ),
+            Verb::PatchStatus => (
+                Method::PATCH,
+                format!("{collection}/{name}/status?fieldManager={FIELD_MANAGER}"),
+            ),
+            Verb::Delete => (Method::DELETE, format!("{collection}/{name}")),
+            Verb::Get => (Method::GET, format!("{collection}/{name}")),
+        };
+        let content_type = if method == Method::PATCH {
+            "application/merge-patch+json"
+        } else {
+            "application/json"
+        };
+        http::Request::builder()
+            .method(method)
+            .uri(uri)
+            .header(http::header::CONTENT_TYPE, content_type)
+            .header(http::header::ACCEPT, METADATA_ONLY)
+            .body(self.body.as_bytes().to_vec())
+    }
+
+    #[cfg(test)]
+    pub(crate) fn body(&self) -> Value {
+        serde_json::from_str(&self.body).unwrap()
+    }
+
+    fn new(target: ObjectRef, verb: Verb, body: &Value, urgency: Urgency) -> Self {
+        let (subject, body) = (target.clone(), body.to_string().into());
+        Self {
+            target,
+            urgency,
+            purpose: Purpose::Other,
+            subject,
+            notes: Vec::new(),
+            verb,
+            body,
+        }
+    }
+}
+
+/// The JSON merge patch that turns `stored` into `wanted`, naming nothing that stays the same.
+pub(crate) fn merge_diff(stored: &Value, wanted: Value) -> Value {
+    let (Value::Object(stored), Value::Object(_)) = (stored, &wanted) else {
+        return wanted;
+    };
+    let removed = stored.keys().filter(|key| wanted.get(key).is_none());
+    let mut patch: Map<String, Value> = removed.map(|key| (key.clone(), Value::Null)).collect();
+    if let Value::Object(wanted) = wanted {
+        for (key, value) in wanted {
+            let old = stored.get(&key).unwrap_or(&Value::Null);
+            if *old != value {
+                patch.insert(key, merge_diff(old, value));
+            }
+        }
+    }
+    Value::Object(patch)
+}
+
+#[cfg(test)]
+mod tests {
+    use sluice_crds::Workload;
+    use sluice_engine::ObjectKey;
+
+    use super::*;
+    use crate::object::Kind;
+
+    #[test]
+    fn a_diff_names_only_what_changes_and_applies_cleanly() {
+        let mut stored =
+            json!({"same": 1, "gone": 2, "inner": {"same": 1, "gone": 2}, "list": [1, 2]});
+        let wanted = json!({"same": 1, "inner": {"same": 1, "new": 3}, "list": [1]});
+        let patch = merge_diff(&stored, wanted.clone());
+        assert_eq!(
+            patch,
+            json!({"gone": null, "inner": {"gone": null, "new": 3}, "list": [1]})
+        );
+        json_patch::merge(&mut stored, &patch);
+        assert_eq!(stored, wanted);
+    }
+
+    #[test]
+    fn removing_a_finalizer_keeps_the_others_and_is_conditional() {
+        let target = ObjectRef {
+            version: "7".into(),
+            ..ObjectRef::unseen(Kind::of::<Workload>(), ObjectKey::new("a", "b"))
+        };
+        let stored = ["theirs".to_owned(), "ours".to_owned()];
+        let write = Write::finalizer(target.clone(), &stored, "ours", false).unwrap();
+        assert_eq!(
+            write.body(),
+            json!({"metadata": {"finalizers": ["theirs"], "resourceVersion": "7"}})
+        );
+        assert!(Write::finalizer(target, &stored, "ours", true).is_none());
+    }
+}
