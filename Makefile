@@ -6,9 +6,10 @@ CARGO_TARGET_DIR ?= target
 build:
 	$(CARGO) build --locked --release
 
-# The whole workspace, so that dependencies get the features that the tests need, and are built once.
+# With --workspace and --examples, dependencies get the features that they have in the tests, and so
+# are built once.
 debug:
-	$(CARGO) build --locked --workspace --bins
+	$(CARGO) build --locked --workspace --bins --examples
 
 run: debug
 	$(CARGO_TARGET_DIR)/debug/sandbox

@@ -16,9 +16,17 @@ pub fn operator_binary() -> Result<PathBuf> {
         return Ok(binary.into());
     }
     let mut cargo = Command::new(env!("CARGO"));
-    // `--workspace` resolves the features that the caller's own dependencies were built with.
+    // With `--workspace` and `--examples`, dependencies get the features that they have in the
+    // tests, and so are not built again.
     cargo
-        .args(["build", "--workspace", "--bin", "sluice", "--quiet"])
+        .args([
+            "build",
+            "--workspace",
+            "--examples",
+            "--bin",
+            "sluice",
+            "--quiet",
+        ])
         .arg("--message-format=json-render-diagnostics")
         .current_dir(workspace_path("."))
         .stderr(Stdio::inherit());
@@ -34,6 +42,7 @@ pub fn operator_binary() -> Result<PathBuf> {
     serde_json::Deserializer::from_slice(&output.stdout)
         .into_iter::<Value>()
         .map_while(Result::ok)
+        .filter(|message| message["target"]["name"] == "sluice")
         .find_map(|message| message["executable"].as_str().map(PathBuf::from))
         .context("cargo reported no sluice binary")
 }

@@ -12,6 +12,8 @@ use crate::process::read_from;
 use crate::sandbox::create_namespace;
 use crate::{Kubectl, Operator, OperatorConfig, Sandbox, Write, audit};
 
+pub(super) const NAMESPACE_PREFIX: &str = "scenario-";
+
 /// An empty cluster that one test has to itself, with a fresh namespace that is the default of
 /// [`client`](Self::client), [`kubectl`](Self::kubectl) and [`create`](Self::create).
 pub struct Cluster {
@@ -149,7 +151,7 @@ impl Cluster {
 
 async fn new_namespace(client: Client) -> Result<String> {
     static NEXT: AtomicU32 = AtomicU32::new(1);
-    let name = format!("test-{}", NEXT.fetch_add(1, Ordering::Relaxed));
+    let name = format!("{NAMESPACE_PREFIX}{}", NEXT.fetch_add(1, Ordering::Relaxed));
     create_namespace(client, &name).await?;
     Ok(name)
 }

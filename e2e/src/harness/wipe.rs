@@ -1,4 +1,4 @@
-//! Empties a sandbox between tests. Namespaces stay, since deleting one takes several seconds.
+//! Empties a sandbox between tests.
 
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, future, stream};
@@ -13,7 +13,7 @@ use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams};
 use kube::{Api, Client, ResourceExt};
 use sluice_crds as crds;
 
-use super::Cluster;
+use super::cluster::{Cluster, NAMESPACE_PREFIX};
 use crate::eventually;
 use crate::sandbox::OPERATOR_NAMESPACE;
 
@@ -34,6 +34,7 @@ fn kinds() -> Vec<ApiResource> {
         ApiResource::erase::<ResourceQuota>(&()),
         ApiResource::erase::<RuntimeClass>(&()),
         ApiResource::erase::<PriorityClass>(&()),
+        ApiResource::erase::<Namespace>(&()),
     ];
     kinds.extend(crds::definitions().into_iter().filter_map(|crd| {
         let version = crd
@@ -53,25 +54,13 @@ fn kinds() -> Vec<ApiResource> {
     kinds
 }
 
-/// Deletes it all at once and waits for it to go, and for any namespace that is being deleted.
-/// No finalizer is touched, so this is also the check that the operator lets go of everything.
+/// Deletes it all at once and waits for it to go. No finalizer is touched, so this is also the
+/// check that the operator lets go of everything.
 pub(super) async fn delete_everything(cluster: &Cluster) -> Result<()> {
     let (client, kinds) = (cluster.client(), kinds());
     eventually("everything to be deleted", async || {
         let left = future::try_join_all(kinds.iter().map(|kind| delete_all(&client, kind))).await?;
-        let mut left = left.concat();
-        for namespace in Api::<Namespace>::all(client.clone())
-            .list(&ListParams::default())
-            .await?
-        {
-            if namespace.metadata.deletion_timestamp.is_some() {
-                left.push(format!(
-                    "Namespace {}: {:?}",
-                    namespace.name_any(),
-                    namespace.status
-                ));
-            }
-        }
+        let left = left.concat();
         ensure!(left.is_empty(), "these are left:\n{}", left.join("\n"));
         Ok(())
     })
@@ -103,20 +92,35 @@ pub(super) async fn delete_leftovers(cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
+fn stays(kind: &ApiResource, object: &DynamicObject) -> bool {
+    let name = object.name_any();
+    match kind.kind.as_str() {
+        "PriorityClass" => name.starts_with("system-"),
+        // Deleting a namespace takes seconds, and no test is given a generated name a second time.
+        "Namespace" => {
+            ["default", OPERATOR_NAMESPACE].contains(&name.as_str())
+                || ["kube-", NAMESPACE_PREFIX]
+                    .iter()
+                    .any(|prefix| name.starts_with(prefix))
+        }
+        _ => false,
+    }
+}
+
 /// Asks for the deletion of every object of a kind, and describes those that it found.
 async fn delete_all(client: &Client, kind: &ApiResource) -> Result<Vec<String>> {
     let mut objects = api(client, kind, None)
         .list(&ListParams::default())
         .await?
         .items;
-    objects
-        .retain(|object| kind.kind != "PriorityClass" || !object.name_any().starts_with("system-"));
+    objects.retain(|object| object.metadata.deletion_timestamp.is_some() || !stays(kind, object));
 
     // With no grace period, so that a pod that was told to stop slowly holds nothing up.
     let params = DeleteParams::background().grace_period(0);
-    let undeleted = objects
-        .iter()
-        .filter(|it| it.metadata.deletion_grace_period_seconds != Some(0));
+    let undeleted = objects.iter().filter(|object| {
+        let meta = &object.metadata;
+        meta.deletion_timestamp.is_none() || meta.deletion_grace_period_seconds > Some(0)
+    });
     stream::iter(undeleted)
         .map(Ok)
         .try_for_each_concurrent(CONCURRENT_DELETES, async |object| {

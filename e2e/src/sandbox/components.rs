@@ -26,7 +26,8 @@ const CONTROLLERS: [&str; 12] = [
     "ttl-after-finished-controller",
 ];
 
-const CLIENT_FLAGS: [&str; 4] = [
+const CLIENT_FLAGS: [&str; 5] = [
+    "--feature-gates=WatchListClient=false",
     "--leader-elect=false",
     "--secure-port=0",
     "--kube-api-qps=1000",

@@ -64,9 +64,10 @@ async fn wait_for_consistent_rest(cluster: &Cluster, config: &OperatorConfig) ->
     eventually(
         "the cluster to come to rest with the books in order",
         async || {
-            let writes = rest.reached(cluster)?;
+            rest.reached(cluster)?;
             recount(&Snapshot::take(&cluster.client()).await?, config)?;
-            Ok(writes.len())
+            // Again, since the snapshot may include a write that came after the first look.
+            Ok(rest.reached(cluster)?.len())
         },
     )
     .await
