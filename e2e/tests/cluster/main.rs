@@ -2,5 +2,6 @@
 
 mod crds;
 mod jobs;
+mod samples;
 mod sandbox;
 mod teardown;

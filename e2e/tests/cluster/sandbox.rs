@@ -1,12 +1,10 @@
 //! The sandbox behaves as a cluster does, with no operator.
 
 use anyhow::Result;
-use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 use sluice_e2e::harness::*;
 use sluice_e2e::nodes::{FAIL, RUN_FOR, STOP_AFTER, UNREADY};
-use sluice_e2e::workspace_path;
 
 #[test]
 fn a_plain_job_runs_to_the_end() -> Result<()> {
@@ -162,22 +160,6 @@ fn the_builders_make_objects_that_the_api_server_accepts() -> Result<()> {
             .apply_refused(&misspelled().text())
             .await?;
         assert!(refusal.contains("nodeLables"), "{refusal}");
-        Ok(())
-    })
-}
-
-#[test]
-fn the_samples_apply_in_one_go() -> Result<()> {
-    without_operator(async |cluster| {
-        let samples = workspace_path("config/samples");
-        let args = ["apply", "-f", samples.to_str().unwrap()];
-        let applied = cluster.kubectl().run(&args).await?;
-        assert!(
-            applied.lines().all(|line| line.ends_with(" created")),
-            "{applied}"
-        );
-        let job = cluster.object_in::<Job>("team-b", "index").await?;
-        job.wait_for_condition("Complete", "True").await?;
         Ok(())
     })
 }

@@ -1,0 +1,30 @@
+//! `config/samples` does what `make run` shows.
+
+use anyhow::Result;
+use k8s_openapi::api::batch::v1::Job;
+use sluice_e2e::harness::*;
+use sluice_e2e::workspace_path;
+
+#[test]
+fn every_sample_job_is_admitted_and_completes() -> Result<()> {
+    scenario(async |cluster| {
+        let samples = workspace_path("config/samples");
+        let args = ["apply", "-f", samples.to_str().unwrap()];
+        cluster.kubectl().run(&args).await?;
+        for (team, names) in [
+            ("team-a", &["train-1", "train-2", "train-3", "train-4"][..]),
+            ("team-b", &["report", "index"]),
+        ] {
+            for name in names {
+                let job = cluster.object_in::<Job>(team, name).await?;
+                job.wait_for_condition("Complete", "True").await?;
+                let workload = job.workload().await?;
+                workload.wait_for_condition("Finished", "True").await?;
+                workload
+                    .wait_for_field("/status/admission/clusterQueue", team)
+                    .await?;
+            }
+        }
+        Ok(())
+    })
+}
