@@ -8,10 +8,12 @@ use sluice_controllers::{Options, WebhookUrl};
 use sluice_crds::config::{self, Configuration, FeatureGates};
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
-use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
 use crate::cluster;
+
+/// kube logs each failed request as an error without naming it. The caller logs it with its purpose.
+const DEFAULT_LOG_FILTER: &str = "info,kube_client::client::builder=off";
 
 #[derive(clap::Args)]
 #[command(
@@ -85,9 +87,9 @@ fn read_configuration(path: PathBuf) -> Result<Configuration, Error> {
 }
 
 fn start_logging() {
-    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into());
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| DEFAULT_LOG_FILTER.into());
     tracing_subscriber::fmt()
-        .with_env_filter(filter.from_env_lossy())
+        .with_env_filter(filter)
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal())
         .log_internal_errors(false)

@@ -66,7 +66,7 @@ impl Keeper {
                 tokio::select! {
                     Some(()) = edits.next() => break,
                     Ok(()) = default_queue_namespaces.changed() => break,
-                    _ = refresh.tick() => if self.authority_changed().await {
+                    _ = refresh.tick() => if self.refresh_certificate().await {
                         break;
                     },
                 }
@@ -104,7 +104,7 @@ impl Keeper {
         }
 
         // The difference may be a certificate that another replica has issued since ours was read.
-        self.identity.refresh(&self.client, &self.settings).await?;
+        self.refresh_certificate().await;
         object.data["webhooks"] = self.wanted(phase, entries, namespaces).into();
         let (action, params) = (format!("write {name}"), api::own_write());
         if exists {
@@ -131,8 +131,9 @@ impl Keeper {
         registration.entries(phase, stored)
     }
 
-    /// Refreshes the certificate, and says whether the API server must now trust another authority.
-    async fn authority_changed(&mut self) -> bool {
+    /// Returns whether the API server must now trust another authority. After a failure the old
+    /// certificate stays in use.
+    async fn refresh_certificate(&mut self) -> bool {
         let before = self.identity.authority().map(<[u8]>::to_vec);
         if let Err(error) = self.identity.refresh(&self.client, &self.settings).await {
             tracing::warn!(
