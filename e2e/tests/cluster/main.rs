@@ -5,3 +5,4 @@ mod jobs;
 mod samples;
 mod sandbox;
 mod teardown;
+mod webhooks;

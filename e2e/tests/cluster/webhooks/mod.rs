@@ -1,0 +1,57 @@
+//! The webhooks as the API server calls them, which is the only place where their conditions run.
+
+mod jobs;
+mod own_kinds;
+mod registration;
+
+use std::fmt::Debug;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use sluice_e2e::harness::Cluster;
+
+/// What the API server says when it needs a webhook that is down.
+const OUTAGE: &str = "failed calling webhook";
+
+/// Runs kubectl without storing anything. Returns the object as it would be stored, and the warnings.
+async fn dry_run(cluster: &Cluster, args: &[&str], input: &str) -> Result<(Value, String)> {
+    let args = [args, &["--dry-run=server", "--output=json"]].concat();
+    let output = cluster.kubectl().output(&args, input).await?;
+    let stderr = String::from_utf8(output.stderr)?;
+    ensure!(output.status.success(), "{stderr}");
+    Ok((serde_json::from_slice(&output.stdout)?, stderr))
+}
+
+async fn try_create(cluster: &Cluster, manifest: impl Into<Value>) -> Result<(Value, String)> {
+    dry_run(
+        cluster,
+        &["create", "-f", "-"],
+        &manifest.into().to_string(),
+    )
+    .await
+}
+
+async fn try_patch(cluster: &Cluster, object: &str, patch: Value) -> Result<(Value, String)> {
+    dry_run(
+        cluster,
+        &[
+            "patch",
+            object,
+            "--type=merge",
+            "--patch",
+            &patch.to_string(),
+        ],
+        "",
+    )
+    .await
+}
+
+fn ensure_refused<T: Debug>(outcome: Result<T>, fragment: &str) -> Result<()> {
+    let accepted = format!("expected a refusal with {fragment:?}, got {outcome:?}");
+    let refusal = format!("{:#}", outcome.err().context(accepted)?);
+    ensure!(
+        refusal.contains(fragment),
+        "{fragment:?} is not in {refusal:?}"
+    );
+    Ok(())
+}
