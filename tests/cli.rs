@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
+use tokio::net::TcpSocket;
 
 const HEADER: &str = "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\n";
 
@@ -162,11 +163,11 @@ fn a_port_in_use_is_named() {
 fn a_signal_stops_an_operator_that_is_waiting_for_the_api_server() {
     for signal in [Signal::TERM, Signal::INT] {
         let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-        let webhook_port = TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .port();
+        // Bound but not listening: the operator can take this port, and nobody is given it meanwhile.
+        let reserved = TcpSocket::new_v4().unwrap();
+        reserved.set_reuseaddr(true).unwrap();
+        reserved.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let webhook_port = reserved.local_addr().unwrap().port();
         let config = format!(
             "{HEADER}health: {{healthProbeBindAddress: 0}}\n\
              webhook: {{host: 127.0.0.1, port: {webhook_port}}}\n\
@@ -189,6 +190,7 @@ fn a_signal_stops_an_operator_that_is_waiting_for_the_api_server() {
             "a pipe gets no colour: {warning:?}"
         );
 
+        assert!(log.any(|line| line.contains("listening for webhooks")));
         kill_process(Pid::from_child(&operator), signal).unwrap();
         assert_eq!(
             operator.wait().unwrap().code(),
