@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use kube::Client;
 use tokio::sync::{Mutex, MutexGuard};
 
+use super::proxy::{Fault, Injection, Proxy, Requests};
 use crate::process::read_from;
 use crate::sandbox::create_namespace;
 use crate::{Kubectl, Operator, OperatorConfig, Sandbox, Write, audit};
@@ -18,6 +20,7 @@ pub(super) const NAMESPACE_PREFIX: &str = "scenario-";
 /// [`client`](Self::client), [`kubectl`](Self::kubectl) and [`create`](Self::create).
 pub struct Cluster {
     operator: Mutex<Operator>,
+    proxy: OnceLock<Proxy>,
     sandbox: Mutex<Sandbox>,
     namespace: String,
     client: Client,
@@ -40,6 +43,7 @@ impl Cluster {
             operator: Operator::new(&sandbox, binary, config, operator_log)?.into(),
             client: sandbox.client(&namespace)?,
             kubectl: sandbox.kubectl(&namespace)?,
+            proxy: OnceLock::new(),
             sandbox: sandbox.into(),
             namespace,
             operator_log: operator_log.to_owned(),
@@ -106,6 +110,12 @@ impl Cluster {
         self.sandbox.lock().await.start_api_server().await
     }
 
+    /// Subjects some of the operator's requests to a fault, until the result is dropped.
+    pub fn inject(&self, fault: Fault, requests: Requests) -> Result<Injection> {
+        let proxy = self.proxy.get().context("the scenario is not `proxied`")?;
+        Ok(proxy.inject(fault, requests))
+    }
+
     /// Everyone's writes in this test, in order. Others' events and leases are not recorded.
     pub fn writes(&self) -> Result<Vec<Write>> {
         audit::writes_from(&self.audit_log, self.audit_start)
@@ -127,6 +137,13 @@ impl Cluster {
             *counts.entry(write.resource).or_default() += 1;
         }
         Ok(counts)
+    }
+
+    pub(super) async fn start_proxy(&self) -> Result<()> {
+        let sandbox = self.sandbox.lock().await;
+        let proxy = Proxy::start(sandbox.anonymous()?).await?;
+        let proxy = self.proxy.get_or_init(|| proxy);
+        self.operator().await.connect_through(&sandbox, proxy.url())
     }
 
     pub(super) async fn operator_is_started(&self) -> bool {

@@ -5,6 +5,7 @@ mod cluster;
 mod invariants;
 mod objects;
 mod pool;
+mod proxy;
 mod wipe;
 
 use std::fs;
@@ -21,6 +22,7 @@ use crate::{OperatorConfig, operator_binary, while_healthy, workspace_path};
 pub use builders::*;
 pub use cluster::Cluster;
 pub use objects::Object;
+pub use proxy::{Fault, Injection, Requests};
 
 /// Sandboxes outlive a test, and so must the runtime that simulates their nodes.
 static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(Runtime::new);
@@ -48,6 +50,7 @@ pub struct Scenario {
     config: String,
     flags: Vec<String>,
     starts_stopped: bool,
+    is_proxied: bool,
 }
 
 impl Scenario {
@@ -70,6 +73,12 @@ impl Scenario {
         self
     }
 
+    /// Puts a proxy between the operator and the API server, for [`Cluster::inject`].
+    pub fn proxied(mut self) -> Self {
+        self.is_proxied = true;
+        self
+    }
+
     pub fn run(self, body: impl AsyncFnOnce(&Cluster) -> Result<()>) -> Result<()> {
         static BINARY: OnceLock<Result<PathBuf>> = OnceLock::new();
         let binary = shared(BINARY.get_or_init(operator_binary))?;
@@ -79,6 +88,9 @@ impl Scenario {
             .iter()
             .fold(config, |config, flag| config.flag(flag));
         on_cluster(binary, config.clone(), async |cluster| {
+            if self.is_proxied {
+                cluster.start_proxy().await?;
+            }
             if !self.starts_stopped {
                 cluster.start_operator().await?;
             }

@@ -60,6 +60,17 @@ impl Operator {
         })
     }
 
+    /// From its next start, the operator reaches the API server through the proxy at `url`.
+    pub(crate) fn connect_through(&mut self, sandbox: &Sandbox, url: &str) -> Result<()> {
+        self.kubeconfig = sandbox.write_kubeconfig_for(
+            url,
+            "sluice.kubeconfig",
+            User::Operator,
+            OPERATOR_NAMESPACE,
+        )?;
+        Ok(())
+    }
+
     /// Starts the process, and waits until it is ready and the API server calls its webhooks.
     pub async fn start(&mut self) -> Result<()> {
         let mut lost_a_port = false;

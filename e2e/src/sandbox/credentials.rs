@@ -78,12 +78,12 @@ impl Credentials {
         })
     }
 
-    pub(super) fn kubeconfig(&self, server: &Port, user: User, namespace: &str) -> Result<String> {
+    pub(super) fn kubeconfig(&self, url: &str, user: User, namespace: &str) -> Result<String> {
         Ok(serde_saphyr::to_string(&json!({
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": [{"name": "sandbox", "cluster": {
-                "server": format!("https://{server}"),
+                "server": url,
                 "certificate-authority-data": ByteString(self.certificate_pem.clone().into()),
             }}],
             "users": [{"name": user.name(), "user": {"token": self.tokens[user as usize]}}],
@@ -96,12 +96,17 @@ impl Credentials {
         }))?)
     }
 
-    /// Built by hand, so that no proxy or other setting comes in from the environment.
     pub(super) fn client(&self, server: &Port, user: User, namespace: &str) -> Result<Client> {
-        let mut config = Config::new(format!("https://{server}").parse()?);
+        let mut config = self.anonymous(server)?;
         config.default_namespace = namespace.to_owned();
-        config.root_cert = Some(vec![self.certificate_der.clone()]);
         config.auth_info.token = Some(self.tokens[user as usize].clone().into());
         Ok(config.try_into()?)
+    }
+
+    /// Built by hand, so that no proxy or other setting comes in from the environment.
+    pub(super) fn anonymous(&self, server: &Port) -> Result<Config> {
+        let mut config = Config::new(format!("https://{server}").parse()?);
+        config.root_cert = Some(vec![self.certificate_der.clone()]);
+        Ok(config)
     }
 }

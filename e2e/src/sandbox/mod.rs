@@ -128,10 +128,24 @@ impl Sandbox {
         user: User,
         namespace: &str,
     ) -> Result<PathBuf> {
-        let text = self
-            .credentials
-            .kubeconfig(&self.api_port, user, namespace)?;
+        self.write_kubeconfig_for(&format!("https://{}", self.api_port), file, user, namespace)
+    }
+
+    /// As [`write_kubeconfig`](Self::write_kubeconfig), for a proxy of the API server at `url`.
+    pub(crate) fn write_kubeconfig_for(
+        &self,
+        url: &str,
+        file: &str,
+        user: User,
+        namespace: &str,
+    ) -> Result<PathBuf> {
+        let text = self.credentials.kubeconfig(url, user, namespace)?;
         self.state().write(file, &text)
+    }
+
+    /// How to reach the API server, with no credentials.
+    pub(crate) fn anonymous(&self) -> Result<kube::Config> {
+        self.credentials.anonymous(&self.api_port)
     }
 
     async fn install_crds(&self) -> Result<()> {

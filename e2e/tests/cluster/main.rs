@@ -1,7 +1,17 @@
 //! The end-to-end tests, a module per topic. They are one binary so that they share control planes.
 
+mod bad_input;
+mod cohorts;
+mod crash;
 mod crds;
+mod deletion;
+mod edits;
+mod faults;
 mod jobs;
+mod namespaces;
+mod outages;
+mod queues;
+mod requests;
 mod samples;
 mod sandbox;
 mod teardown;

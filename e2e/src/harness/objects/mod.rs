@@ -1,6 +1,7 @@
 //! Creating, reading and changing objects of any kind.
 
 mod observe;
+mod queueing;
 
 use std::fmt;
 

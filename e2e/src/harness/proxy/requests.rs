@@ -1,0 +1,107 @@
+//! Choosing the requests that a fault applies to.
+
+use http::Method;
+use http::request::Parts;
+
+/// Some of the operator's requests. A resource is a plural with any subresource: `workloads/status`.
+#[derive(Clone, Debug)]
+pub struct Requests {
+    action: Action,
+    resources: Vec<String>,
+    name: Option<String>,
+    text: String,
+    pub(super) spared: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Action {
+    Read,
+    Watch,
+    Write,
+}
+
+/// What [`Requests`] looks at in a request.
+pub(super) struct Summary {
+    action: Action,
+    resource: String,
+    name: Option<String>,
+    body: String,
+}
+
+impl Requests {
+    pub fn watches_of(resource: &str) -> Self {
+        Self::new(Action::Watch, &[resource])
+    }
+
+    pub fn writes_to(resources: &[&str]) -> Self {
+        Self::new(Action::Write, resources)
+    }
+
+    /// Only those with this object's name in their path, which a create does not have.
+    pub fn named(mut self, name: &str) -> Self {
+        self.name = Some(name.to_owned());
+        self
+    }
+
+    /// Only those with this text in their body.
+    pub fn containing(mut self, text: &str) -> Self {
+        text.clone_into(&mut self.text);
+        self
+    }
+
+    /// All but the first `count`.
+    pub fn after(mut self, count: usize) -> Self {
+        self.spared = count;
+        self
+    }
+
+    fn new(action: Action, resources: &[&str]) -> Self {
+        Self {
+            action,
+            resources: resources.iter().map(ToString::to_string).collect(),
+            name: None,
+            text: String::new(),
+            spared: 0,
+        }
+    }
+
+    pub(super) fn include(&self, request: &Summary) -> bool {
+        self.action == request.action
+            && self.resources.contains(&request.resource)
+            && (self.name.is_none() || self.name == request.name)
+            && request.body.contains(&self.text)
+    }
+}
+
+impl Summary {
+    pub(super) fn new(head: &Parts, body: &[u8]) -> Self {
+        let mut query = head.uri.query().unwrap_or_default().split('&');
+        let action = match head.method {
+            Method::GET if query.any(|pair| pair == "watch=true") => Action::Watch,
+            Method::GET => Action::Read,
+            _ => Action::Write,
+        };
+        let segments: Vec<_> = head.uri.path().split('/').skip(1).collect();
+        let path = match &segments[..] {
+            ["api", _, path @ ..] | ["apis", _, _, path @ ..] => path,
+            path => path,
+        };
+        let path = match path {
+            ["namespaces", _, path @ ..] if !path.is_empty() => path,
+            path => path,
+        };
+        Self {
+            action,
+            resource: match path {
+                [plural, _, subresource] => format!("{plural}/{subresource}"),
+                path => path.first().copied().unwrap_or_default().to_owned(),
+            },
+            name: path.get(1).map(ToString::to_string),
+            body: String::from_utf8_lossy(body).into_owned(),
+        }
+    }
+
+    pub(super) fn is_watch(&self) -> bool {
+        self.action == Action::Watch
+    }
+}
