@@ -6,8 +6,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use k8s_openapi::api::core::v1::{LimitRange, Namespace};
 use k8s_openapi::api::node::v1::RuntimeClass;
-use sluice_crds::{self as api, ResourceFlavorSpec, ResourceList};
+use sluice_crds::{self as api, ResourceFlavorSpec, ResourceList, keys};
 
+use crate::conditions::holding;
+use crate::consumption::Consumption;
 use crate::ids::{FlavorId, LocalQueueId, QueueId, WorkloadId};
 use crate::queue::{self, LocalQueueConfig, QueueConfig};
 use crate::quota::CohortConfig;
@@ -17,11 +19,19 @@ use crate::{Engine, Name, ObjectKey};
 #[derive(Debug, Default)]
 pub(crate) struct Catalog {
     pub(crate) flavors: HashMap<FlavorId, ResourceFlavorSpec>,
+    pub(crate) checks: HashMap<Name, Check>,
     pub(crate) namespace_labels: HashMap<Name, BTreeMap<String, String>>,
     /// By namespace.
     pub(crate) limit_ranges: HashMap<Name, LimitRanges>,
     /// By RuntimeClass.
     pub(crate) overheads: HashMap<Name, ResourceList>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Check {
+    pub(crate) is_active: bool,
+    /// It is for one of the controllers that are built into Kueue.
+    pub(crate) is_unsupported: bool,
 }
 
 impl Engine {
@@ -60,6 +70,7 @@ impl Engine {
         self.dissolve_around_cohort(config.as_ref().and_then(|config| config.parent.as_ref()));
         self.trees.forest.set_cohort(&name, config);
         self.trees.retry_cycles();
+        self.touched.cohorts.insert(name);
     }
 
     pub fn set_local_queue(&mut self, key: &ObjectKey, queue: Option<&api::LocalQueue>) {
@@ -68,18 +79,34 @@ impl Engine {
         let config = queue.map(|queue| LocalQueueConfig {
             queue: self.queue_id(queue.spec.cluster_queue.as_deref().unwrap_or_default()),
             stop_policy: queue.spec.stop_policy,
+            weight: queue::weight(queue.spec.fair_sharing.as_ref()),
         });
         let old = std::mem::replace(&mut self.local_queues[id].config, config);
         if old == config {
             return;
         }
+        if old.is_none() || config.is_none() {
+            let stored = queue.and_then(|queue| {
+                queue
+                    .status
+                    .as_ref()?
+                    .fair_sharing
+                    .as_ref()?
+                    .admission_fair_sharing_status
+                    .as_ref()
+            });
+            self.local_queues[id].consumption =
+                stored.map(Consumption::restore).unwrap_or_default();
+        }
         if let Some(old) = old {
+            self.queues[old.queue].line.set_usage(id, None);
             self.queues[old.queue].local_queues.remove(&id);
             self.touched.queues.insert(old.queue);
         }
         if let Some(config) = config {
             self.queues[config.queue].local_queues.insert(id);
         }
+        self.rank_local_queue(id);
         self.review_all(self.members([id]));
     }
 
@@ -91,6 +118,24 @@ impl Engine {
             flavor.map(|flavor| flavor.spec.clone()),
         ) {
             for queue in self.queues_with_flavor(id) {
+                self.dissolve_around_queue(queue);
+            }
+        }
+    }
+
+    pub fn set_admission_check(&mut self, name: &str, check: Option<&api::AdmissionCheck>) {
+        let check = check.map(|check| Check {
+            is_active: check
+                .status
+                .as_ref()
+                .is_some_and(|status| holding(&status.conditions, keys::ACTIVE).is_some()),
+            is_unsupported: matches!(
+                check.spec.controller_name.as_str(),
+                "kueue.x-k8s.io/provisioning-request" | "kueue.x-k8s.io/multikueue"
+            ),
+        });
+        if update(&mut self.catalog.checks, name.into(), check) {
+            for queue in self.queues_with_check(name) {
                 self.dissolve_around_queue(queue);
             }
         }
@@ -151,6 +196,11 @@ impl Engine {
             .is_some_and(|id| !self.queues_with_flavor(id).is_empty())
     }
 
+    /// Whether a ClusterQueue lists the AdmissionCheck.
+    pub fn is_admission_check_in_use(&self, name: &str) -> bool {
+        !self.queues_with_check(name).is_empty()
+    }
+
     /// Whether a Workload holds quota in the ClusterQueue.
     pub fn is_cluster_queue_in_use(&self, name: &str) -> bool {
         self.queue_ids
@@ -174,6 +224,16 @@ impl Engine {
                 .iter()
                 .flat_map(QueueConfig::flavors)
                 .any(|flavor| flavor == id)
+        })
+    }
+
+    fn queues_with_check(&self, name: &str) -> Vec<QueueId> {
+        self.queues.ids_where(|queue| {
+            queue
+                .config
+                .iter()
+                .flat_map(QueueConfig::checks)
+                .any(|rule| rule.name == name)
         })
     }
 

@@ -4,11 +4,14 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use indexmap::IndexSet;
 use jiff::Timestamp;
+use sluice_crds::config::Configuration;
 
 use crate::catalog::Catalog;
 use crate::ids::{LocalQueueId, Names, QueueId, Table, WorkloadId};
 use crate::placement::Entry;
 use crate::queue::{LocalQueue, Queue};
+use crate::readiness::Readiness;
+use crate::settings::Settings;
 use crate::trees::Trees;
 use crate::workload::Shape;
 use crate::{Name, ObjectKey, Pool, WorkloadRecord};
@@ -26,6 +29,7 @@ use crate::{Name, ObjectKey, Pool, WorkloadRecord};
 /// and stays charged until a newer version of its Workload shows what became of it.
 #[derive(Debug, Default)]
 pub struct Engine {
+    pub(crate) settings: Settings,
     pub(crate) now: Timestamp,
     /// Reservations found before the first `schedule` are taken as they are.
     pub(crate) started: bool,
@@ -42,6 +46,9 @@ pub struct Engine {
     pub(crate) timers: BTreeSet<(Timestamp, WorkloadId)>,
     /// Reservations that somebody else wrote, still to be held against quota.
     pub(crate) unverified: Vec<WorkloadId>,
+    pub(crate) readiness: Readiness,
+    /// When the usage of LocalQueues is next sampled.
+    pub(crate) next_sample: Option<Timestamp>,
     pub(crate) touched: Touched,
 }
 
@@ -51,6 +58,7 @@ pub enum Subject {
     Workload(ObjectKey),
     ClusterQueue(Name),
     LocalQueue(ObjectKey),
+    Cohort(Name),
 }
 
 #[derive(Debug, Default)]
@@ -60,17 +68,31 @@ pub(crate) struct Touched {
     pub(crate) workloads: IndexSet<WorkloadId>,
     pub(crate) queues: IndexSet<QueueId>,
     pub(crate) local_queues: IndexSet<LocalQueueId>,
+    pub(crate) cohorts: IndexSet<Name>,
 }
 
 impl Engine {
+    pub fn new(config: &Configuration) -> Self {
+        Self {
+            settings: Settings::new(config),
+            ..Self::default()
+        }
+    }
+
     /// Runs the timers that are due, then admits until nothing more fits.
     pub fn schedule(&mut self, now: Timestamp) {
         self.now = now;
         self.lay_out_trees();
         self.verify_reservations();
-        self.started = true;
+        if !std::mem::replace(&mut self.started, true) {
+            self.rebuild_holds();
+        }
+        self.sample_consumption();
         while let Some(&(_, id)) = self.timers.first().filter(|(due, _)| *due <= now) {
             self.review(id);
+        }
+        for tree in self.readiness.resume() {
+            self.trees.wake(tree);
         }
         while let Some(tree) = self.trees.next_runnable() {
             self.run_tree(tree);
@@ -78,7 +100,12 @@ impl Engine {
     }
 
     pub fn poll_deadline(&self) -> Option<Timestamp> {
-        self.timers.first().map(|(due, _)| *due)
+        self.timers
+            .first()
+            .map(|(due, _)| *due)
+            .into_iter()
+            .chain(self.next_sample)
+            .min()
     }
 
     pub fn poll_touched(&mut self) -> Option<Subject> {
@@ -102,7 +129,17 @@ impl Engine {
             }
             return Some(Subject::LocalQueue(key));
         }
-        let id = self.touched.queues.pop()?;
+        let Some(id) = self.touched.queues.pop() else {
+            return self.touched.cohorts.pop().map(Subject::Cohort);
+        };
+        if let (Some(seat), Some(_)) = (self.queues[id].seat, &self.settings.fair_sharing) {
+            let tree = self.trees.all[seat.tree].actual.tree();
+            self.touched.cohorts.extend(
+                tree.path(seat.node)
+                    .skip(1)
+                    .map(|node| tree.node(node).name.clone()),
+            );
+        }
         let name = self.queues[id].name.clone();
         if self.queues[id].is_forgettable() {
             self.queue_ids.remove(&self.queues.remove(id).name);
@@ -135,6 +172,7 @@ impl Engine {
                 config: None,
                 counters: Default::default(),
                 members: IndexSet::new(),
+                consumption: Default::default(),
             };
             let id = self.local_queues.insert(queue);
             self.touched.local_queues.insert(id);

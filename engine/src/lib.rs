@@ -10,18 +10,23 @@
 
 mod catalog;
 mod conditions;
+mod consumption;
 mod engine;
 mod flavor;
+mod hold;
 mod ids;
 mod key;
 mod lifecycle;
 mod line;
 mod placement;
 mod pool;
+mod preempt;
 mod queue;
 mod quota;
+mod readiness;
 mod reservation;
 mod schedule;
+mod settings;
 mod status;
 mod trees;
 mod wait;

@@ -4,7 +4,7 @@
 //! judged, so the cost of a wake-up follows the number of shapes, not the number of Workloads.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem;
 use std::sync::Arc;
 
@@ -19,11 +19,23 @@ use crate::workload::{Demand, Shape};
 /// A place in line. The least goes first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Rank {
+    /// The last preemptor of a BestEffortFIFO queue stays at its head.
+    pub(crate) is_sticky: Reverse<bool>,
     pub(crate) priority: Reverse<i32>,
     pub(crate) since: Timestamp,
     pub(crate) uid: Name,
     pub(crate) workload: WorkloadId,
 }
+
+impl Rank {
+    /// How the heads of different queues compare.
+    pub(crate) fn merit(&self) -> (Reverse<i32>, Timestamp, &str) {
+        (self.priority, self.since, &self.uid)
+    }
+}
+
+/// Under admission fair sharing each LocalQueue has a lane of its own. Otherwise all share one.
+type Lane = Option<LocalQueueId>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ClassKey {
@@ -31,6 +43,9 @@ pub(crate) struct ClassKey {
     pub(crate) shape: ByAddress<Arc<Shape>>,
     pub(crate) priority: i32,
     pub(crate) local_queue: LocalQueueId,
+    pub(crate) has_own_lane: bool,
+    /// Set for a Workload whose verdict is its own, such as a preemptor.
+    pub(crate) only_member: Option<WorkloadId>,
 }
 
 #[derive(Debug)]
@@ -47,7 +62,9 @@ pub(crate) struct Line {
     classes: Table<ClassId, Class>,
     by_key: HashMap<ClassKey, ClassId>,
     /// The first member of each class that may be tried.
-    ready: BTreeSet<(Rank, ClassId)>,
+    ready: BTreeMap<Lane, BTreeSet<(Rank, ClassId)>>,
+    /// What each LocalQueue has used lately. The lane that has used least goes first.
+    usage: HashMap<LocalQueueId, f64>,
     /// Classes that are out of `ready` until the next wake-up.
     parked: BTreeSet<ClassId>,
     /// A class that failed but stays in `ready`, and so stops the line while it is first.
@@ -66,6 +83,10 @@ impl Class {
         self.defect().or(self.verdict.as_ref())
     }
 
+    fn lane(&self) -> Lane {
+        self.key.has_own_lane.then_some(self.key.local_queue)
+    }
+
     fn defect(&self) -> Option<&Wait> {
         self.demand.as_ref().err().filter(|wait| wait.is_defect())
     }
@@ -74,6 +95,17 @@ impl Class {
 impl Line {
     pub(crate) fn class(&self, id: ClassId) -> &Class {
         &self.classes[id]
+    }
+
+    pub(crate) fn usage(&self, queue: LocalQueueId) -> f64 {
+        self.usage.get(&queue).copied().unwrap_or(0.0)
+    }
+
+    pub(crate) fn set_usage(&mut self, queue: LocalQueueId, usage: Option<f64>) {
+        match usage {
+            Some(usage) => self.usage.insert(queue, usage),
+            None => self.usage.remove(&queue),
+        };
     }
 
     pub(crate) fn insert(
@@ -182,7 +214,14 @@ impl Line {
     }
 
     fn first(&self) -> Option<(ClassId, &Rank)> {
-        self.ready.first().map(|(rank, class)| (*class, rank))
+        let usage = |lane: &Lane| lane.map_or(0.0, |queue| self.usage(queue));
+        let firsts = self
+            .ready
+            .iter()
+            .filter_map(|(lane, classes)| Some((usage(lane), classes.first()?)));
+        let (_, (rank, class)) =
+            firsts.min_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.cmp(b.1)))?;
+        Some((*class, rank))
     }
 
     fn judge(&mut self, id: ClassId, verdict: Wait) -> bool {
@@ -198,14 +237,23 @@ impl Line {
     fn list(&mut self, id: ClassId) {
         let class = &self.classes[id];
         if let Some(first) = class.members.first().filter(|_| class.defect().is_none()) {
-            self.ready.insert((first.clone(), id));
+            self.ready
+                .entry(class.lane())
+                .or_default()
+                .insert((first.clone(), id));
         }
     }
 
     fn unlist(&mut self, id: ClassId) -> bool {
-        self.classes[id]
-            .members
-            .first()
-            .is_some_and(|first| self.ready.remove(&(first.clone(), id)))
+        let class = &self.classes[id];
+        let (Some(first), Some(lane)) = (class.members.first(), self.ready.get_mut(&class.lane()))
+        else {
+            return false;
+        };
+        let was_listed = lane.remove(&(first.clone(), id));
+        if lane.is_empty() && class.key.has_own_lane {
+            self.ready.remove(&class.lane());
+        }
+        was_listed
     }
 }

@@ -9,9 +9,11 @@ use std::sync::Arc;
 use by_address::ByAddress;
 use jiff::Timestamp;
 use kube::core::SelectorExt;
-use sluice_crds::{StopPolicy, keys};
+use sluice_crds::{AdmissionCheckState, CheckState, StopPolicy, keys};
 
+use crate::hold::{Hold, Preemption};
 use crate::ids::{ClassId, LocalQueueId, QueueId, WorkloadId};
+use crate::lifecycle::{self, queued_since};
 use crate::line::{ClassKey, Rank};
 use crate::reservation::{Grant, Reservation, Standing, stored_usage};
 use crate::wait::Wait;
@@ -24,6 +26,12 @@ pub(crate) struct Entry {
     pub(crate) local_queue: LocalQueueId,
     pub(crate) place: Place,
     pub(crate) refusal: Option<Box<Refusal>>,
+    /// Set while it waits for its victims.
+    pub(crate) hold: Option<Box<Hold>>,
+    /// Set on a victim until its eviction is stored.
+    pub(crate) preemption: Option<Box<Preemption>>,
+    /// The preemptor that gets this reservation's quota.
+    pub(crate) promised_to: Option<WorkloadId>,
     deadline: Option<Timestamp>,
 }
 
@@ -88,6 +96,9 @@ impl Engine {
             local_queue,
             place: Place::Idle,
             refusal: None,
+            hold: None,
+            preemption: None,
+            promised_to: None,
             deadline: None,
         });
         self.workload_ids.insert(key, id);
@@ -99,6 +110,7 @@ impl Engine {
         let Some(id) = self.workload_ids.remove(key) else {
             return;
         };
+        self.give_up_turn(id);
         if let Place::Reserved(reservation) = self.vacate(id) {
             self.wake(reservation.queue);
         }
@@ -119,6 +131,10 @@ impl Engine {
         let same_request =
             Arc::ptr_eq(&old.shape, &entry.record.shape) && old.priority == entry.record.priority;
         let Some(held) = entry.place.reservation() else {
+            // What is held for a preemptor must follow what it asks for.
+            if let Some(hold) = entry.hold.as_ref().filter(|_| !same_request) {
+                self.wake(hold.queue);
+            }
             return self.relocate(id);
         };
 
@@ -149,13 +165,20 @@ impl Engine {
 
     pub(crate) fn relocate(&mut self, id: WorkloadId) {
         let stored = self.stored_reservation(id);
-        let entry = &self.workloads[id];
-        let freed = entry.place.reservation().filter(|old| {
+        let held = self.workloads[id].place.reservation();
+        let keeps_all = |old: &&Reservation| {
             stored
                 .as_ref()
-                .is_none_or(|new| new.queue != old.queue || !new.usage.covers(&old.usage))
-        });
-        if let Some(old) = freed {
+                .is_some_and(|new| new.queue == old.queue && new.usage.covers(&old.usage))
+        };
+        let is_admitted_now =
+            |new: &&Reservation| new.admitted && held.is_some_and(|old| !old.admitted);
+        let consumed = stored
+            .as_ref()
+            .filter(is_admitted_now)
+            .filter(|new| self.queues[new.queue].orders_by_usage());
+        let consumed = consumed.map(|new| new.usage.clone());
+        if let Some(old) = held.filter(|old| !keeps_all(old)) {
             self.wake(old.queue);
         }
         match (stored, self.eligibility(&self.workloads[id])) {
@@ -169,6 +192,15 @@ impl Engine {
             (None, Eligibility::Deferred(queue, _)) => self.move_to(id, Place::Deferred(queue)),
             (None, Eligibility::Eligible(queue)) => self.join_line(id, queue),
         }
+        let entry = &mut self.workloads[id];
+        if entry.place.reservation().is_none() {
+            (entry.preemption, entry.promised_to) = (None, None);
+        } else if entry.record.holding(keys::EVICTED).is_some() {
+            entry.preemption = None;
+        }
+        if let Some(usage) = consumed {
+            self.consume(self.workloads[id].local_queue, &usage);
+        }
         self.touch(id);
     }
 
@@ -179,6 +211,9 @@ impl Engine {
             .is_some_and(|c| c.reason == "OnHold");
         if !record.active || record.deleting || record.is_finished() || on_hold {
             return Eligibility::Excluded(None);
+        }
+        if let Some(gates) = &record.gates {
+            return Eligibility::Excluded(Some(Wait::Gated(gates.clone())));
         }
         let name = || record.queue_name.clone();
         let queue = match self.local_queues[entry.local_queue].config {
@@ -196,8 +231,16 @@ impl Engine {
             .as_ref()
             .and_then(|config| config.namespaces.as_ref());
         let labels = self.catalog.namespace_labels.get(&record.key.namespace);
-        if conditions::denied(conditions, keys::REQUEUED).is_some() {
+        let has_failed = |check: &&AdmissionCheckState| {
+            matches!(check.state, CheckState::Retry | CheckState::Rejected)
+        };
+        if conditions::denied(conditions, keys::REQUEUED).is_some()
+            || record.holding(keys::DEACTIVATION_TARGET).is_some()
+            || record.requeue_at().is_some_and(|due| due > self.now)
+        {
             Eligibility::Deferred(queue, None)
+        } else if let Some(check) = record.status.admission_checks.iter().find(has_failed) {
+            Eligibility::Deferred(queue, Some(Wait::CheckFailed(check.name.clone())))
         } else if let Some(refusal) = entry
             .refusal
             .as_ref()
@@ -219,7 +262,9 @@ impl Engine {
         }
     }
 
+    /// For every place but one in line.
     pub(crate) fn move_to(&mut self, id: WorkloadId, place: Place) {
+        self.give_up_turn(id);
         self.vacate(id);
         self.occupy(id, place);
     }
@@ -260,20 +305,34 @@ impl Engine {
     }
 
     fn join_line(&mut self, id: WorkloadId, queue: QueueId) {
+        let entry = &self.workloads[id];
+        if matches!(entry.place, Place::Waiting { queue: at, .. } if at != queue) {
+            self.give_up_turn(id);
+        } else if entry
+            .hold
+            .as_ref()
+            .is_some_and(|hold| hold.until <= self.now)
+        {
+            self.end_hold(id);
+        }
         let Entry {
             record,
             local_queue,
             place,
+            hold,
             ..
         } = &self.workloads[id];
         let key = ClassKey {
             shape: ByAddress(record.shape.clone()),
             priority: record.priority,
             local_queue: *local_queue,
+            has_own_lane: self.queues[queue].orders_by_usage(),
+            only_member: hold.is_some().then_some(id),
         };
         let rank = Rank {
+            is_sticky: Reverse(self.queues[queue].sticky == Some(id)),
             priority: Reverse(record.priority),
-            since: record.created,
+            since: queued_since(record, &self.settings),
             uid: record.uid.clone(),
             workload: id,
         };
@@ -292,6 +351,7 @@ impl Engine {
         let environment = Environment {
             limit_ranges: self.catalog.limit_ranges.get(&record.key.namespace),
             overheads: &self.catalog.overheads,
+            resources: &self.settings.resources,
         };
         let demand = || Demand::new(&record.shape, &environment, &mut self.names.resources);
         let class = self.queues[queue].line.insert(key, rank.clone(), demand);
@@ -306,7 +366,17 @@ impl Engine {
             .filter(|_| record.active && !record.is_finished())?;
         let usage = stored_usage(record, admission, &mut self.names);
         let admitted = record.holding(keys::ADMITTED).is_some();
-        let is_leaving = record.holding(keys::EVICTED).is_some();
+        let pods_ready = record.holding(keys::PODS_READY).is_some();
+        let time_of = |kind| {
+            record
+                .holding(kind)
+                .map(|condition| condition.last_transition_time.0)
+        };
+        let since = time_of(keys::QUOTA_RESERVED)?;
+        let evicted_at = time_of(keys::EVICTED).or(self.workloads[id]
+            .preemption
+            .as_ref()
+            .map(|preemption| preemption.decided));
         let name = admission.cluster_queue.clone().unwrap_or_default();
         let queue = self.queue_id(&name);
         let known = self.workloads[id].place.reservation().is_some_and(|old| {
@@ -314,7 +384,7 @@ impl Engine {
                 && old.usage.covers(&usage)
                 && matches!(old.standing, Standing::Assumed(_) | Standing::Confirmed)
         });
-        let standing = if known || is_leaving || !self.started {
+        let standing = if known || evicted_at.is_some() || !self.started {
             Standing::Confirmed
         } else {
             Standing::Unverified
@@ -323,22 +393,30 @@ impl Engine {
             queue,
             usage,
             admitted,
+            pods_ready,
+            since,
+            evicted_at,
             standing,
         })
     }
 
-    fn wake(&mut self, queue: QueueId) {
+    pub(crate) fn wake(&mut self, queue: QueueId) {
         if let Some(seat) = self.queues[queue].seat {
             self.trees.wake(seat.tree);
         }
     }
 
     fn touch(&mut self, id: WorkloadId) {
-        let refusal = self.workloads[id]
-            .refusal
-            .as_ref()
-            .map(|refusal| refusal.until);
-        self.set_deadline(id, refusal.filter(|due| *due > self.now));
+        let entry = &self.workloads[id];
+        let own = [
+            entry.refusal.as_ref().map(|refusal| refusal.until),
+            entry.hold.as_ref().map(|hold| hold.until),
+        ];
+        let deadlines = own
+            .into_iter()
+            .chain(lifecycle::deadlines(&entry.record, &self.settings))
+            .flatten();
+        self.set_deadline(id, deadlines.filter(|due| *due > self.now).min());
         self.touched.workloads.insert(id);
     }
 

@@ -8,12 +8,15 @@ use std::collections::BTreeSet;
 use indexmap::IndexSet;
 use kube::core::Selector;
 use sluice_crds::{
-    ClusterQueue, ClusterQueueSpec, FairSharing, ResourceGroup, StopPolicy, validation,
+    AdmissionCheckStrategyRule, AdmissionMode, ClusterQueue, ClusterQueueSpec, FairSharing,
+    ResourceGroup, StopPolicy, validation,
 };
 
+use crate::consumption::Consumption;
 use crate::ids::{FlavorId, LocalQueueId, Names, NodeId, QueueId, ResourceId, TreeId, WorkloadId};
 use crate::line::Line;
 use crate::quota::{Node, Pair, Quota, Tally, stored_amount};
+use crate::wait::Wait;
 use crate::{Name, ObjectKey};
 
 #[derive(Debug)]
@@ -29,6 +32,9 @@ pub(crate) struct Queue {
     /// The Workloads that hold quota here.
     pub(crate) holders: IndexSet<WorkloadId>,
     pub(crate) local_queues: BTreeSet<LocalQueueId>,
+    /// The waiting Workloads for which quota is held.
+    pub(crate) preemptors: IndexSet<WorkloadId>,
+    pub(crate) sticky: Option<WorkloadId>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -76,12 +82,14 @@ pub(crate) struct LocalQueue {
     pub(crate) counters: Counters,
     /// Every Workload that names this queue, in whatever state.
     pub(crate) members: IndexSet<WorkloadId>,
+    pub(crate) consumption: Consumption,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct LocalQueueConfig {
     pub(crate) queue: QueueId,
     pub(crate) stop_policy: StopPolicy,
+    pub(crate) weight: f64,
 }
 
 impl Queue {
@@ -95,6 +103,8 @@ impl Queue {
             counters: Counters::default(),
             holders: IndexSet::new(),
             local_queues: BTreeSet::new(),
+            preemptors: IndexSet::new(),
+            sticky: None,
         }
     }
 
@@ -105,6 +115,29 @@ impl Queue {
 
     pub(crate) fn cohort(&self) -> Option<&Name> {
         self.config.as_ref()?.cohort.as_ref()
+    }
+
+    /// Why the queue admits nothing, if that is so.
+    pub(crate) fn closure(&self) -> Option<Wait> {
+        let queue = self.name.clone();
+        match (&self.config, &self.inactive) {
+            (None, _) => Some(Wait::NoClusterQueue(queue)),
+            (_, inactive) => Some(Wait::ClusterQueueInactive {
+                queue,
+                why: inactive.as_ref()?.why.clone(),
+            }),
+        }
+    }
+
+    /// Whether admission fair sharing orders its LocalQueues.
+    pub(crate) fn orders_by_usage(&self) -> bool {
+        let scope = self
+            .config
+            .as_ref()
+            .and_then(|config| config.spec.admission_scope.as_ref());
+        scope.is_some_and(|scope| {
+            scope.admission_mode == AdmissionMode::UsageBasedAdmissionFairSharing
+        })
     }
 
     pub(crate) fn is_forgettable(&self) -> bool {
@@ -166,6 +199,13 @@ impl QueueConfig {
         self.groups
             .iter()
             .flat_map(|group| group.flavors.iter().copied())
+    }
+
+    pub(crate) fn checks(&self) -> impl Iterator<Item = &AdmissionCheckStrategyRule> {
+        self.spec
+            .admission_checks_strategy
+            .iter()
+            .flat_map(|strategy| &strategy.admission_checks)
     }
 
     pub(crate) fn covers(&self, resource: ResourceId) -> bool {

@@ -4,8 +4,9 @@ use std::mem;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use sluice_crds::{Admission, keys};
+use sluice_crds::Admission;
 
+use crate::conditions::whole_seconds;
 use crate::ids::{Names, QueueId, WorkloadId};
 use crate::placement::{Place, Refusal};
 use crate::quota::{Amount, Pair, Usage, stored_amount};
@@ -21,6 +22,10 @@ pub(crate) struct Reservation {
     pub(crate) queue: QueueId,
     pub(crate) usage: Usage,
     pub(crate) admitted: bool,
+    pub(crate) pods_ready: bool,
+    pub(crate) since: Timestamp,
+    /// When its eviction was decided.
+    pub(crate) evicted_at: Option<Timestamp>,
     pub(crate) standing: Standing,
 }
 
@@ -87,7 +92,7 @@ impl Engine {
         let reservation = entry.place.reservation()?;
         let is_good = reservation.admitted
             && matches!(reservation.standing, Standing::Confirmed)
-            && entry.record.holding(keys::EVICTED).is_none();
+            && reservation.evicted_at.is_none();
         entry.record.reservation().filter(|_| is_good)
     }
 
@@ -113,6 +118,21 @@ impl Engine {
         }
     }
 
+    /// Charges an admission at once, ahead of its write.
+    pub(crate) fn assume(&mut self, id: WorkloadId, queue: QueueId, grant: Grant) {
+        let reservation = Reservation {
+            queue,
+            usage: grant.assignment.usage.clone(),
+            admitted: false,
+            pods_ready: false,
+            since: whole_seconds(self.now),
+            evicted_at: None,
+            standing: Standing::Assumed(Box::new(grant)),
+        };
+        self.move_to(id, Place::Reserved(reservation));
+        self.touched.decided.push_back(id);
+    }
+
     pub(crate) fn verify_reservations(&mut self) {
         let late = mem::take(&mut self.unverified);
         // Each is judged against those accepted before it, so all come off the books first.
@@ -136,7 +156,7 @@ impl Engine {
             let seat = self.queues[reservation.queue].seat;
             let fits = seat.is_some_and(|seat| {
                 self.trees.all[seat.tree]
-                    .ledger
+                    .actual
                     .fits(seat.node, &reservation.usage)
             });
             reservation.standing = if fits {
@@ -167,12 +187,15 @@ impl Engine {
             queue.holders.swap_remove(&id);
         }
         if let Some(seat) = queue.seat {
-            let ledger = &mut self.trees.all[seat.tree].ledger;
-            if sign > 0 {
-                ledger.add(seat.node, usage)
-            } else {
-                ledger.remove(seat.node, usage)
+            let tree = &mut self.trees.all[seat.tree];
+            tree.actual.apply(seat.node, usage, sign);
+            if self.workloads[id].promised_to.is_none() {
+                tree.planned.apply(seat.node, usage, sign);
             }
         }
+        if !reservation.pods_ready {
+            self.readiness.unready += sign;
+        }
+        self.rank_local_queue(self.workloads[id].local_queue);
     }
 }

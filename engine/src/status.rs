@@ -2,13 +2,14 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use sluice_crds::{
-    ClusterQueue, ClusterQueueStatus, FlavorUsage, LocalQueue, LocalQueueFlavorUsage,
-    LocalQueueResourceUsage, LocalQueueStatus, Quantity, ResourceUsage, StopPolicy, keys,
+    ClusterQueue, ClusterQueueStatus, Cohort, CohortStatus, FairSharingStatus, FlavorUsage,
+    LocalQueue, LocalQueueFairSharingStatus, LocalQueueFlavorUsage, LocalQueueResourceUsage,
+    LocalQueueStatus, Quantity, ResourceUsage, StopPolicy, keys,
 };
 
 use crate::conditions::Stamp;
-use crate::queue::{Inactive, QueueConfig};
-use crate::quota::{Pair, Tally};
+use crate::queue::{Inactive, QueueConfig, Seat};
+use crate::quota::{Pair, Share, Tally};
 use crate::{Engine, ObjectKey};
 
 /// The schema allows no more flavors in a status, though a spec may have more.
@@ -37,7 +38,7 @@ impl Engine {
             admitted_workloads: queue.counters.admitted.count,
             flavors_reservation: self.report(config, &queue.counters.reserved),
             flavors_usage: self.report(config, &queue.counters.admitted),
-            fair_sharing: None,
+            fair_sharing: self.share_status(queue.seat),
         })
     }
 
@@ -106,7 +107,39 @@ impl Engine {
             admitted_workloads: local.counters.admitted.count,
             flavors_reservation: report(&local.counters.reserved),
             flavors_usage: report(&local.counters.admitted),
-            fair_sharing: None,
+            fair_sharing: self.settings.admission_fair_sharing.as_ref().map(|_| {
+                let stored = stored.status.as_ref().and_then(|status| {
+                    status
+                        .fair_sharing
+                        .as_ref()?
+                        .admission_fair_sharing_status
+                        .as_ref()
+                });
+                LocalQueueFairSharingStatus {
+                    weighted_share: 0,
+                    admission_fair_sharing_status: Some(local.consumption.status(stored, self.now)),
+                }
+            }),
+        })
+    }
+
+    pub fn cohort_status(&self, stored: &Cohort) -> CohortStatus {
+        CohortStatus {
+            fair_sharing: self.share_status(
+                stored
+                    .metadata
+                    .name
+                    .as_deref()
+                    .and_then(|name| self.cohort_seat(name)),
+            ),
+        }
+    }
+
+    fn share_status(&self, seat: Option<Seat>) -> Option<FairSharingStatus> {
+        self.settings.fair_sharing.as_ref()?;
+        let share = seat.map(|seat| Share::of(&self.trees.all[seat.tree].actual, seat.node));
+        Some(FairSharingStatus {
+            weighted_share: share.unwrap_or_default().rounded_up(),
         })
     }
 

@@ -8,6 +8,7 @@ use std::mem;
 
 use sluice_crds::StopPolicy;
 
+use crate::catalog::Check;
 use crate::ids::{QueueId, Table, TreeId};
 use crate::queue::{Inactive, QueueConfig, Seat};
 use crate::quota::{Forest, Layout, Ledger, Node, QuotaTree};
@@ -26,7 +27,12 @@ pub(crate) struct Trees {
 
 #[derive(Debug)]
 pub(crate) struct Tree {
-    pub(crate) ledger: Ledger,
+    /// Every reservation.
+    pub(crate) actual: Ledger,
+    /// The tree as it will be when the preemptions under way are over.
+    pub(crate) planned: Ledger,
+    /// The number of preemptors that `planned` has.
+    pub(crate) holds: usize,
     pub(crate) agenda: Agenda,
     is_runnable: bool,
 }
@@ -40,8 +46,10 @@ impl Trees {
 
     /// Quota was freed, so whatever was turned down in the tree deserves another try.
     pub(crate) fn wake(&mut self, tree: TreeId) {
-        self.all[tree].agenda.wake();
-        self.make_runnable(tree);
+        if let Some(state) = self.all.get_mut(tree) {
+            state.agenda.wake();
+            self.make_runnable(tree);
+        }
     }
 
     pub(crate) fn next_runnable(&mut self) -> Option<TreeId> {
@@ -106,12 +114,21 @@ impl Engine {
     }
 
     fn dissolve(&mut self, id: TreeId) {
-        for (_, node) in self.trees.all.remove(id).ledger.tree().nodes() {
+        let layout = self.trees.all[id].actual.tree().clone();
+        let preemptors = layout
+            .queues()
+            .flat_map(|(_, queue)| &self.queues[queue].preemptors);
+        for preemptor in preemptors.copied().collect::<Vec<_>>() {
+            self.lift_hold(preemptor);
+        }
+        self.trees.all.remove(id);
+        for (_, node) in layout.nodes() {
             if let Some(queue) = node.queue {
                 self.queues[queue].seat = None;
                 self.trees.unseated.insert(queue);
             } else {
                 self.trees.by_cohort.remove(&node.name);
+                self.touched.cohorts.insert(node.name.clone());
             }
         }
     }
@@ -123,8 +140,10 @@ impl Engine {
             ledger.add(node, &self.queues[queue].counters.reserved.usage);
         }
         let tree = self.trees.all.insert(Tree {
-            ledger,
-            agenda: Agenda::default(),
+            planned: ledger.clone(),
+            actual: ledger,
+            holds: 0,
+            agenda: Agenda::new(layout.queues().map(|(_, queue)| queue)),
             is_runnable: false,
         });
         let cohorts = layout.nodes().filter(|(_, node)| node.queue.is_none());
@@ -134,7 +153,7 @@ impl Engine {
         for (node, queue) in layout.queues() {
             let seat = Seat { tree, node };
             self.queues[queue].seat = Some(seat);
-            self.queues[queue].line.wake();
+
             self.trees.unseated.remove(&queue);
             self.trees.notify(seat, queue);
             self.touched.queues.insert(queue);
@@ -153,6 +172,17 @@ impl Engine {
         }
     }
 
+    /// The cohort's node, unless no ClusterQueue is under it.
+    pub(crate) fn cohort_seat(&self, name: &str) -> Option<Seat> {
+        let tree = *self.trees.by_cohort.get(name)?;
+        let (node, _) = self.trees.all[tree]
+            .actual
+            .tree()
+            .nodes()
+            .find(|(_, node)| node.queue.is_none() && *node.name == *name)?;
+        Some(Seat { tree, node })
+    }
+
     /// The first thing that keeps a ClusterQueue from admitting.
     fn hindrance(&self, config: &QueueConfig, cycle: &[Name]) -> Option<Inactive> {
         let flavors_where = |test: &dyn Fn(Option<&sluice_crds::ResourceFlavorSpec>) -> bool| {
@@ -160,6 +190,14 @@ impl Engine {
                 .flavors()
                 .filter(|id| test(self.catalog.flavors.get(id)));
             listed(found.map(|id| &**self.names.flavors.name(id)))
+        };
+        let checks_where = |test: &dyn Fn(Option<&Check>) -> bool| {
+            listed(
+                config
+                    .checks()
+                    .map(|rule| rule.name.as_str())
+                    .filter(|&name| test(self.catalog.checks.get(name))),
+            )
         };
         let (reason, why) = if config.deleting {
             ("Terminating", "it is being deleted".into())
@@ -171,6 +209,27 @@ impl Engine {
             (
                 "FlavorNotFound",
                 format!("it references missing ResourceFlavor(s): {missing}"),
+            )
+        } else if let Some(missing) = checks_where(&|check| check.is_none()) {
+            (
+                "AdmissionCheckNotFound",
+                format!("it references missing AdmissionCheck(s): {missing}"),
+            )
+        } else if let Some(checks) =
+            checks_where(&|check| check.is_some_and(|check| check.is_unsupported))
+        {
+            (
+                "Unsupported",
+                format!(
+                    "Sluice does not support MultiKueue or ProvisioningRequest, which AdmissionCheck(s) {checks} ask for"
+                ),
+            )
+        } else if let Some(idle) =
+            checks_where(&|check| check.is_some_and(|check| !check.is_active))
+        {
+            (
+                "AdmissionCheckInactive",
+                format!("it references inactive AdmissionCheck(s): {idle}"),
             )
         } else if let Some(first) = cycle.first() {
             (

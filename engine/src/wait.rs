@@ -32,6 +32,18 @@ pub(crate) enum Wait {
     Unassignable(Vec<Cause>),
     /// It fits, but only into quota that the head of another queue is waiting to fill.
     QuotaClaimed,
+    /// The gates that are left in `admission-gated-by`.
+    Gated(Name),
+    /// An AdmissionCheck still says `Retry` or `Rejected`.
+    CheckFailed(String),
+    /// It has evicted this many, and waits for them to stop.
+    Preempting(usize),
+    /// It fits, but only into quota that is held for a preemptor.
+    HeldForPreemptor,
+    /// It will fit once the victims of somebody else have stopped.
+    VictimsStopping,
+    /// It fits, but `blockAdmission` holds everything up.
+    PodsNotReady,
 }
 
 /// What keeps one pod set from one flavor.
@@ -56,6 +68,7 @@ pub(crate) enum Obstacle {
     },
 }
 
+pub(crate) const GATED: &str = "AdmissionGated";
 const SHORTFALL_SUFFIX: &str = " more needed";
 
 impl Wait {
@@ -69,6 +82,8 @@ impl Wait {
             | Self::ClusterQueueInactive { .. }
             | Self::Invalid(_)
             | Self::Unsupported(_) => "Inadmissible",
+            Self::Gated(_) => GATED,
+            Self::PodsNotReady => "Waiting",
             _ => "Pending",
         }
     }
@@ -113,6 +128,12 @@ impl Wait {
             Self::Refused(why) => format!("The API server refused the reservation: {why}"),
             Self::Behind(queue) => format!("Waiting behind the Workload at the head of ClusterQueue {queue}"),
             Self::Unassignable(causes) => describe(causes, names),
+ Self::Gated(gates) => format!("Admission is gated by: {gates}"),
+ Self::CheckFailed(check) => format!("The workload has failed admission checks: {check}"),
+ Self::Preempting(victims) => format!("Pending the preemption of {victims} workload(s)"),
+ Self::HeldForPreemptor => "The free quota is held for a preemptor, whose victims are still stopping".into(),
+ Self::VictimsStopping => "Waiting for preempted Workloads to stop and release their quota".into(),
+ Self::PodsNotReady => "waiting for all admitted workloads to be in PodsReady condition".into(),
             Self::QuotaClaimed => {
                 "Workload no longer fits: the free quota is kept for the head of another ClusterQueue in the cohort"
                     .into()

@@ -6,7 +6,7 @@ use sluice_crds::WorkloadStatus;
 use super::{Note, Urgency, WorkloadChange, WorkloadUpdate};
 use crate::conditions::{self, Stamp};
 use crate::placement::Entry;
-use crate::{Engine, WorkloadRecord};
+use crate::{Engine, ObjectKey, WorkloadRecord};
 
 pub(super) struct Draft<'a> {
     pub(super) engine: &'a Engine,
@@ -15,6 +15,7 @@ pub(super) struct Draft<'a> {
     pub(super) record: &'a WorkloadRecord,
     pub(super) status: WorkloadStatus,
     pub(super) notes: Vec<Note>,
+    pub(super) preemptor_note: Option<(ObjectKey, Note)>,
     urgency: Urgency,
 }
 
@@ -27,6 +28,7 @@ impl<'a> Draft<'a> {
             record,
             status: record.status.clone(),
             notes: Vec::new(),
+            preemptor_note: None,
             urgency: Urgency::Background,
         }
     }
@@ -60,6 +62,7 @@ impl<'a> Draft<'a> {
             change: WorkloadChange::Status(Box::new(self.status)),
             urgency: self.urgency,
             notes: self.notes,
+            preemptor_note: self.preemptor_note,
         })
     }
 }

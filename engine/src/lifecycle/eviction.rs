@@ -1,21 +1,63 @@
 //! Eviction in three steps: mark the Workload, release its quota once its owner has stopped, and
 //! let it back in line.
 
-use sluice_crds::{WorkloadSchedulingStatsEviction, keys};
+use jiff::Timestamp;
+use sluice_crds::config::RequeuingTimestamp;
+use sluice_crds::{StopPolicy, WorkloadSchedulingStatsEviction, keys};
 
+use super::checks::ADMISSION_CHECK;
+use super::deactivation::{DEACTIVATED, DEACTIVATED_DUE_TO};
+use super::pods_ready::PODS_READY_TIMEOUT;
+use super::stop_policy::{CLUSTER_QUEUE_STOPPED, LOCAL_QUEUE_STOPPED};
 use super::{Draft, Note, OwnerReport, Urgency};
+use crate::WorkloadRecord;
+use crate::settings::Settings;
 
-const DEACTIVATED: &str = "Deactivated";
+/// The time by which a Workload is ordered. One that was evicted through no fault of its own keeps its place.
+pub(crate) fn queued_since(record: &WorkloadRecord, settings: &Settings) -> Timestamp {
+    let by_eviction = settings
+        .pods_ready
+        .is_none_or(|policy| policy.requeuing_strategy.timestamp == RequeuingTimestamp::Eviction);
+    let goes_to_back =
+        |reason: &str| reason == ADMISSION_CHECK || (reason == PODS_READY_TIMEOUT && by_eviction);
+    let evicted = record
+        .holding(keys::EVICTED)
+        .filter(|evicted| goes_to_back(&evicted.reason));
+    evicted.map_or(record.created, |evicted| evicted.last_transition_time.0)
+}
 
 impl Draft<'_> {
-    pub(super) fn evict_if_deactivated(&mut self) {
-        if !self.record.active && self.holding(keys::EVICTED).is_none() {
-            self.evict(DEACTIVATED, "", "The workload is deactivated");
-        }
+    pub(super) fn evict_if_preempted(&mut self) {
+        let Some(preemption) = &self.entry.preemption else {
+            return;
+        };
+        self.evict(keys::PREEMPTED, "", &preemption.message);
+        self.set(
+            keys::PREEMPTED,
+            true,
+            preemption.reason.name(),
+            &preemption.message,
+        );
+        self.notes
+            .push(Note::normal(keys::PREEMPTED, &preemption.message));
+        let message = format!(
+            "Preempted workload {} due to {}",
+            self.record.key,
+            preemption.reason.explanation()
+        );
+        self.preemptor_note = Some((
+            preemption.preemptor.clone(),
+            Note::normal("PreemptedWorkload", message),
+        ));
     }
 
-    fn evict(&mut self, reason: &str, cause: &str, message: &str) {
-        self.set(keys::EVICTED, true, reason, message);
+    pub(super) fn evict(&mut self, reason: &str, cause: &str, message: &str) {
+        let full_reason = match reason {
+            DEACTIVATED if !cause.is_empty() => &format!("{DEACTIVATED_DUE_TO}{cause}"),
+            _ => reason,
+        };
+        self.set(keys::EVICTED, true, full_reason, message);
+        self.reset_checks();
         self.status.cluster_name = None;
         self.status.nominated_cluster_names.clear();
         self.status.unhealthy_nodes.clear();
@@ -37,35 +79,78 @@ impl Draft<'_> {
         }
         if self.status.admission.is_some() {
             self.notes
-                .push(Note::normal(format!("EvictedDueTo{reason}"), message));
+                .push(Note::normal(format!("EvictedDueTo{full_reason}"), message));
         }
         self.hasten(Urgency::Urgent);
     }
 
     /// Goes by the stored eviction: only once that is seen can no start be decided any more.
     pub(super) fn release_if_stopped(&mut self, owner: &OwnerReport) {
-        let Some(evicted) = self.record.holding(keys::EVICTED) else {
+        let Some(evicted) = self
+            .record
+            .holding(keys::EVICTED)
+            .and(self.holding(keys::EVICTED))
+            .cloned()
+        else {
             return;
         };
-        if owner.stopped && self.record.reservation().is_some() {
+        if owner.stopped && self.record.reservation().is_some() && self.status.admission.is_some() {
             self.unreserve("Pending", &evicted.message);
-            self.set(keys::REQUEUED, false, &evicted.reason, &evicted.message);
+            let returns_at_once =
+                matches!(evicted.reason.as_str(), keys::PREEMPTED | "NodeFailures");
+            self.set(
+                keys::REQUEUED,
+                returns_at_once,
+                &evicted.reason,
+                &evicted.message,
+            );
         }
     }
 
+    /// Lets a released Workload back in line, once what it was evicted for is over.
     pub(super) fn requeue(&mut self) {
-        if self.record.active
-            && self
-                .denied(keys::REQUEUED)
-                .is_some_and(|held| held.reason.starts_with(DEACTIVATED))
-        {
-            self.set(
-                keys::REQUEUED,
-                true,
-                "Reactivated",
-                "The workload was reactivated",
-            );
-            self.hasten(Urgency::Urgent);
-        }
+        let Some(held) = self.denied(keys::REQUEUED) else {
+            return;
+        };
+        let local = self.engine.local_queues[self.entry.local_queue].config;
+        let cluster = local.and_then(|local| self.engine.queues[local.queue].config.as_ref());
+        let has_waited = self
+            .record
+            .requeue_at()
+            .is_none_or(|due| due <= self.engine.now);
+        let (reason, message) = match held.reason.as_str() {
+            PODS_READY_TIMEOUT | ADMISSION_CHECK if has_waited => {
+                self.status
+                    .requeue_state
+                    .iter_mut()
+                    .for_each(|state| state.requeue_at = None);
+                self.status
+                    .requeue_state
+                    .take_if(|state| state.count.is_none());
+                ("BackoffFinished", "The workload backoff was finished")
+            }
+            CLUSTER_QUEUE_STOPPED
+                if cluster.is_some_and(|config| config.spec.stop_policy == StopPolicy::None) =>
+            {
+                (
+                    "ClusterQueueRestarted",
+                    "The ClusterQueue was restarted after being stopped",
+                )
+            }
+            LOCAL_QUEUE_STOPPED
+                if local.is_some_and(|config| config.stop_policy == StopPolicy::None) =>
+            {
+                (
+                    "LocalQueueRestarted",
+                    "The LocalQueue was restarted after being stopped",
+                )
+            }
+            reason if reason.starts_with(DEACTIVATED) => {
+                ("Reactivated", "The workload was reactivated")
+            }
+            _ => return,
+        };
+        self.set(keys::REQUEUED, true, reason, message);
+        self.hasten(Urgency::Urgent);
     }
 }

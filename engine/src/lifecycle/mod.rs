@@ -1,16 +1,26 @@
 //! What a Workload's status should be, given what is stored, what was decided and what its owner
 //! reports. All that is due goes into one write.
 
+mod checks;
+mod deactivation;
 mod draft;
 mod eviction;
+mod pods_ready;
+mod reclaim;
 mod reserving;
+mod retention;
+mod stop_policy;
 mod waiting;
 
+use jiff::Timestamp;
 use sluice_crds::{ReclaimablePod, WorkloadStatus, keys};
 
 use self::draft::Draft;
+pub(crate) use self::eviction::queued_since;
+use crate::ids::QueueId;
 use crate::reservation::Standing;
-use crate::{Engine, ObjectKey};
+use crate::settings::Settings;
+use crate::{Engine, ObjectKey, WorkloadRecord};
 
 /// What the job behind a Workload is doing. A Workload with no known owner reports the default.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,6 +28,8 @@ pub struct OwnerReport {
     pub outcome: Option<Outcome>,
     /// It has no pods, and will make none until it is started again.
     pub stopped: bool,
+    pub pods_ready: Option<bool>,
+    /// Pod sets that are not listed keep what their status says.
     pub reclaimable: Vec<ReclaimablePod>,
 }
 
@@ -34,12 +46,19 @@ pub struct WorkloadUpdate {
     pub urgency: Urgency,
     /// To be published once the change is stored.
     pub notes: Vec<Note>,
+    /// Likewise, but on the Workload that preempted this one.
+    pub preemptor_note: Option<(ObjectKey, Note)>,
 }
 
 #[derive(Clone, Debug)]
 pub enum WorkloadChange {
     /// Replace the status.
     Status(Box<WorkloadStatus>),
+    /// Set `spec.active` to false.
+    Deactivate,
+    Delete,
+    /// Delete the job that it stands for, if there is one.
+    DeleteOwner,
 }
 
 /// The order in which writes are served.
@@ -79,32 +98,121 @@ impl Note {
 }
 
 impl Engine {
+    /// Why the Workload's owner must stop, if it is being evicted. That may not be stored yet.
+    pub fn eviction_message(&self, key: &ObjectKey) -> Option<&str> {
+        let entry = self.entry(key)?;
+        let stored = entry
+            .record
+            .holding(keys::DEACTIVATION_TARGET)
+            .or(entry.record.holding(keys::EVICTED));
+        let message = entry
+            .preemption
+            .as_ref()
+            .map(|preemption| &preemption.message)
+            .or(stored.map(|condition| &condition.message));
+        message
+            .map(String::as_str)
+            .or((!entry.record.active).then_some(deactivation::MESSAGE))
+    }
+
     /// The write that is due, if any. It must be conditional on the Workload's stored version.
     pub fn workload_update(&self, key: &ObjectKey, owner: &OwnerReport) -> Option<WorkloadUpdate> {
         let entry = self.entry(key)?;
-        if entry.record.is_finished() {
-            return None;
+        let record = &entry.record;
+        let update = |change, urgency| WorkloadUpdate {
+            change,
+            urgency,
+            notes: Vec::new(),
+            preemptor_note: None,
+        };
+        let expired = || {
+            let (_, deletion) = retention::expiry(record, &self.settings.retention)
+                .filter(|(due, _)| *due <= self.now)?;
+            Some(update(deletion, Urgency::Normal))
+        };
+        if record.is_finished() {
+            return expired();
+        }
+        if owner.outcome.is_none()
+            && record.active
+            && record.holding(keys::DEACTIVATION_TARGET).is_some()
+        {
+            return Some(update(WorkloadChange::Deactivate, Urgency::Urgent));
         }
         let mut draft = Draft::new(self, entry);
+        draft.advance(owner);
+        draft.finish().or_else(expired)
+    }
+}
+
+/// The times at which a Workload's status may be due to change by itself.
+pub(crate) fn deadlines(record: &WorkloadRecord, settings: &Settings) -> [Option<Timestamp>; 4] {
+    [
+        record.requeue_at(),
+        deactivation::execution_deadline(record),
+        settings
+            .pods_ready
+            .and_then(|policy| Some(pods_ready::deadline(&record.status, &policy)?.0)),
+        retention::expiry(record, &settings.retention).map(|(due, _)| due),
+    ]
+}
+
+impl Draft<'_> {
+    fn advance(&mut self, owner: &OwnerReport) {
         if let Some(outcome) = &owner.outcome {
-            draft.set(keys::FINISHED, true, outcome.reason, &outcome.message);
-            draft.hasten(Urgency::Normal);
-            return draft.finish();
+            self.set(keys::FINISHED, true, outcome.reason, &outcome.message);
+            return self.hasten(Urgency::Normal);
         }
-        match entry
+        match self
+            .entry
             .place
             .reservation()
-            .map(|reservation| (reservation.queue, &reservation.standing))
+            .map(|held| (held.queue, &held.standing))
         {
-            Some((queue, Standing::Assumed(grant))) => draft.reserve(queue, grant),
-            Some((_, Standing::Withdrawn)) => draft.withdraw(),
-            _ => {
-                draft.evict_if_deactivated();
-                draft.release_if_stopped(owner);
-                draft.requeue();
-                draft.explain_wait();
+            // It was sized for too few pods. The correction alone is written, and it is judged again.
+            Some((_, Standing::Assumed(_))) if self.overstates_reclaimable(&owner.reclaimable) => {}
+            Some((queue, Standing::Assumed(grant))) => {
+                self.reserve(queue, grant);
+                self.evict_if_preempted();
             }
+            Some((_, Standing::Withdrawn)) => self.withdraw(),
+            Some((queue, _)) => self.supervise(queue, owner),
+            None if self.record.active => self.wait(),
+            None => self.evict_deactivated(),
         }
-        draft.finish()
+        self.release_if_stopped(owner);
+        self.track_reclaimable(&owner.reclaimable);
+        self.track_readiness(owner.pods_ready);
+    }
+
+    /// Applies the rules for a stored reservation, until one of them ends it.
+    fn supervise(&mut self, queue: QueueId, owner: &OwnerReport) {
+        let rules: [&dyn Fn(&mut Self); 7] = [
+            &Self::evict_if_preempted,
+            &|draft| draft.obey_stop_policies(queue),
+            &|draft| draft.list_checks(queue),
+            &Self::heed_checks,
+            &Self::enforce_time_limit,
+            &|draft| draft.track_readiness(owner.pods_ready),
+            &Self::enforce_readiness,
+        ];
+        for rule in rules {
+            let is_ending = [keys::EVICTED, keys::DEACTIVATION_TARGET]
+                .iter()
+                .any(|kind| self.holding(kind).is_some());
+            if is_ending || self.status.admission.is_none() {
+                return;
+            }
+            rule(self);
+        }
+    }
+
+    fn wait(&mut self) {
+        self.clear_remnants();
+        if let Some(local) = self.engine.local_queues[self.entry.local_queue].config {
+            self.list_checks(local.queue);
+        }
+        self.requeue();
+        self.explain_wait();
     }
 }

@@ -6,6 +6,8 @@ use super::{Draft, Note, Urgency};
 use crate::ids::QueueId;
 use crate::reservation::Grant;
 
+const NO_RESERVATION: &str = "The workload has no reservation";
+
 impl Draft<'_> {
     pub(super) fn reserve(&mut self, queue: QueueId, grant: &Grant) {
         let name = &self.engine.queues[queue].name;
@@ -18,6 +20,8 @@ impl Draft<'_> {
             keys::QUOTA_RESERVED,
             format!("{message}, after waiting {waited}s"),
         ));
+        self.clear_remnants();
+        self.note_if_ungated();
         self.status.admission = Some(grant.assignment.to_admission(
             name,
             &grant.demand,
@@ -35,7 +39,8 @@ impl Draft<'_> {
                 );
             }
         }
-        self.admit();
+        self.list_checks(queue);
+        self.admit_if_cleared();
         self.hasten(Urgency::Urgent);
     }
 
@@ -58,6 +63,20 @@ impl Draft<'_> {
         self.hasten(Urgency::Urgent);
     }
 
+    /// An outside owner may have released the Workload without turning every condition off.
+    pub(super) fn clear_remnants(&mut self) {
+        if self
+            .holding(keys::ADMITTED)
+            .or(self.holding(keys::QUOTA_RESERVED))
+            .is_some()
+        {
+            let message = self
+                .denied(keys::QUOTA_RESERVED)
+                .map_or(NO_RESERVATION.into(), |released| released.message.clone());
+            self.unreserve("Pending", &message);
+        }
+    }
+
     pub(super) fn withdraw(&mut self) {
         let message = "A reservation that this operator did not make was withdrawn, because it does not fit the quota";
         self.notes
@@ -76,12 +95,7 @@ impl Draft<'_> {
                 .accumulated_past_execution_time_seconds
                 .get_or_insert(0);
             *past = past.saturating_add(ran);
-            self.set(
-                keys::ADMITTED,
-                false,
-                "NoReservation",
-                "The workload has no reservation",
-            );
+            self.set(keys::ADMITTED, false, "NoReservation", NO_RESERVATION);
         }
         self.hasten(Urgency::Urgent);
     }

@@ -4,10 +4,22 @@ use sluice_crds::keys;
 
 use super::{Draft, Note};
 use crate::placement::{Eligibility, Entry, Place};
-use crate::wait::{Wait, same_message};
+use crate::wait::{GATED, Wait, same_message};
 use crate::{Engine, conditions};
 
 impl Draft<'_> {
+    pub(super) fn note_if_ungated(&mut self) {
+        if self
+            .denied(keys::QUOTA_RESERVED)
+            .is_some_and(|stored| stored.reason == GATED)
+        {
+            self.notes.push(Note::normal(
+                "AdmissionGateCleared",
+                "No admission gate is left",
+            ));
+        }
+    }
+
     /// Writes only when the cause has changed.
     pub(super) fn explain_wait(&mut self) {
         let Some(wait) = self.engine.wait(self.entry) else {
@@ -19,9 +31,14 @@ impl Draft<'_> {
         if !stored
             .is_some_and(|stored| stored.reason == reason && same_message(&stored.message, message))
         {
+            if reason == GATED {
+                self.notes.push(Note::normal(GATED, message));
+            } else {
+                self.note_if_ungated();
+                self.notes.push(Note::warning("Pending", message));
+            }
             self.status.admission = None;
             self.set(keys::QUOTA_RESERVED, false, reason, message);
-            self.notes.push(Note::warning("Pending", message));
         }
         if let Place::Waiting { queue, class, .. } = self.entry.place
             && let Ok(demand) = &self.engine.queues[queue].line.class(class).demand
@@ -44,14 +61,9 @@ impl Engine {
             (_, Eligibility::Eligible(queue)) => (queue, None),
         };
         let queue = &self.queues[id];
-        let name = queue.name.clone();
-        Some(match (&queue.config, &queue.inactive) {
-            (None, _) => Wait::NoClusterQueue(name),
-            (_, Some(inactive)) => Wait::ClusterQueueInactive {
-                queue: name,
-                why: inactive.why.clone(),
-            },
-            _ => verdict.unwrap_or(Wait::Behind(name)),
-        })
+        queue
+            .closure()
+            .or(verdict)
+            .or_else(|| Some(Wait::Behind(queue.name.clone())))
     }
 }

@@ -34,15 +34,45 @@ impl Ledger {
     }
 
     pub(crate) fn add(&mut self, queue: NodeId, usage: &Usage) {
-        for (pair, amount) in usage.iter() {
-            self.change(queue, pair, amount);
-        }
+        self.apply(queue, usage, 1);
     }
 
     pub(crate) fn remove(&mut self, queue: NodeId, usage: &Usage) {
+        self.apply(queue, usage, -1);
+    }
+
+    pub(crate) fn apply(&mut self, queue: NodeId, usage: &Usage, sign: i32) {
         for (pair, amount) in usage.iter() {
-            self.change(queue, pair, -amount);
+            self.change(queue, pair, amount * Amount::from(sign));
         }
+    }
+
+    /// Looks at the ledger as it would be with `usage` added.
+    pub(crate) fn with<T>(
+        &mut self,
+        queue: NodeId,
+        usage: &Usage,
+        look: impl FnOnce(&Self) -> T,
+    ) -> T {
+        self.supposing(queue, usage, 1, look)
+    }
+
+    /// Looks at the ledger as it would be with `usage` removed.
+    pub(crate) fn without<T>(
+        &mut self,
+        queue: NodeId,
+        usage: &Usage,
+        look: impl FnOnce(&Self) -> T,
+    ) -> T {
+        self.supposing(queue, usage, -1, look)
+    }
+
+    pub(crate) fn borrows(&self, node: NodeId, pair: Pair) -> bool {
+        self.headroom(node, pair) < 0
+    }
+
+    pub(crate) fn borrows_any(&self, node: NodeId, pairs: &[Pair]) -> bool {
+        pairs.iter().any(|&pair| self.borrows(node, pair))
     }
 
     pub(crate) fn fits(&self, queue: NodeId, usage: &Usage) -> bool {
@@ -111,6 +141,19 @@ impl Ledger {
             let cell = self.tree.cell(node, column);
             (self.tree.bounds[cell].kept - self.used[cell]).max(0)
         })
+    }
+
+    fn supposing<T>(
+        &mut self,
+        queue: NodeId,
+        usage: &Usage,
+        sign: i32,
+        look: impl FnOnce(&Self) -> T,
+    ) -> T {
+        self.apply(queue, usage, sign);
+        let seen = look(self);
+        self.apply(queue, usage, -sign);
+        seen
     }
 
     /// A parent sees only the usage beyond what its child keeps back.

@@ -2,10 +2,12 @@
 
 mod forest;
 mod ledger;
+mod share;
 mod tree;
 mod usage;
 
 pub(crate) use forest::{CohortConfig, Forest, Layout};
 pub(crate) use ledger::Ledger;
+pub(crate) use share::Share;
 pub(crate) use tree::{Node, Quota, QuotaTree};
 pub(crate) use usage::{Amount, MAX_AMOUNT, Pair, Tally, Usage, stored_amount};

@@ -90,6 +90,22 @@ impl QuotaTree {
         iter::successors(Some(node), |&id| self.node(id).parent)
     }
 
+    pub(crate) fn root(&self) -> NodeId {
+        NodeId::from_index(0)
+    }
+
+    /// The lowest node that is, or is above, both.
+    pub(crate) fn common_ancestor(&self, a: NodeId, b: NodeId) -> NodeId {
+        self.path(a)
+            .find(|&above| self.path(b).any(|node| node == above))
+            .unwrap_or(self.root())
+    }
+
+    /// Every pair that anybody in the tree declares.
+    pub(crate) fn pairs(&self) -> impl Iterator<Item = Pair> + '_ {
+        self.pairs.iter().copied()
+    }
+
     pub(crate) fn height(&self, node: NodeId) -> u32 {
         self.heights[node.index()]
     }

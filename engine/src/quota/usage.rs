@@ -42,6 +42,10 @@ impl Usage {
         self.position(pair).map_or(0, |index| self.0[index].1)
     }
 
+    pub(crate) fn has(&self, pair: Pair) -> bool {
+        self.position(pair).is_ok()
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = (Pair, Amount)> + Clone + '_ {
         self.0.iter().copied()
     }

@@ -29,6 +29,20 @@ pub(crate) struct Agenda {
 }
 
 impl Agenda {
+    /// For a new tree, in which everybody deserves a try.
+    pub(crate) fn new(queues: impl Iterator<Item = QueueId>) -> Self {
+        Self {
+            resting: queues.collect(),
+            is_woken: true,
+            ..Self::default()
+        }
+    }
+
+    /// Has the next wake-up look at the queue, for the sake of a preemptor in it.
+    pub(crate) fn keep_in_view(&mut self, queue: QueueId) {
+        self.resting.insert(queue);
+    }
+
     pub(crate) fn notify(&mut self, queue: QueueId) {
         self.ready.insert(queue);
         // The claimant may have left, or have been overtaken.
@@ -42,14 +56,14 @@ impl Agenda {
     }
 
     /// The queues whose lines are to be woken.
-    pub(super) fn take_woken(&mut self) -> BTreeSet<QueueId> {
+    pub(super) fn take_woken(&mut self) -> Option<BTreeSet<QueueId>> {
         if !mem::take(&mut self.is_woken) {
-            return BTreeSet::new();
+            return None;
         }
         self.claims.clear();
         self.outrun.clear();
         self.sensitive.clear();
-        mem::take(&mut self.resting)
+        Some(mem::take(&mut self.resting))
     }
 
     pub(super) fn record_decision(&mut self) {

@@ -6,54 +6,41 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use sluice_crds::{PreemptionPolicy, QueueingStrategy};
+use sluice_crds::PreemptionPolicy;
 
-use super::Assignment;
 use super::agenda::Contender;
-use super::scan::{Attempt, Positions, Scan};
+use super::judge::Judgement;
+use super::round::Round;
+use super::scan::Attempt;
+use super::{Agenda, Assignment, order};
 use crate::Engine;
-use crate::ids::{NodeId, QueueId, TreeId};
+use crate::ids::{NodeId, QueueId, TreeId, WorkloadId};
 use crate::line::Rank;
-use crate::placement::Place;
+use crate::preempt::Victim;
 use crate::quota::{Ledger, Usage};
-use crate::reservation::{Grant, Reservation, Standing};
-use crate::wait::{Cause, Wait};
+use crate::reservation::Grant;
+use crate::trees::Tree;
+use crate::wait::Wait;
 use crate::workload::Demand;
 
 /// A head that has found flavors.
-struct Head {
+pub(super) struct Head {
+    pub(super) node: NodeId,
+    pub(super) rank: Rank,
+    pub(super) assignment: Assignment,
     contender: Contender,
-    node: NodeId,
-    rank: Rank,
-    assignment: Assignment,
+    victims: Vec<Victim>,
     /// Absent for a blocked head, which only upholds its claim.
-    trial: Option<Trial>,
-}
-
-struct Trial {
-    demand: Arc<Demand>,
-    round: Round,
-}
-
-/// The attempts that a class makes in successive cycles, each resuming where the last one stopped,
-/// until every flavor has been tried.
-#[derive(Default)]
-struct Round {
-    positions: Positions,
-    tried: Vec<Positions>,
-    causes: Vec<Cause>,
-    /// An attempt that would have gone through, but for another head.
-    was_outrun: bool,
-    claim: Option<Assignment>,
-    decisions_at_start: u64,
-    progress_at_start: u64,
+    attempt: Option<(Arc<Demand>, Round)>,
 }
 
 /// One tree being scheduled.
-struct Run<'a> {
-    engine: &'a mut Engine,
-    tree: TreeId,
-    rounds: HashMap<Contender, Round>,
+pub(super) struct Run<'a> {
+    pub(super) engine: &'a mut Engine,
+    pub(super) tree: TreeId,
+    pub(super) rounds: HashMap<Contender, Round>,
+    /// The two ledgers differed at the start of the cycle.
+    pub(super) has_holds: bool,
     visited: BTreeSet<QueueId>,
 }
 
@@ -63,9 +50,10 @@ impl Engine {
             engine: self,
             tree,
             rounds: HashMap::new(),
+            has_holds: false,
             visited: BTreeSet::new(),
         };
-        while run.cycle() || run.reconsider(super::Agenda::take_sensitive) {}
+        while run.cycle() || run.reconsider(Agenda::take_sensitive) {}
         for queue in run.visited {
             self.touched
                 .workloads
@@ -77,15 +65,20 @@ impl Engine {
 impl Run<'_> {
     /// Returns whether there was anything to try.
     fn cycle(&mut self) -> bool {
-        for queue in self.agenda().take_woken() {
-            self.engine.queues[queue].line.wake();
-            self.agenda().ready.insert(queue);
+        while let Some(queues) = self.agenda().take_woken() {
+            self.rounds.clear();
+            for &queue in &queues {
+                self.engine.queues[queue].line.wake();
+            }
+            self.agenda().ready.extend(&queues);
+            self.serve_preemptors(&queues);
         }
-        self.reconsider(super::Agenda::take_outrun);
+        self.reconsider(Agenda::take_outrun);
         let queues = std::mem::take(&mut self.agenda().ready);
         if queues.is_empty() {
             return false;
         }
+        self.has_holds = self.state().holds > 0;
         self.visited.extend(&queues);
         let mut heads: Vec<Head> = queues
             .into_iter()
@@ -94,60 +87,53 @@ impl Run<'_> {
         if !heads.is_empty() {
             heads.extend(self.claimants());
         }
-        heads.sort_by(|a, b| (a.assignment.level, &a.rank).cmp(&(b.assignment.level, &b.rank)));
 
+        order::by_borrowing(&mut heads);
         let mut claimed = Vec::new();
-        for head in heads {
+        while let Some(head) = self.take_next(&mut heads) {
             self.act(head, &mut claimed);
         }
         for (node, usage) in claimed {
-            self.ledger().remove(node, &usage);
+            self.state().planned.remove(node, &usage);
         }
         true
     }
 
+    fn take_next(&mut self, heads: &mut Vec<Head>) -> Option<Head> {
+        if self.engine.settings.fair_sharing.is_none() || heads.len() < 2 {
+            return heads.pop();
+        }
+        order::by_share(heads, &mut self.state().planned).map(|index| heads.swap_remove(index))
+    }
+
     fn judge_head(&mut self, id: QueueId) -> Option<Head> {
-        let engine = &mut *self.engine;
-        let queue = &engine.queues[id];
-        let (config, node) = (queue.active()?, queue.seat?.node);
+        let queue = &self.engine.queues[id];
+        let node = queue.active().and(queue.seat)?.node;
         let (class, rank) = queue.line.head()?;
         let (contender, rank) = ((id, class), rank.clone());
-        let tree = &mut engine.trees.all[self.tree];
-        tree.agenda.ready.insert(id);
-        let demand = match queue.line.class(class).demand.clone() {
-            Ok(demand) => demand,
-            Err(wait) => {
-                tree.agenda.progress += 1;
-                self.turn_down(contender, wait);
-                return None;
-            }
+        let demand = match &self.engine.workloads[rank.workload].hold {
+            Some(hold) => Err(Wait::Preempting(hold.victims.len())),
+            None => queue.line.class(class).demand.clone(),
         };
-        let mut round = self.rounds.remove(&contender).unwrap_or_else(|| Round {
-            decisions_at_start: tree.agenda.decisions,
-            progress_at_start: tree.agenda.progress,
-            ..Round::default()
-        });
-        let mut scan = Scan {
-            queue: config,
-            node,
-            flavors: &engine.catalog.flavors,
-            pods: engine
-                .names
-                .resources
-                .find("pods")
-                .filter(|&pods| config.covers(pods)),
-            demand: &demand,
-            ledger: &mut tree.ledger,
-        };
+        self.agenda().ready.insert(id);
+        let demand = demand
+            .map_err(|verdict| self.turn_down(contender, verdict))
+            .ok()?;
+
+        let mut round = self
+            .rounds
+            .remove(&contender)
+            .unwrap_or_else(|| Round::new(self.agenda()));
+        let Judgement { attempt, victims } =
+            self.engine.judge(id, &rank, &demand, &round.positions)?;
         let Attempt {
             assignment,
             causes,
             next,
-        } = scan.run(&round.positions);
+        } = attempt;
         round.advance(next, causes);
-        let trial = Trial { demand, round };
         let Some(assignment) = assignment else {
-            self.retry_or_turn_down(contender, trial);
+            self.retry_or_turn_down(contender, &demand, round);
             return None;
         };
         Some(Head {
@@ -155,7 +141,8 @@ impl Run<'_> {
             node,
             rank,
             assignment,
-            trial: Some(trial),
+            victims,
+            attempt: Some((demand, round)),
         })
     }
 
@@ -173,7 +160,8 @@ impl Run<'_> {
                 node,
                 rank: rank.clone(),
                 assignment,
-                trial: None,
+                victims: Vec::new(),
+                attempt: None,
             })
         };
         claims.iter().filter_map(claimant).collect()
@@ -181,100 +169,98 @@ impl Run<'_> {
 
     fn act(&mut self, head: Head, claimed: &mut Vec<(NodeId, Usage)>) {
         let Head {
-            contender,
+            contender: contender @ (queue, _),
             node,
             rank,
             assignment,
-            trial,
+            victims,
+            attempt,
         } = head;
-        let config = self.engine.queues[contender.0].config.as_ref();
+        let is_blocked = !assignment.fits() && victims.is_empty();
         // A queue that can take its quota back from anybody has no need to guard it.
+        let config = self.engine.queues[queue].config.as_ref();
         let guards = config.is_some_and(|config| {
             config.spec.preemption.reclaim_within_cohort != PreemptionPolicy::Any
         });
-        if !assignment.fits() && guards {
-            let usage = claim(self.ledger(), node, &assignment);
-            self.ledger().add(node, &usage);
+        if is_blocked && guards {
+            let planned = &mut self.state().planned;
+            let usage = claim(planned, node, &assignment);
+            planned.add(node, &usage);
             claimed.push((node, usage));
         }
-        let Some(mut trial) = trial else { return };
-        if !assignment.fits() {
-            trial.round.claim = guards.then_some(assignment);
-        } else if self.ledger().fits(node, &assignment.usage) {
-            return self.admit(
-                contender.0,
-                &rank,
-                Grant {
-                    demand: trial.demand,
-                    assignment,
-                },
+        let Some((demand, mut round)) = attempt else {
+            return;
+        };
+        if is_blocked {
+            round.claim = guards.then_some(assignment);
+        } else if !self.still_fits(node, &assignment.usage, &victims) {
+            round.was_outrun = true;
+        } else if !victims.is_empty() {
+            self.agenda().record_decision();
+            return self.engine.preempt(
+                rank.workload,
+                queue,
+                Grant { demand, assignment },
+                &victims,
             );
+        } else if !self.state().actual.fits(node, &assignment.usage) {
+            round.awaits_victims = true;
+        } else if self.pause_if_blocked() {
+            return self.turn_down(contender, Wait::PodsNotReady);
         } else {
-            trial.round.was_outrun = true;
+            return self.admit(queue, rank.workload, Grant { demand, assignment });
         }
-        self.retry_or_turn_down(contender, trial);
+        self.retry_or_turn_down(contender, &demand, round);
     }
 
-    fn admit(&mut self, queue: QueueId, rank: &Rank, grant: Grant) {
-        let usage = grant.assignment.usage.clone();
-        let reservation = Reservation {
-            queue,
-            usage,
-            admitted: false,
-            standing: Standing::Assumed(Box::new(grant)),
+    /// Whether the heads before this one have left it its room, and its victims.
+    fn still_fits(&mut self, node: NodeId, usage: &Usage, victims: &[Victim]) -> bool {
+        let Engine {
+            workloads, trees, ..
+        } = &mut *self.engine;
+        let unclaimed = victims.iter().map(|victim| {
+            let entry = &workloads[victim.workload];
+            Some((
+                victim.node,
+                &entry
+                    .place
+                    .reservation()
+                    .filter(|_| entry.promised_to.is_none())?
+                    .usage,
+            ))
+        });
+        let Some(leaving) = unclaimed.collect::<Option<Vec<_>>>() else {
+            return false;
         };
-        self.engine
-            .move_to(rank.workload, Place::Reserved(reservation));
-        self.engine.touched.decided.push_back(rank.workload);
+        let planned = &mut trees.all[self.tree].planned;
+        leaving
+            .iter()
+            .for_each(|(node, usage)| planned.remove(*node, usage));
+        let fits = planned.fits(node, usage);
+        leaving
+            .iter()
+            .for_each(|(node, usage)| planned.add(*node, usage));
+        fits
+    }
+
+    pub(super) fn admit(&mut self, queue: QueueId, workload: WorkloadId, grant: Grant) {
+        self.engine.assume(workload, queue, grant);
+        self.engine.readiness.served(self.tree);
         self.agenda().record_decision();
     }
 
-    fn retry_or_turn_down(&mut self, contender: Contender, Trial { demand, round }: Trial) {
-        if !round.tried.contains(&round.positions) {
-            self.rounds.insert(contender, round);
-            return;
-        }
-        let is_strict = self.is_strict(contender.0);
-        let agenda = self.agenda();
-        if round.was_outrun {
-            agenda.outrun.insert(contender, round.progress_at_start);
-            return self.turn_down(contender, Wait::QuotaClaimed);
-        }
-        agenda.progress += 1;
-        // Pod sets choose greedily, so less room for one can leave more for the next.
-        if demand.groups.len() > 1 {
-            agenda
-                .sensitive
-                .insert((round.decisions_at_start, contender));
-        }
-        self.turn_down(contender, Wait::Unassignable(round.causes));
-        if let Some(assignment) = round.claim.filter(|_| is_strict) {
-            self.agenda()
-                .claims
-                .insert(contender.0, (contender.1, assignment));
-        }
-    }
-
-    fn turn_down(&mut self, (queue, class): Contender, verdict: Wait) {
-        let is_strict = self.is_strict(queue);
-        self.agenda().resting.insert(queue);
-        self.agenda().claims.remove(&queue);
-        let line = &mut self.engine.queues[queue].line;
-        let is_news = if is_strict {
-            line.block(class, verdict)
-        } else {
-            line.park(class, verdict)
-        };
-        if is_news {
-            self.engine
-                .touched
-                .workloads
-                .extend(line.class(class).members());
-        }
+    /// Whether `blockAdmission` forbids a reservation now. If so, the tree is woken when it no longer does.
+    pub(super) fn pause_if_blocked(&mut self) -> bool {
+        let blocks = self
+            .engine
+            .settings
+            .pods_ready
+            .is_some_and(|policy| policy.block_admission);
+        blocks && self.engine.readiness.pause_if_any_unready(self.tree)
     }
 
     /// Returns whether `take` found any class.
-    fn reconsider(&mut self, take: fn(&mut super::Agenda) -> Vec<Contender>) -> bool {
+    fn reconsider(&mut self, take: fn(&mut Agenda) -> Vec<Contender>) -> bool {
         let contenders = take(self.agenda());
         for &(queue, class) in &contenders {
             self.engine.queues[queue].line.reconsider(class);
@@ -283,29 +269,12 @@ impl Run<'_> {
         !contenders.is_empty()
     }
 
-    fn is_strict(&self, queue: QueueId) -> bool {
-        let config = self.engine.queues[queue].config.as_ref();
-        config.is_some_and(|config| config.spec.queueing_strategy == QueueingStrategy::StrictFIFO)
+    pub(super) fn state(&mut self) -> &mut Tree {
+        &mut self.engine.trees.all[self.tree]
     }
 
-    fn agenda(&mut self) -> &mut super::Agenda {
-        &mut self.engine.trees.all[self.tree].agenda
-    }
-
-    fn ledger(&mut self) -> &mut Ledger {
-        &mut self.engine.trees.all[self.tree].ledger
-    }
-}
-
-impl Round {
-    fn advance(&mut self, next: Positions, causes: Vec<Cause>) {
-        self.tried
-            .push(std::mem::replace(&mut self.positions, next));
-        for cause in causes {
-            if !self.causes.iter().any(|known| known.same_cause(&cause)) {
-                self.causes.push(cause);
-            }
-        }
+    pub(super) fn agenda(&mut self) -> &mut Agenda {
+        &mut self.state().agenda
     }
 }
 

@@ -3,6 +3,10 @@
 mod agenda;
 mod assignment;
 mod cycle;
+mod holders;
+mod judge;
+mod order;
+mod round;
 mod scan;
 
 pub(crate) use agenda::Agenda;

@@ -7,6 +7,7 @@ use sluice_crds::{FlavorFungibilityPolicy, FlavorFungibilityPreference, Resource
 use super::assignment::{Assignment, PodSetChoice};
 use crate::flavor;
 use crate::ids::{FlavorId, NodeId, ResourceId};
+use crate::preempt::{Search, Solution};
 use crate::queue::{Group, QueueConfig};
 use crate::quota::{Amount, Ledger, Pair, Usage};
 use crate::wait::{Cause, Obstacle};
@@ -21,8 +22,11 @@ pub(super) struct Scan<'a> {
     pub(super) flavors: &'a HashMap<FlavorId, ResourceFlavorSpec>,
     /// The id of the resource `pods`, if the queue covers it.
     pub(super) pods: Option<ResourceId>,
+    pub(super) ignores_uncovered: bool,
     pub(super) demand: &'a Demand,
     pub(super) ledger: &'a mut Ledger,
+    /// Without it, only what is free will do.
+    pub(super) search: Option<Search<'a>>,
 }
 
 #[derive(Debug, Default)]
@@ -39,6 +43,10 @@ pub(super) enum Mode {
     NoFit,
     /// The queue is entitled to it, but may evict nobody who has it.
     NoCandidates,
+    /// By evicting from the own queue.
+    Preempt,
+    /// By evicting from other queues only.
+    Reclaim,
     Fit,
 }
 
@@ -56,7 +64,8 @@ struct Offer {
 }
 
 impl Scan<'_> {
-    pub(super) fn run(&mut self, from: &Positions) -> Attempt {
+    /// `reduced` gives one pod set, by index, a smaller count.
+    pub(super) fn run(&mut self, from: &Positions, reduced: Option<(usize, i32)>) -> Attempt {
         let choices = self.demand.pod_sets.iter().map(|set| PodSetChoice {
             count: set.count,
             usage: Usage::default(),
@@ -65,6 +74,9 @@ impl Scan<'_> {
             pod_sets: choices.collect(),
             ..Assignment::default()
         };
+        if let Some((index, count)) = reduced {
+            assignment.pod_sets[index].count = count;
+        }
         let mut attempt = Attempt::default();
         for (index, members) in self.demand.groups.iter().enumerate() {
             let mut obstacles = Vec::new();
@@ -103,9 +115,9 @@ impl Scan<'_> {
                 *requests.entry(resource).or_default() += amount;
             }
         }
-        let uncovered = requests
-            .iter()
-            .filter(|&(&resource, &amount)| amount > 0 && !self.queue.covers(resource));
+        let uncovered = requests.iter().filter(|&(&resource, &amount)| {
+            amount > 0 && !self.ignores_uncovered && !self.queue.covers(resource)
+        });
         obstacles.extend(uncovered.map(|(&resource, _)| Obstacle::NotCovered(resource)));
         if !obstacles.is_empty() {
             return None;
@@ -253,13 +265,32 @@ impl Scan<'_> {
         });
         let is_entitled =
             amount <= self.ledger.tree().declared(self.node, pair).nominal || reach.below_root;
-        Score {
-            mode: if is_entitled {
-                Mode::NoCandidates
-            } else {
-                Mode::NoFit
+        let Some(search) = self
+            .search
+            .as_ref()
+            .filter(|search| is_entitled || search.may_preempt_to_borrow())
+        else {
+            return Score {
+                mode: Mode::NoFit,
+                level: reach.level,
+            };
+        };
+        match search.run(self.ledger, &Usage::from_iter([(pair, amount)]), &[pair]) {
+            None => Score {
+                mode: Mode::NoCandidates,
+                level: reach.level,
             },
-            level: reach.level,
+            Some(Solution { victims, level }) => {
+                let evicts_own = victims.iter().any(|victim| victim.node == self.node);
+                Score {
+                    mode: if evicts_own {
+                        Mode::Preempt
+                    } else {
+                        Mode::Reclaim
+                    },
+                    level,
+                }
+            }
         }
     }
 

@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use sluice_crds::config::Resources;
 use sluice_crds::{PodSetRequest, Quantity, ResourceList};
 
 use super::requests::pod_requests;
+use super::transform::transform;
 use super::{LimitRanges, PodSetShape, Shape};
 use crate::Name;
 use crate::ids::{Interner, ResourceId};
@@ -17,9 +19,10 @@ pub(crate) struct Environment<'a> {
     pub(crate) limit_ranges: Option<&'a LimitRanges>,
     /// By RuntimeClass.
     pub(crate) overheads: &'a HashMap<Name, ResourceList>,
+    pub(crate) resources: &'a Resources,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct Demand {
     pub(crate) shape: Arc<Shape>,
     /// In the order of the shape's pod sets.
@@ -28,7 +31,7 @@ pub(crate) struct Demand {
     pub(crate) groups: Vec<Vec<usize>>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct PodSetDemand {
     pub(crate) count: i32,
     pub(crate) per_pod: Vec<(ResourceId, Amount)>,
@@ -92,7 +95,9 @@ impl PodSetDemand {
             .map_err(|why| Wait::Invalid(why.clone()))?;
         let count = shape.live_count();
         let mut per_pod = Vec::new();
-        for (resource, quantity) in pod_requests(pod, environment)? {
+        for (resource, quantity) in
+            transform(pod_requests(pod, environment)?, environment.resources)
+        {
             let amount = quantity.amount_of(&resource);
             if amount.saturating_mul(count.max(1).into()) > MAX_AMOUNT {
                 return Err(Wait::Invalid(format!(

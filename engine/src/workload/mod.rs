@@ -5,6 +5,7 @@ mod limit_range;
 mod pod;
 mod record;
 mod requests;
+mod transform;
 
 pub(crate) use demand::{Demand, Environment};
 pub(crate) use limit_range::{LimitRanges, parsed};

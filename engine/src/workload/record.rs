@@ -1,5 +1,6 @@
 //! A Workload, less its pod templates and the metadata that admission does not read.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -20,7 +21,10 @@ pub struct WorkloadRecord {
     pub active: bool,
     pub deleting: bool,
     pub max_execution_seconds: Option<i32>,
+    /// The value of `admission-gated-by`, unless it is empty.
+    pub gates: Option<Name>,
     pub status: WorkloadStatus,
+    pub(crate) job_uid: Option<Name>,
     pub(crate) generation: Option<i64>,
     pub(crate) created: Timestamp,
     pub(crate) shape: Arc<Shape>,
@@ -72,7 +76,15 @@ impl WorkloadRecord {
             (!spec.preemption_gates.is_empty()).then_some("preemption gates")
         };
         let name = |text: Option<String>| Name::from(text.unwrap_or_default());
+        let value = |all: &Option<BTreeMap<String, String>>, key: &str| {
+            all.as_ref()?
+                .get(key)
+                .filter(|value| !value.is_empty())
+                .map(|value| Name::from(value.as_str()))
+        };
         Self {
+            gates: value(&metadata.annotations, keys::ADMISSION_GATED_BY),
+            job_uid: value(&metadata.labels, keys::JOB_UID),
             key: ObjectKey {
                 namespace: name(metadata.namespace),
                 name: name(metadata.name),
@@ -109,6 +121,10 @@ impl WorkloadRecord {
         self.holding(keys::FINISHED).is_some()
     }
 
+    pub(crate) fn requeue_at(&self) -> Option<Timestamp> {
+        Some(self.status.requeue_state.as_ref()?.requeue_at.as_ref()?.0)
+    }
+
     /// The stored reservation. A finished or deactivated Workload keeps it, but is not charged.
     pub fn reservation(&self) -> Option<&Admission> {
         self.holding(keys::QUOTA_RESERVED)
@@ -143,7 +159,7 @@ impl PodSetShape {
     }
 
     /// How many of its pods still need quota.
-    pub(crate) fn live_count(&self) -> i32 {
+    pub fn live_count(&self) -> i32 {
         self.count.saturating_sub(self.reclaimable).max(0)
     }
 }

@@ -1,0 +1,264 @@
+//! Quota that a preemption frees is held for the preemptor.
+//!
+//! Each tree has two ledgers. `actual` has every reservation. `planned` has the tree as it will be
+//! when the preemptions under way are over: without their victims, and with their preemptors.
+//! Everybody is judged against `planned`, and is admitted only when they fit both.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use sluice_crds::{QueueingStrategy, keys};
+
+use crate::conditions::whole_seconds;
+use crate::ids::{NodeId, QueueId, TreeId, WorkloadId};
+use crate::placement::Place;
+use crate::preempt::{Reason, Victim};
+use crate::quota::QuotaTree;
+use crate::reservation::Grant;
+use crate::settings::after;
+use crate::trees::Tree;
+use crate::{Engine, ObjectKey};
+
+/// How long after an eviction its victim is waited for.
+pub(crate) const HOLD_LIMIT: Duration = Duration::from_mins(5);
+
+const MESSAGE_START: &str = "Preempted to accommodate a workload (UID: ";
+
+#[derive(Debug)]
+pub(crate) struct Hold {
+    pub(crate) queue: QueueId,
+    pub(crate) victims: Vec<WorkloadId>,
+    /// What `planned` has for the preemptor. It is chosen again after a restart or a new layout.
+    pub(crate) grant: Option<Grant>,
+    pub(crate) until: Timestamp,
+}
+
+/// An eviction that is decided, and not yet seen in the API server.
+#[derive(Debug)]
+pub(crate) struct Preemption {
+    pub(crate) preemptor: ObjectKey,
+    pub(crate) reason: Reason,
+    pub(crate) message: String,
+    pub(crate) decided: Timestamp,
+}
+
+impl Engine {
+    /// Evicts the victims, and holds what they free.
+    pub(crate) fn preempt(
+        &mut self,
+        id: WorkloadId,
+        queue: QueueId,
+        grant: Grant,
+        victims: &[Victim],
+    ) {
+        let Some(seat) = self.queues[queue].seat else {
+            return;
+        };
+        let tree = self.trees.all[seat.tree].actual.tree().clone();
+        let preemptor = &self.workloads[id].record;
+        let (key, job_uid) = (
+            preemptor.key.clone(),
+            preemptor.job_uid.as_deref().unwrap_or("UNKNOWN"),
+        );
+        let who = format!("{MESSAGE_START}{}, JobUID: {job_uid})", preemptor.uid);
+        let (decided, mut last_eviction) = (whole_seconds(self.now), Timestamp::MIN);
+        for victim in victims {
+            let entry = &mut self.workloads[victim.workload];
+            let Place::Reserved(reservation) = &mut entry.place else {
+                continue;
+            };
+            if reservation.evicted_at.is_none() {
+                let (why, ours, theirs) = (
+                    victim.reason.explanation(),
+                    path(&tree, seat.node),
+                    path(&tree, victim.node),
+                );
+                let message =
+                    format!("{who} due to {why}; preemptor path: {ours}; preemptee path: {theirs}");
+                entry.preemption = Some(Box::new(Preemption {
+                    preemptor: key.clone(),
+                    reason: victim.reason,
+                    message,
+                    decided,
+                }));
+                self.touched.decided.push_back(victim.workload);
+            }
+            last_eviction = last_eviction.max(*reservation.evicted_at.get_or_insert(decided));
+        }
+        self.hold(
+            id,
+            queue,
+            victims.iter().map(|victim| victim.workload).collect(),
+            last_eviction,
+        );
+        self.promise_victims(id, seat.tree);
+        self.set_held_grant(id, Some(grant));
+        self.trees.all[seat.tree].agenda.keep_in_view(queue);
+    }
+
+    /// Finds the preemptions that were under way when the last operator stopped.
+    pub(crate) fn rebuild_holds(&mut self) {
+        let mut by_preemptor: HashMap<&str, Vec<(WorkloadId, Timestamp)>> = HashMap::new();
+        for (id, entry) in self.workloads.iter() {
+            let Some(preempted) = entry.record.holding(keys::PREEMPTED) else {
+                continue;
+            };
+            if let Some((uid, _)) = preempted
+                .message
+                .strip_prefix(MESSAGE_START)
+                .and_then(|rest| rest.split_once(','))
+            {
+                by_preemptor
+                    .entry(uid)
+                    .or_default()
+                    .push((id, preempted.last_transition_time.0));
+            }
+        }
+        let mut found = Vec::new();
+        for (id, entry) in self.workloads.iter() {
+            let (Place::Waiting { queue, .. }, Some(victims)) =
+                (&entry.place, by_preemptor.get(&*entry.record.uid))
+            else {
+                continue;
+            };
+            // A preemptor that has been evicted since has had what it was owed.
+            let served = entry
+                .record
+                .holding(keys::EVICTED)
+                .map(|evicted| evicted.last_transition_time.0);
+            let current = victims
+                .iter()
+                .filter(|&&(_, time)| Some(time) >= served && after(time, HOLD_LIMIT) > self.now);
+            let (victims, times): (Vec<_>, Vec<_>) = current.copied().unzip();
+            found.extend(
+                times
+                    .into_iter()
+                    .max()
+                    .map(|last| (last, id, *queue, victims)),
+            );
+        }
+        found.sort_unstable();
+        for (last_eviction, id, queue, victims) in found {
+            self.hold(id, queue, victims, last_eviction);
+        }
+    }
+
+    /// Takes the hold's victims out of `planned`, those that have yet to release their quota.
+    pub(crate) fn promise_victims(&mut self, id: WorkloadId, tree: TreeId) {
+        for victim in self.victims_of(id) {
+            let reservation = self
+                .workloads
+                .get(victim)
+                .and_then(|entry| entry.place.reservation());
+            let seat = reservation
+                .filter(|held| held.evicted_at.is_some())
+                .and_then(|held| self.queues[held.queue].seat);
+            if seat.is_some_and(|seat| seat.tree == tree)
+                && self.workloads[victim].promised_to.is_none()
+            {
+                self.set_promise(victim, Some(id));
+            }
+        }
+    }
+
+    /// Replaces what `planned` has for the preemptor, and returns what it had.
+    pub(crate) fn set_held_grant(&mut self, id: WorkloadId, grant: Option<Grant>) -> Option<Grant> {
+        let hold = self.workloads[id].hold.as_mut()?;
+        let old = std::mem::replace(&mut hold.grant, grant);
+        if let Some(seat) = self.queues[hold.queue].seat {
+            let Tree { planned, holds, .. } = &mut self.trees.all[seat.tree];
+            *holds = *holds + usize::from(hold.grant.is_some()) - usize::from(old.is_some());
+            old.iter()
+                .for_each(|old| planned.remove(seat.node, &old.assignment.usage));
+            hold.grant
+                .iter()
+                .for_each(|new| planned.add(seat.node, &new.assignment.usage));
+        }
+        old
+    }
+
+    /// Takes the hold out of `planned`, without ending it.
+    pub(crate) fn lift_hold(&mut self, id: WorkloadId) {
+        self.set_held_grant(id, None);
+        for victim in self.victims_of(id) {
+            if self
+                .workloads
+                .get(victim)
+                .is_some_and(|entry| entry.promised_to == Some(id))
+            {
+                self.set_promise(victim, None);
+            }
+        }
+    }
+
+    pub(crate) fn end_hold(&mut self, id: WorkloadId) {
+        self.lift_hold(id);
+        if let Some(hold) = self.workloads[id].hold.take() {
+            self.queues[hold.queue].preemptors.shift_remove(&id);
+            self.wake(hold.queue);
+        }
+    }
+
+    /// Ends whatever the Workload is owed as a preemptor, since it waits no more.
+    pub(crate) fn give_up_turn(&mut self, id: WorkloadId) {
+        self.end_hold(id);
+        if let Place::Waiting { queue, .. } = self.workloads[id].place {
+            self.queues[queue].sticky.take_if(|sticky| *sticky == id);
+        }
+    }
+
+    fn hold(
+        &mut self,
+        id: WorkloadId,
+        queue: QueueId,
+        victims: Vec<WorkloadId>,
+        last_eviction: Timestamp,
+    ) {
+        self.workloads[id].hold = Some(Box::new(Hold {
+            queue,
+            victims,
+            grant: None,
+            until: after(last_eviction, HOLD_LIMIT),
+        }));
+        let state = &mut self.queues[queue];
+        state.preemptors.insert(id);
+        let is_best_effort = state.active().is_some_and(|config| {
+            config.spec.queueing_strategy == QueueingStrategy::BestEffortFIFO
+        });
+        if let Some(displaced) = std::mem::replace(&mut state.sticky, is_best_effort.then_some(id))
+        {
+            self.review(displaced);
+        }
+        self.review(id);
+    }
+
+    fn victims_of(&self, id: WorkloadId) -> Vec<WorkloadId> {
+        self.workloads[id]
+            .hold
+            .as_ref()
+            .map(|hold| hold.victims.clone())
+            .unwrap_or_default()
+    }
+
+    fn set_promise(&mut self, victim: WorkloadId, preemptor: Option<WorkloadId>) {
+        let entry = &mut self.workloads[victim];
+        entry.promised_to = preemptor;
+        let Some(reservation) = entry.place.reservation() else {
+            return;
+        };
+        if let Some(seat) = self.queues[reservation.queue].seat {
+            let sign = if preemptor.is_some() { -1 } else { 1 };
+            self.trees.all[seat.tree]
+                .planned
+                .apply(seat.node, &reservation.usage, sign);
+        }
+    }
+}
+
+/// The node's place in its tree, as `/root/…/name`.
+fn path(tree: &QuotaTree, node: NodeId) -> String {
+    tree.path(node).fold(String::new(), |below, node| {
+        format!("/{}{below}", tree.node(node).name)
+    })
+}

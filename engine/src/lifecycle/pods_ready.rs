@@ -1,0 +1,120 @@
+//! `waitForPodsReady`: a Workload whose pods do not come up gives its quota back, and waits its turn again.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use sluice_crds::config::{RequeuingStrategy, WaitForPodsReady};
+use sluice_crds::{RequeueState, WorkloadStatus, keys};
+
+use super::{Draft, Urgency};
+use crate::conditions::{find, holding, whole_seconds};
+use crate::settings::{after, seconds};
+
+pub(super) const PODS_READY_TIMEOUT: &str = "PodsReadyTimeout";
+const WAIT_FOR_START: &str = "WaitForStart";
+const WAIT_FOR_RECOVERY: &str = "WaitForRecovery";
+
+/// When an admitted Workload's pods must be ready, and what they are waiting for.
+pub(super) fn deadline(
+    status: &WorkloadStatus,
+    policy: &WaitForPodsReady,
+) -> Option<(Timestamp, &'static str)> {
+    let admitted = holding(&status.conditions, keys::ADMITTED)?;
+    match find(&status.conditions, keys::PODS_READY) {
+        Some(ready) if ready.status == "True" => None,
+        Some(lost) if lost.reason == WAIT_FOR_RECOVERY => Some((
+            after(lost.last_transition_time.0, policy.recovery_timeout?),
+            WAIT_FOR_RECOVERY,
+        )),
+        _ => Some((
+            after(admitted.last_transition_time.0, policy.timeout),
+            WAIT_FOR_START,
+        )),
+    }
+}
+
+impl Draft<'_> {
+    pub(super) fn track_readiness(&mut self, is_ready: Option<bool>) {
+        let (Some(is_ready), Some(_)) = (is_ready, self.engine.settings.pods_ready) else {
+            return;
+        };
+        let is_admitted = self.holding(keys::ADMITTED).is_some();
+        // Pods that go because of an eviction are no news.
+        if is_admitted && self.holding(keys::EVICTED).is_some() {
+            return;
+        }
+        let was_ready = self.holding(keys::PODS_READY).is_some();
+        let was = self
+            .denied(keys::PODS_READY)
+            .map(|condition| condition.reason.as_str());
+        let (holds, reason, message) = match (is_admitted, is_ready) {
+            (true, true) if was_ready => return,
+            (true, true) if was == Some(WAIT_FOR_RECOVERY) => {
+                (true, "Recovered", "All pods are ready again")
+            }
+            (true, true) => (true, "Started", "All pods are ready"),
+            (true, false) if was_ready || was == Some(WAIT_FOR_RECOVERY) => {
+                (false, WAIT_FOR_RECOVERY, "A pod is no longer ready")
+            }
+            _ => (false, WAIT_FOR_START, "Not all pods are ready or succeeded"),
+        };
+        if was != Some(reason) {
+            self.set(keys::PODS_READY, holds, reason, message);
+            if reason != WAIT_FOR_START {
+                self.hasten(Urgency::Normal);
+            }
+        }
+    }
+
+    pub(super) fn enforce_readiness(&mut self) {
+        let Some(policy) = &self.engine.settings.pods_ready else {
+            return;
+        };
+        let Some((_, cause)) =
+            deadline(&self.status, policy).filter(|(due, _)| *due <= self.engine.now)
+        else {
+            return;
+        };
+        let strategy = &policy.requeuing_strategy;
+        let count = self
+            .status
+            .requeue_state
+            .as_ref()
+            .and_then(|state| state.count)
+            .unwrap_or(0)
+            .max(0)
+            .saturating_add(1);
+        if strategy
+            .backoff_limit_count
+            .is_some_and(|limit| count > limit)
+        {
+            return self.deactivate(
+                "RequeuingLimitExceeded",
+                "Its pods were not ready in time, too many times",
+            );
+        }
+        let requeue_at = after(
+            whole_seconds(self.engine.now),
+            seconds(backoff(strategy, count)),
+        );
+        self.status.requeue_state = Some(RequeueState {
+            count: Some(count),
+            requeue_at: Some(Time(requeue_at)),
+        });
+        self.evict(
+            PODS_READY_TIMEOUT,
+            cause,
+            &format!("Exceeded the PodsReady timeout {}", self.record.key),
+        );
+    }
+}
+
+/// Doubles with each requeue. Even without a maximum it stays a date that can be stored.
+fn backoff(strategy: &RequeuingStrategy, count: i32) -> i32 {
+    let doubled = strategy
+        .backoff_base_seconds
+        .saturating_mul(2_i32.saturating_pow(count.unsigned_abs() - 1));
+    match strategy.backoff_max_seconds {
+        0 => doubled,
+        max => doubled.min(max),
+    }
+}

@@ -1,0 +1,61 @@
+//! Preemptors get the first look at a tree in which quota was freed.
+
+use std::collections::BTreeSet;
+
+use super::cycle::Run;
+use super::judge::Against;
+use crate::ids::{QueueId, WorkloadId};
+use crate::placement::Place;
+use crate::reservation::Grant;
+
+impl Run<'_> {
+    /// Admits each preemptor of these queues that now fits, and ends each hold that no longer can.
+    pub(super) fn serve_preemptors(&mut self, queues: &BTreeSet<QueueId>) {
+        let engine = &*self.engine;
+        let mut preemptors: Vec<_> = queues
+            .iter()
+            .flat_map(|&queue| &engine.queues[queue].preemptors)
+            .copied()
+            .collect();
+        preemptors.sort_by_key(|&id| engine.workloads[id].hold.as_ref().map(|hold| hold.until));
+        for id in preemptors {
+            self.engine.promise_victims(id, self.tree);
+            if self.serve(id).is_none() {
+                self.engine.end_hold(id);
+                self.engine.review(id);
+            }
+        }
+    }
+
+    /// Returns `None` if the preemptor would not fit even with its victims gone.
+    fn serve(&mut self, id: WorkloadId) -> Option<()> {
+        let Place::Waiting { queue, class, .. } = self.engine.workloads[id].place else {
+            return None;
+        };
+        let node = self.engine.queues[queue].seat?.node;
+        let demand = self.engine.queues[queue]
+            .line
+            .class(class)
+            .demand
+            .clone()
+            .ok()?;
+        let held = self
+            .engine
+            .set_held_grant(id, None)
+            .filter(|grant| grant.demand == demand)
+            .map(|grant| grant.assignment);
+        // Room that has turned up elsewhere beats waiting for the victims.
+        let free = self.engine.fit(queue, &demand, Against::Actual);
+        let assignment = (free.into_iter().chain(held))
+            .find(|assignment| self.state().planned.fits(node, &assignment.usage))
+            .or_else(|| self.engine.fit_partly(queue, &demand, Against::Planned))?;
+        let grant = Grant { demand, assignment };
+        if self.state().actual.fits(node, &grant.assignment.usage) && !self.pause_if_blocked() {
+            self.admit(queue, id, grant);
+        } else {
+            self.engine.set_held_grant(id, Some(grant));
+            self.agenda().keep_in_view(queue);
+        }
+        Some(())
+    }
+}

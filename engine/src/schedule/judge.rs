@@ -1,0 +1,162 @@
+//! One attempt for one Workload: flavors, then victims, then fewer pods.
+
+use sluice_crds::config::QuotaCheckStrategy;
+
+use super::Assignment;
+use super::scan::{Attempt, Positions, Scan};
+use crate::Engine;
+use crate::ids::QueueId;
+use crate::line::Rank;
+use crate::preempt::{Search, Victim};
+use crate::workload::Demand;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Against {
+    /// The tree as it is.
+    Actual,
+    /// The tree as it will be when the preemptions under way are over.
+    Planned,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Judgement {
+    /// Its causes and positions are always those of the full count.
+    pub(super) attempt: Attempt,
+    /// Empty if the assignment fits, or if no eviction would help.
+    pub(super) victims: Vec<Victim>,
+}
+
+impl Engine {
+    pub(super) fn judge(
+        &mut self,
+        queue: QueueId,
+        rank: &Rank,
+        demand: &Demand,
+        from: &Positions,
+    ) -> Option<Judgement> {
+        self.scan(queue, Some(rank), demand, Against::Planned, |scan| {
+            scan.judge(from)
+        })
+    }
+
+    /// Flavors that fit the full count, with no eviction.
+    pub(super) fn fit(
+        &mut self,
+        queue: QueueId,
+        demand: &Demand,
+        against: Against,
+    ) -> Option<Assignment> {
+        self.scan(queue, None, demand, against, |scan| {
+            scan.run(&Positions::new(), None).assignment
+        })?
+    }
+
+    /// Flavors that fit as many pods as can be had, with no eviction.
+    pub(super) fn fit_partly(
+        &mut self,
+        queue: QueueId,
+        demand: &Demand,
+        against: Against,
+    ) -> Option<Assignment> {
+        self.scan(queue, None, demand, against, |scan| {
+            scan.judge(&Positions::new()).attempt.assignment
+        })?
+    }
+
+    /// Runs a scan for an active queue. With a `preemptor` it looks for victims too.
+    fn scan<T>(
+        &mut self,
+        queue: QueueId,
+        preemptor: Option<&Rank>,
+        demand: &Demand,
+        against: Against,
+        run: impl FnOnce(&mut Scan<'_>) -> T,
+    ) -> Option<T> {
+        let (config, seat) = (self.queues[queue].active()?, self.queues[queue].seat?);
+        let search = preemptor.map(|rank| Search {
+            config,
+            node: seat.node,
+            priority: rank.priority.0,
+            queued_since: rank.since,
+            now: self.now,
+            settings: &self.settings,
+            queues: &self.queues,
+            workloads: &self.workloads,
+        });
+        let tree = &mut self.trees.all[seat.tree];
+        Some(run(&mut Scan {
+            queue: config,
+            node: seat.node,
+            flavors: &self.catalog.flavors,
+            pods: self
+                .names
+                .resources
+                .find("pods")
+                .filter(|&pods| config.covers(pods)),
+            ignores_uncovered: self.settings.resources.quota_check_strategy
+                == QuotaCheckStrategy::IgnoreUndeclared,
+            demand,
+            ledger: if against == Against::Actual {
+                &mut tree.actual
+            } else {
+                &mut tree.planned
+            },
+            search,
+        }))
+    }
+}
+
+impl Scan<'_> {
+    /// Preempting for the full count comes before shrinking.
+    fn judge(&mut self, from: &Positions) -> Judgement {
+        let mut attempt = self.run(from, None);
+        if let Some(victims) = attempt
+            .assignment
+            .as_ref()
+            .and_then(|assignment| self.way_to(assignment))
+        {
+            return Judgement { attempt, victims };
+        }
+        let Some((assignment, victims)) = self.shrink(from) else {
+            return Judgement {
+                attempt,
+                victims: Vec::new(),
+            };
+        };
+        attempt.assignment = Some(assignment);
+        Judgement { attempt, victims }
+    }
+
+    /// The victims that the assignment needs, which is none if it fits. Absent if it cannot be had.
+    fn way_to(&mut self, assignment: &Assignment) -> Option<Vec<Victim>> {
+        if assignment.fits() {
+            return Some(Vec::new());
+        }
+        Some(
+            self.search
+                .as_ref()?
+                .run(self.ledger, &assignment.usage, &assignment.contested)?
+                .victims,
+        )
+    }
+
+    /// Partial admission: a binary search for the fewest pods to leave out.
+    fn shrink(&mut self, from: &Positions) -> Option<(Assignment, Vec<Victim>)> {
+        let mut pod_sets = self.demand.shape.pod_sets.iter().enumerate();
+        let (index, least) =
+            pod_sets.find_map(|(index, pod_set)| Some((index, pod_set.min_count?.max(1))))?;
+        let full = self.demand.pod_sets[index].count;
+        let (mut low, mut high, mut best) = (0, full - least + 1, None);
+        while low < high {
+            let left_out = low.midpoint(high);
+            let assignment = self.run(from, Some((index, full - left_out))).assignment;
+            match assignment.and_then(|assignment| Some((self.way_to(&assignment)?, assignment))) {
+                Some((victims, assignment)) => {
+                    (high, best) = (left_out, Some((assignment, victims)))
+                }
+                None => low = left_out + 1,
+            }
+        }
+        best
+    }
+}

@@ -1,0 +1,49 @@
+//! Which of the heads of a cycle goes first.
+
+use std::collections::BTreeMap;
+
+use super::cycle::Head;
+use crate::quota::{Ledger, Share};
+
+/// Sorts so that the first to go is last: those who borrow least, then by priority and age.
+pub(super) fn by_borrowing(heads: &mut [Head]) {
+    heads.sort_unstable_by(|a, b| {
+        (b.assignment.level, b.rank.merit()).cmp(&(a.assignment.level, a.rank.merit()))
+    });
+}
+
+/// The index of the winner of a tournament up the tree. Each cohort sends up one head, judged at
+/// the child that it came through, as if it were admitted.
+pub(super) fn by_share(heads: &[Head], ledger: &mut Ledger) -> Option<usize> {
+    let tree = ledger.tree().clone();
+    let mut entrants: BTreeMap<_, _> = heads
+        .iter()
+        .enumerate()
+        .map(|(index, head)| (head.node, (None, index)))
+        .collect();
+    // Children have higher ids than their parents, so each cohort has heard all of them by its turn.
+    loop {
+        let (node, (_, index)) = entrants.pop_last()?;
+        let Some(parent) = tree.node(node).parent else {
+            return Some(index);
+        };
+        let Head {
+            node: queue,
+            assignment,
+            rank,
+            ..
+        } = &heads[index];
+        let standing = ledger.with(*queue, &assignment.usage, |ledger| {
+            let borrows = assignment
+                .usage
+                .iter()
+                .any(|(pair, amount)| amount > 0 && ledger.borrows(node, pair));
+            (borrows, Share::of(ledger, node), rank.merit())
+        });
+        let entrant = (Some(standing), index);
+        entrants
+            .entry(parent)
+            .and_modify(|best| *best = entrant.min(*best))
+            .or_insert(entrant);
+    }
+}

@@ -1,0 +1,134 @@
+//! The attempts that a class makes in successive cycles, and the verdict when they are used up.
+
+use std::mem;
+
+use sluice_crds::{PreemptionPolicy, QueueingStrategy};
+
+use super::agenda::Contender;
+use super::cycle::Run;
+use super::judge::Against;
+use super::scan::Positions;
+use super::{Agenda, Assignment};
+use crate::ids::QueueId;
+use crate::wait::{Cause, Wait};
+use crate::workload::Demand;
+
+/// Each attempt resumes where the last one stopped. Every flavor has been tried once a position repeats.
+#[derive(Default)]
+pub(super) struct Round {
+    pub(super) positions: Positions,
+    /// An attempt would have gone through, but for another head.
+    pub(super) was_outrun: bool,
+    /// An attempt fitted into quota that victims have yet to release.
+    pub(super) awaits_victims: bool,
+    pub(super) claim: Option<Assignment>,
+    tried: Vec<Positions>,
+    causes: Vec<Cause>,
+    decisions_at_start: u64,
+    progress_at_start: u64,
+}
+
+impl Round {
+    pub(super) fn new(agenda: &Agenda) -> Self {
+        Self {
+            decisions_at_start: agenda.decisions,
+            progress_at_start: agenda.progress,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn advance(&mut self, next: Positions, causes: Vec<Cause>) {
+        self.tried.push(mem::replace(&mut self.positions, next));
+        for cause in causes {
+            if !self.causes.iter().any(|known| known.same_cause(&cause)) {
+                self.causes.push(cause);
+            }
+        }
+    }
+}
+
+impl Run<'_> {
+    pub(super) fn retry_or_turn_down(
+        &mut self,
+        contender: Contender,
+        demand: &Demand,
+        round: Round,
+    ) {
+        if !round.tried.contains(&round.positions) {
+            self.rounds.insert(contender, round);
+            return;
+        }
+        if round.was_outrun {
+            self.set_aside(contender, Wait::QuotaClaimed, self.is_strict(contender.0));
+            self.agenda()
+                .outrun
+                .insert(contender, round.progress_at_start);
+            return;
+        }
+        let verdict = if round.awaits_victims {
+            Wait::VictimsStopping
+        } else if self.has_holds
+            && self
+                .engine
+                .fit_partly(contender.0, demand, Against::Actual)
+                .is_some()
+        {
+            Wait::HeldForPreemptor
+        } else {
+            Wait::Unassignable(round.causes)
+        };
+        self.turn_down(contender, verdict);
+        if self.can_profit_from_admissions(contender.0, demand) {
+            self.agenda()
+                .sensitive
+                .insert((round.decisions_at_start, contender));
+        }
+        if let Some(assignment) = round.claim.filter(|_| self.is_strict(contender.0)) {
+            self.agenda()
+                .claims
+                .insert(contender.0, (contender.1, assignment));
+        }
+    }
+
+    /// For a verdict that does not depend on the other heads.
+    pub(super) fn turn_down(&mut self, contender: Contender, verdict: Wait) {
+        let blocks = verdict == Wait::PodsNotReady || self.is_strict(contender.0);
+        self.agenda().progress += 1;
+        self.set_aside(contender, verdict, blocks);
+    }
+
+    fn set_aside(&mut self, (queue, class): Contender, verdict: Wait, blocks: bool) {
+        self.agenda().resting.insert(queue);
+        self.agenda().claims.remove(&queue);
+        let line = &mut self.engine.queues[queue].line;
+        let is_news = if blocks {
+            line.block(class, verdict)
+        } else {
+            line.park(class, verdict)
+        };
+        if is_news {
+            self.engine
+                .touched
+                .workloads
+                .extend(line.class(class).members());
+        }
+    }
+
+    /// Pod sets choose greedily, so less room for one can leave more for the next. And a queue that
+    /// starts to borrow, or borrows more, lays its Workloads open to being reclaimed.
+    fn can_profit_from_admissions(&self, queue: QueueId, demand: &Demand) -> bool {
+        let config = self.engine.queues[queue]
+            .config
+            .as_ref()
+            .filter(|config| config.cohort.is_some());
+        demand.groups.len() > 1
+            || config.is_some_and(|config| {
+                config.spec.preemption.reclaim_within_cohort != PreemptionPolicy::Never
+            })
+    }
+
+    fn is_strict(&self, queue: QueueId) -> bool {
+        let config = self.engine.queues[queue].config.as_ref();
+        config.is_some_and(|config| config.spec.queueing_strategy == QueueingStrategy::StrictFIFO)
+    }
+}

@@ -1,0 +1,39 @@
+//! The part of the Configuration file that decisions depend on.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use sluice_crds::config::{
+    AdmissionFairSharing, Configuration, FairSharing, Resources, WaitForPodsReady,
+    WorkloadRetention,
+};
+
+#[derive(Debug, Default)]
+pub(crate) struct Settings {
+    pub(crate) fair_sharing: Option<FairSharing>,
+    pub(crate) admission_fair_sharing: Option<AdmissionFairSharing>,
+    pub(crate) pods_ready: Option<WaitForPodsReady>,
+    pub(crate) resources: Resources,
+    pub(crate) retention: WorkloadRetention,
+}
+
+impl Settings {
+    pub(crate) fn new(config: &Configuration) -> Self {
+        Self {
+            fair_sharing: config.fair_sharing.clone(),
+            admission_fair_sharing: config.admission_fair_sharing.clone(),
+            pods_ready: config.wait_for_pods_ready(),
+            resources: config.resources.clone(),
+            retention: config.object_retention_policies.workloads,
+        }
+    }
+}
+
+pub(crate) fn after(time: Timestamp, delay: Duration) -> Timestamp {
+    time.checked_add(delay).unwrap_or(Timestamp::MAX)
+}
+
+/// A count of seconds from an API field, where a negative one is no time at all.
+pub(crate) fn seconds(count: impl Into<i64>) -> Duration {
+    Duration::from_secs(count.into().max(0).unsigned_abs())
+}
