@@ -84,6 +84,7 @@ impl Operator {
                 Subject::Workload(key) => self.cache.mark_workload(key),
                 Subject::ClusterQueue(name) => self.cache.due.linger(Task::ClusterQueue(name), now),
                 Subject::LocalQueue(key) => self.cache.due.linger(Task::LocalQueue(key), now),
+                Subject::Cohort(name) => self.cache.due.linger(Task::Cohort(name), now),
             }
         }
         while let Some(task) = self.writer.poll_retry(now) {

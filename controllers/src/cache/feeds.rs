@@ -9,7 +9,8 @@ use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use kube::Client;
 use sluice_crds::{
-    ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Workload, WorkloadPriorityClass,
+    AdmissionCheck, ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Workload,
+    WorkloadPriorityClass,
 };
 use sluice_engine::ObjectKey;
 use tokio::sync::mpsc;
@@ -52,6 +53,7 @@ pub(crate) fn spawn_feeds(
     feeds.add::<Cohort>(Cache::set_cohort);
     feeds.add::<ResourceFlavor>(Cache::set_flavor);
     feeds.add::<WorkloadPriorityClass>(Cache::set_workload_priority_class);
+    feeds.add::<AdmissionCheck>(Cache::set_admission_check);
     feeds.add::<PriorityClass>(Cache::set_priority_class);
     feeds.add::<Namespace>(Cache::set_namespace);
     feeds.add::<LimitRange>(|cache, key, range| cache.engine.set_limit_range(&key, range.as_ref()));
@@ -109,6 +111,7 @@ impl Cache {
     fn set_job(&mut self, key: ObjectKey, object: Option<JobObject>) {
         let job = object.map(|object| Job::new(object, &self.config));
         let uid = job.as_ref().map(Job::uid);
+        let prebuilt = job.as_ref().and_then(Job::prebuilt);
         let old = match job {
             Some(job)
                 if self
@@ -125,12 +128,11 @@ impl Cache {
             .as_ref()
             .map(Job::uid)
             .filter(|old| Some(old) != uid.as_ref());
-        self.mark_owner(
-            OwnerKey {
-                kind: OwnerKind::Job,
-                key,
-            },
-            gone.as_ref(),
-        );
+        let owner = OwnerKey {
+            kind: OwnerKind::Job,
+            key,
+        };
+        self.index_prebuilt(&owner, old.as_ref().and_then(Job::prebuilt), prebuilt);
+        self.mark_owner(owner, gone.as_ref());
     }
 }

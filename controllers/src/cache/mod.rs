@@ -12,7 +12,9 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::core::{ObjectMeta, Selector, SelectorExt};
 use sluice_crds::config::Configuration;
-use sluice_crds::{ClusterQueue, Cohort, LocalQueue, ResourceFlavor, keys, validation};
+use sluice_crds::{
+    AdmissionCheck, ClusterQueue, Cohort, LocalQueue, ResourceFlavor, keys, validation,
+};
 use sluice_engine::{Engine, Name, Note, ObjectKey};
 
 pub(crate) use self::feeds::{Update, spawn_feeds};
@@ -32,6 +34,8 @@ pub(crate) struct Cache {
     pub(crate) cluster_queues: HashMap<Name, ClusterQueue>,
     pub(crate) local_queues: HashMap<ObjectKey, LocalQueue>,
     pub(crate) flavors: HashMap<Name, ResourceFlavor>,
+    pub(crate) cohorts: HashMap<Name, Cohort>,
+    pub(crate) admission_checks: HashMap<Name, AdmissionCheck>,
     pub(crate) priorities: Priorities,
     pub(crate) jobs: BTreeMap<ObjectKey, Job>,
     /// The namespaces that have a `default` LocalQueue.
@@ -48,16 +52,20 @@ pub(crate) struct Cache {
     managed_namespaces: Selector,
     workloads: HashMap<ObjectKey, WorkloadDetails>,
     workloads_by_owner: BTreeSet<(OwnerKey, Name)>,
+    /// The prebuilt Workloads that owners name, which may not exist or be theirs yet.
+    owners_by_prebuilt: HashMap<ObjectKey, BTreeSet<OwnerKey>>,
 }
 
 impl Cache {
     pub(crate) fn new(config: Arc<Configuration>, managed_namespaces: Selector) -> Self {
         Self {
-            engine: Engine::default(),
+            engine: Engine::new(&config),
             config,
             cluster_queues: HashMap::new(),
             local_queues: HashMap::new(),
             flavors: HashMap::new(),
+            cohorts: HashMap::new(),
+            admission_checks: HashMap::new(),
             priorities: Priorities::default(),
             jobs: BTreeMap::new(),
             default_queue_namespaces: BTreeSet::new(),
@@ -69,6 +77,7 @@ impl Cache {
             managed_namespaces,
             workloads: HashMap::new(),
             workloads_by_owner: BTreeSet::new(),
+            owners_by_prebuilt: HashMap::new(),
         }
     }
 
@@ -95,11 +104,10 @@ impl Cache {
             queue,
             Task::ClusterQueue,
         ) {
-            let deleting = self
-                .flavors
-                .iter()
-                .filter(|(_, flavor)| flavor.metadata.deletion_timestamp.is_some());
-            deleting.for_each(|(name, _)| self.due.mark(Task::Flavor(name.clone())));
+            let flavors = deleting(&self.flavors).map(Task::Flavor);
+            for task in flavors.chain(deleting(&self.admission_checks).map(Task::AdmissionCheck)) {
+                self.due.mark(task);
+            }
         }
     }
 
@@ -132,6 +140,17 @@ impl Cache {
         if let Some(cohort) = &cohort {
             self.warn_if_invalid(ObjectRef::of(cohort), &validation::cohort(cohort));
         }
+        self.store(|cache| &mut cache.cohorts, key.name, cohort, Task::Cohort);
+    }
+
+    fn set_admission_check(&mut self, key: ObjectKey, check: Option<AdmissionCheck>) {
+        self.engine.set_admission_check(&key.name, check.as_ref());
+        self.store(
+            |cache| &mut cache.admission_checks,
+            key.name,
+            check,
+            Task::AdmissionCheck,
+        );
     }
 
     fn set_namespace(&mut self, key: ObjectKey, namespace: Option<Namespace>) {
@@ -227,4 +246,11 @@ impl Cache {
             Note::warning(reason, format!("The stored object is invalid: {why}")),
         ));
     }
+}
+
+fn deleting<K: kube::Resource>(objects: &HashMap<Name, K>) -> impl Iterator<Item = Name> {
+    objects
+        .iter()
+        .filter(|(_, object)| object.meta().deletion_timestamp.is_some())
+        .map(|(name, _)| name.clone())
 }

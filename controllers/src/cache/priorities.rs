@@ -10,9 +10,16 @@ use super::Cache;
 
 #[derive(Debug, Default)]
 pub(crate) struct Priorities {
-    workload_classes: HashMap<Name, i32>,
+    workload_classes: HashMap<Name, WorkloadClass>,
     /// With whether the class is the global default.
     pod_classes: HashMap<Name, (i32, bool)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct WorkloadClass {
+    pub(crate) value: i32,
+    /// If it never was, a Workload with another value was given that on purpose.
+    pub(super) was_edited: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,6 +36,13 @@ pub(crate) struct MissingClass {
 }
 
 impl Priorities {
+    pub(crate) fn workload_class(&self, class: &PriorityClassRef) -> Option<WorkloadClass> {
+        self.workload_classes
+            .get(class.name.as_str())
+            .copied()
+            .filter(|_| class.kind == PriorityClassKind::WorkloadPriorityClass)
+    }
+
     /// The class in the owner's label, else that of its pods, else the lowest global default.
     pub(crate) fn resolve(
         &self,
@@ -48,7 +62,7 @@ impl Priorities {
             (Some(name), _) => (
                 PriorityClassKind::WorkloadPriorityClass,
                 name,
-                self.workload_classes.get(name),
+                self.workload_classes.get(name).map(|class| &class.value),
             ),
             (None, Some(name)) => (
                 PriorityClassKind::PriorityClass,
@@ -74,13 +88,28 @@ impl Cache {
         key: ObjectKey,
         class: Option<WorkloadPriorityClass>,
     ) {
-        match class {
-            Some(class) => self
-                .priorities
-                .workload_classes
-                .insert(key.name, class.value),
-            None => self.priorities.workload_classes.remove(&key.name),
+        let Some(class) = class else {
+            self.priorities.workload_classes.remove(&key.name);
+            return;
         };
+        let new = WorkloadClass {
+            value: class.value,
+            was_edited: class.metadata.generation > Some(1),
+        };
+        if self
+            .priorities
+            .workload_classes
+            .insert(key.name.clone(), new)
+            .is_some_and(|old| old.value == new.value)
+        {
+            return;
+        }
+        if self.unlisted == 0 || new.was_edited {
+            self.mark_trailing(
+                &PriorityClassRef::new(PriorityClassKind::WorkloadPriorityClass, &key.name),
+                new.value,
+            );
+        }
         self.mark_owners(|_| true);
     }
 
@@ -103,7 +132,14 @@ mod tests {
     #[test]
     fn the_label_beats_the_pods_class_which_beats_the_lowest_default() {
         let priorities = Priorities {
-            workload_classes: [("urgent".into(), 100)].into(),
+            workload_classes: [(
+                "urgent".into(),
+                WorkloadClass {
+                    value: 100,
+                    was_edited: false,
+                },
+            )]
+            .into(),
             pod_classes: [
                 ("high".into(), (50, false)),
                 ("a".into(), (7, true)),

@@ -1,5 +1,6 @@
 //! The part of a Workload that the engine does not keep, and the index from owners to Workloads.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::core::ObjectMeta;
 use sluice_crds::{PriorityClassRef, Workload, keys};
 use sluice_engine::{Name, ObjectKey, WorkloadRecord};
@@ -14,15 +15,17 @@ use crate::writer::Write;
 pub(crate) struct WorkloadDetails {
     pub(crate) parentage: Parentage,
     pub(crate) priority_class: Option<PriorityClassRef>,
+    /// Its WorkloadPriorityClass has changed, and `spec.priority` has yet to follow.
+    pub(crate) trails_its_class: bool,
     /// One for each pod set, if Sluice runs the owner.
     pub(crate) templates: Vec<TemplateDigest>,
-    finalizers: Vec<String>,
+    pub(crate) finalizers: Vec<String>,
 }
 
 #[derive(Debug)]
 pub(crate) enum Parentage {
     /// Made by hand, or for an owner that nobody is known to look after.
-    None,
+    None(Vec<OwnerReference>),
     Known(OwnerLink),
     /// Its owner is looked after by one of `externalFrameworks`.
     External,
@@ -132,12 +135,49 @@ impl Cache {
         self.due.mark(Task::Owner(owner));
     }
 
-    pub(super) fn set_workload(&mut self, key: ObjectKey, workload: Option<Workload>) {
-        let old_link = self
+    pub(super) fn index_prebuilt(
+        &mut self,
+        owner: &OwnerKey,
+        old: Option<ObjectKey>,
+        new: Option<ObjectKey>,
+    ) {
+        if let Some(old) = old
+            && let Some(owners) = self.owners_by_prebuilt.get_mut(&old)
+            && owners.remove(owner)
+            && owners.is_empty()
+        {
+            self.owners_by_prebuilt.remove(&old);
+        }
+        if let Some(new) = new {
+            self.owners_by_prebuilt
+                .entry(new)
+                .or_default()
+                .insert(owner.clone());
+        }
+    }
+
+    /// Marks the Workloads that refer to `class` and have another value.
+    pub(super) fn mark_trailing(&mut self, class: &PriorityClassRef, value: i32) {
+        for (key, details) in self
             .workloads
-            .remove(&key)
-            .and_then(|old| old.link().cloned());
-        if let Some(link) = &old_link {
+            .iter_mut()
+            .filter(|(_, details)| details.priority_class.as_ref() == Some(class))
+        {
+            details.trails_its_class = self
+                .engine
+                .workload(key)
+                .is_some_and(|record| record.priority != value);
+            self.due.mark(Task::Workload(key.clone()));
+        }
+    }
+
+    pub(super) fn set_workload(&mut self, key: ObjectKey, workload: Option<Workload>) {
+        for owner in self.owners_by_prebuilt.get(&key).into_iter().flatten() {
+            self.due.mark(Task::Owner(owner.clone()));
+        }
+        let old = self.workloads.remove(&key);
+        let old_link = old.as_ref().and_then(WorkloadDetails::link);
+        if let Some(link) = old_link {
             self.workloads_by_owner
                 .remove(&(link.owner.clone(), key.name.clone()));
             self.due.mark(Task::Owner(link.owner.clone()));
@@ -162,11 +202,25 @@ impl Cache {
         }
         let finalizers = workload.metadata.finalizers.take().unwrap_or_default();
         let priority_class = workload.spec.priority_class_ref.take();
+        // A class can change while the operator is down, or while a Workload is being created.
+        let may_have_missed_an_edit = self.unlisted > 0 || matches!(parentage, Parentage::Known(_));
+        let class = priority_class
+            .as_ref()
+            .and_then(|class| self.priorities.workload_class(class));
+        let trails_its_class = class
+            .filter(|class| Some(class.value) != workload.spec.priority)
+            .is_some_and(|class| {
+                old.as_ref()
+                    .map_or(class.was_edited && may_have_missed_an_edit, |old| {
+                        old.trails_its_class
+                    })
+            });
         self.workloads.insert(
             key.clone(),
             WorkloadDetails {
                 parentage,
                 priority_class,
+                trails_its_class,
                 templates,
                 finalizers,
             },
@@ -199,7 +253,7 @@ impl Cache {
             None if references.is_empty() && label(metadata, keys::JOB_UID).is_some() => {
                 Parentage::Orphaned
             }
-            None => Parentage::None,
+            None => Parentage::None(references.to_vec()),
         }
     }
 }

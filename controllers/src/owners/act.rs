@@ -4,7 +4,9 @@ use sluice_crds::{Workload, keys};
 use sluice_engine::{Note, Urgency};
 
 use super::lifecycle::{State, Step, StopReason, WorkloadFacts, next_step, retire};
-use super::{Owner, OwnerKey, Phase, ended, find, overlay, pod_set, wrap};
+use super::{
+    Owner, OwnerKey, Phase, Submission, amend, ended, find, overlay, pod_set, prebuilt, wrap,
+};
 use crate::cache::{Cache, WorkloadView};
 use crate::object::{Kind, ObjectRef};
 use crate::reconcile::{self, Plan};
@@ -20,16 +22,20 @@ pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
     let mut plan = Plan::default();
     if let Some(owner) = owner {
         // With several, the one that holds quota is the one to keep.
+        let prebuilt = owner.submission().prebuilt.as_ref();
         own.sort_by_key(|workload| {
             (
                 !workload.record.is_finished(),
                 workload.record.reservation().is_some(),
             )
         });
+        let primary = own
+            .iter()
+            .rposition(|workload| prebuilt.is_none_or(|key| *key == workload.record.key));
         plan = Reconcile {
             cache,
             owner,
-            workload: own.pop(),
+            workload: primary.map(|index| own.remove(index)),
         }
         .plan();
         for surplus in own {
@@ -75,9 +81,26 @@ struct Reconcile<'a> {
 
 impl Reconcile<'_> {
     fn plan(&self) -> Plan {
-        let object = &self.owner.submission().object;
+        let Submission {
+            object, prebuilt, ..
+        } = self.owner.submission();
         match (self.step(), self.workload) {
-            (Step::CreateWorkload, _) => self.create(),
+            (Step::CreateWorkload, _) => match prebuilt {
+                Some(key) => prebuilt::adopt(self.cache, object, key),
+                None => self.create(),
+            },
+            (Step::RewriteWorkload | Step::DeleteWorkload, Some(workload))
+                if prebuilt.is_some() =>
+            {
+                self.finish(
+                    workload,
+                    "OutOfSync",
+                    format!("The prebuilt Workload does not match {object}"),
+                )
+            }
+            (Step::Wait, Some(workload)) => {
+                amend::plan(self.cache, self.owner.submission(), workload)
+            }
             (Step::Stop(reason), workload) => {
                 Plan::of(self.owner.stop(workload, self.describe(reason)))
             }
@@ -91,7 +114,10 @@ impl Reconcile<'_> {
                         workload.record.key, finished.message
                     );
                     Note {
-                        is_warning: finished.reason == "FailedToStart",
+                        is_warning: matches!(
+                            finished.reason.as_str(),
+                            "FailedToStart" | "OutOfSync"
+                        ),
                         ..Note::normal("FinishedWorkload", message)
                     }
                 });
@@ -101,7 +127,7 @@ impl Reconcile<'_> {
                         .map(|write| write.about(object).noting(finished)),
                 )
             }
-            (Step::Wait, _) | (_, None) => Plan::default(),
+            (_, None) => Plan::default(),
         }
     }
 
@@ -147,11 +173,11 @@ impl Reconcile<'_> {
     fn describe(&self, reason: StopReason) -> &str {
         let evicted = self
             .workload
-            .and_then(|workload| workload.record.holding(keys::EVICTED));
+            .and_then(|workload| self.cache.engine.eviction_message(&workload.record.key));
         match (reason, evicted) {
             (StopReason::NoMatchingWorkload, _) => "No matching Workload",
             (StopReason::WorkloadDeleted, _) => "Workload is deleted",
-            (StopReason::NotAdmitted, Some(evicted)) => &evicted.message,
+            (StopReason::NotAdmitted, Some(evicted)) => evicted,
             (StopReason::NotAdmitted, None) => "Not admitted by cluster queue",
         }
     }
@@ -231,12 +257,16 @@ impl Reconcile<'_> {
                 }
                 Plan::of(writes)
             }
-            Err(conflict) => Plan::of(reconcile::workload::update(
-                self.cache,
-                workload,
-                &ended("FailedToStart", conflict.to_string()),
-            )),
+            Err(conflict) => self.finish(workload, "FailedToStart", conflict.to_string()),
         }
+    }
+
+    fn finish(&self, workload: WorkloadView<'_>, reason: &'static str, message: String) -> Plan {
+        Plan::of(reconcile::workload::update(
+            self.cache,
+            workload,
+            &ended(reason, message),
+        ))
     }
 }
 

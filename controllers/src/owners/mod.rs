@@ -4,15 +4,17 @@
 //! turns the step into writes.
 
 mod act;
+mod amend;
 mod job;
 mod lifecycle;
 mod overlay;
 mod pod_set;
+mod prebuilt;
 mod wrap;
 
 use k8s_openapi::api::batch::v1 as batch;
 use sluice_crds::config::{Configuration, Framework};
-use sluice_engine::{ObjectKey, Outcome, OwnerReport};
+use sluice_engine::{Note, ObjectKey, Outcome, OwnerReport, Urgency, WorkloadRecord};
 
 pub(crate) use self::act::plan;
 pub(crate) use self::job::{Job, JobObject};
@@ -43,7 +45,7 @@ trait Owner {
 
     fn phase(&self) -> Phase;
 
-    fn report(&self) -> OwnerReport;
+    fn report(&self, workload: &WorkloadRecord) -> OwnerReport;
 
     /// Lets it run, with one placement for each pod set.
     fn start(&self, placements: &[Placement]) -> Result<Vec<Write>, Conflict>;
@@ -107,13 +109,28 @@ fn find<'a>(cache: &'a Cache, owner: &OwnerKey) -> Option<&'a dyn Owner> {
     }
 }
 
+fn linked<'a>(cache: &'a Cache, link: &OwnerLink) -> Option<&'a dyn Owner> {
+    find(cache, &link.owner).filter(|owner| owner.submission().object.uid == link.uid)
+}
+
+/// Deletes an owner whose Workload was deactivated by Sluice, and has been kept long enough.
+pub(crate) fn delete(cache: &Cache, link: &OwnerLink) -> Option<Write> {
+    let submission = linked(cache, link)?.submission();
+    let note = Note::normal(
+        "Deleted",
+        "Deleted, since its Workload was deactivated and its retention period is over",
+    );
+    (!submission.is_deleting)
+        .then(|| Write::delete(submission.object.clone(), Urgency::Normal).noting([note]))
+}
+
 /// What a Workload's owner has to say to the engine.
-pub(crate) fn report(cache: &Cache, link: &OwnerLink) -> OwnerReport {
-    match find(cache, &link.owner).filter(|owner| owner.submission().object.uid == link.uid) {
+pub(crate) fn report(cache: &Cache, link: &OwnerLink, workload: &WorkloadRecord) -> OwnerReport {
+    match linked(cache, link) {
         Some(owner) if owner.submission().is_deleting && owner.phase() != Phase::Finished => {
             not_found()
         }
-        Some(owner) => owner.report(),
+        Some(owner) => owner.report(workload),
         None if link.is_gone => not_found(),
         None => OwnerReport::default(),
     }

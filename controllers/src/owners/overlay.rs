@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sluice_crds::{Admission, keys, validation};
-use sluice_engine::{Engine, WorkloadRecord};
+use sluice_engine::{Engine, PodSetShape, WorkloadRecord};
 
 use super::Placement;
 use crate::writer::merge_diff;
@@ -72,6 +72,13 @@ impl Overlay {
         self
     }
 
+    pub(super) fn with_labels_of(self, other: &Self) -> Self {
+        Self {
+            labels: other.labels.clone(),
+            ..self
+        }
+    }
+
     pub(super) fn placed(&self, placement: &Placement) -> Result<Self, Conflict> {
         let mut placed = self.clone().unmarked();
         for addition in &placement.additions {
@@ -122,7 +129,7 @@ pub(super) fn placements(
     record: &WorkloadRecord,
     admission: &Admission,
 ) -> Result<Vec<Placement>, String> {
-    let placement = |pod_set: &sluice_engine::PodSetShape| {
+    let placement = |pod_set: &PodSetShape| {
         let assignment = (admission
             .pod_set_assignments
             .iter()
@@ -165,12 +172,39 @@ pub(super) fn placements(
                 ..Overlay::default()
             });
         }
+        let updates = record
+            .status
+            .admission_checks
+            .iter()
+            .flat_map(|check| &check.pod_set_updates);
+        additions.extend(
+            updates
+                .filter(|update| update.name == *pod_set.name)
+                .map(|update| Overlay {
+                    labels: update.labels.clone(),
+                    annotations: update.annotations.clone(),
+                    node_selector: update.node_selector.clone(),
+                    tolerations: update
+                        .tolerations
+                        .iter()
+                        .map(|toleration| json!(toleration))
+                        .collect(),
+                    scheduling_gates: Vec::new(),
+                }),
+        );
         Ok(Placement {
-            count: assignment.count.unwrap_or(pod_set.count),
+            count: started_count(pod_set, assignment.count),
             additions,
         })
     };
     record.pod_sets().iter().map(placement).collect()
+}
+
+/// The size to run at. Pods that were left out only because they are done do not shrink the owner.
+pub(super) fn started_count(pod_set: &PodSetShape, admitted: Option<i32>) -> i32 {
+    admitted
+        .filter(|&admitted| admitted < pod_set.live_count())
+        .unwrap_or(pod_set.count)
 }
 
 fn merge(

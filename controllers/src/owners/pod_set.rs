@@ -86,6 +86,14 @@ pub(super) fn describes(workload: WorkloadView<'_>, owner: &dyn Owner) -> bool {
         .reservation()
         .map(|admission| &admission.pod_set_assignments);
     let is_started = matches!(owner.phase(), Phase::Running | Phase::Stopping);
+    let done = owner.report(record).reclaimable;
+    let needed = |pod_set: &PodSetShape| {
+        pod_set.count
+            - done
+                .iter()
+                .find(|pods| pods.name == *pod_set.name)
+                .map_or(0, |pods| pods.count)
+    };
     let same_pod_set =
         |((ours, theirs), template): ((&OwnedPodSet, &PodSetShape), &TemplateDigest)| {
             let (Ok(our_pod), Ok(their_pod)) = (&ours.shape.pod, &theirs.pod) else {
@@ -97,23 +105,30 @@ pub(super) fn describes(workload: WorkloadView<'_>, owner: &dyn Owner) -> bool {
                     .find(|assignment| assignment.name == *theirs.name)?
                     .count
             });
-            let count = admitted
-                .filter(|_| is_started && theirs.min_count.is_some())
-                .unwrap_or(theirs.count);
-            // A start changes where the pods may run. Until then, that decides which flavors fit.
-            let same_pod = if is_started {
-                our_pod.same_requests(their_pod)
-            } else {
-                our_pod == their_pod
+            let is_shrunk =
+                is_started && theirs.min_count.is_some() && admitted == Some(ours.shape.count);
+            // A reservation for fewer pods covers an owner that shrinks to it, or has no more left to run.
+            let covers = |count: i32| {
+                admitted.is_none_or(|admitted| {
+                    needed(theirs).min(count) <= admitted.min(theirs.live_count())
+                })
             };
-            // Labels and the like do not bear on quota, but a stop restores them from the Workload.
-            let same_overlay = is_started || ours.template.overlay == template.overlay;
-            (ours.shape.count, ours.shape.min_count) == (count, theirs.min_count)
-                && same_pod
-                && same_overlay
+            let will_shrink =
+                !is_started && theirs.min_count.is_some() && needed(theirs) <= theirs.live_count();
+            let same_size = (is_shrunk || ours.shape.count == theirs.count)
+                && (will_shrink || covers(ours.shape.count));
+            // A start changes where the pods may run, and a stop restores that from the Workload. So it
+            // counts only before a start, and only in a Workload that was made from the owner.
+            let same_place = is_started
+                || submission.prebuilt.is_some()
+                || (our_pod == their_pod && ours.template.overlay == template.overlay);
+            same_size
+                && same_place
+                && ours.shape.min_count == theirs.min_count
+                && our_pod.same_requests(their_pod)
                 && ours.template.programs == template.programs
         };
-    record.queue_name == submission.queue_name
+    (record.queue_name == submission.queue_name || submission.prebuilt.is_some())
         && record.max_execution_seconds == submission.max_execution_seconds
         && owner.pod_sets().len() == record.pod_sets().len()
         && owner

@@ -6,12 +6,12 @@ use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 use sluice_crds::config::Configuration;
 use sluice_crds::keys;
-use sluice_engine::Name;
+use sluice_engine::{Name, ObjectKey};
 
 use super::Owner;
 use crate::cache::Priority;
 use crate::digest::short_sha1;
-use crate::object::{Kind, ObjectRef, label};
+use crate::object::{Kind, ObjectRef, annotation, label};
 
 /// Leaves room for a dash and the hash in a name of 253 characters.
 const MAX_NAME_PREFIX: usize = 247;
@@ -27,6 +27,10 @@ pub(super) struct Submission {
     pub(super) queue_name: Name,
     pub(super) priority_class: Option<String>,
     pub(super) max_execution_seconds: Option<i32>,
+    /// The value of `admission-gated-by`, which its Workload mirrors.
+    pub(super) gates: Option<Name>,
+    /// The Workload to use in place of one made for it.
+    pub(super) prebuilt: Option<ObjectKey>,
     labels: BTreeMap<String, String>,
     annotations: BTreeMap<String, String>,
 }
@@ -37,6 +41,9 @@ impl Submission {
         let is_delegated = config
             .integrations
             .has_external_controller(metadata.owner_references.as_deref().unwrap_or_default());
+        let object = ObjectRef::new(kind, metadata);
+        let prebuilt = annotation(metadata, keys::PREBUILT_WORKLOAD)
+            .or(label(metadata, keys::PREBUILT_WORKLOAD));
         let copied = |all: &Option<BTreeMap<String, String>>,
                       is_copied: &dyn Fn(&String) -> bool| {
             all.iter()
@@ -46,7 +53,9 @@ impl Submission {
                 .collect()
         };
         Self {
-            object: ObjectRef::new(kind, metadata),
+            gates: annotation(metadata, keys::ADMISSION_GATED_BY).map(Name::from),
+            prebuilt: prebuilt.map(|name| object.key.sibling(name)),
+            object,
             is_deleting: metadata.deletion_timestamp.is_some(),
             wants_queue: queue_name.is_some()
                 || (config.manage_jobs_without_queue_name && !is_delegated),
@@ -58,7 +67,7 @@ impl Submission {
                 config.integrations.label_keys_to_copy.contains(key)
             }),
             annotations: copied(&metadata.annotations, &|key| {
-                key.starts_with(PROVISIONING_PARAMETERS)
+                key.starts_with(PROVISIONING_PARAMETERS) || key == keys::ADMISSION_GATED_BY
             }),
         }
     }
@@ -93,16 +102,20 @@ pub(super) fn workload(owner: &dyn Owner, name: &str, priority: Priority) -> Val
             "labels": labels,
             "annotations": annotations,
             "finalizers": [keys::RESOURCE_IN_USE],
-            "ownerReferences": [{
-                "apiVersion": object.kind.api_version,
-                "kind": object.kind.name,
-                "name": object.key.name,
-                "uid": object.uid,
-                "controller": true,
-                "blockOwnerDeletion": true,
-            }],
+            "ownerReferences": [controller_reference(object)],
         },
         "spec": spec(owner, Some(priority)),
+    })
+}
+
+pub(super) fn controller_reference(owner: &ObjectRef) -> Value {
+    json!({
+        "apiVersion": owner.kind.api_version,
+        "kind": owner.kind.name,
+        "name": owner.key.name,
+        "uid": owner.uid,
+        "controller": true,
+        "blockOwnerDeletion": true,
     })
 }
 
@@ -127,7 +140,6 @@ mod tests {
     use k8s_openapi::api::batch::v1::Job;
     use k8s_openapi::api::core::v1::Pod;
     use sluice_crds::validation::is_subdomain;
-    use sluice_engine::ObjectKey;
 
     use super::*;
 

@@ -19,7 +19,9 @@ pub(crate) enum Task {
     Workload(ObjectKey),
     ClusterQueue(Name),
     LocalQueue(ObjectKey),
+    Cohort(Name),
     Flavor(Name),
+    AdmissionCheck(Name),
     Undecodable(&'static Kind, ObjectKey),
 }
 
@@ -53,6 +55,8 @@ pub(crate) fn plan(cache: &Cache, task: &Task) -> Plan {
         Task::Workload(key) => Plan::of(workload::plan(cache, key)),
         Task::ClusterQueue(name) => Plan::of(queues::cluster_queue(cache, name)),
         Task::LocalQueue(key) => Plan::of(queues::local_queue(cache, key)),
+        Task::Cohort(name) => Plan::of(queues::cohort(cache, name)),
+        Task::AdmissionCheck(name) => Plan::of(queues::admission_check(cache, name)),
         Task::Flavor(name) => Plan::of(queues::flavor(cache, name)),
         Task::Undecodable(kind, key) => {
             Plan::of(cache.undecodable.get(&(*kind, key.clone())).cloned())

@@ -44,6 +44,21 @@ pub(super) fn flavor(cache: &Cache, name: &str) -> Option<Write> {
     })
 }
 
+pub(super) fn admission_check(cache: &Cache, name: &str) -> Option<Write> {
+    guard(cache.admission_checks.get(name)?, || {
+        cache.engine.is_admission_check_in_use(name)
+    })
+}
+
+pub(super) fn cohort(cache: &Cache, name: &str) -> Option<Write> {
+    let cohort = cache.cohorts.get(name)?;
+    status(
+        cohort,
+        &Some(cohort.status.clone().unwrap_or_default()),
+        cache.engine.cohort_status(cohort),
+    )
+}
+
 /// Keeps the finalizer on an object until it is being deleted and is no longer in use.
 fn guard<K: k8s_openapi::Metadata<Ty = ObjectMeta>>(
     object: &K,

@@ -1,6 +1,7 @@
 //! Stores what the engine wants of a Workload.
 
-use sluice_engine::{ObjectKey, OwnerReport, WorkloadChange};
+use serde_json::json;
+use sluice_engine::{Note, ObjectKey, OwnerReport, Urgency, WorkloadChange};
 
 use crate::cache::{Cache, Parentage, WorkloadView};
 use crate::owners;
@@ -10,10 +11,10 @@ pub(super) fn plan(cache: &Cache, key: &ObjectKey) -> Option<Write> {
     let workload = cache.workload(key)?;
     let record = workload.record;
     let (report, is_done) = match &workload.details.parentage {
-        Parentage::Known(link) => (owners::report(cache, link), false),
+        Parentage::Known(link) => (owners::report(cache, link, record), false),
         Parentage::External => (OwnerReport::default(), record.is_finished()),
         Parentage::Orphaned => (owners::not_found(), record.is_finished()),
-        Parentage::None => (
+        Parentage::None(_) => (
             OwnerReport::default(),
             record.is_finished() || record.deleting,
         ),
@@ -21,6 +22,7 @@ pub(super) fn plan(cache: &Cache, key: &ObjectKey) -> Option<Write> {
     is_done
         .then(|| workload.release())
         .flatten()
+        .or_else(|| reprioritize(cache, workload))
         .or_else(|| update(cache, workload, &report))
 }
 
@@ -42,6 +44,37 @@ pub(crate) fn update(
                 },
             )
         }
+
+        WorkloadChange::Deactivate => Write::patch(
+            workload.object(),
+            json!({"spec": {"active": false}}),
+            update.urgency,
+        ),
+        WorkloadChange::Delete => {
+            let note = Note::normal("Deleted", "Deleted, since its retention period is over");
+            Write::delete(workload.object(), update.urgency).noting([note])
+        }
+        WorkloadChange::DeleteOwner => owners::delete(cache, workload.details.link()?)?,
     };
-    Some(write.noting(update.notes))
+    let aside = update
+        .preemptor_note
+        .and_then(|(key, note)| Some((cache.workload(&key)?.object(), note)));
+    Some(write.noting(update.notes).with_aside(aside))
+}
+
+/// Carries a new value of its WorkloadPriorityClass over to the Workload.
+fn reprioritize(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write> {
+    let class = workload
+        .details
+        .priority_class
+        .as_ref()
+        .filter(|_| workload.details.trails_its_class);
+    let value = cache.priorities.workload_class(class?)?.value;
+    (!workload.record.is_finished()).then(|| {
+        Write::patch(
+            workload.object(),
+            json!({"spec": {"priority": value}}),
+            Urgency::Normal,
+        )
+    })
 }

@@ -123,10 +123,17 @@ impl Writer {
             });
         };
         match &reply {
-            Reply::Done => write
-                .notes
-                .drain(..)
-                .for_each(|note| self.events.push(&write.subject, note)),
+            Reply::Done => {
+                write
+                    .notes
+                    .drain(..)
+                    .for_each(|note| self.events.push(&write.subject, note));
+                write
+                    .aside
+                    .take()
+                    .into_iter()
+                    .for_each(|aside| self.events.push(&aside.0, aside.1));
+            }
             Reply::Unknown(why) => warn!("failed to {}, will retry: {why}", write.action()),
             Reply::Refused(why) => {
                 warn!("not allowed to {}, will retry: {why}", write.action());

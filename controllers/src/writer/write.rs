@@ -22,6 +22,8 @@ pub(crate) struct Write {
     /// Where the user looks: it gets the notes on success, and a warning on refusal.
     pub(crate) subject: ObjectRef,
     pub(crate) notes: Vec<Note>,
+    /// A note for some other object, on success.
+    pub(super) aside: Option<Box<(ObjectRef, Note)>>,
     verb: Verb,
     body: Box<str>,
 }
@@ -122,6 +124,13 @@ impl Write {
         self
     }
 
+    pub(crate) fn with_aside(self, aside: Option<(ObjectRef, Note)>) -> Self {
+        Self {
+            aside: aside.map(Box::new),
+            ..self
+        }
+    }
+
     pub(crate) fn is_create(&self) -> bool {
         self.verb == Verb::Create
     }
@@ -182,6 +191,7 @@ impl Write {
             purpose: Purpose::Other,
             subject,
             notes: Vec::new(),
+            aside: None,
             verb,
             body,
         }

@@ -1,13 +1,18 @@
 //! `batch/v1` Job.
 
+mod progress;
+
 use k8s_openapi::api::batch::v1 as batch;
 use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sluice_crds::config::Configuration;
-use sluice_crds::keys;
-use sluice_engine::{Name, Note, Outcome, OwnerReport, Urgency};
+use sluice_crds::{ReclaimablePod, keys};
+use sluice_engine::{
+    Name, Note, ObjectKey, Outcome, OwnerReport, PodSetShape, Urgency, WorkloadRecord,
+};
 
+use self::progress::Progress;
 use super::overlay::{Conflict, Overlay};
 use super::pod_set::is_true;
 use super::{OwnedPodSet, Owner, OwnerKind, Phase, Placement, Submission};
@@ -29,11 +34,13 @@ pub(crate) struct JobObject {
 }
 
 #[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Spec {
     #[serde(default)]
     suspend: bool,
     parallelism: Option<i32>,
     completions: Option<i32>,
+    completion_mode: Option<String>,
     template: Value,
 }
 
@@ -42,6 +49,7 @@ pub(crate) struct Job {
     submission: Submission,
     phase: Phase,
     outcome: Option<Outcome>,
+    progress: Progress,
     /// Kept only while Sluice may need it, since every Job of the cluster is watched.
     pod_set: Option<Box<OwnedPodSet>>,
     /// While this is set, Kubernetes refuses changes to the template.
@@ -79,6 +87,7 @@ impl Job {
         } else {
             Phase::Suspended
         };
+        let progress = Progress::new(&spec, &status);
         let pod_set = (outcome.is_none() && (submission.wants_queue || phase == Phase::Stopping))
             .then(|| {
                 let parallelism = spec.parallelism.unwrap_or(1);
@@ -99,6 +108,7 @@ impl Job {
             submission,
             phase,
             outcome,
+            progress,
             pod_set,
             has_start_time: status.start_time.is_some(),
             completions_follow_parallelism: annotation(
@@ -111,6 +121,10 @@ impl Job {
 
     pub(crate) fn uid(&self) -> Name {
         self.submission.object.uid.clone()
+    }
+
+    pub(crate) fn prebuilt(&self) -> Option<ObjectKey> {
+        self.submission.prebuilt.clone()
     }
 
     pub(crate) fn is_same_version(&self, other: &Self) -> bool {
@@ -156,11 +170,29 @@ impl Owner for Job {
         self.phase
     }
 
-    fn report(&self) -> OwnerReport {
+    fn report(&self, workload: &WorkloadRecord) -> OwnerReport {
+        let running = self
+            .pod_set
+            .as_ref()
+            .filter(|_| self.phase == Phase::Running);
+        let reclaimable = |pod_set: &PodSetShape| ReclaimablePod {
+            name: pod_set.name.to_string(),
+            count: self
+                .progress
+                .reclaimable(pod_set.count, self.completions_follow_parallelism),
+        };
         OwnerReport {
             outcome: self.outcome.clone(),
             stopped: self.phase == Phase::Suspended,
-            ..OwnerReport::default()
+            pods_ready: Some(
+                running.is_some_and(|pod_set| self.progress.is_ready(pod_set.shape.count)),
+            ),
+            reclaimable: workload
+                .pod_sets()
+                .first()
+                .map(reclaimable)
+                .into_iter()
+                .collect(),
         }
     }
 
@@ -203,7 +235,12 @@ impl Owner for Job {
         let count = original
             .and_then(|workload| workload.record.pod_sets().first())
             .map(|pod_set| pod_set.count);
-        let mut patch = self.reshape(pod_set, &overlay.overlay.clone().unmarked(), count);
+        let mut overlay = overlay.overlay.clone();
+        // A prebuilt Workload need not have the labels that the Job's selector depends on.
+        if self.submission.prebuilt.is_some() {
+            overlay = overlay.with_labels_of(&pod_set.template.overlay);
+        }
+        let mut patch = self.reshape(pod_set, &overlay.unmarked(), count);
         patch["metadata"] = stopping(None);
         vec![self.patch(patch)]
     }

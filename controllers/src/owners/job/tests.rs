@@ -27,6 +27,10 @@ fn job(object: &Value) -> Job {
     )
 }
 
+fn workload() -> WorkloadRecord {
+    WorkloadRecord::new(sluice_crds::Workload::default())
+}
+
 fn on_spot(zone: &str) -> [Placement; 1] {
     let flavor = json!({
         "metadata": {"annotations": {keys::WORKLOAD: "job-train-12345"}},
@@ -90,7 +94,7 @@ fn a_stop_suspends_then_clears_the_start_time_then_restores() {
     object["status"] = json!({"startTime": "2026-01-01T00:00:00Z", "active": 2});
     let mut phases = Vec::new();
     while matches!(job(&object).phase(), Phase::Running | Phase::Stopping) {
-        assert!(!job(&object).report().stopped);
+        assert!(!job(&object).report(&workload()).stopped);
         phases.push(job(&object).phase());
         let patch = job(&object).stop(None, "why")[0].body();
         json_patch::merge(&mut object, &patch);
@@ -98,16 +102,16 @@ fn a_stop_suspends_then_clears_the_start_time_then_restores() {
     assert_eq!(phases, [Phase::Running, Phase::Stopping, Phase::Stopping]);
     assert_eq!(job(&object).phase(), Phase::Draining);
     object["status"]["active"] = json!(0);
-    assert!(job(&object).report().stopped);
+    assert!(job(&object).report(&workload()).stopped);
 }
 
 #[test]
 fn a_job_whose_start_may_have_landed_is_not_stopped() {
     let mut job = job(&stored(true));
     job.expect_start(&"4".into());
-    assert!(job.report().stopped);
+    assert!(job.report(&workload()).stopped);
     job.expect_start(&"5".into());
-    assert!(!job.report().stopped);
+    assert!(!job.report(&workload()).stopped);
     assert_eq!(
         job.stop(None, "why")[0].body()["metadata"]["annotations"][keys::STOPPING],
         "true"
