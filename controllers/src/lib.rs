@@ -15,6 +15,7 @@ mod object;
 mod operator;
 mod owners;
 mod reconcile;
+mod scope;
 mod watch;
 mod webhooks;
 mod writer;

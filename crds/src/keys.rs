@@ -55,6 +55,43 @@ pub const POD_SET_GROUP_NAME: &str = "kueue.x-k8s.io/podset-group-name";
 /// Annotation on a pod or its owner: how long it runs on a simulated node, as a Go duration.
 pub const RUN_FOR: &str = "sluice.dev/run-for";
 
+/// Label, with the value `true`, and finalizer on the pods that Sluice holds back.
+pub const MANAGED: &str = "kueue.x-k8s.io/managed";
+/// Annotation on a pod template: the framework of the owner that had its pods gated.
+pub const SUSPENDING_PARENT: &str = "kueue.x-k8s.io/pod-suspending-parent";
+/// Annotation or label on a pod: its group, and the name of the group's Workload.
+pub const POD_GROUP_NAME: &str = "kueue.x-k8s.io/pod-group-name";
+/// Annotation on a pod: the size of its group.
+pub const POD_GROUP_TOTAL_COUNT: &str = "kueue.x-k8s.io/pod-group-total-count";
+/// Annotation on a pod: `true` makes a Workload for the whole group from its first member.
+pub const POD_GROUP_FAST_ADMISSION: &str = "kueue.x-k8s.io/pod-group-fast-admission";
+/// Annotation on a pod: `true` for a group that never finishes.
+pub const POD_GROUP_SERVING: &str = "kueue.x-k8s.io/pod-group-serving";
+/// Label on a pod: its rank in its group.
+pub const POD_GROUP_POD_INDEX: &str = "kueue.x-k8s.io/pod-group-pod-index";
+/// Annotation on a pod: the label from which its rank is copied.
+pub const POD_GROUP_POD_INDEX_LABEL: &str = "kueue.x-k8s.io/pod-group-pod-index-label";
+/// Annotation on a pod: `false` lets its group finish with failed members.
+pub const RETRIABLE_IN_GROUP: &str = "kueue.x-k8s.io/retriable-in-group";
+/// Annotation on a pod: the name of its pod set within its group.
+pub const ROLE_HASH: &str = "kueue.x-k8s.io/role-hash";
+/// Annotation on the Workload of a pod group or StatefulSet.
+pub const IS_GROUP_WORKLOAD: &str = "kueue.x-k8s.io/is-group-workload";
+/// Annotation on a StatefulSet's Workload: the owner's API version and kind.
+pub const JOB_OWNER_GVK: &str = "kueue.x-k8s.io/job-owner-gvk";
+/// Annotation on a StatefulSet's Workload: the owner's name.
+pub const JOB_OWNER_NAME: &str = "kueue.x-k8s.io/job-owner-name";
+/// Annotation on a Workload: the name of its owner's first slice.
+pub const SLICE_NAME: &str = "kueue.x-k8s.io/workload-slice-name";
+/// Annotation on a Workload: the slice that it replaces, as `namespace/name`.
+pub const SLICE_REPLACES: &str = "kueue.x-k8s.io/workload-slice-replacement-for";
+/// Scheduling gate on a pod, until it is admitted.
+pub const ADMISSION_GATE: &str = "kueue.x-k8s.io/admission";
+/// Scheduling gate that Kueue puts beside the admission gate.
+pub const TOPOLOGY_GATE: &str = "kueue.x-k8s.io/topology";
+/// Annotation on a pod group's Workload: members that succeeded and were then deleted.
+pub const SUCCEEDED_MEMBERS: &str = "sluice.dev/succeeded-members";
+
 /// Condition of a queue or an AdmissionCheck: it can do its work.
 pub const ACTIVE: &str = "Active";
 /// Workload condition: it holds quota.

@@ -38,9 +38,7 @@ pub(super) struct Submission {
 impl Submission {
     pub(super) fn new(kind: &'static Kind, metadata: &ObjectMeta, config: &Configuration) -> Self {
         let queue_name = label(metadata, keys::QUEUE_NAME);
-        let is_delegated = config
-            .integrations
-            .has_external_controller(metadata.owner_references.as_deref().unwrap_or_default());
+
         let object = ObjectRef::new(kind, metadata);
         let prebuilt = annotation(metadata, keys::PREBUILT_WORKLOAD)
             .or(label(metadata, keys::PREBUILT_WORKLOAD));
@@ -57,8 +55,7 @@ impl Submission {
             prebuilt: prebuilt.map(|name| object.key.sibling(name)),
             object,
             is_deleting: metadata.deletion_timestamp.is_some(),
-            wants_queue: queue_name.is_some()
-                || (config.manage_jobs_without_queue_name && !is_delegated),
+            wants_queue: crate::scope::wants_queue(config, metadata),
             queue_name: queue_name.unwrap_or_default().into(),
             priority_class: label(metadata, keys::PRIORITY_CLASS).map(str::to_owned),
             max_execution_seconds: label(metadata, keys::MAX_EXEC_TIME)

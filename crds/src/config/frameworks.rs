@@ -82,13 +82,16 @@ pub struct Framework {
 impl Framework {
     pub const JOB: Self = Self::new("batch/job", "batch", "v1", "Job", "jobs");
     pub const POD: Self = Self::new("pod", "", "v1", "Pod", "pods");
+    pub const DEPLOYMENT: Self = Self::new("deployment", "apps", "v1", "Deployment", "deployments");
+    pub const STATEFUL_SET: Self =
+        Self::new("statefulset", "apps", "v1", "StatefulSet", "statefulsets");
 
     #[rustfmt::skip]
     pub(super) const ALL: &[Self] = &[
         Self::JOB,
         Self::POD,
-        Self::new("deployment", "apps", "v1", "Deployment", "deployments"),
-        Self::new("statefulset", "apps", "v1", "StatefulSet", "statefulsets"),
+        Self::DEPLOYMENT,
+        Self::STATEFUL_SET,
         Self::new("jobset.x-k8s.io/jobset", "jobset.x-k8s.io", "v1alpha2", "JobSet", "jobsets"),
         Self::new("leaderworkerset.x-k8s.io/leaderworkerset", "leaderworkerset.x-k8s.io", "v1", "LeaderWorkerSet", "leaderworkersets"),
         Self::new("ray.io/rayjob", "ray.io", "v1", "RayJob", "rayjobs"),
