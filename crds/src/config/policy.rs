@@ -222,15 +222,6 @@ impl Resources {
             .iter()
             .map(|transformation| &transformation.input);
         rules.unique("resources.transformations[].input", inputs);
-        for (index, transformation) in self.transformations.iter().enumerate() {
-            for (resource, amount) in &transformation.outputs {
-                rules.require(
-                    !amount.is_negative(),
-                    format_args!("resources.transformations[{index}].outputs[{resource:?}]"),
-                    "must not be negative",
-                );
-            }
-        }
         DeviceClassMapping::check_all(rules, &self.device_class_mappings);
     }
 }
