@@ -42,6 +42,8 @@ pub struct Engine {
     pub(crate) local_queue_ids: HashMap<ObjectKey, LocalQueueId>,
     pub(crate) workloads: Table<WorkloadId, Entry>,
     pub(crate) workload_ids: HashMap<ObjectKey, WorkloadId>,
+    /// By the Workload that they replace, oldest first.
+    pub(crate) slices: HashMap<ObjectKey, Vec<WorkloadId>>,
     pub(crate) shapes: Pool<Shape>,
     pub(crate) timers: BTreeSet<(Timestamp, WorkloadId)>,
     /// Reservations that somebody else wrote, still to be held against quota.

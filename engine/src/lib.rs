@@ -11,6 +11,7 @@
 mod catalog;
 mod conditions;
 mod consumption;
+mod coverage;
 mod engine;
 mod flavor;
 mod hold;
@@ -27,6 +28,7 @@ mod readiness;
 mod reservation;
 mod schedule;
 mod settings;
+mod slice;
 mod status;
 mod trees;
 mod wait;
@@ -34,7 +36,9 @@ mod workload;
 
 pub use engine::{Engine, Subject};
 pub use key::{Name, ObjectKey};
-pub use lifecycle::{Note, Outcome, OwnerReport, Urgency, WorkloadChange, WorkloadUpdate};
+pub use lifecycle::{
+    Note, Outcome, OwnerReport, SLICE_REPLACED, Urgency, WorkloadChange, WorkloadUpdate,
+};
 pub use pool::Pool;
 pub use workload::{PodSetShape, PodShape, WorkloadRecord};
 

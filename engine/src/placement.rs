@@ -15,6 +15,7 @@ use crate::hold::{Hold, Preemption};
 use crate::ids::{ClassId, LocalQueueId, QueueId, WorkloadId};
 use crate::lifecycle::{self, queued_since};
 use crate::line::{ClassKey, Rank};
+use crate::quota::Usage;
 use crate::reservation::{Grant, Reservation, Standing, stored_usage};
 use crate::wait::Wait;
 use crate::workload::{Demand, Environment};
@@ -80,11 +81,23 @@ impl Place {
 }
 
 impl Engine {
-    pub fn set_workload(&mut self, mut record: WorkloadRecord) {
+    pub fn set_workload(&mut self, record: WorkloadRecord) {
+        let (key, replaces) = (record.key.clone(), record.replaces.clone());
+        self.store_workload(record);
+        [Some(key), replaces]
+            .iter()
+            .flatten()
+            .for_each(|key| self.relink_slices(key));
+    }
+
+    fn store_workload(&mut self, mut record: WorkloadRecord) {
         record.shape = self.shapes.share(record.shape);
         if let Some(&id) = self.workload_ids.get(&record.key) {
             let old = &self.workloads[id].record;
-            if old.uid == record.uid && old.queue_name == record.queue_name {
+            if old.uid == record.uid
+                && old.queue_name == record.queue_name
+                && old.replaces == record.replaces
+            {
                 return self.update_workload(id, record);
             }
             self.remove_workload(&record.key);
@@ -103,6 +116,7 @@ impl Engine {
         });
         self.workload_ids.insert(key, id);
         self.local_queues[local_queue].members.insert(id);
+        self.index_slice(id);
         self.relocate(id);
     }
 
@@ -115,9 +129,18 @@ impl Engine {
             self.wake(reservation.queue);
         }
         self.set_deadline(id, None);
-        let local_queue = self.workloads.remove(id).local_queue;
+        let Entry {
+            local_queue,
+            record,
+            ..
+        } = self.workloads.remove(id);
         self.local_queues[local_queue].members.swap_remove(&id);
         self.touched.local_queues.insert(local_queue);
+        if let Some(predecessor) = &record.replaces {
+            self.unindex_slice(id, predecessor);
+            self.relink_slices(predecessor);
+        }
+        self.relink_slices(key);
     }
 
     fn update_workload(&mut self, id: WorkloadId, mut record: WorkloadRecord) {
@@ -207,9 +230,14 @@ impl Engine {
     pub(crate) fn eligibility(&self, entry: &Entry) -> Eligibility {
         let record = &entry.record;
         let conditions = &record.status.conditions;
-        let on_hold = conditions::denied(conditions, keys::QUOTA_RESERVED)
-            .is_some_and(|c| c.reason == "OnHold");
-        if !record.active || record.deleting || record.is_finished() || on_hold {
+        let lacks_pods = record.holding(keys::WAITING_FOR_REPLACEMENT_PODS).is_some();
+
+        if !record.active
+            || record.deleting
+            || record.is_finished()
+            || record.is_on_hold()
+            || lacks_pods
+        {
             return Eligibility::Excluded(None);
         }
         if let Some(gates) = &record.gates {
@@ -239,6 +267,8 @@ impl Engine {
             || record.requeue_at().is_some_and(|due| due > self.now)
         {
             Eligibility::Deferred(queue, None)
+        } else if self.is_stranded(entry, queue) {
+            Eligibility::Deferred(queue, Some(Wait::Stranded))
         } else if let Some(check) = record.status.admission_checks.iter().find(has_failed) {
             Eligibility::Deferred(queue, Some(Wait::CheckFailed(check.name.clone())))
         } else if let Some(refusal) = entry
@@ -322,12 +352,13 @@ impl Engine {
             hold,
             ..
         } = &self.workloads[id];
+        let base = self.base(&self.workloads[id], queue);
         let key = ClassKey {
             shape: ByAddress(record.shape.clone()),
             priority: record.priority,
             local_queue: *local_queue,
             has_own_lane: self.queues[queue].orders_by_usage(),
-            only_member: hold.is_some().then_some(id),
+            only_member: (hold.is_some() || base.is_some()).then_some(id),
         };
         let rank = Rank {
             is_sticky: Reverse(self.queues[queue].sticky == Some(id)),
@@ -343,6 +374,13 @@ impl Engine {
         } = place
             && (*at, held) == (queue, &rank)
             && self.queues[queue].line.class(*class).key == key
+            && self.queues[queue]
+                .line
+                .class(*class)
+                .demand
+                .as_ref()
+                .ok()
+                .is_none_or(|demand| demand.base == base)
         {
             return;
         }
@@ -353,7 +391,7 @@ impl Engine {
             overheads: &self.catalog.overheads,
             resources: &self.settings.resources,
         };
-        let demand = || Demand::new(&record.shape, &environment, &mut self.names.resources);
+        let demand = || Demand::new(&record.shape, base, &environment, &mut self.names.resources);
         let class = self.queues[queue].line.insert(key, rank.clone(), demand);
         self.occupy(id, Place::Waiting { queue, class, rank });
     }
@@ -381,7 +419,7 @@ impl Engine {
         let queue = self.queue_id(&name);
         let known = self.workloads[id].place.reservation().is_some_and(|old| {
             old.queue == queue
-                && old.usage.covers(&usage)
+                && old.full_usage().covers(&usage)
                 && matches!(old.standing, Standing::Assumed(_) | Standing::Confirmed)
         });
         let standing = if known || evicted_at.is_some() || !self.started {
@@ -389,15 +427,18 @@ impl Engine {
         } else {
             Standing::Unverified
         };
-        Some(Reservation {
+        let mut reservation = Reservation {
             queue,
-            usage,
+            usage: Usage::default(),
+            credit: None,
             admitted,
             pods_ready,
             since,
             evicted_at,
             standing,
-        })
+        };
+        self.charge_net(id, &mut reservation, usage);
+        Some(reservation)
     }
 
     pub(crate) fn wake(&mut self, queue: QueueId) {

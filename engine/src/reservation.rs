@@ -20,7 +20,10 @@ const REFUSAL_PAUSE: SignedDuration = SignedDuration::from_secs(5);
 #[derive(Debug)]
 pub(crate) struct Reservation {
     pub(crate) queue: QueueId,
+    /// What it is charged.
     pub(crate) usage: Usage,
+    /// On a slice, the part of its need that its predecessor is still charged for.
+    pub(crate) credit: Option<Box<Usage>>,
     pub(crate) admitted: bool,
     pub(crate) pods_ready: bool,
     pub(crate) since: Timestamp,
@@ -44,6 +47,15 @@ pub(crate) enum Standing {
 pub(crate) struct Grant {
     pub(crate) demand: Arc<Demand>,
     pub(crate) assignment: Assignment,
+}
+
+impl Reservation {
+    pub(crate) fn full_usage(&self) -> Usage {
+        self.usage
+            .iter()
+            .chain(self.credit.iter().flat_map(|credit| credit.iter()))
+            .collect()
+    }
 }
 
 /// What a stored reservation is charged: its recorded usage, less the pods that are done.
@@ -120,15 +132,23 @@ impl Engine {
 
     /// Charges an admission at once, ahead of its write.
     pub(crate) fn assume(&mut self, id: WorkloadId, queue: QueueId, grant: Grant) {
-        let reservation = Reservation {
+        let full = grant
+            .assignment
+            .pod_sets
+            .iter()
+            .flat_map(|pod_set| pod_set.usage.iter())
+            .collect();
+        let mut reservation = Reservation {
             queue,
-            usage: grant.assignment.usage.clone(),
+            usage: Usage::default(),
+            credit: None,
             admitted: false,
             pods_ready: false,
             since: whole_seconds(self.now),
             evicted_at: None,
             standing: Standing::Assumed(Box::new(grant)),
         };
+        self.charge_net(id, &mut reservation, full);
         self.move_to(id, Place::Reserved(reservation));
         self.touched.decided.push_back(id);
     }

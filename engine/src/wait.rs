@@ -44,6 +44,8 @@ pub(crate) enum Wait {
     VictimsStopping,
     /// It fits, but `blockAdmission` holds everything up.
     PodsNotReady,
+    /// A slice whose predecessor is not running, or is being replaced by another.
+    Stranded,
 }
 
 /// What keeps one pod set from one flavor.
@@ -56,6 +58,8 @@ pub(crate) struct Cause {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Obstacle {
     NotCovered(ResourceId),
+    /// A slice must stay on a flavor that the queue no longer offers.
+    FlavorWithdrawn(FlavorId),
     Mismatch(FlavorId, Mismatch),
     AboveCapacity {
         pair: Pair,
@@ -128,7 +132,8 @@ impl Wait {
             Self::Refused(why) => format!("The API server refused the reservation: {why}"),
             Self::Behind(queue) => format!("Waiting behind the Workload at the head of ClusterQueue {queue}"),
             Self::Unassignable(causes) => describe(causes, names),
- Self::Gated(gates) => format!("Admission is gated by: {gates}"),
+ Self::Stranded => "The Workload that this slice is to replace holds no quota that it could build on".into(),
+Self::Gated(gates) => format!("Admission is gated by: {gates}"),
  Self::CheckFailed(check) => format!("The workload has failed admission checks: {check}"),
  Self::Preempting(victims) => format!("Pending the preemption of {victims} workload(s)"),
  Self::HeldForPreemptor => "The free quota is held for a preemptor, whose victims are still stopping".into(),
@@ -173,6 +178,10 @@ impl Obstacle {
                     names.resources.name(*resource)
                 )
             }
+            Self::FlavorWithdrawn(flavor) => format!(
+                "flavor {}, which its pods run on, is no longer in the ClusterQueue",
+                names.flavors.name(*flavor)
+            ),
             Self::Mismatch(flavor, Mismatch::Taint(taint)) => {
                 format!(
                     "untolerated taint {taint} in flavor {}",

@@ -5,6 +5,7 @@ mod checks;
 mod deactivation;
 mod draft;
 mod eviction;
+mod handover;
 mod pods_ready;
 mod reclaim;
 mod reserving;
@@ -18,9 +19,13 @@ use sluice_crds::{ReclaimablePod, WorkloadStatus, keys};
 use self::draft::Draft;
 pub(crate) use self::eviction::queued_since;
 use crate::ids::QueueId;
+use crate::placement::Entry;
 use crate::reservation::Standing;
 use crate::settings::Settings;
 use crate::{Engine, ObjectKey, WorkloadRecord};
+
+/// The reason of `Finished` on a Workload whose pods now run under a slice.
+pub const SLICE_REPLACED: &str = "WorkloadSliceReplaced";
 
 /// What the job behind a Workload is doing. A Workload with no known owner reports the default.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,6 +34,8 @@ pub struct OwnerReport {
     /// It has no pods, and will make none until it is started again.
     pub stopped: bool,
     pub pods_ready: Option<bool>,
+    /// For a pod group: whether members must be replaced before it can run whole.
+    pub lacks_pods: Option<bool>,
     /// Pod sets that are not listed keep what their status says.
     pub reclaimable: Vec<ReclaimablePod>,
 }
@@ -98,21 +105,21 @@ impl Note {
 }
 
 impl Engine {
-    /// Why the Workload's owner must stop, if it is being evicted. That may not be stored yet.
-    pub fn eviction_message(&self, key: &ObjectKey) -> Option<&str> {
-        let entry = self.entry(key)?;
-        let stored = entry
-            .record
+    /// The reason and message of an eviction that is under way. It may not be stored yet.
+    pub fn eviction(&self, key: &ObjectKey) -> Option<(&str, &str)> {
+        let Entry {
+            record, preemption, ..
+        } = self.entry(key)?;
+        if let Some(preemption) = preemption {
+            return Some((keys::PREEMPTED, &preemption.message));
+        }
+        let stored = record
+            .holding(keys::EVICTED)
+            .map(|evicted| (evicted.reason.as_str(), evicted.message.as_str()));
+        let deactivated = record
             .holding(keys::DEACTIVATION_TARGET)
-            .or(entry.record.holding(keys::EVICTED));
-        let message = entry
-            .preemption
-            .as_ref()
-            .map(|preemption| &preemption.message)
-            .or(stored.map(|condition| &condition.message));
-        message
-            .map(String::as_str)
-            .or((!entry.record.active).then_some(deactivation::MESSAGE))
+            .map_or(deactivation::MESSAGE, |target| &target.message);
+        stored.or((!record.active).then_some((deactivation::DEACTIVATED, deactivated)))
     }
 
     /// The write that is due, if any. It must be conditional on the Workload's stored version.
@@ -160,6 +167,10 @@ pub(crate) fn deadlines(record: &WorkloadRecord, settings: &Settings) -> [Option
 impl Draft<'_> {
     fn advance(&mut self, owner: &OwnerReport) {
         if let Some(outcome) = &owner.outcome {
+            // A preempted Pod ends by being deleted, and that can be seen before the eviction is stored.
+            if self.record.reservation().is_some() {
+                self.evict_if_preempted();
+            }
             self.set(keys::FINISHED, true, outcome.reason, &outcome.message);
             return self.hasten(Urgency::Normal);
         }
@@ -169,8 +180,10 @@ impl Draft<'_> {
             .reservation()
             .map(|held| (held.queue, &held.standing))
         {
-            // It was sized for too few pods. The correction alone is written, and it is judged again.
-            Some((_, Standing::Assumed(_))) if self.overstates_reclaimable(&owner.reclaimable) => {}
+            // It was judged on a status that is out of date. The correction alone is written, and it is judged again.
+            Some((_, Standing::Assumed(_)))
+                if self.overstates_reclaimable(&owner.reclaimable)
+                    || owner.lacks_pods == Some(true) => {}
             Some((queue, Standing::Assumed(grant))) => {
                 self.reserve(queue, grant);
                 self.evict_if_preempted();
@@ -181,14 +194,16 @@ impl Draft<'_> {
             None => self.evict_deactivated(),
         }
         self.release_if_stopped(owner);
+        self.track_replacements(owner.lacks_pods);
         self.track_reclaimable(&owner.reclaimable);
         self.track_readiness(owner.pods_ready);
     }
 
     /// Applies the rules for a stored reservation, until one of them ends it.
     fn supervise(&mut self, queue: QueueId, owner: &OwnerReport) {
-        let rules: [&dyn Fn(&mut Self); 7] = [
+        let rules: [&dyn Fn(&mut Self); 8] = [
             &Self::evict_if_preempted,
+            &Self::finish_if_replaced,
             &|draft| draft.obey_stop_policies(queue),
             &|draft| draft.list_checks(queue),
             &Self::heed_checks,
@@ -197,7 +212,7 @@ impl Draft<'_> {
             &Self::enforce_readiness,
         ];
         for rule in rules {
-            let is_ending = [keys::EVICTED, keys::DEACTIVATION_TARGET]
+            let is_ending = [keys::EVICTED, keys::DEACTIVATION_TARGET, keys::FINISHED]
                 .iter()
                 .any(|kind| self.holding(kind).is_some());
             if is_ending || self.status.admission.is_none() {

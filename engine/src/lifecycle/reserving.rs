@@ -54,6 +54,7 @@ impl Draft<'_> {
             keys::ADMITTED,
             format!("Admitted by ClusterQueue {}", queue.unwrap_or_default()),
         ));
+        self.inherit();
         self.set(
             keys::ADMITTED,
             true,

@@ -83,7 +83,11 @@ impl<'a> Search<'a> {
 
     fn candidate(&self, id: WorkloadId, node: NodeId, contested: &[Pair]) -> Option<Candidate<'a>> {
         let entry = &self.workloads[id];
-        let reservation = entry.place.reservation()?;
+        // A slice that has not taken over yet goes when its predecessor does.
+        let reservation = entry
+            .place
+            .reservation()
+            .filter(|held| held.credit.is_none() && self.predecessor != Some(id))?;
         // One that has failed to stop in all this time is not waited for any longer.
         let is_stuck = reservation
             .evicted_at

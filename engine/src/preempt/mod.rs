@@ -22,6 +22,8 @@ pub(crate) struct Search<'a> {
     pub(crate) priority: i32,
     pub(crate) queued_since: Timestamp,
     pub(crate) now: Timestamp,
+    /// A slice gains nothing by evicting what it builds on.
+    pub(crate) predecessor: Option<WorkloadId>,
     pub(crate) settings: &'a Settings,
     pub(crate) queues: &'a Table<QueueId, Queue>,
     pub(crate) workloads: &'a Table<WorkloadId, Entry>,

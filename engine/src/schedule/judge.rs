@@ -79,6 +79,7 @@ impl Engine {
             priority: rank.priority.0,
             queued_since: rank.since,
             now: self.now,
+            predecessor: demand.base.as_ref().map(|base| base.predecessor),
             settings: &self.settings,
             queues: &self.queues,
             workloads: &self.workloads,

@@ -77,6 +77,9 @@ impl Scan<'_> {
         if let Some((index, count)) = reduced {
             assignment.pod_sets[index].count = count;
         }
+        // A slice starts in credit, so every amount that is tested is what it needs on top.
+        let paid = self.demand.base.iter().flat_map(|base| base.usage.iter());
+        assignment.usage = paid.map(|(pair, amount)| (pair, -amount)).collect();
         let mut attempt = Attempt::default();
         for (index, members) in self.demand.groups.iter().enumerate() {
             let mut obstacles = Vec::new();
@@ -93,6 +96,13 @@ impl Scan<'_> {
             }
             let Some(mut next) = next else { return attempt };
             attempt.next.append(&mut next);
+        }
+        if self.demand.base.is_some() {
+            assignment.usage = assignment
+                .usage
+                .iter()
+                .filter(|&(_, amount)| amount > 0)
+                .collect();
         }
         Attempt {
             assignment: Some(assignment),
@@ -191,8 +201,20 @@ impl Scan<'_> {
         taken: &Usage,
         obstacles: &mut Vec<Obstacle>,
     ) -> (Option<Offer>, Option<usize>) {
+        let kept = self
+            .demand
+            .base
+            .as_ref()
+            .and_then(|base| base.flavor(members[0], &group.resources));
+        obstacles.extend(
+            kept.filter(|kept| !group.flavors.contains(kept))
+                .map(Obstacle::FlavorWithdrawn),
+        );
         let mut best: Option<Offer> = None;
         for (position, &flavor) in group.flavors.iter().enumerate().skip(start) {
+            if kept.is_some_and(|kept| kept != flavor) {
+                continue;
+            }
             if let Some(obstacle) = self.mismatch(flavor, members) {
                 obstacles.push(obstacle);
                 continue;

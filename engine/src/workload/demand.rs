@@ -8,10 +8,11 @@ use sluice_crds::{PodSetRequest, Quantity, ResourceList};
 
 use super::requests::pod_requests;
 use super::transform::transform;
-use super::{LimitRanges, PodSetShape, Shape};
+use super::{LimitRanges, PodSetShape, PodShape, Shape};
 use crate::Name;
 use crate::ids::{Interner, ResourceId};
 use crate::quota::{Amount, MAX_AMOUNT};
+use crate::slice::Base;
 use crate::wait::Wait;
 
 /// What the cluster adds to the pods of one namespace.
@@ -29,6 +30,8 @@ pub(crate) struct Demand {
     pub(crate) pod_sets: Vec<PodSetDemand>,
     /// The pod sets that are assigned together, by index, in the order of assignment.
     pub(crate) groups: Vec<Vec<usize>>,
+    /// Set for a slice.
+    pub(crate) base: Option<Base>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -40,6 +43,7 @@ pub(crate) struct PodSetDemand {
 impl Demand {
     pub(crate) fn new(
         shape: &Arc<Shape>,
+        base: Option<Base>,
         environment: &Environment<'_>,
         resources: &mut Interner<ResourceId>,
     ) -> Result<Self, Wait> {
@@ -59,6 +63,7 @@ impl Demand {
             shape: shape.clone(),
             pod_sets,
             groups: groups(&shape.pod_sets),
+            base,
         })
     }
 
@@ -95,9 +100,7 @@ impl PodSetDemand {
             .map_err(|why| Wait::Invalid(why.clone()))?;
         let count = shape.live_count();
         let mut per_pod = Vec::new();
-        for (resource, quantity) in
-            transform(pod_requests(pod, environment)?, environment.resources)
-        {
+        for (resource, quantity) in charged_requests(pod, environment)? {
             let amount = quantity.amount_of(&resource);
             if amount.saturating_mul(count.max(1).into()) > MAX_AMOUNT {
                 return Err(Wait::Invalid(format!(
@@ -108,6 +111,16 @@ impl PodSetDemand {
         }
         Ok(Self { count, per_pod })
     }
+}
+
+pub(crate) fn charged_requests(
+    pod: &PodShape,
+    environment: &Environment<'_>,
+) -> Result<ResourceList, Wait> {
+    Ok(transform(
+        pod_requests(pod, environment)?,
+        environment.resources,
+    ))
 }
 
 fn groups(pod_sets: &[PodSetShape]) -> Vec<Vec<usize>> {

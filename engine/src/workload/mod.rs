@@ -7,7 +7,7 @@ mod record;
 mod requests;
 mod transform;
 
-pub(crate) use demand::{Demand, Environment};
+pub(crate) use demand::{Demand, Environment, charged_requests};
 pub(crate) use limit_range::{LimitRanges, parsed};
 pub use pod::PodShape;
 pub(crate) use pod::{NodeRequirement, Tolerance};

@@ -23,6 +23,8 @@ pub struct WorkloadRecord {
     pub max_execution_seconds: Option<i32>,
     /// The value of `admission-gated-by`, unless it is empty.
     pub gates: Option<Name>,
+    /// Set on a slice: the Workload that it is to replace.
+    pub replaces: Option<ObjectKey>,
     pub status: WorkloadStatus,
     pub(crate) job_uid: Option<Name>,
     pub(crate) generation: Option<i64>,
@@ -82,7 +84,15 @@ impl WorkloadRecord {
                 .filter(|value| !value.is_empty())
                 .map(|value| Name::from(value.as_str()))
         };
+        let namespace = metadata.namespace.as_deref().unwrap_or_default();
+        let replaces = value(&metadata.annotations, keys::SLICE_REPLACES).and_then(|text| {
+            Some(ObjectKey::new(
+                namespace,
+                text.strip_prefix(namespace)?.strip_prefix('/')?,
+            ))
+        });
         Self {
+            replaces,
             gates: value(&metadata.annotations, keys::ADMISSION_GATED_BY),
             job_uid: value(&metadata.labels, keys::JOB_UID),
             key: ObjectKey {
@@ -119,6 +129,12 @@ impl WorkloadRecord {
 
     pub fn is_finished(&self) -> bool {
         self.holding(keys::FINISHED).is_some()
+    }
+
+    /// Whether it was taken out of line by its owner, as Kueue does for a StatefulSet at zero.
+    pub fn is_on_hold(&self) -> bool {
+        conditions::denied(&self.status.conditions, keys::QUOTA_RESERVED)
+            .is_some_and(|released| released.reason == "OnHold")
     }
 
     pub(crate) fn requeue_at(&self) -> Option<Timestamp> {

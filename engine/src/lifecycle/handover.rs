@@ -1,0 +1,66 @@
+//! A slice taking over from its predecessor, and a pod group that lacks members.
+
+use sluice_crds::keys;
+
+use super::{Draft, Note, SLICE_REPLACED, Urgency};
+
+impl Draft<'_> {
+    pub(super) fn finish_if_replaced(&mut self) {
+        if let Some(heir) = self.engine.heir(self.entry) {
+            let message = format!("Replaced by the slice {}", heir.record.key);
+            self.set(keys::FINISHED, true, SLICE_REPLACED, &message);
+            self.notes.push(Note::normal(SLICE_REPLACED, message));
+            self.hasten(Urgency::Urgent);
+        }
+    }
+
+    /// The pods go on running, so growing restarts neither the wait for them nor their time limit.
+    pub(super) fn inherit(&mut self) {
+        let Some((_, predecessor)) = self.engine.predecessor(self.entry) else {
+            return;
+        };
+        let record = &predecessor.record;
+        let ran = record.holding(keys::ADMITTED).map_or(0, |admitted| {
+            self.seconds_since(admitted.last_transition_time.0)
+        });
+        let past = record
+            .status
+            .accumulated_past_execution_time_seconds
+            .unwrap_or(0);
+        self.status.accumulated_past_execution_time_seconds =
+            Some(past.saturating_add(ran.try_into().unwrap_or(i32::MAX)));
+        self.status
+            .conditions
+            .retain(|condition| condition.type_ != keys::PODS_READY);
+        self.status.conditions.extend(
+            record
+                .status
+                .conditions
+                .iter()
+                .find(|c| c.type_ == keys::PODS_READY)
+                .cloned(),
+        );
+    }
+
+    pub(super) fn track_replacements(&mut self, lacks_pods: Option<bool>) {
+        let kind = keys::WAITING_FOR_REPLACEMENT_PODS;
+        let Some(lacks_pods) = lacks_pods.filter(|&lacks| lacks != self.holding(kind).is_some())
+        else {
+            return;
+        };
+        if lacks_pods {
+            let reason = self
+                .holding(keys::EVICTED)
+                .map_or("PodsFailed".to_owned(), |evicted| evicted.reason.clone());
+            self.set(
+                kind,
+                true,
+                &reason,
+                "Some pods of the group have failed or are gone, and must be created again",
+            );
+        } else {
+            self.set(kind, false, keys::PODS_READY, "No pods need replacement");
+        }
+        self.hasten(Urgency::Urgent);
+    }
+}

@@ -1,0 +1,169 @@
+//! Growing in place: a slice is a Workload that replaces a running one of the same owner.
+//!
+//! While both exist the slice keeps the flavors of its predecessor and is charged only the
+//! difference. Once it is admitted the predecessor finishes, and the slice is charged in full.
+
+use sluice_crds::PodSetAssignment;
+
+use crate::ids::{FlavorId, QueueId, ResourceId, WorkloadId};
+use crate::placement::{Entry, Place};
+use crate::quota::{Pair, Usage};
+use crate::reservation::{Reservation, Standing};
+use crate::{Engine, ObjectKey};
+
+/// What a waiting slice starts from.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Base {
+    pub(crate) predecessor: WorkloadId,
+    pub(crate) usage: Usage,
+    /// The pairs that each pod set of the slice already runs on.
+    pairs: Vec<Vec<Pair>>,
+}
+
+impl Base {
+    /// The flavor that the pod set must keep for these resources, if it has one.
+    pub(crate) fn flavor(&self, pod_set: usize, resources: &[ResourceId]) -> Option<FlavorId> {
+        self.pairs[pod_set]
+            .iter()
+            .find(|pair| resources.contains(&pair.resource))
+            .map(|pair| pair.flavor)
+    }
+}
+
+impl Engine {
+    /// The unfinished Workload that this one says it replaces, if they have the same owner.
+    pub(crate) fn predecessor(&self, entry: &Entry) -> Option<(WorkloadId, &Entry)> {
+        let id = *self.workload_ids.get(entry.record.replaces.as_ref()?)?;
+        let other = &self.workloads[id];
+        let is_kin = other.record.job_uid.is_some() && other.record.job_uid == entry.record.job_uid;
+        (is_kin && !other.record.is_finished()).then_some((id, other))
+    }
+
+    /// The reservation that a slice in `queue` builds on. It goes to one slice, and never along a chain.
+    pub(crate) fn foundation(
+        &self,
+        entry: &Entry,
+        queue: QueueId,
+    ) -> Option<(WorkloadId, &Reservation)> {
+        let (id, predecessor) = self
+            .predecessor(entry)
+            .filter(|(_, other)| self.predecessor(other).is_none())?;
+        let reservation = predecessor
+            .place
+            .reservation()
+            .filter(|held| held.queue == queue)?;
+        (self.successor(&predecessor.record.key)?.record.key == entry.record.key)
+            .then_some((id, reservation))
+    }
+
+    /// Whether the Workload is a slice that has nothing to build on for now.
+    pub(crate) fn is_stranded(&self, entry: &Entry, queue: QueueId) -> bool {
+        let is_sound = |(_, held): (_, &Reservation)| {
+            held.evicted_at.is_none() && matches!(held.standing, Standing::Confirmed)
+        };
+        self.predecessor(entry).is_some() && !self.foundation(entry, queue).is_some_and(is_sound)
+    }
+
+    /// The admitted slice that takes over from this Workload.
+    pub(crate) fn heir(&self, entry: &Entry) -> Option<&Entry> {
+        let heir = self
+            .successor(&entry.record.key)
+            .filter(|heir| !heir.record.deleting)?;
+        self.admission(&heir.record.key)
+            .and(heir.place.reservation()?.credit.as_ref())
+            .map(|_| heir)
+    }
+
+    pub(crate) fn base(&self, entry: &Entry, queue: QueueId) -> Option<Base> {
+        let (predecessor, reservation) = self.foundation(entry, queue)?;
+        let assignments = &self.workloads[predecessor]
+            .record
+            .reservation()?
+            .pod_set_assignments;
+        let pairs_of = |assignment: &PodSetAssignment| {
+            let pair = |(resource, flavor): (&String, &String)| {
+                Some(Pair {
+                    flavor: self.names.flavors.find(flavor)?,
+                    resource: self.names.resources.find(resource)?,
+                })
+            };
+            assignment.flavors.iter().filter_map(pair).collect()
+        };
+        let pairs = entry.record.pod_sets().iter().map(|pod_set| {
+            assignments
+                .iter()
+                .find(|assignment| assignment.name == *pod_set.name)
+                .map(pairs_of)
+                .unwrap_or_default()
+        });
+        Some(Base {
+            predecessor,
+            usage: reservation.usage.clone(),
+            pairs: pairs.collect(),
+        })
+    }
+
+    /// Sets what a reservation for `full` is charged, given what its predecessor already pays for.
+    pub(crate) fn charge_net(&self, id: WorkloadId, reservation: &mut Reservation, full: Usage) {
+        let paid = self
+            .foundation(&self.workloads[id], reservation.queue)
+            .map(|(_, held)| &held.usage);
+        reservation.credit = paid.map(|paid| {
+            Box::new(
+                full.iter()
+                    .map(|(pair, amount)| (pair, amount.min(paid.get(pair))))
+                    .collect(),
+            )
+        });
+        reservation.usage = match paid {
+            Some(paid) => full
+                .iter()
+                .map(|(pair, amount)| (pair, (amount - paid.get(pair)).max(0)))
+                .collect(),
+            None => full,
+        };
+    }
+
+    pub(crate) fn index_slice(&mut self, id: WorkloadId) {
+        if let Some(predecessor) = &self.workloads[id].record.replaces {
+            self.slices.entry(predecessor.clone()).or_default().push(id);
+        }
+    }
+
+    pub(crate) fn unindex_slice(&mut self, id: WorkloadId, predecessor: &ObjectKey) {
+        if let Some(slices) = self.slices.get_mut(predecessor) {
+            slices.retain(|&slice| slice != id);
+            if slices.is_empty() {
+                self.slices.remove(predecessor);
+            }
+        }
+    }
+
+    /// Call after a Workload, or a slice that names it, has changed or gone.
+    pub(crate) fn relink_slices(&mut self, predecessor: &ObjectKey) {
+        for id in self.slices.get(predecessor).cloned().unwrap_or_default() {
+            if self.workloads[id].place.reservation().is_some()
+                && let Place::Reserved(mut reservation) = self.vacate(id)
+            {
+                let full = reservation.full_usage();
+                self.charge_net(id, &mut reservation, full);
+                self.occupy(id, Place::Reserved(reservation));
+            }
+            self.review(id);
+            self.touched
+                .workloads
+                .extend(self.workload_ids.get(predecessor));
+        }
+    }
+
+    fn successor(&self, predecessor: &ObjectKey) -> Option<&Entry> {
+        let slices = self
+            .slices
+            .get(predecessor)?
+            .iter()
+            .map(|&id| &self.workloads[id]);
+        slices
+            .filter(|slice| self.predecessor(slice).is_some())
+            .find(|slice| !slice.record.is_finished())
+    }
+}
