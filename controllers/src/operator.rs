@@ -78,7 +78,8 @@ impl Operator {
 
     fn step(&mut self) {
         let now = Instant::now();
-        self.cache.engine.schedule(Timestamp::now());
+        self.cache.set_time(Timestamp::now());
+        self.cache.engine.schedule(self.cache.now);
         while let Some(subject) = self.cache.engine.poll_touched() {
             match subject {
                 Subject::Workload(key) => self.cache.mark_workload(key),
@@ -96,10 +97,10 @@ impl Operator {
         for (subject, note) in self.cache.warnings.drain(..) {
             self.writer.publish(&subject, note);
         }
-        self.writer.dispatch(now, |write| {
-            if write.purpose == Purpose::Start {
-                owners::expect_start(&mut self.cache, &write.target);
-            }
+        self.writer.dispatch(now, |write| match write.purpose {
+            Purpose::Start => owners::expect_start(&mut self.cache, &write.target),
+            Purpose::Shrink(count) => self.cache.expect_shrink(&write.target, count),
+            _ => {}
         });
     }
 
@@ -168,11 +169,18 @@ impl Operator {
 
     fn deadline(&self) -> Instant {
         let now = Instant::now();
-        let engine = self.cache.engine.poll_deadline().map(|due| {
-            now + Duration::try_from(due.duration_since(Timestamp::now()))
-                .unwrap_or_default()
-                .min(MAX_SLEEP)
-        });
+        let engine = self
+            .cache
+            .engine
+            .poll_deadline()
+            .into_iter()
+            .chain(self.cache.pods.deadline())
+            .min()
+            .map(|due| {
+                now + Duration::try_from(due.duration_since(Timestamp::now()))
+                    .unwrap_or_default()
+                    .min(MAX_SLEEP)
+            });
         let deadlines = [engine, self.cache.due.deadline(), self.writer.deadline()]
             .into_iter()
             .flatten();

@@ -3,7 +3,7 @@
 use std::pin::pin;
 
 use futures::StreamExt;
-use k8s_openapi::api::batch::v1 as batch;
+
 use k8s_openapi::api::core::v1::{LimitRange, Namespace};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
@@ -18,7 +18,9 @@ use tokio::task::JoinSet;
 
 use super::Cache;
 use crate::object::{Kind, ObjectRef};
-use crate::owners::{Job, JobObject, OwnerKey, OwnerKind};
+use crate::owners::{
+    Job, JobObject, OwnerKey, OwnerKind, OwnerRecord, StatefulSet, StatefulSetObject,
+};
 use crate::watch::{Seen, Watched, watch};
 
 /// One watch event, ready to be applied.
@@ -60,9 +62,32 @@ pub(crate) fn spawn_feeds(
     feeds.add::<RuntimeClass>(|cache, key, class| {
         cache.engine.set_runtime_class(&key.name, class.as_ref())
     });
-    for kind in OwnerKind::enabled(&cache.config) {
+    for kind in OwnerKind::watched(&cache.config) {
         match kind {
-            OwnerKind::Job => feeds.add_as(Kind::of::<batch::Job>(), Cache::set_job),
+            OwnerKind::Job => feeds.add_as(kind.api(), |cache, key, job: Option<JobObject>| {
+                let job = job.map(|job| OwnerRecord::Job(Job::new(job, &cache.config)));
+                cache.set_owner(
+                    OwnerKey {
+                        kind: OwnerKind::Job,
+                        key,
+                    },
+                    job,
+                );
+            }),
+            OwnerKind::StatefulSet => {
+                feeds.add_as(kind.api(), |cache, key, set: Option<StatefulSetObject>| {
+                    let set = set
+                        .map(|set| OwnerRecord::StatefulSet(StatefulSet::new(set, &cache.config)));
+                    cache.set_owner(
+                        OwnerKey {
+                            kind: OwnerKind::StatefulSet,
+                            key,
+                        },
+                        set,
+                    );
+                })
+            }
+            OwnerKind::Pod | OwnerKind::Group => feeds.add_as(kind.api(), Cache::set_pod),
         }
     }
     cache.unlisted = feeds.tasks.len();
@@ -108,31 +133,21 @@ impl Feeds<'_> {
 }
 
 impl Cache {
-    fn set_job(&mut self, key: ObjectKey, object: Option<JobObject>) {
-        let job = object.map(|object| Job::new(object, &self.config));
-        let uid = job.as_ref().map(Job::uid);
-        let prebuilt = job.as_ref().and_then(Job::prebuilt);
-        let old = match job {
-            Some(job)
-                if self
-                    .jobs
-                    .get(&key)
-                    .is_some_and(|old| old.is_same_version(&job)) =>
-            {
-                return;
-            }
-            Some(job) => self.jobs.insert(key.clone(), job),
-            None => self.jobs.remove(&key),
+    fn set_owner(&mut self, key: OwnerKey, record: Option<OwnerRecord>) {
+        let object = record.as_ref().map(|record| record.object().clone());
+        if self.owners.get(&key).map(OwnerRecord::object) == object.as_ref() {
+            return;
+        }
+        let prebuilt = record.as_ref().and_then(OwnerRecord::prebuilt);
+        let old = match record {
+            Some(record) => self.owners.insert(key.clone(), record),
+            None => self.owners.remove(&key),
         };
+        self.index_prebuilt(&key, old.as_ref().and_then(OwnerRecord::prebuilt), prebuilt);
         let gone = old
             .as_ref()
-            .map(Job::uid)
-            .filter(|old| Some(old) != uid.as_ref());
-        let owner = OwnerKey {
-            kind: OwnerKind::Job,
-            key,
-        };
-        self.index_prebuilt(&owner, old.as_ref().and_then(Job::prebuilt), prebuilt);
-        self.mark_owner(owner, gone.as_ref());
+            .map(|old| &old.object().uid)
+            .filter(|&old| object.as_ref().is_none_or(|new| new.uid != *old));
+        self.mark_owner(key, gone);
     }
 }

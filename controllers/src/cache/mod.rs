@@ -3,12 +3,14 @@
 //! It is fed by watches alone. Each change marks the tasks that it concerns.
 
 mod feeds;
+mod pods;
 mod priorities;
 mod workload;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::core::{ObjectMeta, Selector, SelectorExt};
 use sluice_crds::config::Configuration;
@@ -18,10 +20,11 @@ use sluice_crds::{
 use sluice_engine::{Engine, Name, Note, ObjectKey};
 
 pub(crate) use self::feeds::{Update, spawn_feeds};
+use self::pods::Pods;
 pub(crate) use self::priorities::{Priorities, Priority};
 pub(crate) use self::workload::{OwnerLink, Parentage, WorkloadDetails, WorkloadView};
 use crate::object::{Kind, ObjectRef};
-use crate::owners::{Job, OwnerKey, OwnerKind};
+use crate::owners::{OwnerKey, OwnerRecord};
 use crate::reconcile::{Due, Task};
 use crate::writer::Write;
 
@@ -37,7 +40,10 @@ pub(crate) struct Cache {
     pub(crate) cohorts: HashMap<Name, Cohort>,
     pub(crate) admission_checks: HashMap<Name, AdmissionCheck>,
     pub(crate) priorities: Priorities,
-    pub(crate) jobs: BTreeMap<ObjectKey, Job>,
+    pub(crate) owners: HashMap<OwnerKey, OwnerRecord>,
+    pub(crate) pods: Pods,
+    /// The time of the current step.
+    pub(crate) now: Timestamp,
     /// The namespaces that have a `default` LocalQueue.
     pub(crate) default_queue_namespaces: BTreeSet<String>,
     /// Those of them whose unlabelled work the webhooks already see.
@@ -67,7 +73,9 @@ impl Cache {
             cohorts: HashMap::new(),
             admission_checks: HashMap::new(),
             priorities: Priorities::default(),
-            jobs: BTreeMap::new(),
+            owners: HashMap::new(),
+            pods: Pods::default(),
+            now: Timestamp::UNIX_EPOCH,
             default_queue_namespaces: BTreeSet::new(),
             defaulted_namespaces: BTreeSet::new(),
             due: Due::default(),
@@ -162,11 +170,13 @@ impl Cache {
     }
 
     fn mark_owners(&mut self, test: impl Fn(&ObjectKey) -> bool) {
-        for key in self.jobs.keys().filter(|key| test(key)) {
-            self.due.mark(Task::Owner(OwnerKey {
-                kind: OwnerKind::Job,
-                key: key.clone(),
-            }));
+        for owner in self
+            .owners
+            .keys()
+            .chain(self.pods.owners())
+            .filter(|owner| test(&owner.key))
+        {
+            self.due.mark(Task::Owner(owner.clone()));
         }
     }
 

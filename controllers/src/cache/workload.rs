@@ -1,12 +1,14 @@
 //! The part of a Workload that the engine does not keep, and the index from owners to Workloads.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::core::ObjectMeta;
 use sluice_crds::{PriorityClassRef, Workload, keys};
 use sluice_engine::{Name, ObjectKey, WorkloadRecord};
 
 use super::Cache;
-use crate::object::{Kind, ObjectRef, controller, label};
+use crate::object::{Kind, ObjectRef, annotation, label};
 use crate::owners::{OwnerKey, OwnerKind, TemplateDigest};
 use crate::reconcile::Task;
 use crate::writer::Write;
@@ -20,12 +22,19 @@ pub(crate) struct WorkloadDetails {
     /// One for each pod set, if Sluice runs the owner.
     pub(crate) templates: Vec<TemplateDigest>,
     pub(crate) finalizers: Vec<String>,
+    /// Kept only where Sluice may have to edit them.
+    pub(crate) references: Vec<OwnerReference>,
+    pub(crate) first_slice: Option<Name>,
+    /// The members of its group that succeeded, and have been deleted since.
+    pub(crate) succeeded_members: BTreeSet<String>,
+    /// The count that a write over this version sets, if one was sent.
+    pub(crate) shrinking_to: Option<i32>,
 }
 
 #[derive(Debug)]
 pub(crate) enum Parentage {
     /// Made by hand, or for an owner that nobody is known to look after.
-    None(Vec<OwnerReference>),
+    None,
     Known(OwnerLink),
     /// Its owner is looked after by one of `externalFrameworks`.
     External,
@@ -135,6 +144,12 @@ impl Cache {
         self.due.mark(Task::Owner(owner));
     }
 
+    pub(crate) fn expect_shrink(&mut self, target: &ObjectRef, count: i32) {
+        if let Some(details) = self.workloads.get_mut(&target.key) {
+            details.shrinking_to = Some(count);
+        }
+    }
+
     pub(super) fn index_prebuilt(
         &mut self,
         owner: &OwnerKey,
@@ -174,6 +189,14 @@ impl Cache {
     pub(super) fn set_workload(&mut self, key: ObjectKey, workload: Option<Workload>) {
         for owner in self.owners_by_prebuilt.get(&key).into_iter().flatten() {
             self.due.mark(Task::Owner(owner.clone()));
+        }
+        // A group waits for the Workload of its name to appear, or to go.
+        let group = OwnerKey {
+            kind: OwnerKind::Group,
+            key: key.clone(),
+        };
+        if self.pods.of(&group).next().is_some() {
+            self.due.mark(Task::Owner(group));
         }
         let old = self.workloads.remove(&key);
         let old_link = old.as_ref().and_then(WorkloadDetails::link);
@@ -215,9 +238,32 @@ impl Cache {
                         old.trails_its_class
                     })
             });
+        let metadata = &mut workload.metadata;
+        let has_one_owner =
+            matches!(&parentage, Parentage::Known(link) if link.owner.kind != OwnerKind::Group);
+        let references = metadata
+            .owner_references
+            .take()
+            .filter(|_| !has_one_owner)
+            .unwrap_or_default();
+        let first_slice = annotation(metadata, keys::SLICE_NAME).map(Name::from);
+        let succeeded_members = annotation(metadata, keys::SUCCEEDED_MEMBERS)
+            .into_iter()
+            .flat_map(|list| list.split(','))
+            .map(str::to_owned)
+            .collect();
+        let is_unchanged = self.engine.workload(&key).map(|old| &*old.version)
+            == metadata.resource_version.as_deref();
+        let shrinking_to = old
+            .and_then(|old| old.shrinking_to)
+            .filter(|_| is_unchanged);
         self.workloads.insert(
             key.clone(),
             WorkloadDetails {
+                references,
+                first_slice,
+                succeeded_members,
+                shrinking_to,
                 parentage,
                 priority_class,
                 trails_its_class,
@@ -232,28 +278,34 @@ impl Cache {
 
     fn parentage(&self, key: &ObjectKey, metadata: &ObjectMeta) -> Parentage {
         let references = metadata.owner_references.as_deref().unwrap_or_default();
-        let known = controller(metadata).and_then(|reference| {
-            let kind =
-                OwnerKind::enabled(&self.config).find(|kind| kind.api().is_target_of(reference))?;
-            let owner = OwnerKey {
+        let link = |kind, name: &str, uid: &str| OwnerLink {
+            owner: OwnerKey {
                 kind,
-                key: key.sibling(&reference.name),
-            };
-            Some(OwnerLink {
-                owner,
-                uid: reference.uid.as_str().into(),
-                is_gone: false,
-            })
+                key: key.sibling(name),
+            },
+            uid: uid.into(),
+            is_gone: false,
+        };
+        let of_object = references.iter().find_map(|reference| {
+            let kind =
+                OwnerKind::watched(&self.config).find(|kind| kind.api().is_target_of(reference))?;
+            (reference.controller == Some(true) || kind == OwnerKind::StatefulSet)
+                .then(|| link(kind, &reference.name, &reference.uid))
         });
-        match known {
+        // Kueue marks the Workloads of a StatefulSet as a group's too, but those name their owner's UID.
+        let has_owner_uid = label(metadata, keys::JOB_UID).is_some();
+        let is_group =
+            annotation(metadata, keys::IS_GROUP_WORKLOAD) == Some("true") && !has_owner_uid;
+        let is_ownerless = references
+            .iter()
+            .all(|reference| OwnerKind::Pod.api().is_target_of(reference));
+        match of_object.or_else(|| is_group.then(|| link(OwnerKind::Group, &key.name, ""))) {
             Some(link) => Parentage::Known(link),
             None if self.config.integrations.has_external_controller(references) => {
                 Parentage::External
             }
-            None if references.is_empty() && label(metadata, keys::JOB_UID).is_some() => {
-                Parentage::Orphaned
-            }
-            None => Parentage::None(references.to_vec()),
+            None if is_ownerless && has_owner_uid => Parentage::Orphaned,
+            None => Parentage::None,
         }
     }
 }

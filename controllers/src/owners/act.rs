@@ -1,81 +1,82 @@
 //! The owner's reconcile: gathers the facts, and turns the next step into writes.
 
+use std::sync::Arc;
+
+use serde_json::json;
 use sluice_crds::{Workload, keys};
 use sluice_engine::{Note, Urgency};
 
+use super::holdings::Holdings;
 use super::lifecycle::{State, Step, StopReason, WorkloadFacts, next_step, retire};
-use super::{
-    Owner, OwnerKey, Phase, Submission, amend, ended, find, overlay, pod_set, prebuilt, wrap,
-};
-use crate::cache::{Cache, WorkloadView};
+use super::{Launch, OwnedPodSet, Owner, OwnerKey, OwnerKind, Phase, Submission, Why};
+use super::{amend, ended, find, gates, overlay, prebuilt, slices, wrap};
+use crate::cache::{Cache, Priority, WorkloadView};
 use crate::object::{Kind, ObjectRef};
 use crate::reconcile::{self, Plan};
 use crate::writer::Write;
 
 pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
     let owner = find(cache, key);
-    let uid = owner.map(|owner| &owner.submission().object.uid);
-    let (mut own, strays): (Vec<_>, Vec<_>) = cache
-        .workloads_of(key)
-        .partition(|workload| workload.details.link().map(|link| &link.uid) == uid);
-
+    let Holdings {
+        current,
+        slice,
+        replaced,
+        surplus,
+        strays,
+    } = Holdings::new(cache, key, owner.as_deref());
     let mut plan = Plan::default();
-    if let Some(owner) = owner {
-        // With several, the one that holds quota is the one to keep.
-        let prebuilt = owner.submission().prebuilt.as_ref();
-        own.sort_by_key(|workload| {
-            (
-                !workload.record.is_finished(),
-                workload.record.reservation().is_some(),
-            )
-        });
-        let primary = own
-            .iter()
-            .rposition(|workload| prebuilt.is_none_or(|key| *key == workload.record.key));
-        plan = Reconcile {
+    if let Some(owner) = owner.as_deref() {
+        let reconcile = Reconcile {
             cache,
             owner,
-            workload: primary.map(|index| own.remove(index)),
-        }
-        .plan();
-        for surplus in own {
-            plan.writes.extend(if surplus.record.deleting {
-                surplus.release()
-            } else {
-                Some(delete(owner, surplus))
-            });
-        }
-    }
-    plan.writes.extend(
-        strays
-            .iter()
-            .filter(|stray| stray.record.is_finished())
-            .filter_map(WorkloadView::release),
-    );
-    // The Workload's watch can run ahead of the owner's, so a missing owner is not yet a gone one.
-    let mut unconfirmed = strays
-        .iter()
-        .filter(|stray| !stray.record.is_finished())
-        .filter_map(|stray| stray.details.link());
-    if let Some(link) = unconfirmed.find(|link| !link.is_gone) {
-        let target = ObjectRef {
-            uid: link.uid.clone(),
-            ..ObjectRef::unseen(key.kind.api(), key.key.clone())
+            workload: current,
         };
-        if plan
-            .writes
-            .iter()
-            .all(|write| write.target.kind != target.kind)
-        {
-            plan.writes.push(Write::confirm_gone(target));
-        }
+        plan = reconcile.plan();
+        plan.merge(
+            current
+                .map(|current| reconcile.resize(current, slice))
+                .unwrap_or_default(),
+        );
+        plan.merge(owner.tidy(current));
+        plan.merge(Plan::of(replaced.and_then(|replaced| replaced.release())));
+        plan.merge(Plan::of(
+            surplus
+                .into_iter()
+                .filter_map(|surplus| reconcile.discard(surplus)),
+        ));
     }
+    // Only plain Pods and group members are given a finalizer. Any other has it from an older Kueue.
+    if matches!(key.kind, OwnerKind::Job | OwnerKind::StatefulSet) {
+        plan.merge(Plan::of(cache.pods.of(key).filter_map(gates::let_go)));
+    }
+    plan.merge(Plan::of(
+        strays
+            .into_iter()
+            .filter_map(|stray| settle_stray(key, stray)),
+    ));
     plan
 }
 
-struct Reconcile<'a> {
-    cache: &'a Cache,
-    owner: &'a dyn Owner,
+/// The Workload's watch can run ahead of the owner's, so a missing owner is not yet a gone one.
+fn settle_stray(key: &OwnerKey, stray: WorkloadView<'_>) -> Option<Write> {
+    if stray.record.is_finished() {
+        return stray.release();
+    }
+    let uid = stray
+        .details
+        .link()
+        .filter(|link| !link.is_gone)?
+        .uid
+        .clone();
+    Some(Write::confirm_gone(ObjectRef {
+        uid,
+        ..ObjectRef::unseen(key.kind.api(), key.key.clone())
+    }))
+}
+
+pub(super) struct Reconcile<'a> {
+    pub(super) cache: &'a Cache,
+    pub(super) owner: &'a dyn Owner,
     workload: Option<WorkloadView<'a>>,
 }
 
@@ -86,9 +87,13 @@ impl Reconcile<'_> {
         } = self.owner.submission();
         match (self.step(), self.workload) {
             (Step::CreateWorkload, _) => match prebuilt {
-                Some(key) => prebuilt::adopt(self.cache, object, key),
-                None => self.create(),
+                Some(key) => prebuilt::adopt(self.cache, self.owner, key),
+                None => self.with_priority(|priority| self.create(None, priority)),
             },
+            (Step::Stop(reason), workload) => {
+                Plan::of(self.owner.stop(workload, &self.explain(reason)))
+            }
+            (_, None) => Plan::default(),
             (Step::RewriteWorkload | Step::DeleteWorkload, Some(workload))
                 if prebuilt.is_some() =>
             {
@@ -101,23 +106,27 @@ impl Reconcile<'_> {
             (Step::Wait, Some(workload)) => {
                 amend::plan(self.cache, self.owner.submission(), workload)
             }
-            (Step::Stop(reason), workload) => {
-                Plan::of(self.owner.stop(workload, self.describe(reason)))
-            }
             (Step::Start, Some(workload)) => self.start(workload),
-            (Step::RewriteWorkload, Some(workload)) => self.rewrite(workload),
-            (Step::DeleteWorkload, Some(workload)) => Plan::of([delete(self.owner, workload)]),
+            (Step::RewriteWorkload, Some(workload)) => {
+                self.with_priority(|priority| self.rewrite(workload, None, priority))
+            }
+            (Step::DeleteWorkload, Some(workload)) => {
+                // Letting go first tells this deletion apart from a user's, which would take the pods too.
+                let release = workload
+                    .release()
+                    .filter(|_| self.owner.goes_with_its_workload());
+                Plan::of([release.unwrap_or_else(|| self.delete(workload))])
+            }
             (Step::ReleaseWorkload, Some(workload)) => {
                 let finished = workload.record.holding(keys::FINISHED).map(|finished| {
                     let message = format!(
                         "Workload {} is finished: {}",
                         workload.record.key, finished.message
                     );
+                    let is_warning =
+                        matches!(finished.reason.as_str(), "FailedToStart" | "OutOfSync");
                     Note {
-                        is_warning: matches!(
-                            finished.reason.as_str(),
-                            "FailedToStart" | "OutOfSync"
-                        ),
+                        is_warning,
                         ..Note::normal("FinishedWorkload", message)
                     }
                 });
@@ -127,7 +136,6 @@ impl Reconcile<'_> {
                         .map(|write| write.about(object).noting(finished)),
                 )
             }
-            (_, None) => Plan::default(),
         }
     }
 
@@ -137,10 +145,20 @@ impl Reconcile<'_> {
         let is_selected = self
             .cache
             .manages_namespace(&submission.object.key.namespace);
+        let is_withdrawn = self
+            .workload
+            .is_some_and(|workload| workload.record.deleting && workload.release().is_some());
         match (is_selected, facts) {
-            // Its pods go with it, so there is nothing to stop.
+            // Its pods go with it, or are orphaned, so there is nothing to stop.
             (_, Some(facts)) if submission.is_deleting => retire(Phase::Finished, facts),
             (None, _) => Step::Wait,
+            (Some(true), _)
+                if is_withdrawn
+                    && phase != Phase::Finished
+                    && self.owner.goes_with_its_workload() =>
+            {
+                Step::Stop(StopReason::WorkloadDeleted)
+            }
             (Some(true), _) if submission.wants_queue && !submission.is_deleting => {
                 next_step(phase, facts)
             }
@@ -160,67 +178,136 @@ impl Reconcile<'_> {
             State::Admitted
         } else if record.reservation().is_some() {
             State::Reserved
+        } else if record.is_on_hold() && self.owner.submission().prebuilt.is_none() {
+            State::OnHold
         } else {
             State::Waiting
         };
         WorkloadFacts {
             state,
             is_deleting: record.deleting,
-            matches: pod_set::describes(workload, self.owner),
+            matches: self.owner.is_described_by(workload),
         }
     }
 
-    fn describe(&self, reason: StopReason) -> &str {
-        let evicted = self
+    fn explain(&self, reason: StopReason) -> Why<'_> {
+        let eviction = self
             .workload
-            .and_then(|workload| self.cache.engine.eviction_message(&workload.record.key));
-        match (reason, evicted) {
-            (StopReason::NoMatchingWorkload, _) => "No matching Workload",
-            (StopReason::WorkloadDeleted, _) => "Workload is deleted",
-            (StopReason::NotAdmitted, Some(evicted)) => evicted,
-            (StopReason::NotAdmitted, None) => "Not admitted by cluster queue",
-        }
+            .and_then(|workload| self.cache.engine.eviction(&workload.record.key));
+        let (reason, message) = match (reason, eviction) {
+            (StopReason::NoMatchingWorkload, _) => {
+                ("NoMatchingWorkload".to_owned(), "No matching Workload")
+            }
+            (StopReason::WorkloadDeleted, _) => {
+                ("WorkloadDeleted".to_owned(), "Workload is deleted")
+            }
+            (StopReason::NotAdmitted, Some((reason, message))) => {
+                (format!("WorkloadEvictedDueTo{reason}"), message)
+            }
+            (StopReason::NotAdmitted, None) => {
+                ("NotAdmitted".to_owned(), "Not admitted by cluster queue")
+            }
+        };
+        Why { reason, message }
     }
 
-    fn create(&self) -> Plan {
+    /// Makes the owner's first Workload, or the slice that is to replace `current`.
+    pub(super) fn create(&self, current: Option<WorkloadView<'_>>, priority: Priority) -> Plan {
         let object = &self.owner.submission().object;
-        let key = object.key.sibling(&wrap::workload_name(object));
-        if self.cache.workload(&key).is_some() {
-            let message = format!("Workload {key} exists and belongs to something else; delete it");
+        let names = self.owner.workload_names();
+        let mut keys = names.iter().map(|name| object.key.sibling(name));
+        let Some(key) = keys.find(|key| self.cache.workload(key).is_none()) else {
+            let message = format!(
+                "Workload {} exists and belongs to something else",
+                names.first().map_or("", String::as_str)
+            );
             return Plan::complain(object, "WorkloadNameConflict", message);
-        }
-        self.with_priority(|priority| {
-            let workload = wrap::workload(self.owner, &key.name, priority);
+        };
+        self.with_pod_sets(current, |pod_sets| {
+            let mut workload = wrap::workload(self.owner, &key.name, pod_sets, priority);
+            if let Some(current) = current {
+                json_patch::merge(
+                    &mut workload["metadata"]["annotations"],
+                    &slices::annotations(current),
+                );
+            }
+            let note = Note::normal("CreatedWorkload", format!("Created Workload: {key}"));
             Write::create(
-                ObjectRef::unseen(Kind::of::<Workload>(), key.clone()),
+                ObjectRef::unseen(Kind::of::<Workload>(), key),
                 &workload,
                 Urgency::Normal,
             )
-            .noting([Note::normal(
-                "CreatedWorkload",
-                format!("Created Workload: {key}"),
-            )])
+            .noting([note])
         })
     }
 
-    fn rewrite(&self, workload: WorkloadView<'_>) -> Plan {
-        self.with_priority(|priority| {
-            // A priority that was edited by hand stands for as long as the class is the same.
-            let priority =
-                Some(priority).filter(|priority| priority.class != workload.details.priority_class);
-            let patch = serde_json::json!({"spec": wrap::spec(self.owner, priority)});
-            Write::patch(workload.object(), patch, Urgency::Normal).noting([Note::normal(
+    pub(super) fn rewrite(
+        &self,
+        workload: WorkloadView<'_>,
+        current: Option<WorkloadView<'_>>,
+        priority: Priority,
+    ) -> Plan {
+        // A priority that was edited by hand stands for as long as the class is the same.
+        let priority =
+            Some(priority).filter(|priority| priority.class != workload.details.priority_class);
+        self.with_pod_sets(current, |pod_sets| {
+            let patch = json!({"spec": wrap::spec(self.owner.submission(), pod_sets, priority)});
+            let note = Note::normal(
                 "UpdatedWorkload",
                 format!("Updated Workload: {}", workload.record.key),
-            )])
+            );
+            Write::patch(workload.object(), patch, Urgency::Normal).noting([note])
         })
     }
 
-    fn with_priority(&self, write: impl FnOnce(crate::cache::Priority) -> Write) -> Plan {
+    pub(super) fn delete(&self, workload: WorkloadView<'_>) -> Write {
+        let note = Note::normal(
+            "DeletedWorkload",
+            format!(
+                "Deleted Workload {}, which is no longer needed",
+                workload.record.key
+            ),
+        );
+        Write::delete(workload.object(), Urgency::Normal)
+            .about(&self.owner.submission().object)
+            .noting([note])
+    }
+
+    fn discard(&self, workload: WorkloadView<'_>) -> Option<Write> {
+        if workload.record.deleting {
+            workload.release()
+        } else {
+            Some(self.delete(workload))
+        }
+    }
+
+    /// A slice is made while the owner runs, and must not take in what the start of `current` added.
+    fn with_pod_sets(
+        &self,
+        current: Option<WorkloadView<'_>>,
+        write: impl FnOnce(&[Arc<OwnedPodSet>]) -> Write,
+    ) -> Plan {
+        let object = &self.owner.submission().object;
+        let mut pod_sets = match self.owner.pod_sets() {
+            Ok(pod_sets) => pod_sets,
+            Err(why) => {
+                return Plan::complain(object, "ErrWorkloadCompose", format!("Waiting: {why}"));
+            }
+        };
+        for (pod_set, original) in pod_sets.iter_mut().zip(
+            current
+                .iter()
+                .flat_map(|current| &current.details.templates),
+        ) {
+            *pod_set = Arc::new(pod_set.with_overlay(&original.overlay));
+        }
+        Plan::of([write(&pod_sets).about(object)])
+    }
+
+    fn with_priority(&self, plan: impl FnOnce(Priority) -> Plan) -> Plan {
         let submission = self.owner.submission();
-        let pod_class = self
-            .owner
-            .pod_sets()
+        let pod_sets = self.owner.pod_sets().unwrap_or_default();
+        let pod_class = pod_sets
             .iter()
             .find_map(|pod_set| pod_set.priority_class.as_deref());
         match self
@@ -228,7 +315,7 @@ impl Reconcile<'_> {
             .priorities
             .resolve(submission.priority_class.as_deref(), pod_class)
         {
-            Ok(priority) => Plan::of([write(priority).about(&submission.object)]),
+            Ok(priority) => plan(priority),
             Err(missing) => Plan::complain(
                 &submission.object,
                 "ErrWorkloadCompose",
@@ -238,24 +325,22 @@ impl Reconcile<'_> {
     }
 
     fn start(&self, workload: WorkloadView<'_>) -> Plan {
-        let engine = &self.cache.engine;
-        let Some(admission) = engine.admission(&workload.record.key) else {
-            return Plan::default();
+        let (engine, submission) = (&self.cache.engine, self.owner.submission());
+        let launch = match overlay::placements(engine, workload) {
+            Ok(placements) => Launch {
+                engine,
+                workload,
+                placements,
+            },
+            Err(why) => return Plan::complain(&submission.object, "CannotStart", why),
         };
-        let placements = match overlay::placements(engine, workload.record, admission) {
-            Ok(placements) => placements,
-            Err(why) => return Plan::complain(&self.owner.submission().object, "CannotStart", why),
-        };
-        match self.owner.start(&placements) {
-            Ok(mut writes) => {
-                let queue = admission.cluster_queue.as_deref().unwrap_or_default();
-                if let Some(last) = writes.last_mut() {
-                    last.notes.push(Note::normal(
-                        "Started",
-                        format!("Admitted by clusterQueue {queue}"),
-                    ));
+        match self.owner.start(&launch) {
+            Ok(mut plan) => {
+                // What is gated may stay so for long, and must not hold up an edit of the priority.
+                if plan.writes.is_empty() {
+                    plan.merge(amend::plan(self.cache, submission, workload));
                 }
-                Plan::of(writes)
+                plan
             }
             Err(conflict) => self.finish(workload, "FailedToStart", conflict.to_string()),
         }
@@ -268,14 +353,4 @@ impl Reconcile<'_> {
             &ended(reason, message),
         ))
     }
-}
-
-fn delete(owner: &dyn Owner, workload: WorkloadView<'_>) -> Write {
-    let note = Note::normal(
-        "DeletedWorkload",
-        format!("Deleted not matching Workload: {}", workload.record.key),
-    );
-    Write::delete(workload.object(), Urgency::Normal)
-        .about(&owner.submission().object)
-        .noting([note])
 }

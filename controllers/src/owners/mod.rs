@@ -1,34 +1,61 @@
 //! Owners: what users submit. One lifecycle serves every kind.
 //!
-//! A kind implements [`Owner`]. [`lifecycle`] picks the next step from plain facts, and [`act`]
-//! turns the step into writes.
+//! A kind implements [`Owner`]. [`lifecycle`] and [`resize`] pick the next step from plain facts,
+//! and [`act`] turns it into writes. A pod is never reconciled by itself: the reconcile of its owner
+//! sees all of the owner's pods and Workloads, also when the owner is gone.
 
 mod act;
 mod amend;
+mod gates;
+mod group;
+mod holdings;
 mod job;
 mod lifecycle;
 mod overlay;
+mod plain_pod;
+mod pod;
 mod pod_set;
 mod prebuilt;
+mod resize;
+mod slices;
+mod stateful_set;
 mod wrap;
 
-use k8s_openapi::api::batch::v1 as batch;
+use std::sync::Arc;
+
+use k8s_openapi::api::{apps, batch, core};
+use serde_json::{Value, json};
 use sluice_crds::config::{Configuration, Framework};
-use sluice_engine::{Note, ObjectKey, Outcome, OwnerReport, Urgency, WorkloadRecord};
+use sluice_crds::keys;
+use sluice_engine::{Engine, Note, ObjectKey, Outcome, OwnerReport, Urgency, WorkloadRecord};
 
 pub(crate) use self::act::plan;
+use self::group::Group;
+use self::job::ElasticJob;
 pub(crate) use self::job::{Job, JobObject};
 use self::overlay::{Conflict, Overlay};
+use self::plain_pod::PlainPod;
+pub(crate) use self::pod::{Pod, PodObject};
 use self::pod_set::OwnedPodSet;
 pub(crate) use self::pod_set::TemplateDigest;
+use self::resize::Size;
+use self::stateful_set::Replicas;
+pub(crate) use self::stateful_set::{StatefulSet, StatefulSetObject};
 use self::wrap::Submission;
 use crate::cache::{Cache, OwnerLink, WorkloadView};
 use crate::object::{Kind, ObjectRef};
+use crate::reconcile::Plan;
 use crate::writer::Write;
+
+/// The name of the pod set of an owner that has one.
+const MAIN: &str = "main";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum OwnerKind {
     Job,
+    Pod,
+    Group,
+    StatefulSet,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -37,30 +64,71 @@ pub(crate) struct OwnerKey {
     pub(crate) key: ObjectKey,
 }
 
+/// An owner that is one object of the API, as it is kept between reconciles.
+#[derive(Debug)]
+pub(crate) enum OwnerRecord {
+    Job(Job),
+    StatefulSet(StatefulSet),
+}
+
 trait Owner {
     fn submission(&self) -> &Submission;
 
-    /// As they would be put in a Workload. Empty once the owner has finished.
-    fn pod_sets(&self) -> &[OwnedPodSet];
+    /// The UID by which its Workloads refer to it.
+    fn uid(&self) -> &str {
+        &self.submission().object.uid
+    }
+
+    /// The names that a new Workload may have. The first that is free is taken.
+    fn workload_names(&self) -> Vec<String> {
+        vec![wrap::workload_name(&self.submission().object, None)]
+    }
+
+    /// The metadata that makes a Workload this owner's.
+    fn claim(&self) -> Value {
+        let object = &self.submission().object;
+        json!({"labels": {keys::JOB_UID: object.uid}, "ownerReferences": [wrap::reference(object, true)]})
+    }
+
+    /// As they would be put in a Workload. The error says why none can be made yet.
+    fn pod_sets(&self) -> Result<Vec<Arc<OwnedPodSet>>, String>;
+
+    /// Whether the Workload stands for the owner as it is now.
+    fn is_described_by(&self, workload: WorkloadView<'_>) -> bool;
 
     fn phase(&self) -> Phase;
 
     fn report(&self, workload: &WorkloadRecord) -> OwnerReport;
 
-    /// Lets it run, with one placement for each pod set.
-    fn start(&self, placements: &[Placement]) -> Result<Vec<Write>, Conflict>;
+    /// Lets all of it run that the admission covers.
+    fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict>;
 
     /// The next writes towards [`Phase::Suspended`], undoing a start from `workload` if there is one.
-    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &str) -> Vec<Write>;
+    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &Why<'_>) -> Vec<Write>;
+
+    /// Set for a kind that changes size without stopping.
+    fn size(&self, _: WorkloadView<'_>) -> Option<Size> {
+        None
+    }
+
+    /// Whether a user who deletes its Workload means to delete it too.
+    fn goes_with_its_workload(&self) -> bool {
+        false
+    }
+
+    /// What is due whatever the step, such as the finalizers of pods that have ended.
+    fn tidy(&self, _: Option<WorkloadView<'_>>) -> Plan {
+        Plan::default()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
-    /// Held, as it was submitted, and without pods.
+    /// Held, as it was submitted, and with nothing running.
     Suspended,
     /// Held, and its pods are on their way out.
     Draining,
-    /// A start was sent, and its result has not been seen.
+    /// Some of it may be running, and some is still to be started.
     Starting,
     Running,
     /// Held, but still carrying what a start put on it.
@@ -68,26 +136,62 @@ enum Phase {
     Finished,
 }
 
+/// An admission, ready to be carried out.
+struct Launch<'a> {
+    engine: &'a Engine,
+    workload: WorkloadView<'a>,
+    /// One for each pod set of the Workload.
+    placements: Vec<Placement>,
+}
+
 /// Where the pods of one pod set are to run.
 #[derive(Debug)]
 struct Placement {
+    /// The size for the owner to take.
     count: i32,
+    /// How many of its pods may run at once.
+    capacity: i32,
     additions: Vec<Overlay>,
 }
 
+/// Why an owner is stopped.
+struct Why<'a> {
+    reason: String,
+    message: &'a str,
+}
+
+impl Launch<'_> {
+    fn started(&self) -> Note {
+        let queue = self
+            .workload
+            .record
+            .reservation()
+            .and_then(|admission| admission.cluster_queue.as_deref());
+        Note::normal(
+            "Started",
+            format!("Admitted by clusterQueue {}", queue.unwrap_or_default()),
+        )
+    }
+}
+
 impl OwnerKind {
-    pub(crate) fn enabled(config: &Configuration) -> impl Iterator<Item = Self> {
-        config
-            .integrations
-            .frameworks
-            .contains(&Framework::JOB)
-            .then_some(Self::Job)
-            .into_iter()
+    /// The kinds whose objects Sluice watches. Pods always are, so that none keeps a finalizer.
+    pub(crate) fn watched(config: &Configuration) -> impl Iterator<Item = Self> {
+        let optional = [
+            (Self::Job, Framework::JOB),
+            (Self::StatefulSet, Framework::STATEFUL_SET),
+        ]
+        .into_iter();
+        let enabled =
+            optional.filter(|(_, framework)| config.integrations.frameworks.contains(framework));
+        enabled.map(|(kind, _)| kind).chain([Self::Pod])
     }
 
     pub(crate) fn api(self) -> &'static Kind {
         match self {
-            Self::Job => Kind::of::<batch::Job>(),
+            Self::Job => Kind::of::<batch::v1::Job>(),
+            Self::Pod | Self::Group => Kind::of::<core::v1::Pod>(),
+            Self::StatefulSet => Kind::of::<apps::v1::StatefulSet>(),
         }
     }
 }
@@ -95,7 +199,7 @@ impl OwnerKind {
 impl OwnerKey {
     /// The owner that a write goes to.
     pub(crate) fn of(object: &ObjectRef, config: &Configuration) -> Option<Self> {
-        let kind = OwnerKind::enabled(config).find(|kind| kind.api() == object.kind)?;
+        let kind = OwnerKind::watched(config).find(|kind| kind.api() == object.kind)?;
         Some(Self {
             kind,
             key: object.key.clone(),
@@ -103,36 +207,89 @@ impl OwnerKey {
     }
 }
 
-fn find<'a>(cache: &'a Cache, owner: &OwnerKey) -> Option<&'a dyn Owner> {
-    match owner.kind {
-        OwnerKind::Job => Some(cache.jobs.get(&owner.key)?),
+impl OwnerRecord {
+    pub(crate) fn object(&self) -> &ObjectRef {
+        &self.submission().object
+    }
+
+    pub(crate) fn prebuilt(&self) -> Option<ObjectKey> {
+        self.submission().prebuilt.clone()
+    }
+
+    fn submission(&self) -> &Submission {
+        match self {
+            Self::Job(job) => job.submission(),
+            Self::StatefulSet(set) => &set.submission,
+        }
     }
 }
 
-fn linked<'a>(cache: &'a Cache, link: &OwnerLink) -> Option<&'a dyn Owner> {
-    find(cache, &link.owner).filter(|owner| owner.submission().object.uid == link.uid)
+fn find<'a>(cache: &'a Cache, key: &'a OwnerKey) -> Option<Box<dyn Owner + 'a>> {
+    let record = cache.owners.get(key);
+    let pods = cache
+        .pods
+        .of(key)
+        .filter(move |pod| record.is_none_or(|record| pod.owner_uid == record.object().uid));
+    Some(match (key.kind, record) {
+        (OwnerKind::Pod, _) => Box::new(PlainPod {
+            cache,
+            pod: pods.into_iter().next()?,
+        }),
+        (OwnerKind::Group, _) => Box::new(Group::new(cache, key)?),
+        (_, Some(OwnerRecord::StatefulSet(set))) => Box::new(Replicas::new(cache, set, pods)),
+        (_, Some(OwnerRecord::Job(job))) if job.is_elastic() => {
+            Box::new(ElasticJob::new(job, pods, cache.now))
+        }
+        (_, Some(OwnerRecord::Job(job))) => Box::new(job.clone()),
+        (_, None) => return None,
+    })
+}
+
+fn linked<'a>(cache: &'a Cache, link: &'a OwnerLink) -> Option<Box<dyn Owner + 'a>> {
+    find(cache, &link.owner).filter(|owner| *owner.uid() == *link.uid)
 }
 
 /// Deletes an owner whose Workload was deactivated by Sluice, and has been kept long enough.
-pub(crate) fn delete(cache: &Cache, link: &OwnerLink) -> Option<Write> {
-    let submission = linked(cache, link)?.submission();
+pub(crate) fn delete(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write> {
+    let link = workload.details.link()?;
+    let owner = linked(cache, link).filter(|owner| !owner.submission().is_deleting)?;
+    // A group is no object. Deleting its Workload deletes its pods.
+    let object = if link.owner.kind == OwnerKind::Group {
+        workload.object()
+    } else {
+        owner.submission().object.clone()
+    };
     let note = Note::normal(
         "Deleted",
         "Deleted, since its Workload was deactivated and its retention period is over",
     );
-    (!submission.is_deleting)
-        .then(|| Write::delete(submission.object.clone(), Urgency::Normal).noting([note]))
+    Some(Write::delete(object, Urgency::Normal).noting([note]))
 }
 
 /// What a Workload's owner has to say to the engine.
 pub(crate) fn report(cache: &Cache, link: &OwnerLink, workload: &WorkloadRecord) -> OwnerReport {
-    match linked(cache, link) {
-        Some(owner) if owner.submission().is_deleting && owner.phase() != Phase::Finished => {
+    let Some(owner) = linked(cache, link) else {
+        return if link.is_gone {
             not_found()
+        } else {
+            OwnerReport::default()
+        };
+    };
+    let predecessor = workload
+        .replaces
+        .as_ref()
+        .and_then(|key| cache.engine.workload(key));
+    if owner.submission().is_deleting && owner.phase() != Phase::Finished {
+        not_found()
+    } else if predecessor.is_some_and(|predecessor| !predecessor.is_finished()) {
+        // Nothing runs under a slice until it has taken over.
+        OwnerReport {
+            outcome: owner.report(workload).outcome,
+            stopped: true,
+            ..OwnerReport::default()
         }
-        Some(owner) => owner.report(workload),
-        None if link.is_gone => not_found(),
-        None => OwnerReport::default(),
+    } else {
+        owner.report(workload)
     }
 }
 
@@ -152,7 +309,16 @@ fn ended(reason: &'static str, message: String) -> OwnerReport {
 
 /// Records that a start is on its way to `target`.
 pub(crate) fn expect_start(cache: &mut Cache, target: &ObjectRef) {
-    if let Some(job) = cache.jobs.get_mut(&target.key) {
+    if target.kind == OwnerKind::Pod.api() {
+        cache
+            .pods
+            .get_mut(&target.key)
+            .into_iter()
+            .for_each(|pod| pod.expect_start(&target.version));
+    } else if let Some(OwnerRecord::Job(job)) = cache.owners.get_mut(&OwnerKey {
+        kind: OwnerKind::Job,
+        key: target.key.clone(),
+    }) {
         job.expect_start(&target.version);
     }
 }

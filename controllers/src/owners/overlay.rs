@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sluice_crds::{Admission, keys, validation};
-use sluice_engine::{Engine, PodSetShape, WorkloadRecord};
+use sluice_crds::{keys, validation};
+use sluice_engine::{Engine, PodSetShape};
 
 use super::Placement;
+use crate::cache::WorkloadView;
 use crate::writer::merge_diff;
 
 /// Written by the Job controller, and fixed from then on.
@@ -17,6 +18,8 @@ pub(super) const GENERATED_LABELS: [&str; 4] = [
     "batch.kubernetes.io/controller-uid",
     "batch.kubernetes.io/job-name",
 ];
+
+const MAX_LABEL_VALUE: usize = 63;
 
 /// List items stay as they were read, so that fields newer than Sluice survive a patch.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -57,6 +60,37 @@ impl Overlay {
     /// Whether a start has been merged in.
     pub(super) fn is_started(&self) -> bool {
         self.annotations.contains_key(keys::WORKLOAD)
+    }
+
+    /// The pod set that a start has put it in.
+    pub(super) fn pod_set(&self) -> Option<&str> {
+        self.labels.get(keys::POD_SET).map(String::as_str)
+    }
+
+    pub(super) fn is_gated(&self) -> bool {
+        self.has_gate(keys::ADMISSION_GATE) || self.has_gate(keys::ELASTIC_JOB)
+    }
+
+    pub(super) fn has_gate(&self, name: &str) -> bool {
+        self.scheduling_gates
+            .iter()
+            .any(|gate| gate["name"] == name)
+    }
+
+    pub(super) fn ungated(mut self) -> Self {
+        let ours = [keys::ADMISSION_GATE, keys::TOPOLOGY_GATE, keys::ELASTIC_JOB];
+        self.scheduling_gates
+            .retain(|gate| !ours.iter().any(|name| gate["name"] == *name));
+        self
+    }
+
+    /// Labels a pod with the queue that it starts in, which a StatefulSet's template does not name.
+    pub(super) fn in_queue(mut self, queue: &str) -> Self {
+        if queue.len() <= MAX_LABEL_VALUE {
+            self.labels
+                .insert(keys::QUEUE_NAME.to_owned(), queue.to_owned());
+        }
+        self
     }
 
     /// Removes the keys of Sluice's own that a start adds.
@@ -126,9 +160,12 @@ impl Overlay {
 /// What an admission adds to each pod set. The error says what is missing.
 pub(super) fn placements(
     engine: &Engine,
-    record: &WorkloadRecord,
-    admission: &Admission,
+    workload: WorkloadView<'_>,
 ) -> Result<Vec<Placement>, String> {
+    let record = workload.record;
+    let admission = engine
+        .admission(&record.key)
+        .ok_or("The Workload is not admitted")?;
     let placement = |pod_set: &PodSetShape| {
         let assignment = (admission
             .pod_set_assignments
@@ -149,7 +186,7 @@ pub(super) fn placements(
         // An object's name can be longer than a label's value may be.
         let labels = labels.into_iter().filter(|(key, value)| match *key {
             keys::CLUSTER_QUEUE_NAME => validation::is_dns_label(value),
-            _ => value.len() <= 63,
+            _ => value.len() <= MAX_LABEL_VALUE,
         });
         let mut additions = vec![Overlay {
             labels: labels
@@ -192,7 +229,12 @@ pub(super) fn placements(
                     scheduling_gates: Vec::new(),
                 }),
         );
+        let limits = assignment
+            .count
+            .into_iter()
+            .chain(workload.details.shrinking_to);
         Ok(Placement {
+            capacity: limits.fold(pod_set.live_count(), i32::min),
             count: started_count(pod_set, assignment.count),
             additions,
         })

@@ -1,9 +1,10 @@
 //! An owner's pod sets, and whether a Workload still describes them.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
-use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
 use sluice_crds::{PodSet, PodSetTopologyRequest, PodTemplate, keys};
 use sluice_engine::PodSetShape;
 
@@ -54,12 +55,7 @@ impl OwnedPodSet {
         min_count: Option<i32>,
         index_label: &str,
     ) -> Self {
-        let digest = TemplateDigest::new(&template);
-        let priority_class = template["spec"]["priorityClassName"]
-            .as_str()
-            .filter(|name| !name.is_empty())
-            .map(str::to_owned);
-        let pod_set = PodSet {
+        Self::from(PodSet {
             name: name.to_owned(),
             count,
             min_count,
@@ -68,24 +64,74 @@ impl OwnedPodSet {
                 index_label,
             )),
             template: PodTemplate(portable(template)),
-        };
-        let json = to_raw_value(&pod_set).unwrap_or_default();
+        })
+    }
+
+    /// For the kinds that are started pod by pod. Nothing is ever restored from their Workloads, so
+    /// the metadata is left out.
+    pub(super) fn of_pod(name: &str, mut template: Value, index_label: &str) -> Self {
+        let topology_request = Some(topology_request(
+            &template["metadata"]["annotations"],
+            index_label,
+        ));
+        template["metadata"] = json!({});
+        Self::from(PodSet {
+            name: name.to_owned(),
+            count: 1,
+            min_count: None,
+            topology_request,
+            template: PodTemplate(portable(template)),
+        })
+    }
+
+    pub(super) fn resized(&self, name: &str, count: i32) -> Self {
+        Self::from(PodSet {
+            name: name.to_owned(),
+            count,
+            ..self.parsed()
+        })
+    }
+
+    pub(super) fn with_overlay(&self, overlay: &Overlay) -> Self {
+        let mut pod_set = self.parsed();
+        json_patch::merge(
+            &mut pod_set.template.0,
+            &self.template.overlay.patch_to(overlay),
+        );
+        Self::from(pod_set)
+    }
+
+    fn parsed(&self) -> PodSet {
+        serde_json::from_str(self.json.get()).unwrap_or_default()
+    }
+}
+
+impl From<PodSet> for OwnedPodSet {
+    fn from(pod_set: PodSet) -> Self {
+        let template = &pod_set.template.0;
         Self {
             shape: PodSetShape::new(&pod_set),
-            template: digest,
-            priority_class,
-            json,
+            template: TemplateDigest::new(template),
+            priority_class: template["spec"]["priorityClassName"]
+                .as_str()
+                .filter(|name| !name.is_empty())
+                .map(str::to_owned),
+            json: to_raw_value(&pod_set).unwrap_or_default(),
         }
     }
 }
 
 /// Whether the Workload stands for the owner as it is now, so that its reservation covers it.
-pub(super) fn describes(workload: WorkloadView<'_>, owner: &dyn Owner) -> bool {
+pub(super) fn describes(workload: WorkloadView<'_>, owner: &dyn Owner, any_size: bool) -> bool {
+    let pod_sets = owner.pod_sets().unwrap_or_default();
     let (record, submission) = (workload.record, owner.submission());
     let assignments = record
         .reservation()
         .map(|admission| &admission.pod_set_assignments);
-    let is_started = matches!(owner.phase(), Phase::Running | Phase::Stopping);
+    let is_started = matches!(owner.phase(), Phase::Running | Phase::Stopping)
+        || pod_sets
+            .iter()
+            .any(|pod_set| pod_set.template.overlay.is_started());
     let done = owner.report(record).reclaimable;
     let needed = |pod_set: &PodSetShape| {
         pod_set.count
@@ -95,7 +141,7 @@ pub(super) fn describes(workload: WorkloadView<'_>, owner: &dyn Owner) -> bool {
                 .map_or(0, |pods| pods.count)
     };
     let same_pod_set =
-        |((ours, theirs), template): ((&OwnedPodSet, &PodSetShape), &TemplateDigest)| {
+        |((ours, theirs), template): ((&Arc<OwnedPodSet>, &PodSetShape), &TemplateDigest)| {
             let (Ok(our_pod), Ok(their_pod)) = (&ours.shape.pod, &theirs.pod) else {
                 // Nothing is admitted for a template that does not decode, and its Workload says why.
                 return ours.shape.pod == theirs.pod && assignments.is_none();
@@ -122,7 +168,7 @@ pub(super) fn describes(workload: WorkloadView<'_>, owner: &dyn Owner) -> bool {
             let same_place = is_started
                 || submission.prebuilt.is_some()
                 || (our_pod == their_pod && ours.template.overlay == template.overlay);
-            same_size
+            (any_size || same_size)
                 && same_place
                 && ours.shape.min_count == theirs.min_count
                 && our_pod.same_requests(their_pod)
@@ -130,9 +176,8 @@ pub(super) fn describes(workload: WorkloadView<'_>, owner: &dyn Owner) -> bool {
         };
     (record.queue_name == submission.queue_name || submission.prebuilt.is_some())
         && record.max_execution_seconds == submission.max_execution_seconds
-        && owner.pod_sets().len() == record.pod_sets().len()
-        && owner
-            .pod_sets()
+        && pod_sets.len() == record.pod_sets().len()
+        && pod_sets
             .iter()
             .zip(record.pod_sets())
             .zip(&workload.details.templates)

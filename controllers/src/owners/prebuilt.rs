@@ -4,17 +4,17 @@ use serde_json::json;
 use sluice_crds::keys;
 use sluice_engine::{Note, ObjectKey, Urgency};
 
-use super::wrap::controller_reference;
+use super::Owner;
 use crate::cache::{Cache, Parentage};
-use crate::object::ObjectRef;
 use crate::reconcile::Plan;
 use crate::writer::Write;
 
-/// Makes `owner` the Workload's controller, or says why it cannot be.
-pub(super) fn adopt(cache: &Cache, owner: &ObjectRef, key: &ObjectKey) -> Plan {
+/// Makes the Workload the owner's, or says why it cannot be.
+pub(super) fn adopt(cache: &Cache, owner: &dyn Owner, key: &ObjectKey) -> Plan {
+    let object = &owner.submission().object;
     let complain = |why: &str| {
         Plan::complain(
-            owner,
+            object,
             "ErrWorkloadCompose",
             format!("Waiting: the prebuilt Workload {key} {why}"),
         )
@@ -25,32 +25,32 @@ pub(super) fn adopt(cache: &Cache, owner: &ObjectRef, key: &ObjectKey) -> Plan {
     else {
         return complain("doesn't exist");
     };
-    let others = match &workload.details.parentage {
-        Parentage::None(others) if others.iter().all(|other| other.controller != Some(true)) => {
-            others
-        }
-        _ => return complain("belongs to something else"),
-    };
-    let references: Vec<_> = others
-        .iter()
-        .map(|other| json!(other))
-        .chain([controller_reference(owner)])
-        .collect();
+    let details = workload.details;
+    if !matches!(details.parentage, Parentage::None)
+        || details
+            .references
+            .iter()
+            .any(|other| other.controller == Some(true))
+    {
+        return complain("belongs to something else");
+    }
+    let mut metadata = owner.claim();
+    if let Some(references) = metadata["ownerReferences"].as_array_mut() {
+        references.extend(details.references.iter().map(|other| json!(other)));
+    }
     // The finalizer keeps its quota held until the owner has stopped, should it be deleted.
-    let theirs = workload
-        .details
+    let theirs = details
         .finalizers
         .iter()
         .map(String::as_str)
         .filter(|name| *name != keys::RESOURCE_IN_USE);
-    let finalizers: Vec<_> = theirs.chain([keys::RESOURCE_IN_USE]).collect();
-    let metadata = json!({"ownerReferences": references, "finalizers": finalizers, "labels": {keys::JOB_UID: owner.uid}});
+    metadata["finalizers"] = theirs.chain([keys::RESOURCE_IN_USE]).collect();
     let write = Write::patch(
         workload.object(),
         json!({"metadata": metadata}),
         Urgency::Normal,
     );
-    Plan::of([write.about(owner).noting([Note::normal(
+    Plan::of([write.about(object).noting([Note::normal(
         "UpdatedWorkload",
         format!("Using the prebuilt Workload: {key}"),
     )])])

@@ -1,15 +1,17 @@
 //! The Workload that stands for an owner.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 use sluice_crds::config::Configuration;
 use sluice_crds::keys;
 use sluice_engine::{Name, ObjectKey};
 
-use super::Owner;
-use crate::cache::Priority;
+use super::{OwnedPodSet, Owner};
+use crate::cache::{Priority, WorkloadView};
 use crate::digest::short_sha1;
 use crate::object::{Kind, ObjectRef, annotation, label};
 
@@ -18,7 +20,7 @@ const MAX_NAME_PREFIX: usize = 247;
 const PROVISIONING_PARAMETERS: &str = "provreq.kueue.x-k8s.io/";
 
 /// What the user asked for in an owner's metadata. It is read the same way for every kind.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Submission {
     pub(super) object: ObjectRef,
     pub(super) is_deleting: bool,
@@ -31,7 +33,9 @@ pub(super) struct Submission {
     pub(super) gates: Option<Name>,
     /// The Workload to use in place of one made for it.
     pub(super) prebuilt: Option<ObjectKey>,
-    labels: BTreeMap<String, String>,
+    generation: i64,
+    /// Those to copy to its Workload.
+    pub(super) labels: BTreeMap<String, String>,
     annotations: BTreeMap<String, String>,
 }
 
@@ -54,6 +58,7 @@ impl Submission {
             gates: annotation(metadata, keys::ADMISSION_GATED_BY).map(Name::from),
             prebuilt: prebuilt.map(|name| object.key.sibling(name)),
             object,
+            generation: metadata.generation.unwrap_or(0),
             is_deleting: metadata.deletion_timestamp.is_some(),
             wants_queue: crate::scope::wants_queue(config, metadata),
             queue_name: queue_name.unwrap_or_default().into(),
@@ -64,63 +69,111 @@ impl Submission {
                 config.integrations.label_keys_to_copy.contains(key)
             }),
             annotations: copied(&metadata.annotations, &|key| {
-                key.starts_with(PROVISIONING_PARAMETERS) || key == keys::ADMISSION_GATED_BY
+                key.starts_with(PROVISIONING_PARAMETERS)
+                    || [keys::ADMISSION_GATED_BY, keys::ELASTIC_JOB].contains(&key.as_str())
             }),
         }
+    }
+
+    /// For a group that has no pods left to speak for it.
+    pub(super) fn of_workload(workload: WorkloadView<'_>) -> Self {
+        let record = workload.record;
+        Self {
+            object: workload.object(),
+            is_deleting: false,
+            wants_queue: true,
+            queue_name: record.queue_name.clone(),
+            priority_class: None,
+            max_execution_seconds: record.max_execution_seconds,
+            gates: record.gates.clone(),
+            prebuilt: None,
+            generation: 0,
+            labels: BTreeMap::new(),
+            annotations: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn is_elastic(&self) -> bool {
+        self.annotations
+            .get(keys::ELASTIC_JOB)
+            .is_some_and(|flag| flag == "true")
     }
 }
 
 /// The name that Kueue would give, so that each finds the other's Workloads.
-pub(super) fn workload_name(owner: &ObjectRef) -> String {
+pub(super) fn workload_name(owner: &ObjectRef, slice: Option<&str>) -> String {
     let ObjectRef { kind, key, uid, .. } = owner;
     let mut prefix = format!("{}-{}", kind.name.to_lowercase(), key.name);
     prefix.truncate(prefix.floor_char_boundary(MAX_NAME_PREFIX));
+    let fields: Vec<&str> = [kind.name, kind.group, &key.name, uid]
+        .into_iter()
+        .chain(slice)
+        .collect();
     format!(
         "{}-{}",
         prefix.trim_end_matches('.'),
-        short_sha1(&[kind.name, kind.group, &key.name, uid], 5)
+        short_sha1(&fields, 5)
     )
 }
 
-pub(super) fn workload(owner: &dyn Owner, name: &str, priority: Priority) -> Value {
+/// Names for the slices of an owner that grows. One generation can need several, when its pods turn
+/// out larger than its template, and up to three exist at once.
+pub(super) fn slice_names(submission: &Submission, starts_plain: bool) -> Vec<String> {
     let Submission {
-        object,
-        labels,
-        annotations,
-        ..
-    } = owner.submission();
-    let mut labels = labels.clone();
-    labels.insert(keys::JOB_UID.to_owned(), object.uid.to_string());
+        object, generation, ..
+    } = submission;
+    let suffixes = ["", "_1", "_2", "_3"].map(|attempt| Some(format!("{generation}{attempt}")));
+    let suffixes = starts_plain.then_some(None).into_iter().chain(suffixes);
+    suffixes
+        .map(|suffix| workload_name(object, suffix.as_deref()))
+        .collect()
+}
+
+pub(super) fn workload(
+    owner: &dyn Owner,
+    name: &str,
+    pod_sets: &[Arc<OwnedPodSet>],
+    priority: Priority,
+) -> Value {
+    let submission = owner.submission();
+    let mut metadata = json!({
+        "name": name,
+        "labels": submission.labels,
+        "annotations": submission.annotations,
+        "finalizers": [keys::RESOURCE_IN_USE],
+    });
+    if submission.is_elastic() {
+        metadata["annotations"][keys::SLICE_NAME] = json!(name);
+    }
+    json_patch::merge(&mut metadata, &owner.claim());
     json!({
         "apiVersion": sluice_crds::API_VERSION,
         "kind": "Workload",
-        "metadata": {
-            "name": name,
-            "labels": labels,
-            "annotations": annotations,
-            "finalizers": [keys::RESOURCE_IN_USE],
-            "ownerReferences": [controller_reference(object)],
-        },
-        "spec": spec(owner, Some(priority)),
+        "metadata": metadata,
+        "spec": spec(submission, pod_sets, Some(priority)),
     })
 }
 
-pub(super) fn controller_reference(owner: &ObjectRef) -> Value {
-    json!({
-        "apiVersion": owner.kind.api_version,
-        "kind": owner.kind.name,
-        "name": owner.key.name,
-        "uid": owner.uid,
-        "controller": true,
-        "blockOwnerDeletion": true,
+pub(super) fn reference(owner: &ObjectRef, is_controller: bool) -> Value {
+    let flag = is_controller.then_some(true);
+    json!(OwnerReference {
+        api_version: owner.kind.api_version.to_owned(),
+        kind: owner.kind.name.to_owned(),
+        name: owner.key.name.to_string(),
+        uid: owner.uid.to_string(),
+        controller: flag,
+        block_owner_deletion: flag,
     })
 }
 
 /// Absent fields are `null`, which a create ignores and a merge patch takes as a removal.
-pub(super) fn spec(owner: &dyn Owner, priority: Option<Priority>) -> Value {
-    let submission = owner.submission();
+pub(super) fn spec(
+    submission: &Submission,
+    pod_sets: &[Arc<OwnedPodSet>],
+    priority: Option<Priority>,
+) -> Value {
     let mut spec = json!({
-        "podSets": owner.pod_sets().iter().map(|pod_set| &pod_set.json).collect::<Vec<_>>(),
+        "podSets": pod_sets.iter().map(|pod_set| &pod_set.json).collect::<Vec<_>>(),
         "queueName": Some(&submission.queue_name).filter(|name| !name.is_empty()),
         "maximumExecutionTimeSeconds": submission.max_execution_seconds,
     });
@@ -142,10 +195,13 @@ mod tests {
 
     fn name(kind: &'static Kind, name: &str) -> String {
         let uid = "00000000-0000-0000-0000-000000000001".into();
-        workload_name(&ObjectRef {
-            uid,
-            ..ObjectRef::unseen(kind, ObjectKey::new("team", name))
-        })
+        workload_name(
+            &ObjectRef {
+                uid,
+                ..ObjectRef::unseen(kind, ObjectKey::new("team", name))
+            },
+            None,
+        )
     }
 
     #[test]

@@ -4,6 +4,8 @@ mod due;
 mod queues;
 pub(crate) mod workload;
 
+use std::collections::HashSet;
+
 use sluice_engine::{Name, Note, ObjectKey};
 
 pub(crate) use self::due::Due;
@@ -39,6 +41,21 @@ impl Plan {
             writes: writes.into_iter().collect(),
             complaint: None,
         }
+    }
+
+    /// Adds what `other` wants of the objects that this plan leaves alone. The rest waits for the next reconcile.
+    pub(crate) fn merge(&mut self, other: Self) {
+        if !other.writes.is_empty() {
+            let target = |write: &Write| (write.target.kind, write.target.key.clone());
+            let mut taken: HashSet<_> = self.writes.iter().map(target).collect();
+            self.writes.extend(
+                other
+                    .writes
+                    .into_iter()
+                    .filter(|write| taken.insert(target(write))),
+            );
+        }
+        self.complaint = self.complaint.take().or(other.complaint);
     }
 
     pub(crate) fn complain(subject: &ObjectRef, reason: &str, message: String) -> Self {

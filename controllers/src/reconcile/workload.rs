@@ -14,7 +14,7 @@ pub(super) fn plan(cache: &Cache, key: &ObjectKey) -> Option<Write> {
         Parentage::Known(link) => (owners::report(cache, link, record), false),
         Parentage::External => (OwnerReport::default(), record.is_finished()),
         Parentage::Orphaned => (owners::not_found(), record.is_finished()),
-        Parentage::None(_) => (
+        Parentage::None => (
             OwnerReport::default(),
             record.is_finished() || record.deleting,
         ),
@@ -54,7 +54,7 @@ pub(crate) fn update(
             let note = Note::normal("Deleted", "Deleted, since its retention period is over");
             Write::delete(workload.object(), update.urgency).noting([note])
         }
-        WorkloadChange::DeleteOwner => owners::delete(cache, workload.details.link()?)?,
+        WorkloadChange::DeleteOwner => owners::delete(cache, workload)?,
     };
     let aside = update
         .preemptor_note

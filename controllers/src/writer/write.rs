@@ -38,6 +38,8 @@ pub(crate) enum Purpose {
     Start,
     /// Only asks whether the target, by UID, still exists.
     ConfirmGone,
+    /// Lowers a Workload's count. From the moment it is sent, only that many pods may run.
+    Shrink(i32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +47,10 @@ enum Verb {
     Create,
     Patch,
     PatchStatus,
+    /// A JSON patch, which can reach into a list.
+    Replace,
+    /// A strategic merge patch, which leaves the other conditions alone.
+    PodCondition,
     Delete,
     Get,
 }
@@ -70,6 +76,27 @@ impl Write {
         Self {
             verb: Verb::PatchStatus,
             ..Self::patch(target, patch, urgency)
+        }
+    }
+
+    pub(crate) fn replace(target: ObjectRef, path: &str, value: &Value, urgency: Urgency) -> Self {
+        let replace =
+            |path: &str, value: &Value| json!({"op": "replace", "path": path, "value": value});
+        let patch = json!([
+            replace("/metadata/resourceVersion", &json!(target.version)),
+            replace(path, value)
+        ]);
+        Self::new(target, Verb::Replace, &patch, urgency)
+    }
+
+    pub(crate) fn pod_condition(target: ObjectRef, condition: &Value, urgency: Urgency) -> Self {
+        Self {
+            verb: Verb::PodCondition,
+            ..Self::patch(
+                target,
+                json!({"status": {"conditions": [condition]}}),
+                urgency,
+            )
         }
     }
 
@@ -139,8 +166,8 @@ impl Write {
     pub(crate) fn action(&self) -> String {
         let verb = match self.verb {
             Verb::Create => "create",
-            Verb::Patch => "update",
-            Verb::PatchStatus => "update the status of",
+            Verb::Patch | Verb::Replace => "update",
+            Verb::PatchStatus | Verb::PodCondition => "update the status of",
             Verb::Delete => "delete",
             Verb::Get => "look up",
         };
@@ -154,21 +181,22 @@ impl Write {
                 Method::POST,
                 format!("{collection}?fieldManager={FIELD_MANAGER}"),
             ),
-            Verb::Patch => (
+            Verb::Patch | Verb::Replace => (
                 Method::PATCH,
                 format!("{collection}/{name}?fieldManager={FIELD_MANAGER}"),
             ),
-            Verb::PatchStatus => (
+            Verb::PatchStatus | Verb::PodCondition => (
                 Method::PATCH,
                 format!("{collection}/{name}/status?fieldManager={FIELD_MANAGER}"),
             ),
             Verb::Delete => (Method::DELETE, format!("{collection}/{name}")),
             Verb::Get => (Method::GET, format!("{collection}/{name}")),
         };
-        let content_type = if method == Method::PATCH {
-            "application/merge-patch+json"
-        } else {
-            "application/json"
+        let content_type = match self.verb {
+            Verb::Patch | Verb::PatchStatus => "application/merge-patch+json",
+            Verb::Replace => "application/json-patch+json",
+            Verb::PodCondition => "application/strategic-merge-patch+json",
+            Verb::Create | Verb::Delete | Verb::Get => "application/json",
         };
         http::Request::builder()
             .method(method)

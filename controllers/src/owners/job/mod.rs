@@ -1,6 +1,9 @@
 //! `batch/v1` Job.
 
+mod elastic;
 mod progress;
+
+use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1 as batch;
 use kube::core::ObjectMeta;
@@ -8,19 +11,18 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use sluice_crds::config::Configuration;
 use sluice_crds::{ReclaimablePod, keys};
-use sluice_engine::{
-    Name, Note, ObjectKey, Outcome, OwnerReport, PodSetShape, Urgency, WorkloadRecord,
-};
+use sluice_engine::{Name, Note, Outcome, OwnerReport, PodSetShape, Urgency, WorkloadRecord};
 
+pub(super) use self::elastic::ElasticJob;
 use self::progress::Progress;
 use super::overlay::{Conflict, Overlay};
-use super::pod_set::is_true;
-use super::{OwnedPodSet, Owner, OwnerKind, Phase, Placement, Submission};
+use super::pod_set::{describes, is_true};
+use super::{Launch, MAIN, OwnedPodSet, Owner, OwnerKind, Phase, Placement, Submission, Why};
 use crate::cache::WorkloadView;
 use crate::object::annotation;
+use crate::reconcile::Plan;
 use crate::writer::{Purpose, Write};
 
-const POD_SET: &str = "main";
 const INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
 
 /// A Job as it is watched. The template stays untyped, so that its Workload gets all of it.
@@ -44,14 +46,14 @@ struct Spec {
     template: Value,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Job {
     submission: Submission,
     phase: Phase,
     outcome: Option<Outcome>,
     progress: Progress,
     /// Kept only while Sluice may need it, since every Job of the cluster is watched.
-    pod_set: Option<Box<OwnedPodSet>>,
+    pod_set: Option<Arc<OwnedPodSet>>,
     /// While this is set, Kubernetes refuses changes to the template.
     has_start_time: bool,
     completions_follow_parallelism: bool,
@@ -96,8 +98,8 @@ impl Job {
                     .map_or(parallelism, |completions| completions.min(parallelism));
                 let min_count = annotation(&metadata, keys::JOB_MIN_PARALLELISM)
                     .and_then(|count| count.parse().ok());
-                Box::new(OwnedPodSet::new(
-                    POD_SET,
+                Arc::new(OwnedPodSet::new(
+                    MAIN,
                     spec.template,
                     count,
                     min_count,
@@ -119,16 +121,13 @@ impl Job {
         }
     }
 
-    pub(crate) fn uid(&self) -> Name {
-        self.submission.object.uid.clone()
-    }
-
-    pub(crate) fn prebuilt(&self) -> Option<ObjectKey> {
-        self.submission.prebuilt.clone()
-    }
-
-    pub(crate) fn is_same_version(&self, other: &Self) -> bool {
-        self.submission.object == other.submission.object
+    /// Without the gate nothing would hold its new pods back, so it is then an ordinary Job.
+    pub(super) fn is_elastic(&self) -> bool {
+        self.submission.is_elastic()
+            && self
+                .pod_set
+                .as_ref()
+                .is_some_and(|pod_set| pod_set.template.overlay.has_gate(keys::ELASTIC_JOB))
     }
 
     /// Lasts until a newer version replaces this record, and so shows what became of the start.
@@ -152,6 +151,19 @@ impl Job {
         json!({"spec": spec})
     }
 
+    fn resume(&self, placements: &[Placement]) -> Result<Option<Write>, Conflict> {
+        let (Some(pod_set), [placement]) = (&self.pod_set, placements) else {
+            return Ok(None);
+        };
+        let mut patch = self.reshape(
+            pod_set,
+            &pod_set.template.overlay.placed(placement)?,
+            Some(placement.count),
+        );
+        patch["spec"]["suspend"] = json!(false);
+        Ok(Some(self.patch(patch).for_purpose(Purpose::Start)))
+    }
+
     fn patch(&self, patch: Value) -> Write {
         Write::patch(self.submission.object.clone(), patch, Urgency::Urgent)
     }
@@ -162,8 +174,12 @@ impl Owner for Job {
         &self.submission
     }
 
-    fn pod_sets(&self) -> &[OwnedPodSet] {
-        self.pod_set.as_deref().map_or(&[], std::slice::from_ref)
+    fn pod_sets(&self) -> Result<Vec<Arc<OwnedPodSet>>, String> {
+        Ok(self.pod_set.iter().cloned().collect())
+    }
+
+    fn is_described_by(&self, workload: WorkloadView<'_>) -> bool {
+        describes(workload, self, false)
     }
 
     fn phase(&self) -> Phase {
@@ -184,6 +200,7 @@ impl Owner for Job {
         OwnerReport {
             outcome: self.outcome.clone(),
             stopped: self.phase == Phase::Suspended,
+            lacks_pods: None,
             pods_ready: Some(
                 running.is_some_and(|pod_set| self.progress.is_ready(pod_set.shape.count)),
             ),
@@ -196,25 +213,22 @@ impl Owner for Job {
         }
     }
 
-    fn start(&self, placements: &[Placement]) -> Result<Vec<Write>, Conflict> {
-        let (Some(pod_set), [placement]) = (&self.pod_set, placements) else {
-            return Ok(Vec::new());
-        };
-        let mut patch = self.reshape(
-            pod_set,
-            &pod_set.template.overlay.placed(placement)?,
-            Some(placement.count),
-        );
-        patch["spec"]["suspend"] = json!(false);
-        Ok(vec![self.patch(patch).for_purpose(Purpose::Start)])
+    fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {
+        Ok(Plan::of(
+            self.resume(&launch.placements)?
+                .map(|write| write.noting([launch.started()])),
+        ))
     }
 
     /// Three writes, each chosen from what is stored, so that a stop can resume after any failure.
-    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &str) -> Vec<Write> {
+    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &Why<'_>) -> Vec<Write> {
         let stopping = |value: Option<&str>| json!({"annotations": {keys::STOPPING: value}});
         if self.phase != Phase::Stopping {
             let suspend = json!({"metadata": stopping(Some("true")), "spec": {"suspend": true}});
-            return vec![self.patch(suspend).noting([Note::normal("Stopped", why)])];
+            return vec![
+                self.patch(suspend)
+                    .noting([Note::normal("Stopped", why.message)]),
+            ];
         }
         if self.has_start_time {
             let (stored, wanted) = (json!({"startTime": "set"}), json!({}));

@@ -4,7 +4,7 @@ use k8s_openapi::api::batch::v1::JobStatus;
 
 use super::Spec;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Progress {
     /// Pods that are ready or have succeeded.
     up: i32,

@@ -31,6 +31,13 @@ fn workload() -> WorkloadRecord {
     WorkloadRecord::new(sluice_crds::Workload::default())
 }
 
+fn why() -> Why<'static> {
+    Why {
+        reason: "NotAdmitted".into(),
+        message: "why",
+    }
+}
+
 fn on_spot(zone: &str) -> [Placement; 1] {
     let flavor = json!({
         "metadata": {"annotations": {keys::WORKLOAD: "job-train-12345"}},
@@ -41,13 +48,14 @@ fn on_spot(zone: &str) -> [Placement; 1] {
     });
     [Placement {
         count: 2,
+        capacity: 2,
         additions: vec![Overlay::of(&flavor)],
     }]
 }
 
 #[test]
 fn a_start_names_only_what_it_changes_and_keeps_unknown_fields() {
-    let writes = job(&stored(true)).start(&on_spot("a")).unwrap();
+    let writes = job(&stored(true)).resume(&on_spot("a")).unwrap();
     let expected = json!({
         "metadata": {"resourceVersion": "5"},
         "spec": {
@@ -69,7 +77,8 @@ fn a_start_names_only_what_it_changes_and_keeps_unknown_fields() {
 
 #[test]
 fn the_workload_gets_fields_that_sluice_does_not_know() {
-    let pod_set: Value = serde_json::from_str(job(&stored(true)).pod_sets()[0].json.get()).unwrap();
+    let pod_set: Value =
+        serde_json::from_str(job(&stored(true)).pod_sets().unwrap()[0].json.get()).unwrap();
     assert_eq!(pod_set["template"]["spec"]["futureField"], 1);
     assert_eq!(
         pod_set["template"]["metadata"]["labels"],
@@ -79,7 +88,7 @@ fn the_workload_gets_fields_that_sluice_does_not_know() {
 
 #[test]
 fn a_selector_that_contradicts_the_flavor_is_a_conflict() {
-    let conflict = job(&stored(true)).start(&on_spot("b")).unwrap_err();
+    let conflict = job(&stored(true)).resume(&on_spot("b")).unwrap_err();
     assert_eq!(
         conflict.to_string(),
         r#"the pod template's nodeSelector sets zone to "a", but the admission needs "b""#
@@ -96,7 +105,7 @@ fn a_stop_suspends_then_clears_the_start_time_then_restores() {
     while matches!(job(&object).phase(), Phase::Running | Phase::Stopping) {
         assert!(!job(&object).report(&workload()).stopped);
         phases.push(job(&object).phase());
-        let patch = job(&object).stop(None, "why")[0].body();
+        let patch = job(&object).stop(None, &why())[0].body();
         json_patch::merge(&mut object, &patch);
     }
     assert_eq!(phases, [Phase::Running, Phase::Stopping, Phase::Stopping]);
@@ -113,7 +122,7 @@ fn a_job_whose_start_may_have_landed_is_not_stopped() {
     job.expect_start(&"5".into());
     assert!(!job.report(&workload()).stopped);
     assert_eq!(
-        job.stop(None, "why")[0].body()["metadata"]["annotations"][keys::STOPPING],
+        job.stop(None, &why())[0].body()["metadata"]["annotations"][keys::STOPPING],
         "true"
     );
 }

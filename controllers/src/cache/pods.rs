@@ -1,0 +1,95 @@
+//! Pods, filed under their owners. A pod event wakes the owner's reconcile, and nothing else.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use jiff::Timestamp;
+use sluice_engine::{Name, ObjectKey};
+
+use super::Cache;
+use crate::owners::{OwnerKey, Pod, PodObject};
+
+#[derive(Debug, Default)]
+pub(crate) struct Pods {
+    by_owner: HashMap<OwnerKey, BTreeMap<Name, Pod>>,
+    owners: HashMap<ObjectKey, OwnerKey>,
+    /// When a pod that should have stopped is no longer waited for.
+    deadlines: BTreeSet<(Timestamp, OwnerKey)>,
+}
+
+impl Pods {
+    pub(crate) fn of(&self, owner: &OwnerKey) -> impl Iterator<Item = &Pod> {
+        self.by_owner
+            .get(owner)
+            .into_iter()
+            .flat_map(BTreeMap::values)
+    }
+
+    pub(crate) fn get_mut(&mut self, key: &ObjectKey) -> Option<&mut Pod> {
+        self.by_owner
+            .get_mut(self.owners.get(key)?)?
+            .get_mut(&key.name)
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Timestamp> {
+        self.deadlines.first().map(|(due, _)| *due)
+    }
+
+    pub(super) fn owners(&self) -> impl Iterator<Item = &OwnerKey> {
+        self.by_owner.keys()
+    }
+
+    fn remove(&mut self, key: &ObjectKey) -> Option<Pod> {
+        let owner = self.owners.remove(key)?;
+        let siblings = self.by_owner.get_mut(&owner)?;
+        let pod = siblings.remove(&key.name);
+        if siblings.is_empty() {
+            self.by_owner.remove(&owner);
+        }
+        pod
+    }
+
+    fn insert(&mut self, key: ObjectKey, pod: Pod) {
+        self.deadlines
+            .extend(pod.given_up_at().map(|due| (due, pod.owner.clone())));
+        self.owners.insert(key.clone(), pod.owner.clone());
+        self.by_owner
+            .entry(pod.owner.clone())
+            .or_default()
+            .insert(key.name, pod);
+    }
+}
+
+impl Cache {
+    pub(crate) fn set_time(&mut self, now: Timestamp) {
+        self.now = now;
+        while self.pods.deadline().is_some_and(|due| due <= now) {
+            if let Some((_, owner)) = self.pods.deadlines.pop_first() {
+                self.mark_owner(owner, None);
+            }
+        }
+    }
+
+    pub(super) fn set_pod(&mut self, key: ObjectKey, object: Option<PodObject>) {
+        let pod = object.and_then(|object| Pod::new(object, &self.config));
+        if self
+            .pods
+            .get_mut(&key)
+            .zip(pod.as_ref())
+            .is_some_and(|(old, new)| old.object() == new.object())
+        {
+            return;
+        }
+        if let Some(old) = self.pods.remove(&key) {
+            self.index_prebuilt(&old.owner, old.prebuilt(), None);
+            let is_gone = pod
+                .as_ref()
+                .is_none_or(|new| new.object().uid != old.object().uid);
+            self.mark_owner(old.owner.clone(), is_gone.then_some(&old.object().uid));
+        }
+        if let Some(pod) = pod {
+            self.index_prebuilt(&pod.owner, None, pod.prebuilt());
+            self.mark_owner(pod.owner.clone(), None);
+            self.pods.insert(key, pod);
+        }
+    }
+}

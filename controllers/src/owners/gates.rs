@@ -1,0 +1,137 @@
+//! Starting and stopping pods, for the kinds that are held by scheduling gates.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde_json::json;
+use sluice_crds::keys;
+use sluice_engine::{Note, Urgency};
+
+use super::overlay::Conflict;
+use super::pod::{State, TERMINATION_TARGET};
+use super::{Launch, Phase, Pod, Why};
+use crate::reconcile::Plan;
+use crate::writer::{Purpose, Write};
+
+pub(super) fn phase<'a>(pods: impl Iterator<Item = &'a Pod> + Clone, now: Timestamp) -> Phase {
+    let any_alive = |state| pods.clone().any(|pod| pod.is_alive() && pod.state == state);
+    match (any_alive(State::Starting), any_alive(State::Running)) {
+        (true, _) => Phase::Starting,
+        (_, true) if any_alive(State::Gated) => Phase::Starting,
+        (_, true) => Phase::Running,
+        _ if pods.clone().any(|pod| pod.occupies(now)) => Phase::Draining,
+        _ => Phase::Suspended,
+    }
+}
+
+/// The pods whose gates may be lifted within `capacity`, in the order given. Those whose lifting is
+/// in doubt keep their places, and are among them.
+pub(super) fn next_in_line<'a>(
+    pods: &[&'a Pod],
+    capacity: i32,
+    is_eligible: impl Fn(&Pod) -> bool,
+) -> Vec<&'a Pod> {
+    let alive = || pods.iter().copied().filter(|pod| pod.is_alive());
+    let room = usize::try_from(capacity)
+        .unwrap_or(0)
+        .saturating_sub(alive().filter(|pod| pod.is_released()).count());
+    let gated = alive()
+        .filter(|pod| pod.state == State::Gated && is_eligible(pod))
+        .take(room);
+    alive()
+        .filter(|pod| pod.state == State::Starting)
+        .chain(gated)
+        .collect()
+}
+
+/// Lifts the gates of as many pods of one pod set as the reservation covers, each by what it really requests.
+pub(super) fn lift(
+    launch: &Launch<'_>,
+    index: usize,
+    pods: &[&Pod],
+    is_eligible: impl Fn(&Pod) -> bool,
+) -> Result<Plan, Conflict> {
+    let (record, mut plan) = (launch.workload.record, Plan::default());
+    let (Some(pod_set), Some(placement)) =
+        (record.pod_sets().get(index), launch.placements.get(index))
+    else {
+        return Ok(plan);
+    };
+    let shortfall = |pod: &Pod| match pod.shape() {
+        Some(shape) => launch
+            .engine
+            .check_covered(&record.key, &pod_set.name, shape)
+            .err(),
+        None => Some("its spec does not decode".to_owned()),
+    };
+    let waiting = pods
+        .iter()
+        .filter(|pod| pod.is_alive() && pod.state == State::Gated);
+    if let Some((pod, why)) = waiting
+        .into_iter()
+        .find_map(|pod| Some((pod, shortfall(pod)?)))
+    {
+        plan = not_covered(pod, &why);
+    }
+    let has_started = pods.iter().any(|pod| pod.state != State::Gated);
+    for pod in next_in_line(pods, placement.capacity, |pod| {
+        is_eligible(pod) && shortfall(pod).is_none()
+    }) {
+        match pod.overlay.placed(placement) {
+            Ok(placed) => plan
+                .writes
+                .push(ungate(pod, &placed.in_queue(&record.queue_name)).noting([launch.started()])),
+            // One odd pod is no reason to end those that run.
+            Err(conflict) if has_started => plan.merge(not_covered(pod, &conflict.to_string())),
+            Err(conflict) => return Err(conflict),
+        }
+    }
+    Ok(plan)
+}
+
+/// Gives the pod `overlay`, less the gates of Sluice.
+pub(super) fn ungate(pod: &Pod, overlay: &super::overlay::Overlay) -> Write {
+    Write::patch(
+        pod.object().clone(),
+        pod.overlay.patch_to(&overlay.clone().ungated()),
+        Urgency::Urgent,
+    )
+    .for_purpose(Purpose::Start)
+}
+
+pub(super) fn not_covered(pod: &Pod, why: &str) -> Plan {
+    Plan::complain(
+        pod.object(),
+        "PodNotCovered",
+        format!("The pod stays gated: {why}"),
+    )
+}
+
+/// A pod cannot be paused. It is told why, and then deleted.
+pub(super) fn stop<'a>(
+    pods: impl Iterator<Item = &'a Pod>,
+    why: &Why<'_>,
+    now: Timestamp,
+) -> Vec<Write> {
+    let next_write = |pod: &Pod| {
+        if pod.is_condemned {
+            return Write::delete(pod.object().clone(), Urgency::Urgent)
+                .noting([Note::normal("Stopped", why.message)]);
+        }
+        let condition = json!({
+            "type": TERMINATION_TARGET,
+            "status": "True",
+            "reason": why.reason,
+            "message": why.message,
+            "lastTransitionTime": Time(now),
+        });
+        Write::pod_condition(pod.object().clone(), &condition, Urgency::Urgent)
+    };
+    pods.filter(|pod| !pod.is_deleting())
+        .map(next_write)
+        .collect()
+}
+
+/// Removes the finalizer of Sluice, if the pod has it.
+pub(super) fn let_go(pod: &Pod) -> Option<Write> {
+    Write::finalizer(pod.object().clone(), &pod.finalizers, keys::MANAGED, false)
+}

@@ -1,0 +1,193 @@
+//! A group's finalizers, owner references and surplus members.
+//!
+//! A deleted member is held back only until its Workload has recorded what must outlive it.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+use sluice_crds::keys;
+use sluice_engine::{Note, Urgency};
+
+use super::Group;
+use super::roster::{self, Member};
+use crate::cache::WorkloadView;
+use crate::owners::pod::State;
+use crate::owners::wrap::reference;
+use crate::owners::{Pod, gates};
+use crate::reconcile::Plan;
+use crate::writer::Write;
+
+impl<'a> Group<'a> {
+    /// Evicted members are left out, or the garbage collector would take the Workload with them.
+    pub(super) fn references(&self) -> Vec<Value> {
+        self.pods()
+            .filter(|pod| !pod.is_condemned)
+            .map(|pod| reference(pod.object(), false))
+            .collect()
+    }
+
+    pub(super) fn keep_house(&self) -> Plan {
+        let workload = self
+            .workload
+            .filter(|workload| !workload.record.is_finished() && !workload.record.deleting);
+        let Some(workload) = workload else {
+            let is_over = self.workload.is_some() || self.outcome().is_some();
+            let done = self.members.iter().filter(|member| {
+                member.pod.is_deleting() || !member.is_live() || (is_over && !member.pod.is_alive())
+            });
+            let mut plan = Plan::of(done.filter_map(|member| gates::let_go(member.pod)));
+            plan.merge(self.without_workload());
+            return plan;
+        };
+        if self.outcome().is_some() {
+            return Plan::default();
+        }
+        let referenced: HashSet<&str> = workload
+            .details
+            .references
+            .iter()
+            .map(|reference| reference.uid.as_str())
+            .collect();
+        let is_referenced = |pod: &Pod| referenced.contains(&*pod.object().uid);
+        let is_whole = !self.lacks_pods();
+        let mut receipts = Vec::new();
+        let mut plan = Plan::default();
+        for member in &self.members {
+            let pod = member.pod;
+            if let Some(receipt) = self.missing_receipt(member, workload) {
+                receipts.push(receipt);
+            } else if (pod.is_deleting() && !(pod.is_condemned && is_referenced(pod)))
+                || (pod.state == State::Failed && !pod.is_deleting() && is_whole)
+            {
+                plan.writes.extend(gates::let_go(pod));
+            }
+        }
+        let is_misfiled = |pod: &Pod| {
+            if pod.is_condemned {
+                is_referenced(pod)
+            } else {
+                !pod.is_deleting() && !is_referenced(pod)
+            }
+        };
+        if !receipts.is_empty() || self.pods().any(is_misfiled) {
+            plan.writes.push(self.record(workload, &receipts));
+        }
+        if self.submission.prebuilt.is_none() {
+            plan.merge(
+                self.dismiss(
+                    self.roles
+                        .iter()
+                        .flat_map(|role| role.excess.iter().copied()),
+                ),
+            );
+        }
+        let mut waiting = self
+            .members
+            .iter()
+            .filter(|member| member.pod.is_alive() && member.pod.state == State::Gated);
+        if let Some((pod, why)) = waiting.find_map(|member| {
+            Some((
+                member.pod,
+                member.place_in(workload, &self.cache.engine).err()?,
+            ))
+        }) {
+            plan.merge(gates::not_covered(pod, &why));
+        }
+        plan
+    }
+
+    fn without_workload(&self) -> Plan {
+        let live = self.live();
+        match (
+            self.workload,
+            live.iter().find(|member| member.pod.state == State::Gated),
+        ) {
+            (Some(workload), Some(member)) if !workload.record.deleting => {
+                let message = format!(
+                    "The group's Workload {} has finished; delete it, or use another name",
+                    workload.record.key
+                );
+                Plan::complain(member.pod.object(), "WorkloadNameConflict", message)
+            }
+            (None, _) if self.submission.prebuilt.is_none() => {
+                let surplus = live
+                    .iter()
+                    .skip(roster::agreed_total(&live).unwrap_or(usize::MAX));
+                self.dismiss(
+                    surplus
+                        .map(|member| member.pod)
+                        .filter(|pod| pod.is_alive()),
+                )
+            }
+            _ => Plan::default(),
+        }
+    }
+
+    /// The record of a success that is about to be deleted, unless the Workload has it.
+    fn missing_receipt(&self, member: &Member<'_>, workload: WorkloadView<'_>) -> Option<String> {
+        if !member.has_succeeded() || !member.pod.is_deleting() {
+            return None;
+        }
+        let index = member.place_in(workload, &self.cache.engine).ok()?;
+        Some(member.receipt(&workload.record.pod_sets()[index].name))
+            .filter(|receipt| !workload.details.succeeded_members.contains(receipt))
+    }
+
+    fn record(&self, workload: WorkloadView<'_>, receipts: &[String]) -> Write {
+        let others = workload
+            .details
+            .references
+            .iter()
+            .filter(|reference| reference.kind != "Pod");
+        let references: Vec<_> = others
+            .map(|reference| json!(reference))
+            .chain(self.references())
+            .collect();
+        let mut metadata = json!({"ownerReferences": references});
+        if !receipts.is_empty() {
+            let all: Vec<&str> = workload
+                .details
+                .succeeded_members
+                .iter()
+                .chain(receipts)
+                .map(String::as_str)
+                .collect();
+            metadata["annotations"] = json!({keys::SUCCEEDED_MEMBERS: all.join(",")});
+        }
+        let added = references
+            .len()
+            .checked_sub(workload.details.references.len())
+            .filter(|&added| added > 0);
+        let note = added.map(|added| {
+            Note::normal(
+                "OwnerReferencesAdded",
+                format!("Added {added} owner reference(s)"),
+            )
+        });
+        Write::patch(
+            workload.object(),
+            json!({"metadata": metadata}),
+            Urgency::Normal,
+        )
+        .noting(note)
+    }
+
+    fn dismiss(&self, excess: impl Iterator<Item = &'a Pod>) -> Plan {
+        let is_managed = self.submission.wants_queue
+            && self
+                .cache
+                .manages_namespace(&self.submission.object.key.namespace)
+                == Some(true);
+        let note = || {
+            Note::normal(
+                "ExcessPodDeleted",
+                "Deleted, since its group has enough pods of its role",
+            )
+        };
+        Plan::of(
+            excess
+                .filter(|_| is_managed)
+                .map(|pod| Write::delete(pod.object().clone(), Urgency::Normal).noting([note()])),
+        )
+    }
+}

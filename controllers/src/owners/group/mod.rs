@@ -1,0 +1,251 @@
+//! Pods that name a group, and start together under one Workload of that name.
+
+mod housekeeping;
+mod roster;
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use sluice_crds::{ReclaimablePod, keys};
+use sluice_engine::{Outcome, OwnerReport, PodSetShape, WorkloadRecord};
+
+use self::roster::{Member, Role};
+use super::overlay::Conflict;
+use super::pod::State;
+use super::{Launch, OwnedPodSet, Owner, OwnerKey, Phase, Pod, Submission, Why, gates, not_found};
+use crate::cache::{Cache, WorkloadView};
+use crate::reconcile::Plan;
+use crate::writer::Write;
+
+pub(super) struct Group<'a> {
+    cache: &'a Cache,
+    name: &'a str,
+    /// In order of seniority.
+    members: Vec<Member<'a>>,
+    workload: Option<WorkloadView<'a>>,
+    /// Empty while there is no Workload.
+    roles: Vec<Role<'a>>,
+    submission: Submission,
+}
+
+impl<'a> Group<'a> {
+    /// A group exists for as long as it has a pod or a Workload.
+    pub(super) fn new(cache: &'a Cache, key: &'a OwnerKey) -> Option<Self> {
+        let member = |pod: &'a Pod| {
+            Some(Member {
+                pod,
+                says: pod.membership.as_deref()?,
+            })
+        };
+        let mut members: Vec<_> = cache.pods.of(key).filter_map(member).collect();
+        members.sort_by_cached_key(Member::seniority);
+        let workload = cache.workloads_of(key).next();
+        let spokesman = members
+            .iter()
+            .find(|member| member.pod.is_alive())
+            .or(members.first());
+        let submission = match spokesman {
+            Some(member) => Submission {
+                is_deleting: false,
+                ..member.pod.submission.clone()
+            },
+            None => Submission::of_workload(workload?),
+        };
+        let roles = workload
+            .map(|workload| roster::roles(&members, workload, &cache.engine))
+            .unwrap_or_default();
+        Some(Self {
+            cache,
+            name: &key.key.name,
+            members,
+            workload,
+            roles,
+            submission,
+        })
+    }
+
+    fn pods(&self) -> impl Iterator<Item = &'a Pod> + Clone {
+        self.members.iter().map(|member| member.pod)
+    }
+
+    fn live(&self) -> Vec<Member<'a>> {
+        self.members
+            .iter()
+            .copied()
+            .filter(Member::is_live)
+            .collect()
+    }
+
+    /// Under fast admission the members come one by one, and each role needs only its first.
+    fn lacks_pods(&self) -> bool {
+        let is_fast = self.members.iter().any(|member| member.says.is_fast);
+        let needed = |role: &Role<'_>| {
+            if is_fast {
+                role.count.min(1)
+            } else {
+                role.count
+            }
+        };
+        self.roles
+            .iter()
+            .any(|role| role.alive().saturating_add(role.succeeded) < needed(role))
+    }
+
+    fn outcome(&self) -> Option<Outcome> {
+        let (succeeded, total) = match self.workload {
+            Some(_) => self.roles.iter().fold((0, 0), |(done, total), role| {
+                (
+                    done + i64::from(role.succeeded),
+                    total + i64::from(role.count),
+                )
+            }),
+            None => (
+                self.members
+                    .iter()
+                    .filter(|member| member.has_succeeded())
+                    .count() as i64,
+                self.members.first()?.says.total?.into(),
+            ),
+        };
+        let is_final = |member: &Member<'_>| {
+            !member.says.is_retriable && !member.says.is_serving && !member.pod.is_condemned
+        };
+        let message = format!("Pods succeeded: {succeeded}/{total}.");
+        if succeeded >= total {
+            Some(Outcome {
+                reason: "Succeeded",
+                message,
+            })
+        } else if self.pods().all(Pod::is_terminal) && self.members.iter().any(is_final) {
+            Some(Outcome {
+                reason: "Failed",
+                message,
+            })
+        } else {
+            not_found().outcome.filter(|_| self.is_abandoned())
+        }
+    }
+
+    /// Whether every pod was deleted, other than by an eviction, after which replacements are awaited.
+    fn is_abandoned(&self) -> bool {
+        let awaits_replacements = self.workload.is_some_and(|workload| {
+            self.cache.engine.eviction(&workload.record.key).is_some()
+                && (workload.details.references.is_empty()
+                    || self.pods().any(|pod| pod.is_condemned))
+        });
+        self.pods().all(Pod::is_deleting) && !awaits_replacements
+    }
+}
+
+impl Owner for Group<'_> {
+    fn submission(&self) -> &Submission {
+        &self.submission
+    }
+
+    fn uid(&self) -> &str {
+        ""
+    }
+
+    fn workload_names(&self) -> Vec<String> {
+        vec![self.name.to_owned()]
+    }
+
+    fn claim(&self) -> Value {
+        json!({"annotations": {keys::IS_GROUP_WORKLOAD: "true"}, "ownerReferences": self.references()})
+    }
+
+    fn pod_sets(&self) -> Result<Vec<Arc<OwnedPodSet>>, String> {
+        roster::compose(&self.live())
+    }
+
+    /// While the Workload waits it follows the group exactly. Once it holds quota, members that do
+    /// not fit it are left gated, so that one stray pod cannot end the others.
+    fn is_described_by(&self, workload: WorkloadView<'_>) -> bool {
+        let record = workload.record;
+        if record.reservation().is_some() || self.submission.prebuilt.is_some() {
+            return !self.pods().any(Pod::is_alive)
+                || self.roles.iter().any(|role| !role.pods.is_empty());
+        }
+        let Ok(pod_sets) = self.pod_sets() else {
+            return true;
+        };
+        let same = |(ours, theirs): (&Arc<OwnedPodSet>, &PodSetShape)| {
+            let same_pod = match (&ours.shape.pod, &theirs.pod) {
+                (Ok(pod), Ok(role)) if !ours.template.overlay.is_gated() => pod.same_requests(role),
+                (pod, role) => pod == role,
+            };
+            ours.shape.name == theirs.name && ours.shape.count == theirs.count && same_pod
+        };
+        record.queue_name == self.submission.queue_name
+            && record.max_execution_seconds == self.submission.max_execution_seconds
+            && pod_sets.len() == record.pod_sets().len()
+            && pod_sets.iter().zip(record.pod_sets()).all(same)
+    }
+
+    fn phase(&self) -> Phase {
+        match gates::phase(self.pods(), self.cache.now) {
+            Phase::Suspended | Phase::Draining if self.outcome().is_some() => Phase::Finished,
+            phase => phase,
+        }
+    }
+
+    fn report(&self, workload: &WorkloadRecord) -> OwnerReport {
+        let is_up = |role: &Role<'_>| {
+            let ready = role
+                .pods
+                .iter()
+                .filter(|pod| pod.is_alive() && pod.is_ready)
+                .count();
+            ready as i64 + i64::from(role.succeeded) >= i64::from(role.count)
+        };
+        let reclaimable = |(pod_set, role): (&PodSetShape, &Role<'_>)| ReclaimablePod {
+            name: pod_set.name.to_string(),
+            count: role.succeeded.min(role.count),
+        };
+        OwnerReport {
+            outcome: self.outcome(),
+            stopped: !self.pods().any(|pod| pod.occupies(self.cache.now)),
+            pods_ready: Some(self.roles.iter().all(is_up)),
+            lacks_pods: self
+                .submission
+                .prebuilt
+                .is_none()
+                .then(|| self.lacks_pods()),
+            reclaimable: workload
+                .pod_sets()
+                .iter()
+                .zip(&self.roles)
+                .map(reclaimable)
+                .collect(),
+        }
+    }
+
+    fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {
+        let mut plan = Plan::default();
+        let has_started = self.roles.iter().any(|role| role.succeeded > 0)
+            || self.pods().any(|pod| pod.state != State::Gated);
+        if has_started || !self.lacks_pods() || self.submission.prebuilt.is_some() {
+            for (index, role) in self.roles.iter().enumerate() {
+                plan.merge(gates::lift(launch, index, &role.pods, |_| true)?);
+            }
+        }
+        Ok(plan)
+    }
+
+    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &Why<'_>) -> Vec<Write> {
+        let spares_none = workload.is_some_and(|workload| workload.record.deleting);
+        gates::stop(
+            self.pods().filter(|pod| spares_none || pod.is_released()),
+            why,
+            self.cache.now,
+        )
+    }
+
+    fn goes_with_its_workload(&self) -> bool {
+        self.pods().any(|pod| !pod.is_deleting())
+    }
+
+    fn tidy(&self, _: Option<WorkloadView<'_>>) -> Plan {
+        self.keep_house()
+    }
+}

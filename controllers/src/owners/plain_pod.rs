@@ -1,0 +1,86 @@
+//! A Pod that is queued by itself. The pods of a Deployment are such.
+
+use std::sync::Arc;
+
+use sluice_engine::{Outcome, OwnerReport, WorkloadRecord};
+
+use super::overlay::Conflict;
+use super::pod::State;
+use super::{Launch, OwnedPodSet, Owner, Phase, Pod, Submission, Why, gates, pod_set};
+use crate::cache::{Cache, WorkloadView};
+use crate::reconcile::Plan;
+use crate::writer::Write;
+
+pub(super) struct PlainPod<'a> {
+    pub(super) cache: &'a Cache,
+    pub(super) pod: &'a Pod,
+}
+
+impl Owner for PlainPod<'_> {
+    fn submission(&self) -> &Submission {
+        &self.pod.submission
+    }
+
+    fn pod_sets(&self) -> Result<Vec<Arc<OwnedPodSet>>, String> {
+        Ok(self.pod.pod_set.iter().cloned().collect())
+    }
+
+    /// Once it runs it can only shrink, and what it runs is of no concern.
+    fn is_described_by(&self, workload: WorkloadView<'_>) -> bool {
+        self.pod.state == State::Running || pod_set::describes(workload, self, false)
+    }
+
+    fn phase(&self) -> Phase {
+        if self.pod.is_terminal() {
+            Phase::Finished
+        } else {
+            gates::phase([self.pod].into_iter(), self.cache.now)
+        }
+    }
+
+    fn report(&self, _: &WorkloadRecord) -> OwnerReport {
+        let reason = match self.pod.state {
+            State::Succeeded => Some("Succeeded"),
+            State::Failed => Some("Failed"),
+            _ => None,
+        };
+        OwnerReport {
+            outcome: reason.map(|reason| Outcome {
+                reason,
+                message: self.pod.message.clone(),
+            }),
+            stopped: self.pod.state == State::Gated,
+            pods_ready: Some(self.pod.is_ready),
+            ..OwnerReport::default()
+        }
+    }
+
+    fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {
+        gates::lift(launch, 0, &[self.pod], |_| true)
+    }
+
+    fn stop(&self, _: Option<WorkloadView<'_>>, why: &Why<'_>) -> Vec<Write> {
+        gates::stop([self.pod].into_iter(), why, self.cache.now)
+    }
+
+    fn goes_with_its_workload(&self) -> bool {
+        true
+    }
+
+    /// The finalizer is there so that the Workload learns how the pod ended.
+    fn tidy(&self, workload: Option<WorkloadView<'_>>) -> Plan {
+        let pod = self.pod;
+        let is_awaited = workload
+            .is_some_and(|workload| !workload.record.is_finished() && !workload.record.deleting);
+        if !pod.is_alive() {
+            return Plan::of(gates::let_go(pod).filter(|_| !is_awaited));
+        }
+        if pod.state == State::Gated && !pod.submission.wants_queue {
+            return gates::not_covered(
+                pod,
+                "the owner that had it gated is gone, or is of a kind that Sluice is not set to manage",
+            );
+        }
+        Plan::default()
+    }
+}

@@ -1,0 +1,252 @@
+//! What is kept of a pod, and which owner it belongs to.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1 as core;
+use kube::core::ObjectMeta;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sluice_crds::config::{Configuration, Framework};
+use sluice_crds::keys;
+use sluice_engine::{Name, ObjectKey, PodShape};
+
+use super::overlay::Overlay;
+use super::{MAIN, OwnedPodSet, OwnerKey, OwnerKind, Submission};
+use crate::object::{ObjectRef, annotation, controller, label};
+
+/// The condition that tells a pod's owner why Sluice deletes it.
+pub(super) const TERMINATION_TARGET: &str = "TerminationTarget";
+
+/// A pod as it is watched. The spec stays untyped, so that a Workload gets all of it.
+#[derive(Clone, Debug, Deserialize, kube::Resource)]
+#[resource(inherit = core::Pod)]
+pub(crate) struct PodObject {
+    metadata: ObjectMeta,
+    spec: Value,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    phase: String,
+    message: String,
+    conditions: Vec<core::PodCondition>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Pod {
+    pub(crate) owner: OwnerKey,
+    /// Empty for a group, which is no object.
+    pub(super) owner_uid: Name,
+    pub(super) submission: Submission,
+    pub(super) state: State,
+    pub(super) is_ready: bool,
+    /// Sluice has decided to delete it, so it counts as neither a success nor a failure.
+    pub(super) is_condemned: bool,
+    pub(super) created: Timestamp,
+    pub(super) finalizers: Vec<String>,
+    pub(super) message: String,
+    pub(super) overlay: Overlay,
+    pub(super) membership: Option<Box<Membership>>,
+    /// The pod as a pod set of one. It is not kept where no Workload is ever made from it.
+    pub(super) pod_set: Option<Arc<OwnedPodSet>>,
+    /// A grace period after it should have been gone.
+    overdue: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum State {
+    Gated,
+    /// Its gate is being lifted, and the result has not been seen.
+    Starting,
+    Running,
+    Succeeded,
+    Failed,
+}
+
+/// What a pod says about its group.
+#[derive(Debug)]
+pub(super) struct Membership {
+    pub(super) role: String,
+    /// Absent if it is missing or is no positive number.
+    pub(super) total: Option<i32>,
+    pub(super) is_fast: bool,
+    pub(super) is_serving: bool,
+    pub(super) is_retriable: bool,
+}
+
+impl Pod {
+    /// Returns `None` for a pod that is of no concern to Sluice.
+    pub(crate) fn new(
+        PodObject {
+            metadata,
+            spec,
+            status,
+        }: PodObject,
+        config: &Configuration,
+    ) -> Option<Self> {
+        let (kind, name, owner_uid) = owner(&metadata)?;
+        let mut submission = Submission::new(OwnerKind::Pod.api(), &metadata, config);
+        let template = json!({"metadata": {"labels": metadata.labels, "annotations": metadata.annotations}, "spec": spec});
+        let overlay = Overlay::of(&template);
+        // The webhook applied the rule when the pod was made. Only a gated pod can still come under it.
+        let is_held = label(&metadata, keys::MANAGED).is_some()
+            || (overlay.is_gated() && submission.wants_queue);
+        let framework = match annotation(&metadata, keys::SUSPENDING_PARENT) {
+            None => Some(Framework::POD),
+            Some(parent) => (parent == Framework::DEPLOYMENT.name).then_some(Framework::DEPLOYMENT),
+        };
+        submission.wants_queue = is_held
+            && framework
+                .is_some_and(|framework| config.integrations.frameworks.contains(&framework));
+
+        let holds = |kind: &str| {
+            status
+                .conditions
+                .iter()
+                .any(|condition| condition.type_ == kind && condition.status == "True")
+        };
+        let is_sized = kind != OwnerKind::Job && (is_held || overlay.is_gated());
+        let grace = SignedDuration::from_secs(metadata.deletion_grace_period_seconds.unwrap_or(0));
+        Some(Self {
+            owner: OwnerKey {
+                kind,
+                key: submission.object.key.sibling(name),
+            },
+            owner_uid: owner_uid.into(),
+            state: match status.phase.as_str() {
+                "Succeeded" => State::Succeeded,
+                "Failed" => State::Failed,
+                _ if overlay.is_gated() => State::Gated,
+                _ => State::Running,
+            },
+            is_ready: holds("Ready"),
+            is_condemned: holds(TERMINATION_TARGET),
+            created: metadata
+                .creation_timestamp
+                .as_ref()
+                .map_or(Timestamp::UNIX_EPOCH, |time| time.0),
+            finalizers: metadata.finalizers.clone().unwrap_or_default(),
+            membership: (kind == OwnerKind::Group).then(|| Box::new(Membership::new(&metadata))),
+            pod_set: is_sized.then(|| {
+                Arc::new(OwnedPodSet::of_pod(
+                    MAIN,
+                    template,
+                    keys::POD_GROUP_POD_INDEX,
+                ))
+            }),
+            overdue: metadata
+                .deletion_timestamp
+                .as_ref()
+                .map(|time| time.0.checked_add(grace).unwrap_or(Timestamp::MAX)),
+            message: status.message,
+            submission,
+            overlay,
+        })
+    }
+
+    pub(crate) fn object(&self) -> &ObjectRef {
+        &self.submission.object
+    }
+
+    /// The prebuilt Workload that its owner waits for.
+    pub(crate) fn prebuilt(&self) -> Option<ObjectKey> {
+        match self.owner.kind {
+            OwnerKind::Pod => self.submission.prebuilt.clone(),
+            _ => None,
+        }
+    }
+
+    /// When a terminating pod, on a node that may be lost, stops holding quota.
+    pub(crate) fn given_up_at(&self) -> Option<Timestamp> {
+        self.overdue.filter(|_| self.is_released())
+    }
+
+    /// Lasts until a newer version replaces this record, and so shows what became of the write.
+    pub(crate) fn expect_start(&mut self, version: &Name) {
+        if self.object().version == *version {
+            self.state = State::Starting;
+        }
+    }
+
+    pub(super) fn is_deleting(&self) -> bool {
+        self.submission.is_deleting
+    }
+
+    pub(super) fn is_terminal(&self) -> bool {
+        matches!(self.state, State::Succeeded | State::Failed)
+    }
+
+    /// Whether it has been let through its gate, and has not ended.
+    pub(super) fn is_released(&self) -> bool {
+        matches!(self.state, State::Starting | State::Running)
+    }
+
+    /// Whether it runs or waits to, and is not on its way out.
+    pub(super) fn is_alive(&self) -> bool {
+        !self.is_terminal() && !self.is_deleting()
+    }
+
+    /// Whether it may be using a node.
+    pub(super) fn occupies(&self, now: Timestamp) -> bool {
+        self.is_released() && self.overdue.is_none_or(|overdue| now < overdue)
+    }
+
+    pub(super) fn shape(&self) -> Option<&PodShape> {
+        self.pod_set.as_ref()?.shape.pod.as_ref().ok()
+    }
+}
+
+impl Membership {
+    fn new(metadata: &ObjectMeta) -> Self {
+        let says = |key, value| annotation(metadata, key) == Some(value);
+        Self {
+            role: annotation(metadata, keys::ROLE_HASH)
+                .unwrap_or(MAIN)
+                .to_owned(),
+            total: annotation(metadata, keys::POD_GROUP_TOTAL_COUNT)
+                .and_then(|total| total.parse().ok())
+                .filter(|&total| total > 0),
+            is_fast: says(keys::POD_GROUP_FAST_ADMISSION, "true"),
+            is_serving: says(keys::POD_GROUP_SERVING, "true"),
+            is_retriable: !says(keys::RETRIABLE_IN_GROUP, "false"),
+        }
+    }
+}
+
+/// The kind, name and UID of the owner whose reconcile looks after the pod.
+fn owner(metadata: &ObjectMeta) -> Option<(OwnerKind, &str, &str)> {
+    let is_managed = label(metadata, keys::MANAGED).is_some();
+    let parent = annotation(metadata, keys::SUSPENDING_PARENT);
+    let controlled_by = |kind: OwnerKind| {
+        let controller =
+            controller(metadata).filter(|controller| kind.api().is_target_of(controller))?;
+        Some((kind, controller.name.as_str(), controller.uid.as_str()))
+    };
+    // A set that is put in a queue has pods from before, which it must be able to replace.
+    let of_set = controlled_by(OwnerKind::StatefulSet)
+        .filter(|_| !is_managed || parent == Some(Framework::STATEFUL_SET.name));
+    let group =
+        annotation(metadata, keys::POD_GROUP_NAME).or(label(metadata, keys::POD_GROUP_NAME));
+    let of_group = group
+        .filter(|_| is_managed && parent.is_none())
+        .map(|name| (OwnerKind::Group, name, ""));
+    let has_finalizer = metadata
+        .finalizers
+        .iter()
+        .flatten()
+        .any(|finalizer| finalizer == keys::MANAGED);
+    let itself = (is_managed || has_finalizer || parent.is_some()).then(|| {
+        (
+            OwnerKind::Pod,
+            metadata.name.as_deref().unwrap_or_default(),
+            metadata.uid.as_deref().unwrap_or_default(),
+        )
+    });
+    let of_job =
+        || controlled_by(OwnerKind::Job).filter(|_| label(metadata, keys::POD_SET).is_some());
+    of_set.or(of_group).or(itself).or_else(of_job)
+}

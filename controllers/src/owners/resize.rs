@@ -1,0 +1,108 @@
+//! The one way to change size while running: grow by a replacement slice, and shrink in place.
+
+/// How big an owner that can be resized is, and wants to be.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Size {
+    pub(super) wanted: i32,
+    /// Pods that may be using a node, those that are stopping included.
+    pub(super) occupied: i32,
+    /// A gated pod requests more than is reserved for one.
+    pub(super) has_larger_pods: bool,
+}
+
+/// The slice that is to replace the running Workload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Slice {
+    /// It holds no quota, and describes the owner or does not.
+    Waiting { matches: bool },
+    /// It holds quota, and waits for its checks.
+    Reserved,
+    /// It is about to take over.
+    Admitted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Resize {
+    Keep,
+    CreateSlice,
+    RewriteSlice,
+    DeleteSlice,
+    ShrinkTo(i32),
+}
+
+/// `reserved` is the size of the running Workload.
+pub(super) fn next_resize(reserved: i32, size: Size, slice: Option<Slice>) -> Resize {
+    let must_grow = size.wanted > reserved || size.has_larger_pods;
+    // A slice must cover the pods that are still stopping, so it waits for them when it is smaller.
+    let can_grow = must_grow && size.wanted >= size.occupied;
+    let needed = size.wanted.max(size.occupied);
+    match slice {
+        None if can_grow => Resize::CreateSlice,
+        None if needed < reserved => Resize::ShrinkTo(needed),
+        Some(Slice::Waiting { .. } | Slice::Reserved) if !can_grow => Resize::DeleteSlice,
+        Some(Slice::Waiting { matches: false }) => Resize::RewriteSlice,
+        _ => Resize::Keep,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn size(wanted: i32, occupied: i32) -> Size {
+        Size {
+            wanted,
+            occupied,
+            has_larger_pods: false,
+        }
+    }
+
+    #[test]
+    fn growth_takes_one_slice_which_follows_the_owner_until_it_holds_quota() {
+        assert_eq!(next_resize(3, size(5, 3), None), Resize::CreateSlice);
+        assert_eq!(
+            next_resize(3, size(5, 3), Some(Slice::Waiting { matches: true })),
+            Resize::Keep
+        );
+        assert_eq!(
+            next_resize(3, size(6, 3), Some(Slice::Waiting { matches: false })),
+            Resize::RewriteSlice
+        );
+        assert_eq!(
+            next_resize(3, size(6, 3), Some(Slice::Reserved)),
+            Resize::Keep
+        );
+        assert_eq!(
+            next_resize(3, size(3, 3), Some(Slice::Waiting { matches: false })),
+            Resize::DeleteSlice
+        );
+        assert_eq!(
+            next_resize(3, size(2, 3), Some(Slice::Admitted)),
+            Resize::Keep
+        );
+    }
+
+    #[test]
+    fn larger_pods_take_a_slice_of_the_same_count() {
+        assert_eq!(
+            next_resize(
+                3,
+                Size {
+                    has_larger_pods: true,
+                    ..size(3, 1)
+                },
+                None
+            ),
+            Resize::CreateSlice
+        );
+    }
+
+    #[test]
+    fn quota_is_given_up_only_as_pods_stop() {
+        assert_eq!(next_resize(5, size(2, 5), None), Resize::Keep);
+        assert_eq!(next_resize(5, size(2, 4), None), Resize::ShrinkTo(4));
+        assert_eq!(next_resize(4, size(2, 1), None), Resize::ShrinkTo(2));
+        assert_eq!(next_resize(2, size(2, 0), None), Resize::Keep);
+        assert_eq!(next_resize(2, size(0, 0), None), Resize::ShrinkTo(0));
+    }
+}

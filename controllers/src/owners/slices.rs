@@ -1,0 +1,89 @@
+//! Carries out a change of size.
+
+use serde_json::json;
+use sluice_crds::keys;
+use sluice_engine::{Note, Urgency};
+
+use super::act::Reconcile;
+use super::resize::{Resize, Slice, next_resize};
+use crate::cache::{Priority, WorkloadView};
+use crate::reconcile::Plan;
+use crate::writer::{Purpose, Write};
+
+impl Reconcile<'_> {
+    pub(super) fn resize(
+        &self,
+        current: WorkloadView<'_>,
+        slice: Option<WorkloadView<'_>>,
+    ) -> Plan {
+        if let Some(slice) =
+            slice.filter(|slice| slice.record.is_finished() || slice.record.deleting)
+        {
+            // A finished slice stays for as long as the owner does, unless it stands in the way of another.
+            let is_in_the_way = !slice.record.deleting
+                && !current.record.is_finished()
+                && self.owner.report(current.record).outcome.is_none();
+            return Plan::of(
+                slice
+                    .release()
+                    .or_else(|| is_in_the_way.then(|| self.delete(slice))),
+            );
+        }
+        let is_selected = self.cache.manages_namespace(&current.record.key.namespace) == Some(true);
+        let is_running = is_selected
+            && self.cache.engine.admission(&current.record.key).is_some()
+            && !current.record.deleting;
+        let size = self
+            .owner
+            .size(current)
+            .filter(|_| is_running && self.owner.is_described_by(current));
+        let (Some(size), Some(pod_set)) = (size, current.record.pod_sets().first()) else {
+            return Plan::of(slice.map(|slice| self.delete(slice)));
+        };
+        let priority = Priority {
+            value: current.record.priority,
+            class: current.details.priority_class.clone(),
+        };
+        let state = slice.map(|slice| match slice.record.reservation() {
+            Some(_) if self.cache.engine.admission(&slice.record.key).is_some() => Slice::Admitted,
+            Some(_) => Slice::Reserved,
+            None => Slice::Waiting {
+                matches: self.owner.is_described_by(slice)
+                    && slice.details.priority_class == priority.class,
+            },
+        });
+        // A shrink that may have landed is seen through, since no pod may take the places that it gives up.
+        let step = current
+            .details
+            .shrinking_to
+            .map_or_else(|| next_resize(pod_set.count, size, state), Resize::ShrinkTo);
+        match (step, slice) {
+            (Resize::CreateSlice, _) => self.create(Some(current), priority),
+            (Resize::RewriteSlice, Some(slice)) => self.rewrite(slice, Some(current), priority),
+            (Resize::DeleteSlice, Some(slice)) => Plan::of([self.delete(slice)]),
+            (Resize::ShrinkTo(count), _) => {
+                let note = Note::normal(
+                    "UpdatedWorkload",
+                    format!("Shrank Workload {} to {count} pods", current.record.key),
+                );
+                let write = Write::replace(
+                    current.object(),
+                    "/spec/podSets/0/count",
+                    &json!(count),
+                    Urgency::Normal,
+                );
+                Plan::of([write
+                    .for_purpose(Purpose::Shrink(count))
+                    .about(&self.owner.submission().object)
+                    .noting([note])])
+            }
+            _ => Plan::default(),
+        }
+    }
+}
+
+/// The annotations of a slice that is to replace `current`.
+pub(super) fn annotations(current: WorkloadView<'_>) -> serde_json::Value {
+    let key = &current.record.key;
+    json!({keys::SLICE_REPLACES: key.to_string(), keys::SLICE_NAME: current.details.first_slice.as_ref().unwrap_or(&key.name)})
+}

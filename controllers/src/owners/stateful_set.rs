@@ -1,0 +1,231 @@
+//! `apps/v1` StatefulSet: one Workload for the set, whose pods are held by gates.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::apps::v1 as apps;
+use kube::core::ObjectMeta;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sluice_crds::config::{Configuration, Framework};
+use sluice_crds::keys;
+use sluice_engine::{OwnerReport, PodShape, WorkloadRecord};
+
+use super::overlay::Conflict;
+use super::pod::State;
+use super::resize::Size;
+use super::{
+    Launch, MAIN, OwnedPodSet, Owner, OwnerKind, Phase, Pod, Submission, Why, gates, wrap,
+};
+use crate::cache::{Cache, WorkloadView};
+use crate::reconcile::Plan;
+use crate::writer::Write;
+
+const INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
+
+#[derive(Clone, Debug, Deserialize, kube::Resource)]
+#[resource(inherit = apps::StatefulSet)]
+pub(crate) struct StatefulSetObject {
+    metadata: ObjectMeta,
+    spec: Spec,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Spec {
+    replicas: Option<i32>,
+    ordinals: Option<apps::StatefulSetOrdinals>,
+    template: Value,
+}
+
+#[derive(Debug)]
+pub(crate) struct StatefulSet {
+    pub(super) submission: Submission,
+    replicas: i32,
+    first_ordinal: i64,
+    /// Absent for a set that is not managed.
+    pod_set: Option<Arc<OwnedPodSet>>,
+}
+
+/// A StatefulSet with its pods.
+pub(super) struct Replicas<'a> {
+    cache: &'a Cache,
+    set: &'a StatefulSet,
+    /// By ordinal.
+    pods: Vec<&'a Pod>,
+}
+
+impl StatefulSet {
+    pub(crate) fn new(
+        StatefulSetObject { metadata, spec }: StatefulSetObject,
+        config: &Configuration,
+    ) -> Self {
+        let mut submission = Submission::new(OwnerKind::StatefulSet.api(), &metadata, config);
+        let replicas = spec.replicas.unwrap_or(1);
+        // Without the annotation its pods are never gated, and stopping them would only churn.
+        let is_gated = spec.template["metadata"]["annotations"][keys::SUSPENDING_PARENT]
+            == Framework::STATEFUL_SET.name;
+        submission.wants_queue &= is_gated && replicas > 0;
+        submission.prebuilt = None;
+        let pod_set = submission.wants_queue.then(|| {
+            Arc::new(OwnedPodSet::of_pod(MAIN, spec.template, INDEX_LABEL).resized(MAIN, replicas))
+        });
+        let first_ordinal = spec
+            .ordinals
+            .and_then(|ordinals| ordinals.start)
+            .unwrap_or(0)
+            .into();
+        Self {
+            submission,
+            replicas,
+            first_ordinal,
+            pod_set,
+        }
+    }
+}
+
+impl<'a> Replicas<'a> {
+    pub(super) fn new(
+        cache: &'a Cache,
+        set: &'a StatefulSet,
+        pods: impl Iterator<Item = &'a Pod>,
+    ) -> Self {
+        let mut pods: Vec<_> = pods.collect();
+        pods.sort_by_key(|pod| ordinal(pod));
+        Self { cache, set, pods }
+    }
+
+    fn alive(&self) -> impl Iterator<Item = &'a Pod> {
+        self.pods.iter().copied().filter(|pod| pod.is_alive())
+    }
+
+    fn covers_every_pod(&self, template: &Result<PodShape, String>) -> bool {
+        let namespace = &self.set.submission.object.key.namespace;
+        let covers = |pod| {
+            template
+                .as_ref()
+                .is_ok_and(|template| self.cache.engine.would_cover(namespace, template, pod))
+        };
+        self.alive().filter_map(Pod::shape).all(covers)
+    }
+}
+
+impl Owner for Replicas<'_> {
+    fn submission(&self) -> &Submission {
+        &self.set.submission
+    }
+
+    fn workload_names(&self) -> Vec<String> {
+        wrap::slice_names(&self.set.submission, true)
+    }
+
+    /// As Kueue marks it. The reference is no controller's, since Kueue adds the pods beside it.
+    fn claim(&self) -> Value {
+        let object = &self.set.submission.object;
+        json!({
+            "labels": {keys::JOB_UID: object.uid},
+            "annotations": {
+                keys::IS_GROUP_WORKLOAD: "true",
+                keys::JOB_OWNER_GVK: "apps/v1, Kind=StatefulSet",
+                keys::JOB_OWNER_NAME: object.key.name,
+            },
+            "ownerReferences": [wrap::reference(object, false)],
+        })
+    }
+
+    /// The template, unless other webhooks make the real pods larger. Then it is the largest of those.
+    fn pod_sets(&self) -> Result<Vec<Arc<OwnedPodSet>>, String> {
+        let real = self
+            .pods
+            .iter()
+            .rev()
+            .filter(|pod| pod.is_alive())
+            .filter_map(|pod| pod.pod_set.as_ref());
+        let model = self
+            .set
+            .pod_set
+            .iter()
+            .chain(real)
+            .find(|model| self.covers_every_pod(&model.shape.pod));
+        let model =
+            model.ok_or("its pods differ in their requests, so that none is the largest")?;
+        Ok(vec![Arc::new(model.resized(MAIN, self.set.replicas))])
+    }
+
+    /// Under a reservation, a change of size is met by [`Owner::size`] and restarts nothing.
+    fn is_described_by(&self, workload: WorkloadView<'_>) -> bool {
+        let record = workload.record;
+        let [pod_set] = record.pod_sets() else {
+            return false;
+        };
+        record.queue_name == self.set.submission.queue_name
+            && (record.reservation().is_some()
+                || (pod_set.count == self.set.replicas && self.covers_every_pod(&pod_set.pod)))
+    }
+
+    fn phase(&self) -> Phase {
+        gates::phase(self.pods.iter().copied(), self.cache.now)
+    }
+
+    fn report(&self, workload: &WorkloadRecord) -> OwnerReport {
+        let covered = workload
+            .pod_sets()
+            .first()
+            .map_or(0, |pod_set| pod_set.count)
+            .min(self.set.replicas);
+        OwnerReport {
+            stopped: self.phase() == Phase::Suspended,
+            pods_ready: Some(
+                self.alive().filter(|pod| pod.is_ready).count() as i64 >= i64::from(covered),
+            ),
+            ..OwnerReport::default()
+        }
+    }
+
+    /// The quota belongs to the lowest ordinals, so that a pod which is being replaced does not lose
+    /// its place to one that waits for more quota.
+    fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {
+        let capacity = launch
+            .placements
+            .first()
+            .map_or(0, |placement| placement.capacity.min(self.set.replicas));
+        let entitled = self.set.first_ordinal..self.set.first_ordinal + i64::from(capacity);
+        gates::lift(launch, 0, &self.pods, |pod| {
+            ordinal(pod).is_some_and(|ordinal| entitled.contains(&ordinal))
+        })
+    }
+
+    fn stop(&self, _: Option<WorkloadView<'_>>, why: &Why<'_>) -> Vec<Write> {
+        gates::stop(
+            self.pods.iter().copied().filter(|pod| pod.is_released()),
+            why,
+            self.cache.now,
+        )
+    }
+
+    fn size(&self, workload: WorkloadView<'_>) -> Option<Size> {
+        let name = &workload.record.pod_sets().first()?.name;
+        let mut gated = self
+            .alive()
+            .filter(|pod| pod.state == State::Gated)
+            .filter_map(Pod::shape);
+        Some(Size {
+            wanted: self.set.replicas,
+            occupied: self
+                .pods
+                .iter()
+                .filter(|pod| pod.occupies(self.cache.now))
+                .count()
+                .try_into()
+                .ok()?,
+            has_larger_pods: gated.any(|pod| {
+                self.cache
+                    .engine
+                    .check_covered(&workload.record.key, name, pod)
+                    .is_err()
+            }),
+        })
+    }
+}
+
+fn ordinal(pod: &Pod) -> Option<i64> {
+    pod.object().key.name.rsplit_once('-')?.1.parse().ok()
+}
