@@ -93,9 +93,7 @@ impl Engine {
         while let Some(&(_, id)) = self.timers.first().filter(|(due, _)| *due <= now) {
             self.review(id);
         }
-        for tree in self.readiness.resume() {
-            self.trees.wake(tree);
-        }
+        self.trees.wake_first(&self.readiness.resume());
         while let Some(tree) = self.trees.next_runnable() {
             self.run_tree(tree);
         }

@@ -52,6 +52,14 @@ impl Trees {
         }
     }
 
+    /// Wakes the trees, and has them run in this order ahead of all others.
+    pub(crate) fn wake_first(&mut self, trees: &[TreeId]) {
+        for &tree in trees.iter().rev() {
+            self.wake(tree);
+            self.runnable.push_front(tree);
+        }
+    }
+
     pub(crate) fn next_runnable(&mut self) -> Option<TreeId> {
         loop {
             let id = self.runnable.pop_front()?;

@@ -205,7 +205,7 @@ impl Run<'_> {
             );
         } else if !self.state().actual.fits(node, &assignment.usage) {
             round.awaits_victims = true;
-        } else if self.pause_if_blocked() {
+        } else if self.pause_if_blocked(&rank) {
             return self.turn_down(contender, Wait::PodsNotReady);
         } else {
             return self.admit(queue, rank.workload, Grant { demand, assignment });
@@ -250,13 +250,13 @@ impl Run<'_> {
     }
 
     /// Whether `blockAdmission` forbids a reservation now. If so, the tree is woken when it no longer does.
-    pub(super) fn pause_if_blocked(&mut self) -> bool {
+    pub(super) fn pause_if_blocked(&mut self, head: &Rank) -> bool {
         let blocks = self
             .engine
             .settings
             .pods_ready
             .is_some_and(|policy| policy.block_admission);
-        blocks && self.engine.readiness.pause_if_any_unready(self.tree)
+        blocks && self.engine.readiness.pause_if_any_unready(self.tree, head)
     }
 
     /// Returns whether `take` found any class.

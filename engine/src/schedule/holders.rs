@@ -29,9 +29,15 @@ impl Run<'_> {
 
     /// Returns `None` if the preemptor would not fit even with its victims gone.
     fn serve(&mut self, id: WorkloadId) -> Option<()> {
-        let Place::Waiting { queue, class, .. } = self.engine.workloads[id].place else {
+        let Place::Waiting {
+            queue,
+            class,
+            ref rank,
+        } = self.engine.workloads[id].place
+        else {
             return None;
         };
+        let rank = rank.clone();
         let node = self.engine.queues[queue].seat?.node;
         let demand = self.engine.queues[queue]
             .line
@@ -50,7 +56,8 @@ impl Run<'_> {
             .find(|assignment| self.state().planned.fits(node, &assignment.usage))
             .or_else(|| self.engine.fit_partly(queue, &demand, Against::Planned))?;
         let grant = Grant { demand, assignment };
-        if self.state().actual.fits(node, &grant.assignment.usage) && !self.pause_if_blocked() {
+        if self.state().actual.fits(node, &grant.assignment.usage) && !self.pause_if_blocked(&rank)
+        {
             self.admit(queue, id, grant);
         } else {
             self.engine.set_held_grant(id, Some(grant));
