@@ -5,7 +5,6 @@ use serde_json::Value;
 use super::fixture::*;
 
 fn pools() -> Cluster {
-    let pool = |name| flavor(name).spec(json!({"nodeLabels": {"pool": name}}));
     let quotas = queue("a", 0).flavors(&[("first", 4), ("second", 4)]);
     Cluster::new([pool("first"), pool("second"), quotas])
 }

@@ -75,7 +75,7 @@ pub(super) fn events() -> impl Strategy<Value = Vec<Event>> {
         3 => (1..8i64).prop_map(Event::Advance),
         5 => Just(Event::Settle),
     ];
-    vec(event, 0..120)
+    vec(event, 0..200)
 }
 
 impl Event {
@@ -85,7 +85,7 @@ impl Event {
             Self::Submit(plan) => {
                 let name = format!("w{index:03}");
                 cluster.apply(plan.build(&name));
-                cluster.owner(&name, |owner| owner.stop_seconds = plan.stop_seconds);
+                cluster.stop_takes(&name, plan.stop_seconds);
             }
             Self::Change(pick, change) => {
                 if let Some(name) = cluster.workloads.keys().cycle().nth(*pick).cloned() {

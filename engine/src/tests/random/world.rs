@@ -13,8 +13,13 @@ pub(super) const COHORTS: usize = 3;
 pub(super) const FLAVORS: [&str; 2] = ["default", "spot"];
 const RESOURCES: [&str; 2] = ["cpu", "memory"];
 
+/// Nominal quota, borrowing limit and lending limit.
+type Limits = (i64, Option<i64>, Option<i64>);
+
 #[derive(Clone, Debug)]
 pub(super) struct World {
+    /// Empty without fair sharing.
+    strategies: &'static [&'static str],
     queues: Vec<QueuePlan>,
     cohorts: Vec<Option<NodePlan>>,
 }
@@ -23,9 +28,10 @@ pub(super) struct World {
 #[derive(Clone, Debug)]
 pub(super) struct NodePlan {
     parent: Option<usize>,
-    /// For each flavor that it lists and each resource: nominal, borrowing limit, lending limit.
-    quotas: Vec<[(i64, Option<i64>, Option<i64>); 2]>,
+    /// For each flavor that it lists, and each resource.
+    quotas: Vec<[Limits; 2]>,
     spot_first: bool,
+    weight: &'static str,
 }
 
 #[derive(Clone, Debug)]
@@ -33,6 +39,12 @@ pub(super) struct QueuePlan {
     node: NodePlan,
     strict: bool,
     stop_policy: &'static str,
+    preempts: &'static str,
+    reclaims: &'static str,
+    /// With its threshold.
+    preempts_to_borrow: Option<Option<i32>>,
+    /// An index into the legal combinations.
+    fungibility: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -41,27 +53,46 @@ pub(super) struct JobPlan {
     priority: i32,
     /// For each pod set: count, CPU, memory, and the flavor that it insists on.
     pod_sets: Vec<(i32, i64, i64, Option<&'static str>)>,
+    may_shrink: bool,
     pub(super) stop_seconds: i64,
 }
 
 pub(super) fn world() -> impl Strategy<Value = World> {
     let cohorts = vec(weighted(0.7, node_plan(2)), COHORTS);
-    (vec(queue_plan(), QUEUES), cohorts).prop_map(|(queues, mut cohorts)| {
-        // A world starts without cycles. Events may close one later.
-        for (index, cohort) in cohorts.iter_mut().enumerate() {
-            if let Some(cohort) = cohort {
-                cohort.parent = cohort.parent.and_then(|parent| parent.checked_rem(index));
+    let fair = vec![
+        BOTH_STRATEGIES,
+        &BOTH_STRATEGIES[..1],
+        &BOTH_STRATEGIES[1..],
+    ];
+    let strategies = prop_oneof![Just(&[][..]), select(fair)];
+    (strategies, vec(queue_plan(), QUEUES), cohorts).prop_map(
+        |(strategies, queues, mut cohorts)| {
+            // A world starts without cycles. Events may close one later.
+            for (index, cohort) in cohorts.iter_mut().enumerate() {
+                if let Some(cohort) = cohort {
+                    cohort.parent = cohort.parent.and_then(|parent| parent.checked_rem(index));
+                }
             }
-        }
-        World { queues, cohorts }
-    })
+            World {
+                strategies,
+                queues,
+                cohorts,
+            }
+        },
+    )
 }
 
 pub(super) fn node_plan(most: i64) -> impl Strategy<Value = NodePlan> {
     let quota = (0..=most, weighted(0.25, 0..5i64), weighted(0.25, 0..5i64));
     let quotas = vec([quota.clone(), quota], 1..=2);
-    let parts = (weighted(0.9, 0..COHORTS), quotas, prop::bool::weighted(0.2));
-    parts.prop_map(|(parent, quotas, spot_first)| NodePlan {
+    let parts = (
+        weighted(0.9, 0..COHORTS),
+        quotas,
+        prop::bool::weighted(0.2),
+        select(&["1", "1", "2", "500m", "0"][..]),
+    );
+    parts.prop_map(|(parent, quotas, spot_first, weight)| NodePlan {
+        weight,
         parent,
         quotas,
         spot_first,
@@ -69,37 +100,59 @@ pub(super) fn node_plan(most: i64) -> impl Strategy<Value = NodePlan> {
 }
 
 pub(super) fn stop_policy() -> impl Strategy<Value = &'static str> {
-    prop_oneof![10 => Just("None"), 1 => Just("Hold"), 1 => Just("HoldAndDrain")]
+    prop_oneof![20 => Just("None"), 1 => Just("Hold"), 1 => Just("HoldAndDrain")]
 }
 
 pub(super) fn queue_plan() -> impl Strategy<Value = QueuePlan> {
-    let parts = (node_plan(5), prop::bool::weighted(0.3), stop_policy());
-    parts.prop_map(|(node, strict, stop_policy)| QueuePlan {
-        node,
-        strict,
-        stop_policy,
-    })
+    let preemption = (
+        select(&["Never", "LowerPriority", "LowerOrNewerEqualPriority"][..]),
+        select(&["Never", "LowerPriority", "Any"][..]),
+        weighted(0.3, weighted(0.5, 0..3)),
+    );
+    let parts = (
+        node_plan(7),
+        prop::bool::weighted(0.3),
+        stop_policy(),
+        preemption,
+        prop_oneof![Just(0), 0..5usize],
+    );
+    parts.prop_map(
+        |(node, strict, stop_policy, (preempts, reclaims, to_borrow), fungibility)| QueuePlan {
+            preempts,
+            reclaims,
+            preempts_to_borrow: to_borrow.filter(|_| reclaims != "Never"),
+            fungibility,
+            node,
+            strict,
+            stop_policy,
+        },
+    )
 }
 
 pub(super) fn job_plan() -> impl Strategy<Value = JobPlan> {
     let pod_set = (
-        1..=3,
+        select(&[1, 1, 1, 2, 2, 3, 4][..]),
         1..=2i64,
-        0..=1i64,
+        select(&[0, 0, 1][..]),
         weighted(0.15, select(&FLAVORS[..])),
     );
     let pod_sets = prop_oneof![4 => vec(pod_set.clone(), 1), 1 => vec(pod_set, 2)];
-    let parts = (0..QUEUES, 0..4, pod_sets, select(&[0, 0, 3, 20][..]));
-    parts.prop_map(|(queue, priority, pod_sets, stop_seconds)| JobPlan {
-        queue,
-        priority,
+    let parts = (
+        0..QUEUES,
+        0..4,
         pod_sets,
-        stop_seconds,
-    })
-}
-
-pub(super) fn pool(name: &str) -> Object {
-    flavor(name).spec(json!({"nodeLabels": {"pool": name}}))
+        prop::bool::weighted(0.15),
+        select(&[0, 0, 3, 20][..]),
+    );
+    parts.prop_map(
+        |(queue, priority, pod_sets, may_shrink, stop_seconds)| JobPlan {
+            may_shrink,
+            queue,
+            priority,
+            pod_sets,
+            stop_seconds,
+        },
+    )
 }
 
 impl World {
@@ -109,7 +162,12 @@ impl World {
         let queues = queues.map(|(index, plan)| plan.build(index));
         let cohorts = self.cohorts.iter().enumerate();
         let cohorts = cohorts.filter_map(|(index, plan)| Some(plan.as_ref()?.build_cohort(index)));
-        let mut cluster = Cluster::new(queues.chain(cohorts).chain(FLAVORS.map(pool)));
+        let mut config = json!({"featureGates": {"DisableWaitForPodsReady": true}});
+        if !self.strategies.is_empty() {
+            config = Object(config).with(fair_sharing(self.strategies)).0;
+        }
+        let mut cluster =
+            Cluster::configured(config, queues.chain(cohorts).chain(FLAVORS.map(pool)));
         cluster.manual = true;
         cluster
     }
@@ -137,6 +195,7 @@ impl NodePlan {
             json!({"name": flavor, "resources": Value::from_iter(resources)})
         });
         let group = json!({"coveredResources": RESOURCES, "flavors": Value::from_iter(flavors)});
+        let object = object.weight(self.weight);
         match self.parent {
             Some(parent) => object.groups([group]).cohort(&format!("c{parent}")),
             None => object.groups([group]),
@@ -147,7 +206,20 @@ impl NodePlan {
 impl QueuePlan {
     pub(super) fn build(&self, index: usize) -> Object {
         let queue = self.node.fill(queue(&format!("q{index}"), 0));
-        let queue = queue.stop_policy(self.stop_policy);
+        let fungibility = [
+            json!({}),
+            json!({"whenCanBorrow": "TryNextFlavor"}),
+            json!({"whenCanBorrow": "TryNextFlavor", "preference": "PreemptionOverBorrowing"}),
+            json!({"whenCanBorrow": "TryNextFlavor", "whenCanPreempt": "MayStopSearch"}),
+            json!({"whenCanPreempt": "MayStopSearch"}),
+        ];
+        let mut queue = (queue.stop_policy(self.stop_policy))
+            .preempts(self.preempts)
+            .reclaims(self.reclaims)
+            .spec(json!({"flavorFungibility": fungibility[self.fungibility]}));
+        if let Some(threshold) = self.preempts_to_borrow {
+            queue = queue.preempts_to_borrow(threshold);
+        }
         if self.strict { queue.strict() } else { queue }
     }
 }
@@ -160,6 +232,11 @@ impl JobPlan {
             let pod_set = pod_set(name, count, Object(json!({})).with(requests).0);
             (Object(pod_set).at("/template/spec", json!({"nodeSelector": {"pool": pool}}))).0
         });
-        workload(name, &format!("q{}", self.queue), pod_sets.collect()).priority(self.priority)
+        workload(name, &format!("q{}", self.queue), pod_sets.collect())
+            .priority(self.priority)
+            .at(
+                "/spec/podSets/0",
+                json!({"minCount": self.may_shrink.then_some(1)}),
+            )
     }
 }
