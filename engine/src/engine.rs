@@ -22,7 +22,8 @@ use crate::{Name, ObjectKey, Pool, WorkloadRecord};
 /// 2. Once every list has arrived, and after each later change, call [`Engine::schedule`]. Call it
 ///    again at [`Engine::poll_deadline`].
 /// 3. Drain [`Engine::poll_touched`], and ask for the wanted state of each object that it names:
-///    [`Engine::workload_update`], [`Engine::cluster_queue_status`], [`Engine::local_queue_status`].
+///    [`Engine::workload_update`], [`Engine::cluster_queue_status`], [`Engine::local_queue_status`],
+///    [`Engine::cohort_status`].
 ///
 /// Wanted state is computed on request from the latest facts, so it can be asked for at the moment
 /// of writing, and again after a write has failed. An admission is charged as soon as it is decided,

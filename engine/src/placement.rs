@@ -9,7 +9,7 @@ use std::sync::Arc;
 use by_address::ByAddress;
 use jiff::Timestamp;
 use kube::core::SelectorExt;
-use sluice_crds::{AdmissionCheckState, CheckState, StopPolicy, keys};
+use sluice_crds::{StopPolicy, keys};
 
 use crate::hold::{Hold, Preemption};
 use crate::ids::{ClassId, LocalQueueId, QueueId, WorkloadId};
@@ -39,6 +39,7 @@ pub(crate) struct Entry {
 #[derive(Debug)]
 pub(crate) struct Refusal {
     pub(crate) until: Timestamp,
+    pub(crate) pause: std::time::Duration,
     pub(crate) why: String,
 }
 
@@ -209,6 +210,7 @@ impl Engine {
                 if matches!(reservation.standing, Standing::Unverified) {
                     self.unverified.push(id);
                 }
+                self.workloads[id].refusal = None;
                 self.move_to(id, Place::Reserved(reservation));
             }
             (None, Eligibility::Excluded(_)) => self.move_to(id, Place::Idle),
@@ -259,9 +261,7 @@ impl Engine {
             .as_ref()
             .and_then(|config| config.namespaces.as_ref());
         let labels = self.catalog.namespace_labels.get(&record.key.namespace);
-        let has_failed = |check: &&AdmissionCheckState| {
-            matches!(check.state, CheckState::Retry | CheckState::Rejected)
-        };
+
         if conditions::denied(conditions, keys::REQUEUED).is_some()
             || record.holding(keys::DEACTIVATION_TARGET).is_some()
             || record.requeue_at().is_some_and(|due| due > self.now)
@@ -269,7 +269,7 @@ impl Engine {
             Eligibility::Deferred(queue, None)
         } else if self.is_stranded(entry, queue) {
             Eligibility::Deferred(queue, Some(Wait::Stranded))
-        } else if let Some(check) = record.status.admission_checks.iter().find(has_failed) {
+        } else if let Some(check) = record.failed_check() {
             Eligibility::Deferred(queue, Some(Wait::CheckFailed(check.name.clone())))
         } else if let Some(refusal) = entry
             .refusal

@@ -2,8 +2,9 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use sluice_crds::Admission;
 
 use crate::conditions::whole_seconds;
@@ -11,11 +12,14 @@ use crate::ids::{Names, QueueId, WorkloadId};
 use crate::placement::{Place, Refusal};
 use crate::quota::{Amount, Pair, Usage, stored_amount};
 use crate::schedule::Assignment;
+use crate::settings::after;
 use crate::workload::Demand;
 use crate::{Engine, ObjectKey, WorkloadRecord};
 
-/// How long a Workload stays out of line after the API server has refused its reservation.
-const REFUSAL_PAUSE: SignedDuration = SignedDuration::from_secs(5);
+/// How long a Workload stays out of line after the API server has refused its reservation. It doubles
+/// each time, since every attempt may cost somebody else a preemption.
+const FIRST_REFUSAL_PAUSE: Duration = Duration::from_secs(5);
+const LAST_REFUSAL_PAUSE: Duration = Duration::from_hours(1);
 
 #[derive(Debug)]
 pub(crate) struct Reservation {
@@ -122,8 +126,12 @@ impl Engine {
         };
         let entry = &mut self.workloads[id];
         if *entry.record.version == *version && entry.place.grant().is_some() {
+            let pause = entry.refusal.as_ref().map_or(FIRST_REFUSAL_PAUSE, |last| {
+                LAST_REFUSAL_PAUSE.min(last.pause * 2)
+            });
             entry.refusal = Some(Box::new(Refusal {
-                until: now.saturating_add(REFUSAL_PAUSE).unwrap_or(now),
+                until: after(now, pause),
+                pause,
                 why,
             }));
             self.relocate(id);

@@ -15,6 +15,9 @@ use crate::quota::{Forest, Layout, Ledger, Node, QuotaTree};
 use crate::schedule::Agenda;
 use crate::{Engine, Name};
 
+/// The most that the schema allows in a Workload's status, though a ClusterQueue may list more.
+const MAX_CHECKS: usize = 8;
+
 #[derive(Debug, Default)]
 pub(crate) struct Trees {
     pub(crate) forest: Forest,
@@ -255,6 +258,16 @@ impl Engine {
                 format!(
                     "Sluice does not support topology-aware scheduling, which ResourceFlavor(s) {flavors} ask for"
                 ),
+            )
+        } else if config
+            .checks()
+            .filter(|rule| rule.on_flavors.is_empty())
+            .count()
+            > MAX_CHECKS
+        {
+            (
+                "Invalid",
+                format!("it is invalid: a Workload can have at most {MAX_CHECKS} AdmissionChecks"),
             )
         } else if config.spec.concurrent_admission_policy.is_some() {
             (

@@ -79,7 +79,6 @@ impl Draft<'_> {
                 .push(Note::warning("AdmissionCheckRejected", &message));
             self.deactivate(ADMISSION_CHECK, &message);
         } else if !retried.is_empty() {
-            self.postpone_for_retry();
             self.evict(
                 ADMISSION_CHECK,
                 "",
@@ -111,6 +110,7 @@ impl Draft<'_> {
 
     /// What a check said was about the reservation that is ending.
     pub(super) fn reset_checks(&mut self) {
+        self.postpone_for_retry();
         let reset = |check: &AdmissionCheckState| match check.state {
             CheckState::Pending => check.clone(),
             state => AdmissionCheckState {

@@ -145,6 +145,12 @@ impl Draft<'_> {
                     "The LocalQueue was restarted after being stopped",
                 )
             }
+            "Inadmissible"
+                if local
+                    .is_some_and(|local| self.engine.queues[local.queue].active().is_some()) =>
+            {
+                ("ClusterQueueRestarted", "The ClusterQueue is active again")
+            }
             reason if reason.starts_with(DEACTIVATED) => {
                 ("Reactivated", "The workload was reactivated")
             }

@@ -14,7 +14,7 @@ mod stop_policy;
 mod waiting;
 
 use jiff::Timestamp;
-use sluice_crds::{ReclaimablePod, WorkloadStatus, keys};
+use sluice_crds::{ReclaimablePod, StopPolicy, WorkloadStatus, keys};
 
 use self::draft::Draft;
 pub(crate) use self::eviction::queued_since;
@@ -120,6 +120,26 @@ impl Engine {
             .holding(keys::DEACTIVATION_TARGET)
             .map_or(deactivation::MESSAGE, |target| &target.message);
         stored.or((!record.active).then_some((deactivation::DEACTIVATED, deactivated)))
+    }
+
+    /// Whether an admitted Workload's next write will end its admission, so that a start would be in vain.
+    pub fn is_eviction_due(&self, key: &ObjectKey) -> bool {
+        let Some((entry, held)) = self
+            .entry(key)
+            .and_then(|entry| Some((entry, entry.place.reservation()?)))
+        else {
+            return false;
+        };
+        let local = self.local_queues[entry.local_queue]
+            .config
+            .map(|config| config.stop_policy);
+        let cluster = self.queues[held.queue]
+            .config
+            .as_ref()
+            .map(|config| config.spec.stop_policy);
+        [local, cluster].contains(&Some(StopPolicy::HoldAndDrain))
+            || entry.record.holding(keys::DEACTIVATION_TARGET).is_some()
+            || entry.record.failed_check().is_some()
     }
 
     /// The write that is due, if any. It must be conditional on the Workload's stored version.

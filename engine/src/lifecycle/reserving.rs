@@ -87,6 +87,7 @@ impl Draft<'_> {
 
     pub(super) fn unreserve(&mut self, reason: &str, message: &str) {
         self.status.admission = None;
+        self.reset_checks();
         self.set(keys::QUOTA_RESERVED, false, reason, message);
         if let Some(admitted) = self.holding(keys::ADMITTED) {
             let ran = i32::try_from(self.seconds_since(admitted.last_transition_time.0))
@@ -96,7 +97,12 @@ impl Draft<'_> {
                 .accumulated_past_execution_time_seconds
                 .get_or_insert(0);
             *past = past.saturating_add(ran);
-            self.set(keys::ADMITTED, false, "NoReservation", NO_RESERVATION);
+            let reason = if self.status.admission_checks.is_empty() {
+                "NoReservation"
+            } else {
+                "NoReservationUnsatisfiedChecks"
+            };
+            self.set(keys::ADMITTED, false, reason, NO_RESERVATION);
         }
         self.hasten(Urgency::Urgent);
     }

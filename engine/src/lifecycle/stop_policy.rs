@@ -33,7 +33,6 @@ impl Draft<'_> {
             Some(_) => Some(Wait::LocalQueueStopped(self.record.queue_name.clone())),
         };
         if let Some(wait) = wait {
-            self.reset_checks();
             self.unreserve(wait.reason(), &wait.message(&self.engine.names));
         }
     }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use sluice_crds::{Admission, PodSet, Workload, WorkloadStatus, keys};
+use sluice_crds::{
+    Admission, AdmissionCheckState, CheckState, PodSet, Workload, WorkloadStatus, keys,
+};
 
 use super::PodShape;
 use crate::{Name, ObjectKey, conditions};
@@ -135,6 +137,14 @@ impl WorkloadRecord {
     pub fn is_on_hold(&self) -> bool {
         conditions::denied(&self.status.conditions, keys::QUOTA_RESERVED)
             .is_some_and(|released| released.reason == "OnHold")
+    }
+
+    /// A check that says `Retry` or `Rejected`.
+    pub(crate) fn failed_check(&self) -> Option<&AdmissionCheckState> {
+        self.status
+            .admission_checks
+            .iter()
+            .find(|check| matches!(check.state, CheckState::Retry | CheckState::Rejected))
     }
 
     pub(crate) fn requeue_at(&self) -> Option<Timestamp> {
