@@ -88,6 +88,11 @@ impl Operator {
                 Subject::Cohort(name) => self.cache.due.linger(Task::Cohort(name), now),
             }
         }
+        if std::mem::take(&mut self.cache.obstacle_cleared) {
+            self.complaints
+                .keys()
+                .for_each(|task| self.cache.due.linger(task.clone(), now));
+        }
         while let Some(task) = self.writer.poll_retry(now) {
             self.cache.due.rush(task);
         }

@@ -9,7 +9,7 @@ use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use kube::Client;
 use sluice_crds::{
-    AdmissionCheck, ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Workload,
+    AdmissionCheck, ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Topology, Workload,
     WorkloadPriorityClass,
 };
 use sluice_engine::ObjectKey;
@@ -56,6 +56,7 @@ pub(crate) fn spawn_feeds(
     feeds.add::<ResourceFlavor>(Cache::set_flavor);
     feeds.add::<WorkloadPriorityClass>(Cache::set_workload_priority_class);
     feeds.add::<AdmissionCheck>(Cache::set_admission_check);
+    feeds.add::<Topology>(Cache::set_topology);
     feeds.add::<PriorityClass>(Cache::set_priority_class);
     feeds.add::<Namespace>(Cache::set_namespace);
     feeds.add::<LimitRange>(|cache, key, range| cache.engine.set_limit_range(&key, range.as_ref()));

@@ -15,7 +15,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::core::{ObjectMeta, Selector, SelectorExt};
 use sluice_crds::config::Configuration;
 use sluice_crds::{
-    AdmissionCheck, ClusterQueue, Cohort, LocalQueue, ResourceFlavor, keys, validation,
+    AdmissionCheck, ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Topology, keys, validation,
 };
 use sluice_engine::{Engine, Name, Note, ObjectKey};
 
@@ -37,6 +37,7 @@ pub(crate) struct Cache {
     pub(crate) cluster_queues: HashMap<Name, ClusterQueue>,
     pub(crate) local_queues: HashMap<ObjectKey, LocalQueue>,
     pub(crate) flavors: HashMap<Name, ResourceFlavor>,
+    pub(crate) topologies: HashMap<Name, Topology>,
     pub(crate) cohorts: HashMap<Name, Cohort>,
     pub(crate) admission_checks: HashMap<Name, AdmissionCheck>,
     pub(crate) priorities: Priorities,
@@ -53,6 +54,8 @@ pub(crate) struct Cache {
     pub(crate) warnings: Vec<(ObjectRef, Note)>,
     /// The writes that let undecodable objects be deleted.
     pub(crate) undecodable: HashMap<(&'static Kind, ObjectKey), Write>,
+    /// Something has changed that a task may have complained about, though it is not indexed by it.
+    pub(crate) obstacle_cleared: bool,
     /// The number of watches whose first list is still to come.
     pub(crate) unlisted: usize,
     managed_namespaces: Selector,
@@ -70,6 +73,7 @@ impl Cache {
             cluster_queues: HashMap::new(),
             local_queues: HashMap::new(),
             flavors: HashMap::new(),
+            topologies: HashMap::new(),
             cohorts: HashMap::new(),
             admission_checks: HashMap::new(),
             priorities: Priorities::default(),
@@ -81,6 +85,7 @@ impl Cache {
             due: Due::default(),
             warnings: Vec::new(),
             undecodable: HashMap::new(),
+            obstacle_cleared: false,
             unlisted: 0,
             managed_namespaces,
             workloads: HashMap::new(),
@@ -140,7 +145,19 @@ impl Cache {
         if let Some(flavor) = &flavor {
             self.warn_if_invalid(ObjectRef::of(flavor), &validation::resource_flavor(flavor));
         }
-        self.store(|cache| &mut cache.flavors, key.name, flavor, Task::Flavor);
+        if self.store(|cache| &mut cache.flavors, key.name, flavor, Task::Flavor) {
+            self.obstacle_cleared = true;
+            deleting(&self.topologies).for_each(|name| self.due.mark(Task::Topology(name)));
+        }
+    }
+
+    fn set_topology(&mut self, key: ObjectKey, topology: Option<Topology>) {
+        self.store(
+            |cache| &mut cache.topologies,
+            key.name,
+            topology,
+            Task::Topology,
+        );
     }
 
     fn set_cohort(&mut self, key: ObjectKey, cohort: Option<Cohort>) {

@@ -24,6 +24,8 @@ pub(crate) struct WorkloadDetails {
     pub(crate) finalizers: Vec<String>,
     /// Kept only where Sluice may have to edit them.
     pub(crate) references: Vec<OwnerReference>,
+    /// It was prebuilt, and is its maker's to delete.
+    pub(crate) is_adopted: bool,
     pub(crate) first_slice: Option<Name>,
     /// The members of its group that succeeded, and have been deleted since.
     pub(crate) succeeded_members: BTreeSet<String>,
@@ -207,6 +209,8 @@ impl Cache {
         }
         let Some(mut workload) = workload else {
             self.engine.remove_workload(&key);
+            // Its name may be one that another owner is waiting for.
+            self.obstacle_cleared |= old_link.is_none();
             return self.due.mark(Task::Workload(key));
         };
         let mut parentage = self.parentage(&key, &workload.metadata);
@@ -239,12 +243,13 @@ impl Cache {
                     })
             });
         let metadata = &mut workload.metadata;
+        let is_adopted = annotation(metadata, keys::ADOPTED).is_some();
         let has_one_owner =
             matches!(&parentage, Parentage::Known(link) if link.owner.kind != OwnerKind::Group);
         let references = metadata
             .owner_references
             .take()
-            .filter(|_| !has_one_owner)
+            .filter(|_| is_adopted || !has_one_owner)
             .unwrap_or_default();
         let first_slice = annotation(metadata, keys::SLICE_NAME).map(Name::from);
         let succeeded_members = annotation(metadata, keys::SUCCEEDED_MEMBERS)
@@ -262,6 +267,7 @@ impl Cache {
             WorkloadDetails {
                 references,
                 first_slice,
+                is_adopted,
                 succeeded_members,
                 shrinking_to,
                 parentage,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use sluice_crds::{Workload, keys};
+use sluice_crds::{CheckState, Workload, keys};
 use sluice_engine::{Note, Urgency};
 
 use super::holdings::Holdings;
@@ -74,6 +74,24 @@ fn settle_stray(key: &OwnerKey, stray: WorkloadView<'_>) -> Option<Write> {
     }))
 }
 
+/// What the checks that hold up a reserved Workload have to say.
+fn news_of_checks(workload: WorkloadView<'_>) -> Option<Note> {
+    let record = workload.record;
+    let pending = record
+        .status
+        .admission_checks
+        .iter()
+        .filter(|check| check.state == CheckState::Pending && !check.message.is_empty());
+    let messages: Vec<_> = pending
+        .map(|check| format!("{}: {}", check.name, check.message))
+        .collect();
+    let is_held_up = record.reservation().is_some()
+        && record.holding(keys::ADMITTED).is_none()
+        && record.holding(keys::EVICTED).is_none();
+    (is_held_up && !messages.is_empty())
+        .then(|| Note::normal("UpdatedAdmissionCheck", messages.join("; ")))
+}
+
 pub(super) struct Reconcile<'a> {
     pub(super) cache: &'a Cache,
     pub(super) owner: &'a dyn Owner,
@@ -95,7 +113,7 @@ impl Reconcile<'_> {
             }
             (_, None) => Plan::default(),
             (Step::RewriteWorkload | Step::DeleteWorkload, Some(workload))
-                if prebuilt.is_some() =>
+                if prebuilt.is_some() && self.owner.submission().wants_queue =>
             {
                 self.finish(
                     workload,
@@ -104,7 +122,16 @@ impl Reconcile<'_> {
                 )
             }
             (Step::Wait, Some(workload)) => {
-                amend::plan(self.cache, self.owner.submission(), workload)
+                let mut plan = amend::plan(self.cache, self.owner.submission(), workload);
+                plan.complaint = plan
+                    .complaint
+                    .or_else(|| Some((object.clone(), news_of_checks(workload)?)));
+                plan
+            }
+            (Step::Start, Some(workload))
+                if self.cache.engine.is_eviction_due(&workload.record.key) =>
+            {
+                Plan::default()
             }
             (Step::Start, Some(workload)) => self.start(workload),
             (Step::RewriteWorkload, Some(workload)) => {
@@ -261,6 +288,9 @@ impl Reconcile<'_> {
     }
 
     pub(super) fn delete(&self, workload: WorkloadView<'_>) -> Write {
+        if workload.details.is_adopted {
+            return prebuilt::disown(self.owner, workload);
+        }
         let note = Note::normal(
             "DeletedWorkload",
             format!(

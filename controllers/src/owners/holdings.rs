@@ -3,7 +3,7 @@
 use sluice_crds::keys;
 use sluice_engine::{ObjectKey, SLICE_REPLACED};
 
-use super::{Owner, OwnerKey};
+use super::{Owner, OwnerKey, OwnerKind};
 use crate::cache::{Cache, WorkloadView};
 
 #[derive(Default)]
@@ -53,7 +53,10 @@ impl<'a> Holdings<'a> {
         let current = take(&|workload| {
             !was_replaced(workload)
                 && !is_pending_slice(workload)
-                && prebuilt.is_none_or(|key| *key == workload.record.key)
+                && prebuilt.map_or(
+                    !workload.details.is_adopted || key.kind == OwnerKind::Group,
+                    |key| *key == workload.record.key,
+                )
         });
         let slice = current.and_then(|current| {
             take(&|other| other.record.replaces.as_ref() == Some(&current.record.key))
@@ -71,7 +74,7 @@ impl<'a> Holdings<'a> {
     }
 }
 
-fn was_replaced(workload: &WorkloadView<'_>) -> bool {
+pub(super) fn was_replaced(workload: &WorkloadView<'_>) -> bool {
     workload
         .record
         .holding(keys::FINISHED)

@@ -249,6 +249,13 @@ fn linked<'a>(cache: &'a Cache, link: &'a OwnerLink) -> Option<Box<dyn Owner + '
     find(cache, &link.owner).filter(|owner| *owner.uid() == *link.uid)
 }
 
+/// Whether a finished Workload is all that keeps its owner from being queued again.
+pub(crate) fn still_needs(cache: &Cache, workload: WorkloadView<'_>) -> bool {
+    let owner = workload.details.link().and_then(|link| linked(cache, link));
+    !holdings::was_replaced(&workload)
+        && owner.is_some_and(|owner| owner.phase() != Phase::Finished)
+}
+
 /// Deletes an owner whose Workload was deactivated by Sluice, and has been kept long enough.
 pub(crate) fn delete(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write> {
     let link = workload.details.link()?;

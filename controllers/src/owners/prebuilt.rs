@@ -5,7 +5,7 @@ use sluice_crds::keys;
 use sluice_engine::{Note, ObjectKey, Urgency};
 
 use super::Owner;
-use crate::cache::{Cache, Parentage};
+use crate::cache::{Cache, Parentage, WorkloadView};
 use crate::reconcile::Plan;
 use crate::writer::Write;
 
@@ -35,6 +35,7 @@ pub(super) fn adopt(cache: &Cache, owner: &dyn Owner, key: &ObjectKey) -> Plan {
         return complain("belongs to something else");
     }
     let mut metadata = owner.claim();
+    metadata["annotations"][keys::ADOPTED] = json!("true");
     if let Some(references) = metadata["ownerReferences"].as_array_mut() {
         references.extend(details.references.iter().map(|other| json!(other)));
     }
@@ -54,4 +55,29 @@ pub(super) fn adopt(cache: &Cache, owner: &dyn Owner, key: &ObjectKey) -> Plan {
         "UpdatedWorkload",
         format!("Using the prebuilt Workload: {key}"),
     )])])
+}
+
+/// Undoes [`adopt`], for an owner that no longer wants the Workload.
+pub(super) fn disown(owner: &dyn Owner, workload: WorkloadView<'_>) -> Write {
+    let details = workload.details;
+    let metadata = json!({
+        "labels": {keys::JOB_UID: null},
+        "annotations": {keys::ADOPTED: null, keys::IS_GROUP_WORKLOAD: null},
+        "ownerReferences": details.references.iter().filter(|reference| reference.uid != owner.uid()).collect::<Vec<_>>(),
+        "finalizers": details.finalizers.iter().filter(|name| *name != keys::RESOURCE_IN_USE).collect::<Vec<_>>(),
+    });
+    let note = Note::normal(
+        "UpdatedWorkload",
+        format!(
+            "No longer using the prebuilt Workload: {}",
+            workload.record.key
+        ),
+    );
+    Write::patch(
+        workload.object(),
+        json!({"metadata": metadata}),
+        Urgency::Normal,
+    )
+    .about(&owner.submission().object)
+    .noting([note])
 }

@@ -23,6 +23,7 @@ pub(crate) enum Task {
     LocalQueue(ObjectKey),
     Cohort(Name),
     Flavor(Name),
+    Topology(Name),
     AdmissionCheck(Name),
     Undecodable(&'static Kind, ObjectKey),
 }
@@ -74,6 +75,7 @@ pub(crate) fn plan(cache: &Cache, task: &Task) -> Plan {
         Task::LocalQueue(key) => Plan::of(queues::local_queue(cache, key)),
         Task::Cohort(name) => Plan::of(queues::cohort(cache, name)),
         Task::AdmissionCheck(name) => Plan::of(queues::admission_check(cache, name)),
+        Task::Topology(name) => Plan::of(queues::topology(cache, name)),
         Task::Flavor(name) => Plan::of(queues::flavor(cache, name)),
         Task::Undecodable(kind, key) => {
             Plan::of(cache.undecodable.get(&(*kind, key.clone())).cloned())

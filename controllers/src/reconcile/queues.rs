@@ -50,6 +50,16 @@ pub(super) fn admission_check(cache: &Cache, name: &str) -> Option<Write> {
     })
 }
 
+pub(super) fn topology(cache: &Cache, name: &str) -> Option<Write> {
+    let is_in_use = || {
+        cache
+            .flavors
+            .values()
+            .any(|flavor| flavor.spec.topology_name.as_deref() == Some(name))
+    };
+    guard(cache.topologies.get(name)?, is_in_use)
+}
+
 pub(super) fn cohort(cache: &Cache, name: &str) -> Option<Write> {
     let cohort = cache.cohorts.get(name)?;
     status(

@@ -50,6 +50,8 @@ pub(crate) fn update(
             json!({"spec": {"active": false}}),
             update.urgency,
         ),
+        // An owner that has not ended would be given a new Workload, to fail the same way.
+        WorkloadChange::Delete if owners::still_needs(cache, workload) => return None,
         WorkloadChange::Delete => {
             let note = Note::normal("Deleted", "Deleted, since its retention period is over");
             Write::delete(workload.object(), update.urgency).noting([note])

@@ -15,6 +15,8 @@ const WATCH_GRACE: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(10);
 
+const ATTEMPTS_BEFORE_REPORT: u32 = 5;
+
 pub(super) type SlotKey = (Task, Option<(&'static Kind, ObjectKey)>);
 
 /// A place in one of the three queues.
@@ -52,6 +54,8 @@ struct History {
     attempts: u32,
     /// Some attempt may have been applied.
     in_doubt: bool,
+    /// The user has been told that it fails.
+    is_reported: bool,
 }
 
 impl Backlog {
@@ -79,10 +83,12 @@ impl Backlog {
             .any(|(_, slot)| matches!(slot.state, State::Queued(_)))
     }
 
-    pub(super) fn is_first_attempt(&self, key: &SlotKey) -> bool {
-        self.slots
-            .get(key)
-            .is_some_and(|slot| slot.history.attempts == 1)
+    /// Whether a failure is worth telling the user, once for each version. One that may pass is not, at first.
+    pub(super) fn take_report(&mut self, key: &SlotKey, may_pass: bool) -> bool {
+        let history = self.slots.get_mut(key).map(|slot| &mut slot.history);
+        history
+            .filter(|history| !may_pass || history.attempts >= ATTEMPTS_BEFORE_REPORT)
+            .is_some_and(|history| !std::mem::replace(&mut history.is_reported, true))
     }
 
     pub(super) fn has(&self, urgency: Urgency) -> bool {

@@ -134,13 +134,18 @@ impl Writer {
                     .into_iter()
                     .for_each(|aside| self.events.push(&aside.0, aside.1));
             }
-            Reply::Unknown(why) => warn!("failed to {}, will retry: {why}", write.action()),
-            Reply::Refused(why) => {
-                warn!("not allowed to {}, will retry: {why}", write.action());
-                if self.backlog.is_first_attempt(&slot) {
-                    let message = format!("The API server refused to {}: {why}", write.action());
+            Reply::Refused(why) | Reply::Unknown(why) => {
+                warn!("failed to {}, will retry: {why}", write.action());
+                let may_pass = matches!(reply, Reply::Unknown(_));
+                if self.backlog.take_report(&slot, may_pass) {
+                    let (reason, verb) = if may_pass {
+                        ("WriteFailed", "keeps failing")
+                    } else {
+                        ("WriteRefused", "refused")
+                    };
+                    let message = format!("The API server {verb} to {}: {why}", write.action());
                     self.events
-                        .push(&write.subject, Note::warning("WriteRefused", message));
+                        .push(&write.subject, Note::warning(reason, message));
                 }
             }
             Reply::Gone | Reply::Stale | Reply::Throttled => {}
