@@ -33,10 +33,10 @@ pub(super) struct Submission {
     pub(super) gates: Option<Name>,
     /// The Workload to use in place of one made for it.
     pub(super) prebuilt: Option<ObjectKey>,
-    generation: i64,
+    pub(super) generation: i64,
     /// Those to copy to its Workload.
     pub(super) labels: BTreeMap<String, String>,
-    annotations: BTreeMap<String, String>,
+    pub(super) annotations: BTreeMap<String, String>,
 }
 
 impl Submission {

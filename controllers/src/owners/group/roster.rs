@@ -195,7 +195,7 @@ pub(super) fn compose(live: &[Member<'_>]) -> Result<Vec<Arc<OwnedPodSet>>, Stri
     let mut by_role: BTreeMap<&str, (Member<'_>, i32)> = BTreeMap::new();
     match live {
         [first, ..] if first.says.is_fast => {
-            drop(by_role.insert(&first.says.role, (*first, first.says.total.unwrap_or(1))))
+            by_role.insert(&first.says.role, (*first, first.says.total.unwrap_or(1)));
         }
         _ if live.len() < total => {
             return Err(format!(
