@@ -10,6 +10,7 @@ mod faults;
 mod jobs;
 mod namespaces;
 mod outages;
+mod policy;
 mod queues;
 mod requests;
 mod samples;

@@ -56,7 +56,9 @@ fn check_job(job: &Value, snapshot: &Snapshot, config: &OperatorConfig) -> Resul
     // An elastic Job may ask for more, since its surplus pods are gated.
     if job["metadata"]["annotations"]["kueue.x-k8s.io/elastic-job"] != "true" {
         let parallelism = job["spec"]["parallelism"].as_i64().unwrap_or(1);
-        let wanted = parallelism.min(job["spec"]["completions"].as_i64().unwrap_or(parallelism));
+        let completions = job["spec"]["completions"].as_i64().unwrap_or(parallelism);
+        let succeeded = job["status"]["succeeded"].as_i64().unwrap_or(0);
+        let wanted = parallelism.min(completions - succeeded);
         ensure!(
             Amount::from(wanted) <= assigned,
             "it wants {wanted} pods, and {assigned} are admitted"

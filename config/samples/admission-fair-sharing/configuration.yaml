@@ -1,0 +1,6 @@
+# For `sluice run --config`, not for kubectl.
+apiVersion: config.kueue.x-k8s.io/v1beta2
+kind: Configuration
+admissionFairSharing:
+  usageHalfLifeTime: 1h
+  usageSamplingInterval: 5m

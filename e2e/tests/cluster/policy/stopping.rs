@@ -1,0 +1,106 @@
+//! Stop policies, and stops that are interrupted.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use sluice_crds::LocalQueue;
+use sluice_e2e::harness::*;
+
+use super::support::*;
+
+#[test]
+fn either_kind_of_queue_can_be_held_drained_and_resumed() -> Result<()> {
+    scenario(async |cluster| {
+        let whole = cluster.create_queue("whole", "2").await?;
+        cluster.create_queue("local", "2").await?;
+        let local = cluster.object::<LocalQueue>("local").await?;
+        tokio::try_join!(
+            hold_drain_and_resume(cluster, &whole, "ClusterQueue"),
+            hold_drain_and_resume(cluster, &local, "LocalQueue"),
+        )
+        .map(drop)
+    })
+}
+
+async fn hold_drain_and_resume(cluster: &Cluster, queue: &Object, kind: &str) -> Result<()> {
+    let name = queue.name();
+    let set = async |policy| queue.patch(json!({"spec": {"stopPolicy": policy}})).await;
+    let early = run(cluster, job(&format!("{name}-early"), name).cpu("1")).await?;
+    let workload = early.workload().await?;
+
+    set("Hold").await?;
+    wait_for_reason(queue, "Active", "False", "Stopped").await?;
+    let late = cluster
+        .create(job(&format!("{name}-late"), name).cpu("1"))
+        .await?;
+    let held = late
+        .wait_until_waiting(&format!("{kind} {name} is inactive"))
+        .await?;
+    assert_eq!(held.reason, "Inadmissible");
+    assert_eq!(evictions(&early).await?, 0);
+
+    set("HoldAndDrain").await?;
+    let stopped = format!("{kind}Stopped");
+    wait_until_evicted(&early, &stopped).await?;
+    wait_for_reason(&workload, "Requeued", "False", &stopped).await?;
+    workload
+        .wait_for_event(&format!("EvictedDueTo{stopped}"))
+        .await?;
+    queue.wait_for_reserved("0").await?;
+
+    set("None").await?;
+    wait_for_reason(&workload, "Requeued", "True", &format!("{kind}Restarted")).await?;
+    early.wait_for_running_pods(1).await?;
+    late.wait_for_running_pods(1).await.map(drop)
+}
+
+#[test]
+fn a_half_stopped_job_is_restored_and_can_start_on_another_flavor() -> Result<()> {
+    Scenario::default().proxied().run(async |cluster| {
+        let tolerations = json!({"tolerations": [{"key": "spot", "operator": "Exists"}]});
+        cluster
+            .create(flavor("spot").node_label("pool", "spot").spec(tolerations))
+            .await?;
+        cluster
+            .create(flavor("reserved").node_label("pool", "reserved"))
+            .await?;
+        let queue_of = |flavor| cluster_queue("team").quota(flavor, "cpu", "1");
+        let queue = cluster.create(queue_of("spot")).await?;
+        let job = cluster.create(job("mover", "team").cpu("1")).await?;
+        let submitted = job.field("/spec/template").await?;
+        cluster.create(local_queue("team", "team")).await?;
+        job.wait_for_running_pods(1).await?;
+        let workload = job.workload().await?;
+
+        for (from, to, crashes) in [("spot", "reserved", false), ("reserved", "spot", true)] {
+            let restore = Requests::writes_to(&["jobs"]).containing("nodeSelector");
+            let failure = cluster.inject(Fault::Fail(500), restore)?;
+            set_active(&job, false).await?;
+            failure.wait_for_hits(1).await?;
+            let half_stopped: Value = job.get().await?;
+            assert_eq!(half_stopped["spec"]["suspend"], true);
+            assert_eq!(
+                half_stopped["spec"]["template"]["spec"]["nodeSelector"]["pool"],
+                from
+            );
+            if crashes {
+                cluster.kill_operator().await;
+                drop(failure);
+                cluster.start_operator().await?;
+            } else {
+                drop(failure);
+            }
+            wait_until_evicted(&job, "Deactivated").await?;
+            assert_eq!(job.field("/spec/template").await?, submitted);
+
+            queue.patch(queue_of(to).into()).await?;
+            queue
+                .wait_for_field("/status/flavorsReservation/0/name", to)
+                .await?;
+            set_active(&job, true).await?;
+            let pods = job.wait_for_running_pods(1).await?;
+            assert_eq!(pods[0].field("/spec/nodeName").await?, format!("{to}-1"));
+            wait_for_reason(&workload, "Requeued", "True", "Reactivated").await?;
+        }
+        Ok(())
+    })
+}
