@@ -56,6 +56,9 @@ impl<'a> Group<'a> {
             let pod = member.pod;
             if let Some(receipt) = self.missing_receipt(member, workload) {
                 receipts.push(receipt);
+            } else if pod.is_condemned && !pod.is_deleting() {
+                // The operator that condemned it stopped short. It could never count as a success.
+                plan.writes.push(Write::delete(pod.object().clone(), Urgency::Urgent));
             } else if (pod.is_deleting() && !(pod.is_condemned && is_referenced(pod)))
                 || (pod.state == State::Failed && !pod.is_deleting() && is_whole)
             {
