@@ -245,7 +245,9 @@ impl Reconcile<'_> {
         let mut keys = names.iter().map(|name| object.key.sibling(name));
         // Reusing the name that `current` replaced would make each the other's slice.
         let replaced = current.and_then(|current| current.record.replaces.as_ref());
-        let Some(key) = keys.find(|key| self.cache.workload(key).is_none() && replaced != Some(key)) else {
+        let Some(key) =
+            keys.find(|key| self.cache.workload(key).is_none() && replaced != Some(key))
+        else {
             let message = format!(
                 "Workload {} exists and belongs to something else",
                 names.first().map_or("", String::as_str)

@@ -18,6 +18,7 @@ mod preemption;
 mod queue_status;
 mod random;
 mod requests;
+mod slices;
 mod time_limits;
 mod transformations;
 mod writes;

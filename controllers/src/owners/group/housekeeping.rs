@@ -58,7 +58,8 @@ impl<'a> Group<'a> {
                 receipts.push(receipt);
             } else if pod.is_condemned && !pod.is_deleting() {
                 // The operator that condemned it stopped short. It could never count as a success.
-                plan.writes.push(Write::delete(pod.object().clone(), Urgency::Urgent));
+                plan.writes
+                    .push(Write::delete(pod.object().clone(), Urgency::Urgent));
             } else if (pod.is_deleting() && !(pod.is_condemned && is_referenced(pod)))
                 || (pod.state == State::Failed && !pod.is_deleting() && is_whole)
             {
