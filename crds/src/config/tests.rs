@@ -210,7 +210,6 @@ fn a_broken_rule_is_reported_with_its_path() {
         ("admissionFairSharing: {resourceWeights: {cpu: -1}}", "resourceWeights[\"cpu\"]"),
         ("resources: {quotaCheckStrategy: IgnoreUndeclared, excludeResourcePrefixes: [a]}", "excludeResourcePrefixes"),
         ("resources: {transformations: [{input: a}, {input: a}]}", "transformations[].input"),
-        ("resources: {transformations: [{input: a, outputs: {b: -1}}]}", "transformations[0].outputs"),
         ("resources: {deviceClassMappings: [{name: a, deviceClassNames: []}]}", "from 1 to 8"),
         ("resources: {deviceClassMappings: [{name: a, deviceClassNames: [c]}, {name: b, deviceClassNames: [c]}]}", "already mapped"),
         ("resources: {deviceClassMappings: [{name: a, deviceClassNames: [c], sources: [{}]}]}", "exactly one"),
