@@ -81,6 +81,14 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// Its quota is about to pass to a slice, so evicting it would free nothing.
+    fn is_handing_over(&self, holder: &Entry) -> bool {
+        let slices = self.slices.get(&holder.record.key).into_iter().flatten();
+        slices.map(|&id| &self.workloads[id].place).any(|place| {
+            place.grant().is_some() || place.reservation().is_some_and(|held| held.admitted)
+        })
+    }
+
     fn candidate(&self, id: WorkloadId, node: NodeId, contested: &[Pair]) -> Option<Candidate<'a>> {
         let entry = &self.workloads[id];
         // A slice that has not taken over yet goes when its predecessor does.
@@ -93,16 +101,17 @@ impl<'a> Search<'a> {
             .evicted_at
             .is_some_and(|evicted| after(evicted, HOLD_LIMIT) <= self.now);
         let is_relevant = contested.iter().any(|&pair| reservation.usage.has(pair));
-        (is_relevant && !is_stuck && entry.promised_to.is_none()).then(|| Candidate {
-            workload: id,
-            node,
-            usage: &reservation.usage,
-            priority: entry.record.priority,
-            is_evicted: reservation.evicted_at.is_some(),
-            local_queue: entry.local_queue,
-            reserved_at: reservation.since,
-            uid: &entry.record.uid,
-        })
+        (is_relevant && !is_stuck && !self.is_handing_over(entry) && entry.promised_to.is_none())
+            .then(|| Candidate {
+                workload: id,
+                node,
+                usage: &reservation.usage,
+                priority: entry.record.priority,
+                is_evicted: reservation.evicted_at.is_some(),
+                local_queue: entry.local_queue,
+                reserved_at: reservation.since,
+                uid: &entry.record.uid,
+            })
     }
 }
 

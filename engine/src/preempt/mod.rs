@@ -5,10 +5,13 @@ mod classic;
 mod fair;
 mod trial;
 
+use std::collections::HashMap;
+
 use jiff::Timestamp;
 use sluice_crds::{BorrowWithinCohortPolicy, PreemptionPolicy};
 
 use self::trial::Trial;
+use crate::ObjectKey;
 use crate::ids::{NodeId, QueueId, Table, WorkloadId};
 use crate::placement::Entry;
 use crate::queue::{Queue, QueueConfig};
@@ -27,6 +30,7 @@ pub(crate) struct Search<'a> {
     pub(crate) settings: &'a Settings,
     pub(crate) queues: &'a Table<QueueId, Queue>,
     pub(crate) workloads: &'a Table<WorkloadId, Entry>,
+    pub(crate) slices: &'a HashMap<ObjectKey, Vec<WorkloadId>>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -83,6 +83,7 @@ impl Engine {
             settings: &self.settings,
             queues: &self.queues,
             workloads: &self.workloads,
+            slices: &self.slices,
         });
         let tree = &mut self.trees.all[seat.tree];
         Some(run(&mut Scan {
