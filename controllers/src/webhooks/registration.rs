@@ -154,7 +154,7 @@ mod tests {
     fn entries_have_kueues_names_and_paths_and_follow_the_frameworks() {
         assert_eq!(
             routes(&settings(
-                "integrations: {frameworks: [batch/job, pod, ray.io/rayjob]}"
+                "integrations: {frameworks: [batch/job, pod, statefulset, ray.io/rayjob]}"
             )),
             [
                 "vclusterqueue.kb.io /validate-kueue-x-k8s-io-v1beta2-clusterqueue",
@@ -162,11 +162,14 @@ mod tests {
                 "vcohort.kb.io /validate-kueue-x-k8s-io-v1beta2-cohort",
                 "vworkload.kb.io /validate-kueue-x-k8s-io-v1beta2-workload",
                 "vjob.kb.io /validate-batch-v1-job",
-                "vpod.kb.io /validate--v1-pod",
+                "vstatefulset.kb.io /validate-apps-v1-statefulset",
                 "vrayjob.kb.io /validate-ray-io-v1-rayjob",
+                "vpod.kb.io /validate--v1-pod",
                 "mclusterqueue.kb.io /mutate-kueue-x-k8s-io-v1beta2-clusterqueue",
                 "mresourceflavor.kb.io /mutate-kueue-x-k8s-io-v1beta2-resourceflavor",
                 "mjob.kb.io /mutate-batch-v1-job",
+                "mstatefulset.kb.io /mutate-apps-v1-statefulset",
+                "mpod.kb.io /mutate--v1-pod",
             ]
         );
         let without_jobs = routes(&settings("integrations: {frameworks: []}"));

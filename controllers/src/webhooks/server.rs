@@ -79,11 +79,7 @@ async fn handle(
             old: request.old_object.as_ref(),
         });
     }
-    if let Some(lookup) = verdict.lookup.take() {
-        verdict
-            .faults
-            .extend(super::lookup::run(&context.client, lookup).await);
-    }
+    let verdict = super::lookup::settle(&context.client, &context.config, verdict).await;
     let response = respond(AdmissionResponse::from(&request), verdict).ok_or((
         StatusCode::INTERNAL_SERVER_ERROR,
         "the patch cannot be encoded",

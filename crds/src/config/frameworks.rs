@@ -33,6 +33,11 @@ impl Default for Integrations {
 }
 
 impl Integrations {
+    /// Whether `frameworks` lists this kind.
+    pub fn has(&self, framework: Framework) -> bool {
+        self.frameworks.contains(&framework)
+    }
+
     /// Whether one of these references is to a controller of a kind in `externalFrameworks`.
     pub fn has_external_controller(&self, owners: &[OwnerReference]) -> bool {
         let mut controllers = owners.iter().filter(|owner| owner.controller == Some(true));
@@ -126,7 +131,7 @@ impl Framework {
 
     /// Whether Sluice can queue this kind.
     pub fn is_built(&self) -> bool {
-        *self == Self::JOB
+        [Self::JOB, Self::POD, Self::DEPLOYMENT, Self::STATEFUL_SET].contains(self)
     }
 }
 

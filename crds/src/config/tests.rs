@@ -276,9 +276,6 @@ fn gates_come_from_the_file_or_the_flag_but_not_both() {
 fn warnings_name_what_is_asked_for_and_not_given() {
     let warnings = every_field().warnings();
     let subjects = [
-        "pod",
-        "deployment",
-        "statefulset",
         "ray.io/rayjob",
         "leaderElection",
         "metrics",

@@ -4,6 +4,7 @@
 //! [`OLD`] is read only behind [`IS_CREATE`].
 
 use serde_json::Value;
+use sluice_crds::config::Configuration;
 use sluice_crds::keys;
 
 pub(super) const NEW: &str = "object";
@@ -35,6 +36,19 @@ impl Field {
         format!("{object}{}.orValue({default})", self.0)
     }
 
+    pub(super) fn is(&self, object: &str, text: &str) -> String {
+        format!("({} == {})", self.or(object, "''"), quoted(text))
+    }
+
+    /// Whether it holds text that is not empty.
+    pub(super) fn is_set(&self, object: &str) -> String {
+        format!("({} != '')", self.or(object, "''"))
+    }
+
+    pub(super) fn is_present(&self, object: &str) -> String {
+        format!("{object}{}.hasValue()", self.0)
+    }
+
     pub(super) fn changed(&self) -> String {
         format!("{NEW}{0} != {OLD}{0}", self.0)
     }
@@ -51,7 +65,25 @@ pub(super) fn any(conditions: impl IntoIterator<Item = String>) -> String {
 /// Whether the metadata at this dotted path has a queue label that is not empty.
 pub(super) fn names_queue(object: &str, metadata: &str) -> String {
     let label = Field::at(&format!("{metadata}.labels")).key(keys::QUEUE_NAME);
-    format!("({} != '')", label.or(object, "''"))
+    label.is_set(object)
+}
+
+pub(super) fn any_changed(fields: impl IntoIterator<Item = Field>) -> String {
+    any(fields.into_iter().map(|field| field.changed()))
+}
+
+/// The twin of [`crate::scope::wants_queue`].
+pub(super) fn wants_queue(config: &Configuration, object: &str) -> String {
+    let external = has_external_controller(config, object);
+    match config.manage_jobs_without_queue_name {
+        true => format!("(!{external})"),
+        false => format!("({} && !{external})", names_queue(object, "metadata")),
+    }
+}
+
+pub(super) fn has_external_controller(config: &Configuration, object: &str) -> String {
+    let kinds = config.integrations.external_frameworks.iter();
+    any(kinds.map(|external| controlled_by(object, &external.group, &external.kind)))
 }
 
 pub(super) fn controlled_by(object: &str, group: &str, kind: &str) -> String {

@@ -1,9 +1,15 @@
 //! Every webhook: which requests it sees, and what it decides. Nothing here does I/O.
 
 pub(super) mod cel;
+mod default_queue;
+mod gates;
 mod job;
 mod own_kinds;
 mod owner;
+mod pod;
+mod replicated;
+mod rules;
+mod shape;
 #[cfg(test)]
 pub(super) mod testing;
 mod topology;
@@ -16,14 +22,18 @@ use json_patch::{AddOperation, PatchOperation};
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 use kube::ResourceExt;
 use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
-use serde_json::Value;
+use serde_json::{Value, json};
 use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::validation::FieldError;
 
 pub(super) use self::own_kinds::{PARENT_NAME_PATH, parent_name};
+use self::replicated::{Deployment, StatefulSet};
 
 /// The LocalQueue that takes the unlabelled jobs of its namespace.
 pub(super) const DEFAULT_QUEUE: &str = "default";
+
+const TEMPLATE_METADATA: &str = "spec.template.metadata";
+const TEMPLATE_SPEC: &str = "spec.template.spec";
 
 const CREATE: &[&str] = &["CREATE"];
 const CREATE_AND_UPDATE: &[&str] = &["CREATE", "UPDATE"];
@@ -34,9 +44,14 @@ pub(super) fn all(config: &Configuration) -> Vec<Hook> {
     for &framework in &config.integrations.frameworks {
         match framework {
             Framework::JOB => hooks.extend(owner::hooks::<job::Job>(config)),
+            Framework::DEPLOYMENT => hooks.extend(replicated::hooks::<Deployment>(config)),
+            Framework::STATEFUL_SET => hooks.extend(replicated::hooks::<StatefulSet>(config)),
+            // Every kind that is built has pods, so their hooks follow from the whole list.
+            Framework::POD => {}
             _ => hooks.push(unbuilt::hook(framework)),
         }
     }
+    hooks.extend(pod::hooks(config));
     hooks
 }
 
@@ -137,14 +152,37 @@ pub(super) struct Verdict {
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Lookup {
-    NoDefaultQueue { namespace: String },
-    NoCycle { cohort: String, parent: String },
+    NoDefaultQueue {
+        namespace: String,
+    },
+    NoCycle {
+        cohort: String,
+        parent: String,
+    },
+    /// If this Job exists and is managed, `instead` is the verdict.
+    ManagedJob {
+        namespace: String,
+        name: String,
+        uid: String,
+        instead: Box<Verdict>,
+    },
 }
 
 impl Verdict {
     fn refusing(faults: Vec<FieldError>) -> Self {
         Self {
             faults,
+            ..Self::default()
+        }
+    }
+
+    /// Has the effect of a JSON merge patch, and names only the fields that it changes.
+    fn merging(object: &DynamicObject, change: &Value) -> Self {
+        let before = json!(object);
+        let mut after = before.clone();
+        json_patch::merge(&mut after, change);
+        Self {
+            patch: json_patch::diff(&before, &after).0,
             ..Self::default()
         }
     }

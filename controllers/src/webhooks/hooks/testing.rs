@@ -1,6 +1,6 @@
 //! Feeds JSON objects to a hook.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use sluice_crds::config::Configuration;
 
 use super::{Decide, Review, Verdict};
@@ -30,6 +30,28 @@ pub(super) fn create(decide: Decide, new: &Value) -> Verdict {
 
 pub(super) fn update(decide: Decide, old: &Value, new: &Value) -> Verdict {
     review(&Configuration::default(), decide, Some(old), new)
+}
+
+pub(super) fn label(key: &str, value: impl Into<Value>) -> Value {
+    json!({"metadata": {"labels": {key: value.into()}}})
+}
+
+pub(super) fn annotation(key: &str, value: impl Into<Value>) -> Value {
+    json!({"metadata": {"annotations": {key: value.into()}}})
+}
+
+pub(super) fn spec(spec: Value) -> Value {
+    json!({"spec": spec})
+}
+
+pub(super) fn controlled_by(api_version: &str, kind: &str) -> Value {
+    let owner = json!({"apiVersion": api_version, "kind": kind, "name": "o", "uid": "1", "controller": true});
+    json!({"metadata": {"ownerReferences": [owner]}})
+}
+
+/// Several JSON merge patches, one after the other.
+pub(super) fn all(changes: &[Value]) -> Value {
+    (changes.iter()).fold(json!({}), |object, change| merged(&object, change))
 }
 
 /// `object` after a JSON merge patch, in which null removes a field.

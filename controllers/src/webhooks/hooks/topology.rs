@@ -85,6 +85,21 @@ pub(super) fn faults(path: &str, annotations: &Value, pod_count: i64) -> Vec<Fie
     faults
 }
 
+/// An elastic job's later pods could not be promised a place beside its first.
+pub(super) fn elastic_faults(path: &str, annotations: &Value) -> Vec<FieldError> {
+    let asked = [REQUIRED, PREFERRED]
+        .into_iter()
+        .filter(|key| annotations[key].is_string());
+    asked
+        .map(|key| {
+            fault(
+                format_args!("{path}.annotations[{key}]"),
+                "cannot be set on an elastic job",
+            )
+        })
+        .collect()
+}
+
 fn check_constraints(json: &str, pod_count: i64) -> Result<(), String> {
     let constraints: Vec<Constraint> = serde_json::from_str(json).map_err(|error| {
         format!("must be a JSON list of objects with a topology and a size: {error}")

@@ -1,26 +1,10 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use sluice_crds::keys::{ELASTIC_JOB, QUEUE_NAME};
+use sluice_e2e::eventually;
 use sluice_e2e::harness::{Scenario, job, local_queue, plain_job, scenario};
 
-use super::{OUTAGE, dry_run, ensure_refused, try_create, try_patch};
-
-fn queue_label(queue: impl Into<Value>) -> Value {
-    json!({"labels": {QUEUE_NAME: queue.into()}})
-}
-
-fn controlled_by(api_version: &str, kind: &str) -> Value {
-    let owner = json!({"apiVersion": api_version, "kind": kind, "name": "gone", "uid": "1", "controller": true});
-    json!({"metadata": {"ownerReferences": [owner]}})
-}
-
-fn pod(metadata: Value) -> Value {
-    let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {
-        "containers": [{"name": "main", "image": "busybox"}],
-    }});
-    pod["metadata"]["name"] = json!("p");
-    pod
-}
+use super::{OUTAGE, controlled_by, dry_run, ensure_refused, queue_label, try_create, try_patch};
 
 #[test]
 fn a_labelled_job_is_suspended_and_checked_in_managed_namespaces_only() -> Result<()> {
@@ -34,10 +18,12 @@ fn a_labelled_job_is_suspended_and_checked_in_managed_namespaces_only() -> Resul
             try_create(cluster, job("j", "Q")).await,
             "metadata.labels[kueue.x-k8s.io/queue-name]",
         )?;
-        ensure_refused(
-            try_create(cluster, job("j", "q").annotation(ELASTIC_JOB, "true")).await,
-            "not supported yet",
-        )?;
+        let (elastic, _) =
+            try_create(cluster, job("j", "q").annotation(ELASTIC_JOB, "true")).await?;
+        assert_eq!(
+            elastic["spec"]["template"]["spec"]["schedulingGates"],
+            json!([{"name": ELASTIC_JOB}])
+        );
 
         // The API server gives a Job with no labels at all those of its template.
         let misplaced = plain_job("j")
@@ -147,45 +133,54 @@ fn managing_every_job_spares_those_of_an_external_framework() -> Result<()> {
             );
         }
         cluster.kill_operator().await;
-        let external = plain_job("j").merge(controlled_by("ci.example/v1", "Run"));
-        assert_eq!(
-            try_create(cluster, external).await?.0["spec"]["suspend"],
-            false
-        );
+        for manifest in [plain_job("j"), job("j", "q")] {
+            let external = manifest.merge(controlled_by("ci.example/v1", "Run"));
+            assert_eq!(
+                try_create(cluster, external).await?.0["spec"]["suspend"],
+                false
+            );
+        }
         Ok(())
     })
 }
 
 #[test]
 fn a_kind_that_is_not_built_is_refused_only_if_it_names_a_queue() -> Result<()> {
-    let config = "integrations: {frameworks: [batch/job, pod, deployment, ray.io/rayjob]}";
+    let config = "integrations: {frameworks: [batch/job, ray.io/rayjob]}";
+    let definition = json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": "rayjobs.ray.io"},
+        "spec": {
+            "group": "ray.io",
+            "scope": "Namespaced",
+            "names": {"kind": "RayJob", "plural": "rayjobs"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": {
+                "openAPIV3Schema": {"type": "object"},
+            }}],
+        },
+    });
+    let ray_job = |mut metadata: Value| {
+        metadata["name"] = json!("r");
+        json!({"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": metadata})
+    };
     Scenario::default().config(config).run(async |cluster| {
+        cluster.kubectl().apply(&definition.to_string()).await?;
+        eventually("RayJobs to be served", async || {
+            try_create(cluster, ray_job(json!({}))).await
+        })
+        .await?;
         ensure_refused(
-            try_create(cluster, pod(queue_label("q"))).await,
-            "cannot queue a Pod",
-        )?;
-        cluster
-            .kubectl()
-            .run(&[
-                "create",
-                "deployment",
-                "d",
-                "--image=busybox",
-                "--replicas=0",
-            ])
-            .await?;
-        let in_template = json!({"spec": {"template": {"metadata": queue_label("q")}}});
-        ensure_refused(
-            try_patch(cluster, "deployment/d", in_template).await,
-            "cannot queue a Deployment",
+            try_create(cluster, ray_job(queue_label("q"))).await,
+            "cannot queue a RayJob",
         )?;
 
         cluster.kill_operator().await;
-        let mut of_job = controlled_by("batch/v1", "Job")["metadata"].take();
-        of_job["labels"] = json!({QUEUE_NAME: "q"});
-        try_create(cluster, pod(of_job)).await?;
-        try_create(cluster, pod(json!({}))).await?;
-        try_patch(cluster, "deployment/d", json!({"spec": {"replicas": 4}})).await?;
+        try_create(cluster, ray_job(json!({}))).await?;
+        cluster
+            .kubectl()
+            .run(&["delete", "crd", "rayjobs.ray.io"])
+            .await?;
         Ok(())
     })
 }

@@ -2,16 +2,29 @@
 
 mod jobs;
 mod own_kinds;
+mod pods;
 mod registration;
+mod replicated;
 
 use std::fmt::Debug;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
+use sluice_crds::keys::QUEUE_NAME;
 use sluice_e2e::harness::Cluster;
 
 /// What the API server says when it needs a webhook that is down.
 const OUTAGE: &str = "failed calling webhook";
+const EVERY_KIND: &str = "integrations: {frameworks: [batch/job, pod, deployment, statefulset]}";
+
+fn queue_label(queue: impl Into<Value>) -> Value {
+    json!({"labels": {QUEUE_NAME: queue.into()}})
+}
+
+fn controlled_by(api_version: &str, kind: &str) -> Value {
+    let owner = json!({"apiVersion": api_version, "kind": kind, "name": "gone", "uid": "1", "controller": true});
+    json!({"metadata": {"ownerReferences": [owner]}})
+}
 
 /// Runs kubectl without storing anything. Returns the object as it would be stored, and the warnings.
 async fn dry_run(cluster: &Cluster, args: &[&str], input: &str) -> Result<(Value, String)> {

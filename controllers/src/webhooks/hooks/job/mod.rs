@@ -11,7 +11,7 @@ use sluice_crds::keys::{
 use sluice_crds::validation::FieldError;
 
 use super::owner::{IMMUTABLE, Owner, is_stopped};
-use super::{annotation, annotation_path, fault, field, parse_bool};
+use super::{annotation, annotation_path, fault, field, parse_bool, rules};
 
 const PARALLELISM: &str = "spec.parallelism";
 const COMPLETIONS: &str = "spec.completions";
@@ -21,7 +21,6 @@ pub(super) struct Job;
 
 impl Owner for Job {
     const FRAMEWORK: Framework = Framework::JOB;
-    const TEMPLATE_METADATA: &str = "spec.template.metadata";
     const SIZE_FIELDS: &[&str] = &[PARALLELISM, COMPLETIONS];
     const ANNOTATIONS: &[&str] = &[JOB_MIN_PARALLELISM, COMPLETIONS_FOLLOW];
 
@@ -39,6 +38,12 @@ impl Owner for Job {
             faults.push(fault(
                 annotation_path(JOB_MIN_PARALLELISM),
                 format_args!("must be an integer of at least 1 and below the pod count, {count}"),
+            ));
+        }
+        if min_parallelism.is_some() && rules::is_elastic(job) {
+            faults.push(fault(
+                annotation_path(JOB_MIN_PARALLELISM),
+                "cannot be set on an elastic job",
             ));
         }
         match annotation(job, COMPLETIONS_FOLLOW).map(parse_bool) {

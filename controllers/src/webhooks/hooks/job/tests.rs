@@ -4,7 +4,7 @@ use sluice_crds::keys::*;
 use super::Job;
 use crate::webhooks::hooks::owner::{give_default_queue, suspend, validate};
 use crate::webhooks::hooks::testing::{
-    assert_refused, config, create, merged, patched, review, update,
+    annotation, assert_refused, config, create, label, merged, patched, review, spec, update,
 };
 use crate::webhooks::hooks::{Lookup, Verdict};
 
@@ -18,18 +18,6 @@ fn running() -> Value {
 
 fn waiting() -> Value {
     merged(&running(), &spec(json!({"suspend": true})))
-}
-
-fn label(key: &str, value: impl Into<Value>) -> Value {
-    json!({"metadata": {"labels": {key: value.into()}}})
-}
-
-fn annotation(key: &str, value: impl Into<Value>) -> Value {
-    json!({"metadata": {"annotations": {key: value.into()}}})
-}
-
-fn spec(spec: Value) -> Value {
-    json!({"spec": spec})
 }
 
 /// Runs an edit through both phases, as the API server does, and returns what would be stored.
@@ -210,7 +198,21 @@ fn a_malformed_job_is_refused_with_the_fields_path() {
         ),
         (label(MAX_EXEC_TIME, "0"), MAX_EXEC_TIME),
         (label(MAX_EXEC_TIME, "2147483648"), MAX_EXEC_TIME),
-        (annotation(ELASTIC_JOB, "true"), "not supported yet"),
+        (annotation(ELASTIC_JOB, "true"), "schedulingGates"),
+        (
+            merged(
+                &annotation(ELASTIC_JOB, "true"),
+                &annotation(JOB_MIN_PARALLELISM, "2"),
+            ),
+            "job-min-parallelism]: cannot be set on an elastic job",
+        ),
+        (
+            merged(
+                &annotation(ELASTIC_JOB, "true"),
+                &spec(json!({"template": annotation(POD_SET_REQUIRED_TOPOLOGY, "rack")})),
+            ),
+            "topology]: cannot be set on an elastic job",
+        ),
         (
             annotation(ADMISSION_GATED_BY, "no-domain"),
             ADMISSION_GATED_BY,
@@ -305,5 +307,49 @@ fn removing_the_queue_label_asks_whether_a_default_queue_exists() {
         Some(Lookup::NoDefaultQueue {
             namespace: "n".into()
         })
+    );
+}
+
+#[test]
+fn a_labelled_job_of_an_external_framework_is_left_alone_with_a_warning() {
+    let config = config("integrations: {externalFrameworks: [Run.v1.ci.example]}");
+    let owner = json!({"apiVersion": "ci.example/v1", "kind": "Run", "name": "r", "uid": "1", "controller": true});
+    let job = merged(
+        &running(),
+        &json!({"metadata": {"ownerReferences": [owner]}}),
+    );
+    assert_eq!(
+        review(&config, suspend::<Job>, None, &job),
+        Verdict::default()
+    );
+    let verdict = review(&config, validate::<Job>, None, &job);
+    assert_eq!(verdict.faults, []);
+    assert!(verdict.warnings[0].contains("externalFrameworks"));
+}
+
+#[test]
+fn an_elastic_job_keeps_a_gate_and_grows_without_a_stop() {
+    let gates = |gates: Value| spec(json!({"template": spec(json!({"schedulingGates": gates}))}));
+    let asked = merged(&waiting(), &annotation(ELASTIC_JOB, "true"));
+    let asked = merged(&asked, &gates(json!([{"name": "own"}])));
+    let created = patched(&asked, &create(suspend::<Job>, &asked));
+    assert_eq!(
+        created,
+        merged(
+            &asked,
+            &gates(json!([{"name": "own"}, {"name": ELASTIC_JOB}]))
+        )
+    );
+    assert_eq!(create(suspend::<Job>, &created), Verdict::default());
+    assert_eq!(create(validate::<Job>, &created), Verdict::default());
+    assert_refused(&edit(&created, &gates(Value::Null)).1, "schedulingGates");
+
+    let resume = spec(json!({"suspend": false}));
+    assert_eq!(edit(&created, &resume).0, created);
+    let started = merged(&created, &resume);
+    let grow = spec(json!({"parallelism": 6}));
+    assert_eq!(
+        edit(&started, &grow),
+        (merged(&started, &grow), Verdict::default())
     );
 }

@@ -3,8 +3,6 @@
 //! They uphold one rule: only the operator starts a managed owner, or lets a running one grow. An
 //! owner's own controller is never looked up, since it may be gone while its children remain.
 
-mod rules;
-
 use kube::ResourceExt;
 use kube::core::DynamicObject;
 use serde_json::json;
@@ -12,20 +10,21 @@ use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::keys;
 use sluice_crds::validation::FieldError;
 
-pub(super) use self::rules::{IMMUTABLE, is_stopped};
 use super::cel::{self, Field, IS_CREATE, NEW, OLD};
 use super::{
-    CREATE, CREATE_AND_UPDATE, DEFAULT_QUEUE, Hook, Lookup, Phase, Review, Scope, Verdict, fault,
-    field, label, resource_of,
+    CREATE, CREATE_AND_UPDATE, Hook, Lookup, Phase, Review, Scope, TEMPLATE_METADATA,
+    TEMPLATE_SPEC, Verdict, annotation, default_queue, fault, field, gates, label, resource_of,
+    rules, topology,
 };
+use crate::scope::wants_queue;
 
+pub(super) const IMMUTABLE: &str = "field is immutable unless the job is suspended";
+const TEMPLATE_GATES: &str = "spec.template.spec.schedulingGates";
 const SUSPEND: &str = "spec.suspend";
 
 /// What a kind supplies.
 pub(super) trait Owner {
     const FRAMEWORK: Framework;
-    /// The dotted path of the pod template's metadata.
-    const TEMPLATE_METADATA: &str;
     /// The dotted paths of the fields that decide `pod_count`.
     const SIZE_FIELDS: &[&str];
     /// The annotations that the kind's own rules read.
@@ -39,15 +38,7 @@ pub(super) trait Owner {
 
 pub(super) fn hooks<K: Owner>(config: &Configuration) -> [Hook; 3] {
     let resource = resource_of(K::FRAMEWORK);
-    let labelled = |object| cel::names_queue(object, "metadata");
-    let external = |object| {
-        let kinds = config.integrations.external_frameworks.iter();
-        cel::any(kinds.map(|external| cel::controlled_by(object, &external.group, &external.kind)))
-    };
-    let managed = |object| match config.manage_jobs_without_queue_name {
-        true => format!("({} || !{})", labelled(object), external(object)),
-        false => labelled(object),
-    };
+    let managed = |object| cel::wants_queue(config, object);
     let on_create_else = |create: String, update: String| {
         format!(
             "{IS_CREATE} ? {create} : ({} || {}) && {update}",
@@ -58,39 +49,34 @@ pub(super) fn hooks<K: Owner>(config: &Configuration) -> [Hook; 3] {
     let suspended = |object| Field::at(SUSPEND).or(object, "false");
     let resized = cel::any(K::SIZE_FIELDS.iter().map(|path| Field::at(path).changed()));
 
-    let unlabelled = format!("!{} && !{}", labelled(NEW), external(NEW));
-    let mut defaulter = Hook::new(
-        Phase::Mutating,
+    let defaulter = default_queue::hook(
         &resource,
         CREATE,
-        Scope::DefaultQueue,
-        unlabelled,
+        default_queue::applies(config),
         give_default_queue,
     );
-    defaulter.name.insert_str(0, "default-queue.");
-    defaulter.path.push_str("/default-queue");
 
     let may_escape = on_create_else(
         managed(NEW),
         format!("!{} && ({} || {resized})", suspended(NEW), suspended(OLD)),
     );
 
-    let guarded = (rules::LABELS.iter().map(|key| Field::label(key)))
-        .chain(
-            rules::ANNOTATIONS
-                .iter()
-                .chain(K::ANNOTATIONS)
-                .map(|key| Field::annotation(key)),
-        )
-        .chain([Field::at(&format!("{}.annotations", K::TEMPLATE_METADATA))]);
+    let guarded = (rules::queueing_keys().into_iter())
+        .chain(rules::workload_keys())
+        .chain(K::ANNOTATIONS.iter().map(|key| Field::annotation(key)))
+        .chain([
+            Field::at(&format!("{TEMPLATE_METADATA}.annotations")),
+            Field::at(TEMPLATE_GATES),
+        ]);
     let resumed = format!("{} && !{}", suspended(OLD), suspended(NEW));
+    let misplaced = format!(
+        "{} && !{}",
+        cel::names_queue(NEW, TEMPLATE_METADATA),
+        cel::has_external_controller(config, NEW)
+    );
     let needs_check = on_create_else(
-        cel::any([managed(NEW), cel::names_queue(NEW, K::TEMPLATE_METADATA)]),
-        cel::any(
-            [resumed, resized]
-                .into_iter()
-                .chain(guarded.map(|field| field.changed())),
-        ),
+        cel::any([managed(NEW), misplaced]),
+        cel::any([resumed, resized, cel::any_changed(guarded)]),
     );
 
     [
@@ -133,35 +119,27 @@ fn escape<K: Owner>(&Review { config, new, old }: &Review<'_>) -> Option<Escape>
     match old {
         None => Some(Escape::Created),
         Some(old) if is_suspended(old) => Some(Escape::Resumed),
+        // Its new pods wait behind their gate.
+        Some(old) if rules::is_elastic(old) && has_elastic_gate(old) => None,
         Some(old) => (K::pod_count(new) > K::pod_count(old)).then_some(Escape::Grown),
     }
 }
 
-pub(super) fn give_default_queue(&Review { config, new, .. }: &Review<'_>) -> Verdict {
-    let mut verdict = Verdict::default();
-    if label(new, keys::QUEUE_NAME).is_some()
-        || config
-            .integrations
-            .has_external_controller(new.owner_references())
-    {
-        return verdict;
-    }
-    if new.labels().is_empty() {
-        verdict.set(
-            &["metadata", "labels"],
-            json!({keys::QUEUE_NAME: DEFAULT_QUEUE}),
-        );
-    } else {
-        verdict.set(&["metadata", "labels", keys::QUEUE_NAME], DEFAULT_QUEUE);
-    }
-    if !is_suspended(new) {
+pub(super) fn give_default_queue(review: &Review<'_>) -> Verdict {
+    let mut verdict = default_queue::give(review);
+    if !verdict.patch.is_empty() && !is_suspended(review.new) {
         verdict.set(&["spec", "suspend"], true);
     }
     verdict
 }
 
 pub(super) fn suspend<K: Owner>(review: &Review<'_>) -> Verdict {
+    let &Review { config, new, old } = review;
     let mut verdict = Verdict::default();
+    if old.is_none() && is_managed(config, new) && rules::is_elastic(new) {
+        let gated = gates::adding(field(new, TEMPLATE_SPEC), gates::ELASTIC);
+        verdict = Verdict::merging(new, &json!({"spec": {"template": {"spec": gated}}}));
+    }
     let Some(escape) = escape::<K>(review) else {
         return verdict;
     };
@@ -169,7 +147,7 @@ pub(super) fn suspend<K: Owner>(review: &Review<'_>) -> Verdict {
     let kind = K::FRAMEWORK.kind;
     verdict.warnings.extend(match escape {
         Escape::Created => None,
-        Escape::Resumed | Escape::Grown if !is_managed(review.config, review.new) => Some(format!(
+        Escape::Resumed | Escape::Grown if !is_managed(config, new) => Some(format!(
             "the {kind} is left suspended because it was in a queue; now that it is not, another update can resume it"
         )),
         Escape::Resumed => Some(format!(
@@ -187,15 +165,18 @@ pub(super) fn validate<K: Owner>(review: &Review<'_>) -> Verdict {
     let mut verdict = Verdict::default();
     let managed_old = old.filter(|old| is_managed(config, old));
     if is_managed(config, new) {
-        // What was accepted before is no reason to refuse an unrelated edit.
-        let known = managed_old.map(rules::faults::<K>).unwrap_or_default();
-        verdict.faults = rules::faults::<K>(new);
-        verdict.faults.retain(|fault| !known.contains(fault));
+        verdict.faults = rules::new_faults(faults::<K>, new, managed_old);
     }
     match old {
-        None => verdict.warnings.extend(misplaced_label::<K>(new)),
+        None => verdict.warnings.extend(
+            rules::overruled_label(config, new)
+                .or_else(|| rules::misplaced_label(config, new, K::FRAMEWORK.kind)),
+        ),
         Some(old) if managed_old.is_some() || is_managed(config, new) => {
-            verdict.faults.extend(rules::update_faults::<K>(new, old));
+            verdict
+                .faults
+                .extend(rules::update_faults(new, old, is_stopped, IMMUTABLE));
+            verdict.faults.extend(K::update_faults(new, old));
             if label(old, keys::QUEUE_NAME).is_some() && label(new, keys::QUEUE_NAME).is_none() {
                 verdict.lookup = new
                     .namespace()
@@ -214,24 +195,43 @@ pub(super) fn validate<K: Owner>(review: &Review<'_>) -> Verdict {
     verdict
 }
 
-fn misplaced_label<K: Owner>(owner: &DynamicObject) -> Option<String> {
-    let in_template = field(owner, K::TEMPLATE_METADATA)["labels"][keys::QUEUE_NAME].as_str()?;
-    (in_template != label(owner, keys::QUEUE_NAME).unwrap_or_default()).then(|| {
-        format!(
-            "the label {} has no effect in {}.labels; it belongs in the {}'s own metadata.labels",
-            keys::QUEUE_NAME,
-            K::TEMPLATE_METADATA,
-            K::FRAMEWORK.kind,
-        )
-    })
+/// What is wrong with a managed owner, whatever it was before.
+fn faults<K: Owner>(owner: &DynamicObject) -> Vec<FieldError> {
+    let mut faults = rules::queueing_faults(owner);
+    faults.extend(rules::workload_faults(owner));
+    let annotations = &field(owner, TEMPLATE_METADATA)["annotations"];
+    faults.extend(topology::faults(
+        TEMPLATE_METADATA,
+        annotations,
+        K::pod_count(owner),
+    ));
+    if rules::is_elastic(owner) {
+        faults.extend(topology::elastic_faults(TEMPLATE_METADATA, annotations));
+        if !has_elastic_gate(owner) {
+            faults.push(fault(
+                TEMPLATE_GATES,
+                format_args!(
+                    "must hold {}, which keeps an elastic job's new pods waiting for quota",
+                    gates::ELASTIC
+                ),
+            ));
+        }
+    }
+    faults.extend(K::faults(owner));
+    faults
 }
 
 fn is_managed(config: &Configuration, owner: &DynamicObject) -> bool {
-    label(owner, keys::QUEUE_NAME).is_some()
-        || (config.manage_jobs_without_queue_name
-            && !config
-                .integrations
-                .has_external_controller(owner.owner_references()))
+    wants_queue(config, &owner.metadata)
+}
+
+fn has_elastic_gate(owner: &DynamicObject) -> bool {
+    gates::has(field(owner, TEMPLATE_SPEC), gates::ELASTIC)
+}
+
+/// Suspended, with no stop still under way.
+pub(super) fn is_stopped(owner: &DynamicObject) -> bool {
+    is_suspended(owner) && annotation(owner, keys::STOPPING) != Some("true")
 }
 
 fn is_suspended(owner: &DynamicObject) -> bool {

@@ -1,0 +1,291 @@
+//! Pods: plain ones, members of a group, and those of a Deployment, a StatefulSet or a Job.
+//!
+//! Whether a pod is held is settled when it is created, since a gate cannot be added later. From
+//! then on the marks that it was given say so, and [`update`] guards them.
+
+mod group;
+#[cfg(test)]
+mod tests;
+mod update;
+
+use json_patch::merge;
+use k8s_openapi::api::apps::v1::{ReplicaSet, StatefulSet};
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
+use kube::core::DynamicObject;
+use serde_json::json;
+use sluice_crds::config::{Configuration, Framework};
+use sluice_crds::keys::{MANAGED, POD_GROUP_NAME, QUEUE_NAME, SUSPENDING_PARENT};
+use sluice_crds::validation::FieldError;
+
+use super::cel::{self, Field, IS_CREATE, NEW};
+use super::{
+    CREATE, CREATE_AND_UPDATE, Hook, Lookup, Phase, Review, Scope, Verdict, annotation,
+    annotation_path, default_queue, fault, field, gates, label, label_path, resource_of, rules,
+    topology,
+};
+use crate::object::{self, Kind, controller};
+use crate::scope::wants_queue;
+
+const MIRROR: &str = "kubernetes.io/config.mirror";
+const JOB_CONTROLLERS: [&str; 2] = [
+    "system:serviceaccount:kube-system:job-controller",
+    "system:kube-controller-manager",
+];
+/// The frameworks that have their pods gated, and the kind that controls those pods.
+const PARENTS: [(Framework, &Kind); 2] = [
+    (Framework::DEPLOYMENT, Kind::of::<ReplicaSet>()),
+    (Framework::STATEFUL_SET, Kind::of::<StatefulSet>()),
+];
+pub(super) const BOUND: &str = "cannot be set on a pod that is queued, since a pod that has a node cannot wait for admission; select the node with nodeSelector";
+
+pub(super) fn hooks(config: &Configuration) -> Vec<Hook> {
+    let resource = resource_of(Framework::POD);
+    let not_mirror = format!("!{}", Field::annotation(MIRROR).is_present(NEW));
+    let has_parent = has_parent_in_cel(config, NEW);
+    let not_of_job = format!("!{}", made_for_started_job(config));
+    let mut hooks = Vec::new();
+    let mut held = vec![has_parent.clone()];
+    if config.integrations.has(Framework::POD) {
+        held.push(format!("{} && {not_of_job}", cel::wants_queue(config, NEW)));
+        let condition = format!(
+            "{} && {not_mirror} && !{has_parent} && {not_of_job}",
+            default_queue::applies(config)
+        );
+        hooks.push(default_queue::hook(
+            &resource,
+            CREATE,
+            condition,
+            give_default_queue,
+        ));
+    }
+    let mut needs_check = "false".to_owned();
+    if holds_pods(config) {
+        let held = cel::any(held);
+        hooks.push(Hook::new(
+            Phase::Mutating,
+            &resource,
+            CREATE,
+            Scope::Managed,
+            format!("{not_mirror} && {held}"),
+            hold,
+        ));
+        needs_check = cel::any([held, Field::label(MANAGED).is_set(NEW)]);
+    } else if !config.integrations.has(Framework::JOB) {
+        return hooks;
+    }
+    let mut validator = Hook::new(
+        Phase::Validating,
+        &resource,
+        CREATE_AND_UPDATE,
+        Scope::Managed,
+        format!(
+            "{not_mirror} && ({IS_CREATE} ? {needs_check} : {})",
+            update::condition(config)
+        ),
+        validate,
+    );
+    let resources = validator.rule.resources.get_or_insert_default();
+    resources.push("pods/resize".to_owned());
+    hooks.push(validator);
+    hooks
+}
+
+/// In CEL: the Job controller makes this pod from a template that a start has marked. Such pods
+/// must not need the operator. Any other that claims a Job has the claim looked up.
+fn made_for_started_job(config: &Configuration) -> String {
+    if !config.integrations.has(Framework::JOB) {
+        return "false".to_owned();
+    }
+    format!(
+        "({} && request.userInfo.username in {})",
+        update::of_started_job_in_cel(NEW),
+        json!(JOB_CONTROLLERS),
+    )
+}
+
+fn has_parent_in_cel(config: &Configuration, object: &str) -> String {
+    let parent = Field::annotation(SUSPENDING_PARENT);
+    cel::any(parents(config).map(|(framework, _)| parent.is(object, framework.name)))
+}
+
+fn parents(config: &Configuration) -> impl Iterator<Item = (Framework, &'static Kind)> {
+    (PARENTS.into_iter()).filter(|&(framework, _)| config.integrations.has(framework))
+}
+
+fn holds_pods(config: &Configuration) -> bool {
+    config.integrations.has(Framework::POD) || parents(config).next().is_some()
+}
+
+/// Why a new pod is held.
+#[derive(Clone, Copy)]
+enum Hold {
+    /// For its own sake or its group's.
+    Plain,
+    /// For a parent, whose pods are controlled by this kind.
+    Parent(&'static Kind),
+}
+
+impl Hold {
+    /// Takes no account of Jobs; see [`unless_of_managed_job`].
+    fn of(config: &Configuration, pod: &DynamicObject) -> Option<Self> {
+        let named = annotation(pod, SUSPENDING_PARENT);
+        match parents(config).find(|(framework, _)| named == Some(framework.name)) {
+            _ if is_mirror(pod) => None,
+            Some((_, kind)) => Some(Self::Parent(kind)),
+            None => (config.integrations.has(Framework::POD) && wants_queue(config, &pod.metadata))
+                .then_some(Self::Plain),
+        }
+    }
+
+    /// Adds whichever of its marks the pod lacks.
+    fn mark(self, pod: &DynamicObject) -> Verdict {
+        let mut marks = json!({
+            "metadata": {"labels": {MANAGED: label(pod, MANAGED).unwrap_or("true")}},
+            "spec": gates::adding(field(pod, "spec"), gates::ADMISSION),
+        });
+        if matches!(self, Self::Plain) {
+            let mut finalizers = pod.finalizers().to_vec();
+            if !finalizers.iter().any(|finalizer| finalizer == MANAGED) {
+                finalizers.push(MANAGED.to_owned());
+            }
+            merge(&mut marks, &json!({"metadata": {"finalizers": finalizers}}));
+            merge(&mut marks, &group::marks(pod));
+        }
+        Verdict::merging(pod, &marks)
+    }
+}
+
+/// A managed Job's quota covers its pods, so they get `spared` in place of the verdict.
+fn unless_of_managed_job(review: &Review<'_>, mut verdict: Verdict, spared: Verdict) -> Verdict {
+    let &Review { config, new, .. } = review;
+    if let Some(job) = controlling_job(new)
+        && config.integrations.has(Framework::JOB)
+    {
+        verdict.lookup = Some(Lookup::ManagedJob {
+            namespace: new.namespace().unwrap_or_default(),
+            name: job.name.clone(),
+            uid: job.uid.clone(),
+            instead: Box::new(spared),
+        });
+    }
+    verdict
+}
+
+fn give_default_queue(review: &Review<'_>) -> Verdict {
+    let &Review { config, new, .. } = review;
+    let verdict = default_queue::give(review);
+    if verdict.patch.is_empty()
+        || is_mirror(new)
+        || matches!(Hold::of(config, new), Some(Hold::Parent(_)))
+    {
+        return Verdict::default();
+    }
+    unless_of_managed_job(review, verdict, Verdict::default())
+}
+
+fn hold(review: &Review<'_>) -> Verdict {
+    let &Review { config, new, .. } = review;
+    let Some(hold) = Hold::of(config, new) else {
+        return Verdict::default();
+    };
+    // Once it had the gate, the API server would refuse it first, and not say why it has one.
+    let verdict = match field(new, "spec.nodeName").as_str() {
+        None | Some("") => hold.mark(new),
+        Some(_) => Verdict::refusing(vec![fault("spec.nodeName", BOUND)]),
+    };
+    match hold {
+        Hold::Plain => unless_of_managed_job(review, verdict, Verdict::default()),
+        Hold::Parent(_) => verdict,
+    }
+}
+
+fn validate(review: &Review<'_>) -> Verdict {
+    let &Review { config, new, old } = review;
+    if is_mirror(new) {
+        return Verdict::default();
+    }
+    if let Some(old) = old {
+        return Verdict::refusing(update::faults(config, new, old));
+    }
+    let mut unheld = Verdict::default();
+    if label(new, MANAGED).is_some() && holds_pods(config) {
+        unheld.faults.push(fault(
+            label_path(MANAGED),
+            "is set by Sluice on the pods that it queues, and this is not one; remove it",
+        ));
+    }
+    let Some(hold) = Hold::of(config, new) else {
+        unheld.warnings.extend(rules::overruled_label(config, new));
+        return unheld;
+    };
+    let mut faults = faults(new);
+    faults.extend(parent_faults(hold, new));
+    // Only a mutating webhook that ran after ours can bring this about.
+    if !hold.mark(new).patch.is_empty() {
+        faults.push(fault(
+            label_path(QUEUE_NAME),
+            "the pod lacks the gate, label or finalizer of a queued pod; another webhook queued it too late or removed them",
+        ));
+    }
+    match hold {
+        Hold::Plain => unless_of_managed_job(review, Verdict::refusing(faults), unheld),
+        Hold::Parent(_) => Verdict::refusing(faults),
+    }
+}
+
+fn parent_faults(hold: Hold, pod: &DynamicObject) -> Vec<FieldError> {
+    let Some(parent) = object::annotation(&pod.metadata, SUSPENDING_PARENT) else {
+        return Vec::new();
+    };
+    let refusal = |message| vec![fault(annotation_path(SUSPENDING_PARENT), message)];
+    let Hold::Parent(kind) = hold else {
+        return refusal(format!(
+            "is set by Sluice, which does not queue pods for {parent:?} here; remove it"
+        ));
+    };
+    if !controller(&pod.metadata).is_some_and(|owner| kind.is_target_of(owner)) {
+        return refusal(format!(
+            "is forged: it says {parent:?}, but no {} controls this pod; remove it",
+            kind.name
+        ));
+    }
+    let in_group = rules::named(pod, POD_GROUP_NAME).map(|_| {
+        fault(
+            rules::named_path(pod, POD_GROUP_NAME),
+            format_args!("cannot be set on a pod that is queued through its {parent}"),
+        )
+    });
+    in_group.into_iter().collect()
+}
+
+/// What is wrong with a held pod, whatever it was before.
+fn faults(pod: &DynamicObject) -> Vec<FieldError> {
+    let mut faults = rules::queueing_faults(pod);
+    faults.extend(rules::workload_faults(pod));
+    faults.extend(rules::elastic_fault(pod, Framework::POD.kind));
+    if label(pod, MANAGED).is_some_and(|value| value != "true") {
+        faults.push(fault(label_path(MANAGED), "must be \"true\""));
+    }
+    faults.extend(group::faults(pod));
+    // A pod does not say how many replicas its parent has.
+    let pod_count = match annotation(pod, SUSPENDING_PARENT) {
+        Some(_) => i32::MAX,
+        None => group::total_count(pod).unwrap_or(1),
+    };
+    faults.extend(topology::faults(
+        "metadata",
+        &json!(pod.annotations()),
+        pod_count.into(),
+    ));
+    faults
+}
+
+fn is_mirror(pod: &DynamicObject) -> bool {
+    annotation(pod, MIRROR).is_some()
+}
+
+fn controlling_job(pod: &DynamicObject) -> Option<&OwnerReference> {
+    controller(&pod.metadata).filter(|owner| Kind::of::<Job>().is_target_of(owner))
+}

@@ -1,0 +1,361 @@
+use serde_json::{Value, json};
+use sluice_crds::config::Configuration;
+use sluice_crds::keys::*;
+
+use super::{MIRROR, give_default_queue, hold, validate};
+use crate::webhooks::hooks::testing::{
+    all, annotation, assert_refused, config, controlled_by, label, merged, patched, review, spec,
+};
+use crate::webhooks::hooks::{Lookup, Verdict};
+
+fn every_kind() -> Configuration {
+    config(
+        "integrations: {frameworks: [batch/job, pod, deployment, statefulset], externalFrameworks: [Run.v1.ci.example]}",
+    )
+}
+
+fn cpu(amount: &str) -> Value {
+    spec(json!({"containers": [{"resources": {"requests": {"cpu": amount}}}]}))
+}
+
+fn pod(changes: &[Value]) -> Value {
+    let plain = json!({"metadata": {"name": "p", "namespace": "n"}});
+    all(&[plain, cpu("1"), all(changes)])
+}
+
+fn queue() -> Value {
+    label(QUEUE_NAME, "q")
+}
+
+fn member() -> Value {
+    all(&[
+        queue(),
+        label(POD_GROUP_NAME, "g"),
+        annotation(POD_GROUP_TOTAL_COUNT, "2"),
+    ])
+}
+
+fn of_set() -> Value {
+    all(&[
+        controlled_by("apps/v1", "StatefulSet"),
+        annotation(SUSPENDING_PARENT, "statefulset"),
+    ])
+}
+
+fn of_started_job() -> Value {
+    all(&[controlled_by("batch/v1", "Job"), annotation(WORKLOAD, "w")])
+}
+
+fn gates(names: &[&str]) -> Value {
+    let gates: Vec<_> = names.iter().map(|name| json!({"name": name})).collect();
+    spec(json!({"schedulingGates": gates}))
+}
+
+/// Runs a create through both phases, and returns what would be stored.
+fn submit(config: &Configuration, asked: &Value) -> (Value, Verdict) {
+    let mutation = review(config, hold, None, asked);
+    let new = patched(asked, &mutation);
+    if !mutation.faults.is_empty() {
+        return (new, mutation);
+    }
+    let verdict = review(config, validate, None, &new);
+    (new, verdict)
+}
+
+fn gated(change: Value) -> Value {
+    submit(&every_kind(), &pod(&[change])).0
+}
+
+fn running(change: Value) -> Value {
+    merged(&gated(change), &gates(&[]))
+}
+
+fn edit(old: &Value, change: &Value) -> Verdict {
+    review(&every_kind(), validate, Some(old), &merged(old, change))
+}
+
+#[test]
+fn a_plain_pod_is_held_by_a_patch_that_names_nothing_else() {
+    let asked = pod(&[queue(), gates(&["own"]), spec(json!({"fromTheFuture": 1}))]);
+    assert_eq!(
+        json!(review(&every_kind(), hold, None, &asked).patch),
+        json!([
+            {"op": "add", "path": "/metadata/finalizers", "value": [MANAGED]},
+            {"op": "add", "path": "/metadata/labels/kueue.x-k8s.io~1managed", "value": "true"},
+            {"op": "add", "path": "/spec/schedulingGates/1", "value": {"name": ADMISSION_GATE}},
+        ])
+    );
+    let (stored, verdict) = submit(&every_kind(), &asked);
+    assert_eq!(stored["spec"]["fromTheFuture"], 1);
+    assert_eq!(verdict, Verdict::default());
+    assert_eq!(
+        review(&every_kind(), hold, None, &stored),
+        Verdict::default()
+    );
+    assert_refused(
+        &review(&every_kind(), validate, None, &asked),
+        "another webhook",
+    );
+}
+
+#[test]
+fn the_rule_decides_which_pods_are_gated_and_which_get_the_finalizer() {
+    let everything = config("manageJobsWithoutQueueName: true\nintegrations: {frameworks: [pod]}");
+    let sets_only = config("integrations: {frameworks: [statefulset]}");
+    let of_deployment = all(&[
+        controlled_by("apps/v1", "ReplicaSet"),
+        annotation(SUSPENDING_PARENT, "deployment"),
+        label(MANAGED, "true"),
+    ]);
+    let listed = every_kind();
+    for (config, changes, gate, finalizer) in [
+        (&listed, vec![], false, false),
+        (&everything, vec![], true, true),
+        (&everything, vec![annotation(MIRROR, "")], false, false),
+        (
+            &listed,
+            vec![queue(), controlled_by("argoproj.io/v1alpha1", "Workflow")],
+            true,
+            true,
+        ),
+        (
+            &listed,
+            vec![queue(), controlled_by("apps/v1", "StatefulSet")],
+            true,
+            true,
+        ),
+        (
+            &listed,
+            vec![queue(), controlled_by("ci.example/v1", "Run")],
+            false,
+            false,
+        ),
+        (&listed, vec![queue(), of_deployment], true, false),
+        (&sets_only, vec![of_set()], true, false),
+        (&sets_only, vec![queue()], false, false),
+    ] {
+        let (stored, verdict) = submit(config, &pod(&changes));
+        assert_eq!(verdict.faults, [], "{stored}");
+        let found = (
+            stored["spec"]["schedulingGates"] == json!([{"name": ADMISSION_GATE}]),
+            stored["metadata"]["labels"][MANAGED] == "true",
+            stored["metadata"]["finalizers"] == json!([MANAGED]),
+        );
+        assert_eq!(found, (gate, gate, finalizer), "{stored}");
+    }
+}
+
+#[test]
+fn only_a_pod_that_stands_for_itself_is_given_the_default_queue() {
+    for (change, queue) in [
+        (json!({}), json!("default")),
+        (queue(), json!("q")),
+        (of_set(), Value::Null),
+        (annotation(MIRROR, "x"), Value::Null),
+        (controlled_by("ci.example/v1", "Run"), Value::Null),
+    ] {
+        let asked = pod(&[change]);
+        let stored = patched(
+            &asked,
+            &review(&every_kind(), give_default_queue, None, &asked),
+        );
+        assert_eq!(stored["metadata"]["labels"][QUEUE_NAME], queue, "{asked}");
+    }
+}
+
+#[test]
+fn a_pod_that_claims_a_job_is_held_unless_the_job_proves_managed() {
+    let spared = Some(Lookup::ManagedJob {
+        namespace: "n".into(),
+        name: "o".into(),
+        uid: "1".into(),
+        instead: Box::default(),
+    });
+    let unlabelled = pod(&[of_started_job()]);
+    let labelled = merged(&unlabelled, &queue());
+    for verdict in [
+        review(&every_kind(), give_default_queue, None, &unlabelled),
+        review(&every_kind(), hold, None, &labelled),
+    ] {
+        assert!(!verdict.patch.is_empty());
+        assert_eq!(verdict.lookup, spared);
+    }
+    assert_eq!(
+        review(&every_kind(), validate, None, &labelled).lookup,
+        spared
+    );
+    let without_jobs = config("integrations: {frameworks: [pod]}");
+    assert_eq!(review(&without_jobs, hold, None, &labelled).lookup, None);
+}
+
+#[test]
+fn a_member_gets_a_role_and_a_rank() {
+    assert_eq!(
+        gated(member())["metadata"]["annotations"][ROLE_HASH],
+        "dc85db45"
+    );
+    let stored = gated(all(&[
+        member(),
+        annotation(ROLE_HASH, "leader"),
+        annotation(POD_GROUP_POD_INDEX_LABEL, "rank"),
+        label("rank", "1"),
+    ]));
+    assert_eq!(stored["metadata"]["annotations"][ROLE_HASH], "leader");
+    assert_eq!(stored["metadata"]["labels"][POD_GROUP_POD_INDEX], "1");
+}
+
+#[test]
+fn a_malformed_or_forged_pod_is_refused() {
+    let count = |count| annotation(POD_GROUP_TOTAL_COUNT, count);
+    for (changes, fragment) in [
+        (
+            vec![queue(), spec(json!({"nodeName": "a"}))],
+            "spec.nodeName",
+        ),
+        (vec![label(MANAGED, "true")], "this is not one"),
+        (vec![queue(), label(MANAGED, "false")], "must be \"true\""),
+        (vec![annotation(SUSPENDING_PARENT, "statefulset")], "forged"),
+        (
+            vec![of_set(), annotation(SUSPENDING_PARENT, "deployment")],
+            "no ReplicaSet",
+        ),
+        (
+            vec![queue(), annotation(SUSPENDING_PARENT, "x")],
+            "does not queue pods for",
+        ),
+        (vec![of_set(), member()], "queued through its statefulset"),
+        (vec![label(QUEUE_NAME, "Q")], "subdomain"),
+        (vec![queue(), label(MAX_EXEC_TIME, "0")], MAX_EXEC_TIME),
+        (
+            vec![queue(), annotation(ELASTIC_JOB, "true")],
+            "not supported for",
+        ),
+        (
+            vec![queue(), annotation(POD_SET_SLICE_SIZE, "1")],
+            "must be set",
+        ),
+        (
+            vec![queue(), label(POD_GROUP_NAME, "g")],
+            "count]: should be set",
+        ),
+        (vec![queue(), count("2")], "name]: should be set"),
+        (vec![member(), count("0")], "integer from 1"),
+        (
+            vec![member(), annotation(POD_GROUP_NAME, "a b")],
+            "subdomain",
+        ),
+        (
+            vec![member(), annotation(ROLE_HASH, "a.b")],
+            "names a pod set",
+        ),
+        (
+            vec![member(), label(PREBUILT_WORKLOAD, "w")],
+            "name of the pod's group",
+        ),
+    ] {
+        assert_refused(&submit(&every_kind(), &pod(&changes)).1, fragment);
+    }
+}
+
+#[test]
+fn guarded_changes_are_refused() {
+    let elastic = pod(&[of_started_job(), gates(&[ELASTIC_JOB])]);
+    let last_try = gated(all(&[member(), annotation(RETRIABLE_IN_GROUP, "false")]));
+    let pod_level = spec(json!({"resources": {"requests": {"memory": "1Gi"}}}));
+    for (old, change, fragment) in [
+        (gated(queue()), gates(&[]), "by hand"),
+        (gated(of_set()), gates(&[]), "by hand"),
+        (elastic, gates(&[]), "by hand"),
+        (
+            pod(&[]),
+            label(MANAGED, "true"),
+            "managed]: field is immutable",
+        ),
+        (
+            gated(queue()),
+            label(MANAGED, Value::Null),
+            "managed]: field is immutable",
+        ),
+        (pod(&[]), of_set(), "parent]: field is immutable"),
+        (
+            gated(of_set()),
+            annotation(SUSPENDING_PARENT, Value::Null),
+            "parent]",
+        ),
+        (
+            gated(member()),
+            annotation(ROLE_HASH, "other"),
+            "role-hash]",
+        ),
+        (
+            gated(member()),
+            annotation(POD_GROUP_NAME, "other"),
+            "name]: field is immutable",
+        ),
+        (gated(queue()), member(), "name]: field is immutable"),
+        (
+            running(member()),
+            annotation(POD_GROUP_TOTAL_COUNT, "3"),
+            "unless the pod is gated",
+        ),
+        (
+            last_try,
+            annotation(RETRIABLE_IN_GROUP, Value::Null),
+            "withdrawn",
+        ),
+        (
+            running(queue()),
+            label(QUEUE_NAME, "other"),
+            "unless the pod is gated",
+        ),
+        (
+            gated(queue()),
+            label(QUEUE_NAME, Value::Null),
+            "cannot be removed",
+        ),
+        (pod(&[]), queue(), "only a new pod can be gated"),
+        (
+            running(queue()),
+            cpu("1001m"),
+            "containers[0].resources.requests[cpu]",
+        ),
+        (
+            running(of_set()),
+            pod_level,
+            "spec.resources.requests[memory]",
+        ),
+        (pod(&[of_started_job()]), cpu("2"), "cannot grow"),
+        (
+            pod(&[of_started_job()]),
+            annotation(WORKLOAD, Value::Null),
+            "workload]",
+        ),
+    ] {
+        assert_refused(&edit(&old, &change), fragment);
+    }
+}
+
+#[test]
+fn harmless_changes_pass() {
+    let left_by_kueue = pod(&[of_set(), member(), label(MANAGED, "true")]);
+    for (old, change) in [
+        (gated(queue()), label(QUEUE_NAME, "other")),
+        (gated(queue()), cpu("8")),
+        (
+            gated(all(&[queue(), gates(&["own"])])),
+            gates(&[ADMISSION_GATE]),
+        ),
+        (gated(member()), annotation(POD_GROUP_TOTAL_COUNT, "3")),
+        (running(member()), annotation(RETRIABLE_IN_GROUP, "false")),
+        (running(queue()), cpu("500m")),
+        (running(queue()), cpu("1000m")),
+        (running(queue()), json!({"metadata": {"finalizers": null}})),
+        (left_by_kueue, label("team", "a")),
+        (pod(&[]), cpu("8")),
+        (pod(&[controlled_by("batch/v1", "Job")]), cpu("8")),
+        (pod(&[of_started_job(), gates(&[ELASTIC_JOB])]), cpu("8")),
+        (pod(&[controlled_by("ci.example/v1", "Run")]), queue()),
+    ] {
+        assert_eq!(edit(&old, &change), Verdict::default(), "{old} {change}");
+    }
+}

@@ -1,0 +1,185 @@
+//! What may change on a pod that exists. Its owner is never looked up, since it may be gone.
+
+use kube::core::DynamicObject;
+use serde_json::Value;
+use sluice_crds::config::{Configuration, Framework};
+use sluice_crds::keys::{MANAGED, QUEUE_NAME, SUSPENDING_PARENT, WORKLOAD};
+use sluice_crds::validation::FieldError;
+
+use super::{controlling_job, group, holds_pods, parents};
+use crate::object;
+use crate::scope::wants_queue;
+use crate::webhooks::hooks::cel::{self, Field, NEW, OLD};
+use crate::webhooks::hooks::{
+    annotation, annotation_path, fault, field, gates, label, label_path, rules, shape,
+};
+
+pub(super) const UNLESS_GATED: &str = "field is immutable unless the pod is gated";
+const SET_BY_SLUICE: &str = "field is immutable, since Sluice sets it when the pod is created";
+
+/// In CEL: the updates in which [`faults`] may find one.
+pub(super) fn condition(config: &Configuration) -> String {
+    let has_gate = |object, gate| {
+        let gates = Field::at("spec.schedulingGates").or(object, "[]");
+        format!("{gates}.exists(g, g.name == {})", cel::quoted(gate))
+    };
+    let lifted = |gate| format!("{} && !{}", has_gate(OLD, gate), has_gate(NEW, gate));
+    let resized_ungated = format!(
+        "{} && !{} && !{}",
+        Field::at("subResource").is("request", "resize"),
+        has_gate(OLD, gates::ADMISSION),
+        has_gate(OLD, gates::ELASTIC),
+    );
+    let mut conditions = Vec::new();
+    if config.integrations.has(Framework::JOB) {
+        conditions.push(lifted(gates::ELASTIC));
+        conditions.push(format!(
+            "{} && ({resized_ungated} || {})",
+            of_started_job_in_cel(OLD),
+            Field::annotation(WORKLOAD).changed(),
+        ));
+    }
+    if holds_pods(config) {
+        let marks = [Field::label(MANAGED), Field::annotation(SUSPENDING_PARENT)];
+        let guarded = (rules::queueing_keys().into_iter())
+            .chain(rules::workload_keys())
+            .chain(group::keys());
+        conditions.push(cel::any_changed(marks));
+        conditions.push(format!(
+            "({} || {}) && {}",
+            Field::label(MANAGED).is_set(OLD),
+            super::has_parent_in_cel(config, OLD),
+            cel::any([
+                lifted(gates::ADMISSION),
+                resized_ungated,
+                cel::any_changed(guarded)
+            ]),
+        ));
+    }
+    if config.integrations.has(Framework::POD) {
+        conditions.push(format!(
+            "!{} && {} && {}",
+            cel::names_queue(OLD, "metadata"),
+            cel::names_queue(NEW, "metadata"),
+            cel::wants_queue(config, NEW),
+        ));
+    }
+    cel::any(conditions)
+}
+
+pub(super) fn of_started_job_in_cel(object: &str) -> String {
+    let Framework { group, kind, .. } = Framework::JOB;
+    format!(
+        "{} && {}",
+        Field::annotation(WORKLOAD).is_set(object),
+        cel::controlled_by(object, group, kind)
+    )
+}
+
+pub(super) fn faults(
+    config: &Configuration,
+    new: &DynamicObject,
+    old: &DynamicObject,
+) -> Vec<FieldError> {
+    let mut faults = Vec::new();
+    let parent = annotation(old, SUSPENDING_PARENT);
+    // Kueue gives a StatefulSet's pod the label only some time after its creation.
+    let held = holds_pods(config) && label(old, MANAGED).is_some()
+        || parents(config).any(|(framework, _)| parent == Some(framework.name));
+    let of_job = config.integrations.has(Framework::JOB)
+        && controlling_job(old).is_some()
+        && object::annotation(&old.metadata, WORKLOAD).is_some();
+
+    if config.integrations.has(Framework::JOB) {
+        faults.extend(lift_fault(new, old, gates::ELASTIC));
+    }
+    if of_job && annotation(new, WORKLOAD) != annotation(old, WORKLOAD) {
+        faults.push(fault(annotation_path(WORKLOAD), SET_BY_SLUICE));
+    }
+    if (held || of_job) && !has_gate(old, gates::ADMISSION) && !has_gate(old, gates::ELASTIC) {
+        faults.extend(growth_faults(field(new, "spec"), field(old, "spec")));
+    }
+    if holds_pods(config) {
+        if label(new, MANAGED) != label(old, MANAGED) {
+            faults.push(fault(label_path(MANAGED), SET_BY_SLUICE));
+        }
+        if annotation(new, SUSPENDING_PARENT) != parent {
+            faults.push(fault(annotation_path(SUSPENDING_PARENT), SET_BY_SLUICE));
+        }
+    }
+    if held {
+        faults.extend(lift_fault(new, old, gates::ADMISSION));
+        faults.extend(rules::new_faults(super::faults, new, Some(old)));
+        faults.extend(rules::update_faults(new, old, is_stopped, UNLESS_GATED));
+        faults.extend(group::update_faults(
+            new,
+            old,
+            has_gate(new, gates::ADMISSION),
+        ));
+    }
+    let objection = match (label(old, QUEUE_NAME), label(new, QUEUE_NAME)) {
+        (Some(_), None) if held => Some(
+            "cannot be removed from a queued pod; name another queue while it is gated, or delete it",
+        ),
+        (None, Some(_))
+            if !held
+                && config.integrations.has(Framework::POD)
+                && wants_queue(config, &new.metadata) =>
+        {
+            Some(
+                "cannot be added to an existing pod, since only a new pod can be gated; create it again with the label",
+            )
+        }
+        _ => None,
+    };
+    faults.extend(objection.map(|message| fault(label_path(QUEUE_NAME), message)));
+    faults
+}
+
+fn lift_fault(new: &DynamicObject, old: &DynamicObject, gate: &str) -> Option<FieldError> {
+    (has_gate(old, gate) && !has_gate(new, gate)).then(|| {
+        fault(
+            "spec.schedulingGates",
+            format_args!(
+                "the gate {gate} cannot be removed by hand: Sluice lifts it when the pod is admitted (see `kubectl get workloads`)"
+            ),
+        )
+    })
+}
+
+fn growth_faults(new: &Value, old: &Value) -> Vec<FieldError> {
+    let mut holders = vec![("spec".to_owned(), new, old)];
+    for list in ["initContainers", "containers"] {
+        let containers = new[list].as_array().into_iter().flatten().enumerate();
+        holders.extend(containers.map(|(index, container)| {
+            (
+                format!("spec.{list}[{index}]"),
+                container,
+                &old[list][index],
+            )
+        }));
+    }
+    let mut faults = Vec::new();
+    for (path, new, old) in holders {
+        let grown = shape::grown(&new["resources"]["requests"], &old["resources"]["requests"]);
+        faults.extend(grown.map(|resource| {
+            fault(
+                format_args!("{path}.resources.requests[{resource}]"),
+                "cannot grow once the pod is admitted, since no quota is reserved for more; create a larger pod instead",
+            )
+        }));
+    }
+    faults
+}
+
+fn has_gate(pod: &DynamicObject, gate: &str) -> bool {
+    gates::has(field(pod, "spec"), gate)
+}
+
+fn is_stopped(pod: &DynamicObject) -> bool {
+    has_gate(pod, gates::ADMISSION)
+        || matches!(
+            field(pod, "status.phase").as_str(),
+            Some("Succeeded" | "Failed")
+        )
+}
