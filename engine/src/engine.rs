@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use sluice_crds::config::Configuration;
 
 use crate::catalog::Catalog;
+use crate::entry::Entry;
 use crate::ids::{LocalQueueId, Names, QueueId, Table, WorkloadId};
-use crate::placement::Entry;
 use crate::queue::{LocalQueue, Queue};
 use crate::readiness::Readiness;
 use crate::settings::Settings;

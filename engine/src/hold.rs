@@ -11,8 +11,8 @@ use jiff::Timestamp;
 use sluice_crds::{QueueingStrategy, keys};
 
 use crate::conditions::whole_seconds;
+use crate::entry::Place;
 use crate::ids::{NodeId, QueueId, TreeId, WorkloadId};
-use crate::placement::Place;
 use crate::preempt::{Reason, Victim};
 use crate::quota::QuotaTree;
 use crate::reservation::Grant;

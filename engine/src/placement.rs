@@ -2,84 +2,17 @@
 //!
 //! Every move is a [`Engine::vacate`] and an [`Engine::occupy`], and nothing else changes a counter.
 
-use std::cmp::Reverse;
 use std::mem;
 use std::sync::Arc;
 
-use by_address::ByAddress;
 use jiff::Timestamp;
-use kube::core::SelectorExt;
-use sluice_crds::{StopPolicy, keys};
+use sluice_crds::keys;
 
-use crate::hold::{Hold, Preemption};
-use crate::ids::{ClassId, LocalQueueId, QueueId, WorkloadId};
-use crate::lifecycle::{self, queued_since};
-use crate::line::{ClassKey, Rank};
-use crate::quota::Usage;
-use crate::reservation::{Grant, Reservation, Standing, stored_usage};
-use crate::wait::Wait;
-use crate::workload::{Demand, Environment};
-use crate::{Engine, ObjectKey, WorkloadRecord, conditions};
-
-#[derive(Debug)]
-pub(crate) struct Entry {
-    pub(crate) record: WorkloadRecord,
-    pub(crate) local_queue: LocalQueueId,
-    pub(crate) place: Place,
-    pub(crate) refusal: Option<Box<Refusal>>,
-    /// Set while it waits for its victims.
-    pub(crate) hold: Option<Box<Hold>>,
-    /// Set on a victim until its eviction is stored.
-    pub(crate) preemption: Option<Box<Preemption>>,
-    /// The preemptor that gets this reservation's quota.
-    pub(crate) promised_to: Option<WorkloadId>,
-    deadline: Option<Timestamp>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Refusal {
-    pub(crate) until: Timestamp,
-    pub(crate) pause: std::time::Duration,
-    pub(crate) why: String,
-}
-
-#[derive(Debug, Default)]
-pub(crate) enum Place {
-    /// Asks for nothing, or has no queue to ask.
-    #[default]
-    Idle,
-    /// Counts as pending, but may not be tried yet.
-    Deferred(QueueId),
-    Waiting {
-        queue: QueueId,
-        class: ClassId,
-        rank: Rank,
-    },
-    Reserved(Reservation),
-}
-
-/// Where a Workload without a reservation belongs. The reason is absent where its status has one.
-pub(crate) enum Eligibility {
-    Excluded(Option<Wait>),
-    Deferred(QueueId, Option<Wait>),
-    Eligible(QueueId),
-}
-
-impl Place {
-    pub(crate) fn reservation(&self) -> Option<&Reservation> {
-        match self {
-            Self::Reserved(reservation) => Some(reservation),
-            _ => None,
-        }
-    }
-
-    pub(crate) fn grant(&self) -> Option<&Grant> {
-        match &self.reservation()?.standing {
-            Standing::Assumed(grant) => Some(grant),
-            _ => None,
-        }
-    }
-}
+use crate::eligibility::Eligibility;
+use crate::entry::{Entry, Place};
+use crate::ids::{QueueId, WorkloadId};
+use crate::reservation::{Reservation, Standing};
+use crate::{Engine, ObjectKey, WorkloadRecord, lifecycle};
 
 impl Engine {
     pub fn set_workload(&mut self, record: WorkloadRecord) {
@@ -105,16 +38,7 @@ impl Engine {
         }
         let local_queue = self.local_queue_id(record.key.sibling(&record.queue_name));
         let key = record.key.clone();
-        let id = self.workloads.insert(Entry {
-            record,
-            local_queue,
-            place: Place::Idle,
-            refusal: None,
-            hold: None,
-            preemption: None,
-            promised_to: None,
-            deadline: None,
-        });
+        let id = self.workloads.insert(Entry::new(record, local_queue));
         self.workload_ids.insert(key, id);
         self.local_queues[local_queue].members.insert(id);
         self.index_slice(id);
@@ -229,63 +153,6 @@ impl Engine {
         self.touch(id);
     }
 
-    pub(crate) fn eligibility(&self, entry: &Entry) -> Eligibility {
-        let record = &entry.record;
-        let conditions = &record.status.conditions;
-        let lacks_pods = record.holding(keys::WAITING_FOR_REPLACEMENT_PODS).is_some();
-
-        if !record.active
-            || record.deleting
-            || record.is_finished()
-            || record.is_on_hold()
-            || lacks_pods
-        {
-            return Eligibility::Excluded(None);
-        }
-        if let Some(gates) = &record.gates {
-            return Eligibility::Excluded(Some(Wait::Gated(gates.clone())));
-        }
-        let name = || record.queue_name.clone();
-        let queue = match self.local_queues[entry.local_queue].config {
-            None if record.queue_name.is_empty() => {
-                return Eligibility::Excluded(Some(Wait::NoQueueName));
-            }
-            None => return Eligibility::Excluded(Some(Wait::NoLocalQueue(name()))),
-            Some(config) if config.stop_policy != StopPolicy::None => {
-                return Eligibility::Excluded(Some(Wait::LocalQueueStopped(name())));
-            }
-            Some(config) => config.queue,
-        };
-        let selector = self.queues[queue]
-            .config
-            .as_ref()
-            .and_then(|config| config.namespaces.as_ref());
-        let labels = self.catalog.namespace_labels.get(&record.key.namespace);
-
-        if conditions::denied(conditions, keys::REQUEUED).is_some()
-            || record.holding(keys::DEACTIVATION_TARGET).is_some()
-            || record.requeue_at().is_some_and(|due| due > self.now)
-        {
-            Eligibility::Deferred(queue, None)
-        } else if self.is_stranded(entry, queue) {
-            Eligibility::Deferred(queue, Some(Wait::Stranded))
-        } else if let Some(check) = record.failed_check() {
-            Eligibility::Deferred(queue, Some(Wait::CheckFailed(check.name.clone())))
-        } else if let Some(refusal) = entry
-            .refusal
-            .as_ref()
-            .filter(|refusal| refusal.until > self.now)
-        {
-            Eligibility::Deferred(queue, Some(Wait::Refused(refusal.why.clone())))
-        } else if !selector.is_some_and(|selector| {
-            selector.selects_all() || labels.is_some_and(|l| selector.matches(l))
-        }) {
-            Eligibility::Deferred(queue, Some(Wait::NamespaceNotSelected))
-        } else {
-            Eligibility::Eligible(queue)
-        }
-    }
-
     pub(crate) fn leave_line(&mut self, id: WorkloadId) {
         if matches!(self.workloads[id].place, Place::Waiting { .. }) {
             self.vacate(id);
@@ -332,113 +199,6 @@ impl Engine {
         }
         self.touched.queues.insert(queue);
         self.touched.local_queues.insert(local_queue);
-    }
-
-    fn join_line(&mut self, id: WorkloadId, queue: QueueId) {
-        let entry = &self.workloads[id];
-        if matches!(entry.place, Place::Waiting { queue: at, .. } if at != queue) {
-            self.give_up_turn(id);
-        } else if entry
-            .hold
-            .as_ref()
-            .is_some_and(|hold| hold.until <= self.now)
-        {
-            self.end_hold(id);
-        }
-        let Entry {
-            record,
-            local_queue,
-            place,
-            hold,
-            ..
-        } = &self.workloads[id];
-        let base = self.base(&self.workloads[id], queue);
-        let key = ClassKey {
-            shape: ByAddress(record.shape.clone()),
-            priority: record.priority,
-            local_queue: *local_queue,
-            has_own_lane: self.queues[queue].orders_by_usage(),
-            only_member: (hold.is_some() || base.is_some()).then_some(id),
-        };
-        let rank = Rank {
-            is_sticky: Reverse(self.queues[queue].sticky == Some(id)),
-            priority: Reverse(record.priority),
-            since: queued_since(record, &self.settings),
-            uid: record.uid.clone(),
-            workload: id,
-        };
-        if let Place::Waiting {
-            queue: at,
-            class,
-            rank: held,
-        } = place
-            && (*at, held) == (queue, &rank)
-            && self.queues[queue].line.class(*class).key == key
-            && self.queues[queue]
-                .line
-                .class(*class)
-                .demand
-                .as_ref()
-                .ok()
-                .is_none_or(|demand| demand.base == base)
-        {
-            return;
-        }
-        self.vacate(id);
-        let record = &self.workloads[id].record;
-        let environment = Environment {
-            limit_ranges: self.catalog.limit_ranges.get(&record.key.namespace),
-            overheads: &self.catalog.overheads,
-            resources: &self.settings.resources,
-        };
-        let demand = || Demand::new(&record.shape, base, &environment, &mut self.names.resources);
-        let class = self.queues[queue].line.insert(key, rank.clone(), demand);
-        self.occupy(id, Place::Waiting { queue, class, rank });
-    }
-
-    /// What the stored Workload holds. Finishing or deactivating it frees its quota at once.
-    fn stored_reservation(&mut self, id: WorkloadId) -> Option<Reservation> {
-        let record = &self.workloads[id].record;
-        let admission = record
-            .reservation()
-            .filter(|_| record.active && !record.is_finished())?;
-        let usage = stored_usage(record, admission, &mut self.names);
-        let admitted = record.holding(keys::ADMITTED).is_some();
-        let pods_ready = record.holding(keys::PODS_READY).is_some();
-        let time_of = |kind| {
-            record
-                .holding(kind)
-                .map(|condition| condition.last_transition_time.0)
-        };
-        let since = time_of(keys::QUOTA_RESERVED)?;
-        let evicted_at = time_of(keys::EVICTED).or(self.workloads[id]
-            .preemption
-            .as_ref()
-            .map(|preemption| preemption.decided));
-        let name = admission.cluster_queue.clone().unwrap_or_default();
-        let queue = self.queue_id(&name);
-        let known = self.workloads[id].place.reservation().is_some_and(|old| {
-            old.queue == queue
-                && old.full_usage().covers(&usage)
-                && matches!(old.standing, Standing::Assumed(_) | Standing::Confirmed)
-        });
-        let standing = if known || evicted_at.is_some() || !self.started {
-            Standing::Confirmed
-        } else {
-            Standing::Unverified
-        };
-        let mut reservation = Reservation {
-            queue,
-            usage: Usage::default(),
-            credit: None,
-            admitted,
-            pods_ready,
-            since,
-            evicted_at,
-            standing,
-        };
-        self.charge_net(id, &mut reservation, usage);
-        Some(reservation)
     }
 
     pub(crate) fn wake(&mut self, queue: QueueId) {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use sluice_crds::Admission;
+use sluice_crds::{Admission, keys};
 
 use crate::conditions::whole_seconds;
+use crate::entry::{Place, Refusal};
 use crate::ids::{Names, QueueId, WorkloadId};
-use crate::placement::{Place, Refusal};
 use crate::quota::{Amount, Pair, Usage, stored_amount};
 use crate::schedule::Assignment;
 use crate::settings::after;
@@ -63,11 +63,7 @@ impl Reservation {
 }
 
 /// What a stored reservation is charged: its recorded usage, less the pods that are done.
-pub(crate) fn stored_usage(
-    record: &WorkloadRecord,
-    admission: &Admission,
-    names: &mut Names,
-) -> Usage {
+fn stored_usage(record: &WorkloadRecord, admission: &Admission, names: &mut Names) -> Usage {
     let mut usage = Usage::default();
     for assignment in &admission.pod_set_assignments {
         let pod_set = record
@@ -159,6 +155,51 @@ impl Engine {
         self.charge_net(id, &mut reservation, full);
         self.move_to(id, Place::Reserved(reservation));
         self.touched.decided.push_back(id);
+    }
+
+    /// What the stored Workload holds. Finishing or deactivating it frees its quota at once.
+    pub(crate) fn stored_reservation(&mut self, id: WorkloadId) -> Option<Reservation> {
+        let record = &self.workloads[id].record;
+        let admission = record
+            .reservation()
+            .filter(|_| record.active && !record.is_finished())?;
+        let usage = stored_usage(record, admission, &mut self.names);
+        let admitted = record.holding(keys::ADMITTED).is_some();
+        let pods_ready = record.holding(keys::PODS_READY).is_some();
+        let time_of = |kind| {
+            record
+                .holding(kind)
+                .map(|condition| condition.last_transition_time.0)
+        };
+        let since = time_of(keys::QUOTA_RESERVED)?;
+        let evicted_at = time_of(keys::EVICTED).or(self.workloads[id]
+            .preemption
+            .as_ref()
+            .map(|preemption| preemption.decided));
+        let name = admission.cluster_queue.clone().unwrap_or_default();
+        let queue = self.queue_id(&name);
+        let known = self.workloads[id].place.reservation().is_some_and(|old| {
+            old.queue == queue
+                && old.full_usage().covers(&usage)
+                && matches!(old.standing, Standing::Assumed(_) | Standing::Confirmed)
+        });
+        let standing = if known || evicted_at.is_some() || !self.started {
+            Standing::Confirmed
+        } else {
+            Standing::Unverified
+        };
+        let mut reservation = Reservation {
+            queue,
+            usage: Usage::default(),
+            credit: None,
+            admitted,
+            pods_ready,
+            since,
+            evicted_at,
+            standing,
+        };
+        self.charge_net(id, &mut reservation, usage);
+        Some(reservation)
     }
 
     pub(crate) fn verify_reservations(&mut self) {

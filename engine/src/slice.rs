@@ -5,8 +5,8 @@
 
 use sluice_crds::PodSetAssignment;
 
+use crate::entry::{Entry, Place};
 use crate::ids::{FlavorId, QueueId, ResourceId, WorkloadId};
-use crate::placement::{Entry, Place};
 use crate::quota::{Pair, Usage};
 use crate::reservation::{Reservation, Standing};
 use crate::{Engine, ObjectKey};

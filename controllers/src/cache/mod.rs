@@ -2,6 +2,7 @@
 //!
 //! It is fed by watches alone. Each change marks the tasks that it concerns.
 
+mod details;
 mod feeds;
 mod pods;
 mod priorities;
@@ -19,10 +20,10 @@ use sluice_crds::{
 };
 use sluice_engine::{Engine, Name, Note, ObjectKey};
 
+pub(crate) use self::details::{OwnerLink, Parentage, WorkloadDetails, WorkloadView};
 pub(crate) use self::feeds::{Update, spawn_feeds};
 use self::pods::Pods;
 pub(crate) use self::priorities::{Priorities, Priority};
-pub(crate) use self::workload::{OwnerLink, Parentage, WorkloadDetails, WorkloadView};
 use crate::object::{Kind, ObjectRef};
 use crate::owners::{OwnerKey, OwnerRecord};
 use crate::reconcile::{Due, Task};

@@ -1,17 +1,14 @@
 //! The owner's reconcile: gathers the facts, and turns the next step into writes.
 
-use std::sync::Arc;
-
-use serde_json::json;
-use sluice_crds::{CheckState, Workload, keys};
-use sluice_engine::{Note, Urgency};
+use sluice_crds::{CheckState, keys};
+use sluice_engine::Note;
 
 use super::holdings::Holdings;
 use super::lifecycle::{State, Step, StopReason, WorkloadFacts, next_step, retire};
-use super::{Launch, OwnedPodSet, Owner, OwnerKey, OwnerKind, Phase, Submission, Why};
-use super::{amend, ended, find, gates, overlay, prebuilt, slices, wrap};
-use crate::cache::{Cache, Priority, WorkloadView};
-use crate::object::{Kind, ObjectRef};
+use super::{Launch, Owner, OwnerKey, OwnerKind, Phase, Submission, Why};
+use super::{amend, ended, find, gates, overlay, prebuilt};
+use crate::cache::{Cache, WorkloadView};
+use crate::object::ObjectRef;
 use crate::reconcile::{self, Plan};
 use crate::writer::Write;
 
@@ -236,126 +233,6 @@ impl Reconcile<'_> {
             }
         };
         Why { reason, message }
-    }
-
-    /// Makes the owner's first Workload, or the slice that is to replace `current`.
-    pub(super) fn create(&self, current: Option<WorkloadView<'_>>, priority: Priority) -> Plan {
-        let object = &self.owner.submission().object;
-        let names = self.owner.workload_names();
-        let mut keys = names.iter().map(|name| object.key.sibling(name));
-        // Reusing the name that `current` replaced would make each the other's slice.
-        let replaced = current.and_then(|current| current.record.replaces.as_ref());
-        let Some(key) =
-            keys.find(|key| self.cache.workload(key).is_none() && replaced != Some(key))
-        else {
-            let message = format!(
-                "Workload {} exists and belongs to something else",
-                names.first().map_or("", String::as_str)
-            );
-            return Plan::complain(object, "WorkloadNameConflict", message);
-        };
-        self.with_pod_sets(current, |pod_sets| {
-            let mut workload = wrap::workload(self.owner, &key.name, pod_sets, priority);
-            if let Some(current) = current {
-                json_patch::merge(
-                    &mut workload["metadata"]["annotations"],
-                    &slices::annotations(current),
-                );
-            }
-            let note = Note::normal("CreatedWorkload", format!("Created Workload: {key}"));
-            Write::create(
-                ObjectRef::unseen(Kind::of::<Workload>(), key),
-                &workload,
-                Urgency::Normal,
-            )
-            .noting([note])
-        })
-    }
-
-    pub(super) fn rewrite(
-        &self,
-        workload: WorkloadView<'_>,
-        current: Option<WorkloadView<'_>>,
-        priority: Priority,
-    ) -> Plan {
-        // A priority that was edited by hand stands for as long as the class is the same.
-        let priority =
-            Some(priority).filter(|priority| priority.class != workload.details.priority_class);
-        self.with_pod_sets(current, |pod_sets| {
-            let patch = json!({"spec": wrap::spec(self.owner.submission(), pod_sets, priority)});
-            let note = Note::normal(
-                "UpdatedWorkload",
-                format!("Updated Workload: {}", workload.record.key),
-            );
-            Write::patch(workload.object(), patch, Urgency::Normal).noting([note])
-        })
-    }
-
-    pub(super) fn delete(&self, workload: WorkloadView<'_>) -> Write {
-        if workload.details.is_adopted {
-            return prebuilt::disown(self.owner, workload);
-        }
-        let note = Note::normal(
-            "DeletedWorkload",
-            format!(
-                "Deleted Workload {}, which is no longer needed",
-                workload.record.key
-            ),
-        );
-        Write::delete(workload.object(), Urgency::Normal)
-            .about(&self.owner.submission().object)
-            .noting([note])
-    }
-
-    fn discard(&self, workload: WorkloadView<'_>) -> Option<Write> {
-        if workload.record.deleting {
-            workload.release()
-        } else {
-            Some(self.delete(workload))
-        }
-    }
-
-    /// A slice is made while the owner runs, and must not take in what the start of `current` added.
-    fn with_pod_sets(
-        &self,
-        current: Option<WorkloadView<'_>>,
-        write: impl FnOnce(&[Arc<OwnedPodSet>]) -> Write,
-    ) -> Plan {
-        let object = &self.owner.submission().object;
-        let mut pod_sets = match self.owner.pod_sets() {
-            Ok(pod_sets) => pod_sets,
-            Err(why) => {
-                return Plan::complain(object, "ErrWorkloadCompose", format!("Waiting: {why}"));
-            }
-        };
-        for (pod_set, original) in pod_sets.iter_mut().zip(
-            current
-                .iter()
-                .flat_map(|current| &current.details.templates),
-        ) {
-            *pod_set = Arc::new(pod_set.with_overlay(&original.overlay));
-        }
-        Plan::of([write(&pod_sets).about(object)])
-    }
-
-    fn with_priority(&self, plan: impl FnOnce(Priority) -> Plan) -> Plan {
-        let submission = self.owner.submission();
-        let pod_sets = self.owner.pod_sets().unwrap_or_default();
-        let pod_class = pod_sets
-            .iter()
-            .find_map(|pod_set| pod_set.priority_class.as_deref());
-        match self
-            .cache
-            .priorities
-            .resolve(submission.priority_class.as_deref(), pod_class)
-        {
-            Ok(priority) => plan(priority),
-            Err(missing) => Plan::complain(
-                &submission.object,
-                "ErrWorkloadCompose",
-                format!("Waiting: {missing}"),
-            ),
-        }
     }
 
     fn start(&self, workload: WorkloadView<'_>) -> Plan {

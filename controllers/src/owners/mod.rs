@@ -6,6 +6,7 @@
 
 mod act;
 mod amend;
+mod compose;
 mod gates;
 mod group;
 mod holdings;

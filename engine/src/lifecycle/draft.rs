@@ -5,7 +5,7 @@ use sluice_crds::WorkloadStatus;
 
 use super::{Note, Urgency, WorkloadChange, WorkloadUpdate};
 use crate::conditions::{self, Stamp};
-use crate::placement::Entry;
+use crate::entry::Entry;
 use crate::{Engine, ObjectKey, WorkloadRecord};
 
 pub(super) struct Draft<'a> {

@@ -18,8 +18,8 @@ use sluice_crds::{ReclaimablePod, StopPolicy, WorkloadStatus, keys};
 
 use self::draft::Draft;
 pub(crate) use self::eviction::queued_since;
+use crate::entry::Entry;
 use crate::ids::QueueId;
-use crate::placement::Entry;
 use crate::reservation::Standing;
 use crate::settings::Settings;
 use crate::{Engine, ObjectKey, WorkloadRecord};

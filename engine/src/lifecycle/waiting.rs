@@ -3,7 +3,8 @@
 use sluice_crds::keys;
 
 use super::{Draft, Note};
-use crate::placement::{Eligibility, Entry, Place};
+use crate::eligibility::Eligibility;
+use crate::entry::{Entry, Place};
 use crate::wait::{GATED, Wait, same_message};
 use crate::{Engine, conditions};
 

@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use sluice_crds::PreemptionPolicy;
 
 use super::Search;
+use crate::entry::Entry;
 use crate::hold::HOLD_LIMIT;
 use crate::ids::{LocalQueueId, NodeId, WorkloadId};
-use crate::placement::Entry;
 use crate::queue::Queue;
 use crate::quota::{Ledger, Pair, Usage};
 use crate::settings::after;

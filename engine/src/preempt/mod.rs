@@ -12,8 +12,8 @@ use sluice_crds::{BorrowWithinCohortPolicy, PreemptionPolicy};
 
 use self::trial::Trial;
 use crate::ObjectKey;
+use crate::entry::Entry;
 use crate::ids::{NodeId, QueueId, Table, WorkloadId};
-use crate::placement::Entry;
 use crate::queue::{Queue, QueueConfig};
 use crate::quota::{Ledger, Pair, Usage};
 use crate::settings::Settings;

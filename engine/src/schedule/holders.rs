@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::cycle::Run;
 use super::judge::Against;
+use crate::entry::Place;
 use crate::ids::{QueueId, WorkloadId};
-use crate::placement::Place;
 use crate::reservation::Grant;
 
 impl Run<'_> {

@@ -1,0 +1,171 @@
+//! The part of a Workload that the engine does not keep.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::core::ObjectMeta;
+use sluice_crds::config::Configuration;
+use sluice_crds::{PriorityClassRef, Workload, keys};
+use sluice_engine::{Name, ObjectKey, WorkloadRecord};
+
+use crate::object::{Kind, ObjectRef, annotation, label};
+use crate::owners::{OwnerKey, OwnerKind, TemplateDigest};
+use crate::writer::Write;
+
+#[derive(Debug)]
+pub(crate) struct WorkloadDetails {
+    pub(crate) parentage: Parentage,
+    pub(crate) priority_class: Option<PriorityClassRef>,
+    /// Its WorkloadPriorityClass has changed, and `spec.priority` has yet to follow.
+    pub(crate) trails_its_class: bool,
+    /// One for each pod set, if Sluice runs the owner.
+    pub(crate) templates: Vec<TemplateDigest>,
+    pub(crate) finalizers: Vec<String>,
+    /// Kept only where Sluice may have to edit them.
+    pub(crate) references: Vec<OwnerReference>,
+    /// It was prebuilt, and is its maker's to delete.
+    pub(crate) is_adopted: bool,
+    pub(crate) first_slice: Option<Name>,
+    /// The members of its group that succeeded, and have been deleted since.
+    pub(crate) succeeded_members: BTreeSet<String>,
+    /// The count that a write over this version sets, if one was sent.
+    pub(crate) shrinking_to: Option<i32>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Parentage {
+    /// Made by hand, or for an owner that nobody is known to look after.
+    None,
+    Known(OwnerLink),
+    /// Its owner is looked after by one of `externalFrameworks`.
+    External,
+    /// Made for an owner, whose deletion has taken the reference away.
+    Orphaned,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct OwnerLink {
+    pub(crate) owner: OwnerKey,
+    pub(crate) uid: Name,
+    /// The API server has said so. An owner that is only missing from the cache may be on its way.
+    pub(crate) is_gone: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct WorkloadView<'a> {
+    pub(crate) record: &'a WorkloadRecord,
+    pub(crate) details: &'a WorkloadDetails,
+}
+
+impl WorkloadView<'_> {
+    pub(crate) fn object(&self) -> ObjectRef {
+        let WorkloadRecord {
+            key, uid, version, ..
+        } = self.record;
+        ObjectRef {
+            kind: Kind::of::<Workload>(),
+            key: key.clone(),
+            uid: uid.clone(),
+            version: version.clone(),
+        }
+    }
+
+    /// Removes Sluice's finalizer, if it is there.
+    pub(crate) fn release(&self) -> Option<Write> {
+        Write::finalizer(
+            self.object(),
+            &self.details.finalizers,
+            keys::RESOURCE_IN_USE,
+            false,
+        )
+    }
+}
+
+impl WorkloadDetails {
+    pub(super) fn new(
+        key: &ObjectKey,
+        Workload { metadata, spec, .. }: &Workload,
+        config: &Configuration,
+    ) -> Self {
+        let parentage = Parentage::new(key, metadata, config);
+        let kind = match &parentage {
+            Parentage::Known(link) => Some(link.owner.kind),
+            _ => None,
+        };
+        let is_adopted = annotation(metadata, keys::ADOPTED).is_some();
+        let may_edit_references = is_adopted || kind.is_none_or(|kind| kind == OwnerKind::Group);
+        let templates = spec
+            .pod_sets
+            .iter()
+            .filter(|_| kind.is_some())
+            .map(|pod_set| TemplateDigest::new(&pod_set.template.0));
+        let succeeded = annotation(metadata, keys::SUCCEEDED_MEMBERS)
+            .into_iter()
+            .flat_map(|list| list.split(','));
+        Self {
+            parentage,
+            priority_class: spec.priority_class_ref.clone(),
+            trails_its_class: false,
+            templates: templates.collect(),
+            finalizers: metadata.finalizers.clone().unwrap_or_default(),
+            references: metadata
+                .owner_references
+                .as_ref()
+                .filter(|_| may_edit_references)
+                .cloned()
+                .unwrap_or_default(),
+            is_adopted,
+            first_slice: annotation(metadata, keys::SLICE_NAME).map(Name::from),
+            succeeded_members: succeeded.map(str::to_owned).collect(),
+            shrinking_to: None,
+        }
+    }
+
+    pub(crate) fn link(&self) -> Option<&OwnerLink> {
+        match &self.parentage {
+            Parentage::Known(link) => Some(link),
+            _ => None,
+        }
+    }
+}
+
+impl Parentage {
+    fn new(key: &ObjectKey, metadata: &ObjectMeta, config: &Configuration) -> Self {
+        let references = metadata.owner_references.as_deref().unwrap_or_default();
+        let known = |kind, name: &str, uid: &str| {
+            Self::Known(OwnerLink {
+                owner: OwnerKey {
+                    kind,
+                    key: key.sibling(name),
+                },
+                uid: uid.into(),
+                is_gone: false,
+            })
+        };
+        for reference in references {
+            let kind = OwnerKind::watched(config).find(|kind| kind.api().is_target_of(reference));
+            if let Some(kind) = kind.filter(|&kind| {
+                reference.controller == Some(true) || kind == OwnerKind::StatefulSet
+            }) {
+                return known(kind, &reference.name, &reference.uid);
+            }
+        }
+        let was_owned = label(metadata, keys::JOB_UID).is_some();
+        let has_only_pods = references
+            .iter()
+            .all(|reference| OwnerKind::Pod.api().is_target_of(reference));
+        // Kueue marks a StatefulSet's Workload as a group's too, and leaves a group's prebuilt one unmarked.
+        let is_group = annotation(metadata, keys::JOB_OWNER_GVK).is_none()
+            && (annotation(metadata, keys::IS_GROUP_WORKLOAD) == Some("true")
+                || (was_owned && has_only_pods && !references.is_empty()));
+        if is_group {
+            known(OwnerKind::Group, &key.name, "")
+        } else if config.integrations.has_external_controller(references) {
+            Self::External
+        } else if was_owned && has_only_pods {
+            Self::Orphaned
+        } else {
+            Self::None
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Whether a Workload without a reservation may be tried, and where in line it goes.
+
+use std::cmp::Reverse;
+
+use by_address::ByAddress;
+use kube::core::SelectorExt;
+use sluice_crds::{StopPolicy, keys};
+
+use crate::entry::{Entry, Place};
+use crate::ids::{QueueId, WorkloadId};
+use crate::lifecycle::queued_since;
+use crate::line::{ClassKey, Rank};
+use crate::wait::Wait;
+use crate::workload::{Demand, Environment};
+use crate::{Engine, conditions};
+
+/// Where a Workload without a reservation belongs. The reason is absent where its status has one.
+pub(crate) enum Eligibility {
+    Excluded(Option<Wait>),
+    Deferred(QueueId, Option<Wait>),
+    Eligible(QueueId),
+}
+
+impl Engine {
+    pub(crate) fn eligibility(&self, entry: &Entry) -> Eligibility {
+        let record = &entry.record;
+        let conditions = &record.status.conditions;
+        let lacks_pods = record.holding(keys::WAITING_FOR_REPLACEMENT_PODS).is_some();
+
+        if !record.active
+            || record.deleting
+            || record.is_finished()
+            || record.is_on_hold()
+            || lacks_pods
+        {
+            return Eligibility::Excluded(None);
+        }
+        if let Some(gates) = &record.gates {
+            return Eligibility::Excluded(Some(Wait::Gated(gates.clone())));
+        }
+        let name = || record.queue_name.clone();
+        let queue = match self.local_queues[entry.local_queue].config {
+            None if record.queue_name.is_empty() => {
+                return Eligibility::Excluded(Some(Wait::NoQueueName));
+            }
+            None => return Eligibility::Excluded(Some(Wait::NoLocalQueue(name()))),
+            Some(config) if config.stop_policy != StopPolicy::None => {
+                return Eligibility::Excluded(Some(Wait::LocalQueueStopped(name())));
+            }
+            Some(config) => config.queue,
+        };
+        let selector = self.queues[queue]
+            .config
+            .as_ref()
+            .and_then(|config| config.namespaces.as_ref());
+        let labels = self.catalog.namespace_labels.get(&record.key.namespace);
+
+        if conditions::denied(conditions, keys::REQUEUED).is_some()
+            || record.holding(keys::DEACTIVATION_TARGET).is_some()
+            || record.requeue_at().is_some_and(|due| due > self.now)
+        {
+            Eligibility::Deferred(queue, None)
+        } else if self.is_stranded(entry, queue) {
+            Eligibility::Deferred(queue, Some(Wait::Stranded))
+        } else if let Some(check) = record.failed_check() {
+            Eligibility::Deferred(queue, Some(Wait::CheckFailed(check.name.clone())))
+        } else if let Some(refusal) = entry
+            .refusal
+            .as_ref()
+            .filter(|refusal| refusal.until > self.now)
+        {
+            Eligibility::Deferred(queue, Some(Wait::Refused(refusal.why.clone())))
+        } else if !selector.is_some_and(|selector| {
+            selector.selects_all() || labels.is_some_and(|l| selector.matches(l))
+        }) {
+            Eligibility::Deferred(queue, Some(Wait::NamespaceNotSelected))
+        } else {
+            Eligibility::Eligible(queue)
+        }
+    }
+
+    /// Leaves a Workload that is already in the right place there, with the verdict on its class.
+    pub(crate) fn join_line(&mut self, id: WorkloadId, queue: QueueId) {
+        let entry = &self.workloads[id];
+        if matches!(entry.place, Place::Waiting { queue: at, .. } if at != queue) {
+            self.give_up_turn(id);
+        } else if entry
+            .hold
+            .as_ref()
+            .is_some_and(|hold| hold.until <= self.now)
+        {
+            self.end_hold(id);
+        }
+        let Entry {
+            record,
+            local_queue,
+            place,
+            hold,
+            ..
+        } = &self.workloads[id];
+        let base = self.base(&self.workloads[id], queue);
+        let key = ClassKey {
+            shape: ByAddress(record.shape.clone()),
+            priority: record.priority,
+            local_queue: *local_queue,
+            has_own_lane: self.queues[queue].orders_by_usage(),
+            only_member: (hold.is_some() || base.is_some()).then_some(id),
+        };
+        let rank = Rank {
+            is_sticky: Reverse(self.queues[queue].sticky == Some(id)),
+            priority: Reverse(record.priority),
+            since: queued_since(record, &self.settings),
+            uid: record.uid.clone(),
+            workload: id,
+        };
+        if let Place::Waiting {
+            queue: at,
+            class,
+            rank: held,
+        } = place
+            && (*at, held) == (queue, &rank)
+            && self.queues[queue].line.class(*class).key == key
+            && self.queues[queue]
+                .line
+                .class(*class)
+                .demand
+                .as_ref()
+                .ok()
+                .is_none_or(|demand| demand.base == base)
+        {
+            return;
+        }
+        self.vacate(id);
+        let record = &self.workloads[id].record;
+        let environment = Environment {
+            limit_ranges: self.catalog.limit_ranges.get(&record.key.namespace),
+            overheads: &self.catalog.overheads,
+            resources: &self.settings.resources,
+        };
+        let demand = || Demand::new(&record.shape, base, &environment, &mut self.names.resources);
+        let class = self.queues[queue].line.insert(key, rank.clone(), demand);
+        self.occupy(id, Place::Waiting { queue, class, rank });
+    }
+}

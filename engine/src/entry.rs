@@ -1,0 +1,80 @@
+//! All that the engine holds about one Workload.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::WorkloadRecord;
+use crate::hold::{Hold, Preemption};
+use crate::ids::{ClassId, LocalQueueId, QueueId, WorkloadId};
+use crate::line::Rank;
+use crate::reservation::{Grant, Reservation, Standing};
+
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub(crate) record: WorkloadRecord,
+    pub(crate) local_queue: LocalQueueId,
+    pub(crate) place: Place,
+    pub(crate) refusal: Option<Box<Refusal>>,
+    /// Set while it waits for its victims.
+    pub(crate) hold: Option<Box<Hold>>,
+    /// Set on a victim until its eviction is stored.
+    pub(crate) preemption: Option<Box<Preemption>>,
+    /// The preemptor that gets this reservation's quota.
+    pub(crate) promised_to: Option<WorkloadId>,
+    /// Its entry in the engine's timers.
+    pub(crate) deadline: Option<Timestamp>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Refusal {
+    pub(crate) until: Timestamp,
+    pub(crate) pause: Duration,
+    pub(crate) why: String,
+}
+
+#[derive(Debug, Default)]
+pub(crate) enum Place {
+    /// Asks for nothing, or has no queue to ask.
+    #[default]
+    Idle,
+    /// Counts as pending, but may not be tried yet.
+    Deferred(QueueId),
+    Waiting {
+        queue: QueueId,
+        class: ClassId,
+        rank: Rank,
+    },
+    Reserved(Reservation),
+}
+
+impl Entry {
+    pub(crate) fn new(record: WorkloadRecord, local_queue: LocalQueueId) -> Self {
+        Self {
+            record,
+            local_queue,
+            place: Place::Idle,
+            refusal: None,
+            hold: None,
+            preemption: None,
+            promised_to: None,
+            deadline: None,
+        }
+    }
+}
+
+impl Place {
+    pub(crate) fn reservation(&self) -> Option<&Reservation> {
+        match self {
+            Self::Reserved(reservation) => Some(reservation),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn grant(&self) -> Option<&Grant> {
+        match &self.reservation()?.standing {
+            Standing::Assumed(grant) => Some(grant),
+            _ => None,
+        }
+    }
+}
