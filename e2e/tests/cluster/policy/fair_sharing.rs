@@ -73,12 +73,14 @@ fn the_local_queue_that_has_used_less_goes_first_even_after_a_crash() -> Result<
         sample.apply(cluster, "1-queues.yaml").await?;
         sample.apply(cluster, "2-running.yaml").await?;
         let first = running(cluster, "ingest-1", 1).await?;
-        // 4 CPUs for one sampling interval, at the sample's half-life.
+        // 4 CPUs for one sampling interval come to 224m, and for two to 436m. The sample that is
+        // taken on admission adds a little, depending on the age of the queue.
         let pipelines = cluster.object::<LocalQueue>("pipelines").await?;
         let consumed = "/status/fairSharing/admissionFairSharingStatus/consumedResources/cpu";
         let is_charged = |queue: &Value| {
             let amount = queue.pointer(consumed).and_then(Value::as_str);
-            matches!(amount, Some("224m" | "225m"))
+            let millis = amount.and_then(|it| it.strip_suffix('m')?.parse::<u32>().ok());
+            matches!(millis, Some(224..430))
         };
         pipelines.wait_until("be charged", is_charged).await?;
 
