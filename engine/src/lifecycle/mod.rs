@@ -179,7 +179,7 @@ pub(crate) fn deadlines(record: &WorkloadRecord, settings: &Settings) -> [Option
         deactivation::execution_deadline(record),
         settings
             .pods_ready
-            .and_then(|policy| Some(pods_ready::deadline(&record.status, &policy)?.0)),
+            .and_then(|policy| Some(pods_ready::deadline(record, &record.status, &policy)?.0)),
         retention::expiry(record, &settings.retention).map(|(due, _)| due),
     ]
 }

@@ -6,6 +6,7 @@ use sluice_crds::config::{RequeuingStrategy, WaitForPodsReady};
 use sluice_crds::{RequeueState, WorkloadStatus, keys};
 
 use super::{Draft, Urgency};
+use crate::WorkloadRecord;
 use crate::conditions::{find, holding, whole_seconds};
 use crate::settings::{after, seconds};
 
@@ -15,20 +16,27 @@ const WAIT_FOR_RECOVERY: &str = "WaitForRecovery";
 
 /// When an admitted Workload's pods must be ready, and what they are waiting for.
 pub(super) fn deadline(
+    record: &WorkloadRecord,
     status: &WorkloadStatus,
     policy: &WaitForPodsReady,
 ) -> Option<(Timestamp, &'static str)> {
     let admitted = holding(&status.conditions, keys::ADMITTED)?;
+    let started_by = after(admitted.last_transition_time.0, policy.timeout);
     match find(&status.conditions, keys::PODS_READY) {
         Some(ready) if ready.status == "True" => None,
-        Some(lost) if lost.reason == WAIT_FOR_RECOVERY => Some((
-            after(lost.last_transition_time.0, policy.recovery_timeout?),
-            WAIT_FOR_RECOVERY,
-        )),
-        _ => Some((
-            after(admitted.last_transition_time.0, policy.timeout),
-            WAIT_FOR_START,
-        )),
+        Some(lost) if lost.reason == WAIT_FOR_RECOVERY => {
+            let due = after(lost.last_transition_time.0, policy.recovery_timeout?);
+            // The pods that a slice adds have not failed. They get as long to start as the first ones did.
+            Some((
+                if record.replaces.is_some() {
+                    due.max(started_by)
+                } else {
+                    due
+                },
+                WAIT_FOR_RECOVERY,
+            ))
+        }
+        _ => Some((started_by, WAIT_FOR_START)),
     }
 }
 
@@ -70,7 +78,7 @@ impl Draft<'_> {
             return;
         };
         let Some((_, cause)) =
-            deadline(&self.status, policy).filter(|(due, _)| *due <= self.engine.now)
+            deadline(self.record, &self.status, policy).filter(|(due, _)| *due <= self.engine.now)
         else {
             return;
         };

@@ -86,6 +86,20 @@ fn a_slice_inherits_readiness_and_the_time_already_run() {
 }
 
 #[test]
+fn the_pods_that_a_slice_adds_get_the_start_timeout() {
+    let config = json!({"waitForPodsReady": {"timeout": "10m", "recoveryTimeout": "1m"}});
+    let mut cluster = Cluster::configured(config, [queue("a", 5), first(3)]);
+    cluster.set_pods_ready("first", true);
+    cluster.advance(1000);
+    cluster.apply(slice("second", 4, 1));
+    cluster.set_pods_ready("second", false);
+    cluster.advance(599);
+    assert_eq!(cluster.running(), ["second"]);
+    cluster.advance(1);
+    assert_eq!(cluster.state("second", "Evicted"), "True/PodsReadyTimeout");
+}
+
+#[test]
 fn a_restart_in_the_middle_of_a_handover_charges_the_owner_once() {
     let mut cluster = Cluster::new([queue("a", 6), first(3)]);
     cluster.manual = true;
