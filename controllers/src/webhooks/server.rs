@@ -9,6 +9,7 @@ use axum::{Json, Router};
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use http::StatusCode;
+use k8s_openapi::api::authentication::v1::UserInfo;
 use kube::Client;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
 use kube::core::response::reason::FORBIDDEN;
@@ -16,7 +17,7 @@ use kube::core::{DynamicObject, Status};
 use sluice_crds::config::Configuration;
 use tokio::net::TcpListener;
 
-use super::hooks::{self, Decide, Review, Verdict};
+use super::hooks::{self, Decide, Lookup, Review, Verdict};
 
 /// A review holds an old and a new object, each of up to 3 MiB.
 const MAX_BODY_BYTES: usize = 8 << 20;
@@ -79,12 +80,29 @@ async fn handle(
             old: request.old_object.as_ref(),
         });
     }
+    // Anybody can name a Job as a pod's controller. Only the control plane's word for it counts.
+    if !is_control_plane(&request.user_info) {
+        verdict
+            .lookup
+            .take_if(|lookup| matches!(lookup, Lookup::ManagedJob { .. }));
+    }
     let verdict = super::lookup::settle(&context.client, &context.config, verdict).await;
     let response = respond(AdmissionResponse::from(&request), verdict).ok_or((
         StatusCode::INTERNAL_SERVER_ERROR,
         "the patch cannot be encoded",
     ))?;
     Ok(Json(response.into_review()))
+}
+
+fn is_control_plane(user: &UserInfo) -> bool {
+    let groups = user.groups.as_deref().unwrap_or_default();
+    user.username.as_deref() == Some("system:kube-controller-manager")
+        || groups.iter().any(|group| {
+            matches!(
+                group.as_str(),
+                "system:masters" | "system:serviceaccounts:kube-system"
+            )
+        })
 }
 
 fn is_own_write(request: &AdmissionRequest<DynamicObject>, user: &str) -> bool {

@@ -265,7 +265,18 @@ fn guarded_changes_are_refused() {
     for (old, change, fragment) in [
         (gated(queue()), gates(&[]), "by hand"),
         (gated(of_set()), gates(&[]), "by hand"),
-        (elastic, gates(&[]), "by hand"),
+        (elastic.clone(), gates(&[]), "by hand"),
+        (elastic.clone(), cpu("8"), "cannot grow"),
+        (
+            elastic,
+            label(sluice_crds::keys::POD_SET, "other"),
+            "which quota",
+        ),
+        (
+            running(queue()),
+            label(sluice_crds::keys::POD_SET, "other"),
+            "which quota",
+        ),
         (
             pod(&[]),
             label(MANAGED, "true"),
@@ -353,7 +364,6 @@ fn harmless_changes_pass() {
         (left_by_kueue, label("team", "a")),
         (pod(&[]), cpu("8")),
         (pod(&[controlled_by("batch/v1", "Job")]), cpu("8")),
-        (pod(&[of_started_job(), gates(&[ELASTIC_JOB])]), cpu("8")),
         (pod(&[controlled_by("ci.example/v1", "Run")]), queue()),
     ] {
         assert_eq!(edit(&old, &change), Verdict::default(), "{old} {change}");

@@ -3,7 +3,7 @@
 use kube::core::DynamicObject;
 use serde_json::Value;
 use sluice_crds::config::{Configuration, Framework};
-use sluice_crds::keys::{MANAGED, QUEUE_NAME, SUSPENDING_PARENT, WORKLOAD};
+use sluice_crds::keys::{MANAGED, POD_SET, QUEUE_NAME, SUSPENDING_PARENT, WORKLOAD};
 use sluice_crds::validation::FieldError;
 
 use super::{controlling_job, group, holds_pods, parents};
@@ -25,10 +25,9 @@ pub(super) fn condition(config: &Configuration) -> String {
     };
     let lifted = |gate| format!("{} && !{}", has_gate(OLD, gate), has_gate(NEW, gate));
     let resized_ungated = format!(
-        "{} && !{} && !{}",
+        "{} && !{}",
         Field::at("subResource").is("request", "resize"),
         has_gate(OLD, gates::ADMISSION),
-        has_gate(OLD, gates::ELASTIC),
     );
     let mut conditions = Vec::new();
     if config.integrations.has(Framework::JOB) {
@@ -36,14 +35,15 @@ pub(super) fn condition(config: &Configuration) -> String {
         conditions.push(format!(
             "{} && ({resized_ungated} || {})",
             of_started_job_in_cel(OLD),
-            Field::annotation(WORKLOAD).changed(),
+            cel::any_changed([Field::annotation(WORKLOAD), Field::label(POD_SET)]),
         ));
     }
     if holds_pods(config) {
         let marks = [Field::label(MANAGED), Field::annotation(SUSPENDING_PARENT)];
         let guarded = (rules::queueing_keys().into_iter())
             .chain(rules::workload_keys())
-            .chain(group::keys());
+            .chain(group::keys())
+            .chain([Field::label(POD_SET)]);
         conditions.push(cel::any_changed(marks));
         conditions.push(format!(
             "({} || {}) && {}",
@@ -93,10 +93,17 @@ pub(super) fn faults(
     if config.integrations.has(Framework::JOB) {
         faults.extend(lift_fault(new, old, gates::ELASTIC));
     }
+    if (held || of_job) && label(new, POD_SET) != label(old, POD_SET) {
+        faults.push(fault(
+            label_path(POD_SET),
+            "field is immutable, since it says which quota the pod runs on",
+        ));
+    }
     if of_job && annotation(new, WORKLOAD) != annotation(old, WORKLOAD) {
         faults.push(fault(annotation_path(WORKLOAD), SET_BY_SLUICE));
     }
-    if (held || of_job) && !has_gate(old, gates::ADMISSION) && !has_gate(old, gates::ELASTIC) {
+    // An elastic Job's pod is charged as its template, also while it is gated.
+    if (held || of_job) && !has_gate(old, gates::ADMISSION) {
         faults.extend(growth_faults(field(new, "spec"), field(old, "spec")));
     }
     if holds_pods(config) {

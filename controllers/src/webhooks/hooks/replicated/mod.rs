@@ -61,7 +61,7 @@ pub(super) fn hooks<K: Replicated>(config: &Configuration) -> [Hook; 3] {
     if K::POD_BY_POD {
         guarded.extend([MANAGED, QUEUE_NAME, PRIORITY_CLASS].map(|key| in_template("labels", key)));
     } else {
-        guarded.push(Field::at(TEMPLATE_SPEC));
+        guarded.extend([TEMPLATE_SPEC, PARTITION].map(Field::at));
     }
     let on_update = format!(
         "{} && {}",
@@ -237,10 +237,15 @@ fn shared_workload_faults<K: Replicated>(
     old: &DynamicObject,
 ) -> Vec<FieldError> {
     let kind = K::FRAMEWORK.kind;
+    let partition = |set| field(set, PARTITION).as_i64().unwrap_or(0);
+    let is_first_rollout_possible = !has_ready_replica(old)
+        && field(old, "status.currentRevision") != field(old, "status.updateRevision");
+    if is_marked::<K>(old) && is_first_rollout_possible && partition(new) > partition(old) {
+        let message = "cannot be raised during a rollout with no ready replica, since the pods below it might never be gated";
+        return vec![fault(PARTITION, message)];
+    }
     if !is_marked::<K>(old) {
-        let pinned = field(new, PARTITION)
-            .as_i64()
-            .is_some_and(|partition| partition > 0);
+        let pinned = partition(new) > 0;
         let message = format!(
             "must be 0 when the {kind} is first given a queue, since the pods below it would keep the old template and never be gated"
         );
