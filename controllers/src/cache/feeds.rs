@@ -139,6 +139,17 @@ impl Cache {
         if self.owners.get(&key).map(OwnerRecord::object) == object.as_ref() {
             return;
         }
+        let wants_queue =
+            |record: Option<&OwnerRecord>| record.is_some_and(OwnerRecord::wants_queue);
+        // Pods that a set made before it was queued may be filed as plain Pods.
+        if key.kind == OwnerKind::StatefulSet
+            && self.owners.contains_key(&key)
+            && wants_queue(record.as_ref()) != wants_queue(self.owners.get(&key))
+        {
+            self.mark_owners(|pod| {
+                pod.namespace == key.key.namespace && pod.name.starts_with(&*key.key.name)
+            });
+        }
         let prebuilt = record.as_ref().and_then(OwnerRecord::prebuilt);
         let old = match record {
             Some(record) => self.owners.insert(key.clone(), record),

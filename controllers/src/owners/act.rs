@@ -42,6 +42,13 @@ pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
                 .filter_map(|surplus| reconcile.discard(surplus)),
         ));
     }
+    let mut gated = cache
+        .pods
+        .of(key)
+        .filter(|pod| pod.is_alive() && pod.overlay.is_gated());
+    if let Some((why, pod)) = neglect(cache, key, owner.as_deref(), current).zip(gated.next()) {
+        plan.merge(gates::not_covered(pod, why));
+    }
     // Only plain Pods and group members are given a finalizer. Any other has it from an older Kueue.
     if matches!(key.kind, OwnerKind::Job | OwnerKind::StatefulSet) {
         plan.merge(Plan::of(cache.pods.of(key).filter_map(gates::let_go)));
@@ -52,6 +59,30 @@ pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
             .filter_map(|stray| settle_stray(key, stray)),
     ));
     plan
+}
+
+/// Why nothing will ever lift the gates of the owner's pods, if that is so.
+fn neglect(
+    cache: &Cache,
+    key: &OwnerKey,
+    owner: Option<&dyn Owner>,
+    current: Option<WorkloadView<'_>>,
+) -> Option<&'static str> {
+    let is_watched = || OwnerKind::watched(&cache.config).any(|kind| kind == key.kind);
+    if cache.manages_namespace(&key.key.namespace) == Some(false) {
+        Some("its namespace is no longer one that Sluice manages")
+    } else if owner.map_or_else(
+        || !is_watched(),
+        |owner| !owner.submission().wants_queue && owner.phase() != Phase::Finished,
+    ) {
+        Some("Sluice no longer manages it, or the owner that had it gated")
+    } else {
+        let is_left = owner.is_some_and(|owner| {
+            !owner.submission().is_deleting && owner.phase() != Phase::Finished
+        });
+        (is_left && current?.record.is_finished())
+            .then_some("its Workload has finished; delete that to be queued again")
+    }
 }
 
 /// The Workload's watch can run ahead of the owner's, so a missing owner is not yet a gone one.
@@ -183,12 +214,21 @@ impl Reconcile<'_> {
             {
                 Step::Stop(StopReason::WorkloadDeleted)
             }
-            (Some(true), _) if submission.wants_queue && !submission.is_deleting => {
+            (Some(true), _)
+                if submission.wants_queue && !submission.is_deleting && !submission.is_idle =>
+            {
                 next_step(phase, facts)
             }
             (_, None) => Step::Wait,
             (Some(true), Some(_)) if phase == Phase::Stopping => {
                 Step::Stop(StopReason::NoMatchingWorkload)
+            }
+            (Some(true), Some(facts))
+                if submission.is_idle
+                    && facts.state != State::Admitted
+                    && matches!(phase, Phase::Starting | Phase::Running) =>
+            {
+                Step::Stop(StopReason::NotAdmitted)
             }
             (Some(_), Some(facts)) => retire(phase, facts),
         }

@@ -213,6 +213,10 @@ impl OwnerRecord {
         &self.submission().object
     }
 
+    pub(crate) fn wants_queue(&self) -> bool {
+        self.submission().wants_queue
+    }
+
     pub(crate) fn prebuilt(&self) -> Option<ObjectKey> {
         self.submission().prebuilt.clone()
     }
@@ -259,7 +263,10 @@ pub(crate) fn still_needs(cache: &Cache, workload: WorkloadView<'_>) -> bool {
 
 /// Deletes an owner whose Workload was deactivated by Sluice, and has been kept long enough.
 pub(crate) fn delete(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write> {
-    let link = workload.details.link()?;
+    let link = workload
+        .details
+        .link()
+        .filter(|_| !is_pending_slice(cache, workload.record))?;
     let owner = linked(cache, link).filter(|owner| !owner.submission().is_deleting)?;
     // A group is no object. Deleting its Workload deletes its pods.
     let object = if link.owner.kind == OwnerKind::Group {
@@ -283,13 +290,10 @@ pub(crate) fn report(cache: &Cache, link: &OwnerLink, workload: &WorkloadRecord)
             OwnerReport::default()
         };
     };
-    let predecessor = workload
-        .replaces
-        .as_ref()
-        .and_then(|key| cache.engine.workload(key));
+
     if owner.submission().is_deleting && owner.phase() != Phase::Finished {
         not_found()
-    } else if predecessor.is_some_and(|predecessor| !predecessor.is_finished()) {
+    } else if is_pending_slice(cache, workload) {
         // Nothing runs under a slice until it has taken over.
         OwnerReport {
             outcome: owner.report(workload).outcome,
@@ -299,6 +303,14 @@ pub(crate) fn report(cache: &Cache, link: &OwnerLink, workload: &WorkloadRecord)
     } else {
         owner.report(workload)
     }
+}
+
+fn is_pending_slice(cache: &Cache, workload: &WorkloadRecord) -> bool {
+    let predecessor = workload
+        .replaces
+        .as_ref()
+        .and_then(|key| cache.engine.workload(key));
+    predecessor.is_some_and(|predecessor| !predecessor.is_finished())
 }
 
 pub(crate) fn not_found() -> OwnerReport {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sluice_engine::{Outcome, OwnerReport, WorkloadRecord};
+use sluice_engine::{Note, Outcome, OwnerReport, Urgency, WorkloadRecord};
 
 use super::overlay::Conflict;
 use super::pod::State;
@@ -75,11 +75,19 @@ impl Owner for PlainPod<'_> {
         if !pod.is_alive() {
             return Plan::of(gates::let_go(pod).filter(|_| !is_awaited));
         }
-        if pod.state == State::Gated && !pod.submission.wants_queue {
-            return gates::not_covered(
-                pod,
-                "the owner that had it gated is gone, or is of a kind that Sluice is not set to manage",
+        // A set that is put in a queue would never replace an unready pod by itself, and could not start.
+        let is_superseded = pod.outer_set.as_deref().is_some_and(|(key, uid)| {
+            self.cache
+                .owners
+                .get(key)
+                .is_some_and(|set| set.object().uid == *uid && set.wants_queue())
+        });
+        if is_superseded && !pod.is_ready {
+            let note = Note::normal(
+                "Stopped",
+                "Replaced, since its StatefulSet is now in a queue",
             );
+            return Plan::of([Write::delete(pod.object().clone(), Urgency::Normal).noting([note])]);
         }
         Plan::default()
     }

@@ -46,7 +46,8 @@ pub(crate) struct Pod {
     pub(super) is_ready: bool,
     /// Sluice has decided to delete it, so it counts as neither a success nor a failure.
     pub(super) is_condemned: bool,
-    pub(super) created: Timestamp,
+    /// The StatefulSet, with its UID, that controls it though it was queued as a plain Pod.
+    pub(super) outer_set: Option<Box<(OwnerKey, Name)>>,
     pub(super) finalizers: Vec<String>,
     pub(super) message: String,
     pub(super) overlay: Overlay,
@@ -110,6 +111,19 @@ impl Pod {
                 .any(|condition| condition.type_ == kind && condition.status == "True")
         };
         let is_sized = kind != OwnerKind::Job && (is_held || overlay.is_gated());
+        let outer_set = controller(&metadata)
+            .filter(|owner| {
+                kind == OwnerKind::Pod && OwnerKind::StatefulSet.api().is_target_of(owner)
+            })
+            .map(|set| {
+                Box::new((
+                    OwnerKey {
+                        kind: OwnerKind::StatefulSet,
+                        key: submission.object.key.sibling(&set.name),
+                    },
+                    set.uid.as_str().into(),
+                ))
+            });
         let grace = SignedDuration::from_secs(metadata.deletion_grace_period_seconds.unwrap_or(0));
         Some(Self {
             owner: OwnerKey {
@@ -125,10 +139,7 @@ impl Pod {
             },
             is_ready: holds("Ready"),
             is_condemned: holds(TERMINATION_TARGET),
-            created: metadata
-                .creation_timestamp
-                .as_ref()
-                .map_or(Timestamp::UNIX_EPOCH, |time| time.0),
+            outer_set,
             finalizers: metadata.finalizers.clone().unwrap_or_default(),
             membership: (kind == OwnerKind::Group).then(|| Box::new(Membership::new(&metadata))),
             pod_set: is_sized.then(|| {

@@ -4,7 +4,7 @@
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Size {
     pub(super) wanted: i32,
-    /// Pods that may be using a node, those that are stopping included.
+    /// The places that are taken, by pods that are stopping too.
     pub(super) occupied: i32,
     /// A gated pod requests more than is reserved for one.
     pub(super) has_larger_pods: bool,
@@ -34,7 +34,7 @@ pub(super) enum Resize {
 pub(super) fn next_resize(reserved: i32, size: Size, slice: Option<Slice>) -> Resize {
     let must_grow = size.wanted > reserved || size.has_larger_pods;
     // A slice must cover the pods that are still stopping, so it waits for them when it is smaller.
-    let can_grow = must_grow && size.wanted >= size.occupied;
+    let can_grow = must_grow && size.wanted >= size.occupied.max(1);
     let needed = size.wanted.max(size.occupied);
     match slice {
         None if can_grow => Resize::CreateSlice,

@@ -63,7 +63,8 @@ impl StatefulSet {
         // Without the annotation its pods are never gated, and stopping them would only churn.
         let is_gated = spec.template["metadata"]["annotations"][keys::SUSPENDING_PARENT]
             == Framework::STATEFUL_SET.name;
-        submission.wants_queue &= is_gated && replicas > 0;
+        submission.wants_queue &= is_gated;
+        submission.is_idle = replicas == 0;
         submission.prebuilt = None;
         let pod_set = submission.wants_queue.then(|| {
             Arc::new(OwnedPodSet::of_pod(MAIN, spec.template, INDEX_LABEL).resized(MAIN, replicas))
@@ -95,6 +96,50 @@ impl<'a> Replicas<'a> {
 
     fn alive(&self) -> impl Iterator<Item = &'a Pod> {
         self.pods.iter().copied().filter(|pod| pod.is_alive())
+    }
+
+    /// Whether the pod has one of the `count` lowest ordinals.
+    fn is_among_first(&self, count: i32, pod: &Pod) -> bool {
+        let first = self.set.first_ordinal;
+        ordinal(pod).is_some_and(|ordinal| (first..first + i64::from(count)).contains(&ordinal))
+    }
+
+    /// The pods that are running beyond `replicas`, and that the StatefulSet controller is to remove.
+    fn surplus(&self) -> impl DoubleEndedIterator<Item = &'a Pod> {
+        self.pods.iter().copied().filter(|pod| {
+            pod.occupies(self.cache.now) && !self.is_among_first(self.set.replicas, pod)
+        })
+    }
+
+    /// The running pods that no admission of this set started: adopted orphans, and any made while it was not managed.
+    fn intruders(&self) -> impl Iterator<Item = &'a Pod> {
+        let is_foreign = |pod: &Pod| {
+            pod.overlay.pod_set().is_none() || pod.submission.created < self.set.submission.created
+        };
+        self.alive()
+            .filter(move |pod| pod.state == State::Running && is_foreign(pod))
+    }
+
+    fn uncovered(&self, workload: &WorkloadRecord) -> impl Iterator<Item = &'a Pod> {
+        let is_covered = |shape| {
+            self.cache
+                .engine
+                .check_covered(&workload.key, MAIN, shape)
+                .is_ok()
+        };
+        self.alive()
+            .filter(move |pod| !pod.shape().is_none_or(is_covered))
+    }
+
+    fn replace(&self, pods: impl Iterator<Item = &'a Pod>, message: &str) -> Plan {
+        Plan::of(gates::stop(
+            pods,
+            &Why {
+                reason: "NotAdmitted".to_owned(),
+                message,
+            },
+            self.cache.now,
+        ))
     }
 
     fn covers_every_pod(&self, template: &Result<PodShape, String>) -> bool {
@@ -162,7 +207,10 @@ impl Owner for Replicas<'_> {
     }
 
     fn phase(&self) -> Phase {
-        gates::phase(self.pods.iter().copied(), self.cache.now)
+        match gates::phase(self.pods.iter().copied(), self.cache.now) {
+            Phase::Running if self.intruders().next().is_some() => Phase::Starting,
+            phase => phase,
+        }
     }
 
     fn report(&self, workload: &WorkloadRecord) -> OwnerReport {
@@ -171,10 +219,16 @@ impl Owner for Replicas<'_> {
             .first()
             .map_or(0, |pod_set| pod_set.count)
             .min(self.set.replicas);
+        let ready = self.alive().filter(|pod| pod.is_ready).count();
+        // A pod that waits for a larger slice is no reason to time out those that run.
+        let waiting = self
+            .uncovered(workload)
+            .filter(|pod| pod.state == State::Gated && self.is_among_first(covered, pod))
+            .count();
         OwnerReport {
             stopped: self.phase() == Phase::Suspended,
             pods_ready: Some(
-                self.alive().filter(|pod| pod.is_ready).count() as i64 >= i64::from(covered),
+                ready > 0 && (ready + waiting) as i64 >= i64::from(covered) || covered == 0,
             ),
             ..OwnerReport::default()
         }
@@ -187,10 +241,24 @@ impl Owner for Replicas<'_> {
             .placements
             .first()
             .map_or(0, |placement| placement.capacity.min(self.set.replicas));
-        let entitled = self.set.first_ordinal..self.set.first_ordinal + i64::from(capacity);
-        gates::lift(launch, 0, &self.pods, |pod| {
-            ordinal(pod).is_some_and(|ordinal| entitled.contains(&ordinal))
-        })
+        let is_entitled = |pod: &Pod| self.is_among_first(capacity, pod);
+        let mut plan = gates::lift(launch, 0, &self.pods, is_entitled)?;
+        // An ordered set removes no surplus pod while a lower one waits, and that one may be waiting for its quota.
+        if plan.writes.is_empty()
+            && self
+                .alive()
+                .any(|pod| pod.state == State::Gated && is_entitled(pod))
+        {
+            plan.merge(self.replace(
+                self.surplus().next_back().into_iter(),
+                "Its quota is needed for a pod that the set is to keep",
+            ));
+        }
+        plan.merge(self.replace(
+            self.intruders(),
+            "It was not started under the set's reservation",
+        ));
+        Ok(plan)
     }
 
     fn stop(&self, _: Option<WorkloadView<'_>>, why: &Why<'_>) -> Vec<Write> {
@@ -201,28 +269,33 @@ impl Owner for Replicas<'_> {
         )
     }
 
+    /// Each replica keeps its place while it is being replaced, so the surplus counts on top of them all.
     fn size(&self, workload: WorkloadView<'_>) -> Option<Size> {
-        let name = &workload.record.pod_sets().first()?.name;
-        let mut gated = self
-            .alive()
-            .filter(|pod| pod.state == State::Gated)
-            .filter_map(Pod::shape);
         Some(Size {
             wanted: self.set.replicas,
             occupied: self
-                .pods
-                .iter()
-                .filter(|pod| pod.occupies(self.cache.now))
-                .count()
-                .try_into()
-                .ok()?,
-            has_larger_pods: gated.any(|pod| {
-                self.cache
-                    .engine
-                    .check_covered(&workload.record.key, name, pod)
-                    .is_err()
-            }),
+                .set
+                .replicas
+                .saturating_add(self.surplus().count().try_into().ok()?),
+            has_larger_pods: self.uncovered(workload.record).next().is_some(),
         })
+    }
+
+    /// An ordered set removes no pod while one below it is unready, and so might never reach zero.
+    fn tidy(&self, workload: Option<WorkloadView<'_>>) -> Plan {
+        let submission = &self.set.submission;
+        let is_managed = submission.wants_queue
+            && self
+                .cache
+                .manages_namespace(&submission.object.key.namespace)
+                == Some(true);
+        if !(submission.is_idle && is_managed && workload.is_some() && !submission.is_deleting) {
+            return Plan::default();
+        }
+        self.replace(
+            self.surplus().filter(|pod| !pod.is_ready),
+            "The set is scaled to zero",
+        )
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
@@ -26,6 +27,9 @@ pub(super) struct Submission {
     pub(super) is_deleting: bool,
     /// It is Sluice's to start, if its namespace is selected.
     pub(super) wants_queue: bool,
+    /// It is scaled to zero, and so asks for nothing.
+    pub(super) is_idle: bool,
+    pub(super) created: Timestamp,
     pub(super) queue_name: Name,
     pub(super) priority_class: Option<String>,
     pub(super) max_execution_seconds: Option<i32>,
@@ -59,6 +63,11 @@ impl Submission {
             prebuilt: prebuilt.map(|name| object.key.sibling(name)),
             object,
             generation: metadata.generation.unwrap_or(0),
+            is_idle: false,
+            created: metadata
+                .creation_timestamp
+                .as_ref()
+                .map_or(Timestamp::UNIX_EPOCH, |time| time.0),
             is_deleting: metadata.deletion_timestamp.is_some(),
             wants_queue: crate::scope::wants_queue(config, metadata),
             queue_name: queue_name.unwrap_or_default().into(),
@@ -88,6 +97,8 @@ impl Submission {
             gates: record.gates.clone(),
             prebuilt: None,
             generation: 0,
+            is_idle: false,
+            created: Timestamp::UNIX_EPOCH,
             labels: BTreeMap::new(),
             annotations: BTreeMap::new(),
         }

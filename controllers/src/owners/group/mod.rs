@@ -79,16 +79,10 @@ impl<'a> Group<'a> {
     /// Under fast admission the members come one by one, and each role needs only its first.
     fn lacks_pods(&self) -> bool {
         let is_fast = self.members.iter().any(|member| member.says.is_fast);
-        let needed = |role: &Role<'_>| {
-            if is_fast {
-                role.count.min(1)
-            } else {
-                role.count
-            }
-        };
-        self.roles
-            .iter()
-            .any(|role| role.alive().saturating_add(role.succeeded) < needed(role))
+        self.roles.iter().any(|role| {
+            let to_run = role.count - role.succeeded.min(role.count);
+            role.alive() < if is_fast { to_run.min(1) } else { to_run }
+        })
     }
 
     fn outcome(&self) -> Option<Outcome> {

@@ -45,7 +45,7 @@ impl Member<'_> {
         (
             !self.has_succeeded(),
             self.pod.state == State::Gated,
-            self.pod.created,
+            self.pod.submission.created,
             self.pod.object().key.name.clone(),
         )
     }
@@ -192,6 +192,9 @@ pub(super) fn agreed_total(live: &[Member<'_>]) -> Result<usize, String> {
 /// One pod set for each role, by name. The error says why the group is not ready for a Workload.
 pub(super) fn compose(live: &[Member<'_>]) -> Result<Vec<Arc<OwnedPodSet>>, String> {
     let total = agreed_total(live)?;
+    if !live.iter().any(|member| member.pod.is_alive()) {
+        return Err("the group has no pod that is still to run".to_owned());
+    }
     let mut by_role: BTreeMap<&str, (Member<'_>, i32)> = BTreeMap::new();
     match live {
         [first, ..] if first.says.is_fast => {

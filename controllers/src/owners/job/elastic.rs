@@ -29,7 +29,7 @@ impl<'a> ElasticJob<'a> {
         now: Timestamp,
     ) -> Self {
         let mut pods: Vec<_> = pods.collect();
-        pods.sort_by_key(|pod| pod.created);
+        pods.sort_by_key(|pod| pod.submission.created);
         Self { job, pods, now }
     }
 
@@ -93,7 +93,7 @@ impl Owner for ElasticJob<'_> {
         let capacity = launch
             .placements
             .first()
-            .map_or(0, |placement| placement.capacity);
+            .map_or(0, |placement| placement.capacity.min(self.count()));
         Ok(Plan::of(
             gates::next_in_line(&self.pods, capacity, |_| true)
                 .into_iter()
