@@ -96,6 +96,7 @@ impl Engine {
             local_queue,
             place,
             hold,
+            chain,
             ..
         } = &self.workloads[id];
         let base = self.base(&self.workloads[id], queue);
@@ -104,7 +105,7 @@ impl Engine {
             priority: record.priority,
             local_queue: *local_queue,
             has_own_lane: self.queues[queue].orders_by_usage(),
-            only_member: (hold.is_some() || base.is_some()).then_some(id),
+            only_member: (hold.is_some() || base.is_some() || chain.is_too_long()).then_some(id),
         };
         let rank = Rank {
             is_sticky: Reverse(self.queues[queue].sticky == Some(id)),

@@ -8,6 +8,7 @@ use crate::WorkloadRecord;
 use crate::hold::{Hold, Preemption};
 use crate::ids::{ClassId, LocalQueueId, QueueId, WorkloadId};
 use crate::line::Rank;
+use crate::preempt::Chain;
 use crate::reservation::{Grant, Reservation, Standing};
 
 #[derive(Debug)]
@@ -22,6 +23,7 @@ pub(crate) struct Entry {
     pub(crate) preemption: Option<Box<Preemption>>,
     /// The preemptor that gets this reservation's quota.
     pub(crate) promised_to: Option<WorkloadId>,
+    pub(crate) chain: Chain,
     /// Its entry in the engine's timers.
     pub(crate) deadline: Option<Timestamp>,
 }
@@ -58,6 +60,7 @@ impl Entry {
             hold: None,
             preemption: None,
             promised_to: None,
+            chain: Chain::default(),
             deadline: None,
         }
     }

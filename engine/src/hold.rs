@@ -63,6 +63,7 @@ impl Engine {
         );
         let who = format!("{MESSAGE_START}{}, JobUID: {job_uid})", preemptor.uid);
         let (decided, mut last_eviction) = (whole_seconds(self.now), Timestamp::MIN);
+        let chain = self.workloads[id].chain.extended();
         for victim in victims {
             let entry = &mut self.workloads[victim.workload];
             let Place::Reserved(reservation) = &mut entry.place else {
@@ -82,6 +83,7 @@ impl Engine {
                     message,
                     decided,
                 }));
+                entry.chain = chain;
                 self.touched.decided.push_back(victim.workload);
             }
             last_eviction = last_eviction.max(*reservation.evicted_at.get_or_insert(decided));

@@ -11,6 +11,7 @@ use sluice_crds::keys;
 use crate::eligibility::Eligibility;
 use crate::entry::{Entry, Place};
 use crate::ids::{QueueId, WorkloadId};
+use crate::preempt::Chain;
 use crate::reservation::{Reservation, Standing};
 use crate::{Engine, ObjectKey, WorkloadRecord, lifecycle};
 
@@ -112,6 +113,11 @@ impl Engine {
     }
 
     pub(crate) fn relocate(&mut self, id: WorkloadId) {
+        let entry = &mut self.workloads[id];
+        let evicted = entry.record.holding(keys::EVICTED);
+        if evicted.is_some_and(|evicted| evicted.reason != keys::PREEMPTED) {
+            entry.chain = Chain::default();
+        }
         let stored = self.stored_reservation(id);
         let held = self.workloads[id].place.reservation();
         let keeps_all = |old: &&Reservation| {

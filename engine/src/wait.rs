@@ -32,6 +32,8 @@ pub(crate) enum Wait {
     Unassignable(Vec<Cause>),
     /// It fits, but only into quota that the head of another queue is waiting to fill.
     QuotaClaimed,
+    /// As `Unassignable`, for a Workload at the end of too long a chain of preemptions.
+    ChainCut(Vec<Cause>),
     /// The gates that are left in `admission-gated-by`.
     Gated(Name),
     /// An AdmissionCheck still says `Retry` or `Rejected`.
@@ -139,6 +141,10 @@ Self::Gated(gates) => format!("Admission is gated by: {gates}"),
  Self::HeldForPreemptor => "The free quota is held for a preemptor, whose victims are still stopping".into(),
  Self::VictimsStopping => "Waiting for preempted Workloads to stop and release their quota".into(),
  Self::PodsNotReady => "waiting for all admitted workloads to be in PodsReady condition".into(),
+            Self::ChainCut(causes) => format!(
+                "{}. To end a loop of preemptions, it reclaims from Workloads that were preempted before only if their priority is lower",
+                describe(causes, names)
+            ),
             Self::QuotaClaimed => {
                 "Workload no longer fits: the free quota is kept for the head of another ClusterQueue in the cohort"
                     .into()

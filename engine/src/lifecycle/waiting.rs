@@ -61,6 +61,12 @@ impl Engine {
             ),
             (_, Eligibility::Eligible(queue)) => (queue, None),
         };
+        let verdict = match verdict {
+            Some(Wait::Unassignable(causes)) if entry.chain.is_too_long() => {
+                Some(Wait::ChainCut(causes))
+            }
+            other => other,
+        };
         let queue = &self.queues[id];
         queue
             .closure()

@@ -72,7 +72,9 @@ impl<'a> Search<'a> {
         let priority = holder.record.priority;
         match policy {
             PreemptionPolicy::Never => false,
-            PreemptionPolicy::Any => true,
+            PreemptionPolicy::Any => {
+                priority < self.priority || !self.chain.must_outrank(holder.chain)
+            }
             PreemptionPolicy::LowerPriority => priority < self.priority,
             PreemptionPolicy::LowerOrNewerEqualPriority => {
                 priority < self.priority

@@ -1,6 +1,7 @@
 //! Choosing whom to evict, so that a waiting Workload fits.
 
 mod candidates;
+mod chain;
 mod classic;
 mod fair;
 mod trial;
@@ -10,6 +11,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use sluice_crds::{BorrowWithinCohortPolicy, PreemptionPolicy};
 
+pub(crate) use self::chain::Chain;
 use self::trial::Trial;
 use crate::ObjectKey;
 use crate::entry::Entry;
@@ -24,6 +26,7 @@ pub(crate) struct Search<'a> {
     pub(crate) node: NodeId,
     pub(crate) priority: i32,
     pub(crate) queued_since: Timestamp,
+    pub(crate) chain: Chain,
     pub(crate) now: Timestamp,
     /// A slice gains nothing by evicting what it builds on.
     pub(crate) predecessor: Option<WorkloadId>,

@@ -78,6 +78,7 @@ impl Engine {
             node: seat.node,
             priority: rank.priority.0,
             queued_since: rank.since,
+            chain: self.workloads[rank.workload].chain,
             now: self.now,
             predecessor: demand.base.as_ref().map(|base| base.predecessor),
             settings: &self.settings,

@@ -10,6 +10,7 @@ mod flavors;
 mod fungibility;
 mod holds;
 mod local_queue_sharing;
+mod loops;
 mod messages;
 mod oracle;
 mod order;

@@ -142,9 +142,14 @@ fn no_victim_could_be_spared() {
 #[test]
 fn preemption_comes_to_rest() {
     let evictions = Occasions::default();
-    proptest!(config(48), |(world in world(), events in events())| {
+    proptest!(config(32), |(world in world(), events in events(), crowd in vec(job_plan(), 0..40))| {
         let mut cluster = world.build();
         play(&mut cluster, &events, |_, _| ());
+        for (index, job) in crowd.iter().enumerate() {
+            cluster.apply(job.build(&format!("crowd{index}")));
+            cluster.run();
+            cluster.advance(1);
+        }
         come_to_rest(&mut cluster);
         assert_eq!(cluster.holders(), cluster.running());
         assert_eq!(cluster.engine.poll_deadline(), None);

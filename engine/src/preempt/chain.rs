@@ -1,0 +1,30 @@
+//! Ends rounds of preemption that would go on for ever.
+//!
+//! Legal policies can have Workloads evict each other in turn: one by its priority, the other by its
+//! queue's quota or share. Such a round shows as an ever longer chain of victims that became
+//! preemptors. At the end of a long chain only priority counts against other victims, and
+//! evictions that follow priority cannot go round.
+
+/// Long enough to leave alone the few knock-on evictions that a busy cohort has anyway.
+const LONGEST: u8 = 4;
+
+/// The number of preemptions that led to a Workload's last eviction, each made by a victim of the
+/// one before. It is not stored, so after a restart a round runs up to the limit once more.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Chain(u8);
+
+impl Chain {
+    /// The chain of this Workload's victims.
+    pub(crate) fn extended(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+
+    pub(crate) fn is_too_long(self) -> bool {
+        self.0 >= LONGEST
+    }
+
+    /// Whether this Workload needs a higher priority to reclaim from that one.
+    pub(super) fn must_outrank(self, holder: Self) -> bool {
+        self.is_too_long() && holder.0 > 0
+    }
+}
