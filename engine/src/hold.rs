@@ -164,6 +164,24 @@ impl Engine {
         }
     }
 
+    /// Has the preemptor wait, besides, for everybody in the tree who is leaving and is owed to nobody.
+    /// It may have counted on the victims of a hold that has ended since.
+    pub(crate) fn adopt_victims(&mut self, id: WorkloadId, tree: TreeId) {
+        let queues = self.trees.all[tree].actual.tree().queues();
+        let holders = queues.flat_map(|(_, queue)| &self.queues[queue].holders);
+        let orphans = holders.copied().filter(|&holder| {
+            let entry = &self.workloads[holder];
+            let evicted_at = entry.place.reservation().and_then(|held| held.evicted_at);
+            entry.promised_to.is_none()
+                && evicted_at.is_some_and(|evicted| after(evicted, HOLD_LIMIT) > self.now)
+        });
+        let orphans: Vec<_> = orphans.collect();
+        if let Some(hold) = &mut self.workloads[id].hold {
+            hold.victims.extend(orphans);
+        }
+        self.promise_victims(id, tree);
+    }
+
     /// Replaces what `planned` has for the preemptor, and returns what it had.
     pub(crate) fn set_held_grant(&mut self, id: WorkloadId, grant: Option<Grant>) -> Option<Grant> {
         let hold = self.workloads[id].hold.as_mut()?;

@@ -20,6 +20,10 @@ impl Run<'_> {
         preemptors.sort_by_key(|&id| engine.workloads[id].hold.as_ref().map(|hold| hold.until));
         for id in preemptors {
             self.engine.promise_victims(id, self.tree);
+            if self.serve(id).is_some() {
+                continue;
+            }
+            self.engine.adopt_victims(id, self.tree);
             if self.serve(id).is_none() {
                 self.engine.end_hold(id);
                 self.engine.review(id);

@@ -220,3 +220,20 @@ fn a_hold_ends_when_its_victims_queue_leaves_the_cohort() {
     cluster.apply(queue("b", 4).cohort("other"));
     assert_eq!(cluster.running(), ["quick", "w"]);
 }
+
+#[test]
+fn a_hold_that_counts_on_the_victim_of_another_outlasts_that_other() {
+    let mut cluster = Cluster::new([
+        queue("a", 1).cohort("all").reclaims("Any"),
+        queue("b", 5).cohort("all").preempts("LowerPriority"),
+        queue("c", 0).cohort("all"),
+    ]);
+    cluster.apply_all([job("slow", "c", 3), job("v1", "b", 2), job("v2", "b", 1)]);
+    cluster.stop_takes("slow", 20);
+    cluster.apply_in_turn([job("small", "a", 1), job("large", "b", 5).priority(1)]);
+    assert_eq!(cluster.running(), ["small"]);
+    cluster.restart();
+    cluster.advance(20);
+    assert_eq!(cluster.running(), ["large", "small"]);
+    assert_eq!(cluster.evictions(), ["slow", "v1", "v2"]);
+}
