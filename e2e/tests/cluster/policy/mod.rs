@@ -5,6 +5,7 @@ mod checks;
 mod deactivation;
 mod fair_sharing;
 mod hold;
+mod keeping;
 mod pods_ready;
 mod preemption;
 mod priorities;
