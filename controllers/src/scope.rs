@@ -10,9 +10,14 @@ use sluice_crds::keys;
 
 use crate::object::label;
 
-/// What one of `externalFrameworks` controls is queued with its owner, and not again by itself.
 pub(crate) fn wants_queue(config: &Configuration, metadata: &ObjectMeta) -> bool {
-    let owners = metadata.owner_references.as_deref().unwrap_or_default();
     (label(metadata, keys::QUEUE_NAME).is_some() || config.manage_jobs_without_queue_name)
-        && !config.integrations.has_external_controller(owners)
+        && !is_delegated(config, metadata)
+}
+
+/// What one of `externalFrameworks` controls is queued with its owner, and not again by itself.
+pub(crate) fn is_delegated(config: &Configuration, metadata: &ObjectMeta) -> bool {
+    config
+        .integrations
+        .has_external_controller(metadata.owner_references.as_deref().unwrap_or_default())
 }

@@ -12,7 +12,7 @@ use sluice_crds::{Cohort, LocalQueue, keys};
 
 use super::api;
 use super::hooks::{DEFAULT_QUEUE, Lookup, PARENT_NAME_PATH, Verdict, fault, label_path};
-use crate::scope::wants_queue;
+use crate::scope::{is_delegated, wants_queue};
 
 /// Well inside the ten seconds that the API server waits for a webhook.
 const DEADLINE: Duration = Duration::from_secs(5);
@@ -42,7 +42,9 @@ pub(super) async fn settle(
         }) => {
             let jobs = Api::<Job>::namespaced(client.clone(), &namespace);
             match api::within(DEADLINE, job(&jobs, &name, &uid)).await {
-                Ok(Some(job)) if wants_queue(config, &job) => return *instead,
+                Ok(Some(job)) if wants_queue(config, &job) || is_delegated(config, &job) => {
+                    return *instead;
+                }
                 outcome => ("metadata.ownerReferences".to_owned(), outcome.map(|_| None)),
             }
         }
