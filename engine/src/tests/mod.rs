@@ -19,6 +19,7 @@ mod preemption;
 mod queue_status;
 mod random;
 mod requests;
+mod retries;
 mod slices;
 mod time_limits;
 mod transformations;
