@@ -200,9 +200,11 @@ impl Reconcile<'_> {
         let is_selected = self
             .cache
             .manages_namespace(&submission.object.key.namespace);
-        let is_withdrawn = self
-            .workload
-            .is_some_and(|workload| workload.record.deleting && workload.release().is_some());
+        let is_withdrawn = self.workload.is_some_and(|workload| {
+            workload.record.deleting
+                && !workload.record.is_finished()
+                && workload.release().is_some()
+        });
         match (is_selected, facts) {
             // Its pods go with it, or are orphaned, so there is nothing to stop.
             (_, Some(facts)) if submission.is_deleting => retire(Phase::Finished, facts),

@@ -72,7 +72,8 @@ impl Owner for PlainPod<'_> {
         let pod = self.pod;
         let is_awaited = workload
             .is_some_and(|workload| !workload.record.is_finished() && !workload.record.deleting);
-        if !pod.is_alive() {
+        // On a pod that is not queued, such as a StatefulSet's orphan, it was left by an older Kueue.
+        if !pod.is_alive() || !pod.submission.wants_queue {
             return Plan::of(gates::let_go(pod).filter(|_| !is_awaited));
         }
         // A set that is put in a queue would never replace an unready pod by itself, and could not start.

@@ -17,6 +17,12 @@ use crate::owners::{Pod, gates};
 use crate::reconcile::Plan;
 use crate::writer::Write;
 
+/// The UIDs of the Workload's owners.
+pub(super) fn referenced(workload: WorkloadView<'_>) -> HashSet<&str> {
+    let references = workload.details.references.iter();
+    references.map(|reference| reference.uid.as_str()).collect()
+}
+
 impl<'a> Group<'a> {
     /// Evicted members are left out, or the garbage collector would take the Workload with them.
     pub(super) fn references(&self) -> Vec<Value> {
@@ -42,13 +48,22 @@ impl<'a> Group<'a> {
         if self.outcome().is_some() {
             return Plan::default();
         }
-        let referenced: HashSet<&str> = workload
-            .details
-            .references
-            .iter()
-            .map(|reference| reference.uid.as_str())
-            .collect();
+        let referenced = referenced(workload);
         let is_referenced = |pod: &Pod| referenced.contains(&*pod.object().uid);
+        let is_misfiled = |pod: &Pod| {
+            if pod.is_condemned {
+                is_referenced(pod)
+            } else {
+                !pod.is_deleting() && !is_referenced(pod)
+            }
+        };
+        let is_outdated = self.pods().any(is_misfiled);
+        // Without an owner that stays, the garbage collector would take the Workload from a newcomer.
+        let is_anchored = self
+            .pods()
+            .any(|pod| !pod.is_deleting() && is_referenced(pod));
+        let is_needed =
+            |pod: &Pod| is_referenced(pod) && (pod.is_condemned || (is_outdated && !is_anchored));
         let is_whole = !self.lacks_pods();
         let mut receipts = Vec::new();
         let mut plan = Plan::default();
@@ -60,20 +75,13 @@ impl<'a> Group<'a> {
                 // The operator that condemned it stopped short. It could never count as a success.
                 plan.writes
                     .push(Write::delete(pod.object().clone(), Urgency::Urgent));
-            } else if (pod.is_deleting() && !(pod.is_condemned && is_referenced(pod)))
+            } else if (pod.is_deleting() && !is_needed(pod))
                 || (pod.state == State::Failed && !pod.is_deleting() && is_whole)
             {
                 plan.writes.extend(gates::let_go(pod));
             }
         }
-        let is_misfiled = |pod: &Pod| {
-            if pod.is_condemned {
-                is_referenced(pod)
-            } else {
-                !pod.is_deleting() && !is_referenced(pod)
-            }
-        };
-        if !receipts.is_empty() || self.pods().any(is_misfiled) {
+        if !receipts.is_empty() || is_outdated {
             plan.writes.push(self.record(workload, &receipts));
         }
         if self.submission.prebuilt.is_none() {

@@ -219,8 +219,11 @@ impl Owner for Group<'_> {
         let has_started = self.roles.iter().any(|role| role.succeeded > 0)
             || self.pods().any(|pod| pod.state != State::Gated);
         if has_started || !self.lacks_pods() || self.submission.prebuilt.is_some() {
+            // The write that lists a newcomer fails if the group was ended meanwhile, so it goes first.
+            let referenced = housekeeping::referenced(launch.workload);
+            let is_referenced = |pod: &Pod| referenced.contains(&*pod.object().uid);
             for (index, role) in self.roles.iter().enumerate() {
-                plan.merge(gates::lift(launch, index, &role.pods, |_| true)?);
+                plan.merge(gates::lift(launch, index, &role.pods, is_referenced)?);
             }
         }
         Ok(plan)
