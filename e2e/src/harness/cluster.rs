@@ -26,6 +26,7 @@ pub struct Cluster {
     client: Client,
     kubectl: Kubectl,
     operator_log: PathBuf,
+    pub(super) config: OperatorConfig,
     audit_log: PathBuf,
     audit_start: u64,
 }
@@ -40,7 +41,8 @@ impl Cluster {
         let namespace = new_namespace(sandbox.client("default")?).await?;
         let audit_log = sandbox.state().join("audit.log");
         Ok(Self {
-            operator: Operator::new(&sandbox, binary, config, operator_log)?.into(),
+            operator: Operator::new(&sandbox, binary, config.clone(), operator_log)?.into(),
+            config,
             client: sandbox.client(&namespace)?,
             kubectl: sandbox.kubectl(&namespace)?,
             proxy: OnceLock::new(),

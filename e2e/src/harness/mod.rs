@@ -21,7 +21,8 @@ use crate::process::{read_from, tail};
 use crate::{OperatorConfig, operator_binary, while_healthy, workspace_path};
 pub use builders::*;
 pub use cluster::Cluster;
-pub use objects::Object;
+pub use invariants::Recording;
+pub use objects::{Object, PodState, Pods};
 pub use proxy::{Fault, Injection, Requests};
 
 /// Sandboxes outlive a test, and so must the runtime that simulates their nodes.
@@ -145,7 +146,7 @@ fn new_operator_log() -> Result<PathBuf> {
 }
 
 async fn print_evidence(cluster: &Cluster, log: &Path) {
-    let kinds = "clusterqueues,localqueues,workloads,jobs,pods";
+    let kinds = "clusterqueues,localqueues,workloads,jobs,statefulsets,deployments,pods";
     let args = [
         "get",
         kinds,

@@ -26,6 +26,10 @@ impl Default for OperatorConfig {
 }
 
 impl OperatorConfig {
+    /// The field of a Configuration file that turns on every kind that Sluice can queue.
+    pub const EVERY_KIND: &str =
+        "integrations:\n  frameworks: [batch/job, pod, deployment, statefulset]\n";
+
     /// Takes top-level fields of a Configuration file, which are merged over the sandbox's own.
     pub fn from_yaml(yaml: &str) -> Result<Self> {
         let fields: Option<BTreeMap<String, Value>> =
@@ -56,9 +60,12 @@ impl OperatorConfig {
         Ok(serde_saphyr::to_string(&file)?)
     }
 
-    /// Whether labelled Jobs in `namespace`, a whole object, are the operator's business.
-    pub(crate) fn manages_jobs_in(&self, namespace: &Value) -> bool {
-        let frameworks = self.settings["integrations"]["frameworks"].as_array();
+    /// Whether labelled work of a framework in `namespace`, a whole object, is the operator's business.
+    pub(crate) fn manages(&self, framework: &str, namespace: &Value) -> bool {
+        let enabled = match self.settings["integrations"]["frameworks"].as_array() {
+            Some(names) => names.contains(&json!(framework)),
+            None => framework == "batch/job",
+        };
         let selected = match &self.settings["managedJobsNamespaceSelector"] {
             Value::Null => {
                 let name = &namespace["metadata"]["name"];
@@ -66,7 +73,7 @@ impl OperatorConfig {
             }
             selector => selects(selector, namespace),
         };
-        selected && frameworks.is_none_or(|names| names.contains(&json!("batch/job")))
+        enabled && selected
     }
 }
 

@@ -17,7 +17,7 @@ const DRY_RUN: PostParams = PostParams {
 
 pub(super) async fn ensure_webhooks_active(client: &Client, config: &OperatorConfig) -> Result<()> {
     let default = Api::<Namespace>::all(client.clone()).get("default").await?;
-    if config.manages_jobs_in(&json!(default)) {
+    if config.manages("batch/job", &json!(default)) {
         ensure!(
             job_is_suspended(client).await?,
             "a labelled Job is not suspended"

@@ -8,6 +8,7 @@ mod deletion;
 mod edits;
 mod faults;
 mod jobs;
+mod kinds;
 mod namespaces;
 mod outages;
 mod policy;

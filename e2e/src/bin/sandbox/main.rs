@@ -56,7 +56,8 @@ async fn run(programs: Programs, state: StateFolder, binary: Option<&Path>) -> R
     if let Some(binary) = binary {
         println!("Starting Sluice and applying config/samples.");
         let log = sandbox.state().join("sluice.log");
-        let new = Operator::new(&sandbox, binary, OperatorConfig::default(), &log)?;
+        let config = OperatorConfig::from_yaml(OperatorConfig::EVERY_KIND)?;
+        let new = Operator::new(&sandbox, binary, config, &log)?;
         operator.insert(new).start().await?;
         let samples = workspace_path("config/samples");
         kubectl

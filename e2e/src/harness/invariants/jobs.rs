@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use super::amount::{Amount, amount};
 use super::snapshot::{
-    Snapshot, fields, holds_quota, is, is_deleting, items, name, namespace, pod_counts,
+    Snapshot, fields, holds_quota, is, is_deleting, items, may_run, name, namespace, owns,
+    pod_counts,
 };
 use crate::OperatorConfig;
 
@@ -15,7 +16,7 @@ pub(super) fn check(snapshot: &Snapshot, config: &OperatorConfig) -> Result<()> 
             || config.settings["manageJobsWithoutQueueName"] == true;
         let managed = snapshot
             .namespace_of(job)
-            .is_some_and(|it| config.manages_jobs_in(it));
+            .is_some_and(|it| config.manages("batch/job", it));
         if queued && managed && !is_deleting(job) {
             check_job(job, snapshot, config).with_context(|| {
                 format!(
@@ -83,17 +84,4 @@ fn check_job(job: &Value, snapshot: &Snapshot, config: &OperatorConfig) -> Resul
         );
     }
     Ok(())
-}
-
-fn owns(owner: &Value, object: &Value) -> bool {
-    let references = items(&object["metadata"]["ownerReferences"]);
-    references
-        .iter()
-        .any(|reference| reference["uid"] == owner["metadata"]["uid"])
-}
-
-fn may_run(pod: &Value) -> bool {
-    let phase = &pod["status"]["phase"];
-    let ended = phase == "Succeeded" || phase == "Failed";
-    !ended && !is_deleting(pod) && items(&pod["spec"]["schedulingGates"]).is_empty()
 }

@@ -1,7 +1,8 @@
 //! What must hold at the end of every scenario:
 //!
 //! 1. Each queue reports the usage that a fresh sum over its Workloads gives (`usage`).
-//! 2. No queued Job runs without an admitted Workload that covers it (`jobs`).
+//! 2. No queued Job runs without an admitted Workload that covers it (`jobs`), nor any
+//!    queued pod (`pods`).
 //! 3. Writes stop, and nothing waits that would be admitted (`waiting`, and the restart below).
 //! 4. Everything can be deleted with no finalizer removed by hand (`wipe`).
 //!
@@ -9,6 +10,8 @@
 
 mod amount;
 mod jobs;
+mod pods;
+mod recording;
 mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -21,6 +24,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::{Cluster, wipe};
 use crate::{OperatorConfig, Write, eventually};
+pub use recording::Recording;
 use snapshot::Snapshot;
 
 /// Longer than the second for which the operator and the Job controller may each hold a write back.
@@ -43,6 +47,8 @@ pub(super) async fn check(cluster: &Cluster, config: &OperatorConfig) -> Result<
         cluster.restart_operator().await?;
         let mut writes = wait_for_rest(cluster).await?.split_off(at_rest);
         writes.retain(|write| !HOUSEKEEPING.contains(&write.resource.as_str()));
+        // A standing warning is sent again under the same name. Its refusal shows that it was stored.
+        writes.retain(|write| !(write.resource == "events" && write.code == 409));
         match writes.first() {
             None => return wipe::delete_everything(cluster).await,
             Some(first) if first.is_operators() => {
@@ -81,6 +87,7 @@ async fn wait_for_rest(cluster: &Cluster) -> Result<Vec<Write>> {
 fn recount(snapshot: &Snapshot, config: &OperatorConfig) -> Result<()> {
     usage::check(snapshot)?;
     jobs::check(snapshot, config)?;
+    pods::check(snapshot, config)?;
     waiting::check(snapshot, config)
 }
 

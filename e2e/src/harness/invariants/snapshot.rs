@@ -1,6 +1,7 @@
 //! The cluster's objects as plain JSON, and the facts about them that the checks share.
 
 use anyhow::Result;
+use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{LimitRange, Namespace, Pod};
 use kube::{Client, Resource};
@@ -19,6 +20,7 @@ pub(super) struct Snapshot {
     pub(super) local_queues: Vec<Value>,
     pub(super) workloads: Vec<Value>,
     pub(super) jobs: Vec<Value>,
+    pub(super) stateful_sets: Vec<Value>,
     pub(super) pods: Vec<Value>,
 }
 
@@ -32,6 +34,7 @@ impl Snapshot {
             local_queues: list::<LocalQueue>(client).await?,
             workloads: list::<Workload>(client).await?,
             jobs: list::<Job>(client).await?,
+            stateful_sets: list::<StatefulSet>(client).await?,
             pods: list::<Pod>(client).await?,
         })
     }
@@ -135,4 +138,17 @@ pub(super) fn pod_counts(workload: &Value, assignment: &Value) -> (Amount, Amoun
     let reclaimable = count(entry(&workload["status"]["reclaimablePods"], pod_set)).unwrap_or(0);
     let assigned = count(assignment).unwrap_or(wanted);
     (assigned, assigned.min(wanted - reclaimable).max(0))
+}
+
+pub(super) fn owns(owner: &Value, object: &Value) -> bool {
+    let references = items(&object["metadata"]["ownerReferences"]);
+    references
+        .iter()
+        .any(|reference| reference["uid"] == owner["metadata"]["uid"])
+}
+
+pub(super) fn may_run(pod: &Value) -> bool {
+    let phase = &pod["status"]["phase"];
+    let ended = phase == "Succeeded" || phase == "Failed";
+    !ended && !is_deleting(pod) && items(&pod["spec"]["schedulingGates"]).is_empty()
 }

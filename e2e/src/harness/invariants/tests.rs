@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::harness::{cluster_queue, flavor, job, local_queue, workload};
+use crate::harness::{cluster_queue, flavor, job, local_queue, pod, stateful_set, workload};
 
 fn conditions(names: &[&str]) -> Value {
     names
@@ -55,7 +55,8 @@ fn in_order() -> Snapshot {
 fn verdict(change: impl FnOnce(&mut Snapshot)) -> String {
     let mut snapshot = in_order();
     change(&mut snapshot);
-    let outcome = recount(&snapshot, &OperatorConfig::default());
+    let config = OperatorConfig::from_yaml(OperatorConfig::EVERY_KIND).unwrap();
+    let outcome = recount(&snapshot, &config);
     outcome.map_or_else(|error| format!("{error:#}"), |()| "in order".to_owned())
 }
 
@@ -110,6 +111,61 @@ fn a_job_beyond_its_reservation_is_caught() {
     assert_verdict("it requests 6000m of cpu", |cluster| {
         cluster.jobs[0]["spec"] = Value::from(job("x", "a").cpu("2").pods(3))["spec"].take();
     });
+}
+
+/// Turns the Job's two running pods into a group, which owns the Workload.
+fn make_group(cluster: &mut Snapshot) {
+    cluster.jobs.clear();
+    cluster.pods = vec![member("job"), member("second")];
+    cluster.workloads[0]["metadata"]["ownerReferences"] =
+        json!([{"uid": "job"}, {"uid": "second"}, {"uid": "third"}]);
+}
+
+fn member(uid: &str) -> Value {
+    let pod = pod(uid, "a").namespace("team").cpu("1");
+    pod.merge(json!({"metadata": {"uid": uid}})).into()
+}
+
+#[test]
+fn a_pod_beyond_its_reservation_is_caught() {
+    let with = |pod: Value| {
+        |cluster: &mut Snapshot| {
+            make_group(cluster);
+            cluster.pods.push(pod);
+        }
+    };
+    assert_verdict("in order", make_group);
+    assert_verdict("no admitted Workload", with(member("stranger")));
+    assert_verdict("3 pods run, and 2 are charged", with(member("third")));
+    assert_verdict("request 3000m of cpu, and 2000m", |cluster| {
+        make_group(cluster);
+        cluster.pods[0]["spec"] = Value::from(pod("x", "a").cpu("2"))["spec"].take();
+    });
+    for excuse in [
+        json!({"spec": {"schedulingGates": [{"name": "any"}]}}),
+        json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}),
+        json!({"status": {"phase": "Failed"}}),
+    ] {
+        let mut pod = member("stranger");
+        json_patch::merge(&mut pod, &excuse);
+        assert_verdict("in order", with(pod));
+    }
+}
+
+#[test]
+fn a_stateful_set_beyond_its_reservation_is_caught() {
+    let with_replicas = |count| {
+        move |cluster: &mut Snapshot| {
+            let set = stateful_set("db", "a").namespace("team");
+            let owner = json!({"uid": "job", "controller": true});
+            let pod = json!({"metadata": {"namespace": "team", "ownerReferences": [owner]}});
+            cluster.jobs.clear();
+            cluster.stateful_sets = vec![set.merge(json!({"metadata": {"uid": "job"}})).into()];
+            cluster.pods = vec![pod; count];
+        }
+    };
+    assert_verdict("in order", with_replicas(2));
+    assert_verdict("3 pods run, and 2 are charged", with_replicas(3));
 }
 
 #[test]

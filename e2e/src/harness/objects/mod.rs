@@ -1,6 +1,7 @@
 //! Creating, reading and changing objects of any kind.
 
 mod observe;
+mod pods;
 mod queueing;
 
 use std::fmt;
@@ -15,6 +16,7 @@ use serde_json::{Value, json};
 use super::{Cluster, cluster_queue, flavor, local_queue};
 use crate::nodes::{FAIL, RUN_FOR};
 pub(super) use observe::condition;
+pub use pods::{PodState, Pods};
 
 /// A reference to an object of any kind.
 #[derive(Clone)]

@@ -15,7 +15,6 @@ use sluice_e2e::harness::Cluster;
 
 /// What the API server says when it needs a webhook that is down.
 const OUTAGE: &str = "failed calling webhook";
-const EVERY_KIND: &str = "integrations: {frameworks: [batch/job, pod, deployment, statefulset]}";
 
 fn queue_label(queue: impl Into<Value>) -> Value {
     json!({"labels": {QUEUE_NAME: queue.into()}})

@@ -1,13 +1,14 @@
 //! Short ways to write the objects that most tests need. [`Manifest::merge`] sets everything else.
 
+mod owners;
+
 use std::marker::PhantomData;
 
-use k8s_openapi::api::batch::v1::Job;
 use kube::Resource;
 use serde_json::{Value, json};
 use sluice_crds::{ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Workload};
 
-use crate::nodes::RUN_FOR;
+pub use owners::*;
 
 /// An object of kind `K` for [`Cluster::create`](super::Cluster::create). It is plain JSON, so it
 /// can be as invalid as a test needs.
@@ -31,16 +32,6 @@ pub fn cohort(name: &str) -> Manifest<Cohort> {
 
 pub fn local_queue(name: &str, cluster_queue: &str) -> Manifest<LocalQueue> {
     Manifest::new(name, json!({"clusterQueue": cluster_queue}))
-}
-
-/// A Job in that LocalQueue. See [`plain_job`].
-pub fn job(name: &str, queue: &str) -> Manifest<Job> {
-    plain_job(name).label("kueue.x-k8s.io/queue-name", queue)
-}
-
-/// A Job with no queue: one pod that requests nothing, runs until told to end, and is not retried.
-pub fn plain_job(name: &str) -> Manifest<Job> {
-    Manifest::new(name, json!({"backoffLimit": 0, "template": template()}))
 }
 
 /// A Workload with no owner, and one pod that requests nothing.
@@ -169,38 +160,6 @@ impl Manifest<Cohort> {
 
     pub fn parent(self, name: &str) -> Self {
         self.spec(json!({"parentName": name}))
-    }
-}
-
-impl Manifest<Job> {
-    /// What each pod requests.
-    pub fn request(mut self, resource: &str, amount: &str) -> Self {
-        set_request(&mut self.json["spec"]["template"], resource, amount);
-        self
-    }
-
-    pub fn cpu(self, amount: &str) -> Self {
-        self.request("cpu", amount)
-    }
-
-    /// Sets both parallelism and completions.
-    pub fn pods(self, count: i32) -> Self {
-        self.spec(json!({"parallelism": count, "completions": count}))
-    }
-
-    /// Each pod succeeds after this Go duration.
-    pub fn run_for(self, duration: &str) -> Self {
-        self.annotation(RUN_FOR, duration)
-    }
-
-    /// Applies a JSON merge patch to the pods' `spec`.
-    pub fn pod_spec(self, patch: Value) -> Self {
-        self.spec(json!({"template": {"spec": patch}}))
-    }
-
-    /// For instance one of those in [`nodes`](crate::nodes).
-    pub fn pod_annotation(self, key: &str, value: &str) -> Self {
-        self.spec(json!({"template": {"metadata": {"annotations": {key: value}}}}))
     }
 }
 
