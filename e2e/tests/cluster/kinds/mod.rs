@@ -6,6 +6,7 @@ mod deployments;
 mod finalizers;
 mod groups;
 mod guards;
+mod interruptions;
 mod pods;
 mod resizing;
 mod samples;
