@@ -17,10 +17,7 @@ pub(crate) struct Args {
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("cannot use the kubeconfig {origin}")]
-    Kubeconfig {
-        origin: String,
-        source: Box<KubeconfigError>,
-    },
+    Kubeconfig { origin: String, source: Box<KubeconfigError> },
     #[error("cannot use the pod's service account")]
     ServiceAccount(#[source] Box<InClusterError>),
 }
@@ -36,16 +33,10 @@ impl Args {
         } else if env::var_os("KUBERNETES_SERVICE_HOST").is_some_and(|host| !host.is_empty()) {
             return Config::incluster().map_err(|source| Error::ServiceAccount(source.into()));
         } else {
-            (
-                "~/.kube/config (name another with --kubeconfig)".to_owned(),
-                Kubeconfig::read(),
-            )
+            ("~/.kube/config (name another with --kubeconfig)".to_owned(), Kubeconfig::read())
         };
         kubeconfig
             .and_then(Config::try_from)
-            .map_err(|source| Error::Kubeconfig {
-                origin,
-                source: source.into(),
-            })
+            .map_err(|source| Error::Kubeconfig { origin, source: source.into() })
     }
 }

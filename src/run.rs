@@ -38,10 +38,7 @@ pub(crate) enum Error {
     #[error("failed to read the configuration file {path:?}")]
     ReadConfig { path: PathBuf, source: io::Error },
     #[error("invalid configuration file {path:?}")]
-    InvalidConfig {
-        path: PathBuf,
-        source: config::Error,
-    },
+    InvalidConfig { path: PathBuf, source: config::Error },
     #[error(transparent)]
     FeatureGates(config::Error),
     #[error(transparent)]
@@ -53,20 +50,11 @@ pub(crate) enum Error {
 }
 
 pub(crate) fn main(args: Args) -> Result<(), Error> {
-    let mut config = args
-        .config
-        .map(read_configuration)
-        .transpose()?
-        .unwrap_or_default();
+    let mut config = args.config.map(read_configuration).transpose()?.unwrap_or_default();
     if let Some(gates) = args.feature_gates {
-        config = config
-            .with_feature_gates(gates)
-            .map_err(Error::FeatureGates)?;
+        config = config.with_feature_gates(gates).map_err(Error::FeatureGates)?;
     }
-    let options = Options {
-        config,
-        webhook_url: args.webhook_url,
-    };
+    let options = Options { config, webhook_url: args.webhook_url };
     start_logging();
     let cluster = args.cluster.client_config()?;
 

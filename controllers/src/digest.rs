@@ -15,8 +15,5 @@ pub(crate) fn short_sha256(text: &str, digits: usize) -> String {
 
 fn leading_hex(sum: &Digest, digits: usize) -> String {
     let nibbles = sum.as_ref().iter().flat_map(|byte| [byte >> 4, byte & 0xf]);
-    nibbles
-        .take(digits)
-        .filter_map(|nibble| char::from_digit(nibble.into(), 16))
-        .collect()
+    nibbles.take(digits).filter_map(|nibble| char::from_digit(nibble.into(), 16)).collect()
 }

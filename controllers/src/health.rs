@@ -27,10 +27,7 @@ pub(crate) async fn start(
 
 fn answer(health: &Health, path: &str, ready: bool) -> (StatusCode, &'static str) {
     let asks_for = |endpoint: &str| path.trim_matches('/') == endpoint.trim_matches('/');
-    match (
-        asks_for(&health.liveness_endpoint_name),
-        asks_for(&health.readiness_endpoint_name),
-    ) {
+    match (asks_for(&health.liveness_endpoint_name), asks_for(&health.readiness_endpoint_name)) {
         (false, false) => (StatusCode::NOT_FOUND, "not found"),
         (false, true) if !ready => (StatusCode::SERVICE_UNAVAILABLE, "not ready"),
         _ => (StatusCode::OK, "ok"),

@@ -64,10 +64,7 @@ pub enum Error {
 
 /// Runs the operator until it fails or the future is dropped.
 pub async fn run(cluster: kube::Config, options: Options) -> Result<(), Error> {
-    let Options {
-        config,
-        webhook_url,
-    } = options;
+    let Options { config, webhook_url } = options;
     let namespace = own_namespace(&config).await;
     config.check_own_namespace(&namespace)?;
     for warning in config.warnings() {
@@ -80,11 +77,7 @@ pub async fn run(cluster: kube::Config, options: Options) -> Result<(), Error> {
     let server = cluster.cluster_url.to_string();
     let client = client(cluster)?;
     let config = Arc::new(config);
-    let settings = webhooks::Settings {
-        namespace,
-        url: webhook_url,
-        config: config.clone(),
-    };
+    let settings = webhooks::Settings { namespace, url: webhook_url, config: config.clone() };
     let webhooks = webhooks::start(client.clone(), settings)
         .instrument(tracing::error_span!("start", %server))
         .await?;
@@ -94,12 +87,7 @@ pub async fn run(cluster: kube::Config, options: Options) -> Result<(), Error> {
     let (updates, mut feeds) = cache::spawn_feeds(&mut cache, &client, &server);
     let (default_queue_namespaces, mut wanted) = channel(BTreeSet::new());
     let (registration, registered) = channel(None);
-    let links = Links {
-        updates,
-        default_queue_namespaces,
-        registered,
-        ready,
-    };
+    let links = Links { updates, default_queue_namespaces, registered, ready };
     // Registering before the LocalQueues are listed would drop the default queues for a moment.
     let keep_registered = async {
         wanted.changed().await.ok();
@@ -117,9 +105,7 @@ fn client(mut cluster: kube::Config) -> Result<kube::Client, Error> {
     cluster.default_retry = false;
     let agent = http::HeaderValue::from_static(concat!("sluice/", env!("CARGO_PKG_VERSION")));
     cluster.headers.push((http::header::USER_AGENT, agent));
-    cluster
-        .try_into()
-        .map_err(|error| Error::Client(Box::new(error)))
+    cluster.try_into().map_err(|error| Error::Client(Box::new(error)))
 }
 
 async fn own_namespace(config: &Configuration) -> String {
@@ -127,9 +113,5 @@ async fn own_namespace(config: &Configuration) -> String {
         return namespace.clone();
     }
     let of_pod = tokio::fs::read_to_string(SERVICE_ACCOUNT_NAMESPACE).await;
-    of_pod
-        .as_deref()
-        .unwrap_or(DEFAULT_NAMESPACE)
-        .trim()
-        .to_owned()
+    of_pod.as_deref().unwrap_or(DEFAULT_NAMESPACE).trim().to_owned()
 }

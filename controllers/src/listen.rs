@@ -24,10 +24,8 @@ pub(crate) async fn bind(
         Some(host) => TcpListener::bind((host, port)).await,
         None => {
             // The first takes both families; the second is for a machine without IPv6.
-            let anywhere: [SocketAddr; 2] = [
-                (Ipv6Addr::UNSPECIFIED, port).into(),
-                (Ipv4Addr::UNSPECIFIED, port).into(),
-            ];
+            let anywhere: [SocketAddr; 2] =
+                [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
             TcpListener::bind(&anywhere[..]).await
         }
     };

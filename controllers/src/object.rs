@@ -26,10 +26,7 @@ impl Kind {
     }
 
     pub(crate) fn is_target_of(&self, reference: &OwnerReference) -> bool {
-        let group = reference
-            .api_version
-            .split_once('/')
-            .map_or("", |(group, _)| group);
+        let group = reference.api_version.split_once('/').map_or("", |(group, _)| group);
         reference.kind == self.name && group == self.group
     }
 }
@@ -59,21 +56,11 @@ impl ObjectRef {
 
     /// An object that is known by name alone.
     pub(crate) fn unseen(kind: &'static Kind, key: ObjectKey) -> Self {
-        Self {
-            kind,
-            key,
-            uid: Name::default(),
-            version: Name::default(),
-        }
+        Self { kind, key, uid: Name::default(), version: Name::default() }
     }
 
     pub(crate) fn collection_path(&self) -> String {
-        let Kind {
-            group,
-            api_version,
-            plural,
-            ..
-        } = self.kind;
+        let Kind { group, api_version, plural, .. } = self.kind;
         let root = if group.is_empty() { "api" } else { "apis" };
         match &*self.key.namespace {
             "" => format!("/{root}/{api_version}/{plural}"),
@@ -92,38 +79,21 @@ impl fmt::Display for ObjectRef {
 }
 
 pub(crate) fn key_of(metadata: &ObjectMeta) -> ObjectKey {
-    ObjectKey {
-        namespace: text(&metadata.namespace),
-        name: text(&metadata.name),
-    }
+    ObjectKey { namespace: text(&metadata.namespace), name: text(&metadata.name) }
 }
 
 /// A label's value. An empty one counts as absent.
 pub(crate) fn label<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
-    metadata
-        .labels
-        .as_ref()?
-        .get(key)
-        .map(String::as_str)
-        .filter(|value| !value.is_empty())
+    metadata.labels.as_ref()?.get(key).map(String::as_str).filter(|value| !value.is_empty())
 }
 
 /// An annotation's value. An empty one counts as absent.
 pub(crate) fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
-    metadata
-        .annotations
-        .as_ref()?
-        .get(key)
-        .map(String::as_str)
-        .filter(|value| !value.is_empty())
+    metadata.annotations.as_ref()?.get(key).map(String::as_str).filter(|value| !value.is_empty())
 }
 
 pub(crate) fn controller(metadata: &ObjectMeta) -> Option<&OwnerReference> {
-    metadata
-        .owner_references
-        .iter()
-        .flatten()
-        .find(|owner| owner.controller == Some(true))
+    metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
 }
 
 fn text(field: &Option<String>) -> Name {

@@ -40,13 +40,7 @@ pub(crate) struct Links {
 
 impl Operator {
     pub(crate) fn new(cache: Cache, writer: Writer, links: Links) -> Self {
-        Self {
-            cache,
-            writer,
-            links,
-            has_announced: false,
-            complaints: HashMap::new(),
-        }
+        Self { cache, writer, links, has_announced: false, complaints: HashMap::new() }
     }
 
     /// Returns only if a write task has panicked.
@@ -89,9 +83,7 @@ impl Operator {
             }
         }
         if std::mem::take(&mut self.cache.obstacle_cleared) {
-            self.complaints
-                .keys()
-                .for_each(|task| self.cache.due.linger(task.clone(), now));
+            self.complaints.keys().for_each(|task| self.cache.due.linger(task.clone(), now));
         }
         while let Some(task) = self.writer.poll_retry(now) {
             self.cache.due.rush(task);
@@ -112,10 +104,7 @@ impl Operator {
     fn reconcile(&mut self, task: Task, has_lingered: bool, now: Instant) {
         let mut plan = reconcile::plan(&self.cache, &task);
         let can_wait = !plan.writes.is_empty()
-            && plan
-                .writes
-                .iter()
-                .all(|write| write.urgency == Urgency::Background);
+            && plan.writes.iter().all(|write| write.urgency == Urgency::Background);
         if can_wait && !has_lingered && !self.writer.is_queued(&task) {
             plan.writes.clear();
             self.cache.due.linger(task.clone(), now);
@@ -131,14 +120,7 @@ impl Operator {
         }
     }
 
-    fn complete(
-        &mut self,
-        Completion {
-            write,
-            reply,
-            in_doubt,
-        }: Completion,
-    ) {
+    fn complete(&mut self, Completion { write, reply, in_doubt }: Completion) {
         let target = &write.target;
         match (write.purpose, reply) {
             (Purpose::ConfirmGone, Reply::Gone) => {
@@ -162,9 +144,7 @@ impl Operator {
         let namespaces = &self.cache.default_queue_namespaces;
         if !self.has_announced || *self.links.default_queue_namespaces.borrow() != *namespaces {
             self.has_announced = true;
-            self.links
-                .default_queue_namespaces
-                .send_replace(namespaces.clone());
+            self.links.default_queue_namespaces.send_replace(namespaces.clone());
         }
         if self.links.registered.borrow().is_some() && !*self.links.ready.borrow() {
             info!("ready: everything is listed and the webhooks are registered");
@@ -186,11 +166,8 @@ impl Operator {
                     .unwrap_or_default()
                     .min(MAX_SLEEP)
             });
-        let deadlines = [engine, self.cache.due.deadline(), self.writer.deadline()]
-            .into_iter()
-            .flatten();
-        deadlines
-            .filter(|_| self.cache.unlisted == 0)
-            .fold(now + MAX_SLEEP, Instant::min)
+        let deadlines =
+            [engine, self.cache.due.deadline(), self.writer.deadline()].into_iter().flatten();
+        deadlines.filter(|_| self.cache.unlisted == 0).fold(now + MAX_SLEEP, Instant::min)
     }
 }

@@ -117,9 +117,8 @@ impl Inventory {
                 vec![Seen::Object(key, None)]
             }
             watcher::Event::InitDone => {
-                let gone = mem::take(&mut self.unconfirmed)
-                    .into_iter()
-                    .map(|key| Seen::Object(key, None));
+                let gone =
+                    mem::take(&mut self.unconfirmed).into_iter().map(|key| Seen::Object(key, None));
                 gone.chain((!mem::replace(&mut self.has_listed, true)).then_some(Seen::Listed))
                     .collect()
             }
@@ -142,19 +141,15 @@ impl<'de, K: Watched> Deserialize<'de> for Lenient<K> {
         }
 
         let raw = Box::<RawValue>::deserialize(from)?;
-        serde_json::from_str(raw.get())
-            .map(Self::Decoded)
-            .or_else(|error| {
-                let traced = serde_path_to_error::deserialize::<_, K>(
-                    &mut serde_json::Deserializer::from_str(raw.get()),
-                );
-                let why = traced
-                    .err()
-                    .map_or_else(|| error.to_string(), |error| error.to_string());
-                let Envelope { metadata } =
-                    serde_json::from_str(raw.get()).map_err(D::Error::custom)?;
-                Ok(Self::Undecodable(Box::new(metadata), why))
-            })
+        serde_json::from_str(raw.get()).map(Self::Decoded).or_else(|error| {
+            let traced = serde_path_to_error::deserialize::<_, K>(
+                &mut serde_json::Deserializer::from_str(raw.get()),
+            );
+            let why = traced.err().map_or_else(|| error.to_string(), |error| error.to_string());
+            let Envelope { metadata } =
+                serde_json::from_str(raw.get()).map_err(D::Error::custom)?;
+            Ok(Self::Undecodable(Box::new(metadata), why))
+        })
     }
 }
 
@@ -209,9 +204,7 @@ mod tests {
     fn an_undecodable_object_is_reported_with_its_field() {
         let seen =
             Inventory::default().translate(watcher::Event::Apply(workload("bad", json!("high"))));
-        let [Seen::Undecodable(metadata, why)] = &seen[..] else {
-            panic!("{seen:?}")
-        };
+        let [Seen::Undecodable(metadata, why)] = &seen[..] else { panic!("{seen:?}") };
         assert_eq!(metadata.name.as_deref(), Some("bad"));
         assert!(why.starts_with("spec.priority"), "{why}");
     }

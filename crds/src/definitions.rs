@@ -58,10 +58,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
 }
 
 /// [`definitions`] as one YAML stream, ready for `kubectl apply -f`.
-#[expect(
-    clippy::expect_used,
-    reason = "the input is fixed at compile time, and tested"
-)]
+#[expect(clippy::expect_used, reason = "the input is fixed at compile time, and tested")]
 pub fn definitions_yaml() -> String {
     let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
     let documents = serde_saphyr::to_string_multiple_with_options(&definitions(), options)
@@ -109,10 +106,7 @@ impl Definition {
         Self::new(kind, &plural, short_names, schema)
     }
 
-    #[expect(
-        clippy::expect_used,
-        reason = "the input is fixed at compile time, and tested"
-    )]
+    #[expect(clippy::expect_used, reason = "the input is fixed at compile time, and tested")]
     fn new(kind: &str, plural: &str, short_names: &[&str], schema: Schema) -> Self {
         let has_status = schema.pointer("/properties/status").is_some();
         let schema: JSONSchemaProps =
@@ -131,9 +125,7 @@ impl Definition {
                 name: VERSION.to_owned(),
                 served: true,
                 storage: true,
-                schema: Some(CustomResourceValidation {
-                    open_api_v3_schema: Some(schema),
-                }),
+                schema: Some(CustomResourceValidation { open_api_v3_schema: Some(schema) }),
                 subresources: has_status.then(|| CustomResourceSubresources {
                     status: Some(CustomResourceSubresourceStatus(json!({}))),
                     scale: None,
@@ -160,15 +152,13 @@ impl Definition {
         priority: Option<i32>,
     ) -> Self {
         let columns = &mut self.version.additional_printer_columns;
-        columns
-            .get_or_insert_default()
-            .push(CustomResourceColumnDefinition {
-                name: name.to_owned(),
-                type_: type_.to_owned(),
-                json_path: path.to_owned(),
-                priority,
-                ..Default::default()
-            });
+        columns.get_or_insert_default().push(CustomResourceColumnDefinition {
+            name: name.to_owned(),
+            type_: type_.to_owned(),
+            json_path: path.to_owned(),
+            priority,
+            ..Default::default()
+        });
         self
     }
 

@@ -20,11 +20,7 @@ pub struct WorkloadPriorityClass {
     pub description: Option<String>,
 }
 
-resource!(
-    WorkloadPriorityClass,
-    "workloadpriorityclasses",
-    ClusterResourceScope
-);
+resource!(WorkloadPriorityClass, "workloadpriorityclasses", ClusterResourceScope);
 
 impl Serialize for WorkloadPriorityClass {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

@@ -94,9 +94,7 @@ fn default_weight() -> Quantity {
 
 impl Default for FairSharing {
     fn default() -> Self {
-        Self {
-            weight: default_weight(),
-        }
+        Self { weight: default_weight() }
     }
 }
 

@@ -49,16 +49,8 @@ pub struct ResourceFlavorSpec {
 
 fn freeze_under_topology(schema: &mut Schema) {
     let had_topology = cel::present("oldSelf", ".spec.topologyName");
-    for path in [
-        ".spec.topologyName",
-        ".spec.nodeLabels",
-        ".spec.tolerations",
-    ] {
+    for path in [".spec.topologyName", ".spec.nodeLabels", ".spec.tolerations"] {
         let expression = format!("!({had_topology}) || {}", cel::unchanged(path));
-        cel::rule(
-            path,
-            &expression,
-            "field is immutable once topologyName is set",
-        )(schema);
+        cel::rule(path, &expression, "field is immutable once topologyName is set")(schema);
     }
 }

@@ -32,14 +32,7 @@ impl Write {
 
 impl fmt::Display for Write {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            user,
-            verb,
-            resource,
-            namespace,
-            name,
-            code,
-        } = self;
+        let Self { user, verb, resource, namespace, name, code } = self;
         write!(f, "{user}: {verb} {resource} {namespace}/{name} ({code})")
     }
 }
@@ -73,10 +66,7 @@ pub(crate) fn writes_from(log: &Path, offset: u64) -> Result<Vec<Write>> {
     let mut writes = Vec::new();
     let logged = read_from(log, offset)?;
     // A line can be cut short: by the offset, by a write in progress, or by a killed API server.
-    for event in logged
-        .lines()
-        .filter_map(|line| serde_json::from_str::<Value>(line).ok())
-    {
+    for event in logged.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         if text(&event["requestURI"]).contains("dryRun=") {
             continue;

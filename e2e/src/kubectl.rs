@@ -42,10 +42,7 @@ impl Kubectl {
             .arg("--kubeconfig")
             .arg(&self.kubeconfig)
             .args(args)
-            .env(
-                "KUBECACHEDIR",
-                self.kubeconfig.with_file_name("kubectl-cache"),
-            )
+            .env("KUBECACHEDIR", self.kubeconfig.with_file_name("kubectl-cache"))
             .env("KUBERC", "off")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -63,21 +60,13 @@ impl Kubectl {
 /// The start of a command line, for a shell.
 impl fmt::Display for Kubectl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} --kubeconfig {}",
-            shell_word(&self.program),
-            shell_word(&self.kubeconfig)
-        )
+        write!(f, "{} --kubeconfig {}", shell_word(&self.program), shell_word(&self.kubeconfig))
     }
 }
 
 fn shell_word(path: &Path) -> String {
     let text = path.to_string_lossy();
-    if text
-        .chars()
-        .all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
-    {
+    if text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
         text.into_owned()
     } else {
         format!("'{}'", text.replace('\'', r"'\''"))

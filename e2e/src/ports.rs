@@ -52,7 +52,5 @@ pub(crate) async fn retry_lost_ports<T>(mut start: impl AsyncFnMut() -> Result<T
 }
 
 fn is_lost_port(error: &anyhow::Error) -> bool {
-    format!("{error:#}")
-        .to_lowercase()
-        .contains("address already in use")
+    format!("{error:#}").to_lowercase().contains("address already in use")
 }

@@ -30,11 +30,7 @@ pub(crate) struct Process {
 /// A command for [`Process::spawn`].
 pub(crate) fn tethered(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new("/bin/sh");
-    command
-        .args(["-c", TETHER, "tether"])
-        .arg(program)
-        .stdin(Stdio::piped())
-        .process_group(0);
+    command.args(["-c", TETHER, "tether"]).arg(program).stdin(Stdio::piped()).process_group(0);
     command
 }
 
@@ -83,11 +79,7 @@ impl Process {
         let _tether = self.child.stdin.take();
         let status = self.child.wait()?;
         let name = &self.name;
-        ensure!(
-            status.success(),
-            "{name} failed ({status}). {}",
-            self.last_words()
-        );
+        ensure!(status.success(), "{name} failed ({status}). {}", self.last_words());
         Ok(())
     }
 

@@ -19,14 +19,7 @@ pub fn operator_binary() -> Result<PathBuf> {
     // With `--workspace` and `--examples`, dependencies get the features that they have in the
     // tests, and so are not built again.
     cargo
-        .args([
-            "build",
-            "--workspace",
-            "--examples",
-            "--bin",
-            "sluice",
-            "--quiet",
-        ])
+        .args(["build", "--workspace", "--examples", "--bin", "sluice", "--quiet"])
         .arg("--message-format=json-render-diagnostics")
         .current_dir(workspace_path("."))
         .stderr(Stdio::inherit());

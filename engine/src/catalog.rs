@@ -87,13 +87,7 @@ impl Engine {
         }
         if old.is_none() || config.is_none() {
             let stored = queue.and_then(|queue| {
-                queue
-                    .status
-                    .as_ref()?
-                    .fair_sharing
-                    .as_ref()?
-                    .admission_fair_sharing_status
-                    .as_ref()
+                queue.status.as_ref()?.fair_sharing.as_ref()?.admission_fair_sharing_status.as_ref()
             });
             self.local_queues[id].consumption =
                 stored.map(Consumption::restore).unwrap_or_default();
@@ -112,11 +106,7 @@ impl Engine {
 
     pub fn set_flavor(&mut self, name: &str, flavor: Option<&api::ResourceFlavor>) {
         let id = self.names.flavors.intern(name);
-        if update(
-            &mut self.catalog.flavors,
-            id,
-            flavor.map(|flavor| flavor.spec.clone()),
-        ) {
+        if update(&mut self.catalog.flavors, id, flavor.map(|flavor| flavor.spec.clone())) {
             for queue in self.queues_with_flavor(id) {
                 self.dissolve_around_queue(queue);
             }
@@ -150,15 +140,9 @@ impl Engine {
     }
 
     pub fn set_limit_range(&mut self, key: &ObjectKey, range: Option<&LimitRange>) {
-        let items = range
-            .and_then(|range| range.spec.clone())
-            .map(|spec| spec.limits)
-            .unwrap_or_default();
-        let ranges = self
-            .catalog
-            .limit_ranges
-            .entry(key.namespace.clone())
-            .or_default();
+        let items =
+            range.and_then(|range| range.spec.clone()).map(|spec| spec.limits).unwrap_or_default();
+        let ranges = self.catalog.limit_ranges.entry(key.namespace.clone()).or_default();
         let changed = ranges.set(&key.name, items);
         if ranges.is_empty() {
             self.catalog.limit_ranges.remove(&key.namespace);
@@ -169,13 +153,11 @@ impl Engine {
     }
 
     pub fn set_runtime_class(&mut self, name: &str, class: Option<&RuntimeClass>) {
-        let overhead = class
-            .and_then(|class| class.overhead.as_ref()?.pod_fixed.as_ref())
-            .map(parsed);
+        let overhead =
+            class.and_then(|class| class.overhead.as_ref()?.pod_fixed.as_ref()).map(parsed);
         if update(&mut self.catalog.overheads, name.into(), overhead) {
             self.recompute_demands(
-                self.workloads
-                    .ids_where(|entry| entry.record.shape.uses_runtime_class(name)),
+                self.workloads.ids_where(|entry| entry.record.shape.uses_runtime_class(name)),
             );
         }
     }
@@ -190,10 +172,7 @@ impl Engine {
 
     /// Whether a ClusterQueue lists the flavor.
     pub fn is_flavor_in_use(&self, name: &str) -> bool {
-        self.names
-            .flavors
-            .find(name)
-            .is_some_and(|id| !self.queues_with_flavor(id).is_empty())
+        self.names.flavors.find(name).is_some_and(|id| !self.queues_with_flavor(id).is_empty())
     }
 
     /// Whether a ClusterQueue lists the AdmissionCheck.
@@ -203,9 +182,7 @@ impl Engine {
 
     /// Whether a Workload holds quota in the ClusterQueue.
     pub fn is_cluster_queue_in_use(&self, name: &str) -> bool {
-        self.queue_ids
-            .get(name)
-            .is_some_and(|&id| !self.queues[id].holders.is_empty())
+        self.queue_ids.get(name).is_some_and(|&id| !self.queues[id].holders.is_empty())
     }
 
     /// Looks again at everything that waits or runs in the queue.
@@ -219,37 +196,22 @@ impl Engine {
 
     fn queues_with_flavor(&self, id: FlavorId) -> Vec<QueueId> {
         self.queues.ids_where(|queue| {
-            queue
-                .config
-                .iter()
-                .flat_map(QueueConfig::flavors)
-                .any(|flavor| flavor == id)
+            queue.config.iter().flat_map(QueueConfig::flavors).any(|flavor| flavor == id)
         })
     }
 
     fn queues_with_check(&self, name: &str) -> Vec<QueueId> {
         self.queues.ids_where(|queue| {
-            queue
-                .config
-                .iter()
-                .flat_map(QueueConfig::checks)
-                .any(|rule| rule.name == name)
+            queue.config.iter().flat_map(QueueConfig::checks).any(|rule| rule.name == name)
         })
     }
 
     fn namespace_members(&self, namespace: &str) -> Vec<WorkloadId> {
-        self.members(
-            self.local_queues
-                .ids_where(|queue| &*queue.key.namespace == namespace),
-        )
+        self.members(self.local_queues.ids_where(|queue| &*queue.key.namespace == namespace))
     }
 
     fn members(&self, queues: impl IntoIterator<Item = LocalQueueId>) -> Vec<WorkloadId> {
-        queues
-            .into_iter()
-            .flat_map(|id| &self.local_queues[id].members)
-            .copied()
-            .collect()
+        queues.into_iter().flat_map(|id| &self.local_queues[id].members).copied().collect()
     }
 
     fn review_all(&mut self, workloads: Vec<WorkloadId>) {

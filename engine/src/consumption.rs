@@ -29,10 +29,7 @@ impl Consumption {
             .consumed_resources
             .iter()
             .map(|(name, amount)| (name.as_str().into(), amount.to_f64().max(0.0)));
-        Self {
-            consumed: consumed.collect(),
-            sampled: Some(stored.last_update.0),
-        }
+        Self { consumed: consumed.collect(), sampled: Some(stored.last_update.0) }
     }
 
     /// An idle queue keeps its `lastUpdate`, so that it is not written to.
@@ -47,13 +44,9 @@ impl Consumption {
             .map(|(name, &amount)| (name.to_string(), Quantity::from_f64(amount)))
             .collect();
         let unchanged = stored.filter(|stored| stored.consumed_resources == consumed_resources);
-        let last_update = unchanged.map_or(whole_seconds(self.sampled.unwrap_or(now)), |stored| {
-            stored.last_update.0
-        });
-        AdmissionFairSharingStatus {
-            consumed_resources,
-            last_update: Time(last_update),
-        }
+        let last_update = unchanged
+            .map_or(whole_seconds(self.sampled.unwrap_or(now)), |stored| stored.last_update.0);
+        AdmissionFairSharingStatus { consumed_resources, last_update: Time(last_update) }
     }
 
     fn sample(&mut self, in_use: &Units, now: Timestamp, policy: &AdmissionFairSharing) {
@@ -62,14 +55,8 @@ impl Consumption {
             .replace(now)
             .and_then(|last| Duration::try_from(now.duration_since(last)).ok());
         let alpha = alpha(elapsed.unwrap_or_default(), policy);
-        let kept = if policy.usage_half_life_time.is_zero() {
-            0.0
-        } else {
-            1.0 - alpha
-        };
-        self.consumed
-            .values_mut()
-            .for_each(|amount| *amount *= kept);
+        let kept = if policy.usage_half_life_time.is_zero() { 0.0 } else { 1.0 - alpha };
+        self.consumed.values_mut().for_each(|amount| *amount *= kept);
         add(&mut self.consumed, in_use, alpha);
     }
 }
@@ -84,11 +71,7 @@ impl Engine {
             return;
         }
         // What was stored stands at the start, so that a restart alone changes nothing.
-        if self
-            .next_sample
-            .replace(after(self.now, policy.usage_sampling_interval))
-            .is_some()
-        {
+        if self.next_sample.replace(after(self.now, policy.usage_sampling_interval)).is_some() {
             for id in self.local_queues.ids_where(|queue| queue.config.is_some()) {
                 self.consume(id, &Usage::default());
             }

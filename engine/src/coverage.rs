@@ -27,20 +27,11 @@ impl Engine {
             .into_iter()
             .find(|assignment| assignment.name == pod_set)
             .ok_or("nothing is reserved for it")?;
-        let declared = entry
-            .record
-            .pod_sets()
-            .iter()
-            .find(|declared| *declared.name == *pod_set);
-        let count = assignment
-            .count
-            .or(declared.map(|declared| declared.count))
-            .unwrap_or(1)
-            .max(1);
-        let queue = entry
-            .place
-            .reservation()
-            .and_then(|held| self.queues[held.queue].config.as_ref());
+        let declared = entry.record.pod_sets().iter().find(|declared| *declared.name == *pod_set);
+        let count =
+            assignment.count.or(declared.map(|declared| declared.count)).unwrap_or(1).max(1);
+        let queue =
+            entry.place.reservation().and_then(|held| self.queues[held.queue].config.as_ref());
         let is_free = |resource: &str| {
             self.settings.resources.quota_check_strategy == QuotaCheckStrategy::IgnoreUndeclared
                 && !self
@@ -85,11 +76,7 @@ impl Engine {
         let none = HashMap::new();
         let environment = Environment {
             limit_ranges: namespace.and_then(|namespace| self.catalog.limit_ranges.get(namespace)),
-            overheads: if namespace.is_some() {
-                &self.catalog.overheads
-            } else {
-                &none
-            },
+            overheads: if namespace.is_some() { &self.catalog.overheads } else { &none },
             resources: &self.settings.resources,
         };
         charged_requests(pod, &environment).map_err(|wait| wait.message(&self.names))

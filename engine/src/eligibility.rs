@@ -49,10 +49,8 @@ impl Engine {
             }
             Some(config) => config.queue,
         };
-        let selector = self.queues[queue]
-            .config
-            .as_ref()
-            .and_then(|config| config.namespaces.as_ref());
+        let selector =
+            self.queues[queue].config.as_ref().and_then(|config| config.namespaces.as_ref());
         let labels = self.catalog.namespace_labels.get(&record.key.namespace);
 
         if conditions::denied(conditions, keys::REQUEUED).is_some()
@@ -64,10 +62,8 @@ impl Engine {
             Eligibility::Deferred(queue, Some(Wait::Stranded))
         } else if let Some(check) = record.failed_check() {
             Eligibility::Deferred(queue, Some(Wait::CheckFailed(check.name.clone())))
-        } else if let Some(refusal) = entry
-            .refusal
-            .as_ref()
-            .filter(|refusal| refusal.until > self.now)
+        } else if let Some(refusal) =
+            entry.refusal.as_ref().filter(|refusal| refusal.until > self.now)
         {
             Eligibility::Deferred(queue, Some(Wait::Refused(refusal.why.clone())))
         } else if !selector.is_some_and(|selector| {
@@ -84,21 +80,10 @@ impl Engine {
         let entry = &self.workloads[id];
         if matches!(entry.place, Place::Waiting { queue: at, .. } if at != queue) {
             self.give_up_turn(id);
-        } else if entry
-            .hold
-            .as_ref()
-            .is_some_and(|hold| hold.until <= self.now)
-        {
+        } else if entry.hold.as_ref().is_some_and(|hold| hold.until <= self.now) {
             self.end_hold(id);
         }
-        let Entry {
-            record,
-            local_queue,
-            place,
-            hold,
-            chain,
-            ..
-        } = &self.workloads[id];
+        let Entry { record, local_queue, place, hold, chain, .. } = &self.workloads[id];
         let base = self.base(&self.workloads[id], queue);
         let key = ClassKey {
             shape: ByAddress(record.shape.clone()),
@@ -114,11 +99,7 @@ impl Engine {
             uid: record.uid.clone(),
             workload: id,
         };
-        if let Place::Waiting {
-            queue: at,
-            class,
-            rank: held,
-        } = place
+        if let Place::Waiting { queue: at, class, rank: held } = place
             && (*at, held) == (queue, &rank)
             && self.queues[queue].line.class(*class).key == key
             && self.queues[queue]

@@ -76,10 +76,7 @@ pub(crate) struct Touched {
 
 impl Engine {
     pub fn new(config: &Configuration) -> Self {
-        Self {
-            settings: Settings::new(config),
-            ..Self::default()
-        }
+        Self { settings: Settings::new(config), ..Self::default() }
     }
 
     /// Runs the timers that are due, then admits until nothing more fits.
@@ -101,20 +98,12 @@ impl Engine {
     }
 
     pub fn poll_deadline(&self) -> Option<Timestamp> {
-        self.timers
-            .first()
-            .map(|(due, _)| *due)
-            .into_iter()
-            .chain(self.next_sample)
-            .min()
+        self.timers.first().map(|(due, _)| *due).into_iter().chain(self.next_sample).min()
     }
 
     pub fn poll_touched(&mut self) -> Option<Subject> {
-        while let Some(id) = self
-            .touched
-            .decided
-            .pop_front()
-            .or_else(|| self.touched.workloads.pop())
+        while let Some(id) =
+            self.touched.decided.pop_front().or_else(|| self.touched.workloads.pop())
         {
             if let Some(entry) = self.workloads.get(id) {
                 return Some(Subject::Workload(entry.record.key.clone()));
@@ -125,8 +114,7 @@ impl Engine {
             let queue = &self.local_queues[id];
             let key = queue.key.clone();
             if queue.config.is_none() && queue.members.is_empty() {
-                self.local_queue_ids
-                    .remove(&self.local_queues.remove(id).key);
+                self.local_queue_ids.remove(&self.local_queues.remove(id).key);
             }
             return Some(Subject::LocalQueue(key));
         }
@@ -135,11 +123,9 @@ impl Engine {
         };
         if let (Some(seat), Some(_)) = (self.queues[id].seat, &self.settings.fair_sharing) {
             let tree = self.trees.all[seat.tree].actual.tree();
-            self.touched.cohorts.extend(
-                tree.path(seat.node)
-                    .skip(1)
-                    .map(|node| tree.node(node).name.clone()),
-            );
+            self.touched
+                .cohorts
+                .extend(tree.path(seat.node).skip(1).map(|node| tree.node(node).name.clone()));
         }
         let name = self.queues[id].name.clone();
         if self.queues[id].is_forgettable() {

@@ -18,25 +18,14 @@ pub(crate) enum Mismatch {
 pub(crate) fn mismatch(flavor: &ResourceFlavorSpec, pod: &PodShape) -> Option<Mismatch> {
     let untolerated = flavor.node_taints.iter().find(|taint| {
         taint.effect != "PreferNoSchedule"
-            && !pod
-                .tolerations
-                .iter()
-                .any(|tolerance| tolerates(tolerance, taint))
-            && !flavor
-                .tolerations
-                .iter()
-                .any(|toleration| tolerates(&tolerance(toleration), taint))
+            && !pod.tolerations.iter().any(|tolerance| tolerates(tolerance, taint))
+            && !flavor.tolerations.iter().any(|toleration| tolerates(&tolerance(toleration), taint))
     });
-    if let Some(Taint {
-        key, value, effect, ..
-    }) = untolerated
-    {
-        return Some(Mismatch::Taint(
-            match value.as_deref().unwrap_or_default() {
-                "" => format!("{key}:{effect}"),
-                value => format!("{key}={value}:{effect}"),
-            },
-        ));
+    if let Some(Taint { key, value, effect, .. }) = untolerated {
+        return Some(Mismatch::Taint(match value.as_deref().unwrap_or_default() {
+            "" => format!("{key}:{effect}"),
+            value => format!("{key}={value}:{effect}"),
+        }));
     }
     (!selects(pod, &flavor.node_labels)).then_some(Mismatch::Affinity)
 }
@@ -65,9 +54,7 @@ fn tolerates(tolerance: &Tolerance, taint: &Taint) -> bool {
 fn selects(pod: &PodShape, labels: &BTreeMap<String, String>) -> bool {
     let term_holds = |term: &Vec<NodeRequirement>| {
         term.iter().all(|requirement| {
-            labels
-                .get(&requirement.key)
-                .is_none_or(|label| meets(label, requirement))
+            labels.get(&requirement.key).is_none_or(|label| meets(label, requirement))
         })
     };
     pod.node_selector
@@ -77,12 +64,8 @@ fn selects(pod: &PodShape, labels: &BTreeMap<String, String>) -> bool {
 }
 
 fn meets(label: &String, requirement: &NodeRequirement) -> bool {
-    let numbers = || {
-        Some((
-            label.parse::<i64>().ok()?,
-            requirement.values.first()?.parse::<i64>().ok()?,
-        ))
-    };
+    let numbers =
+        || Some((label.parse::<i64>().ok()?, requirement.values.first()?.parse::<i64>().ok()?));
     match requirement.operator.as_str() {
         "In" => requirement.values.contains(label),
         "NotIn" => !requirement.values.contains(label),
@@ -100,10 +83,7 @@ mod tests {
     use super::*;
 
     fn judge(flavor: Value, pod: Value) -> Option<Mismatch> {
-        mismatch(
-            &serde_json::from_value(flavor).unwrap(),
-            &PodShape::from_spec(&pod).unwrap(),
-        )
+        mismatch(&serde_json::from_value(flavor).unwrap(), &PodShape::from_spec(&pod).unwrap())
     }
 
     #[test]
@@ -115,23 +95,14 @@ mod tests {
             (json!({"key": "spot", "operator": "Exists"}), None),
             (json!({"operator": "Exists"}), None),
             (json!({"key": "spot", "value": "false"}), refused.clone()),
-            (
-                json!({"key": "spot", "operator": "Exists", "effect": "NoExecute"}),
-                refused.clone(),
-            ),
+            (json!({"key": "spot", "operator": "Exists", "effect": "NoExecute"}), refused.clone()),
         ] {
             assert_eq!(
-                judge(
-                    json!({"nodeTaints": taints}),
-                    json!({"tolerations": [toleration]})
-                ),
+                judge(json!({"nodeTaints": taints}), json!({"tolerations": [toleration]})),
                 expected
             );
             assert_eq!(
-                judge(
-                    json!({"nodeTaints": taints, "tolerations": [toleration]}),
-                    json!({})
-                ),
+                judge(json!({"nodeTaints": taints, "tolerations": [toleration]}), json!({})),
                 expected
             );
         }
@@ -154,10 +125,7 @@ mod tests {
             (json!([term("pool", "DoesNotExist", "")]), false),
             (json!([term("gen", "Gt", "3")]), true),
             (json!([term("gen", "Lt", "4")]), false),
-            (
-                json!([term("pool", "In", "reserved"), term("zone", "In", "a")]),
-                true,
-            ),
+            (json!([term("pool", "In", "reserved"), term("zone", "In", "a")]), true),
         ] {
             let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
             let pod = json!({"affinity": {"nodeAffinity": required}});

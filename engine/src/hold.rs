@@ -57,10 +57,8 @@ impl Engine {
         };
         let tree = self.trees.all[seat.tree].actual.tree().clone();
         let preemptor = &self.workloads[id].record;
-        let (key, job_uid) = (
-            preemptor.key.clone(),
-            preemptor.job_uid.as_deref().unwrap_or("UNKNOWN"),
-        );
+        let (key, job_uid) =
+            (preemptor.key.clone(), preemptor.job_uid.as_deref().unwrap_or("UNKNOWN"));
         let who = format!("{MESSAGE_START}{}, JobUID: {job_uid})", preemptor.uid);
         let (decided, mut last_eviction) = (whole_seconds(self.now), Timestamp::MIN);
         let chain = self.workloads[id].chain.extended();
@@ -70,11 +68,8 @@ impl Engine {
                 continue;
             };
             if reservation.evicted_at.is_none() {
-                let (why, ours, theirs) = (
-                    victim.reason.explanation(),
-                    path(&tree, seat.node),
-                    path(&tree, victim.node),
-                );
+                let (why, ours, theirs) =
+                    (victim.reason.explanation(), path(&tree, seat.node), path(&tree, victim.node));
                 let message =
                     format!("{who} due to {why}; preemptor path: {ours}; preemptee path: {theirs}");
                 entry.preemption = Some(Box::new(Preemption {
@@ -88,12 +83,7 @@ impl Engine {
             }
             last_eviction = last_eviction.max(*reservation.evicted_at.get_or_insert(decided));
         }
-        self.hold(
-            id,
-            queue,
-            victims.iter().map(|victim| victim.workload).collect(),
-            last_eviction,
-        );
+        self.hold(id, queue, victims.iter().map(|victim| victim.workload).collect(), last_eviction);
         self.promise_victims(id, seat.tree);
         self.set_held_grant(id, Some(grant));
         self.trees.all[seat.tree].agenda.keep_in_view(queue);
@@ -106,15 +96,10 @@ impl Engine {
             let Some(preempted) = entry.record.holding(keys::PREEMPTED) else {
                 continue;
             };
-            if let Some((uid, _)) = preempted
-                .message
-                .strip_prefix(MESSAGE_START)
-                .and_then(|rest| rest.split_once(','))
+            if let Some((uid, _)) =
+                preempted.message.strip_prefix(MESSAGE_START).and_then(|rest| rest.split_once(','))
             {
-                by_preemptor
-                    .entry(uid)
-                    .or_default()
-                    .push((id, preempted.last_transition_time.0));
+                by_preemptor.entry(uid).or_default().push((id, preempted.last_transition_time.0));
             }
         }
         let mut found = Vec::new();
@@ -125,20 +110,13 @@ impl Engine {
                 continue;
             };
             // A preemptor that has been evicted since has had what it was owed.
-            let served = entry
-                .record
-                .holding(keys::EVICTED)
-                .map(|evicted| evicted.last_transition_time.0);
+            let served =
+                entry.record.holding(keys::EVICTED).map(|evicted| evicted.last_transition_time.0);
             let current = victims
                 .iter()
                 .filter(|&&(_, time)| Some(time) >= served && after(time, HOLD_LIMIT) > self.now);
             let (victims, times): (Vec<_>, Vec<_>) = current.copied().unzip();
-            found.extend(
-                times
-                    .into_iter()
-                    .max()
-                    .map(|last| (last, id, *queue, victims)),
-            );
+            found.extend(times.into_iter().max().map(|last| (last, id, *queue, victims)));
         }
         found.sort_unstable();
         for (last_eviction, id, queue, victims) in found {
@@ -149,10 +127,8 @@ impl Engine {
     /// Takes the hold's victims out of `planned`, those that have yet to release their quota.
     pub(crate) fn promise_victims(&mut self, id: WorkloadId, tree: TreeId) {
         for victim in self.victims_of(id) {
-            let reservation = self
-                .workloads
-                .get(victim)
-                .and_then(|entry| entry.place.reservation());
+            let reservation =
+                self.workloads.get(victim).and_then(|entry| entry.place.reservation());
             let seat = reservation
                 .filter(|held| held.evicted_at.is_some())
                 .and_then(|held| self.queues[held.queue].seat);
@@ -189,11 +165,8 @@ impl Engine {
         if let Some(seat) = self.queues[hold.queue].seat {
             let Tree { planned, holds, .. } = &mut self.trees.all[seat.tree];
             *holds = *holds + usize::from(hold.grant.is_some()) - usize::from(old.is_some());
-            old.iter()
-                .for_each(|old| planned.remove(seat.node, &old.assignment.usage));
-            hold.grant
-                .iter()
-                .for_each(|new| planned.add(seat.node, &new.assignment.usage));
+            old.iter().for_each(|old| planned.remove(seat.node, &old.assignment.usage));
+            hold.grant.iter().for_each(|new| planned.add(seat.node, &new.assignment.usage));
         }
         old
     }
@@ -202,11 +175,7 @@ impl Engine {
     pub(crate) fn lift_hold(&mut self, id: WorkloadId) {
         self.set_held_grant(id, None);
         for victim in self.victims_of(id) {
-            if self
-                .workloads
-                .get(victim)
-                .is_some_and(|entry| entry.promised_to == Some(id))
-            {
+            if self.workloads.get(victim).is_some_and(|entry| entry.promised_to == Some(id)) {
                 self.set_promise(victim, None);
             }
         }
@@ -254,11 +223,7 @@ impl Engine {
     }
 
     fn victims_of(&self, id: WorkloadId) -> Vec<WorkloadId> {
-        self.workloads[id]
-            .hold
-            .as_ref()
-            .map(|hold| hold.victims.clone())
-            .unwrap_or_default()
+        self.workloads[id].hold.as_ref().map(|hold| hold.victims.clone()).unwrap_or_default()
     }
 
     fn set_promise(&mut self, victim: WorkloadId, preemptor: Option<WorkloadId>) {
@@ -269,16 +234,12 @@ impl Engine {
         };
         if let Some(seat) = self.queues[reservation.queue].seat {
             let sign = if preemptor.is_some() { -1 } else { 1 };
-            self.trees.all[seat.tree]
-                .planned
-                .apply(seat.node, &reservation.usage, sign);
+            self.trees.all[seat.tree].planned.apply(seat.node, &reservation.usage, sign);
         }
     }
 }
 
 /// The node's place in its tree, as `/root/…/name`.
 fn path(tree: &QuotaTree, node: NodeId) -> String {
-    tree.path(node).fold(String::new(), |below, node| {
-        format!("/{}{below}", tree.node(node).name)
-    })
+    tree.path(node).fold(String::new(), |below, node| format!("/{}{below}", tree.node(node).name))
 }

@@ -30,16 +30,7 @@ macro_rules! ids {
     )*};
 }
 
-ids!(
-    ClassId,
-    FlavorId,
-    LocalQueueId,
-    NodeId,
-    QueueId,
-    ResourceId,
-    TreeId,
-    WorkloadId
-);
+ids!(ClassId, FlavorId, LocalQueueId, NodeId, QueueId, ResourceId, TreeId, WorkloadId);
 
 /// Values addressed by one kind of id. The id of a removed value is used again.
 #[derive(Debug)]
@@ -66,25 +57,17 @@ impl<I: Id, T> Table<I, T> {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (I, &T)> {
-        self.slots
-            .iter()
-            .map(|(index, value)| (I::from_index(index), value))
+        self.slots.iter().map(|(index, value)| (I::from_index(index), value))
     }
 
     pub(crate) fn ids_where(&self, test: impl Fn(&T) -> bool) -> Vec<I> {
-        self.iter()
-            .filter(|(_, value)| test(value))
-            .map(|(id, _)| id)
-            .collect()
+        self.iter().filter(|(_, value)| test(value)).map(|(id, _)| id).collect()
     }
 }
 
 impl<I, T> Default for Table<I, T> {
     fn default() -> Self {
-        Self {
-            slots: Slab::new(),
-            id: PhantomData,
-        }
+        Self { slots: Slab::new(), id: PhantomData }
     }
 }
 
@@ -111,8 +94,7 @@ pub(crate) struct Interner<I> {
 
 impl<I: Id> Interner<I> {
     pub(crate) fn intern(&mut self, name: &str) -> I {
-        self.find(name)
-            .unwrap_or_else(|| I::from_index(self.names.insert_full(name.into()).0))
+        self.find(name).unwrap_or_else(|| I::from_index(self.names.insert_full(name.into()).0))
     }
 
     pub(crate) fn find(&self, name: &str) -> Option<I> {
@@ -126,10 +108,7 @@ impl<I: Id> Interner<I> {
 
 impl<I> Default for Interner<I> {
     fn default() -> Self {
-        Self {
-            names: IndexSet::new(),
-            id: PhantomData,
-        }
+        Self { names: IndexSet::new(), id: PhantomData }
     }
 }
 

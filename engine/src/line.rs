@@ -123,10 +123,7 @@ impl Line {
                 verdict: None,
             })
         });
-        let is_first = self.classes[id]
-            .members
-            .first()
-            .is_none_or(|first| rank < *first);
+        let is_first = self.classes[id].members.first().is_none_or(|first| rank < *first);
         if is_first {
             self.unlist(id);
         }
@@ -154,14 +151,12 @@ impl Line {
 
     /// The Workload to try next.
     pub(crate) fn head(&self) -> Option<(ClassId, &Rank)> {
-        self.first()
-            .filter(|(class, _)| Some(*class) != self.blocker)
+        self.first().filter(|(class, _)| Some(*class) != self.blocker)
     }
 
     /// The Workload that stops the line.
     pub(crate) fn blocked_head(&self) -> Option<(ClassId, &Rank)> {
-        self.first()
-            .filter(|(class, _)| Some(*class) == self.blocker)
+        self.first().filter(|(class, _)| Some(*class) == self.blocker)
     }
 
     /// Sets the class aside. Returns whether its members now wait for another cause than before.
@@ -178,13 +173,7 @@ impl Line {
     }
 
     pub(crate) fn wake(&mut self) {
-        for id in self
-            .parked
-            .iter()
-            .copied()
-            .chain(self.blocker)
-            .collect::<Vec<_>>()
-        {
+        for id in self.parked.iter().copied().chain(self.blocker).collect::<Vec<_>>() {
             self.reconsider(id);
         }
     }
@@ -215,10 +204,8 @@ impl Line {
 
     fn first(&self) -> Option<(ClassId, &Rank)> {
         let usage = |lane: &Lane| lane.map_or(0.0, |queue| self.usage(queue));
-        let firsts = self
-            .ready
-            .iter()
-            .filter_map(|(lane, classes)| Some((usage(lane), classes.first()?)));
+        let firsts =
+            self.ready.iter().filter_map(|(lane, classes)| Some((usage(lane), classes.first()?)));
         let (_, (rank, class)) =
             firsts.min_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.cmp(b.1)))?;
         Some((*class, rank))
@@ -226,10 +213,7 @@ impl Line {
 
     fn judge(&mut self, id: ClassId, verdict: Wait) -> bool {
         let class = &mut self.classes[id];
-        let is_new = class
-            .verdict
-            .as_ref()
-            .is_none_or(|old| !old.same_cause(&verdict));
+        let is_new = class.verdict.as_ref().is_none_or(|old| !old.same_cause(&verdict));
         class.verdict = Some(verdict);
         is_new
     }
@@ -237,10 +221,7 @@ impl Line {
     fn list(&mut self, id: ClassId) {
         let class = &self.classes[id];
         if let Some(first) = class.members.first().filter(|_| class.defect().is_none()) {
-            self.ready
-                .entry(class.lane())
-                .or_default()
-                .insert((first.clone(), id));
+            self.ready.entry(class.lane()).or_default().insert((first.clone(), id));
         }
     }
 

@@ -19,10 +19,7 @@ impl Engine {
     pub fn set_workload(&mut self, record: WorkloadRecord) {
         let (key, replaces) = (record.key.clone(), record.replaces.clone());
         self.store_workload(record);
-        [Some(key), replaces]
-            .iter()
-            .flatten()
-            .for_each(|key| self.relink_slices(key));
+        [Some(key), replaces].iter().flatten().for_each(|key| self.relink_slices(key));
     }
 
     fn store_workload(&mut self, mut record: WorkloadRecord) {
@@ -55,11 +52,7 @@ impl Engine {
             self.wake(reservation.queue);
         }
         self.set_deadline(id, None);
-        let Entry {
-            local_queue,
-            record,
-            ..
-        } = self.workloads.remove(id);
+        let Entry { local_queue, record, .. } = self.workloads.remove(id);
         self.local_queues[local_queue].members.swap_remove(&id);
         self.touched.local_queues.insert(local_queue);
         if let Some(predecessor) = &record.replaces {
@@ -219,10 +212,8 @@ impl Engine {
             entry.refusal.as_ref().map(|refusal| refusal.until),
             entry.hold.as_ref().map(|hold| hold.until),
         ];
-        let deadlines = own
-            .into_iter()
-            .chain(lifecycle::deadlines(&entry.record, &self.settings))
-            .flatten();
+        let deadlines =
+            own.into_iter().chain(lifecycle::deadlines(&entry.record, &self.settings)).flatten();
         self.set_deadline(id, deadlines.filter(|due| *due > self.now).min());
         self.touched.workloads.insert(id);
     }

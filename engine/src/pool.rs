@@ -30,9 +30,6 @@ impl<T: ?Sized + Eq + Hash> Pool<T> {
 
 impl<T: ?Sized> Default for Pool<T> {
     fn default() -> Self {
-        Self {
-            values: HashSet::new(),
-            sweep_at: FIRST_SWEEP,
-        }
+        Self { values: HashSet::new(), sweep_at: FIRST_SWEEP }
     }
 }

@@ -122,19 +122,15 @@ impl Queue {
         let queue = self.name.clone();
         match (&self.config, &self.inactive) {
             (None, _) => Some(Wait::NoClusterQueue(queue)),
-            (_, inactive) => Some(Wait::ClusterQueueInactive {
-                queue,
-                why: inactive.as_ref()?.why.clone(),
-            }),
+            (_, inactive) => {
+                Some(Wait::ClusterQueueInactive { queue, why: inactive.as_ref()?.why.clone() })
+            }
         }
     }
 
     /// Whether admission fair sharing orders its LocalQueues.
     pub(crate) fn orders_by_usage(&self) -> bool {
-        let scope = self
-            .config
-            .as_ref()
-            .and_then(|config| config.spec.admission_scope.as_ref());
+        let scope = self.config.as_ref().and_then(|config| config.spec.admission_scope.as_ref());
         scope.is_some_and(|scope| {
             scope.admission_mode == AdmissionMode::UsageBasedAdmissionFairSharing
         })
@@ -151,9 +147,7 @@ impl Queue {
             parent: None,
             children: Vec::new(),
             queue: Some(id),
-            quotas: config
-                .map(|config| config.quotas.clone())
-                .unwrap_or_default(),
+            quotas: config.map(|config| config.quotas.clone()).unwrap_or_default(),
             weight: weight(config.and_then(|config| config.spec.fair_sharing.as_ref())),
         }
     }
@@ -181,11 +175,7 @@ impl QueueConfig {
                 // An update may leave a check on a flavor that the queue no longer has.
                 .find(|error| !error.path.starts_with("spec.admissionChecksStrategy"))
                 .map(ToString::to_string),
-            cohort: spec
-                .cohort_name
-                .as_deref()
-                .filter(|name| !name.is_empty())
-                .map(Name::from),
+            cohort: spec.cohort_name.as_deref().filter(|name| !name.is_empty()).map(Name::from),
             namespaces: spec
                 .namespace_selector
                 .clone()
@@ -196,22 +186,15 @@ impl QueueConfig {
     }
 
     pub(crate) fn flavors(&self) -> impl Iterator<Item = FlavorId> + '_ {
-        self.groups
-            .iter()
-            .flat_map(|group| group.flavors.iter().copied())
+        self.groups.iter().flat_map(|group| group.flavors.iter().copied())
     }
 
     pub(crate) fn checks(&self) -> impl Iterator<Item = &AdmissionCheckStrategyRule> {
-        self.spec
-            .admission_checks_strategy
-            .iter()
-            .flat_map(|strategy| &strategy.admission_checks)
+        self.spec.admission_checks_strategy.iter().flat_map(|strategy| &strategy.admission_checks)
     }
 
     pub(crate) fn covers(&self, resource: ResourceId) -> bool {
-        self.groups
-            .iter()
-            .any(|group| group.resources.contains(&resource))
+        self.groups.iter().any(|group| group.resources.contains(&resource))
     }
 }
 

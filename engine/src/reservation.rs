@@ -55,10 +55,7 @@ pub(crate) struct Grant {
 
 impl Reservation {
     pub(crate) fn full_usage(&self) -> Usage {
-        self.usage
-            .iter()
-            .chain(self.credit.iter().flat_map(|credit| credit.iter()))
-            .collect()
+        self.usage.iter().chain(self.credit.iter().flat_map(|credit| credit.iter())).collect()
     }
 }
 
@@ -66,14 +63,8 @@ impl Reservation {
 fn stored_usage(record: &WorkloadRecord, admission: &Admission, names: &mut Names) -> Usage {
     let mut usage = Usage::default();
     for assignment in &admission.pod_set_assignments {
-        let pod_set = record
-            .pod_sets()
-            .iter()
-            .find(|pod_set| *pod_set.name == assignment.name);
-        let assigned = assignment
-            .count
-            .or(pod_set.map(|pod_set| pod_set.count))
-            .unwrap_or(0);
+        let pod_set = record.pod_sets().iter().find(|pod_set| *pod_set.name == assignment.name);
+        let assigned = assignment.count.or(pod_set.map(|pod_set| pod_set.count)).unwrap_or(0);
         let live = pod_set.map_or(assigned, |pod_set| pod_set.live_count().min(assigned));
         for (resource, flavor) in &assignment.flavors {
             let total = assignment
@@ -122,26 +113,19 @@ impl Engine {
         };
         let entry = &mut self.workloads[id];
         if *entry.record.version == *version && entry.place.grant().is_some() {
-            let pause = entry.refusal.as_ref().map_or(FIRST_REFUSAL_PAUSE, |last| {
-                LAST_REFUSAL_PAUSE.min(last.pause * 2)
-            });
-            entry.refusal = Some(Box::new(Refusal {
-                until: after(now, pause),
-                pause,
-                why,
-            }));
+            let pause = entry
+                .refusal
+                .as_ref()
+                .map_or(FIRST_REFUSAL_PAUSE, |last| LAST_REFUSAL_PAUSE.min(last.pause * 2));
+            entry.refusal = Some(Box::new(Refusal { until: after(now, pause), pause, why }));
             self.relocate(id);
         }
     }
 
     /// Charges an admission at once, ahead of its write.
     pub(crate) fn assume(&mut self, id: WorkloadId, queue: QueueId, grant: Grant) {
-        let full = grant
-            .assignment
-            .pod_sets
-            .iter()
-            .flat_map(|pod_set| pod_set.usage.iter())
-            .collect();
+        let full =
+            grant.assignment.pod_sets.iter().flat_map(|pod_set| pod_set.usage.iter()).collect();
         let mut reservation = Reservation {
             queue,
             usage: Usage::default(),
@@ -160,22 +144,14 @@ impl Engine {
     /// What the stored Workload holds. Finishing or deactivating it frees its quota at once.
     pub(crate) fn stored_reservation(&mut self, id: WorkloadId) -> Option<Reservation> {
         let record = &self.workloads[id].record;
-        let admission = record
-            .reservation()
-            .filter(|_| record.active && !record.is_finished())?;
+        let admission = record.reservation().filter(|_| record.active && !record.is_finished())?;
         let usage = stored_usage(record, admission, &mut self.names);
         let admitted = record.holding(keys::ADMITTED).is_some();
         let pods_ready = record.holding(keys::PODS_READY).is_some();
-        let time_of = |kind| {
-            record
-                .holding(kind)
-                .map(|condition| condition.last_transition_time.0)
-        };
+        let time_of = |kind| record.holding(kind).map(|condition| condition.last_transition_time.0);
         let since = time_of(keys::QUOTA_RESERVED)?;
-        let evicted_at = time_of(keys::EVICTED).or(self.workloads[id]
-            .preemption
-            .as_ref()
-            .map(|preemption| preemption.decided));
+        let evicted_at = time_of(keys::EVICTED)
+            .or(self.workloads[id].preemption.as_ref().map(|preemption| preemption.decided));
         let name = admission.cluster_queue.clone().unwrap_or_default();
         let queue = self.queue_id(&name);
         let known = self.workloads[id].place.reservation().is_some_and(|old| {
@@ -206,16 +182,11 @@ impl Engine {
         let late = mem::take(&mut self.unverified);
         // Each is judged against those accepted before it, so all come off the books first.
         let is_unverified = |place: &mut Place| {
-            place
-                .reservation()
-                .is_some_and(|r| matches!(r.standing, Standing::Unverified))
+            place.reservation().is_some_and(|r| matches!(r.standing, Standing::Unverified))
         };
         let mut pending = Vec::new();
         for id in late {
-            if self
-                .workloads
-                .get_mut(id)
-                .is_some_and(|entry| is_unverified(&mut entry.place))
+            if self.workloads.get_mut(id).is_some_and(|entry| is_unverified(&mut entry.place))
                 && let Place::Reserved(reservation) = self.vacate(id)
             {
                 pending.push((id, reservation));
@@ -224,24 +195,16 @@ impl Engine {
         for (id, mut reservation) in pending {
             let seat = self.queues[reservation.queue].seat;
             let fits = seat.is_some_and(|seat| {
-                self.trees.all[seat.tree]
-                    .actual
-                    .fits(seat.node, &reservation.usage)
+                self.trees.all[seat.tree].actual.fits(seat.node, &reservation.usage)
             });
-            reservation.standing = if fits {
-                Standing::Confirmed
-            } else {
-                Standing::Withdrawn
-            };
+            reservation.standing = if fits { Standing::Confirmed } else { Standing::Withdrawn };
             self.occupy(id, Place::Reserved(reservation));
         }
     }
 
     /// Enters a reservation in every book (`sign` 1), or takes it out (`sign` -1).
     pub(crate) fn book(&mut self, id: WorkloadId, reservation: &Reservation, sign: i32) {
-        let Reservation {
-            usage, admitted, ..
-        } = reservation;
+        let Reservation { usage, admitted, .. } = reservation;
         let queue = &mut self.queues[reservation.queue];
         let local_queue = &mut self.local_queues[self.workloads[id].local_queue];
         for counters in [&mut queue.counters, &mut local_queue.counters] {

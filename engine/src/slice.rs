@@ -45,13 +45,9 @@ impl Engine {
         entry: &Entry,
         queue: QueueId,
     ) -> Option<(WorkloadId, &Reservation)> {
-        let (id, predecessor) = self
-            .predecessor(entry)
-            .filter(|(_, other)| self.predecessor(other).is_none())?;
-        let reservation = predecessor
-            .place
-            .reservation()
-            .filter(|held| held.queue == queue)?;
+        let (id, predecessor) =
+            self.predecessor(entry).filter(|(_, other)| self.predecessor(other).is_none())?;
+        let reservation = predecessor.place.reservation().filter(|held| held.queue == queue)?;
         (self.successor(&predecessor.record.key)?.record.key == entry.record.key)
             .then_some((id, reservation))
     }
@@ -66,9 +62,7 @@ impl Engine {
 
     /// The admitted slice that takes over from this Workload.
     pub(crate) fn heir(&self, entry: &Entry) -> Option<&Entry> {
-        let heir = self
-            .successor(&entry.record.key)
-            .filter(|heir| !heir.record.deleting)?;
+        let heir = self.successor(&entry.record.key).filter(|heir| !heir.record.deleting)?;
         self.admission(&heir.record.key)
             .and(heir.place.reservation()?.credit.as_ref())
             .map(|_| heir)
@@ -76,10 +70,7 @@ impl Engine {
 
     pub(crate) fn base(&self, entry: &Entry, queue: QueueId) -> Option<Base> {
         let (predecessor, reservation) = self.foundation(entry, queue)?;
-        let assignments = &self.workloads[predecessor]
-            .record
-            .reservation()?
-            .pod_set_assignments;
+        let assignments = &self.workloads[predecessor].record.reservation()?.pod_set_assignments;
         let pairs_of = |assignment: &PodSetAssignment| {
             let pair = |(resource, flavor): (&String, &String)| {
                 Some(Pair {
@@ -96,30 +87,20 @@ impl Engine {
                 .map(pairs_of)
                 .unwrap_or_default()
         });
-        Some(Base {
-            predecessor,
-            usage: reservation.usage.clone(),
-            pairs: pairs.collect(),
-        })
+        Some(Base { predecessor, usage: reservation.usage.clone(), pairs: pairs.collect() })
     }
 
     /// Sets what a reservation for `full` is charged, given what its predecessor already pays for.
     pub(crate) fn charge_net(&self, id: WorkloadId, reservation: &mut Reservation, full: Usage) {
-        let paid = self
-            .foundation(&self.workloads[id], reservation.queue)
-            .map(|(_, held)| &held.usage);
+        let paid =
+            self.foundation(&self.workloads[id], reservation.queue).map(|(_, held)| &held.usage);
         reservation.credit = paid.map(|paid| {
-            Box::new(
-                full.iter()
-                    .map(|(pair, amount)| (pair, amount.min(paid.get(pair))))
-                    .collect(),
-            )
+            Box::new(full.iter().map(|(pair, amount)| (pair, amount.min(paid.get(pair)))).collect())
         });
         reservation.usage = match paid {
-            Some(paid) => full
-                .iter()
-                .map(|(pair, amount)| (pair, (amount - paid.get(pair)).max(0)))
-                .collect(),
+            Some(paid) => {
+                full.iter().map(|(pair, amount)| (pair, (amount - paid.get(pair)).max(0))).collect()
+            }
             None => full,
         };
     }
@@ -150,18 +131,12 @@ impl Engine {
                 self.occupy(id, Place::Reserved(reservation));
             }
             self.review(id);
-            self.touched
-                .workloads
-                .extend(self.workload_ids.get(predecessor));
+            self.touched.workloads.extend(self.workload_ids.get(predecessor));
         }
     }
 
     fn successor(&self, predecessor: &ObjectKey) -> Option<&Entry> {
-        let slices = self
-            .slices
-            .get(predecessor)?
-            .iter()
-            .map(|&id| &self.workloads[id]);
+        let slices = self.slices.get(predecessor)?.iter().map(|&id| &self.workloads[id]);
         slices
             .filter(|slice| self.predecessor(slice).is_some())
             .find(|slice| !slice.record.is_finished())

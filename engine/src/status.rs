@@ -20,11 +20,8 @@ impl Engine {
     pub fn cluster_queue_status(&self, stored: &ClusterQueue) -> Option<ClusterQueueStatus> {
         let queue = &self.queues[*self.queue_ids.get(stored.metadata.name.as_deref()?)?];
         let config = queue.config.as_ref()?;
-        let mut conditions = stored
-            .status
-            .as_ref()
-            .map(|status| status.conditions.clone())
-            .unwrap_or_default();
+        let mut conditions =
+            stored.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default();
         self.set_active(
             &mut conditions,
             stored.metadata.generation,
@@ -48,10 +45,8 @@ impl Engine {
         stored: &LocalQueue,
         unready: Option<&str>,
     ) -> Option<LocalQueueStatus> {
-        let key = ObjectKey::new(
-            stored.metadata.namespace.as_deref()?,
-            stored.metadata.name.as_deref()?,
-        );
+        let key =
+            ObjectKey::new(stored.metadata.namespace.as_deref()?, stored.metadata.name.as_deref()?);
         let local = &self.local_queues[*self.local_queue_ids.get(&key)?];
         let config = local.config?;
         let queue = &self.queues[config.queue];
@@ -59,23 +54,14 @@ impl Engine {
         let inactive = if config.stop_policy != StopPolicy::None {
             Some(("Stopped", "it is stopped".to_owned()))
         } else if queue.config.is_none() {
-            Some((
-                "ClusterQueueDoesNotExist",
-                format!("ClusterQueue {name} doesn't exist"),
-            ))
+            Some(("ClusterQueueDoesNotExist", format!("ClusterQueue {name} doesn't exist")))
         } else if let Some(Inactive { why, .. }) = &queue.inactive {
-            Some((
-                "ClusterQueueIsInactive",
-                format!("ClusterQueue {name} is inactive: {why}"),
-            ))
+            Some(("ClusterQueueIsInactive", format!("ClusterQueue {name} is inactive: {why}")))
         } else {
             unready.map(|why| ("Initializing", why.to_owned()))
         };
-        let mut conditions = stored
-            .status
-            .as_ref()
-            .map(|status| status.conditions.clone())
-            .unwrap_or_default();
+        let mut conditions =
+            stored.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default();
         let inactive = inactive.map(|(reason, why)| Inactive { reason, why });
         self.set_active(
             &mut conditions,
@@ -85,10 +71,7 @@ impl Engine {
         );
 
         let report = |tally| {
-            let flavors = queue
-                .config
-                .iter()
-                .flat_map(|config| self.report(config, tally));
+            let flavors = queue.config.iter().flat_map(|config| self.report(config, tally));
             let resource = |usage: ResourceUsage| LocalQueueResourceUsage {
                 name: usage.name,
                 total: usage.total,
@@ -109,11 +92,7 @@ impl Engine {
             flavors_usage: report(&local.counters.admitted),
             fair_sharing: self.settings.admission_fair_sharing.as_ref().map(|_| {
                 let stored = stored.status.as_ref().and_then(|status| {
-                    status
-                        .fair_sharing
-                        .as_ref()?
-                        .admission_fair_sharing_status
-                        .as_ref()
+                    status.fair_sharing.as_ref()?.admission_fair_sharing_status.as_ref()
                 });
                 LocalQueueFairSharingStatus {
                     weighted_share: 0,
@@ -126,11 +105,7 @@ impl Engine {
     pub fn cohort_status(&self, stored: &Cohort) -> CohortStatus {
         CohortStatus {
             fair_sharing: self.share_status(
-                stored
-                    .metadata
-                    .name
-                    .as_deref()
-                    .and_then(|name| self.cohort_seat(name)),
+                stored.metadata.name.as_deref().and_then(|name| self.cohort_seat(name)),
             ),
         }
     }
@@ -138,9 +113,7 @@ impl Engine {
     fn share_status(&self, seat: Option<Seat>) -> Option<FairSharingStatus> {
         self.settings.fair_sharing.as_ref()?;
         let share = seat.map(|seat| Share::of(&self.trees.all[seat.tree].actual, seat.node));
-        Some(FairSharingStatus {
-            weighted_share: share.unwrap_or_default().rounded_up(),
-        })
+        Some(FairSharingStatus { weighted_share: share.unwrap_or_default().rounded_up() })
     }
 
     fn set_active(
@@ -150,26 +123,11 @@ impl Engine {
         act: &str,
         inactive: Option<Inactive>,
     ) {
-        let stamp = Stamp {
-            now: self.now,
-            generation,
-        };
+        let stamp = Stamp { now: self.now, generation };
         match inactive {
-            None => stamp.set(
-                conditions,
-                keys::ACTIVE,
-                true,
-                "Ready",
-                &format!("Can {act}"),
-            ),
+            None => stamp.set(conditions, keys::ACTIVE, true, "Ready", &format!("Can {act}")),
             Some(Inactive { reason, why }) => {
-                stamp.set(
-                    conditions,
-                    keys::ACTIVE,
-                    false,
-                    reason,
-                    &format!("Can't {act}: {why}"),
-                );
+                stamp.set(conditions, keys::ACTIVE, false, reason, &format!("Can't {act}: {why}"));
             }
         }
     }
@@ -181,21 +139,13 @@ impl Engine {
         for &(pair @ Pair { flavor, resource }, quota) in &config.quotas {
             let name = self.names.resources.name(resource);
             let total = tally.usage.get(pair);
-            let borrowed = if config.cohort.is_some() {
-                (total - quota.nominal).max(0)
-            } else {
-                0
-            };
+            let borrowed = if config.cohort.is_some() { (total - quota.nominal).max(0) } else { 0 };
             let [total, borrowed] =
                 [total, borrowed].map(|amount| Quantity::from_amount(name, amount));
-            flavors.entry(flavor).or_default().insert(
-                name,
-                ResourceUsage {
-                    name: name.to_string(),
-                    total,
-                    borrowed,
-                },
-            );
+            flavors
+                .entry(flavor)
+                .or_default()
+                .insert(name, ResourceUsage { name: name.to_string(), total, borrowed });
         }
         (flavors.into_iter().take(MAX_REPORTED_FLAVORS))
             .map(|(flavor, resources)| FlavorUsage {

@@ -66,11 +66,7 @@ impl Trees {
     pub(crate) fn next_runnable(&mut self) -> Option<TreeId> {
         loop {
             let id = self.runnable.pop_front()?;
-            if self
-                .all
-                .get_mut(id)
-                .is_some_and(|tree| mem::take(&mut tree.is_runnable))
-            {
+            if self.all.get_mut(id).is_some_and(|tree| mem::take(&mut tree.is_runnable)) {
                 return Some(id);
             }
         }
@@ -126,9 +122,7 @@ impl Engine {
 
     fn dissolve(&mut self, id: TreeId) {
         let layout = self.trees.all[id].actual.tree().clone();
-        let preemptors = layout
-            .queues()
-            .flat_map(|(_, queue)| &self.queues[queue].preemptors);
+        let preemptors = layout.queues().flat_map(|(_, queue)| &self.queues[queue].preemptors);
         for preemptor in preemptors.copied().collect::<Vec<_>>() {
             self.lift_hold(preemptor);
         }
@@ -158,9 +152,7 @@ impl Engine {
             is_runnable: false,
         });
         let cohorts = layout.nodes().filter(|(_, node)| node.queue.is_none());
-        self.trees
-            .by_cohort
-            .extend(cohorts.map(|(_, node)| (node.name.clone(), tree)));
+        self.trees.by_cohort.extend(cohorts.map(|(_, node)| (node.name.clone(), tree)));
         for (node, queue) in layout.queues() {
             let seat = Seat { tree, node };
             self.queues[queue].seat = Some(seat);
@@ -173,10 +165,8 @@ impl Engine {
     }
 
     fn assess(&mut self, id: QueueId, cycle: &[Name]) {
-        let inactive = self.queues[id]
-            .config
-            .as_ref()
-            .and_then(|config| self.hindrance(config, cycle));
+        let inactive =
+            self.queues[id].config.as_ref().and_then(|config| self.hindrance(config, cycle));
         if self.queues[id].inactive != inactive {
             self.queues[id].inactive = inactive;
             self.review_queue(id);
@@ -197,9 +187,7 @@ impl Engine {
     /// The first thing that keeps a ClusterQueue from admitting.
     fn hindrance(&self, config: &QueueConfig, cycle: &[Name]) -> Option<Inactive> {
         let flavors_where = |test: &dyn Fn(Option<&sluice_crds::ResourceFlavorSpec>) -> bool| {
-            let found = config
-                .flavors()
-                .filter(|id| test(self.catalog.flavors.get(id)));
+            let found = config.flavors().filter(|id| test(self.catalog.flavors.get(id)));
             listed(found.map(|id| &**self.names.flavors.name(id)))
         };
         let checks_where = |test: &dyn Fn(Option<&Check>) -> bool| {
@@ -217,10 +205,7 @@ impl Engine {
         } else if let Some(error) = &config.invalid {
             ("Invalid", format!("it is invalid: {error}"))
         } else if let Some(missing) = flavors_where(&|flavor| flavor.is_none()) {
-            (
-                "FlavorNotFound",
-                format!("it references missing ResourceFlavor(s): {missing}"),
-            )
+            ("FlavorNotFound", format!("it references missing ResourceFlavor(s): {missing}"))
         } else if let Some(missing) = checks_where(&|check| check.is_none()) {
             (
                 "AdmissionCheckNotFound",
@@ -238,18 +223,9 @@ impl Engine {
         } else if let Some(idle) =
             checks_where(&|check| check.is_some_and(|check| !check.is_active))
         {
-            (
-                "AdmissionCheckInactive",
-                format!("it references inactive AdmissionCheck(s): {idle}"),
-            )
+            ("AdmissionCheckInactive", format!("it references inactive AdmissionCheck(s): {idle}"))
         } else if let Some(first) = cycle.first() {
-            (
-                "CohortCycle",
-                format!(
-                    "its cohorts form a cycle: {} -> {first}",
-                    cycle.join(" -> ")
-                ),
-            )
+            ("CohortCycle", format!("its cohorts form a cycle: {} -> {first}", cycle.join(" -> ")))
         } else if let Some(flavors) =
             flavors_where(&|flavor| flavor.is_some_and(|spec| spec.topology_name.is_some()))
         {
@@ -259,21 +235,13 @@ impl Engine {
                     "Sluice does not support topology-aware scheduling, which ResourceFlavor(s) {flavors} ask for"
                 ),
             )
-        } else if config
-            .checks()
-            .filter(|rule| rule.on_flavors.is_empty())
-            .count()
-            > MAX_CHECKS
-        {
+        } else if config.checks().filter(|rule| rule.on_flavors.is_empty()).count() > MAX_CHECKS {
             (
                 "Invalid",
                 format!("it is invalid: a Workload can have at most {MAX_CHECKS} AdmissionChecks"),
             )
         } else if config.spec.concurrent_admission_policy.is_some() {
-            (
-                "Unsupported",
-                "Sluice does not support concurrentAdmissionPolicy".into(),
-            )
+            ("Unsupported", "Sluice does not support concurrentAdmissionPolicy".into())
         } else {
             return None;
         };

@@ -179,32 +179,19 @@ impl Obstacle {
         };
         match self {
             Self::NotCovered(resource) => {
-                format!(
-                    "resource {} unavailable in ClusterQueue",
-                    names.resources.name(*resource)
-                )
+                format!("resource {} unavailable in ClusterQueue", names.resources.name(*resource))
             }
             Self::FlavorWithdrawn(flavor) => format!(
                 "flavor {}, which its pods run on, is no longer in the ClusterQueue",
                 names.flavors.name(*flavor)
             ),
             Self::Mismatch(flavor, Mismatch::Taint(taint)) => {
-                format!(
-                    "untolerated taint {taint} in flavor {}",
-                    names.flavors.name(*flavor)
-                )
+                format!("untolerated taint {taint} in flavor {}", names.flavors.name(*flavor))
             }
             Self::Mismatch(flavor, Mismatch::Affinity) => {
-                format!(
-                    "flavor {} doesn't match node affinity",
-                    names.flavors.name(*flavor)
-                )
+                format!("flavor {} doesn't match node affinity", names.flavors.name(*flavor))
             }
-            Self::AboveCapacity {
-                pair,
-                request,
-                capacity,
-            } => format!(
+            Self::AboveCapacity { pair, request, capacity } => format!(
                 "insufficient quota for {}, request ({}) > maximum capacity ({})",
                 place(pair),
                 quantity(pair, request),
@@ -224,17 +211,11 @@ impl Obstacle {
 fn describe(causes: &[Cause], names: &Names) -> String {
     let mut by_pod_set: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for cause in causes {
-        by_pod_set
-            .entry(&cause.pod_set)
-            .or_default()
-            .push(cause.obstacle.describe(names));
+        by_pod_set.entry(&cause.pod_set).or_default().push(cause.obstacle.describe(names));
     }
     let sentences = by_pod_set.into_iter().map(|(pod_set, mut obstacles)| {
         obstacles.sort();
-        format!(
-            "couldn't assign flavors to pod set {pod_set}: {}",
-            obstacles.join(", ")
-        )
+        format!("couldn't assign flavors to pod set {pod_set}: {}", obstacles.join(", "))
     });
     sentences.collect::<Vec<_>>().join("; ")
 }
@@ -243,9 +224,8 @@ fn describe(causes: &[Cause], names: &Names) -> String {
 pub(crate) fn same_message(stored: &str, wanted: &str) -> bool {
     fn without_shortfalls(message: &str) -> impl Iterator<Item = &str> {
         message.split_inclusive(SHORTFALL_SUFFIX).map(|part| {
-            let before_amount = part
-                .strip_suffix(SHORTFALL_SUFFIX)
-                .and_then(|part| part.rsplit_once(' '));
+            let before_amount =
+                part.strip_suffix(SHORTFALL_SUFFIX).and_then(|part| part.rsplit_once(' '));
             before_amount.map_or(part, |(text, _)| text)
         })
     }

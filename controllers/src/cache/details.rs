@@ -59,9 +59,7 @@ pub(crate) struct WorkloadView<'a> {
 
 impl WorkloadView<'_> {
     pub(crate) fn object(&self) -> ObjectRef {
-        let WorkloadRecord {
-            key, uid, version, ..
-        } = self.record;
+        let WorkloadRecord { key, uid, version, .. } = self.record;
         ObjectRef {
             kind: Kind::of::<Workload>(),
             key: key.clone(),
@@ -72,12 +70,7 @@ impl WorkloadView<'_> {
 
     /// Removes Sluice's finalizer, if it is there.
     pub(crate) fn release(&self) -> Option<Write> {
-        Write::finalizer(
-            self.object(),
-            &self.details.finalizers,
-            keys::RESOURCE_IN_USE,
-            false,
-        )
+        Write::finalizer(self.object(), &self.details.finalizers, keys::RESOURCE_IN_USE, false)
     }
 }
 
@@ -134,10 +127,7 @@ impl Parentage {
         let references = metadata.owner_references.as_deref().unwrap_or_default();
         let known = |kind, name: &str, uid: &str| {
             Self::Known(OwnerLink {
-                owner: OwnerKey {
-                    kind,
-                    key: key.sibling(name),
-                },
+                owner: OwnerKey { kind, key: key.sibling(name) },
                 uid: uid.into(),
                 is_gone: false,
             })
@@ -151,9 +141,8 @@ impl Parentage {
             }
         }
         let was_owned = label(metadata, keys::JOB_UID).is_some();
-        let has_only_pods = references
-            .iter()
-            .all(|reference| OwnerKind::Pod.api().is_target_of(reference));
+        let has_only_pods =
+            references.iter().all(|reference| OwnerKind::Pod.api().is_target_of(reference));
         // Kueue marks a StatefulSet's Workload as a group's too, and leaves a group's prebuilt one unmarked.
         let is_group = annotation(metadata, keys::JOB_OWNER_GVK).is_none()
             && (annotation(metadata, keys::IS_GROUP_WORKLOAD) == Some("true")

@@ -43,12 +43,7 @@ pub(crate) fn spawn_feeds(
     server: &str,
 ) -> (mpsc::Receiver<Update>, JoinSet<()>) {
     let (updates, receiver) = mpsc::channel(CHANNEL_CAPACITY);
-    let mut feeds = Feeds {
-        client,
-        server,
-        updates,
-        tasks: JoinSet::new(),
-    };
+    let mut feeds = Feeds { client, server, updates, tasks: JoinSet::new() };
     feeds.add::<Workload>(Cache::set_workload);
     feeds.add::<ClusterQueue>(Cache::set_cluster_queue);
     feeds.add::<LocalQueue>(Cache::set_local_queue);
@@ -67,25 +62,13 @@ pub(crate) fn spawn_feeds(
         match kind {
             OwnerKind::Job => feeds.add_as(kind.api(), |cache, key, job: Option<JobObject>| {
                 let job = job.map(|job| OwnerRecord::Job(Job::new(job, &cache.config)));
-                cache.set_owner(
-                    OwnerKey {
-                        kind: OwnerKind::Job,
-                        key,
-                    },
-                    job,
-                );
+                cache.set_owner(OwnerKey { kind: OwnerKind::Job, key }, job);
             }),
             OwnerKind::StatefulSet => {
                 feeds.add_as(kind.api(), |cache, key, set: Option<StatefulSetObject>| {
                     let set = set
                         .map(|set| OwnerRecord::StatefulSet(StatefulSet::new(set, &cache.config)));
-                    cache.set_owner(
-                        OwnerKey {
-                            kind: OwnerKind::StatefulSet,
-                            key,
-                        },
-                        set,
-                    );
+                    cache.set_owner(OwnerKey { kind: OwnerKind::StatefulSet, key }, set);
                 })
             }
             OwnerKind::Pod | OwnerKind::Group => feeds.add_as(kind.api(), Cache::set_pod),
@@ -108,10 +91,8 @@ impl Feeds<'_> {
         kind: &'static Kind,
         set: fn(&mut Cache, ObjectKey, Option<K>),
     ) {
-        let (events, updates) = (
-            watch::<K>(self.client.clone(), self.server.to_owned()),
-            self.updates.clone(),
-        );
+        let (events, updates) =
+            (watch::<K>(self.client.clone(), self.server.to_owned()), self.updates.clone());
         self.tasks.spawn(async move {
             let mut events = pin!(events);
             while let Some(seen) = events.next().await {

@@ -97,27 +97,19 @@ impl Cache {
 
     /// Whether `managedJobsNamespaceSelector` selects the namespace, once that has been seen.
     pub(crate) fn manages_namespace(&self, name: &str) -> Option<bool> {
-        self.engine
-            .namespace_labels(name)
-            .map(|labels| self.managed_namespaces.matches(labels))
+        self.engine.namespace_labels(name).map(|labels| self.managed_namespaces.matches(labels))
     }
 
     pub(crate) fn set_defaulted_namespaces(&mut self, namespaces: BTreeSet<String>) {
         for namespace in namespaces.difference(&self.defaulted_namespaces) {
-            self.due
-                .rush(Task::LocalQueue(ObjectKey::new(namespace, DEFAULT_QUEUE)));
+            self.due.rush(Task::LocalQueue(ObjectKey::new(namespace, DEFAULT_QUEUE)));
         }
         self.defaulted_namespaces = namespaces;
     }
 
     fn set_cluster_queue(&mut self, key: ObjectKey, queue: Option<ClusterQueue>) {
         self.engine.set_cluster_queue(&key.name, queue.as_ref());
-        if self.store(
-            |cache| &mut cache.cluster_queues,
-            key.name,
-            queue,
-            Task::ClusterQueue,
-        ) {
+        if self.store(|cache| &mut cache.cluster_queues, key.name, queue, Task::ClusterQueue) {
             let flavors = deleting(&self.flavors).map(Task::Flavor);
             for task in flavors.chain(deleting(&self.admission_checks).map(Task::AdmissionCheck)) {
                 self.due.mark(task);
@@ -128,17 +120,11 @@ impl Cache {
     fn set_local_queue(&mut self, key: ObjectKey, queue: Option<LocalQueue>) {
         self.engine.set_local_queue(&key, queue.as_ref());
         if &*key.name == DEFAULT_QUEUE && queue.is_some() {
-            self.default_queue_namespaces
-                .insert(key.namespace.to_string());
+            self.default_queue_namespaces.insert(key.namespace.to_string());
         } else if &*key.name == DEFAULT_QUEUE {
             self.default_queue_namespaces.remove(&*key.namespace);
         }
-        self.store(
-            |cache| &mut cache.local_queues,
-            key,
-            queue,
-            Task::LocalQueue,
-        );
+        self.store(|cache| &mut cache.local_queues, key, queue, Task::LocalQueue);
     }
 
     fn set_flavor(&mut self, key: ObjectKey, flavor: Option<ResourceFlavor>) {
@@ -153,12 +139,7 @@ impl Cache {
     }
 
     fn set_topology(&mut self, key: ObjectKey, topology: Option<Topology>) {
-        self.store(
-            |cache| &mut cache.topologies,
-            key.name,
-            topology,
-            Task::Topology,
-        );
+        self.store(|cache| &mut cache.topologies, key.name, topology, Task::Topology);
     }
 
     fn set_cohort(&mut self, key: ObjectKey, cohort: Option<Cohort>) {
@@ -171,12 +152,7 @@ impl Cache {
 
     fn set_admission_check(&mut self, key: ObjectKey, check: Option<AdmissionCheck>) {
         self.engine.set_admission_check(&key.name, check.as_ref());
-        self.store(
-            |cache| &mut cache.admission_checks,
-            key.name,
-            check,
-            Task::AdmissionCheck,
-        );
+        self.store(|cache| &mut cache.admission_checks, key.name, check, Task::AdmissionCheck);
     }
 
     fn set_namespace(&mut self, key: ObjectKey, namespace: Option<Namespace>) {
@@ -188,12 +164,7 @@ impl Cache {
     }
 
     fn mark_owners(&mut self, test: impl Fn(&ObjectKey) -> bool) {
-        for owner in self
-            .owners
-            .keys()
-            .chain(self.pods.owners())
-            .filter(|owner| test(&owner.key))
-        {
+        for owner in self.owners.keys().chain(self.pods.owners()).filter(|owner| test(&owner.key)) {
             self.due.mark(Task::Owner(owner.clone()));
         }
     }
@@ -209,11 +180,7 @@ impl Cache {
     ) -> bool {
         let intent = |object: &K| {
             let metadata = object.meta();
-            (
-                metadata.uid.clone(),
-                metadata.generation,
-                metadata.finalizers.clone(),
-            )
+            (metadata.uid.clone(), metadata.generation, metadata.finalizers.clone())
         };
         let new = object.as_ref().map(intent);
         let old = match object {
@@ -236,10 +203,8 @@ impl Cache {
     /// The last version that decoded stays in force, so that no quota is freed by mistake. The object
     /// must still be possible to delete.
     fn set_undecodable(&mut self, object: ObjectRef, metadata: &ObjectMeta, why: &str) {
-        let finalizers = metadata
-            .finalizers
-            .as_deref()
-            .filter(|_| metadata.deletion_timestamp.is_some());
+        let finalizers =
+            metadata.finalizers.as_deref().filter(|_| metadata.deletion_timestamp.is_some());
         let release = Write::finalizer(
             object.clone(),
             finalizers.unwrap_or_default(),
@@ -247,10 +212,8 @@ impl Cache {
             false,
         );
         if let Some(release) = release {
-            self.undecodable
-                .insert((object.kind, object.key.clone()), release);
-            self.due
-                .mark(Task::Undecodable(object.kind, object.key.clone()));
+            self.undecodable.insert((object.kind, object.key.clone()), release);
+            self.due.mark(Task::Undecodable(object.kind, object.key.clone()));
         }
         self.warn(object, "Undecodable", why);
     }
@@ -269,10 +232,8 @@ impl Cache {
 
     fn warn(&mut self, object: ObjectRef, reason: &str, why: &str) {
         tracing::warn!("{object} is invalid: {why}");
-        self.warnings.push((
-            object,
-            Note::warning(reason, format!("The stored object is invalid: {why}")),
-        ));
+        self.warnings
+            .push((object, Note::warning(reason, format!("The stored object is invalid: {why}"))));
     }
 }
 

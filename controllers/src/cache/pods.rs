@@ -18,16 +18,11 @@ pub(crate) struct Pods {
 
 impl Pods {
     pub(crate) fn of(&self, owner: &OwnerKey) -> impl Iterator<Item = &Pod> {
-        self.by_owner
-            .get(owner)
-            .into_iter()
-            .flat_map(BTreeMap::values)
+        self.by_owner.get(owner).into_iter().flat_map(BTreeMap::values)
     }
 
     pub(crate) fn get_mut(&mut self, key: &ObjectKey) -> Option<&mut Pod> {
-        self.by_owner
-            .get_mut(self.owners.get(key)?)?
-            .get_mut(&key.name)
+        self.by_owner.get_mut(self.owners.get(key)?)?.get_mut(&key.name)
     }
 
     pub(crate) fn deadline(&self) -> Option<Timestamp> {
@@ -49,13 +44,9 @@ impl Pods {
     }
 
     fn insert(&mut self, key: ObjectKey, pod: Pod) {
-        self.deadlines
-            .extend(pod.given_up_at().map(|due| (due, pod.owner.clone())));
+        self.deadlines.extend(pod.given_up_at().map(|due| (due, pod.owner.clone())));
         self.owners.insert(key.clone(), pod.owner.clone());
-        self.by_owner
-            .entry(pod.owner.clone())
-            .or_default()
-            .insert(key.name, pod);
+        self.by_owner.entry(pod.owner.clone()).or_default().insert(key.name, pod);
     }
 }
 
@@ -81,9 +72,7 @@ impl Cache {
         }
         if let Some(old) = self.pods.remove(&key) {
             self.index_prebuilt(&old.owner, old.prebuilt(), None);
-            let is_gone = pod
-                .as_ref()
-                .is_none_or(|new| new.object().uid != old.object().uid);
+            let is_gone = pod.as_ref().is_none_or(|new| new.object().uid != old.object().uid);
             self.mark_owner(old.owner.clone(), is_gone.then_some(&old.object().uid));
         }
         if let Some(pod) = pod {

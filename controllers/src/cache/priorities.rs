@@ -49,15 +49,9 @@ impl Priorities {
         workload_class: Option<&str>,
         pod_class: Option<&str>,
     ) -> Result<Priority, MissingClass> {
-        let defaults = self
-            .pod_classes
-            .iter()
-            .filter(|(_, (_, is_default))| *is_default);
-        let default = || {
-            defaults
-                .min_by_key(|(name, (value, _))| (*value, *name))
-                .map(|(name, _)| &**name)
-        };
+        let defaults = self.pod_classes.iter().filter(|(_, (_, is_default))| *is_default);
+        let default =
+            || defaults.min_by_key(|(name, (value, _))| (*value, *name)).map(|(name, _)| &**name);
         let (kind, name, value) = match (workload_class, pod_class.or_else(default)) {
             (Some(name), _) => (
                 PriorityClassKind::WorkloadPriorityClass,
@@ -71,14 +65,8 @@ impl Priorities {
             ),
             (None, None) => return Ok(Priority::default()),
         };
-        let value = *value.ok_or_else(|| MissingClass {
-            kind,
-            name: name.to_owned(),
-        })?;
-        Ok(Priority {
-            value,
-            class: Some(PriorityClassRef::new(kind, name)),
-        })
+        let value = *value.ok_or_else(|| MissingClass { kind, name: name.to_owned() })?;
+        Ok(Priority { value, class: Some(PriorityClassRef::new(kind, name)) })
     }
 }
 
@@ -92,10 +80,8 @@ impl Cache {
             self.priorities.workload_classes.remove(&key.name);
             return;
         };
-        let new = WorkloadClass {
-            value: class.value,
-            was_edited: class.metadata.generation > Some(1),
-        };
+        let new =
+            WorkloadClass { value: class.value, was_edited: class.metadata.generation > Some(1) };
         if self
             .priorities
             .workload_classes
@@ -132,14 +118,8 @@ mod tests {
     #[test]
     fn the_label_beats_the_pods_class_which_beats_the_lowest_default() {
         let priorities = Priorities {
-            workload_classes: [(
-                "urgent".into(),
-                WorkloadClass {
-                    value: 100,
-                    was_edited: false,
-                },
-            )]
-            .into(),
+            workload_classes: [("urgent".into(), WorkloadClass { value: 100, was_edited: false })]
+                .into(),
             pod_classes: [
                 ("high".into(), (50, false)),
                 ("a".into(), (7, true)),
@@ -160,13 +140,7 @@ mod tests {
             value(Some("high"), None),
             Err("WorkloadPriorityClass high doesn't exist".into())
         );
-        assert_eq!(
-            value(None, Some("urgent")),
-            Err("PriorityClass urgent doesn't exist".into())
-        );
-        assert_eq!(
-            Priorities::default().resolve(None, None),
-            Ok(Priority::default())
-        );
+        assert_eq!(value(None, Some("urgent")), Err("PriorityClass urgent doesn't exist".into()));
+        assert_eq!(Priorities::default().resolve(None, None), Ok(Priority::default()));
     }
 }

@@ -10,51 +10,32 @@ use crate::reconcile::Task;
 
 impl Cache {
     pub(crate) fn workload(&self, key: &ObjectKey) -> Option<WorkloadView<'_>> {
-        Some(WorkloadView {
-            record: self.engine.workload(key)?,
-            details: self.workloads.get(key)?,
-        })
+        Some(WorkloadView { record: self.engine.workload(key)?, details: self.workloads.get(key)? })
     }
 
     /// The Workloads of every owner that has had this name.
     pub(crate) fn workloads_of(&self, owner: &OwnerKey) -> impl Iterator<Item = WorkloadView<'_>> {
-        let entries = self
-            .workloads_by_owner
-            .range((owner.clone(), Name::default())..);
-        entries
-            .take_while(move |(key, _)| key == owner)
-            .filter_map(|(owner, name)| {
-                self.workload(&ObjectKey {
-                    namespace: owner.key.namespace.clone(),
-                    name: name.clone(),
-                })
-            })
+        let entries = self.workloads_by_owner.range((owner.clone(), Name::default())..);
+        entries.take_while(move |(key, _)| key == owner).filter_map(|(owner, name)| {
+            self.workload(&ObjectKey { namespace: owner.key.namespace.clone(), name: name.clone() })
+        })
     }
 
     /// Marks the Workload, and the owner whose reconcile reads it.
     pub(crate) fn mark_workload(&mut self, key: ObjectKey) {
-        let owner = self
-            .workloads
-            .get(&key)
-            .and_then(WorkloadDetails::link)
-            .map(|link| link.owner.clone());
+        let owner =
+            self.workloads.get(&key).and_then(WorkloadDetails::link).map(|link| link.owner.clone());
         self.due.mark(Task::Workload(key));
-        owner
-            .into_iter()
-            .for_each(|owner| self.due.mark(Task::Owner(owner)));
+        owner.into_iter().for_each(|owner| self.due.mark(Task::Owner(owner)));
     }
 
     /// Marks the owner and its Workloads. `gone` is a UID that has ceased to exist under its name.
     pub(crate) fn mark_owner(&mut self, owner: OwnerKey, gone: Option<&Name>) {
-        let keys: Vec<_> = self
-            .workloads_of(&owner)
-            .map(|workload| workload.record.key.clone())
-            .collect();
+        let keys: Vec<_> =
+            self.workloads_of(&owner).map(|workload| workload.record.key.clone()).collect();
         for key in keys {
-            if let Some(WorkloadDetails {
-                parentage: Parentage::Known(link),
-                ..
-            }) = self.workloads.get_mut(&key)
+            if let Some(WorkloadDetails { parentage: Parentage::Known(link), .. }) =
+                self.workloads.get_mut(&key)
             {
                 link.is_gone |= Some(&link.uid) == gone;
             }
@@ -83,10 +64,7 @@ impl Cache {
             self.owners_by_prebuilt.remove(&old);
         }
         if let Some(new) = new {
-            self.owners_by_prebuilt
-                .entry(new)
-                .or_default()
-                .insert(owner.clone());
+            self.owners_by_prebuilt.entry(new).or_default().insert(owner.clone());
         }
     }
 
@@ -97,10 +75,8 @@ impl Cache {
             .iter_mut()
             .filter(|(_, details)| details.priority_class.as_ref() == Some(class))
         {
-            details.trails_its_class = self
-                .engine
-                .workload(key)
-                .is_some_and(|record| record.priority != value);
+            details.trails_its_class =
+                self.engine.workload(key).is_some_and(|record| record.priority != value);
             self.due.mark(Task::Workload(key.clone()));
         }
     }
@@ -110,18 +86,14 @@ impl Cache {
             self.due.mark(Task::Owner(owner.clone()));
         }
         // A group waits for the Workload of its name to appear, or to go.
-        let group = OwnerKey {
-            kind: OwnerKind::Group,
-            key: key.clone(),
-        };
+        let group = OwnerKey { kind: OwnerKind::Group, key: key.clone() };
         if self.pods.of(&group).next().is_some() {
             self.due.mark(Task::Owner(group));
         }
         let old = self.workloads.remove(&key);
         let old_link = old.as_ref().and_then(WorkloadDetails::link);
         if let Some(link) = old_link {
-            self.workloads_by_owner
-                .remove(&(link.owner.clone(), key.name.clone()));
+            self.workloads_by_owner.remove(&(link.owner.clone(), key.name.clone()));
             self.due.mark(Task::Owner(link.owner.clone()));
         }
         let Some(workload) = workload else {
@@ -133,22 +105,17 @@ impl Cache {
         let mut details = WorkloadDetails::new(&key, &workload, &self.config);
         if let Parentage::Known(link) = &mut details.parentage {
             link.is_gone = old_link.is_some_and(|old| old.uid == link.uid && old.is_gone);
-            self.workloads_by_owner
-                .insert((link.owner.clone(), key.name.clone()));
+            self.workloads_by_owner.insert((link.owner.clone(), key.name.clone()));
         }
         // A class can change while the operator is down, or while a Workload is being created.
         let may_have_missed_an_edit = self.unlisted > 0 || details.link().is_some();
-        let class = details
-            .priority_class
-            .as_ref()
-            .and_then(|class| self.priorities.workload_class(class));
+        let class =
+            details.priority_class.as_ref().and_then(|class| self.priorities.workload_class(class));
         details.trails_its_class = class
             .filter(|class| Some(class.value) != workload.spec.priority)
             .is_some_and(|class| {
                 old.as_ref()
-                    .map_or(class.was_edited && may_have_missed_an_edit, |old| {
-                        old.trails_its_class
-                    })
+                    .map_or(class.was_edited && may_have_missed_an_edit, |old| old.trails_its_class)
             });
         if self.engine.workload(&key).map(|old| &*old.version)
             == workload.metadata.resource_version.as_deref()

@@ -14,38 +14,18 @@ use crate::writer::Write;
 
 pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
     let owner = find(cache, key);
-    let Holdings {
-        current,
-        slice,
-        replaced,
-        surplus,
-        strays,
-    } = Holdings::new(cache, key, owner.as_deref());
+    let Holdings { current, slice, replaced, surplus, strays } =
+        Holdings::new(cache, key, owner.as_deref());
     let mut plan = Plan::default();
     if let Some(owner) = owner.as_deref() {
-        let reconcile = Reconcile {
-            cache,
-            owner,
-            workload: current,
-        };
+        let reconcile = Reconcile { cache, owner, workload: current };
         plan = reconcile.plan();
-        plan.merge(
-            current
-                .map(|current| reconcile.resize(current, slice))
-                .unwrap_or_default(),
-        );
+        plan.merge(current.map(|current| reconcile.resize(current, slice)).unwrap_or_default());
         plan.merge(owner.tidy(current));
         plan.merge(Plan::of(replaced.and_then(|replaced| replaced.release())));
-        plan.merge(Plan::of(
-            surplus
-                .into_iter()
-                .filter_map(|surplus| reconcile.discard(surplus)),
-        ));
+        plan.merge(Plan::of(surplus.into_iter().filter_map(|surplus| reconcile.discard(surplus))));
     }
-    let mut gated = cache
-        .pods
-        .of(key)
-        .filter(|pod| pod.is_alive() && pod.overlay.is_gated());
+    let mut gated = cache.pods.of(key).filter(|pod| pod.is_alive() && pod.overlay.is_gated());
     if let Some((why, pod)) = neglect(cache, key, owner.as_deref(), current).zip(gated.next()) {
         plan.merge(gates::not_covered(pod, why));
     }
@@ -53,11 +33,7 @@ pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
     if matches!(key.kind, OwnerKind::Job | OwnerKind::StatefulSet) {
         plan.merge(Plan::of(cache.pods.of(key).filter_map(gates::let_go)));
     }
-    plan.merge(Plan::of(
-        strays
-            .into_iter()
-            .filter_map(|stray| settle_stray(key, stray)),
-    ));
+    plan.merge(Plan::of(strays.into_iter().filter_map(|stray| settle_stray(key, stray))));
     plan
 }
 
@@ -90,12 +66,7 @@ fn settle_stray(key: &OwnerKey, stray: WorkloadView<'_>) -> Option<Write> {
     if stray.record.is_finished() {
         return stray.release();
     }
-    let uid = stray
-        .details
-        .link()
-        .filter(|link| !link.is_gone)?
-        .uid
-        .clone();
+    let uid = stray.details.link().filter(|link| !link.is_gone)?.uid.clone();
     Some(Write::confirm_gone(ObjectRef {
         uid,
         ..ObjectRef::unseen(key.kind.api(), key.key.clone())
@@ -110,9 +81,8 @@ fn news_of_checks(workload: WorkloadView<'_>) -> Option<Note> {
         .admission_checks
         .iter()
         .filter(|check| check.state == CheckState::Pending && !check.message.is_empty());
-    let messages: Vec<_> = pending
-        .map(|check| format!("{}: {}", check.name, check.message))
-        .collect();
+    let messages: Vec<_> =
+        pending.map(|check| format!("{}: {}", check.name, check.message)).collect();
     let is_held_up = record.reservation().is_some()
         && record.holding(keys::ADMITTED).is_none()
         && record.holding(keys::EVICTED).is_none();
@@ -128,9 +98,7 @@ pub(super) struct Reconcile<'a> {
 
 impl Reconcile<'_> {
     fn plan(&self) -> Plan {
-        let Submission {
-            object, prebuilt, ..
-        } = self.owner.submission();
+        let Submission { object, prebuilt, .. } = self.owner.submission();
         match (self.step(), self.workload) {
             (Step::CreateWorkload, _) => match prebuilt {
                 Some(key) => prebuilt::adopt(self.cache, self.owner, key),
@@ -151,9 +119,8 @@ impl Reconcile<'_> {
             }
             (Step::Wait, Some(workload)) => {
                 let mut plan = amend::plan(self.cache, self.owner.submission(), workload);
-                plan.complaint = plan
-                    .complaint
-                    .or_else(|| Some((object.clone(), news_of_checks(workload)?)));
+                plan.complaint =
+                    plan.complaint.or_else(|| Some((object.clone(), news_of_checks(workload)?)));
                 plan
             }
             (Step::Start, Some(workload))
@@ -167,9 +134,7 @@ impl Reconcile<'_> {
             }
             (Step::DeleteWorkload, Some(workload)) => {
                 // Letting go first tells this deletion apart from a user's, which would take the pods too.
-                let release = workload
-                    .release()
-                    .filter(|_| self.owner.goes_with_its_workload());
+                let release = workload.release().filter(|_| self.owner.goes_with_its_workload());
                 Plan::of([release.unwrap_or_else(|| self.delete(workload))])
             }
             (Step::ReleaseWorkload, Some(workload)) => {
@@ -180,16 +145,9 @@ impl Reconcile<'_> {
                     );
                     let is_warning =
                         matches!(finished.reason.as_str(), "FailedToStart" | "OutOfSync");
-                    Note {
-                        is_warning,
-                        ..Note::normal("FinishedWorkload", message)
-                    }
+                    Note { is_warning, ..Note::normal("FinishedWorkload", message) }
                 });
-                Plan::of(
-                    workload
-                        .release()
-                        .map(|write| write.about(object).noting(finished)),
-                )
+                Plan::of(workload.release().map(|write| write.about(object).noting(finished)))
             }
         }
     }
@@ -197,9 +155,7 @@ impl Reconcile<'_> {
     fn step(&self) -> Step {
         let (submission, phase) = (self.owner.submission(), self.owner.phase());
         let facts = self.workload.map(|workload| self.facts(workload));
-        let is_selected = self
-            .cache
-            .manages_namespace(&submission.object.key.namespace);
+        let is_selected = self.cache.manages_namespace(&submission.object.key.namespace);
         let is_withdrawn = self.workload.is_some_and(|workload| {
             workload.record.deleting
                 && !workload.record.is_finished()
@@ -257,9 +213,8 @@ impl Reconcile<'_> {
     }
 
     fn explain(&self, reason: StopReason) -> Why<'_> {
-        let eviction = self
-            .workload
-            .and_then(|workload| self.cache.engine.eviction(&workload.record.key));
+        let eviction =
+            self.workload.and_then(|workload| self.cache.engine.eviction(&workload.record.key));
         let (reason, message) = match (reason, eviction) {
             (StopReason::NoMatchingWorkload, _) => {
                 ("NoMatchingWorkload".to_owned(), "No matching Workload")
@@ -280,11 +235,7 @@ impl Reconcile<'_> {
     fn start(&self, workload: WorkloadView<'_>) -> Plan {
         let (engine, submission) = (&self.cache.engine, self.owner.submission());
         let launch = match overlay::placements(engine, workload) {
-            Ok(placements) => Launch {
-                engine,
-                workload,
-                placements,
-            },
+            Ok(placements) => Launch { engine, workload, placements },
             Err(why) => return Plan::complain(&submission.object, "CannotStart", why),
         };
         match self.owner.start(&launch) {
@@ -300,10 +251,6 @@ impl Reconcile<'_> {
     }
 
     fn finish(&self, workload: WorkloadView<'_>, reason: &'static str, message: String) -> Plan {
-        Plan::of(reconcile::workload::update(
-            self.cache,
-            workload,
-            &ended(reason, message),
-        ))
+        Plan::of(reconcile::workload::update(self.cache, workload, &ended(reason, message)))
     }
 }

@@ -32,10 +32,7 @@ pub(super) fn plan(cache: &Cache, submission: &Submission, workload: WorkloadVie
     } else {
         return Plan::default();
     };
-    let note = Note::normal(
-        "UpdatedWorkload",
-        format!("Updated Workload: {}", record.key),
-    );
+    let note = Note::normal("UpdatedWorkload", format!("Updated Workload: {}", record.key));
     Plan::of([Write::patch(workload.object(), patch, Urgency::Normal)
         .about(&submission.object)
         .noting([note])])
@@ -52,9 +49,7 @@ fn new_priority_class<'a>(
         .as_ref()
         .filter(|class| class.kind == PriorityClassKind::WorkloadPriorityClass);
     let is_new = |wanted: &&str| {
-        current.map_or(workload.record.reservation().is_none(), |current| {
-            current.name != *wanted
-        })
+        current.map_or(workload.record.reservation().is_none(), |current| current.name != *wanted)
     };
     submission.priority_class.as_deref().filter(is_new)
 }

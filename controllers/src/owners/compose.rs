@@ -73,10 +73,7 @@ impl Reconcile<'_> {
         }
         let note = Note::normal(
             "DeletedWorkload",
-            format!(
-                "Deleted Workload {}, which is no longer needed",
-                workload.record.key
-            ),
+            format!("Deleted Workload {}, which is no longer needed", workload.record.key),
         );
         Write::delete(workload.object(), Urgency::Normal)
             .about(&self.owner.submission().object)
@@ -84,11 +81,7 @@ impl Reconcile<'_> {
     }
 
     pub(super) fn discard(&self, workload: WorkloadView<'_>) -> Option<Write> {
-        if workload.record.deleting {
-            workload.release()
-        } else {
-            Some(self.delete(workload))
-        }
+        if workload.record.deleting { workload.release() } else { Some(self.delete(workload)) }
     }
 
     /// A slice is made while the owner runs, and must not take in what the start of `current` added.
@@ -104,11 +97,9 @@ impl Reconcile<'_> {
                 return Plan::complain(object, "ErrWorkloadCompose", format!("Waiting: {why}"));
             }
         };
-        for (pod_set, original) in pod_sets.iter_mut().zip(
-            current
-                .iter()
-                .flat_map(|current| &current.details.templates),
-        ) {
+        for (pod_set, original) in
+            pod_sets.iter_mut().zip(current.iter().flat_map(|current| &current.details.templates))
+        {
             *pod_set = Arc::new(pod_set.with_overlay(&original.overlay));
         }
         Plan::of([write(&pod_sets).about(object)])
@@ -117,14 +108,8 @@ impl Reconcile<'_> {
     pub(super) fn with_priority(&self, plan: impl FnOnce(Priority) -> Plan) -> Plan {
         let submission = self.owner.submission();
         let pod_sets = self.owner.pod_sets().unwrap_or_default();
-        let pod_class = pod_sets
-            .iter()
-            .find_map(|pod_set| pod_set.priority_class.as_deref());
-        match self
-            .cache
-            .priorities
-            .resolve(submission.priority_class.as_deref(), pod_class)
-        {
+        let pod_class = pod_sets.iter().find_map(|pod_set| pod_set.priority_class.as_deref());
+        match self.cache.priorities.resolve(submission.priority_class.as_deref(), pod_class) {
             Ok(priority) => plan(priority),
             Err(missing) => Plan::complain(
                 &submission.object,

@@ -34,13 +34,8 @@ pub(super) fn next_in_line<'a>(
     let room = usize::try_from(capacity)
         .unwrap_or(0)
         .saturating_sub(alive().filter(|pod| pod.is_released()).count());
-    let gated = alive()
-        .filter(|pod| pod.state == State::Gated && is_eligible(pod))
-        .take(room);
-    alive()
-        .filter(|pod| pod.state == State::Starting)
-        .chain(gated)
-        .collect()
+    let gated = alive().filter(|pod| pod.state == State::Gated && is_eligible(pod)).take(room);
+    alive().filter(|pod| pod.state == State::Starting).chain(gated).collect()
 }
 
 /// Lifts the gates of as many pods of one pod set as the reservation covers, each by what it really requests.
@@ -57,25 +52,17 @@ pub(super) fn lift(
         return Ok(plan);
     };
     let shortfall = |pod: &Pod| match pod.shape() {
-        Some(shape) => launch
-            .engine
-            .check_covered(&record.key, &pod_set.name, shape)
-            .err(),
+        Some(shape) => launch.engine.check_covered(&record.key, &pod_set.name, shape).err(),
         None => Some("its spec does not decode".to_owned()),
     };
-    let waiting = pods
-        .iter()
-        .filter(|pod| pod.is_alive() && pod.state == State::Gated);
-    if let Some((pod, why)) = waiting
-        .into_iter()
-        .find_map(|pod| Some((pod, shortfall(pod)?)))
-    {
+    let waiting = pods.iter().filter(|pod| pod.is_alive() && pod.state == State::Gated);
+    if let Some((pod, why)) = waiting.into_iter().find_map(|pod| Some((pod, shortfall(pod)?))) {
         plan = not_covered(pod, &why);
     }
     let has_started = pods.iter().any(|pod| pod.state != State::Gated);
-    for pod in next_in_line(pods, placement.capacity, |pod| {
-        is_eligible(pod) && shortfall(pod).is_none()
-    }) {
+    for pod in
+        next_in_line(pods, placement.capacity, |pod| is_eligible(pod) && shortfall(pod).is_none())
+    {
         match pod.overlay.placed(placement) {
             Ok(placed) => plan
                 .writes
@@ -99,11 +86,7 @@ pub(super) fn ungate(pod: &Pod, overlay: &super::overlay::Overlay) -> Write {
 }
 
 pub(super) fn not_covered(pod: &Pod, why: &str) -> Plan {
-    Plan::complain(
-        pod.object(),
-        "PodNotCovered",
-        format!("The pod stays gated: {why}"),
-    )
+    Plan::complain(pod.object(), "PodNotCovered", format!("The pod stays gated: {why}"))
 }
 
 /// A pod cannot be paused. It is told why, and then deleted.
@@ -126,9 +109,7 @@ pub(super) fn stop<'a>(
         });
         Write::pod_condition(pod.object().clone(), &condition, Urgency::Urgent)
     };
-    pods.filter(|pod| !pod.is_deleting())
-        .map(next_write)
-        .collect()
+    pods.filter(|pod| !pod.is_deleting()).map(next_write).collect()
 }
 
 /// Removes the finalizer of Sluice, if the pod has it.

@@ -33,19 +33,12 @@ impl<'a> Holdings<'a> {
             .map(|record| &record.key)
             .collect();
         let is_pending_slice = |workload: &WorkloadView<'_>| {
-            workload
-                .record
-                .replaces
-                .as_ref()
-                .is_some_and(|old| running.contains(&old))
+            workload.record.replaces.as_ref().is_some_and(|old| running.contains(&old))
         };
 
         // With several, the one that holds quota is the one to keep.
         own.sort_by_key(|workload| {
-            (
-                workload.record.is_finished(),
-                workload.record.reservation().is_none(),
-            )
+            (workload.record.is_finished(), workload.record.reservation().is_none())
         });
         let mut take = |test: &dyn Fn(&WorkloadView<'_>) -> bool| {
             own.iter().position(test).map(|index| own.remove(index))
@@ -53,10 +46,10 @@ impl<'a> Holdings<'a> {
         let current = take(&|workload| {
             !was_replaced(workload)
                 && !is_pending_slice(workload)
-                && prebuilt.map_or(
-                    !workload.details.is_adopted || key.kind == OwnerKind::Group,
-                    |key| *key == workload.record.key,
-                )
+                && prebuilt
+                    .map_or(!workload.details.is_adopted || key.kind == OwnerKind::Group, |key| {
+                        *key == workload.record.key
+                    })
         });
         let slice = current.and_then(|current| {
             take(&|other| other.record.replaces.as_ref() == Some(&current.record.key))
@@ -64,13 +57,7 @@ impl<'a> Holdings<'a> {
         let replaced = current.and_then(|current| {
             take(&|other| current.record.replaces.as_ref() == Some(&other.record.key))
         });
-        Self {
-            current,
-            slice,
-            replaced,
-            surplus: own,
-            strays,
-        }
+        Self { current, slice, replaced, surplus: own, strays }
     }
 }
 

@@ -100,55 +100,26 @@ mod tests {
     ];
 
     fn facts(state: State) -> WorkloadFacts {
-        WorkloadFacts {
-            state,
-            is_deleting: false,
-            matches: true,
-        }
+        WorkloadFacts { state, is_deleting: false, matches: true }
     }
 
     fn every_workload() -> impl Iterator<Item = WorkloadFacts> {
         let flags = [(false, false), (false, true), (true, false), (true, true)];
-        [
-            State::Waiting,
-            State::OnHold,
-            State::Reserved,
-            State::Admitted,
-            State::Finished,
-        ]
-        .into_iter()
-        .flat_map(move |state| {
-            flags.map(|(is_deleting, matches)| WorkloadFacts {
-                state,
-                is_deleting,
-                matches,
+        [State::Waiting, State::OnHold, State::Reserved, State::Admitted, State::Finished]
+            .into_iter()
+            .flat_map(move |state| {
+                flags.map(|(is_deleting, matches)| WorkloadFacts { state, is_deleting, matches })
             })
-        })
     }
 
     #[test]
     fn a_job_is_wrapped_started_and_released_in_turn() {
         assert_eq!(next_step(Phase::Suspended, None), Step::CreateWorkload);
-        assert_eq!(
-            next_step(Phase::Suspended, Some(facts(State::Waiting))),
-            Step::Wait
-        );
-        assert_eq!(
-            next_step(Phase::Suspended, Some(facts(State::Admitted))),
-            Step::Start
-        );
-        assert_eq!(
-            next_step(Phase::Running, Some(facts(State::Admitted))),
-            Step::Wait
-        );
-        assert_eq!(
-            next_step(Phase::Finished, Some(facts(State::Admitted))),
-            Step::Wait
-        );
-        assert_eq!(
-            next_step(Phase::Finished, Some(facts(State::Finished))),
-            Step::ReleaseWorkload
-        );
+        assert_eq!(next_step(Phase::Suspended, Some(facts(State::Waiting))), Step::Wait);
+        assert_eq!(next_step(Phase::Suspended, Some(facts(State::Admitted))), Step::Start);
+        assert_eq!(next_step(Phase::Running, Some(facts(State::Admitted))), Step::Wait);
+        assert_eq!(next_step(Phase::Finished, Some(facts(State::Admitted))), Step::Wait);
+        assert_eq!(next_step(Phase::Finished, Some(facts(State::Finished))), Step::ReleaseWorkload);
         assert_eq!(next_step(Phase::Finished, None), Step::Wait);
     }
 
@@ -170,12 +141,7 @@ mod tests {
     #[test]
     fn a_reservation_outlives_the_pods_and_the_restore() {
         for workload in every_workload().filter(|workload| workload.state != State::Finished) {
-            for phase in [
-                Phase::Draining,
-                Phase::Starting,
-                Phase::Running,
-                Phase::Stopping,
-            ] {
+            for phase in [Phase::Draining, Phase::Starting, Phase::Running, Phase::Stopping] {
                 let step = next_step(phase, Some(workload));
                 assert!(
                     matches!(step, Step::Wait | Step::Start | Step::Stop(_)),
@@ -188,13 +154,7 @@ mod tests {
     #[test]
     fn an_edited_job_gets_its_workload_rewritten_unless_that_holds_quota() {
         let edited = |state| {
-            next_step(
-                Phase::Suspended,
-                Some(WorkloadFacts {
-                    matches: false,
-                    ..facts(state)
-                }),
-            )
+            next_step(Phase::Suspended, Some(WorkloadFacts { matches: false, ..facts(state) }))
         };
         assert_eq!(edited(State::Waiting), Step::RewriteWorkload);
         assert_eq!(edited(State::Reserved), Step::DeleteWorkload);
@@ -204,13 +164,7 @@ mod tests {
     #[test]
     fn the_workload_of_a_job_that_left_the_queue_goes_once_the_job_has_no_pods() {
         assert_eq!(retire(Phase::Running, facts(State::Admitted)), Step::Wait);
-        assert_eq!(
-            retire(Phase::Suspended, facts(State::Waiting)),
-            Step::DeleteWorkload
-        );
-        assert_eq!(
-            retire(Phase::Finished, facts(State::Finished)),
-            Step::ReleaseWorkload
-        );
+        assert_eq!(retire(Phase::Suspended, facts(State::Waiting)), Step::DeleteWorkload);
+        assert_eq!(retire(Phase::Finished, facts(State::Finished)), Step::ReleaseWorkload);
     }
 }

@@ -168,21 +168,15 @@ impl Launch<'_> {
             .record
             .reservation()
             .and_then(|admission| admission.cluster_queue.as_deref());
-        Note::normal(
-            "Started",
-            format!("Admitted by clusterQueue {}", queue.unwrap_or_default()),
-        )
+        Note::normal("Started", format!("Admitted by clusterQueue {}", queue.unwrap_or_default()))
     }
 }
 
 impl OwnerKind {
     /// The kinds whose objects Sluice watches. Pods always are, so that none keeps a finalizer.
     pub(crate) fn watched(config: &Configuration) -> impl Iterator<Item = Self> {
-        let optional = [
-            (Self::Job, Framework::JOB),
-            (Self::StatefulSet, Framework::STATEFUL_SET),
-        ]
-        .into_iter();
+        let optional =
+            [(Self::Job, Framework::JOB), (Self::StatefulSet, Framework::STATEFUL_SET)].into_iter();
         let enabled =
             optional.filter(|(_, framework)| config.integrations.frameworks.contains(framework));
         enabled.map(|(kind, _)| kind).chain([Self::Pod])
@@ -201,10 +195,7 @@ impl OwnerKey {
     /// The owner that a write goes to.
     pub(crate) fn of(object: &ObjectRef, config: &Configuration) -> Option<Self> {
         let kind = OwnerKind::watched(config).find(|kind| kind.api() == object.kind)?;
-        Some(Self {
-            kind,
-            key: object.key.clone(),
-        })
+        Some(Self { kind, key: object.key.clone() })
     }
 }
 
@@ -236,10 +227,7 @@ fn find<'a>(cache: &'a Cache, key: &'a OwnerKey) -> Option<Box<dyn Owner + 'a>> 
         .of(key)
         .filter(move |pod| record.is_none_or(|record| pod.owner_uid == record.object().uid));
     Some(match (key.kind, record) {
-        (OwnerKind::Pod, _) => Box::new(PlainPod {
-            cache,
-            pod: pods.into_iter().next()?,
-        }),
+        (OwnerKind::Pod, _) => Box::new(PlainPod { cache, pod: pods.into_iter().next()? }),
         (OwnerKind::Group, _) => Box::new(Group::new(cache, key)?),
         (_, Some(OwnerRecord::StatefulSet(set))) => Box::new(Replicas::new(cache, set, pods)),
         (_, Some(OwnerRecord::Job(job))) if job.is_elastic() => {
@@ -263,10 +251,7 @@ pub(crate) fn still_needs(cache: &Cache, workload: WorkloadView<'_>) -> bool {
 
 /// Deletes an owner whose Workload was deactivated by Sluice, and has been kept long enough.
 pub(crate) fn delete(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write> {
-    let link = workload
-        .details
-        .link()
-        .filter(|_| !is_pending_slice(cache, workload.record))?;
+    let link = workload.details.link().filter(|_| !is_pending_slice(cache, workload.record))?;
     let owner = linked(cache, link).filter(|owner| !owner.submission().is_deleting)?;
     // A group is no object. Deleting its Workload deletes its pods.
     let object = if link.owner.kind == OwnerKind::Group {
@@ -284,11 +269,7 @@ pub(crate) fn delete(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write>
 /// What a Workload's owner has to say to the engine.
 pub(crate) fn report(cache: &Cache, link: &OwnerLink, workload: &WorkloadRecord) -> OwnerReport {
     let Some(owner) = linked(cache, link) else {
-        return if link.is_gone {
-            not_found()
-        } else {
-            OwnerReport::default()
-        };
+        return if link.is_gone { not_found() } else { OwnerReport::default() };
     };
 
     if owner.submission().is_deleting && owner.phase() != Phase::Finished {
@@ -306,25 +287,16 @@ pub(crate) fn report(cache: &Cache, link: &OwnerLink, workload: &WorkloadRecord)
 }
 
 fn is_pending_slice(cache: &Cache, workload: &WorkloadRecord) -> bool {
-    let predecessor = workload
-        .replaces
-        .as_ref()
-        .and_then(|key| cache.engine.workload(key));
+    let predecessor = workload.replaces.as_ref().and_then(|key| cache.engine.workload(key));
     predecessor.is_some_and(|predecessor| !predecessor.is_finished())
 }
 
 pub(crate) fn not_found() -> OwnerReport {
-    ended(
-        "OwnerNotFound",
-        "The workload's owner no longer exists".into(),
-    )
+    ended("OwnerNotFound", "The workload's owner no longer exists".into())
 }
 
 fn ended(reason: &'static str, message: String) -> OwnerReport {
-    OwnerReport {
-        outcome: Some(Outcome { reason, message }),
-        ..OwnerReport::default()
-    }
+    OwnerReport { outcome: Some(Outcome { reason, message }), ..OwnerReport::default() }
 }
 
 /// Records that a start is on its way to `target`.
@@ -335,10 +307,9 @@ pub(crate) fn expect_start(cache: &mut Cache, target: &ObjectRef) {
             .get_mut(&target.key)
             .into_iter()
             .for_each(|pod| pod.expect_start(&target.version));
-    } else if let Some(OwnerRecord::Job(job)) = cache.owners.get_mut(&OwnerKey {
-        kind: OwnerKind::Job,
-        key: target.key.clone(),
-    }) {
+    } else if let Some(OwnerRecord::Job(job)) =
+        cache.owners.get_mut(&OwnerKey { kind: OwnerKind::Job, key: target.key.clone() })
+    {
         job.expect_start(&target.version);
     }
 }

@@ -72,23 +72,19 @@ impl Overlay {
     }
 
     pub(super) fn has_gate(&self, name: &str) -> bool {
-        self.scheduling_gates
-            .iter()
-            .any(|gate| gate["name"] == name)
+        self.scheduling_gates.iter().any(|gate| gate["name"] == name)
     }
 
     pub(super) fn ungated(mut self) -> Self {
         let ours = [keys::ADMISSION_GATE, keys::TOPOLOGY_GATE, keys::ELASTIC_JOB];
-        self.scheduling_gates
-            .retain(|gate| !ours.iter().any(|name| gate["name"] == *name));
+        self.scheduling_gates.retain(|gate| !ours.iter().any(|name| gate["name"] == *name));
         self
     }
 
     /// Labels a pod with the queue that it starts in, which a StatefulSet's template does not name.
     pub(super) fn in_queue(mut self, queue: &str) -> Self {
         if queue.len() <= MAX_LABEL_VALUE {
-            self.labels
-                .insert(keys::QUEUE_NAME.to_owned(), queue.to_owned());
+            self.labels.insert(keys::QUEUE_NAME.to_owned(), queue.to_owned());
         }
         self
     }
@@ -96,43 +92,24 @@ impl Overlay {
     /// Removes the keys of Sluice's own that a start adds.
     pub(super) fn unmarked(mut self) -> Self {
         self.annotations.remove(keys::WORKLOAD);
-        for key in [
-            keys::POD_SET,
-            keys::LOCAL_QUEUE_NAME,
-            keys::CLUSTER_QUEUE_NAME,
-        ] {
+        for key in [keys::POD_SET, keys::LOCAL_QUEUE_NAME, keys::CLUSTER_QUEUE_NAME] {
             self.labels.remove(key);
         }
         self
     }
 
     pub(super) fn with_labels_of(self, other: &Self) -> Self {
-        Self {
-            labels: other.labels.clone(),
-            ..self
-        }
+        Self { labels: other.labels.clone(), ..self }
     }
 
     pub(super) fn placed(&self, placement: &Placement) -> Result<Self, Conflict> {
         let mut placed = self.clone().unmarked();
         for addition in &placement.additions {
             merge("labels", &mut placed.labels, &addition.labels)?;
-            merge(
-                "annotations",
-                &mut placed.annotations,
-                &addition.annotations,
-            )?;
-            merge(
-                "nodeSelector",
-                &mut placed.node_selector,
-                &addition.node_selector,
-            )?;
+            merge("annotations", &mut placed.annotations, &addition.annotations)?;
+            merge("nodeSelector", &mut placed.node_selector, &addition.node_selector)?;
             for toleration in &addition.tolerations {
-                if !placed
-                    .tolerations
-                    .iter()
-                    .any(|known| identity(known) == identity(toleration))
-                {
+                if !placed.tolerations.iter().any(|known| identity(known) == identity(toleration)) {
                     placed.tolerations.push(toleration.clone());
                 }
             }
@@ -163,20 +140,13 @@ pub(super) fn placements(
     workload: WorkloadView<'_>,
 ) -> Result<Vec<Placement>, String> {
     let record = workload.record;
-    let admission = engine
-        .admission(&record.key)
-        .ok_or("The Workload is not admitted")?;
+    let admission = engine.admission(&record.key).ok_or("The Workload is not admitted")?;
     let placement = |pod_set: &PodSetShape| {
         let assignment = (admission
             .pod_set_assignments
             .iter()
             .find(|assignment| assignment.name == *pod_set.name))
-        .ok_or_else(|| {
-            format!(
-                "The admission has no assignment for pod set {}",
-                pod_set.name
-            )
-        })?;
+        .ok_or_else(|| format!("The admission has no assignment for pod set {}", pod_set.name))?;
         let queue = admission.cluster_queue.as_deref().unwrap_or_default();
         let labels = [
             (keys::POD_SET, &*pod_set.name),
@@ -189,9 +159,7 @@ pub(super) fn placements(
             _ => value.len() <= MAX_LABEL_VALUE,
         });
         let mut additions = vec![Overlay {
-            labels: labels
-                .map(|(key, value)| (key.to_owned(), value.to_owned()))
-                .collect(),
+            labels: labels.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
             annotations: [(keys::WORKLOAD.to_owned(), record.key.name.to_string())].into(),
             ..Overlay::default()
         }];
@@ -209,30 +177,22 @@ pub(super) fn placements(
                 ..Overlay::default()
             });
         }
-        let updates = record
-            .status
-            .admission_checks
-            .iter()
-            .flat_map(|check| &check.pod_set_updates);
-        additions.extend(
-            updates
-                .filter(|update| update.name == *pod_set.name)
-                .map(|update| Overlay {
-                    labels: update.labels.clone(),
-                    annotations: update.annotations.clone(),
-                    node_selector: update.node_selector.clone(),
-                    tolerations: update
-                        .tolerations
-                        .iter()
-                        .map(|toleration| json!(toleration))
-                        .collect(),
-                    scheduling_gates: Vec::new(),
-                }),
-        );
-        let limits = assignment
-            .count
-            .into_iter()
-            .chain(workload.details.shrinking_to);
+        let updates =
+            record.status.admission_checks.iter().flat_map(|check| &check.pod_set_updates);
+        additions.extend(updates.filter(|update| update.name == *pod_set.name).map(|update| {
+            Overlay {
+                labels: update.labels.clone(),
+                annotations: update.annotations.clone(),
+                node_selector: update.node_selector.clone(),
+                tolerations: update
+                    .tolerations
+                    .iter()
+                    .map(|toleration| json!(toleration))
+                    .collect(),
+                scheduling_gates: Vec::new(),
+            }
+        }));
+        let limits = assignment.count.into_iter().chain(workload.details.shrinking_to);
         Ok(Placement {
             capacity: limits.fold(pod_set.live_count(), i32::min),
             count: started_count(pod_set, assignment.count),
@@ -244,9 +204,7 @@ pub(super) fn placements(
 
 /// The size to run at. Pods that were left out only because they are done do not shrink the owner.
 pub(super) fn started_count(pod_set: &PodSetShape, admitted: Option<i32>) -> i32 {
-    admitted
-        .filter(|&admitted| admitted < pod_set.live_count())
-        .unwrap_or(pod_set.count)
+    admitted.filter(|&admitted| admitted < pod_set.live_count()).unwrap_or(pod_set.count)
 }
 
 fn merge(
@@ -270,15 +228,7 @@ fn merge(
 
 fn identity(toleration: &Value) -> [&str; 4] {
     let text = |field: &str, default| {
-        toleration[field]
-            .as_str()
-            .filter(|text| !text.is_empty())
-            .unwrap_or(default)
+        toleration[field].as_str().filter(|text| !text.is_empty()).unwrap_or(default)
     };
-    [
-        text("key", ""),
-        text("operator", "Equal"),
-        text("value", ""),
-        text("effect", ""),
-    ]
+    [text("key", ""), text("operator", "Equal"), text("value", ""), text("effect", "")]
 }

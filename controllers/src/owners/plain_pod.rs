@@ -45,10 +45,7 @@ impl Owner for PlainPod<'_> {
             _ => None,
         };
         OwnerReport {
-            outcome: reason.map(|reason| Outcome {
-                reason,
-                message: self.pod.message.clone(),
-            }),
+            outcome: reason.map(|reason| Outcome { reason, message: self.pod.message.clone() }),
             stopped: self.pod.state == State::Gated,
             pods_ready: Some(self.pod.is_ready),
             ..OwnerReport::default()
@@ -84,10 +81,7 @@ impl Owner for PlainPod<'_> {
                 .is_some_and(|set| set.object().uid == *uid && set.wants_queue())
         });
         if is_superseded && !pod.is_ready {
-            let note = Note::normal(
-                "Stopped",
-                "Replaced, since its StatefulSet is now in a queue",
-            );
+            let note = Note::normal("Stopped", "Replaced, since its StatefulSet is now in a queue");
             return Plan::of([Write::delete(pod.object().clone(), Urgency::Normal).noting([note])]);
         }
         Plan::default()

@@ -82,11 +82,7 @@ pub(super) struct Membership {
 impl Pod {
     /// Returns `None` for a pod that is of no concern to Sluice.
     pub(crate) fn new(
-        PodObject {
-            metadata,
-            spec,
-            status,
-        }: PodObject,
+        PodObject { metadata, spec, status }: PodObject,
         config: &Configuration,
     ) -> Option<Self> {
         let (kind, name, owner_uid) = owner(&metadata)?;
@@ -126,10 +122,7 @@ impl Pod {
             });
         let grace = SignedDuration::from_secs(metadata.deletion_grace_period_seconds.unwrap_or(0));
         Some(Self {
-            owner: OwnerKey {
-                kind,
-                key: submission.object.key.sibling(name),
-            },
+            owner: OwnerKey { kind, key: submission.object.key.sibling(name) },
             owner_uid: owner_uid.into(),
             state: match status.phase.as_str() {
                 "Succeeded" => State::Succeeded,
@@ -142,13 +135,8 @@ impl Pod {
             outer_set,
             finalizers: metadata.finalizers.clone().unwrap_or_default(),
             membership: (kind == OwnerKind::Group).then(|| Box::new(Membership::new(&metadata))),
-            pod_set: is_sized.then(|| {
-                Arc::new(OwnedPodSet::of_pod(
-                    MAIN,
-                    template,
-                    keys::POD_GROUP_POD_INDEX,
-                ))
-            }),
+            pod_set: is_sized
+                .then(|| Arc::new(OwnedPodSet::of_pod(MAIN, template, keys::POD_GROUP_POD_INDEX))),
             overdue: metadata
                 .deletion_timestamp
                 .as_ref()
@@ -215,9 +203,7 @@ impl Membership {
     fn new(metadata: &ObjectMeta) -> Self {
         let says = |key, value| annotation(metadata, key) == Some(value);
         Self {
-            role: annotation(metadata, keys::ROLE_HASH)
-                .unwrap_or(MAIN)
-                .to_owned(),
+            role: annotation(metadata, keys::ROLE_HASH).unwrap_or(MAIN).to_owned(),
             total: annotation(metadata, keys::POD_GROUP_TOTAL_COUNT)
                 .and_then(|total| total.parse().ok())
                 .filter(|&total| total > 0),
@@ -242,14 +228,10 @@ fn owner(metadata: &ObjectMeta) -> Option<(OwnerKind, &str, &str)> {
         .filter(|_| !is_managed || parent == Some(Framework::STATEFUL_SET.name));
     let group =
         annotation(metadata, keys::POD_GROUP_NAME).or(label(metadata, keys::POD_GROUP_NAME));
-    let of_group = group
-        .filter(|_| is_managed && parent.is_none())
-        .map(|name| (OwnerKind::Group, name, ""));
-    let has_finalizer = metadata
-        .finalizers
-        .iter()
-        .flatten()
-        .any(|finalizer| finalizer == keys::MANAGED);
+    let of_group =
+        group.filter(|_| is_managed && parent.is_none()).map(|name| (OwnerKind::Group, name, ""));
+    let has_finalizer =
+        metadata.finalizers.iter().flatten().any(|finalizer| finalizer == keys::MANAGED);
     let itself = (is_managed || has_finalizer || parent.is_some()).then(|| {
         (
             OwnerKind::Pod,

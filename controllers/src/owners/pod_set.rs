@@ -39,10 +39,7 @@ impl TemplateDigest {
                     .hash(&mut hasher);
             }
         }
-        Self {
-            overlay: Overlay::of(template),
-            programs: hasher.finish(),
-        }
+        Self { overlay: Overlay::of(template), programs: hasher.finish() }
     }
 }
 
@@ -70,10 +67,8 @@ impl OwnedPodSet {
     /// For the kinds that are started pod by pod. Nothing is ever restored from their Workloads, so
     /// the metadata is left out.
     pub(super) fn of_pod(name: &str, mut template: Value, index_label: &str) -> Self {
-        let topology_request = Some(topology_request(
-            &template["metadata"]["annotations"],
-            index_label,
-        ));
+        let topology_request =
+            Some(topology_request(&template["metadata"]["annotations"], index_label));
         template["metadata"] = json!({});
         Self::from(PodSet {
             name: name.to_owned(),
@@ -85,19 +80,12 @@ impl OwnedPodSet {
     }
 
     pub(super) fn resized(&self, name: &str, count: i32) -> Self {
-        Self::from(PodSet {
-            name: name.to_owned(),
-            count,
-            ..self.parsed()
-        })
+        Self::from(PodSet { name: name.to_owned(), count, ..self.parsed() })
     }
 
     pub(super) fn with_overlay(&self, overlay: &Overlay) -> Self {
         let mut pod_set = self.parsed();
-        json_patch::merge(
-            &mut pod_set.template.0,
-            &self.template.overlay.patch_to(overlay),
-        );
+        json_patch::merge(&mut pod_set.template.0, &self.template.overlay.patch_to(overlay));
         Self::from(pod_set)
     }
 
@@ -125,20 +113,13 @@ impl From<PodSet> for OwnedPodSet {
 pub(super) fn describes(workload: WorkloadView<'_>, owner: &dyn Owner, any_size: bool) -> bool {
     let pod_sets = owner.pod_sets().unwrap_or_default();
     let (record, submission) = (workload.record, owner.submission());
-    let assignments = record
-        .reservation()
-        .map(|admission| &admission.pod_set_assignments);
+    let assignments = record.reservation().map(|admission| &admission.pod_set_assignments);
     let is_started = matches!(owner.phase(), Phase::Running | Phase::Stopping)
-        || pod_sets
-            .iter()
-            .any(|pod_set| pod_set.template.overlay.is_started());
+        || pod_sets.iter().any(|pod_set| pod_set.template.overlay.is_started());
     let done = owner.report(record).reclaimable;
     let needed = |pod_set: &PodSetShape| {
         pod_set.count
-            - done
-                .iter()
-                .find(|pods| pods.name == *pod_set.name)
-                .map_or(0, |pods| pods.count)
+            - done.iter().find(|pods| pods.name == *pod_set.name).map_or(0, |pods| pods.count)
     };
     let same_pod_set =
         |((ours, theirs), template): ((&Arc<OwnedPodSet>, &PodSetShape), &TemplateDigest)| {
@@ -147,9 +128,7 @@ pub(super) fn describes(workload: WorkloadView<'_>, owner: &dyn Owner, any_size:
                 return ours.shape.pod == theirs.pod && assignments.is_none();
             };
             let admitted = assignments.and_then(|all| {
-                all.iter()
-                    .find(|assignment| assignment.name == *theirs.name)?
-                    .count
+                all.iter().find(|assignment| assignment.name == *theirs.name)?.count
             });
             let is_shrunk =
                 is_started && theirs.min_count.is_some() && admitted == Some(ours.shape.count);
@@ -177,40 +156,25 @@ pub(super) fn describes(workload: WorkloadView<'_>, owner: &dyn Owner, any_size:
     (record.queue_name == submission.queue_name || submission.prebuilt.is_some())
         && record.max_execution_seconds == submission.max_execution_seconds
         && pod_sets.len() == record.pod_sets().len()
-        && pod_sets
-            .iter()
-            .zip(record.pod_sets())
-            .zip(&workload.details.templates)
-            .all(same_pod_set)
+        && pod_sets.iter().zip(record.pod_sets()).zip(&workload.details.templates).all(same_pod_set)
 }
 
 /// The template less what ties it to one object, in the form that Kueue's stricter schema takes too.
 fn portable(mut template: Value) -> Value {
-    if let Some(labels) = template
-        .pointer_mut("/metadata/labels")
-        .and_then(Value::as_object_mut)
-    {
+    if let Some(labels) = template.pointer_mut("/metadata/labels").and_then(Value::as_object_mut) {
         labels.retain(|key, _| !GENERATED_LABELS[..3].contains(&key.as_str()));
     }
     if let Some(metadata) = template.get_mut("metadata").and_then(Value::as_object_mut) {
         metadata.retain(|key, _| {
-            matches!(
-                key.as_str(),
-                "name" | "namespace" | "labels" | "annotations" | "finalizers"
-            )
+            matches!(key.as_str(), "name" | "namespace" | "labels" | "annotations" | "finalizers")
         });
     }
     for list in ["/spec/initContainers", "/spec/containers"] {
-        let containers = template
-            .pointer_mut(list)
-            .and_then(Value::as_array_mut)
-            .into_iter()
-            .flatten();
+        let containers =
+            template.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
         for env in containers.filter_map(|container| container.get_mut("env")?.as_array_mut()) {
-            let last_of_each: indexmap::IndexMap<_, _> = env
-                .drain(..)
-                .map(|var| (var["name"].clone(), var))
-                .collect();
+            let last_of_each: indexmap::IndexMap<_, _> =
+                env.drain(..).map(|var| (var["name"].clone(), var)).collect();
             env.extend(last_of_each.into_values());
         }
     }

@@ -19,18 +19,12 @@ pub(super) fn adopt(cache: &Cache, owner: &dyn Owner, key: &ObjectKey) -> Plan {
             format!("Waiting: the prebuilt Workload {key} {why}"),
         )
     };
-    let Some(workload) = cache
-        .workload(key)
-        .filter(|workload| !workload.record.deleting)
-    else {
+    let Some(workload) = cache.workload(key).filter(|workload| !workload.record.deleting) else {
         return complain("doesn't exist");
     };
     let details = workload.details;
     if !matches!(details.parentage, Parentage::None)
-        || details
-            .references
-            .iter()
-            .any(|other| other.controller == Some(true))
+        || details.references.iter().any(|other| other.controller == Some(true))
     {
         return complain("belongs to something else");
     }
@@ -40,21 +34,13 @@ pub(super) fn adopt(cache: &Cache, owner: &dyn Owner, key: &ObjectKey) -> Plan {
         references.extend(details.references.iter().map(|other| json!(other)));
     }
     // The finalizer keeps its quota held until the owner has stopped, should it be deleted.
-    let theirs = details
-        .finalizers
-        .iter()
-        .map(String::as_str)
-        .filter(|name| *name != keys::RESOURCE_IN_USE);
+    let theirs =
+        details.finalizers.iter().map(String::as_str).filter(|name| *name != keys::RESOURCE_IN_USE);
     metadata["finalizers"] = theirs.chain([keys::RESOURCE_IN_USE]).collect();
-    let write = Write::patch(
-        workload.object(),
-        json!({"metadata": metadata}),
-        Urgency::Normal,
-    );
-    Plan::of([write.about(object).noting([Note::normal(
-        "UpdatedWorkload",
-        format!("Using the prebuilt Workload: {key}"),
-    )])])
+    let write = Write::patch(workload.object(), json!({"metadata": metadata}), Urgency::Normal);
+    Plan::of([write
+        .about(object)
+        .noting([Note::normal("UpdatedWorkload", format!("Using the prebuilt Workload: {key}"))])])
 }
 
 /// Undoes [`adopt`], for an owner that no longer wants the Workload.
@@ -68,16 +54,9 @@ pub(super) fn disown(owner: &dyn Owner, workload: WorkloadView<'_>) -> Write {
     });
     let note = Note::normal(
         "UpdatedWorkload",
-        format!(
-            "No longer using the prebuilt Workload: {}",
-            workload.record.key
-        ),
+        format!("No longer using the prebuilt Workload: {}", workload.record.key),
     );
-    Write::patch(
-        workload.object(),
-        json!({"metadata": metadata}),
-        Urgency::Normal,
-    )
-    .about(&owner.submission().object)
-    .noting([note])
+    Write::patch(workload.object(), json!({"metadata": metadata}), Urgency::Normal)
+        .about(&owner.submission().object)
+        .noting([note])
 }

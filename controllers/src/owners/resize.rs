@@ -50,11 +50,7 @@ mod tests {
     use super::*;
 
     fn size(wanted: i32, occupied: i32) -> Size {
-        Size {
-            wanted,
-            occupied,
-            has_larger_pods: false,
-        }
+        Size { wanted, occupied, has_larger_pods: false }
     }
 
     #[test]
@@ -68,31 +64,18 @@ mod tests {
             next_resize(3, size(6, 3), Some(Slice::Waiting { matches: false })),
             Resize::RewriteSlice
         );
-        assert_eq!(
-            next_resize(3, size(6, 3), Some(Slice::Reserved)),
-            Resize::Keep
-        );
+        assert_eq!(next_resize(3, size(6, 3), Some(Slice::Reserved)), Resize::Keep);
         assert_eq!(
             next_resize(3, size(3, 3), Some(Slice::Waiting { matches: false })),
             Resize::DeleteSlice
         );
-        assert_eq!(
-            next_resize(3, size(2, 3), Some(Slice::Admitted)),
-            Resize::Keep
-        );
+        assert_eq!(next_resize(3, size(2, 3), Some(Slice::Admitted)), Resize::Keep);
     }
 
     #[test]
     fn larger_pods_take_a_slice_of_the_same_count() {
         assert_eq!(
-            next_resize(
-                3,
-                Size {
-                    has_larger_pods: true,
-                    ..size(3, 1)
-                },
-                None
-            ),
+            next_resize(3, Size { has_larger_pods: true, ..size(3, 1) }, None),
             Resize::CreateSlice
         );
     }

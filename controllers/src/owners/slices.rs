@@ -23,20 +23,14 @@ impl Reconcile<'_> {
             let is_in_the_way = !slice.record.deleting
                 && !current.record.is_finished()
                 && self.owner.report(current.record).outcome.is_none();
-            return Plan::of(
-                slice
-                    .release()
-                    .or_else(|| is_in_the_way.then(|| self.delete(slice))),
-            );
+            return Plan::of(slice.release().or_else(|| is_in_the_way.then(|| self.delete(slice))));
         }
         let is_selected = self.cache.manages_namespace(&current.record.key.namespace) == Some(true);
         let is_running = is_selected
             && self.cache.engine.admission(&current.record.key).is_some()
             && !current.record.deleting;
-        let size = self
-            .owner
-            .size(current)
-            .filter(|_| is_running && self.owner.is_described_by(current));
+        let size =
+            self.owner.size(current).filter(|_| is_running && self.owner.is_described_by(current));
         let (Some(size), Some(pod_set)) = (size, current.record.pod_sets().first()) else {
             return Plan::of(slice.map(|slice| self.delete(slice)));
         };

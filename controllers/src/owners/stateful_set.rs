@@ -69,17 +69,8 @@ impl StatefulSet {
         let pod_set = submission.wants_queue.then(|| {
             Arc::new(OwnedPodSet::of_pod(MAIN, spec.template, INDEX_LABEL).resized(MAIN, replicas))
         });
-        let first_ordinal = spec
-            .ordinals
-            .and_then(|ordinals| ordinals.start)
-            .unwrap_or(0)
-            .into();
-        Self {
-            submission,
-            replicas,
-            first_ordinal,
-            pod_set,
-        }
+        let first_ordinal = spec.ordinals.and_then(|ordinals| ordinals.start).unwrap_or(0).into();
+        Self { submission, replicas, first_ordinal, pod_set }
     }
 }
 
@@ -116,28 +107,19 @@ impl<'a> Replicas<'a> {
         let is_foreign = |pod: &Pod| {
             pod.overlay.pod_set().is_none() || pod.submission.created < self.set.submission.created
         };
-        self.alive()
-            .filter(move |pod| pod.state == State::Running && is_foreign(pod))
+        self.alive().filter(move |pod| pod.state == State::Running && is_foreign(pod))
     }
 
     fn uncovered(&self, workload: &WorkloadRecord) -> impl Iterator<Item = &'a Pod> {
-        let is_covered = |shape| {
-            self.cache
-                .engine
-                .check_covered(&workload.key, MAIN, shape)
-                .is_ok()
-        };
-        self.alive()
-            .filter(move |pod| !pod.shape().is_none_or(is_covered))
+        let is_covered =
+            |shape| self.cache.engine.check_covered(&workload.key, MAIN, shape).is_ok();
+        self.alive().filter(move |pod| !pod.shape().is_none_or(is_covered))
     }
 
     fn replace(&self, pods: impl Iterator<Item = &'a Pod>, message: &str) -> Plan {
         Plan::of(gates::stop(
             pods,
-            &Why {
-                reason: "NotAdmitted".to_owned(),
-                message,
-            },
+            &Why { reason: "NotAdmitted".to_owned(), message },
             self.cache.now,
         ))
     }
@@ -214,11 +196,8 @@ impl Owner for Replicas<'_> {
     }
 
     fn report(&self, workload: &WorkloadRecord) -> OwnerReport {
-        let covered = workload
-            .pod_sets()
-            .first()
-            .map_or(0, |pod_set| pod_set.count)
-            .min(self.set.replicas);
+        let covered =
+            workload.pod_sets().first().map_or(0, |pod_set| pod_set.count).min(self.set.replicas);
         let ready = self.alive().filter(|pod| pod.is_ready).count();
         // A pod that waits for a larger slice is no reason to time out those that run.
         let waiting = self
@@ -245,38 +224,28 @@ impl Owner for Replicas<'_> {
         let mut plan = gates::lift(launch, 0, &self.pods, is_entitled)?;
         // An ordered set removes no surplus pod while a lower one waits, and that one may be waiting for its quota.
         if plan.writes.is_empty()
-            && self
-                .alive()
-                .any(|pod| pod.state == State::Gated && is_entitled(pod))
+            && self.alive().any(|pod| pod.state == State::Gated && is_entitled(pod))
         {
             plan.merge(self.replace(
                 self.surplus().next_back().into_iter(),
                 "Its quota is needed for a pod that the set is to keep",
             ));
         }
-        plan.merge(self.replace(
-            self.intruders(),
-            "It was not started under the set's reservation",
-        ));
+        plan.merge(
+            self.replace(self.intruders(), "It was not started under the set's reservation"),
+        );
         Ok(plan)
     }
 
     fn stop(&self, _: Option<WorkloadView<'_>>, why: &Why<'_>) -> Vec<Write> {
-        gates::stop(
-            self.pods.iter().copied().filter(|pod| pod.is_released()),
-            why,
-            self.cache.now,
-        )
+        gates::stop(self.pods.iter().copied().filter(|pod| pod.is_released()), why, self.cache.now)
     }
 
     /// Each replica keeps its place while it is being replaced, so the surplus counts on top of them all.
     fn size(&self, workload: WorkloadView<'_>) -> Option<Size> {
         Some(Size {
             wanted: self.set.replicas,
-            occupied: self
-                .set
-                .replicas
-                .saturating_add(self.surplus().count().try_into().ok()?),
+            occupied: self.set.replicas.saturating_add(self.surplus().count().try_into().ok()?),
             has_larger_pods: self.uncovered(workload.record).next().is_some(),
         })
     }
@@ -285,17 +254,11 @@ impl Owner for Replicas<'_> {
     fn tidy(&self, workload: Option<WorkloadView<'_>>) -> Plan {
         let submission = &self.set.submission;
         let is_managed = submission.wants_queue
-            && self
-                .cache
-                .manages_namespace(&submission.object.key.namespace)
-                == Some(true);
+            && self.cache.manages_namespace(&submission.object.key.namespace) == Some(true);
         if !(submission.is_idle && is_managed && workload.is_some() && !submission.is_deleting) {
             return Plan::default();
         }
-        self.replace(
-            self.surplus().filter(|pod| !pod.is_ready),
-            "The set is scaled to zero",
-        )
+        self.replace(self.surplus().filter(|pod| !pod.is_ready), "The set is scaled to zero")
     }
 }
 

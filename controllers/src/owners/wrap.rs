@@ -105,9 +105,7 @@ impl Submission {
     }
 
     pub(super) fn is_elastic(&self) -> bool {
-        self.annotations
-            .get(keys::ELASTIC_JOB)
-            .is_some_and(|flag| flag == "true")
+        self.annotations.get(keys::ELASTIC_JOB).is_some_and(|flag| flag == "true")
     }
 }
 
@@ -116,28 +114,18 @@ pub(super) fn workload_name(owner: &ObjectRef, slice: Option<&str>) -> String {
     let ObjectRef { kind, key, uid, .. } = owner;
     let mut prefix = format!("{}-{}", kind.name.to_lowercase(), key.name);
     prefix.truncate(prefix.floor_char_boundary(MAX_NAME_PREFIX));
-    let fields: Vec<&str> = [kind.name, kind.group, &key.name, uid]
-        .into_iter()
-        .chain(slice)
-        .collect();
-    format!(
-        "{}-{}",
-        prefix.trim_end_matches('.'),
-        short_sha1(&fields, 5)
-    )
+    let fields: Vec<&str> =
+        [kind.name, kind.group, &key.name, uid].into_iter().chain(slice).collect();
+    format!("{}-{}", prefix.trim_end_matches('.'), short_sha1(&fields, 5))
 }
 
 /// Names for the slices of an owner that grows. One generation can need several, when its pods turn
 /// out larger than its template, and up to three exist at once.
 pub(super) fn slice_names(submission: &Submission, starts_plain: bool) -> Vec<String> {
-    let Submission {
-        object, generation, ..
-    } = submission;
+    let Submission { object, generation, .. } = submission;
     let suffixes = ["", "_1", "_2", "_3"].map(|attempt| Some(format!("{generation}{attempt}")));
     let suffixes = starts_plain.then_some(None).into_iter().chain(suffixes);
-    suffixes
-        .map(|suffix| workload_name(object, suffix.as_deref()))
-        .collect()
+    suffixes.map(|suffix| workload_name(object, suffix.as_deref())).collect()
 }
 
 pub(super) fn workload(
@@ -207,10 +195,7 @@ mod tests {
     fn name(kind: &'static Kind, name: &str) -> String {
         let uid = "00000000-0000-0000-0000-000000000001".into();
         workload_name(
-            &ObjectRef {
-                uid,
-                ..ObjectRef::unseen(kind, ObjectKey::new("team", name))
-            },
+            &ObjectRef { uid, ..ObjectRef::unseen(kind, ObjectKey::new("team", name)) },
             None,
         )
     }
@@ -219,10 +204,7 @@ mod tests {
     fn names_are_those_that_kueue_gives() {
         assert_eq!(name(Kind::of::<Job>(), "demo"), "job-demo-001f5");
         assert_eq!(name(Kind::of::<Pod>(), "demo"), "pod-demo-0d511");
-        assert_eq!(
-            name(Kind::of::<StatefulSet>(), "demo"),
-            "statefulset-demo-5b096"
-        );
+        assert_eq!(name(Kind::of::<StatefulSet>(), "demo"), "statefulset-demo-5b096");
     }
 
     #[test]

@@ -38,10 +38,7 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub(crate) fn of(writes: impl IntoIterator<Item = Write>) -> Self {
-        Self {
-            writes: writes.into_iter().collect(),
-            complaint: None,
-        }
+        Self { writes: writes.into_iter().collect(), complaint: None }
     }
 
     /// Adds what `other` wants of the objects that this plan leaves alone. The rest waits for the next reconcile.
@@ -49,12 +46,8 @@ impl Plan {
         if !other.writes.is_empty() {
             let target = |write: &Write| (write.target.kind, write.target.key.clone());
             let mut taken: HashSet<_> = self.writes.iter().map(target).collect();
-            self.writes.extend(
-                other
-                    .writes
-                    .into_iter()
-                    .filter(|write| taken.insert(target(write))),
-            );
+            self.writes
+                .extend(other.writes.into_iter().filter(|write| taken.insert(target(write))));
         }
         self.complaint = self.complaint.take().or(other.complaint);
     }

@@ -10,13 +10,8 @@ use crate::writer::Write;
 
 pub(super) fn cluster_queue(cache: &Cache, name: &str) -> Option<Write> {
     let queue = cache.cluster_queues.get(name)?;
-    guard(queue, || cache.engine.is_cluster_queue_in_use(name)).or_else(|| {
-        status(
-            queue,
-            &queue.status,
-            cache.engine.cluster_queue_status(queue)?,
-        )
-    })
+    guard(queue, || cache.engine.is_cluster_queue_in_use(name))
+        .or_else(|| status(queue, &queue.status, cache.engine.cluster_queue_status(queue)?))
 }
 
 pub(super) fn local_queue(cache: &Cache, key: &ObjectKey) -> Option<Write> {
@@ -31,32 +26,20 @@ pub(super) fn local_queue(cache: &Cache, key: &ObjectKey) -> Option<Write> {
         && !was_active
         && !cache.defaulted_namespaces.contains(&*key.namespace);
     let unready = awaits_webhook.then_some("the webhook for this namespace is being registered");
-    status(
-        queue,
-        &queue.status,
-        cache.engine.local_queue_status(queue, unready)?,
-    )
+    status(queue, &queue.status, cache.engine.local_queue_status(queue, unready)?)
 }
 
 pub(super) fn flavor(cache: &Cache, name: &str) -> Option<Write> {
-    guard(cache.flavors.get(name)?, || {
-        cache.engine.is_flavor_in_use(name)
-    })
+    guard(cache.flavors.get(name)?, || cache.engine.is_flavor_in_use(name))
 }
 
 pub(super) fn admission_check(cache: &Cache, name: &str) -> Option<Write> {
-    guard(cache.admission_checks.get(name)?, || {
-        cache.engine.is_admission_check_in_use(name)
-    })
+    guard(cache.admission_checks.get(name)?, || cache.engine.is_admission_check_in_use(name))
 }
 
 pub(super) fn topology(cache: &Cache, name: &str) -> Option<Write> {
-    let is_in_use = || {
-        cache
-            .flavors
-            .values()
-            .any(|flavor| flavor.spec.topology_name.as_deref() == Some(name))
-    };
+    let is_in_use =
+        || cache.flavors.values().any(|flavor| flavor.spec.topology_name.as_deref() == Some(name));
     guard(cache.topologies.get(name)?, is_in_use)
 }
 
@@ -80,12 +63,7 @@ fn guard<K: k8s_openapi::Metadata<Ty = ObjectMeta>>(
         return None;
     }
     let stored = metadata.finalizers.as_deref().unwrap_or_default();
-    Write::finalizer(
-        ObjectRef::of(object),
-        stored,
-        keys::RESOURCE_IN_USE,
-        !is_deleting,
-    )
+    Write::finalizer(ObjectRef::of(object), stored, keys::RESOURCE_IN_USE, !is_deleting)
 }
 
 fn status<K, S>(object: &K, stored: &Option<S>, wanted: S) -> Option<Write>

@@ -14,10 +14,7 @@ pub(super) fn plan(cache: &Cache, key: &ObjectKey) -> Option<Write> {
         Parentage::Known(link) => (owners::report(cache, link, record), false),
         Parentage::External => (OwnerReport::default(), record.is_finished()),
         Parentage::Orphaned => (owners::not_found(), record.is_finished()),
-        Parentage::None => (
-            OwnerReport::default(),
-            record.is_finished() || record.deleting,
-        ),
+        Parentage::None => (OwnerReport::default(), record.is_finished() || record.deleting),
     };
     is_done
         .then(|| workload.release())
@@ -36,20 +33,13 @@ pub(crate) fn update(
     let write = match update.change {
         WorkloadChange::Status(wanted) => {
             let reserves = record.reservation().is_none() && wanted.admission.is_some();
-            Write::status(workload.object(), &record.status, &wanted, update.urgency).for_purpose(
-                if reserves {
-                    Purpose::Reserve
-                } else {
-                    Purpose::Other
-                },
-            )
+            Write::status(workload.object(), &record.status, &wanted, update.urgency)
+                .for_purpose(if reserves { Purpose::Reserve } else { Purpose::Other })
         }
 
-        WorkloadChange::Deactivate => Write::patch(
-            workload.object(),
-            json!({"spec": {"active": false}}),
-            update.urgency,
-        ),
+        WorkloadChange::Deactivate => {
+            Write::patch(workload.object(), json!({"spec": {"active": false}}), update.urgency)
+        }
         // An owner that has not ended would be given a new Workload, to fail the same way.
         WorkloadChange::Delete if owners::still_needs(cache, workload) => return None,
         WorkloadChange::Delete => {
@@ -58,25 +48,17 @@ pub(crate) fn update(
         }
         WorkloadChange::DeleteOwner => owners::delete(cache, workload)?,
     };
-    let aside = update
-        .preemptor_note
-        .and_then(|(key, note)| Some((cache.workload(&key)?.object(), note)));
+    let aside =
+        update.preemptor_note.and_then(|(key, note)| Some((cache.workload(&key)?.object(), note)));
     Some(write.noting(update.notes).with_aside(aside))
 }
 
 /// Carries a new value of its WorkloadPriorityClass over to the Workload.
 fn reprioritize(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write> {
-    let class = workload
-        .details
-        .priority_class
-        .as_ref()
-        .filter(|_| workload.details.trails_its_class);
+    let class =
+        workload.details.priority_class.as_ref().filter(|_| workload.details.trails_its_class);
     let value = cache.priorities.workload_class(class?)?.value;
     (!workload.record.is_finished()).then(|| {
-        Write::patch(
-            workload.object(),
-            json!({"spec": {"priority": value}}),
-            Urgency::Normal,
-        )
+        Write::patch(workload.object(), json!({"spec": {"priority": value}}), Urgency::Normal)
     })
 }

@@ -23,10 +23,9 @@ pub enum Failure {
 impl From<kube::Error> for Failure {
     fn from(error: kube::Error) -> Self {
         match error {
-            kube::Error::Api(status) => Self::Refused {
-                code: status.code,
-                message: status.message,
-            },
+            kube::Error::Api(status) => {
+                Self::Refused { code: status.code, message: status.message }
+            }
             other => Self::Transport(Box::new(other)),
         }
     }
@@ -44,10 +43,7 @@ impl Failure {
 
 /// Marks a write as the operator's own.
 pub(super) fn own_write() -> PostParams {
-    PostParams {
-        dry_run: false,
-        field_manager: Some(crate::FIELD_MANAGER.to_owned()),
-    }
+    PostParams { dry_run: false, field_manager: Some(crate::FIELD_MANAGER.to_owned()) }
 }
 
 pub(super) async fn within<T>(
@@ -63,12 +59,7 @@ pub(super) async fn call<T>(
     action: impl Into<String>,
     request: impl Future<Output = kube::Result<T>>,
 ) -> Result<T, Error> {
-    within(DEADLINE, request)
-        .await
-        .map_err(|source| Error::Api {
-            action: action.into(),
-            source,
-        })
+    within(DEADLINE, request).await.map_err(|source| Error::Api { action: action.into(), source })
 }
 
 /// Repeats `attempt` for as long as it fails in a way that may pass.

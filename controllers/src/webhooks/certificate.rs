@@ -46,9 +46,7 @@ impl Bundle {
 
     fn serves(&self, host: &str, now: Timestamp) -> bool {
         super::tls::server_config(&Tls::default(), &self.certificate, &self.key).is_ok()
-            && [now, now + RENEWAL_MARGIN]
-                .iter()
-                .all(|&time| self.verify(host, time).is_some())
+            && [now, now + RENEWAL_MARGIN].iter().all(|&time| self.verify(host, time).is_some())
     }
 
     /// Checks the certificate as the API server would at `time`.
@@ -66,10 +64,7 @@ impl Bundle {
         let certificate = CertificateDer::from_pem_slice(&self.certificate).ok()?;
         let name = ServerName::try_from(host).ok()?;
         let at = UnixTime::since_unix_epoch(time.as_duration().unsigned_abs());
-        let verdict = verifier
-            .build()
-            .ok()?
-            .verify_server_cert(&certificate, &[], &name, &[], at);
+        let verdict = verifier.build().ok()?.verify_server_cert(&certificate, &[], &name, &[], at);
         verdict.ok().map(drop)
     }
 
@@ -135,24 +130,14 @@ mod tests {
 
     #[test]
     fn a_sound_bundle_is_kept_even_without_the_authority_key() {
-        let stored = Bundle {
-            authority_key: Vec::new(),
-            ..issued()
-        };
+        let stored = Bundle { authority_key: Vec::new(), ..issued() };
         assert!(stored.renewed(HOST, NOW + DAY * 3000).unwrap() == stored);
     }
 
     #[test]
     fn a_new_host_or_a_wrong_key_gets_a_new_certificate_from_the_same_authority() {
-        let wrong_key = Bundle {
-            key: issued().key,
-            ..issued()
-        };
-        for (stored, host) in [
-            (issued(), "127.0.0.1"),
-            (issued(), "::1"),
-            (wrong_key, HOST),
-        ] {
+        let wrong_key = Bundle { key: issued().key, ..issued() };
+        for (stored, host) in [(issued(), "127.0.0.1"), (issued(), "::1"), (wrong_key, HOST)] {
             assert!(!stored.serves(host, NOW));
             let renewed = stored.renewed(host, NOW).unwrap();
             assert!(renewed.serves(host, NOW));
@@ -162,19 +147,9 @@ mod tests {
 
     #[test]
     fn an_authority_that_is_garbled_mismatched_or_near_its_end_is_replaced() {
-        let garbled = Bundle {
-            authority: b"\xff-----BEGIN".to_vec(),
-            ..issued()
-        };
-        let mismatched = Bundle {
-            authority: issued().authority,
-            ..issued()
-        };
-        for (stored, now) in [
-            (garbled, NOW),
-            (mismatched, NOW),
-            (issued(), NOW + DAY * 3600),
-        ] {
+        let garbled = Bundle { authority: b"\xff-----BEGIN".to_vec(), ..issued() };
+        let mismatched = Bundle { authority: issued().authority, ..issued() };
+        for (stored, now) in [(garbled, NOW), (mismatched, NOW), (issued(), NOW + DAY * 3600)] {
             let renewed = stored.renewed(HOST, now).unwrap();
             assert!(renewed.serves(HOST, now));
             assert_ne!(renewed.authority, stored.authority);

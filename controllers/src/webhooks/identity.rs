@@ -39,8 +39,7 @@ impl Identity {
     ) -> Result<(), Error> {
         let bundle = fetch(client, settings).await?;
         if bundle != self.bundle {
-            self.tls
-                .reload_from_config(server_config(settings, &bundle)?);
+            self.tls.reload_from_config(server_config(settings, &bundle)?);
             self.bundle = bundle;
             tracing::info!("serving a new webhook certificate");
         }
@@ -139,10 +138,7 @@ async fn from_secret(client: &Client, settings: &Settings) -> Result<Bundle, Err
     } else {
         api::call(action, secrets.create(&params, &secret)).await?;
     }
-    tracing::info!(
-        host,
-        "issued a webhook certificate and stored it in {description}"
-    );
+    tracing::info!(host, "issued a webhook certificate and stored it in {description}");
     Ok(bundle)
 }
 

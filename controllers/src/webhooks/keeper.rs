@@ -96,9 +96,7 @@ impl Keeper {
         let stored = api::call(format!("read {name}"), configurations.get_opt(name)).await?;
         let exists = stored.is_some();
         let mut object = stored.unwrap_or_else(|| DynamicObject::new(name, &resource));
-        let entries = object.data["webhooks"]
-            .as_array()
-            .map_or(&[][..], Vec::as_slice);
+        let entries = object.data["webhooks"].as_array().map_or(&[][..], Vec::as_slice);
         if self.wanted(phase, entries, namespaces) == entries {
             return Ok(false);
         }
@@ -168,14 +166,10 @@ impl Keeper {
 /// Both kinds are handled untyped, because their entries differ in one field only.
 fn configuration(phase: Phase) -> (&'static str, ApiResource) {
     let (name, kind) = match phase {
-        Phase::Mutating => (
-            "kueue-mutating-webhook-configuration",
-            "MutatingWebhookConfiguration",
-        ),
-        Phase::Validating => (
-            "kueue-validating-webhook-configuration",
-            "ValidatingWebhookConfiguration",
-        ),
+        Phase::Mutating => ("kueue-mutating-webhook-configuration", "MutatingWebhookConfiguration"),
+        Phase::Validating => {
+            ("kueue-validating-webhook-configuration", "ValidatingWebhookConfiguration")
+        }
     };
     let kind = GroupVersionKind::gvk("admissionregistration.k8s.io", "v1", kind);
     (name, ApiResource::from_gvk(&kind))

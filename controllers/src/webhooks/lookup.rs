@@ -34,12 +34,7 @@ pub(super) async fn settle(
             PARENT_NAME_PATH.to_owned(),
             api::within(DEADLINE, cycle(client, cohort, parent)).await,
         ),
-        Some(Lookup::ManagedJob {
-            namespace,
-            name,
-            uid,
-            instead,
-        }) => {
+        Some(Lookup::ManagedJob { namespace, name, uid, instead }) => {
             let jobs = Api::<Job>::namespaced(client.clone(), &namespace);
             match api::within(DEADLINE, job(&jobs, &name, &uid)).await {
                 Ok(Some(job)) if wants_queue(config, &job) || is_delegated(config, &job) => {
@@ -50,9 +45,7 @@ pub(super) async fn settle(
         }
     };
     let objection = outcome.unwrap_or_else(|error| Some(format!("could not be checked: {error}")));
-    verdict
-        .faults
-        .extend(objection.map(|message| fault(path, message)));
+    verdict.faults.extend(objection.map(|message| fault(path, message)));
     verdict
 }
 

@@ -43,10 +43,7 @@ pub enum Error {
     )]
     MissingNamespace(String),
     #[error("failed to {action}")]
-    Api {
-        action: String,
-        source: api::Failure,
-    },
+    Api { action: String, source: api::Failure },
     #[error("the API server did not say which user the operator is")]
     UnknownUser,
     #[error("failed to issue a certificate for {host}")]
@@ -79,11 +76,7 @@ impl Settings {
 
     fn port(&self) -> u16 {
         let of_url = self.url.as_ref().and_then(WebhookUrl::port);
-        self.config
-            .webhook
-            .port
-            .or(of_url)
-            .unwrap_or(Webhook::DEFAULT_PORT)
+        self.config.webhook.port.or(of_url).unwrap_or(Webhook::DEFAULT_PORT)
     }
 }
 
@@ -104,12 +97,7 @@ pub(crate) async fn start(client: Client, settings: Settings) -> Result<Webhooks
 
     let router = server::router(client.clone(), settings.config.clone(), user.clone());
     let server = tokio::spawn(server::serve(listener, identity.tls(), router));
-    let keeper = Keeper {
-        client,
-        settings,
-        user,
-        identity,
-    };
+    let keeper = Keeper { client, settings, user, identity };
     Ok(Webhooks { keeper, server })
 }
 
@@ -139,12 +127,7 @@ impl Webhooks {
 
 async fn require_namespace(client: &Client, name: &str) -> Result<(), Error> {
     let namespaces = Api::<Namespace>::all(client.clone());
-    match api::call(
-        format!("read the namespace {name}"),
-        namespaces.get_opt(name),
-    )
-    .await?
-    {
+    match api::call(format!("read the namespace {name}"), namespaces.get_opt(name)).await? {
         Some(_) => Ok(()),
         None => Err(Error::MissingNamespace(name.to_owned())),
     }
@@ -153,13 +136,7 @@ async fn require_namespace(client: &Client, name: &str) -> Result<(), Error> {
 async fn own_user(client: &Client) -> Result<String, Error> {
     let reviews = Api::<SelfSubjectReview>::all(client.clone());
     let (params, question) = (PostParams::default(), SelfSubjectReview::default());
-    let answer = api::call(
-        "learn the operator's user name",
-        reviews.create(&params, &question),
-    )
-    .await?;
-    answer
-        .status
-        .and_then(|status| status.user_info?.username)
-        .ok_or(Error::UnknownUser)
+    let answer =
+        api::call("learn the operator's user name", reviews.create(&params, &question)).await?;
+    answer.status.and_then(|status| status.user_info?.username).ok_or(Error::UnknownUser)
 }

@@ -40,23 +40,14 @@ pub(super) async fn await_effect(
             outcome => tracing::debug!(?outcome, "probed the webhooks"),
         }
     }
-    let added = now
-        .iter()
-        .filter(|namespace| before.is_none_or(|before| !before.contains(*namespace)));
+    let added =
+        now.iter().filter(|namespace| before.is_none_or(|before| !before.contains(*namespace)));
     let probes: Vec<_> = added
         .take(MAX_NAMESPACES)
         .map(|namespace| Box::pin(job_gets_queue(client, namespace)))
         .collect();
-    if !probes.is_empty()
-        && settings
-            .config
-            .integrations
-            .frameworks
-            .contains(&Framework::JOB)
-    {
-        let outcome = api::within(DEADLINE, future::select_ok(probes))
-            .await
-            .map(drop);
+    if !probes.is_empty() && settings.config.integrations.frameworks.contains(&Framework::JOB) {
+        let outcome = api::within(DEADLINE, future::select_ok(probes)).await.map(drop);
         tracing::debug!(?outcome, "probed the default queue");
     }
 }
@@ -84,10 +75,7 @@ async fn dry_run_until(
     object: DynamicObject,
     was_changed: fn(&DynamicObject) -> bool,
 ) -> kube::Result<()> {
-    let params = PostParams {
-        dry_run: true,
-        field_manager: Some(NAME.to_owned()),
-    };
+    let params = PostParams { dry_run: true, field_manager: Some(NAME.to_owned()) };
     while !was_changed(&api.create(&params, &object).await?) {
         tokio::time::sleep(INTERVAL).await;
     }

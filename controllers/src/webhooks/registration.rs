@@ -56,11 +56,7 @@ impl Registration<'_> {
     }
 
     fn client_config(&self, hook: &Hook, stored: &[Value]) -> Value {
-        let Settings {
-            namespace,
-            url,
-            config,
-        } = self.settings;
+        let Settings { namespace, url, config } = self.settings;
         let mut client_config = match url {
             Some(url) => json!({"url": format!("{url}{}", hook.path)}),
             None => json!({"service": {
@@ -89,23 +85,17 @@ impl Registration<'_> {
 
     /// `None` if the scope holds no namespace, which a selector cannot say.
     fn namespaces(&self, scope: Scope) -> Option<LabelSelector> {
-        let mut managed = self
-            .settings
-            .config
-            .managed_namespaces(&self.settings.namespace);
+        let mut managed = self.settings.config.managed_namespaces(&self.settings.namespace);
         match scope {
             Scope::Everywhere => Some(LabelSelector::default()),
             Scope::Managed => Some(managed),
             Scope::DefaultQueue if self.default_queue_namespaces.is_empty() => None,
             Scope::DefaultQueue => {
-                managed
-                    .match_expressions
-                    .get_or_insert_default()
-                    .push(LabelSelectorRequirement {
-                        key: NAMESPACE_NAME_LABEL.to_owned(),
-                        operator: "In".to_owned(),
-                        values: Some(self.default_queue_namespaces.iter().cloned().collect()),
-                    });
+                managed.match_expressions.get_or_insert_default().push(LabelSelectorRequirement {
+                    key: NAMESPACE_NAME_LABEL.to_owned(),
+                    operator: "In".to_owned(),
+                    values: Some(self.default_queue_namespaces.iter().cloned().collect()),
+                });
                 Some(managed)
             }
         }
@@ -118,11 +108,7 @@ mod tests {
     use crate::webhooks::hooks::testing::config;
 
     fn settings(body: &str) -> Settings {
-        Settings {
-            namespace: "own".to_owned(),
-            url: None,
-            config: config(body).into(),
-        }
+        Settings { namespace: "own".to_owned(), url: None, config: config(body).into() }
     }
 
     fn registration(settings: &Settings) -> Registration<'_> {
@@ -135,19 +121,11 @@ mod tests {
     }
 
     fn routes(settings: &Settings) -> Vec<String> {
-        let entries = Phase::ALL
-            .map(|phase| registration(settings).entries(phase, &[]))
-            .concat();
+        let entries = Phase::ALL.map(|phase| registration(settings).entries(phase, &[])).concat();
         let route = |entry: &Value| {
-            format!(
-                "{} {}",
-                entry["name"], entry["clientConfig"]["service"]["path"]
-            )
+            format!("{} {}", entry["name"], entry["clientConfig"]["service"]["path"])
         };
-        entries
-            .iter()
-            .map(|entry| route(entry).replace('"', ""))
-            .collect()
+        entries.iter().map(|entry| route(entry).replace('"', "")).collect()
     }
 
     #[test]
@@ -184,9 +162,7 @@ mod tests {
             ..registration(&settings)
         };
         let entries = registration.entries(Phase::Mutating, &[]);
-        let entry = entries
-            .iter()
-            .find(|entry| entry["name"] == "default-queue.mjob.kb.io");
+        let entry = entries.iter().find(|entry| entry["name"] == "default-queue.mjob.kb.io");
         assert_eq!(
             entry.unwrap()["namespaceSelector"]["matchExpressions"],
             json!([
@@ -198,10 +174,7 @@ mod tests {
 
     #[test]
     fn a_url_takes_the_place_of_the_service() {
-        let settings = Settings {
-            url: "https://127.0.0.1:1234".parse().ok(),
-            ..settings("")
-        };
+        let settings = Settings { url: "https://127.0.0.1:1234".parse().ok(), ..settings("") };
         let entries = registration(&settings).entries(Phase::Mutating, &[]);
         assert_eq!(
             entries.last().unwrap()["clientConfig"],
@@ -212,19 +185,14 @@ mod tests {
     #[test]
     fn an_outside_issuers_bundle_is_kept_and_lent_to_new_entries() {
         let settings = settings("");
-        let registration = Registration {
-            authority: None,
-            ..registration(&settings)
-        };
+        let registration = Registration { authority: None, ..registration(&settings) };
         let stored = [
             json!({"name": "mpod.kb.io", "clientConfig": {"caBundle": "other"}}),
             json!({"name": "mjob.kb.io", "clientConfig": {"caBundle": "own"}}),
         ];
         let entries = registration.entries(Phase::Mutating, &stored);
-        let bundles: Vec<_> = entries
-            .iter()
-            .map(|entry| &entry["clientConfig"]["caBundle"])
-            .collect();
+        let bundles: Vec<_> =
+            entries.iter().map(|entry| &entry["clientConfig"]["caBundle"]).collect();
         assert_eq!(bundles, ["other", "other", "own"]);
         assert_eq!(registration.entries(Phase::Mutating, &entries), entries);
     }

@@ -36,18 +36,14 @@ pub(super) fn router(client: Client, config: Arc<Configuration>, user: String) -
     let mut router = Router::new();
     for hook in hooks::all(&config) {
         let decide = hook.decide;
-        router = router.route(
-            &hook.path,
-            post(move |context, envelope| handle(decide, context, envelope)),
-        );
+        router = router
+            .route(&hook.path, post(move |context, envelope| handle(decide, context, envelope)));
     }
-    router
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .with_state(Arc::new(Context {
-            client,
-            config,
-            user,
-        }))
+    router.layer(DefaultBodyLimit::max(MAX_BODY_BYTES)).with_state(Arc::new(Context {
+        client,
+        config,
+        user,
+    }))
 }
 
 pub(super) async fn serve(
@@ -66,10 +62,7 @@ async fn handle(
     State(context): State<Arc<Context>>,
     Json(envelope): Envelope,
 ) -> Result<Envelope, (StatusCode, &'static str)> {
-    let incomplete = (
-        StatusCode::BAD_REQUEST,
-        "the review has no request with an object",
-    );
+    let incomplete = (StatusCode::BAD_REQUEST, "the review has no request with an object");
     let request: AdmissionRequest<DynamicObject> = envelope.try_into().map_err(|_| incomplete)?;
     let mut verdict = Verdict::default();
     // The registration filters these out too, but the one that Kueue leaves behind does not.
@@ -82,15 +75,11 @@ async fn handle(
     }
     // Anybody can name a Job as a pod's controller. Only the control plane's word for it counts.
     if !is_control_plane(&request.user_info) {
-        verdict
-            .lookup
-            .take_if(|lookup| matches!(lookup, Lookup::ManagedJob { .. }));
+        verdict.lookup.take_if(|lookup| matches!(lookup, Lookup::ManagedJob { .. }));
     }
     let verdict = super::lookup::settle(&context.client, &context.config, verdict).await;
-    let response = respond(AdmissionResponse::from(&request), verdict).ok_or((
-        StatusCode::INTERNAL_SERVER_ERROR,
-        "the patch cannot be encoded",
-    ))?;
+    let response = respond(AdmissionResponse::from(&request), verdict)
+        .ok_or((StatusCode::INTERNAL_SERVER_ERROR, "the patch cannot be encoded"))?;
     Ok(Json(response.into_review()))
 }
 
@@ -98,10 +87,7 @@ fn is_control_plane(user: &UserInfo) -> bool {
     let groups = user.groups.as_deref().unwrap_or_default();
     user.username.as_deref() == Some("system:kube-controller-manager")
         || groups.iter().any(|group| {
-            matches!(
-                group.as_str(),
-                "system:masters" | "system:serviceaccounts:kube-system"
-            )
+            matches!(group.as_str(), "system:masters" | "system:serviceaccounts:kube-system")
         })
 }
 
@@ -116,17 +102,10 @@ fn is_own_write(request: &AdmissionRequest<DynamicObject>, user: &str) -> bool {
 fn respond(mut response: AdmissionResponse, verdict: Verdict) -> Option<AdmissionResponse> {
     response.warnings = Some(verdict.warnings).filter(|warnings| !warnings.is_empty());
     if !verdict.faults.is_empty() {
-        let mut shown: Vec<_> = verdict
-            .faults
-            .iter()
-            .take(MAX_FAULTS_SHOWN)
-            .map(ToString::to_string)
-            .collect();
+        let mut shown: Vec<_> =
+            verdict.faults.iter().take(MAX_FAULTS_SHOWN).map(ToString::to_string).collect();
         if verdict.faults.len() > MAX_FAULTS_SHOWN {
-            shown.push(format!(
-                "and {} more",
-                verdict.faults.len() - MAX_FAULTS_SHOWN
-            ));
+            shown.push(format!("and {} more", verdict.faults.len() - MAX_FAULTS_SHOWN));
         }
         response.allowed = false;
         response.result = Status::failure(&shown.join("; "), FORBIDDEN).with_code(403);

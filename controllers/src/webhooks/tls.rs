@@ -40,16 +40,11 @@ pub(super) fn server_config(
     let key = PrivateKeyDer::from_pem_slice(key).map_err(Error::Key)?;
 
     let mut provider = provider();
-    provider
-        .kx_groups
-        .retain(|group| limits.allows_curve(group.name().into()));
+    provider.kx_groups.retain(|group| limits.allows_curve(group.name().into()));
     // As in Go, the list of suites says nothing about TLS 1.3.
     provider.cipher_suites.retain(|suite| {
         suite.tls13().is_some()
-            || suite
-                .suite()
-                .as_str()
-                .is_some_and(|name| limits.allows_suite(name))
+            || suite.suite().as_str().is_some_and(|name| limits.allows_suite(name))
     });
     let versions: &[_] = match limits.min_version {
         TlsVersion::Tls12 => &[&TLS13, &TLS12],

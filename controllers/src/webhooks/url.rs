@@ -56,10 +56,7 @@ mod tests {
         let url: WebhookUrl = "https://[::1]:8443/".parse().unwrap();
         assert_eq!((url.host(), url.port()), ("::1", Some(8443)));
         assert_eq!(url.to_string(), "https://[::1]:8443");
-        assert_eq!(
-            "https://a.example".parse::<WebhookUrl>().unwrap().port(),
-            None
-        );
+        assert_eq!("https://a.example".parse::<WebhookUrl>().unwrap().port(), None);
 
         for text in [
             "",

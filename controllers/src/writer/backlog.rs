@@ -64,10 +64,7 @@ impl Backlog {
         let mut unwanted: BTreeSet<SlotKey> =
             self.slots_of(task).map(|(key, _)| key.clone()).collect();
         for write in writes {
-            let key = (
-                task.clone(),
-                Some((write.target.kind, write.target.key.clone())),
-            );
+            let key = (task.clone(), Some((write.target.kind, write.target.key.clone())));
             unwanted.remove(&key);
             self.slots.entry(key.clone()).or_default().wanted = Some(write);
             self.advance(key);
@@ -79,8 +76,7 @@ impl Backlog {
     }
 
     pub(super) fn is_queued(&self, task: &Task) -> bool {
-        self.slots_of(task)
-            .any(|(_, slot)| matches!(slot.state, State::Queued(_)))
+        self.slots_of(task).any(|(_, slot)| matches!(slot.state, State::Queued(_)))
     }
 
     /// Whether a failure is worth telling the user, once for each version. One that may pass is not, at first.
@@ -100,10 +96,7 @@ impl Backlog {
         let slot = self.slots.get_mut(&key)?;
         let write = slot.wanted.clone()?;
         if slot.history.version != write.target.version {
-            slot.history = History {
-                version: write.target.version.clone(),
-                ..History::default()
-            };
+            slot.history = History { version: write.target.version.clone(), ..History::default() };
         }
         slot.history.attempts += 1;
         slot.state = State::InFlight;
@@ -167,16 +160,11 @@ impl Backlog {
     }
 
     fn first(&self, urgency: Urgency) -> Option<Ticket> {
-        self.queue
-            .range((urgency, 0)..=(urgency, u64::MAX))
-            .next()
-            .map(|(ticket, _)| *ticket)
+        self.queue.range((urgency, 0)..=(urgency, u64::MAX)).next().map(|(ticket, _)| *ticket)
     }
 
     fn slots_of(&self, task: &Task) -> impl Iterator<Item = (&SlotKey, &Slot)> {
-        self.slots
-            .range((task.clone(), None)..)
-            .take_while(move |((owner, _), _)| owner == task)
+        self.slots.range((task.clone(), None)..).take_while(move |((owner, _), _)| owner == task)
     }
 }
 
@@ -194,10 +182,7 @@ mod tests {
             version: version.into(),
             ..ObjectRef::unseen(Kind::of::<Workload>(), key.clone())
         };
-        backlog.submit(
-            &Task::Workload(key),
-            vec![Write::patch(target, json!({}), urgency)],
-        );
+        backlog.submit(&Task::Workload(key), vec![Write::patch(target, json!({}), urgency)]);
     }
 
     fn drain(backlog: &mut Backlog, urgency: Urgency) -> Vec<String> {

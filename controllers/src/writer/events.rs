@@ -27,8 +27,7 @@ pub(super) struct Events {
 impl Events {
     pub(super) fn push(&mut self, subject: &ObjectRef, note: Note) {
         if self.queue.len() < CAPACITY {
-            self.queue
-                .push_back((subject.clone(), note, Timestamp::now()));
+            self.queue.push_back((subject.clone(), note, Timestamp::now()));
             return;
         }
         self.dropped += 1;
@@ -46,12 +45,7 @@ impl Events {
 
     pub(super) fn pop(&mut self) -> Option<Write> {
         let (subject, note, time) = self.queue.pop_front()?;
-        let ObjectRef {
-            kind,
-            key,
-            uid,
-            version,
-        } = &subject;
+        let ObjectRef { kind, key, uid, version } = &subject;
         // The same news about the same version gets the same name, so a restart does not repeat it.
         let digest = short_sha1(&[uid, version, &note.reason, &note.message], 16);
         let stem = key.name[..key.name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
@@ -76,11 +70,7 @@ impl Events {
             "lastTimestamp": Time(time),
             "count": 1,
         });
-        let namespace = if key.namespace.is_empty() {
-            "default"
-        } else {
-            &key.namespace
-        };
+        let namespace = if key.namespace.is_empty() { "default" } else { &key.namespace };
         let target = ObjectRef::unseen(Kind::of::<Event>(), ObjectKey::new(namespace, &name));
         Some(Write::create(target, &event, Urgency::Background))
     }

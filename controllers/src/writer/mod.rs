@@ -86,10 +86,7 @@ impl Writer {
     pub(crate) fn dispatch(&mut self, now: Instant, mut on_send: impl FnMut(&Write)) {
         while let Some(lane) = self.next_lane().filter(|_| self.throttle.ready_at() <= now) {
             let next = match lane {
-                Some(urgency) => self
-                    .backlog
-                    .pop(urgency)
-                    .map(|(slot, write)| (Some(slot), write)),
+                Some(urgency) => self.backlog.pop(urgency).map(|(slot, write)| (Some(slot), write)),
                 None => self.events.pop().map(|write| (None, write)),
             };
             let Some((slot, write)) = next else { return };
@@ -116,18 +113,11 @@ impl Writer {
             self.throttle.pause(now + PAUSE_AFTER_429);
         }
         let Some(slot) = slot else {
-            return Ok(Completion {
-                write,
-                reply,
-                in_doubt: true,
-            });
+            return Ok(Completion { write, reply, in_doubt: true });
         };
         match &reply {
             Reply::Done => {
-                write
-                    .notes
-                    .drain(..)
-                    .for_each(|note| self.events.push(&write.subject, note));
+                write.notes.drain(..).for_each(|note| self.events.push(&write.subject, note));
                 write
                     .aside
                     .take()
@@ -144,18 +134,13 @@ impl Writer {
                         ("WriteRefused", "refused")
                     };
                     let message = format!("The API server {verb} to {}: {why}", write.action());
-                    self.events
-                        .push(&write.subject, Note::warning(reason, message));
+                    self.events.push(&write.subject, Note::warning(reason, message));
                 }
             }
             Reply::Gone | Reply::Stale | Reply::Throttled => {}
         }
         let in_doubt = self.backlog.complete(slot, &reply, now);
-        Ok(Completion {
-            write,
-            reply,
-            in_doubt,
-        })
+        Ok(Completion { write, reply, in_doubt })
     }
 
     /// The queue to serve next, where `Some(None)` is that of Events. The most urgent goes first,
@@ -169,19 +154,13 @@ impl Writer {
         };
         let has_room_for_event =
             favoured.is_none() || self.in_flight.len() < MAX_IN_FLIGHT_FOR_EVENTS;
-        [
-            favoured,
-            Some(Urgency::Urgent),
-            Some(Urgency::Normal),
-            Some(Urgency::Background),
-            None,
-        ]
-        .into_iter()
-        .find(|lane| {
-            lane.map_or(has_room_for_event && !self.events.is_empty(), |urgency| {
-                self.backlog.has(urgency)
+        [favoured, Some(Urgency::Urgent), Some(Urgency::Normal), Some(Urgency::Background), None]
+            .into_iter()
+            .find(|lane| {
+                lane.map_or(has_room_for_event && !self.events.is_empty(), |urgency| {
+                    self.backlog.has(urgency)
+                })
             })
-        })
-        .filter(|_| self.in_flight.len() < MAX_IN_FLIGHT)
+            .filter(|_| self.in_flight.len() < MAX_IN_FLIGHT)
     }
 }

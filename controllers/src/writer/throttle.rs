@@ -22,12 +22,7 @@ impl Throttle {
             .unwrap_or_default()
             .min(Duration::from_hours(1));
         let slack = interval.saturating_mul(limits.burst.max(1).unsigned_abs() - 1);
-        Self {
-            interval,
-            slack,
-            caught_up: now,
-            paused_until: now,
-        }
+        Self { interval, slack, caught_up: now, paused_until: now }
     }
 
     /// When the next request may be sent.

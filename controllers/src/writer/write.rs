@@ -73,10 +73,7 @@ impl Write {
         urgency: Urgency,
     ) -> Self {
         let patch = json!({"status": merge_diff(&json!(stored), json!(wanted))});
-        Self {
-            verb: Verb::PatchStatus,
-            ..Self::patch(target, patch, urgency)
-        }
+        Self { verb: Verb::PatchStatus, ..Self::patch(target, patch, urgency) }
     }
 
     pub(crate) fn replace(target: ObjectRef, path: &str, value: &Value, urgency: Urgency) -> Self {
@@ -92,11 +89,7 @@ impl Write {
     pub(crate) fn pod_condition(target: ObjectRef, condition: &Value, urgency: Urgency) -> Self {
         Self {
             verb: Verb::PodCondition,
-            ..Self::patch(
-                target,
-                json!({"status": {"conditions": [condition]}}),
-                urgency,
-            )
+            ..Self::patch(target, json!({"status": {"conditions": [condition]}}), urgency)
         }
     }
 
@@ -107,17 +100,10 @@ impl Write {
         name: &str,
         is_wanted: bool,
     ) -> Option<Self> {
-        let others = stored
-            .iter()
-            .map(String::as_str)
-            .filter(|finalizer| *finalizer != name);
+        let others = stored.iter().map(String::as_str).filter(|finalizer| *finalizer != name);
         let wanted: Vec<&str> = others.chain(is_wanted.then_some(name)).collect();
         (stored.iter().any(|finalizer| finalizer == name) != is_wanted).then(|| {
-            Self::patch(
-                target,
-                json!({"metadata": {"finalizers": wanted}}),
-                Urgency::Normal,
-            )
+            Self::patch(target, json!({"metadata": {"finalizers": wanted}}), Urgency::Normal)
         })
     }
 
@@ -129,10 +115,7 @@ impl Write {
 
     pub(crate) fn confirm_gone(target: ObjectRef) -> Self {
         let get = Self::new(target, Verb::Get, &Value::Null, Urgency::Normal);
-        Self {
-            body: Box::default(),
-            ..get.for_purpose(Purpose::ConfirmGone)
-        }
+        Self { body: Box::default(), ..get.for_purpose(Purpose::ConfirmGone) }
     }
 
     pub(crate) fn for_purpose(self, purpose: Purpose) -> Self {
@@ -140,10 +123,7 @@ impl Write {
     }
 
     pub(crate) fn about(self, subject: &ObjectRef) -> Self {
-        Self {
-            subject: subject.clone(),
-            ..self
-        }
+        Self { subject: subject.clone(), ..self }
     }
 
     pub(crate) fn noting(mut self, notes: impl IntoIterator<Item = Note>) -> Self {
@@ -152,10 +132,7 @@ impl Write {
     }
 
     pub(crate) fn with_aside(self, aside: Option<(ObjectRef, Note)>) -> Self {
-        Self {
-            aside: aside.map(Box::new),
-            ..self
-        }
+        Self { aside: aside.map(Box::new), ..self }
     }
 
     pub(crate) fn is_create(&self) -> bool {
@@ -177,18 +154,13 @@ impl Write {
     pub(super) fn request(&self) -> Result<http::Request<Vec<u8>>, http::Error> {
         let (collection, name) = (self.target.collection_path(), &self.target.key.name);
         let (method, uri) = match self.verb {
-            Verb::Create => (
-                Method::POST,
-                format!("{collection}?fieldManager={FIELD_MANAGER}"),
-            ),
-            Verb::Patch | Verb::Replace => (
-                Method::PATCH,
-                format!("{collection}/{name}?fieldManager={FIELD_MANAGER}"),
-            ),
-            Verb::PatchStatus | Verb::PodCondition => (
-                Method::PATCH,
-                format!("{collection}/{name}/status?fieldManager={FIELD_MANAGER}"),
-            ),
+            Verb::Create => (Method::POST, format!("{collection}?fieldManager={FIELD_MANAGER}")),
+            Verb::Patch | Verb::Replace => {
+                (Method::PATCH, format!("{collection}/{name}?fieldManager={FIELD_MANAGER}"))
+            }
+            Verb::PatchStatus | Verb::PodCondition => {
+                (Method::PATCH, format!("{collection}/{name}/status?fieldManager={FIELD_MANAGER}"))
+            }
             Verb::Delete => (Method::DELETE, format!("{collection}/{name}")),
             Verb::Get => (Method::GET, format!("{collection}/{name}")),
         };
@@ -258,10 +230,7 @@ mod tests {
             json!({"same": 1, "gone": 2, "inner": {"same": 1, "gone": 2}, "list": [1, 2]});
         let wanted = json!({"same": 1, "inner": {"same": 1, "new": 3}, "list": [1]});
         let patch = merge_diff(&stored, wanted.clone());
-        assert_eq!(
-            patch,
-            json!({"gone": null, "inner": {"gone": null, "new": 3}, "list": [1]})
-        );
+        assert_eq!(patch, json!({"gone": null, "inner": {"gone": null, "new": 3}, "list": [1]}));
         json_patch::merge(&mut stored, &patch);
         assert_eq!(stored, wanted);
     }

@@ -29,30 +29,19 @@ pub(super) fn configuration(bytes: &[u8]) -> Result<Configuration, Error> {
     if api_version == OLD_API_VERSION {
         return Err(Error::V1beta1);
     }
-    for (field, expected, found) in [
-        ("apiVersion", API_VERSION, api_version),
-        ("kind", KIND, kind),
-    ] {
+    for (field, expected, found) in [("apiVersion", API_VERSION, api_version), ("kind", KIND, kind)]
+    {
         if found != expected {
-            return Err(Error::NotAConfiguration {
-                field,
-                expected,
-                found,
-            });
+            return Err(Error::NotAConfiguration { field, expected, found });
         }
     }
     only_document(bytes)
 }
 
 fn only_document<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<T, Error> {
-    let documents: Vec<T> = serde_saphyr::read(&mut bytes)
-        .collect::<Result<_, _>>()
-        .map_err(|error| {
-            Error::Decode(
-                error
-                    .without_snippet()
-                    .render_with_formatter(&UserMessageFormatter),
-            )
+    let documents: Vec<T> =
+        serde_saphyr::read(&mut bytes).collect::<Result<_, _>>().map_err(|error| {
+            Error::Decode(error.without_snippet().render_with_formatter(&UserMessageFormatter))
         })?;
     <[T; 1]>::try_from(documents)
         .map(|[document]| document)

@@ -42,10 +42,7 @@ impl Integrations {
     pub fn has_external_controller(&self, owners: &[OwnerReference]) -> bool {
         let mut controllers = owners.iter().filter(|owner| owner.controller == Some(true));
         controllers.any(|owner| {
-            let group = owner
-                .api_version
-                .split_once('/')
-                .map_or("", |(group, _)| group);
+            let group = owner.api_version.split_once('/').map_or("", |(group, _)| group);
             self.external_frameworks
                 .iter()
                 .any(|external| external.kind == owner.kind && external.group == group)
@@ -120,13 +117,7 @@ impl Framework {
         kind: &'static str,
         plural: &'static str,
     ) -> Self {
-        Self {
-            name,
-            group,
-            version,
-            kind,
-            plural,
-        }
+        Self { name, group, version, kind, plural }
     }
 
     /// Whether Sluice can queue this kind.
@@ -144,17 +135,13 @@ impl fmt::Display for Framework {
 impl<'de> Deserialize<'de> for Framework {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let name = String::deserialize(deserializer)?;
-        Self::ALL
-            .iter()
-            .find(|known| known.name == name)
-            .copied()
-            .ok_or_else(|| {
-                let known: Vec<_> = Self::ALL.iter().map(|known| known.name).collect();
-                D::Error::custom(format!(
-                    "unknown framework {name:?}, expected one of {}",
-                    known.join(", ")
-                ))
-            })
+        Self::ALL.iter().find(|known| known.name == name).copied().ok_or_else(|| {
+            let known: Vec<_> = Self::ALL.iter().map(|known| known.name).collect();
+            D::Error::custom(format!(
+                "unknown framework {name:?}, expected one of {}",
+                known.join(", ")
+            ))
+        })
     }
 }
 
@@ -181,10 +168,8 @@ impl ExternalFramework {
                     == (&external.kind, &external.version, &external.group)
             };
             if let Some(framework) = built_in.iter().find(same) {
-                rules.refuse(
-                    path,
-                    format_args!("{external} is the built-in framework {framework}"),
-                );
+                rules
+                    .refuse(path, format_args!("{external} is the built-in framework {framework}"));
             }
         }
     }

@@ -50,11 +50,7 @@ pub enum Error {
     )]
     V1beta1,
     #[error("{field} must be {expected:?}, found {found:?}")]
-    NotAConfiguration {
-        field: &'static str,
-        expected: &'static str,
-        found: String,
-    },
+    NotAConfiguration { field: &'static str, expected: &'static str, found: String },
     /// Every broken rule, each with its field's path.
     #[error("{}", .0.join("; "))]
     Invalid(Vec<String>),
@@ -124,10 +120,7 @@ impl Configuration {
             return Err(Error::GatesSetTwice);
         }
         Rules::run(|rules| feature_gates.check(rules, "--feature-gates"))?;
-        Ok(Self {
-            feature_gates,
-            ..self
-        })
+        Ok(Self { feature_gates, ..self })
     }
 
     /// The readiness timers, or `None` under the gate `DisableWaitForPodsReady`.
@@ -159,10 +152,7 @@ impl Configuration {
                 framework.kind
             )
         });
-        unbuilt
-            .chain(inert::warnings(self))
-            .chain(self.tls.warnings())
-            .collect()
+        unbuilt.chain(inert::warnings(self)).chain(self.tls.warnings()).collect()
     }
 
     fn check(&self, rules: &mut Rules) {

@@ -22,11 +22,7 @@ pub struct Webhook {
 
 impl Default for Webhook {
     fn default() -> Self {
-        Self {
-            port: None,
-            host: None,
-            cert_dir: "/tmp/k8s-webhook-server/serving-certs".into(),
-        }
+        Self { port: None, host: None, cert_dir: "/tmp/k8s-webhook-server/serving-certs".into() }
     }
 }
 
@@ -34,11 +30,7 @@ impl Webhook {
     pub const DEFAULT_PORT: u16 = 9443;
 
     pub(super) fn check(&self, rules: &mut Rules) {
-        rules.require(
-            self.port != Some(0),
-            "webhook.port",
-            "must be from 1 to 65535",
-        );
+        rules.require(self.port != Some(0), "webhook.port", "must be from 1 to 65535");
     }
 }
 
@@ -54,10 +46,7 @@ pub struct Health {
 impl Default for Health {
     fn default() -> Self {
         Self {
-            health_probe_bind_address: BindAddress::On {
-                host: None,
-                port: 8081,
-            },
+            health_probe_bind_address: BindAddress::On { host: None, port: 8081 },
             readiness_endpoint_name: "readyz".to_owned(),
             liveness_endpoint_name: "healthz".to_owned(),
         }
@@ -68,16 +57,8 @@ impl Health {
     pub(super) fn check(&self, rules: &mut Rules) {
         let [readiness, liveness] = [&self.readiness_endpoint_name, &self.liveness_endpoint_name]
             .map(|name| name.trim_matches('/'));
-        rules.require(
-            !readiness.is_empty(),
-            "health.readinessEndpointName",
-            "must not be empty",
-        );
-        rules.require(
-            !liveness.is_empty(),
-            "health.livenessEndpointName",
-            "must not be empty",
-        );
+        rules.require(!readiness.is_empty(), "health.readinessEndpointName", "must not be empty");
+        rules.require(!liveness.is_empty(), "health.livenessEndpointName", "must not be empty");
         rules.require(
             readiness != liveness,
             "health.livenessEndpointName",
@@ -144,10 +125,7 @@ impl InternalCertManagement {
             path,
             "must start with a letter",
         );
-        rules.subdomain(
-            "internalCertManagement.webhookSecretName",
-            &self.webhook_secret_name,
-        );
+        rules.subdomain("internalCertManagement.webhookSecretName", &self.webhook_secret_name);
     }
 }
 
@@ -163,10 +141,7 @@ pub struct ClientConnection {
 
 impl Default for ClientConnection {
     fn default() -> Self {
-        Self {
-            qps: 300.0,
-            burst: 500,
-        }
+        Self { qps: 300.0, burst: 500 }
     }
 }
 

@@ -68,10 +68,7 @@ pub(super) struct WaitForPodsReadyFields {
 impl WaitForPodsReadyFields {
     pub(super) fn resolve(&self) -> WaitForPodsReady {
         let nonzero = |duration: &Duration| !duration.is_zero();
-        let timeout = self
-            .timeout
-            .filter(nonzero)
-            .unwrap_or(DEFAULT_PODS_READY_TIMEOUT);
+        let timeout = self.timeout.filter(nonzero).unwrap_or(DEFAULT_PODS_READY_TIMEOUT);
         WaitForPodsReady {
             timeout,
             recovery_timeout: self.recovery_timeout.or(Some(timeout)).filter(nonzero),
@@ -83,10 +80,7 @@ impl WaitForPodsReadyFields {
     pub(super) fn check(&self, rules: &mut Rules) {
         let strategy = &self.requeuing_strategy;
         for (field, value) in [
-            (
-                "backoffLimitCount",
-                strategy.backoff_limit_count.unwrap_or(0),
-            ),
+            ("backoffLimitCount", strategy.backoff_limit_count.unwrap_or(0)),
             ("backoffBaseSeconds", strategy.backoff_base_seconds),
             ("backoffMaxSeconds", strategy.backoff_max_seconds),
         ] {
@@ -217,10 +211,7 @@ impl Resources {
             "resources.excludeResourcePrefixes",
             "must be empty when quotaCheckStrategy is IgnoreUndeclared",
         );
-        let inputs = self
-            .transformations
-            .iter()
-            .map(|transformation| &transformation.input);
+        let inputs = self.transformations.iter().map(|transformation| &transformation.input);
         rules.unique("resources.transformations[].input", inputs);
         DeviceClassMapping::check_all(rules, &self.device_class_mappings);
     }

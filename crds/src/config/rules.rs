@@ -13,11 +13,7 @@ impl Rules {
     pub(super) fn run(check: impl FnOnce(&mut Self)) -> Result<(), Error> {
         let mut rules = Self(Vec::new());
         check(&mut rules);
-        if rules.0.is_empty() {
-            Ok(())
-        } else {
-            Err(Error::Invalid(rules.0))
-        }
+        if rules.0.is_empty() { Ok(()) } else { Err(Error::Invalid(rules.0)) }
     }
 
     pub(super) fn refuse(&mut self, path: impl Display, message: impl Display) {

@@ -46,13 +46,11 @@ impl Selector {
     /// Empty collections are left out, as the API server does when it stores a selector.
     pub(super) fn to_label_selector(&self) -> LabelSelector {
         let expressions =
-            self.match_expressions
-                .iter()
-                .map(|requirement| LabelSelectorRequirement {
-                    key: requirement.key.clone(),
-                    operator: requirement.operator.clone(),
-                    values: Some(requirement.values.clone()).filter(|values| !values.is_empty()),
-                });
+            self.match_expressions.iter().map(|requirement| LabelSelectorRequirement {
+                key: requirement.key.clone(),
+                operator: requirement.operator.clone(),
+                values: Some(requirement.values.clone()).filter(|values| !values.is_empty()),
+            });
         LabelSelector {
             match_labels: Some(self.match_labels.clone()).filter(|labels| !labels.is_empty()),
             match_expressions: Some(expressions.collect::<Vec<_>>()).filter(|all| !all.is_empty()),
@@ -71,14 +69,8 @@ impl Selector {
             rules.label_key(format_args!("{path}.matchLabels"), key);
             rules.label_value(format_args!("{path}.matchLabels"), value);
         }
-        for (
-            index,
-            Requirement {
-                key,
-                operator,
-                values,
-            },
-        ) in self.match_expressions.iter().enumerate()
+        for (index, Requirement { key, operator, values }) in
+            self.match_expressions.iter().enumerate()
         {
             let at = |field| format!("{path}.matchExpressions[{index}].{field}");
             rules.label_key(at("key"), key);

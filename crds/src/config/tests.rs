@@ -20,10 +20,7 @@ fn assert_refused(result: Result<Configuration, Error>, fragments: &[&str]) {
     let message = result.expect_err(fragments[0]).to_string();
     assert_eq!(message.lines().count(), 1, "{message}");
     for fragment in fragments {
-        assert!(
-            message.contains(fragment),
-            "{fragment:?} is not in {message:?}"
-        );
+        assert!(message.contains(fragment), "{fragment:?} is not in {message:?}");
     }
 }
 
@@ -36,13 +33,7 @@ fn a_bare_header_and_null_sections_mean_the_defaults() {
     assert_eq!(parse(nulls).unwrap(), config);
 
     assert_eq!(config.integrations.frameworks, [Framework::JOB]);
-    assert_eq!(
-        config.client_connection,
-        ClientConnection {
-            qps: 300.0,
-            burst: 500
-        }
-    );
+    assert_eq!(config.client_connection, ClientConnection { qps: 300.0, burst: 500 });
     assert_eq!(config.warnings(), [""; 0]);
     assert_eq!(
         config.wait_for_pods_ready(),
@@ -69,39 +60,19 @@ fn a_bare_header_and_null_sections_mean_the_defaults() {
 #[test]
 fn every_field_is_read() {
     let config = every_field();
-    assert_eq!(
-        config.wait_for_pods_ready().unwrap().timeout,
-        Duration::from_mins(90)
-    );
+    assert_eq!(config.wait_for_pods_ready().unwrap().timeout, Duration::from_mins(90));
     assert_eq!(
         config.health.health_probe_bind_address,
-        BindAddress::On {
-            host: Some("::1".into()),
-            port: 9000
-        }
+        BindAddress::On { host: Some("::1".into()), port: 9000 }
     );
-    assert_eq!(
-        config.integrations.external_frameworks[0].group,
-        "ci.example.com"
-    );
-    assert_eq!(
-        config.object_retention_policies.workloads.after_finished,
-        Some(Duration::ZERO)
-    );
+    assert_eq!(config.integrations.external_frameworks[0].group, "ci.example.com");
+    assert_eq!(config.object_retention_policies.workloads.after_finished, Some(Duration::ZERO));
     assert_eq!(
         json!(config.resources.transformations[0].outputs),
         json!({"credits": "10", "cpu": "500m", "memory": "5Gi"})
     );
-    assert!(
-        config
-            .tls
-            .allows_suite("TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256")
-    );
-    assert!(
-        !config
-            .tls
-            .allows_suite("TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256")
-    );
+    assert!(config.tls.allows_suite("TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256"));
+    assert!(!config.tls.allows_suite("TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"));
     assert_eq!(
         json!(config.managed_namespaces("queues")),
         json!({
@@ -119,10 +90,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
         format!("---\n# nothing\n---\n{EVERY_FIELD}---\n\n---\n"),
         EVERY_FIELD.trim_end().to_owned(),
     ] {
-        assert_eq!(
-            Configuration::parse(saved.as_bytes()).unwrap(),
-            every_field()
-        );
+        assert_eq!(Configuration::parse(saved.as_bytes()).unwrap(), every_field());
     }
 }
 
@@ -131,29 +99,17 @@ fn a_field_that_does_not_decode_is_reported_with_its_line() {
     for (body, name) in [
         ("webhook:\n  prot: 1", "prot"),
         ("namespace: a\nnamespace: b", "namespace"),
-        (
-            "featureGates: {MultiKueue: true,\n  MultiKueue: false}",
-            "MultiKueue",
-        ),
-        (
-            "managedJobsNamespaceSelector:\n  matchLabel: {a: b}",
-            "matchLabel",
-        ),
+        ("featureGates: {MultiKueue: true,\n  MultiKueue: false}", "MultiKueue"),
+        ("managedJobsNamespaceSelector:\n  matchLabel: {a: b}", "matchLabel"),
         ("integrations:\n  frameworks: [batch/jobs]", "batch/jobs"),
-        (
-            "integrations:\n  externalFrameworks: [Pipeline]",
-            "Kind.version.group",
-        ),
+        ("integrations:\n  externalFrameworks: [Pipeline]", "Kind.version.group"),
         ("waitForPodsReady:\n  timeout: 30", "missing a unit"),
         ("waitForPodsReady:\n  timeout: ''", "has no number"),
         ("waitForPodsReady:\n  timeout: -1s", "must not be negative"),
         ("waitForPodsReady:\n  timeout: 9999999h", "too long"),
         ("health:\n  healthProbeBindAddress: 8081", "HOST:PORT"),
         ("tls:\n  minVersion: VersionTLS11", "VersionTLS11"),
-        (
-            "resources:\n  transformations: [{input: a, outputs: {b: lots}}]",
-            "lots",
-        ),
+        ("resources:\n  transformations: [{input: a, outputs: {b: lots}}]", "lots"),
     ] {
         assert_refused(parse(body), &[name, "line 4"]);
     }
@@ -162,14 +118,8 @@ fn a_field_that_does_not_decode_is_reported_with_its_line() {
 #[test]
 fn a_file_of_another_kind_or_version_is_named_as_such() {
     for (file, fragment) in [
-        (
-            HEADER.replace("v1beta2", "v1beta1") + "queueVisibility: {}",
-            "v1beta1 is not supported",
-        ),
-        (
-            "apiVersion: v1\nkind: ConfigMap\ndata: {}".to_owned(),
-            "apiVersion must be",
-        ),
+        (HEADER.replace("v1beta2", "v1beta1") + "queueVisibility: {}", "v1beta1 is not supported"),
+        ("apiVersion: v1\nkind: ConfigMap\ndata: {}".to_owned(), "apiVersion must be"),
         (HEADER.replace("Configuration", "Config"), "kind must be"),
         ("# nothing\n".to_owned(), "found 0"),
         (format!("{HEADER}---\n{HEADER}"), "found 2"),
@@ -239,16 +189,10 @@ fn the_selector_is_checked_against_a_namespace_learnt_later() {
 fn zero_resets_the_timeout_and_disables_the_recovery_timer() {
     let timers = |body| {
         let wait = parse(body).unwrap().wait_for_pods_ready().unwrap();
-        (
-            wait.timeout.as_secs(),
-            wait.recovery_timeout.map(|timeout| timeout.as_secs()),
-        )
+        (wait.timeout.as_secs(), wait.recovery_timeout.map(|timeout| timeout.as_secs()))
     };
     assert_eq!(timers("waitForPodsReady: {timeout: 5s}"), (5, Some(5)));
-    assert_eq!(
-        timers("waitForPodsReady: {timeout: 0s, recoveryTimeout: 0s}"),
-        (1800, None)
-    );
+    assert_eq!(timers("waitForPodsReady: {timeout: 0s, recoveryTimeout: 0s}"), (1800, None));
 }
 
 #[test]
@@ -261,10 +205,7 @@ fn gates_come_from_the_file_or_the_flag_but_not_both() {
         .with_feature_gates(flag("DisableWaitForPodsReady=true, MultiKueue=False"));
     assert_eq!(from_flag.unwrap(), from_file);
 
-    assert_refused(
-        from_file.with_feature_gates(flag("MultiKueue=false")),
-        &["both"],
-    );
+    assert_refused(from_file.with_feature_gates(flag("MultiKueue=false")), &["both"]);
     assert_refused(
         Configuration::default().with_feature_gates(flag("A=true")),
         &["--feature-gates"],

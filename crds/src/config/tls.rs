@@ -68,10 +68,7 @@ impl Tls {
         // Go also knows the ChaCha20 suites by names that lack the hash.
         let names = [name, name.trim_end_matches("_SHA256")];
         self.cipher_suites.is_empty()
-            || self
-                .cipher_suites
-                .iter()
-                .any(|suite| names.contains(&suite.as_str()))
+            || self.cipher_suites.iter().any(|suite| names.contains(&suite.as_str()))
     }
 
     /// Whether the curve with this IANA number may be used.
@@ -86,9 +83,8 @@ impl Tls {
             "must be empty when minVersion is VersionTLS13",
         );
         for suite in &self.cipher_suites {
-            let known = [OFFERED_SUITES, LEGACY_SUITES]
-                .iter()
-                .any(|list| list.contains(&suite.as_str()));
+            let known =
+                [OFFERED_SUITES, LEGACY_SUITES].iter().any(|list| list.contains(&suite.as_str()));
             rules.syntax(known, "tls.cipherSuites", suite, "cipher suite");
         }
         rules.require(
@@ -99,14 +95,9 @@ impl Tls {
     }
 
     pub(super) fn warnings(&self) -> impl Iterator<Item = String> {
-        let suites = self
-            .cipher_suites
-            .iter()
-            .filter(|suite| LEGACY_SUITES.contains(&suite.as_str()));
-        let curves = self
-            .curve_preferences
-            .iter()
-            .filter(|curve| !OFFERED_CURVES.contains(curve));
+        let suites =
+            self.cipher_suites.iter().filter(|suite| LEGACY_SUITES.contains(&suite.as_str()));
+        let curves = self.curve_preferences.iter().filter(|curve| !OFFERED_CURVES.contains(curve));
         suites
             .map(|suite| format!("tls.cipherSuites: {suite} is never offered"))
             .chain(curves.map(|curve| format!("tls.curvePreferences: {curve} is never offered")))

@@ -58,24 +58,13 @@ impl Quantity {
         }
         let is_bytes = matches!(resource, "memory" | "ephemeral-storage")
             || resource.starts_with("hugepages-");
-        let format = if is_bytes && amount % 1024 == 0 {
-            Format::Binary
-        } else {
-            Format::Decimal
-        };
-        Self {
-            format,
-            ..Self::from_units(amount)
-        }
+        let format = if is_bytes && amount % 1024 == 0 { Format::Binary } else { Format::Decimal };
+        Self { format, ..Self::from_units(amount) }
     }
 
     /// The integer that quota is counted in: milli-units for `cpu`, else whole units, rounded up.
     pub fn amount_of(self, resource: &str) -> i128 {
-        if resource == "cpu" {
-            self.ceil_millis()
-        } else {
-            self.ceil_units()
-        }
+        if resource == "cpu" { self.ceil_millis() } else { self.ceil_units() }
     }
 
     pub fn ceil_units(self) -> i128 {
@@ -125,10 +114,7 @@ impl Quantity {
     }
 
     const fn decimal(nanos: i128) -> Self {
-        Self {
-            nanos,
-            format: Format::Decimal,
-        }
+        Self { nanos, format: Format::Decimal }
     }
 
     fn ceil_to(self, step: u128) -> i128 {

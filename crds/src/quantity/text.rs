@@ -43,10 +43,7 @@ fn parse(text: &str) -> Option<Quantity> {
     let digits = whole.bytes().chain(fraction.bytes());
     let shift = i64::from(exponent) + 9 - i64::try_from(fraction.len()).ok()?;
     let magnitude = shift_rounding_up(&multiply(digits, factor), shift);
-    Some(Quantity {
-        nanos: signed(magnitude, text.starts_with('-')),
-        format,
-    })
+    Some(Quantity { nanos: signed(magnitude, text.starts_with('-')), format })
 }
 
 fn split_digits(text: &str) -> (&str, &str) {
@@ -69,9 +66,7 @@ fn parse_suffix(suffix: &str) -> Option<(Format, u128, i32)> {
         Err(error) if *error.kind() == IntErrorKind::NegOverflow => i32::MIN,
         Err(_) => return None,
     };
-    trailing
-        .is_empty()
-        .then_some((Format::Exponent, 1, exponent))
+    trailing.is_empty().then_some((Format::Exponent, 1, exponent))
 }
 
 /// Long multiplication of ASCII digits, since there may be more of them than any integer holds.
@@ -97,9 +92,7 @@ fn shift_rounding_up(digits: &[u8], shift: i64) -> u128 {
     let (dropped, kept) = digits.split_at(to_drop.min(digits.len()));
     let scale = 10u128.saturating_pow(u32::try_from(shift).unwrap_or(0));
     kept.iter()
-        .rfold(0u128, |sum, digit| {
-            sum.saturating_mul(10).saturating_add(u128::from(*digit))
-        })
+        .rfold(0u128, |sum, digit| sum.saturating_mul(10).saturating_add(u128::from(*digit)))
         .saturating_mul(scale)
         .saturating_add(u128::from(dropped.iter().any(|digit| *digit != 0)))
 }

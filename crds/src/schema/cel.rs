@@ -29,9 +29,7 @@ pub(crate) fn immutable(path: &str) -> impl FnMut(&mut Schema) + use<> {
 /// An expression: `root` has the field at `path`, and every parent of it.
 pub(crate) fn present(root: &str, path: &str) -> String {
     let ends = path.match_indices('.').skip(1).map(|(end, _)| end);
-    let tests = ends
-        .chain([path.len()])
-        .map(|end| format!("has({root}{})", &path[..end]));
+    let tests = ends.chain([path.len()]).map(|end| format!("has({root}{})", &path[..end]));
     tests.collect::<Vec<_>>().join(" && ")
 }
 

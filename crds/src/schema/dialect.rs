@@ -24,8 +24,7 @@ pub(crate) fn fit_to_kubernetes(schema: &mut Schema) {
     }
 
     if node.get("type").is_some_and(|type_| type_ == "array") {
-        node.entry("x-kubernetes-list-type")
-            .or_insert("atomic".into());
+        node.entry("x-kubernetes-list-type").or_insert("atomic".into());
     }
     if node.contains_key("x-kubernetes-int-or-string") {
         let either = json!([{ "type": "integer" }, { "type": "string" }]);

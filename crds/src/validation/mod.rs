@@ -36,10 +36,7 @@ struct Report(Vec<FieldError>);
 
 impl Report {
     fn add(&mut self, path: impl Display, message: impl Display) {
-        self.0.push(FieldError {
-            path: path.to_string(),
-            message: message.to_string(),
-        });
+        self.0.push(FieldError { path: path.to_string(), message: message.to_string() });
     }
 }
 

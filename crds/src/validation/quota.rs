@@ -41,11 +41,7 @@ pub fn cluster_queue(new: &ClusterQueue, old: Option<&ClusterQueue>) -> Vec<Fiel
 pub fn cohort(new: &Cohort) -> Vec<FieldError> {
     let spec = &new.spec;
     let mut report = Report::default();
-    report.resource_groups(
-        &spec.resource_groups,
-        Holder::Cohort,
-        spec.parent_name.is_some(),
-    );
+    report.resource_groups(&spec.resource_groups, Holder::Cohort, spec.parent_name.is_some());
     report.weight(spec.fair_sharing.as_ref());
     report.0
 }
@@ -91,10 +87,9 @@ impl Report {
     fn quota(&mut self, path: &str, quota: &ResourceQuota, holder: Holder, has_parent: bool) {
         let nominal = quota.nominal_quota;
         self.not_negative(format_args!("{path}.nominalQuota"), nominal);
-        for (field, limit) in [
-            ("borrowingLimit", quota.borrowing_limit),
-            ("lendingLimit", quota.lending_limit),
-        ] {
+        for (field, limit) in
+            [("borrowingLimit", quota.borrowing_limit), ("lendingLimit", quota.lending_limit)]
+        {
             let Some(limit) = limit else { continue };
             let path = format!("{path}.{field}");
             self.not_negative(&path, limit);
@@ -113,20 +108,14 @@ impl Report {
 
     pub(super) fn not_negative(&mut self, path: impl std::fmt::Display, quantity: Quantity) {
         if quantity.is_negative() {
-            self.add(
-                path,
-                format!("{quantity} must be greater than or equal to 0"),
-            );
+            self.add(path, format!("{quantity} must be greater than or equal to 0"));
         }
     }
 
     fn totals(&mut self, groups: &[ResourceGroup]) {
         let mut at_most = |path: &str, limit: usize, what: &str, count: usize| {
             if count > limit {
-                self.add(
-                    path,
-                    format!("must have at most {limit} {what}, not {count}"),
-                );
+                self.add(path, format!("must have at most {limit} {what}, not {count}"));
             }
         };
         let path = "spec.resourceGroups";

@@ -40,9 +40,7 @@ fn is_lowercase_word(text: &str) -> bool {
 fn is_word(text: &str, is_letter: fn(char) -> bool, punctuation: &str) -> bool {
     text.starts_with(is_letter)
         && text.ends_with(is_letter)
-        && text
-            .chars()
-            .all(|c| is_letter(c) || punctuation.contains(c))
+        && text.chars().all(|c| is_letter(c) || punctuation.contains(c))
 }
 
 impl Report {
@@ -78,10 +76,7 @@ impl Report {
         }
         let bytes: usize = entries.iter().map(|(k, v)| k.len() + v.len()).sum();
         if bytes > MAX_ANNOTATION_BYTES {
-            self.add(
-                path,
-                format!("must have at most {MAX_ANNOTATION_BYTES} bytes"),
-            );
+            self.add(path, format!("must have at most {MAX_ANNOTATION_BYTES} bytes"));
         }
     }
 
@@ -116,10 +111,7 @@ impl Report {
                 ),
                 (other, _) => self.add(
                     format_args!("{path}.operator"),
-                    format!(
-                        "{} must be In, NotIn, Exists or DoesNotExist",
-                        Quoted(other)
-                    ),
+                    format!("{} must be In, NotIn, Exists or DoesNotExist", Quoted(other)),
                 ),
             }
             for (j, value) in values.iter().enumerate() {

@@ -123,8 +123,5 @@ fn is_quantity(keys: &[&str]) -> bool {
 }
 
 fn is_resource_list(keys: &[&str]) -> bool {
-    matches!(
-        keys,
-        [.., "resources", "requests" | "limits"] | ["spec", "overhead"]
-    )
+    matches!(keys, [.., "resources", "requests" | "limits"] | ["spec", "overhead"])
 }

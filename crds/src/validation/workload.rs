@@ -26,9 +26,7 @@ pub fn workload(new: &Workload, old: Option<&Workload>) -> Vec<FieldError> {
     }
     let gates = |workload| annotation(workload, keys::ADMISSION_GATED_BY);
     let path = format!("metadata.annotations[{}]", keys::ADMISSION_GATED_BY);
-    report
-        .0
-        .extend(admission_gates(&path, gates(new), old.map(gates)));
+    report.0.extend(admission_gates(&path, gates(new), old.map(gates)));
     report.0
 }
 
@@ -91,14 +89,12 @@ impl Report {
 
         let level = &request.pod_set_slice_required_topology;
         match (level, request.pod_set_slice_size) {
-            (Some(_), None) => self.add(
-                format!("{path}.{SIZE}"),
-                format!("must be set with {LEVEL}"),
-            ),
-            (None, Some(_)) => self.add(
-                format!("{path}.{LEVEL}"),
-                format!("must be set with {SIZE}"),
-            ),
+            (Some(_), None) => {
+                self.add(format!("{path}.{SIZE}"), format!("must be set with {LEVEL}"))
+            }
+            (None, Some(_)) => {
+                self.add(format!("{path}.{LEVEL}"), format!("must be set with {SIZE}"))
+            }
             (Some(_), Some(..=0)) => self.add(format!("{path}.{SIZE}"), "must be greater than 0"),
             _ => {}
         }
@@ -119,10 +115,8 @@ impl Report {
             if let Some(PodSet { count, .. }) = self.known_pod_set(&path, &pods.name, pod_sets)
                 && pods.count > *count
             {
-                let message = format!(
-                    "{} must be at most the pod set's count, {count}",
-                    pods.count
-                );
+                let message =
+                    format!("{} must be at most the pod set's count, {count}", pods.count);
                 self.add(format_args!("{path}.count"), message);
             }
         }
@@ -147,10 +141,7 @@ impl Report {
 
     fn reservation(&mut self, admission: Option<&Admission>, pod_sets: &[PodSet]) {
         let Some(admission) = admission else {
-            return self.add(
-                "status.admission",
-                "must be set while QuotaReserved is True",
-            );
+            return self.add("status.admission", "must be set while QuotaReserved is True");
         };
         for (i, assignment) in admission.pod_set_assignments.iter().enumerate() {
             let path = format!("status.admission.podSetAssignments[{i}]");

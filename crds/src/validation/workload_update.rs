@@ -33,10 +33,7 @@ impl Report {
             && !before.nominated_cluster_names.contains(cluster)
             && !is_replacement
         {
-            let message = format!(
-                "{} must be one of the nominatedClusterNames",
-                Quoted(cluster)
-            );
+            let message = format!("{} must be one of the nominatedClusterNames", Quoted(cluster));
             self.add("status.clusterName", message);
         }
     }
@@ -46,13 +43,7 @@ impl Report {
             return self.add("spec.podSets", FROZEN);
         }
         for (i, (new, old)) in new.iter().zip(old).enumerate() {
-            let PodSet {
-                name,
-                template,
-                count,
-                min_count,
-                topology_request,
-            } = new;
+            let PodSet { name, template, count, min_count, topology_request } = new;
             for (field, allowed) in [
                 ("name", *name == old.name),
                 ("template", template::equivalent(template, &old.template)),
@@ -82,10 +73,7 @@ impl Report {
             match entries.find(|(_, pods)| pods.name == old.name) {
                 None => self.add(
                     "status.reclaimablePods",
-                    format!(
-                        "{} cannot be removed while quota is reserved",
-                        Quoted(&old.name)
-                    ),
+                    format!("{} cannot be removed while quota is reserved", Quoted(&old.name)),
                 ),
                 Some((i, pods)) if pods.count < old.count => self.add(
                     format_args!("status.reclaimablePods[{i}].count"),
@@ -98,10 +86,7 @@ impl Report {
 
     fn frozen_pod_set_updates(&mut self, status: &WorkloadStatus, before: &WorkloadStatus) {
         for (i, check) in status.admission_checks.iter().enumerate() {
-            if let Some(old) = before
-                .admission_checks
-                .iter()
-                .find(|c| c.name == check.name)
+            if let Some(old) = before.admission_checks.iter().find(|c| c.name == check.name)
                 && (old.state, check.state) == (CheckState::Ready, CheckState::Ready)
                 && old.pod_set_updates != check.pod_set_updates
             {

@@ -21,11 +21,7 @@ pub(super) fn across_spec_and_status(schema: &mut Schema) {
         length(path),
         length(".spec.podSets"),
     );
-    rule(
-        path,
-        &expression,
-        "must have one assignment for each pod set",
-    )(schema);
+    rule(path, &expression, "must have one assignment for each pod set")(schema);
 
     // The group decides the kind, and only a WorkloadPriorityClass may be swapped for another.
     let path = ".spec.priorityClassRef";
@@ -44,11 +40,7 @@ pub(super) fn across_spec_and_status(schema: &mut Schema) {
     let path = ".spec.maximumExecutionTimeSeconds";
     let (admitted, was_admitted) = (is_true("self", ADMITTED), is_true("oldSelf", ADMITTED));
     let expression = format!("{} || !({was_admitted} && {admitted})", unchanged(path));
-    rule(
-        path,
-        &expression,
-        "field is immutable while the workload is admitted",
-    )(schema);
+    rule(path, &expression, "field is immutable while the workload is admitted")(schema);
 }
 
 fn is_true(root: &str, condition: &str) -> String {

@@ -147,9 +147,5 @@ pub struct TopologyAssignmentSlicePodCounts {
 
 fn universal_or_individual(schema: &mut schemars::Schema) {
     let expression = "has(self.universal) != has(self.individual)";
-    cel::rule(
-        "",
-        expression,
-        "exactly one of universal and individual must be set",
-    )(schema);
+    cel::rule("", expression, "exactly one of universal and individual must be set")(schema);
 }

@@ -34,10 +34,8 @@ fn what_kueue_stored_is_written_back_unchanged() {
 
 #[test]
 fn the_workloads_that_kueue_stored_are_valid() {
-    let workloads: Vec<Workload> = stored_by_kueue()
-        .filter(|object| object["kind"] == "Workload")
-        .map(decode)
-        .collect();
+    let workloads: Vec<Workload> =
+        stored_by_kueue().filter(|object| object["kind"] == "Workload").map(decode).collect();
     assert!(!workloads.is_empty());
     for workload in &workloads {
         assert_eq!(validation::workload(workload, None), []);
@@ -47,14 +45,8 @@ fn the_workloads_that_kueue_stored_are_valid() {
 #[test]
 fn an_object_without_a_spec_has_the_default_spec() {
     let bare = || json!({ "metadata": { "name": "a" } });
-    assert_eq!(
-        decode::<AdmissionCheck>(bare()),
-        AdmissionCheck::new("a", Default::default())
-    );
-    assert_eq!(
-        decode::<Topology>(bare()),
-        Topology::new("a", Default::default())
-    );
+    assert_eq!(decode::<AdmissionCheck>(bare()), AdmissionCheck::new("a", Default::default()));
+    assert_eq!(decode::<Topology>(bare()), Topology::new("a", Default::default()));
     assert_eq!(decode::<ClusterQueue>(bare()).spec, decode(json!({})));
     assert_eq!(decode::<Cohort>(bare()).spec, decode(json!({})));
     assert_eq!(decode::<LocalQueue>(bare()).spec, decode(json!({})));
@@ -68,10 +60,7 @@ fn absent_fields_decode_to_the_schema_defaults() {
     assert_eq!((pod_set.name.as_str(), pod_set.count), ("main", 1));
     assert_eq!(pod_set, PodSet::default());
     assert_eq!(decode::<PodSetAssignment>(json!({})).name, "main");
-    assert_eq!(
-        decode::<FairSharing>(json!({})).weight,
-        Quantity::from_units(1)
-    );
+    assert_eq!(decode::<FairSharing>(json!({})).weight, Quantity::from_units(1));
 }
 
 #[test]
@@ -86,8 +75,5 @@ fn a_kind_knows_its_url() {
         Workload::url_path(&(), Some("team")),
         "/apis/kueue.x-k8s.io/v1beta2/namespaces/team/workloads"
     );
-    assert_eq!(
-        Topology::url_path(&(), None),
-        "/apis/kueue.x-k8s.io/v1beta2/topologies"
-    );
+    assert_eq!(Topology::url_path(&(), None), "/apis/kueue.x-k8s.io/v1beta2/topologies");
 }

@@ -28,11 +28,7 @@ fn prints_the_canonical_form_of_kubernetes() {
 fn compares_and_hashes_by_value() {
     let spellings = ["128000", "128k", "125Ki", "128e3", "0.128M", "128000000m"];
     assert_eq!(HashSet::from(spellings.map(q)).len(), 1);
-    assert!(
-        ["-1Ki", "0", "1n", "999m", "1", "1G", "1Gi"]
-            .map(q)
-            .is_sorted_by(|a, b| a < b)
-    );
+    assert!(["-1Ki", "0", "1n", "999m", "1", "1G", "1Gi"].map(q).is_sorted_by(|a, b| a < b));
 }
 
 #[test]
@@ -62,12 +58,7 @@ fn rounds_away_from_zero() {
 #[test]
 fn saturates_rather_than_overflows() {
     let max = Quantity::from_units(i128::MAX);
-    for huge in [
-        "1e30",
-        "1e1000000",
-        "1e99999999999999999999",
-        &"9".repeat(100_000),
-    ] {
+    for huge in ["1e30", "1e1000000", "1e99999999999999999999", &"9".repeat(100_000)] {
         assert_eq!(q(huge), max);
     }
     assert_eq!(q(&max.to_string()), max);
@@ -76,10 +67,7 @@ fn saturates_rather_than_overflows() {
     assert_eq!(max.saturating_mul(max), max);
     assert_eq!(max.saturating_mul(q("-2")), q("-1e1000000"));
     assert!(Quantity::from_units(i128::MIN).ceil_millis() < 0);
-    assert_eq!(
-        q("1e24").saturating_mul(q("1")).ceil_units(),
-        10i128.pow(24)
-    );
+    assert_eq!(q("1e24").saturating_mul(q("1")).ceil_units(), 10i128.pow(24));
 }
 
 #[test]
@@ -91,10 +79,7 @@ fn refuses_what_is_not_a_quantity() {
     ];
     for text in cases {
         let error = text.parse::<Quantity>().unwrap_err().to_string();
-        assert!(
-            error.starts_with(&format!("{text:?} is not a quantity")),
-            "{error}"
-        );
+        assert!(error.starts_with(&format!("{text:?} is not a quantity")), "{error}");
     }
 }
 

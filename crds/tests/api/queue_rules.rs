@@ -7,13 +7,9 @@ use crate::fixtures::{assert_refused, edited};
 
 fn group(flavors: &[impl AsRef<str>], resources: &[impl AsRef<str>]) -> Value {
     let names: Vec<_> = resources.iter().map(AsRef::as_ref).collect();
-    let quotas: Value = names
-        .iter()
-        .map(|name| json!({ "name": name, "nominalQuota": 4 }))
-        .collect();
-    let flavors = flavors
-        .iter()
-        .map(|name| json!({ "name": name.as_ref(), "resources": quotas }));
+    let quotas: Value =
+        names.iter().map(|name| json!({ "name": name, "nominalQuota": 4 })).collect();
+    let flavors = flavors.iter().map(|name| json!({ "name": name.as_ref(), "resources": quotas }));
     json!({ "coveredResources": names, "flavors": flavors.collect::<Value>() })
 }
 
@@ -70,10 +66,8 @@ fn quota_at_the_bounds_is_accepted() {
 
 #[test]
 fn limits_need_someone_to_share_with() {
-    let alone: Value = edited(
-        &base(),
-        &json!({ "/spec/cohortName": null, "/spec/parentName": null }),
-    );
+    let alone: Value =
+        edited(&base(), &json!({ "/spec/cohortName": null, "/spec/parentName": null }));
     for limit in ["borrowingLimit", "lendingLimit"] {
         let edits = quota(limit, "1");
         let errors = cluster_queue(&edited(&alone, &edits), None);
@@ -98,24 +92,9 @@ fn only_a_queue_has_limits_on_its_totals() {
         json!({ "/spec/resourceGroups": groups.collect::<Value>() })
     };
     for (at_limit, over, path, fragment) in [
-        (
-            sized(4, 64, 1),
-            sized(5, 52, 1),
-            "resourceGroups",
-            "256 flavors",
-        ),
-        (
-            sized(4, 1, 64),
-            sized(5, 1, 52),
-            "resourceGroups",
-            "256 covered resources",
-        ),
-        (
-            sized(1, 32, 16),
-            sized(1, 27, 19),
-            "resourceGroups[0]",
-            "512 flavor-resource pairs",
-        ),
+        (sized(4, 64, 1), sized(5, 52, 1), "resourceGroups", "256 flavors"),
+        (sized(4, 1, 64), sized(5, 1, 52), "resourceGroups", "256 covered resources"),
+        (sized(1, 32, 16), sized(1, 27, 19), "resourceGroups[0]", "512 flavor-resource pairs"),
     ] {
         assert_eq!(create(&at_limit), []);
         assert_refused(&create(&over), path, fragment);
@@ -131,11 +110,7 @@ fn a_malformed_namespace_selector_is_refused() {
     };
     assert_eq!(create(&test("a", "NotIn", &["b"])), []);
     for (edits, path, fragment) in [
-        (
-            json!({ "/spec/namespaceSelector/matchLabels/a": "b c" }),
-            "matchLabels",
-            "\"b c\"",
-        ),
+        (json!({ "/spec/namespaceSelector/matchLabels/a": "b c" }), "matchLabels", "\"b c\""),
         (test("a b", "Exists", &[]), "[0].key", "\"a b\""),
         (test("a", "Like", &[]), "[0].operator", "\"Like\""),
         (test("a", "In", &[]), "[0].values", "must be specified"),
@@ -169,11 +144,7 @@ fn the_concurrent_admission_policy_is_immutable() {
     let edits = json!({ "/spec/concurrentAdmissionPolicy/migration/mode": "TryPreferredFlavors" });
     assert_eq!(create(&edits), []);
     let errors = cluster_queue(&edited(&base(), &edits), Some(&edited(&base(), &json!({}))));
-    assert_refused(
-        &errors,
-        "spec.concurrentAdmissionPolicy",
-        "field is immutable",
-    );
+    assert_refused(&errors, "spec.concurrentAdmissionPolicy", "field is immutable");
 }
 
 #[test]
@@ -194,30 +165,10 @@ fn a_flavor_needs_well_formed_labels_taints_and_tolerations() {
     for (pointer, value, path, fragment) in [
         ("/spec/nodeLabels/a b", "c", "spec.nodeLabels", "\"a b\""),
         ("/spec/nodeLabels/a", "b/c", "spec.nodeLabels", "\"b/c\""),
-        (
-            "/spec/nodeTaints/0/key",
-            "",
-            "spec.nodeTaints[0].key",
-            "\"\"",
-        ),
-        (
-            "/spec/nodeTaints/0/value",
-            "@",
-            "spec.nodeTaints[0].value",
-            "\"@\"",
-        ),
-        (
-            "/spec/nodeTaints/1/effect",
-            "NoSchedule",
-            "spec.nodeTaints[1]",
-            "unique",
-        ),
-        (
-            "/spec/tolerations/0/key",
-            "@",
-            "spec.tolerations[0].key",
-            "\"@\"",
-        ),
+        ("/spec/nodeTaints/0/key", "", "spec.nodeTaints[0].key", "\"\""),
+        ("/spec/nodeTaints/0/value", "@", "spec.nodeTaints[0].value", "\"@\""),
+        ("/spec/nodeTaints/1/effect", "NoSchedule", "spec.nodeTaints[1]", "unique"),
+        ("/spec/tolerations/0/key", "@", "spec.tolerations[0].key", "\"@\""),
     ] {
         let errors = resource_flavor(&edited(&base, &json!({ pointer: value })));
         assert_refused(&errors, path, fragment);

@@ -19,22 +19,8 @@ fn names_follow_the_syntax_of_kubernetes() {
         let found = (is_dns_label(text), is_subdomain(text), is_label_key(text));
         assert_eq!(found, expected, "{text}");
     }
-    for text in [
-        "",
-        "-a",
-        "a-",
-        "a b",
-        "é",
-        "/a",
-        "a/",
-        "a/b/c",
-        "A/b",
-        &of_length(254),
-    ] {
-        assert!(
-            !(is_dns_label(text) || is_subdomain(text) || is_label_key(text)),
-            "{text}"
-        );
+    for text in ["", "-a", "a-", "a b", "é", "/a", "a/", "a/b/c", "A/b", &of_length(254)] {
+        assert!(!(is_dns_label(text) || is_subdomain(text) || is_label_key(text)), "{text}");
     }
 }
 
@@ -63,11 +49,7 @@ fn a_malformed_or_late_gate_is_refused() {
         ("A.io/x", None, "domain-prefixed"),
         ("a.io/x\ny", None, r#""a.io/x\ny" must be"#),
         ("a.io/x", Some(None), "only be removed"),
-        (
-            "a.io/x,a.io/y",
-            Some(Some("a.io/x")),
-            r#""a.io/y" cannot be added"#,
-        ),
+        ("a.io/x,a.io/y", Some(Some("a.io/x")), r#""a.io/y" cannot be added"#),
     ] {
         assert_refused(&admission_gates("gates", Some(new), old), "gates", fragment);
     }

@@ -51,10 +51,7 @@ fn template(pointer: &str, value: impl Into<Value>) -> Value {
 }
 
 fn elastic(base: &Value) -> Value {
-    edited(
-        base,
-        &json!({ "/metadata/annotations": { keys::ELASTIC_JOB: "true" } }),
-    )
+    edited(base, &json!({ "/metadata/annotations": { keys::ELASTIC_JOB: "true" } }))
 }
 
 #[test]
@@ -87,19 +84,10 @@ fn a_bad_template_is_refused_at_the_bad_field() {
 #[test]
 fn a_template_may_have_numbers_for_quantities_and_unknown_fields() {
     for edits in [
-        template(
-            "/spec/containers/0/resources/limits",
-            json!({ "cpu": 0.5, "memory": 1024 }),
-        ),
+        template("/spec/containers/0/resources/limits", json!({ "cpu": 0.5, "memory": 1024 })),
         template("/spec/fieldOfTheFuture", json!({ "a": [1] })),
-        template(
-            "/metadata/annotations",
-            json!({ "Example.com/a": "any text" }),
-        ),
-        template(
-            "/metadata/labels",
-            json!({ "sizeLimit": "big", "pods": "many" }),
-        ),
+        template("/metadata/annotations", json!({ "Example.com/a": "any text" })),
+        template("/metadata/labels", json!({ "sizeLimit": "big", "pods": "many" })),
     ] {
         assert_eq!(create(&pending(), edits), []);
     }
@@ -130,11 +118,7 @@ fn an_inconsistent_workload_is_refused() {
         ("/status/reclaimablePods/0/count", json!(5), "reclaimablePods[0].count", "count, 4"),
     ];
     for (pointer, value, path, fragment) in cases {
-        assert_refused(
-            &create(&reserved(), json!({ pointer: value })),
-            path,
-            fragment,
-        );
+        assert_refused(&create(&reserved(), json!({ pointer: value })), path, fragment);
     }
 }
 
@@ -147,31 +131,16 @@ fn usage_need_not_divide_by_a_count_of_zero() {
 #[test]
 fn min_count_is_for_one_pod_set_of_a_job_that_is_not_elastic() {
     let partial = edited(&pending(), &json!({ "/spec/podSets/0/minCount": 1 }));
-    assert_eq!(
-        create(&partial, json!({ "/spec/podSets/1": pod_set("b") })),
-        []
-    );
+    assert_eq!(create(&partial, json!({ "/spec/podSets/1": pod_set("b") })), []);
     let both = json!({ "/spec/podSets/1": pod_set("b"), "/spec/podSets/1/minCount": 1 });
-    assert_refused(
-        &create(&partial, both),
-        "spec.podSets",
-        "at most one podSet can use minCount",
-    );
-    assert_refused(
-        &create(&elastic(&partial), json!({})),
-        "[0].minCount",
-        "elastic",
-    );
+    assert_refused(&create(&partial, both), "spec.podSets", "at most one podSet can use minCount");
+    assert_refused(&create(&elastic(&partial), json!({})), "[0].minCount", "elastic");
 }
 
 #[test]
 fn a_negative_subgroup_count_only_warns() {
     let edits = json!({ "/spec/podSets/0/topologyRequest/subGroupCount": -1 });
-    assert_refused(
-        &workload_warnings(&edited(&pending(), &edits)),
-        "subGroupCount",
-        "negative",
-    );
+    assert_refused(&workload_warnings(&edited(&pending(), &edits)), "subGroupCount", "negative");
     assert_eq!(create(&pending(), edits), []);
 }
 
@@ -181,31 +150,15 @@ fn pod_sets_are_frozen_only_while_quota_is_reserved() {
         (json!({ "/spec/podSets/1": pod_set("b") }), "spec.podSets"),
         (json!({ "/spec/podSets/0/count": 5 }), "[0].count"),
         (json!({ "/spec/podSets/0/minCount": 1 }), "[0].minCount"),
-        (
-            json!({ "/spec/podSets/0/topologyRequest/required": "a" }),
-            "[0].topologyRequest",
-        ),
-        (
-            template("/spec/containers/0/resources/requests/cpu", "2"),
-            "[0].template",
-        ),
-        (
-            template("/spec/containers/0/resources/limits/gpu", "1"),
-            "[0].template",
-        ),
-        (
-            template("/spec/containers/0/resources", Value::Null),
-            "[0].template",
-        ),
+        (json!({ "/spec/podSets/0/topologyRequest/required": "a" }), "[0].topologyRequest"),
+        (template("/spec/containers/0/resources/requests/cpu", "2"), "[0].template"),
+        (template("/spec/containers/0/resources/limits/gpu", "1"), "[0].template"),
+        (template("/spec/containers/0/resources", Value::Null), "[0].template"),
         (template("/spec/nodeSelector/a", ""), "[0].template"),
     ] {
         assert_eq!(update(&pending(), edits.clone()), []);
         let errors = update(&reserved(), edits);
-        assert_refused(
-            &errors,
-            path,
-            "field is immutable while workload quota reserved",
-        );
+        assert_refused(&errors, path, "field is immutable while workload quota reserved");
     }
 }
 
@@ -235,10 +188,7 @@ fn a_reserved_workload_accepts_harmless_updates() {
     for edits in cases {
         assert_eq!(update(&reserved(), edits.clone()), [], "{edits}");
     }
-    assert_eq!(
-        update(&pending(), json!({ "/status": reserved()["status"] })),
-        []
-    );
+    assert_eq!(update(&pending(), json!({ "/status": reserved()["status"] })), []);
 }
 
 #[test]
@@ -254,11 +204,7 @@ fn what_a_status_has_settled_cannot_be_taken_back() {
         ("/metadata/annotations", json!({ keys::ADMISSION_GATED_BY: "a.io/x" }), "admission-gated-by]", "only be removed"),
     ];
     for (pointer, value, path, fragment) in cases {
-        assert_refused(
-            &update(&reserved(), json!({ pointer: value })),
-            path,
-            fragment,
-        );
+        assert_refused(&update(&reserved(), json!({ pointer: value })), path, fragment);
     }
 }
 
@@ -268,11 +214,7 @@ fn an_elastic_pod_set_that_shrank_may_reclaim_fewer_pods() {
     assert_eq!(update(&elastic(&reserved()), shrink.clone()), []);
     assert_refused(&update(&reserved(), shrink), "[0].count", "less than 2");
     let same_size = json!({ "/status/reclaimablePods/0/count": 1 });
-    assert_refused(
-        &update(&elastic(&reserved()), same_size),
-        "[0].count",
-        "less than 2",
-    );
+    assert_refused(&update(&elastic(&reserved()), same_size), "[0].count", "less than 2");
 }
 
 #[test]

@@ -125,11 +125,7 @@ impl Cluster {
 
     /// The operator's writes in this test, in order.
     pub fn operator_writes(&self) -> Result<Vec<Write>> {
-        Ok(self
-            .writes()?
-            .into_iter()
-            .filter(Write::is_operators)
-            .collect())
+        Ok(self.writes()?.into_iter().filter(Write::is_operators).collect())
     }
 
     /// The number of the operator's writes in this test, by [`Write::resource`].

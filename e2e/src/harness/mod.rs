@@ -35,14 +35,10 @@ pub fn scenario(body: impl AsyncFnOnce(&Cluster) -> Result<()>) -> Result<()> {
 
 /// Runs `body` on a cluster that never has an operator. It is for tests of the sandbox itself.
 pub fn without_operator(body: impl AsyncFnOnce(&Cluster) -> Result<()>) -> Result<()> {
-    on_cluster(
-        Path::new("sluice"),
-        OperatorConfig::default(),
-        async |cluster| {
-            body(cluster).await?;
-            wipe::delete_everything(cluster).await
-        },
-    )
+    on_cluster(Path::new("sluice"), OperatorConfig::default(), async |cluster| {
+        body(cluster).await?;
+        wipe::delete_everything(cluster).await
+    })
 }
 
 /// A [`scenario`] with settings.
@@ -84,10 +80,7 @@ impl Scenario {
         static BINARY: OnceLock<Result<PathBuf>> = OnceLock::new();
         let binary = shared(BINARY.get_or_init(operator_binary))?;
         let config = OperatorConfig::from_yaml(&self.config)?;
-        let config = self
-            .flags
-            .iter()
-            .fold(config, |config, flag| config.flag(flag));
+        let config = self.flags.iter().fold(config, |config, flag| config.flag(flag));
         on_cluster(binary, config.clone(), async |cluster| {
             if self.is_proxied {
                 cluster.start_proxy().await?;
@@ -99,9 +92,7 @@ impl Scenario {
             if !cluster.operator_is_started().await {
                 cluster.start_operator().await?;
             }
-            invariants::check(cluster, &config)
-                .await
-                .context("an invariant does not hold")
+            invariants::check(cluster, &config).await.context("an invariant does not hold")
         })
     }
 }
@@ -113,9 +104,7 @@ fn on_cluster(
     test: impl AsyncFnOnce(&Cluster) -> Result<()>,
 ) -> Result<()> {
     let log = new_operator_log()?;
-    let runtime = RUNTIME
-        .as_ref()
-        .map_err(|error| anyhow!("failed to start tokio: {error}"))?;
+    let runtime = RUNTIME.as_ref().map_err(|error| anyhow!("failed to start tokio: {error}"))?;
     runtime.block_on(async {
         let (sandbox, lease) = pool::take().await?;
         let cluster = Cluster::new(sandbox, binary, config, &log).await?;
@@ -134,10 +123,7 @@ fn on_cluster(
 
 /// The test runner names each thread after its test.
 fn new_operator_log() -> Result<PathBuf> {
-    let test = std::thread::current()
-        .name()
-        .unwrap_or("test")
-        .replace("::", ".");
+    let test = std::thread::current().name().unwrap_or("test").replace("::", ".");
     let folder = workspace_path("target/e2e/logs");
     fs::create_dir_all(&folder)?;
     let log = folder.join(format!("{test}.log"));
@@ -147,18 +133,9 @@ fn new_operator_log() -> Result<PathBuf> {
 
 async fn print_evidence(cluster: &Cluster, log: &Path) {
     let kinds = "clusterqueues,localqueues,workloads,jobs,statefulsets,deployments,pods";
-    let args = [
-        "get",
-        kinds,
-        "--all-namespaces",
-        "--output=wide",
-        "--request-timeout=10s",
-    ];
+    let args = ["get", kinds, "--all-namespaces", "--output=wide", "--request-timeout=10s"];
     let objects = cluster.kubectl().run(&args).await;
-    println!(
-        "--- the cluster\n{}",
-        objects.unwrap_or_else(|error| format!("{error:#}"))
-    );
+    println!("--- the cluster\n{}", objects.unwrap_or_else(|error| format!("{error:#}")));
     let output = read_from(log, 0).unwrap_or_else(|error| format!("{error:#}"));
     println!("--- the end of {}\n{}", log.display(), tail(&output, 100));
 }

@@ -17,9 +17,7 @@ pub(super) struct Lease {
 }
 
 pub(super) async fn take() -> Result<(Sandbox, Lease)> {
-    let lease = Lease {
-        _turn: TURNS.acquire().await?,
-    };
+    let lease = Lease { _turn: TURNS.acquire().await? };
     let idle = IDLE.lock().unwrap_or_else(PoisonError::into_inner).pop();
     match idle {
         Some(sandbox) => Ok((sandbox, lease)),
@@ -29,9 +27,7 @@ pub(super) async fn take() -> Result<(Sandbox, Lease)> {
 
 impl Lease {
     pub(super) fn give_back(self, sandbox: Sandbox) {
-        IDLE.lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .push(sandbox);
+        IDLE.lock().unwrap_or_else(PoisonError::into_inner).push(sandbox);
     }
 }
 
@@ -40,8 +36,6 @@ async fn start() -> Result<Sandbox> {
     let programs = shared(PROGRAMS.get_or_init(Programs::locate))?.clone();
     let claim =
         |slot| StateFolder::claim(&workspace_path(&format!("target/e2e/{slot}"))).transpose();
-    let state = (0..u8::MAX)
-        .find_map(claim)
-        .context("every state folder is in use")??;
+    let state = (0..u8::MAX).find_map(claim).context("every state folder is in use")??;
     Sandbox::start(programs, state).await
 }

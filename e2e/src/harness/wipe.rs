@@ -37,12 +37,7 @@ fn kinds() -> Vec<ApiResource> {
         ApiResource::erase::<Namespace>(&()),
     ];
     kinds.extend(crds::definitions().into_iter().filter_map(|crd| {
-        let version = crd
-            .spec
-            .versions
-            .into_iter()
-            .find(|version| version.storage)?
-            .name;
+        let version = crd.spec.versions.into_iter().find(|version| version.storage)?.name;
         Some(ApiResource {
             api_version: format!("{}/{version}", crd.spec.group),
             group: crd.spec.group,
@@ -71,23 +66,15 @@ pub(super) async fn delete_everything(cluster: &Cluster) -> Result<()> {
 pub(super) async fn delete_leftovers(cluster: &Cluster) -> Result<()> {
     let (now, all) = (DeleteParams::default(), ListParams::default());
     let leftovers = [
-        (
-            ApiResource::erase::<admission::MutatingWebhookConfiguration>(&()),
-            None,
-        ),
-        (
-            ApiResource::erase::<admission::ValidatingWebhookConfiguration>(&()),
-            None,
-        ),
+        (ApiResource::erase::<admission::MutatingWebhookConfiguration>(&()), None),
+        (ApiResource::erase::<admission::ValidatingWebhookConfiguration>(&()), None),
         (ApiResource::erase::<Secret>(&()), Some(OPERATOR_NAMESPACE)),
         (ApiResource::erase::<Lease>(&()), Some(OPERATOR_NAMESPACE)),
         // Events about cluster-scoped objects, whose names the next test may use again.
         (ApiResource::erase::<Event>(&()), Some("default")),
     ];
     for (kind, namespace) in leftovers {
-        api(&cluster.client(), &kind, namespace)
-            .delete_collection(&now, &all)
-            .await?;
+        api(&cluster.client(), &kind, namespace).delete_collection(&now, &all).await?;
     }
     Ok(())
 }
@@ -99,9 +86,7 @@ fn stays(kind: &ApiResource, object: &DynamicObject) -> bool {
         // Deleting a namespace takes seconds, and no test is given a generated name a second time.
         "Namespace" => {
             ["default", OPERATOR_NAMESPACE].contains(&name.as_str())
-                || ["kube-", NAMESPACE_PREFIX]
-                    .iter()
-                    .any(|prefix| name.starts_with(prefix))
+                || ["kube-", NAMESPACE_PREFIX].iter().any(|prefix| name.starts_with(prefix))
         }
         _ => false,
     }
@@ -109,10 +94,7 @@ fn stays(kind: &ApiResource, object: &DynamicObject) -> bool {
 
 /// Asks for the deletion of every object of a kind, and describes those that it found.
 async fn delete_all(client: &Client, kind: &ApiResource) -> Result<Vec<String>> {
-    let mut objects = api(client, kind, None)
-        .list(&ListParams::default())
-        .await?
-        .items;
+    let mut objects = api(client, kind, None).list(&ListParams::default()).await?.items;
     objects.retain(|object| object.metadata.deletion_timestamp.is_some() || !stays(kind, object));
 
     // With no grace period, so that a pod that was told to stop slowly holds nothing up.
@@ -131,11 +113,7 @@ async fn delete_all(client: &Client, kind: &ApiResource) -> Result<Vec<String>> 
 
     let describe = |object: &DynamicObject| {
         let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
-        format!(
-            "{} {namespace}/{name} with finalizers {:?}",
-            kind.kind,
-            object.finalizers()
-        )
+        format!("{} {namespace}/{name} with finalizers {:?}", kind.kind, object.finalizers())
     };
     Ok(objects.iter().map(describe).collect())
 }

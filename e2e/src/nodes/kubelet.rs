@@ -57,12 +57,7 @@ pub(super) async fn run(client: Client) {
         owner::<ReplicaSet>(&client, &mut watches),
         owner::<Deployment>(&client, &mut watches),
     ]);
-    let mut kubelet = Kubelet {
-        client,
-        pods,
-        owners,
-        progress: HashMap::new(),
-    };
+    let mut kubelet = Kubelet { client, pods, owners, progress: HashMap::new() };
     let simulate = async {
         loop {
             let pause = if kubelet.advance().await { TICK } else { RETRY };
@@ -80,26 +75,16 @@ impl Kubelet {
         for pod in self.pods.state() {
             let uid = pod.uid().unwrap_or_default();
             let deleted = pod.metadata.deletion_timestamp.is_some();
-            let progress = known
-                .remove(&uid)
-                .filter(|progress| progress.deleted == deleted);
-            let progress = progress.unwrap_or(Progress {
-                since: Instant::now(),
-                deleted,
-                handled: None,
-            });
+            let progress = known.remove(&uid).filter(|progress| progress.deleted == deleted);
+            let progress =
+                progress.unwrap_or(Progress { since: Instant::now(), deleted, handled: None });
             if progress.handled != pod.metadata.resource_version
-                && let Some(step) = next_step(
-                    &pod,
-                    self.run_for(&pod).as_deref(),
-                    progress.since.elapsed(),
-                )
+                && let Some(step) =
+                    next_step(&pod, self.run_for(&pod).as_deref(), progress.since.elapsed())
             {
                 let (client, uid) = (self.client.clone(), uid.clone());
                 writes.push(async move {
-                    take(client, &pod, step)
-                        .await
-                        .map(|()| (uid, pod.resource_version()))
+                    take(client, &pod, step).await.map(|()| (uid, pod.resource_version()))
                 });
             }
             self.progress.insert(uid, progress);
@@ -110,9 +95,7 @@ impl Kubelet {
         while let Some(outcome) = outcomes.next().await {
             match outcome {
                 Ok((uid, version)) => {
-                    self.progress
-                        .entry(uid)
-                        .and_modify(|progress| progress.handled = version);
+                    self.progress.entry(uid).and_modify(|progress| progress.handled = version);
                 }
                 // The pod has changed or gone, or the API server is away. The next pass knows which.
                 Err(_) => all_taken = false,
@@ -148,18 +131,11 @@ async fn take(client: Client, pod: &Pod, step: Step) -> kube::Result<()> {
                 "metadata": {"resourceVersion": pod.resource_version()},
                 "status": state.status(pod, jiff::Timestamp::now()),
             }));
-            pods.patch_status(&pod.name_any(), &PatchParams::default(), &patch)
-                .await
-                .map(drop)
+            pods.patch_status(&pod.name_any(), &PatchParams::default(), &patch).await.map(drop)
         }
         Step::Remove => {
-            let same_pod = Preconditions {
-                uid: pod.uid(),
-                resource_version: None,
-            };
-            let at_once = DeleteParams::default()
-                .grace_period(0)
-                .preconditions(same_pod);
+            let same_pod = Preconditions { uid: pod.uid(), resource_version: None };
+            let at_once = DeleteParams::default().grace_period(0).preconditions(same_pod);
             pods.delete(&pod.name_any(), &at_once).await.map(drop)
         }
     }

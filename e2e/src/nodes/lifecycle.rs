@@ -19,13 +19,8 @@ pub(super) enum Step {
 
 #[derive(Debug, PartialEq)]
 pub(super) enum State {
-    Running {
-        ready: bool,
-    },
-    Ended {
-        exit_code: i32,
-        message: Option<String>,
-    },
+    Running { ready: bool },
+    Ended { exit_code: i32, message: Option<String> },
 }
 
 /// `elapsed` counts from the pod's start or, once it has been deleted, from then.
@@ -45,28 +40,18 @@ pub(super) fn next_step(pod: &Pod, run_for: Option<&str>, elapsed: Duration) -> 
     }
 
     let ready = annotation(UNREADY).is_none();
-    let mut conditions = status
-        .into_iter()
-        .flat_map(|status| status.conditions.iter().flatten());
+    let mut conditions = status.into_iter().flat_map(|status| status.conditions.iter().flatten());
     let was_ready = conditions.any(|it| it.type_ == "Ready" && it.status == "True");
     if phase != Some("Running") || ready != was_ready {
         return Some(Step::Report(State::Running { ready }));
     }
-    end_after(
-        RUN_FOR,
-        run_for?,
-        elapsed,
-        annotation(FAIL).is_some().into(),
-    )
+    end_after(RUN_FOR, run_for?, elapsed, annotation(FAIL).is_some().into())
 }
 
 fn end_after(key: &str, duration: &str, elapsed: Duration, exit_code: i32) -> Option<Step> {
     let state = match duration.parse::<kube::core::Duration>() {
         Ok(limit) if !limit.is_negative() && elapsed < Duration::from(limit) => return None,
-        Ok(_) => State::Ended {
-            exit_code,
-            message: None,
-        },
+        Ok(_) => State::Ended { exit_code, message: None },
         Err(error) => State::Ended {
             exit_code: 1,
             message: Some(format!("{key}: {duration:?} is not a duration: {error}")),
@@ -78,18 +63,12 @@ fn end_after(key: &str, duration: &str, elapsed: Duration, exit_code: i32) -> Op
 impl State {
     /// This state as a strategic merge patch of the pod's status.
     pub(super) fn status(&self, pod: &Pod, now: jiff::Timestamp) -> Value {
-        let started = pod
-            .status
-            .as_ref()
-            .and_then(|status| status.start_time.as_ref());
+        let started = pod.status.as_ref().and_then(|status| status.start_time.as_ref());
         let started = started.map_or(now, |time| time.0);
         let (phase, ready, message, state) = match self {
-            Self::Running { ready } => (
-                "Running",
-                *ready,
-                &None,
-                json!({"running": {"startedAt": started}}),
-            ),
+            Self::Running { ready } => {
+                ("Running", *ready, &None, json!({"running": {"startedAt": started}}))
+            }
             Self::Ended { exit_code, message } => {
                 let (phase, reason) = match exit_code {
                     0 => ("Succeeded", "Completed"),
@@ -108,22 +87,18 @@ impl State {
             let status = if holds { "True" } else { "False" };
             json!({"type": name, "status": status, "lastTransitionTime": now})
         };
-        let containers = pod
-            .spec
-            .iter()
-            .flat_map(|spec| &spec.containers)
-            .map(|container| {
-                json!({
-                    "name": container.name,
-                    "image": container.image,
-                    "imageID": "",
-                    "ready": ready,
-                    // Without this the API server takes the node for one that cannot resize pods.
-                    "resources": container.resources,
-                    "restartCount": 0,
-                    "state": state,
-                })
-            });
+        let containers = pod.spec.iter().flat_map(|spec| &spec.containers).map(|container| {
+            json!({
+                "name": container.name,
+                "image": container.image,
+                "imageID": "",
+                "ready": ready,
+                // Without this the API server takes the node for one that cannot resize pods.
+                "resources": container.resources,
+                "restartCount": 0,
+                "state": state,
+            })
+        });
         json!({
             "phase": phase,
             "message": message,
@@ -151,10 +126,7 @@ mod tests {
     }
 
     fn ends(exit_code: i32) -> Option<Step> {
-        Some(Step::Report(State::Ended {
-            exit_code,
-            message: None,
-        }))
+        Some(Step::Report(State::Ended { exit_code, message: None }))
     }
 
     #[test]
@@ -168,17 +140,10 @@ mod tests {
     #[test]
     fn a_bad_duration_fails_the_pod_and_is_named() {
         let step = next_step(&running(json!({})), Some("soon"), SECOND);
-        let Some(Step::Report(State::Ended {
-            exit_code: 1,
-            message: Some(message),
-        })) = step
-        else {
+        let Some(Step::Report(State::Ended { exit_code: 1, message: Some(message) })) = step else {
             panic!("{step:?}");
         };
-        assert!(
-            message.starts_with(r#"sluice.dev/run-for: "soon""#),
-            "{message}"
-        );
+        assert!(message.starts_with(r#"sluice.dev/run-for: "soon""#), "{message}");
     }
 
     #[test]
@@ -192,9 +157,6 @@ mod tests {
         };
         assert_eq!(next_step(&deleted(30), None, 9 * SECOND), None);
         assert_eq!(next_step(&deleted(30), None, 10 * SECOND), ends(TERMINATED));
-        assert_eq!(
-            next_step(&deleted(0), None, Duration::ZERO),
-            ends(TERMINATED)
-        );
+        assert_eq!(next_step(&deleted(0), None, Duration::ZERO), ends(TERMINATED));
     }
 }

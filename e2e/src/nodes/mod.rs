@@ -30,9 +30,7 @@ pub(crate) struct Nodes {
 impl Nodes {
     pub(crate) async fn start(client: Client) -> Result<Self> {
         for pool in POOLS {
-            Api::all(client.clone())
-                .create(&PostParams::default(), &node(pool)?)
-                .await?;
+            Api::all(client.clone()).create(&PostParams::default(), &node(pool)?).await?;
         }
         let mut tasks = JoinSet::new();
         tasks.spawn(kubelet::run(client));

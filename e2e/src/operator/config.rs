@@ -18,10 +18,7 @@ pub struct OperatorConfig {
 
 impl Default for OperatorConfig {
     fn default() -> Self {
-        Self {
-            settings: json!({}),
-            flags: Vec::new(),
-        }
+        Self { settings: json!({}), flags: Vec::new() }
     }
 }
 
@@ -34,10 +31,7 @@ impl OperatorConfig {
     pub fn from_yaml(yaml: &str) -> Result<Self> {
         let fields: Option<BTreeMap<String, Value>> =
             serde_saphyr::from_str(yaml).context("failed to parse the operator's configuration")?;
-        Ok(Self {
-            settings: json!(fields.unwrap_or_default()),
-            flags: Vec::new(),
-        })
+        Ok(Self { settings: json!(fields.unwrap_or_default()), flags: Vec::new() })
     }
 
     /// Adds an argument to `sluice run`.

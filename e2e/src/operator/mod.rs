@@ -88,10 +88,7 @@ impl Operator {
     /// Starts the process and does not wait.
     pub fn spawn(&mut self) -> Result<()> {
         ensure!(self.process.is_none(), "the operator is running");
-        std::fs::write(
-            &self.config_file,
-            self.config.file(&self.webhook, &self.health)?,
-        )?;
+        std::fs::write(&self.config_file, self.config.file(&self.webhook, &self.health)?)?;
         let mut command = tethered(&self.binary);
         command
             .env_clear()
@@ -110,14 +107,9 @@ impl Operator {
     }
 
     pub async fn wait_until_ready(&mut self) -> Result<()> {
-        let process = self
-            .process
-            .as_mut()
-            .context("the operator is not running")?;
+        let process = self.process.as_mut().context("the operator is not running")?;
         let ready = async || {
-            ensure_ready(&self.health)
-                .await
-                .context("/readyz does not answer 200")?;
+            ensure_ready(&self.health).await.context("/readyz does not answer 200")?;
             probes::ensure_webhooks_active(&self.admin, &self.config).await
         };
         process.wait_until_ready(ready).await
@@ -130,10 +122,7 @@ impl Operator {
 
     /// Sends a signal that the process survives, such as SIGSTOP or SIGCONT.
     pub fn signal(&self, signal: Signal) -> Result<()> {
-        let process = self
-            .process
-            .as_ref()
-            .context("the operator is not running")?;
+        let process = self.process.as_ref().context("the operator is not running")?;
         Ok(kill_process(process.pid(), signal)?)
     }
 
@@ -145,12 +134,8 @@ impl Operator {
         let validating = Api::<ValidatingWebhookConfiguration>::all(self.admin.clone());
         // The deletes are repeated, since the API server may yet finish a write of the dead process.
         eventually("the API server to stop calling the webhooks", async || {
-            mutating
-                .delete_opt("kueue-mutating-webhook-configuration", &params)
-                .await?;
-            validating
-                .delete_opt("kueue-validating-webhook-configuration", &params)
-                .await?;
+            mutating.delete_opt("kueue-mutating-webhook-configuration", &params).await?;
+            validating.delete_opt("kueue-validating-webhook-configuration", &params).await?;
             probes::ensure_webhooks_inactive(&self.admin).await
         })
         .await
@@ -163,9 +148,7 @@ impl Operator {
 
     /// Fails if the process has ended by itself.
     pub fn ensure_running(&mut self) -> Result<()> {
-        self.process
-            .iter_mut()
-            .try_for_each(Process::ensure_running)
+        self.process.iter_mut().try_for_each(Process::ensure_running)
     }
 }
 

@@ -10,24 +10,15 @@ use serde_json::{Value, json};
 
 use super::OperatorConfig;
 
-const DRY_RUN: PostParams = PostParams {
-    dry_run: true,
-    field_manager: None,
-};
+const DRY_RUN: PostParams = PostParams { dry_run: true, field_manager: None };
 
 pub(super) async fn ensure_webhooks_active(client: &Client, config: &OperatorConfig) -> Result<()> {
     let default = Api::<Namespace>::all(client.clone()).get("default").await?;
     if config.manages("batch/job", &json!(default)) {
-        ensure!(
-            job_is_suspended(client).await?,
-            "a labelled Job is not suspended"
-        );
+        ensure!(job_is_suspended(client).await?, "a labelled Job is not suspended");
     } else {
         let flavor = create_flavor(client, json!({})).await?;
-        ensure!(
-            !flavor.finalizers().is_empty(),
-            "a new flavor gets no finalizer"
-        );
+        ensure!(!flavor.finalizers().is_empty(), "a new flavor gets no finalizer");
     }
     match create_flavor(client, invalid_labels()).await {
         Err(kube::Error::Api(status)) if status.message.contains("denied the request") => Ok(()),
@@ -37,10 +28,7 @@ pub(super) async fn ensure_webhooks_active(client: &Client, config: &OperatorCon
 }
 
 pub(super) async fn ensure_webhooks_inactive(client: &Client) -> Result<()> {
-    ensure!(
-        !job_is_suspended(client).await?,
-        "a labelled Job is still suspended"
-    );
+    ensure!(!job_is_suspended(client).await?, "a labelled Job is still suspended");
     create_flavor(client, invalid_labels()).await?;
     Ok(())
 }
@@ -57,9 +45,7 @@ async fn job_is_suspended(client: &Client) -> Result<bool> {
             "containers": [{"name": "main", "image": "busybox"}],
         }}},
     }))?;
-    let job = Api::namespaced(client.clone(), "default")
-        .create(&DRY_RUN, &job)
-        .await?;
+    let job = Api::namespaced(client.clone(), "default").create(&DRY_RUN, &job).await?;
     Ok(job.spec.and_then(|spec| spec.suspend) == Some(true))
 }
 
@@ -68,7 +54,5 @@ async fn create_flavor(client: &Client, node_labels: Value) -> kube::Result<Dyna
     let kind = ApiResource::from_gvk(&kind);
     let flavor = DynamicObject::new("webhook-probe", &kind)
         .data(json!({"spec": {"nodeLabels": node_labels}}));
-    Api::all_with(client.clone(), &kind)
-        .create(&DRY_RUN, &flavor)
-        .await
+    Api::all_with(client.clone(), &kind).create(&DRY_RUN, &flavor).await
 }

@@ -17,9 +17,7 @@ pub(super) const ETCD_RELEASE: &str = "v3.6.5";
 /// and returns the place in it where it put them. A lock makes concurrent callers take turns, and
 /// one rename publishes the result, so an interrupted install is never used.
 pub(super) fn once(folder: &Path, fetch: impl FnOnce(&Path) -> Result<PathBuf>) -> Result<()> {
-    let programs_in = |folder: &Path| Programs {
-        folders: vec![folder.to_owned()],
-    };
+    let programs_in = |folder: &Path| Programs { folders: vec![folder.to_owned()] };
     let is_installed = || programs_in(folder).ensure_complete().is_ok();
     if is_installed() {
         return Ok(());
@@ -81,12 +79,7 @@ impl Releases {
         let archive = format!("{etcd}.tar.gz");
         download_checked(&self.etcd, &archive, "SHA256SUMS", staging)?;
         let mut unpack = tethered("tar");
-        unpack.args([
-            "-xzf",
-            &archive,
-            "--strip-components=1",
-            &format!("{etcd}/etcd"),
-        ]);
+        unpack.args(["-xzf", &archive, "--strip-components=1", &format!("{etcd}/etcd")]);
         run("tar", &mut unpack, staging)?;
 
         let base = format!("{}/bin/linux/{arch}", self.kubernetes);
@@ -113,23 +106,9 @@ fn download_checked(base: &str, name: &str, sums: &str, staging: &Path) -> Resul
     for file in [sums, name] {
         let url = format!("{base}/{file}");
         let mut curl = tethered("curl");
-        curl.args([
-            "--fail",
-            "--silent",
-            "--show-error",
-            "--location",
-            "--retry",
-            "3",
-        ])
-        .args([
-            "--connect-timeout",
-            "30",
-            "--speed-time",
-            "60",
-            "--noproxy",
-            "127.0.0.1",
-        ])
-        .args(["--output", file, &url]);
+        curl.args(["--fail", "--silent", "--show-error", "--location", "--retry", "3"])
+            .args(["--connect-timeout", "30", "--speed-time", "60", "--noproxy", "127.0.0.1"])
+            .args(["--output", file, &url]);
         run("curl", &mut curl, staging).with_context(|| format!("failed to download {url}"))?;
     }
     let listed = fs::read_to_string(staging.join(sums))?;
@@ -151,17 +130,9 @@ fn download_checked(base: &str, name: &str, sums: &str, staging: &Path) -> Resul
 
 pub(super) fn sha256(bytes: &[u8]) -> String {
     let sum = digest(&SHA256, bytes);
-    sum.as_ref()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    sum.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn run(name: &str, command: &mut Command, staging: &Path) -> Result<()> {
-    Process::spawn(
-        name,
-        command.current_dir(staging),
-        &staging.join("install.log"),
-    )?
-    .finish()
+    Process::spawn(name, command.current_dir(staging), &staging.join("install.log"))?.finish()
 }

@@ -13,12 +13,8 @@ use anyhow::{Context, Result, ensure};
 use install::Releases;
 
 const KUBERNETES_MINOR: &str = "1.34";
-const KUBERNETES: [&str; 4] = [
-    "kube-apiserver",
-    "kube-controller-manager",
-    "kube-scheduler",
-    "kubectl",
-];
+const KUBERNETES: [&str; 4] =
+    ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
 
 /// Where the sandbox's five programs are.
 #[derive(Clone, Debug)]
@@ -44,9 +40,7 @@ impl Programs {
             .or_else(|| Some(env::home_dir()?.join(".cache")))
             .context("set XDG_CACHE_HOME or HOME, to say where programs may be cached")?;
         let sources = Sources {
-            chosen: setting("SLUICE_SANDBOX_BIN")
-                .map(std::path::absolute)
-                .transpose()?,
+            chosen: setting("SLUICE_SANDBOX_BIN").map(std::path::absolute).transpose()?,
             path: env::split_paths(&setting("PATH").unwrap_or_default()).collect(),
             cache: cache.join("sluice"),
             releases: Releases::official(),
@@ -56,9 +50,7 @@ impl Programs {
 
     pub(crate) fn path(&self, name: &str) -> Result<PathBuf> {
         let mut candidates = self.folders.iter().map(|folder| folder.join(name));
-        candidates
-            .find(|path| path.is_file())
-            .with_context(|| format!("{name} is missing"))
+        candidates.find(|path| path.is_file()).with_context(|| format!("{name} is missing"))
     }
 
     fn ensure_complete(&self) -> Result<()> {
@@ -83,9 +75,7 @@ impl Programs {
 impl Sources {
     fn locate(&self, note: &mut dyn FnMut(String)) -> Result<Programs> {
         if let Some(folder) = &self.chosen {
-            let chosen = Programs {
-                folders: vec![folder.clone()],
-            };
+            let chosen = Programs { folders: vec![folder.clone()] };
             chosen
                 .ensure_complete()
                 .with_context(|| format!("SLUICE_SANDBOX_BIN names {}", folder.display()))?;
@@ -95,9 +85,7 @@ impl Sources {
             return Ok(chosen);
         }
 
-        let on_path = Programs {
-            folders: self.path.clone(),
-        };
+        let on_path = Programs { folders: self.path.clone() };
         if on_path.ensure_complete().is_ok() {
             match on_path.ensure_version() {
                 Ok(()) => return Ok(on_path),
@@ -112,26 +100,18 @@ impl Sources {
                 install::with_micromamba(&micromamba, staging)
             }
             Err(_) => {
-                note(format!(
-                    "downloading the official releases to {}",
-                    folder.display()
-                ));
+                note(format!("downloading the official releases to {}", folder.display()));
                 self.releases.download(staging)
             }
         })?;
-        Ok(Programs {
-            folders: vec![folder],
-        })
+        Ok(Programs { folders: vec![folder] })
     }
 }
 
 /// The first line that a Kubernetes program prints about its version.
 fn version_of(program: &Path) -> Result<String> {
-    let args: &[_] = if program.ends_with("kubectl") {
-        &["version", "--client"]
-    } else {
-        &["--version"]
-    };
+    let args: &[_] =
+        if program.ends_with("kubectl") { &["version", "--client"] } else { &["--version"] };
     let output = Command::new(program).args(args).output();
     let output = output.with_context(|| format!("failed to run {}", program.display()))?;
     let text = String::from_utf8_lossy(&output.stdout);

@@ -26,16 +26,9 @@ impl Machine {
             chosen: None,
             path: vec![root.path().join("bin")],
             cache: root.path().join("cache"),
-            releases: Releases {
-                kubernetes: url.clone(),
-                etcd: url,
-            },
+            releases: Releases { kubernetes: url.clone(), etcd: url },
         };
-        Self {
-            root,
-            sources,
-            requests,
-        }
+        Self { root, sources, requests }
     }
 
     fn at(&self, path: &str) -> PathBuf {
@@ -66,11 +59,7 @@ impl Machine {
 /// A child writes the file: were it open here while another test forks, it could not be executed.
 fn script(path: &Path, body: &str) {
     let write = r#"mkdir -p "${1%/*}" && printf '#!/bin/sh\n%s\n' "$2" >"$1" && chmod +x "$1""#;
-    let status = Command::new("sh")
-        .args(["-c", write, "sh"])
-        .arg(path)
-        .arg(body)
-        .status();
+    let status = Command::new("sh").args(["-c", write, "sh"]).arg(path).arg(body).status();
     assert!(status.unwrap().success());
 }
 
@@ -98,15 +87,9 @@ fn publish_releases(www: &Path) {
     let etcd = etcd_release();
     let archive = format!("{etcd}.tar.gz");
     script(&www.join(&etcd).join("etcd"), "echo etcd");
-    let tar = Command::new("tar")
-        .args(["-czf", &archive, &etcd])
-        .current_dir(www)
-        .status();
+    let tar = Command::new("tar").args(["-czf", &archive, &etcd]).current_dir(www).status();
     assert!(tar.unwrap().success());
-    let sums = format!(
-        "0000  another.zip\n{}  {archive}\n",
-        sum(www.join(&archive))
-    );
+    let sums = format!("0000  another.zip\n{}  {archive}\n", sum(www.join(&archive)));
     fs::write(www.join("SHA256SUMS"), sums).unwrap();
 }
 
@@ -123,12 +106,7 @@ fn serve(www: PathBuf, requests: Arc<AtomicUsize>) -> String {
                 Ok(body) => ("200 OK", body),
                 Err(_) => ("404 Not Found", Vec::new()),
             };
-            write!(
-                stream,
-                "HTTP/1.0 {status}\r\nContent-Length: {}\r\n\r\n",
-                body.len()
-            )
-            .unwrap();
+            write!(stream, "HTTP/1.0 {status}\r\nContent-Length: {}\r\n\r\n", body.len()).unwrap();
             stream.write_all(&body).unwrap();
         }
     });
@@ -166,19 +144,13 @@ fn programs_on_the_path_are_used_only_at_the_right_version() {
     script(&machine.at("bin/kube-scheduler"), "echo Kubernetes v1.31.2");
     let (folder, notes) = machine.locate().unwrap();
     assert_eq!(folder, machine.cached());
-    assert!(
-        notes.contains("kube-scheduler is not Kubernetes 1.34"),
-        "{notes}"
-    );
+    assert!(notes.contains("kube-scheduler is not Kubernetes 1.34"), "{notes}");
 }
 
 #[test]
 fn micromamba_is_preferred_to_downloads_and_its_failure_is_shown() {
     let machine = Machine::new();
-    script(
-        &machine.at("bin/micromamba"),
-        "echo no such package; exit 1",
-    );
+    script(&machine.at("bin/micromamba"), "echo no such package; exit 1");
     assert!(machine.refusal().contains("no such package"));
 
     programs(&machine.at("packages"), "v1.34.3");
@@ -208,10 +180,7 @@ fn a_download_with_the_wrong_checksum_is_refused() {
         let machine = Machine::new();
         fs::write(machine.at("www").join(&file), "something else").unwrap();
         let refusal = machine.refusal();
-        assert!(
-            refusal.contains(&format!("{file} has the SHA-256 checksum")),
-            "{refusal}"
-        );
+        assert!(refusal.contains(&format!("{file} has the SHA-256 checksum")), "{refusal}");
         assert!(!machine.cached().exists());
     }
 }
@@ -222,17 +191,11 @@ fn an_install_that_stopped_halfway_is_done_again() {
     let last = format!("{}/kubectl", kubernetes_release());
     fs::remove_file(machine.at("www").join(&last)).unwrap();
     let refusal = machine.refusal();
-    assert!(
-        refusal.contains(&last) && refusal.contains("404"),
-        "{refusal}"
-    );
+    assert!(refusal.contains(&last) && refusal.contains("404"), "{refusal}");
     assert!(!machine.cached().exists());
 
     publish_releases(&machine.at("www"));
     let (folder, _) = machine.locate().unwrap();
-    assert_eq!(
-        version_of(&folder.join("kubectl")).unwrap(),
-        "Kubernetes v1.34.3"
-    );
+    assert_eq!(version_of(&folder.join("kubectl")).unwrap(), "Kubernetes v1.34.3");
     assert!(!machine.at("cache/staging").exists());
 }

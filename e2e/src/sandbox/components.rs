@@ -57,10 +57,7 @@ impl Components {
         let log = self.state.join("etcd.log");
         let announced = async || {
             let output = read_from(&log, 0)?;
-            ensure!(
-                output.contains("serving client traffic"),
-                "it does not serve yet"
-            );
+            ensure!(output.contains("serving client traffic"), "it does not serve yet");
             Ok(())
         };
         etcd.wait_until_ready(announced).await?;
@@ -119,9 +116,7 @@ impl Components {
 
     pub(super) fn scheduler(&self) -> Result<Process> {
         self.spawn("kube-scheduler", |command| {
-            command
-                .args(CLIENT_FLAGS)
-                .arg("--kubeconfig=scheduler.kubeconfig")
+            command.args(CLIENT_FLAGS).arg("--kubeconfig=scheduler.kubeconfig")
         })
     }
 

@@ -18,13 +18,8 @@ pub(crate) enum User {
 }
 
 impl User {
-    const ALL: [Self; 5] = [
-        Self::Admin,
-        Self::Operator,
-        Self::Nodes,
-        Self::ControllerManager,
-        Self::Scheduler,
-    ];
+    const ALL: [Self; 5] =
+        [Self::Admin, Self::Operator, Self::Nodes, Self::ControllerManager, Self::Scheduler];
 
     pub(crate) fn name(self) -> &'static str {
         match self {

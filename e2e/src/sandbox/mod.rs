@@ -53,10 +53,7 @@ impl Sandbox {
         let (api_server, api_port) = retry_lost_ports(async || {
             let port = Port::claim()?;
             let admin = credentials.client(&port, User::Admin, "default")?;
-            Ok((
-                components.api_server(&port, &etcd_ports[0], &admin).await?,
-                port,
-            ))
+            Ok((components.api_server(&port, &etcd_ports[0], &admin).await?, port))
         })
         .await?;
         let nodes = Nodes::start(credentials.client(&api_port, User::Nodes, "default")?).await?;
@@ -80,8 +77,7 @@ impl Sandbox {
 
     /// An administrator's client whose default namespace is `namespace`.
     pub fn client(&self, namespace: &str) -> Result<Client> {
-        self.credentials
-            .client(&self.api_port, User::Admin, namespace)
+        self.credentials.client(&self.api_port, User::Admin, namespace)
     }
 
     /// Writes `kubeconfig` in the state folder, for an administrator whose default namespace is
@@ -107,9 +103,7 @@ impl Sandbox {
     pub async fn start_api_server(&mut self) -> Result<()> {
         ensure!(self.kubernetes.is_empty(), "the API server is running");
         let admin = self.client("default")?;
-        let server = self
-            .components
-            .api_server(&self.api_port, &self.etcd_ports[0], &admin);
+        let server = self.components.api_server(&self.api_port, &self.etcd_ports[0], &admin);
         self.kubernetes.push(server.await?);
         self.start_controllers()
     }
@@ -117,9 +111,7 @@ impl Sandbox {
     /// Fails if a program has ended by itself.
     pub fn ensure_running(&mut self) -> Result<()> {
         self.etcd.ensure_running()?;
-        self.kubernetes
-            .iter_mut()
-            .try_for_each(Process::ensure_running)
+        self.kubernetes.iter_mut().try_for_each(Process::ensure_running)
     }
 
     pub(crate) fn write_kubeconfig(
@@ -157,11 +149,7 @@ impl Sandbox {
         eventually("the CRDs to be established", async || {
             let crds = Api::<CustomResourceDefinition>::all(client.clone());
             for crd in crds.list(&Default::default()).await? {
-                ensure!(
-                    is_crd_established().matches_object(Some(&crd)),
-                    "{:?}",
-                    crd.status
-                );
+                ensure!(is_crd_established().matches_object(Some(&crd)), "{:?}", crd.status);
             }
             Ok(())
         })
@@ -169,11 +157,7 @@ impl Sandbox {
     }
 
     fn start_controllers(&mut self) -> Result<()> {
-        self.write_kubeconfig(
-            "controller-manager.kubeconfig",
-            User::ControllerManager,
-            "default",
-        )?;
+        self.write_kubeconfig("controller-manager.kubeconfig", User::ControllerManager, "default")?;
         self.write_kubeconfig("scheduler.kubeconfig", User::Scheduler, "default")?;
         self.kubernetes.push(self.components.controller_manager()?);
         self.kubernetes.push(self.components.scheduler()?);
@@ -184,13 +168,8 @@ impl Sandbox {
 /// Creates a namespace, and waits for the service account without which it can have no pods.
 pub(crate) async fn create_namespace(client: Client, name: &str) -> Result<()> {
     let namespace: Namespace = serde_json::from_value(json!({"metadata": {"name": name}}))?;
-    Api::all(client.clone())
-        .create(&PostParams::default(), &namespace)
-        .await?;
+    Api::all(client.clone()).create(&PostParams::default(), &namespace).await?;
     let accounts = Api::<ServiceAccount>::namespaced(client, name);
     let what = format!("the default service account of {name}");
-    eventually(&what, async || {
-        Ok(accounts.get("default").await.map(drop)?)
-    })
-    .await
+    eventually(&what, async || Ok(accounts.get("default").await.map(drop)?)).await
 }

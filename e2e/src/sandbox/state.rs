@@ -47,12 +47,7 @@ impl StateFolder {
     /// Writes a file that only this user can read.
     pub(crate) fn write(&self, name: &str, contents: &str) -> Result<PathBuf> {
         let path = self.join(name);
-        let file = File::options()
-            .create(true)
-            .write(true)
-            .truncate(true)
-            .mode(0o600)
-            .open(&path);
+        let file = File::options().create(true).write(true).truncate(true).mode(0o600).open(&path);
         file.and_then(|mut file| file.write_all(contents.as_bytes()))
             .with_context(|| format!("failed to write {}", path.display()))?;
         Ok(path)

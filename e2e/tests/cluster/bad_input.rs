@@ -10,9 +10,7 @@ use sluice_e2e::harness::{
 fn huge_and_negative_requests_are_never_admitted_and_earn_no_credit() -> Result<()> {
     scenario(async |cluster| {
         cluster.create(flavor("default")).await?;
-        let queue = cluster_queue("team")
-            .cpu("4")
-            .quota("default", "memory", "4Gi");
+        let queue = cluster_queue("team").cpu("4").quota("default", "memory", "4Gi");
         let queue = cluster.create(queue).await?;
         cluster.create(local_queue("team", "team")).await?;
 
@@ -25,24 +23,13 @@ fn huge_and_negative_requests_are_never_admitted_and_earn_no_credit() -> Result<
         let template = &half["spec"]["podSets"][0]["template"];
         let pod_sets = ["a", "b"].map(|name| json!({"name": name, "template": template}));
         let manifests: [(Value, _); 4] = [
+            (job("millis", "team").cpu("9223372036854776").into(), "cpu overflows"),
+            (job("product", "team").cpu("10T").pods(1000).into(), "cpu overflows"),
             (
-                job("millis", "team").cpu("9223372036854776").into(),
-                "cpu overflows",
-            ),
-            (
-                job("product", "team").cpu("10T").pods(1000).into(),
-                "cpu overflows",
-            ),
-            (
-                workload("sum", "team")
-                    .spec(json!({"podSets": pod_sets}))
-                    .into(),
+                workload("sum", "team").spec(json!({"podSets": pod_sets})).into(),
                 "insufficient quota for memory",
             ),
-            (
-                job("parse", "team").request("memory", "100E").into(),
-                "memory overflows",
-            ),
+            (job("parse", "team").request("memory", "100E").into(), "memory overflows"),
         ];
         let mut huge = Vec::new();
         for (manifest, cause) in manifests {
@@ -64,24 +51,16 @@ fn huge_and_negative_requests_are_never_admitted_and_earn_no_credit() -> Result<
 fn invalid_objects_that_are_already_stored_are_reported_and_stop_nothing_else() -> Result<()> {
     Scenario::default().operator_stopped().run(async |cluster| {
         let strict = cluster.create_queue("team", "4").await?;
-        strict
-            .patch(json!({"spec": {"queueingStrategy": "StrictFIFO"}}))
-            .await?;
-        let negative = cluster
-            .create(workload("negative", "team").cpu("-4").priority(9))
-            .await?;
+        strict.patch(json!({"spec": {"queueingStrategy": "StrictFIFO"}})).await?;
+        let negative = cluster.create(workload("negative", "team").cpu("-4").priority(9)).await?;
         let pod_set = json!({"name": "main", "template": {"spec": {"containers": "none"}}});
-        let garbled = workload("garbled", "team")
-            .priority(9)
-            .spec(json!({"podSets": [pod_set]}));
+        let garbled = workload("garbled", "team").priority(9).spec(json!({"podSets": [pod_set]}));
         let garbled = cluster.create(garbled).await?;
         let invalid = cluster.create_queue("invalid", "-1").await?;
         cluster.create(cohort("egg").parent("hen")).await?;
         let hen = cluster.create(cohort("hen").parent("egg")).await?;
         let circular = cluster.create_queue("circular", "4").await?;
-        circular
-            .patch(json!({"spec": {"cohortName": "egg"}}))
-            .await?;
+        circular.patch(json!({"spec": {"cohortName": "egg"}})).await?;
         cluster.start_operator().await?;
 
         let first = cluster.create(job("first", "team").cpu("4")).await?;
@@ -90,17 +69,10 @@ fn invalid_objects_that_are_already_stored_are_reported_and_stop_nothing_else() 
         let second = cluster.create(job("second", "team").cpu("4")).await?;
         second.wait_until_waiting("4 more needed").await?;
         for (workload, cause) in [(negative, "negative"), (garbled, "containers")] {
-            assert_eq!(
-                workload.wait_until_waiting(cause).await?.reason,
-                "Inadmissible"
-            );
+            assert_eq!(workload.wait_until_waiting(cause).await?.reason, "Inadmissible");
         }
-        invalid
-            .wait_for_message("Active", "False", "resources[0].nominalQuota")
-            .await?;
-        let cycle = circular
-            .wait_for_message("Active", "False", "egg -> hen")
-            .await?;
+        invalid.wait_for_message("Active", "False", "resources[0].nominalQuota").await?;
+        let cycle = circular.wait_for_message("Active", "False", "egg -> hen").await?;
         assert_eq!(cycle.reason, "CohortCycle");
         stuck.wait_until_waiting("cycle").await?;
 

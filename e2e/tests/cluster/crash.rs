@@ -79,17 +79,10 @@ async fn watch_until_all_finish(api: &Api<Workload>, from: String) -> Result<His
         let workload = match events.try_next().await? {
             Some(WatchEvent::Added(workload) | WatchEvent::Modified(workload)) => workload,
             Some(WatchEvent::Bookmark(_)) => continue,
-            other => bail!(
-                "the watch gave {other:?} with {} Jobs finished",
-                finished.len()
-            ),
+            other => bail!("the watch gave {other:?} with {} Jobs finished", finished.len()),
         };
         let job = workload.owner_references()[0].name.clone();
-        history
-            .workloads
-            .entry(job)
-            .or_default()
-            .extend(workload.uid());
+        history.workloads.entry(job).or_default().extend(workload.uid());
         let name = workload.name_any();
         if workload.has_condition("Finished") {
             holders.remove(&name);
@@ -99,10 +92,7 @@ async fn watch_until_all_finish(api: &Api<Workload>, from: String) -> Result<His
         } else {
             ensure!(!holders.contains(&name), "{name} lost its reservation");
         }
-        ensure!(
-            holders.len() <= ROOM,
-            "all of these hold quota: {holders:?}"
-        );
+        ensure!(holders.len() <= ROOM, "all of these hold quota: {holders:?}");
         history.most_holders = history.most_holders.max(holders.len());
     }
     Ok(history)

@@ -25,25 +25,18 @@ fn a_job_that_fails_or_is_deleted_in_any_way_gives_its_quota_back() -> Result<()
             job.wait_for_running_pods(1).await?;
             let workload = job.workload().await?;
             let cascade = format!("--cascade={}", job.name());
-            cluster
-                .kubectl()
-                .run(&["delete", "job", job.name(), &cascade, "--wait=false"])
-                .await?;
+            cluster.kubectl().run(&["delete", "job", job.name(), &cascade, "--wait=false"]).await?;
             job.wait_until_gone().await?;
             if job.name() == "orphan" {
                 let finished = workload.wait_for_condition("Finished", "True").await?;
                 assert_eq!(finished.reason, "OwnerNotFound");
-                workload
-                    .wait_for_field("/metadata/finalizers", Value::Null)
-                    .await?;
+                workload.wait_for_field("/metadata/finalizers", Value::Null).await?;
             } else {
                 workload.wait_until_gone().await?;
             }
         }
         let failed = failing.workload().await?;
-        let finished = failed
-            .wait_for_message("Finished", "True", "backoff limit")
-            .await?;
+        let finished = failed.wait_for_message("Finished", "True", "backoff limit").await?;
         assert_eq!(finished.reason, "Failed");
         next.wait_for_running_pods(1).await.map(drop)
     })
@@ -56,9 +49,7 @@ fn a_cron_jobs_job_is_queued_and_does_not_hold_up_the_deletion_of_its_namespace(
         let namespace =
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "doomed"}});
         let namespace = cluster.create(namespace).await?;
-        cluster
-            .create(local_queue("team", "team").namespace("doomed"))
-            .await?;
+        cluster.create(local_queue("team", "team").namespace("doomed")).await?;
         let template = Value::from(job("yearly", "team").cpu("1"));
         let cron = cluster
             .create(json!({
@@ -72,8 +63,7 @@ fn a_cron_jobs_job_is_queued_and_does_not_hold_up_the_deletion_of_its_namespace(
             }))
             .await?;
         // A run that was missed is made up for at once.
-        cron.patch_status(json!({"status": {"lastScheduleTime": "2020-06-01T00:00:00Z"}}))
-            .await?;
+        cron.patch_status(json!({"status": {"lastScheduleTime": "2020-06-01T00:00:00Z"}})).await?;
         let name = eventually("the CronJob to make a Job", async || {
             let name = cron.field("/status/active/0/name").await?;
             name.as_str().map(str::to_owned).context("it has none")
@@ -83,8 +73,7 @@ fn a_cron_jobs_job_is_queued_and_does_not_hold_up_the_deletion_of_its_namespace(
         job.wait_for_running_pods(1).await?;
         queue.wait_for_reserved("1").await?;
 
-        job.patch(json!({"metadata": {"finalizers": [FOREIGN]}}))
-            .await?;
+        job.patch(json!({"metadata": {"finalizers": [FOREIGN]}})).await?;
         namespace.delete().await?;
         cron.wait_until_gone().await?;
         job.patch(json!({"metadata": {"finalizers": null}})).await?;
@@ -109,35 +98,14 @@ fn a_finalizer_and_a_condition_that_others_add_unseen_survive() -> Result<()> {
         let mut condition = workload.field("/status/conditions/0").await?;
         condition["type"] = json!("example.com/Audited");
         for (failing, resource, path, value) in [
-            (
-                finishing,
-                "workloads/status",
-                "/status/conditions/-",
-                condition,
-            ),
-            (
-                releasing,
-                "workloads",
-                "/metadata/finalizers/-",
-                json!(FOREIGN),
-            ),
+            (finishing, "workloads/status", "/status/conditions/-", condition),
+            (releasing, "workloads", "/metadata/finalizers/-", json!(FOREIGN)),
         ] {
             failing.wait_for_hits(1).await?;
             let _blind = cluster.inject(Fault::HoldReply, Requests::watches_of("workloads"))?;
             let patch = json!([{"op": "add", "path": path, "value": value}]).to_string();
-            let mut args = vec![
-                "patch",
-                "workload",
-                workload.name(),
-                "--type=json",
-                "-p",
-                &patch,
-            ];
-            args.extend(
-                resource
-                    .ends_with("/status")
-                    .then_some("--subresource=status"),
-            );
+            let mut args = vec!["patch", "workload", workload.name(), "--type=json", "-p", &patch];
+            args.extend(resource.ends_with("/status").then_some("--subresource=status"));
             cluster.kubectl().run(&args).await?;
             drop(failing);
             eventually("a write from the old copy to be turned down", async || {
@@ -153,13 +121,9 @@ fn a_finalizer_and_a_condition_that_others_add_unseen_survive() -> Result<()> {
             .await?;
         }
 
-        workload
-            .wait_for_field("/metadata/finalizers", json!([FOREIGN]))
-            .await?;
+        workload.wait_for_field("/metadata/finalizers", json!([FOREIGN])).await?;
         assert!(workload.is("Finished").await?);
         assert!(workload.is("example.com/Audited").await?);
-        workload
-            .patch(json!({"metadata": {"finalizers": null}}))
-            .await
+        workload.patch(json!({"metadata": {"finalizers": null}})).await
     })
 }

@@ -43,12 +43,7 @@ fn an_admission_whose_reply_is_lost_stays_charged() -> Result<()> {
         let lag = cluster.inject(Fault::HoldReply, Requests::watches_of("workloads"))?;
         let lost = cluster.inject(Fault::LoseReply, rivals.first_admission().await?)?;
         rivals.make_room_for_one().await?;
-        rivals
-            .first
-            .workload()
-            .await?
-            .wait_for_condition("Admitted", "True")
-            .await?;
+        rivals.first.workload().await?.wait_for_condition("Admitted", "True").await?;
         lost.wait_for_hits(2).await?;
 
         // That a repeat is refused says nothing about the first attempt.
@@ -58,11 +53,7 @@ fn an_admission_whose_reply_is_lost_stays_charged() -> Result<()> {
 
         drop((lag, lost, refused));
         rivals.first.wait_for_running_pods(1).await?;
-        rivals
-            .second
-            .wait_until_waiting("4 more needed")
-            .await
-            .map(drop)
+        rivals.second.wait_until_waiting("4 more needed").await.map(drop)
     })
 }
 
@@ -73,12 +64,7 @@ fn an_admission_that_is_refused_frees_its_quota_and_is_tried_again() -> Result<(
         let refused = cluster.inject(Fault::Fail(403), rivals.first_admission().await?)?;
         rivals.make_room_for_one().await?;
         rivals.second.wait_for_running_pods(1).await?;
-        let event = rivals
-            .first
-            .workload()
-            .await?
-            .wait_for_event("WriteRefused")
-            .await?;
+        let event = rivals.first.workload().await?.wait_for_event("WriteRefused").await?;
         assert!(event.contains("injected fault"), "{event}");
 
         drop(refused);
@@ -110,14 +96,10 @@ impl Rivals {
 
     async fn first_admission(&self) -> Result<Requests> {
         let writes = Requests::writes_to(&["workloads/status"]);
-        Ok(writes
-            .named(self.first.workload().await?.name())
-            .containing("podSetAssignments"))
+        Ok(writes.named(self.first.workload().await?.name()).containing("podSetAssignments"))
     }
 
     async fn make_room_for_one(&self) -> Result<()> {
-        self.queue
-            .patch(cluster_queue("team").cpu("4").into())
-            .await
+        self.queue.patch(cluster_queue("team").cpu("4").into()).await
     }
 }

@@ -8,34 +8,21 @@ use sluice_e2e::harness::{cluster_queue, flavor, job, local_queue, scenario};
 fn a_job_waits_for_quota_and_then_runs() -> Result<()> {
     scenario(async |cluster| {
         let queue = cluster.create_queue("team", "4").await?;
-        let first = cluster
-            .create(job("first", "team").cpu("1").pods(3))
-            .await?;
+        let first = cluster.create(job("first", "team").cpu("1").pods(3)).await?;
         first.wait_for_running_pods(3).await?;
 
         let second = cluster.create(job("second", "team").cpu("3")).await?;
         let waiting = second.workload().await?;
         let shortfall = "insufficient unused quota for cpu in flavor default, 2 more needed";
-        waiting
-            .wait_for_message("QuotaReserved", "False", shortfall)
-            .await?;
+        waiting.wait_for_message("QuotaReserved", "False", shortfall).await?;
         second.wait_for_field("/spec/suspend", true).await?;
         queue.wait_for_field("/status/pendingWorkloads", 1).await?;
 
         let finished = first.workload().await?;
         first.succeed().await?;
-        assert_eq!(
-            finished
-                .wait_for_condition("Finished", "True")
-                .await?
-                .reason,
-            "Succeeded"
-        );
+        assert_eq!(finished.wait_for_condition("Finished", "True").await?.reason, "Succeeded");
         second.wait_for_running_pods(1).await?;
-        assert_eq!(
-            second.wait_for_event("Started").await?,
-            "Admitted by clusterQueue team"
-        );
+        assert_eq!(second.wait_for_event("Started").await?, "Admitted by clusterQueue team");
         Ok(())
     })
 }
@@ -45,15 +32,9 @@ fn a_job_runs_on_its_flavors_nodes_and_is_as_submitted_again_after_a_stop() -> R
     scenario(async |cluster| {
         let toleration = json!({"key": "spot", "operator": "Exists", "effect": "NoSchedule"});
         let spot = flavor("spot").node_label("pool", "spot");
-        cluster
-            .create(spot.spec(json!({"tolerations": [toleration]})))
-            .await?;
-        cluster
-            .create(flavor("reserved").node_label("pool", "reserved"))
-            .await?;
-        let queue = cluster_queue("team")
-            .quota("reserved", "cpu", "1")
-            .quota("spot", "cpu", "1");
+        cluster.create(spot.spec(json!({"tolerations": [toleration]}))).await?;
+        cluster.create(flavor("reserved").node_label("pool", "reserved")).await?;
+        let queue = cluster_queue("team").quota("reserved", "cpu", "1").quota("spot", "cpu", "1");
         cluster.create(queue).await?;
         let first = cluster.create(job("first", "team").cpu("1")).await?;
         let second = job("second", "later")
@@ -79,30 +60,18 @@ fn a_job_runs_on_its_flavors_nodes_and_is_as_submitted_again_after_a_stop() -> R
 
         let workload = second.workload().await?;
         workload.patch(json!({"spec": {"active": false}})).await?;
-        workload
-            .wait_for_condition("QuotaReserved", "False")
-            .await?;
-        assert_eq!(
-            workload.wait_for_condition("Evicted", "True").await?.reason,
-            "Deactivated"
-        );
+        workload.wait_for_condition("QuotaReserved", "False").await?;
+        assert_eq!(workload.wait_for_condition("Evicted", "True").await?.reason, "Deactivated");
         assert_eq!(second.field("/spec/suspend").await?, true);
         assert_eq!(second.field("/spec/template").await?, submitted);
         second.wait_for_running_pods(0).await?;
 
         first.succeed().await?;
-        first
-            .workload()
-            .await?
-            .wait_for_condition("Finished", "True")
-            .await?;
+        first.workload().await?.wait_for_condition("Finished", "True").await?;
         workload.patch(json!({"spec": {"active": true}})).await?;
         let pods = second.wait_for_running_pods(1).await?;
         assert_eq!(pods[0].field("/spec/nodeName").await?, "reserved-1");
-        assert_eq!(
-            second.wait_for_event("Stopped").await?,
-            "The workload is deactivated"
-        );
+        assert_eq!(second.wait_for_event("Stopped").await?, "The workload is deactivated");
         Ok(())
     })
 }

@@ -17,21 +17,11 @@ fn without_the_operator_unlabelled_work_runs_and_labelled_work_cannot_start() ->
         let spec = &Value::from(plain_job("plain"))["spec"]["template"]["spec"];
         let pod =
             json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "plain"}, "spec": spec});
-        cluster
-            .create(pod)
-            .await?
-            .wait_for_field("/status/phase", "Running")
-            .await?;
+        cluster.create(pod).await?.wait_for_field("/status/phase", "Running").await?;
         plain.wait_for_running_pods(1).await?;
 
         let kubectl = cluster.kubectl();
-        let resume = [
-            "patch",
-            "job",
-            "waiting",
-            "-p",
-            r#"{"spec": {"suspend": false}}"#,
-        ];
+        let resume = ["patch", "job", "waiting", "-p", r#"{"spec": {"suspend": false}}"#];
         for refusal in [
             kubectl.apply_refused(&job("new", "team").text()).await?,
             kubectl.run_refused(&resume).await?,
@@ -55,19 +45,14 @@ fn an_api_server_that_is_down_is_named_in_the_log_and_retried() -> Result<()> {
         first.wait_for_running_pods(1).await?;
         let second = cluster.create(job("second", "team").cpu("1")).await?;
         second.wait_until_waiting("1 more needed").await?;
-        let view = [
-            "config",
-            "view",
-            "--output=jsonpath={.clusters[0].cluster.server}",
-        ];
+        let view = ["config", "view", "--output=jsonpath={.clusters[0].cluster.server}"];
         let server = cluster.kubectl().run(&view).await?;
 
         cluster.stop_api_server().await;
         eventually("the log to name the API server", async || {
             let log = cluster.operator_log()?;
             ensure!(
-                log.lines()
-                    .any(|line| line.contains("will retry") && line.contains(&server)),
+                log.lines().any(|line| line.contains("will retry") && line.contains(&server)),
                 "{log}"
             );
             Ok(())

@@ -20,21 +20,13 @@ fn every_sample_job_is_admitted_and_completes() -> Result<()> {
                 job.wait_for_condition("Complete", "True").await?;
                 let workload = job.workload().await?;
                 workload.wait_for_condition("Finished", "True").await?;
-                workload
-                    .wait_for_field("/status/admission/clusterQueue", team)
-                    .await?;
+                workload.wait_for_field("/status/admission/clusterQueue", team).await?;
             }
         }
 
         let table = cluster.kubectl().run(&["get", "workloads", "-A"]).await?;
-        let rows: Vec<Vec<_>> = table
-            .lines()
-            .map(|row| row.split_whitespace().collect())
-            .collect();
-        assert_eq!(
-            rows[0].join(" "),
-            "NAMESPACE NAME QUEUE RESERVED IN ADMITTED FINISHED AGE"
-        );
+        let rows: Vec<Vec<_>> = table.lines().map(|row| row.split_whitespace().collect()).collect();
+        assert_eq!(rows[0].join(" "), "NAMESPACE NAME QUEUE RESERVED IN ADMITTED FINISHED AGE");
         assert_eq!(rows.len(), 7, "{table}");
         for row in &rows[1..] {
             assert_eq!(row[2..6], ["batch", row[0], "True", "True"], "{table}");

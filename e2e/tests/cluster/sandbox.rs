@@ -9,28 +9,16 @@ use sluice_e2e::nodes::{FAIL, RUN_FOR, STOP_AFTER, UNREADY};
 #[test]
 fn a_plain_job_runs_to_the_end() -> Result<()> {
     without_operator(async |cluster| {
-        let manifest = plain_job("train")
-            .pods(3)
-            .request("nvidia.com/gpu", "8")
-            .run_for("200ms");
+        let manifest = plain_job("train").pods(3).request("nvidia.com/gpu", "8").run_for("200ms");
         let job = cluster.create(manifest).await?;
         job.wait_for_condition("Complete", "True").await?;
         assert_eq!(job.get::<Value>().await?["status"]["succeeded"], 3);
-        assert!(
-            job.wait_for_event("SuccessfulCreate")
-                .await?
-                .contains("train-")
-        );
+        assert!(job.wait_for_event("SuccessfulCreate").await?.contains("train-"));
 
         let writes = cluster.writes()?;
-        let creates = writes
-            .iter()
-            .filter(|it| it.verb == "create" && it.resource == "pods");
+        let creates = writes.iter().filter(|it| it.verb == "create" && it.resource == "pods");
         let creators: Vec<_> = creates.map(|write| write.user.as_str()).collect();
-        assert_eq!(
-            creators,
-            ["system:serviceaccount:kube-system:job-controller"; 3]
-        );
+        assert_eq!(creators, ["system:serviceaccount:kube-system:job-controller"; 3]);
         Ok(())
     })
 }
@@ -40,14 +28,8 @@ fn pods_run_until_they_are_told_to_succeed_or_fail() -> Result<()> {
     without_operator(async |cluster| {
         let good = cluster.create(plain_job("good").pods(2)).await?;
         let bad = cluster.create(plain_job("bad")).await?;
-        let doomed = plain_job("doomed")
-            .run_for("0s")
-            .pod_annotation(FAIL, "true");
-        cluster
-            .create(doomed)
-            .await?
-            .wait_for_condition("Failed", "True")
-            .await?;
+        let doomed = plain_job("doomed").run_for("0s").pod_annotation(FAIL, "true");
+        cluster.create(doomed).await?.wait_for_condition("Failed", "True").await?;
 
         good.wait_for_field("/status/ready", 2).await?;
         good.succeed().await?;
@@ -61,13 +43,10 @@ fn pods_run_until_they_are_told_to_succeed_or_fail() -> Result<()> {
 #[test]
 fn a_pod_is_unready_for_as_long_as_it_is_annotated() -> Result<()> {
     without_operator(async |cluster| {
-        let job = cluster
-            .create(plain_job("slow").pod_annotation(UNREADY, "true"))
-            .await?;
+        let job = cluster.create(plain_job("slow").pod_annotation(UNREADY, "true")).await?;
         let pod = job.wait_for_running_pods(1).await?.remove(0);
         pod.wait_for_condition("Ready", "False").await?;
-        pod.patch(json!({"metadata": {"annotations": {UNREADY: null}}}))
-            .await?;
+        pod.patch(json!({"metadata": {"annotations": {UNREADY: null}}})).await?;
         job.wait_for_field("/status/ready", 1).await
     })
 }
@@ -75,16 +54,13 @@ fn a_pod_is_unready_for_as_long_as_it_is_annotated() -> Result<()> {
 #[test]
 fn a_deleted_pod_stops_and_goes() -> Result<()> {
     without_operator(async |cluster| {
-        let job = cluster
-            .create(plain_job("stubborn").pod_annotation(STOP_AFTER, "1h"))
-            .await?;
+        let job = cluster.create(plain_job("stubborn").pod_annotation(STOP_AFTER, "1h")).await?;
         let pod = job.wait_for_running_pods(1).await?.remove(0);
         job.delete().await?;
         let deleted = |pod: &Pod| pod.metadata.deletion_timestamp.is_some();
         let stopping = pod.wait_until("be deleted", deleted).await?;
         assert_eq!(json!(stopping.status)["phase"], "Running");
-        pod.patch(json!({"metadata": {"annotations": {STOP_AFTER: null}}}))
-            .await?;
+        pod.patch(json!({"metadata": {"annotations": {STOP_AFTER: null}}})).await?;
         pod.wait_until_gone().await
     })
 }
@@ -104,17 +80,11 @@ spec:
             )
         };
         cluster.kubectl().apply(&yaml("wary", "[]")).await?;
-        cluster
-            .kubectl()
-            .apply(&yaml("bold", "[{key: spot, value: 'true'}]"))
-            .await?;
+        cluster.kubectl().apply(&yaml("bold", "[{key: spot, value: 'true'}]")).await?;
 
-        let (wary, bold) = (
-            cluster.object::<Pod>("wary").await?,
-            cluster.object::<Pod>("bold").await?,
-        );
-        wary.wait_for_message("PodScheduled", "False", "untolerated taint")
-            .await?;
+        let (wary, bold) =
+            (cluster.object::<Pod>("wary").await?, cluster.object::<Pod>("bold").await?);
+        wary.wait_for_message("PodScheduled", "False", "untolerated taint").await?;
         bold.wait_for_field("/status/phase", "Succeeded").await?;
         bold.wait_for_field("/spec/nodeName", "spot-1").await
     })
@@ -124,24 +94,11 @@ spec:
 fn the_builders_make_objects_that_the_api_server_accepts() -> Result<()> {
     without_operator(async |cluster| {
         cluster.create_queue("a", "4").await?;
-        cluster
-            .create(flavor("spot").node_label("pool", "spot"))
-            .await?;
-        cluster
-            .create(cohort("team").parent("all").cpu("6"))
-            .await?;
-        cluster
-            .create(workload("w", "a").cpu("1").pods(2).priority(7))
-            .await?;
-        let queue = cluster_queue("b")
-            .cohort("team")
-            .cpu("1")
-            .quota("spot", "cpu", "2");
-        let queue = cluster
-            .create(queue.borrowing_limit("3"))
-            .await?
-            .get::<Value>()
-            .await?;
+        cluster.create(flavor("spot").node_label("pool", "spot")).await?;
+        cluster.create(cohort("team").parent("all").cpu("6")).await?;
+        cluster.create(workload("w", "a").cpu("1").pods(2).priority(7)).await?;
+        let queue = cluster_queue("b").cohort("team").cpu("1").quota("spot", "cpu", "2");
+        let queue = cluster.create(queue.borrowing_limit("3")).await?.get::<Value>().await?;
         assert_eq!(
             queue["spec"]["resourceGroups"],
             json!([{"coveredResources": ["cpu"], "flavors": [
@@ -155,10 +112,7 @@ fn the_builders_make_objects_that_the_api_server_accepts() -> Result<()> {
         let misspelled = || flavor("typo").spec(json!({"nodeLables": {}}));
         let error = cluster.create(misspelled()).await.unwrap_err();
         assert!(format!("{error:#}").contains("nodeLables"), "{error:#}");
-        let refusal = cluster
-            .kubectl()
-            .apply_refused(&misspelled().text())
-            .await?;
+        let refusal = cluster.kubectl().apply_refused(&misspelled().text()).await?;
         assert!(refusal.contains("nodeLables"), "{refusal}");
         Ok(())
     })
@@ -167,10 +121,7 @@ fn the_builders_make_objects_that_the_api_server_accepts() -> Result<()> {
 #[test]
 fn a_user_with_no_role_is_refused() -> Result<()> {
     without_operator(async |cluster| {
-        let refusal = cluster
-            .kubectl()
-            .run_refused(&["get", "jobs", "--as=nobody"])
-            .await?;
+        let refusal = cluster.kubectl().run_refused(&["get", "jobs", "--as=nobody"]).await?;
         assert!(refusal.contains("Forbidden"), "{refusal}");
         Ok(())
     })

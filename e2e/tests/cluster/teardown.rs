@@ -35,28 +35,17 @@ async fn start_and_end_with(signal: Signal) -> Result<Option<i32>> {
 
     let mut lines = BufReader::new(sandbox.stdout.take().context("no output")?).lines();
     let suggestion = loop {
-        let line = lines
-            .next_line()
-            .await?
-            .context("the sandbox did not start")?;
+        let line = lines.next_line().await?.context("the sandbox did not start")?;
         if line.contains("--kubeconfig") {
             break line;
         }
     };
     let mut kubectl = Command::new("sh");
-    let tried = kubectl
-        .args(["-c", &suggestion])
-        .env("KUBECACHEDIR", folder.path())
-        .output()
-        .await?;
+    let tried =
+        kubectl.args(["-c", &suggestion]).env("KUBECACHEDIR", folder.path()).output().await?;
     assert!(tried.status.success(), "{suggestion}: {tried:?}");
     let running = processes_in(&state)?;
-    for name in [
-        "etcd",
-        "kube-apiserver",
-        "kube-controller",
-        "kube-scheduler",
-    ] {
+    for name in ["etcd", "kube-apiserver", "kube-controller", "kube-scheduler"] {
         assert!(running.iter().any(|it| it == name), "{running:?}");
     }
 

@@ -36,11 +36,8 @@ impl Draft<'_> {
                     .all(|flavor| covers(&flavor.name)),
             }
         };
-        let mut names: Vec<&String> = config
-            .checks()
-            .filter(applies)
-            .map(|rule| &rule.name)
-            .collect();
+        let mut names: Vec<&String> =
+            config.checks().filter(applies).map(|rule| &rule.name).collect();
         names.sort();
         let stored = &self.status.admission_checks;
         if stored.len() == names.len() && stored.iter().all(|check| names.contains(&&check.name)) {
@@ -62,11 +59,7 @@ impl Draft<'_> {
     /// Acts on what the checks of a reserved Workload say.
     pub(super) fn heed_checks(&mut self) {
         let describe = |state| {
-            let checks = self
-                .status
-                .admission_checks
-                .iter()
-                .filter(|check| check.state == state);
+            let checks = self.status.admission_checks.iter().filter(|check| check.state == state);
             checks
                 .map(|check| format!("{} ({})", check.name, check.message))
                 .collect::<Vec<_>>()
@@ -75,34 +68,23 @@ impl Draft<'_> {
         let (rejected, retried) = (describe(CheckState::Rejected), describe(CheckState::Retry));
         if !rejected.is_empty() {
             let message = format!("Rejected by AdmissionCheck {rejected}");
-            self.notes
-                .push(Note::warning("AdmissionCheckRejected", &message));
+            self.notes.push(Note::warning("AdmissionCheckRejected", &message));
             self.deactivate(ADMISSION_CHECK, &message);
         } else if !retried.is_empty() {
-            self.evict(
-                ADMISSION_CHECK,
-                "",
-                &format!("AdmissionCheck {retried} asked for a retry"),
-            );
+            self.evict(ADMISSION_CHECK, "", &format!("AdmissionCheck {retried} asked for a retry"));
         } else {
             self.admit_if_cleared();
         }
     }
 
     pub(super) fn admit_if_cleared(&mut self) {
-        let mut assignments = self
-            .status
-            .admission
-            .iter()
-            .flat_map(|admission| &admission.pod_set_assignments);
-        let is_cleared = self
-            .status
-            .admission_checks
-            .iter()
-            .all(|check| check.state == CheckState::Ready)
-            && assignments.all(|set| {
-                set.delayed_topology_request != Some(DelayedTopologyRequestState::Pending)
-            });
+        let mut assignments =
+            self.status.admission.iter().flat_map(|admission| &admission.pod_set_assignments);
+        let is_cleared =
+            self.status.admission_checks.iter().all(|check| check.state == CheckState::Ready)
+                && assignments.all(|set| {
+                    set.delayed_topology_request != Some(DelayedTopologyRequestState::Pending)
+                });
         if is_cleared && self.holding(keys::ADMITTED).is_none() {
             self.admit();
         }
@@ -127,24 +109,15 @@ impl Draft<'_> {
     }
 
     fn postpone_for_retry(&mut self) {
-        let retried = self
-            .status
-            .admission_checks
-            .iter()
-            .filter(|check| check.state == CheckState::Retry);
+        let retried =
+            self.status.admission_checks.iter().filter(|check| check.state == CheckState::Retry);
         let times = retried.filter_map(|check| {
-            Some(after(
-                check.last_transition_time.0,
-                seconds(check.requeue_after_seconds?),
-            ))
+            Some(after(check.last_transition_time.0, seconds(check.requeue_after_seconds?)))
         });
         if let Some(latest) = times.max() {
             let requeue_at = &mut self.status.requeue_state.get_or_insert_default().requeue_at;
-            *requeue_at = Some(Time(
-                requeue_at
-                    .as_ref()
-                    .map_or(latest, |earlier| earlier.0.max(latest)),
-            ));
+            *requeue_at =
+                Some(Time(requeue_at.as_ref().map_or(latest, |earlier| earlier.0.max(latest))));
         }
     }
 

@@ -16,15 +16,9 @@ pub(super) const MESSAGE: &str = "The workload is deactivated";
 const TIME_EXCEEDED: &str = "MaximumExecutionTimeExceeded";
 
 pub(super) fn execution_deadline(record: &WorkloadRecord) -> Option<Timestamp> {
-    let past = record
-        .status
-        .accumulated_past_execution_time_seconds
-        .unwrap_or(0);
+    let past = record.status.accumulated_past_execution_time_seconds.unwrap_or(0);
     let left = record.max_execution_seconds?.saturating_sub(past);
-    Some(after(
-        record.holding(keys::ADMITTED)?.last_transition_time.0,
-        seconds(left),
-    ))
+    Some(after(record.holding(keys::ADMITTED)?.last_transition_time.0, seconds(left)))
 }
 
 impl Draft<'_> {
@@ -35,14 +29,8 @@ impl Draft<'_> {
 
     pub(super) fn evict_deactivated(&mut self) {
         if let Some(target) = self.record.holding(keys::DEACTIVATION_TARGET) {
-            self.status
-                .conditions
-                .retain(|condition| condition.type_ != keys::DEACTIVATION_TARGET);
-            self.evict(
-                DEACTIVATED,
-                &target.reason,
-                &format!("{MESSAGE}. {}", target.message),
-            );
+            self.status.conditions.retain(|condition| condition.type_ != keys::DEACTIVATION_TARGET);
+            self.evict(DEACTIVATED, &target.reason, &format!("{MESSAGE}. {}", target.message));
         } else if self.holding(keys::EVICTED).is_none() {
             self.evict(DEACTIVATED, "", MESSAGE);
         }

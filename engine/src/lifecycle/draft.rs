@@ -34,10 +34,7 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn set(&mut self, kind: &str, holds: bool, reason: &str, message: &str) {
-        let stamp = Stamp {
-            now: self.engine.now,
-            generation: self.record.generation,
-        };
+        let stamp = Stamp { now: self.engine.now, generation: self.record.generation };
         stamp.set(&mut self.status.conditions, kind, holds, reason, message);
     }
 

@@ -20,9 +20,7 @@ pub(crate) fn queued_since(record: &WorkloadRecord, settings: &Settings) -> Time
         .is_none_or(|policy| policy.requeuing_strategy.timestamp == RequeuingTimestamp::Eviction);
     let goes_to_back =
         |reason: &str| reason == ADMISSION_CHECK || (reason == PODS_READY_TIMEOUT && by_eviction);
-    let evicted = record
-        .holding(keys::EVICTED)
-        .filter(|evicted| goes_to_back(&evicted.reason));
+    let evicted = record.holding(keys::EVICTED).filter(|evicted| goes_to_back(&evicted.reason));
     evicted.map_or(record.created, |evicted| evicted.last_transition_time.0)
 }
 
@@ -32,23 +30,15 @@ impl Draft<'_> {
             return;
         };
         self.evict(keys::PREEMPTED, "", &preemption.message);
-        self.set(
-            keys::PREEMPTED,
-            true,
-            preemption.reason.name(),
-            &preemption.message,
-        );
-        self.notes
-            .push(Note::normal(keys::PREEMPTED, &preemption.message));
+        self.set(keys::PREEMPTED, true, preemption.reason.name(), &preemption.message);
+        self.notes.push(Note::normal(keys::PREEMPTED, &preemption.message));
         let message = format!(
             "Preempted workload {} due to {}",
             self.record.key,
             preemption.reason.explanation()
         );
-        self.preemptor_note = Some((
-            preemption.preemptor.clone(),
-            Note::normal("PreemptedWorkload", message),
-        ));
+        self.preemptor_note =
+            Some((preemption.preemptor.clone(), Note::normal("PreemptedWorkload", message)));
     }
 
     pub(super) fn evict(&mut self, reason: &str, cause: &str, message: &str) {
@@ -61,11 +51,7 @@ impl Draft<'_> {
         self.status.cluster_name = None;
         self.status.nominated_cluster_names.clear();
         self.status.unhealthy_nodes.clear();
-        let evictions = &mut self
-            .status
-            .scheduling_stats
-            .get_or_insert_default()
-            .evictions;
+        let evictions = &mut self.status.scheduling_stats.get_or_insert_default().evictions;
         match evictions
             .iter_mut()
             .find(|past| past.reason == reason && past.underlying_cause == cause)
@@ -78,19 +64,15 @@ impl Draft<'_> {
             }),
         }
         if self.status.admission.is_some() {
-            self.notes
-                .push(Note::normal(format!("EvictedDueTo{full_reason}"), message));
+            self.notes.push(Note::normal(format!("EvictedDueTo{full_reason}"), message));
         }
         self.hasten(Urgency::Urgent);
     }
 
     /// Goes by the stored eviction: only once that is seen can no start be decided any more.
     pub(super) fn release_if_stopped(&mut self, owner: &OwnerReport) {
-        let Some(evicted) = self
-            .record
-            .holding(keys::EVICTED)
-            .and(self.holding(keys::EVICTED))
-            .cloned()
+        let Some(evicted) =
+            self.record.holding(keys::EVICTED).and(self.holding(keys::EVICTED)).cloned()
         else {
             return;
         };
@@ -98,12 +80,7 @@ impl Draft<'_> {
             self.unreserve("Pending", &evicted.message);
             let returns_at_once =
                 matches!(evicted.reason.as_str(), keys::PREEMPTED | "NodeFailures");
-            self.set(
-                keys::REQUEUED,
-                returns_at_once,
-                &evicted.reason,
-                &evicted.message,
-            );
+            self.set(keys::REQUEUED, returns_at_once, &evicted.reason, &evicted.message);
         }
     }
 
@@ -114,36 +91,22 @@ impl Draft<'_> {
         };
         let local = self.engine.local_queues[self.entry.local_queue].config;
         let cluster = local.and_then(|local| self.engine.queues[local.queue].config.as_ref());
-        let has_waited = self
-            .record
-            .requeue_at()
-            .is_none_or(|due| due <= self.engine.now);
+        let has_waited = self.record.requeue_at().is_none_or(|due| due <= self.engine.now);
         let (reason, message) = match held.reason.as_str() {
             PODS_READY_TIMEOUT | ADMISSION_CHECK if has_waited => {
-                self.status
-                    .requeue_state
-                    .iter_mut()
-                    .for_each(|state| state.requeue_at = None);
-                self.status
-                    .requeue_state
-                    .take_if(|state| state.count.is_none());
+                self.status.requeue_state.iter_mut().for_each(|state| state.requeue_at = None);
+                self.status.requeue_state.take_if(|state| state.count.is_none());
                 ("BackoffFinished", "The workload backoff was finished")
             }
             CLUSTER_QUEUE_STOPPED
                 if cluster.is_some_and(|config| config.spec.stop_policy == StopPolicy::None) =>
             {
-                (
-                    "ClusterQueueRestarted",
-                    "The ClusterQueue was restarted after being stopped",
-                )
+                ("ClusterQueueRestarted", "The ClusterQueue was restarted after being stopped")
             }
             LOCAL_QUEUE_STOPPED
                 if local.is_some_and(|config| config.stop_policy == StopPolicy::None) =>
             {
-                (
-                    "LocalQueueRestarted",
-                    "The LocalQueue was restarted after being stopped",
-                )
+                ("LocalQueueRestarted", "The LocalQueue was restarted after being stopped")
             }
             "Inadmissible"
                 if local

@@ -20,26 +20,16 @@ impl Draft<'_> {
             return;
         };
         let record = &predecessor.record;
-        let ran = record.holding(keys::ADMITTED).map_or(0, |admitted| {
-            self.seconds_since(admitted.last_transition_time.0)
-        });
-        let past = record
-            .status
-            .accumulated_past_execution_time_seconds
-            .unwrap_or(0);
+        let ran = record
+            .holding(keys::ADMITTED)
+            .map_or(0, |admitted| self.seconds_since(admitted.last_transition_time.0));
+        let past = record.status.accumulated_past_execution_time_seconds.unwrap_or(0);
         self.status.accumulated_past_execution_time_seconds =
             Some(past.saturating_add(ran.try_into().unwrap_or(i32::MAX)));
+        self.status.conditions.retain(|condition| condition.type_ != keys::PODS_READY);
         self.status
             .conditions
-            .retain(|condition| condition.type_ != keys::PODS_READY);
-        self.status.conditions.extend(
-            record
-                .status
-                .conditions
-                .iter()
-                .find(|c| c.type_ == keys::PODS_READY)
-                .cloned(),
-        );
+            .extend(record.status.conditions.iter().find(|c| c.type_ == keys::PODS_READY).cloned());
     }
 
     pub(super) fn track_replacements(&mut self, lacks_pods: Option<bool>) {

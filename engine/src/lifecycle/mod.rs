@@ -89,27 +89,18 @@ pub struct Note {
 
 impl Note {
     pub fn normal(reason: impl Into<String>, message: impl Into<String>) -> Self {
-        Self {
-            is_warning: false,
-            reason: reason.into(),
-            message: message.into(),
-        }
+        Self { is_warning: false, reason: reason.into(), message: message.into() }
     }
 
     pub fn warning(reason: impl Into<String>, message: impl Into<String>) -> Self {
-        Self {
-            is_warning: true,
-            ..Self::normal(reason, message)
-        }
+        Self { is_warning: true, ..Self::normal(reason, message) }
     }
 }
 
 impl Engine {
     /// The reason and message of an eviction that is under way. It may not be stored yet.
     pub fn eviction(&self, key: &ObjectKey) -> Option<(&str, &str)> {
-        let Entry {
-            record, preemption, ..
-        } = self.entry(key)?;
+        let Entry { record, preemption, .. } = self.entry(key)?;
         if let Some(preemption) = preemption {
             return Some((keys::PREEMPTED, &preemption.message));
         }
@@ -124,19 +115,13 @@ impl Engine {
 
     /// Whether an admitted Workload's next write will end its admission, so that a start would be in vain.
     pub fn is_eviction_due(&self, key: &ObjectKey) -> bool {
-        let Some((entry, held)) = self
-            .entry(key)
-            .and_then(|entry| Some((entry, entry.place.reservation()?)))
+        let Some((entry, held)) =
+            self.entry(key).and_then(|entry| Some((entry, entry.place.reservation()?)))
         else {
             return false;
         };
-        let local = self.local_queues[entry.local_queue]
-            .config
-            .map(|config| config.stop_policy);
-        let cluster = self.queues[held.queue]
-            .config
-            .as_ref()
-            .map(|config| config.spec.stop_policy);
+        let local = self.local_queues[entry.local_queue].config.map(|config| config.stop_policy);
+        let cluster = self.queues[held.queue].config.as_ref().map(|config| config.spec.stop_policy);
         [local, cluster].contains(&Some(StopPolicy::HoldAndDrain))
             || entry.record.holding(keys::DEACTIVATION_TARGET).is_some()
             || entry.record.failed_check().is_some()
@@ -194,12 +179,7 @@ impl Draft<'_> {
             self.set(keys::FINISHED, true, outcome.reason, &outcome.message);
             return self.hasten(Urgency::Normal);
         }
-        match self
-            .entry
-            .place
-            .reservation()
-            .map(|held| (held.queue, &held.standing))
-        {
+        match self.entry.place.reservation().map(|held| (held.queue, &held.standing)) {
             // It was judged on a status that is out of date. The correction alone is written, and it is judged again.
             Some((_, Standing::Assumed(_)))
                 if self.overstates_reclaimable(&owner.reclaimable)

@@ -28,11 +28,7 @@ pub(super) fn deadline(
             let due = after(lost.last_transition_time.0, policy.recovery_timeout?);
             // The pods that a slice adds have not failed. They get as long to start as the first ones did.
             Some((
-                if record.replaces.is_some() {
-                    due.max(started_by)
-                } else {
-                    due
-                },
+                if record.replaces.is_some() { due.max(started_by) } else { due },
                 WAIT_FOR_RECOVERY,
             ))
         }
@@ -51,9 +47,7 @@ impl Draft<'_> {
             return;
         }
         let was_ready = self.holding(keys::PODS_READY).is_some();
-        let was = self
-            .denied(keys::PODS_READY)
-            .map(|condition| condition.reason.as_str());
+        let was = self.denied(keys::PODS_READY).map(|condition| condition.reason.as_str());
         let (holds, reason, message) = match (is_admitted, is_ready) {
             (true, true) if was_ready => return,
             (true, true) if was == Some(WAIT_FOR_RECOVERY) => {
@@ -91,23 +85,15 @@ impl Draft<'_> {
             .unwrap_or(0)
             .max(0)
             .saturating_add(1);
-        if strategy
-            .backoff_limit_count
-            .is_some_and(|limit| count > limit)
-        {
+        if strategy.backoff_limit_count.is_some_and(|limit| count > limit) {
             return self.deactivate(
                 "RequeuingLimitExceeded",
                 "Its pods were not ready in time, too many times",
             );
         }
-        let requeue_at = after(
-            whole_seconds(self.engine.now),
-            seconds(backoff(strategy, count)),
-        );
-        self.status.requeue_state = Some(RequeueState {
-            count: Some(count),
-            requeue_at: Some(Time(requeue_at)),
-        });
+        let requeue_at = after(whole_seconds(self.engine.now), seconds(backoff(strategy, count)));
+        self.status.requeue_state =
+            Some(RequeueState { count: Some(count), requeue_at: Some(Time(requeue_at)) });
         self.evict(
             PODS_READY_TIMEOUT,
             cause,

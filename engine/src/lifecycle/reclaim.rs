@@ -7,9 +7,7 @@ use super::{Draft, Urgency};
 impl Draft<'_> {
     /// Whether the status says that more pods are done than the owner does, as it may after an edit.
     pub(super) fn overstates_reclaimable(&self, reported: &[ReclaimablePod]) -> bool {
-        reported
-            .iter()
-            .any(|pods| pods.count < self.reclaimable(&pods.name))
+        reported.iter().any(|pods| pods.count < self.reclaimable(&pods.name))
     }
 
     /// Under a reservation the counts only grow: quota that was given up may be in other hands.
@@ -19,12 +17,8 @@ impl Draft<'_> {
             if pods.count == stored || (pods.count < stored && self.status.admission.is_some()) {
                 continue;
             }
-            self.status
-                .reclaimable_pods
-                .retain(|other| other.name != pods.name);
-            self.status
-                .reclaimable_pods
-                .extend((pods.count > 0).then(|| pods.clone()));
+            self.status.reclaimable_pods.retain(|other| other.name != pods.name);
+            self.status.reclaimable_pods.extend((pods.count > 0).then(|| pods.clone()));
             self.hasten(Urgency::Normal);
         }
     }

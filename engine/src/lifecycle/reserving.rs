@@ -11,9 +11,8 @@ const NO_RESERVATION: &str = "The workload has no reservation";
 impl Draft<'_> {
     pub(super) fn reserve(&mut self, queue: QueueId, grant: &Grant) {
         let name = &self.engine.queues[queue].name;
-        let queued_since = self
-            .holding(keys::REQUEUED)
-            .map_or(self.record.created, |c| c.last_transition_time.0);
+        let queued_since =
+            self.holding(keys::REQUEUED).map_or(self.record.created, |c| c.last_transition_time.0);
         let message = format!("Quota reserved in ClusterQueue {name}");
         let waited = self.seconds_since(queued_since);
         self.notes.push(Note::normal(
@@ -22,11 +21,8 @@ impl Draft<'_> {
         ));
         self.clear_remnants();
         self.note_if_ungated();
-        self.status.admission = Some(grant.assignment.to_admission(
-            name,
-            &grant.demand,
-            &self.engine.names,
-        ));
+        self.status.admission =
+            Some(grant.assignment.to_admission(name, &grant.demand, &self.engine.names));
         self.status.resource_requests.clear();
         self.set(keys::QUOTA_RESERVED, true, keys::QUOTA_RESERVED, &message);
         for kind in [keys::EVICTED, keys::PREEMPTED] {
@@ -45,32 +41,20 @@ impl Draft<'_> {
     }
 
     pub(super) fn admit(&mut self) {
-        let queue = self
-            .status
-            .admission
-            .as_ref()
-            .and_then(|admission| admission.cluster_queue.as_deref());
+        let queue =
+            self.status.admission.as_ref().and_then(|admission| admission.cluster_queue.as_deref());
         self.notes.push(Note::normal(
             keys::ADMITTED,
             format!("Admitted by ClusterQueue {}", queue.unwrap_or_default()),
         ));
         self.inherit();
-        self.set(
-            keys::ADMITTED,
-            true,
-            keys::ADMITTED,
-            "The workload is admitted",
-        );
+        self.set(keys::ADMITTED, true, keys::ADMITTED, "The workload is admitted");
         self.hasten(Urgency::Urgent);
     }
 
     /// An outside owner may have released the Workload without turning every condition off.
     pub(super) fn clear_remnants(&mut self) {
-        if self
-            .holding(keys::ADMITTED)
-            .or(self.holding(keys::QUOTA_RESERVED))
-            .is_some()
-        {
+        if self.holding(keys::ADMITTED).or(self.holding(keys::QUOTA_RESERVED)).is_some() {
             let message = self
                 .denied(keys::QUOTA_RESERVED)
                 .map_or(NO_RESERVATION.into(), |released| released.message.clone());
@@ -80,8 +64,7 @@ impl Draft<'_> {
 
     pub(super) fn withdraw(&mut self) {
         let message = "A reservation that this operator did not make was withdrawn, because it does not fit the quota";
-        self.notes
-            .push(Note::warning("ReservationWithdrawn", message));
+        self.notes.push(Note::warning("ReservationWithdrawn", message));
         self.unreserve("Pending", message);
     }
 
@@ -92,10 +75,7 @@ impl Draft<'_> {
         if let Some(admitted) = self.holding(keys::ADMITTED) {
             let ran = i32::try_from(self.seconds_since(admitted.last_transition_time.0))
                 .unwrap_or(i32::MAX);
-            let past = self
-                .status
-                .accumulated_past_execution_time_seconds
-                .get_or_insert(0);
+            let past = self.status.accumulated_past_execution_time_seconds.get_or_insert(0);
             *past = past.saturating_add(ran);
             let reason = if self.status.admission_checks.is_empty() {
                 "NoReservation"

@@ -28,10 +28,7 @@ pub(super) fn expiry(
         .holding(keys::EVICTED)
         .filter(|evicted| is_stopped && evicted.reason.starts_with(DEACTIVATED_DUE_TO))?;
     Some((
-        after(
-            evicted.last_transition_time.0,
-            policy.after_deactivated_by_kueue?,
-        ),
+        after(evicted.last_transition_time.0, policy.after_deactivated_by_kueue?),
         WorkloadChange::DeleteOwner,
     ))
 }

@@ -10,14 +10,8 @@ use crate::{Engine, conditions};
 
 impl Draft<'_> {
     pub(super) fn note_if_ungated(&mut self) {
-        if self
-            .denied(keys::QUOTA_RESERVED)
-            .is_some_and(|stored| stored.reason == GATED)
-        {
-            self.notes.push(Note::normal(
-                "AdmissionGateCleared",
-                "No admission gate is left",
-            ));
+        if self.denied(keys::QUOTA_RESERVED).is_some_and(|stored| stored.reason == GATED) {
+            self.notes.push(Note::normal("AdmissionGateCleared", "No admission gate is left"));
         }
     }
 
@@ -55,10 +49,9 @@ impl Engine {
             (Place::Reserved(_), _) | (_, Eligibility::Deferred(_, None)) => return None,
             (_, Eligibility::Excluded(wait)) => return wait,
             (_, Eligibility::Deferred(queue, wait)) => (queue, wait),
-            (Place::Waiting { queue, class, .. }, _) => (
-                *queue,
-                self.queues[*queue].line.class(*class).verdict().cloned(),
-            ),
+            (Place::Waiting { queue, class, .. }, _) => {
+                (*queue, self.queues[*queue].line.class(*class).verdict().cloned())
+            }
             (_, Eligibility::Eligible(queue)) => (queue, None),
         };
         let verdict = match verdict {
@@ -68,9 +61,6 @@ impl Engine {
             other => other,
         };
         let queue = &self.queues[id];
-        queue
-            .closure()
-            .or(verdict)
-            .or_else(|| Some(Wait::Behind(queue.name.clone())))
+        queue.closure().or(verdict).or_else(|| Some(Wait::Behind(queue.name.clone())))
     }
 }

@@ -54,10 +54,8 @@ impl<'a> Search<'a> {
             if policy == PreemptionPolicy::Never || queue.active().is_none() {
                 continue;
             }
-            let allowed = queue
-                .holders
-                .iter()
-                .filter(|&&id| self.allows(policy, &self.workloads[id]));
+            let allowed =
+                queue.holders.iter().filter(|&&id| self.allows(policy, &self.workloads[id]));
             candidates.extend(allowed.filter_map(|&id| self.candidate(id, node, contested)));
             by_usage.extend(queue.orders_by_usage().then_some((node, queue)));
         }
@@ -99,9 +97,8 @@ impl<'a> Search<'a> {
             .reservation()
             .filter(|held| held.credit.is_none() && self.predecessor != Some(id))?;
         // One that has failed to stop in all this time is not waited for any longer.
-        let is_stuck = reservation
-            .evicted_at
-            .is_some_and(|evicted| after(evicted, HOLD_LIMIT) <= self.now);
+        let is_stuck =
+            reservation.evicted_at.is_some_and(|evicted| after(evicted, HOLD_LIMIT) <= self.now);
         let is_relevant = contested.iter().any(|&pair| reservation.usage.has(pair));
         (is_relevant && !is_stuck && !self.is_handing_over(entry) && entry.promised_to.is_none())
             .then(|| Candidate {
@@ -120,21 +117,11 @@ impl<'a> Search<'a> {
 /// The usage of LocalQueues compares only within one ClusterQueue, so its candidates are reordered
 /// among the places that they already have.
 fn heaviest_users_first(candidates: &mut [Candidate<'_>], node: NodeId, queue: &Queue) {
-    let mut own: Vec<_> = candidates
-        .iter()
-        .filter(|candidate| candidate.node == node)
-        .copied()
-        .collect();
-    own.sort_by(|a, b| {
-        queue
-            .line
-            .usage(b.local_queue)
-            .total_cmp(&queue.line.usage(a.local_queue))
-    });
-    for (place, candidate) in candidates
-        .iter_mut()
-        .filter(|candidate| candidate.node == node)
-        .zip(own)
+    let mut own: Vec<_> =
+        candidates.iter().filter(|candidate| candidate.node == node).copied().collect();
+    own.sort_by(|a, b| queue.line.usage(b.local_queue).total_cmp(&queue.line.usage(a.local_queue)));
+    for (place, candidate) in
+        candidates.iter_mut().filter(|candidate| candidate.node == node).zip(own)
     {
         *place = candidate;
     }

@@ -36,13 +36,8 @@ pub(super) fn search<'a>(
     let may_borrow = search.config.spec.preemption.borrow_within_cohort.policy
         != BorrowWithinCohortPolicy::Never;
     let has = |ground| targets.iter().any(|target| target.ground == ground);
-    let is_alone = targets
-        .iter()
-        .all(|target| target.ground == Ground::OwnQueue);
-    let is_full = trial
-        .contested
-        .iter()
-        .any(|&pair| trial.ledger.headroom(trial.node, pair) <= 0);
+    let is_alone = targets.iter().all(|target| target.ground == Ground::OwnQueue);
+    let is_full = trial.contested.iter().any(|&pair| trial.ledger.headroom(trial.node, pair) <= 0);
     let attempts: &[Fit] = if is_alone || (!may_borrow && is_full) {
         &[Fit::Borrowing]
     } else if !may_borrow && !has(Ground::Entitlement) {
@@ -85,9 +80,7 @@ fn targets<'a>(
     let outranks = |priority: i32| {
         policy.policy != BorrowWithinCohortPolicy::Never
             && priority < search.priority
-            && policy
-                .max_priority_threshold
-                .is_none_or(|threshold| priority <= threshold)
+            && policy.max_priority_threshold.is_none_or(|threshold| priority <= threshold)
     };
     let target = |&candidate: &Candidate<'a>| {
         let ancestor = tree.common_ancestor(trial.node, candidate.node);
@@ -122,9 +115,7 @@ fn entitled_height(trial: &Trial<'_>) -> Option<u32> {
     let ledger = &*trial.ledger;
     let mut remaining: Vec<_> = trial.request.iter().collect();
     let entitled = ledger.tree().path(trial.node).find(|&node| {
-        let fits = remaining
-            .iter()
-            .all(|&(pair, amount)| amount <= ledger.headroom(node, pair));
+        let fits = remaining.iter().all(|&(pair, amount)| amount <= ledger.headroom(node, pair));
         for (pair, amount) in &mut remaining {
             *amount = (*amount - ledger.unlent_and_free(node, *pair)).max(0);
         }
@@ -135,10 +126,6 @@ fn entitled_height(trial: &Trial<'_>) -> Option<u32> {
 
 /// Whether every node from `node` up to, but not including, `ancestor` borrows something contested.
 fn is_over_quota(trial: &Trial<'_>, node: NodeId, ancestor: NodeId) -> bool {
-    let mut below = trial
-        .ledger
-        .tree()
-        .path(node)
-        .take_while(|&node| node != ancestor);
+    let mut below = trial.ledger.tree().path(node).take_while(|&node| node != ancestor);
     below.all(|node| trial.ledger.borrows_any(node, trial.contested))
 }

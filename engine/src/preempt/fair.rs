@@ -24,20 +24,14 @@ pub(super) fn search<'a>(
         return false;
     };
     let mut pools = Pools::new();
-    let (evicted, running): (Vec<&Candidate<'a>>, Vec<_>) = candidates
-        .iter()
-        .partition(|candidate| candidate.is_evicted);
+    let (evicted, running): (Vec<&Candidate<'a>>, Vec<_>) =
+        candidates.iter().partition(|candidate| candidate.is_evicted);
     for &candidate in evicted.into_iter().chain(running) {
-        pools
-            .entry(candidate.node)
-            .or_default()
-            .push_back(candidate);
+        pools.entry(candidate.node).or_default().push_back(candidate);
     }
     let mut spared = Pools::new();
     let succeeded = first_pass(trial, pools, first, &mut spared)
-        || rest
-            .first()
-            .is_some_and(|&second| second_pass(trial, spared, second));
+        || rest.first().is_some_and(|&second| second_pass(trial, spared, second));
     if succeeded {
         trial.minimise(Fit::Borrowing);
     }
@@ -98,24 +92,16 @@ fn second_pass<'a>(
 fn is_fair(trial: &mut Trial<'_>, candidate: &Candidate<'_>, strategy: PreemptionStrategy) -> bool {
     let tree = trial.ledger.tree();
     let ancestor = tree.common_ancestor(trial.node, candidate.node);
-    let side = |queue| {
-        tree.path(queue)
-            .take_while(|&node| node != ancestor)
-            .last()
-            .unwrap_or(queue)
-    };
+    let side =
+        |queue| tree.path(queue).take_while(|&node| node != ancestor).last().unwrap_or(queue);
     let (ours, theirs) = (side(trial.node), side(candidate.node));
-    let ours = trial
-        .ledger
-        .with(trial.node, trial.request, |ledger| Share::of(ledger, ours));
+    let ours = trial.ledger.with(trial.node, trial.request, |ledger| Share::of(ledger, ours));
     match strategy {
         PreemptionStrategy::LessThanInitialShare => ours < Share::of(trial.ledger, theirs),
         PreemptionStrategy::LessThanOrEqualToFinalShare => {
             ours <= trial
                 .ledger
-                .without(candidate.node, candidate.usage, |ledger| {
-                    Share::of(ledger, theirs)
-                })
+                .without(candidate.node, candidate.usage, |ledger| Share::of(ledger, theirs))
         }
     }
 }
@@ -129,12 +115,9 @@ fn pick(trial: &mut Trial<'_>, pools: &Pools<'_>) -> Option<NodeId> {
             tree.path(preemptor).any(|ours| ours == node)
                 || tree.pairs().any(|pair| ledger.borrows(node, pair))
         };
-        let eligible = pools
-            .iter()
-            .filter(|&(&queue, _)| tree.path(queue).all(is_fair_game));
-        let mut offers: Vec<_> = eligible
-            .filter_map(|(&queue, pool)| Some((queue, pool.front()?)))
-            .collect();
+        let eligible = pools.iter().filter(|&(&queue, _)| tree.path(queue).all(is_fair_game));
+        let mut offers: Vec<_> =
+            eligible.filter_map(|(&queue, pool)| Some((queue, pool.front()?))).collect();
         let mut cohort = tree.root();
         while offers.len() > 1 {
             let child = |queue| {
@@ -144,11 +127,8 @@ fn pick(trial: &mut Trial<'_>, pools: &Pools<'_>) -> Option<NodeId> {
             };
             let &(best, _) = offers.iter().max_by_key(|&&(queue, next)| {
                 let is_cohort = child(queue) != queue;
-                let tie_break = (
-                    next.is_evicted,
-                    queue != preemptor,
-                    Reverse(next.expendability()),
-                );
+                let tie_break =
+                    (next.is_evicted, queue != preemptor, Reverse(next.expendability()));
                 (Share::of(ledger, child(queue)), is_cohort, tie_break)
             })?;
             let chosen = child(best);

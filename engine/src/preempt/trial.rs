@@ -28,13 +28,7 @@ impl<'a> Trial<'a> {
         request: &'a Usage,
         contested: &'a [Pair],
     ) -> Self {
-        Self {
-            ledger,
-            node,
-            request,
-            contested,
-            removed: Vec::new(),
-        }
+        Self { ledger, node, request, contested, removed: Vec::new() }
     }
 
     pub(super) fn remove(&mut self, candidate: Candidate<'a>, reason: Reason) {
@@ -71,12 +65,9 @@ impl<'a> Trial<'a> {
     }
 
     pub(super) fn solution(&self) -> Solution {
-        let victim =
-            |&(Candidate { workload, node, .. }, reason): &(Candidate<'_>, Reason)| Victim {
-                workload,
-                node,
-                reason,
-            };
+        let victim = |&(Candidate { workload, node, .. }, reason): &(Candidate<'_>, Reason)| {
+            Victim { workload, node, reason }
+        };
         let levels = self
             .request
             .iter()

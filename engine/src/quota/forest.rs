@@ -44,11 +44,7 @@ impl Forest {
             Some(config) => self.cohorts.insert(name.clone(), config),
             None => self.cohorts.remove(name),
         };
-        self.move_child(
-            Child::Cohort(name.clone()),
-            old.and_then(|old| old.parent),
-            to,
-        );
+        self.move_child(Child::Cohort(name.clone()), old.and_then(|old| old.parent), to);
     }
 
     pub(crate) fn move_queue(&mut self, queue: QueueId, from: Option<Name>, to: Option<Name>) {
@@ -62,9 +58,7 @@ impl Forest {
         while let Some(parent) = self.cohort(top).and_then(|config| config.parent.as_ref()) {
             if let (start, false) = path.insert_full(parent) {
                 let mut cycle: Vec<Name> = path.into_iter().skip(start).cloned().collect();
-                let first = (0..cycle.len())
-                    .min_by_key(|&index| &cycle[index])
-                    .unwrap_or(0);
+                let first = (0..cycle.len()).min_by_key(|&index| &cycle[index]).unwrap_or(0);
                 cycle.rotate_left(first);
                 return Layout::Cycle(cycle);
             }
@@ -73,10 +67,8 @@ impl Forest {
         let mut nodes = vec![self.cohort_node(top)];
         let mut next = 0;
         while next < nodes.len() {
-            let children = self
-                .children
-                .get(&nodes[next].name)
-                .filter(|_| nodes[next].queue.is_none());
+            let children =
+                self.children.get(&nodes[next].name).filter(|_| nodes[next].queue.is_none());
             for child in children.into_iter().flatten() {
                 let node = match child {
                     Child::Queue(queue) => leaf(*queue),
@@ -84,10 +76,7 @@ impl Forest {
                 };
                 let id = NodeId::from_index(nodes.len());
                 nodes[next].children.push(id);
-                nodes.push(Node {
-                    parent: Some(NodeId::from_index(next)),
-                    ..node
-                });
+                nodes.push(Node { parent: Some(NodeId::from_index(next)), ..node });
             }
             next += 1;
         }
@@ -101,9 +90,7 @@ impl Forest {
             parent: None,
             children: Vec::new(),
             queue: None,
-            quotas: config
-                .map(|config| config.quotas.clone())
-                .unwrap_or_default(),
+            quotas: config.map(|config| config.quotas.clone()).unwrap_or_default(),
             weight: config.map_or(1.0, |config| config.weight),
         }
     }

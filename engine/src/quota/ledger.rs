@@ -23,10 +23,7 @@ pub(crate) struct Reach {
 
 impl Ledger {
     pub(crate) fn new(tree: QuotaTree) -> Self {
-        Self {
-            used: vec![0; tree.bounds.len()],
-            tree: Arc::new(tree),
-        }
+        Self { used: vec![0; tree.bounds.len()], tree: Arc::new(tree) }
     }
 
     pub(crate) fn tree(&self) -> &Arc<QuotaTree> {
@@ -76,15 +73,11 @@ impl Ledger {
     }
 
     pub(crate) fn fits(&self, queue: NodeId, usage: &Usage) -> bool {
-        usage
-            .iter()
-            .all(|(pair, amount)| amount <= self.available(queue, pair))
+        usage.iter().all(|(pair, amount)| amount <= self.available(queue, pair))
     }
 
     pub(crate) fn used(&self, node: NodeId, pair: Pair) -> Amount {
-        self.tree
-            .column(pair)
-            .map_or(0, |column| self.used[self.tree.cell(node, column)])
+        self.tree.column(pair).map_or(0, |column| self.used[self.tree.cell(node, column)])
     }
 
     pub(crate) fn available(&self, queue: NodeId, pair: Pair) -> Amount {
@@ -97,11 +90,7 @@ impl Ledger {
             let cell = self.tree.cell(node, column);
             let (bounds, used) = (&self.tree.bounds[cell], self.used[cell]);
             let is_root = self.tree.node(node).parent.is_none();
-            let from_above = if is_root {
-                Some(0)
-            } else {
-                bounds.declared.borrowing_limit
-            };
+            let from_above = if is_root { Some(0) } else { bounds.declared.borrowing_limit };
             if let Some(limit) = from_above {
                 available = available.min(below + bounds.subtree + limit - used);
             }
@@ -115,17 +104,11 @@ impl Ledger {
         for node in self.tree.path(queue) {
             level = self.tree.height(node);
             if amount <= self.headroom(node, pair) {
-                return Reach {
-                    level,
-                    below_root: self.tree.node(node).parent.is_some(),
-                };
+                return Reach { level, below_root: self.tree.node(node).parent.is_some() };
             }
             amount -= self.unlent_and_free(node, pair);
         }
-        Reach {
-            level,
-            below_root: false,
-        }
+        Reach { level, below_root: false }
     }
 
     /// The quota of the node's subtree less its usage: negative while it borrows.
@@ -178,10 +161,7 @@ mod tests {
     use crate::quota::{Node, Quota};
 
     fn cpu() -> Pair {
-        Pair {
-            flavor: FlavorId::from_index(0),
-            resource: ResourceId::from_index(0),
-        }
+        Pair { flavor: FlavorId::from_index(0), resource: ResourceId::from_index(0) }
     }
 
     /// `root` holds `org` and C; `org` holds A and B.
@@ -193,23 +173,14 @@ mod tests {
             (Some(1), 6, Some(5), None, 9),
             (Some(0), 8, None, None, 2),
         ];
-        let nodes = rows.map(
-            |(parent, nominal, borrowing_limit, lending_limit, _)| Node {
-                name: "".into(),
-                parent: parent.map(NodeId::from_index),
-                children: Vec::new(),
-                queue: None,
-                quotas: vec![(
-                    cpu(),
-                    Quota {
-                        nominal,
-                        borrowing_limit,
-                        lending_limit,
-                    },
-                )],
-                weight: 1.0,
-            },
-        );
+        let nodes = rows.map(|(parent, nominal, borrowing_limit, lending_limit, _)| Node {
+            name: "".into(),
+            parent: parent.map(NodeId::from_index),
+            children: Vec::new(),
+            queue: None,
+            quotas: vec![(cpu(), Quota { nominal, borrowing_limit, lending_limit })],
+            weight: 1.0,
+        });
         let mut ledger = Ledger::new(QuotaTree::new(nodes.into()));
         let ids = [0, 1, 2, 3, 4].map(NodeId::from_index);
         for (id, row) in ids.iter().zip(rows) {
@@ -223,35 +194,14 @@ mod tests {
         let (ledger, ids) = example();
         assert_eq!(ids.map(|id| ledger.used(id, cpu())), [11, 9, 3, 9, 2]);
         assert_eq!(ids.map(|id| ledger.available(id, cpu())), [9, 4, 7, 2, 9]);
-        assert_eq!(
-            ids.map(|id| ledger.tree().potential(id, cpu())),
-            [20, 13, 19, 11, 20]
-        );
+        assert_eq!(ids.map(|id| ledger.tree().potential(id, cpu())), [20, 13, 19, 11, 20]);
     }
 
     #[test]
     fn the_borrowing_level_is_the_height_of_the_first_cohort_with_enough() {
         let (ledger, [_, _, a, b, c]) = example();
-        assert_eq!(
-            ledger.reach(a, cpu(), 7),
-            Reach {
-                level: 0,
-                below_root: true
-            }
-        );
-        assert_eq!(
-            ledger.reach(b, cpu(), 2),
-            Reach {
-                level: 1,
-                below_root: true
-            }
-        );
-        assert_eq!(
-            ledger.reach(c, cpu(), 7),
-            Reach {
-                level: 2,
-                below_root: false
-            }
-        );
+        assert_eq!(ledger.reach(a, cpu(), 7), Reach { level: 0, below_root: true });
+        assert_eq!(ledger.reach(b, cpu(), 2), Reach { level: 1, below_root: true });
+        assert_eq!(ledger.reach(c, cpu(), 7), Reach { level: 2, below_root: false });
     }
 }

@@ -21,39 +21,21 @@ impl Share {
         };
         let ratio = |resource: ResourceId| {
             let pairs = || tree.pairs().filter(|pair| pair.resource == resource);
-            let borrowed: Amount = pairs()
-                .map(|pair| (-ledger.headroom(node, pair)).max(0))
-                .sum();
+            let borrowed: Amount = pairs().map(|pair| (-ledger.headroom(node, pair)).max(0)).sum();
             let lendable: Amount = pairs().map(|pair| tree.potential(parent, pair)).sum();
-            if lendable > 0 {
-                borrowed as f64 * 1000.0 / lendable as f64
-            } else {
-                0.0
-            }
+            if lendable > 0 { borrowed as f64 * 1000.0 / lendable as f64 } else { 0.0 }
         };
         let borrowed = tree.pairs().filter(|&pair| ledger.borrows(node, pair));
-        let dominant = borrowed
-            .map(|pair| ratio(pair.resource))
-            .fold(0.0, f64::max);
+        let dominant = borrowed.map(|pair| ratio(pair.resource)).fold(0.0, f64::max);
         match tree.node(node).weight {
-            0.0 => Self {
-                is_unbounded: dominant > 0.0,
-                value: dominant,
-            },
-            weight => Self {
-                is_unbounded: false,
-                value: dominant / weight,
-            },
+            0.0 => Self { is_unbounded: dominant > 0.0, value: dominant },
+            weight => Self { is_unbounded: false, value: dominant / weight },
         }
     }
 
     /// For `status.fairSharing.weightedShare`.
     pub(crate) fn rounded_up(self) -> i64 {
-        if self.is_unbounded {
-            i64::MAX
-        } else {
-            self.value.ceil() as i64
-        }
+        if self.is_unbounded { i64::MAX } else { self.value.ceil() as i64 }
     }
 }
 
@@ -61,9 +43,7 @@ impl Eq for Share {}
 
 impl Ord for Share {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.is_unbounded
-            .cmp(&other.is_unbounded)
-            .then(self.value.total_cmp(&other.value))
+        self.is_unbounded.cmp(&other.is_unbounded).then(self.value.total_cmp(&other.value))
     }
 }
 

@@ -48,10 +48,8 @@ pub(crate) struct QuotaTree {
 impl QuotaTree {
     /// `nodes` starts with the root, and lists every parent before its children.
     pub(crate) fn new(nodes: Vec<Node>) -> Self {
-        let mut pairs: Vec<Pair> = nodes
-            .iter()
-            .flat_map(|node| node.quotas.iter().map(|(pair, _)| *pair))
-            .collect();
+        let mut pairs: Vec<Pair> =
+            nodes.iter().flat_map(|node| node.quotas.iter().map(|(pair, _)| *pair)).collect();
         pairs.sort_unstable();
         pairs.dedup();
         let mut tree = Self {
@@ -74,15 +72,11 @@ impl QuotaTree {
     }
 
     pub(crate) fn nodes(&self) -> impl Iterator<Item = (NodeId, &Node)> {
-        self.nodes
-            .iter()
-            .enumerate()
-            .map(|(index, node)| (NodeId::from_index(index), node))
+        self.nodes.iter().enumerate().map(|(index, node)| (NodeId::from_index(index), node))
     }
 
     pub(crate) fn queues(&self) -> impl Iterator<Item = (NodeId, QueueId)> + '_ {
-        self.nodes()
-            .filter_map(|(id, node)| Some((id, node.queue?)))
+        self.nodes().filter_map(|(id, node)| Some((id, node.queue?)))
     }
 
     /// `node`, then each of its ancestors.
@@ -96,9 +90,7 @@ impl QuotaTree {
 
     /// The lowest node that is, or is above, both.
     pub(crate) fn common_ancestor(&self, a: NodeId, b: NodeId) -> NodeId {
-        self.path(a)
-            .find(|&above| self.path(b).any(|node| node == above))
-            .unwrap_or(self.root())
+        self.path(a).find(|&above| self.path(b).any(|node| node == above)).unwrap_or(self.root())
     }
 
     /// Every pair that anybody in the tree declares.
@@ -128,9 +120,7 @@ impl QuotaTree {
     }
 
     fn bounds_of(&self, node: NodeId, pair: Pair) -> Bounds {
-        self.column(pair)
-            .map(|column| self.bounds[self.cell(node, column)])
-            .unwrap_or_default()
+        self.column(pair).map(|column| self.bounds[self.cell(node, column)]).unwrap_or_default()
     }
 
     /// Must run for the node's children first.

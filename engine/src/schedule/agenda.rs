@@ -31,11 +31,7 @@ pub(crate) struct Agenda {
 impl Agenda {
     /// For a new tree, in which everybody deserves a try.
     pub(crate) fn new(queues: impl Iterator<Item = QueueId>) -> Self {
-        Self {
-            resting: queues.collect(),
-            is_woken: true,
-            ..Self::default()
-        }
+        Self { resting: queues.collect(), is_woken: true, ..Self::default() }
     }
 
     /// Has the next wake-up look at the queue, for the sake of a preemptor in it.
@@ -83,11 +79,7 @@ impl Agenda {
     /// The classes whose verdict predates an admission that may have changed it.
     pub(super) fn take_sensitive(&mut self) -> Vec<Contender> {
         let mut stale = Vec::new();
-        while self
-            .sensitive
-            .first()
-            .is_some_and(|(since, _)| *since < self.decisions)
-        {
+        while self.sensitive.first().is_some_and(|(since, _)| *since < self.decisions) {
             stale.extend(self.sensitive.pop_first().map(|(_, contender)| contender));
         }
         stale

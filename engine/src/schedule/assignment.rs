@@ -31,30 +31,23 @@ impl Assignment {
 
     pub(crate) fn to_admission(&self, queue: &str, demand: &Demand, names: &Names) -> Admission {
         let assignments =
-            demand
-                .shape
-                .pod_sets
-                .iter()
-                .zip(&self.pod_sets)
-                .map(|(shape, choice)| {
-                    let mut assignment = PodSetAssignment {
-                        name: shape.name.to_string(),
-                        count: Some(choice.count),
-                        ..Default::default()
-                    };
-                    for (pair, amount) in choice.usage.iter() {
-                        let resource = names.resources.name(pair.resource);
-                        assignment.flavors.insert(
-                            resource.to_string(),
-                            names.flavors.name(pair.flavor).to_string(),
-                        );
-                        assignment.resource_usage.insert(
-                            resource.to_string(),
-                            Quantity::from_amount(resource, amount),
-                        );
-                    }
+            demand.shape.pod_sets.iter().zip(&self.pod_sets).map(|(shape, choice)| {
+                let mut assignment = PodSetAssignment {
+                    name: shape.name.to_string(),
+                    count: Some(choice.count),
+                    ..Default::default()
+                };
+                for (pair, amount) in choice.usage.iter() {
+                    let resource = names.resources.name(pair.resource);
                     assignment
-                });
+                        .flavors
+                        .insert(resource.to_string(), names.flavors.name(pair.flavor).to_string());
+                    assignment
+                        .resource_usage
+                        .insert(resource.to_string(), Quantity::from_amount(resource, amount));
+                }
+                assignment
+            });
         Admission {
             cluster_queue: Some(queue.to_owned()),
             pod_set_assignments: assignments.collect(),

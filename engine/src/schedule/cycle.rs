@@ -55,9 +55,7 @@ impl Engine {
         };
         while run.cycle() || run.reconsider(Agenda::take_sensitive) {}
         for queue in run.visited {
-            self.touched
-                .workloads
-                .extend(self.queues[queue].line.settle());
+            self.touched.workloads.extend(self.queues[queue].line.settle());
         }
     }
 }
@@ -80,10 +78,8 @@ impl Run<'_> {
         }
         self.has_holds = self.state().holds > 0;
         self.visited.extend(&queues);
-        let mut heads: Vec<Head> = queues
-            .into_iter()
-            .filter_map(|queue| self.judge_head(queue))
-            .collect();
+        let mut heads: Vec<Head> =
+            queues.into_iter().filter_map(|queue| self.judge_head(queue)).collect();
         if !heads.is_empty() {
             heads.extend(self.claimants());
         }
@@ -116,44 +112,25 @@ impl Run<'_> {
             None => queue.line.class(class).demand.clone(),
         };
         self.agenda().ready.insert(id);
-        let demand = demand
-            .map_err(|verdict| self.turn_down(contender, verdict))
-            .ok()?;
+        let demand = demand.map_err(|verdict| self.turn_down(contender, verdict)).ok()?;
 
-        let mut round = self
-            .rounds
-            .remove(&contender)
-            .unwrap_or_else(|| Round::new(self.agenda()));
+        let mut round = self.rounds.remove(&contender).unwrap_or_else(|| Round::new(self.agenda()));
         let Judgement { attempt, victims } =
             self.engine.judge(id, &rank, &demand, &round.positions)?;
-        let Attempt {
-            assignment,
-            causes,
-            next,
-        } = attempt;
+        let Attempt { assignment, causes, next } = attempt;
         round.advance(next, causes);
         let Some(assignment) = assignment else {
             self.retry_or_turn_down(contender, &demand, round);
             return None;
         };
-        Some(Head {
-            contender,
-            node,
-            rank,
-            assignment,
-            victims,
-            attempt: Some((demand, round)),
-        })
+        Some(Head { contender, node, rank, assignment, victims, attempt: Some((demand, round)) })
     }
 
     fn claimants(&self) -> Vec<Head> {
         let claims = &self.engine.trees.all[self.tree].agenda.claims;
         let claimant = |(&id, (claiming, assignment)): (&QueueId, &(_, Assignment))| {
             let queue = &self.engine.queues[id];
-            let (class, rank) = queue
-                .line
-                .blocked_head()
-                .filter(|(class, _)| class == claiming)?;
+            let (class, rank) = queue.line.blocked_head().filter(|(class, _)| class == claiming)?;
             let (node, assignment) = (queue.seat?.node, assignment.clone());
             Some(Head {
                 contender: (id, class),
@@ -168,14 +145,8 @@ impl Run<'_> {
     }
 
     fn act(&mut self, head: Head, claimed: &mut Vec<(NodeId, Usage)>) {
-        let Head {
-            contender: contender @ (queue, _),
-            node,
-            rank,
-            assignment,
-            victims,
-            attempt,
-        } = head;
+        let Head { contender: contender @ (queue, _), node, rank, assignment, victims, attempt } =
+            head;
         let is_blocked = !assignment.fits() && victims.is_empty();
         // A queue that can take its quota back from anybody has no need to guard it.
         let config = self.engine.queues[queue].config.as_ref();
@@ -215,31 +186,21 @@ impl Run<'_> {
 
     /// Whether the heads before this one have left it its room, and its victims.
     fn still_fits(&mut self, node: NodeId, usage: &Usage, victims: &[Victim]) -> bool {
-        let Engine {
-            workloads, trees, ..
-        } = &mut *self.engine;
+        let Engine { workloads, trees, .. } = &mut *self.engine;
         let unclaimed = victims.iter().map(|victim| {
             let entry = &workloads[victim.workload];
             Some((
                 victim.node,
-                &entry
-                    .place
-                    .reservation()
-                    .filter(|_| entry.promised_to.is_none())?
-                    .usage,
+                &entry.place.reservation().filter(|_| entry.promised_to.is_none())?.usage,
             ))
         });
         let Some(leaving) = unclaimed.collect::<Option<Vec<_>>>() else {
             return false;
         };
         let planned = &mut trees.all[self.tree].planned;
-        leaving
-            .iter()
-            .for_each(|(node, usage)| planned.remove(*node, usage));
+        leaving.iter().for_each(|(node, usage)| planned.remove(*node, usage));
         let fits = planned.fits(node, usage);
-        leaving
-            .iter()
-            .for_each(|(node, usage)| planned.add(*node, usage));
+        leaving.iter().for_each(|(node, usage)| planned.add(*node, usage));
         fits
     }
 
@@ -251,11 +212,7 @@ impl Run<'_> {
 
     /// Whether `blockAdmission` forbids a reservation now. If so, the tree is woken when it no longer does.
     pub(super) fn pause_if_blocked(&mut self, head: &Rank) -> bool {
-        let blocks = self
-            .engine
-            .settings
-            .pods_ready
-            .is_some_and(|policy| policy.block_admission);
+        let blocks = self.engine.settings.pods_ready.is_some_and(|policy| policy.block_admission);
         blocks && self.engine.readiness.pause_if_any_unready(self.tree, head)
     }
 
@@ -282,14 +239,9 @@ impl Run<'_> {
 fn claim(ledger: &Ledger, node: NodeId, assignment: &Assignment) -> Usage {
     let claimed = assignment.usage.iter().map(|(pair, request)| {
         let quota = ledger.tree().declared(node, pair);
-        let beyond_nominal = if assignment.level > 0 {
-            quota.borrowing_limit
-        } else {
-            Some(0)
-        };
-        let room = beyond_nominal.map_or(request, |extra| {
-            quota.nominal + extra - ledger.used(node, pair)
-        });
+        let beyond_nominal = if assignment.level > 0 { quota.borrowing_limit } else { Some(0) };
+        let room =
+            beyond_nominal.map_or(request, |extra| quota.nominal + extra - ledger.used(node, pair));
         (pair, room.clamp(0, request))
     });
     claimed.collect()

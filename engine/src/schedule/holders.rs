@@ -12,11 +12,8 @@ impl Run<'_> {
     /// Admits each preemptor of these queues that now fits, and ends each hold that no longer can.
     pub(super) fn serve_preemptors(&mut self, queues: &BTreeSet<QueueId>) {
         let engine = &*self.engine;
-        let mut preemptors: Vec<_> = queues
-            .iter()
-            .flat_map(|&queue| &engine.queues[queue].preemptors)
-            .copied()
-            .collect();
+        let mut preemptors: Vec<_> =
+            queues.iter().flat_map(|&queue| &engine.queues[queue].preemptors).copied().collect();
         preemptors.sort_by_key(|&id| engine.workloads[id].hold.as_ref().map(|hold| hold.until));
         for id in preemptors {
             self.engine.promise_victims(id, self.tree);
@@ -33,22 +30,12 @@ impl Run<'_> {
 
     /// Returns `None` if the preemptor would not fit even with its victims gone.
     fn serve(&mut self, id: WorkloadId) -> Option<()> {
-        let Place::Waiting {
-            queue,
-            class,
-            ref rank,
-        } = self.engine.workloads[id].place
-        else {
+        let Place::Waiting { queue, class, ref rank } = self.engine.workloads[id].place else {
             return None;
         };
         let rank = rank.clone();
         let node = self.engine.queues[queue].seat?.node;
-        let demand = self.engine.queues[queue]
-            .line
-            .class(class)
-            .demand
-            .clone()
-            .ok()?;
+        let demand = self.engine.queues[queue].line.class(class).demand.clone().ok()?;
         let held = self
             .engine
             .set_held_grant(id, None)

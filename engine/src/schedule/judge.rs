@@ -34,9 +34,7 @@ impl Engine {
         demand: &Demand,
         from: &Positions,
     ) -> Option<Judgement> {
-        self.scan(queue, Some(rank), demand, Against::Planned, |scan| {
-            scan.judge(from)
-        })
+        self.scan(queue, Some(rank), demand, Against::Planned, |scan| scan.judge(from))
     }
 
     /// Flavors that fit the full count, with no eviction.
@@ -91,19 +89,11 @@ impl Engine {
             queue: config,
             node: seat.node,
             flavors: &self.catalog.flavors,
-            pods: self
-                .names
-                .resources
-                .find("pods")
-                .filter(|&pods| config.covers(pods)),
+            pods: self.names.resources.find("pods").filter(|&pods| config.covers(pods)),
             ignores_uncovered: self.settings.resources.quota_check_strategy
                 == QuotaCheckStrategy::IgnoreUndeclared,
             demand,
-            ledger: if against == Against::Actual {
-                &mut tree.actual
-            } else {
-                &mut tree.planned
-            },
+            ledger: if against == Against::Actual { &mut tree.actual } else { &mut tree.planned },
             search,
         }))
     }
@@ -113,18 +103,13 @@ impl Scan<'_> {
     /// Preempting for the full count comes before shrinking.
     fn judge(&mut self, from: &Positions) -> Judgement {
         let mut attempt = self.run(from, None);
-        if let Some(victims) = attempt
-            .assignment
-            .as_ref()
-            .and_then(|assignment| self.way_to(assignment))
+        if let Some(victims) =
+            attempt.assignment.as_ref().and_then(|assignment| self.way_to(assignment))
         {
             return Judgement { attempt, victims };
         }
         let Some((assignment, victims)) = self.shrink(from) else {
-            return Judgement {
-                attempt,
-                victims: Vec::new(),
-            };
+            return Judgement { attempt, victims: Vec::new() };
         };
         attempt.assignment = Some(assignment);
         Judgement { attempt, victims }

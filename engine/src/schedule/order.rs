@@ -16,23 +16,15 @@ pub(super) fn by_borrowing(heads: &mut [Head]) {
 /// the child that it came through, as if it were admitted.
 pub(super) fn by_share(heads: &[Head], ledger: &mut Ledger) -> Option<usize> {
     let tree = ledger.tree().clone();
-    let mut entrants: BTreeMap<_, _> = heads
-        .iter()
-        .enumerate()
-        .map(|(index, head)| (head.node, (None, index)))
-        .collect();
+    let mut entrants: BTreeMap<_, _> =
+        heads.iter().enumerate().map(|(index, head)| (head.node, (None, index))).collect();
     // Children have higher ids than their parents, so each cohort has heard all of them by its turn.
     loop {
         let (node, (_, index)) = entrants.pop_last()?;
         let Some(parent) = tree.node(node).parent else {
             return Some(index);
         };
-        let Head {
-            node: queue,
-            assignment,
-            rank,
-            ..
-        } = &heads[index];
+        let Head { node: queue, assignment, rank, .. } = &heads[index];
         let standing = ledger.with(*queue, &assignment.usage, |ledger| {
             let borrows = assignment
                 .usage
@@ -41,9 +33,6 @@ pub(super) fn by_share(heads: &[Head], ledger: &mut Ledger) -> Option<usize> {
             (borrows, Share::of(ledger, node), rank.merit())
         });
         let entrant = (Some(standing), index);
-        entrants
-            .entry(parent)
-            .and_modify(|best| *best = entrant.min(*best))
-            .or_insert(entrant);
+        entrants.entry(parent).and_modify(|best| *best = entrant.min(*best)).or_insert(entrant);
     }
 }

@@ -60,18 +60,13 @@ impl Run<'_> {
         }
         if round.was_outrun {
             self.set_aside(contender, Wait::QuotaClaimed, self.is_strict(contender.0));
-            self.agenda()
-                .outrun
-                .insert(contender, round.progress_at_start);
+            self.agenda().outrun.insert(contender, round.progress_at_start);
             return;
         }
         let verdict = if round.awaits_victims {
             Wait::VictimsStopping
         } else if self.has_holds
-            && self
-                .engine
-                .fit_partly(contender.0, demand, Against::Actual)
-                .is_some()
+            && self.engine.fit_partly(contender.0, demand, Against::Actual).is_some()
         {
             Wait::HeldForPreemptor
         } else {
@@ -79,14 +74,10 @@ impl Run<'_> {
         };
         self.turn_down(contender, verdict);
         if self.can_profit_from_admissions(contender.0, demand) {
-            self.agenda()
-                .sensitive
-                .insert((round.decisions_at_start, contender));
+            self.agenda().sensitive.insert((round.decisions_at_start, contender));
         }
         if let Some(assignment) = round.claim.filter(|_| self.is_strict(contender.0)) {
-            self.agenda()
-                .claims
-                .insert(contender.0, (contender.1, assignment));
+            self.agenda().claims.insert(contender.0, (contender.1, assignment));
         }
     }
 
@@ -101,26 +92,17 @@ impl Run<'_> {
         self.agenda().resting.insert(queue);
         self.agenda().claims.remove(&queue);
         let line = &mut self.engine.queues[queue].line;
-        let is_news = if blocks {
-            line.block(class, verdict)
-        } else {
-            line.park(class, verdict)
-        };
+        let is_news = if blocks { line.block(class, verdict) } else { line.park(class, verdict) };
         if is_news {
-            self.engine
-                .touched
-                .workloads
-                .extend(line.class(class).members());
+            self.engine.touched.workloads.extend(line.class(class).members());
         }
     }
 
     /// Pod sets choose greedily, so less room for one can leave more for the next. And a queue that
     /// starts to borrow, or borrows more, lays its Workloads open to being reclaimed.
     fn can_profit_from_admissions(&self, queue: QueueId, demand: &Demand) -> bool {
-        let config = self.engine.queues[queue]
-            .config
-            .as_ref()
-            .filter(|config| config.cohort.is_some());
+        let config =
+            self.engine.queues[queue].config.as_ref().filter(|config| config.cohort.is_some());
         demand.groups.len() > 1
             || config.is_some_and(|config| {
                 config.spec.preemption.reclaim_within_cohort != PreemptionPolicy::Never

@@ -66,14 +66,12 @@ struct Offer {
 impl Scan<'_> {
     /// `reduced` gives one pod set, by index, a smaller count.
     pub(super) fn run(&mut self, from: &Positions, reduced: Option<(usize, i32)>) -> Attempt {
-        let choices = self.demand.pod_sets.iter().map(|set| PodSetChoice {
-            count: set.count,
-            usage: Usage::default(),
-        });
-        let mut assignment = Assignment {
-            pod_sets: choices.collect(),
-            ..Assignment::default()
-        };
+        let choices = self
+            .demand
+            .pod_sets
+            .iter()
+            .map(|set| PodSetChoice { count: set.count, usage: Usage::default() });
+        let mut assignment = Assignment { pod_sets: choices.collect(), ..Assignment::default() };
         if let Some((index, count)) = reduced {
             assignment.pod_sets[index].count = count;
         }
@@ -87,27 +85,19 @@ impl Scan<'_> {
             let next = self.assign(index, from, &mut assignment, &mut obstacles);
             if next.is_none() || assignment.contested.len() > contested_before {
                 let pod_set = &self.demand.shape.pod_sets[members[0]].name;
-                attempt
-                    .causes
-                    .extend(obstacles.into_iter().map(|obstacle| Cause {
-                        pod_set: pod_set.clone(),
-                        obstacle,
-                    }));
+                attempt.causes.extend(
+                    obstacles
+                        .into_iter()
+                        .map(|obstacle| Cause { pod_set: pod_set.clone(), obstacle }),
+                );
             }
             let Some(mut next) = next else { return attempt };
             attempt.next.append(&mut next);
         }
         if self.demand.base.is_some() {
-            assignment.usage = assignment
-                .usage
-                .iter()
-                .filter(|&(_, amount)| amount > 0)
-                .collect();
+            assignment.usage = assignment.usage.iter().filter(|&(_, amount)| amount > 0).collect();
         }
-        Attempt {
-            assignment: Some(assignment),
-            ..attempt
-        }
+        Attempt { assignment: Some(assignment), ..attempt }
     }
 
     /// Gives one group of pod sets a flavor in each resource group. Returns its new positions.
@@ -135,11 +125,8 @@ impl Scan<'_> {
 
         let mut next = Positions::new();
         for (group_index, group) in self.queue.groups.iter().enumerate() {
-            let wanted: Vec<_> = group
-                .resources
-                .iter()
-                .filter_map(|id| Some((*id, *requests.get(id)?)))
-                .collect();
+            let wanted: Vec<_> =
+                group.resources.iter().filter_map(|id| Some((*id, *requests.get(id)?))).collect();
             if wanted.is_empty() {
                 continue;
             }
@@ -147,10 +134,7 @@ impl Scan<'_> {
             let mut met = Vec::new();
             let (offer, resume) =
                 self.choose(group, start, members, &wanted, &assignment.usage, &mut met);
-            if offer
-                .as_ref()
-                .is_none_or(|offer| offer.worst.mode != Mode::Fit)
-            {
+            if offer.as_ref().is_none_or(|offer| offer.worst.mode != Mode::Fit) {
                 obstacles.append(&mut met);
             }
             let offer = offer?;
@@ -166,10 +150,7 @@ impl Scan<'_> {
                 for (resource, amount) in
                     requests.filter(|(resource, _)| group.resources.contains(resource))
                 {
-                    let pair = Pair {
-                        flavor: offer.flavor,
-                        resource,
-                    };
+                    let pair = Pair { flavor: offer.flavor, resource };
                     assignment.pod_sets[member].usage.add(pair, amount);
                     assignment.usage.add(pair, amount);
                 }
@@ -201,14 +182,10 @@ impl Scan<'_> {
         taken: &Usage,
         obstacles: &mut Vec<Obstacle>,
     ) -> (Option<Offer>, Option<usize>) {
-        let kept = self
-            .demand
-            .base
-            .as_ref()
-            .and_then(|base| base.flavor(members[0], &group.resources));
+        let kept =
+            self.demand.base.as_ref().and_then(|base| base.flavor(members[0], &group.resources));
         obstacles.extend(
-            kept.filter(|kept| !group.flavors.contains(kept))
-                .map(Obstacle::FlavorWithdrawn),
+            kept.filter(|kept| !group.flavors.contains(kept)).map(Obstacle::FlavorWithdrawn),
         );
         let mut best: Option<Offer> = None;
         for (position, &flavor) in group.flavors.iter().enumerate().skip(start) {
@@ -219,14 +196,8 @@ impl Scan<'_> {
                 obstacles.push(obstacle);
                 continue;
             }
-            let mut offer = Offer {
-                flavor,
-                worst: Score {
-                    mode: Mode::Fit,
-                    level: 0,
-                },
-                scores: Vec::new(),
-            };
+            let mut offer =
+                Offer { flavor, worst: Score { mode: Mode::Fit, level: 0 }, scores: Vec::new() };
             for &(resource, amount) in wanted {
                 let pair = Pair { flavor, resource };
                 let score = self.score(pair, amount + taken.get(pair), obstacles);
@@ -241,9 +212,8 @@ impl Scan<'_> {
                     Some(position + 1).filter(|&next| next < group.flavors.len()),
                 );
             }
-            let is_better = best
-                .as_ref()
-                .is_none_or(|best| self.rank(offer.worst) > self.rank(best.worst));
+            let is_better =
+                best.as_ref().is_none_or(|best| self.rank(offer.worst) > self.rank(best.worst));
             if offer.worst.mode != Mode::NoFit && is_better {
                 best = Some(offer);
             }
@@ -263,55 +233,27 @@ impl Scan<'_> {
     fn score(&mut self, pair: Pair, amount: Amount, obstacles: &mut Vec<Obstacle>) -> Score {
         let capacity = self.ledger.tree().potential(self.node, pair);
         if amount > capacity {
-            obstacles.push(Obstacle::AboveCapacity {
-                pair,
-                request: amount,
-                capacity,
-            });
-            return Score {
-                mode: Mode::NoFit,
-                level: 0,
-            };
+            obstacles.push(Obstacle::AboveCapacity { pair, request: amount, capacity });
+            return Score { mode: Mode::NoFit, level: 0 };
         }
         let reach = self.ledger.reach(self.node, pair, amount);
         let available = self.ledger.available(self.node, pair);
         if amount <= available {
-            return Score {
-                mode: Mode::Fit,
-                level: reach.level,
-            };
+            return Score { mode: Mode::Fit, level: reach.level };
         }
-        obstacles.push(Obstacle::Short {
-            pair,
-            missing: amount - available,
-        });
+        obstacles.push(Obstacle::Short { pair, missing: amount - available });
         let is_entitled =
             amount <= self.ledger.tree().declared(self.node, pair).nominal || reach.below_root;
-        let Some(search) = self
-            .search
-            .as_ref()
-            .filter(|search| is_entitled || search.may_preempt_to_borrow())
+        let Some(search) =
+            self.search.as_ref().filter(|search| is_entitled || search.may_preempt_to_borrow())
         else {
-            return Score {
-                mode: Mode::NoFit,
-                level: reach.level,
-            };
+            return Score { mode: Mode::NoFit, level: reach.level };
         };
         match search.run(self.ledger, &Usage::from_iter([(pair, amount)]), &[pair]) {
-            None => Score {
-                mode: Mode::NoCandidates,
-                level: reach.level,
-            },
+            None => Score { mode: Mode::NoCandidates, level: reach.level },
             Some(Solution { victims, level }) => {
                 let evicts_own = victims.iter().any(|victim| victim.node == self.node);
-                Score {
-                    mode: if evicts_own {
-                        Mode::Preempt
-                    } else {
-                        Mode::Reclaim
-                    },
-                    level,
-                }
+                Score { mode: if evicts_own { Mode::Preempt } else { Mode::Reclaim }, level }
             }
         }
     }

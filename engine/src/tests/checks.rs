@@ -36,20 +36,12 @@ fn answer(cluster: &mut Cluster, answers: Value) {
 }
 
 fn pass(cluster: &mut Cluster) {
-    answer(
-        cluster,
-        json!({"one": {"state": "Ready"}, "two": {"state": "Ready"}}),
-    );
+    answer(cluster, json!({"one": {"state": "Ready"}, "two": {"state": "Ready"}}));
 }
 
 fn states(cluster: &Cluster, name: &str) -> Vec<String> {
-    let entries = cluster.workloads[name]
-        .status
-        .iter()
-        .flat_map(|s| &s.admission_checks);
-    entries
-        .map(|entry| format!("{}={:?}", entry.name, entry.state))
-        .collect()
+    let entries = cluster.workloads[name].status.iter().flat_map(|s| &s.admission_checks);
+    entries.map(|entry| format!("{}={:?}", entry.name, entry.state)).collect()
 }
 
 #[test]
@@ -61,10 +53,7 @@ fn quota_is_held_without_a_timeout_until_every_check_is_ready() {
     assert_eq!(cluster.holders(), ["w"]);
     assert_eq!(cluster.state("w", "Admitted"), "absent");
     let status = cluster.queue_status("a");
-    assert_eq!(
-        [&status["reservingWorkloads"], &status["admittedWorkloads"]],
-        [1, 0]
-    );
+    assert_eq!([&status["reservingWorkloads"], &status["admittedWorkloads"]], [1, 0]);
     assert_eq!(status["flavorsUsage"][0]["resources"][0]["total"], "0");
     pass(&mut cluster);
     assert_eq!(cluster.running(), ["w"]);
@@ -100,10 +89,7 @@ fn retry_evicts_resets_every_check_and_requeues_at_once() {
     let entries = &status["admissionChecks"];
     assert!(entries[0]["podSetUpdates"].is_null() && entries[0]["retryCount"].is_null());
     assert_eq!(entries[1]["retryCount"], 1);
-    assert_eq!(
-        status["schedulingStats"]["evictions"][0]["reason"],
-        "AdmissionCheck"
-    );
+    assert_eq!(status["schedulingStats"]["evictions"][0]["reason"], "AdmissionCheck");
     assert!(status["requeueState"]["count"].is_null());
 }
 
@@ -115,10 +101,7 @@ fn no_reservation_precedes_the_latest_delay_that_a_retry_asks_for() {
     answer(&mut cluster, json!({"one": retry(60), "two": retry(10)}));
     assert_eq!(cluster.state("w", "Evicted"), "True/AdmissionCheck");
     assert_eq!(cluster.state("w", "Requeued"), "False/AdmissionCheck");
-    assert_eq!(
-        cluster.status("w")["admissionChecks"][0]["requeueAfterSeconds"],
-        60
-    );
+    assert_eq!(cluster.status("w")["admissionChecks"][0]["requeueAfterSeconds"], 60);
     cluster.restart();
     cluster.advance(59);
     assert!(cluster.holders().is_empty());
@@ -146,10 +129,7 @@ fn a_rejection_beats_a_retry_and_deactivates_even_an_admitted_workload() {
         json!({"one": {"state": "Retry"}, "two": {"state": "Rejected", "message": "over budget"}}),
     );
     assert!(!cluster.workloads["w"].spec.active);
-    assert_eq!(
-        cluster.state("w", "Evicted"),
-        "True/DeactivatedDueToAdmissionCheck"
-    );
+    assert_eq!(cluster.state("w", "Evicted"), "True/DeactivatedDueToAdmissionCheck");
     assert!(cluster.message("w", "Evicted").contains("two"));
     assert!(cluster.events("w").contains(&"AdmissionCheckRejected"));
     assert_eq!(cluster.reserved("a"), "0");
@@ -231,10 +211,7 @@ fn a_queue_that_stops_or_goes_takes_back_reservations_that_are_not_admitted_yet(
 fn a_preemption_resets_checks_so_that_they_must_pass_again() {
     let mut cluster = reserved();
     pass(&mut cluster);
-    cluster.apply_all([
-        guarded().preempts("LowerPriority"),
-        job("urgent", "a", 4).priority(1),
-    ]);
+    cluster.apply_all([guarded().preempts("LowerPriority"), job("urgent", "a", 4).priority(1)]);
     cluster.delete("urgent");
     assert_eq!(cluster.holders(), ["w"]);
     assert!(cluster.running().is_empty());

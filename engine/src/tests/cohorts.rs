@@ -41,11 +41,8 @@ fn a_cohorts_lending_limit_keeps_quota_for_its_own_queues() {
 #[test]
 fn a_queue_borrows_only_the_flavors_that_it_lists() {
     let lender = queue("b", 0).flavors(&[("default", 1), ("spot", 8)]);
-    let mut cluster = Cluster::new([
-        flavor("spot"),
-        queue("a", 0).cohort("all"),
-        lender.cohort("all"),
-    ]);
+    let mut cluster =
+        Cluster::new([flavor("spot"), queue("a", 0).cohort("all"), lender.cohort("all")]);
     assert_eq!(room(&mut cluster, "a"), 1);
 }
 
@@ -82,10 +79,8 @@ fn the_head_that_borrows_from_nearer_goes_first_whatever_its_priority() {
 
 #[test]
 fn a_strict_head_keeps_its_own_quota_from_new_borrowers() {
-    let mut cluster = Cluster::new([
-        queue("a", 4).strict().cohort("all"),
-        queue("b", 0).cohort("all"),
-    ]);
+    let mut cluster =
+        Cluster::new([queue("a", 4).strict().cohort("all"), queue("b", 0).cohort("all")]);
     cluster.apply_all([job("loan", "b", 2)]);
     cluster.apply(job("head", "a", 4));
     cluster.apply(job("late", "b", 1));
@@ -98,22 +93,15 @@ fn a_strict_head_keeps_its_own_quota_from_new_borrowers() {
 #[test]
 fn a_stopped_queue_still_lends_and_its_usage_still_counts() {
     let lender = queue("b", 4).cohort("all");
-    let mut cluster = Cluster::new([
-        queue("a", 0).cohort("all"),
-        lender.clone(),
-        job("w", "b", 1),
-    ]);
+    let mut cluster = Cluster::new([queue("a", 0).cohort("all"), lender.clone(), job("w", "b", 1)]);
     cluster.apply(lender.stop_policy("Hold"));
     assert_eq!(room(&mut cluster, "a"), 3);
 }
 
 #[test]
 fn lowering_quota_evicts_nothing_and_raising_it_admits() {
-    let mut cluster = Cluster::new([
-        cohort("all", 4),
-        queue("a", 0).cohort("all"),
-        job("x", "a", 4),
-    ]);
+    let mut cluster =
+        Cluster::new([cohort("all", 4), queue("a", 0).cohort("all"), job("x", "a", 4)]);
     cluster.apply_all([cohort("all", 1), job("y", "a", 1)]);
     assert_eq!(cluster.running(), ["x"]);
     cluster.apply(cohort("all", 5));

@@ -9,29 +9,17 @@ fn shrinkable(count: i32, min_count: i32) -> Object {
 }
 
 fn reclaim(cluster: &mut Cluster, name: &str, count: i32) {
-    let pods = ReclaimablePod {
-        name: "main".into(),
-        count,
-    };
+    let pods = ReclaimablePod { name: "main".into(), count };
     cluster.owner(name, |owner| owner.report.reclaimable = vec![pods]);
 }
 
 #[test]
 fn the_largest_count_that_fits_is_admitted_down_to_the_minimum() {
-    for (quota, count) in [
-        (30, Some(10)),
-        (19, Some(9)),
-        (11, Some(5)),
-        (6, Some(3)),
-        (5, None),
-    ] {
+    for (quota, count) in [(30, Some(10)), (19, Some(9)), (11, Some(5)), (6, Some(3)), (5, None)] {
         let cluster = Cluster::new([queue("a", quota), shrinkable(10, 3)]);
         let given = cluster.assignment("w");
         assert_eq!(given["count"], json!(count), "quota {quota}");
-        assert_eq!(
-            given["resourceUsage"]["cpu"],
-            json!(count.map(|n| (2 * n).to_string()))
-        );
+        assert_eq!(given["resourceUsage"]["cpu"], json!(count.map(|n| (2 * n).to_string())));
     }
 }
 
@@ -58,11 +46,7 @@ fn preempting_for_more_pods_wins_over_shrinking_to_what_is_free() {
 
 #[test]
 fn reclaimable_pods_free_quota_at_once_and_leave_the_admission_as_written() {
-    let mut cluster = Cluster::new([
-        queue("a", 4),
-        job("w", "a", 1).count(4),
-        job("next", "a", 2),
-    ]);
+    let mut cluster = Cluster::new([queue("a", 4), job("w", "a", 1).count(4), job("next", "a", 2)]);
     let written = cluster.assignment("w");
     reclaim(&mut cluster, "w", 1);
     assert_eq!(cluster.reserved("a"), "3");

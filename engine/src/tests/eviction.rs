@@ -8,11 +8,7 @@ fn hold_lets_admitted_work_run_and_admits_no_more() {
         let mut cluster = Cluster::new([queue("a", 4), job("x", "a", 1)]);
         cluster.apply_all([open.clone().stop_policy("Hold"), job("y", "a", 1)]);
         assert_eq!(cluster.running(), ["x"]);
-        cluster.assert_waits(
-            "y",
-            "Inadmissible",
-            &format!("{} a is inactive", open.kind()),
-        );
+        cluster.assert_waits("y", "Inadmissible", &format!("{} a is inactive", open.kind()));
         cluster.apply(open);
         assert_eq!(cluster.running(), ["x", "y"]);
     }
@@ -28,19 +24,12 @@ fn draining_marks_then_releases_once_the_job_stops_and_requeues_on_restart() {
         assert_eq!(cluster.state("w", "Evicted"), format!("True/{kind}Stopped"));
         assert_eq!(cluster.state("w", "Admitted"), "True/Admitted");
         assert_eq!(cluster.reserved("a"), "3");
-        assert!(
-            cluster
-                .events("w")
-                .contains(&&*format!("EvictedDueTo{kind}Stopped"))
-        );
+        assert!(cluster.events("w").contains(&&*format!("EvictedDueTo{kind}Stopped")));
 
         cluster.advance(10);
         assert_eq!(cluster.reserved("a"), "0");
         assert_eq!(cluster.state("w", "Admitted"), "False/NoReservation");
-        assert_eq!(
-            cluster.state("w", "Requeued"),
-            format!("False/{kind}Stopped")
-        );
+        assert_eq!(cluster.state("w", "Requeued"), format!("False/{kind}Stopped"));
         let status = cluster.status("w");
         assert!(status["admission"].is_null());
         assert_eq!(status["accumulatedPastExecutionTimeSeconds"], 30);
@@ -49,15 +38,9 @@ fn draining_marks_then_releases_once_the_job_stops_and_requeues_on_restart() {
         assert_eq!(status["schedulingStats"]["evictions"], counted);
 
         cluster.apply(open.clone().stop_policy("Hold"));
-        assert_eq!(
-            cluster.state("w", "Requeued"),
-            format!("False/{kind}Stopped")
-        );
+        assert_eq!(cluster.state("w", "Requeued"), format!("False/{kind}Stopped"));
         cluster.apply(open.clone());
-        assert_eq!(
-            cluster.state("w", "Requeued"),
-            format!("True/{kind}Restarted")
-        );
+        assert_eq!(cluster.state("w", "Requeued"), format!("True/{kind}Restarted"));
         assert_eq!(cluster.state("w", "Evicted"), "False/QuotaReserved");
         assert_eq!(cluster.running(), ["w"]);
     }

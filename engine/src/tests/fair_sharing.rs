@@ -30,10 +30,7 @@ fn a_borrower_preempts_until_the_shares_are_level_and_no_further() {
     let mut cluster = example(BOTH_STRATEGIES);
     assert_eq!(["a", "b", "c"].map(|q| share(&cluster, q)), [0, 334, 0]);
     cluster.apply(job("a2", "a", 2));
-    assert_eq!(
-        json!(cluster.preempted()),
-        json!({"b4": "InCohortFairSharing"})
-    );
+    assert_eq!(json!(cluster.preempted()), json!({"b4": "InCohortFairSharing"}));
     cluster.apply(job("a3", "a", 2));
     assert_eq!(cluster.running(), ["a1", "a2", "b1", "b2", "b3"]);
     assert_eq!(["a", "b", "c"].map(|q| share(&cluster, q)), [167, 167, 0]);
@@ -41,39 +38,23 @@ fn a_borrower_preempts_until_the_shares_are_level_and_no_further() {
 
 #[test]
 fn only_the_initial_share_strategy_takes_a_victim_that_leaves_its_queue_worse_off() {
-    for (strategies, preempts) in [
-        (&BOTH_STRATEGIES[..1], false),
-        (&BOTH_STRATEGIES[1..], true),
-        (BOTH_STRATEGIES, true),
-    ] {
+    for (strategies, preempts) in
+        [(&BOTH_STRATEGIES[..1], false), (&BOTH_STRATEGIES[1..], true), (BOTH_STRATEGIES, true)]
+    {
         let queues = [member("a").reclaims("Any"), member("b"), member("c")];
         let mut cluster = Cluster::configured(fair_sharing(strategies), queues);
-        cluster.apply_all([
-            job("a1", "a", 4),
-            job("b1", "b", 4).priority(1),
-            job("b2", "b", 4),
-        ]);
+        cluster.apply_all([job("a1", "a", 4), job("b1", "b", 4).priority(1), job("b2", "b", 4)]);
         cluster.apply(job("a2", "a", 2));
-        assert_eq!(
-            cluster.running().contains(&"a2"),
-            preempts,
-            "{strategies:?}"
-        );
+        assert_eq!(cluster.running().contains(&"a2"), preempts, "{strategies:?}");
     }
 }
 
 #[test]
 fn a_queue_within_its_nominal_quota_reclaims_whatever_the_shares() {
-    let mut cluster = fair([
-        member("a").reclaims("Any"),
-        member("b").weight("1000"),
-        job("loan", "b", 8),
-    ]);
+    let mut cluster =
+        fair([member("a").reclaims("Any"), member("b").weight("1000"), job("loan", "b", 8)]);
     cluster.apply(job("w", "a", 4));
-    assert_eq!(
-        json!(cluster.preempted()),
-        json!({"loan": "InCohortReclamation"})
-    );
+    assert_eq!(json!(cluster.preempted()), json!({"loan": "InCohortReclamation"}));
 }
 
 #[test]
@@ -110,10 +91,7 @@ fn heads_of_different_cohorts_are_compared_by_the_shares_of_those_cohorts() {
     ]);
     cluster.apply_all([job("x", "busy", 4), job("y", "other", 1)]);
     let shares = ["root", "east", "west"].map(|name| json!(cluster.cohorts[name].status));
-    assert_eq!(
-        shares.map(|s| s["fairSharing"]["weightedShare"].clone()),
-        [0, 667, 167]
-    );
+    assert_eq!(shares.map(|s| s["fairSharing"]["weightedShare"].clone()), [0, 667, 167]);
     cluster.apply_all([job("v", "idle", 1).priority(9), job("w", "other", 1)]);
     assert_eq!(cluster.running(), ["w", "x", "y"]);
 }
@@ -122,10 +100,7 @@ fn heads_of_different_cohorts_are_compared_by_the_shares_of_those_cohorts() {
 fn the_share_is_that_of_the_scarcest_resource_and_follows_the_cohorts_quota() {
     let quotas = |cpu, memory| [group(&["cpu", "memory"], &[("default", &[cpu, memory])])];
     let mut cluster = fair([
-        queue("a", 0)
-            .groups(quotas("0", "0"))
-            .cohort("all")
-            .weight("500m"),
+        queue("a", 0).groups(quotas("0", "0")).cohort("all").weight("500m"),
         queue("b", 0).groups(quotas("10", "10")).cohort("all"),
         asking("w", "a", json!({"cpu": 1, "memory": 4})),
     ]);

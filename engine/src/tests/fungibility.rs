@@ -21,21 +21,13 @@ fn choice(policy: &Value, offers: &[Offer]) -> usize {
     let names: Vec<_> = (0..offers.len()).map(|index| index.to_string()).collect();
     let quotas = |own: bool| {
         let cpu = |offer| {
-            if own != matches!(offer, &Borrow) {
-                2
-            } else {
-                0
-            }
+            if own != matches!(offer, &Borrow) { 2 } else { 0 }
         };
         Vec::from_iter(names.iter().map(String::as_str).zip(offers.iter().map(cpu)))
     };
-    let a = queue("a", 0)
-        .flavors(&quotas(true))
-        .spec(json!({"flavorFungibility": policy}));
-    let queues = [
-        a.preempts("LowerPriority").reclaims("Any"),
-        queue("b", 0).flavors(&quotas(false)),
-    ];
+    let a = queue("a", 0).flavors(&quotas(true)).spec(json!({"flavorFungibility": policy}));
+    let queues =
+        [a.preempts("LowerPriority").reclaims("Any"), queue("b", 0).flavors(&quotas(false))];
     let mut cluster = Cluster::new(queues.map(|queue| queue.cohort("all")));
     for (name, offer) in names.iter().zip(offers) {
         cluster.apply(pool(name));
@@ -79,11 +71,7 @@ fn trying_on_when_borrowing_prefers_own_quota_but_still_borrows_rather_than_pree
         let policy = json!({"whenCanBorrow": "TryNextFlavor", "preference": preference});
         assert_choices(
             policy,
-            &[
-                (&[Borrow, Fit, Fit], 1),
-                (&[Borrow, Borrow], 0),
-                (&[Preempt, Reclaim, Borrow], 2),
-            ],
+            &[(&[Borrow, Fit, Fit], 1), (&[Borrow, Borrow], 0), (&[Preempt, Reclaim, Borrow], 2)],
         );
     }
 }
@@ -92,22 +80,14 @@ fn trying_on_when_borrowing_prefers_own_quota_but_still_borrows_rather_than_pree
 fn stopping_when_preempting_takes_the_first_flavor_that_can_be_had() {
     assert_choices(
         json!({"whenCanPreempt": "MayStopSearch"}),
-        &[
-            (&[Preempt, Fit], 0),
-            (&[Reclaim, Fit], 0),
-            (&[Borrow, Preempt], 0),
-            (&[Taken, Fit], 1),
-        ],
+        &[(&[Preempt, Fit], 0), (&[Reclaim, Fit], 0), (&[Borrow, Preempt], 0), (&[Taken, Fit], 1)],
     );
 }
 
 #[test]
 fn stopping_when_preempting_but_not_when_borrowing_passes_a_loan_for_a_victim() {
     let policy = json!({"whenCanPreempt": "MayStopSearch", "whenCanBorrow": "TryNextFlavor"});
-    assert_choices(
-        policy,
-        &[(&[Borrow, Preempt, Fit], 1), (&[Borrow, Taken], 0)],
-    );
+    assert_choices(policy, &[(&[Borrow, Preempt, Fit], 1), (&[Borrow, Taken], 0)]);
 }
 
 #[test]

@@ -92,20 +92,12 @@ fn a_hold_ends_when_the_preemptor_leaves() {
 #[test]
 fn a_hold_ends_when_the_preemptor_can_no_longer_fit() {
     let mut cluster = half_way(30);
-    cluster.apply(
-        queue("a", 3)
-            .cohort("all")
-            .reclaims("Any")
-            .borrowing_limit(0),
-    );
+    cluster.apply(queue("a", 3).cohort("all").reclaims("Any").borrowing_limit(0));
     assert_eq!(cluster.running(), ["quick"]);
     cluster.assert_waits("w", "Pending", "maximum capacity");
 
     let mut cluster = half_way(30);
-    cluster.edit(
-        "w",
-        json!({"spec": {"podSets": [pod_set("main", 6, json!({"cpu": 1}))]}}),
-    );
+    cluster.edit("w", json!({"spec": {"podSets": [pod_set("main", 6, json!({"cpu": 1}))]}}));
     assert_eq!(cluster.running(), ["quick"]);
 }
 
@@ -150,9 +142,7 @@ fn a_preemptor_takes_other_quota_that_comes_free_and_evicts_no_more() {
 
 #[test]
 fn a_preemptor_does_not_move_on_to_more_victims_while_its_first_ones_stop() {
-    let quotas = queue("a", 0)
-        .flavors(&[("default", 2), ("spot", 2)])
-        .preempts("LowerPriority");
+    let quotas = queue("a", 0).flavors(&[("default", 2), ("spot", 2)]).preempts("LowerPriority");
     let mut cluster = Cluster::new([flavor("spot"), quotas]);
     cluster.apply_all([job("first", "a", 2).priority(9), job("second", "a", 2)]);
     cluster.stop_takes("second", 10);

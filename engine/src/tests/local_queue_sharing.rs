@@ -13,10 +13,7 @@ fn by_usage(cpu: i64) -> Object {
 fn sharing(settings: Value, queue: Object) -> Cluster {
     let defaults = json!({"usageHalfLifeTime": "1m", "usageSamplingInterval": "1m"});
     let config = json!({"admissionFairSharing": Object(defaults).with(settings).0});
-    Cluster::configured(
-        config,
-        [queue, local_queue("heavy", "a"), local_queue("light", "a")],
-    )
+    Cluster::configured(config, [queue, local_queue("heavy", "a"), local_queue("light", "a")])
 }
 
 fn consumed(cluster: &Cluster, queue: &str) -> f64 {
@@ -49,30 +46,21 @@ fn the_local_queue_that_used_less_goes_first_whatever_the_priority() {
 
 #[test]
 fn past_usage_survives_a_restart() {
-    assert_eq!(
-        winner(sharing(json!({}), by_usage(4)), Cluster::restart),
-        "l"
-    );
+    assert_eq!(winner(sharing(json!({}), by_usage(4)), Cluster::restart), "l");
 }
 
 #[test]
 fn it_takes_the_setting_of_both_the_operator_and_the_queue() {
     assert_eq!(winner(sharing(json!({}), queue("a", 4)), |_| ()), "h");
-    let unconfigured = Cluster::new([
-        by_usage(4),
-        local_queue("heavy", "a"),
-        local_queue("light", "a"),
-    ]);
+    let unconfigured =
+        Cluster::new([by_usage(4), local_queue("heavy", "a"), local_queue("light", "a")]);
     assert!(unconfigured.local_queue_status("heavy")["fairSharing"].is_null());
     assert_eq!(winner(unconfigured, |_| ()), "h");
 }
 
 #[test]
 fn usage_is_divided_by_the_local_queues_weight_and_zero_goes_last() {
-    for weighted in [
-        local_queue("heavy", "a").weight("4"),
-        local_queue("light", "a").weight("0"),
-    ] {
+    for weighted in [local_queue("heavy", "a").weight("4"), local_queue("light", "a").weight("0")] {
         let cluster = sharing(json!({}), by_usage(4));
         assert_eq!(winner(cluster, |cluster| cluster.apply(weighted)), "h");
     }
@@ -80,10 +68,7 @@ fn usage_is_divided_by_the_local_queues_weight_and_zero_goes_last() {
 
 #[test]
 fn a_resource_weight_or_a_half_life_of_zero_leaves_priority_to_decide() {
-    for settings in [
-        json!({"resourceWeights": {"cpu": 0}}),
-        json!({"usageHalfLifeTime": "0s"}),
-    ] {
+    for settings in [json!({"resourceWeights": {"cpu": 0}}), json!({"usageHalfLifeTime": "0s"})] {
         assert_eq!(winner(sharing(settings, by_usage(4)), |_| ()), "h");
     }
 }

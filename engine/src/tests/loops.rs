@@ -6,17 +6,12 @@ use super::fixture::*;
 /// quota, then finds room for all 4, and so B borrows again.
 fn feud() -> Cluster {
     let mut cluster = Cluster::new([
-        queue("a", 3)
-            .cohort("all")
-            .reclaims("Any")
-            .preempts_to_borrow(None),
+        queue("a", 3).cohort("all").reclaims("Any").preempts_to_borrow(None),
         queue("b", 7).cohort("all").reclaims("Any"),
     ]);
     cluster.apply_in_turn([
         job("base", "b", 4).priority(1),
-        job("elastic", "b", 1)
-            .count(4)
-            .at("/spec/podSets/0", json!({"minCount": 3})),
+        job("elastic", "b", 1).count(4).at("/spec/podSets/0", json!({"minCount": 3})),
         job("urgent", "a", 4).priority(3),
     ]);
     cluster
@@ -38,16 +33,8 @@ fn a_loop_ends_in_favour_of_the_higher_priority_and_the_loser_says_why() {
 #[test]
 fn the_loser_of_a_loop_still_reclaims_from_newcomers() {
     let mut cluster = feud();
-    cluster.apply_all([
-        queue("c", 0).cohort("all"),
-        job("newcomer", "c", 2).priority(9),
-    ]);
-    cluster.apply(
-        queue("b", 7)
-            .cohort("all")
-            .reclaims("Any")
-            .borrowing_limit(0),
-    );
+    cluster.apply_all([queue("c", 0).cohort("all"), job("newcomer", "c", 2).priority(9)]);
+    cluster.apply(queue("b", 7).cohort("all").reclaims("Any").borrowing_limit(0));
     cluster.apply(cohort("all", 1));
     assert_eq!(cluster.running(), ["base", "elastic", "urgent"]);
     assert!(cluster.evictions().contains(&"newcomer"));
@@ -56,10 +43,7 @@ fn the_loser_of_a_loop_still_reclaims_from_newcomers() {
 #[test]
 fn being_preempted_again_and_again_by_newcomers_is_no_loop() {
     let mut cluster = Cluster::new([
-        queue("a", 1)
-            .cohort("all")
-            .reclaims("Any")
-            .preempts("LowerPriority"),
+        queue("a", 1).cohort("all").reclaims("Any").preempts("LowerPriority"),
         queue("b", 0).cohort("all"),
         job("loan", "b", 1).priority(9),
         job("w", "a", 1),

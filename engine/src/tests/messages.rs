@@ -42,11 +42,7 @@ fn the_causes_of_all_flavors_are_listed_sorted() {
         "> maximum capacity (2)",
         ", untolerated taint",
     ];
-    assert!(
-        fragments
-            .map(|part| message.find(part).unwrap())
-            .is_sorted()
-    );
+    assert!(fragments.map(|part| message.find(part).unwrap()).is_sorted());
 }
 
 #[test]
@@ -82,12 +78,7 @@ fn a_message_is_rewritten_only_when_its_cause_changes() {
 #[test]
 fn a_restart_at_rest_writes_nothing() {
     let mut cluster = Cluster::new([queue("a", 4).strict()]);
-    cluster.apply_all([
-        job("x", "a", 3),
-        job("y", "a", 3),
-        job("z", "a", 1),
-        job("lost", "b", 1),
-    ]);
+    cluster.apply_all([job("x", "a", 3), job("y", "a", 3), job("z", "a", 1), job("lost", "b", 1)]);
     let before = (cluster.writes.len(), cluster.queue_writes);
     cluster.advance(60);
     cluster.restart();
@@ -106,10 +97,8 @@ fn conditions_that_others_wrote_are_kept() {
 #[test]
 fn a_feature_that_is_not_built_is_named() {
     let request = json!({"topologyRequest": {"required": "rack"}});
-    let mut cluster = Cluster::new([
-        queue("a", 4),
-        job("w", "a", 1).at("/spec/podSets/0", request),
-    ]);
+    let mut cluster =
+        Cluster::new([queue("a", 4), job("w", "a", 1).at("/spec/podSets/0", request)]);
     cluster.assert_waits("w", "Inadmissible", "topology");
     let claims = json!({"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]});
     cluster.apply(job("v", "a", 1).pod(claims));

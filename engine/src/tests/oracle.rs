@@ -112,11 +112,7 @@ impl Scenario {
             flavor("gpu-a"),
             flavor("gpu-b"),
         ];
-        let config = if self.fair_sharing {
-            fair_sharing(BOTH_STRATEGIES)
-        } else {
-            json!({})
-        };
+        let config = if self.fair_sharing { fair_sharing(BOTH_STRATEGIES) } else { json!({}) };
         let objects = self.objects.iter().cloned().map(Object);
         let mut cluster = Cluster::configured(config, objects.chain(flavors));
         cluster.manual = true;

@@ -62,14 +62,8 @@ fn a_timeout_evicts_and_the_backoff_blocks_nobody_even_in_a_strict_queue() {
     cluster.advance(10);
     assert_eq!(cluster.state("w", "Requeued"), "False/PodsReadyTimeout");
     let status = cluster.status("w");
-    assert_eq!(
-        status["requeueState"],
-        json!({"count": 1, "requeueAt": "2030-01-01T00:01:10Z"})
-    );
-    assert_eq!(
-        status["schedulingStats"]["evictions"][0]["underlyingCause"],
-        "WaitForStart"
-    );
+    assert_eq!(status["requeueState"], json!({"count": 1, "requeueAt": "2030-01-01T00:01:10Z"}));
+    assert_eq!(status["schedulingStats"]["evictions"][0]["underlyingCause"], "WaitForStart");
     assert_eq!(cluster.queue_status("a")["pendingWorkloads"], 1);
     cluster.apply(job("next", "a", 1).priority(-1));
     assert_eq!(cluster.running(), ["next"]);
@@ -93,10 +87,7 @@ fn the_backoff_doubles_up_to_its_cap_and_a_cap_of_zero_is_none() {
 fn a_huge_count_of_retries_does_not_wrap_the_backoff_round() {
     for max in [0, 3600] {
         let mut cluster = strategy(json!({"backoffMaxSeconds": max}));
-        cluster.edit(
-            "w",
-            json!({"status": {"requeueState": {"count": i32::MAX}}}),
-        );
+        cluster.edit("w", json!({"status": {"requeueState": {"count": i32::MAX}}}));
         cluster.advance(10 + 3599);
         assert!(cluster.holders().is_empty());
         assert_eq!(cluster.evictions(), ["w"]);
@@ -109,10 +100,7 @@ fn one_timeout_beyond_the_limit_deactivates_and_clears_the_count() {
     assert_eq!([(); 2].map(|()| backoff(&mut cluster)), [1, 2]);
     cluster.advance(10);
     assert!(!cluster.workloads["w"].spec.active);
-    assert_eq!(
-        cluster.state("w", "Evicted"),
-        "True/DeactivatedDueToRequeuingLimitExceeded"
-    );
+    assert_eq!(cluster.state("w", "Evicted"), "True/DeactivatedDueToRequeuingLimitExceeded");
     assert!(cluster.status("w")["requeueState"].is_null());
     cluster.set_active("w", true);
     assert_eq!(backoff(&mut cluster), 1);
@@ -197,11 +185,7 @@ fn blocked_heads_of_different_trees_take_turns_in_order_of_priority_and_age() {
     let mut cluster = waiting(json!({"blockAdmission": true}));
     cluster.apply_all([queue("b", 4), queue("c", 4), queue("d", 4)]);
     let urgent = ["d1", "d2"].map(|name| job(name, "d", 1).priority(1));
-    cluster.apply_all(
-        [job("c1", "c", 1), job("b1", "b", 1)]
-            .into_iter()
-            .chain(urgent),
-    );
+    cluster.apply_all([job("c1", "c", 1), job("b1", "b", 1)].into_iter().chain(urgent));
     for name in ["w", "d1", "c1", "b1", "d2"] {
         assert_eq!(cluster.running(), [name]);
         cluster.finish(name);

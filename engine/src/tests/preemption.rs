@@ -16,10 +16,7 @@ fn victims_of(cluster: &mut Cluster, preemptor: Object) -> Value {
 /// A full cohort, in which B borrows 4 of A's 6.
 fn example() -> Cluster {
     Cluster::new([
-        queue("a", 6)
-            .cohort("all")
-            .reclaims("Any")
-            .preempts("LowerPriority"),
+        queue("a", 6).cohort("all").reclaims("Any").preempts("LowerPriority"),
         queue("b", 4).cohort("all"),
         job("a1", "a", 2),
         job("b1", "b", 1).priority(1),
@@ -37,22 +34,14 @@ fn a_victim_that_a_later_one_makes_needless_is_spared() {
 #[test]
 fn a_queue_gives_up_victims_only_while_it_borrows() {
     let victims = victims_of(&mut example(), job("w", "a", 5).priority(5));
-    assert_eq!(
-        victims,
-        json!({"b2": "InCohortReclamation", "a1": "InClusterQueue"})
-    );
+    assert_eq!(victims, json!({"b2": "InCohortReclamation", "a1": "InClusterQueue"}));
 }
 
 #[test]
 fn a_victim_is_told_who_preempted_it_and_keeps_its_quota_until_it_stops() {
     let mut cluster = example();
     let metadata = json!({"uid": "w-uid", "labels": {"kueue.x-k8s.io/job-uid": "job-uid"}});
-    victims_of(
-        &mut cluster,
-        job("w", "a", 3)
-            .priority(5)
-            .with(json!({"metadata": metadata})),
-    );
+    victims_of(&mut cluster, job("w", "a", 3).priority(5).with(json!({"metadata": metadata})));
     assert_eq!(cluster.state("b2", "Evicted"), "True/Preempted");
     assert_eq!(cluster.state("b2", "Admitted"), "True/Admitted");
     assert_eq!(cluster.reserved("b"), "8");
@@ -122,18 +111,13 @@ fn the_lowest_priority_goes_first_and_then_the_latest_reservation() {
 
 #[test]
 fn a_workload_that_is_being_evicted_anyway_is_counted_and_not_rewritten() {
-    let mut cluster = Cluster::new([
-        queue("a", 2).preempts("LowerPriority"),
-        local_queue("b", "a"),
-    ]);
+    let mut cluster =
+        Cluster::new([queue("a", 2).preempts("LowerPriority"), local_queue("b", "a")]);
     cluster.apply_all([job("low", "a", 1), job("leaving", "b", 1).priority(1)]);
     cluster.stop_takes("leaving", 10);
     cluster.apply(local_queue("b", "a").stop_policy("HoldAndDrain"));
     cluster.apply(job("w", "a", 1).priority(2));
-    assert_eq!(
-        cluster.state("leaving", "Evicted"),
-        "True/LocalQueueStopped"
-    );
+    assert_eq!(cluster.state("leaving", "Evicted"), "True/LocalQueueStopped");
     cluster.advance(10);
     assert_eq!(cluster.running(), ["low", "w"]);
     assert_eq!(cluster.evictions(), ["leaving"]);
@@ -151,10 +135,7 @@ fn a_borrower_preempts_other_borrowers_only_up_to_its_threshold() {
     ] {
         let loan = job("loan", "b", 2).priority(3);
         let mut cluster = Cluster::new([a, queue("b", 0).cohort("all"), cohort("all", 2), loan]);
-        assert_eq!(
-            victims_of(&mut cluster, job("w", "a", 2).priority(5)),
-            expected
-        );
+        assert_eq!(victims_of(&mut cluster, job("w", "a", 2).priority(5)), expected);
     }
 }
 
@@ -217,20 +198,18 @@ fn a_tie_gives_one_victim_one_write_and_one_event_however_many_passes_run() {
     cluster.stop_takes("v1", 10);
     cluster.apply(job("w", "a", 1).priority(1));
     for spare in 1..10 {
-        cluster.apply(queue("a", 0).preempts("LowerPriority").groups([group(
-            &["cpu", "memory"],
-            &[("default", &["4", &spare.to_string()])],
-        )]));
+        cluster.apply(
+            queue("a", 0)
+                .preempts("LowerPriority")
+                .groups([group(&["cpu", "memory"], &[("default", &["4", &spare.to_string()])])]),
+        );
         cluster.advance(1);
     }
     cluster.restart();
     assert_eq!(cluster.evictions(), ["v1"]);
     assert_eq!(cluster.writes_to("v1"), 2);
     let events = cluster.events("v1");
-    assert_eq!(
-        events.iter().filter(|event| **event == "Preempted").count(),
-        1
-    );
+    assert_eq!(events.iter().filter(|event| **event == "Preempted").count(), 1);
     cluster.advance(1);
     assert_eq!(cluster.running(), ["v2", "v3", "v4", "w"]);
 }
@@ -264,22 +243,14 @@ fn a_raised_priority_lets_a_parked_workload_preempt_and_a_lowered_one_exposes_a_
 #[test]
 fn a_preempted_workload_keeps_its_place_in_line_and_its_history() {
     let mut cluster = Cluster::new([queue("a", 1).preempts("LowerPriority")]);
-    cluster.apply_in_turn([
-        job("v", "a", 1),
-        job("next", "a", 1),
-        job("w", "a", 1).priority(1),
-    ]);
+    cluster.apply_in_turn([job("v", "a", 1), job("next", "a", 1), job("w", "a", 1).priority(1)]);
     assert_eq!(cluster.state("v", "Requeued"), "True/Preempted");
     assert_eq!(cluster.state("v", "Evicted"), "True/Preempted");
     cluster.finish("w");
     assert_eq!(cluster.running(), ["v"]);
     for kind in ["Evicted", "Preempted"] {
         assert_eq!(cluster.state("v", kind), "False/QuotaReserved");
-        assert!(
-            cluster
-                .message("v", kind)
-                .starts_with("Previously: Preempted to")
-        );
+        assert!(cluster.message("v", kind).starts_with("Previously: Preempted to"));
     }
 }
 
@@ -287,9 +258,8 @@ fn a_preempted_workload_keeps_its_place_in_line_and_its_history() {
 fn a_stored_amount_in_another_spelling_does_not_stop_an_eviction() {
     let quotas = group(&["memory"], &[("default", &["1500k"])]);
     for memory in ["1M", "1500k", "128000", "128k", "125Ki"] {
-        let mut cluster = Cluster::new([queue("a", 0)
-            .groups([quotas.clone()])
-            .preempts("LowerPriority")]);
+        let mut cluster =
+            Cluster::new([queue("a", 0).groups([quotas.clone()]).preempts("LowerPriority")]);
         cluster.apply(asking("v", "a", json!({"memory": memory})));
         cluster.restart();
         cluster.apply(asking("w", "a", json!({"memory": 1_500_000})).priority(1));

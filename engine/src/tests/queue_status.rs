@@ -5,12 +5,7 @@ use serde_json::Value;
 use super::fixture::*;
 
 fn counters(status: &Value) -> [&Value; 3] {
-    [
-        "pendingWorkloads",
-        "reservingWorkloads",
-        "admittedWorkloads",
-    ]
-    .map(|field| &status[field])
+    ["pendingWorkloads", "reservingWorkloads", "admittedWorkloads"].map(|field| &status[field])
 }
 
 fn active(status: &Value) -> [&Value; 2] {
@@ -19,10 +14,7 @@ fn active(status: &Value) -> [&Value; 2] {
 
 #[test]
 fn every_pair_is_reported_with_flavors_in_spec_order_and_resources_by_name() {
-    let quotas = group(
-        &["memory", "cpu"],
-        &[("spot", &["4Gi", "2"]), ("default", &["4Gi", "2"])],
-    );
+    let quotas = group(&["memory", "cpu"], &[("spot", &["4Gi", "2"]), ("default", &["4Gi", "2"])]);
     let cluster = Cluster::new([
         flavor("spot"),
         queue("a", 0).groups([quotas]).cohort("all"),
@@ -59,25 +51,18 @@ fn nothing_counts_as_borrowed_without_a_cohort() {
     let mut cluster = Cluster::new([queue("a", 4), job("w", "a", 4)]);
     cluster.apply(queue("a", 1));
     let expected = json!([{"name": "cpu", "total": "4", "borrowed": "0"}]);
-    assert_eq!(
-        cluster.queue_status("a")["flavorsUsage"][0]["resources"],
-        expected
-    );
+    assert_eq!(cluster.queue_status("a")["flavorsUsage"][0]["resources"], expected);
 }
 
 #[test]
 fn an_inactive_cluster_queue_gives_the_first_reason_that_applies() {
     let no_flavor = queue("a", 0).flavors(&[("missing", 1)]);
     let stopped = no_flavor.clone().stop_policy("Hold");
-    let deleting = stopped
-        .clone()
-        .with(json!({"metadata": {"deletionTimestamp": START}}));
+    let deleting = stopped.clone().with(json!({"metadata": {"deletionTimestamp": START}}));
     let mut cluster = Cluster::new([]);
-    for (queue, reason) in [
-        (deleting, "Terminating"),
-        (stopped, "Stopped"),
-        (no_flavor, "FlavorNotFound"),
-    ] {
+    for (queue, reason) in
+        [(deleting, "Terminating"), (stopped, "Stopped"), (no_flavor, "FlavorNotFound")]
+    {
         cluster.apply(queue);
         assert_eq!(active(&cluster.queue_status("a")), ["False", reason]);
         let local = cluster.local_queue_status("a");
@@ -94,10 +79,7 @@ fn a_local_queue_says_when_it_is_stopped_or_points_nowhere() {
     let status = cluster.local_queue_status("team");
     assert_eq!(active(&status), ["False", "ClusterQueueDoesNotExist"]);
     cluster.apply(local_queue("team", "a").stop_policy("Hold"));
-    assert_eq!(
-        active(&cluster.local_queue_status("team")),
-        ["False", "Stopped"]
-    );
+    assert_eq!(active(&cluster.local_queue_status("team")), ["False", "Stopped"]);
 }
 
 #[test]
@@ -110,12 +92,8 @@ fn a_stored_queue_with_a_negative_quota_is_inactive_and_takes_nothing_from_its_c
 
 #[test]
 fn only_live_reservations_keep_a_cluster_queue_in_use() {
-    let mut cluster = Cluster::new([
-        queue("a", 4),
-        job("x", "a", 1),
-        job("y", "a", 1),
-        job("z", "a", 5),
-    ]);
+    let mut cluster =
+        Cluster::new([queue("a", 4), job("x", "a", 1), job("y", "a", 1), job("z", "a", 5)]);
     cluster.finish("x");
     assert!(cluster.engine.is_cluster_queue_in_use("a"));
     cluster.set_active("y", false);

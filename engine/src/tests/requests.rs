@@ -7,10 +7,7 @@ use super::fixture::*;
 fn roomy() -> Cluster {
     let quotas = group(&["cpu", "memory"], &[("default", &["100", "100Gi"])]);
     let overhead = json!({"handler": "kata", "overhead": {"podFixed": {"cpu": "250m"}}});
-    Cluster::new([
-        queue("a", 0).groups([quotas]),
-        object("RuntimeClass", "kata").with(overhead),
-    ])
+    Cluster::new([queue("a", 0).groups([quotas]), object("RuntimeClass", "kata").with(overhead)])
 }
 
 fn container(cpu: &str) -> Value {
@@ -18,9 +15,7 @@ fn container(cpu: &str) -> Value {
 }
 
 fn sidecar(cpu: &str) -> Value {
-    Object(container(cpu))
-        .with(json!({"restartPolicy": "Always"}))
-        .0
+    Object(container(cpu)).with(json!({"restartPolicy": "Always"})).0
 }
 
 fn limit_range(name: &str, item: Value) -> Object {
@@ -112,11 +107,7 @@ fn limit_range_defaults_fill_containers_and_init_containers() {
     cluster.apply(limit_range("defaults", item));
     let pod = json!({"containers": [{"name": "bare"}, container("1")]});
     assert_cpu(&mut cluster, pod, "3");
-    assert_cpu(
-        &mut cluster,
-        json!({"initContainers": [{"name": "i"}]}),
-        "2",
-    );
+    assert_cpu(&mut cluster, json!({"initContainers": [{"name": "i"}]}), "2");
 }
 
 #[test]
@@ -149,10 +140,7 @@ fn the_tightest_bounds_of_the_namespace_apply() {
 #[test]
 fn a_pod_bound_applies_to_the_sum_of_the_containers() {
     let mut cluster = roomy();
-    cluster.apply(limit_range(
-        "pod",
-        json!({"type": "Pod", "max": {"cpu": 3}}),
-    ));
+    cluster.apply(limit_range("pod", json!({"type": "Pod", "max": {"cpu": 3}})));
     cluster.apply(job("w", "a", 1).pod(json!({"containers": [container("2"), container("2")]})));
     cluster.assert_waits("w", "Pending", "didn't satisfy LimitRange constraints");
 }
@@ -161,21 +149,17 @@ fn a_pod_bound_applies_to_the_sum_of_the_containers() {
 fn a_request_above_its_limit_waits() {
     let mut cluster = roomy();
     let resources = json!({"requests": {"cpu": 2}, "limits": {"cpu": 1}});
-    cluster.apply(job("w", "a", 1).at(
-        "/spec/podSets/0/template/spec/containers/0",
-        json!({"resources": resources}),
-    ));
+    cluster.apply(
+        job("w", "a", 1)
+            .at("/spec/podSets/0/template/spec/containers/0", json!({"resources": resources})),
+    );
     cluster.assert_waits("w", "Pending", "resources validation failed");
 }
 
 #[test]
 fn a_changed_default_reaches_pending_workloads_only() {
-    let default = |cpu| {
-        limit_range(
-            "d",
-            json!({"type": "Container", "defaultRequest": {"cpu": cpu}}),
-        )
-    };
+    let default =
+        |cpu| limit_range("d", json!({"type": "Container", "defaultRequest": {"cpu": cpu}}));
     let mut cluster = Cluster::new([queue("a", 4), default(3)]);
     cluster.apply_all([asking("v", "a", json!({})), asking("w", "a", json!({}))]);
     assert_eq!(cluster.holders(), ["v"]);
@@ -197,11 +181,7 @@ fn huge_requests_never_wrap_round_into_small_ones() {
         asking("parsed", "a", json!({"memory": "100E"})),
     ] {
         cluster.apply(huge.clone());
-        assert!(
-            cluster
-                .state(huge.name(), "QuotaReserved")
-                .starts_with("False")
-        );
+        assert!(cluster.state(huge.name(), "QuotaReserved").starts_with("False"));
     }
     assert_eq!(cluster.reserved("a"), "0");
 }

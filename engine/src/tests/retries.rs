@@ -4,11 +4,8 @@ use super::fixture::*;
 
 /// `entitled` is owed the whole cohort, half of which is lent. `small` arrives in the same cycle.
 fn contest(owner: Object) -> Cluster {
-    let mut cluster = Cluster::new([
-        owner.cohort("all"),
-        queue("b", 0).cohort("all"),
-        job("loan", "b", 2),
-    ]);
+    let mut cluster =
+        Cluster::new([owner.cohort("all"), queue("b", 0).cohort("all"), job("loan", "b", 2)]);
     cluster.apply_all([job("entitled", "a", 4), job("small", "b", 1)]);
     cluster
 }
@@ -21,11 +18,7 @@ fn a_head_that_lost_to_a_claim_is_admitted_once_the_claimant_is_parked() {
 #[test]
 fn a_head_that_lost_to_a_strict_claim_is_admitted_once_the_claimant_leaves() {
     let mut cluster = contest(queue("a", 4).strict());
-    cluster.assert_waits(
-        "small",
-        "Pending",
-        "kept for the head of another ClusterQueue",
-    );
+    cluster.assert_waits("small", "Pending", "kept for the head of another ClusterQueue");
     cluster.delete("entitled");
     assert_eq!(cluster.running(), ["loan", "small"]);
 }

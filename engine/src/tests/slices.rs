@@ -13,9 +13,7 @@ fn first(count: i32) -> Object {
 
 fn slice(name: &str, count: i32, cpu: i64) -> Object {
     let metadata = json!({"labels": {keys::JOB_UID: "owner"}, "annotations": {keys::SLICE_REPLACES: "default/first"}});
-    job(name, "a", cpu)
-        .count(count)
-        .with(json!({"metadata": metadata}))
+    job(name, "a", cpu).count(count).with(json!({"metadata": metadata}))
 }
 
 #[test]
@@ -23,14 +21,8 @@ fn a_slice_needs_only_the_difference_and_then_takes_over() {
     let mut cluster = Cluster::new([queue("a", 5), first(3)]);
     cluster.apply(slice("second", 5, 1));
     assert_eq!(cluster.running(), ["second"]);
-    assert_eq!(
-        cluster.state("first", "Finished"),
-        "True/WorkloadSliceReplaced"
-    );
-    assert_eq!(
-        cluster.assignment("second")["resourceUsage"],
-        json!({"cpu": "5"})
-    );
+    assert_eq!(cluster.state("first", "Finished"), "True/WorkloadSliceReplaced");
+    assert_eq!(cluster.assignment("second")["resourceUsage"], json!({"cpu": "5"}));
     assert_eq!(cluster.reserved("a"), "5");
 }
 
@@ -135,9 +127,7 @@ fn a_real_pod_is_covered_only_up_to_one_pods_part_of_the_reservation() {
         let pod =
             PodShape::from_spec(&json!({"containers": [{"resources": {"requests": requests}}]}))
                 .unwrap();
-        cluster
-            .engine
-            .check_covered(&ObjectKey::new("default", "first"), "main", &pod)
+        cluster.engine.check_covered(&ObjectKey::new("default", "first"), "main", &pod)
     };
     assert_eq!(check(json!({"cpu": "1000m"})), Ok(()));
     assert_eq!(

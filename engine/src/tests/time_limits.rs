@@ -27,11 +27,7 @@ fn a_workload_is_deactivated_when_its_time_is_up_and_waiting_does_not_count() {
     let evicted = "True/DeactivatedDueToMaximumExecutionTimeExceeded";
     assert_eq!(cluster.state("w", "Evicted"), evicted);
     assert_eq!(cluster.state("w", "DeactivationTarget"), "absent");
-    assert!(
-        cluster
-            .events("w")
-            .contains(&"MaximumExecutionTimeExceeded")
-    );
+    assert!(cluster.events("w").contains(&"MaximumExecutionTimeExceeded"));
     let counted = json!([{"reason": "Deactivated", "underlyingCause": "MaximumExecutionTimeExceeded", "count": 1}]);
     assert_eq!(cluster.status("w")["schedulingStats"]["evictions"], counted);
 }
@@ -47,10 +43,7 @@ fn earlier_runs_count_towards_the_limit_and_only_the_last_is_left_afterwards() {
     assert_eq!(cluster.running(), ["w"]);
     cluster.advance(1);
     assert!(!cluster.workloads["w"].spec.active);
-    assert_eq!(
-        cluster.status("w")["accumulatedPastExecutionTimeSeconds"],
-        20
-    );
+    assert_eq!(cluster.status("w")["accumulatedPastExecutionTimeSeconds"], 20);
     cluster.set_active("w", true);
     assert_eq!(cluster.running(), ["w"]);
 }
@@ -102,11 +95,7 @@ fn a_finished_workload_is_deleted_on_time_and_its_job_is_kept() {
 #[test]
 fn only_a_job_that_the_operator_deactivated_and_nobody_reactivated_is_deleted() {
     let mut cluster = retaining(json!({"afterDeactivatedByKueue": "1m"}));
-    cluster.apply_all([
-        limited("late", 10),
-        limited("revived", 10),
-        job("by-hand", "a", 1),
-    ]);
+    cluster.apply_all([limited("late", 10), limited("revived", 10), job("by-hand", "a", 1)]);
     cluster.set_active("by-hand", false);
     cluster.advance(10);
     cluster.apply(queue("a", 0));

@@ -59,12 +59,7 @@ impl Demand {
                     .map_err(|wait| wait.at(&format!("spec.podSets[{index}].template.spec")))
             })
             .collect::<Result<_, _>>()?;
-        Ok(Self {
-            shape: shape.clone(),
-            pod_sets,
-            groups: groups(&shape.pod_sets),
-            base,
-        })
+        Ok(Self { shape: shape.clone(), pod_sets, groups: groups(&shape.pod_sets), base })
     }
 
     /// For `status.resourceRequests`.
@@ -72,10 +67,7 @@ impl Demand {
         let totals = |demand: &PodSetDemand| {
             let total = |&(resource, amount): &(ResourceId, Amount)| {
                 let name = resources.name(resource);
-                (
-                    name.to_string(),
-                    Quantity::from_amount(name, amount * Amount::from(demand.count)),
-                )
+                (name.to_string(), Quantity::from_amount(name, amount * Amount::from(demand.count)))
             };
             demand.per_pod.iter().map(total).collect()
         };
@@ -94,10 +86,7 @@ impl PodSetDemand {
         environment: &Environment<'_>,
         resources: &mut Interner<ResourceId>,
     ) -> Result<Self, Wait> {
-        let pod = shape
-            .pod
-            .as_ref()
-            .map_err(|why| Wait::Invalid(why.clone()))?;
+        let pod = shape.pod.as_ref().map_err(|why| Wait::Invalid(why.clone()))?;
         let count = shape.live_count();
         let mut per_pod = Vec::new();
         for (resource, quantity) in charged_requests(pod, environment)? {
@@ -117,10 +106,7 @@ pub(crate) fn charged_requests(
     pod: &PodShape,
     environment: &Environment<'_>,
 ) -> Result<ResourceList, Wait> {
-    Ok(transform(
-        pod_requests(pod, environment)?,
-        environment.resources,
-    ))
+    Ok(transform(pod_requests(pod, environment)?, environment.resources))
 }
 
 fn groups(pod_sets: &[PodSetShape]) -> Vec<Vec<usize>> {

@@ -41,18 +41,9 @@ impl LimitRanges {
     /// The first default by name wins, and so does the tightest bound.
     pub(super) fn rules(&self, kind: &str) -> Rules {
         let mut rules = Rules::default();
-        for item in self
-            .by_name
-            .values()
-            .flatten()
-            .filter(|item| item.type_ == kind)
-        {
+        for item in self.by_name.values().flatten().filter(|item| item.type_ == kind) {
             merge(&mut rules.default_limits, &item.default, |first, _| first);
-            merge(
-                &mut rules.default_requests,
-                &item.default_request,
-                |first, _| first,
-            );
+            merge(&mut rules.default_requests, &item.default_request, |first, _| first);
             merge(&mut rules.min, &item.min, Ord::max);
             merge(&mut rules.max, &item.max, Ord::min);
         }
@@ -74,8 +65,7 @@ impl Rules {
                 .get(resource)
                 .filter(|max| amount > max)
                 .map(|max| ("above the maximum", max));
-            low.or(high)
-                .map(|(side, bound)| format!("{resource} of {amount} is {side} of {bound}"))
+            low.or(high).map(|(side, bound)| format!("{resource} of {amount} is {side} of {bound}"))
         })
     }
 }
@@ -86,9 +76,7 @@ fn merge(
     choose: fn(Quantity, Quantity) -> Quantity,
 ) {
     for (resource, amount) in parsed(from.iter().flatten()) {
-        into.entry(resource)
-            .and_modify(|known| *known = choose(*known, amount))
-            .or_insert(amount);
+        into.entry(resource).and_modify(|known| *known = choose(*known, amount)).or_insert(amount);
     }
 }
 

@@ -131,9 +131,5 @@ fn required_node_terms<'de, D: Deserializer<'de>>(
             .required_during_scheduling_ignored_during_execution?
             .node_selector_terms
     });
-    Ok(terms
-        .into_iter()
-        .flatten()
-        .map(|term| term.match_expressions.unwrap_or_default())
-        .collect())
+    Ok(terms.into_iter().flatten().map(|term| term.match_expressions.unwrap_or_default()).collect())
 }

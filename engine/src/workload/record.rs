@@ -56,22 +56,15 @@ pub struct PodSetShape {
 
 impl WorkloadRecord {
     pub fn new(workload: Workload) -> Self {
-        let Workload {
-            metadata,
-            spec,
-            status,
-        } = workload;
+        let Workload { metadata, spec, status } = workload;
         let status = status.unwrap_or_default();
         let pod_sets: Vec<_> = spec
             .pod_sets
             .iter()
             .map(|pod_set| PodSetShape::new(pod_set).less_reclaimed(&status))
             .collect();
-        let claims_devices = |set: &PodSetShape| {
-            set.pod
-                .as_ref()
-                .is_ok_and(|pod| !pod.resource_claims.is_empty())
-        };
+        let claims_devices =
+            |set: &PodSetShape| set.pod.as_ref().is_ok_and(|pod| !pod.resource_claims.is_empty());
         let unsupported = if spec.pod_sets.iter().any(asks_for_topology) {
             Some("topology-aware scheduling")
         } else if pod_sets.iter().any(claims_devices) {
@@ -88,19 +81,13 @@ impl WorkloadRecord {
         };
         let namespace = metadata.namespace.as_deref().unwrap_or_default();
         let replaces = value(&metadata.annotations, keys::SLICE_REPLACES).and_then(|text| {
-            Some(ObjectKey::new(
-                namespace,
-                text.strip_prefix(namespace)?.strip_prefix('/')?,
-            ))
+            Some(ObjectKey::new(namespace, text.strip_prefix(namespace)?.strip_prefix('/')?))
         });
         Self {
             replaces,
             gates: value(&metadata.annotations, keys::ADMISSION_GATED_BY),
             job_uid: value(&metadata.labels, keys::JOB_UID),
-            key: ObjectKey {
-                namespace: name(metadata.namespace),
-                name: name(metadata.name),
-            },
+            key: ObjectKey { namespace: name(metadata.namespace), name: name(metadata.name) },
             uid: name(metadata.uid),
             version: name(metadata.resource_version),
             queue_name: name(spec.queue_name),
@@ -110,13 +97,8 @@ impl WorkloadRecord {
             max_execution_seconds: spec.maximum_execution_time_seconds,
             status,
             generation: metadata.generation,
-            created: metadata
-                .creation_timestamp
-                .map_or(Timestamp::UNIX_EPOCH, |time| time.0),
-            shape: Arc::new(Shape {
-                pod_sets,
-                unsupported,
-            }),
+            created: metadata.creation_timestamp.map_or(Timestamp::UNIX_EPOCH, |time| time.0),
+            shape: Arc::new(Shape { pod_sets, unsupported }),
         }
     }
 
@@ -153,8 +135,7 @@ impl WorkloadRecord {
 
     /// The stored reservation. A finished or deactivated Workload keeps it, but is not charged.
     pub fn reservation(&self) -> Option<&Admission> {
-        self.holding(keys::QUOTA_RESERVED)
-            .and(self.status.admission.as_ref())
+        self.holding(keys::QUOTA_RESERVED).and(self.status.admission.as_ref())
     }
 }
 
@@ -174,14 +155,8 @@ impl PodSetShape {
     }
 
     fn less_reclaimed(self, status: &WorkloadStatus) -> Self {
-        let reclaimable = status
-            .reclaimable_pods
-            .iter()
-            .find(|pods| pods.name == *self.name);
-        Self {
-            reclaimable: reclaimable.map_or(0, |pods| pods.count.max(0)),
-            ..self
-        }
+        let reclaimable = status.reclaimable_pods.iter().find(|pods| pods.name == *self.name);
+        Self { reclaimable: reclaimable.map_or(0, |pods| pods.count.max(0)), ..self }
     }
 
     /// How many of its pods still need quota.
@@ -196,18 +171,13 @@ fn asks_for_topology(pod_set: &PodSet) -> bool {
             || request.preferred.is_some()
             || request.unconstrained == Some(true)
             || request.pod_set_slice_required_topology.is_some()
-            || !request
-                .podset_slice_required_topology_constraints
-                .is_empty()
+            || !request.podset_slice_required_topology_constraints.is_empty()
     })
 }
 
 impl Shape {
     pub(crate) fn uses_runtime_class(&self, class: &str) -> bool {
-        let mut pods = self
-            .pod_sets
-            .iter()
-            .filter_map(|pod_set| pod_set.pod.as_ref().ok());
+        let mut pods = self.pod_sets.iter().filter_map(|pod_set| pod_set.pod.as_ref().ok());
         pods.any(|pod| pod.runtime_class_name.as_deref() == Some(class))
     }
 }

@@ -27,23 +27,16 @@ pub(super) fn pod_requests(
         }
     }
     for (index, container) in pod.containers.iter().enumerate() {
-        add(
-            &mut running,
-            &container_requests(container, &rules, &format!("containers[{index}]"))?,
-        );
+        add(&mut running, &container_requests(container, &rules, &format!("containers[{index}]"))?);
     }
     let mut total = running;
     raise(&mut total, peak);
 
     check(&pod.resources, "the pod")?;
     total.extend(pod_level_requests(pod));
-    let class_overhead = pod
-        .runtime_class_name
-        .as_deref()
-        .and_then(|class| environment.overheads.get(class));
-    let overhead = class_overhead
-        .filter(|_| pod.overhead.is_empty())
-        .unwrap_or(&pod.overhead);
+    let class_overhead =
+        pod.runtime_class_name.as_deref().and_then(|class| environment.overheads.get(class));
+    let overhead = class_overhead.filter(|_| pod.overhead.is_empty()).unwrap_or(&pod.overhead);
     check_not_negative(overhead, "overhead")?;
     add(&mut total, overhead);
 
@@ -60,13 +53,8 @@ fn container_requests(
     path: &str,
 ) -> Result<ResourceList, Wait> {
     let own = &container.resources;
-    let layered = |layers: &[&ResourceList]| {
-        layers
-            .iter()
-            .copied()
-            .flat_map(ResourceList::clone)
-            .collect()
-    };
+    let layered =
+        |layers: &[&ResourceList]| layers.iter().copied().flat_map(ResourceList::clone).collect();
     let resources = Resources {
         requests: layered(&[
             &rules.default_limits,
@@ -77,10 +65,7 @@ fn container_requests(
         limits: layered(&[&rules.default_limits, &own.limits]),
     };
     check(&resources, path)?;
-    match rules
-        .breach(&resources.requests)
-        .or_else(|| rules.breach(&resources.limits))
-    {
+    match rules.breach(&resources.requests).or_else(|| rules.breach(&resources.limits)) {
         Some(breach) => Err(Wait::OutsideLimitRange(format!("{path}: {breach}"))),
         None => Ok(resources.requests),
     }
@@ -90,11 +75,8 @@ fn container_requests(
 fn pod_level_requests(pod: &PodShape) -> impl Iterator<Item = (String, Quantity)> {
     let is_huge_pages = |resource: &str| resource.starts_with("hugepages-");
     let containers_ask = |resource: &str| {
-        let mut all = pod
-            .containers
-            .iter()
-            .chain(&pod.init_containers)
-            .map(|container| &container.resources);
+        let mut all =
+            pod.containers.iter().chain(&pod.init_containers).map(|container| &container.resources);
         all.any(|own| own.requests.contains_key(resource) || own.limits.contains_key(resource))
     };
     (pod.resources.limits.iter())
@@ -109,11 +91,7 @@ fn pod_level_requests(pod: &PodShape) -> impl Iterator<Item = (String, Quantity)
 fn check(resources: &Resources, path: &str) -> Result<(), Wait> {
     check_not_negative(&resources.requests, path)?;
     for (resource, request) in &resources.requests {
-        if let Some(limit) = resources
-            .limits
-            .get(resource)
-            .filter(|limit| request > limit)
-        {
+        if let Some(limit) = resources.limits.get(resource).filter(|limit| request > limit) {
             return Err(Wait::RequestAboveLimit(format!(
                 "{path}: the {resource} request of {request} is above its limit of {limit}"
             )));
@@ -124,9 +102,9 @@ fn check(resources: &Resources, path: &str) -> Result<(), Wait> {
 
 fn check_not_negative(amounts: &ResourceList, path: &str) -> Result<(), Wait> {
     match amounts.iter().find(|(_, amount)| amount.is_negative()) {
-        Some((resource, amount)) => Err(Wait::Invalid(format!(
-            "{path}: {resource} is negative ({amount})"
-        ))),
+        Some((resource, amount)) => {
+            Err(Wait::Invalid(format!("{path}: {resource} is negative ({amount})")))
+        }
         None => Ok(()),
     }
 }
@@ -142,9 +120,6 @@ pub(super) fn add(total: &mut ResourceList, amounts: &ResourceList) {
 
 fn raise(total: &mut ResourceList, amounts: ResourceList) {
     for (resource, amount) in amounts {
-        total
-            .entry(resource)
-            .and_modify(|most| *most = amount.max(*most))
-            .or_insert(amount);
+        total.entry(resource).and_modify(|most| *most = amount.max(*most)).or_insert(amount);
     }
 }

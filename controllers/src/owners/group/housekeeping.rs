@@ -59,9 +59,7 @@ impl<'a> Group<'a> {
         };
         let is_outdated = self.pods().any(is_misfiled);
         // Without an owner that stays, the garbage collector would take the Workload from a newcomer.
-        let is_anchored = self
-            .pods()
-            .any(|pod| !pod.is_deleting() && is_referenced(pod));
+        let is_anchored = self.pods().any(|pod| !pod.is_deleting() && is_referenced(pod));
         let is_needed =
             |pod: &Pod| is_referenced(pod) && (pod.is_condemned || (is_outdated && !is_anchored));
         let is_whole = !self.lacks_pods();
@@ -73,8 +71,7 @@ impl<'a> Group<'a> {
                 receipts.push(receipt);
             } else if pod.is_condemned && !pod.is_deleting() {
                 // The operator that condemned it stopped short. It could never count as a success.
-                plan.writes
-                    .push(Write::delete(pod.object().clone(), Urgency::Urgent));
+                plan.writes.push(Write::delete(pod.object().clone(), Urgency::Urgent));
             } else if (pod.is_deleting() && !is_needed(pod))
                 || (pod.state == State::Failed && !pod.is_deleting() && is_whole)
             {
@@ -86,11 +83,7 @@ impl<'a> Group<'a> {
         }
         if self.submission.prebuilt.is_none() {
             plan.merge(
-                self.dismiss(
-                    self.roles
-                        .iter()
-                        .flat_map(|role| role.excess.iter().copied()),
-                ),
+                self.dismiss(self.roles.iter().flat_map(|role| role.excess.iter().copied())),
             );
         }
         let mut waiting = self
@@ -98,10 +91,7 @@ impl<'a> Group<'a> {
             .iter()
             .filter(|member| member.pod.is_alive() && member.pod.state == State::Gated);
         if let Some((pod, why)) = waiting.find_map(|member| {
-            Some((
-                member.pod,
-                member.place_in(workload, &self.cache.engine).err()?,
-            ))
+            Some((member.pod, member.place_in(workload, &self.cache.engine).err()?))
         }) {
             plan.merge(gates::not_covered(pod, &why));
         }
@@ -110,10 +100,7 @@ impl<'a> Group<'a> {
 
     fn without_workload(&self) -> Plan {
         let live = self.live();
-        match (
-            self.workload,
-            live.iter().find(|member| member.pod.state == State::Gated),
-        ) {
+        match (self.workload, live.iter().find(|member| member.pod.state == State::Gated)) {
             (Some(workload), Some(member)) if !workload.record.deleting => {
                 let message = format!(
                     "The group's Workload {} has finished; delete it, or use another name",
@@ -122,14 +109,8 @@ impl<'a> Group<'a> {
                 Plan::complain(member.pod.object(), "WorkloadNameConflict", message)
             }
             (None, _) if self.submission.prebuilt.is_none() => {
-                let surplus = live
-                    .iter()
-                    .skip(roster::agreed_total(&live).unwrap_or(usize::MAX));
-                self.dismiss(
-                    surplus
-                        .map(|member| member.pod)
-                        .filter(|pod| pod.is_alive()),
-                )
+                let surplus = live.iter().skip(roster::agreed_total(&live).unwrap_or(usize::MAX));
+                self.dismiss(surplus.map(|member| member.pod).filter(|pod| pod.is_alive()))
             }
             _ => Plan::default(),
         }
@@ -146,15 +127,9 @@ impl<'a> Group<'a> {
     }
 
     fn record(&self, workload: WorkloadView<'_>, receipts: &[String]) -> Write {
-        let others = workload
-            .details
-            .references
-            .iter()
-            .filter(|reference| reference.kind != "Pod");
-        let references: Vec<_> = others
-            .map(|reference| json!(reference))
-            .chain(self.references())
-            .collect();
+        let others = workload.details.references.iter().filter(|reference| reference.kind != "Pod");
+        let references: Vec<_> =
+            others.map(|reference| json!(reference)).chain(self.references()).collect();
         let mut metadata = json!({"ownerReferences": references});
         if !receipts.is_empty() {
             let all: Vec<&str> = workload
@@ -171,30 +146,16 @@ impl<'a> Group<'a> {
             .checked_sub(workload.details.references.len())
             .filter(|&added| added > 0);
         let note = added.map(|added| {
-            Note::normal(
-                "OwnerReferencesAdded",
-                format!("Added {added} owner reference(s)"),
-            )
+            Note::normal("OwnerReferencesAdded", format!("Added {added} owner reference(s)"))
         });
-        Write::patch(
-            workload.object(),
-            json!({"metadata": metadata}),
-            Urgency::Normal,
-        )
-        .noting(note)
+        Write::patch(workload.object(), json!({"metadata": metadata}), Urgency::Normal).noting(note)
     }
 
     fn dismiss(&self, excess: impl Iterator<Item = &'a Pod>) -> Plan {
         let is_managed = self.submission.wants_queue
-            && self
-                .cache
-                .manages_namespace(&self.submission.object.key.namespace)
-                == Some(true);
+            && self.cache.manages_namespace(&self.submission.object.key.namespace) == Some(true);
         let note = || {
-            Note::normal(
-                "ExcessPodDeleted",
-                "Deleted, since its group has enough pods of its role",
-            )
+            Note::normal("ExcessPodDeleted", "Deleted, since its group has enough pods of its role")
         };
         Plan::of(
             excess

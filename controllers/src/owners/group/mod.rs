@@ -31,37 +31,19 @@ pub(super) struct Group<'a> {
 impl<'a> Group<'a> {
     /// A group exists for as long as it has a pod or a Workload.
     pub(super) fn new(cache: &'a Cache, key: &'a OwnerKey) -> Option<Self> {
-        let member = |pod: &'a Pod| {
-            Some(Member {
-                pod,
-                says: pod.membership.as_deref()?,
-            })
-        };
+        let member = |pod: &'a Pod| Some(Member { pod, says: pod.membership.as_deref()? });
         let mut members: Vec<_> = cache.pods.of(key).filter_map(member).collect();
         members.sort_by_cached_key(Member::seniority);
         let workload = cache.workloads_of(key).next();
-        let spokesman = members
-            .iter()
-            .find(|member| member.pod.is_alive())
-            .or(members.first());
+        let spokesman = members.iter().find(|member| member.pod.is_alive()).or(members.first());
         let submission = match spokesman {
-            Some(member) => Submission {
-                is_deleting: false,
-                ..member.pod.submission.clone()
-            },
+            Some(member) => Submission { is_deleting: false, ..member.pod.submission.clone() },
             None => Submission::of_workload(workload?),
         };
         let roles = workload
             .map(|workload| roster::roles(&members, workload, &cache.engine))
             .unwrap_or_default();
-        Some(Self {
-            cache,
-            name: &key.key.name,
-            members,
-            workload,
-            roles,
-            submission,
-        })
+        Some(Self { cache, name: &key.key.name, members, workload, roles, submission })
     }
 
     fn pods(&self) -> impl Iterator<Item = &'a Pod> + Clone {
@@ -69,11 +51,7 @@ impl<'a> Group<'a> {
     }
 
     fn live(&self) -> Vec<Member<'a>> {
-        self.members
-            .iter()
-            .copied()
-            .filter(Member::is_live)
-            .collect()
+        self.members.iter().copied().filter(Member::is_live).collect()
     }
 
     /// Under fast admission the members come one by one, and each role needs only its first.
@@ -88,16 +66,10 @@ impl<'a> Group<'a> {
     fn outcome(&self) -> Option<Outcome> {
         let (succeeded, total) = match self.workload {
             Some(_) => self.roles.iter().fold((0, 0), |(done, total), role| {
-                (
-                    done + i64::from(role.succeeded),
-                    total + i64::from(role.count),
-                )
+                (done + i64::from(role.succeeded), total + i64::from(role.count))
             }),
             None => (
-                self.members
-                    .iter()
-                    .filter(|member| member.has_succeeded())
-                    .count() as i64,
+                self.members.iter().filter(|member| member.has_succeeded()).count() as i64,
                 self.members.first()?.says.total?.into(),
             ),
         };
@@ -106,15 +78,9 @@ impl<'a> Group<'a> {
         };
         let message = format!("Pods succeeded: {succeeded}/{total}.");
         if succeeded >= total {
-            Some(Outcome {
-                reason: "Succeeded",
-                message,
-            })
+            Some(Outcome { reason: "Succeeded", message })
         } else if self.pods().all(Pod::is_terminal) && self.members.iter().any(is_final) {
-            Some(Outcome {
-                reason: "Failed",
-                message,
-            })
+            Some(Outcome { reason: "Failed", message })
         } else {
             not_found().outcome.filter(|_| self.is_abandoned())
         }
@@ -185,11 +151,7 @@ impl Owner for Group<'_> {
 
     fn report(&self, workload: &WorkloadRecord) -> OwnerReport {
         let is_up = |role: &Role<'_>| {
-            let ready = role
-                .pods
-                .iter()
-                .filter(|pod| pod.is_alive() && pod.is_ready)
-                .count();
+            let ready = role.pods.iter().filter(|pod| pod.is_alive() && pod.is_ready).count();
             ready as i64 + i64::from(role.succeeded) >= i64::from(role.count)
         };
         let reclaimable = |(pod_set, role): (&PodSetShape, &Role<'_>)| ReclaimablePod {
@@ -200,17 +162,8 @@ impl Owner for Group<'_> {
             outcome: self.outcome(),
             stopped: !self.pods().any(|pod| pod.occupies(self.cache.now)),
             pods_ready: Some(self.roles.iter().all(is_up)),
-            lacks_pods: self
-                .submission
-                .prebuilt
-                .is_none()
-                .then(|| self.lacks_pods()),
-            reclaimable: workload
-                .pod_sets()
-                .iter()
-                .zip(&self.roles)
-                .map(reclaimable)
-                .collect(),
+            lacks_pods: self.submission.prebuilt.is_none().then(|| self.lacks_pods()),
+            reclaimable: workload.pod_sets().iter().zip(&self.roles).map(reclaimable).collect(),
         }
     }
 
@@ -231,11 +184,7 @@ impl Owner for Group<'_> {
 
     fn stop(&self, workload: Option<WorkloadView<'_>>, why: &Why<'_>) -> Vec<Write> {
         let spares_none = workload.is_some_and(|workload| workload.record.deleting);
-        gates::stop(
-            self.pods().filter(|pod| spares_none || pod.is_released()),
-            why,
-            self.cache.now,
-        )
+        gates::stop(self.pods().filter(|pod| spares_none || pod.is_released()), why, self.cache.now)
     }
 
     fn goes_with_its_workload(&self) -> bool {

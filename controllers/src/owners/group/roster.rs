@@ -70,14 +70,9 @@ impl Member<'_> {
                 .or(named(&self.says.role))
                 .ok_or_else(|| "the Workload has no pod set for its role".to_owned());
         }
-        let total: i64 = pod_sets
-            .iter()
-            .map(|pod_set| i64::from(pod_set.count))
-            .sum();
+        let total: i64 = pod_sets.iter().map(|pod_set| i64::from(pod_set.count)).sum();
         if self.says.total.map(i64::from) != Some(total) {
-            return Err(format!(
-                "it disagrees with its group, whose size is {total}"
-            ));
+            return Err(format!("it disagrees with its group, whose size is {total}"));
         }
         if self.pod.submission.queue_name != record.queue_name
             && self.pod.submission.prebuilt.is_none()
@@ -97,22 +92,14 @@ impl Member<'_> {
             .ok_or("the Workload has no pod set for its role")?;
         match shapes(index) {
             Some((role, pod)) if engine.would_cover(&record.key.namespace, role, pod) => Ok(index),
-            _ => Err(format!(
-                "it requests more than its role {} does",
-                self.says.role
-            )),
+            _ => Err(format!("it requests more than its role {} does", self.says.role)),
         }
     }
 }
 
 impl Role<'_> {
     pub(super) fn alive(&self) -> i32 {
-        self.pods
-            .iter()
-            .filter(|pod| pod.is_alive())
-            .count()
-            .try_into()
-            .unwrap_or(i32::MAX)
+        self.pods.iter().filter(|pod| pod.is_alive()).count().try_into().unwrap_or(i32::MAX)
     }
 }
 
@@ -122,10 +109,7 @@ pub(super) fn roles<'a>(
     workload: WorkloadView<'_>,
     engine: &Engine,
 ) -> Vec<Role<'a>> {
-    let (pod_sets, receipts) = (
-        workload.record.pod_sets(),
-        &workload.details.succeeded_members,
-    );
+    let (pod_sets, receipts) = (workload.record.pod_sets(), &workload.details.succeeded_members);
     let role = |pod_set: &sluice_engine::PodSetShape| {
         let remembered = receipts
             .iter()
@@ -159,9 +143,7 @@ pub(super) fn roles<'a>(
 
 /// The size that the live members agree on. The error says what they disagree about.
 pub(super) fn agreed_total(live: &[Member<'_>]) -> Result<usize, String> {
-    let first = live
-        .first()
-        .ok_or("the group has fewer runnable pods than expected: none")?;
+    let first = live.first().ok_or("the group has fewer runnable pods than expected: none")?;
     let differs = |what: &str, same: &dyn Fn(&Member<'_>) -> bool| match live
         .iter()
         .find(|member| !same(member))
@@ -173,9 +155,7 @@ pub(super) fn agreed_total(live: &[Member<'_>]) -> Result<usize, String> {
         )),
         None => Ok(()),
     };
-    differs("its size, in pod-group-total-count", &|other| {
-        other.says.total == first.says.total
-    })?;
+    differs("its size, in pod-group-total-count", &|other| other.says.total == first.says.total)?;
     differs("the queue", &|other| {
         other.pod.submission.queue_name == first.pod.submission.queue_name
     })?;
@@ -227,10 +207,7 @@ pub(super) fn compose(live: &[Member<'_>]) -> Result<Vec<Arc<OwnedPodSet>>, Stri
         }
     }
     if by_role.len() > MAX_ROLES {
-        return Err(format!(
-            "the group has {} roles, and the limit is {MAX_ROLES}",
-            by_role.len()
-        ));
+        return Err(format!("the group has {} roles, and the limit is {MAX_ROLES}", by_role.len()));
     }
     let pod_sets = by_role.into_iter().filter_map(|(role, (model, count))| {
         Some(Arc::new(model.pod.pod_set.as_ref()?.resized(role, count)))

@@ -34,10 +34,7 @@ impl<'a> ElasticJob<'a> {
     }
 
     fn count(&self) -> i32 {
-        self.job
-            .pod_set
-            .as_ref()
-            .map_or(0, |pod_set| pod_set.shape.count)
+        self.job.pod_set.as_ref().map_or(0, |pod_set| pod_set.shape.count)
     }
 }
 
@@ -59,10 +56,7 @@ impl Owner for ElasticJob<'_> {
     }
 
     fn phase(&self) -> Phase {
-        let has_gated_pods = self
-            .pods
-            .iter()
-            .any(|pod| pod.is_alive() && pod.overlay.is_gated());
+        let has_gated_pods = self.pods.iter().any(|pod| pod.is_alive() && pod.overlay.is_gated());
         if self.job.phase == Phase::Running && has_gated_pods {
             Phase::Starting
         } else {
@@ -72,28 +66,19 @@ impl Owner for ElasticJob<'_> {
 
     /// Reclaimed pods could not be had back when the Job grows again, so none are reported.
     fn report(&self, workload: &WorkloadRecord) -> OwnerReport {
-        let covered = workload
-            .pod_sets()
-            .first()
-            .map_or(0, |pod_set| pod_set.count)
-            .min(self.count());
+        let covered =
+            workload.pod_sets().first().map_or(0, |pod_set| pod_set.count).min(self.count());
         let pods_ready =
             Some(self.job.phase == Phase::Running && self.job.progress.is_ready(covered));
-        OwnerReport {
-            pods_ready,
-            reclaimable: Vec::new(),
-            ..self.job.report(workload)
-        }
+        OwnerReport { pods_ready, reclaimable: Vec::new(), ..self.job.report(workload) }
     }
 
     fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {
         if self.job.phase != Phase::Running {
             return self.job.start(launch);
         }
-        let capacity = launch
-            .placements
-            .first()
-            .map_or(0, |placement| placement.capacity.min(self.count()));
+        let capacity =
+            launch.placements.first().map_or(0, |placement| placement.capacity.min(self.count()));
         Ok(Plan::of(
             gates::next_in_line(&self.pods, capacity, |_| true)
                 .into_iter()
@@ -106,13 +91,8 @@ impl Owner for ElasticJob<'_> {
     }
 
     fn size(&self, _: WorkloadView<'_>) -> Option<Size> {
-        let occupied = self
-            .pods
-            .iter()
-            .filter(|pod| pod.occupies(self.now))
-            .count()
-            .try_into()
-            .ok()?;
+        let occupied =
+            self.pods.iter().filter(|pod| pod.occupies(self.now)).count().try_into().ok()?;
         self.job.pod_set.as_ref().map(|pod_set| Size {
             wanted: pod_set.shape.count,
             occupied,

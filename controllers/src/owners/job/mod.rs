@@ -61,18 +61,12 @@ pub(crate) struct Job {
 
 impl Job {
     pub(crate) fn new(
-        JobObject {
-            metadata,
-            spec,
-            status,
-        }: JobObject,
+        JobObject { metadata, spec, status }: JobObject,
         config: &Configuration,
     ) -> Self {
         let submission = Submission::new(OwnerKind::Job.api(), &metadata, config);
         let outcome = outcome(&status);
-        let is_marked = spec.template["metadata"]["annotations"]
-            .get(keys::WORKLOAD)
-            .is_some();
+        let is_marked = spec.template["metadata"]["annotations"].get(keys::WORKLOAD).is_some();
         // Until the Job controller has seen a suspension, it may still be making pods.
         let is_resumed = conditions(&status).any(|c| c.type_ == "Suspended" && c.status == "False");
         let phase = if outcome.is_some() {
@@ -98,13 +92,7 @@ impl Job {
                     .map_or(parallelism, |completions| completions.min(parallelism));
                 let min_count = annotation(&metadata, keys::JOB_MIN_PARALLELISM)
                     .and_then(|count| count.parse().ok());
-                Arc::new(OwnedPodSet::new(
-                    MAIN,
-                    spec.template,
-                    count,
-                    min_count,
-                    INDEX_LABEL,
-                ))
+                Arc::new(OwnedPodSet::new(MAIN, spec.template, count, min_count, INDEX_LABEL))
             });
         Self {
             submission,
@@ -187,15 +175,10 @@ impl Owner for Job {
     }
 
     fn report(&self, workload: &WorkloadRecord) -> OwnerReport {
-        let running = self
-            .pod_set
-            .as_ref()
-            .filter(|_| self.phase == Phase::Running);
+        let running = self.pod_set.as_ref().filter(|_| self.phase == Phase::Running);
         let reclaimable = |pod_set: &PodSetShape| ReclaimablePod {
             name: pod_set.name.to_string(),
-            count: self
-                .progress
-                .reclaimable(pod_set.count, self.completions_follow_parallelism),
+            count: self.progress.reclaimable(pod_set.count, self.completions_follow_parallelism),
         };
         OwnerReport {
             outcome: self.outcome.clone(),
@@ -204,20 +187,12 @@ impl Owner for Job {
             pods_ready: Some(
                 running.is_some_and(|pod_set| self.progress.is_ready(pod_set.shape.count)),
             ),
-            reclaimable: workload
-                .pod_sets()
-                .first()
-                .map(reclaimable)
-                .into_iter()
-                .collect(),
+            reclaimable: workload.pod_sets().first().map(reclaimable).into_iter().collect(),
         }
     }
 
     fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {
-        Ok(Plan::of(
-            self.resume(&launch.placements)?
-                .map(|write| write.noting([launch.started()])),
-        ))
+        Ok(Plan::of(self.resume(&launch.placements)?.map(|write| write.noting([launch.started()]))))
     }
 
     /// Three writes, each chosen from what is stored, so that a stop can resume after any failure.
@@ -225,10 +200,7 @@ impl Owner for Job {
         let stopping = |value: Option<&str>| json!({"annotations": {keys::STOPPING: value}});
         if self.phase != Phase::Stopping {
             let suspend = json!({"metadata": stopping(Some("true")), "spec": {"suspend": true}});
-            return vec![
-                self.patch(suspend)
-                    .noting([Note::normal("Stopped", why.message)]),
-            ];
+            return vec![self.patch(suspend).noting([Note::normal("Stopped", why.message)])];
         }
         if self.has_start_time {
             let (stored, wanted) = (json!({"startTime": "set"}), json!({}));
@@ -265,19 +237,14 @@ fn conditions(status: &batch::JobStatus) -> impl Iterator<Item = &batch::JobCond
 }
 
 fn outcome(status: &batch::JobStatus) -> Option<Outcome> {
-    conditions(status)
-        .filter(|condition| condition.status == "True")
-        .find_map(|condition| {
-            let reason = match condition.type_.as_str() {
-                "Complete" => "Succeeded",
-                "Failed" => "Failed",
-                _ => return None,
-            };
-            Some(Outcome {
-                reason,
-                message: condition.message.clone().unwrap_or_default(),
-            })
-        })
+    conditions(status).filter(|condition| condition.status == "True").find_map(|condition| {
+        let reason = match condition.type_.as_str() {
+            "Complete" => "Succeeded",
+            "Failed" => "Failed",
+            _ => return None,
+        };
+        Some(Outcome { reason, message: condition.message.clone().unwrap_or_default() })
+    })
 }
 
 #[cfg(test)]

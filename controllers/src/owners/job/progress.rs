@@ -27,20 +27,14 @@ impl Progress {
             .saturating_add(succeeded)
             .saturating_add(uncounted.try_into().unwrap_or(i32::MAX));
         // Kubernetes never lists an index as both completed and failed.
-        let indexes = [&status.completed_indexes, &status.failed_indexes]
-            .into_iter()
-            .flatten();
+        let indexes = [&status.completed_indexes, &status.failed_indexes].into_iter().flatten();
         let done = match (spec.completion_mode.as_deref(), spec.completions) {
-            (Some("Indexed"), Some(completions)) => indexes
-                .map(|list| count_below(list, completions))
-                .fold(0, i32::saturating_add),
+            (Some("Indexed"), Some(completions)) => {
+                indexes.map(|list| count_below(list, completions)).fold(0, i32::saturating_add)
+            }
             _ => succeeded,
         };
-        Self {
-            up,
-            done,
-            completions: spec.completions,
-        }
+        Self { up, done, completions: spec.completions }
     }
 
     pub(super) fn is_ready(&self, count: i32) -> bool {
@@ -50,16 +44,9 @@ impl Progress {
     /// How many of its Workload's `count` pods the Job will never need again. Completions that follow
     /// a partial admission go back to `count` at the next stop, so they are taken to be that.
     pub(super) fn reclaimable(&self, count: i32, completions_follow: bool) -> i32 {
-        let completions = self
-            .completions
-            .filter(|_| !completions_follow)
-            .unwrap_or(count);
+        let completions = self.completions.filter(|_| !completions_follow).unwrap_or(count);
         let remaining = completions.saturating_sub(self.done).max(0);
-        if count > 1 && self.done > 0 {
-            (count - remaining).max(0)
-        } else {
-            0
-        }
+        if count > 1 && self.done > 0 { (count - remaining).max(0) } else { 0 }
     }
 }
 
@@ -70,9 +57,7 @@ fn count_below(list: &str, limit: i32) -> i32 {
         let end = last.parse::<i32>().ok()?.saturating_add(1).min(limit);
         Some(end.saturating_sub(first.parse().ok()?).max(0))
     };
-    list.split(',')
-        .filter_map(count)
-        .fold(0, i32::saturating_add)
+    list.split(',').filter_map(count).fold(0, i32::saturating_add)
 }
 
 #[cfg(test)]
@@ -82,12 +67,7 @@ mod tests {
     #[test]
     fn pods_are_reclaimable_once_fewer_completions_remain_than_pods() {
         let reclaimable = |count, completions, done| {
-            Progress {
-                up: 0,
-                done,
-                completions,
-            }
-            .reclaimable(count, false)
+            Progress { up: 0, done, completions }.reclaimable(count, false)
         };
         assert_eq!(reclaimable(3, Some(10), 7), 0);
         assert_eq!(reclaimable(3, Some(10), 8), 1);

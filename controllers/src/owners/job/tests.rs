@@ -21,10 +21,7 @@ fn stored(suspend: bool) -> Value {
 }
 
 fn job(object: &Value) -> Job {
-    Job::new(
-        serde_json::from_value(object.clone()).unwrap(),
-        &Configuration::default(),
-    )
+    Job::new(serde_json::from_value(object.clone()).unwrap(), &Configuration::default())
 }
 
 fn workload() -> WorkloadRecord {
@@ -32,10 +29,7 @@ fn workload() -> WorkloadRecord {
 }
 
 fn why() -> Why<'static> {
-    Why {
-        reason: "NotAdmitted".into(),
-        message: "why",
-    }
+    Why { reason: "NotAdmitted".into(), message: "why" }
 }
 
 fn on_spot(zone: &str) -> [Placement; 1] {
@@ -46,11 +40,7 @@ fn on_spot(zone: &str) -> [Placement; 1] {
             "tolerations": [{"key": "gpu", "operator": "Exists"}, {"key": "spot", "operator": "Exists"}],
         },
     });
-    [Placement {
-        count: 2,
-        capacity: 2,
-        additions: vec![Overlay::of(&flavor)],
-    }]
+    [Placement { count: 2, capacity: 2, additions: vec![Overlay::of(&flavor)] }]
 }
 
 #[test]
@@ -69,10 +59,7 @@ fn a_start_names_only_what_it_changes_and_keeps_unknown_fields() {
             },
         },
     });
-    assert_eq!(
-        writes.iter().map(Write::body).collect::<Vec<_>>(),
-        [expected]
-    );
+    assert_eq!(writes.iter().map(Write::body).collect::<Vec<_>>(), [expected]);
 }
 
 #[test]
@@ -80,10 +67,7 @@ fn the_workload_gets_fields_that_sluice_does_not_know() {
     let pod_set: Value =
         serde_json::from_str(job(&stored(true)).pod_sets().unwrap()[0].json.get()).unwrap();
     assert_eq!(pod_set["template"]["spec"]["futureField"], 1);
-    assert_eq!(
-        pod_set["template"]["metadata"]["labels"],
-        json!({"app": "train"})
-    );
+    assert_eq!(pod_set["template"]["metadata"]["labels"], json!({"app": "train"}));
 }
 
 #[test]
@@ -121,8 +105,5 @@ fn a_job_whose_start_may_have_landed_is_not_stopped() {
     assert!(job.report(&workload()).stopped);
     job.expect_start(&"5".into());
     assert!(!job.report(&workload()).stopped);
-    assert_eq!(
-        job.stop(None, &why())[0].body()["metadata"]["annotations"][keys::STOPPING],
-        "true"
-    );
+    assert_eq!(job.stop(None, &why())[0].body()["metadata"]["annotations"][keys::STOPPING], "true");
 }

@@ -16,14 +16,8 @@ pub(super) fn hook(
     condition: String,
     decide: Decide,
 ) -> Hook {
-    let mut hook = Hook::new(
-        Phase::Mutating,
-        resource,
-        operations,
-        Scope::DefaultQueue,
-        condition,
-        decide,
-    );
+    let mut hook =
+        Hook::new(Phase::Mutating, resource, operations, Scope::DefaultQueue, condition, decide);
     hook.name.insert_str(0, "default-queue.");
     hook.path.push_str("/default-queue");
     hook
@@ -43,8 +37,5 @@ pub(super) fn give(&Review { config, new, .. }: &Review<'_>) -> Verdict {
     if label(new, QUEUE_NAME).is_some() || config.integrations.has_external_controller(owners) {
         return Verdict::default();
     }
-    Verdict::merging(
-        new,
-        &json!({"metadata": {"labels": {QUEUE_NAME: DEFAULT_QUEUE}}}),
-    )
+    Verdict::merging(new, &json!({"metadata": {"labels": {QUEUE_NAME: DEFAULT_QUEUE}}}))
 }

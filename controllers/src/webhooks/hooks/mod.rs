@@ -103,10 +103,7 @@ impl Hook {
             Phase::Mutating => ('m', "mutate"),
             Phase::Validating => ('v', "validate"),
         };
-        let (group, kind) = (
-            resource.group.replace('.', "-"),
-            resource.kind.to_lowercase(),
-        );
+        let (group, kind) = (resource.group.replace('.', "-"), resource.kind.to_lowercase());
         Self {
             phase,
             name: format!("{letter}{kind}.kb.io"),
@@ -170,10 +167,7 @@ pub(super) enum Lookup {
 
 impl Verdict {
     fn refusing(faults: Vec<FieldError>) -> Self {
-        Self {
-            faults,
-            ..Self::default()
-        }
+        Self { faults, ..Self::default() }
     }
 
     /// Has the effect of a JSON merge patch, and names only the fields that it changes.
@@ -181,10 +175,7 @@ impl Verdict {
         let before = json!(object);
         let mut after = before.clone();
         json_patch::merge(&mut after, change);
-        Self {
-            patch: json_patch::diff(&before, &after).0,
-            ..Self::default()
-        }
+        Self { patch: json_patch::diff(&before, &after).0, ..Self::default() }
     }
 
     /// Sets one field, whose parent must exist.
@@ -197,10 +188,7 @@ impl Verdict {
 }
 
 pub(super) fn fault(path: impl Display, message: impl Display) -> FieldError {
-    FieldError {
-        path: path.to_string(),
-        message: message.to_string(),
-    }
+    FieldError { path: path.to_string(), message: message.to_string() }
 }
 
 pub(super) fn label_path(key: &str) -> String {
@@ -213,11 +201,7 @@ fn annotation_path(key: &str) -> String {
 
 /// A label's value. An empty one counts as absent.
 fn label<'a>(object: &'a DynamicObject, key: &str) -> Option<&'a str> {
-    object
-        .labels()
-        .get(key)
-        .map(String::as_str)
-        .filter(|value| !value.is_empty())
+    object.labels().get(key).map(String::as_str).filter(|value| !value.is_empty())
 }
 
 fn annotation<'a>(object: &'a DynamicObject, key: &str) -> Option<&'a str> {
@@ -226,8 +210,7 @@ fn annotation<'a>(object: &'a DynamicObject, key: &str) -> Option<&'a str> {
 
 /// The value at a dotted path outside the metadata, or null.
 fn field<'a>(object: &'a DynamicObject, path: &str) -> &'a Value {
-    path.split('.')
-        .fold(&object.data, |value, step| &value[step])
+    path.split('.').fold(&object.data, |value, step| &value[step])
 }
 
 /// Reads a boolean in any of the spellings that Go accepts, since Kueue does.

@@ -18,11 +18,7 @@ pub(in crate::webhooks) const PARENT_NAME_PATH: &str = "spec.parentName";
 
 pub(super) fn hooks() -> Vec<Hook> {
     let mut workloads = validator::<Workload>(workload_guards(), workload);
-    workloads
-        .rule
-        .resources
-        .get_or_insert_default()
-        .push("workloads/status".to_owned());
+    workloads.rule.resources.get_or_insert_default().push("workloads/status".to_owned());
     vec![
         finalizer::<ClusterQueue>(),
         finalizer::<ResourceFlavor>(),
@@ -48,11 +44,8 @@ fn finalizer<K: Resource<DynamicType = ()>>() -> Hook {
 
 /// Sees creates, and updates that change the spec or meet one of `guards`.
 fn validator<K: Resource<DynamicType = ()>>(guards: Vec<String>, decide: Decide) -> Hook {
-    let condition = cel::any(
-        [IS_CREATE.to_owned(), Field::at("spec").changed()]
-            .into_iter()
-            .chain(guards),
-    );
+    let condition =
+        cel::any([IS_CREATE.to_owned(), Field::at("spec").changed()].into_iter().chain(guards));
     Hook::new(
         Phase::Validating,
         &ApiResource::erase::<K>(&()),
@@ -86,25 +79,18 @@ fn add_finalizer(review: &Review<'_>) -> Verdict {
     let mut verdict = Verdict::default();
     match review.new.finalizers() {
         [] => verdict.set(&["metadata", "finalizers"], json!([keys::RESOURCE_IN_USE])),
-        present
-            if present
-                .iter()
-                .any(|finalizer| finalizer == keys::RESOURCE_IN_USE) => {}
+        present if present.iter().any(|finalizer| finalizer == keys::RESOURCE_IN_USE) => {}
         _ => verdict.set(&["metadata", "finalizers", "-"], keys::RESOURCE_IN_USE),
     }
     verdict
 }
 
 fn cluster_queue(review: &Review<'_>) -> Verdict {
-    typed(review, |new, old| {
-        Verdict::refusing(validation::cluster_queue(new, old))
-    })
+    typed(review, |new, old| Verdict::refusing(validation::cluster_queue(new, old)))
 }
 
 fn resource_flavor(review: &Review<'_>) -> Verdict {
-    typed(review, |new, _| {
-        Verdict::refusing(validation::resource_flavor(new))
-    })
+    typed(review, |new, _| Verdict::refusing(validation::resource_flavor(new)))
 }
 
 fn cohort(review: &Review<'_>) -> Verdict {
@@ -121,18 +107,13 @@ fn cohort(review: &Review<'_>) -> Verdict {
 
 fn workload(review: &Review<'_>) -> Verdict {
     typed(review, |new, old| Verdict {
-        warnings: validation::workload_warnings(new)
-            .iter()
-            .map(ToString::to_string)
-            .collect(),
+        warnings: validation::workload_warnings(new).iter().map(ToString::to_string).collect(),
         ..Verdict::refusing(validation::workload(new, old))
     })
 }
 
 pub(in crate::webhooks) fn parent_name(cohort: &DynamicObject) -> Option<&str> {
-    field(cohort, PARENT_NAME_PATH)
-        .as_str()
-        .filter(|name| !name.is_empty())
+    field(cohort, PARENT_NAME_PATH).as_str().filter(|name| !name.is_empty())
 }
 
 /// An old object that does not decode is left out, so that the update that repairs it is judged
@@ -189,23 +170,14 @@ mod tests {
 
     #[test]
     fn a_stored_object_that_does_not_decode_can_be_repaired() {
-        assert_eq!(
-            update(cluster_queue, &queue("lots"), &queue("1")),
-            Verdict::default()
-        );
+        assert_eq!(update(cluster_queue, &queue("lots"), &queue("1")), Verdict::default());
     }
 
     #[test]
     fn only_a_new_parent_is_checked_for_a_cycle() {
         let child_of = |parent| json!({"metadata": {"name": "a"}, "spec": {"parentName": parent}});
-        let lookup = Lookup::NoCycle {
-            cohort: "a".into(),
-            parent: "c".into(),
-        };
-        assert_eq!(
-            update(cohort, &child_of("b"), &child_of("c")).lookup,
-            Some(lookup)
-        );
+        let lookup = Lookup::NoCycle { cohort: "a".into(), parent: "c".into() };
+        assert_eq!(update(cohort, &child_of("b"), &child_of("c")).lookup, Some(lookup));
         assert_eq!(update(cohort, &child_of("b"), &child_of("b")).lookup, None);
     }
 }

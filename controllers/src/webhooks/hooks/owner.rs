@@ -40,21 +40,13 @@ pub(super) fn hooks<K: Owner>(config: &Configuration) -> [Hook; 3] {
     let resource = resource_of(K::FRAMEWORK);
     let managed = |object| cel::wants_queue(config, object);
     let on_create_else = |create: String, update: String| {
-        format!(
-            "{IS_CREATE} ? {create} : ({} || {}) && {update}",
-            managed(NEW),
-            managed(OLD)
-        )
+        format!("{IS_CREATE} ? {create} : ({} || {}) && {update}", managed(NEW), managed(OLD))
     };
     let suspended = |object| Field::at(SUSPEND).or(object, "false");
     let resized = cel::any(K::SIZE_FIELDS.iter().map(|path| Field::at(path).changed()));
 
-    let defaulter = default_queue::hook(
-        &resource,
-        CREATE,
-        default_queue::applies(config),
-        give_default_queue,
-    );
+    let defaulter =
+        default_queue::hook(&resource, CREATE, default_queue::applies(config), give_default_queue);
 
     let may_escape = on_create_else(
         managed(NEW),
@@ -64,10 +56,7 @@ pub(super) fn hooks<K: Owner>(config: &Configuration) -> [Hook; 3] {
     let guarded = (rules::queueing_keys().into_iter())
         .chain(rules::workload_keys())
         .chain(K::ANNOTATIONS.iter().map(|key| Field::annotation(key)))
-        .chain([
-            Field::at(&format!("{TEMPLATE_METADATA}.annotations")),
-            Field::at(TEMPLATE_GATES),
-        ]);
+        .chain([Field::at(&format!("{TEMPLATE_METADATA}.annotations")), Field::at(TEMPLATE_GATES)]);
     let resumed = format!("{} && !{}", suspended(OLD), suspended(NEW));
     let misplaced = format!(
         "{} && !{}",
@@ -173,14 +162,11 @@ pub(super) fn validate<K: Owner>(review: &Review<'_>) -> Verdict {
                 .or_else(|| rules::misplaced_label(config, new, K::FRAMEWORK.kind)),
         ),
         Some(old) if managed_old.is_some() || is_managed(config, new) => {
-            verdict
-                .faults
-                .extend(rules::update_faults(new, old, is_stopped, IMMUTABLE));
+            verdict.faults.extend(rules::update_faults(new, old, is_stopped, IMMUTABLE));
             verdict.faults.extend(K::update_faults(new, old));
             if label(old, keys::QUEUE_NAME).is_some() && label(new, keys::QUEUE_NAME).is_none() {
-                verdict.lookup = new
-                    .namespace()
-                    .map(|namespace| Lookup::NoDefaultQueue { namespace });
+                verdict.lookup =
+                    new.namespace().map(|namespace| Lookup::NoDefaultQueue { namespace });
             }
         }
         Some(_) => {}
@@ -200,11 +186,7 @@ fn faults<K: Owner>(owner: &DynamicObject) -> Vec<FieldError> {
     let mut faults = rules::queueing_faults(owner);
     faults.extend(rules::workload_faults(owner));
     let annotations = &field(owner, TEMPLATE_METADATA)["annotations"];
-    faults.extend(topology::faults(
-        TEMPLATE_METADATA,
-        annotations,
-        K::pod_count(owner),
-    ));
+    faults.extend(topology::faults(TEMPLATE_METADATA, annotations, K::pod_count(owner)));
     if rules::is_elastic(owner) {
         faults.extend(topology::elastic_faults(TEMPLATE_METADATA, annotations));
         if !has_elastic_gate(owner) {

@@ -59,11 +59,8 @@ pub(super) fn workload_faults(object: &DynamicObject) -> Vec<FieldError> {
     if named(object, PREBUILT_WORKLOAD).is_some_and(|name| !is_subdomain(name)) {
         faults.push(fault(named_path(object, PREBUILT_WORKLOAD), NOT_A_NAME));
     }
-    let max_exec_time = object
-        .metadata
-        .labels
-        .as_ref()
-        .and_then(|labels| labels.get(MAX_EXEC_TIME));
+    let max_exec_time =
+        object.metadata.labels.as_ref().and_then(|labels| labels.get(MAX_EXEC_TIME));
     if max_exec_time.is_some_and(|seconds| !seconds.parse::<i32>().is_ok_and(|seconds| seconds > 0))
     {
         faults.push(fault(
@@ -106,11 +103,7 @@ pub(super) fn queueing_update_faults(
     }
     // The value's own faults are reported by `queueing_faults`.
     let own = gate_faults(new, None);
-    faults.extend(
-        gate_faults(new, Some(old))
-            .into_iter()
-            .filter(|fault| !own.contains(fault)),
-    );
+    faults.extend(gate_faults(new, Some(old)).into_iter().filter(|fault| !own.contains(fault)));
     faults
 }
 
@@ -140,11 +133,7 @@ pub(super) fn update_faults(
 
 fn gate_faults(new: &DynamicObject, old: Option<&DynamicObject>) -> Vec<FieldError> {
     let gates = |object| annotation(object, ADMISSION_GATED_BY);
-    admission_gates(
-        &annotation_path(ADMISSION_GATED_BY),
-        gates(new),
-        old.map(gates),
-    )
+    admission_gates(&annotation_path(ADMISSION_GATED_BY), gates(new), old.map(gates))
 }
 
 /// A warning for a queue label that an external framework's claim makes void.

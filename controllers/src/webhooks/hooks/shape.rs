@@ -27,10 +27,7 @@ pub(super) fn role_hash(spec: &Value) -> String {
 pub(super) fn differences(new: &Value, old: &Value) -> Vec<String> {
     let [new, old] = [new, old].map(|spec| shape(spec, by_value));
     let only_old = old.keys().filter(|key| !new.contains_key(*key));
-    (new.keys().chain(only_old))
-        .filter(|key| new.get(*key) != old.get(*key))
-        .cloned()
-        .collect()
+    (new.keys().chain(only_old)).filter(|key| new.get(*key) != old.get(*key)).cloned().collect()
 }
 
 /// The amounts in a list of resources that are above those in another.

@@ -17,11 +17,7 @@ pub(super) fn review(
     new: &Value,
 ) -> Verdict {
     let object = |json: &Value| serde_json::from_value(json.clone()).unwrap();
-    decide(&Review {
-        config,
-        new: &object(new),
-        old: old.map(object).as_ref(),
-    })
+    decide(&Review { config, new: &object(new), old: old.map(object).as_ref() })
 }
 
 pub(super) fn create(decide: Decide, new: &Value) -> Verdict {
@@ -69,9 +65,6 @@ pub(super) fn patched(object: &Value, verdict: &Verdict) -> Value {
 
 #[track_caller]
 pub(super) fn assert_refused(verdict: &Verdict, fragment: &str) {
-    let found = verdict
-        .faults
-        .iter()
-        .any(|fault| fault.to_string().contains(fragment));
+    let found = verdict.faults.iter().any(|fault| fault.to_string().contains(fragment));
     assert!(found, "{fragment:?} is not in {verdict:?}");
 }

@@ -29,9 +29,7 @@ pub(super) fn faults(path: &str, annotations: &Value, pod_count: i64) -> Vec<Fie
     let get = |key: &str| annotations[key].as_str();
     let has = |key: &str| get(key).is_some();
 
-    let mut modes = [REQUIRED, PREFERRED, UNCONSTRAINED]
-        .into_iter()
-        .filter(|key| has(key));
+    let mut modes = [REQUIRED, PREFERRED, UNCONSTRAINED].into_iter().filter(|key| has(key));
     if let (Some(first), Some(second)) = (modes.next(), modes.next()) {
         refuse(second, &format_args!("must not be combined with {first}"));
     }
@@ -49,11 +47,9 @@ pub(super) fn faults(path: &str, annotations: &Value, pod_count: i64) -> Vec<Fie
             refuse(key, &format_args!("must be set when {partner} is"));
         }
     }
-    if get(SLICE_SIZE).is_some_and(|size| {
-        !size
-            .parse()
-            .is_ok_and(|size| (1..=pod_count).contains(&size))
-    }) {
+    if get(SLICE_SIZE)
+        .is_some_and(|size| !size.parse().is_ok_and(|size| (1..=pod_count).contains(&size)))
+    {
         refuse(
             SLICE_SIZE,
             &format_args!("must be an integer from 1 to the pod count, {pod_count}"),
@@ -87,15 +83,10 @@ pub(super) fn faults(path: &str, annotations: &Value, pod_count: i64) -> Vec<Fie
 
 /// An elastic job's later pods could not be promised a place beside its first.
 pub(super) fn elastic_faults(path: &str, annotations: &Value) -> Vec<FieldError> {
-    let asked = [REQUIRED, PREFERRED]
-        .into_iter()
-        .filter(|key| annotations[key].is_string());
+    let asked = [REQUIRED, PREFERRED].into_iter().filter(|key| annotations[key].is_string());
     asked
         .map(|key| {
-            fault(
-                format_args!("{path}.annotations[{key}]"),
-                "cannot be set on an elastic job",
-            )
+            fault(format_args!("{path}.annotations[{key}]"), "cannot be set on an elastic job")
         })
         .collect()
 }
@@ -132,10 +123,8 @@ mod tests {
     use super::*;
 
     fn layers(layers: &[(&str, i32)]) -> Value {
-        let entries: Vec<_> = layers
-            .iter()
-            .map(|(level, size)| json!({"topology": level, "size": size}))
-            .collect();
+        let entries: Vec<_> =
+            layers.iter().map(|(level, size)| json!({"topology": level, "size": size})).collect();
         json!({CONSTRAINTS: json!(entries).to_string()})
     }
 
@@ -155,24 +144,12 @@ mod tests {
     #[test]
     fn each_malformed_request_is_refused_at_its_annotation() {
         for (annotations, key, fragment) in [
-            (
-                json!({REQUIRED: "a", UNCONSTRAINED: "true"}),
-                UNCONSTRAINED,
-                "combined",
-            ),
+            (json!({REQUIRED: "a", UNCONSTRAINED: "true"}), UNCONSTRAINED, "combined"),
             (json!({PREFERRED: "a b"}), PREFERRED, "label key"),
-            (
-                json!({UNCONSTRAINED: "yes"}),
-                UNCONSTRAINED,
-                "true or false",
-            ),
+            (json!({UNCONSTRAINED: "yes"}), UNCONSTRAINED, "true or false"),
             (json!({SLICE_LEVEL: "a"}), SLICE_SIZE, "must be set"),
             (json!({SLICE_SIZE: "1"}), SLICE_LEVEL, "must be set"),
-            (
-                json!({SLICE_LEVEL: "a", SLICE_SIZE: "9"}),
-                SLICE_SIZE,
-                "pod count, 8",
-            ),
+            (json!({SLICE_LEVEL: "a", SLICE_SIZE: "9"}), SLICE_SIZE, "pod count, 8"),
             (
                 json!({SLICE_LEVEL: "a", SLICE_SIZE: "1", CONSTRAINTS: "[]"}),
                 CONSTRAINTS,
@@ -192,11 +169,7 @@ mod tests {
             (json!({GROUP: "g"}), GROUP, "needs"),
         ] {
             let found = faults("m", &annotations, 8);
-            assert_eq!(
-                found[0].path,
-                format!("m.annotations[{key}]"),
-                "{annotations}"
-            );
+            assert_eq!(found[0].path, format!("m.annotations[{key}]"), "{annotations}");
             assert!(found[0].message.contains(fragment), "{found:?}");
         }
     }

@@ -14,11 +14,7 @@ use super::{
 pub(super) fn hook(framework: Framework) -> Hook {
     let names_queue =
         |object| cel::any(["metadata", TEMPLATE_METADATA].map(|at| cel::names_queue(object, at)));
-    let condition = format!(
-        "{} && ({IS_CREATE} || !{})",
-        names_queue(NEW),
-        names_queue(OLD)
-    );
+    let condition = format!("{} && ({IS_CREATE} || !{})", names_queue(NEW), names_queue(OLD));
     let mut hook = Hook::new(
         Phase::Validating,
         &resource_of(framework),
@@ -69,10 +65,7 @@ mod tests {
 
         let plain = json!({"metadata": {}});
         let templated = json!({"metadata": {}, "spec": {"template": {"metadata": labels}}});
-        assert_refused(
-            &update(refuse, &plain, &templated),
-            "spec.template.metadata.labels",
-        );
+        assert_refused(&update(refuse, &plain, &templated), "spec.template.metadata.labels");
         assert_eq!(create(refuse, &plain), Verdict::default());
     }
 }

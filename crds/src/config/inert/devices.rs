@@ -46,10 +46,7 @@ struct Cel {
 impl DeviceClassMapping {
     pub(in crate::config) fn check_all(rules: &mut Rules, mappings: &[Self]) {
         rules.count(PATH, mappings.len(), 0..=16);
-        rules.unique(
-            format_args!("{PATH}[].name"),
-            mappings.iter().map(|mapping| &mapping.name),
-        );
+        rules.unique(format_args!("{PATH}[].name"), mappings.iter().map(|mapping| &mapping.name));
         for (index, mapping) in mappings.iter().enumerate() {
             let path = format!("{PATH}[{index}]");
             mapping.check(rules, &path);
@@ -76,13 +73,9 @@ impl DeviceClassMapping {
             let path = format!("{path}.sources[{index}]");
             match (&source.counter, &source.capacity) {
                 (Some(counter), None) => rules.require(
-                    [
-                        &counter.name,
-                        &counter.driver,
-                        &counter.device_selector.cel.expression,
-                    ]
-                    .iter()
-                    .all(|text| !text.is_empty()),
+                    [&counter.name, &counter.driver, &counter.device_selector.cel.expression]
+                        .iter()
+                        .all(|text| !text.is_empty()),
                     format_args!("{path}.counter"),
                     "needs a name, a driver and an expression",
                 ),
@@ -106,10 +99,7 @@ impl DeviceClassMapping {
     }
 
     fn counters(&self) -> Vec<&str> {
-        let counters = self
-            .sources
-            .iter()
-            .filter_map(|source| source.counter.as_ref());
+        let counters = self.sources.iter().filter_map(|source| source.counter.as_ref());
         counters.map(|counter| counter.name.as_str()).collect()
     }
 }

@@ -59,10 +59,7 @@ impl Metrics {
             selector.check(rules, "metrics.localQueueMetrics.localQueueSelector");
         }
         let labels = &self.custom_labels;
-        rules.unique(
-            "metrics.customLabels[].name",
-            labels.iter().map(|label| &label.name),
-        );
+        rules.unique("metrics.customLabels[].name", labels.iter().map(|label| &label.name));
         for (index, label) in labels.iter().enumerate() {
             label.check(rules, &format!("metrics.customLabels[{index}]"));
         }
@@ -73,11 +70,7 @@ impl Metrics {
             (SourceKind::Workload, 2),
         ] {
             rules.require(
-                labels
-                    .iter()
-                    .filter(|label| label.source_kind == kind)
-                    .count()
-                    <= most,
+                labels.iter().filter(|label| label.source_kind == kind).count() <= most,
                 "metrics.customLabels",
                 format_args!("at most {most} may have the sourceKind {kind:?}"),
             );
@@ -88,31 +81,18 @@ impl Metrics {
 impl CustomLabel {
     fn check(&self, rules: &mut Rules, path: &str) {
         let valid_name = self.name.starts_with(|c: char| c.is_ascii_alphabetic())
-            && self
-                .name
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || c == '_');
-        rules.syntax(
-            valid_name,
-            format_args!("{path}.name"),
-            &self.name,
-            "metric label name",
-        );
+            && self.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        rules.syntax(valid_name, format_args!("{path}.name"), &self.name, "metric label name");
         match (&self.source_label_key, &self.source_annotation_key) {
-            (Some(_), Some(_)) => rules.refuse(
-                path,
-                "must not have both sourceLabelKey and sourceAnnotationKey",
-            ),
+            (Some(_), Some(_)) => {
+                rules.refuse(path, "must not have both sourceLabelKey and sourceAnnotationKey")
+            }
             (Some(key), None) => rules.label_key(format_args!("{path}.sourceLabelKey"), key),
             (None, Some(key)) => rules.label_key(format_args!("{path}.sourceAnnotationKey"), key),
             (None, None) => {}
         }
         let path = format!("{path}.trackedValues");
-        let allowed = if self.source_kind == SourceKind::Workload {
-            1..=12
-        } else {
-            0..=16
-        };
+        let allowed = if self.source_kind == SourceKind::Workload { 1..=12 } else { 0..=16 };
         rules.count(&path, self.tracked_values.len(), allowed);
         rules.unique(&path, &self.tracked_values);
     }

@@ -39,49 +39,28 @@ pub(super) fn check(config: &Configuration, rules: &mut Rules) {
 
 pub(super) fn warnings(config: &Configuration) -> impl Iterator<Item = String> {
     fn is_set<T: Default + PartialEq>(section: &Option<T>) -> bool {
-        section
-            .as_ref()
-            .is_some_and(|section| *section != T::default())
+        section.as_ref().is_some_and(|section| *section != T::default())
     }
     [
         (
-            config
-                .leader_election
-                .as_ref()
-                .is_some_and(LeaderElection::is_on),
+            config.leader_election.as_ref().is_some_and(LeaderElection::is_on),
             "leaderElection",
             "no leader is elected, so run one replica",
         ),
-        (
-            config.metrics.as_ref().is_some_and(Metrics::is_on),
-            "metrics",
-            "no metrics are served",
-        ),
+        (config.metrics.as_ref().is_some_and(Metrics::is_on), "metrics", "no metrics are served"),
         (
             matches!(config.pprof_bind_address, Some(BindAddress::On { .. })),
             "pprofBindAddress",
             "no profiles are served",
         ),
-        (
-            is_set(&config.controller),
-            "controller",
-            "clientConnection is the only limit on work",
-        ),
+        (is_set(&config.controller), "controller", "clientConnection is the only limit on work"),
         (
             !config.resources.device_class_mappings.is_empty(),
             "resources.deviceClassMappings",
             "dynamic resource allocation is not supported yet",
         ),
-        (
-            is_set(&config.multi_kueue),
-            "multiKueue",
-            "MultiKueue is not supported yet",
-        ),
-        (
-            is_set(&config.visibility_server),
-            "visibilityServer",
-            "the visibility API is not served",
-        ),
+        (is_set(&config.multi_kueue), "multiKueue", "MultiKueue is not supported yet"),
+        (is_set(&config.visibility_server), "visibilityServer", "the visibility API is not served"),
     ]
     .into_iter()
     .filter(|(asked_for, ..)| *asked_for)
@@ -113,16 +92,12 @@ impl LeaderElection {
         if !self.is_on() {
             return;
         }
-        let [lease, renew, retry] = [
-            (self.lease_duration, 15),
-            (self.renew_deadline, 10),
-            (self.retry_period, 2),
-        ]
-        .map(|(given, default)| {
-            given
-                .filter(|given| !given.is_zero())
-                .unwrap_or(Duration::from_secs(default))
-        });
+        let [lease, renew, retry] =
+            [(self.lease_duration, 15), (self.renew_deadline, 10), (self.retry_period, 2)].map(
+                |(given, default)| {
+                    given.filter(|given| !given.is_zero()).unwrap_or(Duration::from_secs(default))
+                },
+            );
         rules.require(
             lease > renew,
             "leaderElection.leaseDuration",

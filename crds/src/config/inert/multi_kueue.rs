@@ -95,9 +95,7 @@ impl MultiKueue {
         ExternalFramework::check_all(
             rules,
             "multiKueue.externalFrameworks",
-            self.external_frameworks
-                .iter()
-                .map(|framework| &framework.name),
+            self.external_frameworks.iter().map(|framework| &framework.name),
             Framework::ALL,
         );
         let profile = &self.cluster_profile;

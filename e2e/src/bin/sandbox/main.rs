@@ -45,10 +45,7 @@ fn main() -> Result<()> {
 }
 
 async fn run(programs: Programs, state: StateFolder, binary: Option<&Path>) -> Result<()> {
-    println!(
-        "Starting a control plane. Logs: {}",
-        state.join("*.log").display()
-    );
+    println!("Starting a control plane. Logs: {}", state.join("*.log").display());
     let mut sandbox = Sandbox::start(programs, state).await?;
     let kubectl = sandbox.kubectl("default")?;
 
@@ -60,9 +57,7 @@ async fn run(programs: Programs, state: StateFolder, binary: Option<&Path>) -> R
         let new = Operator::new(&sandbox, binary, config, &log)?;
         operator.insert(new).start().await?;
         let samples = workspace_path("config/samples");
-        kubectl
-            .run(&["apply", "-f", &samples.to_string_lossy()])
-            .await?;
+        kubectl.run(&["apply", "-f", &samples.to_string_lossy()]).await?;
     }
 
     println!("\nThe cluster is up until you press Ctrl-C. In another terminal, try:\n");

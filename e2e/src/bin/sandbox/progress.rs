@@ -15,11 +15,8 @@ use sluice_crds::Workload;
 pub(crate) async fn show(client: Client) -> Result<()> {
     // Untyped, so that whatever a user stores can be shown.
     let workloads = Api::<DynamicObject>::all_with(client, &ApiResource::erase::<Workload>(&()));
-    let mut changes = pin!(
-        watcher(workloads, Default::default())
-            .default_backoff()
-            .applied_objects()
-    );
+    let mut changes =
+        pin!(watcher(workloads, Default::default()).default_backoff().applied_objects());
     let started = Instant::now();
     let mut shown = HashMap::new();
     while let Some(change) = changes.next().await {
@@ -34,16 +31,10 @@ pub(crate) async fn show(client: Client) -> Result<()> {
             continue;
         };
         if shown.insert(workload.uid(), state) != Some(state) {
-            let name = format!(
-                "{}/{}",
-                workload.namespace().unwrap_or_default(),
-                workload.name_any()
-            );
+            let name =
+                format!("{}/{}", workload.namespace().unwrap_or_default(), workload.name_any());
             let detail = detail.replace(char::is_control, " ");
-            println!(
-                "{:>4}s  {name:<32} {state:<9} {detail}",
-                started.elapsed().as_secs()
-            );
+            println!("{:>4}s  {name:<32} {state:<9} {detail}", started.elapsed().as_secs());
         }
     }
     Ok(())
@@ -52,18 +43,10 @@ pub(crate) async fn show(client: Client) -> Result<()> {
 /// The state and its reason, once the operator has said anything.
 fn describe(status: &Value) -> Option<(&'static str, String)> {
     let conditions = status["conditions"].as_array()?;
-    let find = |name, value| {
-        conditions
-            .iter()
-            .find(|it| it["type"] == name && it["status"] == value)
-    };
+    let find =
+        |name, value| conditions.iter().find(|it| it["type"] == name && it["status"] == value);
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let queue = || {
-        format!(
-            "in ClusterQueue {}",
-            text(&status["admission"]["clusterQueue"])
-        )
-    };
+    let queue = || format!("in ClusterQueue {}", text(&status["admission"]["clusterQueue"]));
     if let Some(finished) = find("Finished", "True") {
         Some(("finished", text(&finished["reason"])))
     } else if let Some(waiting) = find("QuotaReserved", "False") {

@@ -52,10 +52,7 @@ impl<K: Resource<DynamicType = ()>> Manifest<K> {
             "metadata": {"name": name},
             "spec": spec,
         });
-        Self {
-            json,
-            kind: PhantomData,
-        }
+        Self { json, kind: PhantomData }
     }
 
     /// Applies a JSON merge patch to the whole object.
@@ -88,15 +85,10 @@ impl<K: Resource<DynamicType = ()>> Manifest<K> {
 
     /// Adds to the one resource group. Every flavor must be given its resources in the same order.
     fn add_quota(mut self, flavor: &str, resource: &str, nominal: &str) -> Self {
-        let group = entry(&mut self.json["spec"]["resourceGroups"], json!({}), |_| {
-            true
-        });
-        entry(&mut group["coveredResources"], json!(resource), |name| {
-            name == resource
-        });
-        let quotas = entry(&mut group["flavors"], json!({"name": flavor}), |it| {
-            it["name"] == flavor
-        });
+        let group = entry(&mut self.json["spec"]["resourceGroups"], json!({}), |_| true);
+        entry(&mut group["coveredResources"], json!(resource), |name| name == resource);
+        let quotas =
+            entry(&mut group["flavors"], json!({"name": flavor}), |it| it["name"] == flavor);
         let quota = json!({"name": resource, "nominalQuota": nominal});
         entry(&mut quotas["resources"], quota, |_| false);
         self
@@ -166,11 +158,7 @@ impl Manifest<Cohort> {
 impl Manifest<Workload> {
     /// What each pod requests.
     pub fn request(mut self, resource: &str, amount: &str) -> Self {
-        set_request(
-            &mut self.json["spec"]["podSets"][0]["template"],
-            resource,
-            amount,
-        );
+        set_request(&mut self.json["spec"]["podSets"][0]["template"], resource, amount);
         self
     }
 

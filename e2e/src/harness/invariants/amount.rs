@@ -8,9 +8,7 @@ pub(super) const UNIT: Amount = 1000;
 /// Reads a Kubernetes quantity, rounded up as quota is: `cpu` to a thousandth, the rest to a unit.
 /// Gives `None` for one that is malformed, negative or beyond 64 bits.
 pub(super) fn amount(resource: &str, quantity: &Value) -> Option<Amount> {
-    let text = quantity
-        .as_str()
-        .map_or_else(|| quantity.to_string(), str::to_owned);
+    let text = quantity.as_str().map_or_else(|| quantity.to_string(), str::to_owned);
     let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.');
     let (number, suffix) = text.split_at(digits.unwrap_or(text.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
@@ -20,24 +18,14 @@ pub(super) fn amount(resource: &str, quantity: &Value) -> Option<Amount> {
     } else if let Some(index) = position(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]) {
         (0, 3 * (i32::try_from(index).ok()? - 3))
     } else {
-        (
-            0,
-            suffix.strip_prefix(['e', 'E'])?.parse::<i16>().ok()?.into(),
-        )
+        (0, suffix.strip_prefix(['e', 'E'])?.parse::<i16>().ok()?.into())
     };
 
     let (step, decimals) = if resource == "cpu" { (1, 3) } else { (UNIT, 0) };
     let tens = tens + decimals - i32::try_from(fraction.len()).ok()?;
-    let mantissa = format!("{whole}{fraction}")
-        .parse::<u128>()
-        .ok()?
-        .checked_mul(1 << twos)?;
+    let mantissa = format!("{whole}{fraction}").parse::<u128>().ok()?.checked_mul(1 << twos)?;
     let scale = 10_u128.checked_pow(tens.unsigned_abs())?;
-    let steps = if tens < 0 {
-        mantissa.div_ceil(scale)
-    } else {
-        mantissa.checked_mul(scale)?
-    };
+    let steps = if tens < 0 { mantissa.div_ceil(scale) } else { mantissa.checked_mul(scale)? };
     Some(Amount::from(i64::try_from(steps).ok()?) * step)
 }
 
@@ -54,17 +42,8 @@ mod tests {
         assert_eq!(amount("cpu", &json!(4)), Some(4000));
         assert_eq!(amount("memory", &json!("1.5Gi")), Some((3 << 29) * UNIT));
         assert_eq!(amount("memory", &json!("100m")), Some(UNIT));
-        assert_eq!(
-            amount("memory", &json!("2e3")),
-            amount("memory", &json!("2k"))
-        );
-        for bad in [
-            json!("-1"),
-            json!("lots"),
-            json!("10E"),
-            json!("1e99"),
-            Value::Null,
-        ] {
+        assert_eq!(amount("memory", &json!("2e3")), amount("memory", &json!("2k")));
+        for bad in [json!("-1"), json!("lots"), json!("10E"), json!("1e99"), Value::Null] {
             assert_eq!(amount("memory", &bad), None, "{bad}");
         }
     }

@@ -14,16 +14,10 @@ pub(super) fn check(snapshot: &Snapshot, config: &OperatorConfig) -> Result<()> 
     for job in &snapshot.jobs {
         let queued = job["metadata"]["labels"]["kueue.x-k8s.io/queue-name"].is_string()
             || config.settings["manageJobsWithoutQueueName"] == true;
-        let managed = snapshot
-            .namespace_of(job)
-            .is_some_and(|it| config.manages("batch/job", it));
+        let managed = snapshot.namespace_of(job).is_some_and(|it| config.manages("batch/job", it));
         if queued && managed && !is_deleting(job) {
             check_job(job, snapshot, config).with_context(|| {
-                format!(
-                    "Job {}/{} runs beyond its reservation",
-                    namespace(job),
-                    name(job)
-                )
+                format!("Job {}/{} runs beyond its reservation", namespace(job), name(job))
             })?;
         }
     }
@@ -31,10 +25,7 @@ pub(super) fn check(snapshot: &Snapshot, config: &OperatorConfig) -> Result<()> 
 }
 
 fn check_job(job: &Value, snapshot: &Snapshot, config: &OperatorConfig) -> Result<()> {
-    let pods = snapshot
-        .pods
-        .iter()
-        .filter(|pod| owns(job, pod) && may_run(pod));
+    let pods = snapshot.pods.iter().filter(|pod| owns(job, pod) && may_run(pod));
     let pods = Amount::try_from(pods.count())?;
     let started = job["spec"]["suspend"] != true && !is(job, "Complete") && !is(job, "Failed");
     if !started && pods == 0 {
@@ -42,17 +33,10 @@ fn check_job(job: &Value, snapshot: &Snapshot, config: &OperatorConfig) -> Resul
     }
 
     let admitted = |it: &&Value| owns(job, it) && holds_quota(it) && is(it, "Admitted");
-    let workload = snapshot
-        .workloads
-        .iter()
-        .find(admitted)
-        .context("no admitted Workload")?;
+    let workload = snapshot.workloads.iter().find(admitted).context("no admitted Workload")?;
     let assignment = &workload["status"]["admission"]["podSetAssignments"][0];
     let (assigned, charged) = pod_counts(workload, assignment);
-    ensure!(
-        pods <= charged,
-        "it has {pods} pods, and {charged} are charged"
-    );
+    ensure!(pods <= charged, "it has {pods} pods, and {charged} are charged");
 
     // An elastic Job may ask for more, since its surplus pods are gated.
     if job["metadata"]["annotations"]["kueue.x-k8s.io/elastic-job"] != "true" {
@@ -71,10 +55,7 @@ fn check_job(job: &Value, snapshot: &Snapshot, config: &OperatorConfig) -> Resul
         return Ok(());
     }
     let containers = items(&job["spec"]["template"]["spec"]["containers"]);
-    for (resource, _) in containers
-        .iter()
-        .flat_map(|it| fields(&it["resources"]["requests"]))
-    {
+    for (resource, _) in containers.iter().flat_map(|it| fields(&it["resources"]["requests"])) {
         let request = |it: &Value| amount(resource, &it["resources"]["requests"][resource]);
         let requested = containers.iter().filter_map(request).sum::<Amount>() * assigned;
         let reserved = amount(resource, &assignment["resourceUsage"][resource]).unwrap_or(0);

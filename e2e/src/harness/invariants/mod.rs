@@ -32,12 +32,8 @@ const QUIET: Duration = Duration::from_millis(1500);
 const RESTARTS: usize = 10;
 
 /// What the operator may write at any start, having no bearing on queued work.
-const HOUSEKEEPING: [&str; 4] = [
-    "leases",
-    "mutatingwebhookconfigurations",
-    "secrets",
-    "validatingwebhookconfigurations",
-];
+const HOUSEKEEPING: [&str; 4] =
+    ["leases", "mutatingwebhookconfigurations", "secrets", "validatingwebhookconfigurations"];
 
 pub(super) async fn check(cluster: &Cluster, config: &OperatorConfig) -> Result<()> {
     // An operator that starts afresh decides everything again. If it finds something to write, the
@@ -52,10 +48,7 @@ pub(super) async fn check(cluster: &Cluster, config: &OperatorConfig) -> Result<
         match writes.first() {
             None => return wipe::delete_everything(cluster).await,
             Some(first) if first.is_operators() => {
-                bail!(
-                    "a restarted operator still found work to do:\n{}",
-                    list(&writes)
-                )
+                bail!("a restarted operator still found work to do:\n{}", list(&writes))
             }
             // Someone else moved first, perhaps a pod that ended, so the operator had its reasons.
             Some(_) => {}
@@ -67,15 +60,12 @@ pub(super) async fn check(cluster: &Cluster, config: &OperatorConfig) -> Result<
 /// Waits for a quiet spell at whose end the recount holds. Returns the number of writes until then.
 async fn wait_for_consistent_rest(cluster: &Cluster, config: &OperatorConfig) -> Result<usize> {
     let mut rest = Rest::new();
-    eventually(
-        "the cluster to come to rest with the books in order",
-        async || {
-            rest.reached(cluster)?;
-            recount(&Snapshot::take(&cluster.client()).await?, config)?;
-            // Again, since the snapshot may include a write that came after the first look.
-            Ok(rest.reached(cluster)?.len())
-        },
-    )
+    eventually("the cluster to come to rest with the books in order", async || {
+        rest.reached(cluster)?;
+        recount(&Snapshot::take(&cluster.client()).await?, config)?;
+        // Again, since the snapshot may include a write that came after the first look.
+        Ok(rest.reached(cluster)?.len())
+    })
     .await
 }
 
@@ -99,10 +89,7 @@ struct Rest {
 
 impl Rest {
     fn new() -> Self {
-        Self {
-            writes: 0,
-            since: Instant::now(),
-        }
+        Self { writes: 0, since: Instant::now() }
     }
 
     /// All of the test's writes but the renewals of leases, if none of them is recent.
@@ -110,17 +97,10 @@ impl Rest {
         let mut writes = cluster.writes()?;
         writes.retain(|write| write.resource != "leases");
         if writes.len() != self.writes {
-            *self = Self {
-                writes: writes.len(),
-                since: Instant::now(),
-            };
+            *self = Self { writes: writes.len(), since: Instant::now() };
         }
         let latest = &writes[writes.len().saturating_sub(20)..];
-        ensure!(
-            self.since.elapsed() >= QUIET,
-            "writes go on:\n{}",
-            list(latest)
-        );
+        ensure!(self.since.elapsed() >= QUIET, "writes go on:\n{}", list(latest));
         Ok(writes)
     }
 }

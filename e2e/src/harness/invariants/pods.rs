@@ -76,20 +76,14 @@ fn queued_as<'a>(
 
 fn check_cover(workload: &Value, pods: &[&Value], config: &OperatorConfig) -> Result<()> {
     let (running, charged) = (Amount::try_from(pods.len())?, charged_pods(workload));
-    ensure!(
-        running <= charged,
-        "{running} pods run, and {charged} are charged"
-    );
+    ensure!(running <= charged, "{running} pods run, and {charged} are charged");
 
     // These settings exclude and rename resources.
     if !config.settings["resources"].is_null() {
         return Ok(());
     }
     let mut requests = BTreeMap::<_, Amount>::new();
-    for container in pods
-        .iter()
-        .flat_map(|pod| items(&pod["spec"]["containers"]))
-    {
+    for container in pods.iter().flat_map(|pod| items(&pod["spec"]["containers"])) {
         for (resource, quantity) in fields(&container["resources"]["requests"]) {
             *requests.entry(resource).or_default() += amount(resource, quantity).unwrap_or(0);
         }

@@ -39,10 +39,7 @@ impl Cluster {
     pub async fn record(&self) -> Result<Recording> {
         let changes = Arc::<Mutex<Changes>>::default();
         let mut watches = JoinSet::new();
-        for kind in [
-            ApiResource::erase::<Pod>(&()),
-            ApiResource::erase::<Workload>(&()),
-        ] {
+        for kind in [ApiResource::erase::<Pod>(&()), ApiResource::erase::<Workload>(&())] {
             let api = Api::<DynamicObject>::all_with(self.client(), &kind);
             let list = api.list(&ListParams::default()).await?;
             ensure!(list.items.is_empty(), "a {} exists already", kind.kind);

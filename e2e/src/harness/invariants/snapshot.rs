@@ -46,10 +46,7 @@ impl Snapshot {
     /// The Workloads that hold quota in a ClusterQueue.
     pub(super) fn reserving<'a>(&'a self, queue: &'a Value) -> impl Iterator<Item = &'a Value> {
         let reserved_here = |it: &&Value| it["status"]["admission"]["clusterQueue"] == name(queue);
-        self.workloads
-            .iter()
-            .filter(|it| holds_quota(it))
-            .filter(reserved_here)
+        self.workloads.iter().filter(|it| holds_quota(it)).filter(reserved_here)
     }
 }
 
@@ -63,10 +60,7 @@ pub(super) fn items(list: &Value) -> &[Value] {
 }
 
 pub(super) fn fields(map: &Value) -> impl Iterator<Item = (&str, &Value)> {
-    map.as_object()
-        .into_iter()
-        .flatten()
-        .map(|(key, value)| (key.as_str(), value))
+    map.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value))
 }
 
 pub(super) fn text(value: &Value) -> &str {
@@ -87,10 +81,7 @@ pub(super) fn named<'a>(objects: &'a [Value], wanted: &str) -> Option<&'a Value>
 
 /// The item of a list whose `name` field is `wanted`, or null.
 pub(super) fn entry<'a>(list: &'a Value, wanted: &str) -> &'a Value {
-    items(list)
-        .iter()
-        .find(|item| item["name"] == wanted)
-        .unwrap_or(&Value::Null)
+    items(list).iter().find(|item| item["name"] == wanted).unwrap_or(&Value::Null)
 }
 
 pub(super) fn is(object: &Value, condition_type: &str) -> bool {
@@ -117,17 +108,12 @@ pub(super) fn is_in(workload: &Value, local_queue: &Value) -> bool {
 /// Each flavor and resource that a ClusterQueue lists, with its nominal quota.
 pub(super) fn quotas(queue: &Value) -> impl Iterator<Item = ((&str, &str), Option<Amount>)> {
     let groups = items(&queue["spec"]["resourceGroups"]).iter();
-    groups
-        .flat_map(|group| items(&group["flavors"]))
-        .flat_map(|flavor| {
-            items(&flavor["resources"]).iter().map(|quota| {
-                let resource = text(&quota["name"]);
-                (
-                    (text(&flavor["name"]), resource),
-                    amount(resource, &quota["nominalQuota"]),
-                )
-            })
+    groups.flat_map(|group| items(&group["flavors"])).flat_map(|flavor| {
+        items(&flavor["resources"]).iter().map(|quota| {
+            let resource = text(&quota["name"]);
+            ((text(&flavor["name"]), resource), amount(resource, &quota["nominalQuota"]))
         })
+    })
 }
 
 /// The pods that an assignment was made for, and those of them that are still charged.
@@ -142,9 +128,7 @@ pub(super) fn pod_counts(workload: &Value, assignment: &Value) -> (Amount, Amoun
 
 pub(super) fn owns(owner: &Value, object: &Value) -> bool {
     let references = items(&object["metadata"]["ownerReferences"]);
-    references
-        .iter()
-        .any(|reference| reference["uid"] == owner["metadata"]["uid"])
+    references.iter().any(|reference| reference["uid"] == owner["metadata"]["uid"])
 }
 
 pub(super) fn may_run(pod: &Value) -> bool {

@@ -6,10 +6,7 @@ use super::*;
 use crate::harness::{cluster_queue, flavor, job, local_queue, pod, stateful_set, workload};
 
 fn conditions(names: &[&str]) -> Value {
-    names
-        .iter()
-        .map(|name| json!({"type": name, "status": "True"}))
-        .collect()
+    names.iter().map(|name| json!({"type": name, "status": "True"})).collect()
 }
 
 /// A queue of 4 CPUs. A Job of three pods of 1 runs, one of them done, and a Workload of 3 waits.
@@ -42,10 +39,7 @@ fn in_order() -> Snapshot {
         flavors: vec![flavor("default").into()],
         cluster_queues: vec![cluster_queue("a").cpu("4").merge(status.clone()).into()],
         local_queues: vec![local_queue("a", "a").namespace("team").merge(status).into()],
-        workloads: vec![
-            running.into(),
-            workload("waiting", "a").namespace("team").cpu("3").into(),
-        ],
+        workloads: vec![running.into(), workload("waiting", "a").namespace("team").cpu("3").into()],
         jobs: vec![job.merge(json!({"metadata": {"uid": "job"}})).into()],
         pods: vec![json!({"metadata": owned}); 2],
         ..Snapshot::default()
@@ -77,24 +71,15 @@ fn a_cluster_that_is_in_order_passes() {
 
 #[test]
 fn usage_that_differs_from_the_sum_is_caught() {
-    assert_verdict(
-        "ClusterQueue a is wrong: flavorsReservation has \"2\"",
-        |cluster| {
-            cluster.workloads[0]["status"]["reclaimablePods"].take();
-        },
-    );
-    assert_verdict(
-        "ClusterQueue a is wrong: reservingWorkloads is 1",
-        |cluster| {
-            cluster.workloads[0]["spec"]["active"] = false.into();
-        },
-    );
-    assert_verdict(
-        "LocalQueue team/a is wrong: flavorsUsage has null",
-        |cluster| {
-            cluster.local_queues[0]["status"]["flavorsUsage"].take();
-        },
-    );
+    assert_verdict("ClusterQueue a is wrong: flavorsReservation has \"2\"", |cluster| {
+        cluster.workloads[0]["status"]["reclaimablePods"].take();
+    });
+    assert_verdict("ClusterQueue a is wrong: reservingWorkloads is 1", |cluster| {
+        cluster.workloads[0]["spec"]["active"] = false.into();
+    });
+    assert_verdict("LocalQueue team/a is wrong: flavorsUsage has null", |cluster| {
+        cluster.local_queues[0]["status"]["flavorsUsage"].take();
+    });
 }
 
 #[test]
@@ -170,17 +155,12 @@ fn a_stateful_set_beyond_its_reservation_is_caught() {
 
 #[test]
 fn a_workload_that_fits_and_waits_is_caught() {
-    assert_verdict("team/small waits", |cluster| {
-        cluster.workloads.push(small_workload())
-    });
+    assert_verdict("team/small waits", |cluster| cluster.workloads.push(small_workload()));
 }
 
 #[test]
 fn a_workload_that_policy_holds_back_may_wait() {
-    for patch in [
-        json!({"queueingStrategy": "StrictFIFO"}),
-        json!({"namespaceSelector": null}),
-    ] {
+    for patch in [json!({"queueingStrategy": "StrictFIFO"}), json!({"namespaceSelector": null})] {
         assert_verdict("in order", |cluster| {
             cluster.workloads.push(small_workload());
             json_patch::merge(&mut cluster.cluster_queues[0]["spec"], &patch);

@@ -20,33 +20,17 @@ pub(super) fn check(snapshot: &Snapshot) -> Result<()> {
             .with_context(|| format!("the status of ClusterQueue {} is wrong", name(queue)))?;
     }
     for queue in &snapshot.local_queues {
-        let parent = named(
-            &snapshot.cluster_queues,
-            text(&queue["spec"]["clusterQueue"]),
-        );
-        let reserving = snapshot
-            .workloads
-            .iter()
-            .filter(|it| holds_quota(it) && is_in(it, queue));
+        let parent = named(&snapshot.cluster_queues, text(&queue["spec"]["clusterQueue"]));
+        let reserving = snapshot.workloads.iter().filter(|it| holds_quota(it) && is_in(it, queue));
         check_queue(queue, parent.unwrap_or(&Value::Null), reserving.collect()).with_context(
-            || {
-                format!(
-                    "the status of LocalQueue {}/{} is wrong",
-                    namespace(queue),
-                    name(queue)
-                )
-            },
+            || format!("the status of LocalQueue {}/{} is wrong", namespace(queue), name(queue)),
         )?;
     }
     Ok(())
 }
 
 fn check_queue(queue: &Value, cluster_queue: &Value, reserving: Vec<&Value>) -> Result<()> {
-    let admitted = reserving
-        .iter()
-        .copied()
-        .filter(|it| is(it, "Admitted"))
-        .collect();
+    let admitted = reserving.iter().copied().filter(|it| is(it, "Admitted")).collect();
     for (workloads, count_field, usage_field) in [
         (reserving, "reservingWorkloads", "flavorsReservation"),
         (admitted, "admittedWorkloads", "flavorsUsage"),
@@ -57,19 +41,12 @@ fn check_queue(queue: &Value, cluster_queue: &Value, reserving: Vec<&Value>) -> 
         };
         let reported = queue["status"][count_field].as_u64().unwrap_or(0);
         let names: Vec<_> = workloads.iter().map(|workload| name(workload)).collect();
-        ensure!(
-            reported == names.len() as u64,
-            "{count_field} is {reported}, for {names:?}"
-        );
+        ensure!(reported == names.len() as u64, "{count_field} is {reported}, for {names:?}");
 
         for ((flavor, resource), _) in quotas(cluster_queue) {
             let flavor_usage = entry(&queue["status"][usage_field], flavor);
             let total = &entry(&flavor_usage["resources"], resource)["total"];
-            let reported = if total.is_null() {
-                Some(0)
-            } else {
-                amount(resource, total)
-            };
+            let reported = if total.is_null() { Some(0) } else { amount(resource, total) };
             let expected = usage.get(&(flavor, resource)).copied().unwrap_or(0);
             ensure!(
                 reported == Some(expected),

@@ -19,18 +19,11 @@ use crate::operator::selects;
 pub(super) fn check(snapshot: &Snapshot, config: &OperatorConfig) -> Result<()> {
     let settings = &config.settings;
     let blocks = settings["waitForPodsReady"]["blockAdmission"] == true;
-    let evicting = snapshot
-        .workloads
-        .iter()
-        .any(|it| is(it, "QuotaReserved") && is(it, "Evicted"));
+    let evicting = snapshot.workloads.iter().any(|it| is(it, "QuotaReserved") && is(it, "Evicted"));
     if blocks || evicting || !settings["resources"].is_null() {
         return Ok(());
     }
-    for workload in snapshot
-        .workloads
-        .iter()
-        .filter(|workload| is_queued(workload))
-    {
+    for workload in snapshot.workloads.iter().filter(|workload| is_queued(workload)) {
         if let Some(flavor) = fitting_flavor(workload, snapshot) {
             let (namespace, name) = (namespace(workload), name(workload));
             bail!(
@@ -51,9 +44,7 @@ fn is_queued(workload: &Value) -> bool {
     is_waiting(workload)
         && !is_deleting(workload)
         && text(gates).is_empty()
-        && checks
-            .iter()
-            .all(|check| check["state"] == "Pending" || check["state"] == "Ready")
+        && checks.iter().all(|check| check["state"] == "Pending" || check["state"] == "Ready")
         && workload["status"]["requeueState"]["requeueAt"].is_null()
         && condition(workload, "Requeued")["status"] != "False"
         && condition(workload, "QuotaReserved")["reason"] != "OnHold"
@@ -66,50 +57,26 @@ fn fitting_flavor<'a>(workload: &Value, snapshot: &'a Snapshot) -> Option<&'a st
     let usage = sum(snapshot.reserving(queue))?;
     let nominal: BTreeMap<_, _> = quotas(queue).collect();
     let fits = |flavor: &&str| {
-        requests.iter().all(
-            |(resource, request)| match nominal.get(&(*flavor, *resource)) {
-                Some(quota) => {
-                    Some(usage.get(&(*flavor, *resource)).unwrap_or(&0) + request) <= *quota
-                }
-                None => *resource == "pods",
-            },
-        )
+        requests.iter().all(|(resource, request)| match nominal.get(&(*flavor, *resource)) {
+            Some(quota) => Some(usage.get(&(*flavor, *resource)).unwrap_or(&0) + request) <= *quota,
+            None => *resource == "pods",
+        })
     };
     let is_plain = |flavor: &&Value| {
         items(&flavor["spec"]["nodeTaints"]).is_empty() && flavor["spec"]["topologyName"].is_null()
     };
     let listed = |flavor: &&str| nominal.keys().any(|(name, _)| name == flavor);
-    snapshot
-        .flavors
-        .iter()
-        .filter(is_plain)
-        .map(name)
-        .filter(listed)
-        .find(fits)
+    snapshot.flavors.iter().filter(is_plain).map(name).filter(listed).find(fits)
 }
 
 /// The Workload's ClusterQueue, if nothing but its own nominal quota decides there.
 fn open_queue<'a>(workload: &Value, snapshot: &'a Snapshot) -> Option<&'a Value> {
-    let local = snapshot
-        .local_queues
-        .iter()
-        .find(|queue| is_in(workload, queue))?;
-    let queue = named(
-        &snapshot.cluster_queues,
-        text(&local["spec"]["clusterQueue"]),
-    )?;
+    let local = snapshot.local_queues.iter().find(|queue| is_in(workload, queue))?;
+    let queue = named(&snapshot.cluster_queues, text(&local["spec"]["clusterQueue"]))?;
     let spec = &queue["spec"];
-    let alone = snapshot
-        .workloads
-        .iter()
-        .filter(|it| is_waiting(it))
-        .count()
-        == 1;
+    let alone = snapshot.workloads.iter().filter(|it| is_waiting(it)).count() == 1;
     let may_have_lent = !spec["cohortName"].is_null()
-        && snapshot
-            .cluster_queues
-            .iter()
-            .any(|other| may_borrow(other, snapshot));
+        && snapshot.cluster_queues.iter().any(|other| may_borrow(other, snapshot));
     let open = is(local, "Active")
         && is(queue, "Active")
         && selects(&spec["namespaceSelector"], snapshot.namespace_of(workload)?)
@@ -121,9 +88,7 @@ fn open_queue<'a>(workload: &Value, snapshot: &'a Snapshot) -> Option<&'a Value>
 fn may_borrow(queue: &Value, snapshot: &Snapshot) -> bool {
     let nominal: BTreeMap<_, _> = quotas(queue).collect();
     sum(snapshot.reserving(queue)).is_none_or(|usage| {
-        usage
-            .iter()
-            .any(|(pair, used)| Some(*used) > nominal.get(pair).copied().flatten())
+        usage.iter().any(|(pair, used)| Some(*used) > nominal.get(pair).copied().flatten())
     })
 }
 
@@ -141,11 +106,7 @@ fn plain_requests<'a>(
         "resources",
         "runtimeClassName",
     ];
-    if snapshot
-        .limit_ranges
-        .iter()
-        .any(|range| namespace(range) == namespace(workload))
-    {
+    if snapshot.limit_ranges.iter().any(|range| namespace(range) == namespace(workload)) {
         return None;
     }
     let mut requests = BTreeMap::new();

@@ -31,20 +31,13 @@ impl Cluster {
     /// Creates an object from a builder or from JSON. A misspelled field is an error.
     pub async fn create(&self, manifest: impl Into<Value>) -> Result<Object> {
         let manifest: DynamicObject = serde_json::from_value(manifest.into())?;
-        let types = manifest
-            .types
-            .as_ref()
-            .context("the manifest has no apiVersion and kind")?;
-        let namespace = manifest
-            .namespace()
-            .unwrap_or_else(|| self.namespace().to_owned());
+        let types = manifest.types.as_ref().context("the manifest has no apiVersion and kind")?;
+        let namespace = manifest.namespace().unwrap_or_else(|| self.namespace().to_owned());
         let mut object = Object::find(self.client(), &types.try_into()?, &namespace, "").await?;
-        let request = http::Request::post(format!(
-            "{}?fieldValidation=Strict",
-            object.api.resource_url()
-        ))
-        .header(http::header::CONTENT_TYPE, "application/json")
-        .body(serde_json::to_vec(&manifest)?)?;
+        let request =
+            http::Request::post(format!("{}?fieldValidation=Strict", object.api.resource_url()))
+                .header(http::header::CONTENT_TYPE, "application/json")
+                .body(serde_json::to_vec(&manifest)?)?;
         let created = object.client.request::<DynamicObject>(request).await;
         let context = || format!("failed to create {} {}", types.kind, manifest.name_any());
         object.name = created.with_context(context)?.name_any();
@@ -54,12 +47,7 @@ impl Cluster {
     /// Creates the flavor `default` if it is missing, and a ClusterQueue with that much `cpu` of it
     /// and a LocalQueue, both called `name`. Returns the ClusterQueue.
     pub async fn create_queue(&self, name: &str, cpu: &str) -> Result<Object> {
-        if !self
-            .object::<sluice_crds::ResourceFlavor>("default")
-            .await?
-            .exists()
-            .await?
-        {
+        if !self.object::<sluice_crds::ResourceFlavor>("default").await?.exists().await? {
             self.create(flavor("default")).await?;
         }
         let queue = self.create(cluster_queue(name).cpu(cpu)).await?;
@@ -91,12 +79,7 @@ impl Object {
     ) -> Result<Self> {
         let (resource, capabilities) = pinned_kind(&client, kind).await?;
         let api = Api::dynamic(client.clone(), &resource, &capabilities.scope).constrain(namespace);
-        Ok(Self {
-            client,
-            api,
-            kind: resource.kind,
-            name: name.to_owned(),
-        })
+        Ok(Self { client, api, kind: resource.kind, name: name.to_owned() })
     }
 
     pub fn name(&self) -> &str {
@@ -105,11 +88,8 @@ impl Object {
 
     /// The object as it is now: as its own type, or as a [`Value`].
     pub async fn get<K: DeserializeOwned>(&self) -> Result<K> {
-        let object = self
-            .api
-            .get(&self.name)
-            .await
-            .with_context(|| format!("failed to get {self}"))?;
+        let object =
+            self.api.get(&self.name).await.with_context(|| format!("failed to get {self}"))?;
         Ok(serde_json::from_value(json!(object))?)
     }
 
@@ -119,48 +99,31 @@ impl Object {
 
     /// Sends a JSON merge patch.
     pub async fn patch(&self, patch: Value) -> Result<()> {
-        let patched = self
-            .api
-            .patch(&self.name, &strict(), &Patch::Merge(patch))
-            .await;
-        patched
-            .map(drop)
-            .with_context(|| format!("failed to patch {self}"))
+        let patched = self.api.patch(&self.name, &strict(), &Patch::Merge(patch)).await;
+        patched.map(drop).with_context(|| format!("failed to patch {self}"))
     }
 
     /// Sends a JSON merge patch, which begins `{"status":`, to the status subresource.
     pub async fn patch_status(&self, patch: Value) -> Result<()> {
-        let patched = self
-            .api
-            .patch_status(&self.name, &strict(), &Patch::Merge(patch))
-            .await;
-        patched
-            .map(drop)
-            .with_context(|| format!("failed to patch the status of {self}"))
+        let patched = self.api.patch_status(&self.name, &strict(), &Patch::Merge(patch)).await;
+        patched.map(drop).with_context(|| format!("failed to patch the status of {self}"))
     }
 
     /// Asks for deletion as kubectl does, with dependents in the background, and does not wait.
     pub async fn delete(&self) -> Result<()> {
-        let deleted = self
-            .api
-            .delete(&self.name, &DeleteParams::background())
-            .await;
-        deleted
-            .map(drop)
-            .with_context(|| format!("failed to delete {self}"))
+        let deleted = self.api.delete(&self.name, &DeleteParams::background()).await;
+        deleted.map(drop).with_context(|| format!("failed to delete {self}"))
     }
 
     /// Makes this pod succeed now, or else all of this owner's pods, present and future.
     pub async fn succeed(&self) -> Result<()> {
-        self.patch(json!({"metadata": {"annotations": {RUN_FOR: "0s"}}}))
-            .await
+        self.patch(json!({"metadata": {"annotations": {RUN_FOR: "0s"}}})).await
     }
 
     /// Makes this pod fail now.
     pub async fn fail(&self) -> Result<()> {
         ensure!(self.kind == "Pod", "{self} is not a pod");
-        self.patch(json!({"metadata": {"annotations": {RUN_FOR: "0s", FAIL: "true"}}}))
-            .await
+        self.patch(json!({"metadata": {"annotations": {RUN_FOR: "0s", FAIL: "true"}}})).await
     }
 }
 

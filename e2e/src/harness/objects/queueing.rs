@@ -13,15 +13,12 @@ impl Object {
             "Workload" => self.clone(),
             _ => self.workload().await?,
         };
-        workload
-            .wait_for_message("QuotaReserved", "False", cause)
-            .await
+        workload.wait_for_message("QuotaReserved", "False", cause).await
     }
 
     /// Waits until this queue reports `amount` reserved of its first flavor's first resource.
     pub async fn wait_for_reserved(&self, amount: &str) -> Result<()> {
-        self.wait_for_field("/status/flavorsReservation/0/resources/0/total", amount)
-            .await
+        self.wait_for_field("/status/flavorsReservation/0/resources/0/total", amount).await
     }
 
     /// Whether the condition is true now.

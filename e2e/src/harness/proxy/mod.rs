@@ -75,11 +75,7 @@ impl Proxy {
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let mut server = JoinSet::new();
         server.spawn(axum::serve(listener, router).into_future());
-        Ok(Self {
-            url,
-            rules,
-            _server: server,
-        })
+        Ok(Self { url, rules, _server: server })
     }
 
     pub(super) fn url(&self) -> &str {
@@ -88,49 +84,28 @@ impl Proxy {
 
     pub(super) fn inject(&self, fault: Fault, requests: Requests) -> Injection {
         let (sender, lasts) = watch::channel(());
-        let rule = Arc::new(Rule {
-            fault,
-            requests,
-            matched: AtomicUsize::new(0),
-            lasts,
-        });
+        let rule = Arc::new(Rule { fault, requests, matched: AtomicUsize::new(0), lasts });
         self.rules.lock().push(rule.clone());
-        Injection {
-            rule,
-            rules: self.rules.clone(),
-            _lasts: sender,
-        }
+        Injection { rule, rules: self.rules.clone(), _lasts: sender }
     }
 }
 
 impl Injection {
     /// Waits until the fault has struck at least `count` times.
     pub async fn wait_for_hits(&self, count: usize) -> Result<()> {
-        let Rule {
-            fault,
-            requests,
-            matched,
-            ..
-        } = &*self.rule;
-        eventually(
-            &format!("{fault:?} to hit {count} of {requests:?}"),
-            async || {
-                let hits = matched
-                    .load(Ordering::Relaxed)
-                    .saturating_sub(requests.spared);
-                ensure!(hits >= count, "it has hit {hits}");
-                Ok(())
-            },
-        )
+        let Rule { fault, requests, matched, .. } = &*self.rule;
+        eventually(&format!("{fault:?} to hit {count} of {requests:?}"), async || {
+            let hits = matched.load(Ordering::Relaxed).saturating_sub(requests.spared);
+            ensure!(hits >= count, "it has hit {hits}");
+            Ok(())
+        })
         .await
     }
 }
 
 impl Drop for Injection {
     fn drop(&mut self) {
-        self.rules
-            .lock()
-            .retain(|rule| !Arc::ptr_eq(rule, &self.rule));
+        self.rules.lock().retain(|rule| !Arc::ptr_eq(rule, &self.rule));
     }
 }
 

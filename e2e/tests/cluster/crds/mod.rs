@@ -117,14 +117,8 @@ fn a_workload_is_frozen_only_while_it_holds_quota() -> Result<()> {
             }]})
         };
         let cases = [
-            (
-                "False",
-                json!({ "queueName": "other", "priorityClassRef": null }),
-            ),
-            (
-                "True",
-                json!({ "priorityClassRef": class("low"), "maximumExecutionTimeSeconds": 5 }),
-            ),
+            ("False", json!({ "queueName": "other", "priorityClassRef": null })),
+            ("True", json!({ "priorityClassRef": class("low"), "maximumExecutionTimeSeconds": 5 })),
         ];
         for (status, edit) in cases {
             let spec =
@@ -133,9 +127,8 @@ fn a_workload_is_frozen_only_while_it_holds_quota() -> Result<()> {
             let name = status.to_lowercase();
             store(&client, &name, workload).await?;
             let patch = json!({ "spec": edit }).to_string();
-            let said = kubectl
-                .run(&["patch", "workload", &name, "--type=merge", "-p", &patch])
-                .await?;
+            let said =
+                kubectl.run(&["patch", "workload", &name, "--type=merge", "-p", &patch]).await?;
             assert!(said.trim_end().ends_with(" patched"), "{said}");
         }
         Ok(())
@@ -148,11 +141,7 @@ fn kubectl_knows_the_names_columns_and_fields() -> Result<()> {
         let kubectl = cluster.kubectl();
         store_all(&cluster.client()).await?;
 
-        let resources = [
-            "api-resources",
-            "--api-group=kueue.x-k8s.io",
-            "--no-headers",
-        ];
+        let resources = ["api-resources", "--api-group=kueue.x-k8s.io", "--no-headers"];
         let resources = kubectl.run(&resources).await?;
         assert_eq!(
             cells(&resources.replace("kueue.x-k8s.io/v1beta2", "")),
@@ -187,17 +176,12 @@ fn kubectl_knows_the_names_columns_and_fields() -> Result<()> {
 
         for (queue, count) in [("research", 1), ("other", 0)] {
             let selector = format!("--field-selector=status.admission.clusterQueue={queue}");
-            let found = kubectl
-                .run(&["get", "kwl", "-o", "name", &selector])
-                .await?;
+            let found = kubectl.run(&["get", "kwl", "-o", "name", &selector]).await?;
             assert_eq!(found.lines().count(), count);
         }
 
         for (field, fragment) in [
-            (
-                "cq.spec.resourceGroups.flavors.resources.nominalQuota",
-                "without borrowing",
-            ),
+            ("cq.spec.resourceGroups.flavors.resources.nominalQuota", "without borrowing"),
             ("workload.status.conditions", "QuotaReserved"),
             ("wpc.value", "higher goes first"),
         ] {

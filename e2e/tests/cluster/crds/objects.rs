@@ -11,9 +11,7 @@ pub(super) const NAME: &str = "full";
 
 pub(super) fn api(client: &Client, kind: &str) -> Result<Api<DynamicObject>> {
     let mut specs = definitions().into_iter().map(|definition| definition.spec);
-    let spec = specs
-        .find(|spec| spec.names.kind == kind)
-        .context("no such kind")?;
+    let spec = specs.find(|spec| spec.names.kind == kind).context("no such kind")?;
     let gvk = GroupVersionKind::gvk(GROUP, VERSION, kind);
     let resource = ApiResource::from_gvk_with_plural(&gvk, &spec.names.plural);
     Ok(match spec.scope.as_str() {
@@ -27,16 +25,10 @@ pub(super) async fn store(client: &Client, name: &str, mut object: Value) -> Res
     let api = api(client, object["kind"].as_str().context("no kind")?)?;
     object["apiVersion"] = API_VERSION.into();
     object["metadata"] = json!({ "name": name });
-    let status = object
-        .get("status")
-        .map(|status| json!({ "status": status }));
-    let mut stored = api
-        .create(&PostParams::default(), &serde_json::from_value(object)?)
-        .await?;
+    let status = object.get("status").map(|status| json!({ "status": status }));
+    let mut stored = api.create(&PostParams::default(), &serde_json::from_value(object)?).await?;
     if let Some(status) = status {
-        stored = api
-            .patch_status(name, &PatchParams::default(), &Patch::Merge(status))
-            .await?;
+        stored = api.patch_status(name, &PatchParams::default(), &Patch::Merge(status)).await?;
     }
     Ok(json!(stored))
 }

@@ -57,11 +57,7 @@ pub(super) async fn check(client: &Client) -> Result<()> {
         }
         for refusal in rules.refusals(&object) {
             let outcome = refusal.check(&api).await;
-            failures.extend(
-                outcome
-                    .err()
-                    .map(|error| format!("{kind} {}: {error}", refusal.set)),
-            );
+            failures.extend(outcome.err().map(|error| format!("{kind} {}: {error}", refusal.set)));
         }
     }
     ensure!(kinds.is_empty(), "no objects for {:?}", kinds.keys());
@@ -74,12 +70,7 @@ impl Rules {
         let mut refusals = self.other;
         let mut refuse = |path: &str, to: Value, says: &str| {
             let (set, says) = (path.to_owned(), says.to_owned());
-            refusals.push(Refusal {
-                set,
-                to,
-                at: None,
-                says,
-            });
+            refusals.push(Refusal { set, to, at: None, says });
         };
         for (paths, to, says) in [
             (&self.required, Value::Null, "Required value"),
@@ -93,22 +84,14 @@ impl Rules {
             paths.iter().for_each(|path| refuse(path, to.clone(), says));
         }
         for (path, limit) in &self.max_length {
-            refuse(
-                path,
-                json!("a".repeat(limit + 1)),
-                &format!("more than {limit}"),
-            );
+            refuse(path, json!("a".repeat(limit + 1)), &format!("more than {limit}"));
         }
         for (path, limit) in &self.minimum {
             refuse(path, json!(limit - 1), "greater than or equal to");
         }
         let copies = |path, count| json!(vec![object.pointer(&(pointer(path) + "/0")); count]);
         for (path, limit) in self.max_items.iter().chain(&self.keyed) {
-            refuse(
-                path,
-                copies(path, limit + 1),
-                &format!("at most {limit} items"),
-            );
+            refuse(path, copies(path, limit + 1), &format!("at most {limit} items"));
         }
         refusals.extend(self.keyed.keys().map(|path| Refusal {
             set: path.clone(),

@@ -13,22 +13,13 @@ use super::*;
 fn a_foreground_or_orphaning_delete_frees_the_quota_and_leaves_orphans_running() -> Result<()> {
     every_kind().run(async |cluster| {
         let queue = cluster.create_queue("team", "20").await?;
-        let set = |name: &str| {
-            stateful_set(name, "team")
-                .policy("Parallel")
-                .cpu("1")
-                .pods(2)
-        };
+        let set = |name: &str| stateful_set(name, "team").policy("Parallel").cpu("1").pods(2);
         let cascades = ["background", "foreground", "orphan"];
         for cascade in cascades {
             cluster.create(set(&format!("set-{cascade}"))).await?;
-            cluster
-                .create(pod(&format!("pod-{cascade}"), "team").cpu("1"))
-                .await?;
+            cluster.create(pod(&format!("pod-{cascade}"), "team").cpu("1")).await?;
             for suffix in ["a", "b"] {
-                cluster
-                    .create(member(&format!("group-{cascade}"), suffix, 2))
-                    .await?;
+                cluster.create(member(&format!("group-{cascade}"), suffix, 2)).await?;
             }
         }
         cluster.create(deployment("web", "team").cpu("1")).await?;
@@ -41,17 +32,9 @@ fn a_foreground_or_orphaning_delete_frees_the_quota_and_leaves_orphans_running()
 
         for it in cascades {
             let objects = format!("sts/set-{it} pod/pod-{it} pod/group-{it}-a pod/group-{it}-b");
-            kubectl(
-                cluster,
-                &format!("delete {objects} --cascade={it} --wait=false"),
-            )
-            .await?;
+            kubectl(cluster, &format!("delete {objects} --cascade={it} --wait=false")).await?;
         }
-        kubectl(
-            cluster,
-            "delete deployment web --cascade=foreground --wait=false",
-        )
-        .await?;
+        kubectl(cluster, "delete deployment web --cascade=foreground --wait=false").await?;
         let dropped = cluster.object::<Workload>("dropped").await?;
         dropped.delete().await?;
         dropped.wait_until_gone().await?;
@@ -91,13 +74,7 @@ fn a_namespace_goes_with_running_and_waiting_work_of_every_kind_in_it() -> Resul
         };
         create(local_queue("team", "team").into()).await?;
         let set = create(stateful_set("set", "team").cpu("1").into()).await?;
-        create(
-            job("job", "team")
-                .annotation(keys::ELASTIC_JOB, "true")
-                .cpu("1")
-                .into(),
-        )
-        .await?;
+        create(job("job", "team").annotation(keys::ELASTIC_JOB, "true").cpu("1").into()).await?;
         create(deployment("web", "team").cpu("1").into()).await?;
         for manifest in [
             pod("pod", "team").cpu("1"),

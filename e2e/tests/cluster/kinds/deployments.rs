@@ -16,21 +16,13 @@ fn a_deployment_is_admitted_pod_by_pod_and_can_change_queue_until_a_replica_is_r
         let queue = cluster.create_queue("team", "3").await?;
         let other = cluster.create_queue("other", "3").await?;
         let recording = cluster.record().await?;
-        let web = cluster
-            .create(deployment("web", "team").cpu("1").pods(2))
-            .await?;
+        let web = cluster.create(deployment("web", "team").cpu("1").pods(2)).await?;
         let pods = cluster.pods("web");
         for pod in pods.wait_for([Running; 2]).await? {
             wait_for_slices(&pod, [Slice::Admitted(1)]).await?;
         }
         assert!(web.workloads().await?.is_empty());
-        assert_eq!(
-            kubectl(cluster, "get replicasets -o name")
-                .await?
-                .lines()
-                .count(),
-            1
-        );
+        assert_eq!(kubectl(cluster, "get replicasets -o name").await?.lines().count(), 1);
 
         let old = pods.uids().await?;
         kubectl(cluster, "set image deployment web main=busybox:next").await?;
@@ -49,11 +41,7 @@ fn a_deployment_is_admitted_pod_by_pod_and_can_change_queue_until_a_replica_is_r
         kubectl(cluster, "scale deployment web --replicas=1").await?;
         queue.wait_for_reserved("1").await?;
 
-        let unready = |name| {
-            plain_deployment(name)
-                .cpu("1")
-                .pod_annotation(UNREADY, "true")
-        };
+        let unready = |name| plain_deployment(name).cpu("1").pod_annotation(UNREADY, "true");
         for (manifest, state) in [
             (deployment("misspelled", "missing").cpu("1"), Gated),
             (unready("moved").queue("team"), Running),
@@ -65,11 +53,8 @@ fn a_deployment_is_admitted_pod_by_pod_and_can_change_queue_until_a_replica_is_r
             set_queue(&deployment, "other").await?;
             // Kubernetes keeps the old pod until the new one is available.
             let new = eventually("a pod to run in the new queue", async || {
-                let selector = format!(
-                    "app={},{}=other",
-                    deployment.name(),
-                    keys::CLUSTER_QUEUE_NAME
-                );
+                let selector =
+                    format!("app={},{}=other", deployment.name(), keys::CLUSTER_QUEUE_NAME);
                 let name = kubectl(
                     cluster,
                     &format!("get pods -l {selector} -o jsonpath={{.items[0].metadata.name}}"),

@@ -13,8 +13,7 @@ const VERSION: &str = "/metadata/resourceVersion";
 
 /// Gives a pod the finalizer, as an older Kueue would have left it.
 async fn plant(pod: &Object) -> Result<()> {
-    pod.patch(json!({"metadata": {"finalizers": [keys::MANAGED]}}))
-        .await
+    pod.patch(json!({"metadata": {"finalizers": [keys::MANAGED]}})).await
 }
 
 async fn running_set(cluster: &Cluster, name: &str) -> Result<(Object, Object)> {
@@ -61,9 +60,7 @@ fn it_leaves_a_sets_pod_when_only_the_pod_changed_the_set_is_gone_or_the_operato
         for (stuck, delete) in [(&pod, &pod), (&dependent, &deleted)] {
             plant(stuck).await?;
             delete.delete().await?;
-            stuck
-                .wait_for_field("/metadata/deletionGracePeriodSeconds", 0)
-                .await?;
+            stuck.wait_for_field("/metadata/deletionGracePeriodSeconds", 0).await?;
         }
         let old = cluster.pods("kept").uids().await?;
         cluster.start_operator().await?;
@@ -117,13 +114,11 @@ fn it_leaves_a_member_when_only_the_pod_changed_the_workload_is_gone_or_the_oper
 
         // The operator is down, while one group loses a member and one everything.
         cluster.kill_operator().await;
-        lost.patch(json!({"metadata": {"finalizers": null}}))
-            .await?;
+        lost.patch(json!({"metadata": {"finalizers": null}})).await?;
         lost.delete().await?;
         for pod in lost_pods.iter().chain([&kept_pods[0]]) {
             pod.delete().await?;
-            pod.wait_for_field("/metadata/deletionGracePeriodSeconds", 0)
-                .await?;
+            pod.wait_for_field("/metadata/deletionGracePeriodSeconds", 0).await?;
         }
         cluster.start_operator().await?;
         cluster.pods("lost").wait_for([]).await?;

@@ -11,9 +11,7 @@ use super::*;
 
 /// A pod of 1 CPU, called `GROUP-SUFFIX`, in the queue `team`.
 pub(super) fn member(group: &str, suffix: &str, size: u32) -> Manifest<Pod> {
-    pod(&format!("{group}-{suffix}"), "team")
-        .cpu("1")
-        .group(group, size)
+    pod(&format!("{group}-{suffix}"), "team").cpu("1").group(group, size)
 }
 
 #[test]
@@ -21,10 +19,7 @@ fn a_group_starts_whole_replaces_failed_members_and_drops_excess_ones() -> Resul
     every_kind().run(async |cluster| {
         let queue = cluster.create_queue("team", "4").await?;
         let recording = cluster.record().await?;
-        let (pods, workload) = (
-            cluster.pods("mpi-"),
-            cluster.object::<Workload>("mpi").await?,
-        );
+        let (pods, workload) = (cluster.pods("mpi-"), cluster.object::<Workload>("mpi").await?);
         let blocker = cluster.create(pod("blocker", "team").cpu("1")).await?;
         queue.wait_for_reserved("1").await?;
         let driver = cluster.create(member("mpi", "driver", 3).cpu("2")).await?;
@@ -47,38 +42,26 @@ fn a_group_starts_whole_replaces_failed_members_and_drops_excess_ones() -> Resul
         excess.wait_for_event("ExcessPodDeleted").await?;
 
         failing.fail().await?;
-        let short = workload
-            .wait_for_condition("WaitingForReplacementPods", "True")
-            .await?;
+        let short = workload.wait_for_condition("WaitingForReplacementPods", "True").await?;
         assert_eq!(short.reason, "PodsFailed");
         queue.wait_for_reserved("4").await?;
         let replacement = cluster.create(member("mpi", "c", 3)).await?;
         pods.wait_for([Running, Running, Running, Failed]).await?;
-        workload
-            .wait_for_condition("WaitingForReplacementPods", "False")
-            .await?;
+        workload.wait_for_condition("WaitingForReplacementPods", "False").await?;
         failing.wait_for_field(FINALIZERS, Value::Null).await?;
 
         worker.succeed().await?;
         queue.wait_for_reserved("3").await?;
         worker.delete().await?;
         worker.wait_until_gone().await?;
-        assert!(
-            workload
-                .field(&annotation(keys::SUCCEEDED_MEMBERS))
-                .await?
-                .is_string()
-        );
+        assert!(workload.field(&annotation(keys::SUCCEEDED_MEMBERS)).await?.is_string());
         cluster.restart_operator().await?;
         driver.succeed().await?;
         replacement.succeed().await?;
         let finished = workload.wait_for_message("Finished", "True", "3/3").await?;
         assert_eq!(finished.reason, "Succeeded");
         driver.wait_for_field(FINALIZERS, Value::Null).await?;
-        assert_eq!(
-            recording.started("mpi-").await?,
-            ["mpi-a", "mpi-b", "mpi-c", "mpi-driver"]
-        );
+        assert_eq!(recording.started("mpi-").await?, ["mpi-a", "mpi-b", "mpi-c", "mpi-driver"]);
         recording.ensure_always_covered().await
     })
 }
@@ -95,10 +78,7 @@ fn annotations_admit_a_group_early_keep_it_serving_or_let_it_fail() -> Result<()
         cluster.create(fast("b")).await?;
         let large = cluster.create(fast("large").cpu("2")).await?;
         large.wait_for_event("PodNotCovered").await?;
-        cluster
-            .pods("fast-")
-            .wait_for([Running, Running, Gated])
-            .await?;
+        cluster.pods("fast-").wait_for([Running, Running, Gated]).await?;
 
         let serving =
             |suffix| member("serving", suffix, 1).annotation(keys::POD_GROUP_SERVING, "true");
@@ -106,10 +86,7 @@ fn annotations_admit_a_group_early_keep_it_serving_or_let_it_fail() -> Result<()
         let workload = first.workload().await?;
         first.wait_for_field("/status/phase", "Succeeded").await?;
         cluster.create(serving("b")).await?;
-        cluster
-            .pods("serving-")
-            .wait_for([Running, Succeeded])
-            .await?;
+        cluster.pods("serving-").wait_for([Running, Succeeded]).await?;
         assert!(!workload.is("Finished").await?);
         queue.wait_for_reserved("4").await?;
 
@@ -134,26 +111,20 @@ fn an_evicted_group_vanishes_and_reserves_nothing_until_its_replacements_exist()
         let serving = |suffix| member("web", suffix, 3).annotation(keys::POD_GROUP_SERVING, "true");
         // The set itself names no queue. It only keeps one member alive, under a fixed name.
         let set = plain_stateful_set("web").cpu("1").group("web", 3);
-        let set = set
-            .pod_label(keys::QUEUE_NAME, "team")
-            .pod_annotation(keys::POD_GROUP_SERVING, "true");
+        let set =
+            set.pod_label(keys::QUEUE_NAME, "team").pod_annotation(keys::POD_GROUP_SERVING, "true");
         cluster.create(set).await?;
         for suffix in ["a", "b"] {
             cluster.create(serving(suffix)).await?;
         }
-        let (pods, workload) = (
-            cluster.pods("web-"),
-            cluster.object::<Workload>("web").await?,
-        );
+        let (pods, workload) = (cluster.pods("web-"), cluster.object::<Workload>("web").await?);
         pods.wait_for([Running; 3]).await?;
         let (old, uid) = (pods.uids().await?, workload.field(UID).await?);
 
         set_active(&workload, false).await?;
         pods.wait_until_replaced(&old).await?;
         pods.wait_for([Gated]).await?;
-        workload
-            .wait_for_condition("WaitingForReplacementPods", "True")
-            .await?;
+        workload.wait_for_condition("WaitingForReplacementPods", "True").await?;
         set_active(&workload, true).await?;
         let job = cluster.create(job("next", "team").cpu("1").pods(3)).await?;
         job.wait_for_running_pods(3).await?;
@@ -217,27 +188,20 @@ fn members_that_disagree_or_take_a_used_name_stay_gated_and_are_told_why() -> Re
         let in_role = |suffix| member("shape", suffix, 2).annotation(keys::ROLE_HASH, "worker");
         for (first, second, cause) in [
             (member("size", "a", 2), member("size", "b", 3), "its size"),
-            (
-                member("queue", "a", 2),
-                member("queue", "b", 2).queue("other"),
-                "the queue",
-            ),
+            (member("queue", "a", 2), member("queue", "b", 2).queue("other"), "the queue"),
             (in_role("a"), in_role("b").cpu("3"), "role-hash"),
         ] {
             let members = [cluster.create(first).await?, cluster.create(second).await?];
-            eventually(
-                &format!("{members:?} to be told of {cause:?}"),
-                async || {
-                    let events = [members[0].events().await?, members[1].events().await?].concat();
-                    let told = events.iter().any(|event| {
-                        event.reason.as_deref() == Some("ErrWorkloadCompose")
-                            && event.type_.as_deref() == Some("Warning")
-                            && event.message.as_ref().is_some_and(|it| it.contains(cause))
-                    });
-                    ensure!(told, "they have {events:#?}");
-                    Ok(())
-                },
-            )
+            eventually(&format!("{members:?} to be told of {cause:?}"), async || {
+                let events = [members[0].events().await?, members[1].events().await?].concat();
+                let told = events.iter().any(|event| {
+                    event.reason.as_deref() == Some("ErrWorkloadCompose")
+                        && event.type_.as_deref() == Some("Warning")
+                        && event.message.as_ref().is_some_and(|it| it.contains(cause))
+                });
+                ensure!(told, "they have {events:#?}");
+                Ok(())
+            })
             .await?;
             assert!(members[0].workloads().await?.is_empty());
         }
@@ -255,10 +219,7 @@ fn members_that_disagree_or_take_a_used_name_stay_gated_and_are_told_why() -> Re
         let before: Value = taken.get().await?;
         let intruder = pod("intruder", "team").cpu("2").group(taken.name(), 1);
         let intruder = cluster.create(intruder).await?;
-        assert_contains(
-            &intruder.wait_for_event("WorkloadNameConflict").await?,
-            taken.name(),
-        );
+        assert_contains(&intruder.wait_for_event("WorkloadNameConflict").await?, taken.name());
         cluster.pods("intruder").wait_for([Gated]).await?;
         intruder.delete().await?;
         intruder.wait_until_gone().await?;

@@ -11,11 +11,7 @@ use super::*;
 async fn resize(cluster: &Cluster, pod: &Object, cpu: &str) -> Result<String> {
     let container = json!({"name": "main", "resources": {"requests": {"cpu": cpu}}});
     let (name, patch) = (pod.name(), json!({"spec": {"containers": [container]}}));
-    kubectl(
-        cluster,
-        &format!("patch pod {name} --subresource=resize -p {patch}"),
-    )
-    .await
+    kubectl(cluster, &format!("patch pod {name} --subresource=resize -p {patch}")).await
 }
 
 #[test]
@@ -24,12 +20,8 @@ fn a_lifted_gate_a_forged_mark_or_a_resize_in_place_gets_nothing_past_the_quota(
         let queue = cluster.create_queue("team", "3").await?;
         let recording = cluster.record().await?;
         let elastic = job("elastic", "team").annotation(keys::ELASTIC_JOB, "true");
-        let elastic = cluster
-            .create(elastic.cpu("1").spec(json!({"completions": 2})))
-            .await?;
-        let set = cluster
-            .create(stateful_set("set", "team").policy("Parallel").cpu("1"))
-            .await?;
+        let elastic = cluster.create(elastic.cpu("1").spec(json!({"completions": 2}))).await?;
+        let set = cluster.create(stateful_set("set", "team").policy("Parallel").cpu("1")).await?;
         let first = cluster.create(pod("first", "team").cpu("1")).await?;
         let running = cluster.pods("").wait_for([Running; 3]).await?;
         for pod in &running {
@@ -40,10 +32,8 @@ fn a_lifted_gate_a_forged_mark_or_a_resize_in_place_gets_nothing_past_the_quota(
         elastic.patch(json!({"spec": {"parallelism": 2}})).await?;
         set.patch(json!({"spec": {"replicas": 2}})).await?;
         let second = cluster.create(pod("second", "team").cpu("1")).await?;
-        let [_, _, _, gated @ ..] = cluster
-            .pods("")
-            .wait_for([Running, Running, Running, Gated, Gated, Gated])
-            .await?;
+        let [_, _, _, gated @ ..] =
+            cluster.pods("").wait_for([Running, Running, Running, Gated, Gated, Gated]).await?;
         for pod in &gated {
             let lifted = pod.patch(json!({"spec": {"schedulingGates": null}})).await;
             assert_refused(lifted, "cannot be removed by hand");
@@ -54,22 +44,10 @@ fn a_lifted_gate_a_forged_mark_or_a_resize_in_place_gets_nothing_past_the_quota(
         let forged = || plain_pod("forged").cpu("1");
         for (manifest, key) in [
             (forged().label(keys::MANAGED, "true"), keys::MANAGED),
-            (
-                forged().queue("team").label(keys::MANAGED, "false"),
-                keys::MANAGED,
-            ),
-            (
-                forged().annotation(keys::SUSPENDING_PARENT, "statefulset"),
-                keys::SUSPENDING_PARENT,
-            ),
-            (
-                forged().annotation(keys::SUSPENDING_PARENT, "deployment"),
-                keys::SUSPENDING_PARENT,
-            ),
-            (
-                forged().queue("team").group("group", 0),
-                keys::POD_GROUP_TOTAL_COUNT,
-            ),
+            (forged().queue("team").label(keys::MANAGED, "false"), keys::MANAGED),
+            (forged().annotation(keys::SUSPENDING_PARENT, "statefulset"), keys::SUSPENDING_PARENT),
+            (forged().annotation(keys::SUSPENDING_PARENT, "deployment"), keys::SUSPENDING_PARENT),
+            (forged().queue("team").group("group", 0), keys::POD_GROUP_TOTAL_COUNT),
         ] {
             assert_refused(cluster.create(manifest).await, key);
         }

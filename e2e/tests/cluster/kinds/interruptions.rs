@@ -21,13 +21,10 @@ fn a_running_set_moves_to_another_queue_by_way_of_zero() -> Result<()> {
         let queue = cluster.create_queue("team", "3").await?;
         let other = cluster.create_queue("other", "3").await?;
         let recording = cluster.record().await?;
-        let set = cluster
-            .create(stateful_set("db", "team").cpu("1").pods(1))
-            .await?;
+        let set = cluster.create(stateful_set("db", "team").cpu("1").pods(1)).await?;
         let pods = cluster.pods("db");
         let [last] = pods.wait_for([Running]).await?;
-        last.patch(json!({"metadata": {"annotations": {STOP_AFTER: "1h"}}}))
-            .await?;
+        last.patch(json!({"metadata": {"annotations": {STOP_AFTER: "1h"}}})).await?;
         set_replicas(&set, 0).await?;
         pods.wait_for([Terminating]).await?;
         let rival = cluster.create(job("rival", "team").cpu("3")).await?;
@@ -36,8 +33,7 @@ fn a_running_set_moves_to_another_queue_by_way_of_zero() -> Result<()> {
         rival.wait_for_running_pods(1).await?;
         queue.wait_for_reserved("3").await?;
 
-        set.wait_for_field("/status/readyReplicas", Value::Null)
-            .await?;
+        set.wait_for_field("/status/readyReplicas", Value::Null).await?;
         set_queue(&set, "other").await?;
         set_replicas(&set, 3).await?;
         pods.wait_for([Running; 3]).await?;
@@ -50,22 +46,14 @@ fn a_running_set_moves_to_another_queue_by_way_of_zero() -> Result<()> {
 fn a_set_that_is_evicted_while_it_waits_to_grow_returns_at_its_new_size() -> Result<()> {
     every_kind().run(async |cluster| {
         let queue = cluster.create_queue("team", "3").await?;
-        let set = cluster
-            .create(
-                stateful_set("db", "team")
-                    .policy("Parallel")
-                    .cpu("1")
-                    .pods(2),
-            )
-            .await?;
+        let set =
+            cluster.create(stateful_set("db", "team").policy("Parallel").cpu("1").pods(2)).await?;
         let blocker = cluster.create(pod("blocker", "team").cpu("1")).await?;
         queue.wait_for_reserved("3").await?;
         set_replicas(&set, 3).await?;
         wait_for_slices(&set, [Admitted(2), Waiting(3)]).await?;
 
-        queue
-            .patch(json!({"spec": {"stopPolicy": "HoldAndDrain"}}))
-            .await?;
+        queue.patch(json!({"spec": {"stopPolicy": "HoldAndDrain"}})).await?;
         wait_for_slices(&set, [Waiting(3)]).await?;
         blocker.wait_until_gone().await?;
         cluster.pods("db").wait_for([Gated; 3]).await?;
@@ -79,15 +67,11 @@ fn a_set_that_is_evicted_while_it_waits_to_grow_returns_at_its_new_size() -> Res
 fn a_set_starts_when_its_queue_label_is_moved_out_of_the_template() -> Result<()> {
     every_kind().run(async |cluster| {
         let queue = cluster.create_queue("team", "2").await?;
-        let misplaced = plain_stateful_set("db")
-            .cpu("1")
-            .pods(2)
-            .pod_label(keys::QUEUE_NAME, "missing");
+        let misplaced =
+            plain_stateful_set("db").cpu("1").pods(2).pod_label(keys::QUEUE_NAME, "missing");
         let set = cluster.create(misplaced).await?;
         let [plain] = cluster.pods("db").wait_for([Gated]).await?;
-        plain
-            .wait_until_waiting("LocalQueue missing doesn't exist")
-            .await?;
+        plain.wait_until_waiting("LocalQueue missing doesn't exist").await?;
 
         set_queue(&set, "team").await?;
         cluster.pods("db").wait_for([Running; 2]).await?;
@@ -139,20 +123,12 @@ fn a_gated_pod_is_told_when_its_namespace_leaves_the_selector_and_starts_when_it
         let waiting = cluster.create(pod("waiting", "team").cpu("1")).await?;
         let workload = waiting.workload().await?;
 
-        kubectl(
-            cluster,
-            &format!("label namespace {} exempt=yes", cluster.namespace()),
-        )
-        .await?;
+        kubectl(cluster, &format!("label namespace {} exempt=yes", cluster.namespace())).await?;
         assert_contains(&waiting.wait_for_event("PodNotCovered").await?, "namespace");
         workload.wait_until_gone().await?;
         assert!(running.workload().await?.is("Admitted").await?);
 
-        kubectl(
-            cluster,
-            &format!("label namespace {} exempt-", cluster.namespace()),
-        )
-        .await?;
+        kubectl(cluster, &format!("label namespace {} exempt-", cluster.namespace())).await?;
         running.succeed().await?;
         cluster.pods("waiting").wait_for([Running]).await.map(drop)
     })

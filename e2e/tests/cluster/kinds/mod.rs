@@ -94,8 +94,7 @@ async fn set_active(workload: &Object, active: bool) -> Result<()> {
 
 /// Takes one of the simulated nodes' annotations off a pod.
 async fn remove_annotation(pod: &Object, key: &str) -> Result<()> {
-    pod.patch(json!({"metadata": {"annotations": {key: null}}}))
-        .await
+    pod.patch(json!({"metadata": {"annotations": {key: null}}})).await
 }
 
 /// Runs a kubectl command line none of whose arguments has a space.

@@ -26,12 +26,8 @@ fn a_pod_is_gated_until_admitted_unless_an_external_framework_controls_it() -> R
     every_kind_and(external).run(async |cluster| {
         let toleration = json!({"key": "spot", "operator": "Exists", "effect": "NoSchedule"});
         let spot = flavor("spot").node_label("pool", "spot");
-        cluster
-            .create(spot.spec(json!({"tolerations": [toleration]})))
-            .await?;
-        let queue = cluster
-            .create(cluster_queue("team").quota("spot", "cpu", "2"))
-            .await?;
+        cluster.create(spot.spec(json!({"tolerations": [toleration]}))).await?;
+        let queue = cluster.create(cluster_queue("team").quota("spot", "cpu", "2")).await?;
         cluster.create(local_queue("team", "team")).await?;
 
         let first = cluster.create(pod("first", "team").cpu("2")).await?;
@@ -42,16 +38,12 @@ fn a_pod_is_gated_until_admitted_unless_an_external_framework_controls_it() -> R
         assert_contains(&first.wait_for_event("Started").await?, "team");
 
         let workflow = controlled_by("argoproj.io/v1alpha1", "Workflow");
-        let step = cluster
-            .create(pod("step", "team").cpu("1").merge(workflow))
-            .await?;
+        let step = cluster.create(pod("step", "team").cpu("1").merge(workflow)).await?;
         step.wait_until_waiting("1 more needed").await?;
         cluster.pods("step").wait_for([Gated]).await?;
 
         let pipeline = controlled_by("example.com/v1", "Pipeline");
-        let external = cluster
-            .create(pod("external", "team").cpu("1").merge(pipeline))
-            .await?;
+        let external = cluster.create(pod("external", "team").cpu("1").merge(pipeline)).await?;
         external.wait_for_field("/status/phase", "Running").await?;
         assert_eq!(external.field(FINALIZERS).await?, Value::Null);
 
@@ -60,13 +52,7 @@ fn a_pod_is_gated_until_admitted_unless_an_external_framework_controls_it() -> R
         step.fail().await?;
         for (pod, reason) in [(first, "Succeeded"), (step, "Failed")] {
             let workload = pod.workload().await?;
-            assert_eq!(
-                workload
-                    .wait_for_condition("Finished", "True")
-                    .await?
-                    .reason,
-                reason
-            );
+            assert_eq!(workload.wait_for_condition("Finished", "True").await?.reason, reason);
             pod.wait_for_field(FINALIZERS, Value::Null).await?;
         }
         assert!(external.workloads().await?.is_empty());
@@ -79,9 +65,7 @@ fn a_pod_that_is_preempted_or_loses_its_workload_is_told_why_and_deleted() -> Re
     every_kind().run(async |cluster| {
         let queue = cluster.create_queue("team", "1").await?;
         let preemption = json!({"withinClusterQueue": "LowerPriority"});
-        queue
-            .patch(json!({"spec": {"preemption": preemption}}))
-            .await?;
+        queue.patch(json!({"spec": {"preemption": preemption}})).await?;
         cluster
             .create(json!({
                 "apiVersion": "kueue.x-k8s.io/v1beta2",
@@ -94,9 +78,7 @@ fn a_pod_that_is_preempted_or_loses_its_workload_is_told_why_and_deleted() -> Re
         let low = cluster.create(slow("low")).await?;
         low.wait_for_field("/status/phase", "Running").await?;
 
-        let high = cluster
-            .create(slow("high").label(keys::PRIORITY_CLASS, "high"))
-            .await?;
+        let high = cluster.create(slow("high").label(keys::PRIORITY_CLASS, "high")).await?;
         let stopped = low.wait_for_condition("TerminationTarget", "True").await?;
         assert_eq!(stopped.reason, "WorkloadEvictedDueToPreempted");
         cluster.pods("low").wait_for([Terminating]).await?;
@@ -129,13 +111,10 @@ fn writes_to_a_pod_keep_what_others_put_there_even_unseen() -> Result<()> {
         let _whole = cluster.inject(Fault::Fail(500), writes().containing("busybox"))?;
         let gates = json!([{"name": FOREIGN}]);
         let manifest = pod("shared", "team").cpu("1").annotation(FOREIGN, "yes");
-        let pod = cluster
-            .create(manifest.spec(json!({"schedulingGates": gates})))
-            .await?;
+        let pod = cluster.create(manifest.spec(json!({"schedulingGates": gates}))).await?;
         pod.wait_for_field("/spec/schedulingGates", gates).await?;
         assert_eq!(pod.field(&annotation(FOREIGN)).await?, "yes");
-        pod.patch(json!({"spec": {"schedulingGates": null}}))
-            .await?;
+        pod.patch(json!({"spec": {"schedulingGates": null}})).await?;
         pod.wait_for_field("/status/phase", "Running").await?;
 
         // The removal of the finalizer is made to fail until the operator's copy is out of date.
@@ -143,15 +122,12 @@ fn writes_to_a_pod_keep_what_others_put_there_even_unseen() -> Result<()> {
         pod.succeed().await?;
         failing.wait_for_hits(1).await?;
         let blind = cluster.inject(Fault::HoldReply, Requests::watches_of("pods"))?;
-        pod.patch(json!({"metadata": {"finalizers": [keys::MANAGED, FOREIGN]}}))
-            .await?;
+        pod.patch(json!({"metadata": {"finalizers": [keys::MANAGED, FOREIGN]}})).await?;
         let before = cluster.operator_writes()?.len();
         drop(failing);
         eventually("a write from the old copy", async || {
             let mut writes = cluster.operator_writes()?.into_iter().skip(before);
-            writes
-                .find(|write| write.resource == "pods")
-                .context("there was none")
+            writes.find(|write| write.resource == "pods").context("there was none")
         })
         .await?;
         drop(blind);

@@ -18,8 +18,7 @@ async fn scale(cluster: &Cluster, set: &Object, replicas: u32) -> Result<()> {
 }
 
 async fn stop_slowly(pod: &Object) -> Result<()> {
-    pod.patch(json!({"metadata": {"annotations": {STOP_AFTER: "1h"}}}))
-        .await
+    pod.patch(json!({"metadata": {"annotations": {STOP_AFTER: "1h"}}})).await
 }
 
 #[test]
@@ -32,22 +31,16 @@ fn a_set_grows_shrinks_goes_to_zero_and_returns_without_restarting_a_pod() -> Re
         let recording = cluster.record().await?;
         let resize = async |((name, policy), queue): ((&str, &str), &Object)| {
             let pods = cluster.pods(name);
-            let set = cluster
-                .create(stateful_set(name, name).policy(policy).cpu("1").pods(2))
-                .await?;
+            let set =
+                cluster.create(stateful_set(name, name).policy(policy).cpu("1").pods(2)).await?;
             pods.wait_for([Running; 2]).await?;
-            let blocker = cluster
-                .create(pod(&format!("blocker-{name}"), name).cpu("2"))
-                .await?;
+            let blocker = cluster.create(pod(&format!("blocker-{name}"), name).cpu("2")).await?;
             queue.wait_for_reserved("4").await?;
 
             scale(cluster, &set, 3).await?;
             let [first, second] = wait_for_slices(&set, [Admitted(2), Waiting(3)]).await?;
             let replaces = second.field(&annotation(keys::SLICE_REPLACES)).await?;
-            assert_eq!(
-                replaces,
-                format!("{}/{}", cluster.namespace(), first.name())
-            );
+            assert_eq!(replaces, format!("{}/{}", cluster.namespace(), first.name()));
             second.wait_until_waiting("1 more needed").await?;
             let [_, _, gated] = pods.wait_for([Running, Running, Gated]).await?;
             assert_eq!(gated.name(), format!("{name}-2"));
@@ -62,11 +55,8 @@ fn a_set_grows_shrinks_goes_to_zero_and_returns_without_restarting_a_pod() -> Re
             // The quota of a surplus pod is held until it has stopped.
             stop_slowly(&last).await?;
             scale(cluster, &set, 3).await?;
-            pods.wait_for([Running, Running, Running, Terminating])
-                .await?;
-            let rival = cluster
-                .create(job(&format!("rival-{name}"), name).cpu("2"))
-                .await?;
+            pods.wait_for([Running, Running, Running, Terminating]).await?;
+            let rival = cluster.create(job(&format!("rival-{name}"), name).cpu("2")).await?;
             rival.wait_until_waiting("2 more needed").await?;
             remove_annotation(&last, STOP_AFTER).await?;
             workload.wait_for_field("/spec/podSets/0/count", 3).await?;
@@ -102,9 +92,7 @@ fn an_ordered_set_shrinks_while_a_lower_pod_is_being_replaced_or_is_unready() ->
     every_kind().run(async |cluster| {
         let queue = cluster.create_queue("team", "3").await?;
         let recording = cluster.record().await?;
-        let set = cluster
-            .create(stateful_set("db", "team").cpu("1").pods(3))
-            .await?;
+        let set = cluster.create(stateful_set("db", "team").cpu("1").pods(3)).await?;
         let pods = cluster.pods("db");
         let [lowest, ..] = pods.wait_for([Running; 3]).await?;
         stop_slowly(&lowest).await?;
@@ -114,17 +102,12 @@ fn an_ordered_set_shrinks_while_a_lower_pod_is_being_replaced_or_is_unready() ->
         remove_annotation(&lowest, STOP_AFTER).await?;
         pods.wait_for([Running; 2]).await?;
         queue.wait_for_reserved("2").await?;
-        assert_eq!(
-            recording.started("db").await?,
-            ["db-0", "db-0", "db-1", "db-2"]
-        );
+        assert_eq!(recording.started("db").await?, ["db-0", "db-0", "db-1", "db-2"]);
 
         for pod in pods.wait_for([Running; 2]).await? {
-            pod.patch(json!({"metadata": {"annotations": {UNREADY: "true"}}}))
-                .await?;
+            pod.patch(json!({"metadata": {"annotations": {UNREADY: "true"}}})).await?;
         }
-        set.wait_for_field("/status/readyReplicas", Value::Null)
-            .await?;
+        set.wait_for_field("/status/readyReplicas", Value::Null).await?;
         scale(cluster, &set, 0).await?;
         pods.wait_for([]).await?;
         wait_for_slices(&set, []).await?;
@@ -138,21 +121,11 @@ fn growth_that_waits_puts_no_timeout_on_the_pods_that_run() -> Result<()> {
     every_kind_and(config).run(async |cluster| {
         let queue = cluster.create_queue("team", "3").await?;
         let recording = cluster.record().await?;
-        let set = cluster
-            .create(
-                stateful_set("db", "team")
-                    .policy("Parallel")
-                    .cpu("1")
-                    .pods(2),
-            )
-            .await?;
+        let set =
+            cluster.create(stateful_set("db", "team").policy("Parallel").cpu("1").pods(2)).await?;
         let clock = cluster.create(pod("clock", "team").cpu("1")).await?;
         for owner in [&set, &clock] {
-            owner
-                .workload()
-                .await?
-                .wait_for_condition("PodsReady", "True")
-                .await?;
+            owner.workload().await?.wait_for_condition("PodsReady", "True").await?;
         }
         scale(cluster, &set, 5).await?;
         wait_for_slices(&set, [Admitted(2), Waiting(5)]).await?;
@@ -162,9 +135,7 @@ fn growth_that_waits_puts_no_timeout_on_the_pods_that_run() -> Result<()> {
         pods.wait_for([Running, Running, Gated, Gated]).await?;
 
         // This pod's eviction shows that the timeout has passed since the set grew.
-        clock
-            .patch(json!({"metadata": {"annotations": {UNREADY: "true"}}}))
-            .await?;
+        clock.patch(json!({"metadata": {"annotations": {UNREADY: "true"}}})).await?;
         clock.wait_until_gone().await?;
         assert!(running.is("PodsReady").await? && !running.is("Evicted").await?);
 
@@ -226,12 +197,8 @@ fn an_elastic_job_grows_and_shrinks_without_restarting_a_pod() -> Result<()> {
     every_kind().run(async |cluster| {
         let queue = cluster.create_queue("team", "4").await?;
         let recording = cluster.record().await?;
-        let elastic = job("train", "team")
-            .annotation(keys::ELASTIC_JOB, "true")
-            .cpu("1");
-        let job = cluster
-            .create(elastic.spec(json!({"parallelism": 2, "completions": 4})))
-            .await?;
+        let elastic = job("train", "team").annotation(keys::ELASTIC_JOB, "true").cpu("1");
+        let job = cluster.create(elastic.spec(json!({"parallelism": 2, "completions": 4}))).await?;
         let set_parallelism =
             async |count: u32| job.patch(json!({"spec": {"parallelism": count}})).await;
         let pods = cluster.pods("train");
@@ -259,8 +226,7 @@ fn an_elastic_job_grows_and_shrinks_without_restarting_a_pod() -> Result<()> {
 
         done.succeed().await?;
         also_done.succeed().await?;
-        pods.wait_for([Running, Running, Succeeded, Succeeded])
-            .await?;
+        pods.wait_for([Running, Running, Succeeded, Succeeded]).await?;
         job.wait_for_field("/status/succeeded", 2).await?;
         recording.ensure_always_covered().await?;
         assert_eq!(slice.field("/status/reclaimablePods").await?, Value::Null);

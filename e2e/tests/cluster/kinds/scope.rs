@@ -54,9 +54,8 @@ async fn check_rule(cluster: &Cluster, rows: &[(Place, Option<&str>, Outcome)]) 
             kubectl(cluster, &format!("label namespace {namespace} exempt=yes")).await?;
         }
         if !matches!(place, Place::Selected) {
-            let default = cluster
-                .create(local_queue("default", "team").namespace(&namespace))
-                .await?;
+            let default =
+                cluster.create(local_queue("default", "team").namespace(&namespace)).await?;
             default.wait_for_condition("Active", "True").await?;
         }
         let owners = create_all(cluster, one_of_each(&namespace, "it", queue)).await?;
@@ -68,9 +67,7 @@ async fn check_rule(cluster: &Cluster, rows: &[(Place, Option<&str>, Outcome)]) 
                     let mut object: Value = object.get().await?;
                     object["metadata"]["managedFields"].take();
                     let marks = object.to_string().matches("kueue.x-k8s.io").count();
-                    let named = object
-                        .pointer(&label(keys::QUEUE_NAME))
-                        .and_then(Value::as_str);
+                    let named = object.pointer(&label(keys::QUEUE_NAME)).and_then(Value::as_str);
                     assert!(named.is_none() || named == queue, "{object}");
                     assert_eq!(marks, usize::from(named.is_some()), "{object}");
                 }
@@ -83,17 +80,12 @@ async fn check_rule(cluster: &Cluster, rows: &[(Place, Option<&str>, Outcome)]) 
             }
         };
         let names = "-o=go-template={{range .items}}[{{or .spec.queueName \"\"}}]{{end}}";
-        eventually(
-            &format!("the Workloads of {namespace} to be in {wanted}"),
-            async || {
-                let found = cluster
-                    .kubectl()
-                    .run(&["get", "workloads", "-n", &namespace, names])
-                    .await?;
-                ensure!(found == wanted, "they are in {found}");
-                Ok(())
-            },
-        )
+        eventually(&format!("the Workloads of {namespace} to be in {wanted}"), async || {
+            let found =
+                cluster.kubectl().run(&["get", "workloads", "-n", &namespace, names]).await?;
+            ensure!(found == wanted, "they are in {found}");
+            Ok(())
+        })
         .await
     }))
     .await
@@ -134,23 +126,15 @@ fn without_the_operator_unqueued_work_of_every_kind_runs_and_queued_work_cannot_
         let (namespace, recording) = (cluster.namespace(), cluster.record().await?);
         create_all(cluster, one_of_each(namespace, "queued", Some("team"))).await?;
         cluster.pods("queued").wait_for([Running; 4]).await?;
-        let waiting = cluster
-            .create(plain_pod("waiting").queue("team").cpu("1"))
-            .await?;
+        let waiting = cluster.create(plain_pod("waiting").queue("team").cpu("1")).await?;
         cluster.kill_operator().await;
 
         for manifest in one_of_each(namespace, "new", Some("team")) {
             assert_refused(cluster.create(manifest).await, "failed calling webhook");
         }
-        let lifted = waiting
-            .patch(json!({"spec": {"schedulingGates": null}}))
-            .await;
+        let lifted = waiting.patch(json!({"spec": {"schedulingGates": null}})).await;
         assert_refused(lifted, "failed calling webhook");
-        kubectl(
-            cluster,
-            "scale sts/queued-set deploy/queued-web --replicas=2",
-        )
-        .await?;
+        kubectl(cluster, "scale sts/queued-set deploy/queued-web --replicas=2").await?;
 
         let plain = create_all(cluster, one_of_each(namespace, "plain", None)).await?;
         plain[2].patch(json!({"spec": {"replicas": 3}})).await?;
@@ -160,10 +144,7 @@ fn without_the_operator_unqueued_work_of_every_kind_runs_and_queued_work_cannot_
         cluster.start_operator().await?;
         plain[2].patch(json!({"spec": {"replicas": 4}})).await?;
         cluster.pods("plain").wait_for([Running; 7]).await?;
-        cluster
-            .pods("queued")
-            .wait_for([Running, Running, Running, Running, Gated, Gated])
-            .await?;
+        cluster.pods("queued").wait_for([Running, Running, Running, Running, Gated, Gated]).await?;
         queue.wait_for_field("/status/pendingWorkloads", 3).await?;
         recording.ensure_always_covered().await
     })

@@ -20,34 +20,24 @@ fn a_set_rolls_under_the_quota_that_it_fills_and_returns_after_an_eviction() -> 
         }
         let recording = cluster.record().await?;
         let roll = async |(name, policy)| {
-            let set = cluster
-                .create(stateful_set(name, name).policy(policy).cpu("1").pods(3))
-                .await?;
+            let set =
+                cluster.create(stateful_set(name, name).policy(policy).cpu("1").pods(3)).await?;
             let pods = cluster.pods(name);
             pods.wait_for([Running; 3]).await?;
             let [workload] = wait_for_slices(&set, [Admitted(3)]).await?;
             let owner = workload.field("/metadata/ownerReferences/0").await?;
             assert_ne!(owner["controller"], true);
             let admitted = workload.wait_for_condition("Admitted", "True").await?;
-            let rival = cluster
-                .create(job(&format!("rival-{name}"), name).cpu("1"))
-                .await?;
+            let rival = cluster.create(job(&format!("rival-{name}"), name).cpu("1")).await?;
 
             let reshape = format!("set resources statefulset {name} --requests=cpu=2");
             assert_refused(kubectl(cluster, &reshape).await, "keep their requests");
             let old = pods.uids().await?;
-            kubectl(
-                cluster,
-                &format!("set image statefulset {name} main=busybox:next"),
-            )
-            .await?;
+            kubectl(cluster, &format!("set image statefulset {name} main=busybox:next")).await?;
             pods.wait_until_replaced(&old).await?;
             pods.wait_for([Running; 3]).await?;
             wait_for_slices(&set, [Admitted(3)]).await?;
-            assert_eq!(
-                workload.wait_for_condition("Admitted", "True").await?,
-                admitted
-            );
+            assert_eq!(workload.wait_for_condition("Admitted", "True").await?, admitted);
             assert_eq!(recording.created(&format!("rival-{name}")).await?, [""; 0]);
             anyhow::Ok((set, pods, workload, rival))
         };
@@ -82,26 +72,19 @@ fn a_set_can_be_given_another_queue_until_a_replica_is_ready() -> Result<()> {
         let new = cluster.create_queue("new", "8").await?;
         let wait_until_moved = async |set: &Object, count| {
             let queue = "/status/admission/clusterQueue";
-            eventually(
-                &format!("{set} to be admitted by the new queue"),
-                async || {
-                    let found = set.workload().await?.field(queue).await?;
-                    ensure!(found == "new", "it is in {found}");
-                    Ok(())
-                },
-            )
+            eventually(&format!("{set} to be admitted by the new queue"), async || {
+                let found = set.workload().await?.field(queue).await?;
+                ensure!(found == "new", "it is in {found}");
+                Ok(())
+            })
             .await?;
             wait_for_slices(set, [Admitted(count)]).await.map(drop)
         };
 
         let misspelled = async |(name, policy)| {
-            let set = stateful_set(name, "missing")
-                .policy(policy)
-                .cpu("1")
-                .pods(2);
+            let set = stateful_set(name, "missing").policy(policy).cpu("1").pods(2);
             let set = cluster.create(set).await?;
-            set.wait_until_waiting("LocalQueue missing doesn't exist")
-                .await?;
+            set.wait_until_waiting("LocalQueue missing doesn't exist").await?;
             set_queue(&set, "new").await?;
             cluster.pods(name).wait_for([Running; 2]).await?;
             wait_until_moved(&set, 2).await?;
@@ -112,10 +95,8 @@ fn a_set_can_be_given_another_queue_until_a_replica_is_ready() -> Result<()> {
         try_join_all(POLICIES.map(misspelled)).await?;
 
         let unready = async |(name, policy, queue): (&str, &str, Option<&str>)| {
-            let set = plain_stateful_set(name)
-                .policy(policy)
-                .cpu("1")
-                .pod_annotation(UNREADY, "true");
+            let set =
+                plain_stateful_set(name).policy(policy).cpu("1").pod_annotation(UNREADY, "true");
             let set = match queue {
                 Some(queue) => cluster.create(set.queue(queue)).await?,
                 None => cluster.create(set).await?,
@@ -151,10 +132,7 @@ fn owners_with_long_or_generated_names_each_get_a_workload_and_run() -> Result<(
             let generated = json!({"metadata": {"name": null, "generateName": "db-"}});
             manifests.extend([
                 stateful_set(&name(52, "s"), "team").cpu("1").into(),
-                job(&name(63, "j"), "team")
-                    .annotation(keys::ELASTIC_JOB, "true")
-                    .cpu("1")
-                    .into(),
+                job(&name(63, "j"), "team").annotation(keys::ELASTIC_JOB, "true").cpu("1").into(),
                 pod(&name(253, "p"), "team").cpu("1").into(),
                 stateful_set(last, "team").cpu("1").merge(generated).into(),
             ]);

@@ -16,9 +16,7 @@ fn the_sample_borrows_through_the_tree_up_to_both_limits() -> Result<()> {
         sample.apply(cluster, "2-borrow.yaml").await?;
         running(cluster, "transcribe", 6).await?;
         let speech = cluster.object::<ClusterQueue>("speech").await?;
-        speech
-            .wait_for_field("/status/flavorsReservation/0/resources/0/borrowed", "8")
-            .await?;
+        speech.wait_for_field("/status/flavorsReservation/0/resources/0/borrowed", "8").await?;
 
         sample.apply(cluster, "3-others.yaml").await?;
         running(cluster, "detect", 1).await?;
@@ -27,11 +25,7 @@ fn the_sample_borrows_through_the_tree_up_to_both_limits() -> Result<()> {
 
         // The company has 2 CPUs to spare, so only the limit is in the way.
         let unlimited = cohort("science").cpu("2");
-        cluster
-            .object::<Cohort>("science")
-            .await?
-            .patch(unlimited.into())
-            .await?;
+        cluster.object::<Cohort>("science").await?.patch(unlimited.into()).await?;
         align.wait_for_running_pods(1).await.map(drop)
     })
 }
@@ -41,30 +35,10 @@ fn fungibility_chooses_between_preempting_borrowing_and_a_later_flavor() -> Resu
     let prefer = |preference| json!({"whenCanBorrow": "TryNextFlavor", "preference": preference});
     let cases = [
         ("defaults", json!({}), "1", "lent"),
-        (
-            "no-borrowing",
-            json!({"whenCanBorrow": "TryNextFlavor"}),
-            "1",
-            "free",
-        ),
-        (
-            "preempting",
-            json!({"whenCanPreempt": "MayStopSearch"}),
-            "1",
-            "taken",
-        ),
-        (
-            "rather-borrow",
-            prefer("BorrowingOverPreemption"),
-            "0",
-            "lent",
-        ),
-        (
-            "rather-preempt",
-            prefer("PreemptionOverBorrowing"),
-            "0",
-            "taken",
-        ),
+        ("no-borrowing", json!({"whenCanBorrow": "TryNextFlavor"}), "1", "free"),
+        ("preempting", json!({"whenCanPreempt": "MayStopSearch"}), "1", "taken"),
+        ("rather-borrow", prefer("BorrowingOverPreemption"), "0", "lent"),
+        ("rather-preempt", prefer("PreemptionOverBorrowing"), "0", "taken"),
     ];
     scenario(async |cluster| {
         create_priority_classes(cluster).await?;
@@ -90,9 +64,7 @@ async fn contest(
     fungibility: Value,
     free: &str,
 ) -> Result<(Value, u64)> {
-    cluster
-        .create(cohort(name).quota("lent", "cpu", "1"))
-        .await?;
+    cluster.create(cohort(name).quota("lent", "cpu", "1")).await?;
     let queue = cluster_queue(name)
         .cohort(name)
         .quota("taken", "cpu", "1")
@@ -109,8 +81,5 @@ async fn contest(
     assert_eq!(assigned(&low, "flavors/cpu").await?, "taken");
     let high = run(cluster, ranked("high")).await?;
     low.wait_for_running_pods(1).await?;
-    Ok((
-        assigned(&high, "flavors/cpu").await?,
-        evictions(&low).await?,
-    ))
+    Ok((assigned(&high, "flavors/cpu").await?, evictions(&low).await?))
 }

@@ -17,9 +17,7 @@ fn checks_admit_with_their_updates_and_can_retry_or_reject() -> Result<()> {
             set_check_active(&create_check(cluster, name).await?, "True").await?;
         }
         cluster.create(flavor("default")).await?;
-        let queue = cluster_queue("team")
-            .cpu("1")
-            .spec(listing(&["capacity", "budget"]));
+        let queue = cluster_queue("team").cpu("1").spec(listing(&["capacity", "budget"]));
         let queue = cluster.create(queue).await?;
         let job = cluster.create(job("checked", "team").cpu("1")).await?;
         let submitted = job.field("/spec/template").await?;
@@ -27,10 +25,7 @@ fn checks_admit_with_their_updates_and_can_retry_or_reject() -> Result<()> {
         let workload = job.workload().await?;
         let say = async |check, state| answer(cluster, &workload, check, state).await;
         workload.wait_for_condition("QuotaReserved", "True").await?;
-        assert_eq!(
-            states(&workload).await?,
-            ["budget=Pending", "capacity=Pending"]
-        );
+        assert_eq!(states(&workload).await?, ["budget=Pending", "capacity=Pending"]);
 
         let updates = json!([{
             "name": "main",
@@ -39,11 +34,7 @@ fn checks_admit_with_their_updates_and_can_retry_or_reject() -> Result<()> {
             "nodeSelector": {"pool": "spot"},
             "tolerations": [{"key": "spot", "operator": "Exists"}],
         }]);
-        say(
-            "capacity",
-            json!({"state": "Ready", "podSetUpdates": updates}),
-        )
-        .await?;
+        say("capacity", json!({"state": "Ready", "podSetUpdates": updates})).await?;
         queue.wait_for_reserved("1").await?;
         assert!(!workload.is("Admitted").await?);
         assert_eq!(job.field("/spec/suspend").await?, true);
@@ -53,21 +44,12 @@ fn checks_admit_with_their_updates_and_can_retry_or_reject() -> Result<()> {
         assert_eq!(pod["metadata"]["annotations"]["example.com/booking"], "17");
         assert_eq!(pod["spec"]["nodeName"], "spot-1");
 
-        let asked = say(
-            "budget",
-            json!({"state": "Retry", "requeueAfterSeconds": 3}),
-        )
-        .await?;
+        let asked = say("budget", json!({"state": "Retry", "requeueAfterSeconds": 3})).await?;
         wait_for_reason(&workload, "Requeued", "True", "BackoffFinished").await?;
         let reserved = workload.wait_for_condition("QuotaReserved", "True").await?;
         assert!(reserved.last_transition_time.0.as_second() >= asked + 3);
-        workload
-            .wait_for_event("EvictedDueToAdmissionCheck")
-            .await?;
-        assert_eq!(
-            states(&workload).await?,
-            ["budget=Pending", "capacity=Pending"]
-        );
+        workload.wait_for_event("EvictedDueToAdmissionCheck").await?;
+        assert_eq!(states(&workload).await?, ["budget=Pending", "capacity=Pending"]);
         let checks = workload.field("/status/admissionChecks").await?;
         assert_eq!(checks[0]["retryCount"], 1);
         assert_eq!(checks[1]["podSetUpdates"], Value::Null);
@@ -78,11 +60,7 @@ fn checks_admit_with_their_updates_and_can_retry_or_reject() -> Result<()> {
             say(check, json!({"state": "Ready"})).await?;
         }
         job.wait_for_running_pods(1).await?;
-        say(
-            "budget",
-            json!({"state": "Rejected", "message": "overspent"}),
-        )
-        .await?;
+        say("budget", json!({"state": "Rejected", "message": "overspent"})).await?;
         wait_until_evicted(&job, "DeactivatedDueToAdmissionCheck").await?;
         assert_eq!(workload.field("/spec/active").await?, false);
         let event = workload.wait_for_event("AdmissionCheckRejected").await?;
@@ -101,9 +79,7 @@ fn a_queue_needs_its_check_to_be_active_and_keeps_it_from_being_deleted() -> Res
         let checked = cluster.create(job("checked", "team").cpu("1")).await?;
         let workload = checked.workload().await?;
         wait_for_reason(&queue, "Active", "False", "AdmissionCheckNotFound").await?;
-        checked
-            .wait_until_waiting("ClusterQueue team is inactive")
-            .await?;
+        checked.wait_until_waiting("ClusterQueue team is inactive").await?;
         run(cluster, job("unaffected", "other").cpu("1")).await?;
 
         let check = create_check(cluster, "budget").await?;
@@ -121,32 +97,21 @@ fn a_queue_needs_its_check_to_be_active_and_keeps_it_from_being_deleted() -> Res
         workload.wait_for_condition("QuotaReserved", "True").await?;
 
         check
-            .wait_for_field(
-                "/metadata/finalizers",
-                json!(["kueue.x-k8s.io/resource-in-use"]),
-            )
+            .wait_for_field("/metadata/finalizers", json!(["kueue.x-k8s.io/resource-in-use"]))
             .await?;
         check.delete().await?;
-        let picky = job("picky", "team")
-            .cpu("1")
-            .pod_spec(json!({"nodeSelector": {"pool": "reserved"}}));
+        let picky =
+            job("picky", "team").cpu("1").pod_spec(json!({"nodeSelector": {"pool": "reserved"}}));
         let picky = cluster.create(picky).await?.workload().await?;
         picky.wait_for_condition("QuotaReserved", "True").await?;
         let conflict = json!([{"name": "main", "nodeSelector": {"pool": "spot"}}]);
-        answer(
-            cluster,
-            &picky,
-            "budget",
-            json!({"state": "Ready", "podSetUpdates": conflict}),
-        )
-        .await?;
+        answer(cluster, &picky, "budget", json!({"state": "Ready", "podSetUpdates": conflict}))
+            .await?;
         wait_for_reason(&picky, "Finished", "True", "FailedToStart").await?;
         assert!(check.exists().await?);
         assert!(!workload.is("Admitted").await?);
 
-        queue
-            .patch(json!({"spec": {"admissionChecksStrategy": null}}))
-            .await?;
+        queue.patch(json!({"spec": {"admissionChecksStrategy": null}})).await?;
         check.wait_until_gone().await?;
         checked.wait_for_running_pods(1).await?;
         assert!(states(&workload).await?.is_empty());
@@ -177,9 +142,7 @@ async fn set_check_active(check: &Object, status: &str) -> Result<()> {
         "message": "",
         "lastTransitionTime": Timestamp::from_second(Timestamp::now().as_second())?.to_string(),
     });
-    check
-        .patch_status(json!({"status": {"conditions": [active]}}))
-        .await
+    check.patch_status(json!({"status": {"conditions": [active]}})).await
 }
 
 /// Writes a check's state by server-side apply, as a controller does. Returns its transition time.
@@ -194,24 +157,12 @@ async fn answer(cluster: &Cluster, workload: &Object, check: &str, fields: Value
         "status": {"admissionChecks": [state]},
     });
     Api::<Workload>::default_namespaced(cluster.client())
-        .patch_status(
-            workload.name(),
-            &PatchParams::apply(check).force(),
-            &Patch::Apply(patch),
-        )
+        .patch_status(workload.name(), &PatchParams::apply(check).force(), &Patch::Apply(patch))
         .await?;
     Ok(now)
 }
 
 async fn states(workload: &Object) -> Result<Vec<String>> {
-    let checks = workload
-        .get::<Workload>()
-        .await?
-        .status
-        .unwrap_or_default()
-        .admission_checks;
-    Ok(checks
-        .iter()
-        .map(|it| format!("{}={:?}", it.name, it.state))
-        .collect())
+    let checks = workload.get::<Workload>().await?.status.unwrap_or_default().admission_checks;
+    Ok(checks.iter().map(|it| format!("{}={:?}", it.name, it.state)).collect())
 }

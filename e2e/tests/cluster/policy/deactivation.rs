@@ -17,13 +17,8 @@ fn finished_deactivated_and_overdue_work_holds_neither_quota_nor_its_queue() -> 
         let finished = cluster.create(whole("finished").run_for("0s")).await?;
         let finished = finished.workload().await?;
         finished.wait_for_condition("Finished", "True").await?;
-        finished
-            .wait_for_field("/metadata/finalizers", Value::Null)
-            .await?;
-        assert_eq!(
-            finished.field("/status/admission/clusterQueue").await?,
-            "team"
-        );
+        finished.wait_for_field("/metadata/finalizers", Value::Null).await?;
+        assert_eq!(finished.field("/status/admission/clusterQueue").await?, "team");
 
         let paused = run(cluster, whole("paused")).await?;
         set_active(&paused, false).await?;
@@ -31,19 +26,13 @@ fn finished_deactivated_and_overdue_work_holds_neither_quota_nor_its_queue() -> 
         let paused = paused.workload().await?;
         wait_for_reason(&paused, "Requeued", "False", "Deactivated").await?;
 
-        let overdue = cluster
-            .create(whole("overdue").label(MAX_SECONDS, "2"))
-            .await?;
+        let overdue = cluster.create(whole("overdue").label(MAX_SECONDS, "2")).await?;
         wait_until_evicted(&overdue, "DeactivatedDueToMaximumExecutionTimeExceeded").await?;
         let overdue = overdue.workload().await?;
-        overdue
-            .wait_for_event("MaximumExecutionTimeExceeded")
-            .await?;
+        overdue.wait_for_event("MaximumExecutionTimeExceeded").await?;
         assert_eq!(overdue.field("/spec/active").await?, false);
         assert!(!overdue.is("DeactivationTarget").await?);
-        let ran = overdue
-            .field("/status/accumulatedPastExecutionTimeSeconds")
-            .await?;
+        let ran = overdue.field("/status/accumulatedPastExecutionTimeSeconds").await?;
         assert!(ran.as_u64() >= Some(2), "{ran}");
         for stopped in [&paused, &overdue] {
             stopped.wait_for_condition("PodsReady", "False").await?;
@@ -51,9 +40,7 @@ fn finished_deactivated_and_overdue_work_holds_neither_quota_nor_its_queue() -> 
 
         cluster.uninstall_operator().await?;
         let earlier = cluster.operator_writes()?.len();
-        let next = cluster
-            .create(whole("next").spec(json!({"suspend": true})))
-            .await?;
+        let next = cluster.create(whole("next").spec(json!({"suspend": true}))).await?;
         cluster.start_operator().await?;
         next.wait_for_running_pods(1).await?;
         queue.wait_for_reserved("4").await?;

@@ -28,9 +28,7 @@ fn the_sample_splits_a_cohorts_quota_by_weight() -> Result<()> {
 
         sample.apply(cluster, "3-physics.yaml").await?;
         physics.wait_for_field(SHARE, 667).await?;
-        physics
-            .wait_for_field("/status/pendingWorkloads", 1)
-            .await?;
+        physics.wait_for_field("/status/pendingWorkloads", 1).await?;
         sciences.wait_for_field(SHARE, 334).await?;
         arts.wait_for_field(SHARE, 334).await?;
         assert_eq!(preempted_renders(cluster).await?, 2);

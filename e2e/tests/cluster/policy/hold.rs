@@ -20,9 +20,7 @@ fn freed_quota_is_held_for_the_preemptor_even_across_a_crash() -> Result<()> {
         let reclaims = json!({"preemption": {"reclaimWithinCohort": "Any"}});
         let lender = cluster_queue("lender").cohort("all").cpu("4");
         cluster.create(lender.spec(reclaims)).await?;
-        cluster
-            .create(cluster_queue("borrower").cohort("all").cpu("1"))
-            .await?;
+        cluster.create(cluster_queue("borrower").cohort("all").cpu("1")).await?;
         for name in ["lender", "borrower"] {
             cluster.create(local_queue(name, name)).await?;
         }
@@ -33,19 +31,13 @@ fn freed_quota_is_held_for_the_preemptor_even_across_a_crash() -> Result<()> {
 
         let suspension = Requests::writes_to(&["jobs"]).named("slow");
         let delay = cluster.inject(Fault::Fail(503), suspension)?;
-        let preemptor = cluster
-            .create(ranked_job("preemptor", "lender", "4", "low"))
-            .await?;
+        let preemptor = cluster.create(ranked_job("preemptor", "lender", "4", "low")).await?;
         wait_until_preempted(&quick, "InCohortReclamation").await?;
         quick.wait_until_waiting(HELD).await?;
-        preemptor
-            .wait_until_waiting("Pending the preemption of")
-            .await?;
+        preemptor.wait_until_waiting("Pending the preemption of").await?;
 
         cluster.restart_operator().await?;
-        let newcomer = cluster
-            .create(ranked_job("newcomer", "borrower", "3", "high"))
-            .await?;
+        let newcomer = cluster.create(ranked_job("newcomer", "borrower", "3", "high")).await?;
         newcomer.wait_until_waiting(HELD).await?;
         let stopping = slow.workload().await?;
         assert!(stopping.is("Evicted").await? && stopping.is("Admitted").await?);
@@ -75,38 +67,26 @@ fn one_of_several_equals_is_evicted_once_however_many_passes_run() -> Result<()>
         .await?;
         // All four are admitted in one go.
         let preempts = json!({"preemption": {"withinClusterQueue": "LowerPriority"}});
-        queue
-            .patch(cluster_queue("team").cpu("4").spec(preempts).into())
-            .await?;
+        queue.patch(cluster_queue("team").cpu("4").spec(preempts).into()).await?;
         for workload in &equals {
             workload.wait_for_condition("PodsReady", "True").await?;
         }
 
         let delay = cluster.inject(Fault::Fail(503), Requests::writes_to(&["jobs"]))?;
         let earlier = cluster.operator_writes()?.len();
-        let preemptor = cluster
-            .create(ranked_job("preemptor", "team", "1", "high"))
-            .await?;
-        preemptor
-            .wait_until_waiting("Pending the preemption of 1 workload(s)")
-            .await?;
+        let preemptor = cluster.create(ranked_job("preemptor", "team", "1", "high")).await?;
+        preemptor.wait_until_waiting("Pending the preemption of 1 workload(s)").await?;
         delay.wait_for_hits(1).await?;
         for (pass, quota) in ["4100m", "4200m", "4300m"].into_iter().enumerate() {
             queue.patch(cluster_queue("team").cpu(quota).into()).await?;
-            let huge = cluster
-                .create(job(&format!("huge-{pass}"), "team").cpu("9"))
-                .await?;
-            huge.wait_until_waiting(&format!("maximum capacity ({quota})"))
-                .await?;
+            let huge = cluster.create(job(&format!("huge-{pass}"), "team").cpu("9")).await?;
+            huge.wait_until_waiting(&format!("maximum capacity ({quota})")).await?;
         }
 
         let mut writes = cluster.operator_writes()?.split_off(earlier);
         writes.retain(|write| equals.iter().any(|it| it.name() == write.name));
         assert_eq!(writes.len(), 1, "{writes:#?}");
-        let victim = equals
-            .iter()
-            .find(|it| it.name() == writes[0].name)
-            .unwrap();
+        let victim = equals.iter().find(|it| it.name() == writes[0].name).unwrap();
         wait_for_reason(victim, "Preempted", "True", "InClusterQueue").await?;
 
         drop(delay);

@@ -38,45 +38,27 @@ fn a_prebuilt_workload_is_handed_back_and_a_topology_outlasts_its_flavors() -> R
     scenario(async |cluster| {
         cluster.create_queue("team", "0").await?;
         let job = cluster
-            .create(
-                job("fickle", "team")
-                    .cpu("1")
-                    .label(keys::PREBUILT_WORKLOAD, "first"),
-            )
+            .create(job("fickle", "team").cpu("1").label(keys::PREBUILT_WORKLOAD, "first"))
             .await?;
         let template = json!({"spec": job.field("/spec/template/spec").await?});
         let pod_sets = json!({"podSets": [{"name": "main", "count": 1, "template": template}]});
-        let first = cluster
-            .create(workload("first", "team").spec(pod_sets.clone()))
-            .await?;
-        let second = cluster
-            .create(workload("second", "team").spec(pod_sets))
-            .await?;
-        first
-            .wait_for_field("/metadata/ownerReferences/0/name", "fickle")
-            .await?;
+        let first = cluster.create(workload("first", "team").spec(pod_sets.clone())).await?;
+        let second = cluster.create(workload("second", "team").spec(pod_sets)).await?;
+        first.wait_for_field("/metadata/ownerReferences/0/name", "fickle").await?;
 
-        job.patch(json!({"metadata": {"labels": {keys::PREBUILT_WORKLOAD: "second"}}}))
-            .await?;
-        second
-            .wait_for_field("/metadata/ownerReferences/0/name", "fickle")
-            .await?;
-        first
-            .wait_for_field("/metadata/ownerReferences", Value::Null)
-            .await?;
+        job.patch(json!({"metadata": {"labels": {keys::PREBUILT_WORKLOAD: "second"}}})).await?;
+        second.wait_for_field("/metadata/ownerReferences/0/name", "fickle").await?;
+        first.wait_for_field("/metadata/ownerReferences", Value::Null).await?;
         assert_eq!(first.field("/metadata/finalizers").await?, Value::Null);
         assert!(!first.is("Finished").await?);
 
-        let racks = flavor("racks")
-            .node_label("pool", "reserved")
-            .spec(json!({"topologyName": "racks"}));
+        let racks =
+            flavor("racks").node_label("pool", "reserved").spec(json!({"topologyName": "racks"}));
         let racks = cluster.create(racks).await?;
         let levels = json!({"levels": [{"nodeLabel": "rack"}]});
         let topology = json!({"apiVersion": API_VERSION, "kind": "Topology", "metadata": {"name": "racks"}, "spec": levels});
         let topology = cluster.create(topology).await?;
-        topology
-            .wait_for_field("/metadata/finalizers/0", keys::RESOURCE_IN_USE)
-            .await?;
+        topology.wait_for_field("/metadata/finalizers/0", keys::RESOURCE_IN_USE).await?;
         topology.delete().await?;
         cluster.restart_operator().await?;
         assert!(topology.exists().await?);

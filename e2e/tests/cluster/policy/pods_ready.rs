@@ -16,16 +16,12 @@ waitForPodsReady:
   requeuingStrategy: {backoffLimitCount: 2, backoffBaseSeconds: 600, backoffMaxSeconds: 1000}";
     Scenario::default().config(config).run(async |cluster| {
         let queue = cluster.create_queue("team", "1").await?;
-        let job = job("stuck", "team")
-            .cpu("1")
-            .pod_annotation(UNREADY, "true");
+        let job = job("stuck", "team").cpu("1").pod_annotation(UNREADY, "true");
         let job = cluster.create(job).await?;
         let workload = job.workload().await?;
 
         for (count, seconds) in [(1, 600), (2, 1000)] {
-            workload
-                .wait_for_field("/status/requeueState/count", count)
-                .await?;
+            workload.wait_for_field("/status/requeueState/count", count).await?;
             let evicted = wait_until_evicted(&job, "PodsReadyTimeout").await?;
             wait_for_reason(&workload, "Requeued", "False", "PodsReadyTimeout").await?;
             queue.wait_for_reserved("0").await?;
@@ -36,9 +32,7 @@ waitForPodsReady:
 
             // Brings the end of the backoff forward, rather than wait for it.
             let soon = Timestamp::from_second(Timestamp::now().as_second() + 1)?.to_string();
-            workload
-                .patch_status(json!({"status": {"requeueState": {"requeueAt": soon}}}))
-                .await?;
+            workload.patch_status(json!({"status": {"requeueState": {"requeueAt": soon}}})).await?;
         }
 
         wait_until_evicted(&job, "DeactivatedDueToRequeuingLimitExceeded").await?;
@@ -53,9 +47,7 @@ waitForPodsReady:
         );
 
         set_active(&job, true).await?;
-        workload
-            .wait_for_field("/status/requeueState/count", 1)
-            .await?;
+        workload.wait_for_field("/status/requeueState/count", 1).await?;
         wait_until_evicted(&job, "PodsReadyTimeout").await.map(drop)
     })
 }
@@ -71,21 +63,12 @@ waitForPodsReady:
     Scenario::default().config(config).run(async |cluster| {
         cluster.create_queue("a", "1").await?;
         cluster.create_queue("b", "2").await?;
-        let shaky = run(
-            cluster,
-            job("shaky", "a").cpu("1").pod_annotation(UNREADY, "true"),
-        )
-        .await?;
+        let shaky =
+            run(cluster, job("shaky", "a").cpu("1").pod_annotation(UNREADY, "true")).await?;
         let workload = shaky.workload().await?;
         wait_for_reason(&workload, "PodsReady", "False", "WaitForStart").await?;
         let second = cluster.create(job("second", "b").cpu("1")).await?;
-        wait_for_reason(
-            &second.workload().await?,
-            "QuotaReserved",
-            "False",
-            "Waiting",
-        )
-        .await?;
+        wait_for_reason(&second.workload().await?, "QuotaReserved", "False", "Waiting").await?;
 
         set_ready(&shaky, true).await?;
         wait_for_reason(&workload, "PodsReady", "True", "Started").await?;
@@ -118,7 +101,5 @@ fn a_job_that_recovers_in_time_keeps_running() -> Result<()> {
 async fn set_ready(job: &Object, is_ready: bool) -> Result<()> {
     let annotations = json!({UNREADY: (!is_ready).then_some("true")});
     let pods = job.wait_for_running_pods(1).await?;
-    pods[0]
-        .patch(json!({"metadata": {"annotations": annotations}}))
-        .await
+    pods[0].patch(json!({"metadata": {"annotations": annotations}})).await
 }

@@ -64,9 +64,7 @@ fn a_queue_reclaims_for_its_subtree_and_borrows_by_preempting_up_to_a_threshold(
         cluster.create(priority_class("top", 100)).await?;
         cluster.create(flavor("default")).await?;
         cluster.create(cohort("root").cpu("2")).await?;
-        cluster
-            .create(cohort("org").parent("root").cpu("2"))
-            .await?;
+        cluster.create(cohort("org").parent("root").cpu("2")).await?;
         let inside = cluster_queue("inside").cohort("org").cpu("2");
         let policy = json!({"preemption": {
             "reclaimWithinCohort": "LowerPriority",
@@ -74,9 +72,7 @@ fn a_queue_reclaims_for_its_subtree_and_borrows_by_preempting_up_to_a_threshold(
         }});
         cluster.create(inside.spec(policy)).await?;
         let outside = cluster_queue("outside").cohort("root").cpu("0");
-        cluster
-            .create(outside.quota("default", "memory", "1Gi"))
-            .await?;
+        cluster.create(outside.quota("default", "memory", "1Gi")).await?;
         for name in ["inside", "outside"] {
             cluster.create(local_queue(name, name)).await?;
         }
@@ -100,9 +96,7 @@ fn a_queue_reclaims_for_its_subtree_and_borrows_by_preempting_up_to_a_threshold(
         run(cluster, ranked_job("second", "inside", "2", "top")).await?;
         wait_until_preempted(&medium, "InCohortReclaimWhileBorrowing").await?;
 
-        let third = cluster
-            .create(ranked_job("third", "inside", "1", "top"))
-            .await?;
+        let third = cluster.create(ranked_job("third", "inside", "1", "top")).await?;
         third.wait_until_waiting("1 more needed").await?;
         assert_eq!(evictions(&high).await?, 0);
         Ok(())

@@ -15,17 +15,11 @@ fn a_raised_label_or_class_preempts_even_if_raised_while_the_operator_was_down()
         let preempts = json!({"preemption": {"withinClusterQueue": "LowerPriority"}});
         queue.patch(json!({"spec": preempts})).await?;
         let first = run(cluster, ranked_job("first", "team", "1", "medium")).await?;
-        let second = cluster
-            .create(ranked_job("second", "team", "1", "low"))
-            .await?;
+        let second = cluster.create(ranked_job("second", "team", "1", "low")).await?;
         second.wait_until_waiting("1 more needed").await?;
         let relabel = async |job: &Object, class| {
-            job.patch(json!({"metadata": {"labels": {PRIORITY_CLASS: class}}}))
-                .await?;
-            job.workload()
-                .await?
-                .wait_for_field("/spec/priorityClassRef/name", class)
-                .await
+            job.patch(json!({"metadata": {"labels": {PRIORITY_CLASS: class}}})).await?;
+            job.workload().await?.wait_for_field("/spec/priorityClassRef/name", class).await
         };
         let revalue = async |class, value| {
             let class = cluster.object::<WorkloadPriorityClass>(class).await?;
@@ -50,11 +44,7 @@ fn a_raised_label_or_class_preempts_even_if_raised_while_the_operator_was_down()
 }
 
 async fn displaces(winner: &Object, priority: i32, loser: &Object) -> Result<()> {
-    winner
-        .workload()
-        .await?
-        .wait_for_field("/spec/priority", priority)
-        .await?;
+    winner.workload().await?.wait_for_field("/spec/priority", priority).await?;
     wait_until_preempted(loser, "InClusterQueue").await?;
     winner.wait_for_running_pods(1).await.map(drop)
 }

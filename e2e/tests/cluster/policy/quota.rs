@@ -46,18 +46,9 @@ fn undeclared_resources_can_be_ignored_while_declared_ones_still_count() -> Resu
         cluster.create_queue("team", "1").await?;
         let hungry = |name| job(name, "team").cpu("1").request("memory", "1Gi");
         let first = run(cluster, hungry("first")).await?;
-        assert_eq!(
-            assigned(&first, "resourceUsage").await?,
-            json!({"cpu": "1"})
-        );
-        assert_eq!(
-            assigned(&first, "flavors").await?,
-            json!({"cpu": "default"})
-        );
+        assert_eq!(assigned(&first, "resourceUsage").await?, json!({"cpu": "1"}));
+        assert_eq!(assigned(&first, "flavors").await?, json!({"cpu": "default"}));
         let second = cluster.create(hungry("second")).await?;
-        second
-            .wait_until_waiting("cpu in flavor default, 1 more needed")
-            .await
-            .map(drop)
+        second.wait_until_waiting("cpu in flavor default, 1 more needed").await.map(drop)
     })
 }

@@ -68,9 +68,7 @@ fn replay_sample(file: &str, config: &str) -> Result<()> {
         let replays = try_join_all(replays).await?;
         // A Cohort need not show that it has been seen, but a new operator begins with a full list.
         cluster.restart_operator().await?;
-        try_join_all(replays.iter().map(Replay::play))
-            .await
-            .map(drop)
+        try_join_all(replays.iter().map(Replay::play)).await.map(drop)
     })
 }
 
@@ -78,13 +76,7 @@ async fn create_flavors(cluster: &Cluster) -> Result<()> {
     let pool = |name| flavor(name).node_label("pool", name);
     let taint = json!({"key": "spot", "value": "true", "effect": "NoSchedule"});
     let spot = pool("spot").spec(json!({"nodeTaints": [taint]}));
-    for flavor in [
-        pool("reserved"),
-        pool("on-demand"),
-        spot,
-        flavor("gpu-a"),
-        flavor("gpu-b"),
-    ] {
+    for flavor in [pool("reserved"), pool("on-demand"), spot, flavor("gpu-a"), flavor("gpu-b")] {
         cluster.create(flavor).await?;
     }
     Ok(())
@@ -105,16 +97,10 @@ impl<'a> Replay<'a> {
             let created = cluster.create(object).await?;
             if is_queue {
                 let name = created.name();
-                cluster
-                    .create(local_queue(name, name).namespace(&namespace))
-                    .await?;
+                cluster.create(local_queue(name, name).namespace(&namespace)).await?;
             }
         }
-        Ok(Self {
-            cluster,
-            namespace,
-            steps: &recording.steps,
-        })
+        Ok(Self { cluster, namespace, steps: &recording.steps })
     }
 
     async fn play(&self) -> Result<()> {
@@ -144,11 +130,7 @@ impl<'a> Replay<'a> {
             Decision::Wait(_) => (&Value::Null, &no_victims),
         };
         let assigned = assignments(&submitted).await?;
-        ensure!(
-            assigned == *admission,
-            "it got {assigned}, not {admission}: {}",
-            verdict.message
-        );
+        ensure!(assigned == *admission, "it got {assigned}, not {admission}: {}", verdict.message);
         eventually(&format!("the victims to be {victims:?}"), async || {
             let preempted = self.preempted().await?;
             ensure!(preempted == *victims, "they are {preempted:?}");
@@ -157,8 +139,7 @@ impl<'a> Replay<'a> {
         .await?;
 
         if admission.is_null() {
-            self.delete([&step.submit].into_iter().chain(victims.keys()))
-                .await
+            self.delete([&step.submit].into_iter().chain(victims.keys())).await
         } else {
             // Stored times are whole seconds, and no two recorded reservations share one.
             let reserved = verdict.last_transition_time.0.as_second();
@@ -172,10 +153,7 @@ impl<'a> Replay<'a> {
 
     async fn delete(&self, names: impl IntoIterator<Item = &String>) -> Result<()> {
         for name in names {
-            let workload = self
-                .cluster
-                .object_in::<Workload>(&self.namespace, name)
-                .await?;
+            let workload = self.cluster.object_in::<Workload>(&self.namespace, name).await?;
             workload.delete().await?;
             workload.wait_until_gone().await?;
         }
@@ -217,9 +195,7 @@ fn pod_set(recorded: &Value) -> Value {
 
 /// The Workload's admission in the recordings' form, or null.
 async fn assignments(workload: &Object) -> Result<Value> {
-    let stored = workload
-        .field("/status/admission/podSetAssignments")
-        .await?;
+    let stored = workload.field("/status/admission/podSetAssignments").await?;
     let mut recorded = Value::Null;
     for it in stored.as_array().into_iter().flatten() {
         let name = it["name"].as_str().context("a pod set has no name")?;

@@ -35,10 +35,7 @@ fn a_job_shrinks_to_fit_and_has_its_size_back_after_a_stop() -> Result<()> {
         set_active(&job, true).await?;
         job.wait_for_running_pods(4).await?;
         assert_size(&job, 4).await?;
-        workload
-            .wait_for_condition("PodsReady", "True")
-            .await
-            .map(drop)
+        workload.wait_for_condition("PodsReady", "True").await.map(drop)
     })
 }
 
@@ -64,10 +61,7 @@ fn the_quota_of_pods_that_are_done_goes_to_the_next_job() -> Result<()> {
         pods[1].succeed().await?;
         next.wait_for_running_pods(1).await?;
         assert_eq!(
-            wide.workload()
-                .await?
-                .field("/status/reclaimablePods")
-                .await?,
+            wide.workload().await?.field("/status/reclaimablePods").await?,
             json!([{"name": "main", "count": 2}])
         );
         assert_eq!(assigned(&wide, "count").await?, 3);

@@ -29,12 +29,8 @@ async fn hold_drain_and_resume(cluster: &Cluster, queue: &Object, kind: &str) ->
 
     set("Hold").await?;
     wait_for_reason(queue, "Active", "False", "Stopped").await?;
-    let late = cluster
-        .create(job(&format!("{name}-late"), name).cpu("1"))
-        .await?;
-    let held = late
-        .wait_until_waiting(&format!("{kind} {name} is inactive"))
-        .await?;
+    let late = cluster.create(job(&format!("{name}-late"), name).cpu("1")).await?;
+    let held = late.wait_until_waiting(&format!("{kind} {name} is inactive")).await?;
     assert_eq!(held.reason, "Inadmissible");
     assert_eq!(evictions(&early).await?, 0);
 
@@ -42,9 +38,7 @@ async fn hold_drain_and_resume(cluster: &Cluster, queue: &Object, kind: &str) ->
     let stopped = format!("{kind}Stopped");
     wait_until_evicted(&early, &stopped).await?;
     wait_for_reason(&workload, "Requeued", "False", &stopped).await?;
-    workload
-        .wait_for_event(&format!("EvictedDueTo{stopped}"))
-        .await?;
+    workload.wait_for_event(&format!("EvictedDueTo{stopped}")).await?;
     queue.wait_for_reserved("0").await?;
 
     set("None").await?;
@@ -57,12 +51,8 @@ async fn hold_drain_and_resume(cluster: &Cluster, queue: &Object, kind: &str) ->
 fn a_half_stopped_job_is_restored_and_can_start_on_another_flavor() -> Result<()> {
     Scenario::default().proxied().run(async |cluster| {
         let tolerations = json!({"tolerations": [{"key": "spot", "operator": "Exists"}]});
-        cluster
-            .create(flavor("spot").node_label("pool", "spot").spec(tolerations))
-            .await?;
-        cluster
-            .create(flavor("reserved").node_label("pool", "reserved"))
-            .await?;
+        cluster.create(flavor("spot").node_label("pool", "spot").spec(tolerations)).await?;
+        cluster.create(flavor("reserved").node_label("pool", "reserved")).await?;
         let queue_of = |flavor| cluster_queue("team").quota(flavor, "cpu", "1");
         let queue = cluster.create(queue_of("spot")).await?;
         let job = cluster.create(job("mover", "team").cpu("1")).await?;
@@ -78,10 +68,7 @@ fn a_half_stopped_job_is_restored_and_can_start_on_another_flavor() -> Result<()
             failure.wait_for_hits(1).await?;
             let half_stopped: Value = job.get().await?;
             assert_eq!(half_stopped["spec"]["suspend"], true);
-            assert_eq!(
-                half_stopped["spec"]["template"]["spec"]["nodeSelector"]["pool"],
-                from
-            );
+            assert_eq!(half_stopped["spec"]["template"]["spec"]["nodeSelector"]["pool"], from);
             if crashes {
                 cluster.kill_operator().await;
                 drop(failure);
@@ -93,9 +80,7 @@ fn a_half_stopped_job_is_restored_and_can_start_on_another_flavor() -> Result<()
             assert_eq!(job.field("/spec/template").await?, submitted);
 
             queue.patch(queue_of(to).into()).await?;
-            queue
-                .wait_for_field("/status/flavorsReservation/0/name", to)
-                .await?;
+            queue.wait_for_field("/status/flavorsReservation/0/name", to).await?;
             set_active(&job, true).await?;
             let pods = job.wait_for_running_pods(1).await?;
             assert_eq!(pods[0].field("/spec/nodeName").await?, format!("{to}-1"));

@@ -13,21 +13,16 @@ const PREBUILT: &str = "kueue.x-k8s.io/prebuilt-workload-name";
 fn a_gated_job_holds_up_nobody_and_starts_when_its_last_gate_is_lifted() -> Result<()> {
     scenario(async |cluster| {
         let queue = cluster.create_queue("team", "2").await?;
-        queue
-            .patch(json!({"spec": {"queueingStrategy": "StrictFIFO"}}))
-            .await?;
-        let gated = job("gated", "team")
-            .cpu("1")
-            .annotation(GATED_BY, "example.com/a,example.com/b");
+        queue.patch(json!({"spec": {"queueingStrategy": "StrictFIFO"}})).await?;
+        let gated =
+            job("gated", "team").cpu("1").annotation(GATED_BY, "example.com/a,example.com/b");
         let gated = cluster.create(gated).await?;
         let workload = gated.workload().await?;
         wait_for_reason(&workload, "QuotaReserved", "False", "AdmissionGated").await?;
         workload.wait_for_event("AdmissionGated").await?;
 
         let leave = async |gates: Value| {
-            gated
-                .patch(json!({"metadata": {"annotations": {GATED_BY: gates}}}))
-                .await
+            gated.patch(json!({"metadata": {"annotations": {GATED_BY: gates}}})).await
         };
         leave(json!("example.com/b")).await?;
         gated.wait_until_waiting("gated by: example.com/b").await?;
@@ -36,10 +31,7 @@ fn a_gated_job_holds_up_nobody_and_starts_when_its_last_gate_is_lifted() -> Resu
 
         leave(Value::Null).await?;
         gated.wait_for_running_pods(1).await?;
-        workload
-            .wait_for_event("AdmissionGateCleared")
-            .await
-            .map(drop)
+        workload.wait_for_event("AdmissionGateCleared").await.map(drop)
     })
 }
 
@@ -47,9 +39,7 @@ fn a_gated_job_holds_up_nobody_and_starts_when_its_last_gate_is_lifted() -> Resu
 fn a_job_waits_for_its_prebuilt_workload_and_runs_only_if_that_matches() -> Result<()> {
     scenario(async |cluster| {
         cluster.create_queue("team", "4").await?;
-        let fitting = job("fitting", "team")
-            .cpu("1")
-            .label(PREBUILT, "for-fitting");
+        let fitting = job("fitting", "team").cpu("1").label(PREBUILT, "for-fitting");
         let fitting = cluster.create(fitting).await?;
         let event = fitting.wait_for_event("ErrWorkloadCompose").await?;
         assert!(event.contains("for-fitting"), "{event}");
@@ -59,9 +49,7 @@ fn a_job_waits_for_its_prebuilt_workload_and_runs_only_if_that_matches() -> Resu
         fitting.wait_for_running_pods(1).await?;
         assert_eq!(fitting.workload().await?.name(), prebuilt.name());
         assert_eq!(
-            prebuilt
-                .field("/metadata/labels/kueue.x-k8s.io~1job-uid")
-                .await?,
+            prebuilt.field("/metadata/labels/kueue.x-k8s.io~1job-uid").await?,
             fitting.field("/metadata/uid").await?
         );
 
@@ -73,26 +61,15 @@ fn a_job_waits_for_its_prebuilt_workload_and_runs_only_if_that_matches() -> Resu
 
         let early = prebuild(cluster, "early", &fitting).await?;
         early.wait_for_condition("Admitted", "True").await?;
-        let late = run(
-            cluster,
-            job("late", "team").cpu("1").label(PREBUILT, "early"),
-        )
-        .await?;
+        let late = run(cluster, job("late", "team").cpu("1").label(PREBUILT, "early")).await?;
         assert_eq!(late.workload().await?.name(), "early");
 
-        let larger = job("larger", "team")
-            .cpu("1")
-            .pods(2)
-            .annotation(PREBUILT, "for-larger");
+        let larger = job("larger", "team").cpu("1").pods(2).annotation(PREBUILT, "for-larger");
         let larger = cluster.create(larger).await?;
         let prebuilt = prebuild(cluster, "for-larger", &larger).await?;
         wait_for_reason(&prebuilt, "Finished", "True", "OutOfSync").await?;
         assert_eq!(prebuilt.field("/spec/podSets/0/count").await?, 1);
-        assert_eq!(
-            larger.field("/metadata/generation").await?,
-            1,
-            "it was started"
-        );
+        assert_eq!(larger.field("/metadata/generation").await?, 1, "it was started");
         Ok(())
     })
 }

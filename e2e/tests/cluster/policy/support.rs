@@ -95,9 +95,7 @@ pub(super) async fn wait_for_reason(
 pub(super) async fn wait_until_evicted(job: &Object, reason: &str) -> Result<Condition> {
     let workload = job.workload().await?;
     let evicted = wait_for_reason(&workload, "Evicted", "True", reason).await?;
-    workload
-        .wait_for_field("/status/admission", Value::Null)
-        .await?;
+    workload.wait_for_field("/status/admission", Value::Null).await?;
     ensure!(job.field("/spec/suspend").await? == true, "{job} runs");
     job.wait_for_running_pods(0).await?;
     Ok(evicted)

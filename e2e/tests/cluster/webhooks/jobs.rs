@@ -10,10 +10,7 @@ use super::{OUTAGE, controlled_by, dry_run, ensure_refused, queue_label, try_cre
 fn a_labelled_job_is_suspended_and_checked_in_managed_namespaces_only() -> Result<()> {
     scenario(async |cluster| {
         let (created, warnings) = try_create(cluster, job("j", "q")).await?;
-        assert_eq!(
-            (&created["spec"]["suspend"], &*warnings),
-            (&json!(true), "")
-        );
+        assert_eq!((&created["spec"]["suspend"], &*warnings), (&json!(true), ""));
         ensure_refused(
             try_create(cluster, job("j", "Q")).await,
             "metadata.labels[kueue.x-k8s.io/queue-name]",
@@ -31,10 +28,7 @@ fn a_labelled_job_is_suspended_and_checked_in_managed_namespaces_only() -> Resul
             .spec(json!({"template": {"metadata": queue_label("q")}}));
         let (created, warnings) = try_create(cluster, misplaced).await?;
         assert_eq!(created["spec"]["suspend"], false);
-        assert!(
-            warnings.contains("belongs in the Job's own metadata.labels"),
-            "{warnings}"
-        );
+        assert!(warnings.contains("belongs in the Job's own metadata.labels"), "{warnings}");
 
         let (outside, _) = try_create(cluster, job("j", "Q").namespace("kube-system")).await?;
         assert_eq!(outside["spec"]["suspend"], false);
@@ -62,10 +56,7 @@ fn a_waiting_job_cannot_be_resumed_by_hand() -> Result<()> {
             "--patch",
             r#"{"spec":{"suspend":false}}"#,
         ];
-        assert_eq!(
-            dry_run(cluster, &posing, "").await?.0["spec"]["suspend"],
-            true
-        );
+        assert_eq!(dry_run(cluster, &posing, "").await?.0["spec"]["suspend"], true);
         Ok(())
     })
 }
@@ -74,9 +65,8 @@ fn a_waiting_job_cannot_be_resumed_by_hand() -> Result<()> {
 fn a_running_job_is_suspended_if_it_grows_and_keeps_its_queue() -> Result<()> {
     scenario(async |cluster| {
         cluster.create_queue("q", "4").await?;
-        let running = cluster
-            .create(job("j", "q").cpu("1").spec(json!({"parallelism": 2})))
-            .await?;
+        let running =
+            cluster.create(job("j", "q").cpu("1").spec(json!({"parallelism": 2}))).await?;
         running.wait_for_running_pods(2).await?;
 
         let (grown, warnings) =
@@ -99,18 +89,11 @@ fn an_active_default_queue_takes_the_unlabelled_jobs_of_its_namespace() -> Resul
         let default = cluster.create(local_queue("default", "q")).await?;
         default.wait_for_condition("Active", "True").await?;
 
-        let too_big = cluster
-            .create(plain_job("j").cpu("2"))
-            .await?
-            .get::<Value>()
-            .await?;
+        let too_big = cluster.create(plain_job("j").cpu("2")).await?.get::<Value>().await?;
         assert_eq!(too_big["metadata"]["labels"][QUEUE_NAME], "default");
         assert_eq!(too_big["spec"]["suspend"], true);
         let unlabel = json!({"metadata": queue_label(Value::Null)});
-        ensure_refused(
-            try_patch(cluster, "job/j", unlabel).await,
-            "namespace with default queue",
-        )?;
+        ensure_refused(try_patch(cluster, "job/j", unlabel).await, "namespace with default queue")?;
 
         let (elsewhere, _) = try_create(cluster, plain_job("j").namespace("default")).await?;
         assert_eq!(elsewhere["spec"]["suspend"], false);
@@ -123,22 +106,15 @@ fn managing_every_job_spares_those_of_an_external_framework() -> Result<()> {
     let config =
         "manageJobsWithoutQueueName: true\nintegrations: {externalFrameworks: [Run.v1.ci.example]}";
     Scenario::default().config(config).run(async |cluster| {
-        for manifest in [
-            plain_job("j"),
-            plain_job("j").merge(controlled_by("other.example/v1", "Run")),
-        ] {
-            assert_eq!(
-                try_create(cluster, manifest).await?.0["spec"]["suspend"],
-                true
-            );
+        for manifest in
+            [plain_job("j"), plain_job("j").merge(controlled_by("other.example/v1", "Run"))]
+        {
+            assert_eq!(try_create(cluster, manifest).await?.0["spec"]["suspend"], true);
         }
         cluster.kill_operator().await;
         for manifest in [plain_job("j"), job("j", "q")] {
             let external = manifest.merge(controlled_by("ci.example/v1", "Run"));
-            assert_eq!(
-                try_create(cluster, external).await?.0["spec"]["suspend"],
-                false
-            );
+            assert_eq!(try_create(cluster, external).await?.0["spec"]["suspend"], false);
         }
         Ok(())
     })
@@ -166,10 +142,8 @@ fn a_kind_that_is_not_built_is_refused_only_if_it_names_a_queue() -> Result<()> 
     };
     Scenario::default().config(config).run(async |cluster| {
         cluster.kubectl().apply(&definition.to_string()).await?;
-        eventually("RayJobs to be served", async || {
-            try_create(cluster, ray_job(json!({}))).await
-        })
-        .await?;
+        eventually("RayJobs to be served", async || try_create(cluster, ray_job(json!({}))).await)
+            .await?;
         ensure_refused(
             try_create(cluster, ray_job(queue_label("q"))).await,
             "cannot queue a RayJob",
@@ -177,10 +151,7 @@ fn a_kind_that_is_not_built_is_refused_only_if_it_names_a_queue() -> Result<()> 
 
         cluster.kill_operator().await;
         try_create(cluster, ray_job(json!({}))).await?;
-        cluster
-            .kubectl()
-            .run(&["delete", "crd", "rayjobs.ray.io"])
-            .await?;
+        cluster.kubectl().run(&["delete", "crd", "rayjobs.ray.io"]).await?;
         Ok(())
     })
 }
@@ -194,31 +165,17 @@ fn an_outage_blocks_only_what_could_start_managed_work() -> Result<()> {
                     .merge(json!({"metadata": {"finalizers": ["example.com/x"]}})),
             )
             .await?;
-        cluster
-            .create(plain_job("free").spec(json!({"suspend": true})))
-            .await?;
+        cluster.create(plain_job("free").spec(json!({"suspend": true}))).await?;
         cluster.kill_operator().await;
 
         let resume = json!({"spec": {"suspend": false}});
         ensure_refused(try_create(cluster, job("j", "q")).await, OUTAGE)?;
-        ensure_refused(
-            try_patch(cluster, "job/managed", resume.clone()).await,
-            OUTAGE,
-        )?;
-        assert_eq!(
-            try_create(cluster, plain_job("j")).await?.0["spec"]["suspend"],
-            false
-        );
-        assert_eq!(
-            try_patch(cluster, "job/free", resume).await?.0["spec"]["suspend"],
-            false
-        );
+        ensure_refused(try_patch(cluster, "job/managed", resume.clone()).await, OUTAGE)?;
+        assert_eq!(try_create(cluster, plain_job("j")).await?.0["spec"]["suspend"], false);
+        assert_eq!(try_patch(cluster, "job/free", resume).await?.0["spec"]["suspend"], false);
 
         let tidy = r#"{"metadata":{"finalizers":null,"labels":{"team":"a"}}}"#;
-        cluster
-            .kubectl()
-            .run(&["patch", "job/managed", "--type=merge", "--patch", tidy])
-            .await?;
+        cluster.kubectl().run(&["patch", "job/managed", "--type=merge", "--patch", tidy]).await?;
         Ok(())
     })
 }

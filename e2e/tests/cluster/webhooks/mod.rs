@@ -35,35 +35,16 @@ async fn dry_run(cluster: &Cluster, args: &[&str], input: &str) -> Result<(Value
 }
 
 async fn try_create(cluster: &Cluster, manifest: impl Into<Value>) -> Result<(Value, String)> {
-    dry_run(
-        cluster,
-        &["create", "-f", "-"],
-        &manifest.into().to_string(),
-    )
-    .await
+    dry_run(cluster, &["create", "-f", "-"], &manifest.into().to_string()).await
 }
 
 async fn try_patch(cluster: &Cluster, object: &str, patch: Value) -> Result<(Value, String)> {
-    dry_run(
-        cluster,
-        &[
-            "patch",
-            object,
-            "--type=merge",
-            "--patch",
-            &patch.to_string(),
-        ],
-        "",
-    )
-    .await
+    dry_run(cluster, &["patch", object, "--type=merge", "--patch", &patch.to_string()], "").await
 }
 
 fn ensure_refused<T: Debug>(outcome: Result<T>, fragment: &str) -> Result<()> {
     let accepted = format!("expected a refusal with {fragment:?}, got {outcome:?}");
     let refusal = format!("{:#}", outcome.err().context(accepted)?);
-    ensure!(
-        refusal.contains(fragment),
-        "{fragment:?} is not in {refusal:?}"
-    );
+    ensure!(refusal.contains(fragment), "{fragment:?} is not in {refusal:?}");
     Ok(())
 }

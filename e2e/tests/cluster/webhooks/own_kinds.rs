@@ -30,10 +30,7 @@ fn a_new_object_gets_its_finalizer_or_is_refused_with_a_path() -> Result<()> {
                 workload("w", "q").cpu("-4").into(),
                 "spec.podSets[0].template.spec.containers[0].resources.requests",
             ),
-            (
-                workload("w", "q").spec(undecodable).into(),
-                "spec.podSets[0].template",
-            ),
+            (workload("w", "q").spec(undecodable).into(), "spec.podSets[0].template"),
         ] {
             ensure_refused(try_create(cluster, manifest).await, path)?;
         }
@@ -46,10 +43,7 @@ fn a_cohort_cycle_is_refused_and_named() -> Result<()> {
     scenario(async |cluster| {
         cluster.create(cohort("a").parent("b")).await?;
         cluster.create(cohort("b").parent("c")).await?;
-        ensure_refused(
-            try_create(cluster, cohort("c").parent("a")).await,
-            "c -> a -> b -> c",
-        )?;
+        ensure_refused(try_create(cluster, cohort("c").parent("a")).await, "c -> a -> b -> c")?;
         ensure_refused(
             try_patch(cluster, "cohort/b", json!({"spec": {"parentName": "b"}})).await,
             "b -> b",
@@ -66,13 +60,8 @@ fn a_stored_invalid_object_can_be_labelled_and_repaired() -> Result<()> {
         let looped = cluster.create(cohort("b").parent("a")).await?;
         cluster.start_operator().await?;
 
-        queue
-            .patch(json!({"metadata": {"labels": {"team": "a"}}}))
-            .await?;
-        ensure_refused(
-            queue.patch(cluster_queue("q").cpu("-2").into()).await,
-            QUOTA_PATH,
-        )?;
+        queue.patch(json!({"metadata": {"labels": {"team": "a"}}})).await?;
+        ensure_refused(queue.patch(cluster_queue("q").cpu("-2").into()).await, QUOTA_PATH)?;
         queue.patch(cluster_queue("q").cpu("1").into()).await?;
         looped.patch(json!({"spec": {"parentName": null}})).await
     })
@@ -85,26 +74,13 @@ fn only_guarded_edits_of_a_workload_need_the_operator() -> Result<()> {
         let gate = json!({"metadata": {"annotations": {ADMISSION_GATED_BY: "example.com/late"}}});
         let reclaim = json!({"status": {"reclaimablePods": [{"name": "unknown", "count": 1}]}});
         ensure_refused(waiting.patch(gate).await, "can only be removed")?;
-        ensure_refused(
-            waiting.patch_status(reclaim).await,
-            "status.reclaimablePods",
-        )?;
-        ensure_refused(
-            waiting.patch_status(condition("QuotaReserved")).await,
-            "status.admission",
-        )?;
+        ensure_refused(waiting.patch_status(reclaim).await, "status.reclaimablePods")?;
+        ensure_refused(waiting.patch_status(condition("QuotaReserved")).await, "status.admission")?;
 
         cluster.kill_operator().await;
-        ensure_refused(
-            waiting.patch(json!({"spec": {"priority": 1}})).await,
-            OUTAGE,
-        )?;
+        ensure_refused(waiting.patch(json!({"spec": {"priority": 1}})).await, OUTAGE)?;
         waiting.patch_status(condition("Reviewed")).await?;
-        waiting
-            .patch(json!({"metadata": {"finalizers": ["example.com/x"]}}))
-            .await?;
-        waiting
-            .patch(json!({"metadata": {"finalizers": null}}))
-            .await
+        waiting.patch(json!({"metadata": {"finalizers": ["example.com/x"]}})).await?;
+        waiting.patch(json!({"metadata": {"finalizers": null}})).await
     })
 }

@@ -24,19 +24,8 @@ async fn try_resize(cluster: &Cluster, pod: &str, cpu: &str) -> Result<(Value, S
     let patch =
         json!([{"op": "add", "path": "/spec/containers/0/resources/requests/cpu", "value": cpu}]);
     let patch = format!("--patch={patch}");
-    dry_run(
-        cluster,
-        &[
-            "patch",
-            "pod",
-            pod,
-            "--subresource=resize",
-            "--type=json",
-            &patch,
-        ],
-        "",
-    )
-    .await
+    dry_run(cluster, &["patch", "pod", pod, "--subresource=resize", "--type=json", &patch], "")
+        .await
 }
 
 /// The API server resizes a running pod only if its node reports what the containers were given.
@@ -44,123 +33,94 @@ async fn make_resizable(pod: &Object) -> Result<()> {
     pod.wait_for_field("/status/phase", "Running").await?;
     let mut statuses = pod.field("/status/containerStatuses").await?;
     statuses[0]["resources"] = json!({"requests": {"cpu": "1"}});
-    pod.patch_status(json!({"status": {"containerStatuses": statuses}}))
-        .await
+    pod.patch_status(json!({"status": {"containerStatuses": statuses}})).await
 }
 
 #[test]
 fn a_queued_pod_is_gated_and_guarded_and_no_other_needs_the_operator() -> Result<()> {
-    Scenario::default()
-        .config(OperatorConfig::EVERY_KIND)
-        .run(async |cluster| {
-            let member = json!({
-                "labels": {QUEUE_NAME: "q", POD_GROUP_NAME: "g"},
-                "annotations": {POD_GROUP_TOTAL_COUNT: "2"},
-            });
-            let (member, _) = try_create(cluster, pod("p", member)).await?;
-            assert!(is_gated(&member));
-            assert_eq!(member["metadata"]["annotations"][ROLE_HASH], "4b0469f7");
-            assert_eq!(member["metadata"]["finalizers"], json!([MANAGED]));
+    Scenario::default().config(OperatorConfig::EVERY_KIND).run(async |cluster| {
+        let member = json!({
+            "labels": {QUEUE_NAME: "q", POD_GROUP_NAME: "g"},
+            "annotations": {POD_GROUP_TOTAL_COUNT: "2"},
+        });
+        let (member, _) = try_create(cluster, pod("p", member)).await?;
+        assert!(is_gated(&member));
+        assert_eq!(member["metadata"]["annotations"][ROLE_HASH], "4b0469f7");
+        assert_eq!(member["metadata"]["finalizers"], json!([MANAGED]));
 
-            let mut bound = pod("p", queue_label("q"));
-            bound["spec"]["nodeName"] = json!("a");
-            for (manifest, fragment) in [
-                (bound, "cannot wait for admission"),
-                (
-                    pod("p", json!({"labels": {MANAGED: "true"}})),
-                    "this is not one",
-                ),
-                (
-                    pod(
-                        "p",
-                        json!({"annotations": {SUSPENDING_PARENT: "deployment"}}),
-                    ),
-                    "forged",
-                ),
-            ] {
-                ensure_refused(try_create(cluster, manifest).await, fragment)?;
-            }
+        let mut bound = pod("p", queue_label("q"));
+        bound["spec"]["nodeName"] = json!("a");
+        for (manifest, fragment) in [
+            (bound, "cannot wait for admission"),
+            (pod("p", json!({"labels": {MANAGED: "true"}})), "this is not one"),
+            (pod("p", json!({"annotations": {SUSPENDING_PARENT: "deployment"}})), "forged"),
+        ] {
+            ensure_refused(try_create(cluster, manifest).await, fragment)?;
+        }
 
-            cluster.create(pod("held", queue_label("missing"))).await?;
-            make_resizable(&cluster.create(pod("free", json!({}))).await?).await?;
-            let mut elastic = pod("elastic", json!({}));
-            elastic["spec"]["schedulingGates"] = json!([{"name": ELASTIC_JOB}]);
-            cluster.create(elastic).await?;
-            let lift = json!({"spec": {"schedulingGates": null}});
-            let relabel = json!({"metadata": queue_label("other")});
-            for (name, patch, fragment) in [
-                ("pod/held", &lift, "by hand"),
-                ("pod/elastic", &lift, "by hand"),
-                (
-                    "pod/held",
-                    &json!({"metadata": {"labels": {MANAGED: null}}}),
-                    "immutable",
-                ),
-                ("pod/free", &relabel, "only a new pod"),
-            ] {
-                ensure_refused(try_patch(cluster, name, patch.clone()).await, fragment)?;
-            }
-            try_patch(cluster, "pod/held", relabel).await?;
+        cluster.create(pod("held", queue_label("missing"))).await?;
+        make_resizable(&cluster.create(pod("free", json!({}))).await?).await?;
+        let mut elastic = pod("elastic", json!({}));
+        elastic["spec"]["schedulingGates"] = json!([{"name": ELASTIC_JOB}]);
+        cluster.create(elastic).await?;
+        let lift = json!({"spec": {"schedulingGates": null}});
+        let relabel = json!({"metadata": queue_label("other")});
+        for (name, patch, fragment) in [
+            ("pod/held", &lift, "by hand"),
+            ("pod/elastic", &lift, "by hand"),
+            ("pod/held", &json!({"metadata": {"labels": {MANAGED: null}}}), "immutable"),
+            ("pod/free", &relabel, "only a new pod"),
+        ] {
+            ensure_refused(try_patch(cluster, name, patch.clone()).await, fragment)?;
+        }
+        try_patch(cluster, "pod/held", relabel).await?;
 
-            cluster.kill_operator().await;
-            ensure_refused(
-                try_create(cluster, pod("p", queue_label("q"))).await,
-                OUTAGE,
-            )?;
-            ensure_refused(try_patch(cluster, "pod/held", lift).await, OUTAGE)?;
-            assert!(!is_gated(
-                &try_create(cluster, pod("p", json!({}))).await?.0
-            ));
-            let tidy = json!({"metadata": {"finalizers": null, "labels": {"team": "a"}}});
-            for name in ["held", "free"] {
-                try_patch(cluster, &format!("pod/{name}"), tidy.clone()).await?;
-                try_resize(cluster, name, "2").await?;
-            }
-            Ok(())
-        })
+        cluster.kill_operator().await;
+        ensure_refused(try_create(cluster, pod("p", queue_label("q"))).await, OUTAGE)?;
+        ensure_refused(try_patch(cluster, "pod/held", lift).await, OUTAGE)?;
+        assert!(!is_gated(&try_create(cluster, pod("p", json!({}))).await?.0));
+        let tidy = json!({"metadata": {"finalizers": null, "labels": {"team": "a"}}});
+        for name in ["held", "free"] {
+            try_patch(cluster, &format!("pod/{name}"), tidy.clone()).await?;
+            try_resize(cluster, name, "2").await?;
+        }
+        Ok(())
+    })
 }
 
 #[test]
 fn a_managed_jobs_pods_are_left_alone_but_cannot_grow() -> Result<()> {
-    Scenario::default()
-        .config(OperatorConfig::EVERY_KIND)
-        .run(async |cluster| {
-            cluster.create_queue("q", "4").await?;
-            let default = cluster.create(local_queue("default", "q")).await?;
-            default.wait_for_condition("Active", "True").await?;
-            let (defaulted, _) = try_create(cluster, pod("p", json!({}))).await?;
-            assert!(is_gated(&defaulted));
-            assert_eq!(defaulted["metadata"]["labels"][QUEUE_NAME], "default");
+    Scenario::default().config(OperatorConfig::EVERY_KIND).run(async |cluster| {
+        cluster.create_queue("q", "4").await?;
+        let default = cluster.create(local_queue("default", "q")).await?;
+        default.wait_for_condition("Active", "True").await?;
+        let (defaulted, _) = try_create(cluster, pod("p", json!({}))).await?;
+        assert!(is_gated(&defaulted));
+        assert_eq!(defaulted["metadata"]["labels"][QUEUE_NAME], "default");
 
-            let running = cluster
-                .create(
-                    job("j", "q")
-                        .cpu("1")
-                        .spec(json!({"parallelism": 1, "completions": 2})),
-                )
-                .await?;
-            let first = running.wait_for_running_pods(1).await?.remove(0);
-            make_resizable(&first).await?;
-            ensure_refused(try_resize(cluster, first.name(), "2").await, "cannot grow")?;
-            try_resize(cluster, first.name(), "500m").await?;
+        let running = cluster
+            .create(job("j", "q").cpu("1").spec(json!({"parallelism": 1, "completions": 2})))
+            .await?;
+        let first = running.wait_for_running_pods(1).await?.remove(0);
+        make_resizable(&first).await?;
+        ensure_refused(try_resize(cluster, first.name(), "2").await, "cannot grow")?;
+        try_resize(cluster, first.name(), "500m").await?;
 
-            let uid = running.field("/metadata/uid").await?;
-            for (name, uid, gated) in [
-                ("j", &uid, false),
-                ("j", &json!("1"), true),
-                ("a b", &uid, true),
-            ] {
-                let mut metadata = controlled_by("batch/v1", "Job")["metadata"].take();
-                metadata["ownerReferences"][0]["name"] = json!(name);
-                metadata["ownerReferences"][0]["uid"] = uid.clone();
-                let (created, _) = try_create(cluster, pod("p", metadata)).await?;
-                assert_eq!(is_gated(&created), gated, "{name} {uid}");
-            }
+        let uid = running.field("/metadata/uid").await?;
+        for (name, uid, gated) in
+            [("j", &uid, false), ("j", &json!("1"), true), ("a b", &uid, true)]
+        {
+            let mut metadata = controlled_by("batch/v1", "Job")["metadata"].take();
+            metadata["ownerReferences"][0]["name"] = json!(name);
+            metadata["ownerReferences"][0]["uid"] = uid.clone();
+            let (created, _) = try_create(cluster, pod("p", metadata)).await?;
+            assert_eq!(is_gated(&created), gated, "{name} {uid}");
+        }
 
-            cluster.kill_operator().await;
-            first.succeed().await?;
-            running.wait_for_field("/status/succeeded", 1).await?;
-            running.wait_for_running_pods(1).await?;
-            Ok(())
-        })
+        cluster.kill_operator().await;
+        first.succeed().await?;
+        running.wait_for_field("/status/succeeded", 1).await?;
+        running.wait_for_running_pods(1).await?;
+        Ok(())
+    })
 }

@@ -8,9 +8,7 @@ use sluice_e2e::harness::{Cluster, Object, Scenario, job, scenario};
 use super::try_create;
 
 async fn secret(cluster: &Cluster) -> Result<Object> {
-    cluster
-        .object_in::<Secret>("kueue-system", "kueue-webhook-server-cert")
-        .await
+    cluster.object_in::<Secret>("kueue-system", "kueue-webhook-server-cert").await
 }
 
 async fn wait_until_jobs_are_suspended(cluster: &Cluster) -> Result<()> {
@@ -31,10 +29,7 @@ fn a_restart_writes_neither_the_certificate_nor_the_registration() -> Result<()>
         let versions = async || {
             let kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations,secrets";
             let output = "--output=jsonpath={.items[*].metadata.resourceVersion}";
-            cluster
-                .kubectl()
-                .run(&["get", kinds, "--namespace=kueue-system", output])
-                .await
+            cluster.kubectl().run(&["get", kinds, "--namespace=kueue-system", output]).await
         };
         let before = versions().await?;
         let logged_before = cluster.operator_log()?.len();
@@ -56,12 +51,8 @@ fn an_edited_or_deleted_registration_is_repaired() -> Result<()> {
         configuration
             .patch(json!({"metadata": {"labels": {"kept": "yes"}}, "webhooks": [entries[0]]}))
             .await?;
-        configuration
-            .wait_for_field("/webhooks", entries.clone())
-            .await?;
-        configuration
-            .wait_for_field("/metadata/labels/kept", "yes")
-            .await?;
+        configuration.wait_for_field("/webhooks", entries.clone()).await?;
+        configuration.wait_for_field("/metadata/labels/kept", "yes").await?;
 
         configuration.delete().await?;
         configuration.wait_for_field("/webhooks", entries).await?;
@@ -73,18 +64,14 @@ fn an_edited_or_deleted_registration_is_repaired() -> Result<()> {
 fn an_empty_or_garbled_secret_is_filled_again() -> Result<()> {
     scenario(async |cluster| {
         let secret = secret(cluster).await?;
-        for damage in [
-            json!({"data": null}),
-            json!({"stringData": {"ca.crt": "?", "tls.key": "?"}}),
-        ] {
+        for damage in
+            [json!({"data": null}), json!({"stringData": {"ca.crt": "?", "tls.key": "?"}})]
+        {
             cluster.kill_operator().await;
             secret.patch(damage).await?;
             cluster.start_operator().await?;
             wait_until_jobs_are_suspended(cluster).await?;
-            assert_eq!(
-                secret.get::<Secret>().await?.data.unwrap_or_default().len(),
-                4
-            );
+            assert_eq!(secret.get::<Secret>().await?.data.unwrap_or_default().len(), 4);
         }
         Ok(())
     })

@@ -50,10 +50,7 @@ fn templates_are_marked_for_good_and_what_ran_before_is_left_alone() -> Result<(
             let moved = try_patch(cluster, &format!("{kind}/free"), relabel.clone()).await;
             ensure_refused(moved, "scale it to 0")?;
         }
-        ensure_refused(
-            try_patch(cluster, "statefulset/held", reshape.clone()).await,
-            "immutable",
-        )?;
+        ensure_refused(try_patch(cluster, "statefulset/held", reshape.clone()).await, "immutable")?;
 
         cluster.kill_operator().await;
         for kind in KINDS {

@@ -60,12 +60,7 @@ pub(super) fn events() -> impl Strategy<Value = Vec<Event>> {
         Event::Refuse,
         Event::Restart,
     ]);
-    let step = prop::sample::select(vec![
-        Event::Deliver,
-        Event::Decide,
-        Event::Send,
-        Event::Land,
-    ]);
+    let step = prop::sample::select(vec![Event::Deliver, Event::Decide, Event::Send, Event::Land]);
     let event = prop_oneof![
         10 => job_plan().prop_map(Event::Submit),
         5 => (0..64usize, change).prop_map(|(pick, change)| Event::Change(pick, change)),

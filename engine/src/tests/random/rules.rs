@@ -21,11 +21,7 @@ impl<'a> Rules<'a> {
     pub(super) fn new(cluster: &'a Cluster) -> Self {
         let charges = cluster.charges();
         let model = Model::new(cluster, charges.values());
-        Self {
-            cluster,
-            charges,
-            model,
-        }
+        Self { cluster, charges, model }
     }
 
     /// For a Workload that has just been given quota.
@@ -36,24 +32,15 @@ impl<'a> Rules<'a> {
         let least = workload.spec.pod_sets[0].min_count.unwrap_or(full);
         let mut legal =
             (least..=full).flat_map(|count| combinations(&self.options(workload, count)));
-        assert!(
-            legal.any(|amounts| amounts == charge.amounts),
-            "{name} got {charge:?}"
-        );
+        assert!(legal.any(|amounts| amounts == charge.amounts), "{name} got {charge:?}");
         let without = self.model.clone().with([charge], -1);
-        assert!(
-            without.fits(charge),
-            "{name} got {charge:?}, which is too much"
-        );
+        assert!(without.fits(charge), "{name} got {charge:?}, which is too much");
     }
 
     /// The ClusterQueue in which the Workload may be tried, were it without a reservation.
     pub(super) fn open_queue(&self, workload: &'a Workload) -> Option<&'a str> {
         let name = workload.spec.queue_name.as_deref()?;
-        let local = self
-            .cluster
-            .local_queues
-            .get(&ObjectKey::new("default", name))?;
+        let local = self.cluster.local_queues.get(&ObjectKey::new("default", name))?;
         let is_open = workload.spec.active
             && !workload.has_condition("Finished")
             && local.spec.stop_policy == StopPolicy::None
@@ -72,32 +59,25 @@ impl<'a> Rules<'a> {
     /// For each pod set, with `count` pods in the first.
     pub(super) fn options(&self, workload: &Workload, count: i32) -> Vec<Options> {
         let queue = self.spec(workload.spec.queue_name.as_deref().unwrap());
-        let options = workload
-            .spec
-            .pod_sets
-            .iter()
-            .enumerate()
-            .map(|(index, pod_set)| {
-                let (pod, count) = (
-                    &pod_set.template.0["spec"],
-                    if index == 0 { count } else { pod_set.count },
-                );
-                let requests = Object(pod["containers"][0]["resources"]["requests"].clone());
-                let requests: sluice_crds::ResourceList = requests.decode();
-                let pool = pod["nodeSelector"]["pool"].as_str();
-                let flavors = queue.resource_groups[0].flavors.iter();
-                let eligible = flavors.filter(|flavor| pool.is_none_or(|pool| pool == flavor.name));
-                let on_flavor = eligible.map(|flavor| {
-                    let amounts = requests.iter().map(|(resource, each)| {
-                        (
-                            (flavor.name.clone(), resource.clone()),
-                            each.amount_of(resource) * i128::from(count),
-                        )
-                    });
-                    amounts.collect()
+        let options = workload.spec.pod_sets.iter().enumerate().map(|(index, pod_set)| {
+            let (pod, count) =
+                (&pod_set.template.0["spec"], if index == 0 { count } else { pod_set.count });
+            let requests = Object(pod["containers"][0]["resources"]["requests"].clone());
+            let requests: sluice_crds::ResourceList = requests.decode();
+            let pool = pod["nodeSelector"]["pool"].as_str();
+            let flavors = queue.resource_groups[0].flavors.iter();
+            let eligible = flavors.filter(|flavor| pool.is_none_or(|pool| pool == flavor.name));
+            let on_flavor = eligible.map(|flavor| {
+                let amounts = requests.iter().map(|(resource, each)| {
+                    (
+                        (flavor.name.clone(), resource.clone()),
+                        each.amount_of(resource) * i128::from(count),
+                    )
                 });
-                on_flavor.collect()
+                amounts.collect()
             });
+            on_flavor.collect()
+        });
         options.collect()
     }
 
@@ -129,15 +109,11 @@ impl<'a> Rules<'a> {
         let holders = self.charges.iter().filter(|(name, charge)| {
             self.is_active(&charge.queue)
                 && self.model.root(&charge.queue) == self.model.root(queue)
-                && contested
-                    .iter()
-                    .any(|pair| charge.amounts.contains_key(pair))
+                && contested.iter().any(|pair| charge.amounts.contains_key(pair))
                 && (charge.queue == queue || self.borrows(&charge.queue, contested))
                 && is_allowed(name, charge)
         });
-        holders
-            .map(|(name, charge)| (name.as_str(), charge))
-            .collect()
+        holders.map(|(name, charge)| (name.as_str(), charge)).collect()
     }
 
     fn borrows(&self, queue: &str, pairs: &[&Pair]) -> bool {
@@ -174,14 +150,8 @@ pub(super) fn sum(mut total: Amounts, more: &Amounts) -> Amounts {
 
 /// The total of every way to give each pod set one flavor.
 pub(super) fn combinations(pod_sets: &[Options]) -> Vec<Amounts> {
-    pod_sets
-        .iter()
-        .fold(vec![Amounts::new()], |totals, options| {
-            let extended = |total| {
-                options
-                    .iter()
-                    .map(move |option| sum(Amounts::clone(total), option))
-            };
-            totals.iter().flat_map(extended).collect()
-        })
+    pod_sets.iter().fold(vec![Amounts::new()], |totals, options| {
+        let extended = |total| options.iter().map(move |option| sum(Amounts::clone(total), option));
+        totals.iter().flat_map(extended).collect()
+    })
 }

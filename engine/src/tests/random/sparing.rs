@@ -13,10 +13,7 @@ pub(super) fn submit_and_check(cluster: &mut Cluster, workload: Object) -> usize
     cluster.deliver();
     cluster.decide();
     let (rules, engine) = (Rules::new(cluster), &cluster.engine);
-    let holds = engine
-        .workloads
-        .iter()
-        .filter(|(_, entry)| entry.hold.is_some());
+    let holds = engine.workloads.iter().filter(|(_, entry)| entry.hold.is_some());
     // After any other decision, the usage that it was judged against is not known.
     let is_alone = rules.charges == before && holds.count() == 1;
     let entry = engine.entry(&ObjectKey::new("default", &name)).unwrap();
@@ -26,22 +23,10 @@ pub(super) fn submit_and_check(cluster: &mut Cluster, workload: Object) -> usize
     let usage = hold.grant.as_ref().unwrap().assignment.usage.iter();
     let amounts = usage.map(|(pair, amount)| {
         let flavor = engine.names.flavors.name(pair.flavor).to_string();
-        (
-            (
-                flavor,
-                engine.names.resources.name(pair.resource).to_string(),
-            ),
-            amount,
-        )
+        ((flavor, engine.names.resources.name(pair.resource).to_string()), amount)
     });
-    let request = Charge {
-        queue: entry.record.queue_name.to_string(),
-        amounts: amounts.collect(),
-    };
-    let victims = hold
-        .victims
-        .iter()
-        .map(|&id| &*engine.workloads[id].record.key.name);
+    let request = Charge { queue: entry.record.queue_name.to_string(), amounts: amounts.collect() };
+    let victims = hold.victims.iter().map(|&id| &*engine.workloads[id].record.key.name);
     rules.assert_minimal(&cluster.seen[&name], &request, &Vec::from_iter(victims));
     hold.victims.len()
 }
@@ -68,10 +53,7 @@ impl Rules<'_> {
         }
         let fits = |spared: Option<&&str>, is_strict: bool| {
             let gone = victims.iter().filter(|victim| Some(*victim) != spared);
-            let model = self
-                .model
-                .clone()
-                .with(gone.map(|name| &self.charges[*name]), -1);
+            let model = self.model.clone().with(gone.map(|name| &self.charges[*name]), -1);
             let within_nominal = request.amounts.iter().all(|(pair, amount)| {
                 let cell = model.at(&request.queue, pair);
                 cell.used() + amount <= cell.own().nominal
@@ -80,10 +62,7 @@ impl Rules<'_> {
         };
 
         let class = |name: &str| self.class(preemptor, request, &contested, name);
-        let classes: Vec<_> = candidates
-            .iter()
-            .filter_map(|(name, _)| class(name))
-            .collect();
+        let classes: Vec<_> = candidates.iter().filter_map(|(name, _)| class(name)).collect();
         let is_full = contested.iter().any(|pair| {
             let cell = self.model.at(&request.queue, pair);
             cell.used() >= cell.own().nominal
@@ -92,16 +71,12 @@ impl Rules<'_> {
             && !self.preempts_to_borrow(&request.queue)
             && !is_full
             && !classes.contains(&Class::Hierarchy);
-        let needs_strict = victims
-            .iter()
-            .any(|name| class(name) == Some(Class::OnlyWithoutBorrowing));
+        let needs_strict =
+            victims.iter().any(|name| class(name) == Some(Class::OnlyWithoutBorrowing));
         let is_strict =
             !self.is_fair() && (needs_strict || (strict_goes_first && fits(None, true)));
 
-        assert!(
-            fits(None, is_strict),
-            "{victims:?} are too few for {request:?}"
-        );
+        assert!(fits(None, is_strict), "{victims:?} are too few for {request:?}");
         for spared in victims {
             assert!(
                 !fits(Some(spared), is_strict),
@@ -118,14 +93,8 @@ impl Rules<'_> {
         contested: &[&Pair],
         name: &str,
     ) -> Option<Class> {
-        let path = |queue| {
-            Vec::from_iter(
-                self.model
-                    .at(queue, contested[0])
-                    .path()
-                    .map(|cell| cell.node),
-            )
-        };
+        let path =
+            |queue| Vec::from_iter(self.model.at(queue, contested[0]).path().map(|cell| cell.node));
         let (mut ours, mut theirs) = (path(&request.queue), path(&self.charges[name].queue));
         while !ours.is_empty() && ours.last() == theirs.last() {
             ours.pop();
@@ -151,19 +120,12 @@ impl Rules<'_> {
             }
         }
         let priority = self.cluster.seen[name].spec.priority;
-        let threshold = self
-            .spec(&request.queue)
-            .preemption
-            .borrow_within_cohort
-            .max_priority_threshold;
+        let threshold =
+            self.spec(&request.queue).preemption.borrow_within_cohort.max_priority_threshold;
         let is_outranked = self.preempts_to_borrow(&request.queue)
             && priority < preemptor.spec.priority
             && (threshold.is_none() || priority <= threshold);
-        Some(if is_outranked {
-            Class::Priority
-        } else {
-            Class::OnlyWithoutBorrowing
-        })
+        Some(if is_outranked { Class::Priority } else { Class::OnlyWithoutBorrowing })
     }
 
     fn preempts_to_borrow(&self, queue: &str) -> bool {

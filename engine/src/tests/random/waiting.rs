@@ -27,14 +27,9 @@ impl Rules<'_> {
     pub(super) fn assert_nothing_fits(&self) -> usize {
         let waiting = self.waiting();
         for &(workload, queue) in &waiting {
-            let counts = [
-                Some(live_count(workload)),
-                workload.spec.pod_sets[0].min_count,
-            ];
-            let mut fitting = counts
-                .into_iter()
-                .flatten()
-                .filter_map(|count| self.scan(workload, queue, count));
+            let counts = [Some(live_count(workload)), workload.spec.pod_sets[0].min_count];
+            let mut fitting =
+                counts.into_iter().flatten().filter_map(|count| self.scan(workload, queue, count));
             let Some(amounts) = fitting.next() else {
                 continue;
             };
@@ -42,13 +37,9 @@ impl Rules<'_> {
             let others = waiting.iter().filter(|(_, other)| {
                 *other != queue && self.model.root(other) == self.model.root(queue)
             });
-            let claims: Vec<_> = others
-                .map(|&(head, other)| self.claim(head, other, (level, workload)))
-                .collect();
-            let request = Charge {
-                queue: queue.into(),
-                amounts,
-            };
+            let claims: Vec<_> =
+                others.map(|&(head, other)| self.claim(head, other, (level, workload))).collect();
+            let request = Charge { queue: queue.into(), amounts };
             assert!(
                 !self.model.clone().with(&claims, 1).fits(&request),
                 "{:?} waits, though {request:?} fits beside {claims:?}: {:?}",
@@ -61,24 +52,14 @@ impl Rules<'_> {
 
     /// Those that may be tried, with their queues. In a strict queue that is only the first.
     fn waiting(&self) -> Vec<(&Workload, &str)> {
-        let unreserved = self
-            .cluster
-            .seen
-            .iter()
-            .filter(|(name, _)| !self.charges.contains_key(*name));
-        let all: Vec<_> = unreserved
-            .filter_map(|(_, w)| Some((w, self.open_queue(w)?)))
-            .collect();
+        let unreserved =
+            self.cluster.seen.iter().filter(|(name, _)| !self.charges.contains_key(*name));
+        let all: Vec<_> = unreserved.filter_map(|(_, w)| Some((w, self.open_queue(w)?))).collect();
         let is_held_up = |workload, queue| {
-            let mut ahead = all
-                .iter()
-                .filter(|(other, _)| merit(other) < merit(workload));
+            let mut ahead = all.iter().filter(|(other, _)| merit(other) < merit(workload));
             self.is_strict(queue) && ahead.any(|(_, other)| *other == queue)
         };
-        all.iter()
-            .copied()
-            .filter(|&(workload, queue)| !is_held_up(workload, queue))
-            .collect()
+        all.iter().copied().filter(|&(workload, queue)| !is_held_up(workload, queue)).collect()
     }
 
     /// What the scan assigns, if its outcome is sure to be Fit.
@@ -129,10 +110,7 @@ impl Rules<'_> {
                 return Mode::NoFit;
             }
             let candidates = self.candidates(workload, &[pair]).into_iter();
-            let emptied = self
-                .model
-                .clone()
-                .with(candidates.map(|(_, charge)| charge), -1);
+            let emptied = self.model.clone().with(candidates.map(|(_, charge)| charge), -1);
             if amount <= emptied.at(queue, pair).available() {
                 Mode::MayFindVictims
             } else {
@@ -143,18 +121,14 @@ impl Rules<'_> {
     }
 
     fn level(&self, queue: &str, amounts: &Amounts) -> usize {
-        let levels = amounts
-            .iter()
-            .map(|(pair, &amount)| self.model.at(queue, pair).climb(amount).0);
+        let levels =
+            amounts.iter().map(|(pair, &amount)| self.model.at(queue, pair).climb(amount).0);
         levels.max().unwrap()
     }
 
     /// The most that a blocked head may hold against a later one, whichever flavors its scan is at.
     fn claim(&self, head: &Workload, queue: &str, later: (usize, &Workload)) -> Charge {
-        let mut claim = Charge {
-            queue: queue.into(),
-            amounts: Amounts::new(),
-        };
+        let mut claim = Charge { queue: queue.into(), amounts: Amounts::new() };
         if !self.is_strict(queue)
             || self.spec(queue).preemption.reclaim_within_cohort == PreemptionPolicy::Any
         {
@@ -166,9 +140,7 @@ impl Rules<'_> {
             }
             // A level is measured with the victims gone, so candidates can lower it.
             let level = self.level(queue, &amounts);
-            let has_candidates = !self
-                .candidates(head, &Vec::from_iter(amounts.keys()))
-                .is_empty();
+            let has_candidates = !self.candidates(head, &Vec::from_iter(amounts.keys())).is_empty();
             let lowest = if has_candidates { 0 } else { level };
             // Under fair sharing the order moves with every claim, so any head may come first.
             if !self.is_fair() && (lowest, merit(head)) > (later.0, merit(later.1)) {
@@ -176,11 +148,7 @@ impl Rules<'_> {
             }
             for (pair, request) in amounts {
                 let cell = self.model.at(queue, &pair);
-                let extra = if level > 0 {
-                    cell.own().borrowing_limit
-                } else {
-                    Some(0)
-                };
+                let extra = if level > 0 { cell.own().borrowing_limit } else { Some(0) };
                 let room = extra.map_or(request, |extra| cell.own().nominal + extra - cell.used());
                 let held = claim.amounts.entry(pair).or_default();
                 *held = room.min(request).max(*held);
@@ -196,9 +164,5 @@ impl Rules<'_> {
 
 /// The least goes first.
 fn merit(workload: &Workload) -> impl Ord + '_ {
-    (
-        Reverse(workload.spec.priority),
-        created(workload),
-        &workload.metadata.uid,
-    )
+    (Reverse(workload.spec.priority), created(workload), &workload.metadata.uid)
 }

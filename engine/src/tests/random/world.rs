@@ -59,11 +59,7 @@ pub(super) struct JobPlan {
 
 pub(super) fn world() -> impl Strategy<Value = World> {
     let cohorts = vec(weighted(0.7, node_plan(2)), COHORTS);
-    let fair = vec![
-        BOTH_STRATEGIES,
-        &BOTH_STRATEGIES[..1],
-        &BOTH_STRATEGIES[1..],
-    ];
+    let fair = vec![BOTH_STRATEGIES, &BOTH_STRATEGIES[..1], &BOTH_STRATEGIES[1..]];
     let strategies = prop_oneof![Just(&[][..]), select(fair)];
     (strategies, vec(queue_plan(), QUEUES), cohorts).prop_map(
         |(strategies, queues, mut cohorts)| {
@@ -73,11 +69,7 @@ pub(super) fn world() -> impl Strategy<Value = World> {
                     cohort.parent = cohort.parent.and_then(|parent| parent.checked_rem(index));
                 }
             }
-            World {
-                strategies,
-                queues,
-                cohorts,
-            }
+            World { strategies, queues, cohorts }
         },
     )
 }
@@ -116,8 +108,8 @@ pub(super) fn queue_plan() -> impl Strategy<Value = QueuePlan> {
         preemption,
         prop_oneof![Just(0), 0..5usize],
     );
-    parts.prop_map(
-        |(node, strict, stop_policy, (preempts, reclaims, to_borrow), fungibility)| QueuePlan {
+    parts.prop_map(|(node, strict, stop_policy, (preempts, reclaims, to_borrow), fungibility)| {
+        QueuePlan {
             preempts,
             reclaims,
             preempts_to_borrow: to_borrow.filter(|_| reclaims != "Never"),
@@ -125,8 +117,8 @@ pub(super) fn queue_plan() -> impl Strategy<Value = QueuePlan> {
             node,
             strict,
             stop_policy,
-        },
-    )
+        }
+    })
 }
 
 pub(super) fn job_plan() -> impl Strategy<Value = JobPlan> {
@@ -137,22 +129,14 @@ pub(super) fn job_plan() -> impl Strategy<Value = JobPlan> {
         weighted(0.15, select(&FLAVORS[..])),
     );
     let pod_sets = prop_oneof![4 => vec(pod_set.clone(), 1), 1 => vec(pod_set, 2)];
-    let parts = (
-        0..QUEUES,
-        0..4,
+    let parts = (0..QUEUES, 0..4, pod_sets, prop::bool::weighted(0.15), select(&[0, 0, 3, 20][..]));
+    parts.prop_map(|(queue, priority, pod_sets, may_shrink, stop_seconds)| JobPlan {
+        may_shrink,
+        queue,
+        priority,
         pod_sets,
-        prop::bool::weighted(0.15),
-        select(&[0, 0, 3, 20][..]),
-    );
-    parts.prop_map(
-        |(queue, priority, pod_sets, may_shrink, stop_seconds)| JobPlan {
-            may_shrink,
-            queue,
-            priority,
-            pod_sets,
-            stop_seconds,
-        },
-    )
+        stop_seconds,
+    })
 }
 
 impl World {
@@ -181,17 +165,14 @@ impl NodePlan {
     fn fill(&self, object: Object) -> Object {
         let flavors = FLAVORS.iter().cycle().skip(self.spot_first.into());
         let flavors = flavors.zip(&self.quotas).map(|(flavor, quotas)| {
-            let resources = RESOURCES
-                .iter()
-                .zip(quotas)
-                .map(|(name, &(nominal, borrow, lend))| {
-                    json!({
-                        "name": name,
-                        "nominalQuota": nominal,
-                        "borrowingLimit": self.parent.and(borrow),
-                        "lendingLimit": self.parent.and(lend).map(|limit| limit.min(nominal)),
-                    })
-                });
+            let resources = RESOURCES.iter().zip(quotas).map(|(name, &(nominal, borrow, lend))| {
+                json!({
+                    "name": name,
+                    "nominalQuota": nominal,
+                    "borrowingLimit": self.parent.and(borrow),
+                    "lendingLimit": self.parent.and(lend).map(|limit| limit.min(nominal)),
+                })
+            });
             json!({"name": flavor, "resources": Value::from_iter(resources)})
         });
         let group = json!({"coveredResources": RESOURCES, "flavors": Value::from_iter(flavors)});
@@ -234,9 +215,6 @@ impl JobPlan {
         });
         workload(name, &format!("q{}", self.queue), pod_sets.collect())
             .priority(self.priority)
-            .at(
-                "/spec/podSets/0",
-                json!({"minCount": self.may_shrink.then_some(1)}),
-            )
+            .at("/spec/podSets/0", json!({"minCount": self.may_shrink.then_some(1)}))
     }
 }

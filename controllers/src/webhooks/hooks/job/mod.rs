@@ -47,10 +47,9 @@ impl Owner for Job {
             ));
         }
         match annotation(job, COMPLETIONS_FOLLOW).map(parse_bool) {
-            Some(None) => faults.push(fault(
-                annotation_path(COMPLETIONS_FOLLOW),
-                "must be true or false",
-            )),
+            Some(None) => {
+                faults.push(fault(annotation_path(COMPLETIONS_FOLLOW), "must be true or false"))
+            }
             Some(Some(true)) => {
                 if field(job, COMPLETION_MODE) != "Indexed" {
                     faults.push(fault(

@@ -93,10 +93,7 @@ pub(super) fn update_faults(
         faults.push(fault(annotation_path(ROLE_HASH), IMMUTABLE));
     }
     if changed(TOTAL_COUNT) && !gated {
-        faults.push(fault(
-            annotation_path(TOTAL_COUNT),
-            super::update::UNLESS_GATED,
-        ));
+        faults.push(fault(annotation_path(TOTAL_COUNT), super::update::UNLESS_GATED));
     }
     if changed(RETRIABLE_IN_GROUP)
         && annotation(old, RETRIABLE_IN_GROUP) == Some("false")

@@ -29,10 +29,8 @@ use crate::object::{self, Kind, controller};
 use crate::scope::wants_queue;
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
-const JOB_CONTROLLERS: [&str; 2] = [
-    "system:serviceaccount:kube-system:job-controller",
-    "system:kube-controller-manager",
-];
+const JOB_CONTROLLERS: [&str; 2] =
+    ["system:serviceaccount:kube-system:job-controller", "system:kube-controller-manager"];
 /// The frameworks that have their pods gated, and the kind that controls those pods.
 const PARENTS: [(Framework, &Kind); 2] = [
     (Framework::DEPLOYMENT, Kind::of::<ReplicaSet>()),
@@ -53,12 +51,7 @@ pub(super) fn hooks(config: &Configuration) -> Vec<Hook> {
             "{} && {not_mirror} && !{has_parent} && {not_of_job}",
             default_queue::applies(config)
         );
-        hooks.push(default_queue::hook(
-            &resource,
-            CREATE,
-            condition,
-            give_default_queue,
-        ));
+        hooks.push(default_queue::hook(&resource, CREATE, condition, give_default_queue));
     }
     let mut needs_check = "false".to_owned();
     if holds_pods(config) {
@@ -80,10 +73,7 @@ pub(super) fn hooks(config: &Configuration) -> Vec<Hook> {
         &resource,
         CREATE_AND_UPDATE,
         Scope::Managed,
-        format!(
-            "{not_mirror} && ({IS_CREATE} ? {needs_check} : {})",
-            update::condition(config)
-        ),
+        format!("{not_mirror} && ({IS_CREATE} ? {needs_check} : {})", update::condition(config)),
         validate,
     );
     let resources = validator.rule.resources.get_or_insert_default();
@@ -274,11 +264,7 @@ fn faults(pod: &DynamicObject) -> Vec<FieldError> {
         Some(_) => i32::MAX,
         None => group::total_count(pod).unwrap_or(1),
     };
-    faults.extend(topology::faults(
-        "metadata",
-        &json!(pod.annotations()),
-        pod_count.into(),
-    ));
+    faults.extend(topology::faults("metadata", &json!(pod.annotations()), pod_count.into()));
     faults
 }
 

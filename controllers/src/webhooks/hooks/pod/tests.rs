@@ -28,18 +28,11 @@ fn queue() -> Value {
 }
 
 fn member() -> Value {
-    all(&[
-        queue(),
-        label(POD_GROUP_NAME, "g"),
-        annotation(POD_GROUP_TOTAL_COUNT, "2"),
-    ])
+    all(&[queue(), label(POD_GROUP_NAME, "g"), annotation(POD_GROUP_TOTAL_COUNT, "2")])
 }
 
 fn of_set() -> Value {
-    all(&[
-        controlled_by("apps/v1", "StatefulSet"),
-        annotation(SUSPENDING_PARENT, "statefulset"),
-    ])
+    all(&[controlled_by("apps/v1", "StatefulSet"), annotation(SUSPENDING_PARENT, "statefulset")])
 }
 
 fn of_started_job() -> Value {
@@ -88,14 +81,8 @@ fn a_plain_pod_is_held_by_a_patch_that_names_nothing_else() {
     let (stored, verdict) = submit(&every_kind(), &asked);
     assert_eq!(stored["spec"]["fromTheFuture"], 1);
     assert_eq!(verdict, Verdict::default());
-    assert_eq!(
-        review(&every_kind(), hold, None, &stored),
-        Verdict::default()
-    );
-    assert_refused(
-        &review(&every_kind(), validate, None, &asked),
-        "another webhook",
-    );
+    assert_eq!(review(&every_kind(), hold, None, &stored), Verdict::default());
+    assert_refused(&review(&every_kind(), validate, None, &asked), "another webhook");
 }
 
 #[test]
@@ -112,24 +99,9 @@ fn the_rule_decides_which_pods_are_gated_and_which_get_the_finalizer() {
         (&listed, vec![], false, false),
         (&everything, vec![], true, true),
         (&everything, vec![annotation(MIRROR, "")], false, false),
-        (
-            &listed,
-            vec![queue(), controlled_by("argoproj.io/v1alpha1", "Workflow")],
-            true,
-            true,
-        ),
-        (
-            &listed,
-            vec![queue(), controlled_by("apps/v1", "StatefulSet")],
-            true,
-            true,
-        ),
-        (
-            &listed,
-            vec![queue(), controlled_by("ci.example/v1", "Run")],
-            false,
-            false,
-        ),
+        (&listed, vec![queue(), controlled_by("argoproj.io/v1alpha1", "Workflow")], true, true),
+        (&listed, vec![queue(), controlled_by("apps/v1", "StatefulSet")], true, true),
+        (&listed, vec![queue(), controlled_by("ci.example/v1", "Run")], false, false),
         (&listed, vec![queue(), of_deployment], true, false),
         (&sets_only, vec![of_set()], true, false),
         (&sets_only, vec![queue()], false, false),
@@ -155,10 +127,7 @@ fn only_a_pod_that_stands_for_itself_is_given_the_default_queue() {
         (controlled_by("ci.example/v1", "Run"), Value::Null),
     ] {
         let asked = pod(&[change]);
-        let stored = patched(
-            &asked,
-            &review(&every_kind(), give_default_queue, None, &asked),
-        );
+        let stored = patched(&asked, &review(&every_kind(), give_default_queue, None, &asked));
         assert_eq!(stored["metadata"]["labels"][QUEUE_NAME], queue, "{asked}");
     }
 }
@@ -180,20 +149,14 @@ fn a_pod_that_claims_a_job_is_held_unless_the_job_proves_managed() {
         assert!(!verdict.patch.is_empty());
         assert_eq!(verdict.lookup, spared);
     }
-    assert_eq!(
-        review(&every_kind(), validate, None, &labelled).lookup,
-        spared
-    );
+    assert_eq!(review(&every_kind(), validate, None, &labelled).lookup, spared);
     let without_jobs = config("integrations: {frameworks: [pod]}");
     assert_eq!(review(&without_jobs, hold, None, &labelled).lookup, None);
 }
 
 #[test]
 fn a_member_gets_a_role_and_a_rank() {
-    assert_eq!(
-        gated(member())["metadata"]["annotations"][ROLE_HASH],
-        "dc85db45"
-    );
+    assert_eq!(gated(member())["metadata"]["annotations"][ROLE_HASH], "dc85db45");
     let stored = gated(all(&[
         member(),
         annotation(ROLE_HASH, "leader"),
@@ -208,50 +171,23 @@ fn a_member_gets_a_role_and_a_rank() {
 fn a_malformed_or_forged_pod_is_refused() {
     let count = |count| annotation(POD_GROUP_TOTAL_COUNT, count);
     for (changes, fragment) in [
-        (
-            vec![queue(), spec(json!({"nodeName": "a"}))],
-            "spec.nodeName",
-        ),
+        (vec![queue(), spec(json!({"nodeName": "a"}))], "spec.nodeName"),
         (vec![label(MANAGED, "true")], "this is not one"),
         (vec![queue(), label(MANAGED, "false")], "must be \"true\""),
         (vec![annotation(SUSPENDING_PARENT, "statefulset")], "forged"),
-        (
-            vec![of_set(), annotation(SUSPENDING_PARENT, "deployment")],
-            "no ReplicaSet",
-        ),
-        (
-            vec![queue(), annotation(SUSPENDING_PARENT, "x")],
-            "does not queue pods for",
-        ),
+        (vec![of_set(), annotation(SUSPENDING_PARENT, "deployment")], "no ReplicaSet"),
+        (vec![queue(), annotation(SUSPENDING_PARENT, "x")], "does not queue pods for"),
         (vec![of_set(), member()], "queued through its statefulset"),
         (vec![label(QUEUE_NAME, "Q")], "subdomain"),
         (vec![queue(), label(MAX_EXEC_TIME, "0")], MAX_EXEC_TIME),
-        (
-            vec![queue(), annotation(ELASTIC_JOB, "true")],
-            "not supported for",
-        ),
-        (
-            vec![queue(), annotation(POD_SET_SLICE_SIZE, "1")],
-            "must be set",
-        ),
-        (
-            vec![queue(), label(POD_GROUP_NAME, "g")],
-            "count]: should be set",
-        ),
+        (vec![queue(), annotation(ELASTIC_JOB, "true")], "not supported for"),
+        (vec![queue(), annotation(POD_SET_SLICE_SIZE, "1")], "must be set"),
+        (vec![queue(), label(POD_GROUP_NAME, "g")], "count]: should be set"),
         (vec![queue(), count("2")], "name]: should be set"),
         (vec![member(), count("0")], "integer from 1"),
-        (
-            vec![member(), annotation(POD_GROUP_NAME, "a b")],
-            "subdomain",
-        ),
-        (
-            vec![member(), annotation(ROLE_HASH, "a.b")],
-            "names a pod set",
-        ),
-        (
-            vec![member(), label(PREBUILT_WORKLOAD, "w")],
-            "name of the pod's group",
-        ),
+        (vec![member(), annotation(POD_GROUP_NAME, "a b")], "subdomain"),
+        (vec![member(), annotation(ROLE_HASH, "a.b")], "names a pod set"),
+        (vec![member(), label(PREBUILT_WORKLOAD, "w")], "name of the pod's group"),
     ] {
         assert_refused(&submit(&every_kind(), &pod(&changes)).1, fragment);
     }
@@ -267,80 +203,24 @@ fn guarded_changes_are_refused() {
         (gated(of_set()), gates(&[]), "by hand"),
         (elastic.clone(), gates(&[]), "by hand"),
         (elastic.clone(), cpu("8"), "cannot grow"),
-        (
-            elastic,
-            label(sluice_crds::keys::POD_SET, "other"),
-            "which quota",
-        ),
-        (
-            running(queue()),
-            label(sluice_crds::keys::POD_SET, "other"),
-            "which quota",
-        ),
-        (
-            pod(&[]),
-            label(MANAGED, "true"),
-            "managed]: field is immutable",
-        ),
-        (
-            gated(queue()),
-            label(MANAGED, Value::Null),
-            "managed]: field is immutable",
-        ),
+        (elastic, label(sluice_crds::keys::POD_SET, "other"), "which quota"),
+        (running(queue()), label(sluice_crds::keys::POD_SET, "other"), "which quota"),
+        (pod(&[]), label(MANAGED, "true"), "managed]: field is immutable"),
+        (gated(queue()), label(MANAGED, Value::Null), "managed]: field is immutable"),
         (pod(&[]), of_set(), "parent]: field is immutable"),
-        (
-            gated(of_set()),
-            annotation(SUSPENDING_PARENT, Value::Null),
-            "parent]",
-        ),
-        (
-            gated(member()),
-            annotation(ROLE_HASH, "other"),
-            "role-hash]",
-        ),
-        (
-            gated(member()),
-            annotation(POD_GROUP_NAME, "other"),
-            "name]: field is immutable",
-        ),
+        (gated(of_set()), annotation(SUSPENDING_PARENT, Value::Null), "parent]"),
+        (gated(member()), annotation(ROLE_HASH, "other"), "role-hash]"),
+        (gated(member()), annotation(POD_GROUP_NAME, "other"), "name]: field is immutable"),
         (gated(queue()), member(), "name]: field is immutable"),
-        (
-            running(member()),
-            annotation(POD_GROUP_TOTAL_COUNT, "3"),
-            "unless the pod is gated",
-        ),
-        (
-            last_try,
-            annotation(RETRIABLE_IN_GROUP, Value::Null),
-            "withdrawn",
-        ),
-        (
-            running(queue()),
-            label(QUEUE_NAME, "other"),
-            "unless the pod is gated",
-        ),
-        (
-            gated(queue()),
-            label(QUEUE_NAME, Value::Null),
-            "cannot be removed",
-        ),
+        (running(member()), annotation(POD_GROUP_TOTAL_COUNT, "3"), "unless the pod is gated"),
+        (last_try, annotation(RETRIABLE_IN_GROUP, Value::Null), "withdrawn"),
+        (running(queue()), label(QUEUE_NAME, "other"), "unless the pod is gated"),
+        (gated(queue()), label(QUEUE_NAME, Value::Null), "cannot be removed"),
         (pod(&[]), queue(), "only a new pod can be gated"),
-        (
-            running(queue()),
-            cpu("1001m"),
-            "containers[0].resources.requests[cpu]",
-        ),
-        (
-            running(of_set()),
-            pod_level,
-            "spec.resources.requests[memory]",
-        ),
+        (running(queue()), cpu("1001m"), "containers[0].resources.requests[cpu]"),
+        (running(of_set()), pod_level, "spec.resources.requests[memory]"),
         (pod(&[of_started_job()]), cpu("2"), "cannot grow"),
-        (
-            pod(&[of_started_job()]),
-            annotation(WORKLOAD, Value::Null),
-            "workload]",
-        ),
+        (pod(&[of_started_job()]), annotation(WORKLOAD, Value::Null), "workload]"),
     ] {
         assert_refused(&edit(&old, &change), fragment);
     }
@@ -352,10 +232,7 @@ fn harmless_changes_pass() {
     for (old, change) in [
         (gated(queue()), label(QUEUE_NAME, "other")),
         (gated(queue()), cpu("8")),
-        (
-            gated(all(&[queue(), gates(&["own"])])),
-            gates(&[ADMISSION_GATE]),
-        ),
+        (gated(all(&[queue(), gates(&["own"])])), gates(&[ADMISSION_GATE])),
         (gated(member()), annotation(POD_GROUP_TOTAL_COUNT, "3")),
         (running(member()), annotation(RETRIABLE_IN_GROUP, "false")),
         (running(queue()), cpu("500m")),

@@ -49,11 +49,7 @@ pub(super) fn condition(config: &Configuration) -> String {
             "({} || {}) && {}",
             Field::label(MANAGED).is_set(OLD),
             super::has_parent_in_cel(config, OLD),
-            cel::any([
-                lifted(gates::ADMISSION),
-                resized_ungated,
-                cel::any_changed(guarded)
-            ]),
+            cel::any([lifted(gates::ADMISSION), resized_ungated, cel::any_changed(guarded)]),
         ));
     }
     if config.integrations.has(Framework::POD) {
@@ -118,11 +114,7 @@ pub(super) fn faults(
         faults.extend(lift_fault(new, old, gates::ADMISSION));
         faults.extend(rules::new_faults(super::faults, new, Some(old)));
         faults.extend(rules::update_faults(new, old, is_stopped, UNLESS_GATED));
-        faults.extend(group::update_faults(
-            new,
-            old,
-            has_gate(new, gates::ADMISSION),
-        ));
+        faults.extend(group::update_faults(new, old, has_gate(new, gates::ADMISSION)));
     }
     let objection = match (label(old, QUEUE_NAME), label(new, QUEUE_NAME)) {
         (Some(_), None) if held => Some(
@@ -159,11 +151,7 @@ fn growth_faults(new: &Value, old: &Value) -> Vec<FieldError> {
     for list in ["initContainers", "containers"] {
         let containers = new[list].as_array().into_iter().flatten().enumerate();
         holders.extend(containers.map(|(index, container)| {
-            (
-                format!("spec.{list}[{index}]"),
-                container,
-                &old[list][index],
-            )
+            (format!("spec.{list}[{index}]"), container, &old[list][index])
         }));
     }
     let mut faults = Vec::new();
@@ -185,8 +173,5 @@ fn has_gate(pod: &DynamicObject, gate: &str) -> bool {
 
 fn is_stopped(pod: &DynamicObject) -> bool {
     has_gate(pod, gates::ADMISSION)
-        || matches!(
-            field(pod, "status.phase").as_str(),
-            Some("Succeeded" | "Failed")
-        )
+        || matches!(field(pod, "status.phase").as_str(), Some("Succeeded" | "Failed"))
 }

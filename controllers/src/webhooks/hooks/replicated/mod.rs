@@ -77,14 +77,7 @@ pub(super) fn hooks<K: Replicated>(config: &Configuration) -> [Hook; 3] {
     }
     let hook = |phase, on_create: String, decide| {
         let condition = format!("{IS_CREATE} ? {on_create} : {on_update}");
-        Hook::new(
-            phase,
-            &resource,
-            CREATE_AND_UPDATE,
-            Scope::Managed,
-            condition,
-            decide,
-        )
+        Hook::new(phase, &resource, CREATE_AND_UPDATE, Scope::Managed, condition, decide)
     };
     let lacks_default = format!(
         "{} && {not_foreign} && ({IS_CREATE} || {})",
@@ -92,12 +85,7 @@ pub(super) fn hooks<K: Replicated>(config: &Configuration) -> [Hook; 3] {
         Field::label(QUEUE_NAME).is(OLD, DEFAULT_QUEUE),
     );
     [
-        default_queue::hook(
-            &resource,
-            CREATE_AND_UPDATE,
-            lacks_default,
-            give_default_queue,
-        ),
+        default_queue::hook(&resource, CREATE_AND_UPDATE, lacks_default, give_default_queue),
         hook(Phase::Mutating, on_create, mark::<K>),
         hook(Phase::Validating, cel::any(to_check), validate::<K>),
     ]
@@ -140,9 +128,7 @@ fn mark<K: Replicated>(review: &Review<'_>) -> Verdict {
     let change = json!({"spec": {"template": {"metadata": metadata}}});
     let mut verdict = Verdict::merging(new, &change);
     if old.is_none() && label(new, QUEUE_NAME).is_some() {
-        verdict
-            .warnings
-            .extend(rules::misplaced_label(config, new, K::FRAMEWORK.kind));
+        verdict.warnings.extend(rules::misplaced_label(config, new, K::FRAMEWORK.kind));
     }
     verdict
 }
@@ -175,15 +161,9 @@ fn validate<K: Replicated>(review: &Review<'_>) -> Verdict {
         }
         return verdict;
     }
-    verdict
-        .faults
-        .extend(rules::new_faults(faults::<K>, new, marked_old));
+    verdict.faults.extend(rules::new_faults(faults::<K>, new, marked_old));
     if let Some(old) = old {
-        verdict.faults.extend(rules::queueing_update_faults(
-            new,
-            old,
-            !has_ready_replica(old),
-        ));
+        verdict.faults.extend(rules::queueing_update_faults(new, old, !has_ready_replica(old)));
         if !K::POD_BY_POD {
             verdict.faults.extend(shared_workload_faults::<K>(new, old));
         }
@@ -272,7 +252,5 @@ fn is_marked<K: Replicated>(object: &DynamicObject) -> bool {
 }
 
 fn has_ready_replica(object: &DynamicObject) -> bool {
-    field(object, "status.readyReplicas")
-        .as_i64()
-        .is_some_and(|ready| ready > 0)
+    field(object, "status.readyReplicas").as_i64().is_some_and(|ready| ready > 0)
 }

@@ -21,10 +21,7 @@ fn container(image: &str, memory: &str) -> Value {
 }
 
 fn unlabelled() -> Value {
-    all(&[
-        json!({"metadata": {"name": "a"}, "spec": {"replicas": 2}}),
-        container("v1", "1Gi"),
-    ])
+    all(&[json!({"metadata": {"name": "a"}, "spec": {"replicas": 2}}), container("v1", "1Gi")])
 }
 
 fn labelled() -> Value {
@@ -62,17 +59,11 @@ fn each_kind_gets_its_marks_in_its_template() {
         submit::<StatefulSet>(&asked),
         (merged(&asked, &parent("statefulset")), Verdict::default())
     );
-    let labels = all(&[
-        label(MANAGED, "true"),
-        label(QUEUE_NAME, "q"),
-        label(PRIORITY_CLASS, "high"),
-    ]);
+    let labels =
+        all(&[label(MANAGED, "true"), label(QUEUE_NAME, "q"), label(PRIORITY_CLASS, "high")]);
     assert_eq!(
         submit::<Deployment>(&asked),
-        (
-            all(&[asked.clone(), parent("deployment"), template(labels)]),
-            Verdict::default()
-        )
+        (all(&[asked.clone(), parent("deployment"), template(labels)]), Verdict::default())
     );
     assert_refused(&create(validate::<Deployment>, &asked), "another webhook");
 }
@@ -100,10 +91,7 @@ fn the_queue_changes_only_while_no_replica_is_ready<K: Replicated>() {
     }
     for old in [ready(&queued), queued] {
         for nothing in [Value::Null, json!("")] {
-            assert_refused(
-                &edit::<K>(&old, &label(QUEUE_NAME, nothing)).1,
-                "cannot be removed",
-            );
+            assert_refused(&edit::<K>(&old, &label(QUEUE_NAME, nothing)).1, "cannot be removed");
         }
     }
 }
@@ -116,10 +104,7 @@ fn the_original_manifest_and_any_size_keep_the_marks<K: Replicated>() {
     assert_eq!(edit::<K>(&old, &disguise), replaced);
     for replicas in [0, 1, 9] {
         let change = spec(json!({"replicas": replicas}));
-        assert_eq!(
-            edit::<K>(&old, &change),
-            (merged(&old, &change), Verdict::default())
-        );
+        assert_eq!(edit::<K>(&old, &change), (merged(&old, &change), Verdict::default()));
     }
 }
 
@@ -134,10 +119,7 @@ fn both_kinds_follow_the_same_rules() {
 #[test]
 fn an_unlabelled_object_is_taken_in_only_when_it_is_created() {
     let everything = config("manageJobsWithoutQueueName: true");
-    assert_ne!(
-        send::<StatefulSet>(&everything, None, &unlabelled()).0,
-        unlabelled()
-    );
+    assert_ne!(send::<StatefulSet>(&everything, None, &unlabelled()).0, unlabelled());
     let defaulted = patched(&unlabelled(), &create(give_default_queue, &unlabelled()));
     assert_eq!(defaulted["metadata"]["labels"][QUEUE_NAME], "default");
     let replaced = update(give_default_queue, &defaulted, &unlabelled());
@@ -146,10 +128,7 @@ fn an_unlabelled_object_is_taken_in_only_when_it_is_created() {
     for old in [unlabelled(), ready(&unlabelled())] {
         let new = merged(&old, &container("v2", "2Gi"));
         assert_eq!(update(give_default_queue, &old, &new), Verdict::default());
-        assert_eq!(
-            send::<StatefulSet>(&everything, Some(&old), &new),
-            (new, Verdict::default())
-        );
+        assert_eq!(send::<StatefulSet>(&everything, Some(&old), &new), (new, Verdict::default()));
     }
 }
 
@@ -160,24 +139,12 @@ fn a_stateful_set_keeps_its_shape_by_value() {
     assert_eq!(edit::<StatefulSet>(&old, &same).1, Verdict::default());
     let deployment = submit::<Deployment>(&labelled()).0;
     for (change, fragment) in [
-        (
-            container("v1", "2Gi"),
-            "spec.containers: field is immutable",
-        ),
-        (
-            template(spec(json!({"initContainers": [{}]}))),
-            "spec.initContainers",
-        ),
-        (
-            template(spec(json!({"nodeSelector": {"a": "b"}}))),
-            "spec.nodeSelector",
-        ),
+        (container("v1", "2Gi"), "spec.containers: field is immutable"),
+        (template(spec(json!({"initContainers": [{}]}))), "spec.initContainers"),
+        (template(spec(json!({"nodeSelector": {"a": "b"}}))), "spec.nodeSelector"),
     ] {
         assert_refused(&edit::<StatefulSet>(&old, &change).1, fragment);
-        assert_eq!(
-            edit::<Deployment>(&deployment, &change).1,
-            Verdict::default()
-        );
+        assert_eq!(edit::<Deployment>(&deployment, &change).1, Verdict::default());
     }
 }
 
@@ -185,41 +152,23 @@ fn a_stateful_set_keeps_its_shape_by_value() {
 fn a_partition_is_refused_only_where_old_pods_would_escape() {
     let partition = spec(json!({"updateStrategy": {"rollingUpdate": {"partition": 1}}}));
     let old = merged(&unlabelled(), &partition);
-    assert_refused(
-        &edit::<StatefulSet>(&old, &label(QUEUE_NAME, "q")).1,
-        "partition",
-    );
+    assert_refused(&edit::<StatefulSet>(&old, &label(QUEUE_NAME, "q")).1, "partition");
     let (created, verdict) = submit::<StatefulSet>(&merged(&labelled(), &partition));
     assert_eq!(verdict, Verdict::default());
-    assert_eq!(
-        edit::<StatefulSet>(&created, &label(QUEUE_NAME, "other")).1,
-        verdict
-    );
+    assert_eq!(edit::<StatefulSet>(&created, &label(QUEUE_NAME, "other")).1, verdict);
 }
 
 #[test]
 fn a_malformed_or_forged_object_is_refused() {
     for (change, fragment) in [
         (label(QUEUE_NAME, "Q"), "subdomain"),
-        (
-            annotation(ELASTIC_JOB, "true"),
-            "not supported for a StatefulSet",
-        ),
-        (
-            template(spec(json!({"nodeName": "a"}))),
-            "spec.template.spec.nodeName",
-        ),
+        (annotation(ELASTIC_JOB, "true"), "not supported for a StatefulSet"),
+        (template(spec(json!({"nodeName": "a"}))), "spec.template.spec.nodeName"),
         (template(label(POD_GROUP_NAME, "g")), POD_GROUP_NAME),
     ] {
-        assert_refused(
-            &submit::<StatefulSet>(&merged(&labelled(), &change)).1,
-            fragment,
-        );
+        assert_refused(&submit::<StatefulSet>(&merged(&labelled(), &change)).1, fragment);
     }
-    let forged = merged(
-        &unlabelled(),
-        &template(annotation(SUSPENDING_PARENT, "statefulset")),
-    );
+    let forged = merged(&unlabelled(), &template(annotation(SUSPENDING_PARENT, "statefulset")));
     assert_refused(&submit::<StatefulSet>(&forged).1, "this is not one");
     let running = ready(&submit::<Deployment>(&labelled()).0);
     assert_refused(
