@@ -5,7 +5,7 @@ use sluice_crds::keys::{
     ROLE_HASH, SUSPENDING_PARENT,
 };
 use sluice_e2e::OperatorConfig;
-use sluice_e2e::harness::{Cluster, Object, Scenario, job, local_queue};
+use sluice_e2e::harness::{Cluster, Scenario, job, local_queue};
 
 use super::{OUTAGE, controlled_by, dry_run, ensure_refused, queue_label, try_create, try_patch};
 
@@ -28,13 +28,7 @@ async fn try_resize(cluster: &Cluster, pod: &str, cpu: &str) -> Result<(Value, S
         .await
 }
 
-/// The API server resizes a running pod only if its node reports what the containers were given.
-async fn make_resizable(pod: &Object) -> Result<()> {
-    pod.wait_for_field("/status/phase", "Running").await?;
-    let mut statuses = pod.field("/status/containerStatuses").await?;
-    statuses[0]["resources"] = json!({"requests": {"cpu": "1"}});
-    pod.patch_status(json!({"status": {"containerStatuses": statuses}})).await
-}
+
 
 #[test]
 fn a_queued_pod_is_gated_and_guarded_and_no_other_needs_the_operator() -> Result<()> {
@@ -59,7 +53,7 @@ fn a_queued_pod_is_gated_and_guarded_and_no_other_needs_the_operator() -> Result
         }
 
         cluster.create(pod("held", queue_label("missing"))).await?;
-        make_resizable(&cluster.create(pod("free", json!({}))).await?).await?;
+        cluster.create(pod("free", json!({}))).await?.wait_for_field("/status/phase", "Running").await?;
         let mut elastic = pod("elastic", json!({}));
         elastic["spec"]["schedulingGates"] = json!([{"name": ELASTIC_JOB}]);
         cluster.create(elastic).await?;
@@ -102,7 +96,7 @@ fn a_managed_jobs_pods_are_left_alone_but_cannot_grow() -> Result<()> {
             .create(job("j", "q").cpu("1").spec(json!({"parallelism": 1, "completions": 2})))
             .await?;
         let first = running.wait_for_running_pods(1).await?.remove(0);
-        make_resizable(&first).await?;
+        first.wait_for_field("/status/phase", "Running").await?;
         ensure_refused(try_resize(cluster, first.name(), "2").await, "cannot grow")?;
         try_resize(cluster, first.name(), "500m").await?;
 
