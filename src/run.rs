@@ -31,6 +31,9 @@ pub(crate) struct Args {
     /// Kueue's feature gates, as A=true,B=false
     #[arg(long, value_name = "GATES")]
     feature_gates: Option<FeatureGates>,
+    /// Queue a Spark application as one unit (not built yet: this only logs a warning)
+    #[arg(long)]
+    spark: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -56,6 +59,11 @@ pub(crate) fn main(args: Args) -> Result<(), Error> {
     }
     let options = Options { config, webhook_url: args.webhook_url };
     start_logging();
+    if args.spark {
+        tracing::warn!(
+            "--spark is not supported yet: a driver or executor that names a queue is queued as a plain Pod"
+        );
+    }
     let cluster = args.cluster.client_config()?;
 
     let runtime = Runtime::new().map_err(Error::Runtime)?;

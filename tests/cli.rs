@@ -133,16 +133,21 @@ fn a_signal_stops_an_operator_that_is_waiting_for_the_api_server() {
         let config = format!(
             "{HEADER}health: {{healthProbeBindAddress: 0}}\n\
              webhook: {{host: 127.0.0.1, port: {webhook_port}}}\n\
-             integrations: {{frameworks: [batch/job, pod]}}"
+             integrations: {{frameworks: [batch/job, ray.io/rayjob]}}"
         );
         let home = Home::with(&[("c", &config), ("k", &kubeconfig(&silent))]);
-        let mut operator =
-            home.sluice("run --config c --kubeconfig k").stderr(Stdio::piped()).spawn().unwrap();
+        let mut operator = home
+            .sluice("run --config c --kubeconfig k --spark")
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let mut log = BufReader::new(operator.stderr.take().unwrap()).lines().map(Result::unwrap);
-        let warning = log.find(|line| line.contains("framework pod is not supported")).unwrap();
-        assert!(!warning.contains('\x1b'), "a pipe gets no colour: {warning:?}");
+        let is_starting = |line: &String| !line.contains("listening for webhooks");
+        let start = log.by_ref().take_while(is_starting).collect::<Vec<_>>().join("\n");
+        assert!(start.contains("framework ray.io/rayjob is not supported"), "{start}");
+        assert!(start.contains("--spark is not supported"), "{start}");
+        assert!(!start.contains('\x1b'), "a pipe gets no colour: {start:?}");
 
-        assert!(log.any(|line| line.contains("listening for webhooks")));
         kill_process(Pid::from_child(&operator), signal).unwrap();
         assert_eq!(operator.wait().unwrap().code(), Some(0), "{:?}", log.collect::<Vec<_>>());
     }
