@@ -99,3 +99,12 @@ pub(crate) fn controller(metadata: &ObjectMeta) -> Option<&OwnerReference> {
 fn text(field: &Option<String>) -> Name {
     field.as_deref().map(Name::from).unwrap_or_default()
 }
+
+/// Reads a boolean in any of the spellings that Go accepts, since Kueue does.
+pub(crate) fn parse_bool(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
+    }
+}

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use sluice_engine::{Note, Subject, Urgency};
+use sluice_engine::{Subject, Urgency};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinError;
 use tokio::time::Instant;
@@ -12,7 +12,7 @@ use tracing::info;
 
 use crate::cache::{Cache, Update};
 use crate::owners::{self, OwnerKey};
-use crate::reconcile::{self, Task};
+use crate::reconcile::{self, Complaints, Task};
 use crate::writer::{Completion, Purpose, Reply, Writer};
 
 /// Events that are already waiting are applied together, so that a burst is decided on once.
@@ -25,8 +25,8 @@ pub(crate) struct Operator {
     writer: Writer,
     links: Links,
     has_announced: bool,
-    /// The complaint that each task last made.
-    complaints: HashMap<Task, Note>,
+    /// The complaints that each task last made.
+    complaints: HashMap<Task, Complaints>,
 }
 
 /// How the operator hears from, and speaks to, the rest of the process.
@@ -110,13 +110,14 @@ impl Operator {
             self.cache.due.linger(task.clone(), now);
         }
         self.writer.submit(&task, plan.writes);
-        match plan.complaint {
-            Some((_, note)) if self.complaints.get(&task) == Some(&note) => {}
-            Some((subject, note)) => {
-                self.writer.publish(&subject, note.clone());
-                self.complaints.insert(task, note);
+        let told = self.complaints.remove(&task).unwrap_or_default();
+        for (uid, (subject, note)) in &plan.complaints {
+            if told.get(uid).is_none_or(|(_, told)| told != note) {
+                self.writer.publish(subject, note.clone());
             }
-            None => drop(self.complaints.remove(&task)),
+        }
+        if !plan.complaints.is_empty() {
+            self.complaints.insert(task, plan.complaints);
         }
     }
 

@@ -10,6 +10,9 @@ use sluice_crds::keys;
 
 use crate::object::label;
 
+/// The LocalQueue that takes the unlabelled work of its namespace.
+pub(crate) const DEFAULT_QUEUE: &str = "default";
+
 pub(crate) fn wants_queue(config: &Configuration, metadata: &ObjectMeta) -> bool {
     (label(metadata, keys::QUEUE_NAME).is_some() || config.manage_jobs_without_queue_name)
         && !is_delegated(config, metadata)

@@ -27,10 +27,8 @@ pub(crate) use self::priorities::{Priorities, Priority};
 use crate::object::{Kind, ObjectRef};
 use crate::owners::{OwnerKey, OwnerRecord};
 use crate::reconcile::{Due, Task};
+use crate::scope::DEFAULT_QUEUE;
 use crate::writer::Write;
-
-/// The LocalQueue that takes the unlabelled work of its namespace.
-pub(crate) const DEFAULT_QUEUE: &str = "default";
 
 pub(crate) struct Cache {
     pub(crate) config: Arc<Configuration>,

@@ -16,18 +16,26 @@ pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
     let owner = find(cache, key);
     let Holdings { current, slice, replaced, surplus, strays } =
         Holdings::new(cache, key, owner.as_deref());
-    let mut plan = Plan::default();
+    let (mut plan, mut shared) = (Plan::default(), None);
     if let Some(owner) = owner.as_deref() {
         let reconcile = Reconcile { cache, owner, workload: current };
         plan = reconcile.plan();
+        // A group is no object, so what keeps it from having a Workload is told to each member.
+        if key.kind == OwnerKind::Group && current.is_none() {
+            shared = plan.complaints.values().next().map(|(_, note)| note.clone());
+        }
         plan.merge(current.map(|current| reconcile.resize(current, slice)).unwrap_or_default());
         plan.merge(owner.tidy(current));
         plan.merge(Plan::of(replaced.and_then(|replaced| replaced.release())));
         plan.merge(Plan::of(surplus.into_iter().filter_map(|surplus| reconcile.discard(surplus))));
     }
-    let mut gated = cache.pods.of(key).filter(|pod| pod.is_alive() && pod.overlay.is_gated());
-    if let Some((why, pod)) = neglect(cache, key, owner.as_deref(), current).zip(gated.next()) {
-        plan.merge(gates::not_covered(pod, why));
+    let neglected = neglect(cache, key, owner.as_deref(), current);
+
+    for pod in cache.pods.of(key).filter(|pod| pod.is_alive() && pod.overlay.is_gated()) {
+        if let Some(note) = &shared {
+            plan.tell(pod.object(), note.clone());
+        }
+        plan.merge(neglected.map(|why| gates::not_covered(pod, why)).unwrap_or_default());
     }
     // Only plain Pods and group members are given a finalizer. Any other has it from an older Kueue.
     if matches!(key.kind, OwnerKind::Job | OwnerKind::StatefulSet) {
@@ -119,8 +127,9 @@ impl Reconcile<'_> {
             }
             (Step::Wait, Some(workload)) => {
                 let mut plan = amend::plan(self.cache, self.owner.submission(), workload);
-                plan.complaint =
-                    plan.complaint.or_else(|| Some((object.clone(), news_of_checks(workload)?)));
+                if let Some(news) = news_of_checks(workload) {
+                    plan.tell(object, news);
+                }
                 plan
             }
             (Step::Start, Some(workload))

@@ -55,9 +55,8 @@ pub(super) fn lift(
         Some(shape) => launch.engine.check_covered(&record.key, &pod_set.name, shape).err(),
         None => Some("its spec does not decode".to_owned()),
     };
-    let waiting = pods.iter().filter(|pod| pod.is_alive() && pod.state == State::Gated);
-    if let Some((pod, why)) = waiting.into_iter().find_map(|pod| Some((pod, shortfall(pod)?))) {
-        plan = not_covered(pod, &why);
+    for pod in pods.iter().filter(|pod| pod.is_alive() && pod.state == State::Gated) {
+        plan.merge(shortfall(pod).map(|why| not_covered(pod, &why)).unwrap_or_default());
     }
     let has_started = pods.iter().any(|pod| pod.state != State::Gated);
     for pod in

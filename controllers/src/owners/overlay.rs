@@ -92,6 +92,7 @@ impl Overlay {
     /// Removes the keys of Sluice's own that a start adds.
     pub(super) fn unmarked(mut self) -> Self {
         self.annotations.remove(keys::WORKLOAD);
+        self.annotations.remove(keys::SLICE_NAME);
         for key in [keys::POD_SET, keys::LOCAL_QUEUE_NAME, keys::CLUSTER_QUEUE_NAME] {
             self.labels.remove(key);
         }
@@ -158,9 +159,12 @@ pub(super) fn placements(
             keys::CLUSTER_QUEUE_NAME => validation::is_dns_label(value),
             _ => value.len() <= MAX_LABEL_VALUE,
         });
+        let first_slice =
+            workload.details.first_slice.as_ref().map(|name| (keys::SLICE_NAME, name));
+        let names = [(keys::WORKLOAD, &record.key.name)].into_iter().chain(first_slice);
         let mut additions = vec![Overlay {
             labels: labels.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
-            annotations: [(keys::WORKLOAD.to_owned(), record.key.name.to_string())].into(),
+            annotations: names.map(|(key, name)| (key.to_owned(), name.to_string())).collect(),
             ..Overlay::default()
         }];
         for name in assignment.flavors.values() {

@@ -11,6 +11,7 @@ use sluice_engine::PodSetShape;
 use super::overlay::{GENERATED_LABELS, Overlay};
 use super::{Owner, Phase};
 use crate::cache::WorkloadView;
+use crate::object::parse_bool;
 
 #[derive(Debug)]
 pub(super) struct OwnedPodSet {
@@ -187,7 +188,8 @@ fn topology_request(annotations: &Value, index_label: &str) -> PodSetTopologyReq
     PodSetTopologyRequest {
         required: text(keys::POD_SET_REQUIRED_TOPOLOGY),
         preferred: text(keys::POD_SET_PREFERRED_TOPOLOGY),
-        unconstrained: text(keys::POD_SET_UNCONSTRAINED_TOPOLOGY).map(|flag| is_true(&flag)),
+        unconstrained: text(keys::POD_SET_UNCONSTRAINED_TOPOLOGY)
+            .and_then(|flag| parse_bool(&flag)),
         pod_set_group_name: text(keys::POD_SET_GROUP_NAME),
         pod_set_slice_required_topology: text(keys::POD_SET_SLICE_REQUIRED_TOPOLOGY),
         pod_set_slice_size: text(keys::POD_SET_SLICE_SIZE).and_then(|size| size.parse().ok()),
@@ -197,9 +199,4 @@ fn topology_request(annotations: &Value, index_label: &str) -> PodSetTopologyReq
         pod_index_label: Some(index_label.to_owned()),
         ..PodSetTopologyRequest::default()
     }
-}
-
-/// The spellings of true that Go accepts.
-pub(super) fn is_true(flag: &str) -> bool {
-    matches!(flag, "1" | "t" | "T" | "true" | "True" | "TRUE")
 }

@@ -4,7 +4,7 @@ mod due;
 mod queues;
 pub(crate) mod workload;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use sluice_engine::{Name, Note, ObjectKey};
 
@@ -28,17 +28,21 @@ pub(crate) enum Task {
     Undecodable(&'static Kind, ObjectKey),
 }
 
+/// At most one for each object, by its UID.
+pub(crate) type Complaints = BTreeMap<Name, (ObjectRef, Note)>;
+
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
     /// At most one for each object.
     pub(crate) writes: Vec<Write>,
-    /// What stands in the way, where no condition can say so. Published once, not on every pass.
-    pub(crate) complaint: Option<(ObjectRef, Note)>,
+    /// What stands in the way, where no condition can say so.
+    /// Published once, not on every pass.
+    pub(crate) complaints: Complaints,
 }
 
 impl Plan {
     pub(crate) fn of(writes: impl IntoIterator<Item = Write>) -> Self {
-        Self { writes: writes.into_iter().collect(), complaint: None }
+        Self { writes: writes.into_iter().collect(), complaints: BTreeMap::new() }
     }
 
     /// Adds what `other` wants of the objects that this plan leaves alone. The rest waits for the next reconcile.
@@ -49,14 +53,20 @@ impl Plan {
             self.writes
                 .extend(other.writes.into_iter().filter(|write| taken.insert(target(write))));
         }
-        self.complaint = self.complaint.take().or(other.complaint);
+        for (subject, note) in other.complaints.into_values() {
+            self.tell(&subject, note);
+        }
     }
 
     pub(crate) fn complain(subject: &ObjectRef, reason: &str, message: String) -> Self {
-        Self {
-            writes: Vec::new(),
-            complaint: Some((subject.clone(), Note::warning(reason, message))),
-        }
+        let mut plan = Self::default();
+        plan.tell(subject, Note::warning(reason, message));
+        plan
+    }
+
+    /// Adds a complaint, unless the object has one.
+    pub(crate) fn tell(&mut self, subject: &ObjectRef, note: Note) {
+        self.complaints.entry(subject.uid.clone()).or_insert_with(|| (subject.clone(), note));
     }
 }
 

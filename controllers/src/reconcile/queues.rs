@@ -4,8 +4,9 @@ use kube::core::ObjectMeta;
 use sluice_crds::keys;
 use sluice_engine::{ObjectKey, Urgency};
 
-use crate::cache::{Cache, DEFAULT_QUEUE};
+use crate::cache::Cache;
 use crate::object::ObjectRef;
+use crate::scope::DEFAULT_QUEUE;
 use crate::writer::Write;
 
 pub(super) fn cluster_queue(cache: &Cache, name: &str) -> Option<Write> {

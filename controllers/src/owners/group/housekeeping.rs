@@ -86,14 +86,14 @@ impl<'a> Group<'a> {
                 self.dismiss(self.roles.iter().flat_map(|role| role.excess.iter().copied())),
             );
         }
-        let mut waiting = self
+        for member in self
             .members
             .iter()
-            .filter(|member| member.pod.is_alive() && member.pod.state == State::Gated);
-        if let Some((pod, why)) = waiting.find_map(|member| {
-            Some((member.pod, member.place_in(workload, &self.cache.engine).err()?))
-        }) {
-            plan.merge(gates::not_covered(pod, &why));
+            .filter(|member| member.pod.is_alive() && member.pod.state == State::Gated)
+        {
+            if let Err(why) = member.place_in(workload, &self.cache.engine) {
+                plan.merge(gates::not_covered(member.pod, &why));
+            }
         }
         plan
     }

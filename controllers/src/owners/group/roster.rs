@@ -182,8 +182,7 @@ pub(super) fn compose(live: &[Member<'_>]) -> Result<Vec<Arc<OwnedPodSet>>, Stri
         }
         _ if live.len() < total => {
             return Err(format!(
-                "the group has fewer runnable pods than expected: {} of {total}",
-                live.len()
+                "the group has fewer runnable pods than expected: its size is {total}"
             ));
         }
         // The last are those still gated, whose specs no start has added to.

@@ -16,10 +16,10 @@ use sluice_engine::{Name, Note, Outcome, OwnerReport, PodSetShape, Urgency, Work
 pub(super) use self::elastic::ElasticJob;
 use self::progress::Progress;
 use super::overlay::{Conflict, Overlay};
-use super::pod_set::{describes, is_true};
+use super::pod_set::describes;
 use super::{Launch, MAIN, OwnedPodSet, Owner, OwnerKind, Phase, Placement, Submission, Why};
 use crate::cache::WorkloadView;
-use crate::object::annotation;
+use crate::object::{annotation, parse_bool};
 use crate::reconcile::Plan;
 use crate::writer::{Purpose, Write};
 
@@ -105,7 +105,8 @@ impl Job {
                 &metadata,
                 keys::JOB_COMPLETIONS_EQUAL_PARALLELISM,
             )
-            .is_some_and(is_true),
+            .and_then(parse_bool)
+                == Some(true),
         }
     }
 

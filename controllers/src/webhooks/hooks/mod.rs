@@ -28,9 +28,8 @@ use sluice_crds::validation::FieldError;
 
 pub(super) use self::own_kinds::{PARENT_NAME_PATH, parent_name};
 use self::replicated::{Deployment, StatefulSet};
-
-/// The LocalQueue that takes the unlabelled jobs of its namespace.
-pub(super) const DEFAULT_QUEUE: &str = "default";
+use crate::object::parse_bool;
+pub(super) use crate::scope::DEFAULT_QUEUE;
 
 const TEMPLATE_METADATA: &str = "spec.template.metadata";
 const TEMPLATE_SPEC: &str = "spec.template.spec";
@@ -211,13 +210,4 @@ fn annotation<'a>(object: &'a DynamicObject, key: &str) -> Option<&'a str> {
 /// The value at a dotted path outside the metadata, or null.
 fn field<'a>(object: &'a DynamicObject, path: &str) -> &'a Value {
     path.split('.').fold(&object.data, |value, step| &value[step])
-}
-
-/// Reads a boolean in any of the spellings that Go accepts, since Kueue does.
-fn parse_bool(text: &str) -> Option<bool> {
-    match text {
-        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
-        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
-        _ => None,
-    }
 }

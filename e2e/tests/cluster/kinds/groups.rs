@@ -187,22 +187,24 @@ fn members_that_disagree_or_take_a_used_name_stay_gated_and_are_told_why() -> Re
         cluster.create_queue("other", "4").await?;
         let in_role = |suffix| member("shape", suffix, 2).annotation(keys::ROLE_HASH, "worker");
         for (first, second, cause) in [
-            (member("size", "a", 2), member("size", "b", 3), "its size"),
+            (member("size", "a", 2), member("size", "b", 3), "disagree on its size"),
             (member("queue", "a", 2), member("queue", "b", 2).queue("other"), "the queue"),
             (in_role("a"), in_role("b").cpu("3"), "role-hash"),
         ] {
             let members = [cluster.create(first).await?, cluster.create(second).await?];
-            eventually(&format!("{members:?} to be told of {cause:?}"), async || {
-                let events = [members[0].events().await?, members[1].events().await?].concat();
-                let told = events.iter().any(|event| {
-                    event.reason.as_deref() == Some("ErrWorkloadCompose")
-                        && event.type_.as_deref() == Some("Warning")
-                        && event.message.as_ref().is_some_and(|it| it.contains(cause))
-                });
-                ensure!(told, "they have {events:#?}");
-                Ok(())
-            })
-            .await?;
+            for member in &members {
+                eventually(&format!("{member} to be told of {cause:?}"), async || {
+                    let events = member.events().await?;
+                    let told = events.iter().any(|event| {
+                        event.reason.as_deref() == Some("ErrWorkloadCompose")
+                            && event.type_.as_deref() == Some("Warning")
+                            && event.message.as_ref().is_some_and(|it| it.contains(cause))
+                    });
+                    ensure!(told, "it has {events:#?}");
+                    Ok(())
+                })
+                .await?;
+            }
             assert!(members[0].workloads().await?.is_empty());
         }
         cluster.pods("").wait_for([Gated; 6]).await?;

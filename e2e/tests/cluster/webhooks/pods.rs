@@ -28,8 +28,6 @@ async fn try_resize(cluster: &Cluster, pod: &str, cpu: &str) -> Result<(Value, S
         .await
 }
 
-
-
 #[test]
 fn a_queued_pod_is_gated_and_guarded_and_no_other_needs_the_operator() -> Result<()> {
     Scenario::default().config(OperatorConfig::EVERY_KIND).run(async |cluster| {
@@ -53,7 +51,11 @@ fn a_queued_pod_is_gated_and_guarded_and_no_other_needs_the_operator() -> Result
         }
 
         cluster.create(pod("held", queue_label("missing"))).await?;
-        cluster.create(pod("free", json!({}))).await?.wait_for_field("/status/phase", "Running").await?;
+        cluster
+            .create(pod("free", json!({})))
+            .await?
+            .wait_for_field("/status/phase", "Running")
+            .await?;
         let mut elastic = pod("elastic", json!({}));
         elastic["spec"]["schedulingGates"] = json!([{"name": ELASTIC_JOB}]);
         cluster.create(elastic).await?;
