@@ -21,7 +21,7 @@ use futures::FutureExt;
 use tokio::runtime::Runtime;
 
 use crate::process::tail;
-use crate::{OperatorConfig, operator_binary, while_healthy, workspace_path};
+use crate::{OperatorConfig, StateFolder, operator_binary, while_healthy, workspace_path};
 pub use actor::Actor;
 pub use builders::*;
 pub use cluster::Cluster;
@@ -118,10 +118,10 @@ fn on_cluster(
     replicas: usize,
     test: impl AsyncFnOnce(&Cluster) -> Result<()>,
 ) -> Result<()> {
-    let log = new_operator_log()?;
     let runtime = RUNTIME.as_ref().map_err(|error| anyhow!("failed to start tokio: {error}"))?;
     runtime.block_on(async {
         let (sandbox, lease) = pool::take().await?;
+        let log = new_operator_log(sandbox.state())?;
         let cluster = Cluster::new(sandbox, binary, config, replicas, &log).await?;
         let test = while_healthy(|| cluster.ensure_running(), test(&cluster));
         let outcome = AssertUnwindSafe(test).catch_unwind().await;
@@ -139,10 +139,12 @@ fn on_cluster(
     })
 }
 
-/// The test runner names each thread after its test.
-fn new_operator_log() -> Result<PathBuf> {
+/// The test runner names each thread after its test. The harness reads from the log who leads, so
+/// two runs of one test, which have different sandboxes, must not share it.
+fn new_operator_log(state: &StateFolder) -> Result<PathBuf> {
     let test = std::thread::current().name().unwrap_or("test").replace("::", ".");
-    let folder = workspace_path("target/e2e/logs");
+    let folder =
+        workspace_path("target/e2e/logs").join(state.path().file_name().unwrap_or_default());
     fs::create_dir_all(&folder)?;
     Ok(folder.join(format!("{test}.log")))
 }
