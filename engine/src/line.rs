@@ -58,6 +58,8 @@ pub(crate) struct Class {
     /// Never empty.
     members: BTreeSet<Rank>,
     verdict: Option<Wait>,
+    /// The verdict at the last [`Line::settle`]. One that changes and changes back concerns nobody.
+    settled_verdict: Option<Wait>,
 }
 
 #[derive(Debug, Default)]
@@ -72,7 +74,7 @@ pub(crate) struct Line {
     parked: BTreeSet<ClassId>,
     /// A class that failed but stays in `ready`, and so stops the line while it is first.
     blocker: Option<ClassId>,
-    /// Classes whose verdict may be out of date.
+    /// Classes whose verdict may be out of date, or has changed.
     doubted: Vec<ClassId>,
     /// Classes that are out of `ready` while their submitter is at a limit. No wake-up concerns them.
     barred: BTreeSet<ClassId>,
@@ -127,6 +129,7 @@ impl Line {
                 demand,
                 members: BTreeSet::new(),
                 verdict: None,
+                settled_verdict: None,
             });
             key.binding.iter().for_each(|binding| self.screening.add(id, binding));
             id
@@ -188,26 +191,26 @@ impl Line {
         self.first().filter(|(class, _)| Some(*class) == self.blocker)
     }
 
-    /// Sets the class aside. Returns whether its members now wait for another cause than before.
-    pub(crate) fn park(&mut self, id: ClassId, verdict: Wait) -> bool {
+    /// Sets the class aside.
+    pub(crate) fn park(&mut self, id: ClassId, verdict: Wait) {
         self.unlist(id);
         self.parked.insert(id);
-        self.judge(id, verdict)
+        self.judge(id, verdict);
     }
 
     /// As [`Line::park`], but nobody behind the class is tried.
-    pub(crate) fn block(&mut self, id: ClassId, verdict: Wait) -> bool {
+    pub(crate) fn block(&mut self, id: ClassId, verdict: Wait) {
         self.doubted.extend(self.blocker.replace(id));
-        self.judge(id, verdict)
+        self.judge(id, verdict);
     }
 
     /// As [`Line::park`], but until [`Line::unbar`].
-    pub(crate) fn bar(&mut self, id: ClassId, verdict: Wait) -> bool {
+    pub(crate) fn bar(&mut self, id: ClassId, verdict: Wait) {
         self.unlist(id);
         self.parked.remove(&id);
         self.blocker.take_if(|blocker| *blocker == id);
         self.barred.insert(id);
-        self.judge(id, verdict)
+        self.judge(id, verdict);
     }
 
     pub(crate) fn unbar(&mut self, id: ClassId) {
@@ -232,16 +235,21 @@ impl Line {
     }
 
     /// Call when nothing more can be tried. Drops the verdicts of classes that woke but did not get
-    /// their turn, and returns their members.
+    /// their turn, and returns the Workloads that now wait for another cause than before.
     pub(crate) fn settle(&mut self) -> Vec<WorkloadId> {
         let mut affected = Vec::new();
         for id in mem::take(&mut self.doubted) {
-            if let Some(class) = self.classes.get_mut(id)
-                && !self.parked.contains(&id)
-                && !self.barred.contains(&id)
-                && self.blocker != Some(id)
-                && class.verdict.take().is_some()
+            let Some(class) = self.classes.get_mut(id) else { continue };
+            if !self.parked.contains(&id) && !self.barred.contains(&id) && self.blocker != Some(id)
             {
+                class.verdict = None;
+            }
+            let is_news = match (&class.verdict, &class.settled_verdict) {
+                (Some(new), Some(old)) => !new.same_cause(old),
+                (new, old) => new != old,
+            };
+            if is_news {
+                class.settled_verdict = class.verdict.clone();
                 affected.extend(class.members());
             }
         }
@@ -257,11 +265,9 @@ impl Line {
         Some((*class, rank))
     }
 
-    fn judge(&mut self, id: ClassId, verdict: Wait) -> bool {
-        let class = &mut self.classes[id];
-        let is_new = class.verdict.as_ref().is_none_or(|old| !old.same_cause(&verdict));
-        class.verdict = Some(verdict);
-        is_new
+    fn judge(&mut self, id: ClassId, verdict: Wait) {
+        self.classes[id].verdict = Some(verdict);
+        self.doubted.push(id);
     }
 
     fn list(&mut self, id: ClassId) {

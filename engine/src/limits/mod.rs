@@ -56,11 +56,7 @@ impl Engine {
             let breach = demand.and_then(|demand| self.allowance(id, demand).err());
             let line = &mut self.queues[id].line;
             match breach {
-                Some(breach) => {
-                    if line.bar(class, Wait::Limited(breach)) {
-                        self.touched.workloads.extend(line.class(class).members());
-                    }
-                }
+                Some(breach) => line.bar(class, Wait::Limited(breach)),
                 None => line.unbar(class),
             }
         }

@@ -92,10 +92,7 @@ impl Run<'_> {
         self.agenda().resting.insert(queue);
         self.agenda().claims.remove(&queue);
         let line = &mut self.engine.queues[queue].line;
-        let is_news = if blocks { line.block(class, verdict) } else { line.park(class, verdict) };
-        if is_news {
-            self.engine.touched.workloads.extend(line.class(class).members());
-        }
+        if blocks { line.block(class, verdict) } else { line.park(class, verdict) }
     }
 
     /// Pod sets choose greedily, so less room for one can leave more for the next. And a queue that
