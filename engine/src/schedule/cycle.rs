@@ -34,6 +34,12 @@ pub(super) struct Head {
     attempt: Option<(Arc<Demand>, Round)>,
 }
 
+impl Head {
+    fn is_blocked(&self) -> bool {
+        !self.assignment.fits() && self.victims.is_empty()
+    }
+}
+
 /// One tree being scheduled.
 pub(super) struct Run<'a> {
     pub(super) engine: &'a mut Engine,
@@ -87,7 +93,10 @@ impl Run<'_> {
 
         order::by_borrowing(&mut heads);
         let mut claimed = Vec::new();
-        while let Some(head) = self.take_next(&mut heads) {
+        while let Some(head) = self.take_by_share(&mut heads) {
+            self.act(head, &mut claimed);
+        }
+        while let Some(head) = heads.pop() {
             self.act(head, &mut claimed);
         }
         for (node, usage) in claimed {
@@ -96,9 +105,14 @@ impl Run<'_> {
         true
     }
 
-    fn take_next(&mut self, heads: &mut Vec<Head>) -> Option<Head> {
+    /// Under fair sharing, for as long as the order can matter. Each turn costs a look at every head.
+    fn take_by_share(&mut self, heads: &mut Vec<Head>) -> Option<Head> {
         if self.engine.settings.fair_sharing.is_none() || heads.len() < 2 {
-            return heads.pop();
+            return None;
+        }
+        let mut hopefuls = heads.iter().filter(|head| !head.is_blocked());
+        if !hopefuls.any(|head| self.still_fits(head.node, &head.assignment.usage, &head.victims)) {
+            return None;
         }
         order::by_share(heads, &mut self.state().planned).map(|index| heads.swap_remove(index))
     }
@@ -147,9 +161,9 @@ impl Run<'_> {
     }
 
     fn act(&mut self, head: Head, claimed: &mut Vec<(NodeId, Usage)>) {
+        let is_blocked = head.is_blocked();
         let Head { contender: contender @ (queue, _), node, rank, assignment, victims, attempt } =
             head;
-        let is_blocked = !assignment.fits() && victims.is_empty();
         // A queue that can take its quota back from anybody has no need to guard it.
         let config = self.engine.queues[queue].config.as_ref();
         let guards = config.is_some_and(|config| {
