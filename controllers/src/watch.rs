@@ -19,6 +19,8 @@ use tracing::warn;
 
 use crate::object::key_of;
 
+/// A page is decoded whole, which takes some 20 KiB for each object in it.
+const PAGE_SIZE: u32 = 100;
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const LAST_RETRY: Duration = Duration::from_secs(5);
 
@@ -59,7 +61,7 @@ pub(crate) struct Watch<K: Watched> {
 impl<K: Watched> Watch<K> {
     pub(crate) fn new(client: Client, server: String) -> Self {
         let api = Api::all(client);
-        let events = watcher(api.clone(), watcher::Config::default()).boxed();
+        let events = watcher(api.clone(), watcher::Config::default().page_size(PAGE_SIZE)).boxed();
         Self {
             api,
             server,
@@ -73,7 +75,8 @@ impl<K: Watched> Watch<K> {
 
     /// Starts again from a consistent list, which ends in [`Seen::Relisted`].
     pub(crate) fn relist(&mut self) {
-        self.events = watcher(self.api.clone(), watcher::Config::default()).boxed();
+        self.events =
+            watcher(self.api.clone(), watcher::Config::default().page_size(PAGE_SIZE)).boxed();
         (self.inventory.owes_relist, self.pause) = (true, None);
     }
 

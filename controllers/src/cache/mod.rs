@@ -71,7 +71,7 @@ pub(crate) struct Cache {
     pub(crate) relisting: usize,
     relists: Vec<Arc<Notify>>,
     managed_namespaces: Selector,
-    workloads: HashMap<ObjectKey, WorkloadDetails>,
+    workloads: HashMap<ObjectKey, Box<WorkloadDetails>>,
     workloads_by_owner: BTreeSet<(OwnerKey, Name)>,
     /// The prebuilt Workloads that owners name, which may not exist or be theirs yet.
     owners_by_prebuilt: HashMap<ObjectKey, BTreeSet<OwnerKey>>,

@@ -28,8 +28,11 @@ impl Cache {
 
     /// Marks the Workload, and the owner whose reconcile reads it.
     pub(crate) fn mark_workload(&mut self, key: ObjectKey) {
-        let owner =
-            self.workloads.get(&key).and_then(WorkloadDetails::link).map(|link| link.owner.clone());
+        let owner = self
+            .workloads
+            .get(&key)
+            .and_then(|details| details.link())
+            .map(|link| link.owner.clone());
         self.due.mark(Task::Workload(key));
         owner.into_iter().for_each(|owner| self.due.mark(Task::Owner(owner)));
     }
@@ -40,7 +43,7 @@ impl Cache {
             self.workloads_of(&owner).map(|workload| workload.record.key.clone()).collect();
         for key in keys {
             if let Some(WorkloadDetails { parentage: Parentage::Known(link), .. }) =
-                self.workloads.get_mut(&key)
+                self.workloads.get_mut(&key).map(Box::as_mut)
             {
                 link.is_gone |= Some(&link.uid) == gone;
             }
@@ -87,8 +90,11 @@ impl Cache {
     }
 
     pub(super) fn set_workload(&mut self, key: ObjectKey, workload: Option<Workload>) {
-        let owner =
-            self.workloads.get(&key).and_then(WorkloadDetails::link).map(|link| link.owner.clone());
+        let owner = self
+            .workloads
+            .get(&key)
+            .and_then(|details| details.link())
+            .map(|link| link.owner.clone());
         self.replace_workload(key, workload);
         owner.iter().for_each(|owner| self.review_history(owner));
     }
@@ -103,7 +109,7 @@ impl Cache {
             self.due.mark(Task::Owner(group));
         }
         let old = self.workloads.remove(&key);
-        let old_link = old.as_ref().and_then(WorkloadDetails::link);
+        let old_link = old.as_ref().and_then(|details| details.link());
         if let Some(link) = old_link {
             self.workloads_by_owner.remove(&(link.owner.clone(), key.name.clone()));
             self.due.mark(Task::Owner(link.owner.clone()));
@@ -137,7 +143,7 @@ impl Cache {
         let mut record = WorkloadRecord::new(workload);
         record.key = key.clone();
         metrics::count_change(self, &record, &details);
-        self.workloads.insert(key, details);
+        self.workloads.insert(key, Box::new(details));
         self.engine.set_workload(record);
     }
 }

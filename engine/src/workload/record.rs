@@ -59,7 +59,8 @@ pub struct PodSetShape {
 impl WorkloadRecord {
     pub fn new(workload: Workload) -> Self {
         let Workload { metadata, spec, status } = workload;
-        let status = status.unwrap_or_default();
+        // Decoding leaves spare room in every list, which a copy does not have.
+        let status = status.as_ref().cloned().unwrap_or_default();
         let pod_sets: Vec<_> = spec
             .pod_sets
             .iter()
