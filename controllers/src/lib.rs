@@ -14,6 +14,7 @@ mod failures;
 mod health;
 mod leadership;
 mod listen;
+mod metadata;
 mod metrics;
 mod object;
 mod operator;

@@ -6,15 +6,18 @@ use k8s_openapi::api::core::v1::{LimitRange, Namespace};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use kube::Client;
+use kube::core::ObjectMeta;
+use serde::Deserialize;
 use sluice_crds::{
     AdmissionCheck, ClusterQueue, Cohort, LocalQueue, QueuePolicy, ResourceFlavor, Topology,
-    Workload, WorkloadPriorityClass,
+    Workload, WorkloadPriorityClass, WorkloadSpec, WorkloadStatus,
 };
 use sluice_engine::ObjectKey;
 use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinSet;
 
 use super::Cache;
+use crate::metadata::LeanMeta;
 use crate::object::{Kind, ObjectRef};
 use crate::owners::{
     Job, JobObject, OwnerKey, OwnerKind, OwnerRecord, StatefulSet, StatefulSetObject,
@@ -26,6 +29,17 @@ pub(crate) type Update = Box<dyn FnOnce(&mut Cache) + Send>;
 
 /// Whole objects wait here, so it is short. A full channel only makes the watches read slower.
 const CHANNEL_CAPACITY: usize = 128;
+
+/// A Workload as it is watched.
+#[derive(Clone, Debug, Deserialize, kube::Resource)]
+#[resource(inherit = Workload)]
+struct WorkloadObject {
+    #[serde(with = "LeanMeta")]
+    metadata: ObjectMeta,
+    #[serde(default)]
+    spec: WorkloadSpec,
+    status: Option<WorkloadStatus>,
+}
 
 struct Feeds<'a> {
     client: &'a Client,
@@ -43,7 +57,14 @@ pub(crate) fn spawn_feeds(
 ) -> (mpsc::Receiver<Update>, JoinSet<()>) {
     let (updates, receiver) = mpsc::channel(CHANNEL_CAPACITY);
     let mut feeds = Feeds { client, server, updates, tasks: JoinSet::new(), relists: Vec::new() };
-    feeds.add::<Workload>(Cache::set_workload);
+    feeds.add_as(Kind::of::<Workload>(), |cache, key, object: Option<WorkloadObject>| {
+        let workload = object.map(|WorkloadObject { metadata, spec, status }| Workload {
+            metadata,
+            spec,
+            status,
+        });
+        cache.set_workload(key, workload);
+    });
     feeds.add::<ClusterQueue>(Cache::set_cluster_queue);
     feeds.add::<LocalQueue>(|cache, key, queue| {
         cache.spark.set_local_queue(&key, queue.is_some() && cache.config.extensions.spark);

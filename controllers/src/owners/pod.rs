@@ -14,6 +14,7 @@ use sluice_engine::{Name, ObjectKey, PodShape};
 use super::overlay::Overlay;
 use super::{MAIN, OwnedPodSet, OwnerKey, OwnerKind, Submission, spark};
 use crate::failures::{Health, PodStatus};
+use crate::metadata::LeanMeta;
 use crate::object::{ObjectRef, annotation, controller, label};
 use crate::scope::EXECUTOR;
 
@@ -24,6 +25,7 @@ pub(super) const TERMINATION_TARGET: &str = "TerminationTarget";
 #[derive(Clone, Debug, Deserialize, kube::Resource)]
 #[resource(inherit = core::Pod)]
 pub(crate) struct PodObject {
+    #[serde(with = "LeanMeta")]
     metadata: ObjectMeta,
     spec: Value,
     #[serde(default)]

@@ -17,6 +17,7 @@ use super::{
     Launch, MAIN, OwnedPodSet, Owner, OwnerKind, Phase, Pod, Submission, Why, gates, wrap,
 };
 use crate::cache::{Cache, WorkloadView};
+use crate::metadata::LeanMeta;
 use crate::reconcile::Plan;
 use crate::writer::Write;
 
@@ -25,6 +26,7 @@ const INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
 #[derive(Clone, Debug, Deserialize, kube::Resource)]
 #[resource(inherit = apps::StatefulSet)]
 pub(crate) struct StatefulSetObject {
+    #[serde(with = "LeanMeta")]
     metadata: ObjectMeta,
     spec: Spec,
 }

@@ -69,7 +69,12 @@ async fn handle(
     Json(envelope): Envelope,
 ) -> Result<Envelope, (StatusCode, &'static str)> {
     let incomplete = (StatusCode::BAD_REQUEST, "the review has no request with an object");
-    let request: AdmissionRequest<DynamicObject> = envelope.try_into().map_err(|_| incomplete)?;
+    let mut request: AdmissionRequest<DynamicObject> =
+        envelope.try_into().map_err(|_| incomplete)?;
+    // No hook reads them, and most hooks copy the object.
+    for object in request.object.iter_mut().chain(&mut request.old_object) {
+        object.metadata.managed_fields = None;
+    }
     let new = request.object.as_ref().ok_or(incomplete)?;
     let (config, old, user) = (&*context.config, request.old_object.as_ref(), &request.user_info);
     let decide = |stored: &Stored| decide(&Review { config, new, old, user, stored });

@@ -19,6 +19,7 @@ use super::overlay::{Conflict, Overlay};
 use super::pod_set::describes;
 use super::{Launch, MAIN, OwnedPodSet, Owner, OwnerKind, Phase, Placement, Submission, Why};
 use crate::cache::WorkloadView;
+use crate::metadata::LeanMeta;
 use crate::object::{annotation, parse_bool};
 use crate::prepare::Preparation;
 use crate::reconcile::Plan;
@@ -30,6 +31,7 @@ const INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
 #[derive(Clone, Debug, Deserialize, kube::Resource)]
 #[resource(inherit = batch::Job)]
 pub(crate) struct JobObject {
+    #[serde(with = "LeanMeta")]
     metadata: ObjectMeta,
     spec: Spec,
     #[serde(default)]
