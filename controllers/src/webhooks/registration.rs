@@ -43,16 +43,15 @@ impl Registration<'_> {
     }
 
     fn entry(&self, hook: &Hook, stored: &[Value]) -> Option<Value> {
+        // The API server evaluates every entry of `matchConditions`, but stops early within one.
+        let condition = format!("({}) && ({})", cel::not_own_write(self.user), hook.condition);
         let mut entry = json!({
             "name": hook.name,
             "clientConfig": self.client_config(hook, stored),
             "rules": [hook.rule],
             "namespaceSelector": self.namespaces(hook.scope)?,
             "objectSelector": {},
-            "matchConditions": [
-                {"name": "not-the-operator", "expression": cel::not_own_write(self.user)},
-                {"name": "guarded", "expression": hook.condition},
-            ],
+            "matchConditions": [{"name": "guarded", "expression": condition}],
             "matchPolicy": "Equivalent",
             "failurePolicy": "Fail",
             "sideEffects": "None",
