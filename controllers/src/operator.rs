@@ -170,11 +170,17 @@ impl Operator {
     }
 
     fn dispatch(&mut self) {
-        self.writer.dispatch(Instant::now(), |write| match write.purpose {
-            Purpose::Start => owners::expect_start(&mut self.cache, &write.target),
-            Purpose::Shrink(count) => self.cache.expect_shrink(&write.target, count),
-            _ => {}
-        });
+        let now = Instant::now();
+        while let Some(turn) =
+            self.writer.take_turn(now, |task| reconcile::plan(&self.cache, task).writes)
+        {
+            match turn.write.purpose {
+                Purpose::Start => owners::expect_start(&mut self.cache, &turn.write.target),
+                Purpose::Shrink(count) => self.cache.expect_shrink(&turn.write.target, count),
+                _ => {}
+            }
+            self.writer.send(turn, now);
+        }
     }
 
     fn reconcile(&mut self, task: Task, has_lingered: bool, now: Instant) {
@@ -185,7 +191,7 @@ impl Operator {
             plan.writes.clear();
             self.cache.due.linger(task.clone(), now);
         }
-        self.writer.submit(&task, plan.writes);
+        self.writer.submit(&task, plan.flow, plan.writes);
         let told = self.complaints.remove(&task).unwrap_or_default();
         for (uid, (subject, note)) in &plan.complaints {
             if told.get(uid).is_none_or(|(_, told)| told != note) {

@@ -77,7 +77,7 @@ pub struct Effort {
 
 #[derive(Debug, Default)]
 pub(crate) struct Touched {
-    /// Admissions and evictions, in the order in which they were decided and should be written.
+    /// Admissions and evictions, in the order in which they were decided.
     pub(crate) decided: VecDeque<WorkloadId>,
     pub(crate) workloads: IndexSet<WorkloadId>,
     pub(crate) queues: IndexSet<QueueId>,

@@ -87,7 +87,7 @@ metrics! {
     WRITE_DURATION: LATENCY "sluice_writer_request_duration_seconds" "How long each took";
     WRITES_QUEUED: GAUGE "sluice_writer_queued_requests" "Requests that wait to be sent";
     WRITES_IN_FLIGHT: GAUGE "sluice_writer_in_flight_requests" "Requests that wait for their reply";
-    EVENTS_DROPPED: COUNTER "sluice_writer_dropped_events_total" "Events that were never sent";
+    EVENTS_DROPPED: COUNTER "sluice_writer_dropped_events_total" "Events that were not stored";
 }
 
 impl Metric {

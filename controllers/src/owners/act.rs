@@ -11,7 +11,7 @@ use crate::cache::{Cache, WorkloadView};
 use crate::object::ObjectRef;
 use crate::prepare::Preparation;
 use crate::reconcile::{self, Plan};
-use crate::writer::Write;
+use crate::writer::{Flow, Write};
 
 pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
     let owner = find(cache, key);
@@ -45,7 +45,8 @@ pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
         plan.merge(Plan::of(cache.pods.of(key).filter_map(gates::let_go)));
     }
     plan.merge(Plan::of(strays.into_iter().filter_map(|stray| settle_stray(key, stray))));
-    plan
+    let queue = owner.as_deref().map_or("", |owner| &owner.submission().queue_name);
+    Plan { flow: Flow::of(&key.key.namespace, queue), ..plan }
 }
 
 /// Why nothing will ever lift the gates of the owner's pods, if that is so.

@@ -106,7 +106,11 @@ pub(super) fn stop<'a>(
             "message": why.message,
             "lastTransitionTime": Time(now),
         });
-        Write::pod_condition(pod.object().clone(), &condition, Urgency::Urgent)
+        Write::merge_status(
+            pod.object().clone(),
+            json!({"status": {"conditions": [condition]}}),
+            Urgency::Urgent,
+        )
     };
     pods.filter(|pod| !pod.is_deleting()).map(next_write).collect()
 }

@@ -61,7 +61,7 @@ pub(super) fn plan(
         false => Note::normal("PodsRecovered", verdict.message),
     };
     Some(
-        Write::status(workload.object(), &record.status, &wanted, urgency)
+        Write::workload_status(workload.object(), &record.status, wanted.into(), urgency)
             .about(&owner)
             .noting([note]),
     )

@@ -13,7 +13,7 @@ pub(crate) use self::due::Due;
 use crate::cache::Cache;
 use crate::object::{Kind, ObjectRef};
 use crate::owners::{self, OwnerKey};
-use crate::writer::Write;
+use crate::writer::{Flow, Write};
 
 /// What one reconcile is about.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -40,11 +40,13 @@ pub(crate) struct Plan {
     /// What stands in the way, where no condition can say so.
     /// Published once, not on every pass.
     pub(crate) complaints: Complaints,
+    /// Whose turns the writes take.
+    pub(crate) flow: Flow,
 }
 
 impl Plan {
     pub(crate) fn of(writes: impl IntoIterator<Item = Write>) -> Self {
-        Self { writes: writes.into_iter().collect(), complaints: BTreeMap::new() }
+        Self { writes: writes.into_iter().collect(), ..Self::default() }
     }
 
     /// Adds what `other` wants of the objects that this plan leaves alone. The rest waits for the next reconcile.
@@ -75,7 +77,11 @@ impl Plan {
 pub(crate) fn plan(cache: &Cache, task: &Task) -> Plan {
     match task {
         Task::Owner(key) => owners::plan(cache, key),
-        Task::Workload(key) => Plan::of(workload::plan(cache, key)),
+        Task::Workload(key) => {
+            let flow =
+                cache.engine.workload(key).map(|it| Flow::of(&key.namespace, &it.queue_name));
+            Plan { flow: flow.unwrap_or_default(), ..Plan::of(workload::plan(cache, key)) }
+        }
         Task::ClusterQueue(name) => Plan::of(
             queues::cluster_queue(cache, name).into_iter().chain(queues::policy(cache, name)),
         ),

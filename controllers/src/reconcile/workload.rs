@@ -34,7 +34,7 @@ pub(crate) fn update(
     let write = match update.change {
         WorkloadChange::Status(wanted) => {
             let reserves = record.reservation().is_none() && wanted.admission.is_some();
-            Write::status(workload.object(), &record.status, &wanted, update.urgency)
+            Write::workload_status(workload.object(), &record.status, wanted, update.urgency)
                 .for_purpose(if reserves { Purpose::Reserve } else { Purpose::Other })
         }
 

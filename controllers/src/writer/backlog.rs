@@ -6,6 +6,7 @@ use std::time::Duration;
 use sluice_engine::{Name, ObjectKey, Urgency};
 use tokio::time::Instant;
 
+use super::rota::{Flow, Rota, Ticket};
 use super::{Reply, Write};
 use crate::object::Kind;
 use crate::reconcile::Task;
@@ -19,22 +20,28 @@ const ATTEMPTS_BEFORE_REPORT: u32 = 5;
 
 pub(super) type SlotKey = (Task, Option<(&'static Kind, ObjectKey)>);
 
-/// A place in one of the three queues.
-type Ticket = (Urgency, u64);
-
 #[derive(Debug, Default)]
 pub(super) struct Backlog {
     slots: BTreeMap<SlotKey, Slot>,
-    queue: BTreeMap<Ticket, SlotKey>,
+    queue: Rota<SlotKey>,
     resting: BTreeSet<(Instant, SlotKey)>,
-    tickets_issued: u64,
 }
 
 #[derive(Debug, Default)]
 struct Slot {
-    wanted: Option<Write>,
+    wanted: Option<Wish>,
     state: State,
     history: History,
+}
+
+#[derive(Debug)]
+struct Wish {
+    urgency: Urgency,
+    flow: Flow,
+    version: Name,
+    /// Absent for a Workload's own task, which is planned again when its turn comes. Those come by the
+    /// thousand, and are cheaper to plan than to keep.
+    write: Option<Box<Write>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -60,13 +67,17 @@ struct History {
 
 impl Backlog {
     /// Replaces all that `task` wanted before.
-    pub(super) fn submit(&mut self, task: &Task, writes: Vec<Write>) {
+    pub(super) fn submit(&mut self, task: &Task, flow: Flow, writes: Vec<Write>) {
         let mut unwanted: BTreeSet<SlotKey> =
             self.slots_of(task).map(|(key, _)| key.clone()).collect();
         for write in writes {
-            let key = (task.clone(), Some((write.target.kind, write.target.key.clone())));
+            let key = slot_key(task, &write);
             unwanted.remove(&key);
-            self.slots.entry(key.clone()).or_default().wanted = Some(write);
+            let flow = if write.only_admits() { flow.for_admissions() } else { flow };
+            let (urgency, version) = (write.urgency, write.target.version.clone());
+            let write = (!matches!(task, Task::Workload(_))).then(|| Box::new(write));
+            self.slots.entry(key.clone()).or_default().wanted =
+                Some(Wish { urgency, flow, version, write });
             self.advance(key);
         }
         for key in unwanted {
@@ -88,17 +99,29 @@ impl Backlog {
     }
 
     pub(super) fn queued(&self, urgency: Urgency) -> usize {
-        self.queue.range((urgency, 0)..=(urgency, u64::MAX)).count()
+        self.queue.tickets(urgency).count()
     }
 
     pub(super) fn has(&self, urgency: Urgency) -> bool {
-        self.first(urgency).is_some()
+        self.queue.tickets(urgency).next().is_some()
     }
 
-    pub(super) fn pop(&mut self, urgency: Urgency) -> Option<(SlotKey, Write)> {
-        let key = self.queue.remove(&self.first(urgency)?)?;
+    /// `None` also if `plan` no longer has the write, whose task is then due for a retry.
+    pub(super) fn pop(
+        &mut self,
+        urgency: Urgency,
+        now: Instant,
+        plan: impl FnOnce(&Task) -> Vec<Write>,
+    ) -> Option<(SlotKey, Write)> {
+        let key = self.queue.pop(urgency)?;
         let slot = self.slots.get_mut(&key)?;
-        let write = slot.wanted.clone()?;
+        let kept = slot.wanted.as_ref()?.write.as_deref().cloned();
+        let planned = || plan(&key.0).into_iter().find(|write| slot_key(&key.0, write) == key);
+        let Some(write) = kept.or_else(planned) else {
+            slot.state = State::Resting(now);
+            self.resting.insert((now, key));
+            return None;
+        };
         if slot.history.version != write.target.version {
             slot.history = History { version: write.target.version.clone(), ..History::default() };
         }
@@ -145,31 +168,30 @@ impl Backlog {
         };
         match (slot.state, &slot.wanted) {
             (State::InFlight, _) => return,
-            (State::Queued((urgency, _)), Some(write)) if write.urgency == urgency => return,
-            (State::Resting(_), Some(write)) if write.target.version == slot.history.version => {
+            (State::Queued(ticket), Some(wish))
+                if (wish.urgency, wish.flow) == (ticket.urgency, ticket.flow) =>
+            {
                 return;
             }
-            (State::Queued(ticket), _) => drop(self.queue.remove(&ticket)),
+            (State::Resting(_), Some(wish)) if wish.version == slot.history.version => return,
+            (State::Queued(ticket), _) => self.queue.remove(ticket),
             (State::Resting(due), _) => drop(self.resting.remove(&(due, key.clone()))),
             (State::Idle, _) => {}
         }
-        let Some(write) = &slot.wanted else {
+        let Some(wish) = &slot.wanted else {
             self.slots.remove(&key);
             return;
         };
-        self.tickets_issued += 1;
-        let ticket = (write.urgency, self.tickets_issued);
-        slot.state = State::Queued(ticket);
-        self.queue.insert(ticket, key);
-    }
-
-    fn first(&self, urgency: Urgency) -> Option<Ticket> {
-        self.queue.range((urgency, 0)..=(urgency, u64::MAX)).next().map(|(ticket, _)| *ticket)
+        slot.state = State::Queued(self.queue.push(wish.urgency, wish.flow, key));
     }
 
     fn slots_of(&self, task: &Task) -> impl Iterator<Item = (&SlotKey, &Slot)> {
         self.slots.range((task.clone(), None)..).take_while(move |((owner, _), _)| owner == task)
     }
+}
+
+fn slot_key(task: &Task, write: &Write) -> SlotKey {
+    (task.clone(), Some((write.target.kind, write.target.key.clone())))
 }
 
 #[cfg(test)]
@@ -179,18 +201,24 @@ mod tests {
 
     use super::*;
     use crate::object::ObjectRef;
+    use crate::writer::Purpose;
+
+    fn patch(name: &str, version: &str, urgency: Urgency) -> Write {
+        let unseen = ObjectRef::unseen(Kind::of::<Workload>(), ObjectKey::new("team", name));
+        Write::patch(ObjectRef { version: version.into(), ..unseen }, json!({}), urgency)
+    }
 
     fn submit(backlog: &mut Backlog, name: &str, version: &str, urgency: Urgency) {
-        let key = ObjectKey::new("team", name);
-        let target = ObjectRef {
-            version: version.into(),
-            ..ObjectRef::unseen(Kind::of::<Workload>(), key.clone())
-        };
-        backlog.submit(&Task::Workload(key), vec![Write::patch(target, json!({}), urgency)]);
+        let writes = vec![patch(name, version, urgency)];
+        backlog.submit(&Task::ClusterQueue(name.into()), Flow::default(), writes);
+    }
+
+    fn pop(backlog: &mut Backlog, urgency: Urgency) -> Option<(SlotKey, Write)> {
+        backlog.pop(urgency, Instant::now(), |_| Vec::new())
     }
 
     fn drain(backlog: &mut Backlog, urgency: Urgency) -> Vec<String> {
-        let sent = std::iter::from_fn(|| backlog.pop(urgency));
+        let sent = std::iter::from_fn(|| pop(backlog, urgency));
         sent.map(|(_, write)| format!("{}@{}", write.target.key.name, write.target.version))
             .collect()
     }
@@ -201,8 +229,43 @@ mod tests {
         for (name, version) in [("a", "1"), ("b", "1"), ("c", "1"), ("a", "2")] {
             submit(&mut backlog, name, version, Urgency::Normal);
         }
-        backlog.submit(&Task::Workload(ObjectKey::new("team", "b")), Vec::new());
+        backlog.submit(&Task::ClusterQueue("b".into()), Flow::default(), Vec::new());
         assert_eq!(drain(&mut backlog, Urgency::Normal), ["a@2", "c@1"]);
+    }
+
+    #[test]
+    fn a_workloads_write_is_planned_at_its_turn_and_a_vanished_one_is_retried() {
+        let (mut backlog, now) = (Backlog::default(), Instant::now());
+        let task = |name| Task::Workload(ObjectKey::new("team", name));
+        for name in ["a", "b"] {
+            backlog.submit(&task(name), Flow::default(), vec![patch(name, "1", Urgency::Urgent)]);
+        }
+        let plan = |_: &Task| vec![patch("a", "2", Urgency::Urgent)];
+        assert_eq!(&*backlog.pop(Urgency::Urgent, now, plan).unwrap().1.target.version, "2");
+        assert!(backlog.pop(Urgency::Urgent, now, plan).is_none());
+        assert_eq!(backlog.pop_retry(now), Some(task("b")));
+    }
+
+    #[test]
+    fn a_victims_eviction_does_not_wait_behind_the_admissions_of_its_queue() {
+        let mut backlog = Backlog::default();
+        let mut reserve = |name: &str, conditions: serde_json::Value| {
+            let wanted = serde_json::from_value(json!({"conditions": conditions})).unwrap();
+            let target = patch(name, "1", Urgency::Urgent).target;
+            let write =
+                Write::workload_status(target, &Default::default(), wanted, Urgency::Urgent);
+            let writes = vec![write.for_purpose(Purpose::Reserve)];
+            backlog.submit(&Task::ClusterQueue(name.into()), Flow::of("team", "q"), writes);
+        };
+        ["a", "b", "c", "victim"].into_iter().for_each(|name| reserve(name, json!([])));
+        reserve(
+            "victim",
+            json!([{
+                "type": "Evicted", "status": "True", "reason": "Preempted", "message": "",
+                "lastTransitionTime": "2026-01-01T00:00:00Z",
+            }]),
+        );
+        assert_eq!(drain(&mut backlog, Urgency::Urgent)[2..], ["b@1", "c@1"]);
     }
 
     #[test]
@@ -218,7 +281,7 @@ mod tests {
     fn a_stale_cache_does_not_repeat_a_write_but_a_newer_version_goes_at_once() {
         let mut backlog = Backlog::default();
         submit(&mut backlog, "a", "1", Urgency::Urgent);
-        let (key, _) = backlog.pop(Urgency::Urgent).unwrap();
+        let (key, _) = pop(&mut backlog, Urgency::Urgent).unwrap();
         submit(&mut backlog, "a", "1", Urgency::Urgent);
         backlog.complete(key, &Reply::Done, Instant::now());
         assert!(!backlog.has(Urgency::Urgent));
@@ -232,7 +295,7 @@ mod tests {
         let mut attempt = |version: &str, reply: Reply| {
             backlog.pop_retry(Instant::now() + 2 * LAST_RETRY);
             submit(&mut backlog, "a", version, Urgency::Urgent);
-            let (key, _) = backlog.pop(Urgency::Urgent).unwrap();
+            let (key, _) = pop(&mut backlog, Urgency::Urgent).unwrap();
             backlog.complete(key, &reply, Instant::now())
         };
         let refused = || Reply::Refused("no".into());

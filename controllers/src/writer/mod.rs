@@ -3,7 +3,9 @@
 mod backlog;
 mod events;
 mod reply;
+mod rota;
 mod throttle;
+mod traffic;
 mod write;
 
 use std::time::Duration;
@@ -18,24 +20,27 @@ use tracing::{debug, warn};
 use self::backlog::{Backlog, SlotKey};
 use self::events::Events;
 pub(crate) use self::reply::{Body, Reply};
-use self::throttle::Throttle;
+pub(crate) use self::rota::Flow;
+use self::traffic::{Lane, Traffic};
 pub(crate) use self::write::{Purpose, Write, merge_diff};
 use crate::object::ObjectRef;
 use crate::reconcile::Task;
-
-/// Each request in flight holds a connection, and more than this gains nothing.
-const MAX_IN_FLIGHT: usize = 16;
-/// Events leave room, so that an urgent write never waits for a connection behind them.
-const MAX_IN_FLIGHT_FOR_EVENTS: usize = 4;
-const PAUSE_AFTER_429: Duration = Duration::from_millis(250);
 
 pub(crate) struct Writer {
     client: Client,
     backlog: Backlog,
     events: Events,
-    throttle: Throttle,
-    in_flight: JoinSet<(Option<SlotKey>, Write, Reply, Duration)>,
-    sent: u64,
+    traffic: Traffic,
+    in_flight: JoinSet<(Turn, Reply, Duration)>,
+}
+
+/// A write that is next to go. It must be given to [`Writer::send`].
+#[must_use]
+pub(crate) struct Turn {
+    pub(crate) write: Write,
+    lane: Lane,
+    /// Absent for an Event.
+    slot: Option<SlotKey>,
 }
 
 /// A write whose reply has come.
@@ -54,19 +59,18 @@ impl Writer {
             client,
             backlog: Backlog::default(),
             events: Events::default(),
-            throttle: Throttle::new(limits, Instant::now()),
+            traffic: Traffic::new(limits, Instant::now()),
             in_flight: JoinSet::new(),
-            sent: 0,
         }
     }
 
     /// Replaces the writes that `task` asked for before.
-    pub(crate) fn submit(&mut self, task: &Task, writes: Vec<Write>) {
-        self.backlog.submit(task, writes);
+    pub(crate) fn submit(&mut self, task: &Task, flow: Flow, writes: Vec<Write>) {
+        self.backlog.submit(task, flow, writes);
     }
 
     pub(crate) fn publish(&mut self, subject: &ObjectRef, note: Note) {
-        self.events.push(subject, note);
+        self.events.push_complaint(subject, note);
     }
 
     pub(crate) fn is_queued(&self, task: &Task) -> bool {
@@ -78,7 +82,7 @@ impl Writer {
     }
 
     pub(crate) fn in_flight(&self) -> usize {
-        self.in_flight.len()
+        self.traffic.in_flight()
     }
 
     pub(crate) fn dropped_events(&self) -> u64 {
@@ -91,27 +95,34 @@ impl Writer {
     }
 
     pub(crate) fn deadline(&self) -> Option<Instant> {
-        let throttled = self.next_lane().map(|_| self.throttle.ready_at());
-        throttled.into_iter().chain(self.backlog.next_retry()).min()
+        let turns = self.traffic.lanes().filter_map(|lane| self.ready_at(lane));
+        turns.chain(self.backlog.next_retry()).min()
     }
 
-    /// Sends as much as the limits allow. `on_send` sees each write before it leaves.
-    pub(crate) fn dispatch(&mut self, now: Instant, mut on_send: impl FnMut(&Write)) {
-        while let Some(lane) = self.next_lane().filter(|_| self.throttle.ready_at() <= now) {
-            let next = match lane {
-                Some(urgency) => self.backlog.pop(urgency).map(|(slot, write)| (Some(slot), write)),
-                None => self.events.pop().map(|write| (None, write)),
-            };
-            let Some((slot, write)) = next else { return };
-            on_send(&write);
-            self.throttle.take(now);
-            self.sent += 1;
-            let client = self.client.clone();
-            self.in_flight.spawn(async move {
-                let reply = reply::send(&client, &write).await;
-                (slot, write, reply, now.elapsed())
-            });
-        }
+    /// The next write that the limits allow. `plan` gives what a task wants at this moment.
+    pub(crate) fn take_turn(
+        &mut self,
+        now: Instant,
+        plan: impl FnOnce(&Task) -> Vec<Write>,
+    ) -> Option<Turn> {
+        let lane =
+            self.traffic.lanes().find(|&lane| self.ready_at(lane).is_some_and(|at| at <= now))?;
+        let (slot, write) = match lane.urgency() {
+            Some(urgency) => {
+                self.backlog.pop(urgency, now, plan).map(|(slot, write)| (Some(slot), write))?
+            }
+            None => (None, self.events.pop(now)?),
+        };
+        Some(Turn { write, lane, slot })
+    }
+
+    pub(crate) fn send(&mut self, turn: Turn, now: Instant) {
+        self.traffic.record_request(turn.lane, now);
+        let client = self.client.clone();
+        self.in_flight.spawn(async move {
+            let reply = reply::send(&client, &turn.write).await;
+            (turn, reply, now.elapsed())
+        });
     }
 
     /// Waits for the next reply, for ever if nothing is in flight. Safe to cancel.
@@ -119,23 +130,28 @@ impl Writer {
         let Some(joined) = self.in_flight.join_next().await else {
             return std::future::pending().await;
         };
-        let (slot, mut write, reply, took) = joined?;
+        let (Turn { mut write, lane, slot }, reply, took) = joined?;
         let now = Instant::now();
         debug!(?reply, "{}", write.action());
-        if reply == Reply::Throttled {
-            self.throttle.pause(now + PAUSE_AFTER_429);
-        }
+        self.traffic.record_reply(lane, reply == Reply::Throttled, now);
         let Some(slot) = slot else {
+            // An Event is tried once. One that is stale has been stored before.
+            if !matches!(reply, Reply::Done | Reply::Stale) {
+                self.events.count_drop();
+            }
             return Ok(Completion { write, reply, took, in_doubt: true });
         };
         match &reply {
             Reply::Done => {
-                write.notes.drain(..).for_each(|note| self.events.push(&write.subject, note));
+                write
+                    .notes
+                    .drain(..)
+                    .for_each(|note| self.events.push_routine(&write.subject, note));
                 write
                     .aside
                     .take()
                     .into_iter()
-                    .for_each(|aside| self.events.push(&aside.0, aside.1));
+                    .for_each(|aside| self.events.push_routine(&aside.0, aside.1));
             }
             Reply::Refused(why) | Reply::Unknown(why) => {
                 warn!("failed to {}, will retry: {why}", write.action());
@@ -147,7 +163,7 @@ impl Writer {
                         ("WriteRefused", "refused")
                     };
                     let message = format!("The API server {verb} to {}: {why}", write.action());
-                    self.events.push(&write.subject, Note::warning(reason, message));
+                    self.events.push_complaint(&write.subject, Note::warning(reason, message));
                 }
             }
             Reply::Read(_) | Reply::Gone | Reply::Stale | Reply::Throttled => {}
@@ -160,24 +176,12 @@ impl Writer {
         while self.in_flight.join_next().await.is_some() {}
     }
 
-    /// The queue to serve next, where `Some(None)` is that of Events. The most urgent goes first,
-    /// except that the others each get a fixed share of turns, so that none starves.
-    fn next_lane(&self) -> Option<Option<Urgency>> {
-        let favoured = match self.sent % 64 {
-            63 => None,
-            turn if turn % 16 == 7 => Some(Urgency::Background),
-            turn if turn % 4 == 1 => Some(Urgency::Normal),
-            _ => Some(Urgency::Urgent),
-        };
-        let has_room_for_event =
-            favoured.is_none() || self.in_flight.len() < MAX_IN_FLIGHT_FOR_EVENTS;
-        [favoured, Some(Urgency::Urgent), Some(Urgency::Normal), Some(Urgency::Background), None]
-            .into_iter()
-            .find(|lane| {
-                lane.map_or(has_room_for_event && !self.events.is_empty(), |urgency| {
-                    self.backlog.has(urgency)
-                })
-            })
-            .filter(|_| self.in_flight.len() < MAX_IN_FLIGHT)
+    /// When the lane can send, if it has something to send and need not wait for a reply.
+    fn ready_at(&self, lane: Lane) -> Option<Instant> {
+        let opens = self.traffic.opens_at(lane)?;
+        match lane.urgency() {
+            Some(urgency) => self.backlog.has(urgency).then_some(opens),
+            None => self.events.ready_at().map(|due| due.max(opens)),
+        }
     }
 }

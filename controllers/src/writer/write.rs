@@ -3,6 +3,7 @@
 use http::Method;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
+use sluice_crds::{WorkloadStatus, keys};
 use sluice_engine::{Note, Urgency};
 
 use crate::FIELD_MANAGER;
@@ -25,7 +26,17 @@ pub(crate) struct Write {
     /// A note for some other object, on success.
     pub(super) aside: Option<Box<(ObjectRef, Note)>>,
     verb: Verb,
-    body: Box<str>,
+    payload: Payload,
+}
+
+#[derive(Clone, Debug)]
+enum Payload {
+    Text(String),
+    /// Most of these are planned and never sent, so the patch is worked out only on demand.
+    WorkloadStatus {
+        stored: Box<WorkloadStatus>,
+        wanted: Box<WorkloadStatus>,
+    },
 }
 
 /// The writes whose fate matters before the watch shows it.
@@ -51,8 +62,8 @@ enum Verb {
     PatchStatus,
     /// A JSON patch, which can reach into a list.
     Replace,
-    /// A strategic merge patch, which leaves the other conditions alone.
-    PodCondition,
+    /// A strategic merge patch.
+    MergeStatus,
     Delete,
     Get,
 }
@@ -63,8 +74,8 @@ impl Write {
     }
 
     /// `patch` is a JSON merge patch, so fields that Sluice does not know are left alone.
-    pub(crate) fn patch(target: ObjectRef, mut patch: Value, urgency: Urgency) -> Self {
-        patch["metadata"]["resourceVersion"] = json!(target.version);
+    pub(crate) fn patch(target: ObjectRef, patch: Value, urgency: Urgency) -> Self {
+        let patch = conditional(patch, &target);
         Self::new(target, Verb::Patch, &patch, urgency)
     }
 
@@ -74,8 +85,18 @@ impl Write {
         wanted: &impl Serialize,
         urgency: Urgency,
     ) -> Self {
-        let patch = json!({"status": merge_diff(&json!(stored), json!(wanted))});
-        Self { verb: Verb::PatchStatus, ..Self::patch(target, patch, urgency) }
+        let patch = status_patch(stored, wanted, &target);
+        Self::new(target, Verb::PatchStatus, &patch, urgency)
+    }
+
+    pub(crate) fn workload_status(
+        target: ObjectRef,
+        stored: &WorkloadStatus,
+        wanted: Box<WorkloadStatus>,
+        urgency: Urgency,
+    ) -> Self {
+        let payload = Payload::WorkloadStatus { stored: Box::new(stored.clone()), wanted };
+        Self::carrying(target, Verb::PatchStatus, payload, urgency)
     }
 
     pub(crate) fn replace(target: ObjectRef, path: &str, value: &Value, urgency: Urgency) -> Self {
@@ -88,11 +109,9 @@ impl Write {
         Self::new(target, Verb::Replace, &patch, urgency)
     }
 
-    pub(crate) fn pod_condition(target: ObjectRef, condition: &Value, urgency: Urgency) -> Self {
-        Self {
-            verb: Verb::PodCondition,
-            ..Self::patch(target, json!({"status": {"conditions": [condition]}}), urgency)
-        }
+    /// For a kind of Kubernetes' own. The conditions that `patch` does not name are left alone.
+    pub(crate) fn merge_status(target: ObjectRef, patch: Value, urgency: Urgency) -> Self {
+        Self { verb: Verb::MergeStatus, ..Self::patch(target, patch, urgency) }
     }
 
     /// Adds or removes one finalizer, if it needs to. The version guards those of other controllers.
@@ -121,8 +140,8 @@ impl Write {
 
     /// It is repeated, ever more slowly, for as long as it is asked for.
     pub(crate) fn read(target: ObjectRef) -> Self {
-        let get = Self::new(target, Verb::Get, &Value::Null, Urgency::Normal);
-        Self { body: Box::default(), ..get.for_purpose(Purpose::Read) }
+        Self::carrying(target, Verb::Get, Payload::Text(String::new()), Urgency::Normal)
+            .for_purpose(Purpose::Read)
     }
 
     pub(crate) fn for_purpose(self, purpose: Purpose) -> Self {
@@ -142,6 +161,14 @@ impl Write {
         Self { aside: aside.map(Box::new), ..self }
     }
 
+    /// Whether it reserves quota, and does not evict the Workload in the same stroke.
+    pub(super) fn only_admits(&self) -> bool {
+        let Payload::WorkloadStatus { wanted, .. } = &self.payload else { return false };
+        let evicts =
+            wanted.conditions.iter().any(|it| it.type_ == keys::EVICTED && it.status == "True");
+        self.purpose == Purpose::Reserve && !evicts
+    }
+
     pub(crate) fn is_create(&self) -> bool {
         self.verb == Verb::Create
     }
@@ -151,7 +178,7 @@ impl Write {
         let verb = match self.verb {
             Verb::Create => "create",
             Verb::Patch | Verb::Replace => "update",
-            Verb::PatchStatus | Verb::PodCondition => "update the status of",
+            Verb::PatchStatus | Verb::MergeStatus => "update the status of",
             Verb::Delete => "delete",
             Verb::Get => "look up",
         };
@@ -165,7 +192,7 @@ impl Write {
             Verb::Patch | Verb::Replace => {
                 (Method::PATCH, format!("{collection}/{name}?fieldManager={FIELD_MANAGER}"))
             }
-            Verb::PatchStatus | Verb::PodCondition => {
+            Verb::PatchStatus | Verb::MergeStatus => {
                 (Method::PATCH, format!("{collection}/{name}/status?fieldManager={FIELD_MANAGER}"))
             }
             Verb::Delete => (Method::DELETE, format!("{collection}/{name}")),
@@ -174,7 +201,7 @@ impl Write {
         let content_type = match self.verb {
             Verb::Patch | Verb::PatchStatus => "application/merge-patch+json",
             Verb::Replace => "application/json-patch+json",
-            Verb::PodCondition => "application/strategic-merge-patch+json",
+            Verb::MergeStatus => "application/strategic-merge-patch+json",
             Verb::Create | Verb::Delete | Verb::Get => "application/json",
         };
         let accept = if self.purpose == Purpose::Read { "application/json" } else { METADATA_ONLY };
@@ -183,26 +210,48 @@ impl Write {
             .uri(uri)
             .header(http::header::CONTENT_TYPE, content_type)
             .header(http::header::ACCEPT, accept)
-            .body(self.body.as_bytes().to_vec())
+            .body(self.text().into_bytes())
     }
 
     pub(crate) fn body(&self) -> Value {
-        serde_json::from_str(&self.body).unwrap_or_default()
+        serde_json::from_str(&self.text()).unwrap_or_default()
+    }
+
+    fn text(&self) -> String {
+        match &self.payload {
+            Payload::Text(text) => text.clone(),
+            Payload::WorkloadStatus { stored, wanted } => {
+                status_patch(stored, wanted, &self.target).to_string()
+            }
+        }
     }
 
     fn new(target: ObjectRef, verb: Verb, body: &Value, urgency: Urgency) -> Self {
-        let (subject, body) = (target.clone(), body.to_string().into());
+        Self::carrying(target, verb, Payload::Text(body.to_string()), urgency)
+    }
+
+    fn carrying(target: ObjectRef, verb: Verb, payload: Payload, urgency: Urgency) -> Self {
         Self {
+            subject: target.clone(),
             target,
             urgency,
             purpose: Purpose::Other,
-            subject,
             notes: Vec::new(),
             aside: None,
             verb,
-            body,
+            payload,
         }
     }
+}
+
+fn conditional(mut patch: Value, target: &ObjectRef) -> Value {
+    patch["metadata"]["resourceVersion"] = json!(target.version);
+    patch
+}
+
+fn status_patch(stored: &impl Serialize, wanted: &impl Serialize, target: &ObjectRef) -> Value {
+    let status = merge_diff(&json!(stored), json!(wanted));
+    conditional(Value::from_iter([("status", status)]), target)
 }
 
 /// The JSON merge patch that turns `stored` into `wanted`, naming nothing that stays the same.

@@ -17,6 +17,7 @@ mod metrics;
 mod migration;
 mod namespaces;
 mod outages;
+mod overload;
 mod policy;
 mod prepare;
 mod queues;

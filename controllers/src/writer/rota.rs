@@ -1,0 +1,122 @@
+//! The order of queued writes: each urgency apart, each flow in turn, and a flow's own by age.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use sluice_engine::Urgency;
+
+/// Whose writes these are. The default is for those that belong to no LocalQueue's work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Flow(u64);
+
+impl Flow {
+    pub(crate) fn of(namespace: &str, local_queue: &str) -> Self {
+        Self::hashed((namespace, local_queue))
+    }
+
+    /// A flow apart, so that a queue's starts and evictions do not wait behind its own admissions.
+    pub(super) fn for_admissions(self) -> Self {
+        Self::hashed(self.0)
+    }
+
+    /// Two sources with the same hash would only share their turns.
+    fn hashed(source: impl Hash) -> Self {
+        let mut hasher = DefaultHasher::new();
+        source.hash(&mut hasher);
+        Self(hasher.finish())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Ticket {
+    pub(super) urgency: Urgency,
+    pub(super) flow: Flow,
+    number: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct Rota<T> {
+    waiting: BTreeMap<Ticket, T>,
+    cursors: BTreeMap<Urgency, Cursor>,
+    issued: u64,
+}
+
+/// The default flow has every second turn, so that neither it nor the work can crowd the other out.
+#[derive(Debug, Default)]
+struct Cursor {
+    last_work: Flow,
+    work_is_next: bool,
+}
+
+impl<T> Rota<T> {
+    pub(super) fn push(&mut self, urgency: Urgency, flow: Flow, item: T) -> Ticket {
+        self.issued += 1;
+        let ticket = Ticket { urgency, flow, number: self.issued };
+        self.waiting.insert(ticket, item);
+        ticket
+    }
+
+    pub(super) fn remove(&mut self, ticket: Ticket) {
+        self.waiting.remove(&ticket);
+    }
+
+    pub(super) fn pop(&mut self, urgency: Urgency) -> Option<T> {
+        let mut cursor = self.cursors.remove(&urgency).unwrap_or_default();
+        let first_after = |flow| self.from(Ticket { urgency, flow, number: u64::MAX }).next();
+        let work = first_after(cursor.last_work).or_else(|| first_after(Flow::default()));
+        let other = self.tickets(urgency).next().filter(|first| first.flow == Flow::default());
+        let ticket = if cursor.work_is_next { work.or(other) } else { other.or(work) }?;
+        cursor.work_is_next = ticket.flow == Flow::default();
+        if !cursor.work_is_next {
+            cursor.last_work = ticket.flow;
+        }
+        self.cursors.insert(urgency, cursor);
+        self.waiting.remove(&ticket)
+    }
+
+    pub(super) fn tickets(&self, urgency: Urgency) -> impl Iterator<Item = Ticket> {
+        self.from(Ticket { urgency, flow: Flow::default(), number: 0 })
+    }
+
+    fn from(&self, start: Ticket) -> impl Iterator<Item = Ticket> {
+        let tickets = self.waiting.range(start..).map(|(ticket, _)| *ticket);
+        tickets.take_while(move |ticket| ticket.urgency == start.urgency)
+    }
+}
+
+impl<T> Default for Rota<T> {
+    fn default() -> Self {
+        Self { waiting: BTreeMap::new(), cursors: BTreeMap::new(), issued: 0 }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn flows_take_turns_and_each_keeps_its_order() {
+        let mut rota = Rota::default();
+        for (flow, name) in
+            [(1, "a1"), (1, "a2"), (1, "a3"), (1, "a4"), (2, "b1"), (2, "b2"), (3, "c1")]
+        {
+            rota.push(Urgency::Normal, Flow(flow), name);
+        }
+        rota.push(Urgency::Urgent, Flow(9), "sooner");
+        rota.push(Urgency::Background, Flow(0), "later");
+        let order: Vec<_> = std::iter::from_fn(|| rota.pop(Urgency::Normal)).collect();
+        assert_eq!(order, ["a1", "b1", "c1", "a2", "b2", "a3", "a4"]);
+    }
+
+    #[test]
+    fn the_default_flow_has_every_second_turn() {
+        let mut rota = Rota::default();
+        for (flow, name) in
+            [(1, "a1"), (1, "a2"), (2, "b1"), (3, "c1"), (0, "x"), (0, "y"), (0, "z")]
+        {
+            rota.push(Urgency::Background, Flow(flow), name);
+        }
+        let order: Vec<_> = std::iter::from_fn(|| rota.pop(Urgency::Background)).collect();
+        assert_eq!(order, ["x", "a1", "y", "b1", "z", "c1", "a2"]);
+    }
+}
