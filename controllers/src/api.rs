@@ -1,8 +1,10 @@
-//! Single calls to the API server, outside the writer.
+//! The client, and single calls to the API server outside the writer.
 
 use std::time::Duration;
 
 use kube::api::PostParams;
+
+use crate::Error;
 
 /// Why a call failed.
 #[derive(Debug, thiserror::Error)]
@@ -34,6 +36,14 @@ impl Failure {
             Self::Transport(_) | Self::Deadline => true,
         }
     }
+}
+
+pub(crate) fn client(mut cluster: kube::Config) -> Result<kube::Client, Error> {
+    // Each caller knows whether its request is safe to repeat, and retries by itself.
+    cluster.default_retry = false;
+    let agent = http::HeaderValue::from_static(concat!("sluice/", env!("CARGO_PKG_VERSION")));
+    cluster.headers.push((http::header::USER_AGENT, agent));
+    cluster.try_into().map_err(|error| Error::Client(Box::new(error)))
 }
 
 /// Marks a write as the operator's own.

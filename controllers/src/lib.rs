@@ -18,6 +18,7 @@ mod metadata;
 mod metrics;
 mod object;
 mod operator;
+mod operator_thread;
 mod owners;
 mod prepare;
 mod reconcile;

@@ -27,6 +27,7 @@ const MAX_SLEEP: Duration = Duration::from_secs(60);
 
 pub(crate) struct Operator {
     cache: Cache,
+    updates: mpsc::Receiver<Update>,
     writer: Writer,
     links: Links,
     role: Role,
@@ -45,7 +46,6 @@ enum Role {
 
 /// How the operator hears from, and speaks to, the rest of the process.
 pub(crate) struct Links {
-    pub(crate) updates: mpsc::Receiver<Update>,
     /// The namespaces for which the webhooks should be registered. First sent after the lists.
     pub(crate) reach: watch::Sender<Reach>,
     pub(crate) registered: watch::Receiver<Option<Reach>>,
@@ -55,9 +55,15 @@ pub(crate) struct Links {
 }
 
 impl Operator {
-    pub(crate) fn new(cache: Cache, writer: Writer, links: Links) -> Self {
+    pub(crate) fn new(
+        cache: Cache,
+        updates: mpsc::Receiver<Update>,
+        writer: Writer,
+        links: Links,
+    ) -> Self {
         Self {
             cache,
+            updates,
             writer,
             links,
             role: Role::Standby,
@@ -72,7 +78,7 @@ impl Operator {
         loop {
             let deadline = self.deadline();
             tokio::select! {
-                1.. = self.links.updates.recv_many(&mut batch, MAX_BATCH) => {
+                1.. = self.updates.recv_many(&mut batch, MAX_BATCH) => {
                     batch.drain(..).for_each(|update| update(&mut self.cache));
                 }
                 completion = self.writer.next_completion() => self.complete(completion?),
@@ -91,6 +97,7 @@ impl Operator {
             }
             // A decision taken from part of the picture could admit over quota.
             if self.cache.unlisted > 0 {
+                self.cache.stand_by();
                 continue;
             }
             self.advance_role();
@@ -110,7 +117,7 @@ impl Operator {
         }
     }
 
-    /// Waits for the replies to what has been sent, and sends nothing more.
+    /// Waits for the writes that are under way, and starts no other.
     pub(crate) async fn drain(&mut self) {
         self.writer.drain().await;
     }
@@ -122,23 +129,27 @@ impl Operator {
                 self.cache.relist();
                 Role::Successor
             }
-            (Role::Successor, _) if self.cache.relisting == 0 => {
-                self.cache.mark_everything();
-                Role::Leader
-            }
+            (Role::Successor, _) if self.cache.relisting == 0 => Role::Leader,
             _ => return,
         };
         self.role = next;
         if next == Role::Leader {
+            self.cache.mark_everything();
             self.cache.metrics.begin_counting(&self.cache.config);
         }
     }
 
     fn set_ready(&self, why: &str) {
-        if *self.links.status.borrow() != Status::Ready {
-            info!("ready: {why}");
-            self.links.status.send_replace(Status::Ready);
-        }
+        // A process that has begun to stop stays down.
+        let advance = |status: &mut Status| {
+            let is_due = *status == Status::Serving;
+            if is_due {
+                info!("ready: {why}");
+                *status = Status::Ready;
+            }
+            is_due
+        };
+        self.links.status.send_if_modified(advance);
     }
 
     fn step(&mut self) {

@@ -4,7 +4,6 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::Client;
 use kube::core::Selector;
 use sluice_crds::config::{Configuration, DEFAULT_NAMESPACE};
 use tokio::sync::watch;
@@ -12,15 +11,15 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tracing::{Instrument, warn};
 
-use crate::cache::{self, Cache};
 use crate::health::{self, Status};
 use crate::leadership::{Election, Mandate};
 use crate::metrics::{self, Scrapes};
-use crate::operator::{Links, Operator};
+use crate::operator::Links;
+use crate::operator_thread::OperatorThread;
 use crate::scope::Reach;
 use crate::webhooks::{self, Webhooks};
-use crate::writer::Writer;
-use crate::{Error, Options};
+
+use crate::{Error, Options, api};
 
 const SERVICE_ACCOUNT_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 /// How long a stop waits for the writes that have been sent, and then for the reviews under way.
@@ -31,8 +30,7 @@ const DRAIN: Duration = Duration::from_secs(5);
 const WARM_UP: Duration = Duration::from_secs(10);
 
 pub(crate) struct Replica {
-    client: Client,
-    server: String,
+    cluster: kube::Config,
     config: Arc<Configuration>,
     managed: Selector,
     webhooks: Webhooks,
@@ -59,15 +57,15 @@ impl Replica {
         health::start(&config.health, status.subscribe()).await?;
 
         let (server, client, config) =
-            (cluster.cluster_url.to_string(), client(cluster)?, Arc::new(config));
+            (cluster.cluster_url.to_string(), api::client(cluster.clone())?, Arc::new(config));
         let election =
             config.leader_election().map(|it| Election::new(client.clone(), it, &namespace).into());
         let settings = webhooks::Settings { namespace, url: webhook_url, config: config.clone() };
         let mut webhooks = webhooks::start(client.clone(), settings)
             .instrument(tracing::error_span!("start", %server))
             .await?;
-        let scrapes = metrics::start(client.clone(), &config, &mut webhooks).await?;
-        Ok(Self { client, server, config, managed, webhooks, scrapes, election, status })
+        let scrapes = metrics::start(client, &config, &mut webhooks).await?;
+        Ok(Self { cluster, config, managed, webhooks, scrapes, election, status })
     }
 
     pub(crate) async fn run(
@@ -97,50 +95,48 @@ impl Replica {
             });
             Mandate::Leased(until)
         });
-        let writer = Writer::new(self.client.clone(), &self.config.client_connection);
-        let mut cache = Cache::new(self.config.clone(), self.managed.clone());
-        let (updates, mut feeds) = cache::spawn_feeds(&mut cache, &self.client, &self.server);
+
         let (reach, mut wanted) = watch::channel(Reach::default());
         let (registration, registered) = watch::channel(None);
         let links = Links {
-            updates,
             reach,
             registered,
             status: self.status.clone(),
             scrapes: self.scrapes.connect(),
             mandate: mandate.clone(),
         };
-        let mut operator = Operator::new(cache, writer, links);
+        let mut operator = OperatorThread::spawn(
+            self.cluster.clone(),
+            self.config.clone(),
+            self.managed.clone(),
+            links,
+        );
         let keep_conversion = self.webhooks.keeper(mandate.clone()).keep_conversion();
         let keeper = self.webhooks.keeper(mandate);
         // Only a leader announces a reach, and only after the lists: an earlier registration would
         // drop the default queues for a moment.
         let keep_registered = async {
-            wanted.changed().await.ok();
+            if wanted.changed().await.is_err() {
+                return std::future::pending().await;
+            }
             keeper.run(wanted, registration).await
         };
         tokio::select! {
             never = keep_registered => match never {},
             never = keep_conversion => match never {},
             error = self.webhooks.failure() => return Err(error.into()),
-            Some(Err(error)) = feeds.join_next() => return Err(error.into()),
-            Some(lost) = leading.join_next() => return Ok(lost.map(|()| End::LostLease)?),
-            lost = operator.run() => return Ok(lost.map(|()| End::LostLease)?),
+            Some(lost) = leading.join_next() => {
+                operator.stop(Duration::ZERO).await?;
+                return Ok(lost.map(|()| End::LostLease)?);
+            }
+            lost = operator.ended() => return lost.map(|()| End::LostLease),
             () = stop => {}
         }
         self.status.send_replace(Status::Down);
-        timeout(DRAIN, operator.drain()).await.ok();
+        operator.stop(DRAIN).await?;
         leading.shutdown().await;
         Ok(End::Stopped)
     }
-}
-
-fn client(mut cluster: kube::Config) -> Result<kube::Client, Error> {
-    // Each caller knows whether its request is safe to repeat, and retries by itself.
-    cluster.default_retry = false;
-    let agent = http::HeaderValue::from_static(concat!("sluice/", env!("CARGO_PKG_VERSION")));
-    cluster.headers.push((http::header::USER_AGENT, agent));
-    cluster.try_into().map_err(|error| Error::Client(Box::new(error)))
 }
 
 async fn own_namespace(config: &Configuration) -> String {

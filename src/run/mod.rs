@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use sluice_controllers::{Options, WebhookUrl};
 use sluice_crds::config::{self, FeatureGates};
-use tokio::runtime::Runtime;
+use tokio::runtime;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{cluster, configuration};
@@ -65,7 +65,9 @@ pub(crate) fn main(args: Args, cluster: &cluster::Args) -> Result<(), Error> {
 
     let cluster = cluster.client_config()?;
 
-    let runtime = Runtime::new().map_err(Error::Runtime)?;
+    // For the webhooks, the Lease and the probes. The operator starts a thread of its own.
+    let runtime =
+        runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Runtime)?;
     let outcome = runtime.block_on(run_until_signalled(cluster, options));
     // All state is in the API server, so there is nothing to wait for, least of all a DNS look-up.
     runtime.shutdown_background();
