@@ -1,11 +1,13 @@
 //! `batch/v1` Job.
 
+mod conditions;
 mod elastic;
 mod progress;
 
 use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1 as batch;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -13,6 +15,7 @@ use sluice_crds::config::Configuration;
 use sluice_crds::{ReclaimablePod, keys};
 use sluice_engine::{Name, Note, Outcome, OwnerReport, PodSetShape, Urgency, WorkloadRecord};
 
+use self::conditions::{Suspension, ending_since, outcome, resumed};
 pub(super) use self::elastic::ElasticJob;
 use self::progress::Progress;
 use super::overlay::{Conflict, Overlay};
@@ -46,6 +49,7 @@ struct Spec {
     parallelism: Option<i32>,
     completions: Option<i32>,
     completion_mode: Option<String>,
+    managed_by: Option<String>,
     template: Value,
 }
 
@@ -59,6 +63,9 @@ pub(crate) struct Job {
     pod_set: Option<Arc<OwnedPodSet>>,
     /// While this is set, Kubernetes refuses changes to the template.
     has_start_time: bool,
+    has_stopping_annotation: bool,
+    suspension: Suspension,
+    ending_since: Option<Time>,
     completions_follow_parallelism: bool,
 }
 
@@ -70,18 +77,20 @@ impl Job {
         let submission = Submission::new(OwnerKind::Job.api(), &metadata, config);
         let outcome = outcome(&status);
         let is_marked = spec.template["metadata"]["annotations"].get(keys::WORKLOAD).is_some();
-        // Until the Job controller has seen a suspension, it may still be making pods.
-        let is_resumed = conditions(&status).any(|c| c.type_ == "Suspended" && c.status == "False");
+        let suspension = Suspension::of(&status, spec.managed_by.as_deref());
+        let has_stopping_annotation = annotation(&metadata, keys::STOPPING).is_some();
+        let ending_since = ending_since(&status);
         let phase = if outcome.is_some() {
             Phase::Finished
         } else if !spec.suspend {
             Phase::Running
         } else if is_marked
             || status.start_time.is_some()
-            || annotation(&metadata, keys::STOPPING).is_some()
+            || ending_since.is_some()
+            || has_stopping_annotation
         {
             Phase::Stopping
-        } else if is_resumed || status.active.unwrap_or(0) != 0 {
+        } else if suspension == Suspension::Denied || status.active.unwrap_or(0) != 0 {
             Phase::Draining
         } else {
             Phase::Suspended
@@ -104,6 +113,9 @@ impl Job {
             progress,
             pod_set,
             has_start_time: status.start_time.is_some(),
+            has_stopping_annotation,
+            suspension,
+            ending_since,
             completions_follow_parallelism: annotation(
                 &metadata,
                 keys::JOB_COMPLETIONS_EQUAL_PARALLELISM,
@@ -168,8 +180,22 @@ impl Job {
         started.is_none_or(|overlay| overlay.preparation().as_ref() == charged)
     }
 
+    /// Whether a stopping Job would pass for stopped before the Job controller has seen it suspended.
+    fn may_miss_the_suspension(&self) -> bool {
+        match self.suspension {
+            Suspension::Unreported => true,
+            // Someone else suspended it, so this may be from before the start.
+            Suspension::Confirmed => !self.has_stopping_annotation,
+            Suspension::Denied | Suspension::Foreign => false,
+        }
+    }
+
     fn patch(&self, patch: Value) -> Write {
         Write::patch(self.submission.object.clone(), patch, Urgency::Urgent)
+    }
+
+    fn patch_status(&self, patch: Value) -> Write {
+        Write::merge_status(self.submission.object.clone(), patch, Urgency::Urgent)
     }
 }
 
@@ -213,21 +239,29 @@ impl Owner for Job {
         Ok(Plan::of(resume.map(|write| write.noting([launch.started()]))))
     }
 
-    /// Three writes, each chosen from what is stored, so that a stop can resume after any failure.
+    /// Each write is chosen from what is stored, so that a stop can resume after any failure.
     fn stop(&self, workload: Option<WorkloadView<'_>>, why: &Why<'_>) -> Vec<Write> {
         let stopping = |value: Option<&str>| json!({"annotations": {keys::STOPPING: value}});
+        // This is from before the start. After the next write it could not be told from a new one.
+        if self.phase == Phase::Running && self.suspension == Suspension::Confirmed {
+            return vec![self.patch_status(json!({"status": {"conditions": [resumed()]}}))];
+        }
         if self.phase != Phase::Stopping {
             let suspend = json!({"metadata": stopping(Some("true")), "spec": {"suspend": true}});
             return vec![self.patch(suspend).noting([Note::normal("Stopped", why.message)])];
         }
+        // Kubernetes lets no Job finish without a start time, and gives none to one that is suspended.
+        if let Some(time) = &self.ending_since {
+            let repair = || self.patch_status(json!({"status": {"startTime": time}}));
+            return (!self.has_start_time).then(repair).into_iter().collect();
+        }
+        if self.may_miss_the_suspension() {
+            let status = json!({"startTime": null, "conditions": [resumed()]});
+            let patch = json!({"metadata": stopping(Some("true")), "status": status});
+            return vec![self.patch_status(patch)];
+        }
         if self.has_start_time {
-            let (stored, wanted) = (json!({"startTime": "set"}), json!({}));
-            return vec![Write::status(
-                self.submission.object.clone(),
-                &stored,
-                &wanted,
-                Urgency::Urgent,
-            )];
+            return vec![self.patch_status(json!({"status": {"startTime": null}}))];
         }
         let Some(pod_set) = &self.pod_set else {
             return Vec::new();
@@ -248,21 +282,6 @@ impl Owner for Job {
         patch["metadata"] = stopping(None);
         vec![self.patch(patch)]
     }
-}
-
-fn conditions(status: &batch::JobStatus) -> impl Iterator<Item = &batch::JobCondition> {
-    status.conditions.iter().flatten()
-}
-
-fn outcome(status: &batch::JobStatus) -> Option<Outcome> {
-    conditions(status).filter(|condition| condition.status == "True").find_map(|condition| {
-        let reason = match condition.type_.as_str() {
-            "Complete" => "Succeeded",
-            "Failed" => "Failed",
-            _ => return None,
-        };
-        Some(Outcome { reason, message: condition.message.clone().unwrap_or_default() })
-    })
 }
 
 #[cfg(test)]

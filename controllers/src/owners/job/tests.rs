@@ -79,22 +79,80 @@ fn a_selector_that_contradicts_the_flavor_is_a_conflict() {
     );
 }
 
-#[test]
-fn a_stop_suspends_then_clears_the_start_time_then_restores() {
+fn started(status: Value) -> Value {
     let mut object = stored(false);
     object["spec"]["template"]["metadata"]["annotations"] =
         json!({keys::WORKLOAD: "job-train-12345"});
-    object["status"] = json!({"startTime": "2026-01-01T00:00:00Z", "active": 2});
+    object["status"] = status;
+    object
+}
+
+fn suspended(status: &str) -> Value {
+    json!([{"type": "Suspended", "status": status}])
+}
+
+/// Applies every write of a stop, and returns the phase in which each was chosen.
+fn stop(object: &mut Value) -> Vec<Phase> {
     let mut phases = Vec::new();
-    while matches!(job(&object).phase(), Phase::Running | Phase::Stopping) {
-        assert!(!job(&object).report(&workload()).stopped);
-        phases.push(job(&object).phase());
-        let patch = job(&object).stop(None, &why())[0].body();
-        json_patch::merge(&mut object, &patch);
+    while matches!(job(object).phase(), Phase::Running | Phase::Stopping) {
+        assert!(!job(object).report(&workload()).stopped);
+        phases.push(job(object).phase());
+        let patch = job(object).stop(None, &why())[0].body();
+        json_patch::merge(object, &patch);
     }
-    assert_eq!(phases, [Phase::Running, Phase::Stopping, Phase::Stopping]);
+    phases
+}
+
+#[test]
+fn a_stop_suspends_then_clears_the_start_time_then_restores() {
+    let mut object = started(json!({"startTime": "2026-01-01T00:00:00Z", "active": 2}));
+    assert_eq!(stop(&mut object), [Phase::Running, Phase::Stopping, Phase::Stopping]);
+    assert_eq!(job(&object).phase(), Phase::Draining);
+    object["status"]["conditions"] = suspended("True");
     assert_eq!(job(&object).phase(), Phase::Draining);
     object["status"]["active"] = json!(0);
+    assert!(job(&object).report(&workload()).stopped);
+}
+
+#[test]
+fn a_job_that_shows_no_pods_drains_until_the_job_controller_has_seen_the_stop() {
+    for status in [
+        json!({}),
+        json!({"conditions": suspended("True")}),
+        json!({"startTime": "2026-01-01T00:00:00Z"}),
+        json!({"startTime": "2026-01-01T00:00:00Z", "conditions": suspended("False")}),
+    ] {
+        for (is_suspended_by_another, writes) in [(false, 3), (true, 2)] {
+            let mut object = started(status.clone());
+            object["spec"]["suspend"] = json!(is_suspended_by_another);
+            assert_eq!(stop(&mut object).len(), writes, "{status}");
+            assert_eq!(job(&object).phase(), Phase::Draining, "{status}");
+            object["status"]["conditions"] = suspended("True");
+            assert!(job(&object).report(&workload()).stopped, "{status}");
+        }
+    }
+}
+
+#[test]
+fn a_stopped_job_that_is_ending_is_given_a_start_time_and_keeps_it() {
+    let time = "2026-01-01T00:00:00Z";
+    for ending in ["SuccessCriteriaMet", "FailureTarget"] {
+        let mut object = stored(true);
+        object["status"] =
+            json!({"conditions": [{"type": ending, "status": "True", "lastTransitionTime": time}]});
+        assert_eq!(job(&object).phase(), Phase::Stopping);
+        let repair = job(&object).stop(None, &why())[0].body();
+        assert_eq!(repair["status"], json!({"startTime": time}));
+        json_patch::merge(&mut object, &repair);
+        assert!(job(&object).stop(None, &why()).is_empty());
+    }
+}
+
+#[test]
+fn a_job_that_another_controller_runs_need_not_confirm_a_stop() {
+    let mut object = started(json!({}));
+    object["spec"]["managedBy"] = json!("example.com/runner");
+    stop(&mut object);
     assert!(job(&object).report(&workload()).stopped);
 }
 

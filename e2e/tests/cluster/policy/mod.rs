@@ -6,6 +6,7 @@ mod deactivation;
 mod fair_sharing;
 mod hold;
 mod keeping;
+mod lagging_jobs;
 mod limits;
 mod pods_ready;
 mod preemption;
