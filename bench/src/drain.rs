@@ -46,10 +46,12 @@ pub(crate) async fn run(
     let memory_after_restart = peak_mebibytes(rig.operator.pid()?)?;
 
     let status_writes = drained.since(&writes, |it| it.ends_with("workloads/status"));
+    let events = drained.since(&writes, |it| it == "POST events");
     Ok(vec![
         figure("Admissions a second", rate),
         figure("Admissions over bare writes", rate / bare.writes_a_second).at_least(0.8),
         figure("Status writes for each Workload", status_writes / count as f64),
+        figure("Events for each Workload", events / count as f64),
         figure("CPU time over the API server's", cpu_share).at_most(0.07),
         figure("Peak memory, MiB", memory).at_most(most_mebibytes),
         figure("Peak memory after a restart, MiB", memory_after_restart).at_most(most_mebibytes),
