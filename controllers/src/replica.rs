@@ -18,7 +18,6 @@ use crate::operator::Links;
 use crate::operator_thread::OperatorThread;
 use crate::scope::Reach;
 use crate::webhooks::{self, Webhooks};
-
 use crate::{Error, Options, api};
 
 const SERVICE_ACCOUNT_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";

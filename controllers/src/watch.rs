@@ -24,6 +24,8 @@ const PAGE_SIZE: u32 = 100;
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const LAST_RETRY: Duration = Duration::from_secs(5);
 
+type Events<K> = BoxStream<'static, watcher::Result<watcher::Event<Lenient<K>>>>;
+
 pub(crate) trait Watched:
     Resource<DynamicType = ()> + DeserializeOwned + Clone + Debug + Send + 'static
 {
@@ -49,7 +51,7 @@ pub(crate) enum Seen<K> {
 pub(crate) struct Watch<K: Watched> {
     api: Api<Lenient<K>>,
     server: String,
-    events: BoxStream<'static, watcher::Result<watcher::Event<Lenient<K>>>>,
+    events: Events<K>,
     inventory: Inventory,
     /// How long to wait before the next try, after a failure.
     pause: Option<Duration>,
@@ -61,7 +63,7 @@ pub(crate) struct Watch<K: Watched> {
 impl<K: Watched> Watch<K> {
     pub(crate) fn new(client: Client, server: String) -> Self {
         let api = Api::all(client);
-        let events = watcher(api.clone(), watcher::Config::default().page_size(PAGE_SIZE)).boxed();
+        let events = list_and_watch(&api);
         Self {
             api,
             server,
@@ -75,8 +77,7 @@ impl<K: Watched> Watch<K> {
 
     /// Starts again from a consistent list, which ends in [`Seen::Relisted`].
     pub(crate) fn relist(&mut self) {
-        self.events =
-            watcher(self.api.clone(), watcher::Config::default().page_size(PAGE_SIZE)).boxed();
+        self.events = list_and_watch(&self.api);
         (self.inventory.owes_relist, self.pause) = (true, None);
     }
 
@@ -133,6 +134,10 @@ where
         })
     });
     each.ready_chunks(usize::from(u8::MAX)).map(drop)
+}
+
+fn list_and_watch<K: Watched>(api: &Api<Lenient<K>>) -> Events<K> {
+    watcher(api.clone(), watcher::Config::default().page_size(PAGE_SIZE)).boxed()
 }
 
 fn explain(error: &watcher::Error) -> String {

@@ -28,11 +28,7 @@ impl Cache {
 
     /// Marks the Workload, and the owner whose reconcile reads it.
     pub(crate) fn mark_workload(&mut self, key: ObjectKey) {
-        let owner = self
-            .workloads
-            .get(&key)
-            .and_then(|details| details.link())
-            .map(|link| link.owner.clone());
+        let owner = self.owner_of(&key);
         self.due.mark(Task::Workload(key));
         owner.into_iter().for_each(|owner| self.due.mark(Task::Owner(owner)));
     }
@@ -90,13 +86,13 @@ impl Cache {
     }
 
     pub(super) fn set_workload(&mut self, key: ObjectKey, workload: Option<Workload>) {
-        let owner = self
-            .workloads
-            .get(&key)
-            .and_then(|details| details.link())
-            .map(|link| link.owner.clone());
+        let owner = self.owner_of(&key);
         self.replace_workload(key, workload);
         owner.iter().for_each(|owner| self.review_history(owner));
+    }
+
+    fn owner_of(&self, workload: &ObjectKey) -> Option<OwnerKey> {
+        Some(self.workloads.get(workload)?.link()?.owner.clone())
     }
 
     fn replace_workload(&mut self, key: ObjectKey, workload: Option<Workload>) {

@@ -94,14 +94,18 @@ impl<T> Default for Rota<T> {
 mod tests {
     use super::*;
 
+    fn rota_of(urgency: Urgency, items: &[(u64, &'static str)]) -> Rota<&'static str> {
+        let mut rota = Rota::default();
+        for &(flow, name) in items {
+            rota.push(urgency, Flow(flow), name);
+        }
+        rota
+    }
+
     #[test]
     fn flows_take_turns_and_each_keeps_its_order() {
-        let mut rota = Rota::default();
-        for (flow, name) in
-            [(1, "a1"), (1, "a2"), (1, "a3"), (1, "a4"), (2, "b1"), (2, "b2"), (3, "c1")]
-        {
-            rota.push(Urgency::Normal, Flow(flow), name);
-        }
+        let items = [(1, "a1"), (1, "a2"), (1, "a3"), (1, "a4"), (2, "b1"), (2, "b2"), (3, "c1")];
+        let mut rota = rota_of(Urgency::Normal, &items);
         rota.push(Urgency::Urgent, Flow(9), "sooner");
         rota.push(Urgency::Background, Flow(0), "later");
         let order: Vec<_> = std::iter::from_fn(|| rota.pop(Urgency::Normal)).collect();
@@ -110,12 +114,8 @@ mod tests {
 
     #[test]
     fn the_default_flow_has_every_second_turn() {
-        let mut rota = Rota::default();
-        for (flow, name) in
-            [(1, "a1"), (1, "a2"), (2, "b1"), (3, "c1"), (0, "x"), (0, "y"), (0, "z")]
-        {
-            rota.push(Urgency::Background, Flow(flow), name);
-        }
+        let items = [(1, "a1"), (1, "a2"), (2, "b1"), (3, "c1"), (0, "x"), (0, "y"), (0, "z")];
+        let mut rota = rota_of(Urgency::Background, &items);
         let order: Vec<_> = std::iter::from_fn(|| rota.pop(Urgency::Background)).collect();
         assert_eq!(order, ["x", "a1", "y", "b1", "z", "c1", "a2"]);
     }
