@@ -9,6 +9,7 @@ use anyhow::Result;
 use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
+use sluice_e2e::harness::has_code;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, sleep_until};
 
@@ -107,11 +108,7 @@ async fn report(api: &Api, turns: &Semaphore, seen: Seen, has_finished: bool) ->
     let _turn = turns.acquire().await?;
     match api.patch_status(&seen.metadata, status).await {
         // The watch brings the newer version, which is judged afresh.
-        Err(error) if is_conflict(&error) => Ok(()),
+        Err(error) if has_code(&error, 409) => Ok(()),
         outcome => outcome,
     }
-}
-
-fn is_conflict(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 409)
 }

@@ -93,3 +93,8 @@ impl Actor<'_> {
         self.cluster.create_with(&self.client, manifest.into()).await
     }
 }
+
+/// Whether the API server answered a request with this HTTP status.
+pub fn has_code(error: &anyhow::Error, code: u16) -> bool {
+    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == code)
+}

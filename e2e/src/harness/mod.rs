@@ -22,7 +22,7 @@ use tokio::runtime::Runtime;
 
 use crate::process::tail;
 use crate::{OperatorConfig, StateFolder, operator_binary, while_healthy, workspace_path};
-pub use actor::Actor;
+pub use actor::{Actor, has_code};
 pub use builders::*;
 pub use cluster::Cluster;
 pub use invariants::{Observer, Recording};

@@ -174,7 +174,3 @@ async fn create(cluster: &Cluster, user: &Actor<'_>, manifest: &Value) -> Result
     })
     .await
 }
-
-fn has_code(error: &anyhow::Error, code: u16) -> bool {
-    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == code)
-}
