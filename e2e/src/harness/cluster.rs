@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use anyhow::Result;
 use kube::Client;
 use tokio::sync::{Mutex, MutexGuard};
+use tokio::task::JoinSet;
 
 use super::proxy::{Fault, Injection, Requests};
 use super::replicas::Replica;
@@ -27,6 +28,8 @@ pub struct Cluster {
     pub(super) config: OperatorConfig,
     audit_log: PathBuf,
     audit_start: AtomicU64,
+    /// For each of the test's webhooks, the task that removes it once it is dropped.
+    pub(super) webhooks: std::sync::Mutex<JoinSet<Result<()>>>,
 }
 
 impl Cluster {
@@ -48,6 +51,7 @@ impl Cluster {
             namespace,
             audit_start: audit_log.metadata()?.len().into(),
             audit_log,
+            webhooks: Default::default(),
         })
     }
 

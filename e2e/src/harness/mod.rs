@@ -8,6 +8,7 @@ mod objects;
 mod pool;
 mod proxy;
 mod replicas;
+mod webhook;
 mod wipe;
 
 use std::fs;
@@ -29,6 +30,7 @@ pub use invariants::{Observer, Recording};
 pub use objects::{Object, PodState, Pods};
 pub use proxy::{Fault, Injection, Requests};
 pub use replicas::{LEASE, Replica};
+pub use webhook::{Answer, Hook, Review, Webhook};
 
 /// Sandboxes outlive a test, and so must the runtime that simulates their nodes.
 static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(Runtime::new);
@@ -42,6 +44,7 @@ pub fn scenario(body: impl AsyncFnOnce(&Cluster) -> Result<()>) -> Result<()> {
 pub fn without_operator(body: impl AsyncFnOnce(&Cluster) -> Result<()>) -> Result<()> {
     on_cluster(Path::new("sluice"), OperatorConfig::default(), 1, async |cluster| {
         body(cluster).await?;
+        cluster.wait_until_webhooks_are_gone().await?;
         wipe::delete_everything(cluster).await
     })
 }
@@ -105,6 +108,7 @@ impl Scenario {
                 cluster.start_operator().await?;
             }
             body(cluster).await?;
+            cluster.wait_until_webhooks_are_gone().await?;
             cluster.start_stopped_replicas().await?;
             invariants::check(cluster, &config).await.context("an invariant does not hold")
         })

@@ -1,5 +1,7 @@
 //! The sandbox behaves as a cluster does, with no operator.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
@@ -137,6 +139,56 @@ fn work_goes_on_after_the_api_server_is_restarted() -> Result<()> {
         cluster.start_api_server().await?;
         job.succeed().await?;
         job.wait_for_condition("Complete", "True").await?;
+        Ok(())
+    })
+}
+
+#[test]
+fn a_webhook_of_the_tests_own_answers_as_told_until_it_is_dropped() -> Result<()> {
+    without_operator(async |cluster| {
+        let injector = cluster.sidecar_injector("100m").await?;
+        let pod = cluster.create(plain_pod("meshed")).await?;
+        assert_eq!(pod.field("/spec/containers/1/resources/requests/cpu").await?, "100m");
+        let elsewhere = plain_pod("apart").namespace(&cluster.new_namespace().await?);
+        assert!(cluster.create(elsewhere).await?.field("/spec/containers/1").await?.is_null());
+
+        injector.answer(|_| Answer::Down);
+        let error = cluster.create(plain_pod("late")).await.unwrap_err();
+        assert!(format!("{error:#}").contains("failed calling webhook"), "{error:#}");
+        drop(injector);
+        assert!(
+            cluster.create(plain_pod("late")).await?.field("/spec/containers/1").await?.is_null()
+        );
+
+        let hook = Hook::validating("policy", &["workloads/status"]).operations(&["UPDATE"]);
+        let policy = cluster.webhook(hook, |it| Answer::refuse(403, &it.resource)).await?;
+        let workload = cluster.create(workload("w", "a")).await?;
+        let write = || workload.patch_status(json!({"status": {"requeueState": {"count": 1}}}));
+        let error = write().await.unwrap_err();
+        assert!(has_code(&error, 403), "{error:#}");
+        assert!(format!("{error:#}").contains("request: workloads/status"), "{error:#}");
+
+        policy.answer(|_| Answer::Hang);
+        let release = async {
+            policy.wait_for_calls(2).await?;
+            assert!(workload.field("/status/requeueState").await?.is_null());
+            policy.answer(|_| Answer::Allow);
+            Ok(())
+        };
+        tokio::try_join!(write(), release)?;
+
+        // Not 429, which the client would retry by itself.
+        let retry_after = Some(Duration::from_secs(7));
+        policy.answer(move |_| Answer::Refuse { code: 500, message: "busy".into(), retry_after });
+        let url = format!(
+            "/apis/kueue.x-k8s.io/v1beta2/namespaces/{}/workloads/w/status",
+            cluster.namespace()
+        );
+        let request = http::Request::put(url).header("Content-Type", "application/json");
+        let body = workload.get::<Value>().await?.to_string().into_bytes();
+        let reply = cluster.client().send(request.body(body.into())?).await?;
+        assert_eq!(reply.status(), 500);
+        assert_eq!(reply.headers()["Retry-After"], "7");
         Ok(())
     })
 }
