@@ -53,13 +53,35 @@ impl TargetArgs {
     }
 }
 
+impl TargetKind {
+    fn group(self) -> &'static str {
+        match self {
+            Self::Job => "batch",
+            Self::Pod => "",
+            Self::StatefulSet | Self::Deployment => "apps",
+            Self::Workload | Self::LocalQueue | Self::ClusterQueue => sluice_crds::GROUP,
+        }
+    }
+
+    /// Whether `GROUP` or `VERSION.GROUP` is this kind's. As for kubectl, a group's first labels do.
+    fn is_qualified_by(self, qualifier: &str) -> bool {
+        let versions: &[&str] =
+            if self.group() == sluice_crds::GROUP { &["v1beta1", "v1beta2"] } else { &["v1"] };
+        let (first, rest) = qualifier.split_once('.').unwrap_or((qualifier, ""));
+        let group = if versions.contains(&first) { rest } else { qualifier };
+        let left_out = self.group().strip_prefix(group);
+        group.is_empty() || left_out.is_some_and(|it| it.is_empty() || it.starts_with('.'))
+    }
+}
+
 impl Target {
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let (kind, name) = text
             .split_once('/')
             .ok_or_else(|| format!("{text:?} is not KIND/NAME, such as job/train"))?;
-        let short = kind.split('.').next().unwrap_or(kind).to_lowercase();
-        let kind = match short.as_str() {
+        let (written, lowercase) = (kind, kind.to_lowercase());
+        let (short, qualifier) = lowercase.split_once('.').unwrap_or((&lowercase, ""));
+        let kind = match short {
             "job" | "jobs" => TargetKind::Job,
             "pod" | "pods" | "po" => TargetKind::Pod,
             "statefulset" | "statefulsets" | "sts" => TargetKind::StatefulSet,
@@ -75,6 +97,12 @@ impl Target {
                 ));
             }
         };
+        if !kind.is_qualified_by(qualifier) {
+            let group = Some(kind.group()).filter(|group| !group.is_empty()).unwrap_or("core");
+            return Err(format!(
+                "unknown kind {written:?}; the only {kind:?} that Sluice knows is of the API group {group}"
+            ));
+        }
         match is_subdomain(name) {
             true => Ok(Self { kind, name: name.to_owned() }),
             false => Err(format!("{name:?} cannot be the name of a {kind:?}")),
@@ -128,7 +156,10 @@ impl Target {
         let keep = |workload: Workload| {
             let is_owned = workload.owner_references().iter().any(|owner| match metadata {
                 Some(_) => owners.contains(&owner.uid),
-                None => owner.kind == kind && owner.name == self.name,
+                None => {
+                    let group = owner.api_version.split_once('/').map_or("", |it| it.0);
+                    owner.kind == kind && group == self.kind.group() && owner.name == self.name
+                }
             });
             if is_owned || names.contains(&workload.name_any()) {
                 found.push((
@@ -173,5 +204,35 @@ impl Target {
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?} {}", self.kind, self.name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kind_may_be_qualified_only_by_its_own_group_and_version() {
+        let parse = |kind: &str| Target::parse(&format!("{kind}/x")).map(|it| it.kind);
+        for (written, kind) in [
+            ("Job.batch", TargetKind::Job),
+            ("jobs.v1.batch", TargetKind::Job),
+            ("pods.v1.", TargetKind::Pod),
+            ("sts.apps", TargetKind::StatefulSet),
+            ("workloads.kueue", TargetKind::Workload),
+            ("cq.v1beta1.kueue.x-k8s.io", TargetKind::ClusterQueue),
+        ] {
+            assert_eq!(parse(written), Ok(kind));
+        }
+        for written in [
+            "jobs.batch.volcano.sh",
+            "jobs.v1alpha1.batch",
+            "pods.metrics.k8s.io",
+            "statefulsets.apps.kruise.io",
+            "workloads.scheduling.k8s.io",
+            "workloads.k",
+        ] {
+            assert!(parse(written).unwrap_err().contains(written));
+        }
     }
 }
