@@ -1,16 +1,19 @@
-//! The client, and single calls to the API server outside the writer.
+//! Single calls to the API server outside the writer.
 
 use std::time::Duration;
 
 use kube::api::PostParams;
+use kube::core::Status;
+use kube::core::response::StatusDetails;
 
-use crate::Error;
+/// Any webhook can ask for a pause, and a mistaken one must not outlast its repair by long.
+const MAX_RETRY_AFTER: Duration = Duration::from_mins(2);
 
 /// Why a call failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
     #[error("{message}")]
-    Refused { code: u16, message: String },
+    Refused { code: u16, message: String, retry_after: Option<Duration> },
     #[error(transparent)]
     Transport(Box<kube::Error>),
     #[error("the API server did not answer in time")]
@@ -21,7 +24,8 @@ impl From<kube::Error> for Failure {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => {
-                Self::Refused { code: status.code, message: status.message }
+                let retry_after = retry_after(&status);
+                Self::Refused { code: status.code, message: status.message, retry_after }
             }
             other => Self::Transport(Box::new(other)),
         }
@@ -36,14 +40,32 @@ impl Failure {
             Self::Transport(_) | Self::Deadline => true,
         }
     }
+
+    /// How long to wait before the next attempt: `usual`, unless the API server asks for more.
+    pub(crate) fn pause(&self, usual: Duration) -> Duration {
+        match self {
+            Self::Refused { retry_after: Some(asked), .. } => usual.max(*asked),
+            _ => usual,
+        }
+    }
 }
 
-pub(crate) fn client(mut cluster: kube::Config) -> Result<kube::Client, Error> {
-    // Each caller knows whether its request is safe to repeat, and retries by itself.
-    cluster.default_retry = false;
-    let agent = http::HeaderValue::from_static(concat!("sluice/", env!("CARGO_PKG_VERSION")));
-    cluster.headers.push((http::header::USER_AGENT, agent));
-    cluster.try_into().map_err(|error| Error::Client(Box::new(error)))
+/// The pause that a refusal asks for.
+pub(crate) fn retry_after(status: &Status) -> Option<Duration> {
+    let seconds = status.details.as_ref()?.retry_after_seconds;
+    (seconds > 0).then(|| MAX_RETRY_AFTER.min(Duration::from_secs(seconds.into())))
+}
+
+pub(crate) fn set_retry_after(status: &mut Status, seconds: u64) {
+    let details = status.details.get_or_insert_with(|| StatusDetails {
+        name: String::new(),
+        group: String::new(),
+        kind: String::new(),
+        uid: String::new(),
+        causes: Vec::new(),
+        retry_after_seconds: 0,
+    });
+    details.retry_after_seconds = seconds.try_into().unwrap_or(u32::MAX);
 }
 
 /// Marks a write as the operator's own.

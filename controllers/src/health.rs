@@ -5,6 +5,7 @@ use http::{StatusCode, Uri};
 use sluice_crds::config::{BindAddress, Health};
 use tokio::sync::watch;
 
+use crate::connection::{Contact, Vitals};
 use crate::listen;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,11 +18,11 @@ pub(crate) enum Status {
     Ready,
 }
 
-/// Binds the probes' port and answers them in a task of their own. The operator is live for as long
-/// as it answers.
+/// Binds the probes' port and answers them in a task of their own.
 pub(crate) async fn start(
     health: &Health,
     status: watch::Receiver<Status>,
+    vitals: Vitals,
 ) -> Result<(), listen::Error> {
     let BindAddress::On { host, port } = &health.health_probe_bind_address else {
         return Ok(());
@@ -30,13 +31,18 @@ pub(crate) async fn start(
     let health = health.clone();
     // The endpoints' names are the user's text, so they are compared rather than made into routes.
     let router = Router::new().fallback(move |uri: Uri| {
-        std::future::ready(answer(&health, uri.path(), *status.borrow()))
+        std::future::ready(answer(&health, uri.path(), *status.borrow(), vitals.contact()))
     });
     tokio::spawn(axum::serve(listener, router).into_future());
     Ok(())
 }
 
-fn answer(health: &Health, path: &str, status: Status) -> (StatusCode, &'static str) {
+fn answer(
+    health: &Health,
+    path: &str,
+    status: Status,
+    contact: Contact,
+) -> (StatusCode, &'static str) {
     let [path, liveness, readiness] =
         [path, &health.liveness_endpoint_name, &health.readiness_endpoint_name]
             .map(|it| it.trim_matches('/'));
@@ -46,11 +52,13 @@ fn answer(health: &Health, path: &str, status: Status) -> (StatusCode, &'static 
         Some("/webhook") => Status::Serving,
         _ => return (StatusCode::NOT_FOUND, "not found"),
     };
-    if status >= needed {
-        (StatusCode::OK, "ok")
-    } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "not ready")
-    }
+    let failure = match contact {
+        Contact::Rejected => "the API server rejects the operator's credentials",
+        _ if status < needed => "not ready",
+        Contact::Interrupted if needed == Status::Ready => "a watch is interrupted",
+        Contact::Interrupted | Contact::Good => return (StatusCode::OK, "ok"),
+    };
+    (StatusCode::SERVICE_UNAVAILABLE, failure)
 }
 
 #[cfg(test)]
@@ -59,12 +67,23 @@ mod tests {
 
     #[test]
     fn the_operator_is_live_before_it_is_ready() {
-        let status = |path, ready| answer(&Health::default(), path, ready).0.as_u16();
+        let status =
+            |path, ready| answer(&Health::default(), path, ready, Contact::Good).0.as_u16();
         assert_eq!(status("/healthz", Status::Down), 200);
         assert_eq!(status("/readyz/webhook", Status::Down), 503);
         assert_eq!(status("/readyz/webhook", Status::Serving), 200);
         assert_eq!(status("/readyz", Status::Serving), 503);
         assert_eq!(status("/readyz", Status::Ready), 200);
         assert_eq!(status("/", Status::Ready), 404);
+    }
+
+    #[test]
+    fn an_interrupted_watch_fails_readiness_and_rejected_credentials_fail_every_probe() {
+        let codes = |contact| {
+            ["/healthz", "/readyz/webhook", "/readyz"]
+                .map(|path| answer(&Health::default(), path, Status::Ready, contact).0.as_u16())
+        };
+        assert_eq!(codes(Contact::Interrupted), [200, 200, 503]);
+        assert_eq!(codes(Contact::Rejected), [503; 3]);
     }
 }

@@ -9,6 +9,8 @@
 
 mod api;
 mod cache;
+mod connection;
+pub mod decode;
 mod digest;
 mod failures;
 mod health;
@@ -33,6 +35,7 @@ use std::pin::pin;
 
 use sluice_crds::config::{self, Configuration};
 
+pub use self::connection::Reload;
 pub use self::rehearsal::{Rehearsal, Submitted};
 use self::replica::Replica;
 pub use self::webhooks::WebhookUrl;
@@ -41,11 +44,12 @@ pub use self::webhooks::WebhookUrl;
 const FIELD_MANAGER: &str = "sluice";
 
 /// How the operator is to run.
-#[derive(Debug)]
 pub struct Options {
     pub config: Configuration,
     /// The address that the API server calls in place of the webhooks' Service.
     pub webhook_url: Option<WebhookUrl>,
+    /// Where credentials that replace the first ones are found.
+    pub reload: Option<Reload>,
 }
 
 /// Why the operator could not start or go on.

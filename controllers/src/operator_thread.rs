@@ -13,10 +13,11 @@ use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
+use crate::Error;
 use crate::cache::{self, Cache};
+use crate::connection::ApiServer;
 use crate::operator::{Links, Operator};
 use crate::writer::Writer;
-use crate::{Error, api};
 
 /// Dropping it ends the operator, with no wait for replies.
 pub(crate) struct OperatorThread {
@@ -27,7 +28,7 @@ pub(crate) struct OperatorThread {
 
 impl OperatorThread {
     pub(crate) fn spawn(
-        cluster: kube::Config,
+        server: ApiServer,
         config: Arc<Configuration>,
         managed: Selector,
         links: Links,
@@ -38,7 +39,7 @@ impl OperatorThread {
             let runtime = runtime
                 .map_err(|error| Error::Client(Box::new(kube::Error::Service(error.into()))))?;
             let outcome =
-                runtime.block_on(operate(cluster, Cache::new(config, managed), links, stopped));
+                runtime.block_on(operate(server, Cache::new(config, managed), links, stopped));
             // A DNS look-up that hangs is not worth waiting for.
             runtime.shutdown_background();
             outcome
@@ -59,12 +60,12 @@ impl OperatorThread {
 }
 
 async fn operate(
-    cluster: kube::Config,
+    server: ApiServer,
     mut cache: Cache,
     links: Links,
     stopped: oneshot::Receiver<Duration>,
 ) -> Result<(), Error> {
-    let (server, client) = (cluster.cluster_url.to_string(), api::client(cluster)?);
+    let client = server.client()?;
     let (updates, mut feeds) = cache::spawn_feeds(&mut cache, &client, &server);
     let writer = Writer::new(client, &cache.config.client_connection);
     let mut operator = Operator::new(cache, updates, writer, links);

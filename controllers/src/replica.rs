@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tracing::{Instrument, warn};
 
+use crate::connection::{ApiServer, with_repaired_times};
 use crate::health::{self, Status};
 use crate::leadership::{Election, Mandate};
 use crate::metrics::{self, Scrapes};
@@ -18,7 +19,7 @@ use crate::operator::Links;
 use crate::operator_thread::OperatorThread;
 use crate::scope::Reach;
 use crate::webhooks::{self, Webhooks};
-use crate::{Error, Options, api};
+use crate::{Error, Options};
 
 const SERVICE_ACCOUNT_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 /// How long a stop waits for the writes that have been sent, and then for the reviews under way.
@@ -29,7 +30,8 @@ const DRAIN: Duration = Duration::from_secs(5);
 const WARM_UP: Duration = Duration::from_secs(10);
 
 pub(crate) struct Replica {
-    cluster: kube::Config,
+    server: ApiServer,
+    _credentials: JoinSet<()>,
     config: Arc<Configuration>,
     managed: Selector,
     webhooks: Webhooks,
@@ -45,7 +47,7 @@ enum End {
 
 impl Replica {
     pub(crate) async fn start(cluster: kube::Config, options: Options) -> Result<Self, Error> {
-        let Options { config, webhook_url } = options;
+        let Options { config, webhook_url, reload } = options;
         let namespace = own_namespace(&config).await;
         config.check_own_namespace(&namespace)?;
         for warning in config.warnings() {
@@ -53,18 +55,30 @@ impl Replica {
         }
         let managed = config.managed_namespaces(&namespace).try_into()?;
         let status = watch::Sender::new(Status::Down);
-        health::start(&config.health, status.subscribe()).await?;
+        let (server, mut credentials) = (ApiServer::new(cluster), JoinSet::new());
+        health::start(&config.health, status.subscribe(), server.vitals()).await?;
+        if let Some(reload) = reload {
+            credentials.spawn(server.follow_credentials(reload));
+        }
 
-        let (server, client, config) =
-            (cluster.cluster_url.to_string(), api::client(cluster.clone())?, Arc::new(config));
+        let (client, config) = (with_repaired_times(server.client()?), Arc::new(config));
         let election =
             config.leader_election().map(|it| Election::new(client.clone(), it, &namespace).into());
         let settings = webhooks::Settings { namespace, url: webhook_url, config: config.clone() };
         let mut webhooks = webhooks::start(client.clone(), settings)
-            .instrument(tracing::error_span!("start", %server))
+            .instrument(tracing::error_span!("start", server = server.url()))
             .await?;
         let scrapes = metrics::start(client, &config, &mut webhooks).await?;
-        Ok(Self { cluster, config, managed, webhooks, scrapes, election, status })
+        Ok(Self {
+            server,
+            _credentials: credentials,
+            config,
+            managed,
+            webhooks,
+            scrapes,
+            election,
+            status,
+        })
     }
 
     pub(crate) async fn run(
@@ -105,7 +119,7 @@ impl Replica {
             mandate: mandate.clone(),
         };
         let mut operator = OperatorThread::spawn(
-            self.cluster.clone(),
+            self.server.clone(),
             self.config.clone(),
             self.managed.clone(),
             links,

@@ -3,10 +3,13 @@
 use std::time::Duration;
 
 use kube::api::{GetParams, ListParams, Patch, PatchParams};
-use kube::core::{ObjectList, Request};
+use kube::core::{ListMeta, Request};
 use kube::{Client, Config, Resource};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::value::RawValue;
+use sluice_controllers::decode;
 
 use super::Error;
 use crate::terminal;
@@ -24,6 +27,14 @@ pub(crate) struct Cluster {
     pub(crate) namespace: String,
     /// The namespace is from `-n`, and not from the context.
     pub(crate) is_namespace_given: bool,
+}
+
+/// Its items stay text, so that none of them can fail it.
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: ListMeta,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
 }
 
 impl Cluster {
@@ -67,8 +78,16 @@ impl Cluster {
         let mut params = params.limit(PAGE);
         loop {
             let request = Request::new(K::url_path(&(), namespace)).list(&params);
-            let page: ObjectList<Value> = self.send::<K, _>("list", request, None).await?;
-            page.items.iter().for_each(&mut visit);
+            let page = self.send::<K>("list", request, None).await?;
+            let page: Page<'_> = serde_json::from_str(&page).map_err(undecodable::<K>)?;
+            for item in page.items.into_iter().flatten() {
+                match decode::repaired(item.get()) {
+                    Ok(json) => visit(&json),
+                    Err(error) => {
+                        terminal::note(&format!("A {} is left out: {error}", K::kind(&())));
+                    }
+                }
+            }
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(());
@@ -91,7 +110,8 @@ impl Cluster {
         name: &str,
     ) -> Result<K, Error> {
         let request = Request::new(K::url_path(&(), namespace)).get(name, &GetParams::default());
-        self.send::<K, K>("get", request, Some((namespace, name))).await
+        let text = self.send::<K>("get", request, Some((namespace, name))).await?;
+        decode::object(&text).map_err(undecodable::<K>)
     }
 
     pub(crate) async fn patch<K: Kind>(
@@ -106,18 +126,18 @@ impl Cluster {
             PatchParams { dry_run, field_manager: Some("sluice-cli".into()), ..Default::default() };
         let request =
             Request::new(K::url_path(&(), namespace)).patch(name, &params, &Patch::Merge(patch));
-        self.send::<K, Value>("change", request, Some((namespace, name))).await.map(drop)
+        self.send::<K>("change", request, Some((namespace, name))).await.map(drop)
     }
 
-    async fn send<K: Kind, T: DeserializeOwned>(
+    async fn send<K: Kind>(
         &self,
         verb: &str,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
         object: Option<(Option<&str>, &str)>,
-    ) -> Result<T, Error> {
+    ) -> Result<String, Error> {
         let request = request.map_err(|error| Error::Request(error.to_string()))?;
         let unreachable = |source| Error::Unreachable { server: self.server.clone(), source };
-        let status = match tokio::time::timeout(DEADLINE, self.client.request(request)).await {
+        let status = match tokio::time::timeout(DEADLINE, self.client.request_text(request)).await {
             Ok(Ok(answer)) => return Ok(answer),
             Ok(Err(kube::Error::Api(status))) => status,
             Ok(Err(error)) => return Err(unreachable(root_cause(&error).into())),
@@ -142,6 +162,10 @@ impl Cluster {
             },
         })
     }
+}
+
+fn undecodable<K: Kind>(why: impl ToString) -> Error {
+    Error::Undecodable { kind: K::kind(&()).into_owned(), why: why.to_string() }
 }
 
 /// The layers above it only say which of them passed it on.

@@ -1,17 +1,19 @@
 //! Finding the cluster that a command talks to.
 
 mod api;
+mod proxy;
 mod snapshot;
+mod source;
 mod target;
 
+use std::io;
 use std::path::PathBuf;
-use std::{env, io};
 
-use kube::Config;
-use kube::config::{InClusterError, Kubeconfig, KubeconfigError};
+use kube::config::InClusterError;
 
 pub(crate) use self::api::{Cluster, Kind, if_allowed};
 pub(crate) use self::snapshot::{CONFIG_KEY, CONFIG_MAP, Owner, Snapshot};
+use self::source::Source;
 pub(crate) use self::target::{Target, TargetArgs, TargetKind};
 use crate::configuration;
 use crate::terminal::PrintError;
@@ -34,7 +36,9 @@ pub(crate) struct Args {
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("cannot use the kubeconfig {origin}")]
-    Kubeconfig { origin: String, source: Box<KubeconfigError> },
+    Kubeconfig { origin: String, source: Box<dyn std::error::Error + Send + Sync> },
+    #[error("the proxy in {0} is not a URL")]
+    Proxy(&'static str),
     #[error("cannot use the pod's service account")]
     ServiceAccount(#[source] Box<InClusterError>),
     #[error("failed to start the runtime")]
@@ -51,6 +55,8 @@ pub(crate) enum Error {
     Forbidden(String),
     #[error("the cluster refused to {action}: {message}")]
     Refused { action: String, message: String },
+    #[error("the stored {kind} cannot be decoded: {why}")]
+    Undecodable { kind: String, why: String },
     /// The command line asks for what cannot be done.
     #[error("{0}")]
     Request(String),
@@ -76,7 +82,7 @@ impl Args {
         &self,
         command: impl AsyncFnOnce(&Cluster) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let config = self.client_config()?;
+        let config = self.source().read()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(Error::Runtime)?;
         let outcome =
@@ -85,25 +91,7 @@ impl Args {
         outcome
     }
 
-    /// The first source that is present decides. A broken one is an error, since falling through
-    /// to the next could mean acting on another cluster.
-    pub(crate) fn client_config(&self) -> Result<Config, Error> {
-        let (origin, kubeconfig) = if let Some(path) = &self.kubeconfig {
-            (format!("{path:?}"), Kubeconfig::read_from(path))
-        } else if let Some(kubeconfig) = Kubeconfig::from_env().transpose() {
-            ("in $KUBECONFIG".to_owned(), kubeconfig)
-        } else if self.context.is_none()
-            && env::var_os("KUBERNETES_SERVICE_HOST").is_some_and(|host| !host.is_empty())
-        {
-            return Config::incluster().map_err(|source| Error::ServiceAccount(source.into()));
-        } else {
-            ("~/.kube/config (name another with --kubeconfig)".to_owned(), Kubeconfig::read())
-        };
-        kubeconfig
-            .and_then(|kubeconfig| {
-                let current_context = self.context.clone().or(kubeconfig.current_context);
-                Config::try_from(Kubeconfig { current_context, ..kubeconfig })
-            })
-            .map_err(|source| Error::Kubeconfig { origin, source: source.into() })
+    pub(crate) fn source(&self) -> Source {
+        Source { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
     }
 }

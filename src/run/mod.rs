@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use sluice_controllers::{Options, WebhookUrl};
+use sluice_controllers::{Options, Reload, WebhookUrl};
 use sluice_crds::config::{self, FeatureGates};
 use tokio::runtime;
 use tokio::signal::unix::{SignalKind, signal};
@@ -60,10 +60,12 @@ pub(crate) fn main(args: Args, cluster: &cluster::Args) -> Result<(), Error> {
     config.extensions.spark = args.spark;
     config.extensions.trusted_controllers = args.trusted_controllers;
     config.extensions.gateways = args.trusted_gateways;
-    let options = Options { config, webhook_url: args.webhook_url };
     args.logging.start();
 
-    let cluster = cluster.client_config()?;
+    let mut source = cluster.source();
+    let cluster = source.read()?;
+    let reload: Reload = Box::new(move || Ok(source.read()?));
+    let options = Options { config, webhook_url: args.webhook_url, reload: Some(reload) };
 
     // For the webhooks, the Lease and the probes. The operator starts a thread of its own.
     let runtime =

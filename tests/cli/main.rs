@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod manifests;
+mod proxies;
 mod run;
 mod simulate;
 
@@ -110,5 +111,9 @@ fn a_cluster_that_cannot_be_reached_or_a_wrong_word_is_one_line() {
     assert_fails(&mut sluice("queues --context other"), &["other"]);
     assert_fails(&mut sluice("explain train"), &["KIND/NAME"]);
     assert_fails(&mut sluice("explain cronjob/a"), &["unknown kind \"cronjob\""]);
+    for command in ["stop", "resume", "explain"] {
+        let other_job = format!("{command} jobs.batch.volcano.sh/x");
+        assert_fails(&mut sluice(&other_job), &["unknown kind \"jobs.batch.volcano.sh\""]);
+    }
     assert_fails(&mut sluice("explain job/../a"), &["cannot be the name"]);
 }

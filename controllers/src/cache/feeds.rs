@@ -17,18 +17,21 @@ use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinSet;
 
 use super::Cache;
+use crate::connection::ApiServer;
 use crate::metadata::LeanMeta;
 use crate::object::{Kind, ObjectRef};
 use crate::owners::{
     Job, JobObject, OwnerKey, OwnerKind, OwnerRecord, StatefulSet, StatefulSetObject,
 };
-use crate::watch::{Seen, Watch, Watched};
+use crate::watch::{Budget, Seen, Watch, Watched};
 
 /// One watch event, ready to be applied.
 pub(crate) type Update = Box<dyn FnOnce(&mut Cache) + Send>;
 
-/// Whole objects wait here, so it is short. A full channel only makes the watches read slower.
+/// A full channel only makes the watches read slower.
 const CHANNEL_CAPACITY: usize = 128;
+/// The text of the objects in the channel. Decoded, they take some fifteen times as much.
+const CHANNEL_BYTES: u32 = 512 << 10;
 
 /// A Workload as it is watched.
 #[derive(Clone, Debug, Deserialize, kube::Resource)]
@@ -43,7 +46,8 @@ struct WorkloadObject {
 
 struct Feeds<'a> {
     client: &'a Client,
-    server: &'a str,
+    server: &'a ApiServer,
+    budget: Budget,
     updates: mpsc::Sender<Update>,
     tasks: JoinSet<()>,
     relists: Vec<Arc<Notify>>,
@@ -53,10 +57,11 @@ struct Feeds<'a> {
 pub(crate) fn spawn_feeds(
     cache: &mut Cache,
     client: &Client,
-    server: &str,
+    server: &ApiServer,
 ) -> (mpsc::Receiver<Update>, JoinSet<()>) {
     let (updates, receiver) = mpsc::channel(CHANNEL_CAPACITY);
-    let mut feeds = Feeds { client, server, updates, tasks: JoinSet::new(), relists: Vec::new() };
+    let (budget, tasks) = (Budget::new(CHANNEL_BYTES), JoinSet::new());
+    let mut feeds = Feeds { client, server, budget, updates, tasks, relists: Vec::new() };
     feeds.add_as(Kind::of::<Workload>(), |cache, key, object: Option<WorkloadObject>| {
         let workload = object.map(|WorkloadObject { metadata, spec, status }| Workload {
             metadata,
@@ -115,7 +120,11 @@ impl Feeds<'_> {
         kind: &'static Kind,
         set: fn(&mut Cache, ObjectKey, Option<K>),
     ) {
-        let mut watch = Watch::<K>::new(self.client.clone(), self.server.to_owned());
+        let mut watch = Watch::<K>::new(self.client.clone(), self.server, self.budget.clone());
+        // Any kind would do. This one seldom changes, and is always there.
+        if kind == Kind::of::<RuntimeClass>() {
+            watch.use_as_heartbeat();
+        }
         let (updates, relist) = (self.updates.clone(), Arc::new(Notify::new()));
         // These show what a leader has admitted, and what it has started.
         if [Kind::of::<Workload>(), OwnerKind::Job.api(), OwnerKind::Pod.api()].contains(&kind) {
@@ -123,7 +132,7 @@ impl Feeds<'_> {
         }
         self.tasks.spawn(async move {
             loop {
-                let seen = tokio::select! {
+                let (seen, mut share) = tokio::select! {
                     seen = watch.next() => seen,
                     () = relist.notified() => {
                         watch.relist();
@@ -131,7 +140,11 @@ impl Feeds<'_> {
                     }
                 };
                 for seen in seen {
-                    let update = move |cache: &mut Cache| cache.apply(kind, seen, set);
+                    let share = share.take();
+                    let update = move |cache: &mut Cache| {
+                        cache.apply(kind, seen, set);
+                        drop(share);
+                    };
                     if updates.send(Box::new(update)).await.is_err() {
                         return;
                     }

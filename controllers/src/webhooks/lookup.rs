@@ -5,33 +5,77 @@ use std::time::Duration;
 
 use kube::Client;
 use kube::api::ListParams;
-use kube::core::{DynamicObject, ObjectList, Request};
+use kube::core::{DynamicObject, ObjectList, Request, Status};
 use tokio::time::Instant;
 
 use super::api;
 use super::hooks::{Stored, Verdict, fault};
+use crate::api::set_retry_after;
 use crate::object::ObjectRef;
 
 /// For all reads together, and well inside the ten seconds that the API server waits for a webhook.
 const DEADLINE: Duration = Duration::from_secs(5);
+const FIRST_RETRY: Duration = Duration::from_millis(100);
 
-/// Decides until nothing more is asked for. A read that fails is a fault, since webhooks fail closed.
-pub(super) async fn settle(client: &Client, decide: impl Fn(&Stored) -> Verdict) -> Verdict {
+/// A read failed in a way that may pass, so the request is neither allowed nor forbidden.
+#[derive(Debug)]
+pub(super) struct Undecided {
+    message: String,
+    retry_after: Duration,
+}
+
+impl Undecided {
+    /// Kubernetes' clients repeat a request by themselves after a 429 that says when to.
+    pub(super) fn status(&self) -> Status {
+        let mut status = Status::failure(&self.message, "TooManyRequests").with_code(429);
+        set_retry_after(&mut status, self.retry_after.as_secs().max(1));
+        status
+    }
+}
+
+/// Decides until nothing more is asked for. A read that cannot succeed is a fault, since webhooks
+/// fail closed.
+pub(super) async fn settle(
+    client: &Client,
+    decide: impl Fn(&Stored) -> Verdict,
+) -> Result<Verdict, Undecided> {
     let (mut stored, deadline) = (Stored::default(), Instant::now() + DEADLINE);
     loop {
         let verdict = decide(&stored);
         let Some(address) = stored.take_unread() else {
-            return verdict;
+            return Ok(verdict);
         };
         let wanted = ObjectRef::unseen(address.kind, address.key.clone());
-        let time_left = deadline.saturating_duration_since(Instant::now());
-        match api::within(time_left, read(client, &wanted, address.label)).await {
+        match read_by(deadline, client, &wanted, address.label).await {
             Ok(found) => stored.insert(address, found),
             Err(error) => {
                 let message = format!("could not be checked: failed to read {wanted}: {error}");
-                return Verdict::refusing(vec![fault("metadata", message)]);
+                return match error.may_pass() {
+                    true => Err(Undecided { message, retry_after: error.pause(Duration::ZERO) }),
+                    false => Ok(Verdict::refusing(vec![fault("metadata", message)])),
+                };
             }
         }
+    }
+}
+
+/// Repeats a read whose failure may pass, for as long as there is time.
+async fn read_by(
+    deadline: Instant,
+    client: &Client,
+    object: &ObjectRef,
+    label: Option<&str>,
+) -> Result<Vec<DynamicObject>, api::Failure> {
+    let mut pause = FIRST_RETRY;
+    loop {
+        let time_left = deadline.saturating_duration_since(Instant::now());
+        match api::within(time_left, read(client, object, label)).await {
+            Err(error) if error.may_pass() && Instant::now() + error.pause(pause) < deadline => {
+                tokio::time::sleep(error.pause(pause)).await;
+            }
+            outcome => return outcome,
+        }
+        pause *= 2;
     }
 }
 

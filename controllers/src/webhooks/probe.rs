@@ -27,7 +27,7 @@ pub(super) async fn await_effect(client: &Client, settings: &Settings, name: &st
     };
     match api::within(DEADLINE, probe).await {
         // A Service may have no endpoints yet, but a URL should work now.
-        Err(Failure::Refused { code: 500, message }) if settings.url.is_some() => {
+        Err(Failure::Refused { code: 500, message, .. }) if settings.url.is_some() => {
             tracing::warn!("the API server cannot call --webhook-url: {message}");
         }
         outcome => tracing::debug!(?outcome, "probed the webhooks"),

@@ -40,8 +40,7 @@ pub(super) fn router(client: Client, config: Arc<Configuration>, user: String) -
     let mut router = Router::new().route(sluice_crds::v1beta1::PATH, convert);
     for hook in hooks::all(&config).into_iter().chain([hooks::probe("")]) {
         let decide = hook.decide;
-        router = router
-            .route(&hook.path, post(move |context, envelope| handle(decide, context, envelope)));
+        router = router.route(&hook.path, post(move |context, body| handle(decide, context, body)));
     }
     router.layer(DefaultBodyLimit::max(MAX_BODY_BYTES)).with_state(Arc::new(Context {
         client,
@@ -66,9 +65,11 @@ pub(super) async fn serve(
 async fn handle(
     decide: Decide,
     State(context): State<Arc<Context>>,
-    Json(envelope): Envelope,
+    body: String,
 ) -> Result<Envelope, (StatusCode, &'static str)> {
     let incomplete = (StatusCode::BAD_REQUEST, "the review has no request with an object");
+    let envelope: AdmissionReview<DynamicObject> = crate::decode::object(&body)
+        .map_err(|_| (StatusCode::BAD_REQUEST, "the review cannot be decoded"))?;
     let mut request: AdmissionRequest<DynamicObject> =
         envelope.try_into().map_err(|_| incomplete)?;
     // No hook reads them, and most hooks copy the object.
@@ -82,7 +83,14 @@ async fn handle(
     let verdict = if is_own_write(&request, &context.user) {
         Verdict::default()
     } else {
-        super::lookup::settle(&context.client, decide).await
+        match super::lookup::settle(&context.client, decide).await {
+            Ok(verdict) => verdict,
+            Err(undecided) => {
+                let mut response = AdmissionResponse::from(&request);
+                (response.allowed, response.result) = (false, undecided.status());
+                return Ok(Json(response.into_review()));
+            }
+        }
     };
     let response = respond(AdmissionResponse::from(&request), verdict)
         .ok_or((StatusCode::INTERNAL_SERVER_ERROR, "the patch cannot be encoded"))?;

@@ -13,7 +13,7 @@ use super::Cluster;
 use super::proxy::{Fault, Injection, Proxy, Requests};
 use crate::operator::Endpoint;
 use crate::process::read_from;
-use crate::sandbox::OPERATOR_NAMESPACE;
+use crate::sandbox::{OPERATOR_NAMESPACE, User};
 use crate::{Operator, OperatorConfig, Sandbox, eventually};
 
 /// The name of the Lease that Sluice and Kueue both compete for, in `kueue-system`.
@@ -72,6 +72,19 @@ impl Replica {
         Ok(self.proxy()?.expire_watches())
     }
 
+    /// Its open connections stay open and carry nothing more. New ones work.
+    pub fn silence_connections(&self) -> Result<()> {
+        self.proxy().map(Proxy::silence_connections)
+    }
+
+    /// Waits until a probe, such as `/readyz`, answers with this status.
+    pub async fn wait_for_probe(&self, path: &str, code: u16) -> Result<()> {
+        eventually(&format!("{path} to answer {code}"), async || {
+            self.process().await.ensure_probe(path, code).await
+        })
+        .await
+    }
+
     /// Waits until it is ready, and its latest word is that it stands by.
     pub async fn wait_until_standing_by(&self) -> Result<()> {
         eventually("a replica to stand by", async || {
@@ -103,6 +116,11 @@ impl Cluster {
     /// One, unless the scenario asked for [more](super::Scenario::replicas).
     pub fn replicas(&self) -> &[Replica] {
         &self.replicas
+    }
+
+    /// A client certificate for the operator's user, and its key, in PEM.
+    pub async fn operator_certificate(&self, has_expired: bool) -> Result<[String; 2]> {
+        self.sandbox.lock().await.client_certificate(User::OPERATOR, has_expired)
     }
 
     /// Waits until a started replica holds the Lease and says that it leads.

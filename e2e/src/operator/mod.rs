@@ -120,7 +120,9 @@ impl Operator {
     pub async fn wait_until_ready(&mut self) -> Result<()> {
         let process = self.process.as_mut().context("the operator is not running")?;
         let ready = async || {
-            ensure_ready(&self.health).await.context("/readyz does not answer 200")?;
+            ensure_probe(&self.health, "/readyz", 200)
+                .await
+                .context("/readyz does not answer 200")?;
             probes::ensure_webhooks_active(&self.admin, &self.config).await
         };
         process.wait_until_ready(ready).await
@@ -179,7 +181,15 @@ impl Operator {
     }
 
     pub(crate) async fn ensure_ready(&self) -> Result<()> {
-        ensure_ready(&self.health).await
+        self.ensure_probe("/readyz", 200).await
+    }
+
+    pub(crate) async fn ensure_probe(&self, path: &str, code: u16) -> Result<()> {
+        ensure_probe(&self.health, path, code).await
+    }
+
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
     }
 
     pub(crate) fn binary(&self) -> &Path {
@@ -201,12 +211,12 @@ impl Operator {
     }
 }
 
-async fn ensure_ready(health: &Port) -> Result<()> {
+async fn ensure_probe(health: &Port, path: &str, code: u16) -> Result<()> {
     let mut stream = TcpStream::connect(health.to_string()).await?;
-    let request = format!("GET /readyz HTTP/1.1\r\nHost: {health}\r\nConnection: close\r\n\r\n");
+    let request = format!("GET {path} HTTP/1.1\r\nHost: {health}\r\nConnection: close\r\n\r\n");
     stream.write_all(request.as_bytes()).await?;
     let mut reply = String::new();
     stream.read_to_string(&mut reply).await?;
-    ensure!(reply.split(' ').nth(1) == Some("200"), "{reply}");
+    ensure!(reply.split(' ').nth(1) == Some(&code.to_string()), "{reply}");
     Ok(())
 }

@@ -89,6 +89,7 @@ impl Components {
                     "--service-cluster-ip-range=10.96.0.0/24",
                     "--tls-cert-file=serving.crt",
                     "--tls-private-key-file=serving.key",
+                    "--client-ca-file=clients.crt",
                     "--token-auth-file=tokens.csv",
                     "--authorization-mode=RBAC",
                     "--service-account-issuer=https://kubernetes.default.svc",

@@ -3,7 +3,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, anyhow};
 use k8s_openapi::ByteString;
 use kube::{Client, Config};
-use rcgen::KeyPair;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use ring::rand::{SystemRandom, generate};
 use serde_json::json;
 
@@ -51,6 +51,7 @@ pub(super) struct Credentials {
     certificate_pem: String,
     certificate_der: Vec<u8>,
     tokens: HashMap<&'static str, String>,
+    client_authority: CertifiedIssuer<'static, KeyPair>,
 }
 
 impl Credentials {
@@ -64,6 +65,11 @@ impl Credentials {
         let signing = KeyPair::generate()?;
         state.write("service-accounts.key", &signing.serialize_pem())?;
         state.write("service-accounts.pub", &signing.public_key_pem())?;
+
+        let mut authority = CertificateParams::default();
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        let client_authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        state.write("clients.crt", &client_authority.pem())?;
 
         let mut tokens = HashMap::new();
         let mut table = String::new();
@@ -79,7 +85,18 @@ impl Credentials {
             certificate_pem: serving.cert.pem(),
             certificate_der: serving.cert.der().to_vec(),
             tokens,
+            client_authority,
         })
+    }
+
+    /// With its key, in PEM. It names none of the user's groups.
+    pub(super) fn client_certificate(&self, user: User, has_expired: bool) -> Result<[String; 2]> {
+        let (mut params, key) = (CertificateParams::default(), KeyPair::generate()?);
+        params.distinguished_name.push(DnType::CommonName, user.name);
+        if has_expired {
+            params.not_after = rcgen::date_time_ymd(2000, 1, 1);
+        }
+        Ok([params.signed_by(&key, &self.client_authority)?.pem(), key.serialize_pem()])
     }
 
     pub(super) fn token(&self, user: &str) -> Result<&str> {

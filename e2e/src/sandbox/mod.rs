@@ -108,6 +108,10 @@ impl Sandbox {
         self.credentials.token(user)
     }
 
+    pub(crate) fn client_certificate(&self, user: User, has_expired: bool) -> Result<[String; 2]> {
+        self.credentials.client_certificate(user, has_expired)
+    }
+
     /// A client and a kubectl for whoever has `token`. The kubeconfig is written to `file`.
     pub(crate) fn access(
         &self,

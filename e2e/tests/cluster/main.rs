@@ -3,6 +3,7 @@
 mod bad_input;
 mod cohorts;
 mod commands;
+mod connections;
 mod crash;
 mod crds;
 mod deletion;
@@ -16,6 +17,7 @@ mod kinds;
 mod metrics;
 mod migration;
 mod namespaces;
+mod odd_objects;
 mod outages;
 mod overload;
 mod policy;

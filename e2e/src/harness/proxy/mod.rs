@@ -5,15 +5,16 @@
 mod requests;
 mod watches;
 
+use std::collections::HashMap;
 use std::io;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use axum::body::{Body, Bytes, to_bytes};
-use axum::extract::{Request, State};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
@@ -65,6 +66,8 @@ struct Rules {
     in_force: Mutex<Vec<Arc<Rule>>>,
     /// Each open watch subscribes to this.
     expiry: watch::Sender<()>,
+    /// Whether each connection has gone silent, by the address that it comes from.
+    silent: Mutex<HashMap<SocketAddr, bool>>,
 }
 
 struct Rule {
@@ -84,7 +87,12 @@ impl Proxy {
         let router = Router::new().fallback(relay).with_state(state);
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let url = format!("http://{}", listener.local_addr()?);
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let known = rules.clone();
+        let listener = listener.tap_io(move |stream| {
+            stream.set_nodelay(true).ok();
+            known.silent().extend(stream.peer_addr().map(|peer| (peer, false)));
+        });
+        let router = router.into_make_service_with_connect_info::<SocketAddr>();
         let mut server = JoinSet::new();
         server.spawn(axum::serve(listener, router).into_future());
         Ok(Self { url, rules, _server: server })
@@ -100,6 +108,10 @@ impl Proxy {
             Arc::new(Rule { fault, requests, matched: 0.into(), hits: Mutex::default(), lasts });
         self.rules.lock().push(rule.clone());
         Injection { rule, rules: self.rules.clone(), _lasts: sender }
+    }
+
+    pub(super) fn silence_connections(&self) {
+        self.rules.silent().values_mut().for_each(|is_silent| *is_silent = true);
     }
 
     pub(super) fn expire_watches(&self) -> usize {
@@ -138,6 +150,16 @@ impl Rules {
         self.in_force.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn silent(&self) -> MutexGuard<'_, HashMap<SocketAddr, bool>> {
+        self.silent.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn hang_if_silent(&self, peer: SocketAddr) {
+        if self.silent().get(&peer) == Some(&true) {
+            std::future::pending().await
+        }
+    }
+
     /// The newest rule that applies.
     fn strike(&self, request: &Summary) -> Option<Arc<Rule>> {
         let applies = |rule: &&Arc<Rule>| {
@@ -165,7 +187,12 @@ impl Rule {
     }
 }
 
-async fn relay(State((client, rules)): State<(Client, Arc<Rules>)>, request: Request) -> Response {
+async fn relay(
+    State((client, rules)): State<(Client, Arc<Rules>)>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    request: Request,
+) -> Response {
+    rules.hang_if_silent(peer).await;
     let (mut head, body) = request.into_parts();
     let Ok(body) = to_bytes(body, usize::MAX).await else {
         return broken();
@@ -190,7 +217,7 @@ async fn relay(State((client, rules)): State<(Client, Arc<Rules>)>, request: Req
     }
     let is_stream = summary.is_watch() && reply.status().is_success();
     reply.map(|body| match is_stream {
-        true => watches::events(Body::new(body), summary, rules),
+        true => watches::events(Body::new(body), summary, peer, rules),
         false => Body::new(body),
     })
 }

@@ -40,6 +40,11 @@ impl Requests {
         Self::new(Action::Write, &[])
     }
 
+    /// Gets and lists.
+    pub fn reads_of(resource: &str) -> Self {
+        Self::new(Action::Read, &[resource])
+    }
+
     pub fn watches_of(resource: &str) -> Self {
         Self::new(Action::Watch, &[resource])
     }

@@ -1,6 +1,7 @@
 //! A watch outlives the moment of its request, so each piece of it meets the rules afresh.
 
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::body::{Body, BodyDataStream, Bytes};
@@ -14,16 +15,18 @@ use super::{Fault, Rules, cut};
 struct Watch {
     pieces: BodyDataStream,
     request: Summary,
+    peer: SocketAddr,
     rules: Arc<Rules>,
     expiry: watch::Receiver<()>,
     is_between_events: bool,
     has_expired: bool,
 }
 
-pub(super) fn events(body: Body, request: Summary, rules: Arc<Rules>) -> Body {
+pub(super) fn events(body: Body, request: Summary, peer: SocketAddr, rules: Arc<Rules>) -> Body {
     let watch = Watch {
         pieces: body.into_data_stream(),
         request,
+        peer,
         expiry: rules.expiry.subscribe(),
         rules,
         is_between_events: true,
@@ -43,8 +46,10 @@ impl Watch {
                 self.has_expired = true;
                 return Some(Ok(expired()));
             }
-            piece = self.pieces.next() => piece?.map_err(io::Error::other),
+            piece = self.pieces.next() => piece,
         };
+        self.rules.hang_if_silent(self.peer).await;
+        let piece = piece?.map_err(io::Error::other);
         self.is_between_events = piece.as_ref().is_ok_and(|piece| piece.ends_with(b"\n"));
         if let Some(rule) = self.rules.strike(&self.request) {
             if let Fault::Delay(delay) = rule.fault {

@@ -1,0 +1,250 @@
+//! Watches that survive any object, hold few of them at once, and report the deletions that a new
+//! list reveals.
+
+mod items;
+mod source;
+
+use std::collections::HashSet;
+use std::mem;
+use std::sync::Arc;
+
+use futures::{Stream, StreamExt, stream};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::core::ObjectMeta;
+use kube::{Api, Client, Resource};
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use sluice_engine::ObjectKey;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use self::source::{News, Source};
+use crate::connection::ApiServer;
+use crate::decode;
+use crate::object::key_of;
+
+const HEARTBEAT_SECONDS: u32 = 5;
+
+pub(crate) trait Watched:
+    Resource<DynamicType = ()> + DeserializeOwned + Send + 'static
+{
+}
+
+impl<K: Resource<DynamicType = ()> + DeserializeOwned + Send + 'static> Watched for K {}
+
+#[derive(Debug)]
+pub(crate) enum Seen<K> {
+    /// `None` for an object that is gone.
+    Object(ObjectKey, Option<K>),
+    Undecodable(Box<ObjectMeta>, String),
+    /// Every object of the first list has been reported.
+    Listed,
+    /// Likewise, of a list that was asked for.
+    Relisted,
+}
+
+/// Bounds the objects that are decoded and not yet used, by the bytes of their text.
+#[derive(Clone)]
+pub(crate) struct Budget {
+    free: Arc<Semaphore>,
+    bytes: u32,
+}
+
+/// Part of a [`Budget`], until it is dropped.
+pub(crate) type Share = Option<OwnedSemaphorePermit>;
+
+impl Budget {
+    pub(crate) fn new(bytes: u32) -> Self {
+        Self { free: Arc::new(Semaphore::new(bytes as usize)), bytes }
+    }
+
+    /// An object that is larger than the budget gets all of it.
+    async fn take(&self, text: &str) -> Share {
+        let bytes = text.len().try_into().unwrap_or(u32::MAX).min(self.bytes);
+        self.free.clone().acquire_many_owned(bytes).await.ok()
+    }
+}
+
+/// Everything that happens to objects of one kind. Failures are logged and retried, without end.
+pub(crate) struct Watch<K> {
+    source: Source,
+    budget: Budget,
+    inventory: Inventory,
+    kind: std::marker::PhantomData<fn() -> K>,
+}
+
+impl<K: Watched> Watch<K> {
+    pub(crate) fn new(client: Client, server: &ApiServer, budget: Budget) -> Self {
+        let source = Source::all(client, K::url_path(&(), None), server.url(), server.vitals());
+        Self { source, budget, inventory: Inventory::default(), kind: Default::default() }
+    }
+
+    /// Has it renewed often, so that it soon shows when every connection goes silent.
+    pub(crate) fn use_as_heartbeat(&mut self) {
+        self.source.watch_seconds = HEARTBEAT_SECONDS;
+    }
+
+    /// Starts again from a consistent list, which ends in [`Seen::Relisted`].
+    pub(crate) fn relist(&mut self) {
+        self.source.relist();
+        self.inventory.owes_relist = true;
+    }
+
+    /// If it is cancelled, [`Self::relist`] must follow.
+    pub(crate) async fn next(&mut self) -> (Vec<Seen<K>>, Share) {
+        match self.source.next().await {
+            News::ListBegins => {
+                self.inventory.begin_list();
+                (Vec::new(), None)
+            }
+            News::ListEnds => (self.inventory.end_list(), None),
+            // The end of a list sets the version again.
+            News::Listed(text) | News::Changed(text) => {
+                let share = self.budget.take(&text).await;
+                let (seen, version) = self.inventory.add(&text);
+                self.source.advance(version.as_deref());
+                (vec![seen], share)
+            }
+            News::Deleted(text) => {
+                let metadata = ObjectMeta::from(Identity::of(&text));
+                self.source.advance(metadata.resource_version.as_deref());
+                let key = key_of(&metadata);
+                self.inventory.present.remove(&key);
+                (vec![Seen::Object(key, None)], None)
+            }
+        }
+    }
+}
+
+/// Yields whenever the object of that name may have changed, once for changes that have piled up.
+pub(crate) fn changes<K: Resource>(
+    api: Api<K>,
+    name: &str,
+) -> impl Stream<Item = ()> + Send + use<K> {
+    let path = api.resource_url().to_owned();
+    let source = Source::one(api.into_client(), path, name);
+    let each = stream::unfold(source, async |mut source| {
+        loop {
+            match source.next().await {
+                News::ListBegins | News::Listed(_) => continue,
+                News::ListEnds => {}
+                News::Changed(text) | News::Deleted(text) => {
+                    source.advance(Identity::of(&text).resource_version.as_deref());
+                }
+            }
+            return Some(((), source));
+        }
+    });
+    each.ready_chunks(usize::from(u8::MAX)).map(drop)
+}
+
+/// The part of an object's metadata that decodes whatever else the object holds.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Identity {
+    name: Option<String>,
+    namespace: Option<String>,
+    pub(crate) uid: Option<String>,
+    pub(crate) resource_version: Option<String>,
+    finalizers: Option<Vec<String>>,
+    deletion_timestamp: Option<IgnoredAny>,
+}
+
+impl Identity {
+    pub(crate) fn of(text: &str) -> Self {
+        #[derive(Default, Deserialize)]
+        struct Envelope {
+            metadata: Identity,
+        }
+
+        serde_json::from_str::<Envelope>(text).unwrap_or_default().metadata
+    }
+}
+
+impl From<Identity> for ObjectMeta {
+    fn from(identity: Identity) -> Self {
+        Self {
+            name: identity.name,
+            namespace: identity.namespace,
+            uid: identity.uid,
+            resource_version: identity.resource_version,
+            finalizers: identity.finalizers,
+            deletion_timestamp: identity.deletion_timestamp.map(|_| Time(Timestamp::UNIX_EPOCH)),
+            ..Self::default()
+        }
+    }
+}
+
+/// The objects known to exist, and those not yet seen again in the list under way.
+#[derive(Default)]
+struct Inventory {
+    present: HashSet<ObjectKey>,
+    unconfirmed: HashSet<ObjectKey>,
+    has_listed: bool,
+    owes_relist: bool,
+}
+
+impl Inventory {
+    fn begin_list(&mut self) {
+        self.unconfirmed.extend(self.present.drain());
+    }
+
+    /// Returns the object's version too.
+    fn add<K: Watched>(&mut self, text: &str) -> (Seen<K>, Option<String>) {
+        let decoded = decode::object::<K>(text)
+            .map_err(|why| (Box::new(ObjectMeta::from(Identity::of(text))), why));
+        let metadata = decoded.as_ref().map_or_else(|(metadata, _)| &**metadata, K::meta);
+        let (fresh, version) = (key_of(metadata), metadata.resource_version.clone());
+        // Handing out the stored key lets every index share its strings.
+        let stored = self.present.get(&fresh).cloned().or_else(|| self.unconfirmed.take(&fresh));
+        let key = stored.unwrap_or(fresh);
+        self.present.insert(key.clone());
+        match decoded {
+            Ok(object) => (Seen::Object(key, Some(object)), version),
+            Err((metadata, why)) => (Seen::Undecodable(metadata, why), version),
+        }
+    }
+
+    fn end_list<K>(&mut self) -> Vec<Seen<K>> {
+        let gone = mem::take(&mut self.unconfirmed).into_iter().map(|key| Seen::Object(key, None));
+        gone.chain((!mem::replace(&mut self.has_listed, true)).then_some(Seen::Listed))
+            .chain(mem::take(&mut self.owes_relist).then_some(Seen::Relisted))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use sluice_crds::Workload;
+
+    use super::*;
+
+    fn workload(name: &str, priority: serde_json::Value) -> String {
+        let metadata =
+            json!({"namespace": "team", "name": name, "creationTimestamp": "9999-12-31T23:59:59Z"});
+        json!({"metadata": metadata, "spec": {"priority": priority}}).to_string()
+    }
+
+    #[test]
+    fn an_undecodable_object_is_reported_with_its_field() {
+        let (seen, _) = Inventory::default().add::<Workload>(&workload("bad", json!("high")));
+        let Seen::Undecodable(metadata, why) = &seen else { panic!("{seen:?}") };
+        assert_eq!(metadata.name.as_deref(), Some("bad"));
+        assert!(why.starts_with("spec.priority"), "{why}");
+    }
+
+    #[test]
+    fn an_object_missing_from_a_later_list_is_reported_gone() {
+        let mut inventory = Inventory::default();
+        let mut list = |names: &[&str]| {
+            inventory.begin_list();
+            for name in names {
+                inventory.add::<Workload>(&workload(name, json!(1)));
+            }
+            inventory.end_list::<Workload>()
+        };
+        assert!(matches!(list(&["a", "b"])[..], [Seen::Listed]));
+        assert!(matches!(&list(&["a"])[..], [Seen::Object(key, None)] if &*key.name == "b"));
+    }
+}

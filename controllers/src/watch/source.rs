@@ -1,0 +1,236 @@
+//! Lists and then watches, handing out each object as text.
+//!
+//! kube's watcher is not used because it reads and decodes a whole page at once, whatever its size.
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use futures::{AsyncBufRead, AsyncBufReadExt};
+use kube::Client;
+use kube::api::{ListParams, WatchParams};
+use kube::core::{ListMeta, Request, Status};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep_until};
+use tracing::warn;
+
+use super::Identity;
+use super::items::Items;
+use crate::api::Failure;
+use crate::connection::{Interruption, Vitals};
+
+const PAGE_SIZE: u32 = 500;
+/// How long one request of a watch lasts, which bounds how long its silence goes unnoticed.
+const WATCH_SECONDS: u32 = 40;
+const FIRST_RETRY: Duration = Duration::from_millis(200);
+const LAST_RETRY: Duration = Duration::from_secs(5);
+
+type Reader = Pin<Box<dyn AsyncBufRead + Send>>;
+
+pub(super) enum News {
+    ListBegins,
+    Listed(String),
+    ListEnds,
+    /// For this and the next, the caller must pass the object's version to [`Source::advance`].
+    Changed(String),
+    Deleted(String),
+}
+
+pub(super) struct Source {
+    client: Client,
+    collection: Request,
+    fields: Option<String>,
+    /// For the log.
+    subject: String,
+    server: Option<String>,
+    vitals: Option<Vitals>,
+    pub(super) watch_seconds: u32,
+    state: State,
+    /// Where the watch resumes.
+    version: String,
+    /// The earliest time for the next watch, and after a failure for any request.
+    not_before: Instant,
+    setback: Option<Setback>,
+    /// When the API server last said that the version was too old to resume from.
+    expired: Option<Instant>,
+}
+
+enum State {
+    Unlisted,
+    /// With the token of the page, unless it is the first.
+    BeforePage(Option<String>),
+    InPage(Reader, Items),
+    BeforeWatch,
+    Watching(Reader),
+}
+
+/// Lasts from a failure until a watch is open again.
+struct Setback {
+    pause: Duration,
+    _interruption: Option<Interruption>,
+}
+
+impl Source {
+    /// Of every object of a kind. The probes learn of its failures.
+    pub(super) fn all(client: Client, path: String, server: String, vitals: Vitals) -> Self {
+        let subject = path.rsplit('/').next().unwrap_or_default().to_owned();
+        Self { server: Some(server), vitals: Some(vitals), ..Self::new(client, path, subject) }
+    }
+
+    pub(super) fn one(client: Client, path: String, name: &str) -> Self {
+        let fields = Some(format!("metadata.name={name}"));
+        Self { fields, ..Self::new(client, path, name.to_owned()) }
+    }
+
+    fn new(client: Client, path: String, subject: String) -> Self {
+        Self {
+            client,
+            collection: Request::new(path),
+            fields: None,
+            subject,
+            server: None,
+            vitals: None,
+            watch_seconds: WATCH_SECONDS,
+            state: State::Unlisted,
+            version: String::new(),
+            not_before: Instant::now(),
+            setback: None,
+            expired: None,
+        }
+    }
+
+    pub(super) fn relist(&mut self) {
+        self.state = State::Unlisted;
+    }
+
+    pub(super) fn advance(&mut self, version: Option<&str>) {
+        self.version = version.map_or_else(|| self.version.clone(), str::to_owned);
+    }
+
+    /// Failures are logged and retried, without end. If it is cancelled, [`Self::relist`] must follow.
+    pub(super) async fn next(&mut self) -> News {
+        loop {
+            match self.step().await {
+                Ok(Some(news)) => return news,
+                Ok(None) => {}
+                Err(failure) => self.recover(&failure),
+            }
+        }
+    }
+
+    async fn step(&mut self) -> Result<Option<News>, Failure> {
+        match &mut self.state {
+            State::Unlisted => {
+                self.state = State::BeforePage(None);
+                return Ok(Some(News::ListBegins));
+            }
+            State::BeforePage(token) => {
+                let mut params = ListParams::default().limit(PAGE_SIZE);
+                (params.continue_token, params.field_selector) =
+                    (token.take(), self.fields.clone());
+                if self.setback.is_some() {
+                    sleep_until(self.not_before).await;
+                }
+                let reader = open(&self.client, self.collection.list(&params)).await?;
+                self.state = State::InPage(reader, Items::default());
+            }
+            State::InPage(reader, items) => {
+                let piece = reader.fill_buf().await.map_err(kube::Error::ReadEvents)?;
+                if piece.is_empty() {
+                    let envelope = items.envelope().to_vec();
+                    return self.end_page(&envelope);
+                }
+                let (taken, item) = items.read(piece);
+                reader.consume_unpin(taken);
+                let item = item.map(String::from_utf8).transpose();
+                return Ok(item.map_err(kube::Error::FromUtf8)?.map(News::Listed));
+            }
+            State::BeforeWatch => {
+                let mut params = WatchParams::default().timeout(self.watch_seconds);
+                params.field_selector.clone_from(&self.fields);
+                sleep_until(self.not_before).await;
+                self.not_before = Instant::now() + FIRST_RETRY;
+                let request = self.collection.watch(&params, &self.version);
+                self.state = State::Watching(open(&self.client, request).await?);
+                self.setback = None;
+            }
+            State::Watching(reader) => {
+                let mut line = Vec::new();
+                reader.read_until(b'\n', &mut line).await.map_err(kube::Error::ReadEvents)?;
+                if line.ends_with(b"\n") {
+                    return self.read_event(&line);
+                }
+                self.state = State::BeforeWatch;
+            }
+        }
+        Ok(None)
+    }
+
+    fn end_page(&mut self, envelope: &[u8]) -> Result<Option<News>, Failure> {
+        #[derive(Deserialize)]
+        struct Page {
+            metadata: ListMeta,
+        }
+
+        let Page { metadata } = parse(envelope)?;
+        if let Some(token) = metadata.continue_.filter(|token| !token.is_empty()) {
+            self.state = State::BeforePage(Some(token));
+            return Ok(None);
+        }
+        self.advance(metadata.resource_version.as_deref());
+        self.state = State::BeforeWatch;
+        Ok(Some(News::ListEnds))
+    }
+
+    fn read_event(&mut self, line: &[u8]) -> Result<Option<News>, Failure> {
+        #[derive(Deserialize)]
+        struct Event<'a> {
+            r#type: &'a str,
+            #[serde(borrow)]
+            object: &'a RawValue,
+        }
+
+        let event: Event<'_> = parse(line)?;
+        let text = event.object.get();
+        match event.r#type {
+            "ADDED" | "MODIFIED" => Ok(Some(News::Changed(text.to_owned()))),
+            "DELETED" => Ok(Some(News::Deleted(text.to_owned()))),
+            "ERROR" => Err(kube::Error::Api(parse::<Box<Status>>(text.as_bytes())?).into()),
+            _ => {
+                self.advance(Identity::of(text).resource_version.as_deref());
+                Ok(None)
+            }
+        }
+    }
+
+    fn recover(&mut self, failure: &Failure) {
+        let code = if let Failure::Refused { code, .. } = failure { *code } else { 0 };
+        let was_watching = matches!(self.state, State::BeforeWatch | State::Watching(_));
+        self.state = if was_watching && code != 410 { State::BeforeWatch } else { State::Unlisted };
+        // Routine, as after each write of a CRD: a lone expiry lists again at once.
+        if code == 410 && self.expired.is_none_or(|last| last.elapsed() > LAST_RETRY) {
+            self.expired = Some(Instant::now());
+            return;
+        }
+        let why = match code {
+            404 => "its CRD is not installed; run `sluice crds | kubectl apply -f -`".to_owned(),
+            _ => failure.to_string(),
+        };
+        warn!(server = self.server, "cannot watch {}, will retry: {why}", self.subject);
+        let pause = self.setback.as_ref().map_or(FIRST_RETRY, |it| LAST_RETRY.min(it.pause * 2));
+        self.not_before = Instant::now() + failure.pause(pause);
+        let _interruption = self.vitals.as_ref().map(Vitals::interrupt);
+        self.setback = Some(Setback { pause, _interruption });
+    }
+}
+
+async fn open(
+    client: &Client,
+    request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+) -> kube::Result<Reader> {
+    Ok(Box::pin(client.request_stream(request.map_err(kube::Error::BuildRequest)?).await?))
+}
+
+fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> kube::Result<T> {
+    serde_json::from_slice(json).map_err(kube::Error::SerdeError)
+}
