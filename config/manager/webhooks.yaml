@@ -13,3 +13,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: kueue-validating-webhook-configuration
+---
+# Its name sorts last, so it sees the work that another webhook has given a queue.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: zzzzzzzz-sluice-mutating-webhook-configuration

@@ -84,7 +84,10 @@ rules:
   # power to the update.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
-    resourceNames: [kueue-mutating-webhook-configuration, kueue-validating-webhook-configuration]
+    resourceNames:
+      - kueue-mutating-webhook-configuration
+      - kueue-validating-webhook-configuration
+      - zzzzzzzz-sluice-mutating-webhook-configuration
     verbs: [get, list, watch, update]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

@@ -89,7 +89,7 @@ impl Operator {
                 Ok(()) = self.links.registered.changed() => {
                     let registered = self.links.registered.borrow().clone().unwrap_or_default();
                     self.cache.set_defaulted_namespaces(registered.default_queue);
-                    for driver in self.cache.spark.set_guarded(registered.executors) {
+                    for driver in self.cache.spark.drivers.set_covered(registered.executors) {
                         self.cache.due.mark(Task::Owner(driver));
                     }
                 }
@@ -247,7 +247,8 @@ impl Operator {
     }
 
     fn announce(&mut self) {
-        let (default_queue, spark) = (&self.cache.default_queue_namespaces, &self.cache.spark);
+        let (default_queue, spark) =
+            (&self.cache.default_queue_namespaces, &self.cache.spark.drivers);
         let is_known = |told: &Reach| {
             told.default_queue == *default_queue && told.executors.iter().eq(spark.namespaces())
         };
@@ -255,7 +256,7 @@ impl Operator {
             self.has_announced = true;
             self.links.reach.send_replace(Reach {
                 default_queue: default_queue.clone(),
-                executors: spark.namespaces().cloned().collect(),
+                executors: spark.namespaces().map(|(name, it)| (name.clone(), *it)).collect(),
             });
         }
         if self.links.registered.borrow().is_some() {

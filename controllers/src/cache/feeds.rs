@@ -71,10 +71,7 @@ pub(crate) fn spawn_feeds(
         cache.set_workload(key, workload);
     });
     feeds.add::<ClusterQueue>(Cache::set_cluster_queue);
-    feeds.add::<LocalQueue>(|cache, key, queue| {
-        cache.spark.set_local_queue(&key, queue.is_some() && cache.config.extensions.spark);
-        cache.set_local_queue(key, queue);
-    });
+    feeds.add::<LocalQueue>(Cache::set_local_queue);
     feeds.add::<QueuePolicy>(Cache::set_policy);
     feeds.add::<Cohort>(Cache::set_cohort);
     feeds.add::<ResourceFlavor>(Cache::set_flavor);
@@ -197,6 +194,7 @@ impl Cache {
                 pod.namespace == key.key.namespace && pod.name.starts_with(&*key.key.name)
             });
         }
+        self.spark.drivers.set_owner(&self.config, &key, record.as_ref());
         let prebuilt = record.as_ref().and_then(OwnerRecord::prebuilt);
         let old = match record {
             Some(record) => self.owners.insert(key.clone(), record),

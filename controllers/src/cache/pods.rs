@@ -76,6 +76,7 @@ impl Cache {
         {
             return;
         }
+        self.spark.drivers.set_pod(&self.config, &key, pod.as_ref());
         let mut health = Health::default();
         let old = self.pods.remove(&key);
         self.pods.deadlines.extend(self.spark.observe(

@@ -38,6 +38,7 @@ pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
         if let Some(note) = &shared {
             plan.tell(pod.object(), note.clone());
         }
+        let neglected = neglected.map(|why| pod.awaited_parent(&cache.config).unwrap_or(why));
         plan.merge(neglected.map(|why| gates::not_covered(pod, why)).unwrap_or_default());
     }
     // Only plain Pods and group members are given a finalizer. Any other has it from an older Kueue.
@@ -146,7 +147,8 @@ impl Reconcile<'_> {
                 plan
             }
             (Step::Start, Some(workload))
-                if self.cache.engine.is_eviction_due(&workload.record.key) =>
+                if self.cache.engine.is_eviction_due(&workload.record.key)
+                    || self.cache.spark.drivers.holds_back(self.key) =>
             {
                 Plan::default()
             }

@@ -58,6 +58,14 @@ impl Overlay {
         }
     }
 
+    pub(super) fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
+
+    pub(super) fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(String::as_str)
+    }
+
     /// Whether a start has been merged in.
     pub(super) fn is_started(&self) -> bool {
         self.annotations.contains_key(keys::WORKLOAD)

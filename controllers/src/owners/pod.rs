@@ -16,7 +16,7 @@ use super::{MAIN, OwnedPodSet, OwnerKey, OwnerKind, Submission, spark};
 use crate::failures::{Health, PodStatus};
 use crate::metadata::LeanMeta;
 use crate::object::{ObjectRef, annotation, controller, label};
-use crate::scope::EXECUTOR;
+use crate::scope::{self, EXECUTOR};
 
 /// The condition that tells a pod's owner why Sluice deletes it.
 pub(super) const TERMINATION_TARGET: &str = "TerminationTarget";
@@ -93,13 +93,7 @@ impl Pod {
         // The webhook applied the rule when the pod was made. Only a gated pod can still come under it.
         let is_held = label(&metadata, keys::MANAGED).is_some()
             || (overlay.is_gated() && submission.wants_queue);
-        let framework = match annotation(&metadata, keys::SUSPENDING_PARENT) {
-            None => Some(Framework::POD),
-            Some(parent) => (parent == Framework::DEPLOYMENT.name).then_some(Framework::DEPLOYMENT),
-        };
-        submission.wants_queue = is_held
-            && framework
-                .is_some_and(|framework| config.integrations.frameworks.contains(&framework));
+        submission.wants_queue = is_held && scope::is_queued_as_pod(config, &metadata);
 
         if let Some(part) = &spark {
             submission.wants_queue = config.extensions.spark && part.is_driver();
@@ -174,6 +168,21 @@ impl Pod {
         }
     }
 
+    /// Why it is in no queue yet, if it was gated for a parent that has still to take it in.
+    pub(super) fn awaited_parent(&self, config: &Configuration) -> Option<&'static str> {
+        let has = |framework| config.integrations.has(framework);
+        match self.overlay.annotation(keys::SUSPENDING_PARENT)? {
+            parent if parent == Framework::DEPLOYMENT.name => None,
+            parent if parent == Framework::STATEFUL_SET.name => {
+                (has(Framework::STATEFUL_SET) && self.owner.kind == OwnerKind::Pod)
+                    .then_some("it waits for a queued StatefulSet to adopt it")
+            }
+            _ => (has(Framework::POD) && self.overlay.label(keys::MANAGED).is_none()).then_some(
+                "it waits for the controller that its annotation kueue.x-k8s.io/pod-suspending-parent names to give it a queue and the label kueue.x-k8s.io/managed",
+            ),
+        }
+    }
+
     pub(super) fn is_deleting(&self) -> bool {
         self.submission.is_deleting
     }
@@ -228,11 +237,14 @@ fn owner(metadata: &ObjectMeta) -> Option<(OwnerKind, &str, &str)> {
     };
     // A set that is put in a queue has pods from before, which it must be able to replace.
     let of_set = controlled_by(OwnerKind::StatefulSet)
-        .filter(|_| !is_managed || parent == Some(Framework::STATEFUL_SET.name));
+        .filter(|_| parent.map_or(!is_managed, |parent| parent == Framework::STATEFUL_SET.name));
     let group =
         annotation(metadata, keys::POD_GROUP_NAME).or(label(metadata, keys::POD_GROUP_NAME));
+    let is_replica = [Framework::DEPLOYMENT, Framework::STATEFUL_SET]
+        .iter()
+        .any(|framework| parent == Some(framework.name));
     let of_group =
-        group.filter(|_| is_managed && parent.is_none()).map(|name| (OwnerKind::Group, name, ""));
+        group.filter(|_| is_managed && !is_replica).map(|name| (OwnerKind::Group, name, ""));
     let has_finalizer =
         metadata.finalizers.iter().flatten().any(|finalizer| finalizer == keys::MANAGED);
     let itself = (is_managed || has_finalizer || parent.is_some()).then(|| {

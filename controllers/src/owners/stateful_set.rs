@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::keys;
-use sluice_engine::{OwnerReport, PodShape, WorkloadRecord};
+use sluice_engine::{OwnerReport, PodShape, Urgency, WorkloadRecord};
 
 use super::overlay::Conflict;
 use super::pod::State;
@@ -113,10 +113,44 @@ impl<'a> Replicas<'a> {
     fn intruders(&self) -> impl Iterator<Item = &'a Pod> {
         let is_foreign = |pod: &Pod| {
             pod.overlay.pod_set().is_none()
-                || pod.submission.created < self.set.submission.created
+                || (pod.submission.created < self.set.submission.created && !self.has_started(pod))
                 || pod.submission.is_stranger_to(self.set.submission.user.as_ref())
         };
         self.alive().filter(move |pod| pod.state == State::Running && is_foreign(pod))
+    }
+
+    /// Whether one of the set's own Workloads let the pod through its gate, as it does a restored one.
+    fn has_started(&self, pod: &Pod) -> bool {
+        let annotation = |key| pod.overlay.annotation(key);
+        let first_slice = annotation(keys::SLICE_NAME).or(annotation(keys::WORKLOAD));
+        self.cache.workloads_of(&pod.owner).any(|workload| {
+            let name = workload.details.first_slice.as_ref().unwrap_or(&workload.record.key.name);
+            first_slice == Some(&**name)
+                && workload.details.link().is_some_and(|link| link.uid == pod.owner_uid)
+        })
+    }
+
+    /// The gated pods from before the set that keep the node selector of another flavor, as restored ones may.
+    fn misplaced(&self, launch: &Launch<'_>) -> Vec<&'a Pod> {
+        let is_misplaced = |pod: &&Pod| {
+            pod.state == State::Gated
+                && pod.submission.created <= self.set.submission.created
+                && launch.placements.iter().any(|it| pod.overlay.placed(it).is_err())
+        };
+        self.alive().filter(is_misplaced).collect()
+    }
+
+    /// A pod has the label from its creation or its start. One that is gated follows a change of queue.
+    fn relabel(&self) -> Plan {
+        let queue = &*self.set.submission.queue_name;
+        let is_stale = |pod: &&Pod| {
+            pod.state == State::Gated
+                && pod.overlay.label(keys::QUEUE_NAME).unwrap_or_default() != queue
+        };
+        Plan::of(self.alive().filter(is_stale).map(|pod| {
+            let patch = json!({"metadata": {"labels": {keys::QUEUE_NAME: queue}}});
+            Write::patch(pod.object().clone(), patch, Urgency::Normal)
+        }))
     }
 
     fn uncovered(&self, workload: &WorkloadRecord) -> impl Iterator<Item = &'a Pod> {
@@ -225,6 +259,10 @@ impl Owner for Replicas<'_> {
     /// The quota belongs to the lowest ordinals, so that a pod which is being replaced does not lose
     /// its place to one that waits for more quota.
     fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {
+        if let misplaced @ [_, ..] = &self.misplaced(launch)[..] {
+            let why = "It selects the nodes of another flavor than its set was given";
+            return Ok(self.replace(misplaced.iter().copied(), why));
+        }
         let capacity = launch
             .placements
             .first()
@@ -276,6 +314,7 @@ impl Owner for Replicas<'_> {
             let unready = self.surplus().filter(|pod| !pod.is_ready);
             plan.merge(self.replace(unready, "The set is scaled to zero"));
         }
+        plan.merge(self.relabel());
         plan
     }
 }

@@ -5,16 +5,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
-use kube::{Api, Client};
+use kube::core::DynamicObject;
+use kube::{Api, Client, ResourceExt};
 use tokio::sync::watch;
 use tokio::time::{self, Instant};
 
-use super::hooks::Phase;
+use super::configurations::WebhookConfiguration;
+use super::exclusions::OWN_SELECTOR;
 use super::identity::Identity;
 use super::registration::Registration;
+use super::repairs::Repairs;
 use super::{Error, Settings, api, probe};
 use crate::leadership::Mandate;
+use crate::prepare::items;
 use crate::scope::Reach;
 use crate::watch::changes;
 
@@ -34,7 +37,7 @@ pub(crate) struct Keeper {
 }
 
 impl Keeper {
-    /// Keeps the two webhook configurations as they should be, and renews the certificate.
+    /// Keeps the webhook configurations as they should be, and renews the certificate.
     ///
     /// The first value of `wanted` is registered at once, so it should come from a complete list.
     /// `registered` is told each value that has taken effect.
@@ -43,10 +46,10 @@ impl Keeper {
         mut wanted: watch::Receiver<Reach>,
         registered: watch::Sender<Option<Reach>>,
     ) -> Infallible {
-        let edits =
-            Phase::ALL.map(|phase| changes(self.api(phase), configuration(phase).0).boxed());
+        let edits = WebhookConfiguration::ALL.map(|it| changes(self.api(it), it.name()).boxed());
         let (mut edits, mut bundles) = (stream::select_all(edits), self.identity.bundles());
         let (mut trusted, mut renew_at) = (None, Instant::now() + TRUST_DELAY);
+        let mut repairs = Repairs::default();
         loop {
             let (reach, authority) =
                 (wanted.borrow_and_update().clone(), bundles.borrow_and_update().authority.clone());
@@ -70,6 +73,11 @@ impl Keeper {
             if wrote {
                 probe::await_effect(&self.client, &self.settings, &registration.probe_name()).await;
             }
+            let is_as_before = trusted.as_ref() == Some(&authority)
+                && registered.borrow().as_ref() == Some(&reach);
+            if wrote && is_as_before {
+                repairs.count(Instant::now());
+            }
             if trusted.replace(authority.clone()).as_ref() != Some(&authority) {
                 renew_at = Instant::now() + TRUST_DELAY;
             }
@@ -79,9 +87,11 @@ impl Keeper {
             if wrote {
                 time::sleep(PAUSE_AFTER_WRITE).await;
             }
+            let mut has_edit = false;
             loop {
                 tokio::select! {
-                    Some(()) = edits.next() => break,
+                    Some(()) = edits.next() => has_edit = true,
+                    () = time::sleep_until(repairs.next_allowed()), if has_edit => break,
                     Ok(()) = wanted.changed() => break,
                     Ok(()) = bundles.changed() => break,
                     () = time::sleep_until(renew_at) => renew_at = Instant::now() + self.renew(&authority).await,
@@ -101,27 +111,37 @@ impl Keeper {
     /// Returns whether anything had to be written.
     async fn register(&self, registration: &Registration<'_>) -> Result<bool, Error> {
         let mut wrote = false;
-        for phase in Phase::ALL {
-            wrote |= self.register_phase(phase, registration).await?;
+        for configuration in WebhookConfiguration::ALL {
+            wrote |= self.register_one(configuration, registration).await?;
         }
         Ok(wrote)
     }
 
-    async fn register_phase(
+    async fn register_one(
         &self,
-        phase: Phase,
+        configuration: WebhookConfiguration,
         registration: &Registration<'_>,
     ) -> Result<bool, Error> {
-        let ((name, resource), configurations) = (configuration(phase), self.api(phase));
-        let stored = api::call(format!("read {name}"), configurations.get_opt(name)).await?;
+        let (name, configurations) = (configuration.name(), self.api(configuration));
+        let stored = self.read(configuration).await?;
         let exists = stored.is_some();
-        let mut object = stored.unwrap_or_else(|| DynamicObject::new(name, &resource));
-        let entries = object.data["webhooks"].as_array().map_or(&[][..], Vec::as_slice);
-        let wanted = registration.entries(phase, entries);
-        if wanted == entries {
+        let mut object =
+            stored.unwrap_or_else(|| DynamicObject::new(name, &configuration.resource()));
+        // An outside issuer knows only the two configurations that Kueue has.
+        let lender = match (configuration, registration.authority) {
+            (WebhookConfiguration::Last, None) => self.read(WebhookConfiguration::Mutating).await?,
+            _ => None,
+        };
+        let entries = items(&object.data["webhooks"]);
+        let bundled = lender.as_ref().map_or(entries, |it| items(&it.data["webhooks"]));
+        let recorded = object.annotations().get(OWN_SELECTOR).map(String::as_str);
+        let wanted = registration.entries(configuration, entries, recorded, bundled);
+        let selector = registration.managed_selector().to_string();
+        if wanted == entries && recorded == Some(&selector) {
             return Ok(false);
         }
         object.data["webhooks"] = wanted.into();
+        object.annotations_mut().insert(OWN_SELECTOR.to_owned(), selector);
         let (action, params) = (format!("write {name}"), api::own_write());
         self.hold_mandate().await;
         if exists {
@@ -141,19 +161,15 @@ impl Keeper {
         }
     }
 
-    fn api(&self, phase: Phase) -> Api<DynamicObject> {
-        Api::all_with(self.client.clone(), &configuration(phase).1)
+    async fn read(
+        &self,
+        configuration: WebhookConfiguration,
+    ) -> Result<Option<DynamicObject>, Error> {
+        let name = configuration.name();
+        api::call(format!("read {name}"), self.api(configuration).get_opt(name)).await
     }
-}
 
-/// Both kinds are handled untyped, because their entries differ in one field only.
-fn configuration(phase: Phase) -> (&'static str, ApiResource) {
-    let (name, kind) = match phase {
-        Phase::Mutating => ("kueue-mutating-webhook-configuration", "MutatingWebhookConfiguration"),
-        Phase::Validating => {
-            ("kueue-validating-webhook-configuration", "ValidatingWebhookConfiguration")
-        }
-    };
-    let kind = GroupVersionKind::gvk("admissionregistration.k8s.io", "v1", kind);
-    (name, ApiResource::from_gvk(&kind))
+    fn api(&self, configuration: WebhookConfiguration) -> Api<DynamicObject> {
+        Api::all_with(self.client.clone(), &configuration.resource())
+    }
 }

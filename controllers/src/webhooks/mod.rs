@@ -6,7 +6,9 @@
 
 mod api;
 mod certificate;
+mod configurations;
 mod conversion;
+mod exclusions;
 mod hooks;
 mod identity;
 mod keeper;
@@ -14,6 +16,7 @@ mod lookup;
 mod offline;
 mod probe;
 mod registration;
+mod repairs;
 mod server;
 mod tls;
 mod url;

@@ -50,7 +50,7 @@ impl Offline {
                 |list: &Option<Vec<String>>, item: &str| list.iter().flatten().any(|it| it == item);
             let is_in_scope = match hook.scope {
                 Scope::Everywhere => true,
-                Scope::Managed | Scope::LocalQueue => is_managed,
+                Scope::Managed | Scope::SparkDriver => is_managed,
                 Scope::DefaultQueue => is_managed && self.objects.contains_key(&default_queue),
             };
             is_in_scope

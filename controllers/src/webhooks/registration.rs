@@ -1,4 +1,4 @@
-//! The entries that the two webhook configurations should hold.
+//! The entries that the webhook configurations should hold.
 //!
 //! Every field that the API server would default is spelt out, so that a stored entry can be
 //! compared with a wanted one as it is.
@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 use sluice_crds::config::NAMESPACE_NAME_LABEL;
 
 use super::Settings;
+use super::configurations::WebhookConfiguration;
+use super::exclusions::Exclusions;
 use super::hooks::{self, Hook, Phase, Scope, cel};
 use crate::digest::short_sha1;
 use crate::scope::Reach;
@@ -23,22 +25,46 @@ pub(super) struct Registration<'a> {
 }
 
 impl Registration<'_> {
-    /// The list that should take the place of `stored`, which may be the same.
-    pub(super) fn entries(&self, phase: Phase, stored: &[Value]) -> Vec<Value> {
-        let hooks =
-            hooks::all(&self.settings.config).into_iter().chain([hooks::probe(&self.probe_name())]);
-        hooks
-            .filter(|hook| hook.phase == phase)
-            .filter_map(|hook| self.entry(&hook, stored))
+    /// The list that should take the place of `stored`, which may be the same. `recorded` is what
+    /// [`Self::managed_selector`] was when that was written. `bundled` are the entries that an
+    /// outside issuer puts its bundle in.
+    pub(super) fn entries(
+        &self,
+        configuration: WebhookConfiguration,
+        stored: &[Value],
+        recorded: Option<&str>,
+        bundled: &[Value],
+    ) -> Vec<Value> {
+        let exclusions = Exclusions::new(recorded, &self.managed_selector());
+        let entry = |hook: Hook| {
+            let mut entry = self.entry(&hook, bundled)?;
+            let namesake = stored.iter().find(|it| it["name"] == hook.name);
+            exclusions.keep(&mut entry, namesake.unwrap_or(&Value::Null));
+            Some(entry)
+        };
+        hooks::all(&self.settings.config)
+            .into_iter()
+            .chain([hooks::probe(&self.probe_name())])
+            .filter(|hook| hook.phase == configuration.phase())
+            .filter_map(|hook| match configuration {
+                WebhookConfiguration::Last => second_call(hook),
+                _ => Some(hook),
+            })
+            .filter_map(entry)
             .collect()
     }
 
-    /// It differs whenever the entries do.
+    pub(super) fn managed_selector(&self) -> Value {
+        json!(self.namespaces(Scope::Managed))
+    }
+
+    /// It differs whenever Sluice's part of the entries does.
     pub(super) fn probe_name(&self) -> String {
-        let conditions: String =
-            hooks::all(&self.settings.config).into_iter().map(|hook| hook.condition).collect();
-        let rest =
-            format!("{:?} {:?} {:?}", self.reach, self.authority, self.namespaces(Scope::Managed));
+        let conditions: String = (hooks::all(&self.settings.config).into_iter())
+            .flat_map(|hook| [hook.condition, hook.was_missed.unwrap_or_default()])
+            .collect();
+        let scopes = [Scope::Managed, Scope::DefaultQueue, Scope::SparkDriver];
+        let rest = format!("{:?} {:?}", self.authority, scopes.map(|it| self.namespaces(it)));
         format!("sluice-probe-{}", short_sha1(&[&conditions, &rest], 12))
     }
 
@@ -87,25 +113,36 @@ impl Registration<'_> {
     /// `None` if the scope holds no namespace, which a selector cannot say.
     fn namespaces(&self, scope: Scope) -> Option<LabelSelector> {
         let mut managed = self.settings.config.managed_namespaces(&self.settings.namespace);
-        let names = match scope {
+        let names: Vec<_> = match scope {
             Scope::Everywhere => return Some(LabelSelector::default()),
             Scope::Managed => return Some(managed),
-            Scope::DefaultQueue => &self.reach.default_queue,
-            Scope::LocalQueue => &self.reach.executors,
+            Scope::DefaultQueue => self.reach.default_queue.iter().cloned().collect(),
+            Scope::SparkDriver => self.reach.executors.keys().cloned().collect(),
         };
+        if names.is_empty() {
+            return None;
+        }
         managed.match_expressions.get_or_insert_default().push(LabelSelectorRequirement {
             key: NAMESPACE_NAME_LABEL.to_owned(),
             operator: "In".to_owned(),
-            values: Some(names.iter().cloned().collect()),
+            values: Some(names),
         });
-        (!names.is_empty()).then_some(managed)
+        Some(managed)
     }
+}
+
+/// The hook as it is registered behind all other webhooks, if it is. No subresource gives a queue.
+fn second_call(mut hook: Hook) -> Option<Hook> {
+    hook.condition = format!("({}) && ({})", hook.was_missed.take()?, hook.condition);
+    hook.rule.resources.get_or_insert_default().retain(|resource| !resource.contains('/'));
+    Some(hook)
 }
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
+    use std::collections::{BTreeMap, BTreeSet};
 
+    use super::WebhookConfiguration::*;
     use super::*;
     use crate::webhooks::hooks::testing::config;
 
@@ -118,7 +155,7 @@ mod tests {
             settings,
             user: "operator",
             authority: Some(b"ca"),
-            reach: const { &Reach { default_queue: BTreeSet::new(), executors: BTreeSet::new() } },
+            reach: const { &Reach { default_queue: BTreeSet::new(), executors: BTreeMap::new() } },
         }
     }
 
@@ -128,7 +165,9 @@ mod tests {
     }
 
     fn routes(settings: &Settings) -> Vec<String> {
-        let entries = Phase::ALL.map(|phase| registration(settings).entries(phase, &[])).concat();
+        let entries = [Validating, Mutating]
+            .map(|it| registration(settings).entries(it, &[], None, &[]))
+            .concat();
         let route = |entry: &Value| {
             format!("{} {}", entry["name"], entry["clientConfig"]["service"]["path"])
         };
@@ -172,7 +211,7 @@ mod tests {
             },
             ..registration(&settings)
         };
-        let entries = registration.entries(Phase::Mutating, &[]);
+        let entries = registration.entries(Mutating, &[], None, &[]);
         let entry = entries.iter().find(|entry| entry["name"] == "default-queue.mjob.kb.io");
         assert_eq!(
             entry.unwrap()["namespaceSelector"]["matchExpressions"],
@@ -199,9 +238,21 @@ mod tests {
     }
 
     #[test]
+    fn the_last_configuration_holds_stamps_and_prepares_in_the_order_of_the_first() {
+        assert!(Last.name() > "zzz-policy" && Last.name() > Mutating.name());
+        let settings = settings("integrations: {frameworks: [batch/job, pod, deployment]}");
+        let entries = registration(&settings).entries(Last, &[], None, &[]);
+        let names: Vec<_> = entries.iter().map(|entry| entry["name"].as_str().unwrap()).collect();
+        let (holds, stamps) = names.split_at(4);
+        assert_eq!(holds, ["mjob.kb.io", "mdeployment.kb.io", "mpod.kb.io", "prepare.mpod.kb.io"]);
+        assert!(stamps.iter().all(|name| name.starts_with("submitter.")), "{stamps:?}");
+        assert!(stamps.contains(&"submitter.mpod.kb.io"), "{stamps:?}");
+    }
+
+    #[test]
     fn a_url_takes_the_place_of_the_service() {
         let settings = Settings { url: "https://127.0.0.1:1234".parse().ok(), ..settings("") };
-        let entries = registration(&settings).entries(Phase::Mutating, &[]);
+        let entries = registration(&settings).entries(Mutating, &[], None, &[]);
         assert_eq!(
             entries.iter().rfind(is_kueues).unwrap()["clientConfig"],
             json!({"url": "https://127.0.0.1:1234/mutate-batch-v1-job", "caBundle": "Y2E="})
@@ -216,13 +267,13 @@ mod tests {
             json!({"name": "mpod.kb.io", "clientConfig": {"caBundle": "other"}}),
             json!({"name": "mjob.kb.io", "clientConfig": {"caBundle": "own"}}),
         ];
-        let entries = registration.entries(Phase::Mutating, &stored);
+        let entries = registration.entries(Mutating, &stored, None, &stored);
         let bundles: Vec<_> = entries
             .iter()
             .filter(is_kueues)
             .map(|entry| &entry["clientConfig"]["caBundle"])
             .collect();
         assert_eq!(bundles, ["other", "other", "own"]);
-        assert_eq!(registration.entries(Phase::Mutating, &entries), entries);
+        assert_eq!(registration.entries(Mutating, &entries, None, &entries), entries);
     }
 }

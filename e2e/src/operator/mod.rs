@@ -168,6 +168,7 @@ impl Operator {
         let validating = Api::<ValidatingWebhookConfiguration>::all(self.admin.clone());
         // The deletes are repeated, since the API server may yet finish a write of the dead process.
         eventually("the API server to stop calling the webhooks", async || {
+            mutating.delete_opt("zzzzzzzz-sluice-mutating-webhook-configuration", &params).await?;
             mutating.delete_opt("kueue-mutating-webhook-configuration", &params).await?;
             validating.delete_opt("kueue-validating-webhook-configuration", &params).await?;
             probes::ensure_webhooks_inactive(&self.admin).await

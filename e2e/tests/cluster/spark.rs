@@ -1,5 +1,7 @@
 //! A Spark driver and its executors are queued as one unit.
 
+mod client_mode;
+mod counts;
 mod prepare;
 pub(crate) mod submit;
 mod users;
@@ -46,9 +48,9 @@ fn an_application_waits_whole_and_its_executors_and_their_replacements_share_one
 -> Result<()> {
     spark().run(async |cluster| {
         let recording = cluster.record().await?;
-        let queue = create_queue(cluster, "4").await?;
-        let blocker = cluster.create(job("blocker", "a").cpu("2")).await?;
-        queue.wait_for_reserved("2").await?;
+        let queue = create_queue(cluster, "3").await?;
+        let blocker = cluster.create(job("blocker", "a").cpu("1")).await?;
+        queue.wait_for_reserved("1").await?;
         let alice = cluster.user("alice").await?;
         let pi = Application::submit(&alice, "pi", "").await?;
         let workload = pi.driver.workload().await?;
@@ -71,9 +73,9 @@ fn an_application_waits_whole_and_its_executors_and_their_replacements_share_one
             assert_eq!(policy, "FallbackToLogsOnError");
         }
 
-        // A replacement that comes early waits for the place, and not for quota.
+        // A replacement that comes early asks for quota, and takes the place if that is free first.
         let third = inside.create(pi.executor(3, "1")).await?;
-        assert_contains(third.wait_for_event("Waiting").await?, "at most 2");
+        wait_for_sizes(&pi.driver, &[2, 3]).await?;
         for change in [
             json!({"labels": {"spark-role": null}}),
             json!({"annotations": {keys::SPARK_ROLE: "driver"}}),
@@ -84,6 +86,8 @@ fn an_application_waits_whole_and_its_executors_and_their_replacements_share_one
         assert_contains(third.patch(json!({"spec": {"schedulingGates": null}})).await, "by hand");
         first.fail().await?;
         executors.wait_for([Running, Running, Failed]).await?;
+        wait_for_sizes(&pi.driver, &[2]).await?;
+        assert_eq!(pi.driver.workloads().await?.len(), 1);
 
         // Executors stay under control when the namespace loses its last LocalQueue.
         let local = cluster.object::<LocalQueue>("a").await?;
@@ -98,7 +102,6 @@ fn an_application_waits_whole_and_its_executors_and_their_replacements_share_one
         assert_eq!(workload.wait_for_condition("Finished", "True").await?.reason, "Failed");
         executors.wait_for([Failed]).await?;
         queue.wait_for_reserved("0").await?;
-        assert_eq!(pi.driver.workloads().await?.len(), 1);
         recording.ensure_always_covered().await
     })
 }
@@ -183,10 +186,10 @@ fn dynamic_allocation_takes_what_fits_and_gives_it_back_down_to_its_minimum() ->
         wait_for_sizes(&pi.driver, &[1]).await?;
         queue.wait_for_reserved("2").await?;
 
-        // An application with no minimum starts as a driver alone.
+        // An application with no minimum starts with one executor, and may give it up.
         let lazy = Application::submit(&alice, "lazy", "dynamicAllocation.enabled=true").await?;
         let inside = lazy.started(cluster).await?;
-        queue.wait_for_reserved("3").await?;
+        queue.wait_for_reserved("4").await?;
         let only = inside.create(lazy.executor(1, "1")).await?;
         wait_until_running(&only).await?;
         wait_for_sizes(&lazy.driver, &[1]).await?;
@@ -258,7 +261,8 @@ fn a_driver_that_cannot_be_sized_stays_gated_says_why_and_can_be_deleted() -> Re
         let lost = Application::begin(&alice, driver("lost").queue("a")).await?;
         let late = Application::begin(&alice, driver("late").queue("a")).await?;
         let broken = Application::submit(&alice, "broken", "executor.memory=lots").await?;
-        let bare = alice.create(driver("bare").queue("a").spec(json!({"volumes": null}))).await?;
+        let empty = json!({"volumes": [{"name": "spark-conf-volume-driver", "emptyDir": {}}]});
+        let bare = alice.create(driver("bare").queue("a").spec(empty)).await?;
         let queue = create_queue(cluster, "10").await?;
         for (driver, cause) in [
             (&bare, "no ConfigMap volume spark-conf-volume-driver"),

@@ -134,6 +134,11 @@ impl Job {
                 .is_some_and(|pod_set| pod_set.template.overlay.has_gate(keys::ELASTIC_JOB))
     }
 
+    /// A label of its pods. `None` also for a Job that is not queued, or has finished.
+    pub(super) fn pod_label(&self, key: &str) -> Option<&str> {
+        self.pod_set.as_ref()?.template.overlay.label(key)
+    }
+
     /// Lasts until a newer version replaces this record, and so shows what became of the start.
     pub(super) fn expect_start(&mut self, version: &Name) {
         if self.submission.object.version == *version {

@@ -3,9 +3,10 @@
 use super::sizing::Counts;
 
 /// `alive` executors run or wait to. Until the driver has made its first ones, their places are kept.
+/// There is no maximum, since the application's code can overrule the one that it was submitted with.
 pub(super) fn wanted(counts: Counts, alive: i32, has_made_executors: bool) -> i32 {
     let floor = if has_made_executors { counts.min } else { counts.initial };
-    alive.max(floor).min(counts.max)
+    alive.max(floor)
 }
 
 /// A slice that has not taken over yet.
@@ -33,11 +34,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_initial_number_holds_until_executors_have_come_and_the_bounds_always() {
-        let counts = Counts { min: 1, initial: 3, max: 5 };
+    fn the_initial_number_holds_until_executors_have_come_and_the_minimum_always() {
+        let counts = Counts { min: 1, initial: 3 };
         let all = |has_made| [0, 2, 4, 9].map(|alive| wanted(counts, alive, has_made));
-        assert_eq!(all(false), [3, 3, 4, 5]);
-        assert_eq!(all(true), [1, 2, 4, 5]);
+        assert_eq!(all(false), [3, 3, 4, 9]);
+        assert_eq!(all(true), [1, 2, 4, 9]);
     }
 
     #[test]

@@ -1,13 +1,13 @@
 //! What the operator remembers of Spark applications, beyond their pods. A restart may forget it all.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::{self as core, ConfigMap};
-use sluice_crds::LocalQueue;
+use k8s_openapi::api::core::v1::ConfigMap;
 use sluice_crds::validation::is_subdomain;
 use sluice_engine::{Name, ObjectKey};
 
+use super::drivers::Drivers;
 use super::part::Driver;
 use super::sizing::{Sizing, Template};
 use crate::object::{Kind, ObjectRef};
@@ -24,11 +24,7 @@ const VACANCY: SignedDuration = SignedDuration::from_secs(5);
 pub(crate) struct Applications {
     /// By driver.
     memories: HashMap<ObjectKey, Memory>,
-    /// By namespace, the LocalQueues and drivers for whose sake the webhook must see executors
-    /// there. A driver counts since its LocalQueue can be deleted while it runs.
-    anchors: BTreeMap<String, HashSet<(&'static Kind, Name)>>,
-    /// The namespaces in which the webhook does see them.
-    guarded: BTreeSet<String>,
+    pub(crate) drivers: Drivers,
 }
 
 #[derive(Debug)]
@@ -73,7 +69,6 @@ impl Applications {
             let (key, new) = (&old.object().key, successor(old));
             let has_left = old.is_alive() && !new.is_some_and(Pod::is_alive);
             if self.memories.contains_key(key) {
-                self.anchor(Kind::of::<core::Pod>(), key, new.is_some_and(Pod::is_alive));
                 if new.is_none() {
                     self.memories.remove(key);
                 }
@@ -95,7 +90,6 @@ impl Applications {
             let memory = Memory::new(pod, driver);
             deadlines.push((memory.overdue, pod.owner.clone()));
             self.memories.insert(pod.object().key.clone(), memory);
-            self.anchor(Kind::of::<core::Pod>(), &pod.object().key, true);
         }
         deadlines
     }
@@ -113,39 +107,8 @@ impl Applications {
         Some(owner(&driver.key))
     }
 
-    pub(crate) fn set_local_queue(&mut self, key: &ObjectKey, counts: bool) {
-        self.anchor(Kind::of::<LocalQueue>(), key, counts);
-    }
-
-    /// In order: those in which the webhook should see executors.
-    pub(crate) fn namespaces(&self) -> impl Iterator<Item = &String> {
-        self.anchors.keys()
-    }
-
-    /// Returns the owners that may have waited for this.
-    pub(crate) fn set_guarded(&mut self, namespaces: BTreeSet<String>) -> Vec<OwnerKey> {
-        let before = std::mem::replace(&mut self.guarded, namespaces);
-        self.memories.keys().filter(|key| !before.contains(&*key.namespace)).map(owner).collect()
-    }
-
-    pub(super) fn guards(&self, namespace: &str) -> bool {
-        self.guarded.contains(namespace)
-    }
-
     pub(super) fn memory(&self, driver: &ObjectKey) -> Option<&Memory> {
         self.memories.get(driver)
-    }
-
-    fn anchor(&mut self, kind: &'static Kind, key: &ObjectKey, is_present: bool) {
-        let anchors = self.anchors.entry(key.namespace.to_string()).or_default();
-        if is_present {
-            anchors.insert((kind, key.name.clone()));
-        } else {
-            anchors.remove(&(kind, key.name.clone()));
-        }
-        if anchors.is_empty() {
-            self.anchors.remove(&*key.namespace);
-        }
     }
 }
 

@@ -20,7 +20,6 @@ impl Application<'_> {
         let mut plan = if self.driver.is_alive() {
             let mut plan = self.find_size();
             plan.merge(Plan::of(self.mark_as_started()));
-            plan.merge(self.explain_surplus());
             plan
         } else {
             self.dismiss_executors()
@@ -58,22 +57,6 @@ impl Application<'_> {
             let patch = json!({"metadata": {"annotations": {keys::SPARK_STARTED: "true"}}});
             Write::patch(self.driver.object().clone(), patch, Urgency::Normal)
         })
-    }
-
-    /// No Workload waits for these, so nothing else says why they do.
-    fn explain_surplus(&self) -> Plan {
-        let mut plan = Plan::default();
-        let Some(max) = self.sizing().map(|sizing| sizing.executors.max) else {
-            return plan;
-        };
-        let surplus = self.alive_executors().skip(max.try_into().unwrap_or(0));
-        for pod in surplus.filter(|pod| pod.state == State::Gated) {
-            let message = format!(
-                "The pod stays gated until another executor ends, since the application was submitted with at most {max}"
-            );
-            plan.tell(pod.object(), Note::normal("Waiting", message));
-        }
-        plan
     }
 
     /// A driver that is killed leaves its executors behind, and the gated ones would never end.

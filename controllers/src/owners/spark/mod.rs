@@ -6,6 +6,7 @@
 mod allocation;
 mod applications;
 mod chores;
+mod drivers;
 mod part;
 mod sizing;
 
@@ -209,10 +210,6 @@ impl Owner for Application<'_> {
     fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {
         match self.driver.state {
             State::Running => self.start_executors(launch),
-            // Its executors would not be gated. The webhook is on its way to this namespace.
-            State::Gated if !self.cache.spark.guards(&self.driver.object().key.namespace) => {
-                Ok(Plan::default())
-            }
             _ => gates::lift(launch, DRIVER_SET, &[self.driver], |_| true),
         }
     }

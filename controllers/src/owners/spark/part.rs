@@ -5,9 +5,8 @@ use serde_json::Value;
 use sluice_crds::{Submitter, keys};
 
 use crate::object::{annotation, label};
-use crate::scope::DRIVER;
+use crate::scope::{DRIVER, SPARK_CONF_VOLUME};
 
-const PROPERTIES_VOLUME: &str = "spark-conf-volume-driver";
 const TEMPLATE_VOLUME: &str = "pod-template-volume";
 const EXECUTOR_ID: &str = "spark-exec-id";
 
@@ -50,7 +49,7 @@ impl Part {
         };
         let role = match role(metadata)? {
             DRIVER => Role::Driver(Driver {
-                properties: config_map(PROPERTIES_VOLUME),
+                properties: config_map(SPARK_CONF_VOLUME),
                 template: config_map(TEMPLATE_VOLUME),
                 has_made_executors: annotation(metadata, keys::SPARK_STARTED).is_some(),
             }),

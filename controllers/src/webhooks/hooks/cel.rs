@@ -86,6 +86,17 @@ pub(super) fn has_external_controller(config: &Configuration, object: &str) -> S
     any(kinds.map(|external| controlled_by(object, &external.group, &external.kind)))
 }
 
+pub(super) fn has_controller(object: &str) -> String {
+    let references = Field::at("metadata.ownerReferences").or(object, "[]");
+    format!("{references}.exists(o, o.?controller.orValue(false))")
+}
+
+/// Whether the pod spec at this dotted path has the scheduling gate.
+pub(super) fn has_gate(object: &str, spec: &str, gate: &str) -> String {
+    let gates = Field::at(&format!("{spec}.schedulingGates")).or(object, "[]");
+    format!("{gates}.exists(g, g.name == {})", quoted(gate))
+}
+
 pub(super) fn controlled_by(object: &str, group: &str, kind: &str) -> String {
     let in_group = match group {
         "" => "!o.apiVersion.contains('/')".to_owned(),

@@ -16,11 +16,8 @@ pub(super) fn hook(
     condition: String,
     decide: Decide,
 ) -> Hook {
-    let mut hook =
-        Hook::new(Phase::Mutating, resource, operations, Scope::DefaultQueue, condition, decide);
-    hook.name.insert_str(0, "default-queue.");
-    hook.path.push_str("/default-queue");
-    hook
+    Hook::new(Phase::Mutating, resource, operations, Scope::DefaultQueue, condition, decide)
+        .named("default-queue")
 }
 
 /// In CEL: whether [`give`] would change the object.

@@ -8,6 +8,7 @@ mod own_kinds;
 mod owner;
 mod pod;
 mod prepare;
+mod reapply;
 mod replicated;
 mod rules;
 mod shape;
@@ -74,6 +75,9 @@ pub(super) struct Hook {
     pub(super) decide: Decide,
     /// Whether a mutating hook is called again when a later one changes the object.
     pub(super) is_reinvoked: bool,
+    /// In CEL: the object lacks what this mutating hook gives. If it is set, the hook is also
+    /// registered behind all other webhooks, for the requests that meet this and `condition` there.
+    pub(super) was_missed: Option<String>,
 }
 
 pub(super) type Decide = fn(&Review<'_>) -> Verdict;
@@ -84,11 +88,6 @@ pub(super) enum Phase {
     Validating,
 }
 
-impl Phase {
-    /// In the order of registration: once a mutation shows, validation was stored before it.
-    pub(super) const ALL: [Self; 2] = [Self::Validating, Self::Mutating];
-}
-
 /// The namespaces that a hook sees.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Scope {
@@ -96,8 +95,8 @@ pub(super) enum Scope {
     Managed,
     /// The managed ones that have a `default` LocalQueue.
     DefaultQueue,
-    /// The managed ones that have any LocalQueue, or still have a queued Spark driver.
-    LocalQueue,
+    /// The managed ones that have a queued Spark driver.
+    SparkDriver,
 }
 
 impl Hook {
@@ -130,7 +129,21 @@ impl Hook {
             condition,
             decide,
             is_reinvoked: true,
+            was_missed: None,
         }
+    }
+
+    /// Tells a hook of Sluice's own from the one that Kueue has for the same kind.
+    fn named(self, prefix: &str) -> Self {
+        Self {
+            name: format!("{prefix}.{}", self.name),
+            path: format!("{}/{prefix}", self.path),
+            ..self
+        }
+    }
+
+    fn called_last_if(self, was_missed: String) -> Self {
+        Self { was_missed: Some(was_missed), ..self }
     }
 }
 
@@ -186,6 +199,11 @@ impl Verdict {
         Self { patch: json_patch::diff(&before, &after).0, ..Self::default() }
     }
 
+    /// Turns one object into the other.
+    fn between(before: &DynamicObject, after: &DynamicObject) -> Self {
+        Self { patch: json_patch::diff(&json!(before), &json!(after)).0, ..Self::default() }
+    }
+
     /// Sets one field, whose parent must exist.
     fn set(&mut self, path: &[&str], value: impl Into<Value>) {
         self.patch.push(PatchOperation::Add(AddOperation {
@@ -193,6 +211,14 @@ impl Verdict {
             value: value.into(),
         }));
     }
+}
+
+/// The object after these JSON merge patches. Merging them with each other would lose their removals.
+fn merged(object: &DynamicObject, changes: &[Value]) -> DynamicObject {
+    let mut json = json!(object);
+    changes.iter().for_each(|change| json_patch::merge(&mut json, change));
+    // The hooks put only text into the metadata, which is all that has a type.
+    serde_json::from_value(json).unwrap_or_else(|_| object.clone())
 }
 
 pub(super) fn fault(path: impl Display, message: impl Display) -> FieldError {

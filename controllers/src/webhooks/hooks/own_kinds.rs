@@ -38,11 +38,7 @@ pub(in crate::webhooks) fn probe(name: &str) -> Hook {
         )
     };
     let flavors = ApiResource::erase::<ResourceFlavor>(&());
-    let mut hook =
-        Hook::new(Phase::Mutating, &flavors, CREATE, Scope::Everywhere, condition, label);
-    hook.name.insert_str(0, "probe.");
-    hook.path.push_str("/probe");
-    hook
+    Hook::new(Phase::Mutating, &flavors, CREATE, Scope::Everywhere, condition, label).named("probe")
 }
 
 fn finalizer<K: Resource<DynamicType = ()>>() -> Hook {

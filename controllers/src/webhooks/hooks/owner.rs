@@ -4,7 +4,7 @@
 //! owner's own controller is never looked up, since it may be gone while its children remain.
 
 use kube::core::DynamicObject;
-use serde_json::json;
+use serde_json::{Value, json};
 use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::validation::FieldError;
 use sluice_crds::{LocalQueue, keys};
@@ -13,14 +13,14 @@ use super::cel::{self, Field, IS_CREATE, NEW, OLD};
 use super::{
     CREATE, CREATE_AND_UPDATE, DEFAULT_QUEUE, Hook, Phase, Review, Scope, TEMPLATE_METADATA,
     TEMPLATE_SPEC, Verdict, annotation, default_queue, fault, field, gates, label, label_path,
-    resource_of, rules, topology,
+    reapply, resource_of, rules, topology,
 };
 use crate::object::Kind;
 use crate::scope::wants_queue;
 
 pub(super) const IMMUTABLE: &str = "field is immutable unless the job is suspended";
 const TEMPLATE_GATES: &str = "spec.template.spec.schedulingGates";
-const SUSPEND: &str = "spec.suspend";
+pub(super) const SUSPEND: &str = "spec.suspend";
 
 /// What a kind supplies.
 pub(super) trait Owner {
@@ -34,9 +34,12 @@ pub(super) trait Owner {
     fn pod_count(owner: &DynamicObject) -> i64;
     fn faults(owner: &DynamicObject) -> Vec<FieldError>;
     fn update_faults(new: &DynamicObject, old: &DynamicObject) -> Vec<FieldError>;
+    /// A merge patch that keeps the size of a running owner that was admitted in part, if the update
+    /// only asks for the `submitted` number of pods again.
+    fn admitted_size(new: &DynamicObject, old: &DynamicObject, submitted: i64) -> Option<Value>;
 }
 
-pub(super) fn hooks<K: Owner>(config: &Configuration) -> [Hook; 3] {
+pub(super) fn hooks<K: Owner>(config: &Configuration) -> [Hook; 4] {
     let resource = resource_of(K::FRAMEWORK);
     let managed = |object| cel::wants_queue(config, object);
     let on_create_else = |create: String, update: String| {
@@ -68,8 +71,15 @@ pub(super) fn hooks<K: Owner>(config: &Configuration) -> [Hook; 3] {
         cel::any([resumed, resized, cel::any_changed(guarded)]),
     );
 
+    let lacks_gate = format!(
+        "{IS_CREATE} && {} && !{}",
+        Field::annotation(keys::ELASTIC_JOB).is(NEW, "true"),
+        cel::has_gate(NEW, TEMPLATE_SPEC, gates::ELASTIC),
+    );
+
     [
         defaulter,
+        reapply::owner_hook::<K>(config),
         Hook::new(
             Phase::Mutating,
             &resource,
@@ -77,7 +87,8 @@ pub(super) fn hooks<K: Owner>(config: &Configuration) -> [Hook; 3] {
             Scope::Managed,
             may_escape,
             suspend::<K>,
-        ),
+        )
+        .called_last_if(format!("!{} || {lacks_gate}", suspended(NEW))),
         Hook::new(
             Phase::Validating,
             &resource,
@@ -112,6 +123,18 @@ fn escape<K: Owner>(&Review { config, new, old, .. }: &Review<'_>) -> Option<Esc
         Some(old) if rules::is_elastic(old) && has_elastic_gate(old) => None,
         Some(old) => (K::pod_count(new) > K::pod_count(old)).then_some(Escape::Grown),
     }
+}
+
+/// Whether the update is one that an owner cannot take while it runs.
+pub(super) fn needs_stop<K: Owner>(review: &Review<'_>) -> bool {
+    escape::<K>(review).is_some()
+        || review.old.is_some_and(|old| !update_faults::<K>(review.new, old).is_empty())
+}
+
+fn update_faults<K: Owner>(new: &DynamicObject, old: &DynamicObject) -> Vec<FieldError> {
+    let mut faults = rules::update_faults(new, old, is_stopped, IMMUTABLE);
+    faults.extend(K::update_faults(new, old));
+    faults
 }
 
 pub(super) fn give_default_queue(review: &Review<'_>) -> Verdict {
@@ -162,8 +185,7 @@ pub(super) fn validate<K: Owner>(review: &Review<'_>) -> Verdict {
                 .or_else(|| rules::misplaced_label(config, new, K::FRAMEWORK.kind)),
         ),
         Some(old) if managed_old.is_some() || is_managed(config, new) => {
-            verdict.faults.extend(rules::update_faults(new, old, is_stopped, IMMUTABLE));
-            verdict.faults.extend(K::update_faults(new, old));
+            verdict.faults.extend(update_faults::<K>(new, old));
             if label(old, keys::QUEUE_NAME).is_some()
                 && label(new, keys::QUEUE_NAME).is_none()
                 && review.sibling(Kind::of::<LocalQueue>(), DEFAULT_QUEUE).is_some()
@@ -180,7 +202,7 @@ pub(super) fn validate<K: Owner>(review: &Review<'_>) -> Verdict {
     if escape::<K>(review).is_some() {
         verdict.faults.push(fault(
             SUSPEND,
-            "must be true until the Workload is admitted; a webhook that sets the queue label must set this too",
+            "must be true until the Workload is admitted; another webhook queued the job too late or resumed it",
         ));
     }
     verdict
@@ -221,6 +243,6 @@ pub(super) fn is_stopped(owner: &DynamicObject) -> bool {
     is_suspended(owner) && annotation(owner, keys::STOPPING) != Some("true")
 }
 
-fn is_suspended(owner: &DynamicObject) -> bool {
+pub(super) fn is_suspended(owner: &DynamicObject) -> bool {
     field(owner, SUSPEND) == true
 }

@@ -25,6 +25,10 @@ fn a_job_keeps_its_quota_until_the_job_controller_has_seen_the_stop() -> Result<
         for job in victims {
             job.wait_for_running_pods(1).await?;
         }
+        // Only a parent can suspend a Job that runs.
+        let uid = queue.field("/metadata/uid").await?;
+        let parent = json!({"apiVersion": sluice_crds::API_VERSION, "kind": "ClusterQueue", "name": "team", "uid": uid, "controller": true});
+        paused.patch(json!({"metadata": {"ownerReferences": [parent]}})).await?;
         paused.patch(json!({"spec": {"suspend": true}})).await?;
         paused.wait_for_condition("Suspended", "False").await?;
         paused.wait_for_field("/spec/suspend", false).await?;

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
+use sluice_crds::ClusterQueue;
 use sluice_e2e::harness::{
     Actor, Cluster, Manifest, Object, cluster_queue, flavor, local_queue, plain_pod,
 };
@@ -16,10 +17,13 @@ pub(crate) struct Application {
 /// A ClusterQueue and LocalQueue `a`, in which only CPU is scarce.
 pub(super) async fn create_queue(cluster: &Cluster, cpu: &str) -> Result<Object> {
     cluster.create(flavor("default").node_label("pool", "reserved")).await?;
-    let queue =
-        cluster.create(cluster_queue("a").cpu(cpu).quota("default", "memory", "1Ti")).await?;
+    let queue = cluster.create(queue_of(cpu)).await?;
     cluster.create(local_queue("a", "a")).await?;
     Ok(queue)
+}
+
+pub(super) fn queue_of(cpu: &str) -> Manifest<ClusterQueue> {
+    cluster_queue("a").cpu(cpu).quota("default", "memory", "1Ti")
 }
 
 /// A driver of 1 CPU that names no queue.

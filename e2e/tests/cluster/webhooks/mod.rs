@@ -2,10 +2,13 @@
 
 mod certificates;
 mod jobs;
+mod late;
 mod own_kinds;
 mod pods;
+mod reapply;
 mod registration;
 mod replicated;
+mod restored;
 
 use std::fmt::Debug;
 

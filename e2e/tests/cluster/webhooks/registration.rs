@@ -3,7 +3,7 @@ use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 use sluice_e2e::eventually;
-use sluice_e2e::harness::{Cluster, Object, Scenario, job, scenario};
+use sluice_e2e::harness::{Cluster, Object, Scenario, job, local_queue, scenario};
 
 use super::try_create;
 
@@ -57,6 +57,48 @@ fn an_edited_or_deleted_registration_is_repaired() -> Result<()> {
         configuration.delete().await?;
         configuration.wait_for_field("/webhooks", entries).await?;
         wait_until_jobs_are_suspended(cluster).await
+    })
+}
+
+#[test]
+fn what_the_platform_excludes_from_every_webhook_stays_excluded() -> Result<()> {
+    scenario(async |cluster| {
+        let exclusion = json!({"key": "control-plane", "operator": "NotIn", "values": ["true"]});
+        let kinds = "mutatingwebhookconfigurations,validatingwebhookconfigurations";
+        // Does one pass of the platform's controller, and returns the entries that lacked it.
+        let enforce = async || {
+            let kubectl = cluster.kubectl();
+            let mut list: Value =
+                serde_json::from_str(&kubectl.run(&["get", kinds, "-o=json"]).await?)?;
+            let mut lacking = Vec::new();
+            let stored = list["items"].as_array_mut().into_iter().flatten();
+            for entry in stored.flat_map(|it| it["webhooks"].as_array_mut()).flatten() {
+                let expressions = &mut entry["namespaceSelector"]["matchExpressions"];
+                let mut all = expressions.as_array().cloned().unwrap_or_default();
+                if !all.contains(&exclusion) {
+                    all.push(exclusion.clone());
+                    *expressions = all.into();
+                    lacking.push(entry["name"].to_string());
+                }
+            }
+            let output = kubectl.output(&["replace", "-f", "-"], &list.to_string()).await?;
+            ensure!(output.status.success(), "{output:?}");
+            Ok(lacking)
+        };
+        let logged_before = cluster.operator_log()?.len();
+        assert!(enforce().await?.concat().contains("vjob.kb.io"));
+        cluster.restart_operator().await?;
+        assert_eq!(enforce().await?, [""; 0]);
+        let log = cluster.operator_log()?;
+        assert!(!log[logged_before..].contains("-webhook-configuration"), "{log}");
+
+        // A write for a reason of the operator's own keeps it too.
+        cluster.create_queue("q", "1").await?;
+        let default = cluster.create(local_queue("default", "q")).await?;
+        default.wait_for_condition("Active", "True").await?;
+        let lacking = enforce().await?;
+        assert!(lacking.iter().all(|name| name.contains("default-queue")), "{lacking:?}");
+        Ok(())
     })
 }
 

@@ -30,12 +30,11 @@ pub(super) struct Sizing {
     node_selector: Value,
 }
 
-/// All three are equal without dynamic allocation.
+/// Both are equal without dynamic allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Counts {
     pub(super) min: i32,
     pub(super) initial: i32,
-    pub(super) max: i32,
 }
 
 impl Sizing {
@@ -64,10 +63,14 @@ impl Sizing {
 }
 
 fn counts(properties: &Properties) -> Result<Counts, String> {
+    // Such a driver runs its tasks itself.
+    if properties.text("spark.kubernetes.driver.master").is_some_and(|it| it.starts_with("local")) {
+        return Ok(Counts { min: 0, initial: 0 });
+    }
     let instances = properties.count("spark.executor.instances")?;
     if properties.flag("spark.dynamicAllocation.enabled")? != Some(true) {
         let fixed = instances.unwrap_or(DEFAULT_EXECUTORS);
-        return Ok(Counts { min: fixed, initial: fixed, max: fixed });
+        return Ok(Counts { min: fixed, initial: fixed });
     }
     let min = properties.count("spark.dynamicAllocation.minExecutors")?.unwrap_or(0);
     let max = properties.count("spark.dynamicAllocation.maxExecutors")?.unwrap_or(i32::MAX);
@@ -78,7 +81,8 @@ fn counts(properties: &Properties) -> Result<Counts, String> {
             "spark.dynamicAllocation.maxExecutors is {max}, below the {initial} executors to start with"
         ));
     }
-    Ok(Counts { min, initial, max })
+    // Drivers that came alone could fill a queue, and then wait for executors for ever.
+    Ok(Counts { min, initial: initial.max(max.min(1)) })
 }
 
 fn resources(properties: &Properties) -> Result<Value, String> {

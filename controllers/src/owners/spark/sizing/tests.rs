@@ -14,7 +14,7 @@ fn executor(properties: &str) -> Value {
 
 #[test]
 fn the_defaults_are_two_executors_of_one_cpu_and_1408_mib() {
-    assert_eq!(parse("").unwrap().executors, Counts { min: 2, initial: 2, max: 2 });
+    assert_eq!(parse("").unwrap().executors, Counts { min: 2, initial: 2 });
     assert_eq!(
         executor("")["containers"],
         json!([{"name": "spark-kubernetes-executor", "resources": {
@@ -25,17 +25,30 @@ fn the_defaults_are_two_executors_of_one_cpu_and_1408_mib() {
 }
 
 #[test]
-fn dynamic_allocation_starts_with_the_largest_of_three_numbers() {
+fn dynamic_allocation_starts_with_the_largest_of_three_numbers_and_at_least_one() {
     let (min, max) = ("dynamicAllocation.minExecutors", "dynamicAllocation.maxExecutors");
     let (on, initial) = ("dynamicAllocation.enabled=TRUE", "dynamicAllocation.initialExecutors");
-    for (properties, [min, initial, max]) in [
-        (format!("executor.instances=5 {min}=1 {max}=3"), [5, 5, 5]),
-        (on.to_owned(), [0, 0, i32::MAX]),
-        (format!("{on} {min}=3 {initial}=1"), [3, 3, i32::MAX]),
-        (format!("{on} {min}=1 {initial}=4 executor.instances=2 {max}=9"), [1, 4, 9]),
-        (format!("{on} {initial}=1 executor.instances=2"), [0, 2, i32::MAX]),
+    for (properties, [min, initial]) in [
+        (format!("executor.instances=5 {min}=1 {max}=3"), [5, 5]),
+        (on.to_owned(), [0, 1]),
+        (format!("{on} {min}=3 {initial}=1"), [3, 3]),
+        (format!("{on} {min}=1 {initial}=4 executor.instances=2 {max}=9"), [1, 4]),
+        (format!("{on} {initial}=1 executor.instances=2"), [0, 2]),
     ] {
-        assert_eq!(parse(&properties).unwrap().executors, Counts { min, initial, max });
+        assert_eq!(parse(&properties).unwrap().executors, Counts { min, initial });
+    }
+}
+
+#[test]
+fn a_driver_with_a_local_master_has_no_executors() {
+    for (properties, count) in [
+        ("kubernetes.driver.master=local[*]", 0),
+        ("kubernetes.driver.master=local executor.instances=5", 0),
+        ("kubernetes.driver.master=local[2] dynamicAllocation.enabled=true", 0),
+        ("kubernetes.driver.master=https://kubernetes.default.svc", 2),
+    ] {
+        let counts = Counts { min: count, initial: count };
+        assert_eq!(parse(properties).unwrap().executors, counts, "{properties}");
     }
 }
 

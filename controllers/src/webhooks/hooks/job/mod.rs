@@ -4,6 +4,7 @@
 mod tests;
 
 use kube::core::DynamicObject;
+use serde_json::{Value, json};
 use sluice_crds::config::Framework;
 use sluice_crds::keys::{
     JOB_COMPLETIONS_EQUAL_PARALLELISM as COMPLETIONS_FOLLOW, JOB_MIN_PARALLELISM,
@@ -81,13 +82,25 @@ impl Owner for Job {
                 format_args!("cannot change while a Job with {JOB_MIN_PARALLELISM} runs"),
             ));
         }
-        let completions_follow =
-            |job| annotation(job, COMPLETIONS_FOLLOW).and_then(parse_bool) == Some(true);
         if completions_follow(new) != completions_follow(old) && !is_stopped(new) {
             faults.push(fault(annotation_path(COMPLETIONS_FOLLOW), IMMUTABLE));
         }
         faults
     }
+
+    fn admitted_size(new: &DynamicObject, old: &DynamicObject, submitted: i64) -> Option<Value> {
+        annotation(old, JOB_MIN_PARALLELISM)?;
+        let mut size = json!({"parallelism": field(old, PARALLELISM)});
+        if completions_follow(old) {
+            size["completions"] = field(old, COMPLETIONS).clone();
+        }
+        (Self::pod_count(old) < submitted && Self::pod_count(new) == submitted)
+            .then(|| json!({"spec": size}))
+    }
+}
+
+fn completions_follow(job: &DynamicObject) -> bool {
+    annotation(job, COMPLETIONS_FOLLOW).and_then(parse_bool) == Some(true)
 }
 
 fn parallelism(job: &DynamicObject) -> i64 {

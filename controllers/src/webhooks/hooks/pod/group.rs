@@ -25,9 +25,6 @@ pub(super) fn keys() -> [Field; 5] {
 
 /// A merge patch that gives a member its role and its rank.
 pub(super) fn marks(pod: &DynamicObject) -> Value {
-    if named(pod, NAME).is_none() {
-        return json!({});
-    }
     let role = object::annotation(&pod.metadata, ROLE_HASH)
         .map_or_else(|| shape::role_hash(field(pod, "spec")), str::to_owned);
     let mut metadata = json!({"annotations": {ROLE_HASH: role}});

@@ -8,11 +8,15 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
 use sluice_crds::config::{Configuration, Framework};
-use sluice_crds::keys::{MANAGED, POD_GROUP_NAME, PREBUILT_WORKLOAD, QUEUE_NAME, SPARK_ROLE};
+use sluice_crds::keys::{
+    LOCAL_QUEUE_NAME, MANAGED, POD_GROUP_NAME, POD_SET, PREBUILT_WORKLOAD, QUEUE_NAME, SPARK_ROLE,
+};
 use sluice_crds::validation::FieldError;
 
+use super::Hold;
 use crate::object::{Kind, controller};
-use crate::scope::{DRIVER, EXECUTOR, SPARK_ROLE_LABEL, wants_queue};
+use crate::prepare::items;
+use crate::scope::{DRIVER, EXECUTOR, SPARK_CONF_VOLUME, SPARK_ROLE_LABEL, wants_queue};
 use crate::webhooks::hooks::cel::{self, Field, OLD};
 use crate::webhooks::hooks::rules::{named, named_path};
 use crate::webhooks::hooks::{
@@ -53,30 +57,41 @@ pub(super) fn is_driver(config: &Configuration, pod: &DynamicObject) -> bool {
     config.extensions.spark && label(pod, SPARK_ROLE_LABEL) == Some(DRIVER)
 }
 
-/// A driver that asks for another Workload is queued as any other Pod, where those are.
-pub(super) fn is_queued_driver(config: &Configuration, pod: &DynamicObject) -> bool {
-    let is_plain = config.integrations.has(Framework::POD)
-        && OTHER_WORKLOADS.iter().any(|key| named(pod, key).is_some());
+/// Whether a driver is queued together with its executors. In client mode nothing says what those
+/// will be, so it is queued as any other Pod. So is one that asks for another Workload, where Pods are.
+pub(super) fn leads_application(config: &Configuration, pod: &DynamicObject) -> bool {
+    let is_plain = match OTHER_WORKLOADS.iter().any(|key| named(pod, key).is_some()) {
+        true => config.integrations.has(Framework::POD),
+        false => {
+            !items(field(pod, "spec.volumes")).iter().any(|it| it["name"] == SPARK_CONF_VOLUME)
+        }
+    };
     is_driver(config, pod) && wants_queue(config, &pod.metadata) && !is_plain
 }
 
-/// The queued driver whose executor the new pod is.
-pub(super) fn driver<'a>(review: &'a Review<'_>) -> Option<&'a DynamicObject> {
+/// `None` unless the new pod is an executor of a queued driver.
+pub(super) fn hold_of_executor<'a>(review: &'a Review<'_>) -> Option<Hold<'a>> {
     let &Review { config, new, .. } = review;
-    controller(&new.metadata)
+    let driver = controller(&new.metadata)
         .filter(|_| config.extensions.spark && label(new, SPARK_ROLE_LABEL) == Some(EXECUTOR))
-        .and_then(|reference| review.owner(Kind::of::<Pod>(), reference))
-        .filter(|it| label(it, MANAGED).is_some() && annotation(it, SPARK_ROLE) == Some(DRIVER))
+        .and_then(|reference| review.owner(Kind::of::<Pod>(), reference))?;
+    let is_held = label(driver, MANAGED).is_some();
+    if is_held && annotation(driver, SPARK_ROLE) == Some(DRIVER) {
+        return Some(Hold::Executor(driver));
+    }
+    // A Job's pod is never held, and shows its queue by the labels of the start.
+    let is_queued = is_held || label(driver, POD_SET).and(queue_of(driver)).is_some();
+    (is_queued && is_driver(config, driver)).then_some(Hold::ClientExecutor(driver))
+}
+
+/// The queue that a driver in client mode runs in, or waits in.
+pub(super) fn queue_of(driver: &DynamicObject) -> Option<&str> {
+    label(driver, LOCAL_QUEUE_NAME).or(label(driver, QUEUE_NAME))
 }
 
 /// A merge patch. `None` takes the mark away, as from the copy of a pod that had it.
 pub(super) fn mark(role: Option<&str>) -> Value {
     json!({"metadata": {"annotations": {SPARK_ROLE: role}}})
-}
-
-/// A merge patch that puts an executor in its driver's queue, whichever it names.
-pub(super) fn queue_of(driver: &DynamicObject) -> Value {
-    json!({"metadata": {"labels": {QUEUE_NAME: label(driver, QUEUE_NAME)}}})
 }
 
 /// A merge patch after which the kubelet reports the last output of a container that fails. Spark

@@ -36,6 +36,10 @@ fn of_set() -> Value {
     all(&[controlled_by("apps/v1", "StatefulSet"), annotation(SUSPENDING_PARENT, "statefulset")])
 }
 
+fn of_other() -> Value {
+    annotation(SUSPENDING_PARENT, "OtherController")
+}
+
 fn of_started_job() -> Value {
     all(&[controlled_by("batch/v1", "Job"), annotation(WORKLOAD, "w")])
 }
@@ -124,6 +128,8 @@ fn only_a_pod_that_stands_for_itself_is_given_the_default_queue() {
         (json!({}), json!("default")),
         (queue(), json!("q")),
         (of_set(), Value::Null),
+        (of_other(), Value::Null),
+        (start_marks(), Value::Null),
         (annotation(MIRROR, "x"), Value::Null),
         (controlled_by("ci.example/v1", "Run"), Value::Null),
     ] {
@@ -178,9 +184,9 @@ fn a_malformed_or_forged_pod_is_refused() {
         (vec![queue(), spec(json!({"nodeName": "a"}))], "spec.nodeName"),
         (vec![label(MANAGED, "true")], "this is not one"),
         (vec![queue(), label(MANAGED, "false")], "must be \"true\""),
-        (vec![annotation(SUSPENDING_PARENT, "statefulset")], "forged"),
+        (vec![annotation(SUSPENDING_PARENT, "deployment")], "forged"),
         (vec![of_set(), annotation(SUSPENDING_PARENT, "deployment")], "no ReplicaSet"),
-        (vec![queue(), annotation(SUSPENDING_PARENT, "x")], "does not queue pods for"),
+        (vec![of_other(), spec(json!({"nodeName": "a"}))], "spec.nodeName"),
         (vec![of_set(), member()], "queued through its statefulset"),
         (vec![label(QUEUE_NAME, "Q")], "subdomain"),
         (vec![queue(), label(MAX_EXEC_TIME, "0")], MAX_EXEC_TIME),
@@ -195,6 +201,8 @@ fn a_malformed_or_forged_pod_is_refused() {
     ] {
         assert_refused(&submit(&every_kind(), &pod(&changes)).1, fragment);
     }
+    let pods_only = config("integrations: {frameworks: [pod]}");
+    assert_refused(&submit(&pods_only, &pod(&[queue(), of_set()])).1, "does not queue pods for");
 }
 
 #[test]
@@ -251,6 +259,75 @@ fn harmless_changes_pass() {
     }
 }
 
+#[test]
+fn a_pod_of_another_controller_stays_gated_until_it_is_handed_over() {
+    let handover = all(&[member(), label(MANAGED, "true")]);
+    for change in [json!({}), gates(&[ADMISSION_GATE]), queue()] {
+        let (waiting, verdict) = submit(&every_kind(), &pod(&[of_other(), change]));
+        assert_eq!(verdict, Verdict::default());
+        assert_eq!(waiting["spec"]["schedulingGates"], json!([{"name": ADMISSION_GATE}]));
+        assert_eq!(waiting["metadata"]["annotations"][ROLE_HASH], "dc85db45");
+        assert_eq!(waiting["metadata"]["labels"][MANAGED], Value::Null);
+        for change in [&handover, &merged(&handover, &annotation(ROLE_HASH, "leader"))] {
+            assert_eq!(edit(&waiting, change), Verdict::default());
+        }
+    }
+    let waiting = gated(of_other());
+    let handed_over = merged(&waiting, &handover);
+    for (old, change, fragment) in [
+        (&waiting, gates(&[]), "by hand"),
+        (&waiting, merged(&handover, &gates(&[])), "by hand"),
+        (&waiting, annotation(SUSPENDING_PARENT, Value::Null), "parent]: field is immutable"),
+        (&waiting, label(POD_GROUP_NAME, "g"), "count]: should be set"),
+        (&handed_over, label(MANAGED, Value::Null), "managed]: field is immutable"),
+        (&handed_over, label(POD_GROUP_NAME, "other"), "name]: field is immutable"),
+        (&pod(&[of_other()]), handover.clone(), "managed]: field is immutable"),
+    ] {
+        assert_refused(&edit(old, &change), fragment);
+    }
+}
+
+fn start_marks() -> Value {
+    all(&[label(POD_SET, "main"), label(LOCAL_QUEUE_NAME, "q"), annotation(WORKLOAD, "old")])
+}
+
+#[test]
+fn a_restored_pod_is_held_anew_in_the_queue_that_it_ran_in() {
+    let held =
+        |parent| all(&[queue(), label(MANAGED, "true"), annotation(SUSPENDING_PARENT, parent)]);
+    let of_kueues_set = all(&[held("statefulset"), member(), label(PREBUILT_WORKLOAD, "g")]);
+    for (marks, like) in [
+        (held("deployment"), held("deployment")),
+        (held("statefulset"), held("statefulset")),
+        (of_kueues_set, held("statefulset")),
+        (all(&[queue(), label(MANAGED, "true")]), queue()),
+        // A Job's pod has only the marks of the start.
+        (json!({}), queue()),
+    ] {
+        let copy = pod(&[marks, start_marks(), spec(json!({"nodeName": "a"}))]);
+        let (stored, verdict) = submit(&every_kind(), &copy);
+        assert_eq!(verdict, Verdict::default(), "{copy}");
+        assert_eq!(stored["spec"]["schedulingGates"], json!([{"name": ADMISSION_GATE}]));
+        assert_eq!(stored, merged(&gated(like), &json!({"metadata": {"annotations": {}}})));
+    }
+    let unqueueable = pod(&[start_marks()]);
+    assert_eq!(
+        submit(&config("integrations: {frameworks: [deployment]}"), &unqueueable).0,
+        unqueueable
+    );
+}
+
+#[test]
+fn a_stateful_sets_pod_is_given_the_queue_of_the_set() {
+    let set = json!({"kind": "StatefulSet", "metadata": {"name": "o", "uid": "1"}});
+    let stored = &[merged(&set, &queue())];
+    let request = Request { config: every_kind(), stored, ..Request::default() };
+    for asked in [pod(&[of_set()]), pod(&[of_set(), label(QUEUE_NAME, "other")])] {
+        let held = patched(&asked, &request.review(hold, None, &asked));
+        assert_eq!(held["metadata"]["labels"][QUEUE_NAME], "q");
+    }
+}
+
 fn spark_role(role: &str) -> Value {
     label("spark-role", role)
 }
@@ -269,7 +346,8 @@ fn submit_beside(mut config: Configuration, other: &Value, asked: &Value) -> (Va
 #[test]
 fn an_executor_is_held_for_its_driver_only_if_that_very_pod_is_a_queued_one() {
     let uid = |uid: &str| json!({"metadata": {"uid": uid}});
-    let unqueued = pod(&[spark_role("driver"), uid("1")]);
+    let volumes = spec(json!({"volumes": [{"name": "spark-conf-volume-driver"}]}));
+    let unqueued = pod(&[spark_role("driver"), uid("1"), volumes]);
     let (driver, _) = submit_beside(config(""), &unqueued, &merged(&unqueued, &queue()));
     let executor = pod(&[spark_role("executor"), controlled_by("v1", "Pod")]);
     let labelled = merged(&executor, &label(QUEUE_NAME, "other"));
@@ -298,4 +376,30 @@ fn an_executor_is_held_for_its_driver_only_if_that_very_pod_is_a_queued_one() {
     assert_refused(&verdict, "cannot be set on a Spark executor");
     let without_flag = gated(all(&[queue(), spark_role("driver")]));
     assert_eq!(without_flag["metadata"]["finalizers"], json!([MANAGED]));
+}
+
+#[test]
+fn the_executors_of_a_queued_driver_in_client_mode_are_pods_in_its_queue() {
+    let bare = pod(&[spark_role("driver"), json!({"metadata": {"uid": "1"}})]);
+    let asked = all(&[bare.clone(), queue(), label(PRIORITY_CLASS, "high")]);
+    let (plain, verdict) = submit_beside(config(""), &bare, &asked);
+    assert_eq!(verdict, Verdict::default());
+    assert_eq!(plain["metadata"]["finalizers"], json!([MANAGED]));
+    let replica = all(&[bare.clone(), of_set(), queue(), label(MANAGED, "true")]);
+    let of_job = all(&[bare, controlled_by("batch/v1", "Job"), start_marks()]);
+    let executor = pod(&[spark_role("executor"), controlled_by("v1", "Pod")]);
+    let elsewhere = merged(&executor, &label(QUEUE_NAME, "other"));
+
+    for (driver, priority) in
+        [(plain, json!("high")), (replica, json!(null)), (of_job, json!(null))]
+    {
+        for (asked, queue) in [(&executor, "q"), (&elsewhere, "other")] {
+            let (held, verdict) = submit_beside(config(""), &driver, asked);
+            assert_eq!(verdict, Verdict::default());
+            assert_eq!(held["metadata"]["labels"][QUEUE_NAME], queue);
+            assert_eq!(held["metadata"]["labels"][PRIORITY_CLASS], priority);
+            assert_eq!(held["metadata"]["annotations"][SPARK_ROLE], Value::Null);
+            assert_eq!(held["spec"]["schedulingGates"], json!([{"name": ADMISSION_GATE}]));
+        }
+    }
 }

@@ -10,7 +10,7 @@ use super::{
     controlling_job, group, holds_pods, is_queueable, is_queueable_in_cel, parents, spark,
 };
 use crate::object;
-use crate::scope::wants_queue;
+use crate::scope::{has_foreign_parent, wants_queue};
 use crate::webhooks::hooks::cel::{self, Field, NEW, OLD};
 use crate::webhooks::hooks::{
     annotation, annotation_path, fault, field, gates, label, label_path, rules, shape,
@@ -21,10 +21,7 @@ const SET_BY_SLUICE: &str = "field is immutable, since Sluice sets it when the p
 
 /// In CEL: the updates in which [`faults`] may find one.
 pub(super) fn condition(config: &Configuration) -> String {
-    let has_gate = |object, gate| {
-        let gates = Field::at("spec.schedulingGates").or(object, "[]");
-        format!("{gates}.exists(g, g.name == {})", cel::quoted(gate))
-    };
+    let has_gate = |object, gate| cel::has_gate(object, "spec", gate);
     let lifted = |gate| format!("{} && !{}", has_gate(OLD, gate), has_gate(NEW, gate));
     let resized_ungated = format!(
         "{} && !{}",
@@ -49,9 +46,11 @@ pub(super) fn condition(config: &Configuration) -> String {
         conditions.push(cel::any_changed(marks));
         conditions.push(spark::update_condition());
         conditions.push(format!(
-            "({} || {}) && {}",
+            "({} || {} || {} && {}) && {}",
             Field::label(MANAGED).is_set(OLD),
             super::has_parent_in_cel(config, OLD),
+            super::has_foreign_parent_in_cel(config, OLD),
+            has_gate(OLD, gates::ADMISSION),
             cel::any([lifted(gates::ADMISSION), resized_ungated, cel::any_changed(guarded)]),
         ));
     }
@@ -83,9 +82,14 @@ pub(super) fn faults(
 ) -> Vec<FieldError> {
     let mut faults = Vec::new();
     let parent = annotation(old, SUSPENDING_PARENT);
+    // Its controller has yet to say which group it is in, and to hand it over with the label.
+    let awaits_parent = has_foreign_parent(config, &old.metadata)
+        && label(old, MANAGED).is_none()
+        && has_gate(old, gates::ADMISSION);
     // Kueue gives a StatefulSet's pod the label only some time after its creation.
     let held = holds_pods(config) && label(old, MANAGED).is_some()
-        || parents(config).any(|(framework, _)| parent == Some(framework.name));
+        || parents(config).any(|(framework, _)| parent == Some(framework.name))
+        || awaits_parent;
     let of_job = config.integrations.has(Framework::JOB)
         && controlling_job(old).is_some()
         && object::annotation(&old.metadata, WORKLOAD).is_some();
@@ -107,7 +111,7 @@ pub(super) fn faults(
         faults.extend(growth_faults(field(new, "spec"), field(old, "spec")));
     }
     if holds_pods(config) {
-        if label(new, MANAGED) != label(old, MANAGED) {
+        if label(new, MANAGED) != label(old, MANAGED) && !awaits_parent {
             faults.push(fault(label_path(MANAGED), SET_BY_SLUICE));
         }
         if annotation(new, SUSPENDING_PARENT) != parent {
@@ -118,6 +122,8 @@ pub(super) fn faults(
         faults.extend(lift_fault(new, old, gates::ADMISSION));
         faults.extend(rules::new_faults(super::faults, new, Some(old)));
         faults.extend(rules::update_faults(new, old, is_stopped, UNLESS_GATED));
+    }
+    if held && !awaits_parent {
         faults.extend(group::update_faults(new, old, has_gate(new, gates::ADMISSION)));
     }
     let objection = match (label(old, QUEUE_NAME), label(new, QUEUE_NAME)) {

@@ -17,7 +17,7 @@ use sluice_crds::{PrepareStep, Workload};
 use super::cel::{self, Field, IS_CREATE, NEW};
 use super::{
     CREATE, CREATE_AND_UPDATE, Hook, Phase, Review, Scope, Verdict, annotation, annotation_path,
-    fault, field, resource_of,
+    fault, field, gates, resource_of,
 };
 use crate::prepare::{Preparation, isolation, items, likeness};
 
@@ -31,8 +31,19 @@ pub(super) fn hooks() -> [Hook; 3] {
     let has_step =
         format!("{}.contains({})", copy.or(NEW, "''"), cel::quoted(Preparation::STEP_KEY));
 
-    let is_marked = cel::any([Field::label(MANAGED).is_set(NEW), copy.is_present(NEW)]);
-    let mut injector = Hook::new(Phase::Mutating, &pods, CREATE, Scope::Managed, is_marked, inject);
+    let names_queue = cel::names_queue(NEW, "metadata");
+    let is_marked = cel::any([
+        Field::label(MANAGED).is_set(NEW),
+        copy.is_present(NEW),
+        format!("{names_queue} && {}", cel::has_gate(NEW, "spec", gates::ADMISSION)),
+    ]);
+    let is_unsettled = format!(
+        "!{} || {names_queue} && {}",
+        copy.is_present(NEW),
+        copy.is(NEW, &Preparation::default().text()),
+    );
+    let mut injector = Hook::new(Phase::Mutating, &pods, CREATE, Scope::Managed, is_marked, inject)
+        .called_last_if(is_unsettled);
     // A second call could not tell what other webhooks have added to the step from a forgery.
     injector.is_reinvoked = false;
 
@@ -49,11 +60,7 @@ pub(super) fn hooks() -> [Hook; 3] {
     let condition = format!("{IS_CREATE} ? {} : {}", copy.is_present(NEW), copy.changed());
     let workload_guard = validator(&workloads, Scope::Everywhere, condition, guard_workload);
 
-    [injector, pod_guard, workload_guard].map(|mut hook| {
-        hook.name.insert_str(0, "prepare.");
-        hook.path.push_str("/prepare");
-        hook
-    })
+    [injector, pod_guard, workload_guard].map(|hook| hook.named("prepare"))
 }
 
 fn inject(review: &Review<'_>) -> Verdict {

@@ -12,7 +12,7 @@ use sluice_crds::{ClusterQueue, LocalQueue, PrepareStep, QueuePolicy, Workload, 
 
 use crate::object::{Kind, controller};
 use crate::prepare::{Preparation, items};
-use crate::scope::{EXECUTOR, wants_queue};
+use crate::scope::{EXECUTOR, has_foreign_parent, wants_queue};
 use crate::webhooks::hooks::pod::holds_pods;
 use crate::webhooks::hooks::{
     Review, TEMPLATE_METADATA, annotation, fault, field, gates, label, label_path, rules,
@@ -24,7 +24,7 @@ pub(super) fn for_pod(review: &Review<'_>) -> Result<Option<Preparation>, FieldE
     let parent = controller(&pod.metadata);
     // Where no pod is ever held, no hook keeps a template from bearing these marks.
     let is_held = holds_pods(config)
-        && label(pod, keys::MANAGED).is_some()
+        && (label(pod, keys::MANAGED).is_some() || has_foreign_parent(config, &pod.metadata))
         && gates::has(field(pod, "spec"), gates::ADMISSION);
     if !is_held {
         let job = parent.filter(|parent| Kind::of::<Job>().is_target_of(parent));

@@ -84,9 +84,15 @@ pub(super) fn hooks<K: Replicated>(config: &Configuration) -> [Hook; 3] {
         default_queue::applies(config),
         Field::label(QUEUE_NAME).is(OLD, DEFAULT_QUEUE),
     );
+    let mut lacks_marks = vec![format!("!{}", marked(NEW))];
+    if K::POD_BY_POD {
+        let [own, copy] = [Field::label(QUEUE_NAME), in_template("labels", QUEUE_NAME)]
+            .map(|it| it.or(NEW, "''"));
+        lacks_marks.push(format!("{own} != {copy}"));
+    }
     [
         default_queue::hook(&resource, CREATE_AND_UPDATE, lacks_default, give_default_queue),
-        hook(Phase::Mutating, on_create, mark::<K>),
+        hook(Phase::Mutating, on_create, mark::<K>).called_last_if(cel::any(lacks_marks)),
         hook(Phase::Validating, cel::any(to_check), validate::<K>),
     ]
 }

@@ -7,12 +7,12 @@ use kube::core::{ApiResource, DynamicObject};
 use serde_json::json;
 use sluice_crds::Workload;
 use sluice_crds::config::{Configuration, Framework};
-use sluice_crds::keys::{MANAGED, QUEUE_NAME, SUBMITTER};
+use sluice_crds::keys::{MANAGED, POD_SET, QUEUE_NAME, SUBMITTER};
 
 use super::origin::{CONTROLLER_ACCOUNT, CONTROLLER_MANAGER};
 use crate::object::Kind;
 use crate::scope::{DRIVER, SPARK_ROLE_LABEL, is_delegated};
-use crate::webhooks::hooks::cel::{self, Field, NEW, OLD};
+use crate::webhooks::hooks::cel::{self, Field, IS_CREATE, NEW, OLD};
 use crate::webhooks::hooks::{Scope, TEMPLATE_METADATA, field, label};
 
 const OWN: &str = "metadata";
@@ -30,7 +30,7 @@ pub(super) static LINKS: [Link; 9] = [
     Link::managed::<StatefulSet>(&[Sign::Label(OWN, Framework::STATEFUL_SET), OF_PODS]),
     Link::managed::<DaemonSet>(&[OF_PODS]),
     Link::managed::<ReplicationController>(&[OF_PODS]),
-    Link::managed::<Pod>(&[Sign::HeldInQueue, Sign::Held]),
+    Link::managed::<Pod>(&[Sign::HeldInQueue, Sign::Held, Sign::StartedDriver]),
     Link { kind: Kind::of::<Workload>(), scope: Scope::Everywhere, signs: &[Sign::QueueField] },
 ];
 
@@ -52,6 +52,8 @@ enum Sign {
     OfDrivers(&'static str),
     HeldInQueue,
     Held,
+    /// The labels of a Spark driver in a started Job. Its executors inherit its stamp.
+    StartedDriver,
     QueueField,
 }
 
@@ -95,25 +97,43 @@ impl Link {
         }))
     }
 
+    /// Whether the object shows that it leads to queued work, and so was stamped.
+    pub(super) fn is_queued(&self, config: &Configuration, object: &DynamicObject) -> bool {
+        self.signs(config).any(|sign| sign.shows(config, object))
+    }
+
+    /// In CEL: the object may have been given its queue after the first call. `None` for a kind of
+    /// which every create is seen.
+    pub(super) fn lacks_stamp_in_cel(&self, config: &Configuration) -> Option<String> {
+        (self.kind != Kind::of::<Workload>()).then(|| {
+            let (carries, gains) = (self.carries_stamp_in_cel(), self.gains_queue_in_cel(config));
+            format!("{IS_CREATE} ? !({carries}) : {gains}")
+        })
+    }
+
     /// In CEL: a new object leads to queued work, or carries a stamp that nothing vouches for yet.
     pub(super) fn needs_stamp_in_cel(&self, config: &Configuration) -> String {
         if self.kind == Kind::of::<Workload>() {
             return "true".to_owned();
         }
-        let mut carries = Field::annotation(SUBMITTER).is_present(NEW);
-        // A Job's pods must not need the operator. The stamp of a pod that is not held is never read.
-        if self.kind == Kind::of::<Pod>() {
-            let Framework { group, kind, .. } = Framework::JOB;
-            carries = format!(
-                "{carries} && !({} && request.userInfo.username in {})",
-                cel::controlled_by(NEW, group, kind),
-                json!([CONTROLLER_MANAGER, format!("{CONTROLLER_ACCOUNT}job-controller")]),
-            );
-        }
         let unlabelled =
             self.runs_unlabelled_in_cel(config).filter(|_| config.manage_jobs_without_queue_name);
         let signs = self.signs(config).map(|sign| sign.in_cel(config, NEW));
-        cel::any(signs.chain(unlabelled).chain([carries]))
+        cel::any(signs.chain(unlabelled).chain([self.carries_stamp_in_cel()]))
+    }
+
+    fn carries_stamp_in_cel(&self) -> String {
+        let carries = Field::annotation(SUBMITTER).is_present(NEW);
+        if self.kind != Kind::of::<Pod>() {
+            return carries;
+        }
+        // A Job's pods must not need the operator. The stamp of a pod that shows no sign is never read.
+        let Framework { group, kind, .. } = Framework::JOB;
+        format!(
+            "{carries} && !({} && request.userInfo.username in {})",
+            cel::controlled_by(NEW, group, kind),
+            json!([CONTROLLER_MANAGER, format!("{CONTROLLER_ACCOUNT}job-controller")]),
+        )
     }
 
     /// In CEL: where unlabelled work is queued, a new object leads to some. `None` if it never does.
@@ -139,6 +159,7 @@ impl Link {
             }
             Sign::Label(_, framework) => has(framework).then_some(sign),
             Sign::CopiedFromDeployment => has(Framework::DEPLOYMENT).then_some(sign),
+            Sign::StartedDriver => config.extensions.spark.then_some(sign),
             _ => Some(sign),
         })
     }
@@ -161,6 +182,9 @@ impl Sign {
             }
             Self::HeldInQueue => label(object, MANAGED).and(label(object, QUEUE_NAME)).is_some(),
             Self::Held => label(object, MANAGED).is_some(),
+            Self::StartedDriver => {
+                label(object, POD_SET).is_some() && label(object, SPARK_ROLE_LABEL) == Some(DRIVER)
+            }
             Self::QueueField => is_set(field(object, QUEUE_FIELD).as_str()),
         }
     }
@@ -180,6 +204,10 @@ impl Sign {
             }
             Self::HeldInQueue => format!("({held} && {})", cel::names_queue(object, OWN)),
             Self::Held => held,
+            Self::StartedDriver => {
+                let is_started = Field::label(POD_SET).is_set(object);
+                format!("({is_started} && {})", is_driver_in_cel(object, OWN))
+            }
             Self::QueueField => Field::at(QUEUE_FIELD).is_set(object),
         }
     }

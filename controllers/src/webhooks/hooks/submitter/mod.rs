@@ -30,11 +30,8 @@ pub(super) fn hooks(config: &Configuration) -> Vec<Hook> {
     let mut hooks = Vec::new();
     for link in &LINKS {
         let hook = |prefix: &str, operations, scope, condition| {
-            let mut hook =
-                Hook::new(Phase::Mutating, &link.resource(), operations, scope, condition, stamp);
-            hook.name = format!("{prefix}.{}", hook.name);
-            hook.path = format!("{}/{prefix}", hook.path);
-            hook
+            Hook::new(Phase::Mutating, &link.resource(), operations, scope, condition, stamp)
+                .named(prefix)
         };
         let on_create = link.needs_stamp_in_cel(config);
         let condition = format!(
@@ -45,6 +42,7 @@ pub(super) fn hooks(config: &Configuration) -> Vec<Hook> {
         let mut keeper = hook("submitter", CREATE_AND_UPDATE, link.scope, condition);
         // A write to the status of a built-in kind also stores its annotations.
         keeper.rule.resources.get_or_insert_default().push(format!("{}/status", link.kind.plural));
+        keeper.was_missed = link.lacks_stamp_in_cel(config);
         hooks.push(keeper);
         hooks.extend(link.runs_unlabelled_in_cel(config).map(|unlabelled| {
             let condition = format!("{unlabelled} && !{on_create}");

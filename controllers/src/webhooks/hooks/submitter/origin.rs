@@ -6,11 +6,11 @@ use kube::ResourceExt;
 use kube::core::DynamicObject;
 use serde_json::{Map, Value};
 use sluice_crds::Submitter;
-use sluice_crds::keys::{MANAGED, SUBMITTER};
+use sluice_crds::keys::SUBMITTER;
 
 use super::links::{LINKS, Link};
 use crate::object::{Kind, controller};
-use crate::webhooks::hooks::{Review, annotation, field, label};
+use crate::webhooks::hooks::{Review, annotation, field};
 
 pub(super) const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
 pub(super) const CONTROLLER_ACCOUNT: &str = "system:serviceaccount:kube-system:";
@@ -43,11 +43,11 @@ pub(super) fn of_new_object(review: &Review<'_>) -> Result<Option<String>, Strin
             return Ok(None);
         };
         if let Some(owner) = review.owner(link.kind, reference) {
-            return Ok(heritage(owner));
+            return Ok(heritage(review, owner));
         }
     }
     match requesting_owner_pod(review) {
-        Some(pod) => Ok(heritage(pod)),
+        Some(pod) => Ok(heritage(review, pod)),
         None => of_request(review).map(Some),
     }
 }
@@ -81,27 +81,28 @@ pub(super) fn follows_its_deployment(review: &Review<'_>) -> bool {
         .filter(|_| is_trusted_controller(review))
         .filter(|_| Link::of(new).is_some_and(|link| link.kind == Kind::of::<ReplicaSet>()))
         .and_then(|reference| review.owner(Kind::of::<Deployment>(), reference));
-    deployment.and_then(heritage).is_some_and(|stamp| annotation(new, SUBMITTER) == Some(&stamp))
+    let stamp = deployment.and_then(|deployment| heritage(review, deployment));
+    stamp.is_some_and(|stamp| annotation(new, SUBMITTER) == Some(&stamp))
 }
 
 /// The stamp that an owner hands down, letter for letter.
-fn heritage(owner: &DynamicObject) -> Option<String> {
+fn heritage(review: &Review<'_>, owner: &DynamicObject) -> Option<String> {
     let is_pod = Link::of(owner).is_some_and(|link| link.kind == Kind::of::<Pod>());
     annotation(owner, SUBMITTER)
-        .filter(|stamp| Submitter::parse(stamp).is_some() && (!is_pod || is_held(owner)))
+        .filter(|stamp| Submitter::parse(stamp).is_some() && (!is_pod || was_seen(review, owner)))
         .map(str::to_owned)
 }
 
-/// Only such a pod is sure to have been seen: a Job's pods take any stamp from its template.
-fn is_held(pod: &DynamicObject) -> bool {
-    label(pod, MANAGED).is_some()
+/// Whether a hook is sure to have seen the pod. Most of a Job's pods take any stamp from its template.
+fn was_seen(review: &Review<'_>, pod: &DynamicObject) -> bool {
+    Link::of(pod).is_some_and(|link| link.is_queued(review.config, pod))
 }
 
 /// The owner whose own token the request bears.
 fn requesting_owner_pod<'a>(review: &'a Review<'_>) -> Option<&'a DynamicObject> {
     let uid = review.user.extra.as_ref()?.get(POD_UID)?.first()?;
     let reference = review.new.owner_references().iter().find(|owner| owner.uid == *uid)?;
-    let pod = review.owner(Kind::of::<Pod>(), reference).filter(|pod| is_held(pod))?;
+    let pod = review.owner(Kind::of::<Pod>(), reference).filter(|pod| was_seen(review, pod))?;
     let account = field(pod, "spec.serviceAccountName").as_str().unwrap_or("default");
     let own_name = format!("system:serviceaccount:{}:{account}", pod.namespace()?);
     (username(review) == own_name).then_some(pod)
