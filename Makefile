@@ -21,8 +21,10 @@ debug:
 run: debug
 	$(CARGO_TARGET_DIR)/debug/sandbox
 
+# The end-to-end tests wait for half of their time, so there are two threads to a core.
 test:
-	$(CARGO) test --locked --workspace --no-fail-fast
+	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-$$((2 * $$(nproc)))} \
+		$(CARGO) test --locked --workspace --no-fail-fast
 
 # Built first, since there is no network inside. SCENARIO is a part of the names of those to run.
 test-node: debug

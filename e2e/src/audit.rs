@@ -1,12 +1,13 @@
 //! Who wrote what, from the API server's audit log.
 
 use std::fmt;
-use std::path::Path;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::process::read_from;
 use crate::sandbox::User;
 
 /// One request to change an object, whether or not it succeeded. Dry runs are left out.
@@ -65,11 +66,39 @@ pub(crate) fn nothing() -> Value {
     json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [{"level": "None"}]})
 }
 
-/// The writes that were logged from byte `offset` on, in the order in which they were answered.
-pub(crate) fn writes_from(log: &Path, offset: u64) -> Result<Vec<Write>> {
+/// The writes from some moment on. Tests ask for them ten times a second, so each is parsed once.
+pub(crate) struct Log {
+    path: PathBuf,
+    offset: u64,
+    writes: Vec<Write>,
+}
+
+impl Log {
+    pub(crate) fn from_now(path: PathBuf) -> Result<Self> {
+        Ok(Self { offset: path.metadata()?.len(), path, writes: Vec::new() })
+    }
+
+    pub(crate) fn forget(&mut self) -> Result<()> {
+        *self = Self::from_now(self.path.clone())?;
+        Ok(())
+    }
+
+    /// In the order in which they were answered.
+    pub(crate) fn writes(&mut self) -> Result<&[Write]> {
+        let (mut file, mut logged) = (File::open(&self.path)?, Vec::new());
+        file.seek(SeekFrom::Start(self.offset))?;
+        file.read_to_end(&mut logged)?;
+        // A line that is still being written is left for the next time.
+        let whole = logged.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
+        self.writes.extend(parse(&String::from_utf8_lossy(&logged[..whole])));
+        self.offset += whole as u64;
+        Ok(&self.writes)
+    }
+}
+
+fn parse(logged: &str) -> Vec<Write> {
     let mut writes = Vec::new();
-    let logged = read_from(log, offset)?;
-    // A line can be cut short: by the offset, by a write in progress, or by a killed API server.
+    // A line can be cut short: by the offset, or by a killed API server.
     for event in logged.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         if text(&event["requestURI"]).contains("dryRun=") {
@@ -89,5 +118,5 @@ pub(crate) fn writes_from(log: &Path, offset: u64) -> Result<Vec<Write>> {
             code: event["responseStatus"]["code"].as_u64().unwrap_or_default(),
         });
     }
-    Ok(writes)
+    writes
 }

@@ -1,8 +1,9 @@
 //! A test's hold on its sandbox and operator.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::path::Path;
+use std::sync::PoisonError;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::Result;
 use kube::Client;
@@ -26,8 +27,7 @@ pub struct Cluster {
     client: Client,
     kubectl: Kubectl,
     pub(super) config: OperatorConfig,
-    audit_log: PathBuf,
-    audit_start: AtomicU64,
+    audit_log: std::sync::Mutex<audit::Log>,
     /// For each of the test's webhooks, the task that removes it once it is dropped.
     pub(super) webhooks: std::sync::Mutex<JoinSet<Result<()>>>,
 }
@@ -41,7 +41,7 @@ impl Cluster {
         operator_log: &Path,
     ) -> Result<Self> {
         let namespace = new_namespace(sandbox.client("default")?).await?;
-        let audit_log = sandbox.state().join("audit.log");
+        let audit_log = audit::Log::from_now(sandbox.state().join("audit.log"))?;
         Ok(Self {
             replicas: Replica::prepare(replicas, &sandbox, binary, &config, operator_log).await?,
             config,
@@ -49,8 +49,7 @@ impl Cluster {
             kubectl: sandbox.kubectl(&namespace)?,
             sandbox: sandbox.into(),
             namespace,
-            audit_start: audit_log.metadata()?.len().into(),
-            audit_log,
+            audit_log: audit_log.into(),
             webhooks: Default::default(),
         })
     }
@@ -130,13 +129,12 @@ impl Cluster {
 
     /// Everyone's writes in this test, in order. Others' events and leases are not recorded.
     pub fn writes(&self) -> Result<Vec<Write>> {
-        audit::writes_from(&self.audit_log, self.audit_start.load(Ordering::Relaxed))
+        Ok(self.audit_log.lock().unwrap_or_else(PoisonError::into_inner).writes()?.to_vec())
     }
 
     /// Leaves the writes so far out of every later answer, which a long test could not wait for.
     pub fn forget_writes(&self) -> Result<()> {
-        self.audit_start.store(self.audit_log.metadata()?.len(), Ordering::Relaxed);
-        Ok(())
+        self.audit_log.lock().unwrap_or_else(PoisonError::into_inner).forget()
     }
 
     /// The operator's writes in this test, in order.

@@ -8,7 +8,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::shared;
 use crate::{Programs, Sandbox, StateFolder, workspace_path};
 
-static TURNS: Semaphore = Semaphore::const_new(2);
+/// A scenario spends half of its time waiting, so two cores keep four going.
+static TURNS: Semaphore = Semaphore::const_new(4);
 /// Never dropped: these sandboxes' processes end with this one.
 static IDLE: Mutex<Vec<Sandbox>> = Mutex::new(Vec::new());
 

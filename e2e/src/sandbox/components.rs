@@ -39,6 +39,8 @@ pub(super) struct Components {
     pub(super) programs: Programs,
     pub(super) state: StateFolder,
     pub(super) real_node: Option<RealNode>,
+    /// The programs then run as they would in a cluster, and not in the way that is cheapest.
+    pub(super) is_measured: bool,
 }
 
 impl Components {
@@ -140,7 +142,9 @@ impl Components {
         flags: impl FnOnce(&mut Command) -> &mut Command,
     ) -> Result<Process> {
         let mut command = tethered(self.programs.path(name)?);
-        flags(command.env_clear().current_dir(self.state.path()));
+        // Collecting garbage less often saves a seventh of the API server's CPU time.
+        command.env_clear().envs((!self.is_measured).then_some(("GOGC", "400")));
+        flags(command.current_dir(self.state.path()));
         Process::spawn(name, &mut command, &self.state.join(&format!("{name}.log")))
     }
 }
@@ -159,6 +163,7 @@ mod tests {
             programs: Programs::locate()?,
             state: StateFolder::claim(&folder.path().join("state"))?.unwrap(),
             real_node: None,
+            is_measured: false,
         };
         let mut rival = None;
         let (_etcd, port) = retry_lost_ports(async || {

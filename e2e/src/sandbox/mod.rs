@@ -13,7 +13,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::api::PostParams;
 use kube::runtime::wait::{Condition, conditions::is_crd_established};
 use kube::{Api, Client};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::nodes::Nodes;
 use crate::ports::{Port, retry_lost_ports};
@@ -44,18 +44,20 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub async fn start(programs: Programs, state: StateFolder) -> Result<Self> {
-        Self::start_with(programs, state, &audit::policy()).await
+        Self::start_with(programs, state, false).await
     }
 
     /// For measurements: the API server spends nothing on an audit log.
     pub async fn start_unaudited(programs: Programs, state: StateFolder) -> Result<Self> {
-        Self::start_with(programs, state, &audit::nothing()).await
+        Self::start_with(programs, state, true).await
     }
 
-    async fn start_with(programs: Programs, state: StateFolder, audit: &Value) -> Result<Self> {
+    async fn start_with(programs: Programs, state: StateFolder, is_measured: bool) -> Result<Self> {
+        let audit = if is_measured { audit::nothing() } else { audit::policy() };
         let credentials = Credentials::issue(&state)?;
         state.write("audit-policy.json", &audit.to_string())?;
-        let components = Components { programs, state, real_node: RealNode::entered()? };
+        let components =
+            Components { programs, state, real_node: RealNode::entered()?, is_measured };
 
         let (etcd, etcd_ports) = retry_lost_ports(async || {
             let ports = [Port::claim()?, Port::claim()?];
