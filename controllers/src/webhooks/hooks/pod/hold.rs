@@ -147,8 +147,7 @@ impl<'a> Hold<'a> {
         };
         // A backup is restored pods first, and without their references. A Deployment's pod is
         // queued by itself meanwhile, and a StatefulSet's waits for the set.
-        let awaits_adoption =
-            kind == Kind::of::<StatefulSet>() || wants_queue(review.config, &pod.metadata);
+        let awaits_adoption = wants_queue(review.config, &pod.metadata);
         if !controller(&pod.metadata).map_or(awaits_adoption, |owner| kind.is_target_of(owner)) {
             return refusal(format!(
                 "is forged: it says {parent:?}, but no {} controls this pod; remove it",

@@ -184,6 +184,7 @@ fn a_malformed_or_forged_pod_is_refused() {
         (vec![queue(), spec(json!({"nodeName": "a"}))], "spec.nodeName"),
         (vec![label(MANAGED, "true")], "this is not one"),
         (vec![queue(), label(MANAGED, "false")], "must be \"true\""),
+        (vec![annotation(SUSPENDING_PARENT, "statefulset")], "forged"),
         (vec![annotation(SUSPENDING_PARENT, "deployment")], "forged"),
         (vec![of_set(), annotation(SUSPENDING_PARENT, "deployment")], "no ReplicaSet"),
         (vec![of_other(), spec(json!({"nodeName": "a"}))], "spec.nodeName"),
