@@ -7,18 +7,22 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 use ring::digest::{SHA256, digest};
 
-use super::{KUBERNETES, KUBERNETES_MINOR, Programs};
+use super::{KUBERNETES, KUBERNETES_MINOR, PROMTOOL, Programs};
 use crate::process::{Process, empty_folder, tethered};
 
 const KUBERNETES_RELEASE: &str = "v1.34.3";
 pub(super) const ETCD_RELEASE: &str = "v3.6.5";
+pub(super) const PROMETHEUS_VERSION: &str = "3.5.0";
 
-/// Makes `folder` hold the programs. If it does not yet, `fetch` is given an empty staging folder
-/// and returns the place in it where it put them. A lock makes concurrent callers take turns, and
-/// one rename publishes the result, so an interrupted install is never used.
-pub(super) fn once(folder: &Path, fetch: impl FnOnce(&Path) -> Result<PathBuf>) -> Result<()> {
-    let programs_in = |folder: &Path| Programs { folders: vec![folder.to_owned()] };
-    let is_installed = || programs_in(folder).ensure_complete().is_ok();
+/// Makes `folder` hold the programs in `names`. If it does not yet, `fetch` is given an empty staging
+/// folder and returns the place in it where it put them. A lock makes concurrent callers take turns,
+/// and one rename publishes the result, so an interrupted install is never used.
+pub(super) fn once(
+    folder: &Path,
+    names: &[&str],
+    fetch: impl FnOnce(&Path) -> Result<PathBuf>,
+) -> Result<()> {
+    let is_installed = || names.iter().all(|name| folder.join(name).is_file());
     if is_installed() {
         return Ok(());
     }
@@ -32,11 +36,10 @@ pub(super) fn once(folder: &Path, fetch: impl FnOnce(&Path) -> Result<PathBuf>) 
 
     let staging = cache.join("staging");
     empty_folder(&staging)?;
-    let fetched = programs_in(&fetch(&staging)?);
-    fetched.ensure_version()?;
+    let fetched = Programs::within(&fetch(&staging)?);
     let kept = staging.join("kept");
     fs::create_dir(&kept)?;
-    for name in KUBERNETES.into_iter().chain(["etcd"]) {
+    for name in names {
         fs::rename(fetched.path(name)?, kept.join(name))?;
     }
     empty_folder(folder)?;
@@ -59,10 +62,33 @@ pub(super) fn with_micromamba(micromamba: &Path, staging: &Path) -> Result<PathB
     Ok(prefix.join("bin"))
 }
 
-/// The URLs of the two projects' releases.
+/// Unpacks the distribution's package, with lists of its own, so that it needs no root and starts no
+/// server. conda-forge's `prometheus` lacks promtool.
+pub(super) fn promtool_with_apt(apt: &Path, dpkg_deb: &Path, staging: &Path) -> Result<PathBuf> {
+    // Newer distributions have split promtool from the server.
+    let packages = "?and(?architecture(native),?or(?exact-name(promtool),?exact-name(prometheus)))";
+    fs::create_dir_all(staging.join("lists/partial"))?;
+    for args in [&["update"][..], &["download", packages]] {
+        let mut command = tethered(apt);
+        command
+            .arg(format!("-oDir::State::Lists={}", staging.join("lists").display()))
+            .arg(format!("-oDir::Cache={}", staging.display()));
+        run("apt-get", command.args(args), staging)?;
+    }
+    for entry in fs::read_dir(staging)? {
+        let file = entry?.path();
+        if file.extension().is_some_and(|it| it == "deb") {
+            run("dpkg-deb", tethered(dpkg_deb).arg("--extract").arg(file).arg("root"), staging)?;
+        }
+    }
+    Ok(staging.join("root/usr/bin"))
+}
+
+/// The URLs of the projects' releases.
 pub(super) struct Releases {
     pub(super) kubernetes: String,
     pub(super) etcd: String,
+    pub(super) prometheus: String,
 }
 
 impl Releases {
@@ -70,23 +96,28 @@ impl Releases {
         Self {
             kubernetes: format!("https://dl.k8s.io/release/{KUBERNETES_RELEASE}"),
             etcd: format!("https://github.com/etcd-io/etcd/releases/download/{ETCD_RELEASE}"),
+            prometheus: format!(
+                "https://github.com/prometheus/prometheus/releases/download/v{PROMETHEUS_VERSION}"
+            ),
         }
     }
 
-    pub(super) fn download(&self, staging: &Path) -> Result<PathBuf> {
+    pub(super) fn download_control_plane(&self, staging: &Path) -> Result<PathBuf> {
         let arch = release_arch()?;
         let etcd = format!("etcd-{ETCD_RELEASE}-linux-{arch}");
-        let archive = format!("{etcd}.tar.gz");
-        download_checked(&self.etcd, &archive, "SHA256SUMS", staging)?;
-        let mut unpack = tethered("tar");
-        unpack.args(["-xzf", &archive, "--strip-components=1", &format!("{etcd}/etcd")]);
-        run("tar", &mut unpack, staging)?;
+        download_packed(&self.etcd, &etcd, "SHA256SUMS", "etcd", staging)?;
 
         let base = format!("{}/bin/linux/{arch}", self.kubernetes);
         for name in KUBERNETES {
             download_checked(&base, name, &format!("{name}.sha256"), staging)?;
             fs::set_permissions(staging.join(name), Permissions::from_mode(0o755))?;
         }
+        Ok(staging.to_owned())
+    }
+
+    pub(super) fn download_promtool(&self, staging: &Path) -> Result<PathBuf> {
+        let release = format!("prometheus-{PROMETHEUS_VERSION}.linux-{}", release_arch()?);
+        download_packed(&self.prometheus, &release, "sha256sums.txt", PROMTOOL, staging)?;
         Ok(staging.to_owned())
     }
 }
@@ -96,9 +127,24 @@ pub(super) fn release_arch() -> Result<&'static str> {
         ("linux", "x86_64") => Ok("amd64"),
         ("linux", "aarch64") => Ok("arm64"),
         _ => bail!(
-            "there is no control plane to download for {OS} on {ARCH}; set SLUICE_SANDBOX_BIN"
+            "there are no programs to download for {OS} on {ARCH}; set SLUICE_SANDBOX_BIN"
         ),
     }
+}
+
+/// Takes `program` out of `RELEASE.tar.gz`, which has it in the folder `RELEASE`.
+fn download_packed(
+    base: &str,
+    release: &str,
+    sums: &str,
+    program: &str,
+    staging: &Path,
+) -> Result<()> {
+    let archive = format!("{release}.tar.gz");
+    download_checked(base, &archive, sums, staging)?;
+    let mut unpack = tethered("tar");
+    unpack.args(["-xzf", &archive, "--strip-components=1", &format!("{release}/{program}")]);
+    run("tar", &mut unpack, staging)
 }
 
 /// Downloads `name` and the file `sums`, which holds either a bare SHA-256 or `SUM NAME` lines.

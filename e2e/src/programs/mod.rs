@@ -1,4 +1,4 @@
-//! Finds or installs etcd and the Kubernetes programs.
+//! Finds or installs etcd, the Kubernetes programs and promtool.
 
 mod install;
 #[cfg(test)]
@@ -15,6 +15,7 @@ use install::Releases;
 const KUBERNETES_MINOR: &str = "1.34";
 const KUBERNETES: [&str; 4] =
     ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
+const PROMTOOL: &str = "promtool";
 
 /// Where the sandbox's five programs are.
 #[derive(Clone, Debug)]
@@ -34,23 +35,21 @@ impl Programs {
     /// Looks in `SLUICE_SANDBOX_BIN`, else on `PATH`, else in the user's cache folder, which it
     /// fills with micromamba or from the official releases. Blocks while it does.
     pub fn locate() -> Result<Self> {
-        let setting = |name| env::var_os(name).filter(|value| !value.is_empty());
-        let cache = setting("XDG_CACHE_HOME")
-            .map(PathBuf::from)
-            .or_else(|| Some(env::home_dir()?.join(".cache")))
-            .context("set XDG_CACHE_HOME or HOME, to say where programs may be cached")?;
-        let sources = Sources {
-            chosen: setting("SLUICE_SANDBOX_BIN").map(std::path::absolute).transpose()?,
-            path: env::split_paths(&setting("PATH").unwrap_or_default()).collect(),
-            cache: cache.join("sluice"),
-            releases: Releases::official(),
-        };
-        sources.locate(&mut |note| eprintln!("sandbox: {note}"))
+        Sources::of_environment()?.locate(&mut tell)
+    }
+
+    /// Finds Prometheus' `promtool` in the same places, or installs it with apt or from its official release.
+    pub fn promtool() -> Result<PathBuf> {
+        Sources::of_environment()?.promtool(&mut tell)
     }
 
     pub fn path(&self, name: &str) -> Result<PathBuf> {
         let mut candidates = self.folders.iter().map(|folder| folder.join(name));
         candidates.find(|path| path.is_file()).with_context(|| format!("{name} is missing"))
+    }
+
+    fn within(folder: &Path) -> Self {
+        Self { folders: vec![folder.to_owned()] }
     }
 
     fn ensure_complete(&self) -> Result<()> {
@@ -73,9 +72,23 @@ impl Programs {
 }
 
 impl Sources {
+    fn of_environment() -> Result<Self> {
+        let setting = |name| env::var_os(name).filter(|value| !value.is_empty());
+        let cache = setting("XDG_CACHE_HOME")
+            .map(PathBuf::from)
+            .or_else(|| Some(env::home_dir()?.join(".cache")))
+            .context("set XDG_CACHE_HOME or HOME, to say where programs may be cached")?;
+        Ok(Self {
+            chosen: setting("SLUICE_SANDBOX_BIN").map(std::path::absolute).transpose()?,
+            path: env::split_paths(&setting("PATH").unwrap_or_default()).collect(),
+            cache: cache.join("sluice"),
+            releases: Releases::official(),
+        })
+    }
+
     fn locate(&self, note: &mut dyn FnMut(String)) -> Result<Programs> {
         if let Some(folder) = &self.chosen {
-            let chosen = Programs { folders: vec![folder.clone()] };
+            let chosen = Programs::within(folder);
             chosen
                 .ensure_complete()
                 .with_context(|| format!("SLUICE_SANDBOX_BIN names {}", folder.display()))?;
@@ -94,18 +107,41 @@ impl Sources {
         }
 
         let folder = self.cache.join(format!("kubernetes-{KUBERNETES_MINOR}"));
-        install::once(&folder, |staging| match on_path.path("micromamba") {
-            Ok(micromamba) => {
+        install::once(&folder, &[&KUBERNETES[..], &["etcd"]].concat(), |staging| {
+            let fetched = if let Ok(micromamba) = on_path.path("micromamba") {
                 note(format!("installing {} with micromamba", folder.display()));
-                install::with_micromamba(&micromamba, staging)
-            }
-            Err(_) => {
+                install::with_micromamba(&micromamba, staging)?
+            } else {
                 note(format!("downloading the official releases to {}", folder.display()));
-                self.releases.download(staging)
+                self.releases.download_control_plane(staging)?
+            };
+            Programs::within(&fetched).ensure_version()?;
+            Ok(fetched)
+        })?;
+        Ok(Programs::within(&folder))
+    }
+
+    fn promtool(&self, note: &mut dyn FnMut(String)) -> Result<PathBuf> {
+        let at_hand = Programs { folders: self.chosen.iter().chain(&self.path).cloned().collect() };
+        if let Ok(promtool) = at_hand.path(PROMTOOL) {
+            return Ok(promtool);
+        }
+        let folder = self.cache.join("prometheus");
+        install::once(&folder, &[PROMTOOL], |staging| {
+            if let (Ok(apt), Ok(dpkg_deb)) = (at_hand.path("apt-get"), at_hand.path("dpkg-deb")) {
+                note(format!("unpacking promtool's package to {}", folder.display()));
+                install::promtool_with_apt(&apt, &dpkg_deb, staging)
+            } else {
+                note(format!("downloading the official promtool to {}", folder.display()));
+                self.releases.download_promtool(staging)
             }
         })?;
-        Ok(Programs { folders: vec![folder] })
+        Ok(folder.join(PROMTOOL))
     }
+}
+
+fn tell(note: String) {
+    eprintln!("sandbox: {note}");
 }
 
 /// The first line that a Kubernetes program prints about its version.

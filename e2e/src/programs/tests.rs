@@ -6,7 +6,7 @@ use std::{fs, thread};
 
 use tempfile::TempDir;
 
-use super::install::{ETCD_RELEASE, release_arch, sha256};
+use super::install::{ETCD_RELEASE, PROMETHEUS_VERSION, release_arch, sha256};
 use super::*;
 
 /// A machine with an empty PATH and cache, and a local server with stand-ins for the releases.
@@ -26,7 +26,7 @@ impl Machine {
             chosen: None,
             path: vec![root.path().join("bin")],
             cache: root.path().join("cache"),
-            releases: Releases { kubernetes: url.clone(), etcd: url },
+            releases: Releases { kubernetes: url.clone(), etcd: url.clone(), prometheus: url },
         };
         Self { root, sources, requests }
     }
@@ -77,6 +77,10 @@ fn etcd_release() -> String {
     format!("etcd-{ETCD_RELEASE}-linux-{}", release_arch().unwrap())
 }
 
+fn prometheus_release() -> String {
+    format!("prometheus-{PROMETHEUS_VERSION}.linux-{}", release_arch().unwrap())
+}
+
 fn publish_releases(www: &Path) {
     let sum = |path: PathBuf| sha256(&fs::read(path).unwrap());
     let bin = www.join(kubernetes_release());
@@ -84,13 +88,16 @@ fn publish_releases(www: &Path) {
     for name in KUBERNETES {
         fs::write(bin.join(format!("{name}.sha256")), sum(bin.join(name))).unwrap();
     }
-    let etcd = etcd_release();
-    let archive = format!("{etcd}.tar.gz");
-    script(&www.join(&etcd).join("etcd"), "echo etcd");
-    let tar = Command::new("tar").args(["-czf", &archive, &etcd]).current_dir(www).status();
-    assert!(tar.unwrap().success());
-    let sums = format!("0000  another.zip\n{}  {archive}\n", sum(www.join(&archive)));
-    fs::write(www.join("SHA256SUMS"), sums).unwrap();
+    for (release, program, list) in
+        [(etcd_release(), "etcd", "SHA256SUMS"), (prometheus_release(), PROMTOOL, "sha256sums.txt")]
+    {
+        let archive = format!("{release}.tar.gz");
+        script(&www.join(&release).join(program), &format!("echo released {program}"));
+        let tar = Command::new("tar").args(["-czf", &archive, &release]).current_dir(www).status();
+        assert!(tar.unwrap().success());
+        let sums = format!("0000  another.zip\n{}  {archive}\n", sum(www.join(&archive)));
+        fs::write(www.join(list), sums).unwrap();
+    }
 }
 
 fn serve(www: PathBuf, requests: Arc<AtomicUsize>) -> String {
@@ -198,4 +205,31 @@ fn an_install_that_stopped_halfway_is_done_again() {
     let (folder, _) = machine.locate().unwrap();
     assert_eq!(version_of(&folder.join("kubectl")).unwrap(), "Kubernetes v1.34.3");
     assert!(!machine.at("cache/staging").exists());
+}
+
+#[test]
+fn promtool_is_taken_from_the_path_or_installed_once() {
+    let found = |machine: &Machine| version_of(&machine.sources.promtool(&mut drop).unwrap());
+    let machine = Machine::new();
+    for _ in 0..2 {
+        assert_eq!(found(&machine).unwrap(), "released promtool");
+    }
+    assert_eq!(machine.requests(), 2, "one archive and its checksum");
+    script(&machine.at("bin/promtool"), "echo own promtool");
+    assert_eq!(found(&machine).unwrap(), "own promtool");
+
+    let machine = Machine::new();
+    script(&machine.at("package/usr/bin/promtool"), "echo packaged promtool");
+    script(&machine.at("bin/apt-get"), r#"[ "$3" = update ] || touch prometheus.deb"#);
+    let extract = format!(r#"cp -R '{}' "$3""#, machine.at("package").display());
+    script(&machine.at("bin/dpkg-deb"), &extract);
+    assert_eq!(found(&machine).unwrap(), "packaged promtool");
+}
+
+#[test]
+fn a_promtool_with_the_wrong_checksum_is_refused() {
+    let machine = Machine::new();
+    fs::write(machine.at(&format!("www/{}.tar.gz", prometheus_release())), "other").unwrap();
+    let refusal = machine.sources.promtool(&mut drop).unwrap_err().to_string();
+    assert!(refusal.contains("has the SHA-256 checksum"), "{refusal}");
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use sluice_crds::{LocalQueue, keys};
 use sluice_e2e::harness::*;
-use sluice_e2e::{Port, eventually, workspace_path};
+use sluice_e2e::{Port, Programs, eventually, workspace_path};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
@@ -31,10 +31,10 @@ async fn scrape(port: &Port, token: &str) -> Result<(String, String)> {
 }
 
 async fn promtool(args: &[&str], input: &str) -> Result<()> {
-    let mut command = Command::new("promtool");
+    let mut command = Command::new(Programs::promtool()?);
     command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child =
-        command.spawn().context("failed to start promtool, of Debian's package prometheus")?;
+        command.spawn().context("failed to start promtool")?;
     child.stdin.take().context("it has no input")?.write_all(input.as_bytes()).await?;
     let output = child.wait_with_output().await?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
