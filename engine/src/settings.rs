@@ -13,6 +13,7 @@ pub(crate) struct Settings {
     pub(crate) fair_sharing: Option<FairSharing>,
     pub(crate) admission_fair_sharing: Option<AdmissionFairSharing>,
     pub(crate) pods_ready: Option<WaitForPodsReady>,
+    pub(crate) skips_reassignment_of_pods: bool,
     pub(crate) resources: Resources,
     pub(crate) retention: WorkloadRetention,
 }
@@ -23,6 +24,7 @@ impl Settings {
             fair_sharing: config.fair_sharing.clone(),
             admission_fair_sharing: config.admission_fair_sharing.clone(),
             pods_ready: config.wait_for_pods_ready(),
+            skips_reassignment_of_pods: config.skips_reassignment_of_pods(),
             resources: config.resources.clone(),
             retention: config.object_retention_policies.workloads,
         }

@@ -197,7 +197,7 @@ mod tests {
                 "mpod.kb.io /mutate--v1-pod",
             ]
         );
-        let without_jobs = routes(&settings("integrations: {frameworks: []}"));
+        let without_jobs = routes(&settings("integrations: {frameworks: [pod]}"));
         assert!(!without_jobs.concat().contains("job"), "{without_jobs:?}");
     }
 

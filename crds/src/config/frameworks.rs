@@ -67,7 +67,8 @@ impl Integrations {
 fn frameworks_or_default<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Vec<Framework>, D::Error> {
-    Ok(Option::deserialize(deserializer)?.unwrap_or_else(|| Integrations::default().frameworks))
+    let listed = Option::<Vec<_>>::deserialize(deserializer)?.filter(|listed| !listed.is_empty());
+    Ok(listed.unwrap_or_else(|| Integrations::default().frameworks))
 }
 
 /// A kind of job that Kueue has an integration for.

@@ -8,6 +8,9 @@ use serde::Deserialize;
 use super::rules::Rules;
 
 const DISABLE_WAIT_FOR_PODS_READY: &str = "DisableWaitForPodsReady";
+const SKIP_REASSIGNMENT: &str = "SkipReassignmentForPodOwnedWorkloads";
+/// Kueue itself refuses to turn this on.
+const LOCKED_OFF: &str = "MultiKueueAllowInsecureKubeconfigs";
 
 /// The gates that are set explicitly. As text: `A=true,B=false`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -17,6 +20,10 @@ pub struct FeatureGates(BTreeMap<String, bool>);
 impl FeatureGates {
     pub(super) fn disables_wait_for_pods_ready(&self) -> bool {
         self.0.get(DISABLE_WAIT_FOR_PODS_READY) == Some(&true)
+    }
+
+    pub(super) fn skips_reassignment(&self) -> bool {
+        self.0.get(SKIP_REASSIGNMENT) != Some(&false)
     }
 
     pub(super) fn check(&self, rules: &mut Rules, path: &str) {
@@ -29,8 +36,12 @@ impl FeatureGates {
 }
 
 fn objection(name: &str, on: bool) -> Option<&'static str> {
-    if name == DISABLE_WAIT_FOR_PODS_READY || ON_AND_NOT_BUILT.contains(&name) {
+    if [DISABLE_WAIT_FOR_PODS_READY, SKIP_REASSIGNMENT].contains(&name)
+        || ON_AND_NOT_BUILT.contains(&name)
+    {
         None
+    } else if name == LOCKED_OFF {
+        on.then_some("is locked to false")
     } else if LOCKED_ON.contains(&name) {
         (!on).then_some("is locked to true")
     } else if ON.contains(&name) {
@@ -63,7 +74,6 @@ impl FromStr for FeatureGates {
 const LOCKED_ON: &[&str] = &[
     "HierarchicalCohorts",
     "ManagedJobsNamespaceSelectorAlwaysRespected",
-    "MultiKueueAllowInsecureKubeconfigs",
     "MultiKueueRedoAdmissionOnEvictionInWorker",
     "MultiKueueWaitForWorkloadAdmitted",
     "ObjectRetentionPolicies",
@@ -94,7 +104,6 @@ const ON: &[&str] = &[
     "RemoveFinalizersWithStrictPatch",
     "SchedulingEquivalenceHashing",
     "SkipAncestorCheckForDeletedWorkloads",
-    "SkipReassignmentForPodOwnedWorkloads",
     "TLSOptions",
     "VectorizedResourceRequests",
     "WorkloadIdentifierAnnotations",

@@ -144,6 +144,12 @@ impl Configuration {
             .then(|| self.wait_for_pods_ready.resolve())
     }
 
+    /// The gate `SkipReassignmentForPodOwnedWorkloads`: whether a single Pod's Workload stays out of
+    /// the queue when a preemption releases it.
+    pub fn skips_reassignment_of_pods(&self) -> bool {
+        self.feature_gates.skips_reassignment()
+    }
+
     /// `None` under `leaderElect: false`.
     pub fn leader_election(&self) -> Option<LeaderElection> {
         self.leader_election.resolve()

@@ -58,6 +58,20 @@ fn a_bare_header_and_null_sections_mean_the_defaults() {
 }
 
 #[test]
+fn an_empty_list_of_frameworks_means_jobs_in_both_versions() {
+    for version in ["v1beta1", "v1beta2"] {
+        let file = HEADER.replace("v1beta2", version) + "integrations: {frameworks: []}";
+        let config = Configuration::parse(file.as_bytes()).unwrap();
+        assert_eq!(config.integrations.frameworks, [Framework::JOB]);
+    }
+}
+
+#[test]
+fn a_gate_that_is_locked_off_may_be_set_so() {
+    parse("featureGates: {MultiKueueAllowInsecureKubeconfigs: false}").unwrap();
+}
+
+#[test]
 fn every_field_is_read() {
     let config = every_field();
     assert_eq!(config.wait_for_pods_ready().unwrap().timeout, Duration::from_mins(90));
@@ -170,6 +184,7 @@ fn a_broken_rule_is_reported_with_its_path() {
         ("visibilityServer: {bindPort: 0}", "visibilityServer.bindPort"),
         ("featureGates: {Teleport: true}", "\"Teleport\" is not a known"),
         ("featureGates: {HierarchicalCohorts: false}", "\"HierarchicalCohorts\" is locked"),
+        ("featureGates: {MultiKueueAllowInsecureKubeconfigs: true}", "is locked to false"),
         ("featureGates: {PartialAdmission: false}", "\"PartialAdmission\" cannot be turned off"),
         ("featureGates: {PriorityBoost: true}", "\"PriorityBoost\" cannot be turned on"),
     ] {

@@ -61,8 +61,8 @@ impl OperatorConfig {
     /// Whether labelled work of a framework in `namespace`, a whole object, is the operator's business.
     pub(crate) fn manages(&self, framework: &str, namespace: &Value) -> bool {
         let enabled = match self.settings["integrations"]["frameworks"].as_array() {
-            Some(names) => names.contains(&json!(framework)),
-            None => framework == "batch/job",
+            Some(names) if !names.is_empty() => names.contains(&json!(framework)),
+            _ => framework == "batch/job",
         };
         let selected = match &self.settings["managedJobsNamespaceSelector"] {
             Value::Null => {

@@ -126,9 +126,7 @@ pub(super) fn release_arch() -> Result<&'static str> {
     match (OS, ARCH) {
         ("linux", "x86_64") => Ok("amd64"),
         ("linux", "aarch64") => Ok("arm64"),
-        _ => bail!(
-            "there are no programs to download for {OS} on {ARCH}; set SLUICE_SANDBOX_BIN"
-        ),
+        _ => bail!("there are no programs to download for {OS} on {ARCH}; set SLUICE_SANDBOX_BIN"),
     }
 }
 

@@ -33,8 +33,7 @@ async fn scrape(port: &Port, token: &str) -> Result<(String, String)> {
 async fn promtool(args: &[&str], input: &str) -> Result<()> {
     let mut command = Command::new(Programs::promtool()?);
     command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child =
-        command.spawn().context("failed to start promtool")?;
+    let mut child = command.spawn().context("failed to start promtool")?;
     child.stdin.take().context("it has no input")?.write_all(input.as_bytes()).await?;
     let output = child.wait_with_output().await?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

@@ -1,7 +1,10 @@
 //! Eviction in three steps: mark the Workload, release its quota once its owner has stopped, and
 //! let it back in line.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use sluice_crds::config::RequeuingTimestamp;
 use sluice_crds::{StopPolicy, WorkloadSchedulingStatsEviction, keys};
 
@@ -11,7 +14,13 @@ use super::pods_ready::PODS_READY_TIMEOUT;
 use super::stop_policy::{CLUSTER_QUEUE_STOPPED, LOCAL_QUEUE_STOPPED};
 use super::{Draft, Note, OwnerReport, Urgency};
 use crate::WorkloadRecord;
-use crate::settings::Settings;
+use crate::conditions::whole_seconds;
+use crate::settings::{Settings, after};
+
+const NODE_FAILURES: &str = "NodeFailures";
+/// A displaced Pod's Workload is expected to end with the Pod, and so is not requeued. A Pod that is
+/// still there after this long had not left its gate, and would otherwise wait for ever.
+const POD_PAUSE: Duration = Duration::from_secs(10);
 
 /// The time by which a Workload is ordered. One that was evicted through no fault of its own keeps its place.
 pub(crate) fn queued_since(record: &WorkloadRecord, settings: &Settings) -> Timestamp {
@@ -78,9 +87,15 @@ impl Draft<'_> {
         };
         if owner.stopped && self.record.reservation().is_some() && self.status.admission.is_some() {
             self.unreserve("Pending", &evicted.message);
-            let returns_at_once =
-                matches!(evicted.reason.as_str(), keys::PREEMPTED | "NodeFailures");
-            self.set(keys::REQUEUED, returns_at_once, &evicted.reason, &evicted.message);
+            let was_displaced = matches!(evicted.reason.as_str(), keys::PREEMPTED | NODE_FAILURES);
+            let pauses = was_displaced
+                && self.record.is_of_one_pod
+                && self.engine.settings.skips_reassignment_of_pods;
+            if pauses {
+                self.status.requeue_state.get_or_insert_default().requeue_at =
+                    Some(Time(after(whole_seconds(self.engine.now), POD_PAUSE)));
+            }
+            self.set(keys::REQUEUED, was_displaced && !pauses, &evicted.reason, &evicted.message);
         }
     }
 
@@ -93,7 +108,9 @@ impl Draft<'_> {
         let cluster = local.and_then(|local| self.engine.queues[local.queue].config.as_ref());
         let has_waited = self.record.requeue_at().is_none_or(|due| due <= self.engine.now);
         let (reason, message) = match held.reason.as_str() {
-            PODS_READY_TIMEOUT | ADMISSION_CHECK if has_waited => {
+            PODS_READY_TIMEOUT | ADMISSION_CHECK | keys::PREEMPTED | NODE_FAILURES
+                if has_waited =>
+            {
                 self.status.requeue_state.iter_mut().for_each(|state| state.requeue_at = None);
                 self.status.requeue_state.take_if(|state| state.count.is_none());
                 ("BackoffFinished", "The workload backoff was finished")

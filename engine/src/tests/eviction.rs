@@ -161,3 +161,27 @@ fn a_gated_workload_blocks_nobody_and_is_queued_once_its_last_gate_is_lifted() {
         assert!(cluster.events("w").contains(&event), "{event}");
     }
 }
+
+#[test]
+fn a_preempted_pods_workload_stays_out_of_line_for_a_while_unless_the_gate_is_off() {
+    let owners = json!([{"apiVersion": "v1", "kind": "Pod", "name": "p", "uid": "u"}]);
+    let group = json!({sluice_crds::keys::IS_GROUP_WORKLOAD: "true"});
+    for (gates, annotations, pauses) in [
+        (json!({}), json!({}), true),
+        (json!({}), group, false),
+        (json!({"SkipReassignmentForPodOwnedWorkloads": false}), json!({}), false),
+    ] {
+        let metadata = json!({"metadata": {"ownerReferences": owners, "annotations": annotations}});
+        let objects = [queue("a", 1).preempts("LowerPriority"), job("w", "a", 1).with(metadata)];
+        let mut cluster = Cluster::configured(json!({"featureGates": gates}), objects);
+        cluster.apply(job("high", "a", 1).priority(1));
+        let requeued = if pauses { "False/Preempted" } else { "True/Preempted" };
+        assert_eq!(cluster.state("w", "Requeued"), requeued);
+        cluster.finish("high");
+        cluster.restart();
+        cluster.advance(9);
+        assert_eq!(cluster.running().is_empty(), pauses);
+        cluster.advance(1);
+        assert_eq!(cluster.running(), ["w"]);
+    }
+}

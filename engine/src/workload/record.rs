@@ -30,6 +30,8 @@ pub struct WorkloadRecord {
     pub replaces: Option<ObjectKey>,
     pub status: WorkloadStatus,
     pub(crate) job_uid: Option<Name>,
+    /// Its one owner is a Pod that is in no group.
+    pub(crate) is_of_one_pod: bool,
     pub(crate) identity: Option<Arc<Identity>>,
     pub(crate) generation: Option<i64>,
     pub(crate) created: Timestamp,
@@ -86,8 +88,14 @@ impl WorkloadRecord {
         let replaces = value(&metadata.annotations, keys::SLICE_REPLACES).and_then(|text| {
             Some(ObjectKey::new(namespace, text.strip_prefix(namespace)?.strip_prefix('/')?))
         });
+        let is_of_one_pod = value(&metadata.annotations, keys::IS_GROUP_WORKLOAD).is_none()
+            && matches!(
+                metadata.owner_references.as_deref(),
+                Some([owner]) if owner.kind == "Pod" && owner.api_version == "v1"
+            );
         Self {
             replaces,
+            is_of_one_pod,
             identity: Submitter::of(&metadata).map(|submitter| Arc::new(Identity::new(submitter))),
             gates: value(&metadata.annotations, keys::ADMISSION_GATED_BY),
             job_uid: value(&metadata.labels, keys::JOB_UID),
