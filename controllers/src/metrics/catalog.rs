@@ -45,6 +45,7 @@ metrics! {
     RESERVED: COUNTER "kueue_quota_reserved_workloads_total" "Reservations of quota";
     ADMITTED: COUNTER "kueue_admitted_workloads_total" "Admissions";
     FINISHED: COUNTER "kueue_finished_workloads_total" "Workloads that finished";
+    REPLACED: COUNTER "kueue_replaced_workload_slices_total" "Workloads that a larger slice replaced";
     RESERVATION_WAIT: WAIT "kueue_quota_reserved_wait_time_seconds" "From joining the queue to a reservation";
     ADMISSION_WAIT: LONG_WAIT "kueue_admission_wait_time_seconds" "From joining the queue to admission";
     CHECKS_WAIT: WAIT "kueue_admission_checks_wait_time_seconds" "From a reservation to passing the admission checks";
@@ -73,7 +74,7 @@ metrics! {
     LOCAL_CONSUMPTION: GAUGE "kueue_local_queue_admission_fair_sharing_usage" "Its weighted use under admission fair sharing";
     COHORT_INFO: GAUGE "kueue_cohort_info" "Always 1, with the cohort's parent and root in its labels";
     COHORT_SHARE: GAUGE "kueue_cohort_weighted_share" "Its share under fair sharing";
-    COHORT_QUOTA: GAUGE "kueue_cohort_subtree_quota" "The quota of all that is under the cohort";
+    COHORT_QUOTA: GAUGE "kueue_cohort_subtree_quota" "The cohort's own quota and what its children may lend";
     COHORT_RESERVATION: GAUGE "kueue_cohort_subtree_resource_reservations" "What is reserved under the cohort";
     COHORT_ADMITTED: COUNTER "kueue_cohort_subtree_admitted_workloads_total" "Admissions under the cohort";
     COHORT_ACTIVE: GAUGE "kueue_cohort_subtree_admitted_active_workloads" "Workloads that are admitted under the cohort";

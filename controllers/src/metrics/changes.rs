@@ -4,7 +4,7 @@ use std::iter;
 
 use jiff::Timestamp;
 use sluice_crds::keys;
-use sluice_engine::{ObjectKey, WorkloadRecord};
+use sluice_engine::{ObjectKey, SLICE_REPLACED, WorkloadRecord};
 
 use super::catalog::*;
 use super::series::{Queues, Series};
@@ -100,6 +100,9 @@ fn count_update(
         for cohort in ancestors.take(cache.cohorts.len() + 1) {
             counts.add(&COHORT_ADMITTED, &[("cohort", cohort), class], 1.0);
         }
+    }
+    if became(keys::FINISHED).is_some_and(|finished| finished.reason == SLICE_REPLACED) {
+        counts.add(&REPLACED, &[("cluster_queue", cluster)], 1.0);
     }
     if let Some(preempted) = became(keys::PREEMPTED) {
         let path = preempted

@@ -48,7 +48,7 @@ impl Reading<'_> {
         self.series.add(&COHORT_INFO, &[cohort, place[0], place[1]], 1.0);
         for line in &node.resources {
             let labels = [cohort, ("flavor", &line.flavor), ("resource", &line.resource)];
-            self.series.add(&COHORT_QUOTA, &labels, line.quota.to_f64());
+            self.series.add(&COHORT_QUOTA, &labels, line.pooled.to_f64());
             self.series.add(&COHORT_RESERVATION, &labels, line.used.to_f64());
         }
         let status = self

@@ -68,7 +68,7 @@ fn a_reader_gets_kueues_series_until_their_queue_goes() -> Result<()> {
 
         cluster.create(flavor("default")).await?;
         let preemption = json!({"preemption": {"withinClusterQueue": "LowerPriority"}});
-        let queue = cluster.create(cluster_queue("a").cpu("4").cohort("all").spec(preemption)).await?;
+        let queue = cluster.create(cluster_queue("a").cpu("4").lending_limit("1").cohort("all").spec(preemption)).await?;
         cluster.create(local_queue("lq", "a")).await?;
         cluster.create(json!({"apiVersion": sluice_crds::API_VERSION, "kind": "WorkloadPriorityClass", "metadata": {"name": "high"}, "value": 9})).await?;
         let brief = cluster.create(pod("brief", "lq").run_for("0s")).await?;
@@ -78,6 +78,12 @@ fn a_reader_gets_kueues_series_until_their_queue_goes() -> Result<()> {
         let high = cluster.create(job("high", "lq").cpu("2500m").label(keys::PRIORITY_CLASS, "high")).await?;
         high.wait_for_running_pods(1).await?;
         low.wait_until_waiting("more needed").await?;
+
+        let other = cluster.create_queue("b", "1").await?;
+        let elastic = job("elastic", "b").annotation(keys::ELASTIC_JOB, "true").spec(json!({"completions": 9}));
+        let elastic = cluster.create(elastic).await?;
+        elastic.wait_for_running_pods(1).await?;
+        elastic.patch(json!({"spec": {"parallelism": 2}})).await?;
 
         let local = format!(r#"name="lq",namespace="{}""#, cluster.namespace());
         let expected = [
@@ -93,9 +99,10 @@ fn a_reader_gets_kueues_series_until_their_queue_goes() -> Result<()> {
             r#"kueue_cluster_queue_status{cluster_queue="a",status="active"} 1"#,
             r#"kueue_cluster_queue_resource_usage{cluster_queue="a",cohort="all",flavor="default",resource="cpu"} 2.5"#,
             r#"kueue_cluster_queue_resource_pending{cluster_queue="a",resource="cpu"} 3"#,
-            r#"kueue_cohort_subtree_quota{cohort="all",flavor="default",resource="cpu"} 4"#,
+            r#"kueue_cohort_subtree_quota{cohort="all",flavor="default",resource="cpu"} 1"#,
+            r#"kueue_replaced_workload_slices_total{cluster_queue="b"} 1"#,
             r#"kueue_cohort_subtree_admitted_workloads_total{cohort="all",priority_class="high"} 1"#,
-            r#"kueue_workload_creation_latency_seconds_count{job_kind="Job"} 2"#,
+            r#"kueue_workload_creation_latency_seconds_count{job_kind="Job"} 3"#,
             r#"kueue_pod_scheduling_gate_removal_seconds_count{cluster_queue="a",is_group="false",name="kueue.x-k8s.io/admission"} 1"#,
             &format!(r#"kueue_local_queue_pending_workloads{{{local},status="inadmissible"}} 1"#),
             &format!(r#"kueue_local_queue_finished_workloads_total{{{local},priority_class=""}} 1"#),
@@ -111,7 +118,8 @@ fn a_reader_gets_kueues_series_until_their_queue_goes() -> Result<()> {
         .await?;
         promtool(&["check", "metrics"], &text).await?;
 
-        for object in [&low, &high, &cluster.object::<LocalQueue>("lq").await?, &queue] {
+        let locals = [cluster.object::<LocalQueue>("lq").await?, cluster.object::<LocalQueue>("b").await?];
+        for object in [&low, &high, &elastic, &queue, &other].into_iter().chain(&locals) {
             object.delete().await?;
         }
         eventually("the series to go", async || {

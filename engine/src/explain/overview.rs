@@ -34,6 +34,9 @@ pub struct QuotaLine {
     pub borrowed: Quantity,
     /// The part of `quota` that is neither used here nor lent out.
     pub free: Quantity,
+    /// The node's own quota and all that its children may lend.
+    #[serde(skip)]
+    pub pooled: Quantity,
 }
 
 impl Engine {
@@ -106,10 +109,19 @@ impl Engine {
             let lent = (headroom - ledger.available(id, pair)).max(0);
             let borrowed = if node.parent.is_some() { (-headroom).max(0) } else { 0 };
             let free = (quota + borrowed - used - lent).max(0);
-            let [quota, used, borrowed, free] =
-                [quota, used, borrowed, free].map(|it| Quantity::from_amount(resource, it));
+            let [quota, used, borrowed, free, pooled] =
+                [quota, used, borrowed, free, tree.subtree(id, pair)]
+                    .map(|it| Quantity::from_amount(resource, it));
             let flavor = self.names.flavors.name(pair.flavor).to_string();
-            QuotaLine { flavor, resource: resource.to_string(), quota, used, borrowed, free }
+            QuotaLine {
+                flavor,
+                resource: resource.to_string(),
+                quota,
+                used,
+                borrowed,
+                free,
+                pooled,
+            }
         };
         let mut resources: Vec<_> = quotas.iter().map(line).collect();
         resources.sort_by(|a, b| (&a.flavor, &a.resource).cmp(&(&b.flavor, &b.resource)));

@@ -106,6 +106,11 @@ impl QuotaTree {
         self.bounds_of(node, pair).declared
     }
 
+    /// The node's own quota and all that its children may lend.
+    pub(crate) fn subtree(&self, node: NodeId, pair: Pair) -> Amount {
+        self.bounds_of(node, pair).subtree
+    }
+
     pub(crate) fn potential(&self, node: NodeId, pair: Pair) -> Amount {
         self.bounds_of(node, pair).potential
     }
