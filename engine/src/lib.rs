@@ -42,7 +42,7 @@ pub use engine::{Effort, Engine, Subject};
 pub use explain::{Explanation, Namer, PlaceInLine, QuotaLine, QuotaNode, State};
 pub use key::{Name, ObjectKey};
 pub use lifecycle::{
-    Note, Outcome, OwnerReport, SLICE_REPLACED, Urgency, WorkloadChange, WorkloadUpdate,
+    Note, Outcome, OwnerReport, SLICE_REPLACED, Trouble, Urgency, WorkloadChange, WorkloadUpdate,
 };
 pub use pool::Pool;
 pub use workload::{PodSetShape, PodShape, WorkloadRecord};

@@ -219,8 +219,10 @@ impl Engine {
             entry.refusal.as_ref().map(|refusal| refusal.until),
             entry.hold.as_ref().map(|hold| hold.until),
         ];
-        let deadlines =
-            own.into_iter().chain(lifecycle::deadlines(&entry.record, &self.settings)).flatten();
+        let deadlines = own
+            .into_iter()
+            .chain(lifecycle::deadlines(&entry.record, &self.settings, self.now))
+            .flatten();
         self.set_deadline(id, deadlines.filter(|due| *due > self.now).min());
         self.touched.workloads.insert(id);
     }

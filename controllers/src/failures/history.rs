@@ -21,6 +21,7 @@ pub(crate) struct Health {
     obstacle: Option<Reason>,
     /// Since when it has been seen ready or done, with no crash.
     well_since: Option<Timestamp>,
+    last_progress: Option<Timestamp>,
 }
 
 #[derive(Debug)]
@@ -51,6 +52,10 @@ impl Health {
                 .as_ref()
                 .filter(|it| it.course == Course::Blocked)
                 .map(|it| it.reason),
+            // What a pod gets through on its way to the next crash is no progress.
+            last_progress: status
+                .last_step()
+                .filter(|_| status.phase == "Succeeded" || crashes.unwrap_or(0) == 0),
             symptom: symptom.map(Box::new),
             crashes: crashes.unwrap_or(0),
             well_since: (status.phase == "Succeeded" || (is_up && !is_ill))
@@ -74,6 +79,11 @@ impl Health {
 
     pub(crate) fn well_since(&self) -> Option<Timestamp> {
         self.well_since
+    }
+
+    /// When the pod last finished an init container, became ready or succeeded.
+    pub(crate) fn last_progress(&self) -> Option<Timestamp> {
+        self.last_progress
     }
 
     pub(crate) fn is_ill(&self) -> bool {

@@ -89,6 +89,14 @@ impl PodStatus {
         Some(self.condition("Ready")?.last_transition_time.as_ref()?.0)
     }
 
+    /// When a container last ended well, or the pod became ready if it is.
+    pub(super) fn last_step(&self) -> Option<Timestamp> {
+        let containers = self.init_container_statuses.iter().chain(&self.container_statuses);
+        let ends = containers.filter_map(|it| it.state.terminated.as_ref());
+        let ends = ends.filter(|end| end.exit_code == 0).filter_map(|end| end.finished_at.as_ref());
+        ends.map(|time| time.0).chain(self.ready_since().filter(|_| self.holds("Ready"))).max()
+    }
+
     /// The gravest symptom, and how often the pod's containers have crashed.
     pub(super) fn examine(&self, metadata: &ObjectMeta) -> Option<(Symptom, u32)> {
         // The deletion that ends a grace period moves `deletionTimestamp` up to its own time, so that

@@ -250,3 +250,24 @@ fn a_loop_whose_reason_alternates_costs_few_writes() {
     }
     assert!(owner.writes < 20, "{} writes", owner.writes);
 }
+
+#[test]
+fn progress_is_a_step_that_a_pod_takes_without_crashing() {
+    let time = "2026-01-01T00:00:00Z";
+    let ready = |status| json!([{"type": "Ready", "status": status, "lastTransitionTime": time}]);
+    let done = json!([{"name": "a", "state": ended(0, "Completed", "")}]);
+    let mut up_again = crashed(1, true);
+    up_again["conditions"] = ready("True");
+    for (status, is_progress) in [
+        (json!({"conditions": ready("True")}), true),
+        (json!({"initContainerStatuses": done}), true),
+        (json!({"phase": "Succeeded", "containerStatuses": done}), true),
+        (json!({"conditions": ready("False")}), false),
+        (main_in(ended(1, "Error", "")), false),
+        (up_again, false),
+    ] {
+        let health =
+            Health::of(&serde_json::from_value(status.clone()).unwrap(), &Default::default());
+        assert_eq!(health.last_progress(), is_progress.then(|| time.parse().unwrap()), "{status}");
+    }
+}

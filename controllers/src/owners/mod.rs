@@ -6,6 +6,7 @@
 
 mod act;
 mod amend;
+mod attendance;
 mod compose;
 mod gates;
 mod group;
@@ -34,6 +35,7 @@ use sluice_crds::keys;
 use sluice_engine::{Engine, Note, ObjectKey, Outcome, OwnerReport, Urgency, WorkloadRecord};
 
 pub(crate) use self::act::plan;
+pub(crate) use self::attendance::{Attendance, attendance};
 use self::group::Group;
 use self::job::ElasticJob;
 pub(crate) use self::job::{Job, JobObject};
@@ -110,6 +112,11 @@ trait Owner {
     fn phase(&self) -> Phase;
 
     fn report(&self, workload: &WorkloadRecord) -> OwnerReport;
+
+    /// Whether a pod that should exist by now does not. `None` while that cannot be told.
+    fn is_short_of_pods(&self) -> Option<bool> {
+        None
+    }
 
     /// Lets all of it run that the admission covers.
     fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict>;

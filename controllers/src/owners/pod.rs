@@ -47,6 +47,8 @@ pub(crate) struct Pod {
     pub(super) outer_set: Option<Box<(OwnerKey, Name)>>,
     /// Its controller makes another if it is deleted.
     pub(super) is_recreated: bool,
+    /// Its containers are restarted however they end.
+    pub(super) never_ends: bool,
     pub(super) finalizers: Vec<String>,
     pub(super) message: String,
     pub(super) overlay: Overlay,
@@ -88,6 +90,7 @@ impl Pod {
         let (kind, name, owner_uid) = owner(&metadata)?;
         let mut submission = Submission::new(OwnerKind::Pod.api(), &metadata, config);
         let spark = spark::Part::of(&metadata, &spec).map(Box::new);
+        let never_ends = spec["restartPolicy"] == "Always";
         let template = json!({"metadata": {"labels": metadata.labels, "annotations": metadata.annotations}, "spec": spec});
         let overlay = Overlay::of(&template);
         // The webhook applied the rule when the pod was made. Only a gated pod can still come under it.
@@ -128,6 +131,7 @@ impl Pod {
             health: Health::of(&status, &metadata),
             is_condemned: status.holds(TERMINATION_TARGET),
             outer_set,
+            never_ends,
             is_recreated: super::prepare::is_recreated(&metadata),
             finalizers: metadata.finalizers.clone().unwrap_or_default(),
             membership: (kind == OwnerKind::Group).then(|| Box::new(Membership::new(&metadata))),

@@ -32,7 +32,9 @@ pub(crate) struct StatefulSetObject {
 }
 
 #[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Spec {
+    pod_management_policy: Option<String>,
     replicas: Option<i32>,
     ordinals: Option<apps::StatefulSetOrdinals>,
     template: Value,
@@ -43,6 +45,7 @@ pub(crate) struct StatefulSet {
     pub(super) submission: Submission,
     replicas: i32,
     first_ordinal: i64,
+    is_parallel: bool,
     /// Absent for a set that is not managed.
     pod_set: Option<Arc<OwnedPodSet>>,
 }
@@ -74,7 +77,8 @@ impl StatefulSet {
             Arc::new(OwnedPodSet::of_pod(MAIN, spec.template, INDEX_LABEL).resized(MAIN, replicas))
         });
         let first_ordinal = spec.ordinals.and_then(|ordinals| ordinals.start).unwrap_or(0).into();
-        Self { submission, replicas, first_ordinal, pod_set }
+        let is_parallel = spec.pod_management_policy.as_deref() == Some("Parallel");
+        Self { submission, replicas, first_ordinal, is_parallel, pod_set }
     }
 }
 
@@ -254,6 +258,13 @@ impl Owner for Replicas<'_> {
             ),
             ..OwnerReport::default()
         }
+    }
+
+    /// An ordered set makes its next pod only when those before it are ready.
+    fn is_short_of_pods(&self) -> Option<bool> {
+        let wanted = || self.pods.iter().filter(|pod| self.is_among_first(self.set.replicas, pod));
+        let is_whole = wanted().count() as i64 >= i64::from(self.set.replicas);
+        Some(!is_whole && (self.set.is_parallel || wanted().all(|pod| pod.is_ready)))
     }
 
     /// The quota belongs to the lowest ordinals, so that a pod which is being replaced does not lose

@@ -6,8 +6,20 @@ use sluice_engine::{Note, OwnerReport, SLICE_REPLACED, Urgency};
 use crate::cache::{Cache, WorkloadView};
 use crate::failures::{Facts, verdict};
 use crate::object::ObjectRef;
-use crate::owners::OwnerKind;
+use crate::owners::{self, OwnerKind};
 use crate::writer::Write;
+
+/// Adds what is wrong with the pods of an admitted owner that is not ready.
+pub(super) fn with_trouble(
+    cache: &Cache,
+    workload: WorkloadView<'_>,
+    report: OwnerReport,
+) -> OwnerReport {
+    let is_awaited =
+        report.pods_ready == Some(false) && workload.record.holding(keys::ADMITTED).is_some();
+    let link = workload.details.link().filter(|_| is_awaited);
+    OwnerReport { trouble: link.and_then(|it| owners::attendance(cache, it)?.trouble()), ..report }
+}
 
 /// It may be due after the Workload has finished, since a pod's watch can run behind its owner's.
 pub(super) fn plan(

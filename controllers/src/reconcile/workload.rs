@@ -11,7 +11,10 @@ pub(super) fn plan(cache: &Cache, key: &ObjectKey) -> Option<Write> {
     let workload = cache.workload(key)?;
     let record = workload.record;
     let (report, is_done) = match &workload.details.parentage {
-        Parentage::Known(link) => (owners::report(cache, link, record), false),
+        Parentage::Known(link) => (
+            super::failures::with_trouble(cache, workload, owners::report(cache, link, record)),
+            false,
+        ),
         Parentage::External => (OwnerReport::default(), record.is_finished()),
         Parentage::Orphaned => (owners::not_found(), record.is_finished()),
         Parentage::None => (OwnerReport::default(), record.is_finished() || record.deleting),

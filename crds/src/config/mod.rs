@@ -100,8 +100,7 @@ pub struct Configuration {
 
     // Read through methods, because their meaning depends on something else.
     managed_jobs_namespace_selector: Option<Selector>,
-    #[serde(deserialize_with = "or_default")]
-    wait_for_pods_ready: policy::WaitForPodsReadyFields,
+    wait_for_pods_ready: Option<policy::WaitForPodsReadyFields>,
     #[serde(deserialize_with = "or_default")]
     feature_gates: FeatureGates,
     #[serde(deserialize_with = "or_default")]
@@ -140,8 +139,10 @@ impl Configuration {
     /// The readiness timers, or `None` under the gate `DisableWaitForPodsReady` and for a
     /// v1beta1 file that does not enable them.
     pub fn wait_for_pods_ready(&self) -> Option<WaitForPodsReady> {
-        (!self.feature_gates.disables_wait_for_pods_ready() && !self.wait_for_pods_ready.is_off)
-            .then(|| self.wait_for_pods_ready.resolve())
+        let is_implicit = self.wait_for_pods_ready.is_none();
+        let fields = self.wait_for_pods_ready.clone().unwrap_or_default();
+        (!self.feature_gates.disables_wait_for_pods_ready() && !fields.is_off)
+            .then(|| WaitForPodsReady { is_implicit, ..fields.resolve() })
     }
 
     /// The gate `SkipReassignmentForPodOwnedWorkloads`: whether a single Pod's Workload stays out of
@@ -204,7 +205,9 @@ impl Configuration {
         self.internal_cert_management.check(rules);
         self.client_connection.check(rules);
         self.integrations.check(rules);
-        self.wait_for_pods_ready.check(rules);
+        if let Some(wait_for_pods_ready) = &self.wait_for_pods_ready {
+            wait_for_pods_ready.check(rules);
+        }
         if let Some(fair_sharing) = &self.fair_sharing {
             fair_sharing.check(rules);
         }

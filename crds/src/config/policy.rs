@@ -21,6 +21,8 @@ pub struct WaitForPodsReady {
     /// Whether admission pauses while any admitted Workload is not ready.
     pub block_admission: bool,
     pub requeuing_strategy: RequeuingStrategy,
+    /// The file has no such section, so being unready is not enough to be evicted.
+    pub is_implicit: bool,
 }
 
 /// How a Workload that timed out returns to its queue.
@@ -77,6 +79,7 @@ impl WaitForPodsReadyFields {
             recovery_timeout: self.recovery_timeout.or(Some(timeout)).filter(nonzero),
             block_admission: self.block_admission.unwrap_or(false),
             requeuing_strategy: self.requeuing_strategy,
+            is_implicit: false,
         }
     }
 

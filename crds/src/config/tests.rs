@@ -47,6 +47,7 @@ fn a_bare_header_and_null_sections_mean_the_defaults() {
                 backoff_base_seconds: 60,
                 backoff_max_seconds: 3600,
             },
+            is_implicit: true,
         })
     );
     assert_eq!(
@@ -209,6 +210,7 @@ fn zero_resets_the_timeout_and_disables_the_recovery_timer() {
     };
     assert_eq!(timers("waitForPodsReady: {timeout: 5s}"), (5, Some(5)));
     assert_eq!(timers("waitForPodsReady: {timeout: 0s, recoveryTimeout: 0s}"), (1800, None));
+    assert!(!parse("waitForPodsReady: {}").unwrap().wait_for_pods_ready().unwrap().is_implicit);
 }
 
 #[test]

@@ -29,7 +29,7 @@ pub(super) fn configuration(bytes: &[u8]) -> Result<Configuration, Error> {
     wait.is_off = extras.wait_for_pods_ready.enable != Some(true);
     wait.timeout = wait.timeout.filter(|it| !it.is_zero()).or(Some(DEFAULT_PODS_READY_TIMEOUT));
     wait.block_admission = wait.block_admission.or(Some(true));
-    config.wait_for_pods_ready = wait;
+    config.wait_for_pods_ready = Some(wait);
 
     let fair_sharing = sections.fair_sharing.filter(|_| extras.fair_sharing.enable == Some(true));
     config.fair_sharing = fair_sharing.map(|Common(mut it)| {

@@ -19,6 +19,7 @@ use sluice_crds::{ReclaimablePod, StopPolicy, WorkloadStatus, keys};
 
 use self::draft::Draft;
 pub(crate) use self::eviction::queued_since;
+pub use self::pods_ready::Trouble;
 use crate::entry::Entry;
 use crate::ids::QueueId;
 use crate::reservation::Standing;
@@ -35,6 +36,8 @@ pub struct OwnerReport {
     /// It has no pods, and will make none until it is started again.
     pub stopped: bool,
     pub pods_ready: Option<bool>,
+    /// Set while it is not ready, and has a pod that is missing, unschedulable or failing.
+    pub trouble: Option<Trouble>,
     /// For a pod group: whether members must be replaced before it can run whole.
     pub lacks_pods: Option<bool>,
     /// Pod sets that are not listed keep what their status says.
@@ -159,13 +162,15 @@ impl Engine {
 }
 
 /// The times at which a Workload's status may be due to change by itself.
-pub(crate) fn deadlines(record: &WorkloadRecord, settings: &Settings) -> [Option<Timestamp>; 4] {
+pub(crate) fn deadlines(
+    record: &WorkloadRecord,
+    settings: &Settings,
+    now: Timestamp,
+) -> [Option<Timestamp>; 4] {
     [
         record.requeue_at(),
         deactivation::execution_deadline(record),
-        settings
-            .pods_ready
-            .and_then(|policy| Some(pods_ready::deadline(record, &record.status, &policy)?.0)),
+        settings.pods_ready.and_then(|policy| pods_ready::next_review(record, &policy, now)),
         retention::expiry(record, &settings.retention).map(|(due, _)| due),
     ]
 }
@@ -210,7 +215,7 @@ impl Draft<'_> {
             &Self::heed_checks,
             &Self::enforce_time_limit,
             &|draft| draft.track_readiness(owner.pods_ready),
-            &Self::enforce_readiness,
+            &|draft| draft.enforce_readiness(owner.trouble),
         ];
         for rule in rules {
             let is_ending = [keys::EVICTED, keys::DEACTIVATION_TARGET, keys::FINISHED]

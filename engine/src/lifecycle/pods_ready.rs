@@ -1,5 +1,7 @@
 //! `waitForPodsReady`: a Workload whose pods do not come up gives its quota back, and waits its turn again.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use sluice_crds::config::{RequeuingStrategy, WaitForPodsReady};
@@ -13,9 +15,31 @@ use crate::settings::{after, seconds};
 pub(super) const PODS_READY_TIMEOUT: &str = "PodsReadyTimeout";
 const WAIT_FOR_START: &str = "WaitForStart";
 const WAIT_FOR_RECOVERY: &str = "WaitForRecovery";
+/// The time of an owner's last progress is in its report and not in the Workload, so no timer can be
+/// set for it. A Workload that is spared for its progress is looked at again this often.
+const REVIEW: Duration = Duration::from_mins(1);
+
+/// What decides the fate of an owner in trouble, where the file has no `waitForPodsReady`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Trouble {
+    pub last_progress: Option<Timestamp>,
+    /// It is meant to run for ever.
+    pub is_serving: bool,
+}
+
+pub(super) fn next_review(
+    record: &WorkloadRecord,
+    policy: &WaitForPodsReady,
+    now: Timestamp,
+) -> Option<Timestamp> {
+    let (due, _) = deadline(record, &record.status, policy)?;
+    let is_spared =
+        policy.is_implicit && due <= now && record.condition(keys::PODS_READY).is_some();
+    Some(if is_spared { after(now, REVIEW) } else { due })
+}
 
 /// When an admitted Workload's pods must be ready, and what they are waiting for.
-pub(super) fn deadline(
+fn deadline(
     record: &WorkloadRecord,
     status: &WorkloadStatus,
     policy: &WaitForPodsReady,
@@ -67,7 +91,7 @@ impl Draft<'_> {
         }
     }
 
-    pub(super) fn enforce_readiness(&mut self) {
+    pub(super) fn enforce_readiness(&mut self, trouble: Option<Trouble>) {
         let Some(policy) = &self.engine.settings.pods_ready else {
             return;
         };
@@ -76,6 +100,13 @@ impl Draft<'_> {
         else {
             return;
         };
+        let is_stalled = |Trouble { last_progress, is_serving }| {
+            !(is_serving && cause == WAIT_FOR_RECOVERY)
+                && last_progress.is_none_or(|time| after(time, policy.timeout) <= self.engine.now)
+        };
+        if policy.is_implicit && !trouble.is_some_and(is_stalled) {
+            return;
+        }
         let strategy = &policy.requeuing_strategy;
         let count = self
             .status

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::fixture::*;
+use crate::Trouble;
 
 /// `w` has just been admitted, and has 10 seconds to become ready.
 fn waiting(settings: Value) -> Cluster {
@@ -28,13 +29,64 @@ fn backoff(cluster: &mut Cluster) -> usize {
     (0..1000).take_while(is_out).count()
 }
 
-#[test]
-fn by_default_a_workload_that_nobody_reports_on_is_evicted_after_thirty_minutes() {
+/// With no `waitForPodsReady` in the file, `w` has just been admitted and is not ready.
+fn by_default() -> Cluster {
     let mut cluster = Cluster::new([queue("a", 1), job("w", "a", 1)]);
+    cluster.set_pods_ready("w", false);
+    cluster
+}
+
+fn report(cluster: &mut Cluster, trouble: Trouble) {
+    cluster.owner("w", |owner| owner.report.trouble = Some(trouble));
+}
+
+#[test]
+fn with_the_section_a_workload_that_nobody_reports_on_is_evicted_after_thirty_minutes() {
+    let config = json!({"waitForPodsReady": {}});
+    let mut cluster = Cluster::configured(config, [queue("a", 1), job("w", "a", 1)]);
     cluster.advance(1799);
     assert_eq!(cluster.running(), ["w"]);
     cluster.advance(1);
     assert_eq!(cluster.state("w", "Evicted"), "True/PodsReadyTimeout");
+}
+
+#[test]
+fn by_default_unready_work_is_evicted_only_once_it_is_in_trouble() {
+    let mut cluster = by_default();
+    cluster.apply_all([queue("b", 1), job("unreported", "b", 1)]);
+    cluster.advance(10_000);
+    assert_eq!(cluster.evictions(), [""; 0]);
+    report(&mut cluster, Trouble::default());
+    assert_eq!(cluster.state("w", "Evicted"), "True/PodsReadyTimeout");
+    assert_eq!(cluster.running(), ["unreported"]);
+}
+
+#[test]
+fn by_default_the_thirty_minutes_start_again_with_progress_and_not_with_a_restart() {
+    let mut cluster = by_default();
+    cluster.advance(600);
+    let last_progress = Some(cluster.now);
+    report(&mut cluster, Trouble { last_progress, is_serving: false });
+    cluster.advance(1500);
+    cluster.restart();
+    cluster.advance(299);
+    assert_eq!(cluster.evictions(), [""; 0]);
+    cluster.advance(1);
+    assert_eq!(cluster.state("w", "Evicted"), "True/PodsReadyTimeout");
+}
+
+#[test]
+fn serving_work_that_has_been_ready_is_evicted_only_under_the_section() {
+    for (mut cluster, was_ready, is_evicted) in
+        [(by_default(), true, false), (by_default(), false, true), (waiting(json!({})), true, true)]
+    {
+        cluster.set_pods_ready("w", was_ready);
+        cluster.set_pods_ready("w", false);
+        report(&mut cluster, Trouble { last_progress: None, is_serving: true });
+        cluster.restart();
+        cluster.advance(1800);
+        assert_eq!(!cluster.status("w")["schedulingStats"].is_null(), is_evicted);
+    }
 }
 
 #[test]

@@ -72,6 +72,13 @@ impl<'a> Group<'a> {
         })
     }
 
+    /// Whether the group goes on without a member that has failed. Under fast admission, one that is
+    /// absent may be still to come.
+    fn forgoes_failed_members(&self) -> bool {
+        self.members.iter().any(|member| !member.says.is_retriable)
+            && self.members.iter().all(|member| !member.says.is_fast && !member.says.is_serving)
+    }
+
     fn outcome(&self) -> Option<Outcome> {
         let (succeeded, total) = match self.workload {
             Some(_) => self.roles.iter().fold((0, 0), |(done, total), role| {
@@ -172,13 +179,23 @@ impl Owner for Group<'_> {
             name: pod_set.name.to_string(),
             count: role.succeeded.min(role.count),
         };
+        let rest = || self.roles.iter().flat_map(|role| &role.pods).filter(|pod| pod.is_alive());
+        let is_rest_up = self.forgoes_failed_members()
+            && rest().next().is_some()
+            && rest().all(|pod| pod.is_ready);
         OwnerReport {
             outcome: self.outcome(),
             stopped: !self.pods().any(|pod| pod.occupies(self.cache.now)),
-            pods_ready: Some(self.roles.iter().all(is_up)),
+            pods_ready: Some(is_rest_up || self.roles.iter().all(is_up)),
             lacks_pods: self.submission.prebuilt.is_none().then(|| self.lacks_pods()),
             reclaimable: workload.pod_sets().iter().zip(&self.roles).map(reclaimable).collect(),
+            ..OwnerReport::default()
         }
+    }
+
+    fn is_short_of_pods(&self) -> Option<bool> {
+        let is_short = |role: &Role<'_>| role.alive().saturating_add(role.succeeded) < role.count;
+        Some(!self.forgoes_failed_members() && self.roles.iter().any(is_short))
     }
 
     fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {

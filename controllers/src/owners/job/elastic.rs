@@ -74,6 +74,10 @@ impl Owner for ElasticJob<'_> {
         OwnerReport { pods_ready, reclaimable: Vec::new(), ..self.job.report(workload) }
     }
 
+    fn is_short_of_pods(&self) -> Option<bool> {
+        self.job.is_short_of_pods()
+    }
+
     fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {
         if self.job.phase != Phase::Running {
             return self.job.start(launch);

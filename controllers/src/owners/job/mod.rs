@@ -230,12 +230,20 @@ impl Owner for Job {
         OwnerReport {
             outcome: self.outcome.clone(),
             stopped: self.phase == Phase::Suspended,
-            lacks_pods: None,
             pods_ready: Some(
                 running.is_some_and(|pod_set| self.progress.is_ready(pod_set.shape.count)),
             ),
             reclaimable: workload.pod_sets().first().map(reclaimable).into_iter().collect(),
+            ..OwnerReport::default()
         }
+    }
+
+    /// The start time shows that the Job controller has tried to make the pods.
+    fn is_short_of_pods(&self) -> Option<bool> {
+        let is_under_way =
+            self.phase == Phase::Running && self.has_start_time && self.ending_since.is_none();
+        let pod_set = self.pod_set.as_ref().filter(|_| is_under_way)?;
+        Some(self.progress.is_short(pod_set.shape.count))
     }
 
     fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {

@@ -6,8 +6,14 @@ use super::Spec;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Progress {
-    /// Pods that are ready or have succeeded.
-    up: i32,
+    ready: i32,
+    /// Pods that have not ended, terminating ones aside.
+    active: i32,
+    terminating: i32,
+    /// Including those that the Job controller has yet to count.
+    succeeded: i32,
+    /// Indexes that have used up their retries.
+    failed_indexes: i32,
     /// Completions that need no pod any more.
     done: i32,
     completions: Option<i32>,
@@ -15,30 +21,53 @@ pub(super) struct Progress {
 
 impl Progress {
     pub(super) fn new(spec: &Spec, status: &JobStatus) -> Self {
-        let succeeded = status.succeeded.unwrap_or(0);
+        let counted = status.succeeded.unwrap_or(0);
         let uncounted = status
             .uncounted_terminated_pods
             .iter()
             .flat_map(|pods| pods.succeeded.iter().flatten())
             .count();
-        let up = status
-            .ready
-            .unwrap_or(0)
-            .saturating_add(succeeded)
-            .saturating_add(uncounted.try_into().unwrap_or(i32::MAX));
+        let limit = spec.completions.filter(|_| spec.completion_mode.as_deref() == Some("Indexed"));
+        let indexes = |list: &Option<String>| Some(count_below(list.as_ref()?, limit?));
+        let failed_indexes = indexes(&status.failed_indexes).unwrap_or(0);
         // Kubernetes never lists an index as both completed and failed.
-        let indexes = [&status.completed_indexes, &status.failed_indexes].into_iter().flatten();
-        let done = match (spec.completion_mode.as_deref(), spec.completions) {
-            (Some("Indexed"), Some(completions)) => {
-                indexes.map(|list| count_below(list, completions)).fold(0, i32::saturating_add)
+        let done = match limit {
+            Some(_) => {
+                indexes(&status.completed_indexes).unwrap_or(0).saturating_add(failed_indexes)
             }
-            _ => succeeded,
+            None => counted,
         };
-        Self { up, done, completions: spec.completions }
+        Self {
+            ready: status.ready.unwrap_or(0),
+            active: status.active.unwrap_or(0),
+            terminating: status.terminating.unwrap_or(0),
+            succeeded: counted.saturating_add(uncounted.try_into().unwrap_or(i32::MAX)),
+            failed_indexes,
+            done,
+            completions: spec.completions,
+        }
     }
 
+    /// Whether `count` pods are ready or have succeeded, less those that will never be made again.
     pub(super) fn is_ready(&self, count: i32) -> bool {
-        self.up >= count
+        self.ready.saturating_add(self.succeeded) >= count
+            || (self.ready >= self.active && self.ready >= self.needed(count))
+    }
+
+    /// Whether a Job that runs `count` pods at a time has fewer than it needs.
+    pub(super) fn is_short(&self, count: i32) -> bool {
+        self.active.saturating_add(self.terminating) < self.needed(count)
+    }
+
+    /// How many pods the Job controller keeps up. With no `completions`, it makes none after a success.
+    fn needed(&self, count: i32) -> i32 {
+        match self.completions {
+            Some(all) => {
+                count.min(all.saturating_sub(self.succeeded).saturating_sub(self.failed_indexes))
+            }
+            None if self.succeeded > 0 => 0,
+            None => count,
+        }
     }
 
     /// How many of its Workload's `count` pods the Job will never need again. Completions that follow
@@ -62,12 +91,44 @@ fn count_below(list: &str, limit: i32) -> i32 {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+
     use super::*;
+
+    /// Of a Job that runs three pods at a time.
+    fn progress(mut spec: Value, status: Value) -> Progress {
+        spec["template"] = json!({});
+        let spec = serde_json::from_value(spec).unwrap();
+        Progress::new(&spec, &serde_json::from_value(status).unwrap())
+    }
+
+    #[test]
+    fn a_pod_that_will_never_be_made_again_is_not_waited_for() {
+        let indexed = |all: i32| json!({"completionMode": "Indexed", "completions": all});
+        for (spec, status, is_ready, is_short) in [
+            (indexed(3), json!({"active": 2, "ready": 2, "failedIndexes": "1"}), true, false),
+            (indexed(3), json!({"active": 2, "ready": 1, "failedIndexes": "1"}), false, false),
+            (indexed(3), json!({"active": 2, "ready": 2, "failed": 1}), false, true),
+            (indexed(9), json!({"active": 2, "ready": 2, "failedIndexes": "0-2"}), false, true),
+            (json!({}), json!({"active": 1, "ready": 1, "succeeded": 1, "failed": 1}), true, false),
+            (json!({}), json!({"active": 2, "ready": 2, "failed": 1}), false, true),
+            (json!({}), json!({"active": 2, "ready": 2, "terminating": 1}), false, false),
+        ] {
+            let progress = progress(spec, status);
+            assert_eq!(
+                (progress.is_ready(3), progress.is_short(3)),
+                (is_ready, is_short),
+                "{progress:?}"
+            );
+        }
+        let one_failed = progress(indexed(3), json!({"active": 2, "failedIndexes": "1"}));
+        assert_eq!(one_failed.reclaimable(3, false), 1);
+    }
 
     #[test]
     fn pods_are_reclaimable_once_fewer_completions_remain_than_pods() {
         let reclaimable = |count, completions, done| {
-            Progress { up: 0, done, completions }.reclaimable(count, false)
+            Progress { done, completions, ..Progress::default() }.reclaimable(count, false)
         };
         assert_eq!(reclaimable(3, Some(10), 7), 0);
         assert_eq!(reclaimable(3, Some(10), 8), 1);

@@ -14,6 +14,7 @@ mod priorities;
 mod quota;
 mod recorded;
 mod sizes;
+mod stalls;
 mod stopping;
 mod submission;
 mod support;

@@ -1,0 +1,38 @@
+//! How the pods of an admitted owner are doing, as a whole.
+
+use jiff::Timestamp;
+use sluice_engine::Trouble;
+
+use super::{OwnerKind, Pod, linked};
+use crate::cache::{Cache, OwnerLink};
+
+pub(crate) struct Attendance<'a> {
+    pods: Vec<&'a Pod>,
+    kind: OwnerKind,
+    /// Whether a pod that should exist by now does not. `None` while that cannot be told.
+    pub(crate) is_short: Option<bool>,
+}
+
+pub(crate) fn attendance<'a>(cache: &'a Cache, link: &'a OwnerLink) -> Option<Attendance<'a>> {
+    Some(Attendance {
+        is_short: linked(cache, link)?.is_short_of_pods(),
+        pods: cache.pods.of(&link.owner).filter(|pod| pod.owner_uid == link.uid).collect(),
+        kind: link.owner.kind,
+    })
+}
+
+impl Attendance<'_> {
+    /// All of it is read from stored objects, so a restart of the operator changes nothing.
+    pub(crate) fn trouble(&self) -> Option<Trouble> {
+        let started = || self.pods.iter().filter(|pod| pod.is_alive() && pod.is_released());
+        let is_troubled = self.is_short == Some(true)
+            || started().next().is_none()
+            || started().any(|pod| pod.health.is_ill());
+        let serves =
+            |pod: &&Pod| pod.never_ends || pod.membership.as_ref().is_some_and(|it| it.is_serving);
+        is_troubled.then(|| Trouble {
+            last_progress: self.pods.iter().filter_map(|pod| pod.health.last_progress()).max(),
+            is_serving: self.kind == OwnerKind::StatefulSet || self.pods.iter().any(serves),
+        })
+    }
+}
