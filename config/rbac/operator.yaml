@@ -76,9 +76,10 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
+  # Listed only for an owner that is short of pods, to learn whether they were refused.
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [create, list]
 
   # Its own webhooks. A create, which repairs a deletion, cannot be limited by name. It adds no
   # power to the update.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Event;
 use sluice_engine::{Subject, Urgency};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinError;
@@ -14,7 +15,7 @@ use crate::cache::{Cache, Update};
 use crate::health::Status;
 use crate::leadership::Mandate;
 use crate::metrics::{self, Scrape};
-use crate::object::ObjectRef;
+use crate::object::{Kind, ObjectRef};
 use crate::owners::{self, OwnerKey, OwnerKind};
 use crate::reconcile::{self, Complaints, Task};
 use crate::scope::Reach;
@@ -228,6 +229,9 @@ impl Operator {
                 if let Some(owner) = OwnerKey::of(target, &self.cache.config) {
                     self.cache.mark_owner(owner, Some(&target.uid));
                 }
+            }
+            (Purpose::Read, Reply::Read(events)) if target.kind == Kind::of::<Event>() => {
+                self.cache.learn_refusals(&write.subject, events);
             }
             (Purpose::Read, Reply::Read(config_map)) => {
                 if let Some(driver) = self.cache.spark.learn(&write.subject, target, config_map) {

@@ -8,6 +8,7 @@ mod feeds;
 mod offline;
 mod pods;
 mod priorities;
+mod refusals;
 mod standby;
 mod workload;
 
@@ -30,6 +31,7 @@ pub(crate) use self::feeds::{Update, spawn_feeds};
 pub(crate) use self::offline::SETUP;
 use self::pods::Pods;
 pub(crate) use self::priorities::{Priorities, Priority};
+use self::refusals::Look;
 use crate::metrics::Metrics;
 use crate::object::{Kind, ObjectRef};
 use crate::owners::{Applications, OwnerKey, OwnerRecord};
@@ -51,6 +53,8 @@ pub(crate) struct Cache {
     pub(crate) owners: HashMap<OwnerKey, OwnerRecord>,
     pub(crate) pods: Pods,
     pub(crate) spark: Applications,
+    /// By the UID of the owner.
+    pub(crate) looks: HashMap<Name, Look>,
     /// The time of the current step.
     pub(crate) now: Timestamp,
     /// The namespaces that have a `default` LocalQueue.
@@ -94,6 +98,7 @@ impl Cache {
             owners: HashMap::new(),
             pods: Pods::default(),
             spark: Applications::default(),
+            looks: HashMap::new(),
             now: Timestamp::UNIX_EPOCH,
             default_queue_namespaces: BTreeSet::new(),
             defaulted_namespaces: BTreeSet::new(),

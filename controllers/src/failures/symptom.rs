@@ -206,7 +206,7 @@ impl Container {
 }
 
 /// ` (Reason): "message"`. A program's last words may be anything, so they are quoted and escaped.
-fn detail(reason: Option<&str>, message: Option<&str>) -> String {
+pub(super) fn detail(reason: Option<&str>, message: Option<&str>) -> String {
     let mut detail = String::new();
     if let Some(reason) = reason.filter(|reason| !reason.is_empty()) {
         write!(detail, " ({})", reason[..reason.floor_char_boundary(64)].escape_debug()).ok();

@@ -32,6 +32,12 @@ pub(crate) struct Verdict {
     pub(crate) message: String,
 }
 
+impl Verdict {
+    pub(crate) fn recovery(past: &str) -> Self {
+        Self { is_failing: false, reason: RECOVERED, message: format!("{RECOVERY}{past}") }
+    }
+}
+
 /// The condition to write, if one is due.
 pub(crate) fn verdict(facts: Facts<'_>) -> Option<Verdict> {
     let Facts { history, stored, is_ill, well_since, has_succeeded, now } = facts;
@@ -59,11 +65,7 @@ pub(crate) fn verdict(facts: Facts<'_>) -> Option<Verdict> {
             || failing.map(|it| it.message.clone()),
             |news| failing.map(|_| describe(news, news.count, true)),
         )?;
-        return Some(Verdict {
-            is_failing: false,
-            reason: RECOVERED,
-            message: format!("{RECOVERY}{past}"),
-        });
+        return Some(Verdict::recovery(&past));
     }
 
     let history =

@@ -22,6 +22,10 @@ pub(crate) fn attendance<'a>(cache: &'a Cache, link: &'a OwnerLink) -> Option<At
 }
 
 impl Attendance<'_> {
+    pub(crate) fn newest_pod(&self) -> Option<Timestamp> {
+        self.pods.iter().map(|pod| pod.submission.created).max()
+    }
+
     /// All of it is read from stored objects, so a restart of the operator changes nothing.
     pub(crate) fn trouble(&self) -> Option<Trouble> {
         let started = || self.pods.iter().filter(|pod| pod.is_alive() && pod.is_released());

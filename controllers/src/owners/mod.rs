@@ -35,7 +35,7 @@ use sluice_crds::keys;
 use sluice_engine::{Engine, Note, ObjectKey, Outcome, OwnerReport, Urgency, WorkloadRecord};
 
 pub(crate) use self::act::plan;
-pub(crate) use self::attendance::{Attendance, attendance};
+pub(crate) use self::attendance::attendance;
 use self::group::Group;
 use self::job::ElasticJob;
 pub(crate) use self::job::{Job, JobObject};

@@ -1,11 +1,11 @@
 //! Stores `PodsFailing`, and tells the owner.
 
 use sluice_crds::keys;
-use sluice_engine::{Note, OwnerReport, SLICE_REPLACED, Urgency};
+use sluice_engine::{Note, OwnerReport, SLICE_REPLACED, Urgency, WorkloadRecord};
 
-use crate::cache::{Cache, WorkloadView};
-use crate::failures::{Facts, verdict};
-use crate::object::ObjectRef;
+use super::refusals::{self, Shortage};
+use crate::cache::{Cache, OwnerLink, WorkloadView};
+use crate::failures::{Facts, Refusal, Verdict, verdict};
 use crate::owners::{self, OwnerKind};
 use crate::writer::Write;
 
@@ -21,13 +21,33 @@ pub(super) fn with_trouble(
     OwnerReport { trouble: link.and_then(|it| owners::attendance(cache, it)?.trouble()), ..report }
 }
 
-/// It may be due after the Workload has finished, since a pod's watch can run behind its owner's.
 pub(super) fn plan(
     cache: &Cache,
     workload: WorkloadView<'_>,
     report: &OwnerReport,
 ) -> Option<Write> {
-    let (record, link) = (workload.record, workload.details.link()?);
+    let link = workload.details.link()?;
+    let shortage = Shortage::of(cache, workload.record, link);
+    let stored = workload.record.condition(keys::PODS_FAILING);
+    let refused = shortage.as_ref().and_then(|it| it.refusal()?.verdict(stored));
+    let verdict = refused.or_else(|| match stored.filter(|it| Refusal::is_told_by(it)) {
+        Some(told) => refusals::have_ended(cache, workload.record, link)
+            .then(|| Verdict::recovery(&told.message)),
+        None => judge_pods(cache, workload.record, link, report),
+    });
+    match verdict {
+        Some(verdict) => Some(store(cache, workload, link, verdict)),
+        None => shortage?.look(),
+    }
+}
+
+/// It may be due after the Workload has finished, since a pod's watch can run behind its owner's.
+fn judge_pods(
+    cache: &Cache,
+    record: &WorkloadRecord,
+    link: &OwnerLink,
+    report: &OwnerReport,
+) -> Option<Verdict> {
     let (history, stored) = (cache.history(link), record.condition(keys::PODS_FAILING));
     let finished = record.holding(keys::FINISHED).map(|finished| finished.reason.as_str());
     let has_had_pods = stored.is_some()
@@ -39,15 +59,18 @@ pub(super) fn plan(
     }
     let pods = || cache.pods.of(&link.owner).filter(|pod| pod.owner_uid == link.uid);
     let well = pods().filter(|_| report.pods_ready != Some(false));
-    let verdict = verdict(Facts {
+    verdict(Facts {
         history,
         stored,
         is_ill: pods().any(|pod| pod.is_alive() && pod.health.is_ill()),
         well_since: &well.filter_map(|pod| pod.health.well_since()).collect::<Vec<_>>(),
         has_succeeded: finished.map(|reason| reason == "Succeeded"),
         now: cache.now,
-    })?;
+    })
+}
 
+fn store(cache: &Cache, workload: WorkloadView<'_>, link: &OwnerLink, verdict: Verdict) -> Write {
+    let record = workload.record;
     let wanted = record.status_with(
         keys::PODS_FAILING,
         verdict.is_failing,
@@ -57,24 +80,19 @@ pub(super) fn plan(
     );
     // A change from one failure to the next can wait for a burst of them to end.
     let is_recount =
-        verdict.is_failing && finished.is_none() && record.holding(keys::PODS_FAILING).is_some();
+        verdict.is_failing && !record.is_finished() && record.holding(keys::PODS_FAILING).is_some();
     let urgency = if is_recount { Urgency::Background } else { Urgency::Normal };
-    let owner = match (link.owner.kind, history) {
+    let owner = match (link.owner.kind, cache.history(link)) {
         // A group is no object.
         (OwnerKind::Group, Some(history)) => history.pod.clone(),
         (OwnerKind::Group, None) => workload.object(),
-        (kind, _) => ObjectRef {
-            uid: link.uid.clone(),
-            ..ObjectRef::unseen(kind.api(), link.owner.key.clone())
-        },
+        _ => refusals::owner_object(link),
     };
     let note = match verdict.is_failing {
         true => Note::warning(keys::PODS_FAILING, verdict.message),
         false => Note::normal("PodsRecovered", verdict.message),
     };
-    Some(
-        Write::workload_status(workload.object(), &record.status, wanted.into(), urgency)
-            .about(&owner)
-            .noting([note]),
-    )
+    Write::workload_status(workload.object(), &record.status, wanted.into(), urgency)
+        .about(&owner)
+        .noting([note])
 }

@@ -3,6 +3,7 @@
 mod due;
 mod failures;
 mod queues;
+mod refusals;
 pub(crate) mod workload;
 
 use std::collections::{BTreeMap, HashSet};

@@ -66,6 +66,8 @@ enum Verb {
     MergeStatus,
     Delete,
     Get,
+    /// The payload is the query.
+    List,
 }
 
 impl Write {
@@ -144,6 +146,12 @@ impl Write {
             .for_purpose(Purpose::Read)
     }
 
+    /// Reads those of the target's kind and namespace that `query` selects. It is repeated as a read is.
+    pub(crate) fn list(target: ObjectRef, query: String) -> Self {
+        Self::carrying(target, Verb::List, Payload::Text(query), Urgency::Background)
+            .for_purpose(Purpose::Read)
+    }
+
     pub(crate) fn for_purpose(self, purpose: Purpose) -> Self {
         Self { purpose, ..self }
     }
@@ -181,6 +189,9 @@ impl Write {
             Verb::PatchStatus | Verb::MergeStatus => "update the status of",
             Verb::Delete => "delete",
             Verb::Get => "look up",
+            Verb::List => {
+                return format!("list the {} of {}", self.target.kind.plural, self.subject);
+            }
         };
         format!("{verb} {}", self.target)
     }
@@ -197,12 +208,13 @@ impl Write {
             }
             Verb::Delete => (Method::DELETE, format!("{collection}/{name}")),
             Verb::Get => (Method::GET, format!("{collection}/{name}")),
+            Verb::List => (Method::GET, format!("{collection}?{}", self.text())),
         };
         let content_type = match self.verb {
             Verb::Patch | Verb::PatchStatus => "application/merge-patch+json",
             Verb::Replace => "application/json-patch+json",
             Verb::MergeStatus => "application/strategic-merge-patch+json",
-            Verb::Create | Verb::Delete | Verb::Get => "application/json",
+            Verb::Create | Verb::Delete | Verb::Get | Verb::List => "application/json",
         };
         let accept = if self.purpose == Purpose::Read { "application/json" } else { METADATA_ONLY };
         http::Request::builder()
@@ -210,7 +222,7 @@ impl Write {
             .uri(uri)
             .header(http::header::CONTENT_TYPE, content_type)
             .header(http::header::ACCEPT, accept)
-            .body(self.text().into_bytes())
+            .body(if self.verb == Verb::List { Vec::new() } else { self.text().into_bytes() })
     }
 
     pub(crate) fn body(&self) -> Value {

@@ -137,3 +137,45 @@ fn pods_that_cannot_start_say_why_whatever_their_kind() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn a_refusal_to_create_pods_is_told_until_it_ends() -> Result<()> {
+    Scenario::default().config(OperatorConfig::EVERY_KIND).run(async |cluster| {
+        cluster.create_queue("a", "4").await?;
+        let hard = json!({"hard": {"pods": "1"}});
+        let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "few"}, "spec": hard});
+        let quota = cluster.create(quota).await?;
+        quota.wait_for_field("/status/used/pods", "0").await?;
+        let partly = cluster.create(job("partly", "a").pods(2)).await?;
+        partly.wait_for_running_pods(1).await?;
+        let set = cluster.create(stateful_set("db", "a")).await?;
+        let elastic = job("elastic", "a").annotation(sluice_crds::keys::ELASTIC_JOB, "true");
+        let elastic = cluster.create(elastic.pod_spec(json!({"serviceAccountName": "runner"}))).await?;
+
+        let mut told = Vec::new();
+        for (owner, cause) in
+            [(&partly, "exceeded quota: few"), (&set, "exceeded quota: few"), (&elastic, "serviceaccount")]
+        {
+            let workload = owner.workload().await?;
+            let failing = workload.wait_for_message(FAILING, "True", cause).await?;
+            assert_eq!(failing.reason, "CreateRefused");
+            assert_eq!(owner.wait_for_event(FAILING).await?, failing.message);
+            told.push((owner, workload, failing));
+        }
+
+        cluster.kubectl().run(&["delete", "events", "--all"]).await?;
+        cluster.restart_operator().await?;
+        for (_, workload, failing) in &told {
+            assert_eq!(workload.wait_for_condition(FAILING, "True").await?, *failing);
+        }
+
+        quota.delete().await?;
+        cluster.kubectl().run(&["create", "serviceaccount", "runner"]).await?;
+        for (owner, workload, _) in &told {
+            // An edit spares the test the controller's backoff.
+            owner.patch(json!({"metadata": {"annotations": {"example.com/retry": "now"}}})).await?;
+            assert_eq!(workload.wait_for_condition(FAILING, "False").await?.reason, "Recovered");
+        }
+        Ok(())
+    })
+}

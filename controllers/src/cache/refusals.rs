@@ -1,0 +1,36 @@
+//! What the Events of an owner that is short of pods last showed. No other Event is ever read.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::Cache;
+use crate::failures::Refusal;
+use crate::object::ObjectRef;
+use crate::owners::OwnerKey;
+use crate::writer::Body;
+
+/// The pause between two looks doubles from the first to the last.
+const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(1);
+const LAST_PAUSE: SignedDuration = SignedDuration::from_secs(60);
+/// If a look is not followed up for this long after it is due, the owner had no need of another.
+const LAPSE: SignedDuration = SignedDuration::from_secs(10);
+
+#[derive(Debug)]
+pub(crate) struct Look {
+    pub(crate) taken: Timestamp,
+    pub(crate) next: Timestamp,
+    pub(crate) refusal: Option<Refusal>,
+}
+
+impl Cache {
+    pub(crate) fn learn_refusals(&mut self, owner: &ObjectRef, events: Option<Body>) {
+        let Some(key) = OwnerKey::of(owner, &self.config) else { return };
+        let now = Timestamp::now();
+        self.looks.retain(|_, look| now.duration_since(look.next) < LAPSE);
+        let last = self.looks.get(&owner.uid).map(|look| look.next.duration_since(look.taken));
+        let next = now + last.map_or(FIRST_PAUSE, |pause| LAST_PAUSE.min(pause * 2));
+        let refusal = events.and_then(|Body(list)| Refusal::latest(&list));
+        self.looks.insert(owner.uid.clone(), Look { taken: now, next, refusal });
+        self.pods.wake_at(next, &key);
+        self.mark_owner(key, None);
+    }
+}

@@ -1,0 +1,73 @@
+//! Finds out whether the pods that an admitted owner lacks were refused.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Event;
+use sluice_crds::keys;
+use sluice_engine::WorkloadRecord;
+
+use crate::cache::{Cache, OwnerLink};
+use crate::failures::Refusal;
+use crate::object::{Kind, ObjectRef};
+use crate::owners::{self, OwnerKind};
+use crate::writer::Write;
+
+/// More than a controller records about one object in the hour for which Events are kept.
+const MAX_EVENTS: usize = 40;
+
+/// An admitted owner whose controller has not made all of its pods.
+pub(super) struct Shortage<'a> {
+    cache: &'a Cache,
+    link: &'a OwnerLink,
+    newest_pod: Option<Timestamp>,
+    recovered: Option<Timestamp>,
+}
+
+impl<'a> Shortage<'a> {
+    pub(super) fn of(
+        cache: &'a Cache,
+        record: &WorkloadRecord,
+        link: &'a OwnerLink,
+    ) -> Option<Self> {
+        // Whoever creates the pods of the other kinds is given the refusal directly.
+        let has_controller = matches!(link.owner.kind, OwnerKind::Job | OwnerKind::StatefulSet);
+        if !has_controller || cache.engine.admission(&record.key).is_none() {
+            return None;
+        }
+        let attendance = owners::attendance(cache, link).filter(|it| it.is_short == Some(true))?;
+        let recovery = record.condition(keys::PODS_FAILING).filter(|it| it.status == "False");
+        let recovered = recovery.map(|it| it.last_transition_time.0);
+        Some(Self { cache, link, newest_pod: attendance.newest_pod(), recovered })
+    }
+
+    /// Events outlast what they tell of, so one from before the newest pod or a recovery is passed over.
+    pub(super) fn refusal(&self) -> Option<&'a Refusal> {
+        let refusal = self.cache.looks.get(&self.link.uid)?.refusal.as_ref()?;
+        (Some(refusal.time) >= self.newest_pod && Some(refusal.time) > self.recovered)
+            .then_some(refusal)
+    }
+
+    /// The request for the owner's Events, if one is due.
+    pub(super) fn look(&self) -> Option<Write> {
+        let OwnerLink { owner, uid, .. } = self.link;
+        let last = self.cache.looks.get(uid);
+        last.is_none_or(|last| last.next <= self.cache.now || Some(last.taken) < self.recovered).then(|| {
+            let query = format!(
+                "limit={MAX_EVENTS}&fieldSelector=reason%3DFailedCreate,involvedObject.uid%3D{uid}"
+            );
+            Write::list(ObjectRef::unseen(Kind::of::<Event>(), owner.key.clone()), query)
+                .about(&owner_object(self.link))
+        })
+    }
+}
+
+/// An owner that is stopped asks for no pods, which shows nothing, so its evidence stays.
+pub(super) fn have_ended(cache: &Cache, record: &WorkloadRecord, link: &OwnerLink) -> bool {
+    match record.holding(keys::FINISHED) {
+        Some(finished) => finished.reason == "Succeeded",
+        None => owners::attendance(cache, link).is_some_and(|it| it.is_short == Some(false)),
+    }
+}
+
+pub(super) fn owner_object(OwnerLink { owner, uid, .. }: &OwnerLink) -> ObjectRef {
+    ObjectRef { uid: uid.clone(), ..ObjectRef::unseen(owner.kind.api(), owner.key.clone()) }
+}
