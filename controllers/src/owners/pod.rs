@@ -79,6 +79,8 @@ pub(super) struct Membership {
     pub(super) is_fast: bool,
     pub(super) is_serving: bool,
     pub(super) is_retriable: bool,
+    /// When the grace period of its deletion ends, or was cut short by its end.
+    pub(super) deleted: Option<Timestamp>,
 }
 
 impl Pod {
@@ -226,6 +228,7 @@ impl Membership {
             is_fast: says(keys::POD_GROUP_FAST_ADMISSION, "true"),
             is_serving: says(keys::POD_GROUP_SERVING, "true"),
             is_retriable: !says(keys::RETRIABLE_IN_GROUP, "false"),
+            deleted: metadata.deletion_timestamp.as_ref().map(|time| time.0),
         }
     }
 }

@@ -32,24 +32,23 @@ impl Draft<'_> {
             .extend(record.status.conditions.iter().find(|c| c.type_ == keys::PODS_READY).cloned());
     }
 
+    /// The reasons and messages are part of Kueue's API. An eviction outranks an earlier failure.
     pub(super) fn track_replacements(&mut self, lacks_pods: Option<bool>) {
         let kind = keys::WAITING_FOR_REPLACEMENT_PODS;
-        let Some(lacks_pods) = lacks_pods.filter(|&lacks| lacks != self.holding(kind).is_some())
-        else {
-            return;
-        };
-        if lacks_pods {
-            let reason = self
-                .holding(keys::EVICTED)
-                .map_or("PodsFailed".to_owned(), |evicted| evicted.reason.clone());
-            self.set(
-                kind,
-                true,
-                &reason,
-                "Some pods of the group have failed or are gone, and must be created again",
-            );
-        } else {
-            self.set(kind, false, keys::PODS_READY, "No pods need replacement");
+        let (stored, evicted) = (self.holding(kind), self.holding(keys::EVICTED).cloned());
+        match (lacks_pods, stored, evicted) {
+            (Some(true), _, Some(evicted))
+                if stored.is_none_or(|it| it.reason != evicted.reason) =>
+            {
+                self.set(kind, true, &evicted.reason, &evicted.message);
+            }
+            (Some(true), None, None) => {
+                self.set(kind, true, "PodsFailed", "Some Failed pods need replacement");
+            }
+            (Some(false), Some(_), _) => {
+                self.set(kind, false, keys::PODS_READY, "No pods need replacement");
+            }
+            _ => return,
         }
         self.hasten(Urgency::Urgent);
     }

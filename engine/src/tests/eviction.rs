@@ -185,3 +185,17 @@ fn a_preempted_pods_workload_stays_out_of_line_for_a_while_unless_the_gate_is_of
         assert_eq!(cluster.running(), ["w"]);
     }
 }
+
+#[test]
+fn a_group_that_lacks_pods_says_whether_they_failed_or_were_evicted() {
+    let kind = "WaitingForReplacementPods";
+    let mut cluster = Cluster::new([queue("a", 1).preempts("LowerPriority"), job("w", "a", 1)]);
+    cluster.owner("w", |owner| owner.report.lacks_pods = Some(true));
+    assert_eq!(cluster.state("w", kind), "True/PodsFailed");
+    assert_eq!(cluster.message("w", kind), "Some Failed pods need replacement");
+    cluster.apply(job("high", "a", 1).priority(1));
+    assert_eq!(cluster.state("w", kind), "True/Preempted");
+    assert_eq!(cluster.message("w", kind), cluster.message("w", "Evicted"));
+    cluster.owner("w", |owner| owner.report.lacks_pods = Some(false));
+    assert_eq!(cluster.state("w", kind), "False/PodsReady");
+}

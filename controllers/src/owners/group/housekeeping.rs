@@ -1,6 +1,7 @@
 //! A group's finalizers, owner references and surplus members.
 //!
-//! A deleted member is held back only until its Workload has recorded what must outlive it.
+//! A deleted member is held back until its Workload has recorded what must outlive it, and for as long
+//! as [`vacancies`](super::vacancies) says.
 
 use std::collections::HashSet;
 
@@ -62,7 +63,7 @@ impl<'a> Group<'a> {
         let is_anchored = self.pods().any(|pod| !pod.is_deleting() && is_referenced(pod));
         let is_needed =
             |pod: &Pod| is_referenced(pod) && (pod.is_condemned || (is_outdated && !is_anchored));
-        let is_whole = !self.lacks_pods();
+        let unreplaced = self.unreplaced(workload);
         let mut receipts = Vec::new();
         let mut plan = Plan::default();
         for member in &self.members {
@@ -72,8 +73,8 @@ impl<'a> Group<'a> {
             } else if pod.is_condemned && !pod.is_deleting() {
                 // The operator that condemned it stopped short. It could never count as a success.
                 plan.writes.push(Write::delete(pod.object().clone(), Urgency::Urgent));
-            } else if (pod.is_deleting() && !is_needed(pod))
-                || (pod.state == State::Failed && !pod.is_deleting() && is_whole)
+            } else if !unreplaced.contains(&*pod.object().uid)
+                && if pod.is_deleting() { !is_needed(pod) } else { pod.state == State::Failed }
             {
                 plan.writes.extend(gates::let_go(pod));
             }

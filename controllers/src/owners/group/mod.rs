@@ -2,6 +2,7 @@
 
 mod housekeeping;
 mod roster;
+mod vacancies;
 
 use std::sync::Arc;
 

@@ -43,7 +43,10 @@ fn a_group_starts_whole_replaces_failed_members_and_drops_excess_ones() -> Resul
 
         failing.fail().await?;
         let short = workload.wait_for_condition("WaitingForReplacementPods", "True").await?;
-        assert_eq!(short.reason, "PodsFailed");
+        assert_eq!(
+            (&*short.reason, &*short.message),
+            ("PodsFailed", "Some Failed pods need replacement")
+        );
         queue.wait_for_reserved("4").await?;
         let replacement = cluster.create(member("mpi", "c", 3)).await?;
         pods.wait_for([Running, Running, Running, Failed]).await?;
@@ -142,6 +145,49 @@ fn an_evicted_group_vanishes_and_reserves_nothing_until_its_replacements_exist()
             ["web-0", "web-0", "web-a", "web-a", "web-b", "web-b"]
         );
         queue.wait_for_reserved("3").await
+    })
+}
+
+#[test]
+fn preempted_and_deleted_members_stay_until_they_are_replaced_and_never_for_ever() -> Result<()> {
+    every_kind().run(async |cluster| {
+        let queue = cluster.create_queue("team", "2").await?;
+        queue.patch(json!({"spec": {"preemption": {"withinClusterQueue": "LowerPriority"}}})).await?;
+        cluster.create(json!({"apiVersion": sluice_crds::API_VERSION, "kind": "WorkloadPriorityClass", "metadata": {"name": "high"}, "value": 9})).await?;
+        for suffix in ["a", "b"] {
+            cluster.create(member("low", suffix, 2)).await?;
+        }
+        let (pods, workload) = (cluster.pods("low-"), cluster.object::<Workload>("low").await?);
+        let preempted = pods.wait_for([Running; 2]).await?;
+        let urgent = |suffix| member("high", suffix, 2).label(keys::PRIORITY_CLASS, "high");
+        for suffix in ["a", "b"] {
+            cluster.create(urgent(suffix)).await?;
+        }
+        let [deleted, other] = cluster.pods("high-").wait_for([Running; 2]).await?;
+        let waiting = workload.wait_for_message("WaitingForReplacementPods", "True", "Preempted").await?;
+        assert_eq!(waiting.reason, "Preempted");
+
+        // A member that a user deletes is seen to fail, and goes by itself in the end.
+        deleted.delete().await?;
+        deleted.wait_for_field("/status/phase", "Failed").await?;
+        cluster.restart_operator().await?;
+        deleted.wait_until_gone().await?;
+        for pod in &preempted {
+            assert_eq!(pod.field("/status/phase").await?, "Failed");
+        }
+
+        cluster.create(member("low", "c", 2)).await?;
+        pods.wait_for([Gated, Terminating]).await?;
+        cluster.create(member("low", "d", 2)).await?;
+        pods.wait_for([Gated; 2]).await?;
+        other.delete().await?;
+        pods.wait_for([Running; 2]).await?;
+
+        // Deleting the Workload takes preempted members that were never replaced.
+        cluster.create(job("next", "team").cpu("2").label(keys::PRIORITY_CLASS, "high")).await?.wait_for_running_pods(1).await?;
+        pods.wait_for([Terminating; 2]).await?;
+        workload.delete().await?;
+        pods.wait_for([]).await.map(drop)
     })
 }
 

@@ -17,7 +17,11 @@ pub(super) fn check(snapshot: &Snapshot, limits: &Limits) -> Result<usize> {
     let Snapshot { workloads, pods, jobs, stateful_sets, .. } = snapshot;
     for object in [workloads, pods, jobs, stateful_sets].into_iter().flatten() {
         let finalizers = &object["metadata"]["finalizers"];
-        ensure!(!is_deleting(object), "{} does not go: it has {finalizers}", name(object));
+        ensure!(
+            !is_deleting(object) || awaits_its_replacement(object, workloads),
+            "{} does not go: it has {finalizers}",
+            name(object)
+        );
     }
 
     let (holding, waiting): (Vec<_>, Vec<_>) =
@@ -49,6 +53,17 @@ pub(super) fn check(snapshot: &Snapshot, limits: &Limits) -> Result<usize> {
         ensure!(explained.contains(unit), "{} is held, and no Workload waits for it", name(object));
     }
     Ok(waiting.len())
+}
+
+/// Whether it is a pod that has ended, of a preempted group that still lacks members.
+fn awaits_its_replacement(pod: &Value, workloads: &[Value]) -> bool {
+    let waits = |group: &Value| {
+        let lacking = condition(group, "WaitingForReplacementPods");
+        is_live(group) && lacking["status"] == "True" && lacking["reason"] == "Preempted"
+    };
+    let group = &pod["metadata"]["labels"]["kueue.x-k8s.io/pod-group-name"];
+    let has_stopped = has_ended(pod) || pod["spec"]["nodeName"].is_null();
+    has_stopped && workloads.iter().any(|it| group == name(it) && waits(it))
 }
 
 fn ensure_cannot_fit(
