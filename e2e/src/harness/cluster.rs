@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::Result;
 use kube::Client;
+use kube::api::DynamicObject;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::task::JoinSet;
 
@@ -120,6 +121,11 @@ impl Cluster {
 
     pub async fn start_api_server(&self) -> Result<()> {
         self.sandbox.lock().await.start_api_server().await
+    }
+
+    /// Stores objects exactly as they were saved, by restarting the control plane on them.
+    pub async fn restore(&self, objects: &[DynamicObject]) -> Result<()> {
+        self.sandbox.lock().await.restore(objects).await
     }
 
     /// Subjects some of the first replica's requests to a fault, until the result is dropped.

@@ -1,5 +1,6 @@
 //! A real control plane on loopback, with simulated nodes or a [`RealNode`].
 
+mod backup;
 mod components;
 mod credentials;
 mod real_node;

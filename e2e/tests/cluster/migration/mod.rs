@@ -4,6 +4,7 @@ mod conversion;
 mod kueue;
 mod restore;
 mod takeover;
+mod upgrade;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
