@@ -66,7 +66,7 @@ pub(super) fn with_micromamba(micromamba: &Path, staging: &Path) -> Result<PathB
 /// server. conda-forge's `prometheus` lacks promtool.
 pub(super) fn promtool_with_apt(apt: &Path, dpkg_deb: &Path, staging: &Path) -> Result<PathBuf> {
     // Newer distributions have split promtool from the server.
-    let packages = "?and(?architecture(native),?or(?exact-name(promtool),?exact-name(prometheus)))";
+    let packages = "?or(?exact-name(promtool),?exact-name(prometheus))";
     fs::create_dir_all(staging.join("lists/partial"))?;
     for args in [&["update"][..], &["download", packages]] {
         let mut command = tethered(apt);
@@ -75,9 +75,10 @@ pub(super) fn promtool_with_apt(apt: &Path, dpkg_deb: &Path, staging: &Path) -> 
             .arg(format!("-oDir::Cache={}", staging.display()));
         run("apt-get", command.args(args), staging)?;
     }
+    let native = format!("_{}.deb", release_arch()?);
     for entry in fs::read_dir(staging)? {
         let file = entry?.path();
-        if file.extension().is_some_and(|it| it == "deb") {
+        if file.to_string_lossy().ends_with(&native) {
             run("dpkg-deb", tethered(dpkg_deb).arg("--extract").arg(file).arg("root"), staging)?;
         }
     }

@@ -220,7 +220,7 @@ fn promtool_is_taken_from_the_path_or_installed_once() {
 
     let machine = Machine::new();
     script(&machine.at("package/usr/bin/promtool"), "echo packaged promtool");
-    script(&machine.at("bin/apt-get"), r#"[ "$3" = update ] || touch prometheus.deb"#);
+    script(&machine.at("bin/apt-get"), r#"[ "$3" = update ] || touch p_amd64.deb p_arm64.deb"#);
     let extract = format!(r#"cp -R '{}' "$3""#, machine.at("package").display());
     script(&machine.at("bin/dpkg-deb"), &extract);
     assert_eq!(found(&machine).unwrap(), "packaged promtool");
