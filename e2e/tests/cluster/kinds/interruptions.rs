@@ -96,7 +96,7 @@ fn a_preempted_fast_group_reserves_nothing_for_a_member_that_has_succeeded() -> 
 
         let urgent = cluster.create(job("urgent", "team").cpu("2").label(keys::PRIORITY_CLASS, "urgent")).await?;
         urgent.wait_for_running_pods(1).await?;
-        pods.wait_for([Succeeded]).await?;
+        pods.wait_for([Succeeded, Terminating]).await?;
         let workload = cluster.object::<Workload>("fast").await?;
         let lacking = workload.wait_for_condition("WaitingForReplacementPods", "True").await?;
         assert_eq!(lacking.reason, "Preempted");
@@ -104,7 +104,8 @@ fn a_preempted_fast_group_reserves_nothing_for_a_member_that_has_succeeded() -> 
         queue.wait_for_reserved("0").await?;
 
         cluster.create(fast("successor").run_for("0s")).await?;
-        workload.wait_for_message("Finished", "True", "2/2").await.map(drop)
+        workload.wait_for_message("Finished", "True", "2/2").await?;
+        pods.wait_for([Succeeded; 2]).await.map(drop)
     })
 }
 
