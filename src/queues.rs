@@ -40,7 +40,7 @@ enum By {
 struct UserRow {
     cluster_queue: String,
     /// Absent for work from before Sluice.
-    user: Option<String>,
+    user: String,
     running: usize,
     waiting: usize,
     resources: ResourceList,
@@ -76,7 +76,7 @@ async fn by_user(cluster: &Cluster, is_everywhere: bool) -> Result<Vec<UserRow>,
         let is_running = record.reservation().is_some();
         let cluster_queue =
             snapshot.engine.cluster_queue_of(&record.key).unwrap_or_default().to_owned();
-        let user = record.submitter().map(|it| it.user.clone());
+        let user = record.user().to_owned();
         let row = rows.entry((cluster_queue.clone(), user.clone())).or_insert(UserRow {
             cluster_queue,
             user,
@@ -98,7 +98,7 @@ fn users_text(rows: &[UserRow]) -> String {
     for row in rows {
         let uses: Vec<_> =
             row.resources.iter().map(|(name, amount)| format!("{name}={amount}")).collect();
-        let user = row.user.as_deref().unwrap_or("<unknown>");
+        let user = row.user.as_str();
         table.row(&[
             &row.cluster_queue,
             user,

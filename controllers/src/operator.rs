@@ -156,6 +156,7 @@ impl Operator {
     fn step(&mut self) {
         let now = Instant::now();
         self.cache.set_time(Timestamp::now());
+        self.cache.update_charges();
         self.cache.engine.schedule(self.cache.now);
         self.cache.metrics.count_decisions(self.cache.engine.effort(), now.elapsed());
         while let Some(subject) = self.cache.engine.poll_touched() {

@@ -97,6 +97,11 @@ pub const ADOPTED: &str = "sluice.dev/adopted";
 pub const SUCCEEDED_MEMBERS: &str = "sluice.dev/succeeded-members";
 /// Annotation on work and its Workload: who started it, as a JSON [`Submitter`](crate::Submitter).
 pub const SUBMITTER: &str = "sluice.dev/submitter";
+/// Annotation on a Workload: what the real pods of each pod set request beyond their template, as JSON.
+pub const ADDED_REQUESTS: &str = "sluice.dev/added-requests";
+/// Annotation on a running Job: it is stopped if its pods turn out too large for the quota. A Job
+/// that Kueue or an earlier Sluice started lacks it.
+pub const SIZE_ENFORCED: &str = "sluice.dev/size-enforced";
 /// Annotation on a Workload and its pods: the prepare step that they were given.
 pub const PREPARE: &str = "sluice.dev/prepare";
 /// Annotation on the pods of a queued Spark application: `driver` or `executor`.

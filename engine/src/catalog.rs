@@ -44,6 +44,8 @@ impl Engine {
         }
         let from = self.queues[id].cohort().cloned();
         self.queues[id].config = config;
+        // Real pods count only in the resources that the queue covers.
+        self.to_resize.extend(&self.queues[id].holders);
         // Limits count only the resources that the queue covers.
         self.queues[id].line.screening.make_all_due();
         let to = self.queues[id].cohort().cloned();
@@ -188,7 +190,9 @@ impl Engine {
 
     /// Whether a Workload holds quota in the ClusterQueue.
     pub fn is_cluster_queue_in_use(&self, name: &str) -> bool {
-        self.queue_ids.get(name).is_some_and(|&id| !self.queues[id].holders.is_empty())
+        self.queue_ids.get(name).is_some_and(|&id| {
+            self.queues[id].holders.iter().any(|&it| self.workloads[it].record.leftover.is_none())
+        })
     }
 
     /// Looks again at everything that waits or runs in the queue.

@@ -86,7 +86,7 @@ impl Engine {
         }
         let Entry { record, local_queue, place, hold, chain, .. } = &self.workloads[id];
         let base = self.base(&self.workloads[id], queue);
-        let binding = self.queues[queue].binding(record.identity.as_deref()).map(Arc::new);
+        let binding = self.queues[queue].binding(&record.identity).map(Arc::new);
         let key = ClassKey {
             binding: binding.clone(),
             shape: ByAddress(record.shape.clone()),

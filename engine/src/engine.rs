@@ -51,6 +51,8 @@ pub struct Engine {
     pub(crate) timers: BTreeSet<(Timestamp, WorkloadId)>,
     /// Reservations that somebody else wrote, still to be held against quota.
     pub(crate) unverified: Vec<WorkloadId>,
+    /// Reservations that may differ from their real pods.
+    pub(crate) to_resize: IndexSet<WorkloadId>,
     pub(crate) readiness: Readiness,
     /// When the usage of LocalQueues is next sampled.
     pub(crate) next_sample: Option<Timestamp>,
@@ -98,6 +100,7 @@ impl Engine {
         if !std::mem::replace(&mut self.started, true) {
             self.rebuild_holds();
         }
+        self.resize_reservations();
         self.sample_consumption();
         while let Some(&(_, id)) = self.timers.first().filter(|(due, _)| *due <= now) {
             self.review(id);

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::WorkloadRecord;
 use crate::hold::{Hold, Preemption};
 use crate::ids::{ClassId, LocalQueueId, QueueId, WorkloadId};
 use crate::line::Rank;
 use crate::preempt::Chain;
+use crate::real_pods::Real;
 use crate::reservation::{Grant, Reservation, Standing};
+use crate::{ObjectKey, WorkloadRecord};
 
 #[derive(Debug)]
 pub(crate) struct Entry {
@@ -24,6 +25,9 @@ pub(crate) struct Entry {
     /// The preemptor that gets this reservation's quota.
     pub(crate) promised_to: Option<WorkloadId>,
     pub(crate) chain: Chain,
+    pub(crate) real: Option<Box<Real>>,
+    /// The stand-in for pods that its owner has adopted, and that it is to take over.
+    pub(crate) adopted: Option<Box<ObjectKey>>,
     /// Its entry in the engine's timers.
     pub(crate) deadline: Option<Timestamp>,
 }
@@ -61,8 +65,15 @@ impl Entry {
             preemption: None,
             promised_to: None,
             chain: Chain::default(),
+            real: None,
+            adopted: None,
             deadline: None,
         }
+    }
+
+    /// What it is to take the quota of, once it is admitted.
+    pub(crate) fn builds_on(&self) -> Option<&ObjectKey> {
+        self.record.replaces.as_ref().or(self.adopted.as_deref())
     }
 }
 

@@ -173,10 +173,9 @@ impl Engine {
             *holds = if sign > 0 { *holds + 1 } else { *holds - 1 };
             planned.apply(seat.node, usage, sign);
         }
-        if let Some(who) = self.workloads[id].record.identity.clone() {
-            let charge = Charge { usage, is_slice: grant.demand.base.is_some(), is_held: true };
-            self.book_use(queue, &who, charge, sign);
-        }
+        let who = self.workloads[id].record.identity.clone();
+        let charge = Charge { usage, is_workload: grant.demand.base.is_none(), is_held: true };
+        self.book_use(queue, &who, charge, sign);
     }
 
     /// Takes the hold out of `planned`, without ending it.

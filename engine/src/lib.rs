@@ -11,7 +11,6 @@
 mod catalog;
 mod conditions;
 mod consumption;
-mod coverage;
 mod eligibility;
 mod engine;
 mod entry;
@@ -29,6 +28,7 @@ mod preempt;
 mod queue;
 mod quota;
 mod readiness;
+mod real_pods;
 mod reservation;
 mod schedule;
 mod settings;
@@ -45,6 +45,7 @@ pub use lifecycle::{
     Note, Outcome, OwnerReport, SLICE_REPLACED, Trouble, Urgency, WorkloadChange, WorkloadUpdate,
 };
 pub use pool::Pool;
+pub use real_pods::{AddedRequests, IfTooLarge, Leftover, RealPodSet, RealPods, Requests, Room};
 pub use workload::{PodSetShape, PodShape, WorkloadRecord};
 
 #[cfg(test)]

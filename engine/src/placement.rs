@@ -12,6 +12,7 @@ use crate::eligibility::Eligibility;
 use crate::entry::{Entry, Place};
 use crate::ids::{QueueId, WorkloadId};
 use crate::preempt::Chain;
+use crate::real_pods::Verdict;
 use crate::reservation::{Reservation, Standing};
 use crate::{Engine, ObjectKey, WorkloadRecord, lifecycle};
 
@@ -24,7 +25,7 @@ impl Engine {
 
     fn store_workload(&mut self, mut record: WorkloadRecord) {
         record.shape = self.shapes.share(record.shape);
-        record.identity = record.identity.map(|identity| self.identities.share(identity));
+        record.identity = self.identities.share(record.identity);
         if let Some(&id) = self.workload_ids.get(&record.key) {
             let old = &self.workloads[id].record;
             if old.uid == record.uid
@@ -53,10 +54,10 @@ impl Engine {
             self.wake(reservation.queue);
         }
         self.set_deadline(id, None);
-        let Entry { local_queue, record, .. } = self.workloads.remove(id);
-        self.local_queues[local_queue].members.swap_remove(&id);
-        self.touched.local_queues.insert(local_queue);
-        if let Some(predecessor) = &record.replaces {
+        let entry = self.workloads.remove(id);
+        self.local_queues[entry.local_queue].members.swap_remove(&id);
+        self.touched.local_queues.insert(entry.local_queue);
+        if let Some(predecessor) = entry.builds_on() {
             self.unindex_slice(id, predecessor);
             self.relink_slices(predecessor);
         }
@@ -75,6 +76,10 @@ impl Engine {
         let entry = &mut self.workloads[id];
         record.key = entry.record.key.clone();
         let old = mem::replace(&mut entry.record, record);
+        // A new size is judged again, on what this version holds.
+        if let Some(real) = &mut entry.real {
+            real.verdict.take_if(|verdict| !matches!(verdict, Verdict::TooLarge(_)));
+        }
         let entry = &self.workloads[id];
         let same_request = Arc::ptr_eq(&old.shape, &entry.record.shape)
             && old.priority == entry.record.priority
@@ -150,9 +155,11 @@ impl Engine {
         let entry = &mut self.workloads[id];
         if entry.place.reservation().is_none() {
             (entry.preemption, entry.promised_to) = (None, None);
+            entry.real.iter_mut().for_each(|real| real.verdict = None);
         } else if entry.record.holding(keys::EVICTED).is_some() {
             entry.preemption = None;
         }
+        self.to_resize.extend(entry.real.as_ref().map(|_| id));
         if let Some(usage) = consumed.filter(|_| self.started) {
             self.consume(self.workloads[id].local_queue, &usage);
         }

@@ -142,8 +142,8 @@ impl Queue {
     }
 
     /// The limits that bind a submitter here, if any do.
-    pub(crate) fn binding(&self, who: Option<&Identity>) -> Option<Binding> {
-        self.policy.as_ref()?.binding(who?)
+    pub(crate) fn binding(&self, who: &Identity) -> Option<Binding> {
+        self.policy.as_ref()?.binding(who)
     }
 
     pub(crate) fn is_forgettable(&self) -> bool {

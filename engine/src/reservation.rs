@@ -8,14 +8,14 @@ use jiff::Timestamp;
 use sluice_crds::{Admission, keys};
 
 use crate::conditions::whole_seconds;
-use crate::entry::{Place, Refusal};
-use crate::ids::{Names, QueueId, WorkloadId};
+use crate::entry::{Entry, Place, Refusal};
+use crate::ids::{QueueId, WorkloadId};
 use crate::limits::{Charge, Identity};
-use crate::quota::{Amount, Pair, Usage, stored_amount};
+use crate::quota::Usage;
 use crate::schedule::Assignment;
 use crate::settings::after;
 use crate::workload::Demand;
-use crate::{Engine, ObjectKey, WorkloadRecord};
+use crate::{Engine, ObjectKey};
 
 /// How long a Workload stays out of line after the API server has refused its reservation. It doubles
 /// each time, since every attempt may cost somebody else a preemption.
@@ -30,7 +30,9 @@ pub(crate) struct Reservation {
     /// On a slice, the part of its need that its predecessor is still charged for.
     pub(crate) credit: Option<Box<Usage>>,
     /// Whose accounts it is booked to.
-    pub(crate) identity: Option<Arc<Identity>>,
+    pub(crate) identity: Arc<Identity>,
+    /// It stands for leftover pods, and is not counted as a Workload.
+    pub(crate) is_leftover: bool,
     pub(crate) admitted: bool,
     pub(crate) pods_ready: bool,
     pub(crate) since: Timestamp,
@@ -58,41 +60,13 @@ pub(crate) struct Grant {
 
 impl Reservation {
     pub(crate) fn charge(&self) -> Charge<'_> {
-        Charge { usage: &self.usage, is_slice: self.credit.is_some(), is_held: false }
+        let is_workload = self.credit.is_none() && !self.is_leftover;
+        Charge { usage: &self.usage, is_workload, is_held: false }
     }
 
     pub(crate) fn full_usage(&self) -> Usage {
         self.usage.iter().chain(self.credit.iter().flat_map(|credit| credit.iter())).collect()
     }
-}
-
-/// What a stored reservation is charged: its recorded usage, less the pods that are done.
-fn stored_usage(record: &WorkloadRecord, admission: &Admission, names: &mut Names) -> Usage {
-    let mut usage = Usage::default();
-    for assignment in &admission.pod_set_assignments {
-        let pod_set = record.pod_sets().iter().find(|pod_set| *pod_set.name == assignment.name);
-        let assigned = assignment.count.or(pod_set.map(|pod_set| pod_set.count)).unwrap_or(0);
-        let live = pod_set.map_or(assigned, |pod_set| pod_set.live_count().min(assigned));
-        for (resource, flavor) in &assignment.flavors {
-            let total = assignment
-                .resource_usage
-                .get(resource)
-                .map_or(0, |total| stored_amount(resource, *total));
-            let charged = if live < assigned {
-                total / Amount::from(assigned) * Amount::from(live)
-            } else {
-                total
-            };
-            usage.add(
-                Pair {
-                    flavor: names.flavors.intern(flavor),
-                    resource: names.resources.intern(resource),
-                },
-                charged,
-            );
-        }
-    }
-    usage
 }
 
 impl Engine {
@@ -138,6 +112,7 @@ impl Engine {
             usage: Usage::default(),
             credit: None,
             identity: self.workloads[id].record.identity.clone(),
+            is_leftover: false,
             admitted: false,
             pods_ready: false,
             since: whole_seconds(self.now),
@@ -149,24 +124,37 @@ impl Engine {
         self.touched.decided.push_back(id);
     }
 
-    /// What the stored Workload holds. Finishing or deactivating it frees its quota at once.
+    /// What the stored Workload holds. Finishing it frees its quota at once, and so does deactivating
+    /// one whose owner somebody else stops.
     pub(crate) fn stored_reservation(&mut self, id: WorkloadId) -> Option<Reservation> {
-        let record = &self.workloads[id].record;
-        let admission = record.reservation().filter(|_| record.active && !record.is_finished())?;
-        let usage = stored_usage(record, admission, &mut self.names);
+        let Entry { record, real, .. } = &self.workloads[id];
+        let is_held = (record.active || real.is_some()) && !record.is_finished();
+        let admission = record.reservation().filter(|_| is_held)?;
+        for (resource, flavor) in admission.pod_set_assignments.iter().flat_map(|it| &it.flavors) {
+            self.names.resources.intern(resource);
+            self.names.flavors.intern(flavor);
+        }
+        let stored = self.stored_usage(record, admission);
+        let queue = self.queue_id(&admission.cluster_queue.clone().unwrap_or_default());
+        let entry = &self.workloads[id];
+        let record = &entry.record;
         let admitted = record.holding(keys::ADMITTED).is_some();
         let pods_ready = record.holding(keys::PODS_READY).is_some();
         let time_of = |kind| record.holding(kind).map(|condition| condition.last_transition_time.0);
         let since = time_of(keys::QUOTA_RESERVED)?;
         let evicted_at = time_of(keys::EVICTED)
-            .or(self.workloads[id].preemption.as_ref().map(|preemption| preemption.decided));
-        let name = admission.cluster_queue.clone().unwrap_or_default();
-        let queue = self.queue_id(&name);
-        let known = self.workloads[id].place.reservation().is_some_and(|old| {
-            old.queue == queue
-                && old.full_usage().covers(&usage)
-                && matches!(old.standing, Standing::Assumed(_) | Standing::Confirmed)
-        });
+            .or(entry.preemption.as_ref().map(|preemption| preemption.decided))
+            .or(entry.too_large().map(|too_large| too_large.decided))
+            .or((!record.active).then(|| whole_seconds(self.now)))
+            .or(record.leftover.and_then(|mark| mark.leaving_since));
+        let is_leftover = record.leftover.is_some();
+        let known = is_leftover
+            || entry.place.reservation().is_some_and(|old| {
+                old.queue == queue
+                    && old.full_usage().covers(&stored)
+                    && matches!(old.standing, Standing::Assumed(_) | Standing::Confirmed)
+            });
+        let usage = self.real_usage(entry, queue).unwrap_or(stored);
         let standing = if known || evicted_at.is_some() || !self.started {
             Standing::Confirmed
         } else {
@@ -177,6 +165,7 @@ impl Engine {
             usage: Usage::default(),
             credit: None,
             identity: self.workloads[id].record.identity.clone(),
+            is_leftover,
             admitted,
             pods_ready,
             since,
@@ -216,10 +205,11 @@ impl Engine {
         let Reservation { usage, admitted, .. } = reservation;
         let queue = &mut self.queues[reservation.queue];
         let local_queue = &mut self.local_queues[self.workloads[id].local_queue];
+        let count = if reservation.is_leftover { 0 } else { sign };
         for counters in [&mut queue.counters, &mut local_queue.counters] {
-            counters.reserved.apply(usage, sign);
+            counters.reserved.apply(usage, sign, count);
             if *admitted {
-                counters.admitted.apply(usage, sign);
+                counters.admitted.apply(usage, sign, count);
             }
         }
         if sign > 0 {
@@ -234,9 +224,7 @@ impl Engine {
                 tree.planned.apply(seat.node, usage, sign);
             }
         }
-        if let Some(who) = &reservation.identity {
-            self.book_use(reservation.queue, who, reservation.charge(), sign);
-        }
+        self.book_use(reservation.queue, &reservation.identity, reservation.charge(), sign);
         if !reservation.pods_ready {
             self.readiness.unready += sign;
         }

@@ -39,11 +39,13 @@ impl Engine {
         })
     }
 
-    /// The unfinished Workload that this one says it replaces, if they have the same owner.
+    /// The unfinished Workload that this one says it replaces, if they have the same owner. Or else
+    /// the stand-in for the pods that its owner has adopted.
     pub(crate) fn predecessor(&self, entry: &Entry) -> Option<(WorkloadId, &Entry)> {
-        let id = *self.workload_ids.get(entry.record.replaces.as_ref()?)?;
+        let id = *self.workload_ids.get(entry.builds_on()?)?;
         let other = &self.workloads[id];
-        let is_kin = other.record.job_uid.is_some() && other.record.job_uid == entry.record.job_uid;
+        let is_kin = entry.adopted.is_some()
+            || (other.record.job_uid.is_some() && other.record.job_uid == entry.record.job_uid);
         (is_kin && !other.record.is_finished()).then_some((id, other))
     }
 
@@ -65,7 +67,9 @@ impl Engine {
         let is_sound = |(_, held): (_, &Reservation)| {
             held.evicted_at.is_none() && matches!(held.standing, Standing::Confirmed)
         };
-        self.predecessor(entry).is_some() && !self.foundation(entry, queue).is_some_and(is_sound)
+        entry.adopted.is_none()
+            && self.predecessor(entry).is_some()
+            && !self.foundation(entry, queue).is_some_and(is_sound)
     }
 
     /// The admitted slice that takes over from this Workload.
@@ -118,7 +122,7 @@ impl Engine {
     }
 
     pub(crate) fn index_slice(&mut self, id: WorkloadId) {
-        if let Some(predecessor) = &self.workloads[id].record.replaces {
+        if let Some(predecessor) = self.workloads[id].builds_on() {
             self.slices.entry(predecessor.clone()).or_default().push(id);
         }
     }
@@ -135,16 +139,21 @@ impl Engine {
     /// Call after a Workload, or a slice that names it, has changed or gone.
     pub(crate) fn relink_slices(&mut self, predecessor: &ObjectKey) {
         for id in self.slices.get(predecessor).cloned().unwrap_or_default() {
-            if self.workloads[id].place.reservation().is_some()
-                && let Place::Reserved(mut reservation) = self.vacate(id)
-            {
-                let full = reservation.full_usage();
-                self.charge_net(id, &mut reservation, full);
-                self.occupy(id, Place::Reserved(reservation));
-            }
-            self.review(id);
+            self.recharge(id);
             self.touched.workloads.extend(self.workload_ids.get(predecessor));
         }
+    }
+
+    /// Works out again what a Workload is charged, or asks for, on top of its predecessor.
+    pub(crate) fn recharge(&mut self, id: WorkloadId) {
+        if self.workloads[id].place.reservation().is_some()
+            && let Place::Reserved(mut reservation) = self.vacate(id)
+        {
+            let full = reservation.full_usage();
+            self.charge_net(id, &mut reservation, full);
+            self.occupy(id, Place::Reserved(reservation));
+        }
+        self.review(id);
     }
 
     fn successor(&self, predecessor: &ObjectKey) -> Option<&Entry> {

@@ -79,6 +79,8 @@ pub(crate) enum Obstacle {
 }
 
 pub(crate) const GATED: &str = "AdmissionGated";
+pub(crate) const ON_HOLD: &str = "OnHold";
+pub(crate) const DEVICE_CLAIMS: &str = "dynamic resource allocation (resourceClaims)";
 const SHORTFALL_SUFFIX: &str = " more needed";
 
 impl Wait {

@@ -78,8 +78,8 @@ impl Snapshot {
         if it.sees_queues {
             it.read_surroundings(cluster).await?;
         }
-        for queue in queues.iter().filter(|_| !it.sees_every_workload) {
-            it.engine.charge_unseen(queue);
+        for queue in &queues {
+            it.engine.charge_unseen(queue, it.sees_every_workload);
         }
         it.engine.schedule(Timestamp::now());
         Ok(it)
@@ -88,7 +88,10 @@ impl Snapshot {
     /// The quota alone, with its use as the ClusterQueues report it.
     pub(crate) async fn of_queues(cluster: &Cluster) -> Result<Self, Error> {
         let mut it = Self::new(&Configuration::default());
-        it.read_queues(cluster).await?.iter().for_each(|queue| it.engine.charge_unseen(queue));
+        it.read_queues(cluster)
+            .await?
+            .iter()
+            .for_each(|queue| it.engine.charge_unseen(queue, false));
         it.engine.schedule(Timestamp::now());
         Ok(it)
     }

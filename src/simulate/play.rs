@@ -255,7 +255,9 @@ impl Stage {
         match update.change {
             WorkloadChange::Status(status) => record.status = *status,
             WorkloadChange::Deactivate => record.active = false,
-            WorkloadChange::Delete | WorkloadChange::DeleteOwner => return None,
+            WorkloadChange::AddRequests(_)
+            | WorkloadChange::Delete
+            | WorkloadChange::DeleteOwner => return None,
         }
         let eviction = record.holding(keys::EVICTED).cloned();
         if record.reservation().is_some() && eviction.is_none() {

@@ -73,6 +73,11 @@ impl WorkloadView<'_> {
         }
     }
 
+    /// The name by which pods know it and every other slice of its owner.
+    pub(crate) fn first_slice(&self) -> ObjectKey {
+        self.details.first_slice_of(&self.record.key)
+    }
+
     /// Removes Sluice's finalizer, if it is there.
     pub(crate) fn release(&self) -> Option<Write> {
         Write::finalizer(self.object(), &self.details.finalizers, keys::RESOURCE_IN_USE, false)
@@ -119,6 +124,10 @@ impl WorkloadDetails {
             succeeded_members: succeeded.map(str::to_owned).collect(),
             shrinking_to: None,
         }
+    }
+
+    pub(super) fn first_slice_of(&self, key: &ObjectKey) -> ObjectKey {
+        key.sibling(self.first_slice.as_ref().unwrap_or(&key.name))
     }
 
     pub(crate) fn link(&self) -> Option<&OwnerLink> {

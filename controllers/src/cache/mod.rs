@@ -2,6 +2,7 @@
 //!
 //! It is fed by watches alone. Each change marks the tasks that it concerns.
 
+mod charges;
 mod details;
 mod failures;
 mod feeds;
@@ -26,6 +27,7 @@ use sluice_crds::{
 use sluice_engine::{Engine, Name, Note, ObjectKey};
 use tokio::sync::Notify;
 
+use self::charges::ChargeIndex;
 pub(crate) use self::details::{OwnerLink, Parentage, WorkloadDetails, WorkloadView};
 pub(crate) use self::feeds::{Update, spawn_feeds};
 pub(crate) use self::offline::SETUP;
@@ -74,6 +76,7 @@ pub(crate) struct Cache {
     /// Likewise, of the lists that a new leader has asked for.
     pub(crate) relisting: usize,
     relists: Vec<Arc<Notify>>,
+    charges: ChargeIndex,
     managed_namespaces: Selector,
     workloads: HashMap<ObjectKey, Box<WorkloadDetails>>,
     workloads_by_owner: BTreeSet<(OwnerKey, Name)>,
@@ -109,6 +112,7 @@ impl Cache {
             unlisted: 0,
             relisting: 0,
             relists: Vec::new(),
+            charges: ChargeIndex::default(),
             managed_namespaces,
             workloads: HashMap::new(),
             workloads_by_owner: BTreeSet::new(),
@@ -131,6 +135,7 @@ impl Cache {
     fn set_cluster_queue(&mut self, key: ObjectKey, queue: Option<ClusterQueue>) {
         self.engine.set_cluster_queue(&key.name, queue.as_ref());
         if self.store(|cache| &mut cache.cluster_queues, key.name, queue, Task::ClusterQueue) {
+            self.mark_leftovers();
             let flavors = deleting(&self.flavors).map(Task::Flavor);
             for task in flavors.chain(deleting(&self.admission_checks).map(Task::AdmissionCheck)) {
                 self.due.mark(task);
@@ -151,8 +156,10 @@ impl Cache {
         } else if &*key.name == DEFAULT_QUEUE {
             self.default_queue_namespaces.remove(&*key.namespace);
         }
-        self.obstacle_cleared |=
-            self.store(|cache| &mut cache.local_queues, key, queue, Task::LocalQueue);
+        if self.store(|cache| &mut cache.local_queues, key, queue, Task::LocalQueue) {
+            self.obstacle_cleared = true;
+            self.mark_leftovers();
+        }
     }
 
     fn set_flavor(&mut self, key: ObjectKey, flavor: Option<ResourceFlavor>) {
@@ -193,6 +200,7 @@ impl Cache {
 
     fn mark_owners(&mut self, test: impl Fn(&ObjectKey) -> bool) {
         for owner in self.owners.keys().chain(self.pods.owners()).filter(|owner| test(&owner.key)) {
+            self.charges.stale.insert(owner.clone());
             self.due.mark(Task::Owner(owner.clone()));
         }
     }

@@ -73,5 +73,6 @@ impl Cache {
         let pods: Vec<_> = self.pods.of(owner).map(|pod| pod.object().key.clone()).collect();
         pods.into_iter().for_each(|key| self.set_pod(key, None));
         self.due = Default::default();
+        self.charges.stale.clear();
     }
 }

@@ -14,6 +14,7 @@ impl Cache {
         self.set_time(Timestamp::now());
         while self.engine.poll_touched().is_some() {}
         self.due = Due::default();
+        self.charges.stale.clear();
         self.warnings.drain(..self.warnings.len().saturating_sub(MAX_WARNINGS));
     }
 
@@ -21,6 +22,7 @@ impl Cache {
     pub(crate) fn mark_everything(&mut self) {
         self.mark_owners(|_| true);
         for key in self.workloads.keys().cloned().collect::<Vec<_>>() {
+            self.charges.stale.extend(self.workloads[&key].link().map(|link| link.owner.clone()));
             self.mark_workload(key);
         }
         let tasks = (self

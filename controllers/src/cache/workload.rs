@@ -45,6 +45,7 @@ impl Cache {
             }
             self.due.mark(Task::Workload(key));
         }
+        self.mark_charges(&owner);
         self.due.mark(Task::Owner(owner));
     }
 
@@ -105,6 +106,7 @@ impl Cache {
             self.due.mark(Task::Owner(group));
         }
         let old = self.workloads.remove(&key);
+        old.iter().for_each(|old| self.index_for_charges(&key, old, false));
         let old_link = old.as_ref().and_then(|details| details.link());
         if let Some(link) = old_link {
             self.workloads_by_owner.remove(&(link.owner.clone(), key.name.clone()));
@@ -139,7 +141,13 @@ impl Cache {
         let mut record = WorkloadRecord::new(workload);
         record.key = key.clone();
         metrics::count_change(self, &record, &details);
+        self.index_for_charges(&key, &details, true);
         self.workloads.insert(key, Box::new(details));
+        let (key, is_ownerless) = (record.key.clone(), self.owner_of(&record.key).is_none());
         self.engine.set_workload(record);
+        // No owner's charges speak for it any more.
+        if is_ownerless {
+            self.engine.set_real_pods(&key, None);
+        }
     }
 }

@@ -6,7 +6,7 @@ use sluice_engine::Note;
 use super::holdings::Holdings;
 use super::lifecycle::{State, Step, StopReason, WorkloadFacts, next_step, retire};
 use super::{Launch, Owner, OwnerKey, OwnerKind, Phase, Submission, Why};
-use super::{amend, ended, find, gates, overlay, prebuilt, prepare};
+use super::{amend, ended, find, gates, has_live_pods, overlay, prebuilt, prepare};
 use crate::cache::{Cache, WorkloadView};
 use crate::object::ObjectRef;
 use crate::prepare::Preparation;
@@ -45,7 +45,7 @@ pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
     if matches!(key.kind, OwnerKind::Job | OwnerKind::StatefulSet) {
         plan.merge(Plan::of(cache.pods.of(key).filter_map(gates::let_go)));
     }
-    plan.merge(Plan::of(strays.into_iter().filter_map(|stray| settle_stray(key, stray))));
+    plan.merge(Plan::of(strays.into_iter().filter_map(|stray| settle_stray(cache, key, stray))));
     let queue = owner.as_deref().map_or("", |owner| &owner.submission().queue_name);
     Plan { flow: Flow::of(&key.key.namespace, queue), ..plan }
 }
@@ -75,9 +75,9 @@ fn neglect(
 }
 
 /// The Workload's watch can run ahead of the owner's, so a missing owner is not yet a gone one.
-fn settle_stray(key: &OwnerKey, stray: WorkloadView<'_>) -> Option<Write> {
+fn settle_stray(cache: &Cache, key: &OwnerKey, stray: WorkloadView<'_>) -> Option<Write> {
     if stray.record.is_finished() {
-        return stray.release();
+        return stray.release().filter(|_| !has_live_pods(cache, stray));
     }
     let uid = stray.details.link().filter(|link| !link.is_gone)?.uid.clone();
     Some(Write::confirm_gone(ObjectRef {
@@ -161,6 +161,13 @@ impl Reconcile<'_> {
                 let release = workload.release().filter(|_| self.owner.goes_with_its_workload());
                 Plan::of([release.unwrap_or_else(|| self.delete(workload))])
             }
+            // Its admission says where the pods that are left are charged, also after a restart.
+            (Step::ReleaseWorkload, Some(workload))
+                if (workload.record.is_finished() || self.owner.submission().is_deleting)
+                    && has_live_pods(self.cache, workload) =>
+            {
+                Plan::default()
+            }
             (Step::ReleaseWorkload, Some(workload)) => {
                 let finished = workload.record.holding(keys::FINISHED).map(|finished| {
                     let message = format!(
@@ -196,6 +203,10 @@ impl Reconcile<'_> {
             {
                 Step::Stop(StopReason::WorkloadDeleted)
             }
+            // At zero it keeps the Workload that it has, and needs none made.
+            (Some(true), Some(facts)) if submission.wants_queue && submission.is_idle => {
+                next_step(phase, Some(WorkloadFacts { matches: true, ..facts }))
+            }
             (Some(true), _)
                 if submission.wants_queue && !submission.is_deleting && !submission.is_idle =>
             {
@@ -204,13 +215,6 @@ impl Reconcile<'_> {
             (_, None) => Step::Wait,
             (Some(true), Some(_)) if phase == Phase::Stopping => {
                 Step::Stop(StopReason::NoMatchingWorkload)
-            }
-            (Some(true), Some(facts))
-                if submission.is_idle
-                    && facts.state != State::Admitted
-                    && matches!(phase, Phase::Starting | Phase::Running) =>
-            {
-                Step::Stop(StopReason::NotAdmitted)
             }
             (Some(_), Some(facts)) => retire(phase, facts),
         }
@@ -224,8 +228,6 @@ impl Reconcile<'_> {
             State::Admitted
         } else if record.reservation().is_some() {
             State::Reserved
-        } else if record.is_on_hold() && self.owner.submission().prebuilt.is_none() {
-            State::OnHold
         } else {
             State::Waiting
         };
@@ -257,9 +259,9 @@ impl Reconcile<'_> {
     }
 
     fn start(&self, workload: WorkloadView<'_>) -> Plan {
-        let (engine, submission) = (&self.cache.engine, self.owner.submission());
-        let launch = match overlay::placements(engine, workload) {
-            Ok(placements) => Launch { engine, workload, placements },
+        let (cache, submission) = (self.cache, self.owner.submission());
+        let launch = match overlay::placements(&cache.engine, workload) {
+            Ok(placements) => Launch { cache, workload, placements },
             Err(why) => return Plan::complain(&submission.object, "CannotStart", why),
         };
         match self.owner.start(&launch) {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use sluice_crds::Workload;
-use sluice_engine::{Note, Urgency};
+use sluice_crds::{Workload, keys};
+use sluice_engine::{AddedRequests, Note, Urgency};
 
 use super::act::Reconcile;
 use super::{OwnedPodSet, prebuilt, slices, wrap};
@@ -39,6 +39,9 @@ impl Reconcile<'_> {
                 );
             }
             self.stamp(&mut workload);
+            if let Some(added) = self.added_requests(pod_sets) {
+                workload["metadata"]["annotations"][keys::ADDED_REQUESTS] = json!(added);
+            }
             let note = Note::normal("CreatedWorkload", format!("Created Workload: {key}"));
             Write::create(
                 ObjectRef::unseen(Kind::of::<Workload>(), key),
@@ -62,6 +65,10 @@ impl Reconcile<'_> {
             let mut patch =
                 json!({"spec": wrap::spec(self.owner.submission(), pod_sets, priority)});
             self.stamp(&mut patch);
+            let added = self.added_requests(pod_sets);
+            if added.is_some() || workload.record.pod_sets().iter().any(|it| !it.added.is_zero()) {
+                patch["metadata"]["annotations"][keys::ADDED_REQUESTS] = json!(added);
+            }
             let note = Note::normal(
                 "UpdatedWorkload",
                 format!("Updated Workload: {}", workload.record.key),
@@ -87,6 +94,15 @@ impl Reconcile<'_> {
 
     pub(super) fn discard(&self, workload: WorkloadView<'_>) -> Option<Write> {
         if workload.record.deleting { workload.release() } else { Some(self.delete(workload)) }
+    }
+
+    /// The value of the annotation, if real pods request more than these pod sets say.
+    fn added_requests(&self, pod_sets: &[Arc<OwnedPodSet>]) -> Option<String> {
+        let added = pod_sets
+            .iter()
+            .map(|it| (it.shape.name.to_string(), self.owner.added_to(&it.shape).to_list()));
+        let added: AddedRequests = added.filter(|(_, list)| !list.is_empty()).collect();
+        (!added.is_empty()).then(|| json!(added).to_string())
     }
 
     /// A slice is made while the owner runs, and must not take in what the start of `current` added.

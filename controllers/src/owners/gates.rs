@@ -6,6 +6,7 @@ use serde_json::json;
 use sluice_crds::keys;
 use sluice_engine::{Note, Urgency};
 
+use super::line::Line;
 use super::overlay::Conflict;
 use super::pod::{State, TERMINATION_TARGET};
 use super::{Launch, Phase, Pod, Why};
@@ -23,45 +24,45 @@ pub(super) fn phase<'a>(pods: impl Iterator<Item = &'a Pod> + Clone, now: Timest
     }
 }
 
-/// The pods whose gates may be lifted within `capacity`, in the order given. Those whose lifting is
-/// in doubt keep their places, and are among them.
-pub(super) fn next_in_line<'a>(
+/// The pods of one pod set, sorted by whether the admission covers them, and what to tell those that wait.
+pub(super) fn line_up<'a>(
+    launch: &Launch<'_>,
+    index: usize,
     pods: &[&'a Pod],
-    capacity: i32,
     is_eligible: impl Fn(&Pod) -> bool,
-) -> Vec<&'a Pod> {
-    let alive = || pods.iter().copied().filter(|pod| pod.is_alive());
-    let room = usize::try_from(capacity)
-        .unwrap_or(0)
-        .saturating_sub(alive().filter(|pod| pod.is_released()).count());
-    let gated = alive().filter(|pod| pod.state == State::Gated && is_eligible(pod)).take(room);
-    alive().filter(|pod| pod.state == State::Starting).chain(gated).collect()
+) -> (Vec<&'a Pod>, Plan) {
+    let capacity = launch.placements.get(index).map_or(0, |placement| placement.capacity);
+    let line = Line::new(launch.cache, launch.workload.record, index, pods, capacity, is_eligible);
+    let mut plan = Plan::default();
+    for (pod, why) in &line.too_large {
+        plan.merge(not_covered(pod, why));
+    }
+    for pod in line.after_stops {
+        let message = "The pod stays gated until a terminating pod has given up its quota";
+        plan.tell(pod.object(), Note::normal("Waiting", message));
+    }
+    (line.next, plan)
 }
 
-/// Lifts the gates of as many pods of one pod set as the reservation covers, each by what it really requests.
+/// Lifts the gates of as many pods of one pod set as the reservation covers.
 pub(super) fn lift(
     launch: &Launch<'_>,
     index: usize,
     pods: &[&Pod],
     is_eligible: impl Fn(&Pod) -> bool,
 ) -> Result<Plan, Conflict> {
-    let (record, mut plan) = (launch.workload.record, Plan::default());
-    let (Some(pod_set), Some(placement)) =
-        (record.pod_sets().get(index), launch.placements.get(index))
-    else {
-        return Ok(plan);
+    let (record, Some(placement)) = (launch.workload.record, launch.placements.get(index)) else {
+        return Ok(Plan::default());
     };
-    let shortfall = |pod: &Pod| match pod.shape() {
-        Some(shape) => launch.engine.check_covered(&record.key, &pod_set.name, shape).err(),
-        None => Some("its spec does not decode".to_owned()),
-    };
-    for pod in pods.iter().filter(|pod| pod.is_alive() && pod.state == State::Gated) {
-        plan.merge(shortfall(pod).map(|why| not_covered(pod, &why)).unwrap_or_default());
+    let is_sound = |pod: &Pod| pod.shape().is_some();
+    let (next, mut plan) = line_up(launch, index, pods, |pod| is_sound(pod) && is_eligible(pod));
+    for pod in
+        pods.iter().filter(|pod| pod.is_alive() && pod.state == State::Gated && !is_sound(pod))
+    {
+        plan.merge(not_covered(pod, "its spec does not decode"));
     }
     let has_started = pods.iter().any(|pod| pod.state != State::Gated);
-    for pod in
-        next_in_line(pods, placement.capacity, |pod| is_eligible(pod) && shortfall(pod).is_none())
-    {
+    for pod in next {
         match pod.overlay.placed(placement) {
             Ok(placed) => plan
                 .writes

@@ -13,8 +13,6 @@ pub(super) struct WorkloadFacts {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
     Waiting,
-    /// Left by Kueue for a StatefulSet at zero. It never returns to the queue by itself.
-    OnHold,
     /// It has a reservation under which nothing may run: not yet, or no longer.
     Reserved,
     Admitted,
@@ -54,7 +52,7 @@ pub(super) fn next_step(phase: Phase, workload: Option<WorkloadFacts>) -> Step {
     };
     let objection = if workload.is_deleting {
         Some(StopReason::WorkloadDeleted)
-    } else if !workload.matches || workload.state == State::OnHold {
+    } else if !workload.matches {
         Some(StopReason::NoMatchingWorkload)
     } else {
         (workload.state != State::Admitted).then_some(StopReason::NotAdmitted)
@@ -79,9 +77,7 @@ pub(super) fn next_step(phase: Phase, workload: Option<WorkloadFacts>) -> Step {
 pub(super) fn retire(phase: Phase, workload: WorkloadFacts) -> Step {
     match phase {
         _ if workload.is_deleting || workload.state == State::Finished => Step::ReleaseWorkload,
-        Phase::Suspended | Phase::Stopping if workload.state != State::OnHold => {
-            Step::DeleteWorkload
-        }
+        Phase::Suspended | Phase::Stopping => Step::DeleteWorkload,
         _ => Step::Wait,
     }
 }
@@ -105,11 +101,11 @@ mod tests {
 
     fn every_workload() -> impl Iterator<Item = WorkloadFacts> {
         let flags = [(false, false), (false, true), (true, false), (true, true)];
-        [State::Waiting, State::OnHold, State::Reserved, State::Admitted, State::Finished]
-            .into_iter()
-            .flat_map(move |state| {
+        [State::Waiting, State::Reserved, State::Admitted, State::Finished].into_iter().flat_map(
+            move |state| {
                 flags.map(|(is_deleting, matches)| WorkloadFacts { state, is_deleting, matches })
-            })
+            },
+        )
     }
 
     #[test]

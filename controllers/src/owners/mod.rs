@@ -7,18 +7,21 @@
 mod act;
 mod amend;
 mod attendance;
+mod charges;
 mod compose;
 mod gates;
 mod group;
 mod holdings;
 mod job;
 mod lifecycle;
+mod line;
 mod overlay;
 mod plain_pod;
 mod pod;
 mod pod_set;
 mod prebuilt;
 mod prepare;
+mod replica_size;
 mod resize;
 mod slices;
 mod spark;
@@ -32,10 +35,14 @@ use k8s_openapi::api::{apps, batch, core};
 use serde_json::{Value, json};
 use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::keys;
-use sluice_engine::{Engine, Note, ObjectKey, Outcome, OwnerReport, Urgency, WorkloadRecord};
+use sluice_engine::{
+    Note, ObjectKey, Outcome, OwnerReport, PodSetShape, Requests, Urgency, WorkloadRecord,
+};
 
 pub(crate) use self::act::plan;
 pub(crate) use self::attendance::attendance;
+use self::charges::Growth;
+pub(crate) use self::charges::{charges, has_live_pods};
 use self::group::Group;
 use self::job::ElasticJob;
 pub(crate) use self::job::{Job, JobObject};
@@ -129,6 +136,21 @@ trait Owner {
         None
     }
 
+    /// What its real pods are known to request beyond the template of one of its pod sets.
+    fn added_to(&self, _: &PodSetShape) -> Requests {
+        Requests::default()
+    }
+
+    /// The index of a pod's pod set, for a kind that has several.
+    fn pod_set_of(&self, _: &Pod) -> Option<usize> {
+        None
+    }
+
+    /// `slice` is the one that is to replace the Workload.
+    fn growth(&self, _: WorkloadView<'_>, _slice: Option<WorkloadView<'_>>) -> Growth<'_> {
+        Growth::default()
+    }
+
     /// Whether a user who deletes its Workload means to delete it too.
     fn goes_with_its_workload(&self) -> bool {
         false
@@ -156,7 +178,7 @@ enum Phase {
 
 /// An admission, ready to be carried out.
 struct Launch<'a> {
-    engine: &'a Engine,
+    cache: &'a Cache,
     workload: WorkloadView<'a>,
     /// One for each pod set of the Workload.
     placements: Vec<Placement>,
@@ -254,10 +276,15 @@ fn find<'a>(cache: &'a Cache, key: &'a OwnerKey) -> Option<Box<dyn Owner + 'a>> 
         }
         (OwnerKind::Group, _) => Box::new(Group::new(cache, key)?),
         (_, Some(OwnerRecord::StatefulSet(set))) => Box::new(Replicas::new(cache, set, pods)),
-        (_, Some(OwnerRecord::Job(job))) if job.is_elastic() => {
-            Box::new(ElasticJob::new(job, pods, cache.now))
+        (_, Some(OwnerRecord::Job(job))) => {
+            let pods: Vec<_> = pods.collect();
+            let job = job.with_pods(&pods, cache.now);
+            if job.is_elastic() {
+                Box::new(ElasticJob::new(cache, job, pods))
+            } else {
+                Box::new(job)
+            }
         }
-        (_, Some(OwnerRecord::Job(job))) => Box::new(job.clone()),
         (_, None) => return None,
     })
 }
@@ -332,11 +359,11 @@ fn ended(reason: &'static str, message: String) -> OwnerReport {
 /// Records that a start is on its way to `target`.
 pub(crate) fn expect_start(cache: &mut Cache, target: &ObjectRef) {
     if target.kind == OwnerKind::Pod.api() {
-        cache
-            .pods
-            .get_mut(&target.key)
-            .into_iter()
-            .for_each(|pod| pod.expect_start(&target.version));
+        if let Some(pod) = cache.pods.get_mut(&target.key) {
+            pod.expect_start(&target.version);
+            let owner = pod.owner.clone();
+            cache.mark_charges(&owner);
+        }
     } else if let Some(OwnerRecord::Job(job)) =
         cache.owners.get_mut(&OwnerKey { kind: OwnerKind::Job, key: target.key.clone() })
     {

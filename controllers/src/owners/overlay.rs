@@ -66,6 +66,10 @@ impl Overlay {
         self.annotations.get(key).map(String::as_str)
     }
 
+    pub(super) fn node_selector(&self) -> &BTreeMap<String, String> {
+        &self.node_selector
+    }
+
     /// Whether a start has been merged in.
     pub(super) fn is_started(&self) -> bool {
         self.annotations.contains_key(keys::WORKLOAD)

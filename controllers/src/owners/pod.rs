@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::keys;
-use sluice_engine::{Name, ObjectKey, PodShape};
+use sluice_engine::{Name, ObjectKey, PodShape, Requests};
 
 use super::overlay::Overlay;
 use super::{MAIN, OwnedPodSet, OwnerKey, OwnerKind, Submission, spark};
@@ -56,7 +56,9 @@ pub(crate) struct Pod {
     pub(super) spark: Option<Box<spark::Part>>,
     /// The pod as a pod set of one. It is not kept where no Workload is ever made from it.
     pub(super) pod_set: Option<Arc<OwnedPodSet>>,
-    /// A grace period after it should have been gone.
+    /// What it is charged while it occupies a node.
+    pub(super) requests: Requests,
+    /// The end of the grace period of its deletion.
     overdue: Option<Timestamp>,
 }
 
@@ -119,7 +121,8 @@ impl Pod {
                     set.uid.as_str().into(),
                 ))
             });
-        let grace = SignedDuration::from_secs(metadata.deletion_grace_period_seconds.unwrap_or(0));
+        let is_charged = is_sized || overlay.is_started() || overlay.pod_set().is_some();
+        let shape = is_charged.then(|| PodShape::from_spec(&template["spec"]).ok()).flatten();
         Some(Self {
             owner: OwnerKey { kind, key: submission.object.key.sibling(name) },
             owner_uid: owner_uid.into(),
@@ -139,10 +142,8 @@ impl Pod {
             membership: (kind == OwnerKind::Group).then(|| Box::new(Membership::new(&metadata))),
             pod_set: is_sized
                 .then(|| Arc::new(OwnedPodSet::of_pod(MAIN, template, keys::POD_GROUP_POD_INDEX))),
-            overdue: metadata
-                .deletion_timestamp
-                .as_ref()
-                .map(|time| time.0.checked_add(grace).unwrap_or(Timestamp::MAX)),
+            requests: Requests::of_pod(&shape.unwrap_or_default(), &config.resources),
+            overdue: metadata.deletion_timestamp.as_ref().map(|time| time.0),
             message: status.message,
             spark,
             submission,
@@ -207,6 +208,21 @@ impl Pod {
         !self.is_terminal() && !self.is_deleting()
     }
 
+    /// Whether an admission, and not just the lack of a gate, is what let it run.
+    pub(super) fn was_let_run(&self) -> bool {
+        self.state == State::Starting
+            || self.overlay.is_started()
+            || self.overlay.pod_set().is_some()
+    }
+
+    /// The Workload that let it run, or the first of its slices.
+    pub(super) fn first_slice(&self) -> Option<ObjectKey> {
+        let annotation = |key| self.overlay.annotation(key);
+        Some(
+            self.object().key.sibling(annotation(keys::SLICE_NAME).or(annotation(keys::WORKLOAD))?),
+        )
+    }
+
     /// Whether it may be using a node.
     pub(super) fn occupies(&self, now: Timestamp) -> bool {
         self.is_released() && self.overdue.is_none_or(|overdue| now < overdue)
@@ -254,15 +270,13 @@ fn owner(metadata: &ObjectMeta) -> Option<(OwnerKind, &str, &str)> {
         group.filter(|_| is_managed && !is_replica).map(|name| (OwnerKind::Group, name, ""));
     let has_finalizer =
         metadata.finalizers.iter().flatten().any(|finalizer| finalizer == keys::MANAGED);
-    let itself = (is_managed || has_finalizer || parent.is_some()).then(|| {
-        (
-            OwnerKind::Pod,
-            metadata.name.as_deref().unwrap_or_default(),
-            metadata.uid.as_deref().unwrap_or_default(),
-        )
-    });
-    let of_job =
-        || controlled_by(OwnerKind::Job).filter(|_| label(metadata, keys::POD_SET).is_some());
+    let name = metadata.name.as_deref().unwrap_or_default();
+    let alone = (OwnerKind::Pod, name, metadata.uid.as_deref().unwrap_or_default());
+    let itself = (is_managed || has_finalizer || parent.is_some()).then_some(alone);
+    // A pod that a start has marked stays charged, whoever controls it now.
+    let is_marked =
+        label(metadata, keys::POD_SET).or(annotation(metadata, keys::WORKLOAD)).is_some();
+    let of_job = || is_marked.then(|| controlled_by(OwnerKind::Job).unwrap_or(alone));
     let of_spark = spark::role(metadata)
         .and_then(|role| controlled_by(OwnerKind::Pod).filter(|_| role == EXECUTOR).or(itself));
     of_spark.or(of_set).or(of_group).or(itself).or_else(of_job)

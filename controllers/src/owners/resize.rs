@@ -6,7 +6,7 @@ pub(super) struct Size {
     pub(super) wanted: i32,
     /// The places that are taken, by pods that are stopping too.
     pub(super) occupied: i32,
-    /// A gated pod requests more than is reserved for one.
+    /// A gated pod has a place, and requests more than the others leave of the reservation.
     pub(super) has_larger_pods: bool,
 }
 

@@ -8,13 +8,16 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::keys;
-use sluice_engine::{OwnerReport, PodShape, Urgency, WorkloadRecord};
+use sluice_engine::{IfTooLarge, OwnerReport, PodSetShape, Requests, Urgency, WorkloadRecord};
 
+use super::line::Line;
 use super::overlay::Conflict;
 use super::pod::State;
+use super::replica_size::Sizer;
 use super::resize::Size;
 use super::{
-    Launch, MAIN, OwnedPodSet, Owner, OwnerKind, Phase, Pod, Submission, Why, gates, wrap,
+    Growth, Launch, MAIN, OwnedPodSet, Owner, OwnerKey, OwnerKind, Phase, Pod, Submission, Why,
+    gates, wrap,
 };
 use crate::cache::{Cache, WorkloadView};
 use crate::metadata::LeanMeta;
@@ -112,26 +115,27 @@ impl<'a> Replicas<'a> {
         })
     }
 
-    /// The running pods that no admission of this set started: adopted orphans, other users' pods, and any
-    /// made while it was not managed.
+    /// The running pods that were made while it was not managed.
     fn intruders(&self) -> impl Iterator<Item = &'a Pod> {
-        let is_foreign = |pod: &Pod| {
-            pod.overlay.pod_set().is_none()
-                || (pod.submission.created < self.set.submission.created && !self.has_started(pod))
-                || pod.submission.is_stranger_to(self.set.submission.user.as_ref())
-        };
-        self.alive().filter(move |pod| pod.state == State::Running && is_foreign(pod))
+        self.alive().filter(|pod| pod.state == State::Running && !pod.was_let_run())
     }
 
-    /// Whether one of the set's own Workloads let the pod through its gate, as it does a restored one.
-    fn has_started(&self, pod: &Pod) -> bool {
-        let annotation = |key| pod.overlay.annotation(key);
-        let first_slice = annotation(keys::SLICE_NAME).or(annotation(keys::WORKLOAD));
-        self.cache.workloads_of(&pod.owner).any(|workload| {
-            let name = workload.details.first_slice.as_ref().unwrap_or(&workload.record.key.name);
-            first_slice == Some(&**name)
-                && workload.details.link().is_some_and(|link| link.uid == pod.owner_uid)
-        })
+    /// The pods that are the set's to stop. Orphans that another Workload let run are charged by
+    /// themselves, and left alone, until an admission of the set has taken them over.
+    fn own(&self) -> Vec<&'a Pod> {
+        let key =
+            OwnerKey { kind: OwnerKind::StatefulSet, key: self.set.submission.object.key.clone() };
+        let workloads: Vec<_> = (self.cache.workloads_of(&key))
+            .filter(|it| it.details.link().is_some_and(|link| *link.uid == *self.uid()))
+            .collect();
+        let is_admitted = workloads.iter().any(|it| it.record.holding(keys::ADMITTED).is_some());
+        let is_adopted = |pod: &Pod| {
+            pod.state == State::Running
+                && pod
+                    .first_slice()
+                    .is_some_and(|first| workloads.iter().all(|it| it.first_slice() != first))
+        };
+        self.pods.iter().copied().filter(|pod| is_admitted || !is_adopted(pod)).collect()
     }
 
     /// The gated pods from before the set that keep the node selector of another flavor, as restored ones may.
@@ -157,10 +161,23 @@ impl<'a> Replicas<'a> {
         }))
     }
 
-    fn uncovered(&self, workload: &WorkloadRecord) -> impl Iterator<Item = &'a Pod> {
-        let is_covered =
-            |shape| self.cache.engine.check_covered(&workload.key, MAIN, shape).is_ok();
-        self.alive().filter(move |pod| !pod.shape().is_none_or(is_covered))
+    /// The quota belongs to the lowest ordinals, so that a pod which is being replaced does not lose
+    /// its place to one that waits for more quota.
+    fn line(&self, workload: &WorkloadRecord) -> Line<'a> {
+        let reserved = workload.pod_sets().first().map_or(0, |pod_set| pod_set.count);
+        let is_entitled = |pod: &Pod| self.is_among_first(reserved.min(self.set.replicas), pod);
+        Line::new(self.cache, workload, 0, &self.pods, reserved, is_entitled)
+    }
+
+    fn sizer(&self) -> Sizer<'_> {
+        let pods = self.alive().filter(|pod| pod.shape().is_some()).collect();
+        Sizer { cache: self.cache, namespace: &self.set.submission.object.key.namespace, pods }
+    }
+
+    /// The template, unless other webhooks make every real pod larger.
+    fn model(&self) -> Option<Arc<OwnedPodSet>> {
+        let (sizer, template) = (self.sizer(), self.set.pod_set.as_ref()?);
+        Some(sizer.typical().filter(|_| !sizer.is_covered_by(template)).unwrap_or(template).clone())
     }
 
     fn replace(&self, pods: impl Iterator<Item = &'a Pod>, message: &str) -> Plan {
@@ -169,16 +186,6 @@ impl<'a> Replicas<'a> {
             &Why { reason: "NotAdmitted".to_owned(), message },
             self.cache.now,
         ))
-    }
-
-    fn covers_every_pod(&self, template: &Result<PodShape, String>) -> bool {
-        let namespace = &self.set.submission.object.key.namespace;
-        let covers = |pod| {
-            template
-                .as_ref()
-                .is_ok_and(|template| self.cache.engine.would_cover(namespace, template, pod))
-        };
-        self.alive().filter_map(Pod::shape).all(covers)
     }
 }
 
@@ -205,23 +212,16 @@ impl Owner for Replicas<'_> {
         })
     }
 
-    /// The template, unless other webhooks make the real pods larger. Then it is the largest of those.
     fn pod_sets(&self) -> Result<Vec<Arc<OwnedPodSet>>, String> {
-        let real = self
-            .pods
+        Ok(self
+            .model()
             .iter()
-            .rev()
-            .filter(|pod| pod.is_alive())
-            .filter_map(|pod| pod.pod_set.as_ref());
-        let model = self
-            .set
-            .pod_set
-            .iter()
-            .chain(real)
-            .find(|model| self.covers_every_pod(&model.shape.pod));
-        let model =
-            model.ok_or("its pods differ in their requests, so that none is the largest")?;
-        Ok(vec![Arc::new(model.resized(MAIN, self.set.replicas))])
+            .map(|model| Arc::new(model.resized(MAIN, self.set.replicas)))
+            .collect())
+    }
+
+    fn added_to(&self, pod_set: &PodSetShape) -> Requests {
+        self.sizer().added_to(pod_set)
     }
 
     /// Under a reservation, a change of size is met by [`Owner::size`] and restarts nothing.
@@ -232,11 +232,14 @@ impl Owner for Replicas<'_> {
         };
         record.queue_name == self.set.submission.queue_name
             && (record.reservation().is_some()
-                || (pod_set.count == self.set.replicas && self.covers_every_pod(&pod_set.pod)))
+                || (pod_set.count == self.set.replicas
+                    && self
+                        .model()
+                        .is_some_and(|model| self.sizer().is_asked_by(workload, pod_set, model))))
     }
 
     fn phase(&self) -> Phase {
-        match gates::phase(self.pods.iter().copied(), self.cache.now) {
+        match gates::phase(self.own().into_iter(), self.cache.now) {
             Phase::Running if self.intruders().next().is_some() => Phase::Starting,
             phase => phase,
         }
@@ -247,12 +250,13 @@ impl Owner for Replicas<'_> {
             workload.pod_sets().first().map_or(0, |pod_set| pod_set.count).min(self.set.replicas);
         let ready = self.alive().filter(|pod| pod.is_ready).count();
         // A pod that waits for a larger slice is no reason to time out those that run.
-        let waiting = self
-            .uncovered(workload)
-            .filter(|pod| pod.state == State::Gated && self.is_among_first(covered, pod))
-            .count();
+        let waiting = self.line(workload).too_large.len();
+        // It returns to the line only once it asks for the new size.
+        let is_outdated =
+            || self.cache.workload(&workload.key).is_some_and(|it| !self.is_described_by(it));
         OwnerReport {
             stopped: self.phase() == Phase::Suspended,
+            on_hold: Some(self.set.submission.is_idle || (workload.is_on_hold() && is_outdated())),
             pods_ready: Some(
                 ready > 0 && (ready + waiting) as i64 >= i64::from(covered) || covered == 0,
             ),
@@ -267,8 +271,6 @@ impl Owner for Replicas<'_> {
         Some(!is_whole && (self.set.is_parallel || wanted().all(|pod| pod.is_ready)))
     }
 
-    /// The quota belongs to the lowest ordinals, so that a pod which is being replaced does not lose
-    /// its place to one that waits for more quota.
     fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {
         if let misplaced @ [_, ..] = &self.misplaced(launch)[..] {
             let why = "It selects the nodes of another flavor than its set was given";
@@ -296,16 +298,28 @@ impl Owner for Replicas<'_> {
     }
 
     fn stop(&self, _: Option<WorkloadView<'_>>, why: &Why<'_>) -> Vec<Write> {
-        gates::stop(self.pods.iter().copied().filter(|pod| pod.is_released()), why, self.cache.now)
+        gates::stop(self.own().into_iter().filter(|pod| pod.is_released()), why, self.cache.now)
     }
 
     /// Each replica keeps its place while it is being replaced, so the surplus counts on top of them all.
     fn size(&self, workload: WorkloadView<'_>) -> Option<Size> {
+        if self.set.submission.is_idle && self.surplus().next().is_none() {
+            return None;
+        }
         Some(Size {
             wanted: self.set.replicas,
             occupied: self.set.replicas.saturating_add(self.surplus().count().try_into().ok()?),
-            has_larger_pods: self.uncovered(workload.record).next().is_some(),
+            has_larger_pods: !self.line(workload.record).too_large.is_empty(),
         })
+    }
+
+    fn growth(&self, workload: WorkloadView<'_>, slice: Option<WorkloadView<'_>>) -> Growth<'_> {
+        let line = self.line(workload.record);
+        if line.is_stalled_despite(self.cache, slice) {
+            Growth { gated: line.placed, if_too_large: IfTooLarge::Requeue }
+        } else {
+            Growth::default()
+        }
     }
 
     fn tidy(&self, workload: Option<WorkloadView<'_>>) -> Plan {

@@ -1,6 +1,7 @@
 //! Stores what the engine wants of a Workload.
 
 use serde_json::json;
+use sluice_crds::keys;
 use sluice_engine::{Note, ObjectKey, OwnerReport, Urgency, WorkloadChange};
 
 use crate::cache::{Cache, Parentage, WorkloadView};
@@ -44,6 +45,13 @@ pub(crate) fn update(
         WorkloadChange::Deactivate => {
             Write::patch(workload.object(), json!({"spec": {"active": false}}), update.urgency)
         }
+        WorkloadChange::AddRequests(added) => {
+            let text = (!added.is_empty()).then(|| json!(added).to_string());
+            let patch = json!({"metadata": {"annotations": {keys::ADDED_REQUESTS: text}}});
+            Write::patch(workload.object(), patch, update.urgency)
+        }
+        // Its admission says where the pods that are left are charged.
+        WorkloadChange::Delete if cache.has_live_pods(workload) => return None,
         // An owner that has not ended would be given a new Workload, to fail the same way.
         WorkloadChange::Delete if owners::still_needs(cache, workload) => return None,
         WorkloadChange::Delete => {

@@ -135,7 +135,11 @@ impl Engine {
 
     fn name_of(&self, id: WorkloadId, name: Namer<'_>) -> String {
         let record = &self.workloads[id].record;
-        if record.is_unseen() { "work that you may not see".into() } else { name(record) }
+        match record.leftover {
+            Some(_) => "pods that outlive their Workloads".into(),
+            None if record.is_unseen() => "work that you may not see".into(),
+            None => name(record),
+        }
     }
 
     fn preemptor_of(&self, victim: &WorkloadRecord) -> Option<&WorkloadRecord> {

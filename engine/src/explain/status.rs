@@ -8,6 +8,7 @@ use super::Explanation;
 use crate::WorkloadRecord;
 use crate::conditions::denied;
 use crate::hold::preemptor_uid;
+use crate::wait::ON_HOLD;
 
 /// The states that kueuectl shows.
 #[derive(
@@ -120,6 +121,10 @@ fn standstill(record: &WorkloadRecord) -> Option<Standstill> {
         (State::Admitted, None) => return None,
         (State::QuotaReserved, None) => return Some(pending_checks(record)),
         _ => {}
+    }
+    if record.is_on_hold() {
+        let remedy = "scale it up".to_owned();
+        return Some((Some(ON_HOLD), "Its owner is scaled to zero".to_owned(), Some(remedy)));
     }
     if let Some(lacking) = record.holding(keys::WAITING_FOR_REPLACEMENT_PODS) {
         let remedy = "create the pods that the group lacks".to_owned();

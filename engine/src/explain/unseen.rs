@@ -1,4 +1,4 @@
-//! Quota that is held by Workloads that the caller may not read.
+//! Quota that is held by Workloads that the caller may not read, or by pods with no Workload.
 
 use sluice_crds::{
     Admission, ClusterQueue, PodSetAssignment, Quantity, Workload, WorkloadStatus, keys,
@@ -6,6 +6,7 @@ use sluice_crds::{
 
 use crate::conditions::Stamp;
 use crate::quota::{Pair, stored_amount};
+use crate::real_pods::Mark;
 use crate::{Engine, WorkloadRecord};
 
 impl WorkloadRecord {
@@ -17,13 +18,14 @@ impl WorkloadRecord {
 
 impl Engine {
     /// Charges what the queue's status reports beyond the Workloads that have been set, to a stand-in
-    /// that outranks them all. To be called before the first [`Engine::schedule`].
-    pub fn charge_unseen(&mut self, queue: &ClusterQueue) {
+    /// that outranks them all. To be called before the first [`Engine::schedule`]. For a caller who has
+    /// set every Workload, the rest can only be pods that no reservation covers.
+    pub fn charge_unseen(&mut self, queue: &ClusterQueue, has_every_workload: bool) {
         let name = queue.metadata.name.clone().unwrap_or_default();
         let id = self.queue_id(&name);
         let pending = &mut self.queues[id].counters.pending;
-        *pending =
-            queue.status.iter().map(|status| status.pending_workloads).fold(*pending, i32::max);
+        let reported = queue.status.iter().filter(|_| !has_every_workload);
+        *pending = reported.map(|status| status.pending_workloads).fold(*pending, i32::max);
         let mut pod_set_assignments = Vec::new();
         for flavor in queue.status.iter().flat_map(|status| &status.flavors_reservation) {
             let mut assignment = PodSetAssignment::default();
@@ -41,8 +43,19 @@ impl Engine {
             }
             pod_set_assignments.push(assignment);
         }
-        let admission = Some(Admission { cluster_queue: Some(name.clone()), pod_set_assignments });
-        let mut status = WorkloadStatus { admission, ..WorkloadStatus::default() };
+        let admission = Admission { cluster_queue: Some(name.clone()), pod_set_assignments };
+        let stand_in = self.admitted_stand_in(Workload::new(&name, Default::default()), admission);
+        let leftover = has_every_workload.then_some(Mark { leaving_since: None });
+        self.set_workload(WorkloadRecord { priority: i32::MAX, leftover, ..stand_in });
+    }
+
+    /// The record of a Workload that is stored nowhere, and is only there to be charged.
+    pub(crate) fn admitted_stand_in(
+        &self,
+        workload: Workload,
+        admission: Admission,
+    ) -> WorkloadRecord {
+        let mut status = WorkloadStatus { admission: Some(admission), ..WorkloadStatus::default() };
         for kind in [keys::QUOTA_RESERVED, keys::ADMITTED, keys::PODS_READY] {
             Stamp { now: self.now, generation: None }.set(
                 &mut status.conditions,
@@ -52,10 +65,7 @@ impl Engine {
                 "",
             );
         }
-        let stand_in =
-            Workload { status: Some(status), ..Workload::new(&name, Default::default()) };
-        let record =
-            WorkloadRecord { active: true, priority: i32::MAX, ..WorkloadRecord::new(stand_in) };
-        self.set_workload(record);
+        let record = WorkloadRecord::new(Workload { status: Some(status), ..workload });
+        WorkloadRecord { active: true, ..record }
     }
 }

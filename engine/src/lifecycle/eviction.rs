@@ -15,6 +15,7 @@ use super::stop_policy::{CLUSTER_QUEUE_STOPPED, LOCAL_QUEUE_STOPPED};
 use super::{Draft, Note, OwnerReport, Urgency};
 use crate::WorkloadRecord;
 use crate::conditions::whole_seconds;
+use crate::real_pods::PODS_TOO_LARGE;
 use crate::settings::{Settings, after};
 
 const NODE_FAILURES: &str = "NodeFailures";
@@ -95,7 +96,8 @@ impl Draft<'_> {
                 self.status.requeue_state.get_or_insert_default().requeue_at =
                     Some(Time(after(whole_seconds(self.engine.now), POD_PAUSE)));
             }
-            self.set(keys::REQUEUED, was_displaced && !pauses, &evicted.reason, &evicted.message);
+            let returns_at_once = (was_displaced && !pauses) || evicted.reason == PODS_TOO_LARGE;
+            self.set(keys::REQUEUED, returns_at_once, &evicted.reason, &evicted.message);
         }
     }
 

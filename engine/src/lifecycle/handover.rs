@@ -16,7 +16,9 @@ impl Draft<'_> {
 
     /// The pods go on running, so growing restarts neither the wait for them nor their time limit.
     pub(super) fn inherit(&mut self) {
-        let Some((_, predecessor)) = self.engine.predecessor(self.entry) else {
+        let Some((_, predecessor)) =
+            self.engine.predecessor(self.entry).filter(|_| self.entry.adopted.is_none())
+        else {
             return;
         };
         let record = &predecessor.record;

@@ -7,7 +7,9 @@ mod draft;
 mod eviction;
 mod foreign;
 mod handover;
+mod on_hold;
 mod pods_ready;
+mod real_size;
 mod reclaim;
 mod reserving;
 mod retention;
@@ -22,9 +24,10 @@ pub(crate) use self::eviction::queued_since;
 pub use self::pods_ready::Trouble;
 use crate::entry::Entry;
 use crate::ids::QueueId;
+use crate::real_pods::PODS_TOO_LARGE;
 use crate::reservation::Standing;
 use crate::settings::Settings;
-use crate::{Engine, ObjectKey, WorkloadRecord};
+use crate::{AddedRequests, Engine, ObjectKey, WorkloadRecord};
 
 /// The reason of `Finished` on a Workload whose pods now run under a slice.
 pub const SLICE_REPLACED: &str = "WorkloadSliceReplaced";
@@ -35,6 +38,8 @@ pub struct OwnerReport {
     pub outcome: Option<Outcome>,
     /// It has no pods, and will make none until it is started again.
     pub stopped: bool,
+    /// For a kind that can be scaled to zero: whether its Workload is to stay out of line.
+    pub on_hold: Option<bool>,
     pub pods_ready: Option<bool>,
     /// Set while it is not ready, and has a pod that is missing, unschedulable or failing.
     pub trouble: Option<Trouble>,
@@ -67,6 +72,8 @@ pub enum WorkloadChange {
     Status(Box<WorkloadStatus>),
     /// Set `spec.active` to false.
     Deactivate,
+    /// Set the annotation `sluice.dev/added-requests`, or remove it if this is empty.
+    AddRequests(AddedRequests),
     Delete,
     /// Delete the job that it stands for, if there is one.
     DeleteOwner,
@@ -104,7 +111,7 @@ impl Note {
 impl Engine {
     /// The reason and message of an eviction that is under way. It may not be stored yet.
     pub fn eviction(&self, key: &ObjectKey) -> Option<(&str, &str)> {
-        let Entry { record, preemption, .. } = self.entry(key)?;
+        let entry @ Entry { record, preemption, .. } = self.entry(key)?;
         if let Some(preemption) = preemption {
             return Some((keys::PREEMPTED, &preemption.message));
         }
@@ -114,7 +121,10 @@ impl Engine {
         let deactivated = record
             .holding(keys::DEACTIVATION_TARGET)
             .map_or(deactivation::MESSAGE, |target| &target.message);
-        stored.or((!record.active).then_some((deactivation::DEACTIVATED, deactivated)))
+        let too_large = entry.too_large().map(|it| (PODS_TOO_LARGE, it.message.as_str()));
+        stored
+            .or(too_large)
+            .or((!record.active).then_some((deactivation::DEACTIVATED, deactivated)))
     }
 
     /// Whether an admitted Workload's next write will end its admission, so that a start would be in vain.
@@ -155,6 +165,9 @@ impl Engine {
         {
             return Some(update(WorkloadChange::Deactivate, Urgency::Urgent));
         }
+        if let Some(added) = real_size::unrecorded(entry).filter(|_| owner.outcome.is_none()) {
+            return Some(update(WorkloadChange::AddRequests(added.clone()), Urgency::Urgent));
+        }
         let mut draft = Draft::new(self, entry);
         draft.advance(owner);
         draft.finish().or_else(expired)
@@ -189,17 +202,19 @@ impl Draft<'_> {
             // It was judged on a status that is out of date. The correction alone is written, and it is judged again.
             Some((_, Standing::Assumed(_)))
                 if self.overstates_reclaimable(&owner.reclaimable)
-                    || owner.lacks_pods == Some(true) => {}
+                    || owner.lacks_pods == Some(true)
+                    || owner.on_hold == Some(true) => {}
             Some((queue, Standing::Assumed(grant))) => {
                 self.reserve(queue, grant);
                 self.evict_if_preempted();
             }
             Some((_, Standing::Withdrawn)) => self.withdraw(),
+            _ if !self.record.active => self.evict_deactivated(),
             Some((queue, _)) => self.supervise(queue, owner),
-            None if self.record.active => self.wait(),
-            None => self.evict_deactivated(),
+            None => self.wait(),
         }
         self.release_if_stopped(owner);
+        self.track_hold(owner);
         self.track_replacements(owner.lacks_pods);
         self.track_reclaimable(&owner.reclaimable);
         self.track_readiness(owner.pods_ready);
@@ -207,9 +222,10 @@ impl Draft<'_> {
 
     /// Applies the rules for a stored reservation, until one of them ends it.
     fn supervise(&mut self, queue: QueueId, owner: &OwnerReport) {
-        let rules: [&dyn Fn(&mut Self); 8] = [
+        let rules: [&dyn Fn(&mut Self); 9] = [
             &Self::evict_if_preempted,
             &Self::finish_if_replaced,
+            &Self::follow_real_size,
             &|draft| draft.obey_stop_policies(queue),
             &|draft| draft.list_checks(queue),
             &Self::heed_checks,

@@ -5,9 +5,9 @@ use sluice_crds::Quantity;
 use super::books::Use;
 use super::policy::Measure;
 use super::status::bounded;
-use super::{Account, Binding, Books, Charge};
+use super::{Account, Binding, Books, Charge, Identity};
 use crate::ids::{Names, QueueId, ResourceId};
-use crate::quota::Amount;
+use crate::quota::{Amount, Usage};
 use crate::reservation::Reservation;
 use crate::workload::Demand;
 use crate::{Engine, Name};
@@ -48,8 +48,24 @@ impl Measure {
 
 impl Binding {
     pub(super) fn admits(&self, books: &Books, charge: Charge<'_>) -> bool {
-        let need = Use { workloads: (!charge.is_slice).into(), ..Use::of(charge.usage) };
+        let need = Use { workloads: charge.is_workload.into(), ..Use::of(charge.usage) };
         self.bounds(books).all(|bound| bound.measure.of(&need) <= bound.room)
+    }
+
+    /// Whether a reservation in the books may grow. `discounted` is booked too, and is not to count.
+    pub(super) fn admits_growth(
+        &self,
+        books: &Books,
+        growth: &Usage,
+        discounted: &[(&Identity, &Usage)],
+    ) -> bool {
+        let growth = Use::of(growth);
+        self.bounds(books).all(|Bound { account, measure, most, .. }| {
+            let theirs = discounted.iter().filter(|(who, _)| who.accounts.contains(account));
+            let discount: Amount = theirs.map(|(_, usage)| measure.of(&Use::of(usage))).sum();
+            let used = books.committed(account, |total| measure.of(total)) - discount;
+            measure.of(&growth) <= (most - used).max(0)
+        })
     }
 
     fn bounds<'a>(&'a self, books: &'a Books) -> impl Iterator<Item = Bound<'a>> {
@@ -102,14 +118,16 @@ impl Engine {
     /// What the queue would charge, with no more than so many pods in one pod set.
     fn total(&self, queue: QueueId, demand: &Demand, cap: Cap) -> Use {
         let config = self.queues[queue].config.as_ref();
-        let pods = self.names.resources.find("pods").map(|pods| (pods, 1));
+        let pods = self.names.resources.find("pods");
         let mut total = Use { workloads: 1, ..Use::default() };
         for (index, pod_set) in demand.pod_sets.iter().enumerate() {
             let count = (cap.filter(|&(capped, _)| capped == index))
                 .map_or(pod_set.count, |(_, most)| most.min(pod_set.count));
-            for (resource, amount) in pod_set.per_pod.iter().copied().chain(pods) {
+            for (resource, amount) in
+                pod_set.requests(count).chain(pods.map(|pods| (pods, count.into())))
+            {
                 if config.is_some_and(|config| config.covers(resource)) {
-                    total.add(resource, amount * Amount::from(count));
+                    total.add(resource, amount);
                 }
             }
         }
@@ -132,9 +150,8 @@ impl Breach {
 
     /// How much of the limit a reservation takes up.
     pub(crate) fn part_of(&self, held: &Reservation) -> Amount {
-        let is_charged =
-            held.identity.as_ref().is_some_and(|who| who.accounts.contains(&self.account));
-        let total = Use { workloads: held.credit.is_none().into(), ..Use::of(&held.usage) };
+        let is_charged = held.identity.accounts.contains(&self.account);
+        let total = Use { workloads: held.charge().is_workload.into(), ..Use::of(&held.usage) };
         if is_charged { self.measure.of(&total) } else { 0 }
     }
 

@@ -18,6 +18,8 @@ pub(crate) enum Account {
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Identity {
     pub(crate) submitter: Submitter,
+    /// False where the namespace stands in for a submitter that is not known.
+    pub(crate) is_stamped: bool,
     /// The user's, then each group's once, by name.
     pub(super) accounts: Vec<Account>,
 }
@@ -25,8 +27,8 @@ pub(crate) struct Identity {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Charge<'a> {
     pub(crate) usage: &'a Usage,
-    /// A slice and its predecessor count as one Workload.
-    pub(crate) is_slice: bool,
+    /// False for leftover pods, and for a slice, which counts as one Workload with its predecessor.
+    pub(crate) is_workload: bool,
     /// It is held for a preemptor, and not reserved yet.
     pub(crate) is_held: bool,
 }
@@ -46,13 +48,18 @@ pub(crate) struct Books {
 }
 
 impl Identity {
-    pub(crate) fn new(submitter: Submitter) -> Self {
+    pub(crate) fn of(submitter: Option<Submitter>, namespace: &str) -> Self {
+        let is_stamped = submitter.is_some();
+        let submitter = submitter.unwrap_or_else(|| Submitter {
+            user: format!("namespace:{namespace}"),
+            groups: Vec::new(),
+        });
         let groups = submitter.groups.iter().map(|group| Account::Group(group.as_str().into()));
         let mut accounts: Vec<_> =
             groups.chain([Account::User(submitter.user.as_str().into())]).collect();
         accounts.sort_unstable();
         accounts.dedup();
-        Self { submitter, accounts }
+        Self { submitter, is_stamped, accounts }
     }
 }
 
@@ -79,7 +86,7 @@ impl Books {
     pub(super) fn apply(&mut self, account: &Account, charge: Charge<'_>, sign: i32) {
         let book = if charge.is_held { &mut self.held } else { &mut self.reserved };
         let total = book.entry(account.clone()).or_default();
-        total.workloads += sign * i32::from(!charge.is_slice);
+        total.workloads += sign * i32::from(charge.is_workload);
         for (pair, amount) in charge.usage.iter() {
             total.add(pair.resource, amount * Amount::from(sign));
         }

@@ -16,6 +16,7 @@ pub(crate) use self::policy::{Binding, Policy};
 pub(crate) use self::screening::Screening;
 use crate::Engine;
 use crate::ids::QueueId;
+use crate::quota::Usage;
 use crate::reservation::Reservation;
 use crate::wait::Wait;
 
@@ -62,10 +63,21 @@ impl Engine {
         }
     }
 
+    pub(crate) fn limits_allow_growth<'a>(
+        &self,
+        held: &Reservation,
+        growth: &Usage,
+        discounted: impl Iterator<Item = (&'a Identity, &'a Usage)>,
+    ) -> bool {
+        let queue = &self.queues[held.queue];
+        let binding = queue.binding(&held.identity);
+        binding.is_none_or(|it| it.admits_growth(&queue.books, growth, &Vec::from_iter(discounted)))
+    }
+
     /// For a reservation that is not in the books.
     pub(crate) fn is_within_limits(&self, reservation: &Reservation) -> bool {
         let queue = &self.queues[reservation.queue];
-        let binding = queue.binding(reservation.identity.as_deref());
+        let binding = queue.binding(&reservation.identity);
         binding.is_none_or(|binding| binding.admits(&queue.books, reservation.charge()))
     }
 }

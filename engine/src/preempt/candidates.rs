@@ -99,6 +99,9 @@ impl<'a> Search<'a> {
         // One that has failed to stop in all this time is not waited for any longer.
         let is_stuck =
             reservation.evicted_at.is_some_and(|evicted| after(evicted, HOLD_LIMIT) <= self.now);
+        if reservation.is_leftover && reservation.evicted_at.is_none() {
+            return None;
+        }
         let is_relevant = contested.iter().any(|&pair| reservation.usage.has(pair));
         (is_relevant && !is_stuck && !self.is_handing_over(entry) && entry.promised_to.is_none())
             .then(|| Candidate {

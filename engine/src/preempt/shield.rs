@@ -68,6 +68,8 @@ impl Search<'_> {
         let is_above_threshold = threshold.is_some_and(|most| holder.record.priority > most);
         if self.predecessor.is_some_and(|id| self.workloads[id].record.key == holder.record.key) {
             Some("it is the part of this job that runs")
+        } else if holder.record.leftover.is_some() {
+            Some("pods that outlive their Workload are never deleted")
         } else if policy == PreemptionPolicy::Never {
             Some(never)
         } else if !is_own && !ledger.borrows(node, pair) {

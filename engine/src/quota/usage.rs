@@ -78,9 +78,9 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    /// Counts a Workload in (`sign` 1) or out (`sign` -1).
-    pub(crate) fn apply(&mut self, usage: &Usage, sign: i32) {
-        self.count += sign;
+    /// Counts a usage in (`sign` 1) or out (`sign` -1), and adds `workloads` to the count.
+    pub(crate) fn apply(&mut self, usage: &Usage, sign: i32, workloads: i32) {
+        self.count += workloads;
         for (pair, amount) in usage.iter() {
             self.usage.add(pair, amount * Amount::from(sign));
         }

@@ -167,12 +167,8 @@ impl Scan<'_> {
         pod_set: usize,
         count: i32,
     ) -> impl Iterator<Item = (ResourceId, Amount)> + '_ {
-        let per_pod = self.demand.pod_sets[pod_set]
-            .per_pod
-            .iter()
-            .copied()
-            .chain(self.pods.map(|pods| (pods, 1)));
-        per_pod.map(move |(resource, amount)| (resource, amount * Amount::from(count)))
+        let pods = self.pods.map(|pods| (pods, Amount::from(count)));
+        self.demand.pod_sets[pod_set].requests(count).chain(pods)
     }
 
     /// The flavor to take, and where to resume if the scan stopped short of the last one.

@@ -272,7 +272,7 @@ fn quota_that_others_hold_unseen_is_still_counted() {
     for name in ["own", "w"] {
         engine.set_workload(WorkloadRecord::new(cluster.workloads[name].clone()));
     }
-    engine.charge_unseen(&cluster.queues["a"]);
+    engine.charge_unseen(&cluster.queues["a"], false);
     engine.schedule(cluster.now);
     let mut album = Album::default();
     album.show("one namespace", &mut engine, "w");

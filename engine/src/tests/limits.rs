@@ -8,7 +8,8 @@ use super::fixture::*;
 const NO_ROOM: &str = "too little of that is left";
 
 fn each_user(cpu: i64) -> Object {
-    policy("a", json!([{"users": ["*"], "maxResources": {"cpu": cpu}}]))
+    let root = json!({"users": ["root"], "maxWorkloads": 100});
+    policy("a", json!([{"users": ["*"], "maxResources": {"cpu": cpu}}, root]))
 }
 
 fn alice(name: &str, cpu: i64) -> Object {
@@ -94,7 +95,11 @@ fn a_change_of_policy_evicts_nothing_and_is_heeded_at_once() {
 }
 
 fn awaiting_a_victim() -> Cluster {
-    let objects = [queue("a", 6).preempts("LowerPriority"), each_user(3), job("victim", "a", 5)];
+    let objects = [
+        queue("a", 6).preempts("LowerPriority"),
+        each_user(3),
+        job("victim", "a", 5).by("root", &[]),
+    ];
     let mut cluster = Cluster::new(objects);
     cluster.stop_takes("victim", 30);
     cluster.apply(alice("preemptor", 3).priority(1));

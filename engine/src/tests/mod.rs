@@ -20,6 +20,7 @@ mod pods_ready;
 mod preemption;
 mod queue_status;
 mod random;
+mod real_pods;
 mod requests;
 mod retries;
 mod slices;

@@ -3,7 +3,6 @@
 use sluice_crds::keys;
 
 use super::fixture::*;
-use crate::{ObjectKey, PodShape};
 
 pub(super) fn first(count: i32) -> Object {
     job("first", "a", 1)
@@ -127,24 +126,4 @@ fn the_credit_goes_to_one_slice_of_the_same_owner() {
     cluster.apply_in_turn([slice("second", 5, 1), slice("third", 4, 1)]);
     cluster.assert_waits("third", "Pending", "that this slice is to replace");
     assert_eq!(cluster.running(), ["first"]);
-}
-
-#[test]
-fn a_real_pod_is_covered_only_up_to_one_pods_part_of_the_reservation() {
-    let cluster = Cluster::new([queue("a", 4), first(3)]);
-    let check = |requests| {
-        let pod =
-            PodShape::from_spec(&json!({"containers": [{"resources": {"requests": requests}}]}))
-                .unwrap();
-        cluster.engine.check_covered(&ObjectKey::new("default", "first"), "main", &pod)
-    };
-    assert_eq!(check(json!({"cpu": "1000m"})), Ok(()));
-    assert_eq!(
-        check(json!({"cpu": "1001m"})),
-        Err("it requests 1001m of cpu, and 1 is reserved for it".into())
-    );
-    assert_eq!(
-        check(json!({"memory": "1Gi"})),
-        Err("it requests 1Gi of memory, and 0 is reserved for it".into())
-    );
 }

@@ -40,7 +40,10 @@ pub(crate) struct Demand {
 #[derive(Debug, PartialEq)]
 pub(crate) struct PodSetDemand {
     pub(crate) count: i32,
-    pub(crate) per_pod: Vec<(ResourceId, Amount)>,
+    /// Each resource, with what one pod requests by its template and what real pods add to the whole set.
+    amounts: Vec<(ResourceId, Amount, Amount)>,
+    /// The size of that whole set, of which some pods may be done.
+    declared: i32,
 }
 
 impl Demand {
@@ -75,11 +78,11 @@ impl Demand {
     /// For `status.resourceRequests`.
     pub(crate) fn totals(&self, resources: &Interner<ResourceId>) -> Vec<PodSetRequest> {
         let totals = |demand: &PodSetDemand| {
-            let total = |&(resource, amount): &(ResourceId, Amount)| {
+            let total = |(resource, amount)| {
                 let name = resources.name(resource);
-                (name.to_string(), Quantity::from_amount(name, amount * Amount::from(demand.count)))
+                (name.to_string(), Quantity::from_amount(name, amount))
             };
-            demand.per_pod.iter().map(total).collect()
+            demand.requests(demand.count).map(total).collect()
         };
         (self.shape.pod_sets.iter().zip(&self.pod_sets))
             .map(|(shape, demand)| PodSetRequest {
@@ -98,17 +101,30 @@ impl PodSetDemand {
     ) -> Result<Self, Wait> {
         let pod = shape.pod.as_ref().map_err(|why| Wait::Invalid(why.clone()))?;
         let count = shape.live_count();
-        let mut per_pod = Vec::new();
-        for (resource, quantity) in charged_requests(pod, environment)? {
-            let amount = quantity.amount_of(&resource);
-            if amount.saturating_mul(count.max(1).into()) > MAX_AMOUNT {
+        let mut requests = charged_requests(pod, environment)?;
+        for (resource, _) in shape.added.amounts() {
+            requests.entry(resource.to_string()).or_default();
+        }
+        let mut amounts = Vec::new();
+        for (resource, quantity) in requests {
+            let (amount, added) = (quantity.amount_of(&resource), shape.added.get(&resource));
+            if amount.saturating_mul(count.max(1).into()).saturating_add(added) > MAX_AMOUNT {
                 return Err(Wait::Invalid(format!(
                     "the total request for {resource} overflows 64 bits"
                 )));
             }
-            per_pod.push((resources.intern(&resource), amount));
+            amounts.push((resources.intern(&resource), amount, added));
         }
-        Ok(Self { count, per_pod })
+        Ok(Self { count, amounts, declared: shape.count.max(1) })
+    }
+
+    /// What `count` of its pods request together.
+    pub(crate) fn requests(&self, count: i32) -> impl Iterator<Item = (ResourceId, Amount)> + '_ {
+        let [count, declared] = [count, self.declared].map(Amount::from);
+        self.amounts.iter().map(move |&(resource, per_pod, added)| {
+            let share = if added > 0 { (added * count + declared - 1) / declared } else { 0 };
+            (resource, per_pod * count + share)
+        })
     }
 }
 

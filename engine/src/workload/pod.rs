@@ -85,6 +85,11 @@ impl PodShape {
             && self.resources == other.resources
             && self.overhead == other.overhead
             && self.runtime_class_name == other.runtime_class_name
+            && self.resource_claims == other.resource_claims
+    }
+
+    pub(crate) fn claim_count(&self) -> usize {
+        self.resource_claims.len()
     }
 }
 

@@ -11,7 +11,9 @@ use sluice_crds::{
 
 use super::PodShape;
 use crate::limits::Identity;
-use crate::{Name, ObjectKey, conditions};
+use crate::real_pods::{Mark, RESOURCE_CLAIMS};
+use crate::wait::{DEVICE_CLAIMS, ON_HOLD};
+use crate::{AddedRequests, Name, ObjectKey, Requests, conditions};
 
 #[derive(Clone, Debug)]
 pub struct WorkloadRecord {
@@ -32,7 +34,9 @@ pub struct WorkloadRecord {
     pub(crate) job_uid: Option<Name>,
     /// Its one owner is a Pod that is in no group.
     pub(crate) is_of_one_pod: bool,
-    pub(crate) identity: Option<Arc<Identity>>,
+    pub(crate) identity: Arc<Identity>,
+    /// Set on the stand-in for pods that no reservation covers.
+    pub(crate) leftover: Option<Mark>,
     pub(crate) generation: Option<i64>,
     pub(crate) created: Timestamp,
     pub(crate) shape: Arc<Shape>,
@@ -53,6 +57,8 @@ pub struct PodSetShape {
     pub min_count: Option<i32>,
     /// The error says why the template does not decode.
     pub pod: Result<PodShape, String>,
+    /// What its real pods are known to request, all together, beyond their template.
+    pub added: Requests,
     pub(crate) reclaimable: i32,
     /// Pod sets of one group get their flavors together.
     pub(crate) group: Option<String>,
@@ -63,17 +69,21 @@ impl WorkloadRecord {
         let Workload { metadata, spec, status } = workload;
         // Decoding leaves spare room in every list, which a copy does not have.
         let status = status.as_ref().cloned().unwrap_or_default();
+        let added = metadata.annotations.as_ref().and_then(|all| all.get(keys::ADDED_REQUESTS));
+        let added = added.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
         let pod_sets: Vec<_> = spec
             .pod_sets
             .iter()
-            .map(|pod_set| PodSetShape::new(pod_set).less_reclaimed(&status))
+            .map(|pod_set| PodSetShape::new(pod_set).less_reclaimed(&status).plus(&added))
             .collect();
-        let claims_devices =
-            |set: &PodSetShape| set.pod.as_ref().is_ok_and(|pod| !pod.resource_claims.is_empty());
+        let claims_devices = |set: &PodSetShape| {
+            set.added.get(RESOURCE_CLAIMS) > 0
+                || set.pod.as_ref().is_ok_and(|pod| pod.claim_count() > 0)
+        };
         let unsupported = if spec.pod_sets.iter().any(asks_for_topology) {
             Some("topology-aware scheduling")
         } else if pod_sets.iter().any(claims_devices) {
-            Some("dynamic resource allocation (resourceClaims)")
+            Some(DEVICE_CLAIMS)
         } else {
             (!spec.preemption_gates.is_empty()).then_some("preemption gates")
         };
@@ -96,7 +106,8 @@ impl WorkloadRecord {
         Self {
             replaces,
             is_of_one_pod,
-            identity: Submitter::of(&metadata).map(|submitter| Arc::new(Identity::new(submitter))),
+            identity: Arc::new(Identity::of(Submitter::of(&metadata), namespace)),
+            leftover: None,
             gates: value(&metadata.annotations, keys::ADMISSION_GATED_BY),
             job_uid: value(&metadata.labels, keys::JOB_UID),
             key: ObjectKey { namespace: name(metadata.namespace), name: name(metadata.name) },
@@ -115,7 +126,12 @@ impl WorkloadRecord {
     }
 
     pub fn submitter(&self) -> Option<&Submitter> {
-        self.identity.as_deref().map(|identity| &identity.submitter)
+        Some(&self.identity.submitter).filter(|_| self.identity.is_stamped)
+    }
+
+    /// The user whose limits it counts against: its submitter, or else `namespace:NAME`.
+    pub fn user(&self) -> &str {
+        &self.identity.submitter.user
     }
 
     /// When it was created, or last put back in its queue.
@@ -125,6 +141,10 @@ impl WorkloadRecord {
 
     pub fn pod_sets(&self) -> &[PodSetShape] {
         &self.shape.pod_sets
+    }
+
+    pub fn pod_set(&self, name: &str) -> Option<&PodSetShape> {
+        self.pod_sets().iter().find(|pod_set| *pod_set.name == *name)
     }
 
     /// A feature that it asks for and that Sluice lacks.
@@ -141,10 +161,10 @@ impl WorkloadRecord {
         self.holding(keys::FINISHED).is_some()
     }
 
-    /// Whether it was taken out of line by its owner, as Kueue does for a StatefulSet at zero.
+    /// Whether it is out of line because its owner is scaled to zero.
     pub fn is_on_hold(&self) -> bool {
         conditions::denied(&self.status.conditions, keys::QUOTA_RESERVED)
-            .is_some_and(|released| released.reason == "OnHold")
+            .is_some_and(|released| released.reason == ON_HOLD)
     }
 
     /// A check that says `Retry` or `Rejected`.
@@ -159,7 +179,7 @@ impl WorkloadRecord {
         Some(self.status.requeue_state.as_ref()?.requeue_at.as_ref()?.0)
     }
 
-    /// The stored reservation. A finished or deactivated Workload keeps it, but is not charged.
+    /// The stored reservation. A finished Workload keeps it, but is not charged.
     pub fn reservation(&self) -> Option<&Admission> {
         self.holding(keys::QUOTA_RESERVED).and(self.status.admission.as_ref())
     }
@@ -172,6 +192,7 @@ impl PodSetShape {
             count: pod_set.count,
             min_count: pod_set.min_count,
             pod: PodShape::from_spec(&pod_set.template.0["spec"]),
+            added: Requests::default(),
             reclaimable: 0,
             group: pod_set
                 .topology_request
@@ -183,6 +204,11 @@ impl PodSetShape {
     fn less_reclaimed(self, status: &WorkloadStatus) -> Self {
         let reclaimable = status.reclaimable_pods.iter().find(|pods| pods.name == *self.name);
         Self { reclaimable: reclaimable.map_or(0, |pods| pods.count.max(0)), ..self }
+    }
+
+    fn plus(self, added: &AddedRequests) -> Self {
+        let added = added.get(&*self.name).map(|list| Requests::from_list(0, list));
+        Self { added: added.unwrap_or_default(), ..self }
     }
 
     /// How many of its pods still need quota.

@@ -92,7 +92,7 @@ impl<'a> Group<'a> {
             .iter()
             .filter(|member| member.pod.is_alive() && member.pod.state == State::Gated)
         {
-            if let Err(why) = member.place_in(workload, &self.cache.engine) {
+            if let Err(why) = member.place_in(workload) {
                 plan.merge(gates::not_covered(member.pod, &why));
             }
         }
@@ -135,7 +135,7 @@ impl<'a> Group<'a> {
         if !member.has_succeeded() || !member.pod.is_deleting() {
             return None;
         }
-        let index = member.place_in(workload, &self.cache.engine).ok()?;
+        let index = member.place_in(workload).ok()?;
         Some(member.receipt(&workload.record.pod_sets()[index].name))
             .filter(|receipt| !workload.details.succeeded_members.contains(receipt))
     }

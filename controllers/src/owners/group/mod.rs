@@ -4,16 +4,20 @@ mod housekeeping;
 mod roster;
 mod vacancies;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 use sluice_crds::{ReclaimablePod, keys};
-use sluice_engine::{Outcome, OwnerReport, PodSetShape, WorkloadRecord};
+use sluice_engine::{IfTooLarge, Outcome, OwnerReport, PodSetShape, WorkloadRecord};
 
 use self::roster::{Member, Role};
+use super::line::Line;
 use super::overlay::Conflict;
 use super::pod::State;
-use super::{Launch, OwnedPodSet, Owner, OwnerKey, Phase, Pod, Submission, Why, gates, not_found};
+use super::{
+    Growth, Launch, OwnedPodSet, Owner, OwnerKey, Phase, Pod, Submission, Why, gates, not_found,
+};
 use crate::cache::{Cache, WorkloadView};
 use crate::reconcile::Plan;
 use crate::writer::Write;
@@ -28,6 +32,8 @@ pub(super) struct Group<'a> {
     workload: Option<WorkloadView<'a>>,
     /// Empty while there is no Workload.
     roles: Vec<Role<'a>>,
+    /// The index of each pod's role, by its UID.
+    role_of: HashMap<&'a str, usize>,
     submission: Submission,
 }
 
@@ -51,9 +57,23 @@ impl<'a> Group<'a> {
             None => Submission::of_workload(workload?),
         };
         let roles = workload
-            .map(|workload| roster::roles(&members, workload, &cache.engine))
+            .map(|workload| roster::roles(&members, workload, cache.now))
             .unwrap_or_default();
-        Some(Self { cache, name: &key.key.name, members, strangers, workload, roles, submission })
+        let role_of = (roles.iter().enumerate())
+            .flat_map(|(index, role)| {
+                role.claimants().into_iter().map(move |pod| (&*pod.object().uid, index))
+            })
+            .collect();
+        Some(Self {
+            cache,
+            name: &key.key.name,
+            members,
+            strangers,
+            workload,
+            roles,
+            role_of,
+            submission,
+        })
     }
 
     fn pods(&self) -> impl Iterator<Item = &'a Pod> + Clone {
@@ -78,6 +98,11 @@ impl<'a> Group<'a> {
     fn forgoes_failed_members(&self) -> bool {
         self.members.iter().any(|member| !member.says.is_retriable)
             && self.members.iter().all(|member| !member.says.is_fast && !member.says.is_serving)
+    }
+
+    fn has_started(&self) -> bool {
+        self.roles.iter().any(|role| role.succeeded > 0)
+            || self.pods().any(|pod| pod.state != State::Gated)
     }
 
     fn outcome(&self) -> Option<Outcome> {
@@ -201,17 +226,30 @@ impl Owner for Group<'_> {
 
     fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {
         let mut plan = Plan::default();
-        let has_started = self.roles.iter().any(|role| role.succeeded > 0)
-            || self.pods().any(|pod| pod.state != State::Gated);
-        if has_started || !self.lacks_pods() || self.submission.prebuilt.is_some() {
+        if self.has_started() || !self.lacks_pods() || self.submission.prebuilt.is_some() {
             // The write that lists a newcomer fails if the group was ended meanwhile, so it goes first.
             let referenced = housekeeping::referenced(launch.workload);
             let is_referenced = |pod: &Pod| referenced.contains(&*pod.object().uid);
             for (index, role) in self.roles.iter().enumerate() {
-                plan.merge(gates::lift(launch, index, &role.pods, is_referenced)?);
+                plan.merge(gates::lift(launch, index, &role.claimants(), is_referenced)?);
             }
         }
         Ok(plan)
+    }
+
+    fn pod_set_of(&self, pod: &Pod) -> Option<usize> {
+        self.role_of.get(&*pod.object().uid).copied()
+    }
+
+    /// A member that comes late, or in place of another, may be larger than its role.
+    fn growth(&self, workload: WorkloadView<'_>, _: Option<WorkloadView<'_>>) -> Growth<'_> {
+        let lines = self.roles.iter().enumerate().map(|(index, role)| {
+            Line::new(self.cache, workload.record, index, &role.claimants(), role.count, |_| true)
+        });
+        Growth {
+            gated: lines.flat_map(|line| line.placed).collect(),
+            if_too_large: if self.has_started() { IfTooLarge::Wait } else { IfTooLarge::Requeue },
+        }
     }
 
     fn stop(&self, workload: Option<WorkloadView<'_>>, why: &Why<'_>) -> Vec<Write> {

@@ -1,16 +1,21 @@
 //! Who is in a pod group, role by role.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use sluice_engine::Engine;
+use jiff::Timestamp;
+use sluice_engine::{PodSetShape, Requests};
 
 use crate::cache::WorkloadView;
+use crate::digest::short_sha256;
 use crate::owners::pod::{Membership, State};
 use crate::owners::{OwnedPodSet, Pod};
 
 /// A Workload has at most this many pod sets.
 const MAX_ROLES: usize = 18;
+/// The longest name of a pod set.
+const MAX_NAME: usize = 63;
+const SIZE_DIGITS: usize = 6;
 
 #[derive(Clone, Copy)]
 pub(super) struct Member<'a> {
@@ -28,6 +33,8 @@ pub(super) struct Role<'a> {
     pub(super) succeeded: i32,
     /// Alive, and beyond what the role has room for.
     pub(super) excess: Vec<&'a Pod>,
+    /// They have no place in it, and still occupy a node.
+    pub(super) leaving: Vec<&'a Pod>,
 }
 
 impl Member<'_> {
@@ -57,18 +64,24 @@ impl Member<'_> {
     }
 
     /// The index of its pod set. The error says why the Workload has no place for it.
-    pub(super) fn place_in(
-        &self,
-        workload: WorkloadView<'_>,
-        engine: &Engine,
-    ) -> Result<usize, String> {
+    pub(super) fn place_in(&self, workload: WorkloadView<'_>) -> Result<usize, String> {
+        self.places_in(workload)?
+            .first()
+            .copied()
+            .ok_or_else(|| "the Workload has no pod set for its role".to_owned())
+    }
+
+    /// The pod sets that it could fill, the likest first.
+    fn places_in(&self, workload: WorkloadView<'_>) -> Result<Vec<usize>, String> {
         let (record, pod_sets) = (workload.record, workload.record.pod_sets());
-        let named = |name: &str| pod_sets.iter().position(|pod_set| *pod_set.name == *name);
+        let all = |test: &dyn Fn(&PodSetShape) -> bool| -> Vec<usize> {
+            (0..pod_sets.len()).filter(|&index| test(&pod_sets[index])).collect()
+        };
+        let mut of_its_role = all(&|it| is_of_role(&it.name, &self.says.role));
+        of_its_role.sort_by_key(|&index| !self.requests_like(&pod_sets[index]));
         if self.pod.state != State::Gated && self.pod.state != State::Starting {
-            let started_as = self.pod.overlay.pod_set().and_then(named);
-            return started_as
-                .or(named(&self.says.role))
-                .ok_or_else(|| "the Workload has no pod set for its role".to_owned());
+            let started_as = all(&|it| Some(&*it.name) == self.pod.overlay.pod_set());
+            return Ok(if started_as.is_empty() { of_its_role } else { started_as });
         }
         let total: i64 = pod_sets.iter().map(|pod_set| i64::from(pod_set.count)).sum();
         if self.says.total.map(i64::from) != Some(total) {
@@ -82,22 +95,47 @@ impl Member<'_> {
                 record.queue_name
             ));
         }
-        let shapes = |index: usize| pod_sets[index].pod.as_ref().ok().zip(self.pod.shape());
         // Another operator may have given the same shape another name.
-        let lookalike = || {
-            (0..pod_sets.len()).find(|&index| shapes(index).is_some_and(|(role, pod)| role == pod))
-        };
-        let index = named(&self.says.role)
-            .or_else(lookalike)
-            .ok_or("the Workload has no pod set for its role")?;
-        match shapes(index) {
-            Some((role, pod)) if engine.would_cover(&record.key.namespace, role, pod) => Ok(index),
-            _ => Err(format!("it requests more than its role {} does", self.says.role)),
-        }
+        let lookalikes =
+            || all(&|it| self.pod.shape().is_some_and(|pod| it.pod.as_ref() == Ok(pod)));
+        Ok(if of_its_role.is_empty() { lookalikes() } else { of_its_role })
+    }
+
+    fn requests_like(&self, pod_set: &PodSetShape) -> bool {
+        pod_set
+            .pod
+            .as_ref()
+            .ok()
+            .zip(self.pod.shape())
+            .is_some_and(|(role, pod)| role.same_requests(pod))
     }
 }
 
-impl Role<'_> {
+/// The name of the pod set for the members of one size, in a role that has several sizes. Another
+/// webhook can make that so, by changing some of them after they were given their role.
+fn sized_role(role: &str, requests: &Requests) -> String {
+    let size = short_sha256(&serde_json::json!(requests.to_list()).to_string(), SIZE_DIGITS);
+    format!("{}-{size}", role_stem(role))
+}
+
+fn role_stem(role: &str) -> &str {
+    &role[..role.floor_char_boundary(MAX_NAME - SIZE_DIGITS - 1)]
+}
+
+fn is_of_role(pod_set: &str, role: &str) -> bool {
+    let size = pod_set.strip_prefix(role_stem(role)).and_then(|rest| rest.strip_prefix('-'));
+    pod_set == role
+        || size.is_some_and(|it| {
+            it.len() == SIZE_DIGITS && it.bytes().all(|digit| digit.is_ascii_hexdigit())
+        })
+}
+
+impl<'a> Role<'a> {
+    /// Those that use its quota, or wait to.
+    pub(super) fn claimants(&self) -> Vec<&'a Pod> {
+        [&self.pods[..], &self.leaving].concat()
+    }
+
     pub(super) fn alive(&self) -> i32 {
         self.pods.iter().filter(|pod| pod.is_alive()).count().try_into().unwrap_or(i32::MAX)
     }
@@ -107,10 +145,10 @@ impl Role<'_> {
 pub(super) fn roles<'a>(
     members: &[Member<'a>],
     workload: WorkloadView<'_>,
-    engine: &Engine,
+    now: Timestamp,
 ) -> Vec<Role<'a>> {
     let (pod_sets, receipts) = (workload.record.pod_sets(), &workload.details.succeeded_members);
-    let role = |pod_set: &sluice_engine::PodSetShape| {
+    let role = |pod_set: &PodSetShape| {
         let remembered = receipts
             .iter()
             .filter(|receipt| receipt.split('/').next() == Some(&pod_set.name))
@@ -122,11 +160,25 @@ pub(super) fn roles<'a>(
         }
     };
     let mut roles: Vec<Role<'a>> = pod_sets.iter().map(role).collect();
-    let mut seated = vec![0; roles.len()];
-    for member in members.iter().filter(|member| member.is_live()) {
-        let Ok(index) = member.place_in(workload, engine) else {
+    let mut seated = vec![0_i32; roles.len()];
+    let mut placed: Vec<_> =
+        members.iter().map(|it| (it, it.places_in(workload).unwrap_or_default())).collect();
+    // A newcomer of another size takes only a place that no likely one wants.
+    placed.sort_by_key(|(member, places)| {
+        member.pod.state == State::Gated
+            && !places.first().is_some_and(|&it| member.requests_like(&pod_sets[it]))
+    });
+    for (member, places) in placed {
+        let has_room = |&&index: &&usize| {
+            roles[index].succeeded.saturating_add(seated[index]) < roles[index].count
+        };
+        let Some(&index) = places.iter().find(has_room).or(places.first()) else {
             continue;
         };
+        if !member.is_live() {
+            roles[index].leaving.extend(member.pod.occupies(now).then_some(member.pod));
+            continue;
+        }
         let role = &mut roles[index];
         if member.has_succeeded() {
             role.succeeded += i32::from(!receipts.contains(&member.receipt(&pod_sets[index].name)));
@@ -134,6 +186,7 @@ pub(super) fn roles<'a>(
             seated[index] += 1;
         } else {
             role.excess.push(member.pod);
+            role.leaving.extend(member.pod.occupies(now).then_some(member.pod));
             continue;
         }
         role.pods.push(member.pod);
@@ -169,16 +222,16 @@ pub(super) fn agreed_total(live: &[Member<'_>]) -> Result<usize, String> {
         .ok_or_else(|| "pod-group-total-count must be a number above 0".to_owned())
 }
 
-/// One pod set for each role, by name. The error says why the group is not ready for a Workload.
+/// One pod set for each role and size, by name. The error says why the group is not ready for a Workload.
 pub(super) fn compose(live: &[Member<'_>]) -> Result<Vec<Arc<OwnedPodSet>>, String> {
     let total = agreed_total(live)?;
     if !live.iter().any(|member| member.pod.is_alive()) {
         return Err("the group has no pod that is still to run".to_owned());
     }
-    let mut by_role: BTreeMap<&str, (Member<'_>, i32)> = BTreeMap::new();
+    let mut by_role: BTreeMap<String, (Member<'_>, i32)> = BTreeMap::new();
     match live {
         [first, ..] if first.says.is_fast => {
-            by_role.insert(&first.says.role, (*first, first.says.total.unwrap_or(1)));
+            by_role.insert(first.says.role.clone(), (*first, first.says.total.unwrap_or(1)));
         }
         _ if live.len() < total => {
             return Err(format!(
@@ -187,21 +240,16 @@ pub(super) fn compose(live: &[Member<'_>]) -> Result<Vec<Arc<OwnedPodSet>>, Stri
         }
         // The last are those still gated, whose specs no start has added to.
         _ => {
+            let mut sizes: HashMap<&str, HashSet<&Requests>> = HashMap::new();
+            for member in &live[..total] {
+                sizes.entry(&member.says.role).or_default().insert(&member.pod.requests);
+            }
             for member in live[..total].iter().rev() {
-                let (model, count) = by_role.entry(&member.says.role).or_insert((*member, 0));
-                *count += 1;
-                if !model
-                    .pod
-                    .shape()
-                    .zip(member.pod.shape())
-                    .is_none_or(|(model, pod)| model.same_requests(pod))
-                {
-                    let names = [model, member].map(|member| &member.pod.object().key.name);
-                    return Err(format!(
-                        "pods {} and {} have the same role-hash and different requests",
-                        names[0], names[1]
-                    ));
-                }
+                let role = &member.says.role;
+                let is_uniform = sizes.get(&**role).is_none_or(|sizes| sizes.len() == 1);
+                let name =
+                    if is_uniform { role.clone() } else { sized_role(role, &member.pod.requests) };
+                by_role.entry(name).or_insert((*member, 0)).1 += 1;
             }
         }
     }
@@ -209,7 +257,7 @@ pub(super) fn compose(live: &[Member<'_>]) -> Result<Vec<Arc<OwnedPodSet>>, Stri
         return Err(format!("the group has {} roles, and the limit is {MAX_ROLES}", by_role.len()));
     }
     let pod_sets = by_role.into_iter().filter_map(|(role, (model, count))| {
-        Some(Arc::new(model.pod.pod_set.as_ref()?.resized(role, count)))
+        Some(Arc::new(model.pod.pod_set.as_ref()?.resized(&role, count)))
     });
     Ok(pod_sets.collect())
 }

@@ -42,7 +42,7 @@ impl<'a> Group<'a> {
             .collect();
         let mut kept = HashSet::new();
         for member in lapsed {
-            let role = member.place_in(workload, &self.cache.engine).ok();
+            let role = member.place_in(workload).ok();
             if let Some(places) = role.and_then(|it| empty.get_mut(it)).filter(|it| **it > 0) {
                 *places -= 1;
                 kept.insert(&*member.pod.object().uid);

@@ -2,35 +2,31 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
-use sluice_engine::{OwnerReport, WorkloadRecord};
+use sluice_engine::{IfTooLarge, OwnerReport, WorkloadRecord};
 
 use super::Job;
-use crate::cache::WorkloadView;
+use crate::cache::{Cache, WorkloadView};
+use crate::owners::line::Line;
 use crate::owners::overlay::Conflict;
+use crate::owners::pod::State;
 use crate::owners::resize::Size;
 use crate::owners::{
-    Launch, OwnedPodSet, Owner, Phase, Pod, Submission, Why, gates, pod_set, wrap,
+    Growth, Launch, OwnedPodSet, Owner, Phase, Pod, Submission, Why, gates, pod_set, wrap,
 };
 use crate::reconcile::Plan;
 use crate::writer::Write;
 
 pub(in crate::owners) struct ElasticJob<'a> {
-    job: &'a Job,
+    cache: &'a Cache,
+    job: Job,
     /// Oldest first.
     pods: Vec<&'a Pod>,
-    now: Timestamp,
 }
 
 impl<'a> ElasticJob<'a> {
-    pub(in crate::owners) fn new(
-        job: &'a Job,
-        pods: impl Iterator<Item = &'a Pod>,
-        now: Timestamp,
-    ) -> Self {
-        let mut pods: Vec<_> = pods.collect();
+    pub(in crate::owners) fn new(cache: &'a Cache, job: Job, mut pods: Vec<&'a Pod>) -> Self {
         pods.sort_by_key(|pod| pod.submission.created);
-        Self { job, pods, now }
+        Self { cache, job, pods }
     }
 
     fn count(&self) -> i32 {
@@ -82,13 +78,19 @@ impl Owner for ElasticJob<'_> {
         if self.job.phase != Phase::Running {
             return self.job.start(launch);
         }
-        let capacity =
-            launch.placements.first().map_or(0, |placement| placement.capacity.min(self.count()));
-        Ok(Plan::of(
-            gates::next_in_line(&self.pods, capacity, |_| true)
-                .into_iter()
-                .map(|pod| gates::ungate(pod, &pod.overlay)),
-        ))
+        let (next, mut plan) = gates::line_up(launch, 0, &self.pods, |_| true);
+        // The Job controller removes the pods that a smaller Job has no use for.
+        let running = self.pods.iter().filter(|pod| pod.is_alive() && pod.state == State::Running);
+        let room = usize::try_from(self.count()).unwrap_or(0).saturating_sub(running.count());
+        plan.writes.extend(next.into_iter().take(room).map(|pod| gates::ungate(pod, &pod.overlay)));
+        Ok(plan)
+    }
+
+    /// Its slices are made from the template, so what is added to its pods is reserved in place.
+    fn growth(&self, workload: WorkloadView<'_>, _: Option<WorkloadView<'_>>) -> Growth<'_> {
+        let line = Line::new(self.cache, workload.record, 0, &self.pods, self.count(), |_| true);
+        let if_too_large = if line.is_stalled() { IfTooLarge::Requeue } else { IfTooLarge::Wait };
+        Growth { gated: line.placed, if_too_large }
     }
 
     fn stop(&self, workload: Option<WorkloadView<'_>>, why: &Why<'_>) -> Vec<Write> {
@@ -97,7 +99,7 @@ impl Owner for ElasticJob<'_> {
 
     fn size(&self, _: WorkloadView<'_>) -> Option<Size> {
         let occupied =
-            self.pods.iter().filter(|pod| pod.occupies(self.now)).count().try_into().ok()?;
+            self.pods.iter().filter(|pod| pod.occupies(self.cache.now)).count().try_into().ok()?;
         self.job.pod_set.as_ref().map(|pod_set| Size {
             wanted: pod_set.shape.count,
             occupied,

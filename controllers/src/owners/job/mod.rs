@@ -6,6 +6,7 @@ mod progress;
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use k8s_openapi::api::batch::v1 as batch;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::core::ObjectMeta;
@@ -13,14 +14,18 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use sluice_crds::config::Configuration;
 use sluice_crds::{ReclaimablePod, keys};
-use sluice_engine::{Name, Note, Outcome, OwnerReport, PodSetShape, Urgency, WorkloadRecord};
+use sluice_engine::{
+    IfTooLarge, Name, Note, Outcome, OwnerReport, PodSetShape, Urgency, WorkloadRecord,
+};
 
 use self::conditions::{Suspension, ending_since, outcome, resumed};
 pub(super) use self::elastic::ElasticJob;
 use self::progress::Progress;
 use super::overlay::{Conflict, Overlay};
 use super::pod_set::describes;
-use super::{Launch, MAIN, OwnedPodSet, Owner, OwnerKind, Phase, Placement, Submission, Why};
+use super::{
+    Growth, Launch, MAIN, OwnedPodSet, Owner, OwnerKind, Phase, Placement, Pod, Submission, Why,
+};
 use crate::cache::WorkloadView;
 use crate::metadata::LeanMeta;
 use crate::object::{annotation, parse_bool};
@@ -67,6 +72,10 @@ pub(crate) struct Job {
     suspension: Suspension,
     ending_since: Option<Time>,
     completions_follow_parallelism: bool,
+    /// False for one that already ran when Sluice took over.
+    is_size_enforced: bool,
+    /// As its status counts them.
+    terminating_pods: usize,
 }
 
 impl Job {
@@ -114,6 +123,8 @@ impl Job {
             pod_set,
             has_start_time: status.start_time.is_some(),
             has_stopping_annotation,
+            is_size_enforced: annotation(&metadata, keys::SIZE_ENFORCED).is_some(),
+            terminating_pods: status.terminating.unwrap_or(0).try_into().unwrap_or(0),
             suspension,
             ending_since,
             completions_follow_parallelism: annotation(
@@ -123,6 +134,16 @@ impl Job {
             .and_then(parse_bool)
                 == Some(true),
         }
+    }
+
+    /// A Job has not stopped while a pod of it occupies a node, or is terminating and has yet to be seen.
+    pub(super) fn with_pods(&self, pods: &[&Pod], now: Timestamp) -> Self {
+        let has_pods = || {
+            pods.iter().any(|pod| pod.occupies(now))
+                || pods.iter().filter(|pod| !pod.is_terminal()).count() < self.terminating_pods
+        };
+        let is_draining = self.phase == Phase::Suspended && has_pods();
+        Self { phase: if is_draining { Phase::Draining } else { self.phase }, ..self.clone() }
     }
 
     /// Without the gate nothing would hold its new pods back, so it is then an ordinary Job.
@@ -174,6 +195,7 @@ impl Job {
             Some(placement.count),
         );
         patch["spec"]["suspend"] = json!(false);
+        patch["metadata"] = json!({"annotations": {keys::SIZE_ENFORCED: "true"}});
         Ok(Some(self.patch(patch).for_purpose(Purpose::Start)))
     }
 
@@ -252,6 +274,13 @@ impl Owner for Job {
         Ok(Plan::of(resume.map(|write| write.noting([launch.started()]))))
     }
 
+    /// Its pods are not gated, so only a stop keeps those that are too large from running.
+    fn growth(&self, _: WorkloadView<'_>, _: Option<WorkloadView<'_>>) -> Growth<'_> {
+        let if_too_large =
+            if self.is_size_enforced { IfTooLarge::Requeue } else { IfTooLarge::Wait };
+        Growth { gated: Vec::new(), if_too_large }
+    }
+
     /// Each write is chosen from what is stored, so that a stop can resume after any failure.
     fn stop(&self, workload: Option<WorkloadView<'_>>, why: &Why<'_>) -> Vec<Write> {
         let stopping = |value: Option<&str>| json!({"annotations": {keys::STOPPING: value}});
@@ -293,6 +322,9 @@ impl Owner for Job {
         }
         let mut patch = self.reshape(pod_set, &overlay.unmarked().prepared_by(None), count);
         patch["metadata"] = stopping(None);
+        if self.is_size_enforced {
+            patch["metadata"]["annotations"][keys::SIZE_ENFORCED] = Value::Null;
+        }
         vec![self.patch(patch)]
     }
 }

@@ -14,19 +14,21 @@ use std::sync::Arc;
 
 use serde_json::json;
 use sluice_crds::keys;
-use sluice_engine::{OwnerReport, PodShape, WorkloadRecord};
+use sluice_engine::{IfTooLarge, OwnerReport, PodSetShape, Requests, WorkloadRecord};
 
 use self::allocation::Request;
 pub(crate) use self::applications::Applications;
 use self::applications::Memory;
 pub(super) use self::part::{Part, role};
 use self::sizing::{Counts, Sizing};
+use super::line::Line;
 use super::overlay::Conflict;
 use super::plain_pod::PlainPod;
 use super::pod::State;
+use super::replica_size::Sizer;
 use super::resize::Size;
 use super::{
-    Launch, OwnedPodSet, Owner, Phase, Pod, Submission, Why, gates, is_pending_slice, wrap,
+    Growth, Launch, OwnedPodSet, Owner, Phase, Pod, Submission, Why, gates, is_pending_slice, wrap,
 };
 use crate::cache::{Cache, WorkloadView};
 use crate::reconcile::Plan;
@@ -120,11 +122,18 @@ impl<'a> Application<'a> {
         Some(allocation::to_ask_for(self.wanted()?, pending))
     }
 
-    fn covers_every_executor(&self, model: &Result<PodShape, String>) -> bool {
-        let namespace = &self.driver.object().key.namespace;
-        self.alive_executors().filter_map(Pod::shape).all(|pod| {
-            model.as_ref().is_ok_and(|model| self.cache.engine.would_cover(namespace, model, pod))
-        })
+    fn sizer(&self) -> Sizer<'_> {
+        let pods = self.alive_executors().filter(|pod| pod.shape().is_some()).collect();
+        Sizer { cache: self.cache, namespace: &self.driver.object().key.namespace, pods }
+    }
+
+    /// A real executor if all are alike, and else the estimate, as for those of resource profiles.
+    fn model(&self) -> Option<Arc<OwnedPodSet>> {
+        self.sizer().typical().cloned().or_else(|| self.estimate())
+    }
+
+    fn line(&self, workload: &WorkloadRecord) -> Line<'a> {
+        Line::new(self.cache, workload, EXECUTOR_SET, &self.executors, i32::MAX, |_| true)
     }
 
     fn estimate(&self) -> Option<Arc<OwnedPodSet>> {
@@ -164,15 +173,35 @@ impl Owner for Application<'_> {
         self.sizing().is_some() && self.memory.is_some_and(|it| it.template.parsed().is_some())
     }
 
-    /// The largest of the real executors, or the estimate while there are none.
     fn pod_sets(&self) -> Result<Vec<Arc<OwnedPodSet>>, String> {
         let (driver, executors) = (self.driver.pod_set.as_ref().zip(self.to_ask_for()))
             .ok_or("its spark.properties have not been read")?;
-        let real = self.alive_executors().rev().filter_map(|pod| pod.pod_set.clone());
-        let model = (real.chain(self.estimate()))
-            .find(|model| self.covers_every_executor(&model.shape.pod))
-            .ok_or("its executors differ in their requests, so that none is the largest")?;
+        let model = self.model().ok_or("its executors' pod template has not been read")?;
         Ok(vec![Arc::new(driver.resized(DRIVER, 1)), Arc::new(model.resized(EXECUTOR, executors))])
+    }
+
+    fn added_to(&self, pod_set: &PodSetShape) -> Requests {
+        if *pod_set.name == *EXECUTOR {
+            self.sizer().added_to(pod_set)
+        } else {
+            Requests::default()
+        }
+    }
+
+    fn pod_set_of(&self, pod: &Pod) -> Option<usize> {
+        Some(if pod.object() == self.driver.object() { DRIVER_SET } else { EXECUTOR_SET })
+    }
+
+    /// A driver cannot queue again, so one that has ever had an executor run is never given up.
+    fn growth(&self, workload: WorkloadView<'_>, slice: Option<WorkloadView<'_>>) -> Growth<'_> {
+        let mut line = self.line(workload.record);
+        let has_had_none =
+            self.alive_executors().any(|pod| executor_id(pod) == 1 && pod.state == State::Gated);
+        if !has_had_none || !line.is_stalled_despite(self.cache, slice) {
+            return Growth::default();
+        }
+        line.placed.truncate(1);
+        Growth { gated: line.placed, if_too_large: IfTooLarge::EndIfDeadlocked }
     }
 
     /// Under a reservation, a change in the executors is met by [`Owner::size`] and restarts nothing.
@@ -183,7 +212,9 @@ impl Owner for Application<'_> {
         };
         let has_its_executors = || {
             self.to_ask_for().is_none_or(|wanted| executor.count == wanted)
-                && self.covers_every_executor(&executor.pod)
+                && self
+                    .model()
+                    .is_none_or(|model| self.sizer().is_asked_by(workload, executor, model))
         };
         record.queue_name == submission.queue_name
             && record.max_execution_seconds == submission.max_execution_seconds
@@ -223,12 +254,10 @@ impl Owner for Application<'_> {
         let memory = self.memory.filter(|_| self.driver.is_alive())?;
         let stopping = self.executors.iter().filter(|pod| pod.is_deleting() && pod.occupies(now));
         let held = self.alive_executors().count() + stopping.count().max(memory.vacancies(now));
-        let is_covered =
-            |shape| self.cache.engine.check_covered(&record.key, EXECUTOR, shape).is_ok();
         Some(Size {
             wanted: self.wanted()?,
             occupied: count(held).min(record.pod_sets().get(EXECUTOR_SET)?.count),
-            has_larger_pods: !self.alive_executors().filter_map(Pod::shape).all(is_covered),
+            has_larger_pods: !self.line(record).too_large.is_empty(),
         })
     }
 

@@ -45,11 +45,10 @@ impl Rules<'_> {
     /// With so many more Workloads and so much more CPU than its submitter is charged for.
     fn passes_a_limit(&self, workload: &Workload, workloads: i32, more: i128) -> bool {
         let queue = workload.spec.queue_name.as_deref().unwrap();
-        let (Some(policy), Some(who)) =
-            (self.cluster.policies.get(queue), Submitter::of(&workload.metadata))
-        else {
+        let Some(policy) = self.cluster.policies.get(queue) else {
             return false;
         };
+        let who = account_of(workload);
         let passes = |limit: &SubmitterLimit, counts: &dyn Fn(&Submitter) -> bool| {
             let (count, used) = self.used(queue, counts);
             limit.max_workloads.is_some_and(|most| count + workloads > most)
@@ -68,8 +67,7 @@ impl Rules<'_> {
 
     fn used(&self, queue: &str, counts: &dyn Fn(&Submitter) -> bool) -> (i32, i128) {
         let theirs = self.charges.iter().filter(|(name, charge)| {
-            let who = Submitter::of(&self.cluster.seen[*name].metadata);
-            charge.queue == queue && who.is_some_and(|who| counts(&who))
+            charge.queue == queue && counts(&account_of(&self.cluster.seen[*name]))
         });
         theirs.fold((0, 0), |(count, used), (_, charge)| (count + 1, used + cpu(charge)))
     }
@@ -103,6 +101,11 @@ impl Rules<'_> {
         });
         told.count()
     }
+}
+
+fn account_of(workload: &Workload) -> Submitter {
+    let namespace = || Submitter { user: "namespace:default".into(), groups: Vec::new() };
+    Submitter::of(&workload.metadata).unwrap_or_else(namespace)
 }
 
 #[test]

@@ -1,0 +1,123 @@
+//! Keeps the engine told of the real pods, owner by owner.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use sluice_engine::{Name, ObjectKey};
+
+use super::{Cache, WorkloadDetails, WorkloadView};
+use crate::owners::{self, OwnerKey};
+use crate::reconcile::Task;
+
+/// An orphaned pod still names the Workload that let it run. Slices go by the name of their first.
+#[derive(Debug, Default)]
+pub(super) struct ChargeIndex {
+    /// The owners whose pods or Workloads have changed since the engine was told.
+    pub(super) stale: HashSet<OwnerKey>,
+    /// Only of owners that have pods which no Workload of their own covers.
+    told: HashMap<OwnerKey, Told>,
+    owners_by_first_slice: HashMap<ObjectKey, BTreeSet<OwnerKey>>,
+    later_slices: BTreeSet<(ObjectKey, Name)>,
+}
+
+#[derive(Debug, Default)]
+struct Told {
+    leftovers: Vec<ObjectKey>,
+    first_slices: BTreeSet<ObjectKey>,
+}
+
+impl Cache {
+    /// To be called before the engine decides anything.
+    pub(crate) fn update_charges(&mut self) {
+        for owner in std::mem::take(&mut self.charges.stale) {
+            self.update_charges_of(owner);
+        }
+    }
+
+    pub(crate) fn mark_charges(&mut self, owner: &OwnerKey) {
+        if !self.charges.stale.contains(owner) {
+            self.charges.stale.insert(owner.clone());
+        }
+    }
+
+    /// The Workload of that name, and the slices that have followed it.
+    pub(crate) fn slices_of(
+        &self,
+        first: &ObjectKey,
+    ) -> impl Iterator<Item = WorkloadView<'_>> + use<'_> {
+        let later = self.charges.later_slices.range((first.clone(), Name::default())..);
+        let later = later.take_while(|(key, _)| key == first).map(|(_, name)| first.sibling(name));
+        let keys: Vec<_> = later.chain([first.clone()]).collect();
+        keys.into_iter().filter_map(|key| self.workload(&key))
+    }
+
+    /// Whether a pod that the Workload let run may still be using a node.
+    pub(crate) fn has_live_pods(&self, workload: WorkloadView<'_>) -> bool {
+        let first = workload.first_slice();
+        owners::has_live_pods(self, workload)
+            || self.charges.owners_by_first_slice.contains_key(&first)
+    }
+
+    /// To be called for the version of a Workload that goes, and for the one that comes.
+    pub(super) fn index_for_charges(
+        &mut self,
+        key: &ObjectKey,
+        details: &WorkloadDetails,
+        is_there: bool,
+    ) {
+        let (index, first) = (&mut self.charges, details.first_slice_of(key));
+        index.stale.extend(details.link().map(|link| link.owner.clone()));
+        index.stale.extend(index.owners_by_first_slice.get(&first).into_iter().flatten().cloned());
+        if first != *key && is_there {
+            index.later_slices.insert((first, key.name.clone()));
+        } else if first != *key {
+            index.later_slices.remove(&(first, key.name.clone()));
+        }
+    }
+
+    /// Where leftover pods count depends on the queues and their flavors.
+    pub(super) fn mark_leftovers(&mut self) {
+        self.charges.stale.extend(self.charges.told.keys().cloned());
+    }
+
+    fn update_charges_of(&mut self, owner: OwnerKey) {
+        let charges = owners::charges(self, &owner);
+        for (key, pods) in charges.real_pods {
+            self.engine.set_real_pods(&key, pods);
+        }
+        for (key, leftover) in &charges.leftovers {
+            self.engine.set_leftover(key, Some(leftover));
+        }
+        if let Some((workload, leftover)) = &charges.adoption {
+            self.engine.set_adopted(workload, leftover.as_ref());
+        }
+        let leftovers = charges.leftovers.into_iter().map(|(key, _)| key).collect();
+        let new = Told { leftovers, first_slices: charges.first_slices };
+        let old = self.charges.told.remove(&owner).unwrap_or_default();
+        for key in old.leftovers.iter().filter(|key| !new.leftovers.contains(key)) {
+            self.engine.set_leftover(key, None);
+        }
+        for first in old.first_slices.difference(&new.first_slices) {
+            self.forget_first_slice(first, &owner);
+        }
+        for first in &new.first_slices {
+            self.charges
+                .owners_by_first_slice
+                .entry(first.clone())
+                .or_default()
+                .insert(owner.clone());
+        }
+        if !new.leftovers.is_empty() || !new.first_slices.is_empty() {
+            self.charges.told.insert(owner, new);
+        }
+    }
+
+    /// The retention of its Workloads may have been waiting for these pods.
+    fn forget_first_slice(&mut self, first: &ObjectKey, owner: &OwnerKey) {
+        let index = &mut self.charges.owners_by_first_slice;
+        if index.get_mut(first).is_some_and(|owners| owners.remove(owner) && owners.is_empty()) {
+            index.remove(first);
+            let keys: Vec<_> = self.slices_of(first).map(|it| it.record.key.clone()).collect();
+            keys.into_iter().for_each(|key| self.due.mark(Task::Workload(key)));
+        }
+    }
+}

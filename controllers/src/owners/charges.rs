@@ -1,0 +1,184 @@
+//! Which Workload each of an owner's real pods is charged to, and which pods are left over.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sluice_crds::{Submitter, keys};
+use sluice_engine::{IfTooLarge, Leftover, Name, ObjectKey, RealPodSet, RealPods};
+
+use super::holdings::{Holdings, was_replaced};
+use super::{MAIN, Owner, OwnerKey, OwnerKind, Phase, Pod, find, is_pending_slice, linked};
+use crate::cache::{Cache, Parentage, WorkloadView};
+
+/// All that the engine is to know of the pods that are filed under one owner's name.
+#[derive(Default)]
+pub(crate) struct Charges {
+    /// For each of its Workloads.
+    pub(crate) real_pods: Vec<(ObjectKey, Option<RealPods>)>,
+    pub(crate) leftovers: Vec<(ObjectKey, Leftover)>,
+    /// Its Workload, with the leftover that this is to take over when it is admitted.
+    pub(crate) adoption: Option<(ObjectKey, Option<ObjectKey>)>,
+    /// The first slices, of any owner, that its pods name and that were looked up for them.
+    pub(crate) first_slices: BTreeSet<ObjectKey>,
+}
+
+/// The gated pods for which a reservation is to grow in place, and what follows if it cannot.
+#[derive(Default)]
+pub(super) struct Growth<'a> {
+    pub(super) gated: Vec<&'a Pod>,
+    pub(super) if_too_large: IfTooLarge,
+}
+
+pub(crate) fn charges(cache: &Cache, key: &OwnerKey) -> Charges {
+    let mut by_uid: BTreeMap<&Name, Vec<&Pod>> = BTreeMap::new();
+    for pod in cache.pods.of(key).filter(|pod| pod.occupies(cache.now)) {
+        by_uid.entry(&pod.owner_uid).or_default().push(pod);
+    }
+    let is_reserved = |workload: WorkloadView<'_>| workload.record.reservation().is_some();
+    if !by_uid.values().flatten().any(|pod| pod.was_let_run())
+        && !cache.workloads_of(key).any(is_reserved)
+    {
+        let real_pods = cache.workloads_of(key).map(|it| (it.record.key.clone(), None)).collect();
+        return Charges { real_pods, ..Charges::default() };
+    }
+    let mut charges = Charges::default();
+    let owner = find(cache, key);
+    let Holdings { current, slice, strays, .. } = Holdings::new(cache, key, owner.as_deref());
+    for workload in cache.workloads_of(key) {
+        let is = |other: &WorkloadView<'_>| other.record.key == workload.record.key;
+        let is_current = current.as_ref().is_some_and(is);
+        let uid = workload.details.link().map(|link| &link.uid).filter(|_| {
+            holds_quota(workload)
+                && (is_current
+                    || strays.iter().any(is) && !is_pending_slice(cache, workload.record))
+        });
+        let real = uid.map(|uid| {
+            let pods = by_uid.remove(uid).unwrap_or_default();
+            real_pods(workload, owner.as_deref().filter(|_| is_current), slice, &pods)
+        });
+        charges.real_pods.push((workload.record.key.clone(), real));
+    }
+    for (uid, pods) in by_uid {
+        let leftover = leftover(cache, key, uid, &pods, &mut charges.first_slices);
+        charges.leftovers.extend(leftover.map(|leftover| (leftover_key(key, uid), leftover)));
+    }
+    charges.adoption = current.zip(owner).map(|(current, owner)| {
+        let own = leftover_key(key, owner.uid());
+        let has_adopted = key.kind == OwnerKind::StatefulSet
+            && charges.leftovers.iter().any(|(key, it)| *key == own && it.leaving_since.is_none());
+        (current.record.key.clone(), has_adopted.then_some(own))
+    });
+    charges
+}
+
+/// Whether a pod of the Workload's owner may still be using a node.
+pub(crate) fn has_live_pods(cache: &Cache, workload: WorkloadView<'_>) -> bool {
+    let Some(link) = workload.details.link().filter(|_| !was_replaced(&workload)) else {
+        return false;
+    };
+    cache.pods.of(&link.owner).any(|pod| pod.owner_uid == link.uid && pod.occupies(cache.now))
+}
+
+fn holds_quota(workload: WorkloadView<'_>) -> bool {
+    workload.record.reservation().is_some() && !workload.record.is_finished()
+}
+
+/// No real Workload has a slash in its name.
+fn leftover_key(owner: &OwnerKey, uid: &str) -> ObjectKey {
+    owner.key.sibling(&format!("{:?}/{}/{uid}", owner.kind, owner.key.name))
+}
+
+fn real_pods(
+    workload: WorkloadView<'_>,
+    owner: Option<&dyn Owner>,
+    slice: Option<WorkloadView<'_>>,
+    occupying: &[&Pod],
+) -> RealPods {
+    let declared = workload.record.pod_sets();
+    let new = |name: &Name| RealPodSet { name: name.clone(), ..RealPodSet::default() };
+    let mut pod_sets: Vec<_> = declared.iter().map(|it| new(&it.name)).collect();
+    let index_of = |pod: &Pod| {
+        let labelled = || declared.iter().position(|it| Some(&*it.name) == pod.overlay.pod_set());
+        owner.and_then(|owner| owner.pod_set_of(pod)).or_else(labelled).unwrap_or(0)
+    };
+    let mut first = vec![None; pod_sets.len()];
+    for pod in occupying {
+        let index = index_of(pod);
+        let Some(pod_set) = pod_sets.get_mut(index) else { continue };
+        // A StatefulSet replaces the pods that it made before it was queued.
+        let is_replaced = pod.owner.kind == OwnerKind::StatefulSet && !pod.was_let_run();
+        if pod.is_deleting() || is_replaced {
+            pod_set.stopping.add(&pod.requests);
+        } else {
+            pod_set.running.add(&pod.requests);
+            pod_set.is_mixed |= **first[index].get_or_insert(&pod.requests) != pod.requests;
+        }
+    }
+    let growth = owner.map(|owner| owner.growth(workload, slice)).unwrap_or_default();
+    for pod in growth.gated {
+        pod_sets.get_mut(index_of(pod)).into_iter().for_each(|it| it.gated.add(&pod.requests));
+    }
+    RealPods { pod_sets, if_too_large: growth.if_too_large }
+}
+
+/// For pods whose owner has no Workload that holds quota. `None` if Sluice let none of them run, or
+/// the reservation of somebody else is paying for them.
+fn leftover(
+    cache: &Cache,
+    key: &OwnerKey,
+    uid: &Name,
+    pods: &[&Pod],
+    first_slices: &mut BTreeSet<ObjectKey>,
+) -> Option<Leftover> {
+    let own = cache.workloads_of(key).find(|it| {
+        it.details.link().is_some_and(|link| link.uid == *uid)
+            && it.record.reservation().is_some()
+            && !was_replaced(it)
+    });
+    let pods: Vec<_> = pods.iter().filter(|pod| own.is_some() || pod.was_let_run()).collect();
+    let newest = pods.iter().max_by_key(|pod| pod.submission.created)?;
+    let source = own.or_else(|| {
+        first_slices.extend(pods.iter().filter_map(|pod| pod.first_slice()));
+        let slices = cache.slices_of(&newest.first_slice()?);
+        slices.filter(|it| it.record.reservation().is_some()).min_by_key(was_replaced)
+    });
+    let owner_of = |source: WorkloadView<'_>| {
+        let owner = linked(cache, source.details.link()?)?;
+        Some((owner.submission().is_deleting, owner.phase()))
+    };
+    // Where an owner is known and stays, its reservation is for the pods that it still has.
+    let is_paying = |source: WorkloadView<'_>| {
+        holds_quota(source)
+            && (source.record.active || source.details.link().is_some())
+            && owner_of(source).is_none_or(|(is_deleting, _)| is_deleting)
+    };
+    if own.is_none() && source.is_some_and(is_paying) {
+        return None;
+    }
+    let are_left_behind = source.is_none_or(|source| match source.details.parentage {
+        Parentage::Known(_) => {
+            own.is_none() || owner_of(source).is_some_and(|(_, it)| it != Phase::Finished)
+        }
+        _ => true,
+    });
+    let are_leaving = !are_left_behind || pods.iter().all(|pod| pod.is_deleting());
+    let mut leftover = Leftover {
+        workload: source.map(|source| source.record.key.clone()),
+        local_queue: newest
+            .overlay
+            .label(keys::LOCAL_QUEUE_NAME)
+            .map_or(newest.submission.queue_name.clone(), Name::from),
+        node_selector: newest.overlay.node_selector().clone(),
+        submitter: newest
+            .submission
+            .annotations
+            .get(keys::SUBMITTER)
+            .and_then(|it| Submitter::parse(it)),
+        leaving_since: are_leaving.then_some(cache.now),
+        ..Leftover::default()
+    };
+    for pod in pods {
+        let name = pod.overlay.pod_set().unwrap_or(MAIN);
+        leftover.pod_sets.entry(name.into()).or_default().add(&pod.requests);
+    }
+    Some(leftover)
+}

@@ -1,0 +1,93 @@
+//! Which of a pod set's gated pods its reservation covers, each by what it really requests.
+
+use sluice_engine::{Room, WorkloadRecord};
+
+use super::Pod;
+use super::pod::State;
+use crate::cache::{Cache, WorkloadView};
+
+/// Each list is in the order in which the pods were given.
+#[derive(Default)]
+pub(super) struct Line<'a> {
+    /// Their gates may be lifted now. Those whose lifting is in doubt keep their places, and come first.
+    pub(super) next: Vec<&'a Pod>,
+    /// They fit once the pods that are terminating have gone.
+    pub(super) after_stops: Vec<&'a Pod>,
+    /// A place is free for them, and too little of some resource, which the text names.
+    pub(super) too_large: Vec<(&'a Pod, String)>,
+    /// The first gated pods, one for each free place, whatever their size.
+    pub(super) placed: Vec<&'a Pod>,
+    has_running_pods: bool,
+}
+
+impl<'a> Line<'a> {
+    /// `pods` are all of the pod set's, and at most `capacity` of them may run.
+    pub(super) fn new(
+        cache: &Cache,
+        workload: &WorkloadRecord,
+        index: usize,
+        pods: &[&'a Pod],
+        capacity: i32,
+        is_eligible: impl Fn(&Pod) -> bool,
+    ) -> Self {
+        let room = |is_counted: &dyn Fn(&Pod) -> bool| -> Option<Room<'_>> {
+            let name = &workload.pod_sets().get(index)?.name;
+            let mut room = cache.engine.room(&workload.key, name, capacity)?;
+            pods.iter().filter(|pod| is_counted(pod)).for_each(|pod| room.occupy(&pod.requests));
+            Some(room)
+        };
+        let runs = |pod: &Pod| pod.is_alive() && pod.is_released();
+        let in_state =
+            |state| pods.iter().copied().filter(move |pod| pod.is_alive() && pod.state == state);
+        let mut line = Self {
+            next: in_state(State::Starting).collect(),
+            has_running_pods: pods.iter().any(|pod| runs(pod)),
+            ..Self::default()
+        };
+        let mut gated = in_state(State::Gated).filter(|pod| is_eligible(pod)).peekable();
+        let rooms =
+            gated.peek().and_then(|_| room(&runs).zip(room(&|pod| pod.occupies(cache.now))));
+        let Some((mut in_the_end, mut for_now)) = rooms else {
+            return line;
+        };
+        let places = in_the_end.free_places();
+        for pod in gated {
+            line.placed.extend((line.placed.len() < places).then_some(pod));
+            if in_the_end.free_places() == 0 {
+                break;
+            } else if let Err(why) = in_the_end.check(&pod.requests) {
+                line.too_large.push((pod, why));
+                continue;
+            }
+            in_the_end.occupy(&pod.requests);
+            if for_now.free_places() > 0 && for_now.check(&pod.requests).is_ok() {
+                for_now.occupy(&pod.requests);
+                line.next.push(pod);
+            } else {
+                line.after_stops.push(pod);
+            }
+        }
+        line
+    }
+
+    /// Whether the reservation is of no use: no pod runs under it, and none of those that wait could.
+    pub(super) fn is_stalled(&self) -> bool {
+        !self.has_running_pods
+            && !self.too_large.is_empty()
+            && self.next.is_empty()
+            && self.after_stops.is_empty()
+    }
+
+    /// As [`Line::is_stalled`], for a kind that first asks for a larger slice and may preempt for it.
+    pub(super) fn is_stalled_despite(
+        &self,
+        cache: &Cache,
+        slice: Option<WorkloadView<'_>>,
+    ) -> bool {
+        self.is_stalled()
+            && slice.is_some_and(|slice| {
+                let is_judged = slice.record.condition(sluice_crds::keys::QUOTA_RESERVED).is_some();
+                is_judged && cache.engine.was_passed_over(&slice.record.key)
+            })
+    }
+}

@@ -1,0 +1,82 @@
+//! The charge follows the real pods.
+//!
+//! A Workload is admitted on an estimate. From then on it is charged the larger of its reservation
+//! and what its pods request, and [`resizing`] brings the reservation to that size or ends it. Pods
+//! that no reservation covers any more are charged by themselves, as a [`Leftover`].
+
+mod charge;
+mod coverage;
+mod leftover;
+mod requests;
+mod resizing;
+
+pub use self::coverage::Room;
+pub use self::leftover::Leftover;
+pub(crate) use self::leftover::Mark;
+pub(crate) use self::requests::RESOURCE_CLAIMS;
+pub use self::requests::{AddedRequests, Requests};
+pub(crate) use self::resizing::{PODS_TOO_LARGE, Verdict};
+use crate::{Engine, Name, ObjectKey};
+
+/// The pods that run, or wait to, under one Workload.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RealPods {
+    pub pod_sets: Vec<RealPodSet>,
+    pub if_too_large: IfTooLarge,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RealPodSet {
+    pub name: Name,
+    pub running: Requests,
+    /// Terminating, and within their grace period.
+    pub stopping: Requests,
+    /// Those that will run once the reservation has room for them.
+    pub gated: Requests,
+    /// The running pods do not all request the same.
+    pub is_mixed: bool,
+}
+
+/// What becomes of work whose pods need more than is reserved, when the difference does not fit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum IfTooLarge {
+    /// What runs goes on, and what is gated waits.
+    #[default]
+    Wait,
+    /// It is evicted, and queues again at its real size.
+    Requeue,
+    /// An eviction would be its end. It is evicted only if nothing but such work is in its way.
+    EndIfDeadlocked,
+}
+
+#[derive(Debug)]
+pub(crate) struct Real {
+    pub(crate) pods: RealPods,
+    pub(crate) verdict: Option<Verdict>,
+}
+
+impl RealPods {
+    fn pod_set(&self, name: &str) -> Option<&RealPodSet> {
+        self.pod_sets.iter().find(|pod_set| *pod_set.name == *name)
+    }
+}
+
+impl Engine {
+    /// For a Workload with a stored reservation, whose owner the caller starts and stops. Such a
+    /// Workload keeps its quota until that owner has stopped, also when it is deactivated.
+    pub fn set_real_pods(&mut self, key: &ObjectKey, pods: Option<RealPods>) {
+        let Some(&id) = self.workload_ids.get(key) else {
+            return;
+        };
+        let entry = &mut self.workloads[id];
+        if entry.real.as_ref().map(|real| &real.pods) == pods.as_ref() {
+            return;
+        }
+        let verdict = entry.real.take().and_then(|real| real.verdict);
+        entry.real = pods.map(|pods| Box::new(Real { pods, verdict }));
+        if entry.record.reservation().is_some() {
+            self.relocate(id);
+            self.relink_slices(key);
+        }
+    }
+}
