@@ -23,6 +23,7 @@ mod overload;
 mod policy;
 mod prepare;
 mod queues;
+mod real_pods;
 mod requests;
 mod samples;
 mod sandbox;

@@ -5,13 +5,13 @@ use serde_json::Value;
 use super::snapshot::{fields, items};
 
 /// Thousandths of a unit.
-pub(super) type Amount = i128;
+pub(crate) type Amount = i128;
 
 pub(super) const UNIT: Amount = 1000;
 
 /// Reads a Kubernetes quantity, rounded up as quota is: `cpu` to a thousandth, the rest to a unit.
 /// Gives `None` for one that is malformed, negative or beyond 64 bits.
-pub(super) fn amount(resource: &str, quantity: &Value) -> Option<Amount> {
+pub(crate) fn amount(resource: &str, quantity: &Value) -> Option<Amount> {
     let text = quantity.as_str().map_or_else(|| quantity.to_string(), str::to_owned);
     let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.');
     let (number, suffix) = text.split_at(digits.unwrap_or(text.len()));

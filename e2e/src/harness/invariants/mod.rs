@@ -8,7 +8,7 @@
 //!
 //! The recount reads plain JSON and has its own arithmetic, so it shares no mistake with the operator.
 
-mod amount;
+pub(super) mod amount;
 mod jobs;
 mod observer;
 mod pods;

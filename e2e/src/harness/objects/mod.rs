@@ -128,6 +128,12 @@ impl Object {
         deleted.map(drop).with_context(|| format!("failed to delete {self}"))
     }
 
+    /// As [`delete`](Self::delete), but its dependents stay, as a Job's do when a client names no policy.
+    pub async fn orphan(&self) -> Result<()> {
+        let deleted = self.api.delete(&self.name, &DeleteParams::orphan()).await;
+        deleted.map(drop).with_context(|| format!("failed to delete {self}"))
+    }
+
     /// Makes this pod succeed now, or else all of this owner's pods, present and future.
     pub async fn succeed(&self) -> Result<()> {
         self.patch(json!({"metadata": {"annotations": {RUN_FOR: "0s"}}})).await
