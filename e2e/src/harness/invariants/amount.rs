@@ -7,6 +7,9 @@ use super::snapshot::{fields, items};
 /// Thousandths of a unit.
 pub(crate) type Amount = i128;
 
+/// By resource.
+pub(super) type Amounts = BTreeMap<String, Amount>;
+
 pub(super) const UNIT: Amount = 1000;
 
 /// Reads a Kubernetes quantity, rounded up as quota is: `cpu` to a thousandth, the rest to a unit.
@@ -33,19 +36,38 @@ pub(crate) fn amount(resource: &str, quantity: &Value) -> Option<Amount> {
     Some(Amount::from(i64::try_from(steps).ok()?) * step)
 }
 
-/// The least that a pod with this `spec` needs: its containers together, or any one init container.
-pub(super) fn requests(spec: &Value) -> BTreeMap<&str, Amount> {
-    let mut needs = BTreeMap::<_, Amount>::new();
-    for (list, is_concurrent) in [("containers", true), ("initContainers", false)] {
-        let requested =
-            items(&spec[list]).iter().flat_map(|it| fields(&it["resources"]["requests"]));
-        for (resource, quantity) in requested {
-            let request = amount(resource, quantity).unwrap_or(0);
-            let need = needs.entry(resource).or_default();
-            *need = if is_concurrent { *need + request } else { request.max(*need) };
+/// What a pod with this `spec` requests, as the scheduler counts it.
+pub(super) fn requests(spec: &Value) -> Amounts {
+    let read = |list: &Value| -> Amounts {
+        fields(list).map(|(name, it)| (name.to_owned(), amount(name, it).unwrap_or(0))).collect()
+    };
+    let of = |holder: &Value| read(&holder["resources"]["requests"]);
+
+    // An init container runs beside the sidecars before it, and the containers beside all of them.
+    let (mut running, mut stages) = (Amounts::new(), Vec::new());
+    for container in items(&spec["initContainers"]) {
+        let stage = total([&running, &of(container)]);
+        if container["restartPolicy"] == "Always" {
+            running.clone_from(&stage);
         }
+        stages.push(stage);
     }
-    needs
+    let containers: Vec<_> = items(&spec["containers"]).iter().map(of).collect();
+    let mut needs = total(containers.iter().chain([&running]));
+    for (resource, request) in stages.into_iter().flatten() {
+        let need = needs.entry(resource).or_default();
+        *need = request.max(*need);
+    }
+    needs.extend(of(spec));
+    total([&needs, &read(&spec["overhead"])])
+}
+
+pub(super) fn total<'a>(parts: impl IntoIterator<Item = &'a Amounts>) -> Amounts {
+    let mut total = Amounts::new();
+    for (resource, amount) in parts.into_iter().flatten() {
+        *total.entry(resource.clone()).or_default() += amount;
+    }
+    total
 }
 
 #[cfg(test)]
@@ -53,6 +75,23 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_pod_requests_its_largest_stage_and_its_overhead() {
+        let cpu = |amount: &str| json!({"resources": {"requests": {"cpu": amount}}});
+        let mut sidecar = cpu("1");
+        sidecar["restartPolicy"] = "Always".into();
+        let mut spec = json!({
+            "initContainers": [cpu("5"), sidecar],
+            "containers": [cpu("2"), cpu("3")],
+            "overhead": {"cpu": "250m"},
+        });
+        assert_eq!(requests(&spec)["cpu"], 6250);
+        spec["initContainers"] = json!([sidecar, cpu("6")]);
+        assert_eq!(requests(&spec)["cpu"], 7250);
+        json_patch::merge(&mut spec, &cpu("9"));
+        assert_eq!(requests(&spec)["cpu"], 9250);
+    }
 
     #[test]
     fn quantities_are_read_exactly_and_rounded_up() {

@@ -1,11 +1,11 @@
-//! No queued Job runs without an admitted Workload that covers it.
+//! No queued Job is started without an admitted Workload that covers what it asks for.
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::amount::{Amount, amount, requests};
 use super::snapshot::{
-    Snapshot, holds_quota, is, is_deleting, may_run, name, namespace, owns, pod_counts,
+    Snapshot, has_ended, holds_quota, is, is_deleting, name, namespace, owns, pod_counts,
 };
 use crate::OperatorConfig;
 
@@ -24,18 +24,14 @@ pub(super) fn check(snapshot: &Snapshot, config: &OperatorConfig) -> Result<()> 
 }
 
 fn check_job(job: &Value, snapshot: &Snapshot, config: &OperatorConfig) -> Result<()> {
-    let running = || snapshot.pods.iter().filter(|pod| owns(job, pod) && may_run(pod));
-    let pods = Amount::try_from(running().count())?;
-    let started = job["spec"]["suspend"] != true && !is(job, "Complete") && !is(job, "Failed");
-    if !started && pods == 0 {
+    if job["spec"]["suspend"] == true || has_ended(job) {
         return Ok(());
     }
 
     let admitted = |it: &&Value| owns(job, it) && holds_quota(it) && is(it, "Admitted");
     let workload = snapshot.workloads.iter().find(admitted).context("no admitted Workload")?;
     let assignment = &workload["status"]["admission"]["podSetAssignments"][0];
-    let (assigned, charged) = pod_counts(workload, assignment);
-    ensure!(pods <= charged, "it has {pods} pods, and {charged} are charged");
+    let (assigned, _) = pod_counts(workload, assignment);
 
     // An elastic Job may ask for more, since its surplus pods are gated.
     if job["metadata"]["annotations"]["kueue.x-k8s.io/elastic-job"] != "true" {
@@ -53,11 +49,9 @@ fn check_job(job: &Value, snapshot: &Snapshot, config: &OperatorConfig) -> Resul
     if !config.settings["resources"].is_null() {
         return Ok(());
     }
-    // A prepare step makes the pods larger than their template.
-    let specs = running().map(|pod| &pod["spec"]).chain([&job["spec"]["template"]["spec"]]);
-    for (resource, request) in specs.flat_map(requests) {
+    for (resource, request) in requests(&job["spec"]["template"]["spec"]) {
         let requested = request * assigned;
-        let reserved = amount(resource, &assignment["resourceUsage"][resource]).unwrap_or(0);
+        let reserved = amount(&resource, &assignment["resourceUsage"][&resource]).unwrap_or(0);
         ensure!(
             requested <= reserved,
             "it requests {requested}m of {resource}, and holds {reserved}m"

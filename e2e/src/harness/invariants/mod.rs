@@ -1,18 +1,20 @@
 //! What must hold at the end of every scenario:
 //!
-//! 1. Each queue reports the usage that a fresh sum over its Workloads gives (`usage`).
-//! 2. No queued Job runs without an admitted Workload that covers it (`jobs`), nor any
-//!    queued pod (`pods`).
+//! 1. Each queue reports the sum of what its Workloads are charged for their real pods (`usage`).
+//! 2. No queued Job is started without an admitted Workload that covers it (`jobs`), and no pod of
+//!    queued work lives without a reservation (`pods`).
 //! 3. Writes stop, and nothing waits that would be admitted (`waiting`, and the restart below).
 //! 4. Everything can be deleted with no finalizer removed by hand (`wipe`).
 //!
 //! The recount reads plain JSON and has its own arithmetic, so it shares no mistake with the operator.
 
 pub(super) mod amount;
+mod charges;
 mod jobs;
 mod observer;
 mod pods;
 mod recording;
+mod reservation;
 mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -26,6 +28,7 @@ use anyhow::{Result, bail, ensure};
 use super::objects::condition;
 use super::{Cluster, wipe};
 use crate::{OperatorConfig, Write, eventually};
+use charges::Charges;
 pub use observer::Observer;
 pub use recording::Recording;
 use snapshot::Snapshot;
@@ -97,10 +100,11 @@ impl Cluster {
 }
 
 fn recount(snapshot: &Snapshot, config: &OperatorConfig) -> Result<()> {
-    usage::check(snapshot)?;
+    let charges = Charges::of(snapshot, config);
+    usage::check(snapshot, &charges)?;
     jobs::check(snapshot, config)?;
     pods::check(snapshot, config)?;
-    waiting::check(snapshot, config)
+    waiting::check(snapshot, &charges, config)
 }
 
 /// Watches the audit log for a spell with no writes.

@@ -1,43 +1,42 @@
-//! No pod that is queued by its gate runs beyond what an admitted Workload covers. Terminating and
-//! orphaned pods are outside the promise.
+//! No live pod of queued work runs without a reservation that has a place for it. A terminating pod
+//! keeps its place. Only such a pod, or an orphan, may outlive its reservation, and `usage` checks
+//! that it is charged.
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::amount::{Amount, requests};
-use super::snapshot::{
-    Snapshot, holds_quota, is, is_deleting, items, may_run, name, namespace, owns, pod_counts, text,
-};
-use super::usage::sum;
+use super::reservation::{LivePod, Reservation};
+use super::snapshot::{Snapshot, is_deleting, owns, text};
 use crate::OperatorConfig;
 
 const QUEUE_NAME: &str = "kueue.x-k8s.io/queue-name";
 
 pub(super) fn check(snapshot: &Snapshot, config: &OperatorConfig) -> Result<()> {
-    let mut covered = BTreeMap::<_, (&Value, Vec<&Value>)>::new();
-    for pod in snapshot.pods.iter().filter(|pod| may_run(pod)) {
-        let Some(owner) = queued_as(pod, snapshot, config) else {
+    let (reservations, live) = (snapshot.reservations(), snapshot.live_pods());
+    let reservations: Vec<_> = reservations.iter().map(|(_, reservation)| reservation).collect();
+    let mut pods_of = BTreeMap::<_, Vec<_>>::new();
+    for (object, pod) in &live {
+        let is_wanted = !is_deleting(object)
+            && queued_as(object, snapshot, config).is_some_and(|owner| !is_deleting(owner));
+        let index = pod.runs_on(&reservations).filter(|&index| reservations[index].is_held);
+        if index.is_none() && !is_wanted {
             continue;
-        };
-        // While one slice takes over from another, the larger one counts.
-        let workload = snapshot
-            .workloads
-            .iter()
-            .filter(|it| owns(owner, it) && holds_quota(it) && is(it, "Admitted"))
-            .max_by_key(|it| charged_pods(it))
-            .with_context(|| {
-                let (namespace, name) = (namespace(pod), name(pod));
-                format!("Pod {namespace}/{name} runs with no admitted Workload")
-            })?;
-        let key = (namespace(workload), name(workload));
-        let (_, pods) = covered.entry(key).or_insert((workload, Vec::new()));
-        pods.push(pod);
+        }
+        let LivePod { namespace, name, .. } = pod;
+        let index = index
+            .with_context(|| format!("Pod {namespace}/{name} runs with no admitted Workload"))?;
+        pods_of.entry(index).or_default().push(pod);
     }
-    for ((namespace, name), (workload, pods)) in covered {
-        check_cover(workload, &pods, config)
-            .with_context(|| format!("Workload {namespace}/{name} does not cover its pods"))?;
+    for (index, pods) in pods_of {
+        let reservation @ Reservation { namespace, name, .. } = reservations[index];
+        let context = || format!("Workload {namespace}/{name} does not cover its pods");
+        reservation.ensure_room_for(&pods).with_context(context)?;
+        // These settings exclude and rename resources.
+        if config.settings["resources"].is_null() {
+            reservation.ensure_enough_for(&pods).with_context(context)?;
+        }
     }
     Ok(())
 }
@@ -56,11 +55,10 @@ fn queued_as<'a>(
     };
     let parent = |owners: &'a [Value]| owners.iter().find(|owner| owns(owner, pod));
     if let Some(set) = parent(&snapshot.stateful_sets).filter(|it| is_queued("statefulset", it)) {
-        return Some(set).filter(|it| !is_deleting(it));
+        return Some(set);
     }
     if let Some(job) = parent(&snapshot.jobs).filter(|it| is_queued("batch/job", it)) {
-        let elastic = job["metadata"]["annotations"]["kueue.x-k8s.io/elastic-job"] == "true";
-        return Some(job).filter(|it| elastic && !is_deleting(it));
+        return Some(job);
     }
 
     // A Spark executor runs on the Workload of its driver.
@@ -68,7 +66,7 @@ fn queued_as<'a>(
         && let Some(driver) = parent(&snapshot.pods)
         && driver["metadata"]["annotations"]["sluice.dev/spark-role"] == "driver"
     {
-        return Some(driver).filter(|it| !is_deleting(it));
+        return Some(driver);
     }
 
     let metadata = &pod["metadata"];
@@ -80,33 +78,4 @@ fn queued_as<'a>(
     };
     let is_orphaned_executor = metadata["annotations"]["sluice.dev/spark-role"] == "executor";
     (is_queued && !is_orphaned_executor).then_some(pod)
-}
-
-fn check_cover(workload: &Value, pods: &[&Value], config: &OperatorConfig) -> Result<()> {
-    let (running, charged) = (Amount::try_from(pods.len())?, charged_pods(workload));
-    ensure!(running <= charged, "{running} pods run, and {charged} are charged");
-
-    // These settings exclude and rename resources.
-    if !config.settings["resources"].is_null() {
-        return Ok(());
-    }
-    let mut total = BTreeMap::<_, Amount>::new();
-    for (resource, request) in pods.iter().flat_map(|pod| requests(&pod["spec"])) {
-        *total.entry(resource).or_default() += request;
-    }
-    let usage = sum([workload].into_iter()).context("its usage cannot be read")?;
-    for (resource, requested) in total {
-        let in_any_flavor = usage.iter().filter(|((_, it), _)| *it == resource);
-        let reserved: Amount = in_any_flavor.map(|(_, amount)| amount).sum();
-        ensure!(
-            requested <= reserved,
-            "they request {requested}m of {resource}, and {reserved}m are reserved"
-        );
-    }
-    Ok(())
-}
-
-fn charged_pods(workload: &Value) -> Amount {
-    let assignments = items(&workload["status"]["admission"]["podSetAssignments"]).iter();
-    assignments.map(|it| pod_counts(workload, it).1).sum()
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ApiResource, DynamicObject, ListParams, WatchEvent, WatchParams};
 use kube::{Api, Client};
@@ -14,7 +15,7 @@ use sluice_crds::Workload;
 use tokio::task::JoinSet;
 
 use super::pods;
-use super::snapshot::{Snapshot, may_run, name, text};
+use super::snapshot::{Snapshot, is_deleting, is_released, name, text, uid};
 use crate::harness::Cluster;
 use crate::{OperatorConfig, eventually};
 
@@ -32,6 +33,7 @@ pub struct Recording {
 struct Change {
     object: Value,
     is_gone: bool,
+    seen: Timestamp,
 }
 
 impl Cluster {
@@ -55,7 +57,10 @@ impl Cluster {
                         WatchEvent::Error(error) => bail!(error),
                     };
                     let mut changes = changes.lock().unwrap_or_else(PoisonError::into_inner);
-                    changes.insert(version(&object)?, Change { object, is_gone });
+                    changes.insert(
+                        version(&object)?,
+                        Change { object, is_gone, seen: Timestamp::now() },
+                    );
                 }
                 Ok(())
             });
@@ -74,8 +79,9 @@ impl Recording {
     /// reservation before the pods stop, so this is not for tests that use it.
     pub async fn ensure_always_covered(&self) -> Result<()> {
         let (mut snapshot, changes) = self.catch_up().await?;
-        (snapshot.pods, snapshot.workloads) = Default::default();
-        for (version, Change { object, is_gone }) in changes {
+        (snapshot.now, snapshot.pods, snapshot.workloads) = Default::default();
+        for (version, Change { object, is_gone, seen }) in changes {
+            snapshot.now = snapshot.now.max(seen);
             let change = format!("{} {}", text(&object["kind"]), name(&object));
             let objects = match text(&object["kind"]) {
                 "Pod" => &mut snapshot.pods,
@@ -92,7 +98,7 @@ impl Recording {
     /// The names, in order, of the pods with this prefix that were ever free to run. A name comes
     /// once for each pod that had it.
     pub async fn started(&self, prefix: &str) -> Result<Vec<String>> {
-        self.pods_ever(prefix, may_run).await
+        self.pods_ever(prefix, |pod| is_released(pod) && !is_deleting(pod)).await
     }
 
     /// As [`started`](Self::started), with those that never left their gate.
@@ -126,10 +132,6 @@ impl Recording {
         })
         .await
     }
-}
-
-fn uid(object: &Value) -> &str {
-    text(&object["metadata"]["uid"])
 }
 
 fn version(object: &Value) -> Result<u64> {

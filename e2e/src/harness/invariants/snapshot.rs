@@ -1,6 +1,7 @@
 //! The cluster's objects as plain JSON, and the facts about them that the checks share.
 
 use anyhow::Result;
+use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{LimitRange, Namespace, Pod};
@@ -9,10 +10,15 @@ use serde_json::Value;
 use sluice_crds::{ClusterQueue, LocalQueue, QueuePolicy, ResourceFlavor, Workload};
 
 use super::amount::{Amount, amount};
+use super::reservation::{LivePod, Reservation};
 use crate::harness::objects::condition;
+
+/// On a Workload: what its real pods request beyond their templates, by pod set.
+pub(super) const ADDED_REQUESTS: &str = "sluice.dev/added-requests";
 
 #[derive(Clone, Default)]
 pub(super) struct Snapshot {
+    pub(super) now: Timestamp,
     pub(super) namespaces: Vec<Value>,
     pub(super) limit_ranges: Vec<Value>,
     pub(super) flavors: Vec<Value>,
@@ -38,6 +44,7 @@ impl Snapshot {
             jobs: list::<Job>(client).await?,
             stateful_sets: list::<StatefulSet>(client).await?,
             pods: list::<Pod>(client).await?,
+            now: Timestamp::now(),
         })
     }
 
@@ -45,14 +52,17 @@ impl Snapshot {
         named(&self.namespaces, namespace(object))
     }
 
-    /// The Workloads that hold quota in a ClusterQueue.
-    pub(super) fn reserving<'a>(&'a self, queue: &'a Value) -> impl Iterator<Item = &'a Value> {
-        let reserved_here = |it: &&Value| it["status"]["admission"]["clusterQueue"] == name(queue);
-        self.workloads.iter().filter(|it| holds_quota(it)).filter(reserved_here)
+    pub(super) fn reservations(&self) -> Vec<(&Value, Reservation)> {
+        self.workloads.iter().filter_map(|it| Some((it, Reservation::of(it)?))).collect()
+    }
+
+    pub(super) fn live_pods(&self) -> Vec<(&Value, LivePod)> {
+        let pods = self.pods.iter().filter_map(|it| Some((it, LivePod::of(it)?)));
+        pods.filter(|(_, pod)| pod.counts_at(self.now)).collect()
     }
 }
 
-async fn list<K: Resource<DynamicType = ()>>(client: &Client) -> Result<Vec<Value>> {
+pub(super) async fn list<K: Resource<DynamicType = ()>>(client: &Client) -> Result<Vec<Value>> {
     let request = http::Request::get(K::url_path(&(), None)).body(Vec::new())?;
     Ok(items(&client.request::<Value>(request).await?["items"]).to_vec())
 }
@@ -71,6 +81,10 @@ pub(super) fn text(value: &Value) -> &str {
 
 pub(super) fn name(object: &Value) -> &str {
     text(&object["metadata"]["name"])
+}
+
+pub(super) fn uid(object: &Value) -> &str {
+    text(&object["metadata"]["uid"])
 }
 
 pub(super) fn namespace(object: &Value) -> &str {
@@ -133,8 +147,13 @@ pub(super) fn owns(owner: &Value, object: &Value) -> bool {
     references.iter().any(|reference| reference["uid"] == owner["metadata"]["uid"])
 }
 
-pub(super) fn may_run(pod: &Value) -> bool {
-    let phase = &pod["status"]["phase"];
-    let ended = phase == "Succeeded" || phase == "Failed";
-    !ended && !is_deleting(pod) && items(&pod["spec"]["schedulingGates"]).is_empty()
+/// For a Job or a pod.
+pub(super) fn has_ended(owner: &Value) -> bool {
+    let phase = &owner["status"]["phase"];
+    phase == "Succeeded" || phase == "Failed" || is(owner, "Complete") || is(owner, "Failed")
+}
+
+/// Whether a pod has no gate and has not ended.
+pub(super) fn is_released(pod: &Value) -> bool {
+    !has_ended(pod) && items(&pod["spec"]["schedulingGates"]).is_empty()
 }

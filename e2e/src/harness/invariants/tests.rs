@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::harness::{cluster_queue, flavor, job, local_queue, pod, stateful_set, workload};
+use crate::harness::{
+    cluster_queue, flavor, job, local_queue, plain_pod, pod, stateful_set, workload,
+};
 
 fn conditions(names: &[&str]) -> Value {
     names.iter().map(|name| json!({"type": name, "status": "True"})).collect()
@@ -34,14 +36,21 @@ fn in_order() -> Snapshot {
         },
     }));
     let job = job("x", "a").namespace("team").cpu("1").pods(3);
+    let pod = plain_pod("x")
+        .cpu("1")
+        .label("batch.kubernetes.io/controller-uid", "job")
+        .label("kueue.x-k8s.io/local-queue-name", "a")
+        .annotation("kueue.x-k8s.io/workload", "running")
+        .merge(json!({"metadata": owned}));
     Snapshot {
+        now: "2026-01-01T00:00:00Z".parse().unwrap(),
         namespaces: vec![json!({"metadata": {"name": "team"}})],
         flavors: vec![flavor("default").into()],
         cluster_queues: vec![cluster_queue("a").cpu("4").merge(status.clone()).into()],
         local_queues: vec![local_queue("a", "a").namespace("team").merge(status).into()],
         workloads: vec![running.into(), workload("waiting", "a").namespace("team").cpu("3").into()],
         jobs: vec![job.merge(json!({"metadata": {"uid": "job"}})).into()],
-        pods: vec![json!({"metadata": owned}); 2],
+        pods: vec![pod.into(); 2],
         ..Snapshot::default()
     }
 }
@@ -76,9 +85,58 @@ fn usage_that_differs_from_the_sum_is_caught() {
     });
     assert_verdict("ClusterQueue a is wrong: reservingWorkloads is 1", |cluster| {
         cluster.workloads[0]["spec"]["active"] = false.into();
+        cluster.pods.clear();
     });
     assert_verdict("LocalQueue team/a is wrong: flavorsUsage has null", |cluster| {
         cluster.local_queues[0]["status"]["flavorsUsage"].take();
+    });
+}
+
+fn report(cluster: &mut Snapshot, workloads: u32, cpu: &str) {
+    let usage = json!([{"name": "default", "resources": [{"name": "cpu", "total": cpu}]}]);
+    let status = json!({
+        "reservingWorkloads": workloads,
+        "admittedWorkloads": workloads,
+        "flavorsReservation": usage,
+        "flavorsUsage": usage,
+    });
+    for queue in cluster.cluster_queues.iter_mut().chain(&mut cluster.local_queues) {
+        json_patch::merge(&mut queue["status"], &status);
+    }
+}
+
+fn orphan(cluster: &mut Snapshot) {
+    cluster.jobs.clear();
+    cluster.workloads.truncate(1);
+    cluster.workloads[0]["status"]["conditions"] =
+        conditions(&["QuotaReserved", "Admitted", "Finished"]);
+    for object in cluster.pods.iter_mut().chain(&mut cluster.workloads) {
+        object["metadata"]["ownerReferences"].take();
+    }
+}
+
+#[test]
+fn orphans_and_terminating_pods_that_are_not_charged_are_caught() {
+    let freed = |grace_end: Option<&'static str>| {
+        move |cluster: &mut Snapshot| {
+            orphan(cluster);
+            report(cluster, 0, "0");
+            for pod in &mut cluster.pods {
+                pod["metadata"]["deletionTimestamp"] = json!(grace_end);
+            }
+        }
+    };
+    assert_verdict("in order", |cluster| {
+        orphan(cluster);
+        cluster.pods.pop();
+        report(cluster, 0, "1");
+    });
+    assert_verdict("ClusterQueue a is wrong", freed(None));
+    assert_verdict("ClusterQueue a is wrong", freed(Some("2026-01-01T00:00:01Z")));
+    assert_verdict("in order", freed(Some("2026-01-01T00:00:00Z")));
+    assert_verdict("hold 2000m", |cluster| {
+        freed(None)(cluster);
+        cluster.workloads.clear();
     });
 }
 
@@ -87,8 +145,9 @@ fn a_job_beyond_its_reservation_is_caught() {
     assert_verdict("no admitted Workload", |cluster| {
         cluster.workloads[0]["metadata"]["ownerReferences"].take();
     });
-    assert_verdict("it has 3 pods, and 2 are charged", |cluster| {
+    assert_verdict("3 pods run, and 2 are charged", |cluster| {
         cluster.pods.push(cluster.pods[0].clone());
+        report(cluster, 1, "3");
     });
     assert_verdict("it wants 4 pods", |cluster| {
         cluster.jobs[0]["spec"] = json!({"parallelism": 4});
@@ -101,10 +160,15 @@ fn a_job_beyond_its_reservation_is_caught() {
 #[test]
 fn an_init_container_that_is_not_charged_is_caught() {
     let spec = json!({"initContainers": [{"resources": {"requests": {"cpu": "3"}}}]});
-    assert_verdict("it requests 9000m of cpu", |cluster| cluster.pods[0]["spec"] = spec.clone());
+    assert_verdict("hold 4000m", |cluster| cluster.pods[0]["spec"] = spec.clone());
+    assert_verdict("in order", |cluster| {
+        cluster.pods[0]["spec"] = spec.clone();
+        report(cluster, 1, "4");
+    });
     assert_verdict("request 4000m of cpu, and 2000m", |cluster| {
         make_group(cluster);
         cluster.pods[0]["spec"] = spec.clone();
+        report(cluster, 1, "4");
     });
 }
 
@@ -131,10 +195,17 @@ fn a_pod_beyond_its_reservation_is_caught() {
     };
     assert_verdict("in order", make_group);
     assert_verdict("no admitted Workload", with(member("stranger")));
-    assert_verdict("3 pods run, and 2 are charged", with(member("third")));
+    assert_verdict("3 pods run, and 2 are charged", |cluster| {
+        with(member("third"))(cluster);
+        report(cluster, 1, "3");
+    });
+    let mut terminating = member("stranger");
+    terminating["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:30Z".into();
+    assert_verdict("no admitted Workload", with(terminating));
     assert_verdict("request 3000m of cpu, and 2000m", |cluster| {
         make_group(cluster);
         cluster.pods[0]["spec"] = Value::from(pod("x", "a").cpu("2"))["spec"].take();
+        report(cluster, 1, "3");
     });
     for excuse in [
         json!({"spec": {"schedulingGates": [{"name": "any"}]}}),

@@ -4,19 +4,19 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::amount::{Amount, UNIT, amount};
+use super::charges::{Charges, submitter, sum, used, used_in_any_flavor};
 use super::snapshot::{
-    Snapshot, fields, holds_quota, is, is_deleting, is_in, is_live, items, name, named, namespace,
-    quotas, text,
+    ADDED_REQUESTS, Snapshot, fields, holds_quota, is, is_deleting, is_in, is_live, items, name,
+    named, namespace, quotas, text,
 };
-use super::usage::sum;
 use crate::OperatorConfig;
 use crate::harness::objects::condition;
 use crate::operator::selects;
 
-pub(super) fn check(snapshot: &Snapshot, config: &OperatorConfig) -> Result<()> {
+pub(super) fn check(snapshot: &Snapshot, charges: &Charges, config: &OperatorConfig) -> Result<()> {
     let settings = &config.settings;
     let blocks = settings["waitForPodsReady"]["blockAdmission"] == true;
     let evicting = snapshot.workloads.iter().any(|it| is(it, "QuotaReserved") && is(it, "Evicted"));
@@ -24,7 +24,7 @@ pub(super) fn check(snapshot: &Snapshot, config: &OperatorConfig) -> Result<()> 
         return Ok(());
     }
     for workload in snapshot.workloads.iter().filter(|workload| is_queued(workload)) {
-        if let Some(flavor) = fitting_flavor(workload, snapshot) {
+        if let Some(flavor) = fitting_flavor(workload, snapshot, charges) {
             let (namespace, name) = (namespace(workload), name(workload));
             bail!(
                 "Workload {namespace}/{name} waits, but fits the unused quota of flavor {flavor}"
@@ -51,17 +51,21 @@ fn is_queued(workload: &Value) -> bool {
         && !is(workload, "WaitingForReplacementPods")
 }
 
-fn fitting_flavor<'a>(workload: &Value, snapshot: &'a Snapshot) -> Option<&'a str> {
-    let queue = open_queue(workload, snapshot)?;
+fn fitting_flavor<'a>(
+    workload: &Value,
+    snapshot: &'a Snapshot,
+    charges: &Charges,
+) -> Option<&'a str> {
+    let queue = open_queue(workload, snapshot, charges)?;
     let requests = plain_requests(workload, snapshot)?;
-    if !is_within_limits(workload, &requests, queue, snapshot)? {
+    if !is_within_limits(workload, &requests, queue, snapshot, charges)? {
         return None;
     }
-    let usage = sum(snapshot.reserving(queue))?;
+    let usage = sum(charges.to(queue))?;
     let nominal: BTreeMap<_, _> = quotas(queue).collect();
     let fits = |flavor: &&str| {
         requests.iter().all(|(resource, request)| match nominal.get(&(*flavor, *resource)) {
-            Some(quota) => Some(usage.get(&(*flavor, *resource)).unwrap_or(&0) + request) <= *quota,
+            Some(quota) => Some(used(&usage, flavor, resource) + request) <= *quota,
             None => *resource == "pods",
         })
     };
@@ -72,9 +76,10 @@ fn fitting_flavor<'a>(workload: &Value, snapshot: &'a Snapshot) -> Option<&'a st
     snapshot.flavors.iter().filter(is_plain).map(name).filter(listed).find(fits)
 }
 
-fn submitter(workload: &Value) -> Value {
-    let annotation = text(&workload["metadata"]["annotations"]["sluice.dev/submitter"]);
-    serde_json::from_str(annotation).unwrap_or_default()
+/// Work that has no submitter counts against its namespace.
+fn identity(submitter: &str, object: &Value) -> Value {
+    serde_json::from_str(submitter)
+        .unwrap_or_else(|_| json!({"user": format!("namespace:{}", namespace(object))}))
 }
 
 /// Whether every entry of the queue's policy that binds the submitter has room for the requests.
@@ -83,22 +88,22 @@ fn is_within_limits(
     requests: &BTreeMap<&str, Amount>,
     queue: &Value,
     snapshot: &Snapshot,
+    charges: &Charges,
 ) -> Option<bool> {
-    let who = submitter(workload);
-    let Some(policy) = named(&snapshot.policies, name(queue)).filter(|_| !who.is_null()) else {
+    let who = identity(submitter(workload), workload);
+    let Some(policy) = named(&snapshot.policies, name(queue)) else {
         return Some(true);
     };
     let has_room = |limit: &Value, shares: &dyn Fn(&Value) -> bool| {
-        let holders = || snapshot.reserving(queue).filter(|it| shares(&submitter(it)));
+        let holders = || charges.to(queue).filter(|it| shares(&identity(it.submitter, it.object)));
         let usage = sum(holders())?;
         let fits = fields(&limit["maxResources"]).all(|(resource, most)| {
-            let used = usage.iter().filter(|((_, name), _)| *name == resource);
-            let used: Amount = used.map(|(_, amount)| amount).sum();
+            let used = used_in_any_flavor(&usage, resource);
             requests
                 .get(resource)
                 .is_none_or(|request| Some(used + request) <= amount(resource, most))
         });
-        let count = holders().count() as u64;
+        let count = holders().filter(|it| it.is_workload).count() as u64;
         Some(fits && limit["maxWorkloads"].as_u64().is_none_or(|most| count < most))
     };
     let naming = |field: &str, name: &Value| {
@@ -116,13 +121,17 @@ fn is_within_limits(
 }
 
 /// The Workload's ClusterQueue, if nothing but its own nominal quota decides there.
-fn open_queue<'a>(workload: &Value, snapshot: &'a Snapshot) -> Option<&'a Value> {
+fn open_queue<'a>(
+    workload: &Value,
+    snapshot: &'a Snapshot,
+    charges: &Charges,
+) -> Option<&'a Value> {
     let local = snapshot.local_queues.iter().find(|queue| is_in(workload, queue))?;
     let queue = named(&snapshot.cluster_queues, text(&local["spec"]["clusterQueue"]))?;
     let spec = &queue["spec"];
     let alone = snapshot.workloads.iter().filter(|it| is_waiting(it)).count() == 1;
     let may_have_lent = !spec["cohortName"].is_null()
-        && snapshot.cluster_queues.iter().any(|other| may_borrow(other, snapshot));
+        && snapshot.cluster_queues.iter().any(|other| may_borrow(other, charges));
     let open = is(local, "Active")
         && is(queue, "Active")
         && selects(&spec["namespaceSelector"], snapshot.namespace_of(workload)?)
@@ -131,10 +140,12 @@ fn open_queue<'a>(workload: &Value, snapshot: &'a Snapshot) -> Option<&'a Value>
     open.then_some(queue)
 }
 
-fn may_borrow(queue: &Value, snapshot: &Snapshot) -> bool {
+fn may_borrow(queue: &Value, charges: &Charges) -> bool {
     let nominal: BTreeMap<_, _> = quotas(queue).collect();
-    sum(snapshot.reserving(queue)).is_none_or(|usage| {
-        usage.iter().any(|(pair, used)| Some(*used) > nominal.get(pair).copied().flatten())
+    sum(charges.to(queue)).is_none_or(|usage| {
+        usage.iter().any(|((flavor, resource), used)| {
+            Some(*used) > nominal.get(&(flavor, resource)).copied().flatten()
+        })
     })
 }
 
@@ -152,7 +163,10 @@ fn plain_requests<'a>(
         "resources",
         "runtimeClassName",
     ];
-    if snapshot.limit_ranges.iter().any(|range| namespace(range) == namespace(workload)) {
+    let has_added = workload["metadata"]["annotations"][ADDED_REQUESTS].is_string();
+    if has_added
+        || snapshot.limit_ranges.iter().any(|range| namespace(range) == namespace(workload))
+    {
         return None;
     }
     let mut requests = BTreeMap::new();

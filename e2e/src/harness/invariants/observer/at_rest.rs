@@ -1,19 +1,29 @@
-//! "Never stuck" and "never silent", for a cluster in which nothing is written any more.
+//! What must hold in a cluster in which nothing is written any more: it is within quota with no
+//! allowance for pods that are too large, and nothing is stuck or silent.
+//!
+//! A *unit* is what one Workload stands for. It is known by its owner's UID, or by the group's name.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::world::{Limits, cpu_of, has_ended, reserved_cpu, uid, unit_of_pod, unit_of_workload};
-use crate::harness::invariants::amount::Amount;
+use super::limits::{Limit, Limits};
+use crate::harness::invariants::amount::{Amount, Amounts, amount, requests, total};
+use crate::harness::invariants::charges::{Charge, Charges, sum, used_in_any_flavor};
 use crate::harness::invariants::snapshot::{
-    Snapshot, entry, holds_quota, is, is_deleting, is_in, is_live, items, name, named, text,
+    ADDED_REQUESTS, Snapshot, entry, has_ended, holds_quota, is, is_deleting, is_in, is_live,
+    is_released, items, name, named, text, uid,
 };
 use crate::harness::objects::condition;
 
 /// Returns the number of Workloads that wait, all of them rightly.
-pub(super) fn check(snapshot: &Snapshot, limits: &Limits) -> Result<usize> {
+pub(super) fn check(
+    snapshot: &Snapshot,
+    events: &[Value],
+    charges: &Charges,
+    limits: &Limits,
+) -> Result<usize> {
     let Snapshot { workloads, pods, jobs, stateful_sets, .. } = snapshot;
     for object in [workloads, pods, jobs, stateful_sets].into_iter().flatten() {
         let finalizers = &object["metadata"]["finalizers"];
@@ -23,6 +33,13 @@ pub(super) fn check(snapshot: &Snapshot, limits: &Limits) -> Result<usize> {
             name(object)
         );
     }
+
+    let mut by_queue = BTreeMap::<_, Amounts>::new();
+    for queue in &snapshot.cluster_queues {
+        let usage = sum(charges.to(queue)).unwrap_or_default().into_iter();
+        by_queue.insert(name(queue), usage.map(|((_, resource), it)| (resource, it)).collect());
+    }
+    limits.check(&by_queue)?;
 
     let (holding, waiting): (Vec<_>, Vec<_>) =
         workloads.iter().filter(|it| is_live(it)).partition(|it| holds_quota(it));
@@ -39,18 +56,34 @@ pub(super) fn check(snapshot: &Snapshot, limits: &Limits) -> Result<usize> {
     for workload in &waiting {
         let reserved = condition(workload, "QuotaReserved");
         ensure!(!text(&reserved["message"]).is_empty(), "{} waits in silence", name(workload));
-        if !is(workload, "WaitingForReplacementPods") {
-            ensure_cannot_fit(workload, &holding, snapshot, limits)
+        if reserved["reason"] == "OnHold" {
+            let set = stateful_sets.iter().find(|it| uid(it) == unit_of_workload(workload));
+            let is_idle = set.is_some_and(|it| it["spec"]["replicas"] == 0);
+            ensure!(is_idle, "{} is on hold, and has no set at zero", name(workload));
+        } else if !is(workload, "WaitingForReplacementPods") {
+            ensure_cannot_fit(workload, snapshot, charges, limits)
                 .with_context(|| format!("{} is stuck, with {reserved}", name(workload)))?;
         }
     }
 
     let explained: BTreeSet<_> = waiting.iter().map(|it| unit_of_workload(it)).collect();
-    let gated = pods.iter().filter(|pod| !items(&pod["spec"]["schedulingGates"]).is_empty());
-    let suspended = jobs.iter().filter(|job| job["spec"]["suspend"] == true);
-    let held = gated.map(|it| (it, unit_of_pod(it))).chain(suspended.map(|it| (it, uid(it))));
-    for (object, unit) in held.filter(|(object, _)| !has_ended(object)) {
-        ensure!(explained.contains(unit), "{} is held, and no Workload waits for it", name(object));
+    for job in jobs.iter().filter(|job| job["spec"]["suspend"] == true && !has_ended(job)) {
+        ensure!(
+            explained.contains(uid(job)),
+            "{} is held, and no Workload waits for it",
+            name(job)
+        );
+    }
+    let gated = pods.iter().filter(|pod| !has_ended(pod) && !is_released(pod));
+    for pod in gated.filter(|pod| !explained.contains(unit_of_pod(pod))) {
+        let is_told = events.iter().any(|it| it["involvedObject"]["uid"] == uid(pod));
+        ensure!(is_told, "{} is held, with no Workload that waits and no event", name(pod));
+        let workload = holding.iter().find(|it| unit_of_workload(it) == unit_of_pod(pod));
+        match workload {
+            Some(workload) => ensure_cannot_grow(workload, snapshot, charges, limits)
+                .with_context(|| format!("{} is held for no reason", name(pod)))?,
+            None => ensure!(is_orphan(pod), "{} is held, and has no Workload", name(pod)),
+        }
     }
     Ok(waiting.len())
 }
@@ -66,45 +99,123 @@ fn awaits_its_replacement(pod: &Value, workloads: &[Value]) -> bool {
     has_stopped && workloads.iter().any(|it| group == name(it) && waits(it))
 }
 
+fn held_by(charges: &Charges, resource: &str, counts: impl Fn(&Charge) -> bool) -> Amount {
+    used_in_any_flavor(&sum(charges.all().filter(|it| counts(it))).unwrap_or_default(), resource)
+}
+
+fn held_for_unit_of(workload: &Value, charges: &Charges, resource: &str) -> Amount {
+    let unit = unit_of_workload(workload);
+    held_by(charges, resource, |it| it.is_workload && unit_of_workload(it.object) == unit)
+}
+
+/// Fails if the queue can give so much more of every resource.
+fn ensure_not_free(needs: &Amounts, queue: &str, charges: &Charges, limits: &Limits) -> Result<()> {
+    let mut free = Amounts::new();
+    for (resource, limits) in &limits.0 {
+        let most = limits.get(queue).context("it has no ClusterQueue")?.most;
+        let quota: Amount = limits.values().map(|limit| limit.nominal).sum();
+        let in_cohort = quota - held_by(charges, resource, |_| true);
+        let in_queue = most - held_by(charges, resource, |it| it.cluster_queue == queue);
+        free.insert(resource.clone(), in_cohort.min(in_queue));
+    }
+    ensure!(!fits(needs, &free), "it needs {needs:?}m, and {free:?}m are free");
+    Ok(())
+}
+
+fn fits(needs: &Amounts, room: &Amounts) -> bool {
+    room.iter().all(|(resource, room)| needs.get(resource).is_none_or(|need| need <= room))
+}
+
+/// For a reservation that is too small for its owner's gated pods.
+fn ensure_cannot_grow(
+    workload: &Value,
+    snapshot: &Snapshot,
+    charges: &Charges,
+    limits: &Limits,
+) -> Result<()> {
+    let pods = snapshot.pods.iter().filter(|it| unit_of_pod(it) == unit_of_workload(workload));
+    let pods: Vec<_> = pods.filter(|it| !has_ended(it)).map(|it| requests(&it["spec"])).collect();
+    let mut needs = total(&pods);
+    for (resource, need) in &mut needs {
+        *need -= held_for_unit_of(workload, charges, resource);
+    }
+    let queue = text(&workload["status"]["admission"]["clusterQueue"]);
+    ensure_not_free(&needs, queue, charges, limits)
+}
+
 fn ensure_cannot_fit(
     workload: &Value,
-    holding: &[&Value],
     snapshot: &Snapshot,
+    charges: &Charges,
     limits: &Limits,
 ) -> Result<()> {
     let local = snapshot.local_queues.iter().find(|queue| is_in(workload, queue));
     let queue = text(&local.context("it has no LocalQueue")?["spec"]["clusterQueue"]);
-    let limit = limits.0.get(queue).context("it has no ClusterQueue")?;
-    let held_by = |counts: &dyn Fn(&Value) -> bool| -> Amount {
-        holding.iter().filter(|it| counts(it)).map(|it| reserved_cpu(it)).sum()
-    };
-    let is_here = |other: &Value| other["status"]["admission"]["clusterQueue"] == queue;
-
     // A slice needs only what its predecessor does not hold.
-    let credit = held_by(&|other| unit_of_workload(other) == unit_of_workload(workload));
-    let need = demand(workload) - credit;
-    let free = (limits.total() - held_by(&|_| true)).min(limit.most - held_by(&is_here));
-    ensure!(need > free, "it needs {need}m, and {free}m are free");
+    let need = |resource: &String| {
+        let credit = held_for_unit_of(workload, charges, resource);
+        (resource.clone(), demand(workload, resource) - credit)
+    };
+    let needs: Amounts = limits.0.keys().map(need).collect();
+    ensure_not_free(&needs, queue, charges, limits)?;
 
+    let priority = |workload: &Value| workload["spec"]["priority"].as_i64().unwrap_or(0);
+    let mut within_reach = Amounts::new();
+    for (resource, limits) in &limits.0 {
+        let reach = within_reach.entry(resource.clone()).or_default();
+        // Orphans cannot be preempted, not even those that borrow.
+        for (name, Limit { nominal, .. }) in limits {
+            let safe = held_by(charges, resource, |it| {
+                let outranks = name == queue && priority(it.object) >= priority(workload);
+                it.cluster_queue == *name && (!it.is_workload || outranks)
+            });
+            *reach += if name == queue { nominal - safe } else { (nominal - safe).min(0) };
+        }
+    }
     let policy = named(&snapshot.cluster_queues, queue).map(|it| &it["spec"]["preemption"]);
     let may_preempt = policy.is_some_and(|it| {
         it["withinClusterQueue"] == "LowerPriority" && it["reclaimWithinCohort"] == "Any"
     });
-    let priority = |workload: &Value| workload["spec"]["priority"].as_i64().unwrap_or(0);
-    let safe = held_by(&|other| is_here(other) && priority(other) >= priority(workload));
-    let within_reach = limit.nominal - safe;
     ensure!(
-        !may_preempt || need > within_reach,
-        "it needs {need}m, and can preempt for {within_reach}m"
+        !may_preempt || !fits(&needs, &within_reach),
+        "it needs {needs:?}m, and can preempt for {within_reach:?}m"
     );
     Ok(())
 }
 
-fn demand(workload: &Value) -> Amount {
+fn demand(workload: &Value, resource: &str) -> Amount {
+    let added = text(&workload["metadata"]["annotations"][ADDED_REQUESTS]);
+    let added: Value = serde_json::from_str(added).unwrap_or_default();
     let count = |holder: &Value| Amount::from(holder["count"].as_i64().unwrap_or(0));
     let of_pod_set = |pod_set: &Value| {
-        let done = entry(&workload["status"]["reclaimablePods"], text(&pod_set["name"]));
-        (count(pod_set) - count(done)) * cpu_of(&pod_set["template"]["spec"])
+        let (name, all) = (text(&pod_set["name"]), count(pod_set));
+        let left = all - count(entry(&workload["status"]["reclaimablePods"], name));
+        let each = requests(&pod_set["template"]["spec"]).get(resource).copied().unwrap_or(0);
+        left * each + amount(resource, &added[name][resource]).unwrap_or(0) * left / all.max(1)
     };
     items(&workload["spec"]["podSets"]).iter().map(of_pod_set).sum()
+}
+
+/// It has lost the owner that it was gated for, so nothing is to wait for it.
+fn is_orphan(pod: &Value) -> bool {
+    let metadata = &pod["metadata"];
+    let had_owner =
+        metadata["generateName"].is_string() || metadata["labels"]["spark-role"] == "executor";
+    had_owner && items(&metadata["ownerReferences"]).is_empty()
+}
+
+fn unit_of_pod(pod: &Value) -> &str {
+    // A Deployment's pods are queued one by one.
+    let parent = items(&pod["metadata"]["ownerReferences"]).first();
+    let parent = parent.filter(|it| it["kind"] != "ReplicaSet").map(|it| text(&it["uid"]));
+    let group = pod["metadata"]["labels"]["kueue.x-k8s.io/pod-group-name"].as_str();
+    group.or(parent).unwrap_or(uid(pod))
+}
+
+fn unit_of_workload(workload: &Value) -> &str {
+    let owner = &workload["metadata"]["ownerReferences"][0];
+    let is_marked =
+        workload["metadata"]["annotations"]["kueue.x-k8s.io/is-group-workload"] == "true";
+    // A StatefulSet's Workload has that mark too.
+    if is_marked && owner["kind"] != "StatefulSet" { name(workload) } else { text(&owner["uid"]) }
 }

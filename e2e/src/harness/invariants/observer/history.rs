@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::stream::{self, BoxStream, SelectAll};
 use futures::{AsyncBufReadExt, StreamExt};
+use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
@@ -27,6 +28,8 @@ pub(super) struct Change {
     pub(super) version: u64,
     pub(super) object: Value,
     pub(super) is_gone: bool,
+    /// When it arrived, which is no earlier than when it was made.
+    pub(super) seen: Timestamp,
     due: Instant,
 }
 
@@ -109,6 +112,7 @@ impl Change {
             version: version_of(&event["object"])?,
             is_gone: event["type"] == "DELETED",
             object: event["object"].take(),
+            seen: Timestamp::now(),
             due: Instant::now() + LAG,
         })
     }

@@ -1,8 +1,9 @@
-//! Checks the four promises while faults go on, in a cluster where all work is queued, only CPU is
-//! scarce, and the ClusterQueues form one cohort and do not change.
+//! Checks the four promises while faults go on, in a cluster where all work is queued, and the
+//! ClusterQueues form one cohort, have one flavor and do not change.
 
 mod at_rest;
 mod history;
+mod limits;
 #[cfg(test)]
 mod tests;
 mod world;
@@ -13,14 +14,18 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Event;
 use kube::Client;
 
-use super::snapshot::Snapshot;
+use super::charges::Charges;
+use super::snapshot::{self, Snapshot};
 use super::{Rest, recount};
 use crate::eventually;
 use crate::harness::Cluster;
 use history::{Changes, list};
-use world::{Limits, World};
+use limits::Limits;
+use world::World;
 
 /// Longer than any of the operator's timers that the cluster's objects do not show.
 const CALM: Duration = Duration::from_secs(6);
@@ -60,15 +65,18 @@ impl Observer {
         loop {
             let (version, mut world) = list(&self.client, None).await?;
             self.lists.fetch_add(1, Ordering::Relaxed);
-            self.judge(&world).with_context(|| format!("over quota at version {version}"))?;
+            let mut now = Timestamp::now();
+            self.judge(&world, now).with_context(|| format!("over quota at version {version}"))?;
             let mut changes = Changes::after(&self.client, version).await;
             while let Some(change) = changes.next().await {
                 let is_preemption = world.apply(&change.object, change.is_gone);
                 self.preemptions.fetch_add(is_preemption.into(), Ordering::Relaxed);
-                if self.judge(&world).is_err() {
+                now = now.max(change.seen);
+                if self.judge(&world, now).is_err() {
                     // One watch may have lagged behind another. A list at that version cannot.
                     let (_, exact) = list(&self.client, Some(change.version)).await?;
-                    self.judge(&exact).with_context(|| format!("over quota after {change}"))?;
+                    self.judge(&exact, now)
+                        .with_context(|| format!("over quota after {change}"))?;
                 }
             }
         }
@@ -81,11 +89,13 @@ impl Observer {
         let mut rest = Rest::new();
         let waiting = eventually("the cluster to rest, with nothing stuck or silent", async || {
             rest.reached(cluster)?;
+            ensure!(rest.since.elapsed() >= CALM, "no calm lasts for {CALM:?}");
             let snapshot = Snapshot::take(&self.client).await?;
             recount(&snapshot, &cluster.config)?;
-            let waiting = at_rest::check(&snapshot, &self.limits)?;
+            let charges = Charges::of(&snapshot, &cluster.config);
+            let events = snapshot::list::<Event>(&self.client).await?;
+            let waiting = at_rest::check(&snapshot, &events, &charges, &self.limits)?;
             rest.reached(cluster)?;
-            ensure!(rest.since.elapsed() >= CALM, "no calm lasts for {CALM:?}");
             Ok(waiting)
         })
         .await?;
@@ -99,8 +109,8 @@ impl Observer {
         [&self.preemptions, &self.borrowing].iter().all(|it| it.load(Ordering::Relaxed) > 0)
     }
 
-    fn judge(&self, world: &World) -> Result<()> {
-        let is_borrowing = world.check(&self.limits)?;
+    fn judge(&self, world: &World, now: Timestamp) -> Result<()> {
+        let is_borrowing = world.check(&self.limits, now)?;
         self.versions.fetch_add(1, Ordering::Relaxed);
         self.borrowing.fetch_add(is_borrowing.into(), Ordering::Relaxed);
         Ok(())

@@ -1,189 +1,98 @@
 //! The little that "never over quota" depends on, so that it can be checked after every change.
-//!
-//! A *unit* is what one Workload stands for. It is known by its owner's UID, or by the group's name.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::harness::invariants::amount::{Amount, amount, requests};
-use crate::harness::invariants::snapshot::{
-    entry, holds_quota, is, is_deleting, items, may_run, name, text,
-};
-use crate::harness::invariants::usage::sum;
+use super::limits::Limits;
+use crate::harness::invariants::amount::{Amounts, total};
+use crate::harness::invariants::reservation::{LivePod, Reservation};
+use crate::harness::invariants::snapshot::{has_ended, is, is_deleting, name, text, uid};
 
-/// The CPU of each ClusterQueue.
-pub(super) struct Limits(pub(super) BTreeMap<String, Limit>);
-
-pub(super) struct Limit {
-    pub(super) nominal: Amount,
-    /// With all that it may borrow.
-    pub(super) most: Amount,
-}
-
-/// Each map is by UID.
+/// Each is by UID.
 #[derive(Default)]
 pub(super) struct World {
-    /// Jobs, StatefulSets and pods that are not being deleted.
-    owners: HashMap<String, Owner>,
-    running: HashMap<String, RunningPod>,
-    admitted: HashMap<String, Admission>,
-}
-
-struct Owner {
-    name: String,
-    is_started_job: bool,
-}
-
-struct RunningPod {
-    name: String,
-    unit: String,
-    is_member: bool,
-    cpu: Amount,
-}
-
-struct Admission {
-    unit: String,
-    queue: String,
-    cpu: Amount,
-    is_preempted: bool,
-}
-
-impl Limits {
-    pub(super) fn of(queues: &[Value]) -> Self {
-        let limit = |queue: &Value| {
-            let quota =
-                entry(&queue["spec"]["resourceGroups"][0]["flavors"][0]["resources"], "cpu");
-            let nominal = amount("cpu", &quota["nominalQuota"]).unwrap_or(0);
-            let most = amount("cpu", &quota["borrowingLimit"]).map(|limit| nominal + limit);
-            (name(queue).to_owned(), Limit { nominal, most: most.unwrap_or(Amount::MAX) })
-        };
-        Self(queues.iter().map(limit).collect())
-    }
-
-    pub(super) fn total(&self) -> Amount {
-        self.0.values().map(|limit| limit.nominal).sum()
-    }
+    /// The Jobs, StatefulSets and pods that have not ended and are not being deleted.
+    owners: HashSet<String>,
+    /// With their names.
+    started_jobs: HashMap<String, String>,
+    pods: HashMap<String, LivePod>,
+    reservations: HashMap<String, Reservation>,
+    preempted: HashSet<String>,
 }
 
 impl World {
     /// Takes in a watch event, and says whether it was the start of a preemption.
     pub(super) fn apply(&mut self, object: &Value, is_gone: bool) -> bool {
         let uid = uid(object);
+        self.started_jobs.remove(uid);
         self.owners.remove(uid);
-        self.running.remove(uid);
-        let before = self.admitted.remove(uid);
+        self.pods.remove(uid);
+        self.reservations.remove(uid);
+        let was_preempted = self.preempted.remove(uid);
         if !is_gone {
             self.insert(text(&object["kind"]), object);
         }
-        before
-            .zip(self.admitted.get(uid))
-            .is_some_and(|(was, now)| now.is_preempted && !was.is_preempted)
+        !was_preempted && self.preempted.contains(uid)
     }
 
     pub(super) fn insert(&mut self, kind: &str, object: &Value) {
-        let (uid, name) = (uid(object).to_owned(), name(object).to_owned());
-        if kind == "Workload" {
-            if holds_quota(object) && is(object, "Admitted") {
-                let admission = Admission {
-                    unit: unit_of_workload(object).to_owned(),
-                    queue: text(&object["status"]["admission"]["clusterQueue"]).to_owned(),
-                    cpu: reserved_cpu(object),
-                    is_preempted: is(object, "Preempted"),
-                };
-                self.admitted.insert(uid, admission);
+        let uid = uid(object).to_owned();
+        let is_there = !has_ended(object) && !is_deleting(object);
+        self.owners.extend(is_there.then(|| uid.clone()));
+        match kind {
+            "Workload" => {
+                self.preempted.extend(is(object, "Preempted").then(|| uid.clone()));
+                self.reservations.extend(Reservation::of(object).map(|it| (uid, it)));
             }
-            return;
-        }
-        if kind == "Pod" && may_run(object) {
-            let pod = RunningPod {
-                name: name.clone(),
-                unit: unit_of_pod(object).to_owned(),
-                is_member: group_of(object).is_some(),
-                cpu: cpu_of(&object["spec"]),
-            };
-            self.running.insert(uid.clone(), pod);
-        }
-        if !is_deleting(object) {
-            let is_started_job =
-                kind == "Job" && object["spec"]["suspend"] != true && !has_ended(object);
-            self.owners.insert(uid, Owner { name, is_started_job });
+            "Pod" => self.pods.extend(LivePod::of(object).map(|it| (uid, it))),
+            "Job" if is_there && object["spec"]["suspend"] != true => {
+                self.started_jobs.insert(uid, name(object).to_owned());
+            }
+            _ => {}
         }
     }
 
-    /// Fails unless the pods that may run are within their reservations, their queues' limits and
-    /// the cohort's quota. Says whether a queue borrows.
-    pub(super) fn check(&self, limits: &Limits) -> Result<bool> {
-        // While one slice takes over from another, the larger one counts.
-        let mut cover = HashMap::<&str, &Admission>::new();
-        for admission in self.admitted.values() {
-            let largest = cover.entry(&admission.unit).or_insert(admission);
-            *largest = std::cmp::max_by_key(*largest, admission, |it| it.cpu);
-        }
-        for (uid, job) in self.owners.iter().filter(|(_, owner)| owner.is_started_job) {
-            ensure!(cover.contains_key(&**uid), "Job {} is started, and not admitted", job.name);
-        }
-
-        let mut by_unit = HashMap::<&str, Amount>::new();
-        let mut by_queue = BTreeMap::<&str, Amount>::new();
-        let is_no_orphan = |pod: &&RunningPod| pod.is_member || self.owners.contains_key(&pod.unit);
-        for RunningPod { name, unit, cpu, .. } in self.running.values().filter(is_no_orphan) {
-            let admission = cover.get(&**unit);
-            let Admission { queue, cpu: reserved, .. } =
-                admission.with_context(|| format!("Pod {name} may run, and is not admitted"))?;
-            let used = by_unit.entry(unit).or_default();
-            *used += cpu;
-            ensure!(*used <= *reserved, "Pod {name} and its kin request {used}m of {reserved}m");
-            *by_queue.entry(queue).or_default() += cpu;
+    /// Fails unless the live pods are within their reservations and, with those that have outlived
+    /// theirs, within their queues' limits and the cohort's quota. Says whether a queue borrows.
+    pub(super) fn check(&self, limits: &Limits, now: Timestamp) -> Result<bool> {
+        let reservations: Vec<_> = self.reservations.values().collect();
+        for (uid, job) in &self.started_jobs {
+            let mut admitted = reservations.iter().filter(|it| it.is_held && it.is_admitted);
+            ensure!(
+                admitted.any(|it| it.owners.contains(uid)),
+                "Job {job} is started, and not admitted"
+            );
         }
 
-        let total: Amount = by_queue.values().sum();
-        ensure!(total <= limits.total(), "the cohort runs more than its quota: {by_queue:?}");
-        let mut is_borrowing = false;
-        for (queue, used) in by_queue {
-            let limit = limits.0.get(queue).with_context(|| format!("{queue} is no queue"))?;
-            ensure!(used <= limit.most, "{queue} runs {used}m, and may run {}m", limit.most);
-            is_borrowing |= used > limit.nominal;
+        let mut by_queue = BTreeMap::<&str, Amounts>::new();
+        let mut pods_of = BTreeMap::<_, Vec<_>>::new();
+        for pod in self.pods.values().filter(|pod| pod.counts_at(now)) {
+            match pod.runs_on(&reservations).filter(|&index| reservations[index].is_held) {
+                Some(index) => pods_of.entry(index).or_default().push(pod),
+                None if pod.is_left_behind(|uid| self.owners.contains(uid)) => {
+                    let used = by_queue.entry(&pod.queue).or_default();
+                    *used = total([used, &pod.requests]);
+                }
+                None => bail!("Pod {} may run, and is not admitted", pod.name),
+            }
         }
-        Ok(is_borrowing)
+        for (index, pods) in pods_of {
+            let reservation = reservations[index];
+            (reservation.ensure_room_for(&pods).and(reservation.ensure_enough_for(&pods)))
+                .with_context(|| {
+                    format!("Workload {} does not cover its pods", reservation.name)
+                })?;
+            // A Job's pods may be too large until it has stopped. That it does is checked at rest.
+            let excess = reservation.excess_of(&pods);
+            let used = by_queue.entry(&reservation.queue).or_default();
+            for (resource, requested) in total(pods.iter().map(|pod| &pod.requests)) {
+                let covered = requested - excess.get(&resource).unwrap_or(&0);
+                *used.entry(resource).or_default() += covered;
+            }
+        }
+        limits.check(&by_queue)
     }
-}
-
-pub(super) fn uid(object: &Value) -> &str {
-    text(&object["metadata"]["uid"])
-}
-
-fn group_of(pod: &Value) -> Option<&str> {
-    pod["metadata"]["labels"]["kueue.x-k8s.io/pod-group-name"].as_str()
-}
-
-pub(super) fn unit_of_pod(pod: &Value) -> &str {
-    // A Deployment's pods are queued one by one.
-    let parent = items(&pod["metadata"]["ownerReferences"]).first();
-    let parent = parent.filter(|it| it["kind"] != "ReplicaSet").map(|it| text(&it["uid"]));
-    group_of(pod).or(parent).unwrap_or(uid(pod))
-}
-
-pub(super) fn unit_of_workload(workload: &Value) -> &str {
-    let owner = &workload["metadata"]["ownerReferences"][0];
-    let is_marked =
-        workload["metadata"]["annotations"]["kueue.x-k8s.io/is-group-workload"] == "true";
-    // A StatefulSet's Workload has that mark too.
-    if is_marked && owner["kind"] != "StatefulSet" { name(workload) } else { text(&owner["uid"]) }
-}
-
-/// For a Job or a pod.
-pub(super) fn has_ended(owner: &Value) -> bool {
-    let phase = &owner["status"]["phase"];
-    phase == "Succeeded" || phase == "Failed" || is(owner, "Complete") || is(owner, "Failed")
-}
-
-pub(super) fn cpu_of(pod_spec: &Value) -> Amount {
-    requests(pod_spec).get("cpu").copied().unwrap_or(0)
-}
-
-pub(super) fn reserved_cpu(workload: &Value) -> Amount {
-    let usage = sum([workload].into_iter()).unwrap_or_default();
-    usage.iter().filter(|((_, resource), _)| *resource == "cpu").map(|(_, amount)| amount).sum()
 }
