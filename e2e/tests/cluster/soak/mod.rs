@@ -5,6 +5,7 @@
 mod dice;
 mod faults;
 mod units;
+mod webhooks;
 mod work;
 
 use std::cell::{Cell, RefCell};
@@ -17,23 +18,28 @@ use sluice_e2e::OperatorConfig;
 use sluice_e2e::harness::Scenario;
 
 use dice::Dice;
+use webhooks::Webhooks;
 use work::Work;
 
 /// The least time for which faults go on before the cluster may come to rest.
 const ROUND: Duration = Duration::from_secs(60);
 const ELECTION: &str = "leaderElection: {leaseDuration: 6s, renewDeadline: 4s, retryPeriod: 1s}";
+/// Nothing else deletes the Workloads of orphans.
+const RETENTION: &str = "objectRetentionPolicies: {workloads: {afterFinished: 3s}}";
 
 #[test]
 fn the_promises_hold_under_faults() -> Result<()> {
     let seed = setting("SLUICE_SOAK_SEED")?.unwrap_or(1);
     let length = Duration::from_secs(60 * setting("SLUICE_SOAK_MINUTES")?.unwrap_or(1));
     println!("seed {seed}");
-    let config = format!("{}{ELECTION}", OperatorConfig::EVERY_KIND);
+    let config = format!("{}{ELECTION}\n{RETENTION}", OperatorConfig::EVERY_KIND);
     Scenario::default().config(&config).flag("--spark").replicas(2).proxied().run(async |cluster| {
         let mut seeds = Dice::new(seed);
-        let [work_dice, mut process_dice, mut network_dice] = [(); 3].map(|()| seeds.split());
+        let [work_dice, mut process_dice, mut network_dice, mut webhook_dice] =
+            [(); 4].map(|()| seeds.split());
         let (done, faults) = (Tally::default(), Tally::default());
         let mut work = Work::prepare(cluster, work_dice, &done).await?;
+        let webhooks = Webhooks::register(cluster).await?;
         let observer = cluster.observer().await?;
 
         let rounds = async {
@@ -52,7 +58,8 @@ fn the_promises_hold_under_faults() -> Result<()> {
                     Ok(())
                 };
                 let network = faults::upset_network(cluster, &mut network_dice, &is_over, &faults);
-                tokio::try_join!(processes, network, work.go_on(&is_over))?;
+                let outages = webhooks.upset(&mut webhook_dice, &is_over, &faults);
+                tokio::try_join!(processes, network, outages, work.go_on(&is_over))?;
                 elapsed += start.elapsed();
                 cluster.leader().await?;
                 observer.wait_for_rest(cluster).await?;

@@ -1,12 +1,22 @@
 //! Submitting, resizing and deleting one piece of work, as a user who tries until it is done.
 
 use anyhow::Result;
+use k8s_openapi::api::apps::v1::ReplicaSet;
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::api::{DeleteParams, ListParams};
 use serde_json::{Value, json};
 use sluice_crds::keys;
 use sluice_e2e::eventually;
 use sluice_e2e::harness::*;
+use sluice_e2e::nodes::STOP_AFTER;
 
+use super::webhooks::SIDECAR;
 use crate::spark::submit::{Application, driver};
+
+/// The label by which the pods of a unit are found once they have no owner.
+const UNIT: &str = "example.com/unit";
+const GRACE_SECONDS: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
@@ -31,6 +41,7 @@ impl Kind {
     ];
 }
 
+#[derive(Clone)]
 pub(super) struct Order {
     pub(super) kind: Kind,
     pub(super) name: String,
@@ -38,14 +49,19 @@ pub(super) struct Order {
     pub(super) priority: &'static str,
     pub(super) pods: u32,
     pub(super) cpu: &'static str,
+    pub(super) memory: &'static str,
+    /// Whether its pods ask the injector for a sidecar.
+    pub(super) is_meshed: bool,
+    /// For how long a deleted pod goes on running, which may be past its grace period.
+    pub(super) stops_after: &'static str,
     /// For how long each pod runs, if it is of a kind that ends.
     pub(super) seconds: u32,
-    /// A Parallel StatefulSet, or Spark with dynamic allocation.
+    /// A Job that never ends, a Parallel StatefulSet, or Spark with dynamic allocation.
     pub(super) is_variant: bool,
 }
 
 pub(super) struct Unit {
-    pub(super) kind: Kind,
+    pub(super) order: Order,
     objects: Vec<Object>,
     /// With the numbers of the executors that its driver has yet to create.
     spark: Option<(Application, Vec<u32>)>,
@@ -53,11 +69,19 @@ pub(super) struct Unit {
 
 impl Order {
     fn queued<K: RunsPods>(&self, manifest: Manifest<K>) -> Manifest<K> {
-        manifest.queue(self.queue).label("kueue.x-k8s.io/priority-class", self.priority)
+        self.with_habits(manifest).queue(self.queue).label(keys::PRIORITY_CLASS, self.priority)
+    }
+
+    fn with_habits<K: RunsPods>(&self, manifest: Manifest<K>) -> Manifest<K> {
+        manifest
+            .pod_label(UNIT, &self.name)
+            .pod_annotation(SIDECAR, &self.is_meshed.to_string())
+            .pod_annotation(STOP_AFTER, self.stops_after)
+            .pod_spec(json!({"terminationGracePeriodSeconds": GRACE_SECONDS}))
     }
 
     fn sized<K: RunsPods>(&self, manifest: Manifest<K>) -> Manifest<K> {
-        self.queued(manifest).cpu(self.cpu)
+        self.queued(manifest).cpu(self.cpu).request("memory", self.memory)
     }
 
     fn finite<K: RunsPods>(&self, manifest: Manifest<K>) -> Manifest<K> {
@@ -69,7 +93,8 @@ impl Order {
         let manifest = match self.kind {
             Kind::Job => {
                 let counts = json!({"parallelism": pods, "completions": pods + 1});
-                self.finite(plain_job(name)).spec(counts).into()
+                let job = plain_job(name).spec(counts);
+                if self.is_variant { self.sized(job) } else { self.finite(job) }.into()
             }
             Kind::ElasticJob => {
                 let job = self.sized(plain_job(name)).annotation(keys::ELASTIC_JOB, "true");
@@ -107,7 +132,7 @@ impl Order {
 
 impl Unit {
     pub(super) async fn submit(cluster: &Cluster, user: &Actor<'_>, order: &Order) -> Result<Self> {
-        let mut unit = Self { kind: order.kind, objects: Vec::new(), spark: None };
+        let mut unit = Self { order: order.clone(), objects: Vec::new(), spark: None };
         for manifest in order.manifests() {
             unit.objects.push(create(cluster, user, &manifest).await?);
         }
@@ -122,7 +147,7 @@ impl Unit {
 
     /// Says whether it is of a kind that can be resized.
     pub(super) async fn resize(&self, size: u32) -> Result<bool> {
-        let spec = match self.kind {
+        let spec = match self.order.kind {
             Kind::StatefulSet | Kind::Deployment => json!({"replicas": size}),
             Kind::ElasticJob => json!({"parallelism": size.max(1)}),
             _ => return Ok(false),
@@ -143,7 +168,7 @@ impl Unit {
         }
         let before = missing.len();
         while let Some(&id) = missing.last() {
-            match user.create(application.executor(id, "1")).await {
+            match user.create(self.order.with_habits(application.executor(id, "1"))).await {
                 Err(error) if !has_code(&error, 409) => break,
                 _ => missing.pop(),
             };
@@ -152,14 +177,39 @@ impl Unit {
     }
 
     pub(super) async fn delete(self) -> Result<()> {
-        for object in self.objects {
-            eventually(&format!("{object} to be deleted"), async || match object.delete().await {
+        self.delete_with(Object::delete).await
+    }
+
+    pub(super) async fn orphan(self) -> Result<Orphans> {
+        self.delete_with(Object::orphan).await?;
+        Ok(Orphans(ListParams::default().labels(&format!("{UNIT}={}", self.order.name))))
+    }
+
+    async fn delete_with(&self, delete: impl AsyncFn(&Object) -> Result<()>) -> Result<()> {
+        for object in &self.objects {
+            eventually(&format!("{object} to be deleted"), async || match delete(object).await {
                 Err(error) if has_code(&error, 404) => Ok(()),
                 outcome => outcome,
             })
             .await?;
         }
         Ok(())
+    }
+}
+
+/// What a unit has left behind.
+pub(super) struct Orphans(ListParams);
+
+impl Orphans {
+    pub(super) async fn delete(self, cluster: &Cluster) -> Result<()> {
+        let params = DeleteParams::background();
+        eventually("orphans to be deleted", async || {
+            let sets = Api::<ReplicaSet>::default_namespaced(cluster.client());
+            sets.delete_collection(&params, &self.0).await?;
+            let pods = Api::<Pod>::default_namespaced(cluster.client());
+            Ok(pods.delete_collection(&params, &self.0).await.map(drop)?)
+        })
+        .await
     }
 }
 

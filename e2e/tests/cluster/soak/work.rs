@@ -9,12 +9,14 @@ use tokio::time::sleep;
 
 use super::Tally;
 use super::dice::Dice;
-use super::units::{Kind, Order, Unit};
+use super::units::{Kind, Order, Orphans, Unit};
 
 const QUEUES: [&str; 2] = ["a", "b"];
 const PRIORITIES: [&str; 3] = ["low", "medium", "high"];
 /// Together they ask for about twice the cohort's quota.
 const MOST_UNITS: usize = 16;
+/// Orphans cannot be preempted, so more would leave little to contest.
+const MOST_ORPHANED: usize = 2;
 
 pub(super) struct Work<'a> {
     cluster: &'a Cluster,
@@ -23,6 +25,7 @@ pub(super) struct Work<'a> {
     tally: &'a Tally,
     deck: Vec<Kind>,
     units: Vec<Unit>,
+    orphans: Vec<Orphans>,
     submitted: usize,
 }
 
@@ -37,7 +40,7 @@ impl<'a> Work<'a> {
             json!({"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"});
         for name in QUEUES {
             let queue = cluster_queue(name).cohort("all").cpu("7").borrowing_limit("4");
-            let queue = queue.quota("default", "memory", "1Ti");
+            let queue = queue.quota("default", "memory", "10Gi").borrowing_limit("6Gi");
             cluster.create(queue.spec(json!({"preemption": preemption}))).await?;
             cluster.create(local_queue(name, name)).await?;
         }
@@ -51,27 +54,48 @@ impl<'a> Work<'a> {
             cluster.create(class).await?;
         }
         let user = cluster.user("alice").await?;
-        Ok(Self { cluster, user, dice, tally, deck: Vec::new(), units: Vec::new(), submitted: 0 })
+        Ok(Self {
+            cluster,
+            user,
+            dice,
+            tally,
+            deck: Vec::new(),
+            units: Vec::new(),
+            orphans: Vec::new(),
+            submitted: 0,
+        })
     }
 
     pub(super) async fn go_on(&mut self, is_over: &Cell<bool>) -> Result<()> {
         while !is_over.get() {
             if self.units.len() >= MOST_UNITS {
-                let unit = self.units.remove(self.dice.index(MOST_UNITS / 2));
-                unit.delete().await?;
-                self.tally.add("deletions", 1);
+                self.delete().await?;
             }
             self.submit().await?;
             sleep(self.dice.millis(50..=450)).await;
 
             let (chosen, size) = (self.dice.index(self.units.len()), self.dice.among(0..=4));
             if self.units[chosen].resize(size).await? {
-                self.tally.add(format!("{:?} resizes", self.units[chosen].kind), 1);
+                self.tally.add(format!("{:?} resizes", self.units[chosen].order.kind), 1);
             }
             for unit in &mut self.units {
                 self.tally.add("Spark executors", unit.create_executors(&self.user).await);
             }
             sleep(self.dice.millis(50..=450)).await;
+        }
+        Ok(())
+    }
+
+    async fn delete(&mut self) -> Result<()> {
+        let unit = self.units.remove(self.dice.index(MOST_UNITS / 2));
+        if self.dice.index(3) > 0 {
+            self.tally.add("deletions", 1);
+            return unit.delete().await;
+        }
+        self.tally.add("orphaning deletions", 1);
+        self.orphans.push(unit.orphan().await?);
+        if self.orphans.len() > MOST_ORPHANED {
+            self.orphans.remove(0).delete(self.cluster).await?;
         }
         Ok(())
     }
@@ -92,6 +116,9 @@ impl<'a> Work<'a> {
             priority: self.dice.pick(&PRIORITIES),
             pods: self.dice.among(1..=3),
             cpu: self.dice.pick(&["500m", "1", "1", "2"]),
+            memory: self.dice.pick(&["512Mi", "1Gi", "2Gi", "3Gi"]),
+            is_meshed: self.dice.pick(&[false, false, true]),
+            stops_after: self.dice.pick(&["0s", "0s", "1s", "2s", "5s"]),
             seconds: self.dice.among(1..=6),
             is_variant: self.dice.pick(&[false, true]),
         };
