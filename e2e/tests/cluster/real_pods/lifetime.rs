@@ -36,20 +36,27 @@ impl Case {
     /// One for each kind and fate.
     async fn start_all(cluster: &Cluster, fates: &[Fate], grace: u32) -> Result<Vec<Self>> {
         cluster.create(flavor("default")).await?;
-        let pairs = Kind::ALL.iter().flat_map(|&kind| fates.iter().map(move |&fate| (kind, fate)));
-        side_by_side(pairs.map(async |(kind, fate)| {
-            let name = &format!("{kind:?}-{fate:?}").to_lowercase();
-            let queue = create_queue(cluster, name, "2").await?;
-            let finalizer = (fate == Fate::Kept).then_some(FOREIGN);
-            let work = Order { kind, name, grace: Some(grace), finalizer }.run(cluster).await?;
-            // Of a higher priority, so that it is ahead of whatever the work queues again.
-            let next = workload(&format!("after-{name}"), name).cpu("2").priority(10);
-            let next = cluster.create(next).await?;
-            next.wait_until_waiting("2 more needed").await?;
-            queue.wait_for_reserved("2").await?;
-            Ok(Self { kind, fate, queue, workload: work.workload(cluster).await?, work, next })
-        }))
-        .await
+        let mut cases = Vec::new();
+        // A few at a time, or the webhooks of a busy machine would not answer in time.
+        for &fate in fates {
+            cases.extend(
+                side_by_side(Kind::ALL.map(|kind| Self::start(cluster, kind, fate, grace))).await?,
+            );
+        }
+        Ok(cases)
+    }
+
+    async fn start(cluster: &Cluster, kind: Kind, fate: Fate, grace: u32) -> Result<Self> {
+        let name = &format!("{kind:?}-{fate:?}").to_lowercase();
+        let queue = create_queue(cluster, name, "2").await?;
+        let finalizer = (fate == Fate::Kept).then_some(FOREIGN);
+        let work = Order { kind, name, grace: Some(grace), finalizer }.run(cluster).await?;
+        // Of a higher priority, so that it is ahead of whatever the work queues again.
+        let next = workload(&format!("after-{name}"), name).cpu("2").priority(10);
+        let next = cluster.create(next).await?;
+        next.wait_until_waiting("2 more needed").await?;
+        queue.wait_for_reserved("2").await?;
+        Ok(Self { kind, fate, queue, workload: work.workload(cluster).await?, work, next })
     }
 
     async fn meet_fate(&self) -> Result<()> {
