@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use k8s_openapi::api::core::v1::Event;
+use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::api::ListParams;
 use kube::core::ObjectMeta;
 use serde::Serialize;
+use sluice_controllers::{log_lines, pods_with_log_lines};
 use sluice_crds::keys;
 use sluice_engine::{Explanation, ObjectKey, State};
 
@@ -34,6 +35,8 @@ struct Answer {
     namespace: String,
     /// Those that wait or fail come first.
     workloads: Vec<Explanation>,
+    /// The last log lines of failed containers, which only pods hold.
+    logs: Vec<String>,
     /// What no Workload says.
     note: Option<String>,
     left_out: Vec<String>,
@@ -64,8 +67,11 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
         }
         _ => None,
     };
+    let workloads = keys.iter().filter_map(|key| explain(&mut snapshot, key)).collect();
+    let logs = read_logs(cluster, &mut snapshot, &keys).await?;
     let answer = Answer {
-        workloads: keys.iter().filter_map(|key| explain(&mut snapshot, key)).collect(),
+        workloads,
+        logs,
         kind: format!("{:?}", target.kind),
         name: target.name,
         namespace: cluster.namespace.clone(),
@@ -73,6 +79,26 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
         left_out: snapshot.left_out,
     };
     Ok(args.output.print(&answer, Answer::text)?)
+}
+
+/// Reads the pods that the first Workloads' failures point to. One that is gone has taken its lines along.
+async fn read_logs(
+    cluster: &Cluster,
+    snapshot: &mut Snapshot,
+    keys: &[ObjectKey],
+) -> Result<Vec<String>, Error> {
+    let records = keys.iter().take(MAX_SHOWN).filter_map(|key| snapshot.engine.workload(key));
+    let failures = records.filter_map(|record| record.holding(keys::PODS_FAILING));
+    let mut logs = Vec::new();
+    for name in failures.flat_map(|failure| pods_with_log_lines(&failure.message)) {
+        match cluster.get::<Pod>(Some(&cluster.namespace), name).await {
+            Ok(pod) => logs.extend(log_lines(&serde_json::json!(pod))),
+            Err(Error::Forbidden(_)) => snapshot.left_out.push(format!("pod {name}")),
+            Err(Error::NotFound(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(logs)
 }
 
 /// An engine that lacks part of the picture is believed only where the status bears it out.
@@ -124,6 +150,9 @@ impl Answer {
         }
         if let Some(more @ 1..) = self.workloads.len().checked_sub(MAX_SHOWN) {
             line("More", &format!("{more} more Workloads, which -o json shows"));
+        }
+        for (index, text) in self.logs.iter().flat_map(|log| log.lines().enumerate()) {
+            line(if index == 0 { "Log" } else { "" }, text);
         }
         self.note.iter().for_each(|note| line("Note", note));
         if !self.left_out.is_empty() {

@@ -36,6 +36,7 @@ use std::pin::pin;
 use sluice_crds::config::{self, Configuration};
 
 pub use self::connection::Reload;
+pub use self::failures::{log_lines, pods_with_log_lines};
 pub use self::rehearsal::{Rehearsal, Submitted};
 use self::replica::Replica;
 pub use self::webhooks::WebhookUrl;

@@ -108,6 +108,8 @@ pub const PREPARE: &str = "sluice.dev/prepare";
 pub const SPARK_ROLE: &str = "sluice.dev/spark-role";
 /// Annotation on a Spark driver: `true` once it has made its first executors.
 pub const SPARK_STARTED: &str = "sluice.dev/spark-started";
+/// Annotation on a Spark driver: the last log lines of the latest executor that failed.
+pub const EXECUTOR_LOG: &str = "sluice.dev/executor-log";
 
 /// Condition of a queue or an AdmissionCheck: it can do its work.
 pub const ACTIVE: &str = "Active";

@@ -9,7 +9,11 @@ use crate::owners::{OwnerKey, Pod};
 
 impl Cache {
     pub(crate) fn history(&self, link: &OwnerLink) -> Option<&History> {
-        self.pods.histories.get(&link.owner).filter(|history| history.owner == link.uid)
+        self.history_of(&link.owner, &link.uid)
+    }
+
+    pub(crate) fn history_of(&self, owner: &OwnerKey, uid: &str) -> Option<&History> {
+        self.pods.histories.get(owner).filter(|history| *history.owner == *uid)
     }
 
     /// Counts what is new in `pod`, and sets a time to look again if that may settle something.

@@ -33,6 +33,8 @@ pub(crate) struct History {
     pub(super) evidence: Symptom,
     /// The failure of a pod that is itself the owner, such as a Spark driver, after others of its pods.
     pub(super) aftermath: Option<String>,
+    /// The latest log lines of a pod other than the owner.
+    log: Option<String>,
     pub(super) count: u32,
     pub(super) last_failure: Timestamp,
     /// A recovery has been stored, and nothing has failed since.
@@ -99,6 +101,7 @@ impl History {
             pod: pod.clone(),
             evidence: health.symptom.as_deref()?.clone(),
             aftermath: None,
+            log: None,
             count: 0,
             last_failure: Timestamp::MIN,
             is_over: false,
@@ -121,10 +124,20 @@ impl History {
             // What dies because its owner has died only adds to the count.
             self.turns = self.turns.saturating_add((symptom.reason != self.evidence.reason).into());
             (self.pod, self.evidence, self.aftermath) = (pod.clone(), symptom.clone(), None);
+            if pod.uid != self.owner && symptom.log.is_some() {
+                self.log.clone_from(&symptom.log);
+            }
         }
         self.relapses = MAX_RELAPSES.min(self.relapses + u32::from(self.is_over));
         (self.count, self.last_failure, self.is_over) =
             (self.count.saturating_add(news), now, false);
+    }
+
+    /// The log lines that an owner which is a pod should hold in place of `stored`. A list shows
+    /// failures in no order, so what it showed replaces nothing.
+    pub(crate) fn newer_log(&self, stored: Option<&str>) -> Option<&str> {
+        let is_news = stored.is_none() || self.last_failure > Timestamp::MIN;
+        self.log.as_deref().filter(|&log| is_news && stored != Some(log))
     }
 
     /// Notes that a recovery from this many failures is stored.

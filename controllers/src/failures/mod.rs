@@ -4,6 +4,7 @@
 //! into its owner's [`History`]. [`verdict`] turns that into the Workload's `PodsFailing`. A pod that
 //! was never created has a [`Refusal`] instead.
 
+mod excerpt;
 mod history;
 mod refusal;
 mod symptom;
@@ -11,6 +12,7 @@ mod symptom;
 mod tests;
 mod verdict;
 
+pub use self::excerpt::{log_lines, pods_with_log_lines};
 pub(crate) use self::history::{Health, History};
 pub(crate) use self::refusal::Refusal;
 pub(crate) use self::symptom::PodStatus;

@@ -7,6 +7,8 @@ use k8s_openapi::api::core::v1::{ContainerState, ContainerStateTerminated, PodCo
 use kube::core::ObjectMeta;
 use serde::Deserialize;
 
+use super::excerpt;
+
 /// As much as the kubelet takes from a log. The end is kept, since that is where a program says why.
 const MAX_QUOTED_BYTES: usize = 2048;
 const PULL_FAULTS: [&str; 6] = [
@@ -56,6 +58,14 @@ pub(super) struct Symptom {
     /// A clause that names the pod.
     pub(super) text: String,
     pub(super) course: Course,
+    /// The [`excerpt`] that `text` points to.
+    pub(super) log: Option<String>,
+}
+
+impl Symptom {
+    fn new(reason: Reason, text: String, course: Course) -> Self {
+        Self { reason, text, course, log: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -113,7 +123,7 @@ impl PodStatus {
             self.container_statuses.iter().any(|it| it.state.terminated.is_some());
         let found: Vec<_> =
             (init.filter(|_| !sidecars_were_killed || self.phase == "Running").chain(own))
-                .filter_map(|(container, is_init)| container.examine(pod, is_init, stopped))
+                .filter_map(|(container, is_init)| container.examine(metadata, is_init, stopped))
                 .collect();
         let crashes = found.iter().fold(0, |sum: u32, (_, crashes)| sum.saturating_add(*crashes));
         // Of equals, the first container is the one to have stopped the others.
@@ -133,14 +143,14 @@ impl PodStatus {
     fn examine_pod(&self, pod: &str) -> Option<(Symptom, u32)> {
         if self.phase == "Failed" {
             let (reason, text) = (Reason::ContainerFailed, format!("pod {pod} failed"));
-            return Some((self.with_cause(Symptom { reason, text, course: Course::Down }), 1));
+            return Some((self.with_cause(Symptom::new(reason, text, Course::Down)), 1));
         }
         let refusal = self.condition("PodScheduled").filter(|condition| {
             condition.status == "False" && condition.reason.as_deref() == Some("Unschedulable")
         })?;
         let text =
             format!("pod {pod} cannot be scheduled{}", detail(None, refusal.message.as_deref()));
-        Some((Symptom { reason: Reason::Unschedulable, text, course: Course::Blocked }, 0))
+        Some((Symptom::new(Reason::Unschedulable, text, Course::Blocked), 0))
     }
 
     /// A kubelet that evicts or refuses a pod says why here, and not on the containers.
@@ -160,7 +170,7 @@ impl PodStatus {
 impl Container {
     fn examine(
         &self,
-        pod: &str,
+        metadata: &ObjectMeta,
         is_init: bool,
         stopped: Option<Timestamp>,
     ) -> Option<(Symptom, u32)> {
@@ -168,13 +178,14 @@ impl Container {
             true => ("init container", Reason::InitContainerFailed),
             false => ("container", Reason::ContainerFailed),
         };
+        let pod = metadata.name.as_deref().unwrap_or_default();
         let subject = || format!("{role} {} of pod {pod}", self.name.escape_debug());
         let waiting = self.state.waiting.as_ref();
         let waits_for = waiting.and_then(|waiting| waiting.reason.as_deref()).unwrap_or_default();
         let blocked = |reason, what: &str| {
             let detail = detail(Some(waits_for), waiting?.message.as_deref());
             let text = format!("{} {what}{detail}", subject());
-            stopped.is_none().then_some((Symptom { reason, text, course: Course::Blocked }, 0))
+            stopped.is_none().then_some((Symptom::new(reason, text, Course::Blocked), 0))
         };
         if PULL_FAULTS.contains(&waits_for) {
             return blocked(Reason::ImagePullFailed, "cannot pull its image");
@@ -198,10 +209,14 @@ impl Container {
         };
         let reason =
             if end.reason.as_deref() == Some("OOMKilled") { Reason::OomKilled } else { failed };
-        let detail = detail(end.reason.as_deref(), end.message.as_deref());
-        let text = format!("{} ended with exit code {}{detail}", subject(), end.exit_code);
+        let message = end.message.as_deref().filter(|message| !message.trim().is_empty());
+        let log = message.filter(|_| excerpt::is_from_log(metadata, &self.name, is_init));
+        let detail = detail(end.reason.as_deref(), message.filter(|_| log.is_none()));
+        let mut text = format!("{} ended with exit code {}{detail}", subject(), end.exit_code);
+        let log = log.map(|log| excerpt::compose(&text, log));
+        text.extend(log.is_some().then(|| excerpt::pointer(metadata)));
         let crashes = self.restart_count.saturating_add((course == Course::Down).into());
-        Some((Symptom { reason, text, course }, crashes))
+        Some((Symptom { reason, text, course, log }, crashes))
     }
 }
 
@@ -212,8 +227,13 @@ pub(super) fn detail(reason: Option<&str>, message: Option<&str>) -> String {
         write!(detail, " ({})", reason[..reason.floor_char_boundary(64)].escape_debug()).ok();
     }
     if let Some(message) = message.map(str::trim).filter(|message| !message.is_empty()) {
-        let start = message.ceil_char_boundary(message.len().saturating_sub(MAX_QUOTED_BYTES));
-        write!(detail, ": {}{:?}", if start > 0 { "..." } else { "" }, &message[start..]).ok();
+        let quoted = tail(message);
+        write!(detail, ": {}{quoted:?}", if quoted == message { "" } else { "..." }).ok();
     }
     detail
+}
+
+pub(super) fn tail(message: &str) -> &str {
+    let message = message.trim();
+    &message[message.ceil_char_boundary(message.len().saturating_sub(MAX_QUOTED_BYTES))..]
 }

@@ -2,6 +2,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde_json::{Value, json};
+use sluice_crds::keys;
 
 use super::*;
 use crate::object::{Kind, ObjectRef};
@@ -270,4 +271,39 @@ fn progress_is_a_step_that_a_pod_takes_without_crashing() {
             Health::of(&serde_json::from_value(status.clone()).unwrap(), &Default::default());
         assert_eq!(health.last_progress(), is_progress.then(|| time.parse().unwrap()), "{status}");
     }
+}
+
+#[test]
+fn text_that_sluice_had_taken_from_a_log_stays_on_a_pod() {
+    let step = json!({"clusterQueue": "q", "step": {"initContainers": [{"name": "fetch"}]}});
+    let prepared = json!({"annotations": {keys::PREPARE: step.to_string()}});
+    let parent = json!({"apiVersion": "v1", "kind": "Pod", "name": "driver", "uid": "driver", "controller": true});
+    let executor =
+        json!({"annotations": {keys::SPARK_ROLE: "executor"}, "ownerReferences": [parent]});
+    let failure = || ended(2, "Error", "secret\n");
+    let init = |name| json!({"initContainerStatuses": [{"name": name, "state": failure()}]});
+    for (metadata, status, keeper) in [
+        (&prepared, init("fetch"), Some("a")),
+        (&executor, main_in(failure()), Some("driver")),
+        (&prepared, init("own"), None),
+        (&prepared, main_in(failure()), None),
+    ] {
+        let message = Owner::default().show_with(metadata.clone(), "a", status.clone()).says();
+        assert_eq!(message.contains("secret"), keeper.is_none(), "{message}");
+        assert_eq!(pods_with_log_lines(&message), keeper.as_slice(), "{message}");
+        let lines = log_lines(&json!({"metadata": metadata, "status": status})).concat();
+        assert_eq!(lines.ends_with("exit code 2 (Error):\nsecret"), keeper.is_some(), "{lines}");
+    }
+
+    // The driver's own failure takes the place of neither the message nor the lines.
+    let (mut owner, driver) =
+        (Owner::default(), json!({"annotations": {keys::SPARK_ROLE: "driver"}}));
+    owner.show_with(executor, "a", main_in(failure()));
+    let message = owner.show_with(driver, "driver", main_in(ended(1, "Error", "gave up"))).says();
+    assert!(!message.contains("gave up") && message.contains("exit code 1"), "{message}");
+    assert_eq!(pods_with_log_lines(&message), ["driver"]);
+    let history = owner.history.unwrap();
+    let log = history.newer_log(Some("older"));
+    assert_eq!(log, Some("container main of pod a ended with exit code 2 (Error):\nsecret"));
+    assert_eq!(history.newer_log(log), None);
 }

@@ -75,8 +75,11 @@ fn after_a_failure_the_main_container_never_runs() -> Result<()> {
             main["state"]
         );
 
-        let failing =
-            workload.wait_for_message("PodsFailing", "True", "the store refused the key").await?;
+        let failing = workload.wait_for_condition("PodsFailing", "True").await?;
+        assert!(!failing.message.contains("the store refused the key"), "{}", failing.message);
+        let sluice = cluster.sluice(cluster.kubectl()).await;
+        let explanation = sluice.run(&["explain", "job/train"]).await?;
+        assert!(explanation.contains("the store refused the key"), "{explanation}");
         assert_eq!(failing.reason, "InitContainerFailed");
         for part in [pod.name(), "fetch", "exit code 7"] {
             assert!(failing.message.contains(part), "{}", failing.message);

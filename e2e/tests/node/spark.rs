@@ -105,9 +105,10 @@ fn the_crash_of_executors_outlives_them() -> Result<()> {
         assert!(created > 2, "Spark replaced no executor");
         println!("  Spark created {created} executors, and none is left");
 
-        let failing = workload
-            .wait_for_message("PodsFailing", "True", "manifest missing : /no-such-agent.jar")
-            .await?;
+        let failing = workload.wait_for_message("PodsFailing", "True", "last log lines").await?;
+        assert!(!failing.message.contains("no-such-agent"), "{}", failing.message);
+        let log = pi.driver.field("/metadata/annotations/sluice.dev~1executor-log").await?;
+        assert!(log.to_string().contains("manifest missing : /no-such-agent.jar"), "{log}");
         assert_eq!(failing.reason, "ContainerFailed");
         let code = failing.message.split("exit code ").nth(1).unwrap_or_default();
         assert_eq!(

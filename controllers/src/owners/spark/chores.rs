@@ -24,6 +24,7 @@ impl Application<'_> {
         } else {
             self.dismiss_executors()
         };
+        plan.merge(Plan::of(self.keep_executor_log()));
         for (pod, why) in self.strangers.iter().filter(|(pod, _)| pod.is_alive()) {
             plan.merge(gates::not_covered(pod, why));
         }
@@ -57,6 +58,15 @@ impl Application<'_> {
             let patch = json!({"metadata": {"annotations": {keys::SPARK_STARTED: "true"}}});
             Write::patch(self.driver.object().clone(), patch, Urgency::Normal)
         })
+    }
+
+    /// Spark deletes a failed executor, and its log, within seconds.
+    fn keep_executor_log(&self) -> Option<Write> {
+        let driver = Some(self.driver).filter(|driver| !driver.is_deleting())?;
+        let history = self.cache.history_of(&driver.owner, &driver.owner_uid)?;
+        let log = history.newer_log(driver.overlay.annotation(keys::EXECUTOR_LOG))?;
+        let patch = json!({"metadata": {"annotations": {keys::EXECUTOR_LOG: log}}});
+        Some(Write::patch(driver.object().clone(), patch, Urgency::Normal))
     }
 
     /// A driver that is killed leaves its executors behind, and the gated ones would never end.

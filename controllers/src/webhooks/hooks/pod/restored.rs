@@ -6,8 +6,8 @@ use kube::core::DynamicObject;
 use serde_json::{Value, json};
 use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::keys::{
-    CLUSTER_QUEUE_NAME, LOCAL_QUEUE_NAME, POD_GROUP_NAME, POD_GROUP_TOTAL_COUNT, POD_SET,
-    PREBUILT_WORKLOAD, QUEUE_NAME, SLICE_NAME, SPARK_STARTED, SUSPENDING_PARENT, WORKLOAD,
+    CLUSTER_QUEUE_NAME, EXECUTOR_LOG, LOCAL_QUEUE_NAME, POD_GROUP_NAME, POD_GROUP_TOTAL_COUNT,
+    POD_SET, PREBUILT_WORKLOAD, QUEUE_NAME, SLICE_NAME, SPARK_STARTED, SUSPENDING_PARENT, WORKLOAD,
 };
 
 use crate::object::controller;
@@ -31,9 +31,9 @@ pub(super) fn afresh(config: &Configuration, pod: &DynamicObject) -> DynamicObje
         changes.push(json!({"metadata": {"labels": {QUEUE_NAME: queue}}}));
         // The scheduler chose the node, since a pod that waits for admission cannot name one.
         changes.push(json!({"spec": {"nodeName": null}}));
-        let marks =
-            [POD_SET, LOCAL_QUEUE_NAME, CLUSTER_QUEUE_NAME, WORKLOAD, SLICE_NAME, SPARK_STARTED];
+        let marks = [POD_SET, LOCAL_QUEUE_NAME, CLUSTER_QUEUE_NAME, WORKLOAD, SLICE_NAME];
         changes.extend(removals(pod, &marks));
+        changes.extend(removals(pod, &[SPARK_STARTED, EXECUTOR_LOG]));
     }
     // Kueue makes a pod group of a StatefulSet's pods.
     if config.integrations.has(Framework::STATEFUL_SET)
