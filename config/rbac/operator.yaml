@@ -66,6 +66,11 @@ rules:
     resources: [configmaps, replicationcontrollers]
     verbs: [get]
 
+  # To tell a Deployment that its rollout is stuck.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch]
+
   # What decides a pod's charge and priority.
   - apiGroups: [""]
     resources: [limitranges, namespaces]

@@ -174,6 +174,9 @@ impl Operator {
             self.cache.due.rush(task);
         }
         for (task, has_lingered) in self.cache.due.take(now) {
+            if let Task::Owner(owner) = &task {
+                self.cache.review_rollouts(owner, now);
+            }
             self.reconcile(task, has_lingered, now);
         }
         for (subject, note) in self.cache.warnings.drain(..) {

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{LimitRange, Namespace};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use kube::Client;
 use kube::core::ObjectMeta;
 use serde::Deserialize;
+use sluice_crds::config::Framework;
 use sluice_crds::{
     AdmissionCheck, ClusterQueue, Cohort, LocalQueue, QueuePolicy, ResourceFlavor, Topology,
     Workload, WorkloadPriorityClass, WorkloadSpec, WorkloadStatus,
@@ -84,6 +86,9 @@ pub(crate) fn spawn_feeds(
     feeds.add::<RuntimeClass>(|cache, key, class| {
         cache.engine.set_runtime_class(&key.name, class.as_ref())
     });
+    if cache.config.integrations.has(Framework::DEPLOYMENT) {
+        feeds.add_as(Kind::of::<Deployment>(), Cache::set_deployment);
+    }
     for kind in OwnerKind::watched(&cache.config) {
         match kind {
             OwnerKind::Job => feeds.add_as(kind.api(), |cache, key, job: Option<JobObject>| {

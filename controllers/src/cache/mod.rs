@@ -10,6 +10,7 @@ mod offline;
 mod pods;
 mod priorities;
 mod refusals;
+mod rollouts;
 mod standby;
 mod workload;
 
@@ -34,6 +35,7 @@ pub(crate) use self::offline::SETUP;
 use self::pods::Pods;
 pub(crate) use self::priorities::{Priorities, Priority};
 use self::refusals::Look;
+use self::rollouts::Rollouts;
 use crate::metrics::Metrics;
 use crate::object::{Kind, ObjectRef};
 use crate::owners::{Applications, OwnerKey, OwnerRecord};
@@ -77,6 +79,7 @@ pub(crate) struct Cache {
     pub(crate) relisting: usize,
     relists: Vec<Arc<Notify>>,
     charges: ChargeIndex,
+    rollouts: Rollouts,
     managed_namespaces: Selector,
     workloads: HashMap<ObjectKey, Box<WorkloadDetails>>,
     workloads_by_owner: BTreeSet<(OwnerKey, Name)>,
@@ -113,6 +116,7 @@ impl Cache {
             relisting: 0,
             relists: Vec::new(),
             charges: ChargeIndex::default(),
+            rollouts: Rollouts::new(),
             managed_namespaces,
             workloads: HashMap::new(),
             workloads_by_owner: BTreeSet::new(),

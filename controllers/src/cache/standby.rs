@@ -32,6 +32,7 @@ impl Cache {
             .cloned()
             .map(Task::ClusterQueue))
         .chain(self.local_queues.keys().cloned().map(Task::LocalQueue))
+        .chain(self.rollout_tasks())
         .chain(self.cohorts.keys().cloned().map(Task::Cohort))
         .chain(self.flavors.keys().cloned().map(Task::Flavor))
         .chain(self.topologies.keys().cloned().map(Task::Topology))

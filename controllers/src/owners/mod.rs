@@ -23,6 +23,7 @@ mod prebuilt;
 mod prepare;
 mod replica_size;
 mod resize;
+pub(crate) mod rollout;
 mod slices;
 mod spark;
 mod stateful_set;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sluice_crds::{keys, validation};
@@ -60,6 +61,10 @@ impl Overlay {
 
     pub(super) fn label(&self, key: &str) -> Option<&str> {
         self.labels.get(key).map(String::as_str)
+    }
+
+    pub(super) fn is_selected_by(&self, selector: &Selector) -> bool {
+        selector.matches(&self.labels)
     }
 
     pub(super) fn annotation(&self, key: &str) -> Option<&str> {

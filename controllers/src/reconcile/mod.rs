@@ -21,6 +21,8 @@ use crate::writer::{Flow, Write};
 pub(crate) enum Task {
     Owner(OwnerKey),
     Workload(ObjectKey),
+    /// Of the Deployment of that name.
+    Rollout(ObjectKey),
     /// With the QueuePolicy of that name.
     ClusterQueue(Name),
     LocalQueue(ObjectKey),
@@ -86,6 +88,7 @@ pub(crate) fn plan(cache: &Cache, task: &Task) -> Plan {
         Task::ClusterQueue(name) => Plan::of(
             queues::cluster_queue(cache, name).into_iter().chain(queues::policy(cache, name)),
         ),
+        Task::Rollout(key) => owners::rollout::plan(cache, key),
         Task::LocalQueue(key) => Plan::of(queues::local_queue(cache, key)),
         Task::Cohort(name) => Plan::of(queues::cohort(cache, name)),
         Task::AdmissionCheck(name) => Plan::of(queues::admission_check(cache, name)),

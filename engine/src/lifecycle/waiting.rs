@@ -5,8 +5,8 @@ use sluice_crds::keys;
 use super::{Draft, Note};
 use crate::eligibility::Eligibility;
 use crate::entry::{Entry, Place};
-use crate::wait::{GATED, Wait, same_message};
-use crate::{Engine, conditions};
+use crate::wait::{GATED, Obstacle, Wait, same_message};
+use crate::{Engine, ObjectKey, conditions};
 
 impl Draft<'_> {
     pub(super) fn note_if_ungated(&mut self) {
@@ -62,5 +62,16 @@ impl Engine {
         };
         let queue = &self.queues[id];
         queue.closure().or(verdict).or_else(|| Some(Wait::Behind(queue.name.clone())))
+    }
+
+    /// Whether the Workload waits for quota, or for room under a limit, that other work can give back.
+    pub fn waits_for_held_quota(&self, key: &ObjectKey) -> bool {
+        match self.entry(key).and_then(|entry| self.wait(entry)) {
+            Some(Wait::Unassignable(causes)) => {
+                causes.iter().any(|cause| matches!(cause.obstacle, Obstacle::Short { .. }))
+            }
+            Some(Wait::Limited(breach)) => breach.can_pass(),
+            _ => false,
+        }
     }
 }

@@ -136,6 +136,11 @@ impl Engine {
 }
 
 impl Breach {
+    /// Whether it ends once the account holds less.
+    pub(crate) fn can_pass(&self) -> bool {
+        self.excess.is_none()
+    }
+
     pub(crate) fn can_never_fit(&self) -> bool {
         self.excess.is_some()
     }

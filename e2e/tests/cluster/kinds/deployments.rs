@@ -71,3 +71,28 @@ fn a_deployment_is_admitted_pod_by_pod_and_can_change_queue_until_a_replica_is_r
         other.wait_for_reserved("3").await
     })
 }
+
+#[test]
+fn a_rollout_that_its_own_old_pods_hold_up_is_told_what_to_change() -> Result<()> {
+    every_kind().run(async |cluster| {
+        let strategy = json!({"strategy": {"rollingUpdate": {"maxUnavailable": 1}}});
+        cluster.create_queue("full", "2").await?;
+        cluster.create_queue("other", "2").await?;
+        let stuck = cluster.create(deployment("web", "full").cpu("1").pods(2)).await?;
+        let rolling = deployment("web-api", "other").cpu("1").pods(2).spec(strategy.clone());
+        let rolling = cluster.create(rolling).await?;
+        let pods = cluster.pods("web-");
+        pods.wait_for([Running; 4]).await?;
+        let old = pods.uids().await?;
+
+        kubectl(cluster, "set image deployments --all main=busybox:next").await?;
+        let advice = stuck.wait_for_event("RolloutStuck").await?;
+        assert!(advice.contains("rollingUpdate.maxUnavailable to 1 or more"), "{advice}");
+        stuck.patch(json!({"spec": strategy})).await?;
+        pods.wait_until_replaced(&old).await?;
+        pods.wait_for([Running; 4]).await?;
+        let events = rolling.events().await?;
+        assert!(events.iter().all(|it| it.type_.as_deref() == Some("Normal")), "{events:?}");
+        Ok(())
+    })
+}

@@ -1,0 +1,251 @@
+//! A Deployment's rollout that waits for quota which its own old pods hold.
+//!
+//! Each replica is a plain Pod, so no Workload can say that. The Deployment is told with an Event.
+
+use k8s_openapi::api::apps::v1 as apps;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::core::{ObjectMeta, Selector};
+use serde::Deserialize;
+use sluice_crds::config::Framework;
+use sluice_crds::keys;
+use sluice_engine::ObjectKey;
+
+use super::Pod;
+use super::pod::State;
+use crate::cache::Cache;
+use crate::metadata::LeanMeta;
+use crate::object::{Kind, ObjectRef, annotation};
+use crate::reconcile::Plan;
+
+const REVISION_LABEL: &str = "pod-template-hash";
+
+/// A Deployment as it is watched.
+#[derive(Clone, Debug, Deserialize, kube::Resource)]
+#[resource(inherit = apps::Deployment)]
+pub(crate) struct DeploymentObject {
+    #[serde(with = "LeanMeta")]
+    metadata: ObjectMeta,
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Spec {
+    replicas: i32,
+    #[serde(default)]
+    paused: bool,
+    selector: LabelSelector,
+    strategy: apps::DeploymentStrategy,
+    template: Template,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Template {
+    #[serde(with = "LeanMeta")]
+    metadata: ObjectMeta,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    observed_generation: Option<i64>,
+    replicas: i32,
+    updated_replicas: i32,
+    available_replicas: i32,
+}
+
+/// A rolling update that will stop no old pod until a new one is available.
+#[derive(Debug)]
+pub(crate) struct Rollout {
+    object: ObjectRef,
+    selector: Selector,
+    replicas: i32,
+    available: i32,
+    max_unavailable: i32,
+}
+
+/// What a pod means to its rollout.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Replica<'a> {
+    /// It waits in this ClusterQueue for quota that others hold.
+    Short(&'a str),
+    /// It waits for another reason, such as being behind one that is short.
+    Waiting,
+    Running {
+        queue: &'a str,
+        is_ready: bool,
+    },
+    /// It is about to start, or to free its quota.
+    Changing,
+}
+
+impl Rollout {
+    /// `None` for any Deployment that is not queued or not at that point, so nothing is kept of those.
+    pub(crate) fn new(
+        DeploymentObject { metadata, spec, status }: DeploymentObject,
+    ) -> Option<Self> {
+        let strategy = spec.strategy.rolling_update?;
+        let surge = resolve(strategy.max_surge.as_ref()?, spec.replicas, 99)?;
+        // Kubernetes takes one when both come to none.
+        let max_unavailable =
+            resolve(strategy.max_unavailable.as_ref()?, spec.replicas, 0)?.max((surge == 0).into());
+        let parent = annotation(&spec.template.metadata, keys::SUSPENDING_PARENT);
+        let is_held_up = parent == Some(Framework::DEPLOYMENT.name)
+            && !spec.paused
+            && metadata.deletion_timestamp.is_none()
+            && status.observed_generation >= metadata.generation
+            && status.replicas > status.updated_replicas
+            && status.available_replicas <= spec.replicas.saturating_sub(max_unavailable);
+        is_held_up.then_some(Self {
+            object: ObjectRef::new(Kind::of::<apps::Deployment>(), &metadata),
+            selector: spec.selector.try_into().ok()?,
+            replicas: spec.replicas,
+            available: status.available_replicas,
+            max_unavailable,
+        })
+    }
+
+    /// What to change, if nothing else will move the rollout on. Each pod comes with whether it has
+    /// the new template.
+    fn advice(&self, pods: &[(bool, Replica<'_>)]) -> Option<String> {
+        let queue = pods.iter().find_map(|pod| match pod {
+            (true, Replica::Short(queue)) => Some(*queue),
+            _ => None,
+        })?;
+        let (mut ready, mut is_held_by_old_pod) = (0, false);
+        for pod in pods {
+            match *pod {
+                (_, Replica::Changing) | (true, Replica::Running { is_ready: false, .. }) => {
+                    return None;
+                }
+                (is_new, Replica::Running { queue: holder, is_ready }) => {
+                    ready += i32::from(is_ready);
+                    is_held_by_old_pod |= !is_new && holder == queue;
+                }
+                (_, Replica::Short(_) | Replica::Waiting) => {}
+            }
+        }
+        // A difference means that the Deployment has still to count a pod, and will then go on.
+        (is_held_by_old_pod && ready == self.available).then(|| {
+            format!(
+                "The rollout is stuck: its new pods wait for quota in ClusterQueue {queue}, and its old pods keep theirs, since maxUnavailable comes to {} of {} replicas. Set spec.strategy.rollingUpdate.maxUnavailable to {} or more, or add quota",
+                self.max_unavailable,
+                self.replicas,
+                self.replicas.saturating_sub(self.available).saturating_add(1),
+            )
+        })
+    }
+}
+
+pub(crate) fn plan(cache: &Cache, key: &ObjectKey) -> Plan {
+    let Some(rollout) = cache.rollout(key) else { return Plan::default() };
+    let pods: Vec<_> = (cache.pods_named_after(key))
+        .filter(|pod| pod.overlay.is_selected_by(&rollout.selector))
+        .filter(|pod| pod.is_alive() || pod.occupies(cache.now))
+        .collect();
+    // A ReplicaSet that is being scaled down makes pods only to replace those that it loses.
+    let newest = pods.iter().filter(|pod| pod.state == State::Gated);
+    let newest = newest.max_by_key(|pod| (pod.submission.created, &pod.object().version));
+    let revision = newest.and_then(|pod| pod.overlay.label(REVISION_LABEL));
+    let pods =
+        pods.iter().map(|pod| (pod.overlay.label(REVISION_LABEL) == revision, replica(cache, pod)));
+    let advice = rollout.advice(&pods.collect::<Vec<_>>());
+    advice.map(|it| Plan::complain(&rollout.object, "RolloutStuck", it)).unwrap_or_default()
+}
+
+fn replica<'a>(cache: &'a Cache, pod: &'a Pod) -> Replica<'a> {
+    let record = cache.workloads_of(&pod.owner).map(|it| it.record).find(|it| !it.is_finished());
+    let queue = record.and_then(|it| cache.engine.cluster_queue_of(&it.key)).unwrap_or_default();
+    match (pod.state, record) {
+        _ if !pod.is_alive() => Replica::Changing,
+        (State::Running, _) => Replica::Running { queue, is_ready: pod.is_ready },
+        (State::Gated, Some(record)) if cache.engine.waits_for_held_quota(&record.key) => {
+            Replica::Short(queue)
+        }
+        (State::Gated, Some(record)) if record.reservation().is_none() => Replica::Waiting,
+        _ => Replica::Changing,
+    }
+}
+
+/// A number of pods, or a percentage of `total` to which `rounding` hundredths are added.
+fn resolve(amount: &IntOrString, total: i32, rounding: i64) -> Option<i32> {
+    match amount {
+        IntOrString::Int(count) => Some(*count),
+        IntOrString::String(text) => {
+            let percent: i32 = text.strip_suffix('%')?.parse().ok()?;
+            ((i64::from(percent) * i64::from(total) + rounding) / 100).try_into().ok()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    const OLD: (bool, Replica<'_>) = (false, Replica::Running { queue: "q", is_ready: true });
+    const SHORT: (bool, Replica<'_>) = (true, Replica::Short("q"));
+
+    /// Two old replicas and a new one, under the default strategy.
+    fn rollout(change: Value) -> Option<Rollout> {
+        let mut object = json!({
+            "metadata": {"name": "web", "generation": 2},
+            "spec": {
+                "replicas": 2,
+                "selector": {},
+                "strategy": {"rollingUpdate": {"maxSurge": "25%", "maxUnavailable": "25%"}},
+                "template": {"metadata": {"annotations": {keys::SUSPENDING_PARENT: "deployment"}}},
+            },
+            "status": {"observedGeneration": 2, "replicas": 3, "updatedReplicas": 1, "availableReplicas": 2},
+        });
+        json_patch::merge(&mut object, &change);
+        Rollout::new(serde_json::from_value(object).unwrap())
+    }
+
+    #[test]
+    fn only_a_queued_rollout_that_may_stop_no_old_pod_is_kept() {
+        let strategy = |it: Value| json!({"spec": {"strategy": {"rollingUpdate": it}}});
+        assert!(rollout(json!({})).is_some());
+        for change in [
+            strategy(json!({"maxUnavailable": 1})),
+            strategy(json!({"maxUnavailable": "50%"})),
+            strategy(json!({"maxSurge": 0})),
+            strategy(Value::Null),
+            json!({"spec": {"paused": true}}),
+            json!({"spec": {"template": {"metadata": {"annotations": null}}}}),
+            json!({"status": {"updatedReplicas": 3}}),
+            json!({"status": {"observedGeneration": 1}}),
+        ] {
+            assert!(rollout(change.clone()).is_none(), "{change}");
+        }
+    }
+
+    #[test]
+    fn the_advice_is_the_least_that_lets_an_old_pod_stop() {
+        let advice = rollout(json!({})).unwrap().advice(&[OLD, OLD, SHORT]).unwrap();
+        assert!(advice.contains("0 of 2 replicas") && advice.contains("to 1 or more"), "{advice}");
+
+        // One of four replicas never had quota, and uses up the allowance.
+        let short = rollout(json!({"spec": {"replicas": 4}, "status": {"availableReplicas": 3}}));
+        let advice = short.unwrap().advice(&[OLD, OLD, OLD, SHORT, (true, Replica::Waiting)]);
+        assert!(advice.unwrap().contains("to 2 or more"));
+    }
+
+    #[test]
+    fn a_rollout_that_can_go_on_or_has_another_obstacle_gets_no_advice() {
+        let running = |queue, is_ready| Replica::Running { queue, is_ready };
+        let elsewhere = (false, running("other", true));
+        for pods in [
+            &[OLD, OLD, (true, Replica::Waiting)][..],
+            &[OLD, OLD, SHORT, (false, Replica::Changing)],
+            &[OLD, OLD, SHORT, (true, running("q", false))],
+            &[OLD, OLD, SHORT, (true, running("q", true))],
+            &[elsewhere, elsewhere, SHORT],
+        ] {
+            assert_eq!(rollout(json!({})).unwrap().advice(pods), None, "{pods:?}");
+        }
+    }
+}
