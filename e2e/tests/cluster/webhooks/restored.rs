@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use sluice_crds::keys::SUSPENDING_PARENT;
 use sluice_e2e::OperatorConfig;
 use sluice_e2e::harness::PodState::*;
 use sluice_e2e::harness::*;
@@ -58,6 +59,15 @@ fn restored_pods_wait_for_quota_and_are_adopted() -> Result<()> {
         queue.wait_for_reserved("4").await?;
         cluster.wait_for_rest().await?;
         assert_eq!(pods.uids().await?, restored);
+
+        // A pod that ran on another flavor than its set now gets makes way for a new one.
+        queue.patch(cluster_queue("q").cpu("5").into()).await?;
+        let moved = pod("moved-0", "q").cpu("1").label("app", "moved");
+        let moved = moved.annotation(SUSPENDING_PARENT, "statefulset");
+        cluster.create(moved.spec(json!({"nodeSelector": {"pool": "on-demand"}}))).await?;
+        cluster.create(stateful_set("moved", "q").cpu("1")).await?;
+        let [successor] = cluster.pods("moved-").wait_for([Running]).await?;
+        assert_eq!(successor.field("/spec/nodeSelector/pool").await?, "reserved");
         Ok(())
     })
 }
