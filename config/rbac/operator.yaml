@@ -81,10 +81,11 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
-  # Listed only for an owner that is short of pods, to learn whether they were refused.
+  # Listed only for an owner that is short of pods, to learn whether they were refused. A warning
+  # whose cause lasts is read, and renewed before it expires.
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, list]
+    verbs: [create, get, list, patch]
 
   # Its own webhooks. A create, which repairs a deletion, cannot be limited by name. It adds no
   # power to the update.

@@ -1,6 +1,5 @@
 //! The one task that owns the cache and the engine: observe, decide, plan, write.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -15,10 +14,11 @@ use crate::cache::{Cache, Update};
 use crate::health::Status;
 use crate::leadership::Mandate;
 use crate::metrics::{self, Scrape};
-use crate::object::{Kind, ObjectRef};
+use crate::object::Kind;
 use crate::owners::{self, OwnerKey, OwnerKind};
-use crate::reconcile::{self, Complaints, Task};
+use crate::reconcile::{self, Task};
 use crate::scope::Reach;
+use crate::setbacks::Setbacks;
 use crate::writer::{Completion, Purpose, Reply, Writer};
 
 /// Events that are already waiting are applied together, so that a burst is decided on once.
@@ -33,8 +33,7 @@ pub(crate) struct Operator {
     links: Links,
     role: Role,
     has_announced: bool,
-    /// The complaints that each task last made.
-    complaints: HashMap<Task, Complaints>,
+    setbacks: Setbacks,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -69,7 +68,7 @@ impl Operator {
             links,
             role: Role::Standby,
             has_announced: false,
-            complaints: HashMap::new(),
+            setbacks: Setbacks::default(),
         }
     }
 
@@ -157,6 +156,7 @@ impl Operator {
         let now = Instant::now();
         self.cache.set_time(Timestamp::now());
         self.cache.update_charges();
+        self.setbacks.advance(&mut self.cache, now);
         self.cache.engine.schedule(self.cache.now);
         self.cache.metrics.count_decisions(self.cache.engine.effort(), now.elapsed());
         while let Some(subject) = self.cache.engine.poll_touched() {
@@ -168,7 +168,9 @@ impl Operator {
             }
         }
         if std::mem::take(&mut self.cache.obstacle_cleared) {
-            self.complaints.keys().for_each(|task| self.cache.due.linger(task.clone(), now));
+            self.writer
+                .complaining_tasks()
+                .for_each(|task| self.cache.due.linger(task.clone(), now));
         }
         while let Some(task) = self.writer.poll_retry(now) {
             self.cache.due.rush(task);
@@ -178,9 +180,6 @@ impl Operator {
                 self.cache.review_rollouts(owner, now);
             }
             self.reconcile(task, has_lingered, now);
-        }
-        for (subject, note) in self.cache.warnings.drain(..) {
-            self.writer.publish(&subject, note);
         }
         self.cache.metrics.count_step(now.elapsed());
     }
@@ -201,29 +200,21 @@ impl Operator {
 
     fn reconcile(&mut self, task: Task, has_lingered: bool, now: Instant) {
         let mut plan = reconcile::plan(&self.cache, &task);
+        self.setbacks.amend(&mut self.cache, &self.writer, &task, &mut plan, now);
         let can_wait = !plan.writes.is_empty()
             && plan.writes.iter().all(|write| write.urgency == Urgency::Background);
-        if can_wait && !has_lingered && !self.writer.is_queued(&task) {
+        if can_wait && !has_lingered && !self.writer.is_pending(&task) {
             plan.writes.clear();
             self.cache.due.linger(task.clone(), now);
         }
         self.writer.submit(&task, plan.flow, plan.writes);
-        let told = self.complaints.remove(&task).unwrap_or_default();
-        for (uid, (subject, note)) in &plan.complaints {
-            if told.get(uid).is_none_or(|(_, told)| told != note) {
-                // It stands for every version of its subject, so a restart gives its Event the same name.
-                let subject = ObjectRef { version: Default::default(), ..subject.clone() };
-                self.writer.publish(&subject, note.clone());
-            }
-        }
-        if !plan.complaints.is_empty() {
-            self.complaints.insert(task, plan.complaints);
-        }
+        self.writer.complain(&task, plan.complaints, now);
     }
 
     fn complete(&mut self, completion: Completion) {
         self.cache.metrics.count_write(&completion);
-        let Completion { write, reply, in_doubt, .. } = completion;
+        self.setbacks.learn(&mut self.cache, &self.writer, &completion);
+        let Completion { write, reply, .. } = completion;
         let target = &write.target;
         match (write.purpose, reply) {
             (Purpose::Start, Reply::Done) if target.kind == OwnerKind::Pod.api() => {
@@ -241,14 +232,6 @@ impl Operator {
                 if let Some(driver) = self.cache.spark.learn(&write.subject, target, config_map) {
                     self.cache.due.mark(Task::Owner(driver));
                 }
-            }
-            (Purpose::Reserve, Reply::Refused(why)) if !in_doubt => {
-                self.cache.engine.admission_refused(
-                    &target.key,
-                    &target.version,
-                    why,
-                    Timestamp::now(),
-                );
             }
             _ => {}
         }
@@ -286,8 +269,14 @@ impl Operator {
                     .unwrap_or_default()
                     .min(MAX_SLEEP)
             });
-        let deadlines =
-            [engine, self.cache.due.deadline(), self.writer.deadline()].into_iter().flatten();
+        let deadlines = [
+            engine,
+            self.cache.due.deadline(),
+            self.writer.deadline(now),
+            self.setbacks.deadline(),
+        ]
+        .into_iter()
+        .flatten();
         deadlines.filter(|_| self.role == Role::Leader).fold(now + MAX_SLEEP, Instant::min)
     }
 }

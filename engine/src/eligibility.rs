@@ -63,10 +63,8 @@ impl Engine {
             Eligibility::Deferred(queue, Some(Wait::Stranded))
         } else if let Some(check) = record.failed_check() {
             Eligibility::Deferred(queue, Some(Wait::CheckFailed(check.name.clone())))
-        } else if let Some(refusal) =
-            entry.refusal.as_ref().filter(|refusal| refusal.until > self.now)
-        {
-            Eligibility::Deferred(queue, Some(Wait::Refused(refusal.why.clone())))
+        } else if let Some(message) = self.refusal(entry) {
+            Eligibility::Deferred(queue, Some(Wait::Refused(message.clone())))
         } else if !selector.is_some_and(|selector| {
             selector.selects_all() || labels.is_some_and(|l| selector.matches(l))
         }) {

@@ -56,6 +56,8 @@ pub struct Engine {
     pub(crate) readiness: Readiness,
     /// When the usage of LocalQueues is next sampled.
     pub(crate) next_sample: Option<Timestamp>,
+    /// The namespaces in which no reservation can be stored, each with the message that says so.
+    pub(crate) deferred_namespaces: HashMap<Name, String>,
     pub(crate) touched: Touched,
     pub(crate) effort: Effort,
 }

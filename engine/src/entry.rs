@@ -1,7 +1,5 @@
 //! All that the engine holds about one Workload.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 
 use crate::hold::{Hold, Preemption};
@@ -9,6 +7,7 @@ use crate::ids::{ClassId, LocalQueueId, QueueId, WorkloadId};
 use crate::line::Rank;
 use crate::preempt::Chain;
 use crate::real_pods::Real;
+use crate::refusal::Refusal;
 use crate::reservation::{Grant, Reservation, Standing};
 use crate::{ObjectKey, WorkloadRecord};
 
@@ -30,13 +29,6 @@ pub(crate) struct Entry {
     pub(crate) adopted: Option<Box<ObjectKey>>,
     /// Its entry in the engine's timers.
     pub(crate) deadline: Option<Timestamp>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Refusal {
-    pub(crate) until: Timestamp,
-    pub(crate) pause: Duration,
-    pub(crate) why: String,
 }
 
 #[derive(Debug, Default)]

@@ -29,6 +29,7 @@ mod queue;
 mod quota;
 mod readiness;
 mod real_pods;
+mod refusal;
 mod reservation;
 mod schedule;
 mod settings;

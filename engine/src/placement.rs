@@ -13,6 +13,7 @@ use crate::entry::{Entry, Place};
 use crate::ids::{QueueId, WorkloadId};
 use crate::preempt::Chain;
 use crate::real_pods::Verdict;
+use crate::refusal::Unstored;
 use crate::reservation::{Reservation, Standing};
 use crate::{Engine, ObjectKey, WorkloadRecord, lifecycle};
 
@@ -145,7 +146,7 @@ impl Engine {
                 if matches!(reservation.standing, Standing::Unverified) {
                     self.unverified.push(id);
                 }
-                self.workloads[id].refusal = None;
+                self.workloads[id].refusal.take_if(|refusal| refusal.write != Unstored::Start);
                 self.move_to(id, Place::Reserved(reservation));
             }
             (None, Eligibility::Excluded(_)) => self.move_to(id, Place::Idle),
@@ -223,7 +224,7 @@ impl Engine {
     fn touch(&mut self, id: WorkloadId) {
         let entry = &self.workloads[id];
         let own = [
-            entry.refusal.as_ref().map(|refusal| refusal.until),
+            entry.refusal.as_ref().map(|refusal| refusal.until(&entry.record)),
             entry.hold.as_ref().map(|hold| hold.until),
         ];
         let deadlines = own

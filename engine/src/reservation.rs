@@ -2,25 +2,18 @@
 
 use std::mem;
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use sluice_crds::{Admission, keys};
 
 use crate::conditions::whole_seconds;
-use crate::entry::{Entry, Place, Refusal};
+use crate::entry::{Entry, Place};
 use crate::ids::{QueueId, WorkloadId};
 use crate::limits::{Charge, Identity};
 use crate::quota::Usage;
 use crate::schedule::Assignment;
-use crate::settings::after;
 use crate::workload::Demand;
 use crate::{Engine, ObjectKey};
-
-/// How long a Workload stays out of line after the API server has refused its reservation. It doubles
-/// each time, since every attempt may cost somebody else a preemption.
-const FIRST_REFUSAL_PAUSE: Duration = Duration::from_secs(5);
-const LAST_REFUSAL_PAUSE: Duration = Duration::from_hours(1);
 
 #[derive(Debug)]
 pub(crate) struct Reservation {
@@ -80,29 +73,6 @@ impl Engine {
         entry.record.reservation().filter(|_| is_good)
     }
 
-    /// Frees an admission that is known not to be stored: the API server refused the only attempt
-    /// to write it over `version`.
-    pub fn admission_refused(
-        &mut self,
-        key: &ObjectKey,
-        version: &str,
-        why: String,
-        now: Timestamp,
-    ) {
-        let Some(&id) = self.workload_ids.get(key) else {
-            return;
-        };
-        let entry = &mut self.workloads[id];
-        if *entry.record.version == *version && entry.place.grant().is_some() {
-            let pause = entry
-                .refusal
-                .as_ref()
-                .map_or(FIRST_REFUSAL_PAUSE, |last| LAST_REFUSAL_PAUSE.min(last.pause * 2));
-            entry.refusal = Some(Box::new(Refusal { until: after(now, pause), pause, why }));
-            self.relocate(id);
-        }
-    }
-
     /// Charges an admission at once, ahead of its write.
     pub(crate) fn assume(&mut self, id: WorkloadId, queue: QueueId, grant: Grant) {
         let full =
@@ -127,8 +97,9 @@ impl Engine {
     /// What the stored Workload holds. Finishing it frees its quota at once, and so does deactivating
     /// one whose owner somebody else stops.
     pub(crate) fn stored_reservation(&mut self, id: WorkloadId) -> Option<Reservation> {
-        let Entry { record, real, .. } = &self.workloads[id];
-        let is_held = (record.active || real.is_some()) && !record.is_finished();
+        let entry @ Entry { record, real, .. } = &self.workloads[id];
+        let is_held =
+            (record.active || real.is_some()) && !record.is_finished() && !entry.is_released();
         let admission = record.reservation().filter(|_| is_held)?;
         for (resource, flavor) in admission.pod_set_assignments.iter().flat_map(|it| &it.flavors) {
             self.names.resources.intern(resource);

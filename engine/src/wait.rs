@@ -27,7 +27,7 @@ pub(crate) enum Wait {
     Unsupported(&'static str),
     RequestAboveLimit(String),
     OutsideLimitRange(String),
-    /// The API server refused to store the reservation.
+    /// The API server does not store its reservation, or the start of its owner.
     Refused(String),
     /// Something ahead of it holds up the ClusterQueue.
     Behind(Name),
@@ -137,7 +137,7 @@ impl Wait {
             Self::Unsupported(feature) => format!("Sluice does not support {feature}"),
             Self::RequestAboveLimit(why) => format!("resources validation failed: {why}"),
             Self::OutsideLimitRange(why) => format!("resources didn't satisfy LimitRange constraints: {why}"),
-            Self::Refused(why) => format!("The API server refused the reservation: {why}"),
+            Self::Refused(message) => message.clone(),
             Self::Behind(queue) => format!("Waiting behind the Workload at the head of ClusterQueue {queue}"),
             Self::Unassignable(causes) => describe(causes, names),
             Self::Limited(breach) => breach.message(names),

@@ -24,6 +24,7 @@ pub(crate) const CONFIG_MAP: &str = "kueue-manager-config";
 pub(crate) const CONFIG_KEY: &str = "controller_manager_config.yaml";
 
 pub(crate) struct Snapshot {
+    pub(crate) config: Configuration,
     pub(crate) engine: Engine,
     pub(crate) workloads: BTreeMap<ObjectKey, Details>,
     /// What the caller may not read.
@@ -109,6 +110,7 @@ impl Snapshot {
 
     fn new(config: &Configuration) -> Self {
         Self {
+            config: config.clone(),
             engine: Engine::new(config),
             workloads: BTreeMap::new(),
             left_out: Vec::new(),

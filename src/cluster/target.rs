@@ -41,8 +41,10 @@ pub(crate) struct Target {
 pub(crate) struct Found {
     /// Absent if the caller may not read the object.
     pub(crate) metadata: Option<ObjectMeta>,
-    /// It is a pod that is still gated.
-    pub(crate) is_gated: bool,
+    /// It is a pod that is still gated, or a Job that is suspended.
+    pub(crate) is_held: bool,
+    /// The UIDs of the objects that its Workloads may belong to.
+    pub(crate) owners: Vec<String>,
     /// Those that have not finished, or else the last that has.
     pub(crate) workloads: Vec<String>,
 }
@@ -111,9 +113,12 @@ impl Target {
 
     pub(crate) async fn find(&self, cluster: &Cluster) -> Result<Found, Error> {
         let namespace = Some(cluster.namespace.as_str());
-        let (mut owners, mut names, mut is_gated) = (Vec::new(), Vec::new(), false);
+        let (mut owners, mut names, mut is_held) = (Vec::new(), Vec::new(), false);
         let metadata = match self.kind {
-            TargetKind::Job => self.read::<Job>(cluster).await?.map(|it| it.metadata),
+            TargetKind::Job => self.read::<Job>(cluster).await?.map(|job| {
+                is_held = job.spec.and_then(|spec| spec.suspend) == Some(true);
+                job.metadata
+            }),
             TargetKind::StatefulSet => {
                 self.read::<StatefulSet>(cluster).await?.map(|it| it.metadata)
             }
@@ -121,7 +126,8 @@ impl Target {
                 let workload = cluster.get::<Workload>(namespace, &self.name).await?;
                 return Ok(Found {
                     metadata: Some(workload.metadata),
-                    is_gated,
+                    is_held,
+                    owners,
                     workloads: vec![self.name.clone()],
                 });
             }
@@ -133,7 +139,7 @@ impl Target {
                     .into_iter()
                     .find_map(|it| it.get(keys::POD_GROUP_NAME));
                 names.extend(group.cloned());
-                is_gated = pod
+                is_held = pod
                     .spec
                     .iter()
                     .flat_map(|it| it.scheduling_gates.iter().flatten())
@@ -175,7 +181,8 @@ impl Target {
         if open.is_empty() {
             open.extend(finished.into_iter().last());
         }
-        Ok(Found { metadata, is_gated, workloads: open.into_iter().map(|it| it.2).collect() })
+        let workloads = open.into_iter().map(|it| it.2).collect();
+        Ok(Found { metadata, is_held, owners, workloads })
     }
 
     async fn read<K: Kind>(&self, cluster: &Cluster) -> Result<Option<K>, Error> {

@@ -172,7 +172,7 @@ impl Cache {
     ) {
         match seen {
             Seen::Object(key, object) => {
-                self.forget_undecodable(kind, &key);
+                self.forget_invalid(kind, &key);
                 set(self, key, object);
             }
             Seen::Undecodable(metadata, why) => {

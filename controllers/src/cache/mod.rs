@@ -68,7 +68,7 @@ pub(crate) struct Cache {
     pub(crate) due: Due,
     pub(crate) metrics: Metrics,
     /// Warnings about stored objects that the webhooks would have refused.
-    pub(crate) warnings: Vec<(ObjectRef, Note)>,
+    pub(crate) warnings: HashMap<(&'static Kind, ObjectKey), (ObjectRef, Note)>,
     /// The writes that let undecodable objects be deleted.
     pub(crate) undecodable: HashMap<(&'static Kind, ObjectKey), Write>,
     /// Something has changed that a task may have complained about, though it is not indexed by it.
@@ -109,7 +109,7 @@ impl Cache {
             default_queue_namespaces: BTreeSet::new(),
             defaulted_namespaces: BTreeSet::new(),
             due: Due::default(),
-            warnings: Vec::new(),
+            warnings: HashMap::new(),
             undecodable: HashMap::new(),
             obstacle_cleared: false,
             unlisted: 0,
@@ -253,14 +253,14 @@ impl Cache {
         );
         if let Some(release) = release {
             self.undecodable.insert((object.kind, object.key.clone()), release);
-            self.due.mark(Task::Undecodable(object.kind, object.key.clone()));
         }
         self.warn(object, "Undecodable", why);
     }
 
-    fn forget_undecodable(&mut self, kind: &'static Kind, key: &ObjectKey) {
-        if !self.undecodable.is_empty() && self.undecodable.remove(&(kind, key.clone())).is_some() {
-            self.due.mark(Task::Undecodable(kind, key.clone()));
+    fn forget_invalid(&mut self, kind: &'static Kind, key: &ObjectKey) {
+        if !self.warnings.is_empty() && self.warnings.remove(&(kind, key.clone())).is_some() {
+            self.undecodable.remove(&(kind, key.clone()));
+            self.due.mark(Task::Invalid(kind, key.clone()));
         }
     }
 
@@ -272,8 +272,9 @@ impl Cache {
 
     fn warn(&mut self, object: ObjectRef, reason: &str, why: &str) {
         tracing::warn!("{object} is invalid: {why}");
-        self.warnings
-            .push((object, Note::warning(reason, format!("The stored object is invalid: {why}"))));
+        let note = Note::warning(reason, format!("The stored object is invalid: {why}"));
+        self.due.mark(Task::Invalid(object.kind, object.key.clone()));
+        self.warnings.insert((object.kind, object.key.clone()), (object, note));
     }
 }
 

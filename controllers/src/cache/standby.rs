@@ -5,9 +5,6 @@ use jiff::Timestamp;
 use super::Cache;
 use crate::reconcile::{Due, Task};
 
-/// The oldest are dropped beyond this, since nothing sends them until it leads.
-const MAX_WARNINGS: usize = 1024;
-
 impl Cache {
     /// Forgets what is due, which would otherwise grow with every object that ever existed.
     pub(crate) fn stand_by(&mut self) {
@@ -15,7 +12,6 @@ impl Cache {
         while self.engine.poll_touched().is_some() {}
         self.due = Due::default();
         self.charges.stale.clear();
-        self.warnings.drain(..self.warnings.len().saturating_sub(MAX_WARNINGS));
     }
 
     /// Makes up for all that [`Cache::stand_by`] has dropped.
@@ -37,7 +33,7 @@ impl Cache {
         .chain(self.flavors.keys().cloned().map(Task::Flavor))
         .chain(self.topologies.keys().cloned().map(Task::Topology))
         .chain(self.admission_checks.keys().cloned().map(Task::AdmissionCheck))
-        .chain(self.undecodable.keys().map(|(kind, key)| Task::Undecodable(kind, key.clone())));
+        .chain(self.warnings.keys().map(|(kind, key)| Task::Invalid(kind, key.clone())));
         tasks.for_each(|task| self.due.rush(task));
     }
 }

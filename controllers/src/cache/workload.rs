@@ -86,7 +86,7 @@ impl Cache {
         }
     }
 
-    pub(super) fn set_workload(&mut self, key: ObjectKey, workload: Option<Workload>) {
+    pub(crate) fn set_workload(&mut self, key: ObjectKey, workload: Option<Workload>) {
         let owner = self.owner_of(&key);
         self.replace_workload(key, workload);
         owner.iter().for_each(|owner| self.review_history(owner));

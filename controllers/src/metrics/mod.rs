@@ -72,8 +72,8 @@ impl Metrics {
             Reply::Done | Reply::Read(_) => "done",
             Reply::Gone => "gone",
             Reply::Stale => "conflict",
-            Reply::Refused(_) => "refused",
-            Reply::Throttled => "throttled",
+            Reply::Refused(_) | Reply::Undone | Reply::Failed(_) => "refused",
+            Reply::Throttled(_) => "throttled",
             Reply::Unknown(_) => "unknown",
         };
         counts.add(&catalog::WRITES, &[("kind", write.target.kind.name), ("result", result)], 1.0);

@@ -27,6 +27,7 @@ pub(crate) mod rollout;
 mod slices;
 mod spark;
 mod stateful_set;
+mod unstarted;
 mod wrap;
 
 use std::sync::Arc;
@@ -57,6 +58,7 @@ use self::spark::Application;
 pub(crate) use self::spark::Applications;
 use self::stateful_set::Replicas;
 pub(crate) use self::stateful_set::{StatefulSet, StatefulSetObject};
+pub(crate) use self::unstarted::{forget_start, unstarted};
 use self::wrap::Submission;
 use crate::cache::{Cache, OwnerLink, WorkloadView};
 use crate::object::{Kind, ObjectRef};

@@ -190,6 +190,12 @@ impl Pod {
         }
     }
 
+    pub(super) fn forget_start(&mut self, version: &Name) {
+        if self.object().version == *version && self.overlay.is_gated() {
+            self.state = State::Gated;
+        }
+    }
+
     pub(super) fn is_deleting(&self) -> bool {
         self.submission.is_deleting
     }

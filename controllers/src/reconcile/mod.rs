@@ -30,7 +30,8 @@ pub(crate) enum Task {
     Flavor(Name),
     Topology(Name),
     AdmissionCheck(Name),
-    Undecodable(&'static Kind, ObjectKey),
+    /// An object that does not decode, or that the webhooks would have refused.
+    Invalid(&'static Kind, ObjectKey),
 }
 
 /// At most one for each object, by its UID.
@@ -41,7 +42,7 @@ pub(crate) struct Plan {
     /// At most one for each object.
     pub(crate) writes: Vec<Write>,
     /// What stands in the way, where no condition can say so.
-    /// Published once, not on every pass.
+    /// Each has one Event, which is kept stored for as long as the complaint is made.
     pub(crate) complaints: Complaints,
     /// Whose turns the writes take.
     pub(crate) flow: Flow,
@@ -94,8 +95,13 @@ pub(crate) fn plan(cache: &Cache, task: &Task) -> Plan {
         Task::AdmissionCheck(name) => Plan::of(queues::admission_check(cache, name)),
         Task::Topology(name) => Plan::of(queues::topology(cache, name)),
         Task::Flavor(name) => Plan::of(queues::flavor(cache, name)),
-        Task::Undecodable(kind, key) => {
-            Plan::of(cache.undecodable.get(&(*kind, key.clone())).cloned())
+        Task::Invalid(kind, key) => {
+            let object = (*kind, key.clone());
+            let mut plan = Plan::of(cache.undecodable.get(&object).cloned());
+            if let Some((subject, note)) = cache.warnings.get(&object) {
+                plan.tell(subject, note.clone());
+            }
+            plan
         }
     }
 }

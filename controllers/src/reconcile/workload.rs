@@ -37,9 +37,15 @@ pub(crate) fn update(
     let update = cache.engine.workload_update(&record.key, report)?;
     let write = match update.change {
         WorkloadChange::Status(wanted) => {
-            let reserves = record.reservation().is_none() && wanted.admission.is_some();
+            let is_evicted = record.holding(keys::EVICTED).is_some();
+            let purpose = match (record.reservation(), &wanted.admission) {
+                (None, Some(_)) => Purpose::Reserve,
+                (Some(_), None) if is_evicted => Purpose::Release,
+                (Some(_), _) if report.outcome.is_some() => Purpose::Release,
+                _ => Purpose::Other,
+            };
             Write::workload_status(workload.object(), &record.status, wanted, update.urgency)
-                .for_purpose(if reserves { Purpose::Reserve } else { Purpose::Other })
+                .for_purpose(purpose)
         }
 
         WorkloadChange::Deactivate => {

@@ -159,6 +159,10 @@ impl Identity {
 
         serde_json::from_str::<Envelope>(text).unwrap_or_default().metadata
     }
+
+    pub(crate) fn is_deleting(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
 }
 
 impl From<Identity> for ObjectMeta {

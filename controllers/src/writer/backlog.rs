@@ -3,20 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use sluice_engine::{Name, ObjectKey, Urgency};
+use sluice_engine::{Name, Note, ObjectKey, Urgency};
 use tokio::time::Instant;
 
+use super::failing::Failing;
+use super::reply::Outcome;
 use super::rota::{Flow, Rota, Ticket};
 use super::{Reply, Write};
-use crate::object::Kind;
+use crate::object::{Kind, ObjectRef};
 use crate::reconcile::Task;
 
 /// How long the watch gets to show the result of a write before the same version is written again.
 const WATCH_GRACE: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(10);
-
-const ATTEMPTS_BEFORE_REPORT: u32 = 5;
+/// What undoes a write is a policy, which seldom changes.
+const LAST_RETRY_IF_UNDONE: Duration = Duration::from_mins(2);
 
 pub(super) type SlotKey = (Task, Option<(&'static Kind, ObjectKey)>);
 
@@ -32,6 +34,7 @@ struct Slot {
     wanted: Option<Wish>,
     state: State,
     history: History,
+    failing: Option<Box<Failing>>,
 }
 
 #[derive(Debug)]
@@ -61,8 +64,6 @@ struct History {
     attempts: u32,
     /// Some attempt may have been applied.
     in_doubt: bool,
-    /// The user has been told that it fails.
-    is_reported: bool,
 }
 
 impl Backlog {
@@ -86,34 +87,42 @@ impl Backlog {
         }
     }
 
-    pub(super) fn is_queued(&self, task: &Task) -> bool {
-        self.slots_of(task).any(|(_, slot)| matches!(slot.state, State::Queued(_)))
+    /// Whether a write of the task is queued, or waits to be tried again.
+    pub(super) fn is_pending(&self, task: &Task) -> bool {
+        let is_pending = |it: &Slot| matches!(it.state, State::Queued(_)) || it.failing.is_some();
+        self.slots_of(task).any(|(_, slot)| is_pending(slot))
     }
 
-    /// Whether a failure is worth telling the user, once for each version. One that may pass is not, at first.
-    pub(super) fn take_report(&mut self, key: &SlotKey, may_pass: bool) -> bool {
-        let history = self.slots.get_mut(key).map(|slot| &mut slot.history);
-        history
-            .filter(|history| !may_pass || history.attempts >= ATTEMPTS_BEFORE_REPORT)
-            .is_some_and(|history| !std::mem::replace(&mut history.is_reported, true))
+    pub(super) fn may_land(&self, task: &Task) -> bool {
+        self.slots_of(task).any(|(_, slot)| slot.state == State::InFlight || slot.history.in_doubt)
+    }
+
+    pub(super) fn failing(&self, key: &SlotKey) -> Option<&Failing> {
+        self.slots.get(key)?.failing.as_deref()
+    }
+
+    pub(super) fn complaints(&self, task: &Task) -> impl Iterator<Item = &(ObjectRef, Note)> {
+        self.slots_of(task).filter_map(|(_, slot)| slot.failing.as_ref()?.complaint.as_ref())
     }
 
     pub(super) fn queued(&self, urgency: Urgency) -> usize {
         self.queue.tickets(urgency).count()
     }
 
-    pub(super) fn has(&self, urgency: Urgency) -> bool {
-        self.queue.tickets(urgency).next().is_some()
+    /// Whether a write is queued for a namespace that `is_open`.
+    pub(super) fn has(&self, urgency: Urgency, is_open: &dyn Fn(&str) -> bool) -> bool {
+        self.queue.peek(urgency, &|key| is_open(namespace_of(key))).is_some()
     }
 
     /// `None` also if `plan` no longer has the write, whose task is then due for a retry.
     pub(super) fn pop(
         &mut self,
         urgency: Urgency,
+        is_open: &dyn Fn(&str) -> bool,
         now: Instant,
         plan: impl FnOnce(&Task) -> Vec<Write>,
     ) -> Option<(SlotKey, Write)> {
-        let key = self.queue.pop(urgency)?;
+        let key = self.queue.pop(urgency, &|key| is_open(namespace_of(key)))?;
         let slot = self.slots.get_mut(&key)?;
         let kept = slot.wanted.as_ref()?.write.as_deref().cloned();
         let planned = || plan(&key.0).into_iter().find(|write| slot_key(&key.0, write) == key);
@@ -131,17 +140,30 @@ impl Backlog {
     }
 
     /// Records a reply. Returns whether any attempt over this version may have been applied.
-    pub(super) fn complete(&mut self, key: SlotKey, reply: &Reply, now: Instant) -> bool {
+    pub(super) fn complete(
+        &mut self,
+        key: SlotKey,
+        write: &Write,
+        Outcome { reply, retry_after, is_hopeless }: &Outcome,
+        sent: Instant,
+        now: Instant,
+    ) -> bool {
         let Some(slot) = self.slots.get_mut(&key) else {
             return true;
         };
-        let backoff = LAST_RETRY
-            .min(FIRST_RETRY * 2_u32.pow(slot.history.attempts.saturating_sub(1).min(16)));
+        let factor = 2_u32.pow(slot.history.attempts.saturating_sub(1).min(16));
+        let backoff = LAST_RETRY.min(FIRST_RETRY * factor).max(*retry_after);
         let pause = match reply {
             Reply::Done | Reply::Gone | Reply::Stale => WATCH_GRACE.max(backoff),
-            Reply::Read(_) | Reply::Refused(_) | Reply::Throttled | Reply::Unknown(_) => backoff,
+            Reply::Undone => LAST_RETRY_IF_UNDONE.min(WATCH_GRACE * factor),
+            _ => backoff,
         };
-        slot.history.in_doubt |= !matches!(reply, Reply::Refused(_) | Reply::Throttled);
+        slot.history.in_doubt = !is_hopeless && (slot.history.in_doubt || reply.may_have_landed());
+        let before = slot.failing.take();
+        slot.failing = match reply.failure() {
+            Some(_) => Some(Failing::after(before.map(|it| *it), write, reply, sent, now).into()),
+            None => before.filter(|_| *reply == Reply::Stale),
+        };
         slot.state = State::Resting(now + pause);
         let in_doubt = slot.history.in_doubt;
         self.resting.insert((now + pause, key.clone()));
@@ -190,6 +212,10 @@ impl Backlog {
     }
 }
 
+fn namespace_of((_, target): &SlotKey) -> &str {
+    target.as_ref().map_or("", |(_, key)| &key.namespace)
+}
+
 fn slot_key(task: &Task, write: &Write) -> SlotKey {
     (task.clone(), Some((write.target.kind, write.target.key.clone())))
 }
@@ -200,7 +226,6 @@ mod tests {
     use sluice_crds::Workload;
 
     use super::*;
-    use crate::object::ObjectRef;
     use crate::writer::Purpose;
 
     fn patch(name: &str, version: &str, urgency: Urgency) -> Write {
@@ -214,7 +239,17 @@ mod tests {
     }
 
     fn pop(backlog: &mut Backlog, urgency: Urgency) -> Option<(SlotKey, Write)> {
-        backlog.pop(urgency, Instant::now(), |_| Vec::new())
+        backlog.pop(urgency, &|_| true, Instant::now(), |_| Vec::new())
+    }
+
+    fn complete(
+        backlog: &mut Backlog,
+        sent: (SlotKey, Write),
+        reply: Reply,
+        is_hopeless: bool,
+    ) -> bool {
+        let outcome = Outcome { reply, retry_after: Duration::ZERO, is_hopeless };
+        backlog.complete(sent.0, &sent.1, &outcome, Instant::now(), Instant::now())
     }
 
     fn drain(backlog: &mut Backlog, urgency: Urgency) -> Vec<String> {
@@ -241,8 +276,11 @@ mod tests {
             backlog.submit(&task(name), Flow::default(), vec![patch(name, "1", Urgency::Urgent)]);
         }
         let plan = |_: &Task| vec![patch("a", "2", Urgency::Urgent)];
-        assert_eq!(&*backlog.pop(Urgency::Urgent, now, plan).unwrap().1.target.version, "2");
-        assert!(backlog.pop(Urgency::Urgent, now, plan).is_none());
+        assert_eq!(
+            &*backlog.pop(Urgency::Urgent, &|_| true, now, plan).unwrap().1.target.version,
+            "2"
+        );
+        assert!(backlog.pop(Urgency::Urgent, &|_| true, now, plan).is_none());
         assert_eq!(backlog.pop_retry(now), Some(task("b")));
     }
 
@@ -273,7 +311,7 @@ mod tests {
         let mut backlog = Backlog::default();
         submit(&mut backlog, "a", "1", Urgency::Background);
         submit(&mut backlog, "a", "1", Urgency::Urgent);
-        assert!(!backlog.has(Urgency::Background));
+        assert!(!backlog.has(Urgency::Background, &|_| true));
         assert_eq!(drain(&mut backlog, Urgency::Urgent), ["a@1"]);
     }
 
@@ -281,10 +319,10 @@ mod tests {
     fn a_stale_cache_does_not_repeat_a_write_but_a_newer_version_goes_at_once() {
         let mut backlog = Backlog::default();
         submit(&mut backlog, "a", "1", Urgency::Urgent);
-        let (key, _) = pop(&mut backlog, Urgency::Urgent).unwrap();
+        let sent = pop(&mut backlog, Urgency::Urgent).unwrap();
         submit(&mut backlog, "a", "1", Urgency::Urgent);
-        backlog.complete(key, &Reply::Done, Instant::now());
-        assert!(!backlog.has(Urgency::Urgent));
+        complete(&mut backlog, sent, Reply::Done, false);
+        assert!(!backlog.has(Urgency::Urgent, &|_| true));
         submit(&mut backlog, "a", "2", Urgency::Urgent);
         assert_eq!(drain(&mut backlog, Urgency::Urgent), ["a@2"]);
     }
@@ -292,16 +330,18 @@ mod tests {
     #[test]
     fn a_refusal_is_definite_only_if_no_earlier_attempt_may_have_landed() {
         let mut backlog = Backlog::default();
-        let mut attempt = |version: &str, reply: Reply| {
+        let mut attempt = |version: &str, reply: Reply, is_hopeless| {
             backlog.pop_retry(Instant::now() + 2 * LAST_RETRY);
             submit(&mut backlog, "a", version, Urgency::Urgent);
-            let (key, _) = pop(&mut backlog, Urgency::Urgent).unwrap();
-            backlog.complete(key, &reply, Instant::now())
+            let sent = pop(&mut backlog, Urgency::Urgent).unwrap();
+            complete(&mut backlog, sent, reply, is_hopeless)
         };
-        let refused = || Reply::Refused("no".into());
-        assert!(!attempt("1", refused()));
-        assert!(attempt("1", Reply::Unknown("lost".into())));
-        assert!(attempt("1", refused()));
-        assert!(!attempt("2", refused()));
+        let (refused, lost) = (|| Reply::Refused("no".into()), || Reply::Unknown("lost".into()));
+        assert!(!attempt("1", refused(), false));
+        assert!(attempt("1", lost(), false));
+        assert!(attempt("1", refused(), false));
+        assert!(!attempt("2", refused(), false));
+        assert!(attempt("2", lost(), false));
+        assert!(!attempt("2", lost(), true));
     }
 }

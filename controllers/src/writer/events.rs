@@ -11,10 +11,12 @@ use sluice_engine::{Note, ObjectKey, Urgency};
 use tokio::time::Instant;
 use tracing::warn;
 
-use super::Write;
+use super::standing::Standing;
+use super::{Purpose, Write};
 use crate::FIELD_MANAGER;
 use crate::digest::short_sha1;
 use crate::object::{Kind, ObjectRef};
+use crate::reconcile::{Complaints, Task};
 
 /// Of each of the two queues.
 const CAPACITY: usize = 2048;
@@ -28,6 +30,7 @@ pub(super) struct Events {
     routine: VecDeque<Entry>,
     /// These tell what no condition does, so routine ones take neither their room nor their turn.
     complaints: VecDeque<Entry>,
+    pub(super) standing: Standing,
     pub(super) dropped: u64,
 }
 
@@ -46,9 +49,12 @@ impl Events {
         }
     }
 
-    pub(super) fn push_complaint(&mut self, subject: &ObjectRef, note: Note) {
-        if !try_push(&mut self.complaints, subject, note) {
-            self.count_drop();
+    /// Replaces the task's complaints. Only a new one is sent now.
+    pub(super) fn complain(&mut self, task: &Task, complaints: Complaints, now: Instant) {
+        for (subject, note) in self.standing.set(task, complaints, now) {
+            if !try_push(&mut self.complaints, &subject, note) {
+                self.count_drop();
+            }
         }
     }
 
@@ -62,14 +68,33 @@ impl Events {
         }
     }
 
-    /// When the oldest may be sent.
-    pub(super) fn ready_at(&self) -> Option<Instant> {
-        self.routine.front().into_iter().chain(self.complaints.front()).map(|it| it.due).min()
+    /// When the next may be sent, among those for a namespace that `is_open`.
+    pub(super) fn ready_at(&self, is_open: &dyn Fn(&str) -> bool) -> Option<Instant> {
+        let is_open = |namespace: &str| is_open(home(namespace));
+        let first = |queue: &VecDeque<Entry>| Some(queue[position(queue, &is_open)?].due);
+        let times =
+            [first(&self.complaints), self.standing.ready_at(&is_open), first(&self.routine)];
+        times.into_iter().flatten().min()
     }
 
-    pub(super) fn pop(&mut self, now: Instant) -> Option<Write> {
-        let complaint = self.complaints.pop_front_if(|it| it.due <= now);
-        let Entry { subject, note, time, .. } = complaint.or_else(|| self.routine.pop_front())?;
+    pub(super) fn pop(&mut self, now: Instant, is_open: &dyn Fn(&str) -> bool) -> Option<Write> {
+        let is_open = |namespace: &str| is_open(home(namespace));
+        let take = |queue: &mut VecDeque<Entry>| {
+            let index = position(queue, &is_open).filter(|&index| queue[index].due <= now)?;
+            queue.remove(index).map(Entry::create)
+        };
+        let mut remind = || {
+            let (subject, note) = self.standing.pop(now, &is_open)?;
+            let entry = Entry { subject, note, time: Timestamp::now(), due: now };
+            Some(entry.create().for_purpose(Purpose::Remind))
+        };
+        take(&mut self.complaints).or_else(&mut remind).or_else(|| take(&mut self.routine))
+    }
+}
+
+impl Entry {
+    fn create(self) -> Write {
+        let Self { subject, note, time, .. } = self;
         let ObjectRef { kind, key, uid, version } = &subject;
         // The same news about the same version gets the same name, so a restart does not repeat it.
         let digest = short_sha1(&[uid, version, &note.reason, &note.message], 16);
@@ -95,10 +120,18 @@ impl Events {
             "lastTimestamp": Time(time),
             "count": 1,
         });
-        let namespace = if key.namespace.is_empty() { "default" } else { &key.namespace };
-        let target = ObjectRef::unseen(Kind::of::<Event>(), ObjectKey::new(namespace, &name));
-        Some(Write::create(target, &event, Urgency::Background))
+        let key = ObjectKey::new(home(&key.namespace), &name);
+        Write::create(ObjectRef::unseen(Kind::of::<Event>(), key), &event, Urgency::Background)
     }
+}
+
+/// The namespace of the Events of an object in this one.
+fn home(namespace: &str) -> &str {
+    if namespace.is_empty() { "default" } else { namespace }
+}
+
+fn position(queue: &VecDeque<Entry>, is_open: &dyn Fn(&str) -> bool) -> Option<usize> {
+    queue.iter().position(|entry| is_open(&entry.subject.key.namespace))
 }
 
 fn try_push(queue: &mut VecDeque<Entry>, subject: &ObjectRef, note: Note) -> bool {
@@ -115,14 +148,17 @@ mod tests {
     use sluice_crds::Workload;
 
     use super::*;
+    use crate::reconcile::Plan;
 
     #[test]
     fn routine_events_past_the_capacity_are_dropped_and_counted_and_a_complaint_goes_first() {
         let subject = ObjectRef::unseen(Kind::of::<Workload>(), ObjectKey::new("team", "a"));
         let mut events = Events::default();
         (0..CAPACITY + 3).for_each(|_| events.push_routine(&subject, Note::normal("Admitted", "")));
-        events.push_complaint(&subject, Note::warning("CannotStart", ""));
-        let sent: Vec<_> = std::iter::from_fn(|| events.pop(Instant::now() + DELAY)).collect();
+        let complaints = Plan::complain(&subject, "CannotStart", String::new()).complaints;
+        events.complain(&Task::Workload(subject.key), complaints, Instant::now());
+        let sent: Vec<_> =
+            std::iter::from_fn(|| events.pop(Instant::now() + DELAY, &|_| true)).collect();
         assert_eq!((sent.len(), events.dropped), (CAPACITY + 1, 3));
         assert_eq!(sent[0].body()["reason"], "CannotStart");
     }

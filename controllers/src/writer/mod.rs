@@ -2,8 +2,12 @@
 
 mod backlog;
 mod events;
+mod failing;
+mod lane;
+mod reminder;
 mod reply;
 mod rota;
+mod standing;
 mod throttle;
 mod traffic;
 mod write;
@@ -19,19 +23,30 @@ use tracing::{debug, warn};
 
 use self::backlog::{Backlog, SlotKey};
 use self::events::Events;
+use self::failing::Failing;
+pub(crate) use self::failing::undone;
+use self::lane::Lane;
+use self::reply::Outcome;
 pub(crate) use self::reply::{Body, Reply};
 pub(crate) use self::rota::Flow;
-use self::traffic::{Lane, Traffic};
+use self::traffic::Traffic;
 pub(crate) use self::write::{Purpose, Write, merge_diff};
 use crate::object::ObjectRef;
-use crate::reconcile::Task;
+use crate::reconcile::{Complaints, Task};
 
 pub(crate) struct Writer {
     client: Client,
     backlog: Backlog,
     events: Events,
     traffic: Traffic,
-    in_flight: JoinSet<(Turn, Reply, Duration)>,
+    in_flight: JoinSet<(Sent, Outcome)>,
+}
+
+struct Sent {
+    turn: Turn,
+    /// What [`Traffic`] knows it by.
+    number: u64,
+    at: Instant,
 }
 
 /// A write that is next to go. It must be given to [`Writer::send`].
@@ -45,11 +60,15 @@ pub(crate) struct Turn {
 
 /// A write whose reply has come.
 pub(crate) struct Completion {
+    /// Absent for an Event.
+    pub(crate) task: Option<Task>,
     pub(crate) write: Write,
     pub(crate) reply: Reply,
     pub(crate) took: Duration,
     /// This or an earlier attempt over the same version may have been applied.
     pub(crate) in_doubt: bool,
+    /// It has failed for so long that the quota which waits for it should go to others.
+    pub(crate) is_hopeless: bool,
 }
 
 impl Writer {
@@ -69,12 +88,31 @@ impl Writer {
         self.backlog.submit(task, flow, writes);
     }
 
-    pub(crate) fn publish(&mut self, subject: &ObjectRef, note: Note) {
-        self.events.push_complaint(subject, note);
+    /// Replaces the complaints of `task`. Each has an Event for as long as it stands.
+    pub(crate) fn complain(&mut self, task: &Task, complaints: Complaints, now: Instant) {
+        self.events.complain(task, complaints, now);
     }
 
-    pub(crate) fn is_queued(&self, task: &Task) -> bool {
-        self.backlog.is_queued(task)
+    pub(crate) fn complaining_tasks(&self) -> impl Iterator<Item = &Task> {
+        self.events.standing.tasks()
+    }
+
+    /// What is to be told about the task's writes that keep failing.
+    pub(crate) fn complaints_about_writes(
+        &self,
+        task: &Task,
+    ) -> impl Iterator<Item = &(ObjectRef, Note)> {
+        self.backlog.complaints(task)
+    }
+
+    /// Whether a write of the task is queued, or waits to be tried again.
+    pub(crate) fn is_pending(&self, task: &Task) -> bool {
+        self.backlog.is_pending(task)
+    }
+
+    /// Whether a write of the task may have been stored, or may still be.
+    pub(crate) fn may_land(&self, task: &Task) -> bool {
+        self.backlog.may_land(task)
     }
 
     pub(crate) fn queued(&self, urgency: Urgency) -> usize {
@@ -94,9 +132,9 @@ impl Writer {
         self.backlog.pop_retry(now)
     }
 
-    pub(crate) fn deadline(&self) -> Option<Instant> {
-        let turns = self.traffic.lanes().filter_map(|lane| self.ready_at(lane));
-        turns.chain(self.backlog.next_retry()).min()
+    pub(crate) fn deadline(&self, now: Instant) -> Option<Instant> {
+        let turns = Lane::ALL.into_iter().filter_map(|lane| self.ready_at(lane, now));
+        turns.chain(self.backlog.next_retry()).chain(self.traffic.next_change(now)).min()
     }
 
     /// The next write that the limits allow. `plan` gives what a task wants at this moment.
@@ -105,23 +143,28 @@ impl Writer {
         now: Instant,
         plan: impl FnOnce(&Task) -> Vec<Write>,
     ) -> Option<Turn> {
-        let lane =
-            self.traffic.lanes().find(|&lane| self.ready_at(lane).is_some_and(|at| at <= now))?;
+        let is_ready = |lane: &Lane| self.ready_at(*lane, now).is_some_and(|at| at <= now);
+        let lane = self.traffic.lanes().find(is_ready)?;
+        let is_open = |namespace: &str| self.traffic.is_open_to(lane, namespace, now);
         let (slot, write) = match lane.urgency() {
             Some(urgency) => {
-                self.backlog.pop(urgency, now, plan).map(|(slot, write)| (Some(slot), write))?
+                let (slot, write) = self.backlog.pop(urgency, &is_open, now, plan)?;
+                (Some(slot), write)
             }
-            None => (None, self.events.pop(now)?),
+            None => (None, self.events.pop(now, &is_open)?),
         };
         Some(Turn { write, lane, slot })
     }
 
     pub(crate) fn send(&mut self, turn: Turn, now: Instant) {
-        self.traffic.record_request(turn.lane, now);
-        let client = self.client.clone();
+        let namespace = turn.write.target.key.namespace.clone();
+        let number = self.traffic.record_request(turn.lane, namespace, now);
+        let failing = turn.slot.as_ref().and_then(|slot| self.backlog.failing(slot));
+        let (client, limit) =
+            (self.client.clone(), Failing::limit(failing, turn.write.purpose, now));
         self.in_flight.spawn(async move {
-            let reply = reply::send(&client, &turn.write).await;
-            (turn, reply, now.elapsed())
+            let outcome = reply::send(&client, &turn.write, limit).await;
+            (Sent { turn, number, at: now }, outcome)
         });
     }
 
@@ -130,58 +173,40 @@ impl Writer {
         let Some(joined) = self.in_flight.join_next().await else {
             return std::future::pending().await;
         };
-        let (Turn { mut write, lane, slot }, reply, took) = joined?;
-        let now = Instant::now();
+        let (Sent { turn: Turn { mut write, slot, .. }, number, at }, outcome) = joined?;
+        let (now, reply) = (Instant::now(), &outcome.reply);
         debug!(?reply, "{}", write.action());
-        self.traffic.record_reply(lane, reply == Reply::Throttled, now);
-        let Some(slot) = slot else {
-            // An Event is tried once. One that is stale has been stored before.
-            if !matches!(reply, Reply::Done | Reply::Stale) {
-                self.events.count_drop();
-            }
-            return Ok(Completion { write, reply, took, in_doubt: true });
-        };
-        match &reply {
-            Reply::Done => {
-                write
-                    .notes
-                    .drain(..)
-                    .for_each(|note| self.events.push_routine(&write.subject, note));
-                write
-                    .aside
-                    .take()
-                    .into_iter()
-                    .for_each(|aside| self.events.push_routine(&aside.0, aside.1));
-            }
-            Reply::Refused(why) | Reply::Unknown(why) => {
-                warn!("failed to {}, will retry: {why}", write.action());
-                let may_pass = matches!(reply, Reply::Unknown(_));
-                if self.backlog.take_report(&slot, may_pass) {
-                    let (reason, verb) = if may_pass {
-                        ("WriteFailed", "keeps failing")
-                    } else {
-                        ("WriteRefused", "refused")
-                    };
-                    let message = format!("The API server {verb} to {}: {why}", write.action());
-                    self.events.push_complaint(&write.subject, Note::warning(reason, message));
-                }
-            }
-            Reply::Read(_) | Reply::Gone | Reply::Stale | Reply::Throttled => {}
+        self.traffic.record_reply(number, reply, outcome.retry_after, now);
+        match (&slot, reply.failure()) {
+            (None, Some(_)) => self.events.count_drop(),
+            (Some(_), Some(why)) => warn!("failed to {}, will retry: {why}", write.action()),
+            (Some(_), None) if *reply == Reply::Done => self.tell_success(&mut write),
+            (_, None) => {}
         }
-        let in_doubt = self.backlog.complete(slot, &reply, now);
-        Ok(Completion { write, reply, took, in_doubt })
+        let task = slot.as_ref().map(|(task, _)| task.clone());
+        let in_doubt = slot.is_none_or(|it| self.backlog.complete(it, &write, &outcome, at, now));
+        let Outcome { reply, is_hopeless, .. } = outcome;
+        Ok(Completion { task, write, reply, took: now - at, in_doubt, is_hopeless })
     }
 
     pub(crate) async fn drain(&mut self) {
         while self.in_flight.join_next().await.is_some() {}
     }
 
-    /// When the lane can send, if it has something to send and need not wait for a reply.
-    fn ready_at(&self, lane: Lane) -> Option<Instant> {
-        let opens = self.traffic.opens_at(lane)?;
+    fn tell_success(&mut self, write: &mut Write) {
+        write.notes.drain(..).for_each(|note| self.events.push_routine(&write.subject, note));
+        if let Some(aside) = write.aside.take() {
+            self.events.push_routine(&aside.0, aside.1);
+        }
+    }
+
+    /// When the lane can send, if it has something to send and need not wait for room.
+    fn ready_at(&self, lane: Lane, now: Instant) -> Option<Instant> {
+        let opens = self.traffic.opens_at(lane, now)?;
+        let is_open = |namespace: &str| self.traffic.is_open_to(lane, namespace, now);
         match lane.urgency() {
-            Some(urgency) => self.backlog.has(urgency).then_some(opens),
-            None => self.events.ready_at().map(|due| due.max(opens)),
+            Some(urgency) => self.backlog.has(urgency, &is_open).then_some(opens),
+            None => self.events.ready_at(&is_open).map(|due| due.max(opens)),
         }
     }
 }

@@ -4,12 +4,16 @@ use std::fmt;
 use std::time::Duration;
 
 use kube::Client;
-use kube::core::ObjectMeta;
-use serde::Deserialize;
+use kube::core::Status;
+use tokio::time::{Instant, timeout};
 
-use super::{Purpose, Write};
+use super::{Purpose, Write, reminder};
+use crate::api;
+use crate::watch::Identity;
 
-const DEADLINE: Duration = Duration::from_secs(30);
+/// The API server itself gives a write up after 34 seconds, so none lands later than this.
+const DEADLINE: Duration = Duration::from_secs(35);
+const TOO_LARGE: [&str; 2] = ["request is too large", "message larger than max"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Reply {
@@ -22,8 +26,12 @@ pub(crate) enum Reply {
     Stale,
     /// Not applied, and not likely to be until something changes.
     Refused(String),
-    /// Not applied, because the API server is overloaded.
-    Throttled,
+    /// Accepted, and the target is as it was.
+    Undone,
+    /// Not applied, for a reason that may pass, such as a webhook that is down.
+    Failed(String),
+    /// Not applied, because the API server or a webhook is overloaded.
+    Throttled(String),
     /// It may have been applied, or may still be.
     Unknown(String),
 }
@@ -32,44 +40,155 @@ pub(crate) enum Reply {
 #[derive(Clone, PartialEq)]
 pub(crate) struct Body(pub(crate) String);
 
+pub(super) struct Outcome {
+    pub(super) reply: Reply,
+    pub(super) retry_after: Duration,
+    /// The write has failed past its time limit, and a read then showed that no attempt was stored.
+    pub(super) is_hopeless: bool,
+}
+
 impl fmt::Debug for Body {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} bytes", self.0.len())
     }
 }
 
-pub(super) async fn send(client: &Client, write: &Write) -> Reply {
-    let request = match write.request() {
-        Ok(request) => request,
-        Err(error) => return Reply::Refused(error.to_string()),
-    };
-    match tokio::time::timeout(DEADLINE, client.request_text(request)).await {
-        Ok(Ok(body))
-            if write.purpose == Purpose::ConfirmGone
-                && is_another_object(&body, &write.target.uid) =>
-        {
-            Reply::Gone
+impl Reply {
+    /// Why the write did not take effect, if it did not or may not have.
+    pub(crate) fn failure(&self) -> Option<&str> {
+        match self {
+            Self::Refused(why) | Self::Failed(why) | Self::Throttled(why) | Self::Unknown(why) => {
+                Some(why)
+            }
+            Self::Undone => Some("it was accepted and undone, perhaps by a mutating webhook"),
+            Self::Done | Self::Read(_) | Self::Gone | Self::Stale => None,
         }
-        Ok(Ok(body)) if write.purpose == Purpose::Read => Reply::Read(Some(Body(body))),
-        Ok(Ok(_)) => Reply::Done,
-        Ok(Err(kube::Error::Api(status))) => match status.code {
-            404 if write.purpose == Purpose::Read => Reply::Read(None),
-            404 if !write.is_create() => Reply::Gone,
-            409 => Reply::Stale,
-            429 => Reply::Throttled,
-            400 | 403 | 404 | 405 | 413 | 415 | 422 => Reply::Refused(status.message),
-            _ => Reply::Unknown(status.message),
-        },
-        Ok(Err(error)) => Reply::Unknown(error.to_string()),
-        Err(_) => Reply::Unknown(format!("no reply within {DEADLINE:?}")),
+    }
+
+    /// Whether it failed, and a repeat could well succeed.
+    pub(crate) fn may_pass(&self) -> bool {
+        matches!(self, Self::Failed(_) | Self::Throttled(_) | Self::Unknown(_))
+    }
+
+    pub(super) fn may_have_landed(&self) -> bool {
+        self.failure().is_none() || matches!(self, Self::Unknown(_))
+    }
+
+    /// A 429 that is the API server's own.
+    pub(super) fn is_overload(&self) -> bool {
+        matches!(self, Self::Throttled(why) if !is_denial(why))
     }
 }
 
-fn is_another_object(body: &str, uid: &str) -> bool {
-    #[derive(Deserialize)]
-    struct Envelope {
-        metadata: ObjectMeta,
+/// `limit` is when to stop waiting for a write that quota is held for.
+pub(super) async fn send(client: &Client, write: &Write, limit: Option<Instant>) -> Outcome {
+    let mut retry_after = Duration::ZERO;
+    let reply = match timeout(DEADLINE, exchange(client, write)).await {
+        Ok(Ok(body)) => of_success(write, body),
+        Ok(Err(kube::Error::Api(status))) => {
+            retry_after = api::retry_after(&status).unwrap_or_default();
+            of_refusal(write, *status)
+        }
+        Ok(Err(kube::Error::HttpError(error))) => Reply::Refused(error.to_string()),
+        Ok(Err(error)) => Reply::Unknown(error.to_string()),
+        Err(_) => Reply::Unknown(format!("no reply within {DEADLINE:?}")),
+    };
+    let is_late = limit.is_some_and(|limit| limit <= Instant::now() + retry_after);
+    let is_hopeless = is_late && reply.failure().is_some() && is_unchanged(client, write).await;
+    Outcome { reply, retry_after, is_hopeless }
+}
+
+async fn exchange(client: &Client, write: &Write) -> kube::Result<String> {
+    match write.purpose {
+        Purpose::Remind => reminder::send(client, write).await,
+        _ => write.send(client).await,
     }
-    serde_json::from_str::<Envelope>(body)
-        .is_ok_and(|object| object.metadata.uid.is_some_and(|found| found != uid))
+}
+
+/// False too if the API server does not say, since nothing else could then be admitted either.
+async fn is_unchanged(client: &Client, write: &Write) -> bool {
+    let read = Write::confirm_gone(write.target.clone());
+    let body = api::within(DEADLINE, read.send(client)).await;
+    body.is_ok_and(|body| has_version(&Identity::of(&body), write))
+}
+
+fn has_version(stored: &Identity, write: &Write) -> bool {
+    stored.resource_version.as_deref() == Some(&write.target.version)
+}
+
+fn of_success(write: &Write, body: String) -> Reply {
+    match write.purpose {
+        Purpose::Read => Reply::Read(Some(Body(body))),
+        Purpose::ConfirmGone => match Identity::of(&body).uid {
+            Some(uid) if *uid != *write.target.uid => Reply::Gone,
+            _ => Reply::Done,
+        },
+        _ if write.is_update() => {
+            // The removal of the last finalizer deletes the object, and is answered with the old version.
+            let stored = Identity::of(&body);
+            let is_undone = has_version(&stored, write) && !stored.is_deleting();
+            if is_undone { Reply::Undone } else { Reply::Done }
+        }
+        _ => Reply::Done,
+    }
+}
+
+fn of_refusal(write: &Write, Status { code, message, .. }: Status) -> Reply {
+    match code {
+        429 => Reply::Throttled(message),
+        // A webhook chooses its own code, which says nothing about the target.
+        500.. if is_denial(&message) => Reply::Failed(message),
+        _ if is_denial(&message) => Reply::Refused(message),
+        404 if write.purpose == Purpose::Read => Reply::Read(None),
+        404 if !write.is_create() => Reply::Gone,
+        409 => Reply::Stale,
+        400 | 403 | 404 | 405 | 413 | 415 | 422 => Reply::Refused(message),
+        _ if TOO_LARGE.iter().any(|text| message.contains(text)) => Reply::Refused(message),
+        _ if code == 401 || message.contains("failed calling webhook") => Reply::Failed(message),
+        _ => Reply::Unknown(message),
+    }
+}
+
+fn is_denial(message: &str) -> bool {
+    message.starts_with("admission webhook ")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use sluice_crds::Workload;
+    use sluice_engine::{ObjectKey, Urgency};
+
+    use super::*;
+    use crate::object::{Kind, ObjectRef};
+
+    fn patch() -> Write {
+        let unseen = ObjectRef::unseen(Kind::of::<Workload>(), ObjectKey::new("team", "a"));
+        Write::patch(ObjectRef { version: "7".into(), ..unseen }, json!({}), Urgency::Urgent)
+    }
+
+    #[test]
+    fn a_500_leaves_no_doubt_if_it_says_that_nothing_was_stored() {
+        type Expected = fn(String) -> Reply;
+        let cases: [(u16, &str, Expected); 6] = [
+            (500, "etcdserver: request is too large", Reply::Refused),
+            (500, r#"Internal error occurred: failed calling webhook "a": EOF"#, Reply::Failed),
+            (503, r#"admission webhook "a" denied the request"#, Reply::Failed),
+            (409, r#"admission webhook "a" denied the request"#, Reply::Refused),
+            (500, "etcdserver: request timed out", Reply::Unknown),
+            (504, "Timeout", Reply::Unknown),
+        ];
+        for (code, message, expected) in cases {
+            let status = Status::failure(message, "").with_code(code);
+            assert_eq!(of_refusal(&patch(), status), expected(message.to_owned()));
+        }
+    }
+
+    #[test]
+    fn an_update_that_leaves_the_version_as_it_was_is_undone_unless_it_ends_a_deletion() {
+        let reply = |metadata| of_success(&patch(), json!({"metadata": metadata}).to_string());
+        assert_eq!(reply(json!({"resourceVersion": "8"})), Reply::Done);
+        assert_eq!(reply(json!({"resourceVersion": "7"})), Reply::Undone);
+        assert_eq!(reply(json!({"resourceVersion": "7", "deletionTimestamp": ""})), Reply::Done);
+    }
 }

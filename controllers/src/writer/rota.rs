@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::iter::successors;
 
 use sluice_engine::Urgency;
 
@@ -42,7 +43,7 @@ pub(super) struct Rota<T> {
 }
 
 /// The default flow has every second turn, so that neither it nor the work can crowd the other out.
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 struct Cursor {
     last_work: Flow,
     work_is_next: bool,
@@ -60,17 +61,26 @@ impl<T> Rota<T> {
         self.waiting.remove(&ticket);
     }
 
-    pub(super) fn pop(&mut self, urgency: Urgency) -> Option<T> {
-        let mut cursor = self.cursors.remove(&urgency).unwrap_or_default();
+    /// The next whose turn it is, among those that `may_go`.
+    pub(super) fn peek(&self, urgency: Urgency, may_go: &dyn Fn(&T) -> bool) -> Option<Ticket> {
+        let cursor = self.cursors.get(&urgency).copied().unwrap_or_default();
+        let may_go = |ticket: &Ticket| self.waiting.get(ticket).is_some_and(may_go);
+        // A flow of work is of one namespace, so its first stands for all of it.
         let first_after = |flow| self.from(Ticket { urgency, flow, number: u64::MAX }).next();
-        let work = first_after(cursor.last_work).or_else(|| first_after(Flow::default()));
-        let other = self.tickets(urgency).next().filter(|first| first.flow == Flow::default());
-        let ticket = if cursor.work_is_next { work.or(other) } else { other.or(work) }?;
+        let flows_after = |flow| successors(first_after(flow), |last| first_after(last.flow));
+        let earlier = flows_after(Flow::default()).take_while(|it| it.flow <= cursor.last_work);
+        let work = flows_after(cursor.last_work).chain(earlier).find(may_go);
+        let other = self.tickets(urgency).take_while(|it| it.flow == Flow::default()).find(may_go);
+        if cursor.work_is_next { work.or(other) } else { other.or(work) }
+    }
+
+    pub(super) fn pop(&mut self, urgency: Urgency, may_go: &dyn Fn(&T) -> bool) -> Option<T> {
+        let ticket = self.peek(urgency, may_go)?;
+        let cursor = self.cursors.entry(urgency).or_default();
         cursor.work_is_next = ticket.flow == Flow::default();
         if !cursor.work_is_next {
             cursor.last_work = ticket.flow;
         }
-        self.cursors.insert(urgency, cursor);
         self.waiting.remove(&ticket)
     }
 
@@ -108,15 +118,27 @@ mod tests {
         let mut rota = rota_of(Urgency::Normal, &items);
         rota.push(Urgency::Urgent, Flow(9), "sooner");
         rota.push(Urgency::Background, Flow(0), "later");
-        let order: Vec<_> = std::iter::from_fn(|| rota.pop(Urgency::Normal)).collect();
+        let order: Vec<_> = std::iter::from_fn(|| rota.pop(Urgency::Normal, &|_| true)).collect();
         assert_eq!(order, ["a1", "b1", "c1", "a2", "b2", "a3", "a4"]);
+    }
+
+    #[test]
+    fn those_that_may_not_go_are_passed_over_and_keep_their_places() {
+        let items = [(1, "a1"), (1, "a2"), (2, "b1"), (2, "b2"), (0, "ax"), (0, "bx")];
+        let mut rota = rota_of(Urgency::Normal, &items);
+        let mut drain = |may_go: &dyn Fn(&&str) -> bool| {
+            std::iter::from_fn(|| rota.pop(Urgency::Normal, may_go)).collect::<Vec<_>>()
+        };
+        assert_eq!(drain(&|name| name.starts_with('b')), ["bx", "b1", "b2"]);
+        assert_eq!(drain(&|_| true), ["ax", "a1", "a2"]);
     }
 
     #[test]
     fn the_default_flow_has_every_second_turn() {
         let items = [(1, "a1"), (1, "a2"), (2, "b1"), (3, "c1"), (0, "x"), (0, "y"), (0, "z")];
         let mut rota = rota_of(Urgency::Background, &items);
-        let order: Vec<_> = std::iter::from_fn(|| rota.pop(Urgency::Background)).collect();
+        let order: Vec<_> =
+            std::iter::from_fn(|| rota.pop(Urgency::Background, &|_| true)).collect();
         assert_eq!(order, ["x", "a1", "y", "b1", "z", "c1", "a2"]);
     }
 }

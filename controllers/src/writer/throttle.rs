@@ -37,7 +37,7 @@ impl Throttle {
     }
 
     pub(super) fn pause(&mut self, until: Instant) {
-        self.paused_until = until;
+        self.paused_until = self.paused_until.max(until);
     }
 }
 

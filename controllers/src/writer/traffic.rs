@@ -1,71 +1,56 @@
-//! Which kind of write goes next, and when.
+//! Which kind of write goes next, when, and for which namespaces.
+//!
+//! A webhook can hold up or throttle one namespace alone. So a request that is slow gives its place
+//! to others, and a failure narrows and pauses only the namespace that it hit.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use sluice_crds::config::ClientConnection;
-use sluice_engine::Urgency;
+use sluice_engine::Name;
 use tokio::time::Instant;
 
+use super::Reply;
+use super::lane::{Lane, MAX_IN_FLIGHT};
 use super::throttle::Throttle;
 
-/// Each request in flight holds a connection, and more than this gains nothing.
-const MAX_IN_FLIGHT: usize = 16;
 /// However often the API server pushes back, one request that hangs does not stop the rest.
 const MIN_IN_FLIGHT: usize = 2;
-const PAUSE_AFTER_429: Duration = Duration::from_millis(250);
-/// How long a narrow lane waits for a reply before it sends one more.
-const PATIENCE: Duration = Duration::from_secs(1);
-
-/// From the most urgent to the least.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Lane {
-    Urgent,
-    Normal,
-    Background,
-    Events,
-}
-
-impl Lane {
-    const ALL: [Self; 4] = [Self::Urgent, Self::Normal, Self::Background, Self::Events];
-
-    /// Of the writes that it carries.
-    pub(super) fn urgency(self) -> Option<Urgency> {
-        match self {
-            Self::Urgent => Some(Urgency::Urgent),
-            Self::Normal => Some(Urgency::Normal),
-            Self::Background => Some(Urgency::Background),
-            Self::Events => None,
-        }
-    }
-
-    /// How many may be in flight as a rule, and how many when replies are overdue.
-    ///
-    /// A busy API server shares itself out by requests in flight. So the narrow lanes take little from
-    /// admissions and from other clients then, and are fast when it has time to spare.
-    fn width(self) -> (usize, usize) {
-        match self {
-            Self::Urgent | Self::Normal => (MAX_IN_FLIGHT, MAX_IN_FLIGHT),
-            Self::Background => (2, 8),
-            Self::Events => (1, 4),
-        }
-    }
-}
+/// With the slow ones.
+const MAX_CONNECTIONS: usize = 128;
+const PAUSE: Duration = Duration::from_millis(250);
+/// A namespace that has had no write for this long starts afresh.
+const MEMORY: Duration = Duration::from_mins(10);
 
 #[derive(Debug)]
 pub(super) struct Traffic {
     throttle: Throttle,
-    /// How many may be in flight in all. A 429 halves it, and any other reply adds one.
+    /// How many may be in flight that are not slow. An overload halves it, and any other reply adds one.
     window: usize,
-    /// By lane.
-    loads: [Load; 4],
+    flights: Vec<Flight>,
+    /// Of writes and of Events, which are apart so that a namespace can be told what is wrong with it.
+    troubles: [HashMap<Name, Trouble>; 2],
+    /// The namespace of the last reply, if that was the API server's own 429.
+    last_overload: Option<Name>,
     sent: u64,
 }
 
+#[derive(Debug)]
+struct Flight {
+    number: u64,
+    lane: Lane,
+    namespace: Name,
+    sent: Instant,
+    slow_from: Instant,
+}
+
+/// Kept for a namespace until its replies are prompt and good again.
 #[derive(Clone, Copy, Debug)]
-struct Load {
-    in_flight: usize,
-    last_sent: Instant,
+struct Trouble {
+    /// How many of its own may be in flight. A failure halves it, and any other reply adds one.
+    window: usize,
     paused_until: Instant,
+    was_slow: bool,
 }
 
 impl Traffic {
@@ -73,13 +58,15 @@ impl Traffic {
         Self {
             throttle: Throttle::new(limits, now),
             window: MAX_IN_FLIGHT,
-            loads: [Load { in_flight: 0, last_sent: now, paused_until: now }; 4],
+            flights: Vec::new(),
+            troubles: Default::default(),
+            last_overload: None,
             sent: 0,
         }
     }
 
     pub(super) fn in_flight(&self) -> usize {
-        self.loads.iter().map(|load| load.in_flight).sum()
+        self.flights.len()
     }
 
     /// The lanes in the order in which they are offered the next turn. The most urgent goes first,
@@ -94,104 +81,224 @@ impl Traffic {
         favoured.into_iter().chain(Lane::ALL)
     }
 
-    /// When the lane may next send. `None` if not before a reply has come.
-    pub(super) fn opens_at(&self, lane: Lane) -> Option<Instant> {
-        let (Load { in_flight, last_sent, paused_until }, (usual, most)) =
-            (self.loads[lane as usize], lane.width());
-        let allowed = self.throttle.ready_at().max(paused_until);
-        // Other lanes' requests that hang may fill a narrow window.
-        let window =
-            if lane == Lane::Urgent && in_flight == 0 { MAX_IN_FLIGHT } else { self.window };
-        (self.in_flight() < window && in_flight < most)
-            .then(|| if in_flight < usual { allowed } else { allowed.max(last_sent + PATIENCE) })
+    /// When the lane may next send. `None` if not before a reply or [`Self::next_change`].
+    pub(super) fn opens_at(&self, lane: Lane, now: Instant) -> Option<Instant> {
+        let prompt = || self.flights.iter().filter(|it| now < it.slow_from);
+        let in_lane = prompt().filter(|it| it.lane == lane).count();
+        // Other lanes may fill a narrow window.
+        let window = if lane == Lane::Urgent && in_lane == 0 { MAX_IN_FLIGHT } else { self.window };
+        let has_room = prompt().count() < window && in_lane < lane.width().0;
+        (has_room && self.flights.len() < MAX_CONNECTIONS).then(|| self.throttle.ready_at())
     }
 
-    pub(super) fn record_request(&mut self, lane: Lane, now: Instant) {
-        let load = &mut self.loads[lane as usize];
-        *load = Load { in_flight: load.in_flight + 1, last_sent: now, ..*load };
+    /// Whether an open lane may carry a write to this namespace.
+    pub(super) fn is_open_to(&self, lane: Lane, namespace: &str, now: Instant) -> bool {
+        let trouble = self.troubles[side(lane)].get(namespace);
+        let in_lane = self.flights_of(lane, namespace).filter(|it| it.lane == lane).count();
+        let has_room = || {
+            let window = trouble.map_or(MAX_IN_FLIGHT, |it| it.window);
+            let slow = self.flights.iter().filter(|it| it.lane == lane && it.slow_from <= now);
+            let (_, most) = lane.width();
+            self.flights_of(lane, namespace).count() < window
+                && (!self.is_slow(lane, namespace, now)
+                    || (in_lane < most && slow.count() < 2 * most))
+        };
+        trouble.is_none_or(|it| it.paused_until <= now) && (in_lane == 0 || has_room())
+    }
+
+    /// When time alone next makes room.
+    pub(super) fn next_change(&self, now: Instant) -> Option<Instant> {
+        let pauses = self.troubles.iter().flat_map(HashMap::values).map(|it| it.paused_until);
+        pauses.chain(self.flights.iter().map(|it| it.slow_from)).filter(|at| *at > now).min()
+    }
+
+    /// Returns the number by which to record its reply.
+    pub(super) fn record_request(&mut self, lane: Lane, namespace: Name, now: Instant) -> u64 {
+        let slow_from =
+            if self.is_slow(lane, &namespace, now) { now } else { now + lane.patience() };
         self.throttle.take(now);
         self.sent += 1;
+        self.flights.push(Flight { number: self.sent, lane, namespace, sent: now, slow_from });
+        self.sent
     }
 
-    pub(super) fn record_reply(&mut self, lane: Lane, is_429: bool, now: Instant) {
-        let load = &mut self.loads[lane as usize];
-        load.in_flight -= 1;
+    pub(super) fn record_reply(
+        &mut self,
+        number: u64,
+        reply: &Reply,
+        retry_after: Duration,
+        now: Instant,
+    ) {
+        let Some(index) = self.flights.iter().position(|it| it.number == number) else { return };
+        let Flight { lane, namespace, sent, .. } = self.flights.swap_remove(index);
         // A cluster may limit Events alone, with the admission plugin EventRateLimit.
-        if is_429 && lane == Lane::Events {
-            load.paused_until = now + PAUSE_AFTER_429;
-        } else if is_429 {
-            self.window = MIN_IN_FLIGHT.max(self.window / 2);
-            self.throttle.pause(now + PAUSE_AFTER_429);
-        } else {
-            self.window = MAX_IN_FLIGHT.min(self.window + 1);
+        if lane != Lane::Events {
+            self.judge_server(&namespace, reply, now + retry_after.max(PAUSE));
+        }
+        let troubles = &mut self.troubles[side(lane)];
+        troubles.retain(|_, it| now < it.paused_until + MEMORY);
+        let (window, paused_until) = (troubles.remove(&namespace))
+            .map_or((MAX_IN_FLIGHT, now), |it| (it.window, it.paused_until));
+        let pauses =
+            matches!(reply, Reply::Throttled(_)) || (reply.may_pass() && window == MIN_IN_FLIGHT);
+        let pause = if pauses { retry_after.max(PAUSE) } else { retry_after };
+        let trouble = Trouble {
+            window: if reply.may_pass() { narrower(window) } else { wider(window) },
+            paused_until: paused_until.max(now + pause),
+            was_slow: now >= sent + lane.patience(),
+        };
+        if trouble.was_slow || trouble.window < MAX_IN_FLIGHT || trouble.paused_until > now {
+            troubles.insert(namespace, trouble);
         }
     }
+
+    /// The API server counts as overloaded when it throttles two namespaces in a row.
+    fn judge_server(&mut self, namespace: &Name, reply: &Reply, pause_until: Instant) {
+        let overload = reply.is_overload().then(|| namespace.clone());
+        match (std::mem::replace(&mut self.last_overload, overload), reply.is_overload()) {
+            (Some(last), true) if last != *namespace => {
+                self.window = narrower(self.window);
+                self.throttle.pause(pause_until);
+            }
+            (_, true) => {}
+            (_, false) => self.window = wider(self.window),
+        }
+    }
+
+    fn is_slow(&self, lane: Lane, namespace: &str, now: Instant) -> bool {
+        self.troubles[side(lane)].get(namespace).is_some_and(|it| it.was_slow)
+            || self.flights_of(lane, namespace).any(|it| it.sent + it.lane.patience() <= now)
+    }
+
+    fn flights_of(&self, lane: Lane, namespace: &str) -> impl Iterator<Item = &Flight> {
+        let is_its = move |it: &&Flight| side(it.lane) == side(lane) && *it.namespace == *namespace;
+        self.flights.iter().filter(is_its)
+    }
+}
+
+fn side(lane: Lane) -> usize {
+    usize::from(lane == Lane::Events)
+}
+
+fn narrower(window: usize) -> usize {
+    MIN_IN_FLIGHT.max(window / 2)
+}
+
+fn wider(window: usize) -> usize {
+    MAX_IN_FLIGHT.min(window + 1)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const SECOND: Duration = Duration::from_secs(1);
+
     fn unthrottled(now: Instant) -> Traffic {
         Traffic::new(&ClientConnection { qps: -1.0, burst: 0 }, now)
     }
 
-    /// Sends all that may be sent, and returns how many.
-    fn fill(traffic: &mut Traffic, lane: Lane, now: Instant) -> usize {
-        let before = traffic.in_flight();
-        while traffic.opens_at(lane).is_some_and(|at| at <= now) {
-            traffic.record_request(lane, now);
+    fn overload() -> Reply {
+        Reply::Throttled("Too many requests".into())
+    }
+
+    /// Sends all that may be sent.
+    fn fill(traffic: &mut Traffic, lane: Lane, namespace: &str, now: Instant) -> Vec<u64> {
+        let mut sent = Vec::new();
+        while traffic.opens_at(lane, now).is_some_and(|at| at <= now)
+            && traffic.is_open_to(lane, namespace, now)
+        {
+            sent.push(traffic.record_request(lane, namespace.into(), now));
         }
-        traffic.in_flight() - before
+        sent
+    }
+
+    /// Sends all that may be sent, answers it at once, and returns how many.
+    fn round(traffic: &mut Traffic, namespace: &str, reply: &Reply, now: Instant) -> usize {
+        let sent = fill(traffic, Lane::Urgent, namespace, now);
+        sent.iter().for_each(|&it| traffic.record_reply(it, reply, Duration::ZERO, now));
+        sent.len()
     }
 
     #[test]
     fn a_429_brings_a_pause_and_then_fewer_at_once_until_writes_succeed() {
         let now = Instant::now();
-        let (mut traffic, later) = (unthrottled(now), now + PAUSE_AFTER_429);
-        assert_eq!(fill(&mut traffic, Lane::Urgent, now), 16);
-        (0..16).for_each(|_| traffic.record_reply(Lane::Urgent, true, now));
-        assert_eq!(fill(&mut traffic, Lane::Urgent, now), 0);
-        let rounds = [(); 5].map(|()| {
-            let sent = fill(&mut traffic, Lane::Urgent, later);
-            (0..sent).for_each(|_| traffic.record_reply(Lane::Urgent, false, later));
-            sent
-        });
+        let mut traffic = unthrottled(now);
+        assert_eq!(round(&mut traffic, "a", &overload(), now), 16);
+        assert_eq!(round(&mut traffic, "a", &Reply::Done, now), 0);
+        assert_eq!(traffic.next_change(now), Some(now + PAUSE));
+        let rounds = [(); 5].map(|()| round(&mut traffic, "a", &Reply::Done, now + PAUSE));
         assert_eq!(rounds, [2, 4, 8, 16, 16]);
+    }
+
+    #[test]
+    fn retry_after_pauses_its_namespace_alone_and_not_its_events() {
+        let now = Instant::now();
+        let mut traffic = unthrottled(now);
+        let number = traffic.record_request(Lane::Urgent, "a".into(), now);
+        traffic.record_reply(number, &overload(), 7 * SECOND, now);
+        assert_eq!(round(&mut traffic, "b", &Reply::Done, now), 16);
+        assert!(traffic.is_open_to(Lane::Events, "a", now));
+        assert_eq!(round(&mut traffic, "a", &Reply::Done, now + 6 * SECOND), 0);
+        assert_eq!(round(&mut traffic, "a", &Reply::Done, now + 7 * SECOND), 8);
+    }
+
+    #[test]
+    fn only_the_api_servers_own_429s_for_two_namespaces_slow_a_third() {
+        let denial = Reply::Throttled(r#"admission webhook "a" denied the request"#.into());
+        for (reply, third) in [(denial, [16, 16]), (overload(), [0, 8])] {
+            let now = Instant::now();
+            let mut traffic = unthrottled(now);
+            round(&mut traffic, "a", &reply, now);
+            round(&mut traffic, "b", &reply, now);
+            let sent = [now, now + PAUSE].map(|at| round(&mut traffic, "c", &Reply::Done, at));
+            assert_eq!(sent, third);
+        }
     }
 
     #[test]
     fn a_429_for_an_event_slows_only_events() {
         let now = Instant::now();
         let mut traffic = unthrottled(now);
-        fill(&mut traffic, Lane::Events, now);
-        traffic.record_reply(Lane::Events, true, now);
-        assert_eq!(traffic.opens_at(Lane::Events), Some(now + PAUSE_AFTER_429));
-        assert_eq!(fill(&mut traffic, Lane::Urgent, now), 16);
+        let sent = fill(&mut traffic, Lane::Events, "a", now);
+        traffic.record_reply(sent[0], &overload(), Duration::ZERO, now);
+        assert!(!traffic.is_open_to(Lane::Events, "a", now));
+        assert_eq!(round(&mut traffic, "a", &Reply::Done, now), 16);
     }
 
     #[test]
     fn an_urgent_write_goes_though_others_fill_a_narrow_window() {
         let now = Instant::now();
         let mut traffic = unthrottled(now);
-        fill(&mut traffic, Lane::Background, now);
-        let sent = fill(&mut traffic, Lane::Urgent, now);
-        (0..sent).for_each(|_| traffic.record_reply(Lane::Urgent, true, now));
-        assert_eq!(fill(&mut traffic, Lane::Urgent, now + PAUSE_AFTER_429), 1);
+        traffic.window = MIN_IN_FLIGHT;
+        assert_eq!(fill(&mut traffic, Lane::Background, "a", now).len(), 2);
+        assert_eq!(fill(&mut traffic, Lane::Urgent, "a", now).len(), 1);
     }
 
     #[test]
-    fn writes_that_hang_stop_neither_their_lane_nor_the_urgent_one() {
+    fn writes_that_hang_give_their_places_to_other_namespaces_and_do_not_take_them_again() {
         let now = Instant::now();
         let mut traffic = unthrottled(now);
-        let sent: Vec<_> =
-            (0..8).map(|n| fill(&mut traffic, Lane::Events, now + n * PATIENCE)).collect();
-        assert_eq!(sent, [1, 1, 1, 1, 0, 0, 0, 0]);
-        let later = now + 8 * PATIENCE;
-        let sent: Vec<_> =
-            (0..8).map(|n| fill(&mut traffic, Lane::Background, later + n * PATIENCE)).collect();
-        assert_eq!(sent, [2, 1, 1, 1, 1, 1, 1, 0]);
-        assert_eq!(fill(&mut traffic, Lane::Urgent, later + 8 * PATIENCE), 4);
+        let hanging = fill(&mut traffic, Lane::Urgent, "a", now);
+        let slow = traffic.next_change(now).unwrap();
+        assert_eq!(round(&mut traffic, "a", &Reply::Done, slow), 0);
+        assert_eq!(round(&mut traffic, "b", &Reply::Done, slow), 16);
+
+        let (timeout, failed) = (now + 10 * SECOND, Reply::Failed("timed out".into()));
+        hanging.iter().for_each(|&it| traffic.record_reply(it, &failed, Duration::ZERO, timeout));
+        assert_eq!(fill(&mut traffic, Lane::Urgent, "a", timeout + PAUSE).len(), 2);
+        assert_eq!(round(&mut traffic, "b", &Reply::Done, timeout + PAUSE), 16);
+    }
+
+    #[test]
+    fn a_narrow_lane_widens_while_its_replies_are_slow() {
+        let now = Instant::now();
+        for (lane, expected) in [(Lane::Events, [1, 3, 0]), (Lane::Background, [2, 6, 0])] {
+            let mut traffic = unthrottled(now);
+            let sent = [0, 1, 2].map(|n| fill(&mut traffic, lane, "a", now + n * SECOND).len());
+            assert_eq!(sent, expected);
+            assert_eq!(fill(&mut traffic, Lane::Urgent, "b", now + 2 * SECOND).len(), 16);
+        }
     }
 
     #[test]
@@ -200,8 +307,8 @@ mod tests {
         let (mut traffic, mut turns) = (unthrottled(now), [0; 4]);
         for _ in 0..128 {
             let lane = traffic.lanes().next().unwrap();
-            traffic.record_request(lane, now);
-            traffic.record_reply(lane, false, now);
+            let number = traffic.record_request(lane, "a".into(), now);
+            traffic.record_reply(number, &Reply::Done, Duration::ZERO, now);
             turns[lane as usize] += 1;
         }
         assert_eq!(turns, [93, 32, 2, 1]);

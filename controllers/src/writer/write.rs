@@ -1,6 +1,9 @@
 //! One request to the API server.
 
+use std::hash::{Hash, Hasher};
+
 use http::Method;
+use kube::Client;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use sluice_crds::{WorkloadStatus, keys};
@@ -45,6 +48,8 @@ pub(crate) enum Purpose {
     Other,
     /// Stores a reservation, which is freed if the write is refused.
     Reserve,
+    /// Ends a reservation under which nothing will be started again.
+    Release,
     /// Lets an owner run. From the moment it is sent, the owner cannot be taken for stopped.
     Start,
     /// Only asks whether the target, by UID, still exists.
@@ -53,9 +58,11 @@ pub(crate) enum Purpose {
     Read,
     /// Lowers the count of a Workload's last pod set. From the moment it is sent, only that many may run.
     Shrink(i32),
+    /// Creates an Event only if it is gone, and renews it if it is about to be.
+    Remind,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Verb {
     Create,
     Patch,
@@ -181,6 +188,21 @@ impl Write {
         self.verb == Verb::Create
     }
 
+    pub(super) fn is_update(&self) -> bool {
+        matches!(self.verb, Verb::Patch | Verb::Replace) || self.is_status()
+    }
+
+    pub(crate) fn is_status(&self) -> bool {
+        matches!(self.verb, Verb::PatchStatus | Verb::MergeStatus)
+    }
+
+    /// Hashes what the write does, whichever version of the target it is conditional on.
+    pub(crate) fn hash_effect(&self, hasher: &mut impl Hasher) {
+        let ObjectRef { kind, key, uid, version } = &self.target;
+        (kind.name, key, uid, self.verb).hash(hasher);
+        self.text().split(&format!("\"{version}\"")).for_each(|piece| piece.hash(hasher));
+    }
+
     /// What the write does, for a message.
     pub(crate) fn action(&self) -> String {
         let verb = match self.verb {
@@ -196,7 +218,12 @@ impl Write {
         format!("{verb} {}", self.target)
     }
 
-    pub(super) fn request(&self) -> Result<http::Request<Vec<u8>>, http::Error> {
+    /// Returns the body of the reply.
+    pub(super) async fn send(&self, client: &Client) -> kube::Result<String> {
+        client.request_text(self.request().map_err(kube::Error::HttpError)?).await
+    }
+
+    fn request(&self) -> Result<http::Request<Vec<u8>>, http::Error> {
         let (collection, name) = (self.target.collection_path(), &self.target.key.name);
         let (method, uri) = match self.verb {
             Verb::Create => (Method::POST, format!("{collection}?fieldManager={FIELD_MANAGER}")),

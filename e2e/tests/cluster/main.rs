@@ -27,6 +27,7 @@ mod real_pods;
 mod requests;
 mod samples;
 mod sandbox;
+mod setbacks;
 mod simulation;
 mod soak;
 mod spark;

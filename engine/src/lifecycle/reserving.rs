@@ -61,6 +61,9 @@ impl Draft<'_> {
     }
 
     pub(super) fn withdraw(&mut self) {
+        if let Some(message) = self.entry.refused_start() {
+            return self.unreserve("Pending", message);
+        }
         let message = "A reservation that this operator did not make was withdrawn, because it does not fit the quota or its submitter's limits";
         self.notes.push(Note::warning("ReservationWithdrawn", message));
         self.unreserve("Pending", message);

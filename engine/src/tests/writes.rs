@@ -1,6 +1,11 @@
 //! Writes that are slow, lost, refused or somebody else's.
 
 use super::fixture::*;
+use crate::ObjectKey;
+
+fn key(name: &str) -> ObjectKey {
+    ObjectKey::new("default", name)
+}
 
 /// `w` has been given the whole queue and its write is on its way. `v` waits behind it.
 fn admission_in_flight() -> Cluster {
@@ -147,4 +152,76 @@ fn a_restart_neither_charges_nor_writes_finished_and_deactivated_workloads() {
     cluster.settle();
     assert_eq!(cluster.running(), ["w"]);
     assert_eq!(cluster.writes, ["w"]);
+}
+
+#[test]
+fn a_workload_whose_status_cannot_be_written_takes_no_quota_until_it_can() {
+    let mut cluster = Cluster::new([queue("a", 4)]);
+    cluster.manual = true;
+    cluster.apply(job("w", "a", 4));
+    step(&mut cluster);
+    cluster.refuse("the webhook is down");
+    for _ in 0..10 {
+        cluster.advance(60);
+        step(&mut cluster);
+        assert_eq!(cluster.reserved("a"), "0");
+        cluster.refuse("the webhook is down");
+    }
+    cluster.settle();
+    assert_eq!(cluster.running(), ["w"]);
+}
+
+#[test]
+fn a_deferred_namespace_keeps_only_the_admissions_that_may_have_been_stored() {
+    let mut cluster = Cluster::new([queue("a", 4)]);
+    cluster.manual = true;
+    cluster.apply_all([job("sent", "a", 1), job("unsent", "a", 2), job("waiting", "a", 3)]);
+    while cluster.deliver() {}
+    cluster.decide();
+    assert_eq!(cluster.reserved("a"), "3");
+
+    let namespace = key("sent").namespace;
+    cluster.engine.defer_namespace(&namespace, "down", &|key| &*key.name == "sent");
+    cluster.decide();
+    assert_eq!(cluster.reserved("a"), "1");
+    assert!(cluster.engine.unstored_refusal(&key("waiting")).unwrap().ends_with("down"));
+
+    cluster.engine.resume_namespace(&namespace);
+    cluster.settle();
+    assert_eq!(cluster.running(), ["sent", "unsent"]);
+}
+
+#[test]
+fn a_workload_that_cannot_be_started_gives_its_quota_back_for_longer_each_time() {
+    let mut cluster = Cluster::new([queue("a", 4), job("w", "a", 4)]);
+    for pause in [5, 10, 20] {
+        assert!(cluster.engine.start_refused(&key("w"), "too large", cluster.now));
+        cluster.advance(pause - 1);
+        cluster.assert_waits("w", "Pending", "could not be started: too large");
+        assert_eq!(cluster.reserved("a"), "0");
+        cluster.advance(1);
+        assert_eq!(cluster.holders(), ["w"]);
+    }
+}
+
+#[test]
+fn an_evicted_workload_whose_release_cannot_be_stored_holds_no_quota_and_takes_none() {
+    let mut cluster = Cluster::new([queue("a", 4), job("w", "a", 4), job("v", "a", 3)]);
+    cluster.manual = true;
+    let mut conditions = cluster.status("w")["conditions"].clone();
+    conditions.as_array_mut().unwrap().push(condition("Evicted", "Preempted"));
+    cluster.edit("w", json!({"status": {"conditions": conditions}}));
+    while cluster.deliver() {}
+
+    let version = cluster.engine.workload(&key("w")).unwrap().version.clone();
+    cluster.engine.release_refused(&key("w"), &version, "down", cluster.now);
+    cluster.engine.schedule(cluster.now + jiff::SignedDuration::from_hours(2));
+    assert_eq!(cluster.engine.reason_for_waiting(&key("v")), None);
+    assert!(cluster.engine.reason_for_waiting(&key("w")).unwrap().ends_with("down"));
+
+    let stopped = crate::OwnerReport { stopped: true, ..Default::default() };
+    let update = cluster.engine.workload_update(&key("w"), &stopped).unwrap();
+    let crate::WorkloadChange::Status(status) = update.change else { panic!("{update:?}") };
+    assert!(status.admission.is_none());
+    assert!(status.conditions.iter().any(|it| it.type_ == "Requeued" && it.status == "True"));
 }

@@ -62,6 +62,8 @@ struct Spec {
 pub(crate) struct Job {
     submission: Submission,
     phase: Phase,
+    /// Differs from `phase` while a start is on its way.
+    stored_phase: Phase,
     outcome: Option<Outcome>,
     progress: Progress,
     /// Kept only while Sluice may need it, since every Job of the cluster is watched.
@@ -118,6 +120,7 @@ impl Job {
         Self {
             submission,
             phase,
+            stored_phase: phase,
             outcome,
             progress,
             pod_set,
@@ -164,6 +167,12 @@ impl Job {
     pub(super) fn expect_start(&mut self, version: &Name) {
         if self.submission.object.version == *version {
             self.phase = Phase::Starting;
+        }
+    }
+
+    pub(super) fn forget_start(&mut self, version: &Name) {
+        if self.submission.object.version == *version {
+            self.phase = self.stored_phase;
         }
     }
 

@@ -1,16 +1,16 @@
 //! `sluice explain`: why a job waits or fails.
 
+mod complaints;
+
 use std::path::PathBuf;
 
-use k8s_openapi::api::core::v1::{Event, Pod};
-use kube::api::ListParams;
-use kube::core::ObjectMeta;
+use k8s_openapi::api::core::v1::Pod;
 use serde::Serialize;
 use sluice_controllers::{log_lines, pods_with_log_lines};
 use sluice_crds::keys;
 use sluice_engine::{Explanation, ObjectKey, State};
 
-use crate::cluster::{Cluster, Error, Snapshot, TargetArgs, if_allowed};
+use crate::cluster::{Cluster, Error, Snapshot, TargetArgs};
 use crate::terminal::{BOLD, Output, Table, plain, styled};
 
 /// Of a Deployment's Workloads, this many are spelt out for people.
@@ -55,10 +55,16 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
         })
     };
     keys.sort_by_key(is_well);
-    let is_unexplained = keys.is_empty() || (found.is_gated && keys.iter().all(is_well));
+    let is_unexplained = keys.is_empty() || (found.is_held && keys.iter().all(is_well));
     let note = match &found.metadata {
         Some(metadata) if is_unexplained => {
-            Some(complaint(cluster, metadata, keys.is_empty()).await?)
+            Some(complaints::cause(cluster, &snapshot.config, &found, metadata).await?)
+        }
+        Some(metadata) if !keys.iter().all(is_well) => {
+            let record = keys.first().and_then(|key| snapshot.engine.workload(key));
+            let conditions = record.iter().flat_map(|it| &it.status.conditions);
+            let last_transition = conditions.map(|it| it.last_transition_time.0).max();
+            complaints::failing_write(cluster, metadata, last_transition).await?
         }
         None if keys.is_empty() => {
             return Err(Error::Request(format!(
@@ -111,27 +117,6 @@ fn explain(snapshot: &mut Snapshot, key: &ObjectKey) -> Option<Explanation> {
         (true, false) => full.without_place(),
         (false, _) => Explanation::of_status(engine.workload(key)?),
     })
-}
-
-/// What the operator last told the object itself.
-async fn complaint(
-    cluster: &Cluster,
-    object: &ObjectMeta,
-    lacks_workload: bool,
-) -> Result<String, Error> {
-    let uid = object.uid.as_deref().unwrap_or_default();
-    let params = ListParams::default().fields(&format!("involvedObject.uid={uid},source=sluice"));
-    let events = if_allowed(cluster.list::<Event>(Some(&cluster.namespace), params).await)?;
-    let complaints = events.into_iter().flatten().filter(|it| {
-        it.type_.as_deref() == Some("Warning") || it.reason.as_deref() == Some("Waiting")
-    });
-    let latest = complaints.max_by_key(|it| it.last_timestamp.clone()).and_then(|it| it.message);
-    let is_labelled = object.labels.iter().any(|labels| labels.contains_key(keys::QUEUE_NAME));
-    Ok(latest.unwrap_or_else(|| match (lacks_workload, is_labelled) {
-        (false, _) => "The pod is still gated, although its Workload is admitted".into(),
-        (true, false) => format!("It is in no queue, since it lacks the label {}", keys::QUEUE_NAME),
-        (true, true) => "It has no Workload: it has no pods to run, its group is incomplete, its kind or namespace is not managed, or Sluice is not running".into(),
-    }))
 }
 
 impl Answer {

@@ -1,0 +1,62 @@
+//! What the operator would complain of, given stored objects: the same reconcile, with no writes.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+use sluice_crds::config::{Configuration, DEFAULT_NAMESPACE, Framework};
+use sluice_engine::ObjectKey;
+
+use crate::Error;
+use crate::cache::{Cache, SETUP};
+use crate::owners::{self, OwnerKey, OwnerKind};
+
+/// The label that Spark gives its pods.
+const SPARK_ROLE: &str = "spark-role";
+
+/// It must be given every object that a namespace's work depends on, or it takes one for missing.
+pub struct Diagnosis {
+    cache: Cache,
+    owners: BTreeSet<OwnerKey>,
+}
+
+impl Diagnosis {
+    pub fn new(mut config: Configuration) -> Result<Self, Error> {
+        // The caller may not have the operator's real settings, and a kind that seems to be off
+        // would be complained of.
+        let kinds =
+            [Framework::JOB, Framework::POD, Framework::DEPLOYMENT, Framework::STATEFUL_SET];
+        config.integrations.frameworks.extend(kinds);
+        let own = config.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
+        let managed = config.managed_namespaces(own).try_into()?;
+        Ok(Self { cache: Cache::new(Arc::new(config), managed), owners: BTreeSet::new() })
+    }
+
+    /// An object that does not decode is passed over, as the operator does. So is a Spark
+    /// application, whose size is in objects that only the operator reads.
+    pub fn add(&mut self, kind: &str, object: &Value) {
+        let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
+        let key = ObjectKey::new(text("namespace"), text("name"));
+        let work = OwnerKind::watched(&self.cache.config).find(|it| it.api().name == kind);
+        if let Some((_, set)) = SETUP.iter().find(|(it, _)| it.name == kind) {
+            set(&mut self.cache, key, object).ok();
+        } else if kind == "Workload" {
+            self.cache.set_workload(key, Deserialize::deserialize(object).ok());
+        } else if let Some(kind) = work
+            && object["metadata"]["labels"].get(SPARK_ROLE).is_none()
+        {
+            self.owners.extend(self.cache.insert_work(kind, key, object).ok().flatten());
+        }
+    }
+
+    /// The messages, by the UID of the object that each is about.
+    pub fn complaints(mut self, now: Timestamp) -> HashMap<String, String> {
+        self.cache.set_time(now);
+        self.cache.update_charges();
+        self.cache.engine.schedule(now);
+        let all = self.owners.iter().flat_map(|owner| owners::plan(&self.cache, owner).complaints);
+        all.map(|(uid, (_, note))| (uid.to_string(), note.message)).collect()
+    }
+}

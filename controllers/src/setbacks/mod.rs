@@ -1,0 +1,194 @@
+//! What follows when writes do not take effect: quota that cannot be used goes to others, a loop is
+//! slowed down, and the owner is told.
+
+mod loops;
+mod outages;
+
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use jiff::Timestamp;
+use sluice_engine::{Note, ObjectKey, Urgency};
+use tokio::time::Instant;
+
+use self::loops::{Fingerprint, Loops};
+use self::outages::Outages;
+use crate::cache::{Cache, WorkloadView};
+use crate::object::ObjectRef;
+use crate::owners::{self, OwnerKind};
+use crate::reconcile::{Plan, Task};
+use crate::writer::{Completion, Purpose, Reply, Write, Writer, undone};
+
+#[derive(Default)]
+pub(crate) struct Setbacks {
+    loops: Loops,
+    outages: Outages,
+    wakes: BTreeSet<(Instant, Task)>,
+}
+
+impl Setbacks {
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        self.wakes.first().map(|(due, _)| *due).into_iter().chain(self.outages.deadline()).min()
+    }
+
+    /// Ends the pauses that are over. It goes before the engine's turn.
+    pub(crate) fn advance(&mut self, cache: &mut Cache, now: Instant) {
+        self.loops.sweep(now);
+        for (_, task) in self.wakes.extract_if(.., |(due, _)| *due <= now) {
+            cache.due.rush(task);
+        }
+        self.outages.take_lapsed(now).for_each(|it| cache.engine.resume_namespace(&it));
+    }
+
+    pub(crate) fn learn(&mut self, cache: &mut Cache, writer: &Writer, completion: &Completion) {
+        let Completion { task: Some(task), write, reply, in_doubt, is_hopeless, .. } = completion
+        else {
+            return;
+        };
+        let (now, target) = (Instant::now(), &write.target);
+        let is_workload_status = matches!(task, Task::Workload(_)) && write.is_status();
+        let Some(why) = reply.failure() else {
+            if *reply == Reply::Done {
+                self.count(cache, task, write, now);
+                if is_workload_status && self.outages.record_success(&target.key.namespace) {
+                    cache.engine.resume_namespace(&target.key.namespace);
+                }
+            }
+            return;
+        };
+        if is_workload_status {
+            self.outages.record_failure(&target.key.namespace, now);
+        }
+        let has_no_pods =
+            |cache: &Cache| cache.workload(&target.key).is_some_and(|it| !cache.has_live_pods(it));
+        match write.purpose {
+            _ if *in_doubt => {}
+            Purpose::Reserve if *is_hopeless || !reply.may_pass() => {
+                cache.engine.admission_refused(&target.key, &target.version, why, Timestamp::now());
+                if reply.may_pass() && self.outages.record_loss(&target.key, now) {
+                    let may_land = |key: &ObjectKey| writer.may_land(&Task::Workload(key.clone()));
+                    cache.engine.defer_namespace(&target.key.namespace, why, &may_land);
+                }
+            }
+            Purpose::Release if *is_hopeless && is_workload_status && has_no_pods(cache) => {
+                cache.engine.release_refused(&target.key, &target.version, why, Timestamp::now());
+            }
+            Purpose::Start => {
+                owners::forget_start(cache, target);
+                if *is_hopeless {
+                    give_quota_back(cache, task, &format!("failed to {}: {why}", write.action()));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes the writes of a loop out of a plan, and adds the complaints about writes.
+    pub(crate) fn amend(
+        &mut self,
+        cache: &mut Cache,
+        writer: &Writer,
+        task: &Task,
+        plan: &mut Plan,
+        now: Instant,
+    ) {
+        let mut troubles: Vec<_> = writer.complaints_about_writes(task).cloned().collect();
+        let is_held_back = |write: &mut Write| {
+            self.loops.has_any(task)
+                && fingerprint(cache, task, write)
+                    .is_some_and(|it| self.loops.holds_back(task, it, now))
+        };
+        for write in plan.writes.extract_if(.., is_held_back).collect::<Vec<_>>() {
+            let (note, ObjectRef { key, version, .. }) = (undone(&write), &write.target);
+            let has_freed = match write.purpose {
+                Purpose::Start => give_quota_back(cache, task, &note.message),
+                Purpose::Reserve => {
+                    cache.engine.admission_refused(key, version, &note.message, cache.now)
+                }
+                _ => false,
+            };
+            // The engine has had its turn in this step.
+            self.wakes.extend(has_freed.then(|| (now, task.clone())));
+            troubles.push((write.subject, note));
+        }
+        if let Task::Workload(key) = task {
+            let refusal = cache.engine.unstored_refusal(key);
+            let note = troubles.first().map(|(_, note)| note.clone());
+            let note = note.or(refusal.map(|message| Note::warning("WriteFailed", message)));
+            if let Some((workload, note)) = cache.workload(key).zip(note) {
+                troubles
+                    .extend(owners_of(cache, workload).into_iter().map(|it| (it, note.clone())));
+            }
+        }
+        troubles.into_iter().for_each(|(subject, note)| plan.tell(&subject, note));
+    }
+
+    fn count(&mut self, cache: &mut Cache, task: &Task, write: &Write, now: Instant) {
+        let is_stop = write.urgency == Urgency::Urgent
+            && matches!(write.purpose, Purpose::Other | Purpose::Release);
+        // A reservation that Sluice has ended itself may rightly be made again.
+        if is_stop && matches!(task, Task::Workload(_)) {
+            self.loops.forget(task.clone(), of_reservation(write));
+        }
+        let until = fingerprint(cache, task, write)
+            .and_then(|fingerprint| self.loops.record(task, fingerprint, is_stop, now));
+        if let Some(until) = until {
+            self.wakes.insert((until, task.clone()));
+            // The watch may have come before the reply, and the next round be queued already.
+            cache.due.mark(task.clone());
+        }
+    }
+}
+
+/// Returns whether the owner had quota under which nothing runs.
+fn give_quota_back(cache: &mut Cache, task: &Task, why: &str) -> bool {
+    let Task::Owner(owner) = task else { return false };
+    let key = owners::unstarted(cache, owner).map(|workload| workload.record.key.clone());
+    key.is_some_and(|key| cache.engine.start_refused(&key, why, Timestamp::now()))
+}
+
+/// `None` for a write that has good reasons to recur, such as a count that goes up and down.
+fn fingerprint(cache: &Cache, task: &Task, write: &Write) -> Option<Fingerprint> {
+    let mut hasher = DefaultHasher::new();
+    match (task, write.purpose) {
+        (_, Purpose::Read | Purpose::ConfirmGone) => return None,
+        (_, Purpose::Reserve) => return Some(of_reservation(write)),
+        // After an eviction, an owner is rightly stopped and started again.
+        (Task::Owner(owner), _) => {
+            cache.workloads_of(owner).map(evictions).sum::<i64>().hash(&mut hasher);
+        }
+        _ if write.is_status() => return None,
+        _ => {}
+    }
+    write.hash_effect(&mut hasher);
+    // After an edit, an owner's Workload is rightly written again.
+    if write.subject != write.target {
+        write.subject.version.hash(&mut hasher);
+    }
+    Some(hasher.finish())
+}
+
+fn of_reservation(write: &Write) -> Fingerprint {
+    let mut hasher = DefaultHasher::new();
+    write.target.uid.hash(&mut hasher);
+    hasher.finish()
+}
+
+fn evictions(workload: WorkloadView<'_>) -> i64 {
+    let stats = workload.record.status.scheduling_stats.iter();
+    stats.flat_map(|it| &it.evictions).map(|it| i64::from(it.count)).sum()
+}
+
+/// Where the user of a Workload looks. A group is no object, so there it is each pod.
+fn owners_of(cache: &Cache, workload: WorkloadView<'_>) -> Vec<ObjectRef> {
+    match workload.details.link() {
+        None => vec![workload.object()],
+        Some(link) if link.owner.kind == OwnerKind::Group => {
+            cache.pods.of(&link.owner).map(|pod| pod.object().clone()).collect()
+        }
+        Some(link) => {
+            let owner = ObjectRef::unseen(link.owner.kind.api(), link.owner.key.clone());
+            vec![ObjectRef { uid: link.uid.clone(), ..owner }]
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Notices a namespace in which no reservation can be stored.
+//!
+//! Its Workloads would otherwise take the quota one after another, each until its write has failed.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use sluice_engine::{Name, ObjectKey};
+use tokio::time::Instant;
+
+/// Longer than a write can hang, so with no failure in this time none is being tried.
+const LAPSE: Duration = Duration::from_secs(40);
+
+#[derive(Default)]
+pub(super) struct Outages(HashMap<Name, Suspicion>);
+
+/// Lasts until a Workload's status is stored in the namespace.
+struct Suspicion {
+    /// The first Workload whose reservation was given up. It alone may be the trouble.
+    first: Name,
+    lapses: Instant,
+}
+
+impl Outages {
+    /// Counts a reservation that was given up. Returns whether its namespace is to blame.
+    pub(super) fn record_loss(&mut self, workload: &ObjectKey, now: Instant) -> bool {
+        let new = || Suspicion { first: workload.name.clone(), lapses: now + LAPSE };
+        self.0.entry(workload.namespace.clone()).or_insert_with(new).first != workload.name
+    }
+
+    pub(super) fn record_failure(&mut self, namespace: &str, now: Instant) {
+        self.0.get_mut(namespace).into_iter().for_each(|it| it.lapses = now + LAPSE);
+    }
+
+    /// Returns whether the namespace was under suspicion.
+    pub(super) fn record_success(&mut self, namespace: &str) -> bool {
+        self.0.remove(namespace).is_some()
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        self.0.values().map(|it| it.lapses).min()
+    }
+
+    pub(super) fn take_lapsed(&mut self, now: Instant) -> impl Iterator<Item = Name> {
+        self.0.extract_if(move |_, it| it.lapses <= now).map(|(namespace, _)| namespace)
+    }
+}

@@ -1,0 +1,133 @@
+//! The complaints that stand, and when the Event of each is next looked after.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+use sluice_engine::{Name, Note};
+use tokio::time::Instant;
+
+use crate::object::ObjectRef;
+use crate::reconcile::{Complaints, Task};
+
+/// The first look comes soon, since the Event may have been lost, or be an old one from before a restart.
+const FIRST_PAUSE: Duration = Duration::from_secs(5);
+const USUAL_PAUSE: Duration = Duration::from_mins(1);
+/// The pause grows by this for each complaint, so that many of them do not load the API server.
+const SPACING: Duration = Duration::from_millis(100);
+/// With the age at which an Event is renewed, this is less than an Event's life.
+const LONGEST_PAUSE: Duration = Duration::from_mins(15);
+
+#[derive(Debug, Default)]
+pub(super) struct Standing {
+    by_task: HashMap<Task, BTreeMap<Name, Complaint>>,
+    schedule: BTreeSet<(Instant, Task, Name)>,
+}
+
+#[derive(Debug)]
+struct Complaint {
+    subject: ObjectRef,
+    note: Note,
+    due: Instant,
+    pause: Duration,
+}
+
+impl Standing {
+    /// Replaces the task's complaints, and returns those that are new.
+    pub(super) fn set(
+        &mut self,
+        task: &Task,
+        complaints: Complaints,
+        now: Instant,
+    ) -> Vec<(ObjectRef, Note)> {
+        let mut standing = self.by_task.remove(task).unwrap_or_default();
+        standing.retain(|uid, told| {
+            let stands = complaints.get(uid).is_some_and(|(_, note)| *note == told.note);
+            if !stands {
+                self.schedule.remove(&(told.due, task.clone(), uid.clone()));
+            }
+            stands
+        });
+        let mut news = Vec::new();
+        for (uid, (subject, note)) in complaints {
+            standing.entry(uid).or_insert_with_key(|uid| {
+                // It stands for every version of its subject, so a restart gives its Event the same name.
+                let subject = ObjectRef { version: Name::default(), ..subject };
+                let due = now + self.stretched(FIRST_PAUSE);
+                self.schedule.insert((due, task.clone(), uid.clone()));
+                news.push((subject.clone(), note.clone()));
+                Complaint { subject, note, due, pause: FIRST_PAUSE }
+            });
+        }
+        if !standing.is_empty() {
+            self.by_task.insert(task.clone(), standing);
+        }
+        news
+    }
+
+    pub(super) fn tasks(&self) -> impl Iterator<Item = &Task> {
+        self.by_task.keys()
+    }
+
+    pub(super) fn ready_at(&self, is_open: &dyn Fn(&str) -> bool) -> Option<Instant> {
+        self.first(is_open).map(|(due, ..)| *due)
+    }
+
+    /// A complaint that is due. Whatever becomes of the look, the next is scheduled.
+    pub(super) fn pop(
+        &mut self,
+        now: Instant,
+        is_open: &dyn Fn(&str) -> bool,
+    ) -> Option<(ObjectRef, Note)> {
+        let first = self.first(is_open).filter(|(due, ..)| *due <= now)?.clone();
+        let (_, task, uid) = self.schedule.take(&first)?;
+        let pause = USUAL_PAUSE.min(self.by_task.get(&task)?.get(&uid)?.pause * 2);
+        let due = now + self.stretched(pause);
+        let complaint = self.by_task.get_mut(&task)?.get_mut(&uid)?;
+        (complaint.due, complaint.pause) = (due, pause);
+        self.schedule.insert((due, task, uid));
+        Some((complaint.subject.clone(), complaint.note.clone()))
+    }
+
+    fn first(&self, is_open: &dyn Fn(&str) -> bool) -> Option<&(Instant, Task, Name)> {
+        self.schedule.iter().find(|(_, task, uid)| {
+            let complaint = self.by_task.get(task).and_then(|of_task| of_task.get(uid));
+            complaint.is_some_and(|it| is_open(&it.subject.key.namespace))
+        })
+    }
+
+    fn stretched(&self, pause: Duration) -> Duration {
+        let count = self.schedule.len().try_into().unwrap_or(u32::MAX);
+        SPACING.saturating_mul(count).clamp(pause, LONGEST_PAUSE)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sluice_crds::Workload;
+    use sluice_engine::ObjectKey;
+
+    use super::*;
+    use crate::object::Kind;
+    use crate::reconcile::Plan;
+
+    #[test]
+    fn a_complaint_is_new_once_and_is_looked_after_for_as_long_as_it_stands() {
+        let (mut standing, start) = (Standing::default(), Instant::now());
+        let subject = ObjectRef::unseen(Kind::of::<Workload>(), ObjectKey::new("team", "a"));
+        let task = Task::Workload(subject.key.clone());
+        let complaint = |text: &str| Plan::complain(&subject, "Why", text.to_owned()).complaints;
+        let news = ["a", "a", "b"].map(|text| standing.set(&task, complaint(text), start).len());
+        assert_eq!(news, [1, 0, 1]);
+
+        assert_eq!(standing.ready_at(&|namespace| namespace != "team"), None);
+        let looks = [(); 6].map(|()| {
+            let due = standing.ready_at(&|_| true).unwrap();
+            assert_eq!(standing.pop(due, &|_| true).unwrap().1.message, "b");
+            (due - start).as_secs()
+        });
+        assert_eq!(looks, [5, 15, 35, 75, 135, 195]);
+
+        standing.set(&task, Complaints::new(), start);
+        assert_eq!((standing.schedule.len(), standing.tasks().count()), (0, 0));
+    }
+}

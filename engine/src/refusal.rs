@@ -1,0 +1,175 @@
+//! Workloads that stay out of line because the API server does not store what would let them run.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::entry::{Entry, Place};
+use crate::ids::WorkloadId;
+use crate::reservation::Standing;
+use crate::settings::after;
+use crate::{Engine, Name, ObjectKey, OwnerReport, WorkloadRecord};
+
+/// The pause doubles each time, since every attempt may cost somebody else a preemption.
+const FIRST_PAUSE: Duration = Duration::from_secs(5);
+const LAST_PAUSE: Duration = Duration::from_hours(1);
+
+#[derive(Debug)]
+pub(crate) struct Refusal {
+    since: Timestamp,
+    pause: Duration,
+    message: String,
+    /// The version over which the message is to be written. That write needs no quota, and until it
+    /// is stored there is no sign that a reservation would be.
+    untold: Option<Name>,
+    pub(crate) write: Unstored,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Unstored {
+    Reservation,
+    /// Of the owner, under a reservation that was stored.
+    Start,
+    /// The end of a reservation that was stored.
+    Release,
+}
+
+impl Refusal {
+    pub(crate) fn until(&self, record: &WorkloadRecord) -> Timestamp {
+        after(self.since, if self.is_untold(record) { LAST_PAUSE } else { self.pause })
+    }
+
+    fn is_untold(&self, record: &WorkloadRecord) -> bool {
+        self.untold.as_ref() == Some(&record.version)
+    }
+}
+
+impl Entry {
+    /// Why its reservation is being withdrawn, if that is for a start that was not stored.
+    pub(crate) fn refused_start(&self) -> Option<&str> {
+        Some(&self.untold(Unstored::Start)?.message)
+    }
+
+    /// Whether its reservation is still stored, and counts no more.
+    pub(crate) fn is_released(&self) -> bool {
+        self.untold(Unstored::Release).is_some()
+    }
+
+    fn untold(&self, write: Unstored) -> Option<&Refusal> {
+        self.refusal.as_deref().filter(|it| it.write == write && it.is_untold(&self.record))
+    }
+
+    fn refuse(&mut self, message: String, write: Unstored, now: Timestamp) {
+        let pause = self.refusal.as_ref().map_or(FIRST_PAUSE, |it| LAST_PAUSE.min(it.pause * 2));
+        let untold = Some(self.record.version.clone());
+        self.refusal = Some(Box::new(Refusal { since: now, pause, message, untold, write }));
+    }
+}
+
+impl Engine {
+    /// Frees an admission of which no attempt over `version` was stored. Returns whether there was one.
+    pub fn admission_refused(
+        &mut self,
+        key: &ObjectKey,
+        version: &str,
+        why: &str,
+        now: Timestamp,
+    ) -> bool {
+        let is_assumed = |id: &WorkloadId| {
+            let entry = &self.workloads[*id];
+            *entry.record.version == *version && entry.place.grant().is_some()
+        };
+        let Some(id) = self.workload_ids.get(key).copied().filter(is_assumed) else { return false };
+        self.workloads[id].refuse(
+            format!("The API server refused the reservation: {why}"),
+            Unstored::Reservation,
+            now,
+        );
+        self.relocate(id);
+        // The status may say so already, from the last time.
+        if self.workload_update(key, &OwnerReport::default()).is_none() {
+            self.workloads[id].refusal.iter_mut().for_each(|refusal| refusal.untold = None);
+            self.relocate(id);
+        }
+        true
+    }
+
+    /// Has the reservation withdrawn of a Workload under which nothing runs or can be started.
+    /// Returns whether it was admitted.
+    pub fn start_refused(&mut self, key: &ObjectKey, why: &str, now: Timestamp) -> bool {
+        let id = self.workload_ids.get(key).filter(|_| self.admission(key).is_some());
+        let Some(&id) = id else { return false };
+        let entry = &mut self.workloads[id];
+        entry.refuse(
+            format!("It was admitted and could not be started: {why}"),
+            Unstored::Start,
+            now,
+        );
+        if let Place::Reserved(reservation) = &mut entry.place {
+            reservation.standing = Standing::Withdrawn;
+        }
+        self.review(id);
+        true
+    }
+
+    /// Frees a reservation whose end cannot be stored over `version`. Its pods must be gone, and what
+    /// is stored must keep a later operator from starting it: an eviction, or an owner that has ended.
+    pub fn release_refused(&mut self, key: &ObjectKey, version: &str, why: &str, now: Timestamp) {
+        let Some(&id) = self.workload_ids.get(key) else { return };
+        let entry = &mut self.workloads[id];
+        if *entry.record.version == *version && entry.place.reservation().is_some() {
+            entry.refuse(
+                format!("The API server refused its release: {why}"),
+                Unstored::Release,
+                now,
+            );
+            self.relocate(id);
+            self.relink_slices(key);
+        }
+    }
+
+    /// Keeps every Workload of the namespace out of line, and frees the admissions that are not
+    /// stored, but for those whose write `may_land`.
+    pub fn defer_namespace(
+        &mut self,
+        namespace: &Name,
+        why: &str,
+        may_land: &dyn Fn(&ObjectKey) -> bool,
+    ) {
+        self.deferred_namespaces.entry(namespace.clone()).or_insert_with(|| {
+            format!("The API server stores no reservation in this namespace: {why}")
+        });
+        for id in self.workloads_in(namespace) {
+            let Entry { place, record, .. } = &self.workloads[id];
+            if place.reservation().is_none() || (place.grant().is_some() && !may_land(&record.key))
+            {
+                self.relocate(id);
+            }
+        }
+    }
+
+    pub fn resume_namespace(&mut self, namespace: &str) {
+        if self.deferred_namespaces.remove(namespace).is_some() {
+            self.workloads_in(namespace).into_iter().for_each(|id| self.review(id));
+        }
+    }
+
+    /// What keeps the Workload out of line, where the same trouble keeps its status from saying so.
+    pub fn unstored_refusal(&self, key: &ObjectKey) -> Option<&str> {
+        let message = self.deferred_namespaces.get(&key.namespace)?;
+        matches!(self.entry(key)?.place, Place::Deferred(_)).then_some(message)
+    }
+
+    pub(crate) fn refusal<'a>(&'a self, entry: &'a Entry) -> Option<&'a String> {
+        let own = entry
+            .refusal
+            .as_ref()
+            .filter(|it| it.until(&entry.record) > self.now || entry.is_released());
+        own.map(|it| &it.message).or(self.deferred_namespaces.get(&entry.record.key.namespace))
+    }
+
+    fn workloads_in(&self, namespace: &str) -> Vec<WorkloadId> {
+        let queues = self.local_queues.iter().filter(|(_, it)| *it.key.namespace == *namespace);
+        queues.flat_map(|(_, it)| it.members.iter().copied()).collect()
+    }
+}
