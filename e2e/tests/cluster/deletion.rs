@@ -22,7 +22,7 @@ fn a_job_that_fails_or_is_deleted_in_any_way_gives_its_quota_back() -> Result<()
 
         failing.wait_for_running_pods(1).await?[0].fail().await?;
         for job in deleted {
-            job.wait_for_running_pods(1).await?;
+            let pods = job.wait_for_running_pods(1).await?;
             let workload = job.workload().await?;
             let cascade = format!("--cascade={}", job.name());
             cluster.kubectl().run(&["delete", "job", job.name(), &cascade, "--wait=false"]).await?;
@@ -31,6 +31,8 @@ fn a_job_that_fails_or_is_deleted_in_any_way_gives_its_quota_back() -> Result<()
                 let finished = workload.wait_for_condition("Finished", "True").await?;
                 assert_eq!(finished.reason, "OwnerNotFound");
                 workload.wait_for_field("/metadata/finalizers", Value::Null).await?;
+                queue.wait_for_reserved("1").await?;
+                pods[0].succeed().await?;
             } else {
                 workload.wait_until_gone().await?;
             }

@@ -230,10 +230,12 @@ fn an_executor_runs_only_as_what_it_really_is_and_eviction_stops_them_all() -> R
 
         let blocker = cluster.create(job("blocker", "a").cpu("1").pod_spec(on_spot.clone())).await?;
         blocker.wait_for_running_pods(1).await?;
-        let large = inside.create(pi.executor(2, "2").spec(on_spot.clone())).await?;
-        assert_contains(large.wait_for_event("PodNotCovered").await?, "requests 2 of cpu, and 1 is reserved");
+        // The first takes all that is reserved for the two.
+        wait_until_running(&inside.create(pi.executor(2, "2").spec(on_spot.clone())).await?).await?;
+        let large = inside.create(pi.executor(3, "2").spec(on_spot.clone())).await?;
+        assert_contains(large.wait_for_event("PodNotCovered").await?, "requests 2 of cpu, and 0 is reserved");
         wait_for_sizes(&pi.driver, &[2, 2]).await?;
-        cluster.pods("pi-").wait_for([Running, Gated]).await?;
+        cluster.pods("pi-").wait_for([Running, Running, Gated]).await?;
         blocker.succeed().await?;
         wait_until_running(&large).await?;
         queue.wait_for_field("/status/flavorsReservation/1/resources/0/total", "4").await?;

@@ -10,7 +10,8 @@ use super::groups::member;
 use super::*;
 
 #[test]
-fn a_foreground_or_orphaning_delete_frees_the_quota_and_leaves_orphans_running() -> Result<()> {
+fn a_foreground_or_orphaning_delete_frees_the_quota_but_that_of_orphans_which_run_on() -> Result<()>
+{
     every_kind().run(async |cluster| {
         let queue = cluster.create_queue("team", "20").await?;
         let set = |name: &str| stateful_set(name, "team").policy("Parallel").cpu("1").pods(2);
@@ -38,8 +39,8 @@ fn a_foreground_or_orphaning_delete_frees_the_quota_and_leaves_orphans_running()
         let dropped = cluster.object::<Workload>("dropped").await?;
         dropped.delete().await?;
         dropped.wait_until_gone().await?;
-        queue.wait_for_reserved("0").await?;
         cluster.pods("").wait_for([Running; 2]).await?;
+        queue.wait_for_reserved("2").await?;
         eventually("the owners to go", async || {
             let left = kubectl(cluster, "get statefulsets,deployments -o name").await?;
             ensure!(left.is_empty(), "{left}");
@@ -48,11 +49,10 @@ fn a_foreground_or_orphaning_delete_frees_the_quota_and_leaves_orphans_running()
         .await?;
         assert_eq!(pods.uids().await?, orphans);
 
-        // A new set adopts the orphans, which its reservation did not start.
         let heir = cluster.create(set("set-orphan")).await?;
-        pods.wait_until_replaced(&orphans).await?;
-        pods.wait_for([Running; 2]).await?;
         wait_for_slices(&heir, [Slice::Admitted(2)]).await?;
+        heir.wait_for_field("/status/readyReplicas", 2).await?;
+        assert_eq!(pods.uids().await?, orphans);
         queue.wait_for_reserved("2").await
     })
 }

@@ -51,7 +51,6 @@ fn it_leaves_a_sets_pod_when_only_the_pod_changed_the_set_is_gone_or_the_operato
         // The set is already gone.
         kubectl(cluster, "delete statefulset orphaning --cascade=orphan").await?;
         orphaning.wait_until_gone().await?;
-        queue.wait_for_reserved("2").await?;
         plant(&orphan).await?;
         orphan.wait_for_field(FINALIZERS, Value::Null).await?;
 
@@ -67,7 +66,7 @@ fn it_leaves_a_sets_pod_when_only_the_pod_changed_the_set_is_gone_or_the_operato
         dependent.wait_until_gone().await?;
         cluster.pods("kept").wait_until_replaced(&old).await?;
         cluster.pods("kept").wait_for([Running]).await?;
-        queue.wait_for_reserved("1").await
+        queue.wait_for_reserved("2").await
     })
 }
 

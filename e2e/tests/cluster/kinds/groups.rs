@@ -231,11 +231,9 @@ fn members_that_disagree_or_take_a_used_name_stay_gated_and_are_told_why() -> Re
     every_kind().run(async |cluster| {
         let queue = cluster.create_queue("team", "4").await?;
         cluster.create_queue("other", "4").await?;
-        let in_role = |suffix| member("shape", suffix, 2).annotation(keys::ROLE_HASH, "worker");
         for (first, second, cause) in [
             (member("size", "a", 2), member("size", "b", 3), "disagree on its size"),
             (member("queue", "a", 2), member("queue", "b", 2).queue("other"), "the queue"),
-            (in_role("a"), in_role("b").cpu("3"), "role-hash"),
         ] {
             let members = [cluster.create(first).await?, cluster.create(second).await?];
             for member in &members {
@@ -253,7 +251,13 @@ fn members_that_disagree_or_take_a_used_name_stay_gated_and_are_told_why() -> Re
             }
             assert!(members[0].workloads().await?.is_empty());
         }
-        cluster.pods("").wait_for([Gated; 6]).await?;
+        cluster.pods("").wait_for([Gated; 4]).await?;
+
+        // A role-hash that a user supplies hides no request.
+        let in_role = |suffix| member("shape", suffix, 2).annotation(keys::ROLE_HASH, "worker");
+        let small = cluster.create(in_role("a")).await?;
+        cluster.create(in_role("b").cpu("4")).await?;
+        small.wait_until_waiting("insufficient").await?;
 
         // The group starts once the odd one out has been replaced.
         kubectl(cluster, "delete pod size-b").await?;

@@ -64,7 +64,7 @@ fn a_set_grows_shrinks_goes_to_zero_and_returns_without_restarting_a_pod() -> Re
 
             scale(cluster, &set, 0).await?;
             rival.wait_for_running_pods(1).await?;
-            workload.wait_until_gone().await?;
+            workload.wait_for_message("QuotaReserved", "False", "scaled to zero").await?;
             queue.wait_for_reserved("2").await?;
             queue.wait_for_field("/status/pendingWorkloads", 0).await?;
 
@@ -110,7 +110,7 @@ fn an_ordered_set_shrinks_while_a_lower_pod_is_being_replaced_or_is_unready() ->
         set.wait_for_field("/status/readyReplicas", Value::Null).await?;
         scale(cluster, &set, 0).await?;
         pods.wait_for([]).await?;
-        wait_for_slices(&set, []).await?;
+        set.workload().await?.wait_for_message("QuotaReserved", "False", "scaled to zero").await?;
         recording.ensure_always_covered().await
     })
 }

@@ -78,7 +78,15 @@ async fn nothing_can_run(
 
 async fn as_many_pods_run_as_the_reservation_covers(cluster: &Cluster) -> Result<()> {
     let queue = create_queue(cluster, "partial", "3").await?;
-    cluster.create(stateful_set("partial", "partial").policy("Parallel").cpu("1").pods(3)).await?;
+    // A set whose pods are seen first asks for their real size, and waits whole.
+    let refuse = |review: &Review| match review.name.starts_with("partial-") {
+        true => Answer::refuse(403, "the set is not admitted yet"),
+        false => Answer::Allow,
+    };
+    let barrier = cluster.webhook(Hook::validating("barrier", &["pods"]), refuse).await?;
+    let set = stateful_set("partial", "partial").policy("Parallel").cpu("1").pods(3);
+    cluster.create(set).await?.workload().await?.wait_for_condition("Admitted", "True").await?;
+    barrier.answer(|_| Answer::Allow);
     let pods = cluster.pods("partial");
     pods.wait_for([Running, Running, Gated]).await?;
     let before = pods.uids().await?;
