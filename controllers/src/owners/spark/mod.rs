@@ -195,13 +195,15 @@ impl Owner for Application<'_> {
     /// A driver cannot queue again, so one that has ever had an executor run is never given up.
     fn growth(&self, workload: WorkloadView<'_>, slice: Option<WorkloadView<'_>>) -> Growth<'_> {
         let mut line = self.line(workload.record);
-        let has_had_none =
-            self.alive_executors().any(|pod| executor_id(pod) == 1 && pod.state == State::Gated);
-        if !has_had_none || !line.is_stalled_despite(self.cache, slice) {
+        if !line.is_stalled_despite(self.cache, slice) {
             return Growth::default();
         }
+        // One executor is enough to go on with.
         line.placed.truncate(1);
-        Growth { gated: line.placed, if_too_large: IfTooLarge::EndIfDeadlocked }
+        let is_its_first = line.placed.iter().any(|pod| executor_id(pod) == 1);
+        let if_too_large =
+            if is_its_first { IfTooLarge::EndIfDeadlocked } else { IfTooLarge::Wait };
+        Growth { gated: line.placed, if_too_large }
     }
 
     /// Under a reservation, a change in the executors is met by [`Owner::size`] and restarts nothing.
