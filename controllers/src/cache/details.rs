@@ -28,6 +28,8 @@ pub(crate) struct WorkloadDetails {
     pub(crate) references: Vec<OwnerReference>,
     /// It was prebuilt, and is its maker's to delete.
     pub(crate) is_adopted: bool,
+    /// False if its Job already ran when Sluice took over, or has yet to be started since.
+    pub(crate) is_size_enforced: bool,
     pub(crate) first_slice: Option<Name>,
     /// Absent from one that was prebuilt, or made by an operator that had no prepare steps.
     pub(crate) preparation: Option<Preparation>,
@@ -119,6 +121,7 @@ impl WorkloadDetails {
                 .cloned()
                 .unwrap_or_default(),
             is_adopted,
+            is_size_enforced: annotation(metadata, keys::SIZE_ENFORCED).is_some(),
             first_slice: annotation(metadata, keys::SLICE_NAME).map(Name::from),
             preparation: Preparation::of(metadata),
             succeeded_members: succeeded.map(str::to_owned).collect(),

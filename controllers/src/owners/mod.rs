@@ -34,9 +34,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::{apps, batch, core};
-use serde_json::{Value, json};
+use serde_json::Value;
 use sluice_crds::config::{Configuration, Framework};
-use sluice_crds::keys;
 use sluice_engine::{
     Note, ObjectKey, Outcome, OwnerReport, PodSetShape, Requests, Urgency, WorkloadRecord,
 };
@@ -104,8 +103,7 @@ trait Owner {
 
     /// The metadata that makes a Workload this owner's.
     fn claim(&self) -> Value {
-        let object = &self.submission().object;
-        json!({"labels": {keys::JOB_UID: object.uid}, "ownerReferences": [wrap::reference(object, true)]})
+        wrap::claim(&self.submission().object)
     }
 
     /// False while its pod sets are still being found out. Its Workloads are then left as they are.

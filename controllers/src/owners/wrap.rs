@@ -175,6 +175,11 @@ pub(super) fn workload(
     })
 }
 
+/// The metadata that makes a Workload that of the one object that controls it.
+pub(super) fn claim(owner: &ObjectRef) -> Value {
+    json!({"labels": {keys::JOB_UID: owner.uid}, "ownerReferences": [reference(owner, true)]})
+}
+
 pub(super) fn reference(owner: &ObjectRef, is_controller: bool) -> Value {
     let flag = is_controller.then_some(true);
     json!(OwnerReference {

@@ -25,6 +25,7 @@ use super::overlay::{Conflict, Overlay};
 use super::pod_set::describes;
 use super::{
     Growth, Launch, MAIN, OwnedPodSet, Owner, OwnerKind, Phase, Placement, Pod, Submission, Why,
+    wrap,
 };
 use crate::cache::WorkloadView;
 use crate::metadata::LeanMeta;
@@ -74,8 +75,6 @@ pub(crate) struct Job {
     suspension: Suspension,
     ending_since: Option<Time>,
     completions_follow_parallelism: bool,
-    /// False for one that already ran when Sluice took over.
-    is_size_enforced: bool,
     /// As its status counts them.
     terminating_pods: usize,
 }
@@ -126,7 +125,6 @@ impl Job {
             pod_set,
             has_start_time: status.start_time.is_some(),
             has_stopping_annotation,
-            is_size_enforced: annotation(&metadata, keys::SIZE_ENFORCED).is_some(),
             terminating_pods: status.terminating.unwrap_or(0).try_into().unwrap_or(0),
             suspension,
             ending_since,
@@ -204,7 +202,6 @@ impl Job {
             Some(placement.count),
         );
         patch["spec"]["suspend"] = json!(false);
-        patch["metadata"] = json!({"annotations": {keys::SIZE_ENFORCED: "true"}});
         Ok(Some(self.patch(patch).for_purpose(Purpose::Start)))
     }
 
@@ -238,6 +235,12 @@ impl Job {
 impl Owner for Job {
     fn submission(&self) -> &Submission {
         &self.submission
+    }
+
+    fn claim(&self) -> Value {
+        let mut claim = wrap::claim(&self.submission.object);
+        claim["annotations"] = json!({keys::SIZE_ENFORCED: "true"});
+        claim
     }
 
     fn pod_sets(&self) -> Result<Vec<Arc<OwnedPodSet>>, String> {
@@ -278,15 +281,21 @@ impl Owner for Job {
     }
 
     fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {
+        // Its Workload waited through the takeover.
+        if !launch.workload.details.is_size_enforced && !self.is_elastic() {
+            let patch = json!({"metadata": {"annotations": {keys::SIZE_ENFORCED: "true"}}});
+            let write = Write::patch(launch.workload.object(), patch, Urgency::Urgent);
+            return Ok(Plan::of([write.about(&self.submission.object)]));
+        }
         let resume =
             self.resume(&launch.placements, launch.workload.details.preparation.as_ref())?;
         Ok(Plan::of(resume.map(|write| write.noting([launch.started()]))))
     }
 
     /// Its pods are not gated, so only a stop keeps those that are too large from running.
-    fn growth(&self, _: WorkloadView<'_>, _: Option<WorkloadView<'_>>) -> Growth<'_> {
+    fn growth(&self, workload: WorkloadView<'_>, _: Option<WorkloadView<'_>>) -> Growth<'_> {
         let if_too_large =
-            if self.is_size_enforced { IfTooLarge::Requeue } else { IfTooLarge::Wait };
+            if workload.details.is_size_enforced { IfTooLarge::Requeue } else { IfTooLarge::Wait };
         Growth { gated: Vec::new(), if_too_large }
     }
 
@@ -331,9 +340,6 @@ impl Owner for Job {
         }
         let mut patch = self.reshape(pod_set, &overlay.unmarked().prepared_by(None), count);
         patch["metadata"] = stopping(None);
-        if self.is_size_enforced {
-            patch["metadata"]["annotations"][keys::SIZE_ENFORCED] = Value::Null;
-        }
         vec![self.patch(patch)]
     }
 }

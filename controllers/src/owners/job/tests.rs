@@ -47,7 +47,7 @@ fn on_spot(zone: &str) -> [Placement; 1] {
 fn a_start_names_only_what_it_changes_and_keeps_unknown_fields() {
     let writes = job(&stored(true)).resume(&on_spot("a"), None).unwrap();
     let expected = json!({
-        "metadata": {"resourceVersion": "5", "annotations": {keys::SIZE_ENFORCED: "true"}},
+        "metadata": {"resourceVersion": "5"},
         "spec": {
             "suspend": false,
             "template": {
