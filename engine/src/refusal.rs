@@ -50,9 +50,13 @@ impl Entry {
         Some(&self.untold(Unstored::Start)?.message)
     }
 
-    /// Whether its reservation is still stored, and counts no more.
+    /// Why its reservation is still stored, if that counts no more.
+    pub(crate) fn refused_release(&self) -> Option<&str> {
+        Some(&self.untold(Unstored::Release)?.message)
+    }
+
     pub(crate) fn is_released(&self) -> bool {
-        self.untold(Unstored::Release).is_some()
+        self.refused_release().is_some()
     }
 
     fn untold(&self, write: Unstored) -> Option<&Refusal> {
@@ -112,8 +116,8 @@ impl Engine {
         true
     }
 
-    /// Frees a reservation whose end cannot be stored over `version`. Its pods must be gone, and what
-    /// is stored must keep a later operator from starting it: an eviction, or an owner that has ended.
+    /// Frees a reservation whose end cannot be stored over `version`. Its owner must have stopped.
+    /// A later operator checks it against the quota before it starts that owner again.
     pub fn release_refused(&mut self, key: &ObjectKey, version: &str, why: &str, now: Timestamp) {
         let Some(&id) = self.workload_ids.get(key) else { return };
         let entry = &mut self.workloads[id];
@@ -133,12 +137,10 @@ impl Engine {
     pub fn defer_namespace(
         &mut self,
         namespace: &Name,
-        why: &str,
+        message: String,
         may_land: &dyn Fn(&ObjectKey) -> bool,
     ) {
-        self.deferred_namespaces.entry(namespace.clone()).or_insert_with(|| {
-            format!("The API server stores no reservation in this namespace: {why}")
-        });
+        self.deferred_namespaces.entry(namespace.clone()).or_insert(message);
         for id in self.workloads_in(namespace) {
             let Entry { place, record, .. } = &self.workloads[id];
             if place.reservation().is_none() || (place.grant().is_some() && !may_land(&record.key))

@@ -22,6 +22,8 @@ pub(crate) struct Reservation {
     pub(crate) usage: Usage,
     /// On a slice, the part of its need that its predecessor is still charged for.
     pub(crate) credit: Option<Box<Usage>>,
+    /// Who is charged for the `credit`, if that is for adopted pods.
+    pub(crate) adopted_from: Option<Arc<Identity>>,
     /// Whose accounts it is booked to.
     pub(crate) identity: Arc<Identity>,
     /// It stands for leftover pods, and is not counted as a Workload.
@@ -53,8 +55,12 @@ pub(crate) struct Grant {
 
 impl Reservation {
     pub(crate) fn charge(&self) -> Charge<'_> {
-        let is_workload = self.credit.is_none() && !self.is_leftover;
-        Charge { usage: &self.usage, is_workload, is_held: false }
+        let is_slice = self.credit.is_some() && self.adopted_from.is_none();
+        Charge { usage: &self.usage, is_workload: !is_slice && !self.is_leftover, is_held: false }
+    }
+
+    pub(crate) fn left_by(&self) -> Option<Arc<Identity>> {
+        self.is_leftover.then(|| self.identity.clone())
     }
 
     pub(crate) fn full_usage(&self) -> Usage {
@@ -81,6 +87,7 @@ impl Engine {
             queue,
             usage: Usage::default(),
             credit: None,
+            adopted_from: None,
             identity: self.workloads[id].record.identity.clone(),
             is_leftover: false,
             admitted: false,
@@ -135,6 +142,7 @@ impl Engine {
             queue,
             usage: Usage::default(),
             credit: None,
+            adopted_from: None,
             identity: self.workloads[id].record.identity.clone(),
             is_leftover,
             admitted,
@@ -147,7 +155,24 @@ impl Engine {
         Some(reservation)
     }
 
+    /// The last operator may have given this quota to others, if it could not store the release.
+    fn doubt_unstarted_reservations(&mut self) {
+        let is_stopped = |entry: &Entry| entry.real.as_ref().is_some_and(|it| it.pods.is_stopped);
+        for id in self.workloads.ids_where(is_stopped) {
+            if let Place::Reserved(held) = &mut self.workloads[id].place
+                && held.admitted
+                && held.evicted_at.is_none()
+            {
+                held.standing = Standing::Unverified;
+                self.unverified.push(id);
+            }
+        }
+    }
+
     pub(crate) fn verify_reservations(&mut self) {
+        if !self.started {
+            self.doubt_unstarted_reservations();
+        }
         let late = mem::take(&mut self.unverified);
         // Each is judged against those accepted before it, so all come off the books first.
         let is_unverified = |place: &mut Place| {
@@ -196,6 +221,7 @@ impl Engine {
             }
         }
         self.book_use(reservation.queue, &reservation.identity, reservation.charge(), sign);
+        self.book_adopted(reservation, sign);
         if !reservation.pods_ready {
             self.readiness.unready += sign;
         }

@@ -3,10 +3,13 @@
 //! While both exist the slice keeps the flavors of its predecessor and is charged only the
 //! difference. Once it is admitted the predecessor finishes, and the slice is charged in full.
 
+use std::sync::Arc;
+
 use sluice_crds::PodSetAssignment;
 
 use crate::entry::{Entry, Place};
 use crate::ids::{FlavorId, QueueId, ResourceId, WorkloadId};
+use crate::limits::Identity;
 use crate::quota::{Pair, Usage};
 use crate::reservation::{Reservation, Standing};
 use crate::{Engine, ObjectKey};
@@ -16,6 +19,8 @@ use crate::{Engine, ObjectKey};
 pub(crate) struct Base {
     pub(crate) predecessor: WorkloadId,
     pub(crate) usage: Usage,
+    /// Whose they were, if the predecessor stands for adopted pods.
+    pub(crate) left_by: Option<Arc<Identity>>,
     /// The pairs that each pod set of the slice already runs on.
     pairs: Vec<Vec<Pair>>,
 }
@@ -103,13 +108,19 @@ impl Engine {
                 .map(pairs_of)
                 .unwrap_or_default()
         });
-        Some(Base { predecessor, usage: reservation.usage.clone(), pairs: pairs.collect() })
+        Some(Base {
+            predecessor,
+            usage: reservation.usage.clone(),
+            left_by: reservation.left_by(),
+            pairs: pairs.collect(),
+        })
     }
 
     /// Sets what a reservation for `full` is charged, given what its predecessor already pays for.
     pub(crate) fn charge_net(&self, id: WorkloadId, reservation: &mut Reservation, full: Usage) {
-        let paid =
-            self.foundation(&self.workloads[id], reservation.queue).map(|(_, held)| &held.usage);
+        let base = self.foundation(&self.workloads[id], reservation.queue).map(|(_, held)| held);
+        let paid = base.map(|held| &held.usage);
+        reservation.adopted_from = base.and_then(Reservation::left_by);
         reservation.credit = paid.map(|paid| {
             Box::new(full.iter().map(|(pair, amount)| (pair, amount.min(paid.get(pair)))).collect())
         });

@@ -37,6 +37,8 @@ pub(crate) struct WorkloadDetails {
     pub(crate) succeeded_members: BTreeSet<String>,
     /// The count that a write over this version sets, if one was sent.
     pub(crate) shrinking_to: Option<i32>,
+    /// The API server has refused a status over this version.
+    pub(crate) is_status_refused: bool,
 }
 
 #[derive(Debug)]
@@ -126,6 +128,7 @@ impl WorkloadDetails {
             preparation: Preparation::of(metadata),
             succeeded_members: succeeded.map(str::to_owned).collect(),
             shrinking_to: None,
+            is_status_refused: false,
         }
     }
 

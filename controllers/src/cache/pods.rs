@@ -50,7 +50,7 @@ impl Pods {
     }
 
     fn insert(&mut self, key: ObjectKey, pod: Pod) {
-        self.deadlines.extend(pod.given_up_at().map(|due| (due, pod.owner.clone())));
+        self.deadlines.extend(pod.stop_deadlines().map(|due| (due, pod.owner.clone())));
         self.deadlines.extend(pod.ends_of_stay().map(|due| (due, pod.owner.clone())));
         self.owners.insert(key.clone(), pod.owner.clone());
         self.by_owner.entry(pod.owner.clone()).or_default().insert(key.name, pod);

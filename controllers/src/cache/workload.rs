@@ -55,6 +55,10 @@ impl Cache {
         }
     }
 
+    pub(crate) fn record_refused_status(&mut self, key: &ObjectKey) {
+        self.workloads.get_mut(key).into_iter().for_each(|it| it.is_status_refused = true);
+    }
+
     pub(super) fn index_prebuilt(
         &mut self,
         owner: &OwnerKey,

@@ -26,12 +26,13 @@ impl Attendance<'_> {
         self.pods.iter().map(|pod| pod.submission.created).max()
     }
 
-    /// All of it is read from stored objects, so a restart of the operator changes nothing.
+    /// The times are read from stored objects, so a restart of the operator changes nothing.
     pub(crate) fn trouble(&self) -> Option<Trouble> {
         let started = || self.pods.iter().filter(|pod| pod.is_alive() && pod.is_released());
         let is_troubled = self.is_short == Some(true)
             || started().next().is_none()
-            || started().any(|pod| pod.health.is_ill());
+            || started().any(|pod| pod.health.is_ill())
+            || self.pods.iter().any(|pod| pod.is_alive() && pod.has_failed_to_start);
         let serves =
             |pod: &&Pod| pod.never_ends || pod.membership.as_ref().is_some_and(|it| it.is_serving);
         is_troubled.then(|| Trouble {

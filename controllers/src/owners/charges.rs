@@ -53,7 +53,7 @@ pub(crate) fn charges(cache: &Cache, key: &OwnerKey) -> Charges {
         });
         let real = uid.map(|uid| {
             let pods = by_uid.remove(uid).unwrap_or_default();
-            real_pods(workload, owner.as_deref().filter(|_| is_current), slice, &pods)
+            real_pods(cache, workload, owner.as_deref().filter(|_| is_current), slice, &pods)
         });
         charges.real_pods.push((workload.record.key.clone(), real));
     }
@@ -88,6 +88,7 @@ fn leftover_key(owner: &OwnerKey, uid: &str) -> ObjectKey {
 }
 
 fn real_pods(
+    cache: &Cache,
     workload: WorkloadView<'_>,
     owner: Option<&dyn Owner>,
     slice: Option<WorkloadView<'_>>,
@@ -115,9 +116,17 @@ fn real_pods(
     }
     let growth = owner.map(|owner| owner.growth(workload, slice)).unwrap_or_default();
     for pod in growth.gated {
-        pod_sets.get_mut(index_of(pod)).into_iter().for_each(|it| it.gated.add(&pod.requests));
+        let index = index_of(pod);
+        let Some(pod_set) = pod_sets.get_mut(index) else { continue };
+        pod_set.gated.add(&pod.requests);
+        pod_set.is_mixed |= **first[index].get_or_insert(&pod.requests) != pod.requests;
     }
-    RealPods { pod_sets, if_too_large: growth.if_too_large }
+    RealPods {
+        pod_sets,
+        if_too_large: growth.if_too_large,
+        is_stopped: owner.is_some_and(|owner| owner.phase() == Phase::Suspended),
+        is_slow_to_stop: occupying.iter().any(|pod| pod.is_slow_to_stop(cache.now)),
+    }
 }
 
 /// For pods whose owner has no Workload that holds quota. `None` if Sluice let none of them run, or

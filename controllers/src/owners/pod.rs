@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1 as core;
 use kube::core::ObjectMeta;
 use serde::Deserialize;
@@ -20,6 +20,9 @@ use crate::scope::{self, EXECUTOR};
 
 /// The condition that tells a pod's owner why Sluice deletes it.
 pub(super) const TERMINATION_TARGET: &str = "TerminationTarget";
+
+/// Kubernetes' default grace period. A stop of the owner would end an overrun no sooner than this.
+const USUAL_STOP: SignedDuration = SignedDuration::from_secs(30);
 
 /// A pod as it is watched. The spec stays untyped, so that a Workload gets all of it.
 #[derive(Clone, Debug, Deserialize, kube::Resource)]
@@ -60,6 +63,10 @@ pub(crate) struct Pod {
     pub(super) requests: Requests,
     /// The end of the grace period of its deletion.
     overdue: Option<Timestamp>,
+    /// For a Job's pod with a long grace period: when its stop has taken longer than usual.
+    slow_from: Option<Timestamp>,
+    /// The API server did not store the lifting of its gate.
+    pub(super) has_failed_to_start: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -144,6 +151,8 @@ impl Pod {
                 .then(|| Arc::new(OwnedPodSet::of_pod(MAIN, template, keys::POD_GROUP_POD_INDEX))),
             requests: Requests::of_pod(&shape.unwrap_or_default(), &config.resources),
             overdue: metadata.deletion_timestamp.as_ref().map(|time| time.0),
+            slow_from: slow_from(&metadata).filter(|_| kind == OwnerKind::Job),
+            has_failed_to_start: false,
             message: status.message,
             spark,
             submission,
@@ -163,9 +172,13 @@ impl Pod {
         }
     }
 
-    /// When a terminating pod, on a node that may be lost, stops holding quota.
-    pub(crate) fn given_up_at(&self) -> Option<Timestamp> {
-        self.overdue.filter(|_| self.is_released())
+    /// When a terminating pod is slow to stop, and when it stops holding quota, since its node may be lost.
+    pub(crate) fn stop_deadlines(&self) -> impl Iterator<Item = Timestamp> {
+        [self.slow_from, self.overdue].into_iter().flatten().filter(|_| self.is_released())
+    }
+
+    pub(super) fn is_slow_to_stop(&self, now: Timestamp) -> bool {
+        self.slow_from.is_some_and(|from| from <= now)
     }
 
     /// Lasts until a newer version replaces this record, and so shows what became of the write.
@@ -192,7 +205,7 @@ impl Pod {
 
     pub(super) fn forget_start(&mut self, version: &Name) {
         if self.object().version == *version && self.overlay.is_gated() {
-            self.state = State::Gated;
+            (self.state, self.has_failed_to_start) = (State::Gated, true);
         }
     }
 
@@ -253,6 +266,12 @@ impl Membership {
             deleted: metadata.deletion_timestamp.as_ref().map(|time| time.0),
         }
     }
+}
+
+fn slow_from(metadata: &ObjectMeta) -> Option<Timestamp> {
+    let grace = SignedDuration::from_secs(metadata.deletion_grace_period_seconds?);
+    let rest = grace.checked_sub(USUAL_STOP).filter(SignedDuration::is_positive)?;
+    metadata.deletion_timestamp.as_ref()?.0.checked_sub(rest).ok()
 }
 
 /// The kind, name and UID of the owner whose reconcile looks after the pod.

@@ -174,10 +174,12 @@ impl<'a> Replicas<'a> {
         Sizer { cache: self.cache, namespace: &self.set.submission.object.key.namespace, pods }
     }
 
-    /// The template, unless other webhooks make every real pod larger.
+    /// The template, unless other webhooks make every real pod larger. One pod alone may be the odd one.
     fn model(&self) -> Option<Arc<OwnedPodSet>> {
         let (sizer, template) = (self.sizer(), self.set.pod_set.as_ref()?);
-        Some(sizer.typical().filter(|_| !sizer.is_covered_by(template)).unwrap_or(template).clone())
+        let are_enough = sizer.pods.len() > 1 || self.set.replicas == 1;
+        let typical = sizer.typical().filter(|_| are_enough && !sizer.is_covered_by(template));
+        Some(typical.unwrap_or(template).clone())
     }
 
     fn replace(&self, pods: impl Iterator<Item = &'a Pod>, message: &str) -> Plan {

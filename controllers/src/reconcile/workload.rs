@@ -23,6 +23,7 @@ pub(super) fn plan(cache: &Cache, key: &ObjectKey) -> Option<Write> {
     is_done
         .then(|| workload.release())
         .flatten()
+        .or_else(|| release_unfinished(cache, workload))
         .or_else(|| reprioritize(cache, workload))
         .or_else(|| update(cache, workload, &report))
         .or_else(|| super::failures::plan(cache, workload, &report))
@@ -35,14 +36,17 @@ pub(crate) fn update(
 ) -> Option<Write> {
     let record = workload.record;
     let update = cache.engine.workload_update(&record.key, report)?;
+    let has_stopped = report.stopped && cache.engine.eviction(&record.key).is_some();
+    let towards_release = match record.reservation() {
+        Some(_) if has_stopped || report.outcome.is_some() => Purpose::Release,
+        _ => Purpose::Other,
+    };
     let write = match update.change {
         WorkloadChange::Status(wanted) => {
-            let is_evicted = record.holding(keys::EVICTED).is_some();
             let purpose = match (record.reservation(), &wanted.admission) {
                 (None, Some(_)) => Purpose::Reserve,
-                (Some(_), None) if is_evicted => Purpose::Release,
-                (Some(_), _) if report.outcome.is_some() => Purpose::Release,
-                _ => Purpose::Other,
+                (Some(_), None) => Purpose::Release,
+                _ => towards_release,
             };
             Write::workload_status(workload.object(), &record.status, wanted, update.urgency)
                 .for_purpose(purpose)
@@ -54,7 +58,7 @@ pub(crate) fn update(
         WorkloadChange::AddRequests(added) => {
             let text = (!added.is_empty()).then(|| json!(added).to_string());
             let patch = json!({"metadata": {"annotations": {keys::ADDED_REQUESTS: text}}});
-            Write::patch(workload.object(), patch, update.urgency)
+            Write::patch(workload.object(), patch, update.urgency).for_purpose(towards_release)
         }
         // Its admission says where the pods that are left are charged.
         WorkloadChange::Delete if cache.has_live_pods(workload) => return None,
@@ -69,6 +73,15 @@ pub(crate) fn update(
     let aside =
         update.preemptor_note.and_then(|(key, note)| Some((cache.workload(&key)?.object(), note)));
     Some(write.noting(update.notes).with_aside(aside))
+}
+
+/// Lets a Workload go with its owner though it cannot be finished. One that is as large as etcd allows
+/// cannot even be marked for deletion while it has a finalizer.
+fn release_unfinished(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write> {
+    let is_over = workload.details.is_status_refused
+        && workload.details.link()?.is_gone
+        && !cache.has_live_pods(workload);
+    Some(is_over.then(|| workload.release())??.for_purpose(Purpose::Release))
 }
 
 /// Carries a new value of its WorkloadPriorityClass over to the Workload.

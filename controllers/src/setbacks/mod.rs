@@ -3,6 +3,7 @@
 
 mod loops;
 mod outages;
+mod starts;
 
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -13,6 +14,7 @@ use tokio::time::Instant;
 
 use self::loops::{Fingerprint, Loops};
 use self::outages::Outages;
+use self::starts::Starts;
 use crate::cache::{Cache, WorkloadView};
 use crate::object::ObjectRef;
 use crate::owners::{self, OwnerKind};
@@ -23,12 +25,14 @@ use crate::writer::{Completion, Purpose, Reply, Write, Writer, undone};
 pub(crate) struct Setbacks {
     loops: Loops,
     outages: Outages,
+    starts: Starts,
     wakes: BTreeSet<(Instant, Task)>,
 }
 
 impl Setbacks {
     pub(crate) fn deadline(&self) -> Option<Instant> {
-        self.wakes.first().map(|(due, _)| *due).into_iter().chain(self.outages.deadline()).min()
+        let wake = self.wakes.first().map(|(due, _)| *due);
+        [wake, self.outages.deadline(), self.starts.deadline()].into_iter().flatten().min()
     }
 
     /// Ends the pauses that are over. It goes before the engine's turn.
@@ -37,7 +41,9 @@ impl Setbacks {
         for (_, task) in self.wakes.extract_if(.., |(due, _)| *due <= now) {
             cache.due.rush(task);
         }
-        self.outages.take_lapsed(now).for_each(|it| cache.engine.resume_namespace(&it));
+        for namespace in self.outages.take_lapsed(now).chain(self.starts.take_resumed(now)) {
+            cache.engine.resume_namespace(&namespace);
+        }
     }
 
     pub(crate) fn learn(&mut self, cache: &mut Cache, writer: &Writer, completion: &Completion) {
@@ -50,33 +56,40 @@ impl Setbacks {
         let Some(why) = reply.failure() else {
             if *reply == Reply::Done {
                 self.count(cache, task, write, now);
-                if is_workload_status && self.outages.record_success(&target.key.namespace) {
-                    cache.engine.resume_namespace(&target.key.namespace);
+                let namespace = &target.key.namespace;
+                if (is_workload_status && self.outages.record_success(namespace))
+                    || (write.purpose == Purpose::Start && self.starts.record_success(namespace))
+                {
+                    cache.engine.resume_namespace(namespace);
                 }
             }
             return;
         };
         if is_workload_status {
             self.outages.record_failure(&target.key.namespace, now);
+            if !reply.may_pass() {
+                cache.record_refused_status(&target.key);
+            }
         }
-        let has_no_pods =
-            |cache: &Cache| cache.workload(&target.key).is_some_and(|it| !cache.has_live_pods(it));
         match write.purpose {
             _ if *in_doubt => {}
             Purpose::Reserve if *is_hopeless || !reply.may_pass() => {
                 cache.engine.admission_refused(&target.key, &target.version, why, Timestamp::now());
                 if reply.may_pass() && self.outages.record_loss(&target.key, now) {
                     let may_land = |key: &ObjectKey| writer.may_land(&Task::Workload(key.clone()));
-                    cache.engine.defer_namespace(&target.key.namespace, why, &may_land);
+                    let message =
+                        format!("The API server stores no reservation in this namespace: {why}");
+                    cache.engine.defer_namespace(&target.key.namespace, message, &may_land);
                 }
             }
-            Purpose::Release if *is_hopeless && is_workload_status && has_no_pods(cache) => {
+            Purpose::Release if *is_hopeless && has_stopped(cache, &target.key) => {
                 cache.engine.release_refused(&target.key, &target.version, why, Timestamp::now());
             }
             Purpose::Start => {
                 owners::forget_start(cache, target);
                 if *is_hopeless {
-                    give_quota_back(cache, task, &format!("failed to {}: {why}", write.action()));
+                    let why = format!("failed to {}: {why}", write.action());
+                    self.give_up_start(cache, writer, task, &why, now);
                 }
             }
             _ => {}
@@ -101,7 +114,7 @@ impl Setbacks {
         for write in plan.writes.extract_if(.., is_held_back).collect::<Vec<_>>() {
             let (note, ObjectRef { key, version, .. }) = (undone(&write), &write.target);
             let has_freed = match write.purpose {
-                Purpose::Start => give_quota_back(cache, task, &note.message),
+                Purpose::Start => self.give_up_start(cache, writer, task, &note.message, now),
                 Purpose::Reserve => {
                     cache.engine.admission_refused(key, version, &note.message, cache.now)
                 }
@@ -123,6 +136,29 @@ impl Setbacks {
         troubles.into_iter().for_each(|(subject, note)| plan.tell(&subject, note));
     }
 
+    /// Returns whether the owner had quota under which nothing runs.
+    fn give_up_start(
+        &mut self,
+        cache: &mut Cache,
+        writer: &Writer,
+        task: &Task,
+        why: &str,
+        now: Instant,
+    ) -> bool {
+        let Task::Owner(owner) = task else { return false };
+        let key = owners::unstarted(cache, owner).map(|workload| workload.record.key.clone());
+        let Some(key) = key.filter(|key| cache.engine.start_refused(key, why, Timestamp::now()))
+        else {
+            return false;
+        };
+        if self.starts.record_loss(&key, now) {
+            let message = format!("Work in this namespace cannot be started: {why}");
+            let may_land = |key: &ObjectKey| writer.may_land(&Task::Workload(key.clone()));
+            cache.engine.defer_namespace(&key.namespace, message, &may_land);
+        }
+        true
+    }
+
     fn count(&mut self, cache: &mut Cache, task: &Task, write: &Write, now: Instant) {
         let is_stop = write.urgency == Urgency::Urgent
             && matches!(write.purpose, Purpose::Other | Purpose::Release);
@@ -140,11 +176,12 @@ impl Setbacks {
     }
 }
 
-/// Returns whether the owner had quota under which nothing runs.
-fn give_quota_back(cache: &mut Cache, task: &Task, why: &str) -> bool {
-    let Task::Owner(owner) = task else { return false };
-    let key = owners::unstarted(cache, owner).map(|workload| workload.record.key.clone());
-    key.is_some_and(|key| cache.engine.start_refused(&key, why, Timestamp::now()))
+/// Whether nothing of the Workload's owner runs, or may be starting.
+fn has_stopped(cache: &Cache, key: &ObjectKey) -> bool {
+    cache.workload(key).is_some_and(|workload| {
+        let report = workload.details.link().map(|it| owners::report(cache, it, workload.record));
+        !cache.has_live_pods(workload) && report.is_none_or(|it| it.stopped || it.outcome.is_some())
+    })
 }
 
 /// `None` for a write that has good reasons to recur, such as a count that goes up and down.

@@ -40,8 +40,7 @@ impl Failing {
                 format!("The API server keeps failing to {action}: {why}"),
             ),
         };
-        // The text of one cause can differ each time, as by a port, and each text is an Event.
-        let told = before.and_then(|it| it.complaint).filter(|(_, it)| it.reason == note.reason);
+        let told = before.and_then(|it| it.complaint).filter(|(_, it)| have_one_cause(it, &note));
         let is_due = !reply.may_pass() || now >= since + REPORT_AFTER;
         let complaint = told.or_else(|| is_due.then(|| (write.subject.clone(), note)));
         Self { since, purpose: write.purpose, complaint }
@@ -62,6 +61,14 @@ impl Failing {
     }
 }
 
+/// The text of one cause can differ each time, as by a port or a request's id, and each text is an
+/// Event. So only the webhook that it names is compared, which the API server quotes.
+fn have_one_cause(told: &Note, new: &Note) -> bool {
+    let [told_of, new_of] =
+        [told, new].map(|it| it.message.split("webhook \"").nth(1)?.split('"').next());
+    told.reason == new.reason && told_of == new_of
+}
+
 /// It does not name the verb, so that one cause is one Event whichever write meets it.
 pub(crate) fn undone(write: &Write) -> Note {
     let message = format!(
@@ -69,4 +76,18 @@ pub(crate) fn undone(write: &Write) -> Note {
         write.target
     );
     Note::warning("WriteUndone", message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_webhook_is_another_cause_and_another_port_is_not() {
+        let note = |webhook: &str, port: u16| {
+            Note::warning("WriteFailed", format!("failed calling webhook {webhook:?}: port {port}"))
+        };
+        assert!(have_one_cause(&note("a.example.com", 1), &note("a.example.com", 2)));
+        assert!(!have_one_cause(&note("a.example.com", 1), &note("b.example.com", 1)));
+    }
 }

@@ -62,6 +62,67 @@ fn a_namespace_whose_statuses_are_never_stored_holds_no_quota_and_its_owners_are
 }
 
 #[test]
+fn work_that_has_stopped_holds_no_quota_though_its_eviction_is_never_stored() -> Result<()> {
+    Scenario::default().config(OperatorConfig::EVERY_KIND).run(async |cluster| {
+        let queue = cluster.create_queue("team", "3").await?;
+        queue
+            .patch(json!({"spec": {"preemption": {"withinClusterQueue": "LowerPriority"}}}))
+            .await?;
+        let other = other_namespace(cluster).await?;
+        let recording = cluster.record().await?;
+        let victim = cluster.create(job("victim", "team").cpu("1")).await?;
+        let stopped = cluster.create(job("stopped", "team").cpu("1")).await?;
+        let set = cluster.create(stateful_set("set", "team").cpu("1")).await?;
+        for owner in [&victim, &stopped, &set] {
+            owner.workload().await?.wait_for_condition("PodsReady", "True").await?;
+        }
+
+        let webhook = cluster.webhook(status_writes(), |_| Answer::Down).await?;
+        stopped.workload().await?.patch(json!({"spec": {"active": false}})).await?;
+        set.patch(json!({"spec": {"replicas": 0}})).await?;
+        queue.wait_for_reserved("1").await?;
+        let urgent = workload("urgent", "team").cpu("3").priority(10).namespace(&other);
+        let urgent = cluster.create(urgent).await?;
+        urgent.wait_for_condition("Admitted", "True").await?;
+
+        // The victim's Workload still says that it is admitted.
+        cluster.restart_operator().await?;
+        drop(webhook);
+        victim.wait_until_waiting("1 more needed").await?;
+        assert_eq!(recording.created("victim").await?.len(), 1);
+        urgent.delete().await?;
+        victim.wait_for_running_pods(1).await.map(drop)
+    })
+}
+
+#[test]
+fn a_long_line_of_work_that_cannot_be_started_lets_another_namespace_through() -> Result<()> {
+    scenario(async |cluster| {
+        cluster.create_queue("team", "1").await?;
+        let other = other_namespace(cluster).await?;
+        let updates = Hook::validating("policy", &["jobs"]).operations(&["UPDATE"]);
+        let webhook = cluster.webhook(updates, |_| Answer::Down).await?;
+        let mut stuck = Vec::new();
+        for n in 0..10 {
+            stuck.push(cluster.create(job(&format!("stuck-{n}"), "team").cpu("1")).await?);
+        }
+        let last = stuck.last().context("no job")?;
+        last.workload().await?;
+
+        let next = cluster.create(job("next", "team").cpu("1").namespace(&other)).await?;
+        next.wait_for_running_pods(1).await?;
+        assert!(last.wait_for_event("WriteFailed").await?.contains("policy.example.com"));
+
+        drop(webhook);
+        for job in &stuck[..stuck.len() - 1] {
+            job.delete().await?;
+        }
+        next.delete().await?;
+        last.wait_for_running_pods(1).await.map(drop)
+    })
+}
+
+#[test]
 fn the_doubt_about_an_admission_ends_though_no_reply_says_what_became_of_it() -> Result<()> {
     Scenario::default().proxied().run(async |cluster| {
         cluster.create_queue("team", "1").await?;
@@ -130,6 +191,38 @@ fn a_workload_that_is_too_large_to_admit_frees_its_quota() -> Result<()> {
         small.wait_for_condition("Admitted", "True").await?;
         assert!(large.wait_for_event("WriteRefused").await?.contains("too large"));
         large.delete().await
+    })
+}
+
+#[test]
+fn a_job_that_is_as_large_as_etcd_allows_holds_no_quota() -> Result<()> {
+    scenario(async |cluster| {
+        let queue = cluster.create_queue("team", "0").await?;
+        let padded = |bytes: usize| {
+            let container = json!({"name": "main", "image": "busybox", "args": ["x".repeat(bytes)],
+                "resources": {"requests": {"cpu": "1"}}});
+            job("large", "team").pod_spec(json!({"containers": [container]}))
+        };
+        let mut large = None;
+        for spare in (512..8192).step_by(512) {
+            large = cluster.create(padded((3 << 19) - spare)).await.ok();
+            if large.is_some() {
+                break;
+            }
+        }
+        let large = large.context("no size is accepted")?;
+        let small = cluster.create(job("small", "team").cpu("1")).await?;
+        small.wait_until_waiting("maximum capacity (0)").await?;
+
+        queue.patch(cluster_queue("team").cpu("1").into()).await?;
+        small.wait_for_running_pods(1).await?;
+        assert!(large.wait_for_event("WriteRefused").await?.contains("too large"));
+        let workloads = large.workloads().await?;
+        large.delete().await?;
+        for workload in workloads {
+            workload.wait_until_gone().await?;
+        }
+        Ok(())
     })
 }
 

@@ -211,7 +211,7 @@ impl Draft<'_> {
             Some((_, Standing::Withdrawn)) => self.withdraw(),
             _ if !self.record.active => self.evict_deactivated(),
             Some((queue, _)) => self.supervise(queue, owner),
-            None if self.entry.is_released() => {}
+            None if self.entry.is_released() => self.release_at_last(owner),
             None => self.wait(),
         }
         self.release_if_stopped(owner);

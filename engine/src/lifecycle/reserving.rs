@@ -2,7 +2,7 @@
 
 use sluice_crds::keys;
 
-use super::{Draft, Note, Urgency};
+use super::{Draft, Note, OwnerReport, Urgency};
 use crate::ids::QueueId;
 use crate::reservation::Grant;
 
@@ -67,6 +67,14 @@ impl Draft<'_> {
         let message = "A reservation that this operator did not make was withdrawn, because it does not fit the quota or its submitter's limits";
         self.notes.push(Note::warning("ReservationWithdrawn", message));
         self.unreserve("Pending", message);
+    }
+
+    /// For a reservation that counts no more. A stored eviction or an owner at zero has its own release.
+    pub(super) fn release_at_last(&mut self, owner: &OwnerReport) {
+        let has_its_own = self.holding(keys::EVICTED).is_some() || owner.on_hold == Some(true);
+        if let Some(message) = self.entry.refused_release().filter(|_| !has_its_own) {
+            self.unreserve("Pending", message);
+        }
     }
 
     pub(super) fn unreserve(&mut self, reason: &str, message: &str) {

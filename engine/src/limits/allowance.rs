@@ -53,7 +53,7 @@ impl Binding {
     }
 
     /// Whether a reservation in the books may grow. `discounted` is booked too, and is not to count.
-    pub(super) fn admits_growth(
+    pub(crate) fn admits_growth(
         &self,
         books: &Books,
         growth: &Usage,
@@ -84,11 +84,18 @@ impl Engine {
             return Ok(None);
         };
         let shrinkable = demand.shrinkable();
-        let paid = (demand.base.as_ref())
-            .map_or_else(Use::default, |base| Use { workloads: 1, ..Use::of(&base.usage) });
+        let base = demand.base.as_ref().map(|base| {
+            let workloads = base.left_by.is_none().into();
+            (Use { workloads, ..Use::of(&base.usage) }, &base.left_by)
+        });
+        // Adopted pods are paid for only in the accounts of whoever left them.
+        let paid = |bound: &Bound<'_>| match &base {
+            Some((_, Some(left_by))) if !left_by.accounts.contains(bound.account) => 0,
+            Some((paid, _)) => bound.measure.of(paid),
+            None => 0,
+        };
         let least = self.total(queue, demand, shrinkable);
-        let spare =
-            |bound: &Bound<'_>| bound.room + bound.measure.of(&paid) - bound.measure.of(&least);
+        let spare = |bound: &Bound<'_>| bound.room + paid(bound) - bound.measure.of(&least);
         let excess = |bound: &Bound<'_>| Some(bound.measure.of(&least)).filter(|&n| n > bound.most);
         let books = &self.queues[queue].books;
         let passed = binding.bounds(books).filter(|bound| spare(bound) < 0);

@@ -83,6 +83,11 @@ impl Use {
 }
 
 impl Books {
+    /// In each of the submitter's accounts.
+    pub(crate) fn enter(&mut self, who: &Identity, charge: Charge<'_>, sign: i32) {
+        who.accounts.iter().for_each(|account| self.apply(account, charge, sign));
+    }
+
     pub(super) fn apply(&mut self, account: &Account, charge: Charge<'_>, sign: i32) {
         let book = if charge.is_held { &mut self.held } else { &mut self.reserved };
         let total = book.entry(account.clone()).or_default();

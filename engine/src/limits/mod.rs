@@ -35,9 +35,28 @@ impl Engine {
 
     /// Enters a charge in each of the submitter's accounts (`sign` 1), or takes it out (`sign` -1).
     pub(crate) fn book_use(&mut self, id: QueueId, who: &Identity, charge: Charge<'_>, sign: i32) {
+        self.book_to(id, who.accounts.iter(), charge, sign);
+    }
+
+    /// Adopted pods count against their new submitter at once, though the queue is charged only once.
+    pub(crate) fn book_adopted(&mut self, held: &Reservation, sign: i32) {
+        if let Some((usage, from)) = held.credit.as_deref().zip(held.adopted_from.as_ref()) {
+            let further = held.identity.accounts.iter().filter(|it| !from.accounts.contains(it));
+            let charge = Charge { usage, is_workload: false, is_held: false };
+            self.book_to(held.queue, further, charge, sign);
+        }
+    }
+
+    fn book_to<'a>(
+        &mut self,
+        id: QueueId,
+        accounts: impl Iterator<Item = &'a Account>,
+        charge: Charge<'_>,
+        sign: i32,
+    ) {
         let queue = &mut self.queues[id];
         let mut concerns_waiters = false;
-        for account in &who.accounts {
+        for account in accounts {
             queue.books.apply(account, charge, sign);
             concerns_waiters |= queue.line.screening.account_moved(account);
         }

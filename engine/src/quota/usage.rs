@@ -55,6 +55,12 @@ impl Usage {
         other.iter().all(|(pair, amount)| amount <= self.get(pair))
     }
 
+    /// What this has above `other`, pair by pair.
+    pub(crate) fn beyond(&self, other: &Usage) -> Usage {
+        let differences = self.iter().map(|(pair, amount)| (pair, amount - other.get(pair)));
+        differences.filter(|(_, amount)| *amount > 0).collect()
+    }
+
     fn position(&self, pair: Pair) -> Result<usize, usize> {
         self.0.binary_search_by_key(&pair, |entry| entry.0)
     }

@@ -6,16 +6,19 @@
 
 mod charge;
 mod coverage;
+mod deadlock;
 mod leftover;
 mod requests;
 mod resizing;
+mod too_large;
 
 pub use self::coverage::Room;
 pub use self::leftover::Leftover;
 pub(crate) use self::leftover::Mark;
 pub(crate) use self::requests::RESOURCE_CLAIMS;
 pub use self::requests::{AddedRequests, Requests};
-pub(crate) use self::resizing::{PODS_TOO_LARGE, Verdict};
+pub(crate) use self::resizing::Verdict;
+pub(crate) use self::too_large::PODS_TOO_LARGE;
 use crate::{Engine, Name, ObjectKey};
 
 /// The pods that run, or wait to, under one Workload.
@@ -23,6 +26,10 @@ use crate::{Engine, Name, ObjectKey};
 pub struct RealPods {
     pub pod_sets: Vec<RealPodSet>,
     pub if_too_large: IfTooLarge,
+    /// The owner is held, with nothing running.
+    pub is_stopped: bool,
+    /// A pod has been terminating for longer than a stop usually takes.
+    pub is_slow_to_stop: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,7 +40,7 @@ pub struct RealPodSet {
     pub stopping: Requests,
     /// Those that will run once the reservation has room for them.
     pub gated: Requests,
-    /// The running pods do not all request the same.
+    /// The running and gated pods do not all request the same.
     pub is_mixed: bool,
 }
 
@@ -45,7 +52,10 @@ pub enum IfTooLarge {
     Wait,
     /// It is evicted, and queues again at its real size.
     Requeue,
-    /// An eviction would be its end. It is evicted only if nothing but such work is in its way.
+    /// An eviction would be its end. If nothing but such work is in its way, it gives back what is
+    /// reserved for the pods that cannot run.
+    YieldIfDeadlocked,
+    /// The same, and it is evicted if that is not enough.
     EndIfDeadlocked,
 }
 
@@ -53,6 +63,14 @@ pub enum IfTooLarge {
 pub(crate) struct Real {
     pub(crate) pods: RealPods,
     pub(crate) verdict: Option<Verdict>,
+    /// The pods are as this operator found them. Its configuration may charge them more than the last one did.
+    is_from_before: bool,
+}
+
+impl RealPodSet {
+    fn alive(&self) -> Requests {
+        self.running.plus(&self.gated)
+    }
 }
 
 impl RealPods {
@@ -73,7 +91,8 @@ impl Engine {
             return;
         }
         let verdict = entry.real.take().and_then(|real| real.verdict);
-        entry.real = pods.map(|pods| Box::new(Real { pods, verdict }));
+        entry.real =
+            pods.map(|pods| Box::new(Real { pods, verdict, is_from_before: !self.started }));
         if entry.record.reservation().is_some() {
             self.relocate(id);
             self.relink_slices(key);

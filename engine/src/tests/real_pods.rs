@@ -50,8 +50,8 @@ fn manual(objects: impl IntoIterator<Item = Object>) -> Cluster {
 
 impl Cluster {
     fn see(&mut self, name: &str, pod_set: RealPodSet, if_too_large: IfTooLarge) {
-        self.engine
-            .set_real_pods(&key(name), Some(RealPods { pod_sets: vec![pod_set], if_too_large }));
+        let pods = RealPods { pod_sets: vec![pod_set], if_too_large, ..RealPods::default() };
+        self.engine.set_real_pods(&key(name), Some(pods));
     }
 
     fn leave(&mut self, leftover: Option<Leftover>) {
@@ -164,6 +164,59 @@ fn a_terminating_pod_counts_beside_its_replacement_and_changes_no_reservation() 
 }
 
 #[test]
+fn a_slow_pod_and_its_replacement_stop_their_job_only_if_they_do_not_fit_together() {
+    for (quota, evicted) in [(4, vec![]), (3, vec!["young"])] {
+        let mut cluster = Cluster::new([queue("a", quota)]);
+        cluster.apply_in_turn([job("old", "a", 1), job("young", "a", 1)]);
+        cluster.manual = true;
+        for is_slow_to_stop in [false, true] {
+            assert!(cluster.evictions().is_empty());
+            for name in ["young", "old"] {
+                cluster.stop_takes(name, 10);
+                let pod_sets = vec![RealPodSet { stopping: pods(&["1"]), ..running(&["1"]) }];
+                let if_too_large = IfTooLarge::Requeue;
+                let pods = RealPods { pod_sets, if_too_large, is_slow_to_stop, is_stopped: false };
+                cluster.engine.set_real_pods(&key(name), Some(pods));
+            }
+            cluster.run();
+        }
+        assert_eq!(cluster.evictions(), evicted);
+    }
+}
+
+#[test]
+fn a_pod_that_outgrows_a_shrunk_reservation_stops_its_job_though_it_is_as_its_template_says() {
+    let mut cluster = manual([queue("a", 2), job("w", "a", 2), job("next", "a", 1)]);
+    cluster.see("w", running(&["1"]), IfTooLarge::Requeue);
+    cluster.run();
+    assert_eq!(cluster.running(), ["next", "w"]);
+    cluster.see("w", running(&["2"]), IfTooLarge::Requeue);
+    cluster.run();
+    assert_eq!(cluster.evictions(), ["w"]);
+}
+
+#[test]
+fn only_pods_that_are_alike_stand_for_the_rest_and_one_alone_never_rules_the_work_out() {
+    for (quota, seen, size) in [
+        (8, &["5"][..], "8"),
+        (20, &["5"], "20"),
+        (20, &["5", "1"], "8"),
+        (8, &["3", "3"], "12"),
+        (5, &["5"], "20"),
+    ] {
+        let objects = [queue("a", quota), job("w", "a", 1).count(4), job("other", "a", quota - 4)];
+        let mut cluster = manual(objects);
+        cluster.see("w", running(seen), IfTooLarge::Requeue);
+        cluster.run();
+        cluster.engine.set_real_pods(&key("w"), None);
+        cluster.finish("other");
+        cluster.apply(queue("a", 20));
+        cluster.run();
+        assert_eq!(cluster.stored_cpu("w"), size, "{seen:?} in {quota}");
+    }
+}
+
+#[test]
 fn quota_that_every_pod_leaves_unused_is_given_back_unless_they_differ() {
     let mut cluster = manual([queue("a", 2), pair_of("w"), job("next", "a", 1)]);
     for unsettled in [&["500m"][..], &["500m", "400m"]] {
@@ -188,17 +241,52 @@ fn a_gated_pod_gets_its_difference_when_quota_is_freed() {
     assert_eq!((cluster.running(), cluster.stored_cpu("w")), (vec!["w"], json!("3")));
 }
 
-#[test]
-fn work_that_an_eviction_would_end_waits_for_others_but_not_for_its_like() {
-    let mut cluster = Cluster::new([queue("a", 2)]);
-    cluster.apply_in_turn([job("old", "a", 1), job("young", "a", 1)]);
+/// Two applications of a driver and an executor of 1 CPU each, whose executors are gated at `real`.
+fn stalled(limit: Object, real: &str, if_too_large: IfTooLarge) -> Cluster {
+    let sets = ["driver", "main"].map(|name| pod_set(name, 1, json!({"cpu": 1})));
+    let application =
+        |name| job(name, "a", 1).by("alice", &[]).with(json!({"spec": {"podSets": sets}}));
+    let mut cluster = Cluster::new([queue("a", 99), limit]);
+    cluster.apply_in_turn(["old", "young"].map(application));
     cluster.manual = true;
-    cluster.see("old", gated(&["1100m"]), IfTooLarge::EndIfDeadlocked);
-    cluster.run();
-    assert_eq!(cluster.running(), ["old", "young"]);
-    cluster.see("young", gated(&["1100m"]), IfTooLarge::EndIfDeadlocked);
-    cluster.run();
-    assert_eq!((cluster.evictions(), cluster.stored_cpu("old")), (vec!["young"], json!("1100m")));
+    for name in ["old", "young"] {
+        assert_eq!(cluster.reserved("a"), "4", "it waits while the other may still end");
+        let pod_sets =
+            vec![RealPodSet { name: "driver".into(), ..running(&["1"]) }, gated(&[real])];
+        let pods = RealPods { pod_sets, if_too_large, ..RealPods::default() };
+        cluster.engine.set_real_pods(&key(name), Some(pods));
+        cluster.stop_takes(name, 10);
+        cluster.run();
+    }
+    cluster
+}
+
+fn executor_cpu(cluster: &Cluster) -> [Value; 2] {
+    let usage = "/admission/podSetAssignments/1/resourceUsage/cpu";
+    ["old", "young"].map(|name| cluster.status(name).pointer(usage).cloned().unwrap_or_default())
+}
+
+#[test]
+fn of_two_that_wait_for_each_other_the_younger_gives_back_what_it_cannot_use() {
+    let limit = policy("a", json!([{"users": ["*"], "maxResources": {"cpu": "4"}}]));
+    for limit in [queue("a", 4), limit] {
+        for if_too_large in [IfTooLarge::EndIfDeadlocked, IfTooLarge::YieldIfDeadlocked] {
+            let mut cluster = stalled(limit.clone(), "1100m", if_too_large);
+            assert_eq!(executor_cpu(&cluster), ["1100m", "0"]);
+            cluster.finish("old");
+            cluster.run();
+            assert_eq!(executor_cpu(&cluster)[1], "1100m");
+            assert!(cluster.evictions().is_empty());
+        }
+    }
+}
+
+#[test]
+fn where_the_drivers_alone_leave_no_room_the_younger_is_ended_unless_it_has_done_work() {
+    let cluster = stalled(queue("a", 4), "3", IfTooLarge::EndIfDeadlocked);
+    assert_eq!(cluster.evictions(), ["young"]);
+    let cluster = stalled(queue("a", 4), "3", IfTooLarge::YieldIfDeadlocked);
+    assert_eq!((cluster.evictions(), cluster.reserved("a")), (vec![], json!("2")));
 }
 
 #[test]
@@ -272,6 +360,42 @@ fn an_owner_that_adopts_leftover_pods_asks_only_for_the_rest() {
     cluster.engine.set_adopted(&key("heir"), None);
     cluster.leave(None);
     assert_eq!((cluster.stored_cpu("heir"), cluster.reserved("a")), (json!("3"), json!("3")));
+}
+
+#[test]
+fn adopted_pods_are_no_way_round_a_users_limits() {
+    let limits = json!([{"users": ["*"], "maxWorkloads": 1, "maxResources": {"cpu": "3"}},
+        {"users": ["bob"], "maxResources": {"cpu": "1"}}]);
+    for (heir, has_other_work, breach) in
+        [("alice", true, Some("1 Workload")), ("bob", false, Some("1 cpu")), ("alice", false, None)]
+    {
+        let mut cluster = manual([queue("a", 9), policy("a", limits.clone())]);
+        let submitter = sluice_crds::Submitter::parse(r#"{"user": "alice", "groups": []}"#);
+        cluster.leave(Some(Leftover { submitter, ..orphans("gone", &["1", "1"]) }));
+        cluster.apply_all(has_other_work.then(|| job("other", "a", 1).by("alice", &[])));
+        cluster.run();
+        cluster.apply(pair_of("heir").by(heir, &[]));
+        cluster.run();
+        cluster.engine.set_adopted(&key("heir"), Some(&key("left/over")));
+        cluster.run();
+        if let Some(breach) = breach {
+            cluster.assert_waits("heir", "Pending", breach);
+        } else {
+            cluster.apply(job("next", "a", 1).by("alice", &[]));
+            cluster.run();
+            assert_eq!(cluster.running(), ["heir"]);
+        }
+    }
+}
+
+#[test]
+fn a_new_operator_starts_no_stopped_owner_on_quota_that_went_to_others() {
+    let mut cluster = manual([queue("a", 2), job("stopped", "a", 1), job("w", "a", 1)]);
+    cluster.apply(queue("a", 1));
+    let stopped = RealPods { is_stopped: true, ..RealPods::default() };
+    cluster.restart_and_tell(|engine| engine.set_real_pods(&key("stopped"), Some(stopped)));
+    cluster.run();
+    assert_eq!(cluster.holders(), ["w"]);
 }
 
 #[test]

@@ -181,7 +181,7 @@ fn a_deferred_namespace_keeps_only_the_admissions_that_may_have_been_stored() {
     assert_eq!(cluster.reserved("a"), "3");
 
     let namespace = key("sent").namespace;
-    cluster.engine.defer_namespace(&namespace, "down", &|key| &*key.name == "sent");
+    cluster.engine.defer_namespace(&namespace, "down".into(), &|key| &*key.name == "sent");
     cluster.decide();
     assert_eq!(cluster.reserved("a"), "1");
     assert!(cluster.engine.unstored_refusal(&key("waiting")).unwrap().ends_with("down"));

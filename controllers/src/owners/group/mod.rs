@@ -246,9 +246,10 @@ impl Owner for Group<'_> {
         let lines = self.roles.iter().enumerate().map(|(index, role)| {
             Line::new(self.cache, workload.record, index, &role.claimants(), role.count, |_| true)
         });
+        let runs = self.pods().any(|pod| pod.is_alive() && pod.is_released());
         Growth {
             gated: lines.flat_map(|line| line.placed).collect(),
-            if_too_large: if self.has_started() { IfTooLarge::Wait } else { IfTooLarge::Requeue },
+            if_too_large: if runs { IfTooLarge::Wait } else { IfTooLarge::Requeue },
         }
     }
 

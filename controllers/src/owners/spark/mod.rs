@@ -202,7 +202,7 @@ impl Owner for Application<'_> {
         line.placed.truncate(1);
         let is_its_first = line.placed.iter().any(|pod| executor_id(pod) == 1);
         let if_too_large =
-            if is_its_first { IfTooLarge::EndIfDeadlocked } else { IfTooLarge::Wait };
+            if is_its_first { IfTooLarge::EndIfDeadlocked } else { IfTooLarge::YieldIfDeadlocked };
         Growth { gated: line.placed, if_too_large }
     }
 

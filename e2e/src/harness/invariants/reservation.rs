@@ -142,7 +142,8 @@ impl Reservation {
     }
 
     pub(super) fn ensure_room_for(&self, pods: &[&LivePod]) -> Result<()> {
-        // The Job controller replaces a terminating pod without asking. Both are charged.
+        // The Job controller replaces a terminating pod without asking. Both are charged, and like a
+        // pod that is too large they may be beyond the quota until the Job has stopped.
         let has_no_gate = self.has_no_gate_on(pods);
         let placed = pods.iter().filter(|pod| !has_no_gate || pod.grace_end.is_none());
         let (running, charged) = (Amount::try_from(placed.count())?, self.pods);

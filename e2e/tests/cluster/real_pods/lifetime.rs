@@ -3,7 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::json;
-use sluice_e2e::harness::{Cluster, Object, flavor, workload};
+use sluice_e2e::harness::PodState::Running;
+use sluice_e2e::harness::{Cluster, Object, flavor, job, workload};
 use sluice_e2e::nodes::{RUN_FOR, STOP_AFTER};
 
 use super::work::{Kind, Order, Work};
@@ -162,5 +163,37 @@ fn a_pod_that_never_stops_holds_quota_until_the_end_of_its_grace_period() -> Res
         }))
         .await
         .map(drop)
+    })
+}
+
+#[test]
+fn a_job_is_stopped_if_a_slow_pod_and_its_replacement_do_not_fit_together() -> Result<()> {
+    every_kind().run(async |cluster| {
+        cluster.create(flavor("default")).await?;
+        let replace_a_pod = async |name, quota| {
+            let queue = create_queue(cluster, name, quota).await?;
+            let grace = json!({"terminationGracePeriodSeconds": 3600});
+            let job = job(name, name).cpu("1").pod_spec(grace).spec(json!({"backoffLimit": 6}));
+            let job = cluster.create(job).await?;
+            let [pod] = cluster.pods(name).wait_for([Running]).await?;
+            pod.patch(json!({"metadata": {"annotations": {STOP_AFTER: "1h"}}})).await?;
+            pod.delete().await?;
+            queue.wait_for_reserved("2").await?;
+            anyhow::Ok((queue, job, pod))
+        };
+        let (roomy, tight) =
+            tokio::try_join!(replace_a_pod("roomy", "2"), replace_a_pod("tight", "1"))?;
+
+        let workload = tight.1.workload().await?;
+        workload.wait_for_message("Evicted", "True", "podReplacementPolicy").await?;
+        tight.0.wait_for_reserved("1").await?;
+        for (queue, job, pod) in [&tight, &roomy] {
+            pod.patch(json!({"metadata": {"annotations": {STOP_AFTER: null}}})).await?;
+            pod.wait_until_gone().await?;
+            job.wait_for_running_pods(1).await?;
+            queue.wait_for_reserved("1").await?;
+        }
+        assert_eq!(roomy.1.workload().await?.field("/status/schedulingStats").await?, json!(null));
+        Ok(())
     })
 }

@@ -29,7 +29,10 @@ fn an_injected_sidecar_is_charged_and_work_that_it_does_not_fit_waits_at_its_rea
             (stateful_set("tight-set", "tight-set").cpu("2").into(), 1, "2100m"),
         ];
         let tight = tight.map(|(work, pods, size)| nothing_can_run(cluster, work, pods, size));
-        let mut cases = vec![as_many_pods_run_as_the_reservation_covers(cluster).boxed_local()];
+        let mut cases = vec![
+            as_many_pods_run_as_the_reservation_covers(cluster).boxed_local(),
+            an_elastic_job_that_runs_in_part_counts_as_ready(cluster).boxed_local(),
+        ];
         cases.extend(fitting.map(FutureExt::boxed_local));
         cases.extend(tight.map(FutureExt::boxed_local));
         side_by_side(cases).await.map(drop)
@@ -96,6 +99,14 @@ async fn as_many_pods_run_as_the_reservation_covers(cluster: &Cluster) -> Result
     queue.wait_for_reserved("3300m").await
 }
 
+async fn an_elastic_job_that_runs_in_part_counts_as_ready(cluster: &Cluster) -> Result<()> {
+    create_queue(cluster, "half", "2").await?;
+    let job = job("half", "half").annotation(keys::ELASTIC_JOB, "true").cpu("1").pods(2);
+    let job = cluster.create(job).await?;
+    job.wait_for_running_pods(1).await?;
+    job.workload().await?.wait_for_condition("PodsReady", "True").await.map(drop)
+}
+
 #[test]
 fn pods_that_differ_from_their_kin_or_from_what_was_admitted_run_only_as_what_they_are()
 -> Result<()> {
@@ -114,6 +125,8 @@ fn pods_that_differ_from_their_kin_or_from_what_was_admitted_run_only_as_what_th
         let hook = Hook::mutating("sidecar-injector", &["pods"]);
         let inject = |review: &Review| match review.name.as_str() {
             "pair-b" | "uneven-0" => review.add_sidecar(&json!({"cpu": "100m"})),
+            "odd-0" => review.add_sidecar(&json!({"cpu": "2"})),
+            "redone-c" | "redone-d" => review.add_sidecar(&json!({"cpu": "100m"})),
             "uneven-1" => review.add_sidecar(&json!({"memory": "1Gi"})),
             "claiming-1" if is_restarted(&review.object) => review.mutate(|pod| {
                 pod["spec"]["resourceClaims"] =
@@ -127,6 +140,8 @@ fn pods_that_differ_from_their_kin_or_from_what_was_admitted_run_only_as_what_th
             a_group_of_two_with_one_sidecar_has_two_roles(cluster).boxed_local(),
             a_set_runs_although_no_pod_is_the_largest(cluster).boxed_local(),
             a_set_that_gains_a_device_claim_waits_and_says_why(cluster).boxed_local(),
+            one_large_pod_does_not_stand_for_its_set(cluster).boxed_local(),
+            a_group_whose_replacements_cannot_run_gives_its_quota_back(cluster).boxed_local(),
         ])
         .await
         .map(drop)
@@ -197,6 +212,33 @@ async fn a_set_runs_although_no_pod_is_the_largest(cluster: &Cluster) -> Result<
     cluster.create(stateful_set("uneven", "uneven").policy("Parallel").cpu("1").pods(2)).await?;
     cluster.pods("uneven").wait_for([Running; 2]).await?;
     queue.wait_for_reserved_at_least(&[("cpu", "2100m"), ("memory", "1Gi")]).await
+}
+
+async fn one_large_pod_does_not_stand_for_its_set(cluster: &Cluster) -> Result<()> {
+    let queue = create_queue(cluster, "odd", "0").await?;
+    let set = cluster.create(stateful_set("odd", "odd").cpu("1").pods(3)).await?;
+    set.wait_until_waiting("request (5)").await?;
+    set_quota(&queue, "5").await?;
+    cluster.pods("odd").wait_for([Running; 3]).await.map(drop)
+}
+
+async fn a_group_whose_replacements_cannot_run_gives_its_quota_back(
+    cluster: &Cluster,
+) -> Result<()> {
+    let queue = create_queue(cluster, "redone", "2").await?;
+    let member = |name| pod(name, "redone").cpu("1").group("redone", 2);
+    for name in ["redone-a", "redone-b"] {
+        cluster.create(member(name)).await?;
+    }
+    let first = cluster.pods("redone").wait_for([Running; 2]).await?;
+    side_by_side(first.iter().map(Object::fail)).await?;
+    cluster.pods("redone").wait_for([Failed; 2]).await?;
+    let larger = |name| cluster.create(member(name).cpu("2"));
+    let second = side_by_side(["redone-c", "redone-d"].map(larger)).await?;
+    queue.wait_for_reserved("0").await?;
+    set_quota(&queue, "4200m").await?;
+    side_by_side(second.iter().map(|it| it.wait_for_field("/status/phase", "Running"))).await?;
+    queue.wait_for_reserved("4200m").await
 }
 
 fn is_restarted(pod: &Value) -> bool {

@@ -24,6 +24,7 @@ fn executors_run_with_an_injected_sidecar_and_with_resource_profiles() -> Result
             cluster.webhook(Hook::mutating("sidecar-injector", &["pods"]), inject).await?;
         side_by_side([
             two_applications_whose_estimates_fill_the_queue_both_end(cluster).boxed_local(),
+            neither_has_room_for_one_executor_and_both_end(cluster).boxed_local(),
             executors_run_although_none_is_the_largest(cluster).boxed_local(),
         ])
         .await
@@ -31,10 +32,10 @@ fn executors_run_with_an_injected_sidecar_and_with_resource_profiles() -> Result
     })
 }
 
-/// It has two executors of 1 CPU, by its properties.
-async fn submit(cluster: &Cluster, name: &str, queue: &str) -> Result<Application> {
+/// Its executors have 1 CPU each, by its properties.
+async fn submit(cluster: &Cluster, name: &str, queue: &str, executors: u32) -> Result<Application> {
     let application = Application::of(cluster.create(driver(name).queue(queue)).await?).await?;
-    cluster.create(application.configuration("executor.instances=2")).await?;
+    cluster.create(application.configuration(&format!("executor.instances={executors}"))).await?;
     application.driver.workload().await?;
     Ok(application)
 }
@@ -42,7 +43,7 @@ async fn submit(cluster: &Cluster, name: &str, queue: &str) -> Result<Applicatio
 async fn two_applications_whose_estimates_fill_the_queue_both_end(cluster: &Cluster) -> Result<()> {
     let queue = create_queue(cluster, "meshed", "6200m").await?;
     let both =
-        side_by_side(["meshed-a", "meshed-b"].map(|it| submit(cluster, it, "meshed"))).await?;
+        side_by_side(["meshed-a", "meshed-b"].map(|it| submit(cluster, it, "meshed", 2))).await?;
     cluster.wait_for_rest().await?;
     side_by_side(both.iter().map(async |application| {
         let driver = &application.driver;
@@ -62,9 +63,24 @@ async fn two_applications_whose_estimates_fill_the_queue_both_end(cluster: &Clus
     queue.wait_for_reserved("0").await
 }
 
+async fn neither_has_room_for_one_executor_and_both_end(cluster: &Cluster) -> Result<()> {
+    let queue = create_queue(cluster, "tight", "4200m").await?;
+    let names = ["meshed-tight-a", "meshed-tight-b"];
+    let both = side_by_side(names.map(|it| submit(cluster, it, "tight", 1))).await?;
+    side_by_side(both.iter().map(|it| it.driver.wait_for_field(PHASE, "Running"))).await?;
+    side_by_side(both.iter().map(async |application| {
+        let executor = cluster.create(application.executor(1, "1")).await?;
+        executor.wait_for_field(PHASE, "Running").await?;
+        application.driver.succeed().await?;
+        application.driver.wait_for_field(PHASE, "Succeeded").await
+    }))
+    .await?;
+    queue.wait_for_reserved("0").await
+}
+
 async fn executors_run_although_none_is_the_largest(cluster: &Cluster) -> Result<()> {
     let queue = create_queue(cluster, "profiles", "10").await?;
-    let application = submit(cluster, "profiles", "profiles").await?;
+    let application = submit(cluster, "profiles", "profiles", 2).await?;
     application.driver.wait_for_field(PHASE, "Running").await?;
     for (id, cpu, memory) in [(1, "2", "1408Mi"), (2, "1", "4Gi")] {
         let mut executor = Value::from(application.executor(id, cpu));
