@@ -11,7 +11,7 @@ use crate::owners::overlay::Conflict;
 use crate::owners::pod::State;
 use crate::owners::resize::Size;
 use crate::owners::{
-    Growth, Launch, OwnedPodSet, Owner, Phase, Pod, Submission, Why, gates, pod_set, wrap,
+    Growth, Launch, MAIN, OwnedPodSet, Owner, Phase, Pod, Submission, Why, gates, pod_set, wrap,
 };
 use crate::reconcile::Plan;
 use crate::writer::Write;
@@ -32,6 +32,16 @@ impl<'a> ElasticJob<'a> {
     fn count(&self) -> i32 {
         self.job.pod_set.as_ref().map_or(0, |pod_set| pod_set.shape.count)
     }
+
+    /// Without the pods that it will never make again. A slice asks for more if `completions` grows.
+    fn wanted(&self) -> i32 {
+        let count = self.count();
+        (count - self.job.progress.reclaimable(count, false)).max(count.min(1))
+    }
+
+    fn line(&self, workload: &WorkloadRecord) -> Line<'a> {
+        Line::new(self.cache, workload, 0, &self.pods, self.count(), |_| true)
+    }
 }
 
 impl Owner for ElasticJob<'_> {
@@ -44,7 +54,11 @@ impl Owner for ElasticJob<'_> {
     }
 
     fn pod_sets(&self) -> Result<Vec<Arc<OwnedPodSet>>, String> {
-        self.job.pod_sets()
+        let sized = |pod_set: &Arc<OwnedPodSet>| match self.wanted() {
+            wanted if wanted == pod_set.shape.count => pod_set.clone(),
+            wanted => Arc::new(pod_set.resized(MAIN, wanted)),
+        };
+        Ok(self.job.pod_set.iter().map(sized).collect())
     }
 
     fn is_described_by(&self, workload: WorkloadView<'_>) -> bool {
@@ -61,12 +75,15 @@ impl Owner for ElasticJob<'_> {
         }
     }
 
-    /// Reclaimed pods could not be had back when the Job grows again, so none are reported.
+    /// Reclaimed pods could not be had back when the Job grows again, so it shrinks instead.
     fn report(&self, workload: &WorkloadRecord) -> OwnerReport {
         let covered =
             workload.pod_sets().first().map_or(0, |pod_set| pod_set.count).min(self.count());
+        // A pod that waits for more quota is no reason to time out those that run.
+        let waiting = i32::try_from(self.line(workload).too_large.len()).unwrap_or(0);
+        let needed = (covered - waiting).max(covered.min(1));
         let pods_ready =
-            Some(self.job.phase == Phase::Running && self.job.progress.is_ready(covered));
+            Some(self.job.phase == Phase::Running && self.job.progress.is_ready(needed));
         OwnerReport { pods_ready, reclaimable: Vec::new(), ..self.job.report(workload) }
     }
 
@@ -88,7 +105,7 @@ impl Owner for ElasticJob<'_> {
 
     /// Its slices are made from the template, so what is added to its pods is reserved in place.
     fn growth(&self, workload: WorkloadView<'_>, _: Option<WorkloadView<'_>>) -> Growth<'_> {
-        let line = Line::new(self.cache, workload.record, 0, &self.pods, self.count(), |_| true);
+        let line = self.line(workload.record);
         let if_too_large = if line.is_stalled() { IfTooLarge::Requeue } else { IfTooLarge::Wait };
         Growth { gated: line.placed, if_too_large }
     }
@@ -100,10 +117,7 @@ impl Owner for ElasticJob<'_> {
     fn size(&self, _: WorkloadView<'_>) -> Option<Size> {
         let occupied =
             self.pods.iter().filter(|pod| pod.occupies(self.cache.now)).count().try_into().ok()?;
-        self.job.pod_set.as_ref().map(|pod_set| Size {
-            wanted: pod_set.shape.count,
-            occupied,
-            has_larger_pods: false,
-        })
+        let size = Size { wanted: self.wanted(), occupied, has_larger_pods: false };
+        self.job.pod_set.is_some().then_some(size)
     }
 }

@@ -241,3 +241,25 @@ fn an_elastic_job_grows_and_shrinks_without_restarting_a_pod() -> Result<()> {
         queue.wait_for_reserved("0").await
     })
 }
+
+#[test]
+fn an_elastic_job_holds_quota_only_for_the_completions_that_remain() -> Result<()> {
+    every_kind().run(async |cluster| {
+        let queue = cluster.create_queue("team", "4").await?;
+        let size = |pods: u32| json!({"parallelism": pods, "completions": pods});
+        let job = job("sweep", "team").annotation(keys::ELASTIC_JOB, "true").cpu("1");
+        let job =
+            cluster.create(job.spec(size(4)).spec(json!({"completionMode": "Indexed"}))).await?;
+        for pod in &job.wait_for_running_pods(4).await?[..2] {
+            pod.succeed().await?;
+        }
+        queue.wait_for_reserved("2").await?;
+
+        job.patch(json!({"spec": size(6)})).await?;
+        job.wait_for_running_pods(4).await?;
+        queue.wait_for_reserved("4").await?;
+        job.patch(json!({"spec": {"parallelism": 1}})).await?;
+        job.wait_for_running_pods(1).await?;
+        queue.wait_for_reserved("1").await
+    })
+}
