@@ -114,7 +114,8 @@ fn a_preemptor_counts_against_its_limit_while_it_waits_also_after_a_restart() {
     cluster.assert_waits("small", "Pending", NO_ROOM);
     cluster.restart();
     cluster.assert_waits("small", "Pending", NO_ROOM);
-    assert_eq!(status(&cluster)["usage"], Value::Null);
+    let victim = json!({"user": "root", "workloads": 1, "resources": {"cpu": "5"}});
+    assert_eq!(status(&cluster)["usage"], json!([victim]));
     cluster.advance(30);
     assert_eq!(cluster.running(), ["preemptor"]);
 }

@@ -24,6 +24,8 @@ mod waiting;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
+use jiff::Timestamp;
+use serde_json::Value;
 
 use super::objects::condition;
 use super::{Cluster, wipe};
@@ -37,6 +39,8 @@ use snapshot::Snapshot;
 const QUIET: Duration = Duration::from_millis(1500);
 /// How long a pod must be well before `PodsFailing` turns False.
 const PROBATION: Duration = Duration::from_secs(5);
+/// How long a deleted member of a pod group keeps its finalizer, for a replacement to come.
+const MEMBER_STAY: Duration = Duration::from_secs(10);
 const RESTARTS: usize = 10;
 
 /// What the operator may write at any start, having no bearing on queued work.
@@ -85,6 +89,7 @@ async fn wait_for_consistent_rest(cluster: &Cluster, config: &OperatorConfig) ->
                 || !snapshot.workloads.iter().any(may_recover),
             "failing pods may be about to count as recovered"
         );
+        ensure!(!snapshot.pods.iter().any(is_about_to_go), "a deleted member is about to go");
         // Again, since the snapshot may include a write that came after the first look.
         Ok(rest.reached(cluster)?.len())
     })
@@ -97,6 +102,18 @@ impl Cluster {
         let mut rest = Rest::new();
         eventually("writes to stop", async || rest.reached(self)).await
     }
+}
+
+fn is_about_to_go(pod: &Value) -> bool {
+    let metadata = &pod["metadata"];
+    let deleted =
+        metadata["deletionTimestamp"].as_str().and_then(|it| it.parse::<Timestamp>().ok());
+    let is_member = metadata["annotations"]["kueue.x-k8s.io/pod-group-total-count"].is_string();
+    is_member
+        && metadata["finalizers"].is_array()
+        && deleted.is_some_and(|it| {
+            it.duration_until(Timestamp::now()).unsigned_abs() < MEMBER_STAY + QUIET
+        })
 }
 
 fn recount(snapshot: &Snapshot, config: &OperatorConfig) -> Result<()> {

@@ -104,7 +104,10 @@ fn a_policy_that_is_invalid_or_has_no_queue_says_so() -> Result<()> {
         wait_for_reason(&stored, "Active", "False", "ClusterQueueDoesNotExist").await?;
         let queue = cluster.create_queue("stored", "1").await?;
         wait_for_reason(&stored, "Active", "True", "Ready").await?;
-        // It is from before Sluice, so it is nobody's and falls under no limit.
+        // It is from before Sluice, so it counts against its namespace.
+        old.wait_until_waiting(&format!("namespace:{}", cluster.namespace())).await?;
+        let one = json!([{"users": ["*"], "maxWorkloads": 1}]);
+        stored.patch(json!({"spec": {"limits": one}})).await?;
         old.wait_for_running_pods(1).await?;
         old.delete().await?;
         queue.delete().await?;
