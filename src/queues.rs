@@ -39,7 +39,6 @@ enum By {
 #[serde(rename_all = "camelCase")]
 struct UserRow {
     cluster_queue: String,
-    /// Absent for work from before Sluice.
     user: String,
     running: usize,
     waiting: usize,
