@@ -47,6 +47,8 @@ pub(super) struct Reservation {
     pub(super) is_admitted: bool,
     pods: Amount,
     pub(super) amounts: Amounts,
+    /// What the admission says, with the share of the pods that are done or were scaled away.
+    unscaled: Amounts,
 }
 
 impl LivePod {
@@ -112,12 +114,14 @@ impl Reservation {
         let annotations = &workload["metadata"]["annotations"];
         let admission = &workload["status"]["admission"];
         let assignments = items(&admission["podSetAssignments"]);
-        let mut amounts = Amounts::new();
+        let (mut amounts, mut unscaled) = (Amounts::new(), Amounts::new());
         for assignment in assignments {
             let (assigned, charged) = pod_counts(workload, assignment);
             for (resource, quantity) in fields(&assignment["resourceUsage"]) {
-                let reserved = amount(resource, quantity).unwrap_or(0) * charged / assigned.max(1);
-                *amounts.entry(resource.to_owned()).or_default() += reserved;
+                let whole = amount(resource, quantity).unwrap_or(0);
+                *amounts.entry(resource.to_owned()).or_default() +=
+                    whole * charged / assigned.max(1);
+                *unscaled.entry(resource.to_owned()).or_default() += whole;
             }
         }
         let owners = items(&workload["metadata"]["ownerReferences"]).iter();
@@ -133,6 +137,7 @@ impl Reservation {
             is_admitted: is(workload, "Admitted"),
             pods: assignments.iter().map(|it| pod_counts(workload, it).1).sum(),
             amounts,
+            unscaled,
         })
     }
 
@@ -151,13 +156,22 @@ impl Reservation {
         Ok(())
     }
 
-    /// Only a gate can keep a pod that is too large from running.
     pub(super) fn ensure_enough_for(&self, pods: &[&LivePod]) -> Result<()> {
+        self.ensure_within(&self.amounts, pods)
+    }
+
+    /// A smaller count and the larger share of the pods that remain are two writes. This holds between them.
+    pub(super) fn ensure_admission_covers(&self, pods: &[&LivePod]) -> Result<()> {
+        self.ensure_within(&self.unscaled, pods)
+    }
+
+    /// Only a gate can keep a pod that is too large from running.
+    fn ensure_within(&self, amounts: &Amounts, pods: &[&LivePod]) -> Result<()> {
         if self.has_no_gate_on(pods) {
             return Ok(());
         }
         for (resource, requested) in total(pods.iter().map(|pod| &pod.requests)) {
-            let reserved = self.amounts.get(&resource).copied().unwrap_or(0);
+            let reserved = amounts.get(&resource).copied().unwrap_or(0);
             ensure!(
                 requested <= reserved,
                 "they request {requested}m of {resource}, and {reserved}m are reserved"

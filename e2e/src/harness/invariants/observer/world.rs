@@ -81,12 +81,15 @@ impl World {
         }
         for (index, pods) in pods_of {
             let reservation = reservations[index];
-            (reservation.ensure_room_for(&pods).and(reservation.ensure_enough_for(&pods)))
+            (reservation.ensure_room_for(&pods).and(reservation.ensure_admission_covers(&pods)))
                 .with_context(|| {
                     format!("Workload {} does not cover its pods", reservation.name)
                 })?;
             // A Job's pods may be too large until it has stopped. That it does is checked at rest.
-            let excess = reservation.excess_of(&pods);
+            let excess = match reservation.has_no_gate_on(&pods) {
+                true => reservation.excess_of(&pods),
+                false => Amounts::new(),
+            };
             let used = by_queue.entry(&reservation.queue).or_default();
             for (resource, requested) in total(pods.iter().map(|pod| &pod.requests)) {
                 let covered = requested - excess.get(&resource).unwrap_or(&0);
