@@ -146,7 +146,9 @@ impl Engine {
                 if matches!(reservation.standing, Standing::Unverified) {
                     self.unverified.push(id);
                 }
-                self.workloads[id].refusal.take_if(|refusal| refusal.write != Unstored::Start);
+                self.workloads[id]
+                    .refusal
+                    .take_if(|refusal| refusal.write == Unstored::Reservation);
                 self.move_to(id, Place::Reserved(reservation));
             }
             (None, Eligibility::Excluded(_)) => self.move_to(id, Place::Idle),

@@ -37,7 +37,7 @@ pub(crate) struct WorkloadDetails {
     pub(crate) succeeded_members: BTreeSet<String>,
     /// The count that a write over this version sets, if one was sent.
     pub(crate) shrinking_to: Option<i32>,
-    /// The API server has refused a status over this version.
+    /// The API server has refused a status over this version, or keeps failing to store one.
     pub(crate) is_status_refused: bool,
 }
 

@@ -56,7 +56,10 @@ impl Cache {
     }
 
     pub(crate) fn record_refused_status(&mut self, key: &ObjectKey) {
-        self.workloads.get_mut(key).into_iter().for_each(|it| it.is_status_refused = true);
+        if let Some(details) = self.workloads.get_mut(key).filter(|it| !it.is_status_refused) {
+            details.is_status_refused = true;
+            self.mark_workload(key.clone());
+        }
     }
 
     pub(super) fn index_prebuilt(

@@ -42,12 +42,21 @@ pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
         plan.merge(neglected.map(|why| gates::not_covered(pod, why)).unwrap_or_default());
     }
     // Only plain Pods and group members are given a finalizer. Any other has it from an older Kueue.
-    if matches!(key.kind, OwnerKind::Job | OwnerKind::StatefulSet) {
+    if matches!(key.kind, OwnerKind::Job | OwnerKind::StatefulSet)
+        || cannot_finish(cache, key, current)
+    {
         plan.merge(Plan::of(cache.pods.of(key).filter_map(gates::let_go)));
     }
     plan.merge(Plan::of(strays.into_iter().filter_map(|stray| settle_stray(cache, key, stray))));
     let queue = owner.as_deref().map_or("", |owner| &owner.submission().queue_name);
     Plan { flow: Flow::of(&key.key.namespace, queue), ..plan }
+}
+
+/// Whether the owner's pods are all deleted, and would wait for ever for their Workload to say so.
+fn cannot_finish(cache: &Cache, key: &OwnerKey, current: Option<WorkloadView<'_>>) -> bool {
+    let mut held = cache.pods.of(key).filter(|pod| gates::let_go(pod).is_some());
+    current.is_some_and(|it| it.details.is_status_refused)
+        && held.all(|pod| pod.is_deleting() && !pod.occupies(cache.now))
 }
 
 /// Why nothing will ever lift the gates of the owner's pods, if that is so.

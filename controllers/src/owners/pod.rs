@@ -178,7 +178,8 @@ impl Pod {
     }
 
     pub(super) fn is_slow_to_stop(&self, now: Timestamp) -> bool {
-        self.slow_from.is_some_and(|from| from <= now)
+        let may_take_long = |end: Timestamp| now.duration_until(end) > USUAL_STOP;
+        self.slow_from.is_some_and(|from| from <= now) && self.overdue.is_some_and(may_take_long)
     }
 
     /// Lasts until a newer version replaces this record, and so shows what became of the write.

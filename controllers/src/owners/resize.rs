@@ -6,8 +6,9 @@ pub(super) struct Size {
     pub(super) wanted: i32,
     /// The places that are taken, by pods that are stopping too.
     pub(super) occupied: i32,
-    /// A gated pod has a place, and requests more than the others leave of the reservation.
-    pub(super) has_larger_pods: bool,
+    /// The reservation is too small whatever the count, as when a gated pod has a place and requests
+    /// more than the others leave.
+    pub(super) needs_slice: bool,
 }
 
 /// The slice that is to replace the running Workload.
@@ -32,7 +33,7 @@ pub(super) enum Resize {
 
 /// `reserved` is the size of that pod set in the running Workload.
 pub(super) fn next_resize(reserved: i32, size: Size, slice: Option<Slice>) -> Resize {
-    let must_grow = size.wanted > reserved || size.has_larger_pods;
+    let must_grow = size.wanted > reserved || size.needs_slice;
     // A slice must cover the pods that are still stopping, so it waits for them when it is smaller.
     let can_grow = must_grow && size.wanted >= size.occupied.max(1);
     let needed = size.wanted.max(size.occupied);
@@ -50,7 +51,7 @@ mod tests {
     use super::*;
 
     fn size(wanted: i32, occupied: i32) -> Size {
-        Size { wanted, occupied, has_larger_pods: false }
+        Size { wanted, occupied, needs_slice: false }
     }
 
     #[test]
@@ -75,7 +76,7 @@ mod tests {
     #[test]
     fn larger_pods_take_a_slice_of_the_same_count() {
         assert_eq!(
-            next_resize(3, Size { has_larger_pods: true, ..size(3, 1) }, None),
+            next_resize(3, Size { needs_slice: true, ..size(3, 1) }, None),
             Resize::CreateSlice
         );
     }

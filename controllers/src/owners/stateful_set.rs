@@ -311,7 +311,7 @@ impl Owner for Replicas<'_> {
         Some(Size {
             wanted: self.set.replicas,
             occupied: self.set.replicas.saturating_add(self.surplus().count().try_into().ok()?),
-            has_larger_pods: !self.line(workload.record).too_large.is_empty(),
+            needs_slice: !self.line(workload.record).too_large.is_empty(),
         })
     }
 

@@ -67,7 +67,7 @@ impl Setbacks {
         };
         if is_workload_status {
             self.outages.record_failure(&target.key.namespace, now);
-            if !reply.may_pass() {
+            if *is_hopeless || !reply.may_pass() {
                 cache.record_refused_status(&target.key);
             }
         }

@@ -96,6 +96,33 @@ fn work_that_has_stopped_holds_no_quota_though_its_eviction_is_never_stored() ->
 }
 
 #[test]
+fn deleted_work_goes_though_its_workload_cannot_be_finished() -> Result<()> {
+    Scenario::default().config(OperatorConfig::EVERY_KIND).run(async |cluster| {
+        let queue = cluster.create_queue("team", "4").await?;
+        let owners = [
+            cluster.create(job("job", "team").cpu("1")).await?,
+            cluster.create(pod("pod", "team").cpu("1")).await?,
+            cluster.create(pod("pair-a", "team").cpu("1").group("pair", 2)).await?,
+            cluster.create(pod("pair-b", "team").cpu("1").group("pair", 2)).await?,
+        ];
+        let mut workloads = Vec::new();
+        for owner in &owners {
+            let workload = owner.workload().await?;
+            workload.wait_for_condition("PodsReady", "True").await?;
+            workloads.push(workload);
+        }
+        let _webhook = cluster.webhook(status_writes(), |_| Answer::refuse(403, "frozen")).await?;
+        for owner in &owners {
+            owner.delete().await?;
+        }
+        for object in owners.iter().chain(&workloads) {
+            object.wait_until_gone().await?;
+        }
+        queue.wait_for_reserved("0").await
+    })
+}
+
+#[test]
 fn a_long_line_of_work_that_cannot_be_started_lets_another_namespace_through() -> Result<()> {
     scenario(async |cluster| {
         cluster.create_queue("team", "1").await?;

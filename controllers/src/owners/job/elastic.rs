@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use sluice_crds::ReclaimablePod;
 use sluice_engine::{IfTooLarge, OwnerReport, WorkloadRecord};
 
 use super::Job;
@@ -84,7 +85,11 @@ impl Owner for ElasticJob<'_> {
         let needed = (covered - waiting).max(covered.min(1));
         let pods_ready =
             Some(self.job.phase == Phase::Running && self.job.progress.is_ready(needed));
-        OwnerReport { pods_ready, reclaimable: Vec::new(), ..self.job.report(workload) }
+        OwnerReport {
+            pods_ready,
+            reclaimable: vec![ReclaimablePod { name: MAIN.to_owned(), count: 0 }],
+            ..self.job.report(workload)
+        }
     }
 
     fn is_short_of_pods(&self) -> Option<bool> {
@@ -114,10 +119,12 @@ impl Owner for ElasticJob<'_> {
         self.job.stop(workload, why)
     }
 
-    fn size(&self, _: WorkloadView<'_>) -> Option<Size> {
+    fn size(&self, workload: WorkloadView<'_>) -> Option<Size> {
         let occupied =
             self.pods.iter().filter(|pod| pod.occupies(self.cache.now)).count().try_into().ok()?;
-        let size = Size { wanted: self.wanted(), occupied, has_larger_pods: false };
+        // The pods that Kueue has reclaimed would be taken off a smaller count again. A slice has none.
+        let needs_slice = workload.record.pod_sets().iter().any(|it| it.live_count() < it.count);
+        let size = Size { wanted: self.wanted(), occupied, needs_slice };
         self.job.pod_set.is_some().then_some(size)
     }
 }

@@ -259,7 +259,7 @@ impl Owner for Application<'_> {
         Some(Size {
             wanted: self.wanted()?,
             occupied: count(held).min(record.pod_sets().get(EXECUTOR_SET)?.count),
-            has_larger_pods: !self.line(record).too_large.is_empty(),
+            needs_slice: !self.line(record).too_large.is_empty(),
         })
     }
 

@@ -263,3 +263,26 @@ fn an_elastic_job_holds_quota_only_for_the_completions_that_remain() -> Result<(
         queue.wait_for_reserved("1").await
     })
 }
+
+#[test]
+fn an_elastic_job_of_which_kueue_has_reclaimed_pods_can_still_replace_the_rest() -> Result<()> {
+    every_kind().run(async |cluster| {
+        let queue = cluster.create_queue("team", "4").await?;
+        let job = job("sweep", "team").annotation(keys::ELASTIC_JOB, "true").cpu("1").pods(4);
+        let job = cluster.create(job.spec(json!({"backoffLimit": 6}))).await?;
+        let pods = job.wait_for_running_pods(4).await?;
+        let workload = job.workload().await?;
+        cluster.uninstall_operator().await?;
+        tokio::try_join!(pods[0].succeed(), pods[1].succeed())?;
+        job.wait_for_field("/status/succeeded", 2).await?;
+        let reclaimed = json!({"reclaimablePods": [{"name": "main", "count": 2}]});
+        workload.patch_status(json!({"status": reclaimed})).await?;
+
+        cluster.start_operator().await?;
+        wait_for_slices(&job, [Replaced, Admitted(2)]).await?;
+        pods[2].delete().await?;
+        pods[2].wait_until_gone().await?;
+        job.wait_for_running_pods(2).await?;
+        queue.wait_for_reserved("2").await
+    })
+}
