@@ -1,4 +1,4 @@
-//! `sluice queues`: who has what, and who uses it.
+//! `sluice queues`: the quota of each cohort and ClusterQueue, and who uses it.
 
 use std::collections::BTreeMap;
 
@@ -125,7 +125,7 @@ fn trees_text(roots: &[QuotaNode]) -> String {
     format!("{}\n{}\n{remarks}", table.text(), legend.join("   "))
 }
 
-/// `branch` leads to the node, and `trunk` goes on past it.
+/// `branch` is the tree-drawing prefix of the node's first row, and `trunk` that of the rows below it.
 fn add_rows(table: &mut Table, remarks: &mut String, node: &QuotaNode, branch: &str, trunk: &str) {
     let mut heading = [format!("{branch}{}", node.name), node.waiting.to_string()];
     if let Some(why) = &node.inactive {

@@ -20,7 +20,7 @@ pub(crate) const FLAVORS: &str = "/apis/kueue.x-k8s.io/v1beta2/resourceflavors";
 pub(crate) const JOBS: &str = "/apis/batch/v1/namespaces/default/jobs";
 pub(crate) const AT_ONCE: usize = 16;
 
-/// As the operator asks, so that a bare write is no dearer than one of its own.
+/// The `Accept` header that the operator sends, so that a bare write costs no more than one of the operator's.
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 const LONGEST_SILENCE: Duration = Duration::from_secs(120);
 
@@ -97,7 +97,7 @@ impl Api {
         Ok(self.0.request_text(Request::get(path).body(Vec::new())?).await?)
     }
 
-    /// Every change from now on.
+    /// Watches every change to the kind from now on.
     pub(crate) async fn watch(&self, kind: &str) -> Result<Watch> {
         let list: Seen = serde_json::from_str(&self.get(&format!("{kind}?limit=1")).await?)?;
         let path = format!("{kind}?watch=true&resourceVersion={}", list.metadata.resource_version);
@@ -120,7 +120,7 @@ impl Api {
 pub(crate) struct Watch(LocalBoxStream<'static, kube::Result<WatchEvent<Seen>>>);
 
 impl Watch {
-    /// Safe to cancel. It does not resume, since a gap would spoil the measurement.
+    /// Safe to cancel. The watch does not resume, since a gap would spoil the measurement.
     pub(crate) async fn next(&mut self) -> Result<Seen> {
         let event = tokio::time::timeout(LONGEST_SILENCE, self.0.next()).await;
         match event.context("nothing happens any more")?.context("the watch has ended")?? {

@@ -32,7 +32,7 @@ pub(crate) async fn measure(api: &Api, count: usize) -> Result<Bare> {
     let stored = for_each(0..count + count / 10, create).await?;
     let (together, alone) = stored.split_at(count);
 
-    // These also warm the API server up.
+    // These writes also warm the API server up.
     let mut times = Vec::new();
     for workload in alone {
         let start = Instant::now();

@@ -44,7 +44,7 @@ fn has_succeeded(job: &Seen) -> bool {
     job.is("SuccessCriteriaMet") || job.is("Complete")
 }
 
-/// Passes over late changes to earlier Jobs.
+/// The next change to a Job with this name prefix. Skips late changes to earlier Jobs.
 async fn next_of(watch: &mut Watch, prefix: &str) -> Result<Seen> {
     loop {
         let job = watch.next().await?;

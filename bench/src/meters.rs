@@ -42,7 +42,7 @@ impl Writes {
         Ok(writes)
     }
 
-    /// How many more there are than in `earlier`, of the verbs and resources that are `chosen`.
+    /// How many more writes there are than in `earlier`, of the verbs and resources that are `chosen`.
     pub(crate) fn since(&self, earlier: &Self, chosen: impl Fn(&str) -> bool) -> f64 {
         let total = |writes: &Self| -> f64 {
             writes.0.iter().filter(|(key, _)| chosen(key)).map(|(_, count)| count).sum()

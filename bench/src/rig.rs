@@ -1,4 +1,4 @@
-//! A control plane of its own for each run of a benchmark.
+//! The control plane and operator that each run of a benchmark has to itself.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crate::api::{Api, CLUSTER_QUEUES, FLAVORS, LOCAL_QUEUES, NAMESPACE};
 use crate::meters::{Writes, cpu_ticks};
 
 const CONFIG: &str = "clientConnection: {qps: 5000, burst: 5000}";
-/// Longer than the operator holds back the status of a queue.
+/// Longer than the operator delays the status write of a queue.
 const QUIET: Duration = Duration::from_secs(2);
 const LONGEST_BACKLOG: Duration = Duration::from_mins(15);
 

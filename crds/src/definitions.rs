@@ -77,7 +77,7 @@ pub fn workload_v1beta1_yaml() -> String {
 fn yaml(command: &str, definitions: &[CustomResourceDefinition]) -> String {
     let mut documents: Vec<_> = definitions.iter().map(|definition| json!(definition)).collect();
     for document in &mut documents {
-        // The null has kubectl remove the URL that `--webhook-url` left, which cannot stand beside a Service.
+        // The null has kubectl remove the URL that `--webhook-url` left, since a URL and a Service cannot both be set.
         if let Some(client) = document.pointer_mut("/spec/conversion/webhook/clientConfig") {
             client["url"] = Value::Null;
         }

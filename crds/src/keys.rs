@@ -100,7 +100,7 @@ pub const SUBMITTER: &str = "sluice.dev/submitter";
 /// Annotation on a Workload: what the real pods of each pod set request beyond their template, as JSON.
 pub const ADDED_REQUESTS: &str = "sluice.dev/added-requests";
 /// Annotation on a Job's Workload: the Job is stopped if its pods turn out too large for the quota.
-/// One that already ran when Sluice took over lacks it.
+/// A Job that already ran when Sluice took over lacks it.
 pub const SIZE_ENFORCED: &str = "sluice.dev/size-enforced";
 /// Annotation on a Workload and its pods: the prepare step that they were given.
 pub const PREPARE: &str = "sluice.dev/prepare";

@@ -83,7 +83,7 @@ impl Log {
         Ok(())
     }
 
-    /// In the order in which they were answered.
+    /// The writes, in the order in which the API server answered them.
     pub(crate) fn writes(&mut self) -> Result<&[Write]> {
         let (mut file, mut logged) = (File::open(&self.path)?, Vec::new());
         file.seek(SeekFrom::Start(self.offset))?;

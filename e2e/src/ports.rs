@@ -12,7 +12,7 @@ const ATTEMPTS: usize = 5;
 /// A free TCP port on loopback.
 pub struct Port {
     number: u16,
-    /// Other sandboxes pass over a port whose UDP twin is bound, even while nothing listens on it.
+    /// Other sandboxes skip a TCP port whose number is bound for UDP, even while nothing listens on it.
     _claim: UdpSocket,
 }
 

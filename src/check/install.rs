@@ -1,4 +1,4 @@
-//! What Kueue's own install leaves in the way.
+//! Finds the objects of Kueue's own install that block Sluice's.
 
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Service;
@@ -61,7 +61,7 @@ pub(super) fn judge_service(service: &Service, report: &mut Report) {
     }
 }
 
-/// Sluice replaces the two that have Kueue's usual names, and no others.
+/// Sluice replaces the two webhook configurations that have Kueue's usual names, and no others.
 pub(super) fn judge_webhooks(configuration: &Value, report: &mut Report) {
     let name = configuration["metadata"]["name"].as_str().unwrap_or_default();
     let mut entries = configuration["webhooks"].as_array().into_iter().flatten();

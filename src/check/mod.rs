@@ -1,4 +1,4 @@
-//! `sluice check`: what would stand in the way of replacing Kueue. It only reads.
+//! `sluice check`: finds what would block replacing Kueue. The command only reads.
 
 mod install;
 mod report;

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 use crate::terminal::{BOLD, plain, styled};
 
-/// Of a finding's objects, this many are named for people.
+/// How many of a finding's objects the text output names.
 const MAX_SHOWN: usize = 5;
 
 #[derive(Default)]
@@ -15,7 +15,7 @@ pub(super) struct Report(BTreeMap<Finding, BTreeSet<String>>);
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
 struct Finding {
     level: Level,
-    /// A fixed word, for programs.
+    /// A stable identifier, for the JSON output.
     reason: &'static str,
     problem: String,
     remedy: String,

@@ -9,7 +9,7 @@ use sluice_engine::{Engine, WorkloadRecord};
 use super::install::USE_OVERLAY;
 use super::report::{Level, Report};
 
-/// The reasons for which Sluice holds a queue inactive that Kueue would have let admit.
+/// The reasons for which Sluice marks a ClusterQueue inactive that is active under Kueue.
 const OWN_OBJECTIONS: [&str; 3] = ["Unsupported", "Invalid", "CohortCycle"];
 
 pub(super) struct Queues {
@@ -20,7 +20,7 @@ pub(super) struct Queues {
 }
 
 impl Queues {
-    /// Asks the engine, after taking away the passing causes that it would name first.
+    /// Asks the engine which queues are inactive, after removing the temporary causes that it would name first.
     pub(super) fn judge(mut self, report: &mut Report) {
         let mut engine = Engine::new(&Configuration::default());
         for queue in &mut self.queues {
@@ -71,7 +71,7 @@ pub(super) struct Work<'a> {
 }
 
 impl Work<'_> {
-    /// Work that has ended stands in no way, but tells of more to come.
+    /// A finished Workload is only a warning: it blocks nothing, but more like it may be submitted.
     pub(super) fn judge(&self, workload: Workload, report: &mut Report) {
         let is_finished = workload.has_condition(keys::FINISHED);
         let level = if is_finished { Level::Warning } else { Level::Blocker };

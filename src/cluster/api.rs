@@ -1,4 +1,4 @@
-//! Requests on behalf of a person, who wants an answer or one clear line, soon.
+//! The CLI's API requests. They have short deadlines, and fail with a one-line error.
 
 use std::time::Duration;
 
@@ -29,7 +29,7 @@ pub(crate) struct Cluster {
     pub(crate) is_namespace_given: bool,
 }
 
-/// Its items stay text, so that none of them can fail it.
+/// One page of a list. The items stay raw JSON, so that one bad item cannot fail the whole page.
 #[derive(Deserialize)]
 struct Page<'a> {
     metadata: ListMeta,
@@ -52,7 +52,7 @@ impl Cluster {
         })
     }
 
-    /// Hands over one object at a time. One that does not decode is named and left out.
+    /// Calls `visit` for each object. An object that does not decode is named on standard error and skipped.
     pub(crate) async fn visit<K: Kind>(
         &self,
         namespace: Option<&str>,
@@ -168,7 +168,7 @@ fn undecodable<K: Kind>(why: impl ToString) -> Error {
     Error::Undecodable { kind: K::kind(&()).into_owned(), why: why.to_string() }
 }
 
-/// The layers above it only say which of them passed it on.
+/// The innermost error's message. The outer errors only name the layer that passed it on.
 fn root_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }

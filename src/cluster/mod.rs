@@ -72,7 +72,7 @@ fn dns_label(text: &str) -> Result<String, &'static str> {
 }
 
 impl Args {
-    /// The one that `-n` names.
+    /// The namespace that `-n` names.
     pub(crate) fn namespace(&self) -> Option<&str> {
         self.namespace.as_deref()
     }

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 
 use super::Error;
 
-/// A kubeconfig's `proxy-url` holds whatever the environment says. `variable` reads that.
+/// A kubeconfig's `proxy-url` overrides the environment. `variable` reads an environment variable.
 pub(super) fn choose(
     server: &Uri,
     proxy_url: Option<&str>,
@@ -43,7 +43,7 @@ fn parse(url: &str, origin: &'static str) -> Result<Uri, Error> {
     }
 }
 
-/// Whether one entry of `NO_PROXY` covers the server. One that makes no sense covers nothing.
+/// Whether one entry of `NO_PROXY` covers the server. A malformed entry covers nothing.
 fn exempts(entry: &str, host: &str, port: u16) -> bool {
     if let Ok(network) = entry.parse::<IpNet>() {
         return address(host).is_some_and(|host| network.contains(&host));

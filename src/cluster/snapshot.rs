@@ -97,7 +97,7 @@ impl Snapshot {
         Ok(it)
     }
 
-    /// For [`Engine::explain`].
+    /// Names a Workload by its owner, if it has one, for [`Engine::explain`].
     pub(crate) fn name_in(
         workloads: &BTreeMap<ObjectKey, Details>,
         record: &WorkloadRecord,
@@ -142,7 +142,7 @@ impl Snapshot {
         queues.iter().for_each(|it| engine.set_cluster_queue(&it.name_any(), Some(it)));
         let add_check = |it: AdmissionCheck| engine.set_admission_check(&it.name_any(), Some(&it));
         if if_allowed(cluster.visit(None, all(), add_check).await)?.is_none() {
-            // No role for users covers checks. One that is missing would make its queue inactive.
+            // No role for users covers AdmissionChecks. A missing check would make its queue inactive.
             let active = json!({"type": keys::ACTIVE, "status": "True", "reason": "", "message": "", "lastTransitionTime": Timestamp::now()});
             let check = serde_json::from_value(json!({"status": {"conditions": [active]}})).ok();
             let strategies = queues.iter().flat_map(|it| &it.spec.admission_checks_strategy);
@@ -155,7 +155,7 @@ impl Snapshot {
         Ok(queues)
     }
 
-    /// What changes a request, or who may make it.
+    /// Reads what changes a Workload's requests or limits who may submit it, such as LimitRanges and QueuePolicies.
     async fn read_surroundings(&mut self, cluster: &Cluster) -> Result<(), Error> {
         let add_range = |it: &mut Self, range: LimitRange| {
             it.engine.set_limit_range(&key_of(&range), Some(&range))
@@ -179,7 +179,7 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Returns whether the caller may.
+    /// Returns whether the caller may list the kind.
     async fn read<K: Kind>(
         &mut self,
         cluster: &Cluster,
@@ -192,7 +192,7 @@ impl Snapshot {
         Ok(is_allowed)
     }
 
-    /// Returns whether the caller may read all.
+    /// Returns whether the caller may list the kind in every namespace.
     async fn read_all_or_own<K: Kind>(
         &mut self,
         cluster: &Cluster,

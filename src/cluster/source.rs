@@ -58,7 +58,7 @@ impl Source {
             .ok_or(KubeconfigError::LoadClusterOfContext(context.cluster))?;
         let user = file.auth_infos.into_iter().find(|it| Some(&it.name) == context.user.as_ref());
 
-        // This form of the cluster has the authority read, from its file or from base64.
+        // This form of the cluster has the certificate authority loaded, from its file or from base64.
         let loaded = ExecAuthCluster::try_from(&cluster)?;
         let server = cluster.server.ok_or(KubeconfigError::MissingClusterUrl)?;
         let mut config = Config::new(server.parse().map_err(KubeconfigError::ParseClusterUrl)?);

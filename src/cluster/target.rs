@@ -41,11 +41,11 @@ pub(crate) struct Target {
 pub(crate) struct Found {
     /// Absent if the caller may not read the object.
     pub(crate) metadata: Option<ObjectMeta>,
-    /// It is a pod that is still gated, or a Job that is suspended.
+    /// The target is a pod that is still gated, or a Job that is suspended.
     pub(crate) is_held: bool,
     /// The UIDs of the objects that its Workloads may belong to.
     pub(crate) owners: Vec<String>,
-    /// Those that have not finished, or else the last that has.
+    /// The names of the target's unfinished Workloads, or else of the latest finished one.
     pub(crate) workloads: Vec<String>,
 }
 
@@ -65,7 +65,7 @@ impl TargetKind {
         }
     }
 
-    /// Whether `GROUP` or `VERSION.GROUP` is this kind's. As for kubectl, a group's first labels do.
+    /// Whether `GROUP` or `VERSION.GROUP` is this kind's. As for kubectl, a group's first labels are enough.
     fn is_qualified_by(self, qualifier: &str) -> bool {
         let versions: &[&str] =
             if self.group() == sluice_crds::GROUP { &["v1beta1", "v1beta2"] } else { &["v1"] };
@@ -189,7 +189,7 @@ impl Target {
         if_allowed(cluster.get(Some(&cluster.namespace), &self.name).await)
     }
 
-    /// Their UIDs. A Deployment names each of its ReplicaSets after itself.
+    /// The UIDs of the Deployment's pods. A Deployment names each of its ReplicaSets after itself.
     async fn pods_of(
         &self,
         cluster: &Cluster,

@@ -1,4 +1,4 @@
-//! The causes that no Workload states.
+//! The causes that are in no Workload's status, and come from the operator's warnings.
 
 use std::collections::HashMap;
 
@@ -18,9 +18,9 @@ use sluice_crds::{
 
 use crate::cluster::{Cluster, Error, Found, Kind, if_allowed};
 
-/// Why an object has no Workload, or is held although that is admitted.
+/// Why an object has no Workload, or is held although its Workload is admitted.
 ///
-/// It is worked out afresh if the caller may read enough. Otherwise the operator's last word stands.
+/// The cause is computed here if the caller may read enough. Otherwise it is the operator's latest event.
 pub(super) async fn cause(
     cluster: &Cluster,
     config: &Configuration,
@@ -53,7 +53,7 @@ pub(super) async fn cause(
     })
 }
 
-/// The warning about a write that fails, unless the Workload has moved on since.
+/// The warning about a write that fails, unless a condition of the Workload has changed since.
 pub(super) async fn failing_write(
     cluster: &Cluster,
     object: &ObjectMeta,

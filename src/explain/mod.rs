@@ -13,7 +13,7 @@ use sluice_engine::{Explanation, ObjectKey, State};
 use crate::cluster::{Cluster, Error, Snapshot, TargetArgs};
 use crate::terminal::{BOLD, Output, Table, plain, styled};
 
-/// Of a Deployment's Workloads, this many are spelt out for people.
+/// How many of a Deployment's Workloads the text output explains.
 const MAX_SHOWN: usize = 3;
 
 #[derive(clap::Args)]
@@ -33,11 +33,11 @@ struct Answer {
     kind: String,
     name: String,
     namespace: String,
-    /// Those that wait or fail come first.
+    /// The Workloads that wait or fail come first.
     workloads: Vec<Explanation>,
     /// The last log lines of failed containers, which only pods hold.
     logs: Vec<String>,
-    /// What no Workload says.
+    /// A cause that is in no Workload's status.
     note: Option<String>,
     left_out: Vec<String>,
 }
@@ -87,7 +87,7 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
     Ok(args.output.print(&answer, Answer::text)?)
 }
 
-/// Reads the pods that the first Workloads' failures point to. One that is gone has taken its lines along.
+/// Reads the pods that the first Workloads' failures point to. A deleted pod's log lines are lost.
 async fn read_logs(
     cluster: &Cluster,
     snapshot: &mut Snapshot,
@@ -107,7 +107,7 @@ async fn read_logs(
     Ok(logs)
 }
 
-/// An engine that lacks part of the picture is believed only where the status bears it out.
+/// If the snapshot is incomplete, the engine's explanation is used only where the Workload's status agrees.
 fn explain(snapshot: &mut Snapshot, key: &ObjectKey) -> Option<Explanation> {
     let Snapshot { engine, workloads, left_out, .. } = snapshot;
     let full = engine.explain(key, &|record| Snapshot::name_in(workloads, record))?;

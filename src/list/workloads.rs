@@ -1,4 +1,4 @@
-//! Workloads, with their owners, submitters, places in line and reasons.
+//! Workloads, with their owners, submitters, positions in queue and reasons.
 
 use std::collections::BTreeSet;
 
@@ -84,7 +84,7 @@ pub(super) async fn main(cluster: &Cluster, args: &Args) -> Result<(), Error> {
     Ok(args.output.print(&Items { items }, |list| text(args, &list.items))?)
 }
 
-/// Those that `--selector` and `--for` leave, if either is given.
+/// The Workloads that match `--selector` and `--for`, if either is given.
 async fn chosen(cluster: &Cluster, args: &Args) -> Result<Option<BTreeSet<ObjectKey>>, Error> {
     let mut chosen = None;
     if args.selector.is_some() {

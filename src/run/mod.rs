@@ -67,7 +67,7 @@ pub(crate) fn main(args: Args, cluster: &cluster::Args) -> Result<(), Error> {
     let reload: Reload = Box::new(move || Ok(source.read()?));
     let options = Options { config, webhook_url: args.webhook_url, reload: Some(reload) };
 
-    // For the webhooks, the Lease and the probes. The operator starts a thread of its own.
+    // This runtime serves the webhooks, the Lease and the probes. The operator starts a thread of its own.
     let runtime =
         runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Runtime)?;
     let outcome = runtime.block_on(run_until_signalled(cluster, options));

@@ -1,4 +1,4 @@
-//! From objects to the jobs of a simulation.
+//! Builds the scenario from the objects: an engine with its queues, and the jobs to submit.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -35,7 +35,7 @@ pub(super) struct Job {
     pub(super) queue: String,
     pub(super) arrival: Duration,
     pub(super) length: Option<Duration>,
-    /// As JSON. The error says why there is none.
+    /// The Workload as JSON, or the reason why the job has none.
     workload: Result<Arc<str>, String>,
 }
 
@@ -45,9 +45,9 @@ impl Job {
     }
 }
 
-/// A pod group arrives with the member that completes it, and ends with its longest.
+/// A pod group arrives with the member that completes it, and ends with its longest-running member.
 struct Group {
-    /// In the list of jobs.
+    /// The group's index in the list of jobs.
     index: usize,
     arrivals: Vec<Duration>,
     /// How many members it took to make its Workload.
@@ -171,7 +171,7 @@ impl Casting {
     }
 }
 
-/// From the object's own annotations or else its pod template's, as on the sandbox's nodes.
+/// Reads a duration from the object's annotations or else its pod template's, as on the sandbox's nodes.
 fn duration(json: &Value, key: &str) -> Result<Option<Duration>, FieldError> {
     let places = [
         ("metadata", &json["metadata"]),

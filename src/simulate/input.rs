@@ -1,4 +1,4 @@
-//! From files to documents.
+//! Reads the input files and splits them into YAML documents.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -12,18 +12,18 @@ use sluice_crds::validation::FieldError;
 use super::{Error, MAX_MIB, locate, progress};
 
 pub(super) const MAX_BYTES: u64 = MAX_MIB << 20;
-/// For one document. It is enough for a List of 100,000 jobs that share a pod template.
+/// The limit on alias expansion in one document. It is enough for a List of 100,000 jobs that share a pod template.
 const MAX_ALIASED_EVENTS: usize = 5_000_000;
 
 /// The bytes are kept, so that the line of a fault can be found when there is one.
 pub(super) struct Input(Vec<(PathBuf, Vec<u8>)>);
 
-/// Where an object stands in the input.
+/// Where an object is in the input.
 #[derive(Clone, Copy)]
 pub(super) struct Origin {
     file: usize,
     document: usize,
-    /// In a List.
+    /// The object's index, if the document is a List.
     item: Option<usize>,
 }
 
@@ -42,7 +42,7 @@ impl Input {
         Ok(Self(files))
     }
 
-    /// Hands over each object, with the items of a List in place of the List.
+    /// Calls `visit` for each object, with the items of a List in place of the List.
     pub(super) fn visit(
         &self,
         mut visit: impl FnMut(Origin, Value) -> Result<(), Error>,

@@ -1,4 +1,4 @@
-//! The line of a field.
+//! Finds the line of a field in a YAML document.
 
 use std::fmt;
 

@@ -1,7 +1,7 @@
-//! `sluice simulate`: manifests, played through the engine in virtual time.
+//! `sluice simulate`: runs manifests through the engine in virtual time.
 //!
 //! ```text
-//! input ─► objects ─► schema, cast (the operator's hooks and reconcile) ─► play ─► report, plot
+//! input ─► objects ─► schema, scenario (the operator's hooks and reconcile) ─► simulation ─► report, plot
 //! ```
 
 mod cast;
@@ -84,7 +84,7 @@ pub(crate) fn main(args: Args, namespace: Option<&str>) -> Result<(), Error> {
     Ok(args.output.print(&Report::new(&outcome, skipped), Report::text)?)
 }
 
-/// It is drawn on standard error, and only if that is a terminal.
+/// The progress bar is drawn on standard error, and only if that is a terminal.
 fn progress(stage: &'static str, total: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg:8} {wide_bar} {percent:>3}%");
     (ProgressBar::new(total as u64).with_message(stage).with_finish(ProgressFinish::AndClear))

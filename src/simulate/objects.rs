@@ -1,4 +1,4 @@
-//! From documents to the objects that `kubectl apply` would create.
+//! Turns the documents into the objects that `kubectl apply` would create.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -17,17 +17,17 @@ pub(super) struct Objects {
     pub(super) skipped: Skipped,
 }
 
-/// It is kept as text, which takes a tenth of the memory.
+/// An object is kept as JSON text, which takes a tenth of the memory.
 pub(super) struct Object {
     pub(super) origin: Origin,
     text: String,
     role: Role,
-    /// Those that would make it by themselves: by UID, or a Deployment by its identity.
+    /// The owners that would create this object themselves: by UID, or a Deployment by its identity.
     makers: Vec<String>,
     standing: Standing,
 }
 
-/// How far exported work had got. It is submitted in this order, with when it was created.
+/// How far exported work had got. Work is submitted in this order, and then by creation time.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Standing {
     Running(String),
@@ -55,7 +55,7 @@ impl Standing {
     }
 }
 
-/// Counts, by kind and reason.
+/// How many objects were skipped, by kind and reason.
 #[derive(Default)]
 pub(super) struct Skipped(pub(super) BTreeMap<(String, &'static str), usize>);
 

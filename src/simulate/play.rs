@@ -1,4 +1,4 @@
-//! Plays the API server and the jobs, for the engine. Every write lands, and every pod starts and
+//! Simulates the API server and the jobs, for the engine. Every write succeeds, and every pod starts and
 //! stops, at once.
 
 use std::cmp::Reverse;
@@ -29,13 +29,13 @@ pub(super) struct Outcome {
 pub(super) struct Run {
     pub(super) job: Job,
     pub(super) cluster_queue: Option<String>,
-    /// For the first time.
+    /// When the job was first admitted.
     pub(super) admitted: Option<Duration>,
     pub(super) finished: Option<Duration>,
     pub(super) preemptions: u32,
-    /// Why it neither has finished nor is running at the end.
+    /// Why the job neither has finished nor is running at the end.
     pub(super) reason: Option<String>,
-    /// Tells the events of this start from those of an earlier one.
+    /// Counts the job's starts, to tell the current run's events from an earlier run's.
     starts: u32,
     is_running: bool,
 }
@@ -50,11 +50,11 @@ pub(super) struct Series {
     pub(super) flavor: String,
     pub(super) resource: String,
     pub(super) quota: f64,
-    /// Each time in seconds at which it changes, with what it then becomes.
+    /// Each time in seconds at which the use changes, with what it then becomes.
     pub(super) steps: Vec<(f64, f64)>,
 }
 
-/// At one instant, they happen in this order, and then the engine decides.
+/// Events at the same instant are handled in this order, and then the engine schedules.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
     Finish {
@@ -154,7 +154,7 @@ impl Stage {
         Timestamp::UNIX_EPOCH.checked_add(self.now).unwrap_or(Timestamp::MAX)
     }
 
-    /// The time of the next event that still stands.
+    /// The time of the next event. Discards the events of a run that has been stopped.
     fn next_event(&mut self) -> Option<Duration> {
         loop {
             let &Reverse((time, event, index)) = self.events.peek()?;
@@ -273,7 +273,7 @@ impl Stage {
         Some(())
     }
 
-    /// Each start is from the beginning.
+    /// A restarted job runs for its whole length again.
     fn start(&mut self, index: usize, record: &WorkloadRecord) {
         let run = &mut self.outcome.runs[index];
         (run.is_running, run.starts, run.reason) = (true, run.starts + 1, None);

@@ -27,7 +27,7 @@ struct Known {
     api_version: &'static str,
     kind: &'static str,
     role: Role,
-    /// Absent where a CRD has the rules.
+    /// `None` for a kind whose rules are in its CRD.
     check: Option<fn(&Value) -> Vec<FieldError>>,
 }
 
@@ -63,11 +63,11 @@ fn fault(path: &str, message: impl Into<String>) -> FieldError {
     FieldError { path: path.trim_start_matches('.').to_owned(), message: message.into() }
 }
 
-/// `None` for a kind that plays no part.
+/// `None` for a kind that the simulation ignores.
 pub(super) fn role(api_version: &str, kind: &str) -> Result<Option<Role>, FieldError> {
     let group = |api_version: &str| api_version.split_once('/').map_or("", |it| it.0).to_owned();
     let in_group = || KNOWN.iter().filter(|it| group(it.api_version) == group(api_version));
-    // No other API is without a group, so there the group was left out by mistake.
+    // Only the core API has no group, so another known kind with no group had it left out by mistake.
     let namesake = KNOWN.iter().find(|it| it.kind == kind && group(api_version).is_empty());
     match in_group().find(|it| it.kind == kind).or(namesake) {
         Some(known) if known.api_version == api_version => Ok(Some(known.role)),

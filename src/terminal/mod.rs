@@ -63,7 +63,7 @@ pub(crate) fn note(text: &str) {
     let _ = writeln!(io::stderr(), "{}", plain(text));
 }
 
-/// Escapes whatever would steer a terminal, or turn the direction of the text.
+/// Escapes whatever would control a terminal, or change the direction of the text.
 pub(crate) fn plain(text: &str) -> String {
     let mut plain = String::with_capacity(text.len());
     for c in text.chars() {
@@ -80,7 +80,7 @@ pub(crate) fn styled(style: Style, text: &str) -> String {
     if text.is_empty() { String::new() } else { format!("{style}{}{style:#}", plain(text)) }
 }
 
-/// Its two largest units, as kubectl shows an age.
+/// A duration in its two largest units, as kubectl shows an age.
 pub(crate) fn span(seconds: f64) -> String {
     let whole = seconds.max(0.0) as u64;
     let (large, small) = match whole {

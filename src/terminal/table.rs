@@ -27,7 +27,7 @@ impl Table {
 
     pub(crate) fn text(&self) -> String {
         let mut writer = TabWriter::new(Vec::new()).ansi(true).minwidth(0).padding(2);
-        // Memory takes whatever is written to it.
+        // A write to a `Vec` cannot fail.
         let _ = writer.write_all(self.0.join("\n").as_bytes());
         let aligned = writer.into_inner().unwrap_or_default();
         String::from_utf8_lossy(&aligned)

@@ -26,7 +26,7 @@ pub(super) struct Layout {
     pub(super) waiting: usize,
     pub(super) room: usize,
     pub(super) cohort_size: usize,
-    /// Then the cohorts have all the quota, so that every admission borrows.
+    /// With fair sharing the cohorts have all the quota, so that every admission borrows.
     pub(super) shares_fairly: bool,
     pub(super) shapes_differ: bool,
 }
@@ -35,9 +35,9 @@ pub(super) struct World {
     engine: Engine,
     layout: Layout,
     prototype: Workload,
-    /// The queue and priority of each Workload. It is named by its place here.
+    /// The queue and priority of each Workload. A Workload's name is its index here.
     orders: Vec<(usize, i32)>,
-    /// By queue.
+    /// The numbers of the running Workloads, by queue.
     running: Vec<BTreeSet<usize>>,
     version: u64,
     /// The time spent inside the engine.

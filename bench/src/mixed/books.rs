@@ -1,4 +1,4 @@
-//! What the watch has shown of each Workload, held against quota, and what the driver owes it.
+//! Tracks each Workload from the watch, checks usage against quota, and picks the driver's next action.
 
 use std::time::{Duration, Instant};
 

@@ -21,7 +21,7 @@ use crate::rig::Rig;
 use books::{Books, Duty};
 use plan::{CLASSES, Plan};
 
-/// A create, an admission and a finish.
+/// The writes that every Workload needs: a create, an admission and a finish.
 const LEAST_WRITES: f64 = 3.0;
 
 /// `large` is the number of large Workloads in each queue. The other classes are in proportion.
@@ -107,7 +107,7 @@ async fn report(api: &Api, turns: &Semaphore, seen: Seen, has_finished: bool) ->
     };
     let _turn = turns.acquire().await?;
     match api.patch_status(&seen.metadata, status).await {
-        // The watch brings the newer version, which is judged afresh.
+        // The watch brings the newer version, for which the action is picked again.
         Err(error) if has_code(&error, 409) => Ok(()),
         outcome => outcome,
     }

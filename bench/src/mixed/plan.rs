@@ -31,7 +31,7 @@ pub(super) const CLASSES: &[Class] = &[
 
 pub(super) struct Plan {
     pub(super) cohorts: usize,
-    /// In order of time. A Workload is named by its place here.
+    /// In order of time. A Workload's name is its index here.
     pub(super) arrivals: Vec<Arrival>,
 }
 

@@ -1,4 +1,4 @@
-//! From bytes to fields.
+//! Decodes the Configuration file's YAML, without checking its rules.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ const API_VERSION: &str = "config.kueue.x-k8s.io/v1beta2";
 const OLD_API_VERSION: &str = "config.kueue.x-k8s.io/v1beta1";
 const KIND: &str = "Configuration";
 
-/// The longest duration that Go can hold, about 292 years. It also keeps deadlines from overflowing.
+/// The longest duration that Go can hold, about 292 years. The limit also keeps deadlines from overflowing.
 const MAX_DURATION: Duration = Duration::from_nanos(i64::MAX.unsigned_abs());
 
 #[derive(Default, Deserialize)]

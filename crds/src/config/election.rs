@@ -12,7 +12,7 @@ use super::rules::Rules;
 #[non_exhaustive]
 pub struct LeaderElection {
     pub name: String,
-    /// `None` means the operator's own.
+    /// `None` means the operator's own namespace.
     pub namespace: Option<String>,
     pub lease_duration: Duration,
     pub renew_deadline: Duration,

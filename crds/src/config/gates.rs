@@ -9,7 +9,7 @@ use super::rules::Rules;
 
 const DISABLE_WAIT_FOR_PODS_READY: &str = "DisableWaitForPodsReady";
 const SKIP_REASSIGNMENT: &str = "SkipReassignmentForPodOwnedWorkloads";
-/// Kueue itself refuses to turn this on.
+/// Kueue itself refuses to turn this gate on.
 const LOCKED_OFF: &str = "MultiKueueAllowInsecureKubeconfigs";
 
 /// The gates that are set explicitly. As text: `A=true,B=false`.
@@ -70,7 +70,7 @@ impl FromStr for FeatureGates {
     }
 }
 
-/// Kueue itself refuses to turn these off.
+/// Kueue itself refuses to turn these gates off.
 const LOCKED_ON: &[&str] = &[
     "HierarchicalCohorts",
     "ManagedJobsNamespaceSelectorAlwaysRespected",
@@ -81,7 +81,7 @@ const LOCKED_ON: &[&str] = &[
     "SkipFinalizersForPodsSuspendedByParent",
 ];
 
-/// Sluice has only the behaviour that these select by default.
+/// Gates that are on by default. Sluice implements only that behaviour.
 const ON: &[&str] = &[
     "AdmissionFairSharing",
     "AdmissionGatedBy",
@@ -111,7 +111,7 @@ const ON: &[&str] = &[
     "WorkloadValidationForPodSetMetadata",
 ];
 
-/// Their features do not exist in Sluice, so turning them off changes nothing.
+/// Gates that are on by default, for features that Sluice lacks, so turning them off changes nothing.
 const ON_AND_NOT_BUILT: &[&str] = &[
     "CleanupProvisioningRequestsOnEviction",
     "DeferRayServiceFinalizationForRedisCleanup",
@@ -141,7 +141,7 @@ const ON_AND_NOT_BUILT: &[&str] = &[
     "VisibilityOnDemand",
 ];
 
-/// Off by default, and not built.
+/// Gates that are off by default, for features that Sluice lacks.
 const OFF: &[&str] = &[
     "ConcurrentAdmission",
     "CustomMetricLabels",

@@ -98,7 +98,7 @@ pub struct Configuration {
     #[serde(skip)]
     pub extensions: Extensions,
 
-    // Read through methods, because their meaning depends on something else.
+    // These fields are read through methods, because their meaning depends on something else.
     managed_jobs_namespace_selector: Option<Selector>,
     wait_for_pods_ready: Option<policy::WaitForPodsReadyFields>,
     #[serde(deserialize_with = "or_default")]
@@ -108,7 +108,7 @@ pub struct Configuration {
     #[serde(deserialize_with = "or_default")]
     metrics: metrics::Fields,
 
-    // Checked, and without effect.
+    // These fields are validated, and have no effect.
     #[serde(skip)]
     retired: Vec<&'static str>,
     api_version: decode::Checked,

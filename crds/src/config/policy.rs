@@ -21,7 +21,7 @@ pub struct WaitForPodsReady {
     /// Whether admission pauses while any admitted Workload is not ready.
     pub block_admission: bool,
     pub requeuing_strategy: RequeuingStrategy,
-    /// The file has no such section, so being unready is not enough to be evicted.
+    /// The file has no `waitForPodsReady` section, so being unready is not enough to be evicted.
     pub is_implicit: bool,
 }
 
@@ -65,7 +65,7 @@ pub(super) struct WaitForPodsReadyFields {
     pub(super) block_admission: Option<bool>,
     #[serde(deserialize_with = "or_default")]
     requeuing_strategy: RequeuingStrategy,
-    /// Only a v1beta1 file can say so.
+    /// Only a v1beta1 file can turn `waitForPodsReady` off in this section.
     #[serde(skip)]
     pub(super) is_off: bool,
 }

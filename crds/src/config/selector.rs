@@ -57,7 +57,7 @@ impl Selector {
         }
     }
 
-    /// Judges a namespace by its name label alone.
+    /// Matches a namespace by its name label alone.
     pub(super) fn matches_namespace(&self, name: &str) -> bool {
         let labels = BTreeMap::from([(NAMESPACE_NAME_LABEL.to_owned(), name.to_owned())]);
         kube::core::Selector::try_from(self.to_label_selector())

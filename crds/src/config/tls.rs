@@ -22,7 +22,7 @@ const OFFERED_SUITES: &[&str] = &[
     "TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256",
 ];
 
-/// Valid in Kueue's file, and too weak for rustls to implement.
+/// Cipher suites that are valid in Kueue's file, and too weak for rustls to implement.
 const LEGACY_SUITES: &[&str] = &[
     "TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA",
     "TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA256",

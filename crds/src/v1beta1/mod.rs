@@ -32,7 +32,7 @@ const RENAMED: [(&str, &str, &str, &str); 3] = [
     ),
 ];
 
-/// Fields that v1beta2 has no place for: the kind, the parent's pointer and the name.
+/// Fields that v1beta2 removed: the kind, the parent's pointer and the name.
 const RETIRED: [(&str, &str, &str); 5] = [
     ("AdmissionCheck", "/spec", "retryDelayMinutes"),
     ("ClusterQueue", "/status", "pendingWorkloadsStatus"),

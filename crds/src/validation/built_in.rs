@@ -1,4 +1,4 @@
-//! The commonest of the API server's own checks, for manifests that never reach one.
+//! The commonest of the API server's own checks, for manifests that are never sent to an API server.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use kube::core::{Selector, SelectorExt};

@@ -1,4 +1,4 @@
-//! QueuePolicies.
+//! Validation of QueuePolicies.
 
 use std::collections::HashSet;
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{FieldError, Quoted, Report, is_dns_label};
 use crate::PrepareStep;
 
-/// Each pod and Workload has a copy among its annotations, which may take 256 KiB together.
+/// Each pod and Workload has a copy of the step among its annotations, which may take 256 KiB together.
 const MAX_BYTES: usize = 32 * 1024;
 
 /// Checks the step that is at `path`, such as `spec.prepare`.

@@ -1,4 +1,4 @@
-//! ClusterQueues and Cohorts.
+//! Validation of ClusterQueues and Cohorts.
 
 use std::collections::HashSet;
 

@@ -65,7 +65,7 @@ impl Report {
         serde_path_to_error::deserialize(json).map_err(report).ok()
     }
 
-    /// k8s-openapi takes any string for a quantity, so they are found and parsed here.
+    /// k8s-openapi takes any string for a quantity, so quantities are found and parsed here.
     pub(super) fn quantities<'a>(&mut self, path: &str, value: &'a Value, keys: &mut Vec<&'a str>) {
         if is_quantity(keys) {
             match Quantity::deserialize(value) {

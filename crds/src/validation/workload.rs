@@ -122,7 +122,7 @@ impl Report {
         }
     }
 
-    /// The schema has the rest of the standard rules. It counts characters where they count bytes.
+    /// The schema has the rest of the standard rules. Its length limit counts characters, and Kubernetes' counts bytes.
     fn condition(&mut self, path: &str, condition: &Condition) {
         self.label_key(format_args!("{path}.type"), &condition.type_);
         if condition.message.len() > MAX_MESSAGE_BYTES {

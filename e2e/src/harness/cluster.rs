@@ -1,4 +1,4 @@
-//! A test's hold on its sandbox and operator.
+//! A test's handle to its sandbox and operator.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -73,7 +73,7 @@ impl Cluster {
         &self.kubectl
     }
 
-    /// The `sluice` command, for whoever that kubectl is. It takes the same `--kubeconfig`.
+    /// The `sluice` command, run as the user of that kubectl. It takes the same `--kubeconfig`.
     pub async fn sluice(&self, user: &Kubectl) -> Kubectl {
         Kubectl { program: self.operator().await.binary().to_owned(), ..user.clone() }
     }
@@ -138,7 +138,7 @@ impl Cluster {
         Ok(self.audit_log.lock().unwrap_or_else(PoisonError::into_inner).writes()?.to_vec())
     }
 
-    /// Leaves the writes so far out of every later answer, which a long test could not wait for.
+    /// Drops the writes recorded so far, so that `writes` stays fast in a long test.
     pub fn forget_writes(&self) -> Result<()> {
         self.audit_log.lock().unwrap_or_else(PoisonError::into_inner).forget()
     }
@@ -175,7 +175,7 @@ impl Cluster {
         Ok(())
     }
 
-    /// Fails if a process has crashed. One that is being started is watched by its starter.
+    /// Fails if a process has crashed. A process that is starting is checked by the code that starts it.
     pub(super) fn ensure_running(&self) -> Result<()> {
         if let Ok(mut sandbox) = self.sandbox.try_lock() {
             sandbox.ensure_running()?;

@@ -135,7 +135,7 @@ fn on_cluster(
         outcome.unwrap_or_else(|panic| resume_unwind(panic))?;
         cluster.uninstall_operator().await?;
         wipe::delete_leftovers(&cluster).await?;
-        // A create that the operator had sent may have landed after the last look, with its finalizer.
+        // A create that the operator had sent may have landed after the last list, with its finalizer.
         if wipe::delete_once(&cluster).await?.is_empty() {
             lease.give_back(cluster.into_sandbox());
         }

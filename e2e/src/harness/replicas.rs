@@ -27,7 +27,7 @@ pub struct Replica {
 }
 
 impl Replica {
-    /// The first writes to `log`, and the others beside it.
+    /// The first replica writes to `log`, and the others beside it.
     pub(super) async fn prepare(
         count: usize,
         sandbox: &Sandbox,
@@ -52,27 +52,27 @@ impl Replica {
         (0..count).map(prepare).collect()
     }
 
-    /// To start, kill, pause or terminate it. Do not keep the guard.
+    /// To start, kill, pause or terminate the replica. Do not keep the guard.
     pub async fn process(&self) -> MutexGuard<'_, Operator> {
         self.operator.lock().await
     }
 
-    /// What it has printed in this test, over all of its restarts.
+    /// What the replica has printed in this test, over all of its restarts.
     pub fn log(&self) -> Result<String> {
         read_from(&self.log, 0)
     }
 
-    /// Subjects some of its requests to a fault, until the result is dropped.
+    /// Subjects some of the replica's requests to a fault, until the result is dropped.
     pub fn inject(&self, fault: Fault, requests: Requests) -> Result<Injection> {
         Ok(self.proxy()?.inject(fault, requests))
     }
 
-    /// Ends its open watches with 410 Gone, so that it has to list again. Returns their number.
+    /// Ends the replica's open watches with 410 Gone, so that it has to list again. Returns their number.
     pub fn expire_watches(&self) -> Result<usize> {
         Ok(self.proxy()?.expire_watches())
     }
 
-    /// Its open connections stay open and carry nothing more. New ones work.
+    /// The replica's open connections stay open and carry nothing more. New ones work.
     pub fn silence_connections(&self) -> Result<()> {
         self.proxy().map(Proxy::silence_connections)
     }
@@ -85,7 +85,7 @@ impl Replica {
         .await
     }
 
-    /// Waits until it is ready, and its latest word is that it stands by.
+    /// Waits until the replica is ready, and its log last says that it is a standby.
     pub async fn wait_until_standing_by(&self) -> Result<()> {
         eventually("a replica to stand by", async || {
             let process = self.process().await;
@@ -151,13 +151,13 @@ impl Cluster {
         .await
     }
 
-    /// Replaces every process, and waits until a new one is in charge.
+    /// Replaces every process, and waits until a new one leads.
     pub(super) async fn start_afresh(&self) -> Result<()> {
         if !self.config.elects_leader() {
             return self.restart_operator().await;
         }
         self.kill_operator().await;
-        // Its holder is dead, and may have been given a long time.
+        // The Lease's holder is dead, and the Lease may have a long duration.
         self.leases().delete_opt(LEASE, &DeleteParams::default()).await?;
         self.start_operator().await?;
         self.leader().await?.process().await.wait_until_ready().await

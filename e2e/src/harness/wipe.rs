@@ -49,8 +49,8 @@ fn kinds() -> Vec<ApiResource> {
     kinds
 }
 
-/// Deletes it all at once and waits for it to go. No finalizer is touched, so this is also the
-/// check that the operator lets go of everything.
+/// Deletes the objects of all `kinds` and waits for them to go. No finalizer is touched, so this is also the
+/// check that the operator removes all of its finalizers.
 pub(super) async fn delete_everything(cluster: &Cluster) -> Result<()> {
     eventually("everything to be deleted", async || {
         let left = delete_once(cluster).await?;
@@ -60,7 +60,7 @@ pub(super) async fn delete_everything(cluster: &Cluster) -> Result<()> {
     .await
 }
 
-/// Asks for the deletion of it all, and describes what it found.
+/// Asks for the deletion of the objects of all `kinds`, and describes those that it found.
 pub(super) async fn delete_once(cluster: &Cluster) -> Result<Vec<String>> {
     let (client, kinds) = (cluster.client(), kinds());
     Ok(future::try_join_all(kinds.iter().map(|kind| delete_all(&client, kind))).await?.concat())

@@ -98,7 +98,7 @@ impl State {
                 "image": container.image,
                 "imageID": "",
                 "ready": ready,
-                // Without this the API server takes the node for one that cannot resize pods.
+                // Without `resources` the API server takes the node for one that cannot resize pods.
                 "resources": container.resources,
                 "restartCount": 0,
                 "state": state,

@@ -14,7 +14,7 @@ use crate::ports::{Port, retry_lost_ports};
 /// The port on which a replica takes calls, if it does.
 type Route = watch::Receiver<Option<u16>>;
 
-/// One replica's place behind the balancer, which runs until the last of them is dropped.
+/// One replica's entry in the balancer, which runs until the last endpoint is dropped.
 pub(crate) struct Endpoint {
     balancer: Arc<Balancer>,
     route: watch::Sender<Option<u16>>,

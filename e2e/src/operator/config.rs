@@ -58,7 +58,7 @@ impl OperatorConfig {
         Ok(serde_saphyr::to_string(&file)?)
     }
 
-    /// Whether labelled work of a framework in `namespace`, a whole object, is the operator's business.
+    /// Whether labelled work of a framework in `namespace`, a whole object, is managed by the operator.
     pub(crate) fn manages(&self, framework: &str, namespace: &Value) -> bool {
         let enabled = match self.settings["integrations"]["frameworks"].as_array() {
             Some(names) if !names.is_empty() => names.contains(&json!(framework)),

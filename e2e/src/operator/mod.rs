@@ -35,7 +35,7 @@ pub struct Operator {
     log: PathBuf,
     webhook: Port,
     health: Port,
-    /// Only one of several replicas has one.
+    /// Set only when the scenario has several replicas.
     endpoint: Option<Endpoint>,
     admin: Client,
 }
@@ -66,7 +66,7 @@ impl Operator {
         })
     }
 
-    /// Makes it one of several replicas, each with a number of its own.
+    /// Makes this operator one of several replicas, each with a number of its own.
     pub(crate) fn serve_behind(&mut self, endpoint: Endpoint, number: usize) {
         self.config_file.set_file_name(format!("sluice-{number}.yaml"));
         self.endpoint = Some(endpoint);
@@ -134,7 +134,7 @@ impl Operator {
         self.process = None;
     }
 
-    /// Sends SIGTERM, and waits for the process to end. It takes calls for as long as it listens.
+    /// Sends SIGTERM, and waits for the process to end. The process takes webhook calls for as long as it listens.
     pub async fn terminate(&mut self) -> Result<ExitStatus> {
         self.signal(Signal::TERM)?;
         let process = self.process.as_mut().context("the operator is not running")?;
@@ -201,7 +201,7 @@ impl Operator {
         Ok(self.process.as_ref().context("the operator is not running")?.pid().as_raw_pid())
     }
 
-    /// Whether it has been started and not killed since.
+    /// Whether the process has been started and not killed since.
     pub fn is_started(&self) -> bool {
         self.process.is_some()
     }

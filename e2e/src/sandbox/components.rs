@@ -39,7 +39,7 @@ pub(super) struct Components {
     pub(super) programs: Programs,
     pub(super) state: StateFolder,
     pub(super) real_node: Option<RealNode>,
-    /// The programs then run as they would in a cluster, and not in the way that is cheapest.
+    /// For benchmarks: the programs run as they would in a cluster, and not in the way that is cheapest.
     pub(super) is_measured: bool,
 }
 
@@ -48,7 +48,7 @@ impl Components {
         let mut etcd = self.spawn("etcd", |command| {
             command
                 .args(["--data-dir=etcd", "--unsafe-no-fsync", "--logger=zap"])
-                // A lone member still sits out one election timeout before it serves.
+                // A single etcd member still waits for one election timeout before it serves.
                 .args(["--heartbeat-interval=20", "--election-timeout=200"])
                 .arg(format!("--listen-client-urls=http://{clients}"))
                 .arg(format!("--advertise-client-urls=http://{clients}"))
@@ -56,7 +56,7 @@ impl Components {
                 .arg(format!("--initial-advertise-peer-urls=http://{peers}"))
                 .arg(format!("--initial-cluster=default=http://{peers}"))
         })?;
-        // Not a connection, which would also succeed if another program had taken the port.
+        // Readiness is read from the log. A connection would also succeed if another program had taken the port.
         let log = self.state.join("etcd.log");
         let announced = async || {
             let output = read_from(&log, 0)?;
@@ -101,7 +101,7 @@ impl Components {
                     "--audit-log-path=audit.log",
                     // In megabytes. Readers keep offsets into the log, so it must not rotate.
                     "--audit-log-maxsize=100000",
-                    // It taints every new node, and the controller that would undo that is off.
+                    // This plugin taints every new node, and the controller that would undo that is off.
                     "--disable-admission-plugins=TaintNodesByCondition",
                     // With etcd 3.4, a watch that starts with a list would deliver nothing.
                     "--feature-gates=WatchList=false",

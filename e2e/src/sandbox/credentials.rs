@@ -14,13 +14,13 @@ use crate::ports::Port;
 #[derive(Clone, Copy)]
 pub(crate) struct User {
     name: &'static str,
-    /// With commas between them.
+    /// Separated by commas.
     groups: &'static str,
 }
 
 impl User {
     pub(crate) const ADMIN: Self = Self { name: "admin", groups: "system:masters" };
-    /// It has what `config/rbac` gives it, and nothing more.
+    /// The operator's user has what `config/rbac` gives it, and nothing more.
     pub(crate) const OPERATOR: Self = Self {
         name: "system:serviceaccount:kueue-system:kueue-controller-manager",
         groups: "system:serviceaccounts,system:serviceaccounts:kueue-system",
@@ -89,7 +89,7 @@ impl Credentials {
         })
     }
 
-    /// With its key, in PEM. It names none of the user's groups.
+    /// A certificate and its key, in PEM. The certificate names none of the user's groups.
     pub(super) fn client_certificate(&self, user: User, has_expired: bool) -> Result<[String; 2]> {
         let (mut params, key) = (CertificateParams::default(), KeyPair::generate()?);
         params.distinguished_name.push(DnType::CommonName, user.name);

@@ -1,5 +1,5 @@
 //! The kinds that users submit. Each has one pod that requests nothing and runs until told to end.
-//! Those called `plain_` name no queue.
+//! The builders whose names begin with `plain_` set no queue.
 
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::batch::v1::Job;
@@ -32,7 +32,7 @@ pub fn job(name: &str, queue: &str) -> Manifest<Job> {
     plain_job(name).queue(queue)
 }
 
-/// Its pods are not retried.
+/// The Job's pods are not retried.
 pub fn plain_job(name: &str) -> Manifest<Job> {
     Manifest::new(name, json!({"backoffLimit": 0, "template": template()}))
 }
@@ -98,7 +98,7 @@ impl<K: RunsPods> Manifest<K> {
         self.merge_template(&json!({"metadata": {"labels": {key: value}}}))
     }
 
-    /// For instance one of those in [`nodes`](crate::nodes).
+    /// Annotates the pods, for instance with one of the keys in [`nodes`](crate::nodes).
     pub fn pod_annotation(self, key: &str, value: &str) -> Self {
         self.merge_template(&json!({"metadata": {"annotations": {key: value}}}))
     }

@@ -1,5 +1,5 @@
 //! What is charged. A Workload that holds quota is charged, in each resource, the larger of its
-//! reservation and what its live pods request. A pod that outlives that is charged what it requests.
+//! reservation and what its live pods request. A pod that outlives its reservation is charged what it requests.
 
 use std::collections::BTreeMap;
 
@@ -14,15 +14,15 @@ use crate::OperatorConfig;
 pub(super) type Usage = BTreeMap<(String, String), Amount>;
 
 pub(super) struct Charge<'a> {
-    /// A Workload, or a pod that is left over.
+    /// A Workload, or a pod that has outlived its reservation.
     pub(super) object: &'a Value,
     pub(super) is_workload: bool,
     pub(super) is_admitted: bool,
     pub(super) cluster_queue: String,
     pub(super) local_queue: &'a str,
-    /// The annotation, if there is one.
+    /// The submitter annotation, or empty.
     pub(super) submitter: &'a str,
-    /// A stored reservation that is negative or overflows has no right sum.
+    /// `None` if no sum can be expected, as for a stored reservation that is negative or overflows.
     usage: Option<Usage>,
 }
 
@@ -82,7 +82,7 @@ impl<'a> Charges<'a> {
 }
 
 impl<'a> Charge<'a> {
-    /// `workload` is the finished one that let it run, or null. `None` if there is no queue to charge.
+    /// `workload` is the finished Workload that admitted the pod, or null. `None` if there is no queue to charge.
     fn of_pod(
         object: &'a Value,
         pod: &LivePod,
@@ -113,7 +113,7 @@ impl<'a> Charge<'a> {
         Some(charge)
     }
 
-    /// A resource counts in the flavor that the Workload has in its group. For want of one, it
+    /// A resource counts in the flavor that the Workload has in its group. If it has none, the resource
     /// counts in the first flavor whose nodes are those that are selected.
     fn add(&mut self, amounts: Amounts, workload: &Value, selector: &Value, snapshot: &Snapshot) {
         let queue = named(&snapshot.cluster_queues, &self.cluster_queue).unwrap_or(&Value::Null);

@@ -37,7 +37,7 @@ use snapshot::Snapshot;
 
 /// Longer than the second for which the operator and the Job controller may each hold a write back.
 const QUIET: Duration = Duration::from_millis(1500);
-/// How long a pod must be well before `PodsFailing` turns False.
+/// How long a pod must be healthy before `PodsFailing` turns False.
 const PROBATION: Duration = Duration::from_secs(5);
 /// How long a deleted member of a pod group keeps its finalizer, for a replacement to come.
 const MEMBER_STAY: Duration = Duration::from_secs(10);
@@ -53,28 +53,28 @@ const HOUSEKEEPING: [&str; 5] = [
 ];
 
 pub(super) async fn check(cluster: &Cluster, config: &OperatorConfig) -> Result<()> {
-    // An operator that starts afresh decides everything again. If it finds something to write, the
-    // one before it had missed that.
+    // A restarted operator decides everything again. If it finds something to write, the
+    // previous process had missed that write.
     for _ in 0..RESTARTS {
         let at_rest = wait_for_consistent_rest(cluster, config).await?;
         cluster.start_afresh().await?;
         let mut writes = cluster.wait_for_rest().await?.split_off(at_rest);
         writes.retain(|write| !HOUSEKEEPING.contains(&write.resource.as_str()));
-        // A standing warning is sent again under the same name. Its refusal shows that it was stored.
+        // A warning that still applies is sent again under the same name. The 409 shows that the event was stored.
         writes.retain(|write| !(write.resource == "events" && write.code == 409));
         match writes.first() {
             None => return wipe::delete_everything(cluster).await,
             Some(first) if first.is_operators() => {
                 bail!("a restarted operator still found work to do:\n{}", list(&writes))
             }
-            // Someone else moved first, perhaps a pod that ended, so the operator had its reasons.
+            // Someone else wrote first, perhaps for a pod that ended, so the operator may have been reacting.
             Some(_) => {}
         }
     }
     bail!("the cluster keeps changing; end the test with nothing left to happen")
 }
 
-/// Waits for a quiet spell at whose end the recount holds. Returns the number of writes until then.
+/// Waits for a period with no writes at whose end the recount holds. Returns the number of writes until then.
 async fn wait_for_consistent_rest(cluster: &Cluster, config: &OperatorConfig) -> Result<usize> {
     let mut rest = Rest::new();
     eventually("the cluster to come to rest with the books in order", async || {
@@ -90,7 +90,7 @@ async fn wait_for_consistent_rest(cluster: &Cluster, config: &OperatorConfig) ->
             "failing pods may be about to count as recovered"
         );
         ensure!(!snapshot.pods.iter().any(is_about_to_go), "a deleted member is about to go");
-        // Again, since the snapshot may include a write that came after the first look.
+        // Checked again, since the snapshot may include a write that came after the first check.
         Ok(rest.reached(cluster)?.len())
     })
     .await
@@ -124,7 +124,7 @@ fn recount(snapshot: &Snapshot, config: &OperatorConfig) -> Result<()> {
     waiting::check(snapshot, &charges, config)
 }
 
-/// Watches the audit log for a spell with no writes.
+/// Watches the audit log for a period with no writes.
 struct Rest {
     writes: usize,
     since: Instant,

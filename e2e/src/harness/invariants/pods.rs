@@ -1,5 +1,5 @@
-//! No live pod of queued work runs without a reservation that has a place for it. A terminating pod
-//! keeps its place. Only such a pod, or an orphan, may outlive its reservation, and `usage` checks
+//! No live pod of queued work runs without a reservation that counts it. A terminating pod
+//! is still counted. Only such a pod, or an orphan, may outlive its reservation, and `usage` checks
 //! that it is charged.
 
 use std::collections::BTreeMap;

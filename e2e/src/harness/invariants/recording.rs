@@ -101,7 +101,7 @@ impl Recording {
         self.pods_ever(prefix, |pod| is_released(pod) && !is_deleting(pod)).await
     }
 
-    /// As [`started`](Self::started), with those that never left their gate.
+    /// As [`started`](Self::started), including the pods that never left their gate.
     pub async fn created(&self, prefix: &str) -> Result<Vec<String>> {
         self.pods_ever(prefix, |_| true).await
     }

@@ -20,15 +20,15 @@ pub(super) struct LivePod {
     pub(super) namespace: String,
     uid: String,
     parent: String,
-    /// The first slice of the Workload that let it run. An orphan has nothing else to go by.
+    /// The first slice of the Workload that admitted the pod. An orphan has nothing else to go by.
     lineage: String,
     is_of_job: bool,
-    /// It has a Workload of its own, or one that it shares with its group.
+    /// The pod has a Workload of its own, or one that it shares with its group.
     is_own_owner: bool,
-    /// The ClusterQueue that its label names.
+    /// The ClusterQueue that the pod's label names.
     pub(super) queue: String,
     pub(super) requests: Amounts,
-    /// Its `deletionTimestamp`.
+    /// The pod's `deletionTimestamp`.
     grace_end: Option<Timestamp>,
 }
 
@@ -40,9 +40,9 @@ pub(super) struct Reservation {
     lineage: String,
     is_elastic: bool,
     pub(super) queue: String,
-    /// Its Workload is neither deactivated nor finished.
+    /// The Workload is neither deactivated nor finished.
     pub(super) is_held: bool,
-    /// It then holds nothing, and only says where the pods that are left are charged.
+    /// A finished Workload holds nothing, and only says where the pods that are left are charged.
     pub(super) is_finished: bool,
     pub(super) is_admitted: bool,
     pods: Amount,
@@ -81,7 +81,7 @@ impl LivePod {
         self.grace_end.is_none_or(|end| now < end)
     }
 
-    /// Whether it was let run, and is now on its way out or has lost its owner.
+    /// Whether the pod was admitted, and is now terminating or has lost its owner.
     pub(super) fn is_left_behind(&self, is_there: impl Fn(&str) -> bool) -> bool {
         let has_owner = self.is_own_owner || is_there(&self.parent);
         self.was_admitted() && (self.grace_end.is_some() || !has_owner)
@@ -91,7 +91,7 @@ impl LivePod {
         !self.lineage.is_empty()
     }
 
-    /// The index of its reservation: its own, else its owner's, else the one that let it run. While
+    /// The index of the pod's reservation: its own, else its owner's, else the one that admitted it. While
     /// one slice takes over from another, the larger one counts.
     pub(super) fn runs_on(&self, reservations: &[&Reservation]) -> Option<usize> {
         let ranked = reservations.iter().enumerate().filter_map(|(index, it)| {
@@ -160,7 +160,7 @@ impl Reservation {
         self.ensure_within(&self.amounts, pods)
     }
 
-    /// A smaller count and the larger share of the pods that remain are two writes. This holds between them.
+    /// A smaller count and the larger share of the pods that remain are two writes. This check holds between them.
     pub(super) fn ensure_admission_covers(&self, pods: &[&LivePod]) -> Result<()> {
         self.ensure_within(&self.unscaled, pods)
     }

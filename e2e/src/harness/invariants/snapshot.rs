@@ -147,7 +147,7 @@ pub(super) fn owns(owner: &Value, object: &Value) -> bool {
     references.iter().any(|reference| reference["uid"] == owner["metadata"]["uid"])
 }
 
-/// For a Job or a pod.
+/// Whether a Job or a pod has succeeded or failed.
 pub(super) fn has_ended(owner: &Value) -> bool {
     let phase = &owner["status"]["phase"];
     phase == "Succeeded" || phase == "Failed" || is(owner, "Complete") || is(owner, "Failed")

@@ -34,15 +34,15 @@ use requests::Summary;
 /// What happens to a request.
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
-    /// It is answered with this HTTP status, and never reaches the API server.
+    /// The request is answered with this HTTP status, and never reaches the API server.
     Fail(u16),
-    /// The connection breaks, and it never reaches the API server.
+    /// The connection breaks, and the request never reaches the API server.
     Drop,
-    /// It reaches the API server this much later. So does each piece of a watch reach the operator.
+    /// The request reaches the API server this much later. Each chunk of a watch is delayed as long.
     Delay(Duration),
-    /// The API server carries it out, and then the connection breaks.
+    /// The API server carries the request out, and then the connection breaks.
     LoseReply,
-    /// The API server carries it out, and the reply is kept back until the fault ends. For a watch,
+    /// The API server carries the request out, and the reply is kept back until the fault ends. For a watch,
     /// even one that is already open, so are the events.
     HoldReply,
 }
@@ -122,12 +122,12 @@ impl Proxy {
 }
 
 impl Injection {
-    /// When the fault has struck so far.
+    /// The times at which the fault has been applied so far.
     pub fn hits(&self) -> Vec<Timestamp> {
         self.rule.hits().clone()
     }
 
-    /// Waits until the fault has struck at least `count` times.
+    /// Waits until the fault has been applied at least `count` times.
     pub async fn wait_for_hits(&self, count: usize) -> Result<()> {
         let Rule { fault, requests, .. } = &*self.rule;
         eventually(&format!("{fault:?} to hit {count} of {requests:?}"), async || {
@@ -160,7 +160,7 @@ impl Rules {
         }
     }
 
-    /// The newest rule that applies.
+    /// The newest rule that applies to the request. Records the hit.
     fn strike(&self, request: &Summary) -> Option<Arc<Rule>> {
         let applies = |rule: &&Arc<Rule>| {
             rule.requests.include(request)

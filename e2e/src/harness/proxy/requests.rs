@@ -6,9 +6,9 @@ use http::request::Parts;
 /// Some of the operator's requests. A resource is a plural with any subresource: `workloads/status`.
 #[derive(Clone, Debug)]
 pub struct Requests {
-    /// Any, if absent.
+    /// `None` matches every action.
     action: Option<Action>,
-    /// Any, if empty.
+    /// An empty list matches every resource.
     resources: Vec<String>,
     name: Option<String>,
     text: String,
@@ -53,13 +53,13 @@ impl Requests {
         Self::new(Action::Write, resources)
     }
 
-    /// Only those with this object's name in their path, which a create does not have.
+    /// Only the requests with this object's name in their path, which a create does not have.
     pub fn named(mut self, name: &str) -> Self {
         self.name = Some(name.to_owned());
         self
     }
 
-    /// Only those with this text in their body.
+    /// Only the requests with this text in their body.
     pub fn containing(mut self, text: &str) -> Self {
         text.clone_into(&mut self.text);
         self
@@ -88,7 +88,7 @@ impl Requests {
         }
     }
 
-    /// Whether a request that is included is struck, when so many were included before it.
+    /// Whether a request that is included gets the fault, when `earlier` were included before it.
     pub(super) fn strike_after(&self, earlier: usize) -> bool {
         earlier.checked_sub(self.spared).is_some_and(|it| it.is_multiple_of(self.period))
     }

@@ -1,4 +1,4 @@
-//! A watch outlives the moment of its request, so each piece of it meets the rules afresh.
+//! A watch stays open after its request, so the fault rules are applied again to each chunk of it.
 
 use std::io;
 use std::net::SocketAddr;

@@ -44,7 +44,7 @@ pub enum Answer {
         message: String,
         retry_after: Option<Duration>,
     },
-    /// There is none until the API server gives up, or [`Webhook::answer`] gives another.
+    /// There is no answer until the API server gives up, or [`Webhook::answer`] gives another.
     Hang,
     /// The connection breaks.
     Down,
@@ -138,7 +138,7 @@ impl Webhook {
         self.behaviour.switch(answer);
     }
 
-    /// How often it has been called, whatever it answered.
+    /// How often the webhook has been called, whatever it answered.
     pub fn calls(&self) -> usize {
         self.behaviour.calls()
     }

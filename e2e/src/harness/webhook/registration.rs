@@ -1,7 +1,7 @@
 //! The configuration of one webhook.
 //!
 //! The API server learns of a configuration a moment after storing it, and all at once. So each has
-//! a second webhook, which refuses one dry run of the harness's own and shows when it has.
+//! a second webhook, which refuses one dry run of the harness's own and so shows when the API server has.
 
 use std::time::Duration;
 
@@ -118,7 +118,7 @@ impl Registration {
             name: hook.name.clone(),
             probe: serde_json::from_value(probe)?,
         };
-        // One that has just been dropped may still have the name.
+        // A webhook that has just been dropped may still have the name.
         eventually(&format!("the name {} to be free", this.name), async || {
             match this.configurations.get_opt(&this.name).await? {
                 Some(_) => bail!("another configuration has it"),
@@ -137,7 +137,7 @@ impl Registration {
         Ok(this)
     }
 
-    /// It runs as a task, which `eventually` cannot: the compiler does not see that it is `Send`.
+    /// This runs as a task, so it cannot use `eventually`, whose future the compiler does not see as `Send`.
     pub(super) async fn delete(self) -> Result<()> {
         let Self { configurations, name, .. } = &self;
         let removal = async {

@@ -1,5 +1,5 @@
 //! What must hold in a cluster in which nothing is written any more: it is within quota with no
-//! allowance for pods that are too large, and nothing is stuck or silent.
+//! allowance for pods that are too large, and nothing is stuck or waits without a stated reason.
 //!
 //! A *unit* is what one Workload stands for. It is known by its owner's UID, or by the group's name.
 
@@ -17,7 +17,7 @@ use crate::harness::invariants::snapshot::{
 };
 use crate::harness::objects::condition;
 
-/// Returns the number of Workloads that wait, all of them rightly.
+/// Returns the number of Workloads that wait. Fails if one of them should not.
 pub(super) fn check(
     snapshot: &Snapshot,
     events: &[Value],
@@ -88,7 +88,7 @@ pub(super) fn check(
     Ok(waiting.len())
 }
 
-/// Whether it is a pod that has ended, of a preempted group that still lacks members.
+/// Whether the pod has ended, and belongs to a preempted group that still lacks members.
 fn awaits_its_replacement(pod: &Value, workloads: &[Value]) -> bool {
     let waits = |group: &Value| {
         let lacking = condition(group, "WaitingForReplacementPods");
@@ -126,7 +126,7 @@ fn fits(needs: &Amounts, room: &Amounts) -> bool {
     room.iter().all(|(resource, room)| needs.get(resource).is_none_or(|need| need <= room))
 }
 
-/// For a reservation that is too small for its owner's gated pods.
+/// Fails if there is free quota to enlarge a reservation that is too small for its owner's gated pods.
 fn ensure_cannot_grow(
     workload: &Value,
     snapshot: &Snapshot,
@@ -196,7 +196,7 @@ fn demand(workload: &Value, resource: &str) -> Amount {
     items(&workload["spec"]["podSets"]).iter().map(of_pod_set).sum()
 }
 
-/// It has lost the owner that it was gated for, so nothing is to wait for it.
+/// Whether the pod has lost the owner that it was gated for, so that no Workload should wait for it.
 fn is_orphan(pod: &Value) -> bool {
     let metadata = &pod["metadata"];
     let had_owner =
@@ -216,6 +216,6 @@ fn unit_of_workload(workload: &Value) -> &str {
     let owner = &workload["metadata"]["ownerReferences"][0];
     let is_marked =
         workload["metadata"]["annotations"]["kueue.x-k8s.io/is-group-workload"] == "true";
-    // A StatefulSet's Workload has that mark too.
+    // A StatefulSet's Workload has the `is-group-workload` annotation too.
     if is_marked && owner["kind"] != "StatefulSet" { name(workload) } else { text(&owner["uid"]) }
 }

@@ -28,13 +28,13 @@ pub(super) struct Change {
     pub(super) version: u64,
     pub(super) object: Value,
     pub(super) is_gone: bool,
-    /// When it arrived, which is no earlier than when it was made.
+    /// When the change arrived, which is no earlier than when it was made.
     pub(super) seen: Timestamp,
     due: Instant,
 }
 
 pub(super) struct Changes {
-    /// Each gives `None` when it breaks.
+    /// Each watch gives `None` when it breaks.
     watches: SelectAll<BoxStream<'static, Option<Value>>>,
     arrived: BTreeMap<u64, Change>,
 }
@@ -52,7 +52,7 @@ fn version_of(object: &Value) -> Option<u64> {
     text(&object["metadata"]["resourceVersion"]).parse().ok()
 }
 
-/// Every kind as it was at one version, by default the latest. It waits out an outage.
+/// Every kind as it was at one version, by default the latest. Retries through an API server outage.
 pub(super) async fn list(client: &Client, version: Option<u64>) -> Result<(u64, World)> {
     eventually("the observer's lists", async || {
         let (mut version, mut world) = (version, World::default());

@@ -13,7 +13,7 @@ pub(super) struct Limits(pub(super) BTreeMap<String, BTreeMap<String, Limit>>);
 
 pub(super) struct Limit {
     pub(super) nominal: Amount,
-    /// With all that it may borrow.
+    /// The nominal quota plus the borrowing limit.
     pub(super) most: Amount,
 }
 

@@ -82,7 +82,7 @@ impl Observer {
         }
     }
 
-    /// Waits for a calm spell with no writes, at whose end nothing is stuck or silent. Call it
+    /// Waits for a period with no writes, at whose end nothing is stuck or waits without a stated reason. Call it
     /// with no fault in force.
     pub async fn wait_for_rest(&self, cluster: &Cluster) -> Result<()> {
         cluster.forget_writes()?;
@@ -104,7 +104,7 @@ impl Observer {
         Ok(())
     }
 
-    /// Whether it has seen both preemption and borrowing, without which little was put to the test.
+    /// Whether the observer has seen both preemption and borrowing, without which little was put to the test.
     pub fn saw_quota_contested(&self) -> bool {
         [&self.preemptions, &self.borrowing].iter().all(|it| it.load(Ordering::Relaxed) > 0)
     }

@@ -1,4 +1,4 @@
-//! The little that "never over quota" depends on, so that it can be checked after every change.
+//! The minimal state that "never over quota" depends on, so that it can be checked after every change.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -11,12 +11,12 @@ use crate::harness::invariants::amount::{Amounts, total};
 use crate::harness::invariants::reservation::{LivePod, Reservation};
 use crate::harness::invariants::snapshot::{has_ended, is, is_deleting, name, text, uid};
 
-/// Each is by UID.
+/// Each collection is keyed by UID.
 #[derive(Default)]
 pub(super) struct World {
     /// The Jobs, StatefulSets and pods that have not ended and are not being deleted.
     owners: HashSet<String>,
-    /// With their names.
+    /// The names of the Jobs that are not suspended.
     started_jobs: HashMap<String, String>,
     pods: HashMap<String, LivePod>,
     reservations: HashMap<String, Reservation>,
@@ -85,7 +85,7 @@ impl World {
                 .with_context(|| {
                     format!("Workload {} does not cover its pods", reservation.name)
                 })?;
-            // A Job's pods may be too large until it has stopped. That it does is checked at rest.
+            // A Job's pods may be too large until it has stopped. `at_rest` checks that the Job does stop.
             let excess = match reservation.has_no_gate_on(&pods) {
                 true => reservation.excess_of(&pods),
                 false => Amounts::new(),
