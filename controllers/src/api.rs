@@ -6,7 +6,7 @@ use kube::api::PostParams;
 use kube::core::Status;
 use kube::core::response::StatusDetails;
 
-/// Any webhook can ask for a pause, and a mistaken one must not outlast its repair by long.
+/// Any webhook can ask for a pause, and a mistaken pause must not last long after the webhook is fixed.
 const MAX_RETRY_AFTER: Duration = Duration::from_mins(2);
 
 /// Why a call failed.
@@ -33,7 +33,7 @@ impl From<kube::Error> for Failure {
 }
 
 impl Failure {
-    /// A conflict counts, since another attempt starts by reading what the other writer stored.
+    /// A conflict is transient too, since another attempt starts by reading what the other writer stored.
     pub(crate) fn may_pass(&self) -> bool {
         match self {
             Self::Refused { code, .. } => matches!(code, 409 | 429 | 500..),

@@ -13,7 +13,7 @@ use serde_json::{Result, Value};
 const EARLIEST: &str = "0000-01-01T00:00:00Z";
 const LATEST: &str = "9999-12-30T22:00:00Z";
 
-/// The error names the field.
+/// An error names the field that does not decode.
 pub fn object<K: DeserializeOwned>(text: &str) -> std::result::Result<K, String> {
     serde_json::from_str(text).or_else(|_| {
         let json = repaired(text).map_err(|error| error.to_string())?;
@@ -56,7 +56,7 @@ fn repair_times(json: &mut Value) {
                             *text = nearest;
                         }
                     }
-                    // Their keys and values are the user's text.
+                    // The keys and values of these maps are the user's text.
                     _ if name == "annotations" || name == "data" => {}
                     value => repair_times(value),
                 }

@@ -1,4 +1,4 @@
-//! What the operator would complain of, given stored objects: the same reconcile, with no writes.
+//! The warnings that the operator would give for stored objects: the same reconcile, with no writes.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use crate::owners::{self, OwnerKey, OwnerKind};
 /// The label that Spark gives its pods.
 const SPARK_ROLE: &str = "spark-role";
 
-/// It must be given every object that a namespace's work depends on, or it takes one for missing.
+/// A diagnosis must be given every object that a namespace's work depends on, or it takes that object for missing.
 pub struct Diagnosis {
     cache: Cache,
     owners: BTreeSet<OwnerKey>,
@@ -24,8 +24,7 @@ pub struct Diagnosis {
 
 impl Diagnosis {
     pub fn new(mut config: Configuration) -> Result<Self, Error> {
-        // The caller may not have the operator's real settings, and a kind that seems to be off
-        // would be complained of.
+        // The caller may not have the operator's real settings, and a kind that seems to be off would cause a warning.
         let kinds =
             [Framework::JOB, Framework::POD, Framework::DEPLOYMENT, Framework::STATEFUL_SET];
         config.integrations.frameworks.extend(kinds);
@@ -51,7 +50,7 @@ impl Diagnosis {
         }
     }
 
-    /// The messages, by the UID of the object that each is about.
+    /// The warnings' messages, by the UID of the object that each is about.
     pub fn complaints(mut self, now: Timestamp) -> HashMap<String, String> {
         self.cache.set_time(now);
         self.cache.update_charges();

@@ -10,11 +10,12 @@ use crate::listen;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Status {
-    /// It is starting, or stopping.
+    /// The process is starting, or stopping.
     Down,
-    /// It answers webhooks. A list can need their conversion, so their Service must not wait for the lists.
+    /// The process answers webhooks. A list can need the conversion webhook, so the webhooks' Service
+    /// must not wait for the lists.
     Serving,
-    /// Everything is listed too.
+    /// The process answers webhooks, and has listed every kind.
     Ready,
 }
 

@@ -4,8 +4,8 @@
 //! watches ─► cache ─► engine ─► reconcile, owners ─► writer ─► API server ─► webhooks
 //! ```
 //!
-//! One task, the operator, owns everything from the cache to the writer, so nothing is locked and
-//! every plan is made from one consistent picture. The webhooks share no state with it.
+//! One task, the operator, owns everything from the cache to the writer, so nothing is locked and every
+//! plan is made from one consistent state. The webhooks share no state with that task.
 
 mod api;
 mod cache;
@@ -78,7 +78,7 @@ pub async fn run(cluster: kube::Config, options: Options) -> Result<(), Error> {
     run_until(cluster, options, std::future::pending()).await
 }
 
-/// As [`run`]. When `stop` resolves, it finishes what it has begun, hands the Lease over and returns.
+/// As [`run`]. When `stop` resolves, the operator finishes what it has begun, hands the Lease over and returns.
 pub async fn run_until(
     cluster: kube::Config,
     options: Options,

@@ -23,7 +23,7 @@ pub(crate) async fn bind(
     let bound = match host {
         Some(host) => TcpListener::bind((host, port)).await,
         None => {
-            // The first takes both families; the second is for a machine without IPv6.
+            // The first address takes both IP families; the second is for a machine without IPv6.
             let anywhere: [SocketAddr; 2] =
                 [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
             TcpListener::bind(&anywhere[..]).await

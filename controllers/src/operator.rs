@@ -39,12 +39,12 @@ pub(crate) struct Operator {
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     Standby,
-    /// It has the Lease, and waits for consistent lists of what the last leader wrote to.
+    /// This replica has the Lease, and waits for consistent lists of what the last leader wrote to.
     Successor,
     Leader,
 }
 
-/// How the operator hears from, and speaks to, the rest of the process.
+/// The channels between the operator and the rest of the process.
 pub(crate) struct Links {
     /// The namespaces for which the webhooks should be registered. First sent after the lists.
     pub(crate) reach: watch::Sender<Reach>,
@@ -72,7 +72,7 @@ impl Operator {
         }
     }
 
-    /// Returns when its mandate has ended, or a write task has panicked. Safe to cancel.
+    /// Returns when the lease guard has expired, or a write task has panicked. Safe to cancel.
     pub(crate) async fn run(&mut self) -> Result<(), JoinError> {
         let mut batch = Vec::new();
         loop {
@@ -95,7 +95,7 @@ impl Operator {
                 }
                 () = tokio::time::sleep_until(deadline) => {}
             }
-            // A decision taken from part of the picture could admit over quota.
+            // A decision taken before every kind is listed could admit over quota.
             if self.cache.unlisted > 0 {
                 self.cache.stand_by();
                 continue;
@@ -108,7 +108,7 @@ impl Operator {
                 self.cache.stand_by();
                 self.set_ready("everything is listed");
             }
-            // Asked last, since the process may have been paused at any point.
+            // The lease guard is checked last, since the process may have been paused at any point.
             if self.links.mandate.is_valid() {
                 self.dispatch();
             } else if self.role != Role::Standby {

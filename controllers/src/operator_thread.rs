@@ -19,7 +19,7 @@ use crate::connection::ApiServer;
 use crate::operator::{Links, Operator};
 use crate::writer::Writer;
 
-/// Dropping it ends the operator, with no wait for replies.
+/// Dropping this handle ends the operator, with no wait for replies.
 pub(crate) struct OperatorThread {
     /// Carries how long to wait for the writes that have been sent.
     stop: oneshot::Sender<Duration>,
@@ -47,7 +47,7 @@ impl OperatorThread {
         Self { stop, thread }
     }
 
-    /// Waits until its mandate has ended, or it has failed. Safe to cancel.
+    /// Waits until the operator's lease guard has expired, or the operator has failed. Safe to cancel.
     pub(crate) async fn ended(&mut self) -> Result<(), Error> {
         (&mut self.thread).await?
     }
@@ -75,7 +75,7 @@ async fn operate(
         Some(Err(error)) = feeds.join_next() => return Err(error.into()),
         ended = operator.run() => return Ok(ended?),
     };
-    // Any wait lets the requests go that are spawned and not yet sent.
+    // Even a zero timeout would let out the requests that are spawned and not yet sent.
     if !grace.is_zero() {
         timeout(grace, operator.drain()).await.ok();
     }

@@ -18,8 +18,8 @@ use crate::object::{Kind, key_of};
 use crate::owners::{self, OwnerKind};
 use crate::webhooks::Offline;
 
-/// Takes every object for [`set_up`](Self::set_up) first, and then the work. Each must have passed its
-/// schema, and work must have a UID.
+/// Takes every object for [`set_up`](Self::set_up) first, and then the work. Each object must have
+/// passed its schema, and work must have a UID.
 pub struct Rehearsal {
     cache: Cache,
     webhooks: Offline,
@@ -31,7 +31,7 @@ pub struct Submitted {
     /// Set for a member of a pod group, whose Workload comes with its last member.
     pub group: Option<String>,
     pub queue: String,
-    /// For a Deployment, that of one replica. The error says why none is made.
+    /// For a Deployment, the Workload of one replica. The error says why none is made.
     pub workload: Result<Workload, String>,
 }
 

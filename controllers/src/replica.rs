@@ -25,8 +25,8 @@ const SERVICE_ACCOUNT_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/servicea
 /// How long a stop waits for the writes that have been sent, and then for the reviews under way.
 const DRAIN: Duration = Duration::from_secs(5);
 
-/// How long a replica that has not listed everything leaves the Lease to one that has. It is bounded,
-/// since a list may need a conversion webhook that only a leader registers.
+/// How long a replica that has not listed everything leaves the Lease to one that has. The wait is
+/// bounded, since a list may need a conversion webhook that only a leader registers.
 const WARM_UP: Duration = Duration::from_secs(10);
 
 pub(crate) struct Replica {
@@ -95,7 +95,7 @@ impl Replica {
         Ok(())
     }
 
-    /// Each starts from nothing, since a leader's cache holds decisions that its successor may undo.
+    /// Each term starts with an empty cache, since a leader's cache holds decisions that its successor may undo.
     async fn term(&mut self, stop: Pin<&mut impl Future<Output = ()>>) -> Result<End, Error> {
         self.status.send_replace(Status::Serving);
         let mut leading = JoinSet::new();
@@ -126,8 +126,8 @@ impl Replica {
         );
         let keep_conversion = self.webhooks.keeper(mandate.clone()).keep_conversion();
         let keeper = self.webhooks.keeper(mandate);
-        // Only a leader announces a reach, and only after the lists: an earlier registration would
-        // drop the default queues for a moment.
+        // Only a leader publishes the webhooks' namespaces, and only after the lists: an earlier
+        // registration would drop the default queues for a moment.
         let keep_registered = async {
             if wanted.changed().await.is_err() {
                 return std::future::pending().await;

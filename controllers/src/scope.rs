@@ -15,7 +15,7 @@ use crate::object::{annotation, label};
 /// The LocalQueue that takes the unlabelled work of its namespace.
 pub(crate) const DEFAULT_QUEUE: &str = "default";
 
-/// The label by which Spark tells its pods apart. Sluice marks those that it queues with the same values.
+/// The label by which Spark tells its pods apart. Sluice marks the Spark pods that it queues with the same values.
 pub(crate) const SPARK_ROLE_LABEL: &str = "spark-role";
 pub(crate) const DRIVER: &str = "driver";
 pub(crate) const EXECUTOR: &str = "executor";
@@ -25,9 +25,9 @@ pub(crate) const SPARK_CONF_VOLUME: &str = "spark-conf-volume-driver";
 /// The namespaces in which the webhooks see work that names no queue.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Reach {
-    /// Those that have a `default` LocalQueue.
+    /// The namespaces that have a `default` LocalQueue.
     pub(crate) default_queue: BTreeSet<String>,
-    /// Those that have a queued Spark driver, each with the serial of the request to cover it.
+    /// The namespaces that have a queued Spark driver, each with the serial of the request to cover it.
     pub(crate) executors: BTreeMap<String, u64>,
 }
 
@@ -43,8 +43,8 @@ pub(crate) fn is_delegated(config: &Configuration, metadata: &ObjectMeta) -> boo
         .has_external_controller(metadata.owner_references.as_deref().unwrap_or_default())
 }
 
-/// Whether a pod is gated for a controller outside Sluice. That hands the pod over, as a plain Pod
-/// or a member of a group, by giving it the label [`keys::MANAGED`].
+/// Whether a pod is gated for a controller outside Sluice. That controller hands the pod over, as a
+/// plain Pod or a member of a group, by giving it the label [`keys::MANAGED`].
 pub(crate) fn has_foreign_parent(config: &Configuration, pod: &ObjectMeta) -> bool {
     let built_in = [Framework::DEPLOYMENT.name, Framework::STATEFUL_SET.name];
     config.integrations.has(Framework::POD)

@@ -15,7 +15,7 @@ const CHECK: Duration = Duration::from_secs(2);
 pub type Reload = Box<dyn FnMut() -> Result<Config, BoxError> + Send>;
 
 impl ApiServer {
-    /// To be called before a client is made, so that no change falls in between. It never returns.
+    /// To be called before a client is made, so that no change falls in between. The future never completes.
     pub(crate) fn follow_credentials(
         &self,
         mut reload: Reload,

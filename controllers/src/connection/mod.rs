@@ -1,8 +1,8 @@
 //! Clients that outlive their connections and their credentials.
 //!
-//! A connection can go silent without closing. Every watch asks the API server to end it after a
-//! set time, so one that neither ends nor brings news has lost its connection. The other connections
-//! have then most likely met the same fate, and every client of the process opens new ones.
+//! A connection can go silent without closing. Every watch asks the API server to end it after a set
+//! time, so a watch that neither ends nor delivers events has lost its connection. The other
+//! connections are then most likely lost too, and every client of the process opens new ones.
 
 mod credentials;
 mod replies;
@@ -24,7 +24,7 @@ pub(crate) use self::replies::with_repaired_times;
 pub(crate) use self::vitals::{Contact, Interruption, Vitals};
 use crate::Error;
 
-/// How long a read that is no watch may bring nothing.
+/// How long a read other than a watch may receive no data.
 const READ_SILENCE: Duration = Duration::from_secs(40);
 /// A reply that is this late fails the readiness probe.
 const LATE: Duration = Duration::from_secs(3);
@@ -41,7 +41,7 @@ pub(crate) struct ApiServer {
 /// One read, from its request to the end of its reply.
 struct Read {
     server: ApiServer,
-    /// How long it may bring nothing while all is well.
+    /// How long the read may receive no data on a healthy connection.
     silence: Duration,
     /// Set for a watch, which would otherwise stay on a connection that has been replaced.
     replaced: Option<watch::Receiver<Config>>,

@@ -10,8 +10,8 @@ use kube::core::Status;
 use super::watch_duration;
 use crate::{api, decode};
 
-/// Copies a refusal's `Retry-After` into its body, which is all of it that a [`kube::Error`] keeps.
-/// The API server's own 429 is plain text.
+/// Copies a refusal's `Retry-After` into its body, which is the only part of a reply that a
+/// [`kube::Error`] keeps. The API server's own 429 is plain text.
 pub(super) async fn with_retry_after(
     response: Response<Body>,
 ) -> Result<Response<axum::body::Body>, BoxError> {
@@ -28,8 +28,7 @@ pub(super) async fn with_retry_after(
     Ok(Response::from_parts(head, serde_json::to_vec(&status)?.into()))
 }
 
-/// A client whose replies have only times that [decode](crate::decode). It reads each one whole,
-/// except for a watch.
+/// A client whose replies have only times that [decode](crate::decode). It reads each reply whole, except for a watch.
 pub(crate) fn with_repaired_times(client: Client) -> Client {
     let namespace = client.default_namespace().to_owned();
     Client::new(tower::service_fn(move |request| repair(client.clone(), request)), namespace)

@@ -19,7 +19,7 @@ pub(crate) enum Contact {
     Rejected,
 }
 
-/// Lasts until it is dropped.
+/// The connection counts as interrupted until this guard is dropped.
 pub(crate) struct Interruption(Arc<AtomicUsize>);
 
 impl Vitals {

@@ -1,4 +1,4 @@
-//! Winning, renewing and giving up the Lease. Its requests go past the writer, so no backlog delays them.
+//! Winning, renewing and giving up the Lease. These requests bypass the writer, so no backlog delays them.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -29,9 +29,9 @@ pub(crate) struct Election {
 
 /// What came of one try.
 enum Attempt {
-    /// With when the write was sent. Others count from later than that.
+    /// Holds when the write was sent. Other replicas count the Lease's duration from a later time.
     Won(Instant),
-    /// With when it may be free.
+    /// Holds when the Lease may be free.
     Taken(Instant),
 }
 
@@ -83,7 +83,7 @@ impl Election {
                 let Some(mut stored) = stored.filter(is_ours) else { return Ok(()) };
                 stored.spec = stored.spec.map(lease::released);
                 match self.leases.replace(name, &api::own_write(), &stored).await {
-                    // A renewal that was on its way has landed since.
+                    // A renewal that was on its way has been stored since.
                     Err(kube::Error::Api(status)) if status.code == 409 => {}
                     outcome => return outcome.map(drop),
                 }
@@ -99,7 +99,7 @@ impl Election {
         let (mut changes, mut sighting, mut has_said) =
             (pin!(changes(self.leases.clone(), name)), None, false);
         loop {
-            // The watch makes a handover prompt. The polling does without it.
+            // The watch makes a handover prompt. Polling still works if the watch fails.
             let mut next = Instant::now() + *retry_period;
             match self.attempt(&mut sighting, *renew_deadline / 2).await {
                 Ok(Attempt::Won(sent)) => return sent,
@@ -135,7 +135,7 @@ impl Election {
                     Instant::now(),
                 ));
             }
-            // Deleting a Lease does not stop its holder, so the last sighting still counts.
+            // Deleting a Lease does not stop its holder, so the Lease as last observed still counts.
             let free = sighting.as_ref().map(|it| it.free_at(&self.identity));
             if let Some(free) = free.filter(|&free| free > Instant::now()) {
                 return Ok(Attempt::Taken(free));

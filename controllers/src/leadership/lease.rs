@@ -21,7 +21,7 @@ impl Sighting {
             .unwrap_or(Self { spec: spec.clone(), since: now })
     }
 
-    /// When `identity` may take it, if it is not renewed until then.
+    /// When `identity` may take the Lease, if it is not renewed until then.
     pub(super) fn free_at(&self, identity: &str) -> Instant {
         match holder(&self.spec) {
             Some(holder) if holder != identity => {

@@ -16,7 +16,7 @@ pub(crate) use self::election::Election;
 pub(crate) enum Mandate {
     /// No leader is elected.
     Unlimited,
-    /// Until when, from the moment that the Lease is won.
+    /// When the right to write expires. `None` until the Lease is won.
     Leased(watch::Receiver<Option<Instant>>),
 }
 
@@ -28,7 +28,7 @@ impl Mandate {
         }
     }
 
-    /// Waits until it is granted or extended. Safe to cancel.
+    /// Waits until the right to write is granted or extended. Safe to cancel.
     pub(crate) async fn changed(&mut self) {
         if let Self::Leased(until) = self
             && until.changed().await.is_ok()

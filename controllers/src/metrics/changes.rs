@@ -96,7 +96,7 @@ fn count_update(
             cache.cluster_queues.get(cluster).and_then(|it| it.spec.cohort_name.as_deref());
         let ancestors =
             iter::successors(cohort, |name| cache.cohorts.get(*name)?.spec.parent_name.as_deref());
-        // A stored cycle has no end.
+        // The count is bounded, since the stored Cohorts may form a cycle.
         for cohort in ancestors.take(cache.cohorts.len() + 1) {
             counts.add(&COHORT_ADMITTED, &[("cohort", cohort), class], 1.0);
         }

@@ -36,7 +36,7 @@ fn share(status: &FairSharingStatus) -> f64 {
 }
 
 impl Reading<'_> {
-    /// Returns the number of Workloads that are admitted under it.
+    /// Returns the number of Workloads that are admitted under `node`.
     fn node(&mut self, node: &QuotaNode, parent: &str, root: &str) -> f64 {
         let place = [("parent_cohort", parent), ("root_cohort", root)];
         if node.kind != "Cohort" {
@@ -79,7 +79,7 @@ impl Reading<'_> {
         }
         self.series.add(&RESERVING, &[own], status.reserving_workloads.into());
         self.series.add(&ACTIVE, &[own], status.admitted_workloads.into());
-        // These are counted Workload by Workload, and are there even when there is none.
+        // These gauges are summed Workload by Workload, and must exist even for a queue with no Workload.
         [IN_LINE, SET_ASIDE]
             .iter()
             .for_each(|status| self.series.add(&PENDING, &[own, *status], 0.0));

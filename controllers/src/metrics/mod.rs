@@ -25,7 +25,7 @@ pub(crate) use self::server::{Scrapes, start};
 use crate::cache::Cache;
 use crate::writer::{Completion, Reply, Writer};
 
-/// A request for everything, which the operator answers between two steps.
+/// A request for all metrics, which the operator answers between two steps.
 pub(crate) type Scrape = oneshot::Sender<Vec<MetricFamily>>;
 
 pub(crate) struct Metrics {

@@ -15,13 +15,13 @@ pub(super) type Label<'a> = (&'a str, &'a str);
 #[derive(Clone, Copy)]
 pub(super) struct Queues<'a> {
     pub(super) cluster: &'a str,
-    /// Absent if it has no series of its own.
+    /// Absent if the LocalQueue has no series of its own.
     pub(super) local: Option<&'a ObjectKey>,
 }
 
 pub(super) struct Series {
     registry: Registry,
-    /// By the metric's name, and whether it is the twin for LocalQueues.
+    /// By the metric's name, and whether it is the variant for LocalQueues.
     families: HashMap<(&'static str, bool), Option<Family>>,
 }
 

@@ -27,7 +27,7 @@ const CERTIFICATES: &str = "/etc/kueue/metrics/certs";
 const DEADLINE: Duration = Duration::from_secs(5);
 const WAITING_SCRAPES: usize = 4;
 
-/// Leads the server to whichever operator runs.
+/// Routes the server's scrapes to the operator of the current term.
 pub(crate) struct Scrapes(watch::Sender<Option<mpsc::Sender<Scrape>>>);
 
 type Context = (Client, watch::Receiver<Option<mpsc::Sender<Scrape>>>);

@@ -9,7 +9,7 @@ use crate::reconcile::Task;
 
 /// So many of the same write in a row are a loop.
 const ROUNDS: u32 = 3;
-/// A write that comes later than this after the last of its kind begins a new row.
+/// A write that comes later than this after the last of its kind begins a new streak.
 const GAP: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LAST_PAUSE: Duration = Duration::from_mins(5);
@@ -62,7 +62,7 @@ impl Loops {
         Some(now + length)
     }
 
-    /// Cheap, unlike a fingerprint.
+    /// Whether any write of the task has a pause. This is cheap to ask, and a fingerprint is not cheap to compute.
     pub(super) fn has_any(&self, task: &Task) -> bool {
         self.pauses.contains_key(task)
     }

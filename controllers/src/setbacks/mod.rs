@@ -1,5 +1,5 @@
 //! What follows when writes do not take effect: quota that cannot be used goes to others, a loop is
-//! slowed down, and the owner is told.
+//! slowed down, and the owner gets a warning.
 
 mod loops;
 mod outages;
@@ -35,7 +35,7 @@ impl Setbacks {
         [wake, self.outages.deadline(), self.starts.deadline()].into_iter().flatten().min()
     }
 
-    /// Ends the pauses that are over. It goes before the engine's turn.
+    /// Ends the pauses that are over. To be called before the engine schedules.
     pub(crate) fn advance(&mut self, cache: &mut Cache, now: Instant) {
         self.loops.sweep(now);
         for (_, task) in self.wakes.extract_if(.., |(due, _)| *due <= now) {
@@ -96,7 +96,7 @@ impl Setbacks {
         }
     }
 
-    /// Takes the writes of a loop out of a plan, and adds the complaints about writes.
+    /// Takes the writes of a loop out of a plan, and adds the warnings about writes.
     pub(crate) fn amend(
         &mut self,
         cache: &mut Cache,
@@ -120,7 +120,7 @@ impl Setbacks {
                 }
                 _ => false,
             };
-            // The engine has had its turn in this step.
+            // The engine has already scheduled in this step, so freed quota needs another step.
             self.wakes.extend(has_freed.then(|| (now, task.clone())));
             troubles.push((write.subject, note));
         }
@@ -216,7 +216,7 @@ fn evictions(workload: WorkloadView<'_>) -> i64 {
     stats.flat_map(|it| &it.evictions).map(|it| i64::from(it.count)).sum()
 }
 
-/// Where the user of a Workload looks. A group is no object, so there it is each pod.
+/// The objects on which a Workload's user looks for Events. A pod group is no object, so each of its pods is one.
 fn owners_of(cache: &Cache, workload: WorkloadView<'_>) -> Vec<ObjectRef> {
     match workload.details.link() {
         None => vec![workload.object()],

@@ -1,6 +1,6 @@
 //! Notices a namespace in which no reservation can be stored.
 //!
-//! Its Workloads would otherwise take the quota one after another, each until its write has failed.
+//! That namespace's Workloads would otherwise take the quota one after another, each until its write has failed.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -8,15 +8,15 @@ use std::time::Duration;
 use sluice_engine::{Name, ObjectKey};
 use tokio::time::Instant;
 
-/// Longer than a write can hang, so with no failure in this time none is being tried.
+/// Longer than a write can hang, so with no failure in this time no reservation is being tried.
 const LAPSE: Duration = Duration::from_secs(40);
 
 #[derive(Default)]
 pub(super) struct Outages(HashMap<Name, Suspicion>);
 
-/// Lasts until a Workload's status is stored in the namespace.
+/// A namespace is suspected until a Workload's status is stored in it.
 struct Suspicion {
-    /// The first Workload whose reservation was given up. It alone may be the trouble.
+    /// The first Workload whose reservation was given up. The cause may be that Workload, and not its namespace.
     first: Name,
     lapses: Instant,
 }

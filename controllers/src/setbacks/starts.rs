@@ -1,8 +1,8 @@
 //! Notices a namespace in which no owner can be started.
 //!
-//! Its Workloads would otherwise take the quota one after another, each until its start has failed.
-//! Only a start shows that the trouble is over, and that takes quota. So the namespace is let back
-//! after a pause, which grows.
+//! That namespace's Workloads would otherwise take the quota one after another, each until its start
+//! has failed. Only a start shows that the failure is over, and a start takes quota. So the namespace
+//! is resumed after a pause, which grows.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -12,15 +12,15 @@ use tokio::time::Instant;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LAST_PAUSE: Duration = Duration::from_mins(2);
-/// A namespace that has lost no start for this long is no longer suspected.
+/// A namespace in which no start has been given up for this long is no longer suspected.
 const MEMORY: Duration = Duration::from_mins(10);
 
 #[derive(Default)]
 pub(super) struct Starts(HashMap<Name, Losses>);
 
-/// Lasts until an owner is started in the namespace.
+/// A namespace's failed starts, kept until an owner is started in it.
 struct Losses {
-    /// The first Workload whose start was given up. It alone may be the trouble.
+    /// The first Workload whose start was given up. The cause may be that Workload, and not its namespace.
     first: Name,
     last: Instant,
     next_pause: Duration,

@@ -31,7 +31,7 @@ impl Items {
         (piece.len(), None)
     }
 
-    /// It is valid JSON only if the list was whole.
+    /// The envelope is valid JSON only if the list was whole.
     pub(super) fn envelope(&self) -> &[u8] {
         &self.envelope
     }

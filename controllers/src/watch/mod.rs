@@ -39,7 +39,7 @@ pub(crate) enum Seen<K> {
     Undecodable(Box<ObjectMeta>, String),
     /// Every object of the first list has been reported.
     Listed,
-    /// Likewise, of a list that was asked for.
+    /// Every object of a list that [`Watch::relist`] asked for has been reported.
     Relisted,
 }
 
@@ -79,7 +79,7 @@ impl<K: Watched> Watch<K> {
         Self { source, budget, inventory: Inventory::default(), kind: Default::default() }
     }
 
-    /// Has it renewed often, so that it soon shows when every connection goes silent.
+    /// Renews the watch often, so that it soon notices when every connection goes silent.
     pub(crate) fn use_as_heartbeat(&mut self) {
         self.source.watch_seconds = HEARTBEAT_SECONDS;
     }
@@ -90,7 +90,7 @@ impl<K: Watched> Watch<K> {
         self.inventory.owes_relist = true;
     }
 
-    /// If it is cancelled, [`Self::relist`] must follow.
+    /// If the future is cancelled, [`Self::relist`] must follow.
     pub(crate) async fn next(&mut self) -> (Vec<Seen<K>>, Share) {
         match self.source.next().await {
             News::ListBegins => {
@@ -179,7 +179,7 @@ impl From<Identity> for ObjectMeta {
     }
 }
 
-/// The objects known to exist, and those not yet seen again in the list under way.
+/// The objects known to exist, and the objects not yet seen again in the list under way.
 #[derive(Default)]
 struct Inventory {
     present: HashSet<ObjectKey>,

@@ -31,7 +31,7 @@ pub(super) enum News {
     ListBegins,
     Listed(String),
     ListEnds,
-    /// For this and the next, the caller must pass the object's version to [`Source::advance`].
+    /// For `Changed` and `Deleted`, the caller must pass the object's version to [`Source::advance`].
     Changed(String),
     Deleted(String),
 }
@@ -40,7 +40,7 @@ pub(super) struct Source {
     client: Client,
     collection: Request,
     fields: Option<String>,
-    /// For the log.
+    /// What is watched, for the log.
     subject: String,
     server: Option<String>,
     vitals: Option<Vitals>,
@@ -57,21 +57,21 @@ pub(super) struct Source {
 
 enum State {
     Unlisted,
-    /// With the token of the page, unless it is the first.
+    /// Holds the page's continue token, unless the page is the first.
     BeforePage(Option<String>),
     InPage(Reader, Items),
     BeforeWatch,
     Watching(Reader),
 }
 
-/// Lasts from a failure until a watch is open again.
+/// The backoff that lasts from a failure until a watch is open again.
 struct Setback {
     pause: Duration,
     _interruption: Option<Interruption>,
 }
 
 impl Source {
-    /// Of every object of a kind. The probes learn of its failures.
+    /// A source for every object of a kind. Its failures show in the health probes.
     pub(super) fn all(client: Client, path: String, server: String, vitals: Vitals) -> Self {
         let subject = path.rsplit('/').next().unwrap_or_default().to_owned();
         Self { server: Some(server), vitals: Some(vitals), ..Self::new(client, path, subject) }
@@ -107,7 +107,7 @@ impl Source {
         self.version = version.map_or_else(|| self.version.clone(), str::to_owned);
     }
 
-    /// Failures are logged and retried, without end. If it is cancelled, [`Self::relist`] must follow.
+    /// Failures are logged and retried, without end. If the future is cancelled, [`Self::relist`] must follow.
     pub(super) async fn next(&mut self) -> News {
         loop {
             match self.step().await {

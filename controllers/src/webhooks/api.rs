@@ -16,7 +16,7 @@ pub(super) async fn call<T>(
     within(DEADLINE, request).await.map_err(|source| Error::Api { action: action.into(), source })
 }
 
-/// Repeats `attempt` for as long as it fails in a way that may pass.
+/// Repeats `attempt` for as long as it fails for a transient reason.
 pub(super) async fn persist<T, F>(mut attempt: impl FnMut() -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Error>>,

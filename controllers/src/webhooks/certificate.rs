@@ -25,7 +25,7 @@ const RENEWAL_MARGIN: Duration = DAY.saturating_mul(90);
 /// Everything in PEM, as stored. A part that is missing is empty.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(super) struct Bundle {
-    /// All that are trusted. `authority_key` is the first one's.
+    /// All the trusted authorities. `authority_key` is the first one's.
     pub(super) authority: Vec<u8>,
     pub(super) authority_key: Vec<u8>,
     pub(super) certificate: Vec<u8>,
@@ -77,7 +77,7 @@ impl Bundle {
         verdict.ok().map(drop)
     }
 
-    /// Those that are valid at `time`. rustls takes an authority's dates on trust, and the API server does not.
+    /// The authorities that are valid at `time`. rustls does not check an authority's dates, and the API server does.
     fn authorities(&self, time: Timestamp) -> impl Iterator<Item = CertificateDer<'static>> {
         let at = ASN1Time::from_timestamp(time.as_second()).ok();
         CertificateDer::pem_slice_iter(&self.authority).map_while(Result::ok).filter(move |der| {

@@ -9,7 +9,8 @@ pub(super) enum WebhookConfiguration {
     Validating,
     Mutating,
     /// The API server calls configurations in the order of their names, and calls again only the
-    /// entries that matched at first. This one sees the work that another webhook has given a queue.
+    /// entries that matched at first. This configuration sees the work that another webhook has given a
+    /// queue.
     Last,
 }
 

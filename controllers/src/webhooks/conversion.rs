@@ -43,8 +43,8 @@ fn answer(mut request: ConversionRequest) -> ConversionResponse {
 impl Keeper {
     /// Keeps the CRDs pointing at this server, for as long as the process leads.
     ///
-    /// It must not wait for the lists: objects that are still stored as v1beta1 cannot be listed
-    /// until it has written.
+    /// This task must not wait for the lists: objects that are still stored as v1beta1 cannot be listed
+    /// until it has patched the CRDs.
     pub(crate) async fn keep_conversion(self) -> Infallible {
         let names = v1beta1::CONVERTED_PLURALS.map(|plural| format!("{plural}.{GROUP}"));
         let kept = names.iter().map(|name| Box::pin(self.keep_definition(name)));
@@ -98,7 +98,7 @@ impl Keeper {
 
 /// What a CRD with this spec lacks. An empty `authority` leaves `caBundle` to the certificate's issuer.
 fn patch(spec: &Value, settings: &Settings, authority: &[u8]) -> Option<Value> {
-    // Each write ends every watch of the kind, and a CRD with one version never calls.
+    // Each write ends every watch of the kind, and a CRD with one version never calls the conversion webhook.
     spec["versions"].get(1)?;
     let stored = spec.pointer("/conversion/webhook/clientConfig")?;
     let mut wanted = json!({"url": null, "service": null});

@@ -1,14 +1,14 @@
 //! What a platform adds to the selectors of every webhook, to keep them away from its own objects.
 //!
-//! The platform would add it again each time that it was removed, so it stays. Any other edit of a
-//! selector is undone.
+//! The platform would add such an exclusion again each time that it was removed, so the exclusion
+//! stays. Any other edit of a selector is undone.
 
 use serde_json::{Value, json};
 
 use crate::prepare::items;
 
-/// Annotation on a webhook configuration: the selector of the managed namespaces when Sluice last
-/// wrote it. That tells an exclusion of an earlier Configuration file from a platform's.
+/// Annotation on a webhook configuration: the selector of the managed namespaces when Sluice last wrote
+/// it. The annotation tells an exclusion of an earlier Configuration file from a platform's.
 pub(super) const OWN_SELECTOR: &str = "sluice.dev/managed-namespaces";
 
 const EXPRESSIONS: &str = "matchExpressions";

@@ -25,7 +25,7 @@ const KEY: &str = "tls.key";
 
 /// Files cost nothing to read, and their issuer may withdraw trust in the old ones at once.
 const FILE_CHECK: Duration = Duration::from_secs(5);
-/// The Secret is watched as well. This is for a certificate that expires.
+/// The Secret is watched as well. This period is for a certificate that expires.
 const SECRET_CHECK: Duration = Duration::from_hours(1);
 
 #[derive(Clone)]
@@ -60,7 +60,7 @@ impl Identity {
         Ok(Self { source, bundle: watch::Sender::new(bundle), tls, turn: Arc::default() })
     }
 
-    /// Serves whatever is stored, from when it is stored. It never returns.
+    /// Serves each certificate from when it is stored. Never returns.
     pub(super) async fn follow(self) -> io::Result<()> {
         let Source { secrets, settings, folder } = &self.source;
         let (mut edits, period) = match folder {
@@ -70,7 +70,7 @@ impl Identity {
         let mut pause = period;
         loop {
             tokio::time::timeout(pause, edits.next()).await.ok();
-            // The API server already trusts what is being served, so that best replaces a broken Secret.
+            // The API server already trusts what is being served, so that bundle best replaces a broken Secret.
             let current = self.bundle.borrow().clone();
             let restore = |stored: &Bundle, host: &str, now| match stored.serves(host, now) {
                 true => Ok(stored.clone()),

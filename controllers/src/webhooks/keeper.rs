@@ -24,7 +24,7 @@ use crate::watch::changes;
 /// Bounds the rate of writes when another controller insists on other entries.
 pub(super) const PAUSE_AFTER_WRITE: Duration = Duration::from_millis(250);
 
-/// How long every API server is given to learn of an authority, before a certificate rests on it.
+/// How long every API server is given to learn of an authority, before that authority signs a certificate.
 const TRUST_DELAY: Duration = Duration::from_secs(5);
 const RENEWAL_CHECK: Duration = Duration::from_hours(1);
 
@@ -100,7 +100,7 @@ impl Keeper {
         }
     }
 
-    /// Returns how long to wait before the next look.
+    /// Returns how long to wait before the next check.
     async fn renew(&self, trusted: &[u8]) -> Duration {
         self.hold_mandate().await;
         let Err(error) = self.identity.renew(trusted).await else { return RENEWAL_CHECK };
@@ -153,7 +153,8 @@ impl Keeper {
         Ok(true)
     }
 
-    /// Goes before every write. Without a mandate it waits, to be dropped with the rest of the term.
+    /// To be called before every write. Without a valid lease guard the future waits, to be dropped
+    /// with the rest of the term.
     pub(super) async fn hold_mandate(&self) {
         let mut mandate = self.mandate.clone();
         while !mandate.is_valid() {

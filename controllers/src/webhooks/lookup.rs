@@ -17,7 +17,7 @@ use crate::object::ObjectRef;
 const DEADLINE: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 
-/// A read failed in a way that may pass, so the request is neither allowed nor forbidden.
+/// A read failed for a transient reason, so the request is neither allowed nor forbidden.
 #[derive(Debug)]
 pub(super) struct Undecided {
     message: String,
@@ -59,7 +59,7 @@ pub(super) async fn settle(
     }
 }
 
-/// Repeats a read whose failure may pass, for as long as there is time.
+/// Repeats a read whose failure is transient, for as long as there is time.
 async fn read_by(
     deadline: Instant,
     client: &Client,

@@ -1,8 +1,8 @@
 //! The admission webhooks: their certificate, their HTTPS server and their registration.
 //!
-//! Call [`start`] as soon as the API server answers, then have the leader run a [`Keeper`].
-//! The webhooks fail closed, so each one tells the API server exactly which requests it needs;
-//! [`hooks`] holds those conditions next to the decisions.
+//! Call [`start`] as soon as the API server answers, then have the leader run a [`Registrar`]. The
+//! webhooks fail closed, so each one tells the API server exactly which requests it needs; [`hooks`]
+//! holds those conditions next to the decisions.
 
 mod api;
 mod certificate;
@@ -114,8 +114,8 @@ pub(crate) struct Webhooks {
     tasks: JoinSet<io::Result<()>>,
 }
 
-/// Binds the port, obtains a certificate and serves the webhooks in a task of their own.
-/// Passing failures of the API server are logged and retried.
+/// Binds the port, obtains a certificate and serves the webhooks in a task of their own. Transient
+/// failures of the API server are logged and retried.
 pub(crate) async fn start(client: Client, settings: Settings) -> Result<Webhooks, Error> {
     let host = settings.config.webhook.host.as_deref();
     let listener = crate::listen::bind("webhooks", host, settings.port()).await?;
@@ -145,7 +145,7 @@ impl Webhooks {
         }
     }
 
-    /// Serves more on another port. An outside issuer may have a certificate for it in `folder`.
+    /// Serves `router` on another port. An outside issuer may have a certificate for it in `folder`.
     pub(crate) async fn serve_beside(
         &mut self,
         listener: TcpListener,
@@ -158,7 +158,7 @@ impl Webhooks {
             tls = own.tls();
             self.tasks.spawn(own.follow());
         }
-        // It is not drained, so the one task that ends at a stop is the webhooks' own.
+        // This server is not drained, so the one task that ends at a stop is the webhooks' own.
         self.tasks.spawn(server::serve(listener, tls, router, Handle::new()));
         Ok(())
     }

@@ -15,14 +15,14 @@ use crate::scope::DEFAULT_QUEUE;
 
 pub(crate) struct Offline {
     hooks: Vec<Hook>,
-    /// By kind.
+    /// By the name of the kind, and the object's key.
     objects: HashMap<(&'static str, ObjectKey), DynamicObject>,
 }
 
 impl Offline {
     pub(crate) fn new(config: &Configuration) -> Self {
         let mut hooks = hooks::all(config);
-        // Nobody is authenticated, so a stamp stays as it was written.
+        // Nobody is authenticated, so the submitter annotation stays as it was written.
         hooks.retain(|hook| !hook.path.ends_with("submitter"));
         hooks.sort_by_key(|hook| hook.phase == Phase::Validating);
         Self { hooks, objects: HashMap::new() }
@@ -33,7 +33,8 @@ impl Offline {
         self.objects.insert((kind.name, key_of(&object.metadata)), object);
     }
 
-    /// The object as it would be stored. No `matchConditions` are evaluated: each hook repeats its own.
+    /// The object as it would be stored. No `matchConditions` are evaluated: each hook checks its own
+    /// conditions again in Rust.
     pub(crate) fn admit(
         &self,
         config: &Configuration,

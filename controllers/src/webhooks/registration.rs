@@ -26,7 +26,7 @@ pub(super) struct Registration<'a> {
 
 impl Registration<'_> {
     /// The list that should take the place of `stored`, which may be the same. `recorded` is what
-    /// [`Self::managed_selector`] was when that was written. `bundled` are the entries that an
+    /// [`Self::managed_selector`] was when `stored` was written. `bundled` are the entries that an
     /// outside issuer puts its bundle in.
     pub(super) fn entries(
         &self,
@@ -58,7 +58,7 @@ impl Registration<'_> {
         json!(self.namespaces(Scope::Managed))
     }
 
-    /// It differs whenever Sluice's part of the entries does.
+    /// The name changes whenever Sluice's part of the entries does.
     pub(super) fn probe_name(&self) -> String {
         let conditions: String = (hooks::all(&self.settings.config).into_iter())
             .flat_map(|hook| [hook.condition, hook.was_missed.unwrap_or_default()])
@@ -96,7 +96,7 @@ impl Registration<'_> {
         let ca_bundle = match self.authority {
             Some(authority) => Some(json!(ByteString(authority.to_vec()))),
             None => {
-                // A new entry calls the same server as the others, so it borrows their bundle.
+                // A new entry calls the same server as the others, so it copies their CA bundle.
                 let namesake = stored.iter().filter(|entry| entry["name"] == hook.name);
                 namesake
                     .chain(stored)

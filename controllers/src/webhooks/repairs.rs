@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// This many in a row are made at once, as for a person's edits.
+/// This many repairs in a row are made at once, as for a person's edits.
 const PROMPT_REPAIRS: u32 = 4;
 const FIRST_DELAY: Duration = Duration::from_secs(1);
 const MAX_DELAY: Duration = Duration::from_secs(60);
-/// A repair that lasts this long ends the row.
+/// A repair that lasts this long resets the count.
 const CALM: Duration = Duration::from_mins(5);
 
 #[derive(Default)]

@@ -72,14 +72,15 @@ async fn handle(
         .map_err(|_| (StatusCode::BAD_REQUEST, "the review cannot be decoded"))?;
     let mut request: AdmissionRequest<DynamicObject> =
         envelope.try_into().map_err(|_| incomplete)?;
-    // No hook reads them, and most hooks copy the object.
+    // No hook reads `managedFields`, and most hooks copy the object.
     for object in request.object.iter_mut().chain(&mut request.old_object) {
         object.metadata.managed_fields = None;
     }
     let new = request.object.as_ref().ok_or(incomplete)?;
     let (config, old, user) = (&*context.config, request.old_object.as_ref(), &request.user_info);
     let decide = |stored: &Stored| decide(&Review { config, new, old, user, stored });
-    // The registration filters these out too, but the one that Kueue leaves behind does not.
+    // The registration filters out the operator's own writes too, but the registration that Kueue
+    // leaves behind does not.
     let verdict = if is_own_write(&request, &context.user) {
         Verdict::default()
     } else {

@@ -42,8 +42,8 @@ struct Wish {
     urgency: Urgency,
     flow: Flow,
     version: Name,
-    /// Absent for a Workload's own task, which is planned again when its turn comes. Those come by the
-    /// thousand, and are cheaper to plan than to keep.
+    /// Absent for a Workload's own task, which is planned again when it is dequeued. Those writes come
+    /// by the thousand, and are cheaper to plan than to keep.
     write: Option<Box<Write>>,
 }
 
@@ -183,7 +183,7 @@ impl Backlog {
         Some(key.0)
     }
 
-    /// Brings the slot's state in line with what it wants.
+    /// Brings the slot's state up to date with its pending write.
     fn advance(&mut self, key: SlotKey) {
         let Some(slot) = self.slots.get_mut(&key) else {
             return;

@@ -18,17 +18,18 @@ use crate::digest::short_sha1;
 use crate::object::{Kind, ObjectRef};
 use crate::reconcile::{Complaints, Task};
 
-/// Of each of the two queues.
+/// How many Events each of the two queues holds.
 const CAPACITY: usize = 2048;
 const MAX_MESSAGE_BYTES: usize = 1024;
-/// One write often leads to the next, as from a new Workload to its Job's start. Their Events come after.
+/// One write often leads to the next, as from a new Workload to its Job's start. The delay puts their
+/// Events after both.
 const DELAY: Duration = Duration::from_millis(200);
 
 #[derive(Debug, Default)]
 pub(super) struct Events {
-    /// These repeat what a write has stored.
+    /// Events that repeat what a write has stored.
     routine: VecDeque<Entry>,
-    /// These tell what no condition does, so routine ones take neither their room nor their turn.
+    /// Warnings report what no condition does, so routine Events take neither their room nor their turn.
     complaints: VecDeque<Entry>,
     pub(super) standing: Standing,
     pub(super) dropped: u64,
@@ -49,7 +50,7 @@ impl Events {
         }
     }
 
-    /// Replaces the task's complaints. Only a new one is sent now.
+    /// Replaces the task's warnings. Only a new one is sent now.
     pub(super) fn complain(&mut self, task: &Task, complaints: Complaints, now: Instant) {
         for (subject, note) in self.standing.set(task, complaints, now) {
             if !try_push(&mut self.complaints, &subject, note) {
@@ -68,7 +69,7 @@ impl Events {
         }
     }
 
-    /// When the next may be sent, among those for a namespace that `is_open`.
+    /// When the next Event may be sent, among those for a namespace that `is_open`.
     pub(super) fn ready_at(&self, is_open: &dyn Fn(&str) -> bool) -> Option<Instant> {
         let is_open = |namespace: &str| is_open(home(namespace));
         let first = |queue: &VecDeque<Entry>| Some(queue[position(queue, &is_open)?].due);
@@ -96,7 +97,7 @@ impl Entry {
     fn create(self) -> Write {
         let Self { subject, note, time, .. } = self;
         let ObjectRef { kind, key, uid, version } = &subject;
-        // The same news about the same version gets the same name, so a restart does not repeat it.
+        // The same message about the same version gets the same name, so a restart does not repeat it.
         let digest = short_sha1(&[uid, version, &note.reason, &note.message], 16);
         let stem = key.name[..key.name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
         let name = format!("{stem}.{digest}");
@@ -125,7 +126,7 @@ impl Entry {
     }
 }
 
-/// The namespace of the Events of an object in this one.
+/// The namespace that holds the Events of an object in `namespace`.
 fn home(namespace: &str) -> &str {
     if namespace.is_empty() { "default" } else { namespace }
 }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::{Purpose, Reply, Write};
 use crate::object::ObjectRef;
 
-/// A failure that may pass is not worth a warning before it has lasted this long.
+/// A transient failure is not worth a warning before it has lasted this long.
 const REPORT_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
@@ -62,14 +62,14 @@ impl Failing {
 }
 
 /// The text of one cause can differ each time, as by a port or a request's id, and each text is an
-/// Event. So only the webhook that it names is compared, which the API server quotes.
+/// Event. So only the webhook that the text names is compared, which the API server quotes.
 fn have_one_cause(told: &Note, new: &Note) -> bool {
     let [told_of, new_of] =
         [told, new].map(|it| it.message.split("webhook \"").nth(1)?.split('"').next());
     told.reason == new.reason && told_of == new_of
 }
 
-/// It does not name the verb, so that one cause is one Event whichever write meets it.
+/// The message does not name the verb, so that one cause is one Event whichever write meets it.
 pub(crate) fn undone(write: &Write) -> Note {
     let message = format!(
         "Something, such as a mutating webhook, keeps undoing or altering what Sluice writes to {}. Sluice tries less and less often",

@@ -19,7 +19,7 @@ pub(super) enum Lane {
 impl Lane {
     pub(super) const ALL: [Self; 4] = [Self::Urgent, Self::Normal, Self::Background, Self::Events];
 
-    /// Of the writes that it carries.
+    /// The urgency of the lane's writes. Events have none.
     pub(super) fn urgency(self) -> Option<Urgency> {
         match self {
             Self::Urgent => Some(Urgency::Urgent),
@@ -29,10 +29,10 @@ impl Lane {
         }
     }
 
-    /// How many may be in flight as a rule, and how many for a namespace whose replies are slow.
+    /// How many requests may be in flight as a rule, and how many for a namespace whose replies are slow.
     ///
-    /// A busy API server shares itself out by requests in flight. So the narrow lanes take little from
-    /// admissions and from other clients then, and are fast when it has time to spare.
+    /// A busy API server divides its capacity by requests in flight. So the narrow lanes take little
+    /// from admissions and from other clients then, and are fast when it has time to spare.
     pub(super) fn width(self) -> (usize, usize) {
         match self {
             Self::Urgent | Self::Normal => (MAX_IN_FLIGHT, MAX_IN_FLIGHT),

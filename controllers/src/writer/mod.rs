@@ -44,7 +44,7 @@ pub(crate) struct Writer {
 
 struct Sent {
     turn: Turn,
-    /// What [`Traffic`] knows it by.
+    /// The request's number in [`Traffic`].
     number: u64,
     at: Instant,
 }
@@ -67,7 +67,7 @@ pub(crate) struct Completion {
     pub(crate) took: Duration,
     /// This or an earlier attempt over the same version may have been applied.
     pub(crate) in_doubt: bool,
-    /// It has failed for so long that the quota which waits for it should go to others.
+    /// The write has failed for so long that the quota which waits for it should go to others.
     pub(crate) is_hopeless: bool,
 }
 
@@ -88,7 +88,7 @@ impl Writer {
         self.backlog.submit(task, flow, writes);
     }
 
-    /// Replaces the complaints of `task`. Each has an Event for as long as it stands.
+    /// Replaces the warnings of `task`. Each has an Event for as long as it applies.
     pub(crate) fn complain(&mut self, task: &Task, complaints: Complaints, now: Instant) {
         self.events.complain(task, complaints, now);
     }
@@ -97,7 +97,7 @@ impl Writer {
         self.events.standing.tasks()
     }
 
-    /// What is to be told about the task's writes that keep failing.
+    /// The warnings about the task's writes that keep failing.
     pub(crate) fn complaints_about_writes(
         &self,
         task: &Task,

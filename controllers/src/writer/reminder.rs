@@ -1,4 +1,4 @@
-//! Keeps the Event of a standing complaint stored, with a write only when it is gone or about to go.
+//! Keeps the Event of an active warning stored, with a write only when the Event is gone or about to expire.
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Event;

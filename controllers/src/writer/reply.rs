@@ -11,7 +11,7 @@ use super::{Purpose, Write, reminder};
 use crate::api;
 use crate::watch::Identity;
 
-/// The API server itself gives a write up after 34 seconds, so none lands later than this.
+/// The API server itself gives a write up after 34 seconds, so none is stored later than this.
 const DEADLINE: Duration = Duration::from_secs(35);
 const TOO_LARGE: [&str; 2] = ["request is too large", "message larger than max"];
 
@@ -22,17 +22,17 @@ pub(crate) enum Reply {
     Read(Option<Body>),
     /// The target, by UID, does not exist.
     Gone,
-    /// The target is newer than the cache, so the watch is about to bring news.
+    /// The target is newer than the cache, so the watch is about to deliver an update.
     Stale,
     /// Not applied, and not likely to be until something changes.
     Refused(String),
-    /// Accepted, and the target is as it was.
+    /// Accepted, but the target is unchanged.
     Undone,
-    /// Not applied, for a reason that may pass, such as a webhook that is down.
+    /// Not applied, for a transient reason, such as a webhook that is down.
     Failed(String),
     /// Not applied, because the API server or a webhook is overloaded.
     Throttled(String),
-    /// It may have been applied, or may still be.
+    /// The write may have been applied, or may still be.
     Unknown(String),
 }
 
@@ -65,7 +65,7 @@ impl Reply {
         }
     }
 
-    /// Whether it failed, and a repeat could well succeed.
+    /// Whether the write failed, and a repeat could well succeed.
     pub(crate) fn may_pass(&self) -> bool {
         matches!(self, Self::Failed(_) | Self::Throttled(_) | Self::Unknown(_))
     }

@@ -6,7 +6,7 @@ use std::iter::successors;
 
 use sluice_engine::Urgency;
 
-/// Whose writes these are. The default is for those that belong to no LocalQueue's work.
+/// The LocalQueue that a write is for. The default is for writes that belong to no LocalQueue's work.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Flow(u64);
 
@@ -15,7 +15,7 @@ impl Flow {
         Self::hashed((namespace, local_queue))
     }
 
-    /// A flow apart, so that a queue's starts and evictions do not wait behind its own admissions.
+    /// A separate flow, so that a queue's starts and evictions do not wait behind its own admissions.
     pub(super) fn for_admissions(self) -> Self {
         Self::hashed(self.0)
     }
@@ -42,7 +42,7 @@ pub(super) struct Rota<T> {
     issued: u64,
 }
 
-/// The default flow has every second turn, so that neither it nor the work can crowd the other out.
+/// The default flow has every second turn, so that neither it nor the LocalQueues' flows can starve the other.
 #[derive(Clone, Copy, Debug, Default)]
 struct Cursor {
     last_work: Flow,
@@ -61,11 +61,11 @@ impl<T> Rota<T> {
         self.waiting.remove(&ticket);
     }
 
-    /// The next whose turn it is, among those that `may_go`.
+    /// The ticket of the next item, among the items that `may_go`.
     pub(super) fn peek(&self, urgency: Urgency, may_go: &dyn Fn(&T) -> bool) -> Option<Ticket> {
         let cursor = self.cursors.get(&urgency).copied().unwrap_or_default();
         let may_go = |ticket: &Ticket| self.waiting.get(ticket).is_some_and(may_go);
-        // A flow of work is of one namespace, so its first stands for all of it.
+        // A LocalQueue's flow is of one namespace, so `may_go` for its first item holds for all its items.
         let first_after = |flow| self.from(Ticket { urgency, flow, number: u64::MAX }).next();
         let flows_after = |flow| successors(first_after(flow), |last| first_after(last.flow));
         let earlier = flows_after(Flow::default()).take_while(|it| it.flow <= cursor.last_work);

@@ -1,4 +1,4 @@
-//! The complaints that stand, and when the Event of each is next looked after.
+//! The warnings that still apply, and when the Event of each is next checked.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
@@ -9,12 +9,12 @@ use tokio::time::Instant;
 use crate::object::ObjectRef;
 use crate::reconcile::{Complaints, Task};
 
-/// The first look comes soon, since the Event may have been lost, or be an old one from before a restart.
+/// The first check comes soon, since the Event may have been lost, or be an old one from before a restart.
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const USUAL_PAUSE: Duration = Duration::from_mins(1);
-/// The pause grows by this for each complaint, so that many of them do not load the API server.
+/// The pause grows by this for each warning, so that many of them do not load the API server.
 const SPACING: Duration = Duration::from_millis(100);
-/// With the age at which an Event is renewed, this is less than an Event's life.
+/// This pause plus the age at which an Event is renewed is less than an Event's time to live.
 const LONGEST_PAUSE: Duration = Duration::from_mins(15);
 
 #[derive(Debug, Default)]
@@ -32,7 +32,7 @@ struct Complaint {
 }
 
 impl Standing {
-    /// Replaces the task's complaints, and returns those that are new.
+    /// Replaces the task's warnings, and returns those that are new.
     pub(super) fn set(
         &mut self,
         task: &Task,
@@ -50,7 +50,7 @@ impl Standing {
         let mut news = Vec::new();
         for (uid, (subject, note)) in complaints {
             standing.entry(uid).or_insert_with_key(|uid| {
-                // It stands for every version of its subject, so a restart gives its Event the same name.
+                // A warning applies to every version of its subject, so a restart gives its Event the same name.
                 let subject = ObjectRef { version: Name::default(), ..subject };
                 let due = now + self.stretched(FIRST_PAUSE);
                 self.schedule.insert((due, task.clone(), uid.clone()));
@@ -72,7 +72,7 @@ impl Standing {
         self.first(is_open).map(|(due, ..)| *due)
     }
 
-    /// A complaint that is due. Whatever becomes of the look, the next is scheduled.
+    /// A warning whose Event is due for a check. The next check is scheduled whatever the outcome of this one.
     pub(super) fn pop(
         &mut self,
         now: Instant,

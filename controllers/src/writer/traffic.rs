@@ -1,7 +1,7 @@
 //! Which kind of write goes next, when, and for which namespaces.
 //!
-//! A webhook can hold up or throttle one namespace alone. So a request that is slow gives its place
-//! to others, and a failure narrows and pauses only the namespace that it hit.
+//! A webhook can hold up or throttle one namespace alone. So a slow request stops counting against the
+//! window, and a failure shrinks the window of, and pauses, only the namespace that it hit.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use super::throttle::Throttle;
 
 /// However often the API server pushes back, one request that hangs does not stop the rest.
 const MIN_IN_FLIGHT: usize = 2;
-/// With the slow ones.
+/// The limit on requests in flight, slow ones included.
 const MAX_CONNECTIONS: usize = 128;
 const PAUSE: Duration = Duration::from_millis(250);
 /// A namespace that has had no write for this long starts afresh.
@@ -25,10 +25,10 @@ const MEMORY: Duration = Duration::from_mins(10);
 #[derive(Debug)]
 pub(super) struct Traffic {
     throttle: Throttle,
-    /// How many may be in flight that are not slow. An overload halves it, and any other reply adds one.
+    /// How many requests may be in flight that are not slow. An overload halves it, and any other reply adds one.
     window: usize,
     flights: Vec<Flight>,
-    /// Of writes and of Events, which are apart so that a namespace can be told what is wrong with it.
+    /// One map for writes and one for Events, so that a namespace whose writes fail still gets the Events that say so.
     troubles: [HashMap<Name, Trouble>; 2],
     /// The namespace of the last reply, if that was the API server's own 429.
     last_overload: Option<Name>,
@@ -44,10 +44,10 @@ struct Flight {
     slow_from: Instant,
 }
 
-/// Kept for a namespace until its replies are prompt and good again.
+/// The limits on one namespace, kept until its replies are prompt and successful again.
 #[derive(Clone, Copy, Debug)]
 struct Trouble {
-    /// How many of its own may be in flight. A failure halves it, and any other reply adds one.
+    /// How many of the namespace's requests may be in flight. A failure halves it, and any other reply adds one.
     window: usize,
     paused_until: Instant,
     was_slow: bool,
@@ -106,13 +106,13 @@ impl Traffic {
         trouble.is_none_or(|it| it.paused_until <= now) && (in_lane == 0 || has_room())
     }
 
-    /// When time alone next makes room.
+    /// When a pause next ends or a request becomes slow, either of which makes room with no reply.
     pub(super) fn next_change(&self, now: Instant) -> Option<Instant> {
         let pauses = self.troubles.iter().flat_map(HashMap::values).map(|it| it.paused_until);
         pauses.chain(self.flights.iter().map(|it| it.slow_from)).filter(|at| *at > now).min()
     }
 
-    /// Returns the number by which to record its reply.
+    /// Returns the number by which to record the request's reply.
     pub(super) fn record_request(&mut self, lane: Lane, namespace: Name, now: Instant) -> u64 {
         let slow_from =
             if self.is_slow(lane, &namespace, now) { now } else { now + lane.patience() };

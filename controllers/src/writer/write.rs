@@ -23,10 +23,10 @@ pub(crate) struct Write {
     pub(crate) target: ObjectRef,
     pub(crate) urgency: Urgency,
     pub(crate) purpose: Purpose,
-    /// Where the user looks: it gets the notes on success, and a warning on refusal.
+    /// The object on which the user looks for Events: it gets the write's Events on success, and a warning on refusal.
     pub(crate) subject: ObjectRef,
     pub(crate) notes: Vec<Note>,
-    /// A note for some other object, on success.
+    /// An Event for an object other than the subject, on success.
     pub(super) aside: Option<Box<(ObjectRef, Note)>>,
     verb: Verb,
     payload: Payload,
@@ -35,14 +35,14 @@ pub(crate) struct Write {
 #[derive(Clone, Debug)]
 enum Payload {
     Text(String),
-    /// Most of these are planned and never sent, so the patch is worked out only on demand.
+    /// Most Workload status writes are planned and never sent, so the patch is worked out only on demand.
     WorkloadStatus {
         stored: Box<WorkloadStatus>,
         wanted: Box<WorkloadStatus>,
     },
 }
 
-/// The writes whose fate matters before the watch shows it.
+/// The writes whose outcome matters before the watch shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
     Other,
@@ -123,7 +123,7 @@ impl Write {
         Self { verb: Verb::MergeStatus, ..Self::patch(target, patch, urgency) }
     }
 
-    /// Adds or removes one finalizer, if it needs to. The version guards those of other controllers.
+    /// Adds or removes one finalizer, if it needs to. The version guards the finalizers of other controllers.
     pub(crate) fn finalizer(
         target: ObjectRef,
         stored: &[String],
@@ -147,13 +147,13 @@ impl Write {
         Self::read(target).for_purpose(Purpose::ConfirmGone)
     }
 
-    /// It is repeated, ever more slowly, for as long as it is asked for.
+    /// A read is repeated, ever more slowly, for as long as it is asked for.
     pub(crate) fn read(target: ObjectRef) -> Self {
         Self::carrying(target, Verb::Get, Payload::Text(String::new()), Urgency::Normal)
             .for_purpose(Purpose::Read)
     }
 
-    /// Reads those of the target's kind and namespace that `query` selects. It is repeated as a read is.
+    /// Lists the objects of the target's kind and namespace that `query` selects. A list is repeated as a read is.
     pub(crate) fn list(target: ObjectRef, query: String) -> Self {
         Self::carrying(target, Verb::List, Payload::Text(query), Urgency::Background)
             .for_purpose(Purpose::Read)
@@ -176,7 +176,7 @@ impl Write {
         Self { aside: aside.map(Box::new), ..self }
     }
 
-    /// Whether it reserves quota, and does not evict the Workload in the same stroke.
+    /// Whether the write reserves quota, and does not also evict the Workload.
     pub(super) fn only_admits(&self) -> bool {
         let Payload::WorkloadStatus { wanted, .. } = &self.payload else { return false };
         let evicts =

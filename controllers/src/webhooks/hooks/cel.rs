@@ -40,7 +40,7 @@ impl Field {
         format!("({} == {})", self.or(object, "''"), quoted(text))
     }
 
-    /// Whether it holds text that is not empty.
+    /// Whether the field holds text that is not empty.
     pub(super) fn is_set(&self, object: &str) -> String {
         format!("({} != '')", self.or(object, "''"))
     }
@@ -72,7 +72,7 @@ pub(super) fn any_changed(fields: impl IntoIterator<Item = Field>) -> String {
     any(fields.into_iter().map(|field| field.changed()))
 }
 
-/// The twin of [`crate::scope::wants_queue`].
+/// [`crate::scope::wants_queue`] in CEL. The two must agree.
 pub(super) fn wants_queue(config: &Configuration, object: &str) -> String {
     let external = has_external_controller(config, object);
     match config.manage_jobs_without_queue_name {

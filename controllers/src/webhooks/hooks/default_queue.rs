@@ -1,4 +1,4 @@
-//! Gives the queue `default` to what names none, in the namespaces that have such a LocalQueue.
+//! Gives the queue `default` to an object that names no queue, in the namespaces that have such a LocalQueue.
 
 use kube::ResourceExt;
 use kube::core::ApiResource;
@@ -9,7 +9,7 @@ use sluice_crds::keys::QUEUE_NAME;
 use super::cel::{self, NEW};
 use super::{DEFAULT_QUEUE, Decide, Hook, Phase, Review, Scope, Verdict, label};
 
-/// It must be listed before the kind's other hooks, which then see the label.
+/// This hook must be listed before the kind's other hooks, which then see the label.
 pub(super) fn hook(
     resource: &ApiResource,
     operations: &[&str],

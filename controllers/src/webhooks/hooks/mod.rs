@@ -52,7 +52,7 @@ pub(super) fn all(config: &Configuration) -> Vec<Hook> {
             Framework::JOB => hooks.extend(owner::hooks::<job::Job>(config)),
             Framework::DEPLOYMENT => hooks.extend(replicated::hooks::<Deployment>(config)),
             Framework::STATEFUL_SET => hooks.extend(replicated::hooks::<StatefulSet>(config)),
-            // Every kind that is built has pods, so their hooks follow from the whole list.
+            // Every supported kind has pods, so their hooks follow from the whole list.
             Framework::POD => {}
             _ => hooks.push(unbuilt::hook(framework)),
         }
@@ -75,7 +75,7 @@ pub(super) struct Hook {
     pub(super) decide: Decide,
     /// Whether a mutating hook is called again when a later one changes the object.
     pub(super) is_reinvoked: bool,
-    /// In CEL: the object lacks what this mutating hook gives. If it is set, the hook is also
+    /// In CEL: the object lacks what this mutating hook gives. If this is set, the hook is also
     /// registered behind all other webhooks, for the requests that meet this and `condition` there.
     pub(super) was_missed: Option<String>,
 }
@@ -93,9 +93,9 @@ pub(super) enum Phase {
 pub(super) enum Scope {
     Everywhere,
     Managed,
-    /// The managed ones that have a `default` LocalQueue.
+    /// The managed namespaces that have a `default` LocalQueue.
     DefaultQueue,
-    /// The managed ones that have a queued Spark driver.
+    /// The managed namespaces that have a queued Spark driver.
     SparkDriver,
 }
 
@@ -182,7 +182,7 @@ impl Review<'_> {
 pub(super) struct Verdict {
     pub(super) patch: Vec<PatchOperation>,
     pub(super) warnings: Vec<String>,
-    /// Any one of these refuses the request.
+    /// Any one fault refuses the request.
     pub(super) faults: Vec<FieldError>,
 }
 

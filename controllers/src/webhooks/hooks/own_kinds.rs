@@ -1,6 +1,6 @@
 //! ClusterQueue, ResourceFlavor, Cohort, QueuePolicy and Workload.
 //!
-//! Edits of finalizers and labels are never seen, so whatever is stored can always be deleted.
+//! Edits of finalizers and labels are never sent to these hooks, so whatever is stored can always be deleted.
 
 use kube::core::{ApiResource, DynamicObject};
 use kube::{Resource, ResourceExt};

@@ -30,7 +30,7 @@ pub(super) trait Owner {
     /// The annotations that the kind's own rules read.
     const ANNOTATIONS: &[&str];
 
-    /// The most pods that it runs at once.
+    /// The most pods that the owner runs at once.
     fn pod_count(owner: &DynamicObject) -> i64;
     fn faults(owner: &DynamicObject) -> Vec<FieldError>;
     fn update_faults(new: &DynamicObject, old: &DynamicObject) -> Vec<FieldError>;
@@ -119,7 +119,7 @@ fn escape<K: Owner>(&Review { config, new, old, .. }: &Review<'_>) -> Option<Esc
     match old {
         None => Some(Escape::Created),
         Some(old) if is_suspended(old) => Some(Escape::Resumed),
-        // Its new pods wait behind their gate.
+        // An elastic owner's new pods wait behind their gate.
         Some(old) if rules::is_elastic(old) && has_elastic_gate(old) => None,
         Some(old) => (K::pod_count(new) > K::pod_count(old)).then_some(Escape::Grown),
     }

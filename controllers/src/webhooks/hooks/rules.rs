@@ -152,7 +152,7 @@ pub(super) fn misplaced_label(
     kind: &str,
 ) -> Option<String> {
     if config.integrations.has(Framework::POD) && !wants_queue(config, &object.metadata) {
-        // There it queues the pods one by one.
+        // There the template's label queues the pods one by one.
         return None;
     }
     let in_template = field(object, TEMPLATE_METADATA)["labels"][QUEUE_NAME].as_str()?;

@@ -25,7 +25,7 @@ pub(in crate::webhooks) struct Address {
 pub(in crate::webhooks) struct Stored {
     /// Untyped, so that an object that does not decode is no obstacle.
     objects: HashMap<Address, Vec<DynamicObject>>,
-    /// The first that was asked for and has not been read. Later questions may rest on its absence.
+    /// The first object that was asked for and has not been read. Later lookups may depend on its absence.
     unread: Cell<Option<Address>>,
 }
 
@@ -60,7 +60,7 @@ impl Stored {
 
     fn find(&self, address: Address) -> &[DynamicObject] {
         let known = self.objects.get(&address);
-        // A reference may hold any text, and this goes into a URL.
+        // A reference may hold any text, and the name goes into a URL.
         if known.is_none() && is_subdomain(&address.key.name) {
             self.unread.set(self.unread.take().or(Some(address)));
         }

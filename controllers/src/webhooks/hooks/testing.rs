@@ -11,7 +11,7 @@ pub(in crate::webhooks) fn config(body: &str) -> Configuration {
     Configuration::parse(file.as_bytes()).unwrap()
 }
 
-/// Who asks, and of what cluster.
+/// The requesting user, and the cluster's configuration and objects.
 #[derive(Default)]
 pub(super) struct Request<'a> {
     pub(super) config: Configuration,

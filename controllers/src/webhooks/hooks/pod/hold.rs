@@ -33,7 +33,7 @@ pub(super) fn has_parent_in_cel(config: &Configuration, object: &str) -> String 
     cel::any(parents(config).map(|(framework, _)| parent.is(object, framework.name)))
 }
 
-/// The twin of [`has_foreign_parent`].
+/// [`has_foreign_parent`] in CEL. The two must agree.
 pub(super) fn has_foreign_parent_in_cel(config: &Configuration, object: &str) -> String {
     let parent = Field::annotation(SUSPENDING_PARENT);
     let built_in = cel::any(PARENTS.map(|(framework, _)| parent.is(object, framework.name)));
@@ -43,22 +43,22 @@ pub(super) fn has_foreign_parent_in_cel(config: &Configuration, object: &str) ->
 
 #[derive(Clone, Copy)]
 pub(super) enum Hold<'a> {
-    /// For its own sake or its group's.
+    /// For the pod's own Workload, or its group's.
     Plain,
     /// For a parent, whose pods are controlled by this kind.
     Parent(&'static Kind),
     /// For a controller outside Sluice, which hands it over with the label [`MANAGED`].
     ForeignParent,
-    /// For the Spark application that it drives.
+    /// For the Spark application that the pod drives.
     Driver,
     /// For the Spark application of this driver.
     Executor(&'a DynamicObject),
-    /// For its own sake, as an executor of this queued driver, which runs in client mode.
+    /// For the pod's own Workload, as an executor of this queued driver, which runs in client mode.
     ClientExecutor(&'a DynamicObject),
 }
 
 impl<'a> Hold<'a> {
-    /// Takes no account of Jobs, whose pods may be spared.
+    /// Takes no account of Jobs, whose pods may be exempt.
     pub(super) fn of(review: &'a Review<'_>) -> Option<Self> {
         let &Review { config, new: pod, .. } = review;
         let named = annotation(pod, SUSPENDING_PARENT);
@@ -119,7 +119,7 @@ impl<'a> Hold<'a> {
                 label(pod, QUEUE_NAME).or(spark::queue_of(driver)),
                 label(pod, PRIORITY_CLASS).or(label(driver, PRIORITY_CLASS)),
             ),
-            // A set's template names no queue, so that a change of queue is no rollout.
+            // A StatefulSet's template names no queue, so that a change of queue is no rollout.
             Self::Parent(kind) if kind == Kind::of::<StatefulSet>() => {
                 let set = controller(&pod.metadata).and_then(|owner| review.owner(kind, owner));
                 (set.and_then(|set| label(set, QUEUE_NAME)), None)

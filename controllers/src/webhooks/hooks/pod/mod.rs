@@ -89,8 +89,8 @@ pub(super) fn hooks(config: &Configuration) -> Vec<Hook> {
     hooks
 }
 
-/// In CEL: the Job controller makes this pod from a template that a start has marked. Such pods
-/// must not need the operator. Any other that claims a Job has the claim looked up.
+/// In CEL: the Job controller makes this pod from a template that a start has marked. Such pods must
+/// not need the operator. Any other pod that claims a Job has the claim looked up.
 fn made_for_started_job(config: &Configuration) -> String {
     if !config.integrations.has(Framework::JOB) {
         return "false".to_owned();
@@ -102,7 +102,7 @@ fn made_for_started_job(config: &Configuration) -> String {
     )
 }
 
-/// In CEL: the twin of [`is_queueable`], for the new object.
+/// [`is_queueable`] in CEL, for the new object. The two must agree.
 fn is_queueable_in_cel(config: &Configuration) -> String {
     match config.integrations.has(Framework::POD) {
         true => "true".to_owned(),
@@ -124,7 +124,7 @@ pub(super) fn holds_pods(config: &Configuration) -> bool {
 /// A managed Job's quota covers its pods, so they get `spared` in place of the verdict.
 fn unless_of_managed_job(review: &Review<'_>, verdict: Verdict, spared: Verdict) -> Verdict {
     let &Review { config, new, user, .. } = review;
-    // Anybody can name a Job as a pod's controller. Only the control plane's word for it counts.
+    // Anybody can name a Job as a pod's controller. The reference is trusted only from the control plane.
     let is_spared = controlling_job(new)
         .filter(|_| config.integrations.has(Framework::JOB) && is_control_plane(user))
         .and_then(|reference| review.owner(Kind::of::<Job>(), reference))
@@ -165,7 +165,7 @@ fn hold(review: &Review<'_>) -> Verdict {
     };
     let mut changes = vec![hold.marks(pod), hold.inheritance(review)];
     changes.extend(hold.spark_role().map(|_| spark::last_words(pod)).or(unmarked));
-    // Once it had the gate, the API server would refuse it first, and not say why it has one.
+    // The API server would refuse a pod that has both a node and the gate first, and not say why it has the gate.
     let verdict = match field(pod, "spec.nodeName").as_str() {
         None | Some("") => Verdict::between(asked, &merged(pod, &changes)),
         _ => Verdict::refusing(vec![fault("spec.nodeName", BOUND)]),

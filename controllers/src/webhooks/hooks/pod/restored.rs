@@ -14,7 +14,7 @@ use crate::object::controller;
 use crate::webhooks::hooks::cel::{self, Field, NEW};
 use crate::webhooks::hooks::{annotation, label, merged};
 
-/// In CEL: the copy of a started pod. That of a Job's pod has no other sign of its queue.
+/// In CEL: the copy of a started pod. The copy of a Job's pod has no other sign of its queue.
 pub(super) fn was_started_in_cel() -> String {
     let [pod_set, queue] = [POD_SET, LOCAL_QUEUE_NAME].map(|key| Field::label(key).is_set(NEW));
     format!("({pod_set} && {queue} && !{})", cel::has_controller(NEW))

@@ -1,7 +1,7 @@
 //! The pods of a Spark application.
 //!
-//! Spark's own label only says what a pod would like to be. The mark [`SPARK_ROLE`] says that it was
-//! queued as such, and is given here alone.
+//! Spark's own label only says which role a pod claims. The mark [`SPARK_ROLE`] says that it was queued
+//! as such, and is given here alone.
 
 use json_patch::merge;
 use k8s_openapi::api::core::v1::Pod;
@@ -23,7 +23,7 @@ use crate::webhooks::hooks::{
     Review, annotation, annotation_path, fault, field, label, label_path,
 };
 
-/// They take the reference away when a driver is deleted with `--cascade=orphan`.
+/// These users remove the owner reference when a driver is deleted with `--cascade=orphan`.
 const GARBAGE_COLLECTORS: [&str; 2] = [
     "system:serviceaccount:kube-system:generic-garbage-collector",
     "system:kube-controller-manager",
@@ -40,7 +40,7 @@ pub(super) fn is_executor_in_cel(object: &str) -> String {
     format!("({has_role} && {})", cel::controlled_by(object, "", Framework::POD.kind))
 }
 
-/// In CEL: the updates in which [`update_faults`] may find one.
+/// In CEL: the updates in which [`update_faults`] may find a fault.
 pub(super) fn update_condition() -> String {
     let mark = Field::annotation(SPARK_ROLE);
     format!(
@@ -57,8 +57,9 @@ pub(super) fn is_driver(config: &Configuration, pod: &DynamicObject) -> bool {
     config.extensions.spark && label(pod, SPARK_ROLE_LABEL) == Some(DRIVER)
 }
 
-/// Whether a driver is queued together with its executors. In client mode nothing says what those
-/// will be, so it is queued as any other Pod. So is one that asks for another Workload, where Pods are.
+/// Whether a driver is queued together with its executors. In client mode nothing says what the
+/// executors will be, so the driver is queued as any other Pod. So is a driver that asks for another
+/// Workload, if the Pod integration is on.
 pub(super) fn leads_application(config: &Configuration, pod: &DynamicObject) -> bool {
     let is_plain = match OTHER_WORKLOADS.iter().any(|key| named(pod, key).is_some()) {
         true => config.integrations.has(Framework::POD),

@@ -19,7 +19,7 @@ use crate::webhooks::hooks::{
 pub(super) const UNLESS_GATED: &str = "field is immutable unless the pod is gated";
 const SET_BY_SLUICE: &str = "field is immutable, since Sluice sets it when the pod is created";
 
-/// In CEL: the updates in which [`faults`] may find one.
+/// In CEL: the updates in which [`faults`] may find a fault.
 pub(super) fn condition(config: &Configuration) -> String {
     let has_gate = |object, gate| cel::has_gate(object, "spec", gate);
     let lifted = |gate| format!("{} && !{}", has_gate(OLD, gate), has_gate(NEW, gate));
@@ -82,7 +82,7 @@ pub(super) fn faults(
 ) -> Vec<FieldError> {
     let mut faults = Vec::new();
     let parent = annotation(old, SUSPENDING_PARENT);
-    // Its controller has yet to say which group it is in, and to hand it over with the label.
+    // The pod's controller has yet to say which group it is in, and to hand it over with the label.
     let awaits_parent = has_foreign_parent(config, &old.metadata)
         && label(old, MANAGED).is_none()
         && has_gate(old, gates::ADMISSION);

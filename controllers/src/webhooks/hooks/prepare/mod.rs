@@ -24,7 +24,7 @@ use crate::prepare::{Preparation, isolation, items, likeness};
 const INIT_CONTAINERS: &str = "spec.initContainers";
 const EPHEMERAL_CONTAINERS: &str = "spec.ephemeralContainers";
 
-/// They must be listed after the hooks that gate a pod, and go by its marks.
+/// These hooks must be listed after the hooks that gate a pod, and rely on the marks that those add.
 pub(super) fn hooks() -> [Hook; 3] {
     let (pods, workloads) = (resource_of(Framework::POD), ApiResource::erase::<Workload>(&()));
     let copy = Field::annotation(PREPARE);
@@ -81,7 +81,7 @@ fn inject(review: &Review<'_>) -> Verdict {
             step.remove(&mut spec);
         }
         if let Some(step) = step {
-            // The API server would refuse some of these first, and not say that the step is why.
+            // The API server would refuse some of these faults first, and not say that the step is why.
             let faults = isolation::faults(&step, &spec);
             if !faults.is_empty() {
                 return Verdict::refusing(faults);
@@ -135,7 +135,7 @@ fn onlookers(step: &PrepareStep, new: &DynamicObject, old: &DynamicObject) -> Ve
         .collect()
 }
 
-/// A new Workload may have only the copy that Sluice would give it, as one from a backup does.
+/// A new Workload may have only the copy of the step that Sluice would give it, as one from a backup does.
 fn guard_workload(review: &Review<'_>) -> Verdict {
     let &Review { new, old, .. } = review;
     let fault = match (old, annotation(new, PREPARE)) {

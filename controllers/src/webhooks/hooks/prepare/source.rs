@@ -1,4 +1,4 @@
-//! Which step a new pod is to have. Nothing that the pod itself says about it is believed.
+//! Which prepare step a new pod is to have. Nothing that the pod itself says about the step is trusted.
 
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::batch::v1::Job;
@@ -62,8 +62,8 @@ pub(super) fn for_pod(review: &Review<'_>) -> Result<Option<Preparation>, FieldE
     }
 }
 
-/// A start puts the Workload's copy among the annotations of the Job's template, in place of
-/// whatever was there, and Kubernetes lets nobody edit the template of a Job that runs.
+/// A start puts the Workload's copy of the step among the annotations of the Job's template, in place
+/// of whatever was there, and Kubernetes lets nobody edit the template of a Job that runs.
 fn of_job(review: &Review<'_>, job: &OwnerReference) -> Result<Option<Preparation>, FieldError> {
     let running =
         review.owner(Kind::of::<Job>(), job).filter(|it| field(it, "spec.suspend") != true);
@@ -75,7 +75,7 @@ fn of_job(review: &Review<'_>, job: &OwnerReference) -> Result<Option<Preparatio
     Ok(copy.filter(|_| wants_queue(review.config, &job.metadata)).and_then(Preparation::parse))
 }
 
-/// A Workload's copy, unless it has finished or its LocalQueue now leads elsewhere.
+/// A Workload's copy of the step, unless the Workload has finished or its LocalQueue now names another ClusterQueue.
 fn copy_in_force(review: &Review<'_>, workload: &DynamicObject) -> Option<Preparation> {
     let is_finished = items(field(workload, "status.conditions"))
         .iter()

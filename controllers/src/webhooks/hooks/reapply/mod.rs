@@ -1,8 +1,8 @@
 //! A manifest that is applied again while its work runs.
 //!
-//! The manifest lacks what the start added to the pods, and Kubernetes lets none of that change
-//! while they run. So it is put back. What the user submitted and now leaves out is an edit, and
-//! is left for Kubernetes to refuse.
+//! The manifest lacks what the start added to the pods, and Kubernetes lets none of that change while
+//! they run. So those additions are put back. What the user submitted and now leaves out is an edit,
+//! and is left for Kubernetes to refuse.
 
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
@@ -24,7 +24,7 @@ const TEMPLATE: &str = "spec.template";
 const SELECTOR: &str = "spec.selector";
 const JOB_NAME: &str = "batch.kubernetes.io/job-name";
 
-/// It must be listed before the kind's other hooks, which then judge what is left of the update.
+/// This hook must be listed before the kind's other hooks, which then judge what is left of the update.
 pub(super) fn owner_hook<K: Owner>(config: &Configuration) -> Hook {
     let suspended = |object| Field::at(SUSPEND).or(object, "false");
     let is_started = Field::at(&format!("{TEMPLATE_METADATA}.labels")).key(POD_SET).is_set(OLD);
@@ -76,7 +76,7 @@ pub(super) fn keep_running<K: Owner>(review: &Review<'_>) -> Verdict {
     let Some(old) = old.filter(is_running) else { return Verdict::default() };
     let pod_set = submitted_pod_set(review, field(old, TEMPLATE));
     let mut changes = vec![json!({"spec": {"template": template(new, old, &pod_set["template"])}})];
-    // Kubernetes generated it, together with the template's labels that were just put back.
+    // Kubernetes generated the selector, together with the template's labels that were just put back.
     if field(new, SELECTOR).is_null() {
         changes.push(json!({"spec": {"selector": field(old, SELECTOR)}}));
     }
@@ -90,7 +90,7 @@ pub(super) fn keep_running<K: Owner>(review: &Review<'_>) -> Verdict {
 
     let mut kept = merged(new, &changes);
     let mut warnings = Vec::new();
-    // A parent knows what it does to its own, and a stop that is under way is seen through.
+    // A suspend by the object's controller is deliberate, and a stop that is under way is completed.
     let is_deliberate = controller(&old.metadata).is_some()
         || old.metadata.deletion_timestamp.is_some()
         || annotation(new, STOPPING).is_some();
@@ -148,7 +148,7 @@ fn template(new: &DynamicObject, old: &DynamicObject, submitted: &Value) -> Valu
     if let Some(name) = old["metadata"]["labels"].get(JOB_NAME) {
         patch["metadata"]["labels"][JOB_NAME] = name.clone();
     }
-    // These are added before the Workload is made, so its template has them too.
+    // These gates are added before the Workload is made, so its template has them too.
     let is_ours = |gate: &Value| {
         (is_elastic && gate["name"] == gates::ELASTIC) || gate["name"] == keys::TOPOLOGY_GATE
     };

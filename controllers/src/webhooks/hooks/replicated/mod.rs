@@ -108,7 +108,7 @@ fn give_default_queue(review: &Review<'_>) -> Verdict {
     default_queue::give(review)
 }
 
-/// An object is taken in when it is created, or by a queue label while no replica is ready. A new
+/// An object becomes managed when it is created, or by a queue label while no replica is ready. A new
 /// setting or a new `default` queue is no reason to restart what is already there.
 fn is_managed<K: Replicated>(&Review { config, new, old, .. }: &Review<'_>) -> bool {
     let wanted = wants_queue(config, &new.metadata);

@@ -37,7 +37,7 @@ pub(super) static LINKS: [Link; 9] = [
 pub(super) struct Link {
     pub(super) kind: &'static Kind,
     pub(super) scope: Scope,
-    /// Each overrules those after it.
+    /// Each marker takes precedence over the markers after it.
     signs: &'static [Sign],
 }
 
@@ -89,7 +89,7 @@ impl Link {
         rank(new).is_some_and(|new| rank(old).is_none_or(|old| new < old))
     }
 
-    /// The twin of [`Self::gains_queue`].
+    /// [`Self::gains_queue`] in CEL. The two must agree.
     pub(super) fn gains_queue_in_cel(&self, config: &Configuration) -> String {
         cel::any(self.signs(config).enumerate().map(|(rank, sign)| {
             let before = self.signs(config).take(rank + 1).map(|sign| sign.in_cel(config, OLD));
@@ -111,7 +111,7 @@ impl Link {
         })
     }
 
-    /// In CEL: a new object leads to queued work, or carries a stamp that nothing vouches for yet.
+    /// In CEL: a new object leads to queued work, or carries a stamp that no hook has checked yet.
     pub(super) fn needs_stamp_in_cel(&self, config: &Configuration) -> String {
         if self.kind == Kind::of::<Workload>() {
             return "true".to_owned();
@@ -127,7 +127,7 @@ impl Link {
         if self.kind != Kind::of::<Pod>() {
             return carries;
         }
-        // A Job's pods must not need the operator. The stamp of a pod that shows no sign is never read.
+        // A Job's pods must not need the operator. The stamp of a pod that has no queue marker is never read.
         let Framework { group, kind, .. } = Framework::JOB;
         format!(
             "{carries} && !({} && request.userInfo.username in {})",
@@ -189,7 +189,7 @@ impl Sign {
         }
     }
 
-    /// The twin of [`Self::shows`].
+    /// [`Self::shows`] in CEL. The two must agree.
     fn in_cel(self, config: &Configuration, object: &str) -> String {
         let asks = |metadata| cel::names_queue(object, metadata);
         let held = Field::label(MANAGED).is_set(object);

@@ -1,9 +1,9 @@
 //! Records who submitted an object, in the annotation [`SUBMITTER`] of its own metadata.
 //!
-//! A stamp can be handed down a chain of owners because every kind in that chain is in [`LINKS`],
-//! and no request can write one on those kinds unseen, whether or not the object is queued.
-//! Templates are never changed: a ReplicaSet whose template differs from its Deployment's is made
-//! again without end.
+//! That annotation, the stamp, can be inherited along a chain of owners because every kind in that
+//! chain is in [`STAMPED_KINDS`], and no request can write one on those kinds unseen, whether or not
+//! the object is queued. Templates are never changed: a ReplicaSet whose template differs from its
+//! Deployment's is made again without end.
 
 mod links;
 mod origin;
@@ -25,7 +25,7 @@ use super::{
 };
 use crate::object::{Kind, controller};
 
-/// They must be listed after every hook that gives a queue or holds a pod, and so see its labels.
+/// These hooks must be listed after every hook that gives a queue or holds a pod, and so see its labels.
 pub(super) fn hooks(config: &Configuration) -> Vec<Hook> {
     let mut hooks = Vec::new();
     for link in &LINKS {
@@ -56,7 +56,7 @@ fn stamp(review: &Review<'_>) -> Verdict {
     let &Review { config, new, old, .. } = review;
     let due = match old {
         None => origin::of_new_object(review),
-        // Whatever it carried is dropped, since that may be from before Sluice was installed.
+        // Any stamp that the object carried is dropped, since that may be from before Sluice was installed.
         Some(old) if Link::of(new).is_some_and(|link| link.gains_queue(config, new, old)) => {
             origin::of_request(review).map(Some)
         }
@@ -76,8 +76,8 @@ fn stamp(review: &Review<'_>) -> Verdict {
     Verdict::merging(new, &json!({"metadata": {"annotations": {SUBMITTER: due}}}))
 }
 
-/// A set replaces any pod that is another user's. If its own controller were not trusted, that
-/// would be every pod, without end, so they are refused with the remedy.
+/// A StatefulSet replaces any pod that is another user's. If its own controller were not trusted, that
+/// would be every pod, without end, so such pods are refused with a message that gives the fix.
 fn stranger_fault(review: &Review<'_>, stamp: Option<&str>) -> Option<FieldError> {
     let &Review { new, old, .. } = review;
     if old.is_some() || annotation(new, SUSPENDING_PARENT) != Some(Framework::STATEFUL_SET.name) {

@@ -1,4 +1,5 @@
-//! Whose work a request is. Each answer is the text of a stamp, and each error a reason to refuse.
+//! Finds the submitter of a request. Each answer is a stamp, the value of the submitter annotation, and
+//! each error a reason to refuse.
 
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
 use k8s_openapi::api::core::v1::Pod;
@@ -30,7 +31,7 @@ const POD_UID: &str = "authentication.kubernetes.io/pod-uid";
 const MAX_STAMP_BYTES: usize = 32 << 10;
 const MAX_NAME_BYTES: usize = 1024;
 
-/// `None` for the offspring of work that has no submitter.
+/// `None` for an object whose owner has no submitter.
 pub(super) fn of_new_object(review: &Review<'_>) -> Result<Option<String>, String> {
     if statement(review).is_some() {
         return of_request(review).map(Some);
@@ -52,8 +53,8 @@ pub(super) fn of_new_object(review: &Review<'_>) -> Result<Option<String>, Strin
     }
 }
 
-/// The requester, or whom a gateway says that it acts for. Owners play no part, since the references
-/// of an object that exists need not be the requester's word.
+/// The requester, or whom a gateway says that it acts for. Owners play no part, since the references of
+/// an object that exists may have been set by someone other than the requester.
 pub(super) fn of_request(review: &Review<'_>) -> Result<String, String> {
     let submitter = match statement(review) {
         Some(text) => parse_statement(text)?,
@@ -85,7 +86,7 @@ pub(super) fn follows_its_deployment(review: &Review<'_>) -> bool {
     stamp.is_some_and(|stamp| annotation(new, SUBMITTER) == Some(&stamp))
 }
 
-/// The stamp that an owner hands down, letter for letter.
+/// The stamp that an object inherits from its owner, unchanged.
 fn heritage(review: &Review<'_>, owner: &DynamicObject) -> Option<String> {
     let is_pod = Link::of(owner).is_some_and(|link| link.kind == Kind::of::<Pod>());
     annotation(owner, SUBMITTER)
@@ -98,7 +99,7 @@ fn was_seen(review: &Review<'_>, pod: &DynamicObject) -> bool {
     Link::of(pod).is_some_and(|link| link.is_queued(review.config, pod))
 }
 
-/// The owner whose own token the request bears.
+/// The owning pod whose service account token the request carries.
 fn requesting_owner_pod<'a>(review: &'a Review<'_>) -> Option<&'a DynamicObject> {
     let uid = review.user.extra.as_ref()?.get(POD_UID)?.first()?;
     let reference = review.new.owner_references().iter().find(|owner| owner.uid == *uid)?;
