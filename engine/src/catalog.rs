@@ -1,4 +1,4 @@
-//! The objects that an administrator sets up, and what a change to each one disturbs.
+//! The objects that an administrator sets up, and what a change to each one invalidates.
 //!
 //! Each setter takes `None` for an object that is gone, and does nothing if nothing changed.
 
@@ -30,7 +30,7 @@ pub(crate) struct Catalog {
 #[derive(Debug, PartialEq)]
 pub(crate) struct Check {
     pub(crate) is_active: bool,
-    /// It is for one of the controllers that are built into Kueue.
+    /// The check is for one of the controllers that are built into Kueue.
     pub(crate) is_unsupported: bool,
 }
 
@@ -86,7 +86,7 @@ impl Engine {
             weight: queue::weight(queue.spec.fair_sharing.as_ref()),
         });
         let old = std::mem::replace(&mut self.local_queues[id].config, config);
-        // Until it decides, it follows the usage that another engine keeps.
+        // A standby copies the leader's usage from status.
         if old == config && self.started {
             return;
         }

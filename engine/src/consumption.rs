@@ -70,7 +70,7 @@ impl Engine {
         if self.next_sample.is_some_and(|due| due > self.now) {
             return;
         }
-        // What was stored stands at the start, so that a restart alone changes nothing.
+        // The stored usage is kept at startup, so that a restart alone changes nothing.
         if self.next_sample.replace(after(self.now, policy.usage_sampling_interval)).is_some() {
             for id in self.local_queues.ids_where(|queue| queue.config.is_some()) {
                 self.consume(id, &Usage::default());
@@ -99,7 +99,7 @@ impl Engine {
         self.rank_local_queue(id);
     }
 
-    /// Tells the line how much the LocalQueue has used, counting reservations that await admission.
+    /// Tells the pending queue how much the LocalQueue has used, counting reservations that await admission.
     pub(crate) fn rank_local_queue(&mut self, id: LocalQueueId) {
         let local = &mut self.local_queues[id];
         let (Some(policy), Some(config)) = (&self.settings.admission_fair_sharing, local.config)

@@ -1,4 +1,4 @@
-//! Whether a Workload without a reservation may be tried, and where in line it goes.
+//! Whether a Workload without a reservation may be tried, and where in the pending queue it goes.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -74,7 +74,7 @@ impl Engine {
         }
     }
 
-    /// Leaves a Workload that is already in the right place there, with the verdict on its class.
+    /// Leaves a Workload that is already at the right rank in the pending queue, with the verdict on its class.
     pub(crate) fn join_line(&mut self, id: WorkloadId, queue: QueueId) {
         let entry = &self.workloads[id];
         if matches!(entry.place, Place::Waiting { queue: at, .. } if at != queue) {

@@ -49,7 +49,7 @@ pub struct Engine {
     pub(crate) shapes: Pool<Shape>,
     pub(crate) identities: Pool<Identity>,
     pub(crate) timers: BTreeSet<(Timestamp, WorkloadId)>,
-    /// Reservations that somebody else wrote, still to be held against quota.
+    /// Reservations that somebody else wrote, still to be checked against quota.
     pub(crate) unverified: Vec<WorkloadId>,
     /// Reservations that may differ from their real pods.
     pub(crate) to_resize: IndexSet<WorkloadId>,
@@ -129,7 +129,7 @@ impl Engine {
                 return Some(Subject::Workload(entry.record.key.clone()));
             }
         }
-        // Every change that can leave a queue's entry unused touches it, so this is where it goes.
+        // Every change that can leave a queue's entry unused touches that queue, so unused entries are removed here.
         if let Some(id) = self.touched.local_queues.pop() {
             let queue = &self.local_queues[id];
             let key = queue.key.clone();

@@ -17,7 +17,7 @@ pub(crate) struct Entry {
     pub(crate) local_queue: LocalQueueId,
     pub(crate) place: Place,
     pub(crate) refusal: Option<Box<Refusal>>,
-    /// Set while it waits for its victims.
+    /// Set while the Workload waits for its victims.
     pub(crate) hold: Option<Box<Hold>>,
     /// Set on a victim until its eviction is stored.
     pub(crate) preemption: Option<Box<Preemption>>,
@@ -25,9 +25,9 @@ pub(crate) struct Entry {
     pub(crate) promised_to: Option<WorkloadId>,
     pub(crate) chain: Chain,
     pub(crate) real: Option<Box<Real>>,
-    /// The stand-in for pods that its owner has adopted, and that it is to take over.
+    /// The stand-in for pods that the Workload's owner has adopted, and that the Workload is to take over.
     pub(crate) adopted: Option<Box<ObjectKey>>,
-    /// Its entry in the engine's timers.
+    /// The Workload's entry in the engine's timers.
     pub(crate) deadline: Option<Timestamp>,
 }
 
@@ -63,7 +63,7 @@ impl Entry {
         }
     }
 
-    /// What it is to take the quota of, once it is admitted.
+    /// The Workload or stand-in whose quota this Workload takes over once it is admitted.
     pub(crate) fn builds_on(&self) -> Option<&ObjectKey> {
         self.record.replaces.as_ref().or(self.adopted.as_deref())
     }

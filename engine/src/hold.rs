@@ -2,7 +2,7 @@
 //!
 //! Each tree has two ledgers. `actual` has every reservation. `planned` has the tree as it will be
 //! when the preemptions under way are over: without their victims, and with their preemptors.
-//! Everybody is judged against `planned`, and is admitted only when they fit both.
+//! Every Workload is judged against `planned`, and is admitted only when it fits both.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -30,7 +30,7 @@ const MESSAGE_START: &str = "Preempted to accommodate a workload (UID: ";
 pub(crate) struct Hold {
     pub(crate) queue: QueueId,
     pub(crate) victims: Vec<WorkloadId>,
-    /// What `planned` has for the preemptor. It is chosen again after a restart or a new layout.
+    /// What `planned` has for the preemptor. It is chosen again after a restart or a rebuild of the tree.
     pub(crate) grant: Option<Grant>,
     pub(crate) until: Timestamp,
 }
@@ -107,7 +107,7 @@ impl Engine {
             else {
                 continue;
             };
-            // A preemptor that has been evicted since has had what it was owed.
+            // A preemptor that has been evicted since has already used the quota that was held for it.
             let served =
                 entry.record.holding(keys::EVICTED).map(|evicted| evicted.last_transition_time.0);
             let current = victims
@@ -138,8 +138,8 @@ impl Engine {
         }
     }
 
-    /// Has the preemptor wait, besides, for everybody in the tree who is leaving and is owed to nobody.
-    /// It may have counted on the victims of a hold that has ended since.
+    /// Has the preemptor wait, besides, for every evicted Workload in the tree whose quota is promised
+    /// to no preemptor. The preemptor may have counted on the victims of a hold that has ended since.
     pub(crate) fn adopt_victims(&mut self, id: WorkloadId, tree: TreeId) {
         let queues = self.trees.all[tree].actual.tree().queues();
         let holders = queues.flat_map(|(_, queue)| &self.queues[queue].holders);
@@ -196,7 +196,7 @@ impl Engine {
         }
     }
 
-    /// Ends whatever the Workload is owed as a preemptor, since it waits no more.
+    /// Ends a preemptor's hold and its sticky position at the head, since it no longer waits.
     pub(crate) fn give_up_turn(&mut self, id: WorkloadId) {
         self.end_hold(id);
         if let Place::Waiting { queue, .. } = self.workloads[id].place {
@@ -251,7 +251,7 @@ pub(crate) fn preemptor_uid(message: &str) -> Option<&str> {
     Some(message.split_once(MESSAGE_START)?.1.split_once(',')?.0)
 }
 
-/// The node's place in its tree, as `/root/…/name`.
+/// The node's path in its tree, as `/root/…/name`.
 fn path(tree: &QuotaTree, node: NodeId) -> String {
     tree.path(node).fold(String::new(), |below, node| format!("/{}{below}", tree.node(node).name))
 }

@@ -1,9 +1,9 @@
 //! Sluice's admission decisions, with no I/O and no clock.
 //!
 //! ```text
-//! objects ─► catalog ──► trees (quota) ─┐
-//!                                       ├─► schedule ─► lifecycle, status ─► wanted state
-//! Workloads ─► placement ─► lines ──────┘
+//! objects ───► catalog ─────► trees (quota) ──┐
+//!                                             ├─► schedule ─► lifecycle, status ─► wanted state
+//! Workloads ─► transitions ─► pending queues ─┘
 //! ```
 //!
 //! [`Engine`] states the order of calls. This crate is internal to Sluice, and is not published.

@@ -17,7 +17,7 @@ use crate::limits::{Binding, Screening};
 use crate::wait::Wait;
 use crate::workload::{Demand, Shape};
 
-/// A place in line. The least goes first.
+/// A Workload's sort key in the pending queue. The least goes first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Rank {
     /// The last preemptor of a BestEffortFIFO queue stays at its head.
@@ -35,7 +35,7 @@ impl Rank {
     }
 }
 
-/// Under admission fair sharing each LocalQueue has a lane of its own. Otherwise all share one.
+/// Under admission fair sharing each LocalQueue has a sub-queue of its own. Otherwise all share one.
 type Lane = Option<LocalQueueId>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -58,7 +58,7 @@ pub(crate) struct Class {
     /// Never empty.
     members: BTreeSet<Rank>,
     verdict: Option<Wait>,
-    /// The verdict at the last [`Line::settle`]. One that changes and changes back concerns nobody.
+    /// The verdict at the last [`PendingQueue::settle`]. One that changes and changes back needs no write.
     settled_verdict: Option<Wait>,
 }
 
@@ -68,11 +68,11 @@ pub(crate) struct Line {
     by_key: HashMap<ClassKey, ClassId>,
     /// The first member of each class that may be tried.
     ready: BTreeMap<Lane, BTreeSet<(Rank, ClassId)>>,
-    /// What each LocalQueue has used lately. The lane that has used least goes first.
+    /// What each LocalQueue has used lately. The sub-queue that has used least goes first.
     usage: HashMap<LocalQueueId, f64>,
     /// Classes that are out of `ready` until the next wake-up.
     parked: BTreeSet<ClassId>,
-    /// A class that failed but stays in `ready`, and so stops the line while it is first.
+    /// A class that failed but stays in `ready`, and so blocks the queue while it is first.
     blocker: Option<ClassId>,
     /// Classes whose verdict may be out of date, or has changed.
     doubted: Vec<ClassId>,
@@ -170,7 +170,7 @@ impl Line {
             || self.classes[id].defect().is_some()
     }
 
-    /// Everybody who waits, in the order in which they would be tried if none were set aside.
+    /// Every pending Workload, in the order in which they would be tried if none were set aside.
     pub(crate) fn order(&self) -> Vec<WorkloadId> {
         let mut all = Vec::new();
         for (_, class) in self.classes.iter() {
@@ -186,7 +186,7 @@ impl Line {
         self.first().filter(|(class, _)| Some(*class) != self.blocker)
     }
 
-    /// The Workload that stops the line.
+    /// The Workload that blocks the queue.
     pub(crate) fn blocked_head(&self) -> Option<(ClassId, &Rank)> {
         self.first().filter(|(class, _)| Some(*class) == self.blocker)
     }
@@ -198,13 +198,13 @@ impl Line {
         self.judge(id, verdict);
     }
 
-    /// As [`Line::park`], but nobody behind the class is tried.
+    /// As [`PendingQueue::park`], but no Workload behind the class is tried.
     pub(crate) fn block(&mut self, id: ClassId, verdict: Wait) {
         self.doubted.extend(self.blocker.replace(id));
         self.judge(id, verdict);
     }
 
-    /// As [`Line::park`], but until [`Line::unbar`].
+    /// As [`PendingQueue::park`], but until [`PendingQueue::unpark_at_limit`].
     pub(crate) fn bar(&mut self, id: ClassId, verdict: Wait) {
         self.unlist(id);
         self.parked.remove(&id);
@@ -234,8 +234,8 @@ impl Line {
         }
     }
 
-    /// Call when nothing more can be tried. Drops the verdicts of classes that woke but did not get
-    /// their turn, and returns the Workloads that now wait for another cause than before.
+    /// Call when nothing more can be tried. Drops the verdicts of classes that woke but were not tried,
+    /// and returns the Workloads that now wait for another cause than before.
     pub(crate) fn settle(&mut self) -> Vec<WorkloadId> {
         let mut affected = Vec::new();
         for id in mem::take(&mut self.doubted) {

@@ -1,6 +1,6 @@
-//! Where each Workload stands: in a line, holding quota, or neither.
+//! Transitions of a Workload's [`QueueState`]: in a pending queue, holding quota, or neither.
 //!
-//! Every move is a [`Engine::vacate`] and an [`Engine::occupy`], and nothing else changes a counter.
+//! Every transition is an [`Engine::leave_state`] and an [`Engine::enter_state`], and nothing else changes a counter.
 
 use std::mem;
 use std::sync::Arc;
@@ -70,7 +70,7 @@ impl Engine {
         if stored.version == record.version {
             return;
         }
-        // A hold is booked to the submitter, so it cannot outlast a change of theirs.
+        // A hold is charged to the submitter, so it must end when the submitter changes.
         if stored.identity != record.identity {
             self.end_hold(id);
         }
@@ -175,7 +175,7 @@ impl Engine {
         }
     }
 
-    /// For every place but one in line.
+    /// For every state but `Waiting`.
     pub(crate) fn move_to(&mut self, id: WorkloadId, place: Place) {
         self.give_up_turn(id);
         self.vacate(id);

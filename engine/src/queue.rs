@@ -26,7 +26,7 @@ pub(crate) struct Queue {
     pub(crate) config: Option<QueueConfig>,
     /// Why an existing queue admits nothing.
     pub(crate) inactive: Option<Inactive>,
-    /// Absent while the queue is missing, under a cycle, or waits for its tree to be laid out.
+    /// Absent while the queue is missing, under a cycle, or waits for its tree to be built.
     pub(crate) seat: Option<Seat>,
     pub(crate) line: Line,
     pub(crate) counters: Counters,
@@ -66,7 +66,7 @@ pub(crate) struct QueueConfig {
     /// What the webhook would have said, had it seen the queue.
     pub(crate) invalid: Option<String>,
     pub(crate) cohort: Option<Name>,
-    /// Absent selects no namespace.
+    /// An absent selector selects no namespace.
     pub(crate) namespaces: Option<Selector>,
     pub(crate) groups: Vec<Group>,
     pub(crate) quotas: Vec<(Pair, Quota)>,
@@ -141,7 +141,7 @@ impl Queue {
         })
     }
 
-    /// The limits that bind a submitter here, if any do.
+    /// The limits that apply to a submitter here, if any do.
     pub(crate) fn binding(&self, who: &Identity) -> Option<Binding> {
         self.policy.as_ref()?.binding(who)
     }

@@ -10,7 +10,7 @@ use crate::line::Rank;
 pub(crate) struct Readiness {
     /// Reserved Workloads without `PodsReady`.
     pub(crate) unready: i32,
-    /// With the first Workload that each was kept from admitting.
+    /// The paused trees, with the first Workload that each was kept from admitting.
     paused: BTreeMap<TreeId, Rank>,
     /// The trees that have had their turn in this round.
     served: BTreeSet<TreeId>,

@@ -1,4 +1,4 @@
-//! Workloads that stay out of line because the API server does not store what would let them run.
+//! Workloads that stay out of the pending queue because the API server does not store what would let them run.
 
 use std::time::Duration;
 
@@ -28,7 +28,7 @@ pub(crate) struct Refusal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Unstored {
     Reservation,
-    /// Of the owner, under a reservation that was stored.
+    /// The start of the owner, under a reservation that was stored.
     Start,
     /// The end of a reservation that was stored.
     Release,
@@ -45,12 +45,12 @@ impl Refusal {
 }
 
 impl Entry {
-    /// Why its reservation is being withdrawn, if that is for a start that was not stored.
+    /// Why the Workload's reservation is being withdrawn, if that is for a start that was not stored.
     pub(crate) fn refused_start(&self) -> Option<&str> {
         Some(&self.untold(Unstored::Start)?.message)
     }
 
-    /// Why its reservation is still stored, if that counts no more.
+    /// Why the Workload's reservation is still stored, if it is no longer charged.
     pub(crate) fn refused_release(&self) -> Option<&str> {
         Some(&self.untold(Unstored::Release)?.message)
     }
@@ -132,7 +132,7 @@ impl Engine {
         }
     }
 
-    /// Keeps every Workload of the namespace out of line, and frees the admissions that are not
+    /// Keeps every Workload of the namespace out of the pending queues, and frees the admissions that are not
     /// stored, but for those whose write `may_land`.
     pub fn defer_namespace(
         &mut self,
@@ -156,7 +156,7 @@ impl Engine {
         }
     }
 
-    /// What keeps the Workload out of line, where the same trouble keeps its status from saying so.
+    /// What keeps the Workload out of the pending queue, where the same refusal keeps its status from saying so.
     pub fn unstored_refusal(&self, key: &ObjectKey) -> Option<&str> {
         let message = self.deferred_namespaces.get(&key.namespace)?;
         matches!(self.entry(key)?.place, Place::Deferred(_)).then_some(message)

@@ -1,4 +1,4 @@
-//! Quota that a Workload holds, and the books in which it is entered.
+//! Quota that a Workload holds, and the counters, ledgers and accounts that it is charged to.
 
 use std::mem;
 use std::sync::Arc;
@@ -18,20 +18,20 @@ use crate::{Engine, ObjectKey};
 #[derive(Debug)]
 pub(crate) struct Reservation {
     pub(crate) queue: QueueId,
-    /// What it is charged.
+    /// What the Workload is charged.
     pub(crate) usage: Usage,
     /// On a slice, the part of its need that its predecessor is still charged for.
     pub(crate) credit: Option<Box<Usage>>,
     /// Who is charged for the `credit`, if that is for adopted pods.
     pub(crate) adopted_from: Option<Arc<Identity>>,
-    /// Whose accounts it is booked to.
+    /// The submitter whose accounts are charged.
     pub(crate) identity: Arc<Identity>,
-    /// It stands for leftover pods, and is not counted as a Workload.
+    /// The reservation stands for leftover pods, and is not counted as a Workload.
     pub(crate) is_leftover: bool,
     pub(crate) admitted: bool,
     pub(crate) pods_ready: bool,
     pub(crate) since: Timestamp,
-    /// When its eviction was decided.
+    /// When the Workload's eviction was decided.
     pub(crate) evicted_at: Option<Timestamp>,
     pub(crate) standing: Standing,
 }
@@ -41,7 +41,7 @@ pub(crate) enum Standing {
     /// Decided here, and not yet seen in the API server.
     Assumed(Box<Grant>),
     Confirmed,
-    /// Written by somebody else, such as a paused predecessor.
+    /// Written by somebody else, such as a former leader that was paused.
     Unverified,
     /// Written by somebody else, and beyond the quota or a limit.
     Withdrawn,
@@ -174,7 +174,7 @@ impl Engine {
             self.doubt_unstarted_reservations();
         }
         let late = mem::take(&mut self.unverified);
-        // Each is judged against those accepted before it, so all come off the books first.
+        // Each reservation is judged against those accepted before it, so all are released first.
         let is_unverified = |place: &mut Place| {
             place.reservation().is_some_and(|r| matches!(r.standing, Standing::Unverified))
         };
@@ -196,7 +196,7 @@ impl Engine {
         }
     }
 
-    /// Enters a reservation in every book (`sign` 1), or takes it out (`sign` -1).
+    /// Charges a reservation to every counter, ledger and account (`sign` 1), or releases it (`sign` -1).
     pub(crate) fn book(&mut self, id: WorkloadId, reservation: &Reservation, sign: i32) {
         let Reservation { usage, admitted, .. } = reservation;
         let queue = &mut self.queues[reservation.queue];

@@ -19,7 +19,7 @@ use crate::{Engine, ObjectKey};
 pub(crate) struct Base {
     pub(crate) predecessor: WorkloadId,
     pub(crate) usage: Usage,
-    /// Whose they were, if the predecessor stands for adopted pods.
+    /// The submitter who left the pods, if the predecessor stands for adopted pods.
     pub(crate) left_by: Option<Arc<Identity>>,
     /// The pairs that each pod set of the slice already runs on.
     pairs: Vec<Vec<Pair>>,
@@ -36,8 +36,8 @@ impl Base {
 }
 
 impl Engine {
-    /// Whether the last [`schedule`](Self::schedule) left the Workload in line, with no preemption
-    /// under way for it. A slice that was may do better by asking for less.
+    /// Whether the last [`schedule`](Self::schedule) left the Workload pending, with no preemption
+    /// under way for it. A slice that was left pending may do better by asking for less.
     pub fn was_passed_over(&self, key: &ObjectKey) -> bool {
         self.entry(key).is_some_and(|entry| {
             matches!(entry.place, Place::Waiting { .. }) && entry.hold.is_none()

@@ -1,6 +1,6 @@
 //! The cohort trees in use. Each is scheduled on its own, and only when something in it changed.
 //!
-//! A change of configuration dissolves the trees that it concerns. They are laid out again, from
+//! A change of configuration invalidates the trees that it concerns. They are built again, from
 //! the queues' running totals, before the next decision.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
@@ -41,13 +41,13 @@ pub(crate) struct Tree {
 }
 
 impl Trees {
-    /// The queue's line changed, so it may have a new head.
+    /// The ClusterQueue's pending queue changed, so it may have a new head.
     pub(crate) fn notify(&mut self, seat: Seat, queue: QueueId) {
         self.all[seat.tree].agenda.notify(queue);
         self.make_runnable(seat.tree);
     }
 
-    /// Quota was freed, so whatever was turned down in the tree deserves another try.
+    /// Quota was freed, so whatever was turned down in the tree is to be tried again.
     pub(crate) fn wake(&mut self, tree: TreeId) {
         if let Some(state) = self.all.get_mut(tree) {
             state.agenda.wake();

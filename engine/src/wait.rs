@@ -27,12 +27,12 @@ pub(crate) enum Wait {
     Unsupported(&'static str),
     RequestAboveLimit(String),
     OutsideLimitRange(String),
-    /// The API server does not store its reservation, or the start of its owner.
+    /// The API server does not store the Workload's reservation, or the start of its owner.
     Refused(String),
-    /// Something ahead of it holds up the ClusterQueue.
+    /// A Workload ahead of this one blocks the ClusterQueue.
     Behind(Name),
     Unassignable(Vec<Cause>),
-    /// It fits, but only into quota that the head of another queue is waiting to fill.
+    /// The Workload fits, but only into quota that the head of another queue is waiting to fill.
     QuotaClaimed,
     /// As `Unassignable`, for a Workload at the end of too long a chain of preemptions.
     ChainCut(Vec<Cause>),
@@ -40,17 +40,17 @@ pub(crate) enum Wait {
     Gated(Name),
     /// An AdmissionCheck still says `Retry` or `Rejected`.
     CheckFailed(String),
-    /// It has evicted this many, and waits for them to stop.
+    /// The Workload has evicted this many victims, and waits for them to stop.
     Preempting(usize),
-    /// It fits, but only into quota that is held for a preemptor.
+    /// The Workload fits, but only into quota that is held for a preemptor.
     HeldForPreemptor,
-    /// It will fit once the victims of somebody else have stopped.
+    /// The Workload will fit once the victims of another preemptor have stopped.
     VictimsStopping,
-    /// It fits, but `blockAdmission` holds everything up.
+    /// The Workload fits, but `blockAdmission` blocks every admission.
     PodsNotReady,
     /// A slice whose predecessor is not running, or is being replaced by another.
     Stranded,
-    /// Its submitter, or a group of theirs, is at a limit.
+    /// The Workload's submitter, or a group of theirs, is at a limit.
     Limited(Box<Breach>),
 }
 
@@ -105,7 +105,7 @@ impl Wait {
         matches!(self, Self::Invalid(_) | Self::Unsupported(_))
     }
 
-    /// Puts the path of a pod spec before a complaint about it.
+    /// Puts the path of a pod spec before a validation error in it.
     pub(crate) fn at(mut self, path: &str) -> Self {
         if let Self::Invalid(why) | Self::RequestAboveLimit(why) | Self::OutsideLimitRange(why) =
             &mut self

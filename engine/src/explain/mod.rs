@@ -68,7 +68,7 @@ impl Explanation {
         self.stored_reason.is_none()
     }
 
-    /// For a caller who could not give the engine everybody who waits.
+    /// For a caller who could not give the engine every pending Workload.
     pub fn without_place(self) -> Self {
         Self { place: None, ..self }
     }
@@ -120,7 +120,7 @@ impl Engine {
         entry.record.reservation().and_then(|it| it.cluster_queue.as_deref()).or_else(leads_to)
     }
 
-    /// The place of each Workload that is in a ClusterQueue's line.
+    /// The position of each Workload that is in a ClusterQueue's pending queue.
     pub fn places(&self) -> HashMap<&ObjectKey, PlaceInLine> {
         self.queues.iter().flat_map(|(id, _)| self.places_in(id)).collect()
     }
@@ -147,7 +147,7 @@ impl Engine {
         self.workloads.iter().map(|(_, entry)| &entry.record).find(|record| *record.uid == *uid)
     }
 
-    /// Those whose next move ends the wait, where no quota is short.
+    /// The Workloads that must start, stop or become ready to end the wait, where no quota is short.
     fn awaited(&self, entry: &Entry, wait: &Wait) -> Vec<WorkloadId> {
         let Place::Waiting { queue, .. } = entry.place else {
             return Vec::from_iter(self.predecessor(entry).map(|(id, _)| id));

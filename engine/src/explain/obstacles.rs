@@ -73,7 +73,7 @@ impl Engine {
         it.can_never_fit = !diagnosis.fits_when_alone;
         for (cause, holdings) in diagnosis.causes {
             let (obstruction, remedy) = self.obstruction(seat, &cause);
-            // No amount of waiting helps one that would not fit alone.
+            // No amount of waiting helps a Workload that would not fit alone.
             let is_futile = it.can_never_fit && matches!(cause.obstacle, Obstacle::Short { .. });
             let is_alternative =
                 it.obstacles.last().is_some_and(|last| last.flavor != obstruction.flavor)
@@ -110,7 +110,7 @@ impl Engine {
         self.held_by(obstruction, holdings.collect(), name)
     }
 
-    /// With what would remove it.
+    /// Describes the obstacle, and what would remove it.
     fn obstruction(&self, seat: Seat, cause: &Cause) -> (Obstruction, String) {
         let ledger = &self.trees.all[seat.tree].planned;
         let queue = &ledger.tree().node(seat.node).name;

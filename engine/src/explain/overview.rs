@@ -63,7 +63,7 @@ impl Engine {
         })
     }
 
-    /// For a Workload that counts as pending: whether it is passed over until something changes.
+    /// For a Workload that counts as pending: whether it is inadmissible, and so skipped until something changes.
     pub fn is_set_aside(&self, key: &ObjectKey) -> Option<bool> {
         match self.entry(key)?.place {
             Place::Waiting { queue, class, .. } => {

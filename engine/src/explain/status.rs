@@ -85,7 +85,7 @@ impl Explanation {
     }
 }
 
-/// Who preempted it, why and when. `name` is the preemptor's, if that is known.
+/// Who preempted the Workload, why and when. `name` is the preemptor's, if that is known.
 pub(super) fn preemption(record: &WorkloadRecord, name: Option<String>) -> Option<String> {
     let Condition { message, last_transition_time, .. } = record.holding(keys::PREEMPTED)?;
     let name = name.unwrap_or_else(|| {

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::obstacles::{Holder, Obstruction};
 use super::{Explanation, State};
 
-/// More than this are counted, and not named.
+/// Jobs and users beyond this number are counted, and not named.
 const MAX_NAMED: usize = 4;
 
 type Line = (&'static str, String);
@@ -71,7 +71,7 @@ impl Explanation {
 }
 
 impl Obstruction {
-    /// A limit has none, since the reason is all that there is to say of it.
+    /// A submitter's limit has no line of text, since the reason is all that there is to say of it.
     fn line(&self) -> Option<Line> {
         let pod_set = self.pod_set.as_deref()?;
         let of = if pod_set == "main" { String::new() } else { format!(" (pod set {pod_set})") };

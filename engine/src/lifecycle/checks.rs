@@ -90,7 +90,7 @@ impl Draft<'_> {
         }
     }
 
-    /// What a check said was about the reservation that is ending.
+    /// A check's state applies only to the reservation that is ending.
     pub(super) fn reset_checks(&mut self) {
         self.postpone_for_retry();
         let reset = |check: &AdmissionCheckState| match check.state {

@@ -1,5 +1,5 @@
 //! Eviction in three steps: mark the Workload, release its quota once its owner has stopped, and
-//! let it back in line.
+//! requeue it.
 
 use std::time::Duration;
 
@@ -20,10 +20,10 @@ use crate::settings::{Settings, after};
 
 const NODE_FAILURES: &str = "NodeFailures";
 /// A displaced Pod's Workload is expected to end with the Pod, and so is not requeued. A Pod that is
-/// still there after this long had not left its gate, and would otherwise wait for ever.
+/// still there after this long still had its scheduling gate, and would otherwise wait for ever.
 const POD_PAUSE: Duration = Duration::from_secs(10);
 
-/// The time by which a Workload is ordered. One that was evicted through no fault of its own keeps its place.
+/// The time by which a Workload is ordered. One that was evicted through no fault of its own keeps its position.
 pub(crate) fn queued_since(record: &WorkloadRecord, settings: &Settings) -> Timestamp {
     let by_eviction = settings
         .pods_ready
@@ -79,7 +79,7 @@ impl Draft<'_> {
         self.hasten(Urgency::Urgent);
     }
 
-    /// Goes by the stored eviction: only once that is seen can no start be decided any more.
+    /// Waits for the eviction to be stored: until that is seen, a start of the owner can still be decided.
     pub(super) fn release_if_stopped(&mut self, owner: &OwnerReport) {
         let Some(evicted) =
             self.record.holding(keys::EVICTED).and(self.holding(keys::EVICTED)).cloned()
@@ -101,7 +101,7 @@ impl Draft<'_> {
         }
     }
 
-    /// Lets a released Workload back in line, once what it was evicted for is over.
+    /// Requeues a released Workload, once what it was evicted for is over.
     pub(super) fn requeue(&mut self) {
         let Some(held) = self.denied(keys::REQUEUED) else {
             return;

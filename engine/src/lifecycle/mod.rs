@@ -36,12 +36,12 @@ pub const SLICE_REPLACED: &str = "WorkloadSliceReplaced";
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OwnerReport {
     pub outcome: Option<Outcome>,
-    /// It has no pods, and will make none until it is started again.
+    /// The job has no pods, and will make none until it is started again.
     pub stopped: bool,
-    /// For a kind that can be scaled to zero: whether its Workload is to stay out of line.
+    /// For a kind that can be scaled to zero: whether its Workload is to stay out of the pending queue.
     pub on_hold: Option<bool>,
     pub pods_ready: Option<bool>,
-    /// Set while it is not ready, and has a pod that is missing, unschedulable or failing.
+    /// Set while the job is not ready, and has a pod that is missing, unschedulable or failing.
     pub trouble: Option<Trouble>,
     /// For a pod group: whether members must be replaced before it can run whole.
     pub lacks_pods: Option<bool>,
@@ -62,7 +62,7 @@ pub struct WorkloadUpdate {
     pub urgency: Urgency,
     /// To be published once the change is stored.
     pub notes: Vec<Note>,
-    /// Likewise, but on the Workload that preempted this one.
+    /// An Event to publish, once the change is stored, on the Workload that preempted this one.
     pub preemptor_note: Option<(ObjectKey, Note)>,
 }
 
@@ -75,7 +75,7 @@ pub enum WorkloadChange {
     /// Set the annotation `sluice.dev/added-requests`, or remove it if this is empty.
     AddRequests(AddedRequests),
     Delete,
-    /// Delete the job that it stands for, if there is one.
+    /// Delete the job that the Workload stands for, if there is one.
     DeleteOwner,
 }
 
@@ -199,7 +199,8 @@ impl Draft<'_> {
             return self.hasten(Urgency::Normal);
         }
         match self.entry.place.reservation().map(|held| (held.queue, &held.standing)) {
-            // It was judged on a status that is out of date. The correction alone is written, and it is judged again.
+            // The Workload was judged on a status that is out of date. The correction alone is written,
+            // and it is judged again.
             Some((_, Standing::Assumed(_)))
                 if self.overstates_reclaimable(&owner.reclaimable)
                     || owner.lacks_pods == Some(true)

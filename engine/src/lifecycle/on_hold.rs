@@ -1,4 +1,4 @@
-//! An owner that is scaled to zero keeps its Workload, out of line.
+//! An owner that is scaled to zero keeps its Workload, out of the pending queue.
 
 use sluice_crds::keys;
 
@@ -7,7 +7,7 @@ use crate::wait::ON_HOLD;
 
 impl Draft<'_> {
     pub(super) fn track_hold(&mut self, owner: &OwnerReport) {
-        // The release of an evicted Workload comes first, since it says when that may return.
+        // The release of an evicted Workload comes first, since the release says when the Workload may be requeued.
         let is_evicted = self.holding(keys::EVICTED).is_some() && self.status.admission.is_some();
         let is_on_hold = self.denied(keys::QUOTA_RESERVED).is_some_and(|it| it.reason == ON_HOLD);
         match owner.on_hold {

@@ -1,4 +1,4 @@
-//! `waitForPodsReady`: a Workload whose pods do not come up gives its quota back, and waits its turn again.
+//! `waitForPodsReady`: a Workload whose pods do not come up gives its quota back, and is requeued.
 
 use std::time::Duration;
 
@@ -19,11 +19,11 @@ const WAIT_FOR_RECOVERY: &str = "WaitForRecovery";
 /// set for it. A Workload that is spared for its progress is looked at again this often.
 const REVIEW: Duration = Duration::from_mins(1);
 
-/// What decides the fate of an owner in trouble, where the file has no `waitForPodsReady`.
+/// What decides whether an owner with unready pods is evicted, where the configuration has no `waitForPodsReady`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Trouble {
     pub last_progress: Option<Timestamp>,
-    /// It is meant to run for ever.
+    /// The owner is meant to run for ever.
     pub is_serving: bool,
 }
 
@@ -66,7 +66,7 @@ impl Draft<'_> {
             return;
         };
         let is_admitted = self.holding(keys::ADMITTED).is_some();
-        // Pods that go because of an eviction are no news.
+        // Pods that go because of an eviction do not change `PodsReady`.
         if is_admitted && self.holding(keys::EVICTED).is_some() {
             return;
         }
@@ -133,7 +133,7 @@ impl Draft<'_> {
     }
 }
 
-/// Doubles with each requeue. Even without a maximum it stays a date that can be stored.
+/// The backoff doubles with each requeue. Even without a maximum it stays a date that can be stored.
 fn backoff(strategy: &RequeuingStrategy, count: i32) -> i32 {
     let doubled = strategy
         .backoff_base_seconds

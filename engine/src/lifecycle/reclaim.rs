@@ -10,7 +10,7 @@ impl Draft<'_> {
         reported.iter().any(|pods| pods.count < self.reclaimable(&pods.name))
     }
 
-    /// Under a reservation the counts only grow: quota that was given up may be in other hands.
+    /// Under a reservation the counts only grow: quota that was given up may be reserved by another Workload.
     pub(super) fn track_reclaimable(&mut self, reported: &[ReclaimablePod]) {
         for pods in reported {
             let stored = self.reclaimable(&pods.name);

@@ -69,7 +69,8 @@ impl Draft<'_> {
         self.unreserve("Pending", message);
     }
 
-    /// For a reservation that counts no more. A stored eviction or an owner at zero has its own release.
+    /// Retries the refused release of a reservation that is no longer charged. A stored eviction or an
+    /// owner scaled to zero has its own release.
     pub(super) fn release_at_last(&mut self, owner: &OwnerReport) {
         let has_its_own = self.holding(keys::EVICTED).is_some() || owner.on_hold == Some(true);
         if let Some(message) = self.entry.refused_release().filter(|_| !has_its_own) {

@@ -1,4 +1,4 @@
-//! Deleting what is over, where `objectRetentionPolicies` asks for it.
+//! Deleting finished Workloads and deactivated jobs, where `objectRetentionPolicies` asks for it.
 
 use jiff::Timestamp;
 use sluice_crds::config::WorkloadRetention;

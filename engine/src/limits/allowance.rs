@@ -16,7 +16,7 @@ use crate::{Engine, Name};
 /// limits allow them all.
 pub(crate) type Cap = Option<(usize, i32)>;
 
-/// The limit that a Workload would pass. It says nothing of current use, which moves.
+/// The limit that a Workload would exceed. It says nothing of current use, which changes.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Breach {
     queue: Name,
@@ -52,7 +52,7 @@ impl Binding {
         self.bounds(books).all(|bound| bound.measure.of(&need) <= bound.room)
     }
 
-    /// Whether a reservation in the books may grow. `discounted` is booked too, and is not to count.
+    /// Whether a charged reservation may grow. `discounted` is charged too, and is not to count.
     pub(crate) fn admits_growth(
         &self,
         books: &Books,
@@ -99,7 +99,7 @@ impl Engine {
         let excess = |bound: &Bound<'_>| Some(bound.measure.of(&least)).filter(|&n| n > bound.most);
         let books = &self.queues[queue].books;
         let passed = binding.bounds(books).filter(|bound| spare(bound) < 0);
-        // A limit that no waiting can meet is the one to tell of.
+        // A limit that no waiting can meet is the one to report.
         if let Some(bound) = passed.min_by_key(|bound| excess(bound).is_none()) {
             return Err(Box::new(Breach {
                 queue: self.queues[queue].name.clone(),
@@ -143,7 +143,7 @@ impl Engine {
 }
 
 impl Breach {
-    /// Whether it ends once the account holds less.
+    /// Whether the Workload can get under the limit once the account holds less.
     pub(crate) fn can_pass(&self) -> bool {
         self.excess.is_none()
     }

@@ -20,7 +20,7 @@ pub(crate) struct Identity {
     pub(crate) submitter: Submitter,
     /// False where the namespace stands in for a submitter that is not known.
     pub(crate) is_stamped: bool,
-    /// The user's, then each group's once, by name.
+    /// The user's account, then each group's once, by name.
     pub(super) accounts: Vec<Account>,
 }
 
@@ -29,7 +29,7 @@ pub(crate) struct Charge<'a> {
     pub(crate) usage: &'a Usage,
     /// False for leftover pods, and for a slice, which counts as one Workload with its predecessor.
     pub(crate) is_workload: bool,
-    /// It is held for a preemptor, and not reserved yet.
+    /// The quota is held for a preemptor, and not reserved yet.
     pub(crate) is_held: bool,
 }
 
@@ -83,7 +83,7 @@ impl Use {
 }
 
 impl Books {
-    /// In each of the submitter's accounts.
+    /// Applies the charge to each of the submitter's accounts.
     pub(crate) fn enter(&mut self, who: &Identity, charge: Charge<'_>, sign: i32) {
         who.accounts.iter().for_each(|account| self.apply(account, charge, sign));
     }

@@ -1,8 +1,9 @@
 //! What each user and group may hold in a ClusterQueue.
 //!
-//! Use is booked whether or not there is a policy. A class whose request would pass a limit is
-//! barred from its line, so it is never judged: it can neither preempt nor hold anybody up. A class
-//! is screened when it is new, and whenever the use of one of its accounts has moved.
+//! Usage is charged to its submitter whether or not there is a policy. A class whose request would
+//! exceed a limit is parked in its pending queue, so it is never judged: it can neither preempt nor
+//! block another Workload. A class is checked against its limits when it is new, and whenever the usage
+//! of one of its accounts has changed.
 
 mod allowance;
 mod books;
@@ -21,7 +22,7 @@ use crate::reservation::Reservation;
 use crate::wait::Wait;
 
 impl Engine {
-    /// Changes of its status are reported as those of the ClusterQueue of the same name.
+    /// Changes of the policy's status are reported as those of the ClusterQueue of the same name.
     pub fn set_queue_policy(&mut self, name: &str, policy: Option<&sluice_crds::QueuePolicy>) {
         let id = self.queue_id(name);
         self.touched.queues.insert(id);
@@ -33,7 +34,7 @@ impl Engine {
         }
     }
 
-    /// Enters a charge in each of the submitter's accounts (`sign` 1), or takes it out (`sign` -1).
+    /// Adds a charge to each of the submitter's accounts (`sign` 1), or takes it out (`sign` -1).
     pub(crate) fn book_use(&mut self, id: QueueId, who: &Identity, charge: Charge<'_>, sign: i32) {
         self.book_to(id, who.accounts.iter(), charge, sign);
     }
@@ -65,11 +66,11 @@ impl Engine {
         }
     }
 
-    /// Bars the classes that have come up against a limit, and lets back those that have room again.
+    /// Parks the classes that have reached a limit, and unparks those that have room again.
     pub(crate) fn screen(&mut self, id: QueueId) {
         for class in self.queues[id].line.screening.take_due() {
             let state = self.queues[id].line.class(class);
-            // A preemptor's own charge is in the books. It is checked each time that it is served.
+            // A preemptor's own charge is already in its accounts. Its limits are checked each time that it is served.
             let is_preemptor =
                 state.key.only_member.is_some_and(|member| self.workloads[member].hold.is_some());
             let demand = state.demand.as_ref().ok().filter(|_| !is_preemptor);
@@ -93,7 +94,7 @@ impl Engine {
         binding.is_none_or(|it| it.admits_growth(&queue.books, growth, &Vec::from_iter(discounted)))
     }
 
-    /// For a reservation that is not in the books.
+    /// For a reservation that is not charged to its submitter yet.
     pub(crate) fn is_within_limits(&self, reservation: &Reservation) -> bool {
         let queue = &self.queues[reservation.queue];
         let binding = queue.binding(&reservation.identity);

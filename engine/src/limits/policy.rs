@@ -1,4 +1,4 @@
-//! The limits of a QueuePolicy, and those of them that bind one submitter.
+//! The limits of a QueuePolicy, and those of them that apply to one submitter.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -27,7 +27,7 @@ pub(super) enum Measure {
 /// The most of each measure.
 pub(super) type Limit = [(Measure, Amount)];
 
-/// The limits that bind one submitter, their own first. There is at least one.
+/// The limits that apply to one submitter, their own first. There is at least one.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Binding {
     pub(super) user: Name,

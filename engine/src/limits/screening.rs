@@ -1,4 +1,4 @@
-//! Which classes of a line are due to be held against their limits.
+//! Which classes of a pending queue are due to be checked against their limits.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::mem;
@@ -8,7 +8,7 @@ use crate::ids::ClassId;
 
 #[derive(Debug, Default)]
 pub(crate) struct Screening {
-    /// The classes that each account's limit binds. No set is empty.
+    /// The classes that each account's limit applies to. No set is empty.
     bound: HashMap<Account, BTreeSet<ClassId>>,
     moved: HashSet<Account>,
     new: BTreeSet<ClassId>,
@@ -36,7 +36,7 @@ impl Screening {
         self.moved.extend(self.bound.keys().cloned());
     }
 
-    /// Returns whether that concerns any class.
+    /// Returns whether the change of the account's usage concerns any class.
     pub(super) fn account_moved(&mut self, account: &Account) -> bool {
         let is_bound = self.bound.contains_key(account);
         if is_bound {

@@ -19,7 +19,7 @@ pub(super) struct Candidate<'a> {
     pub(super) node: NodeId,
     pub(super) usage: &'a Usage,
     pub(super) priority: i32,
-    /// It is on its way out, so counting on it costs nothing.
+    /// The Workload is already evicted, so counting on it costs nothing.
     pub(super) is_evicted: bool,
     local_queue: LocalQueueId,
     reserved_at: Timestamp,
@@ -34,8 +34,8 @@ impl Candidate<'_> {
 }
 
 impl<'a> Search<'a> {
-    /// Everybody whom the policies allow, from the own queue and from those that borrow a contested
-    /// pair, in victim order.
+    /// Every Workload that the policies allow to be preempted, from the own queue and from those that
+    /// borrow a contested pair, in victim order.
     pub(super) fn candidates(&self, ledger: &Ledger, contested: &[Pair]) -> Vec<Candidate<'a>> {
         let policies = &self.config.spec.preemption;
         let tree = ledger.tree();
@@ -81,7 +81,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Its quota is about to pass to a slice, so evicting it would free nothing.
+    /// The holder's quota is about to pass to a slice, so evicting it would free nothing.
     fn is_handing_over(&self, holder: &Entry) -> bool {
         let slices = self.slices.get(&holder.record.key).into_iter().flatten();
         slices.map(|&id| &self.workloads[id].place).any(|place| {
@@ -96,7 +96,7 @@ impl<'a> Search<'a> {
             .place
             .reservation()
             .filter(|held| held.credit.is_none() && self.predecessor != Some(id))?;
-        // One that has failed to stop in all this time is not waited for any longer.
+        // A victim that has not stopped within `HOLD_LIMIT` is not waited for any longer.
         let is_stuck =
             reservation.evicted_at.is_some_and(|evicted| after(evicted, HOLD_LIMIT) <= self.now);
         if reservation.is_leftover && reservation.evicted_at.is_none() {
@@ -118,7 +118,7 @@ impl<'a> Search<'a> {
 }
 
 /// The usage of LocalQueues compares only within one ClusterQueue, so its candidates are reordered
-/// among the places that they already have.
+/// among the positions that they already have.
 fn heaviest_users_first(candidates: &mut [Candidate<'_>], node: NodeId, queue: &Queue) {
     let mut own: Vec<_> =
         candidates.iter().filter(|candidate| candidate.node == node).copied().collect();

@@ -22,7 +22,7 @@ enum Ground {
 struct Target<'a> {
     candidate: Candidate<'a>,
     ground: Ground,
-    /// The lowest node that holds both it and the preemptor.
+    /// The lowest node that holds both the candidate and the preemptor.
     ancestor: NodeId,
 }
 
@@ -68,7 +68,7 @@ fn attempt<'a>(trial: &mut Trial<'a>, targets: &[Target<'a>], test: Fit) -> bool
     false
 }
 
-/// The candidates that may be evicted, in the order in which they are.
+/// The candidates that may be evicted, in the order of eviction.
 fn targets<'a>(
     trial: &Trial<'a>,
     candidates: &[Candidate<'a>],

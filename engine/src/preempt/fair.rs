@@ -70,7 +70,7 @@ fn first_pass<'a>(
     false
 }
 
-/// Takes at most one more from each queue.
+/// Takes at most one more victim from each queue.
 fn second_pass<'a>(
     trial: &mut Trial<'a>,
     mut pools: Pools<'a>,

@@ -22,7 +22,7 @@ use crate::queue::{Queue, QueueConfig};
 use crate::quota::{Ledger, Pair, Usage};
 use crate::settings::Settings;
 
-/// A waiting Workload, and everybody whom it might evict.
+/// A waiting Workload, and every Workload that it might evict.
 pub(crate) struct Search<'a> {
     pub(crate) config: &'a QueueConfig,
     pub(crate) node: NodeId,

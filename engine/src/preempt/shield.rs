@@ -10,7 +10,7 @@ use crate::quota::{Amount, Ledger, Pair};
 pub(crate) struct Holding {
     pub(crate) workload: WorkloadId,
     pub(crate) amount: Amount,
-    /// Absent for one that is stopping, or that may be preempted.
+    /// Why the holder is not preempted. Absent for a holder that is stopping, or that may be preempted.
     pub(crate) shield: Option<&'static str>,
 }
 
@@ -28,7 +28,7 @@ impl Search<'_> {
         let request = missing + left.max(0);
         let mut holdings = Vec::new();
         for (node, queue) in tree.queues() {
-            // What a queue uses of the quota that it never lends is nobody else's to have.
+            // What a queue uses of the quota that it never lends is not available to other queues.
             let competes = node == self.node || ledger.unlent_and_free(node, pair) == 0;
             if !competes || !tree.path(node).any(|above| above == bottleneck) {
                 continue;

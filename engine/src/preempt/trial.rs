@@ -1,4 +1,4 @@
-//! Victims taken off a ledger on trial. The list of them is the undo log.
+//! Victims removed from a ledger tentatively. The list of them is the undo log.
 
 use super::candidates::Candidate;
 use super::{Reason, Solution, Victim};
@@ -45,7 +45,7 @@ impl<'a> Trial<'a> {
         self.ledger.fits(self.node, self.request) && (test == Fit::Borrowing || within_nominal())
     }
 
-    /// Spares whoever turns out not to be needed, those taken last first. The very last made the fit.
+    /// Spares the victims that are not needed, in reverse order. The last one made the request fit, so it stays.
     pub(super) fn minimise(&mut self, test: Fit) {
         for index in (0..self.removed.len().saturating_sub(1)).rev() {
             let (candidate, _) = self.removed[index];

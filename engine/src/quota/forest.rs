@@ -1,4 +1,4 @@
-//! Who is whose parent, by name. Trees are laid out from this when their configuration changes.
+//! The parent of each cohort and ClusterQueue, by name. Trees are built from this when their configuration changes.
 
 use std::collections::{BTreeSet, HashMap};
 

@@ -115,7 +115,7 @@ impl QuotaTree {
         self.bounds_of(node, pair).potential
     }
 
-    /// The pair's place among those that anybody in the tree declares.
+    /// The pair's index among those that anybody in the tree declares.
     pub(super) fn column(&self, pair: Pair) -> Option<usize> {
         self.pairs.binary_search(&pair).ok()
     }

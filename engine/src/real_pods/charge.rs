@@ -104,7 +104,8 @@ impl Engine {
         Some(Pair { flavor, resource })
     }
 
-    /// Greater is likelier: a start puts all of its flavor's node labels in a pod's selector.
+    /// How likely the pods are to run on the flavor. Greater is likelier: a start puts all of its
+    /// flavor's node labels in a pod's selector.
     fn agreement(
         &self,
         flavor: FlavorId,

@@ -1,4 +1,4 @@
-//! Whether a real pod is paid for.
+//! Whether a real pod is covered by a reservation.
 
 use sluice_crds::Quantity;
 use sluice_crds::config::QuotaCheckStrategy;
@@ -12,7 +12,7 @@ use crate::workload::Environment;
 use crate::{Engine, ObjectKey, PodShape};
 
 /// What one pod set has reserved, while pods are being fitted into it. Pods may differ in size:
-/// only their sum is held against the reservation.
+/// only their sum is checked against the reservation.
 pub struct Room<'a> {
     engine: &'a Engine,
     queue: QueueId,

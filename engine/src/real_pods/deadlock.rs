@@ -1,4 +1,4 @@
-//! Work that cannot queue again, and whose gated pods wait for quota that only its like holds.
+//! Work that cannot queue again, and whose gated pods wait for quota that only other such work holds.
 
 use std::collections::HashMap;
 
@@ -16,18 +16,18 @@ use crate::reservation::Reservation;
 
 struct Stalled {
     id: WorkloadId,
-    /// What it holds, or will once its verdict is stored.
+    /// What the Workload holds, or will once its verdict is stored.
     holds: Usage,
-    /// What it must hold for its gated pods to run.
+    /// What the Workload must hold for its gated pods to run.
     needs: Usage,
     /// A smaller admission, without what is reserved for pod sets of which nothing runs.
     least: Option<Admission>,
     may_end: bool,
-    /// It would not fit even if all else had ended.
+    /// The Workload would not fit even if all else had ended.
     is_hopeless: bool,
 }
 
-/// The quotas and user limits, with nothing booked but stalled work.
+/// The quotas and user limits, with nothing charged but stalled work.
 #[derive(Default)]
 struct Trial {
     ledgers: HashMap<TreeId, Ledger>,
@@ -44,7 +44,7 @@ impl Trial {
         self.books.entry(held.queue).or_default().enter(&held.identity, charge, sign);
     }
 
-    /// For a reservation that has been booked.
+    /// For a reservation that has been charged.
     fn fits(&self, engine: &Engine, held: &Reservation, growth: &Usage) -> bool {
         let queue = &engine.queues[held.queue];
         let has_quota = queue.seat.is_none_or(|seat| {
@@ -121,7 +121,7 @@ impl Engine {
         })
     }
 
-    /// Drops the work that fits once all that is not stalled has ended. That will end in its turn,
+    /// Drops the work that fits once all that is not stalled has ended. The dropped work will end too,
     /// and make room for more.
     fn retain_deadlocked(&self, stalled: &mut Vec<Stalled>) {
         let held = |it: &Stalled| self.workloads[it.id].place.reservation();

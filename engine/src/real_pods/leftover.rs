@@ -1,4 +1,4 @@
-//! Pods that were let run, and that no reservation covers any more.
+//! Pods that were allowed to run, and that no reservation covers any more.
 //!
 //! They are charged to a stand-in Workload that exists only here. It counts as usage and not as a
 //! Workload, and is never evicted. A preemptor waits for it if its pods are on their way out.
@@ -19,7 +19,7 @@ use crate::{Engine, Name, ObjectKey, WorkloadRecord};
 pub struct Leftover {
     /// The Workload that let them run. Its admission, if it still has one, says where they count.
     pub workload: Option<ObjectKey>,
-    /// What the pods say of themselves, for want of that admission.
+    /// Read from the pods, and used where that admission is gone.
     pub local_queue: Name,
     pub node_selector: BTreeMap<String, String>,
     pub submitter: Option<Submitter>,
@@ -73,7 +73,7 @@ impl Engine {
     /// `None` if there is no queue to charge.
     fn stand_in(&self, key: &ObjectKey, leftover: &Leftover) -> Option<WorkloadRecord> {
         let source = leftover.workload.as_ref().and_then(|key| self.workload(key));
-        // One whose Workload has gone keeps what it took from that.
+        // A stand-in whose Workload has gone keeps what it copied from that Workload.
         let source = [source, self.workload(key)].into_iter().flatten();
         let source = source.filter_map(|record| Some((record, record.reservation()?))).next();
         let queue = match source {

@@ -26,7 +26,7 @@ use crate::{Engine, Name, ObjectKey};
 pub struct RealPods {
     pub pod_sets: Vec<RealPodSet>,
     pub if_too_large: IfTooLarge,
-    /// The owner is held, with nothing running.
+    /// The owner is stopped, with nothing running.
     pub is_stopped: bool,
     /// A pod has been terminating for longer than a stop usually takes.
     pub is_slow_to_stop: bool,
@@ -38,7 +38,7 @@ pub struct RealPodSet {
     pub running: Requests,
     /// Terminating, and within their grace period.
     pub stopping: Requests,
-    /// Those that will run once the reservation has room for them.
+    /// The gated pods that will run once the reservation has room for them.
     pub gated: Requests,
     /// The running and gated pods do not all request the same.
     pub is_mixed: bool,
@@ -50,12 +50,12 @@ pub enum IfTooLarge {
     /// What runs goes on, and what is gated waits.
     #[default]
     Wait,
-    /// It is evicted, and queues again at its real size.
+    /// The Workload is evicted, and queues again at its real size.
     Requeue,
-    /// An eviction would be its end. If nothing but such work is in its way, it gives back what is
+    /// The work would not survive an eviction. If nothing but such work is in its way, it gives back what is
     /// reserved for the pods that cannot run.
     YieldIfDeadlocked,
-    /// The same, and it is evicted if that is not enough.
+    /// As `YieldIfDeadlocked`, and the Workload is evicted if that is not enough.
     EndIfDeadlocked,
 }
 

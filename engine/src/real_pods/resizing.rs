@@ -1,7 +1,7 @@
 //! Bringing a reservation to the size of its real pods, in place.
 //!
 //! Growth takes only quota that is free, ahead of whatever waits, and preempts nobody. The oldest
-//! reservation is served first, and is not made to answer for the growth of the others.
+//! reservation is served first, and the growth of the others does not count against it.
 
 use std::mem;
 
@@ -19,7 +19,7 @@ use crate::{Engine, WorkloadRecord};
 /// What is decided, and not yet stored.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Verdict {
-    /// It is charged at once, and until a newer version of the Workload is seen.
+    /// The larger admission is charged at once, and until a newer version of the Workload is seen.
     Grown(Admission),
     Shrunk(Admission),
     TooLarge(TooLarge),
@@ -28,7 +28,7 @@ pub(crate) enum Verdict {
 /// An admission that has been raised to cover some pods.
 pub(super) struct Raised {
     pub(super) admission: Admission,
-    /// They request something that the queue has no quota of.
+    /// The pods request something that the queue has no quota of.
     pub(super) is_impossible: bool,
 }
 
@@ -86,7 +86,7 @@ impl Engine {
         self.to_resize = waiting.into_iter().chain(excesses.iter().map(|(id, ..)| *id)).collect();
     }
 
-    /// Returns whether that changed anything.
+    /// Returns whether the verdict changed.
     pub(super) fn give_verdict(&mut self, id: WorkloadId, verdict: Option<Verdict>) -> bool {
         let real = self.workloads[id].real.as_mut().filter(|real| real.verdict != verdict);
         let Some(real) = real else { return false };
@@ -138,7 +138,7 @@ impl Engine {
         (verdict, pods.pod_sets.iter().any(|it| it.gated.pods > 0))
     }
 
-    /// A pod set that seems to have more pods than places is left as it is: a watch is running behind.
+    /// A pod set that seems to have more pods than are reserved is left as it is: a watch is running behind.
     pub(super) fn raise(
         &self,
         record: &WorkloadRecord,
@@ -167,7 +167,7 @@ impl Engine {
         raised
     }
 
-    /// Quota is given back only where every place is taken by a pod of one size. Pods that differ may
+    /// Quota is given back only where every reserved pod runs, and all are of one size. Pods that differ may
     /// be in the middle of a rollout, for which the rest is needed.
     fn lower(
         &self,
@@ -212,7 +212,7 @@ impl Engine {
         let Some(seat) = self.queues[held.queue].seat else {
             return false;
         };
-        // A gate must never be lifted into quota that real pods are using.
+        // A pod must never be ungated into quota that real pods are using.
         let is_running =
             entry.real.iter().flat_map(|it| &it.pods.pod_sets).all(|it| it.gated.pods == 0);
         let excesses = excesses.iter().filter(|_| is_running);

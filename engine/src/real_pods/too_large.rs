@@ -82,8 +82,8 @@ impl Engine {
         })
     }
 
-    /// Pods that are alike stand for those that have yet to be made. A single pod may be the odd one,
-    /// so it does not if that alone would keep the work out of its queue for good.
+    /// Pods that are alike stand for those that have yet to be made. A single pod may be an outlier, so
+    /// it does not stand for them if that alone would keep the work out of its queue for good.
     fn to_add(
         &self,
         record: &WorkloadRecord,

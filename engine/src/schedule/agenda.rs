@@ -6,7 +6,7 @@ use std::mem;
 use super::Assignment;
 use crate::ids::{ClassId, QueueId};
 
-/// A class, within the line of its queue.
+/// A class, within the pending queue of its ClusterQueue.
 pub(super) type Contender = (QueueId, ClassId);
 
 #[derive(Debug, Default)]
@@ -19,7 +19,7 @@ pub(crate) struct Agenda {
     pub(crate) claims: BTreeMap<QueueId, (ClassId, Assignment)>,
     /// Counts admissions and evictions.
     pub(super) decisions: u64,
-    /// Counts decisions, and verdicts that stand on their own.
+    /// Counts decisions, and verdicts that do not depend on other heads.
     pub(super) progress: u64,
     /// Classes that lost to another head, with `progress` as it was when their round began.
     pub(super) outrun: BTreeMap<Contender, u64>,
@@ -29,7 +29,7 @@ pub(crate) struct Agenda {
 }
 
 impl Agenda {
-    /// For a new tree, in which everybody deserves a try.
+    /// For a new tree, in which every queue is to be tried.
     pub(crate) fn new(queues: impl Iterator<Item = QueueId>) -> Self {
         Self { resting: queues.collect(), is_woken: true, ..Self::default() }
     }
@@ -51,7 +51,7 @@ impl Agenda {
         self.is_woken = true;
     }
 
-    /// The queues whose lines are to be woken.
+    /// The queues whose pending queues are to be woken.
     pub(super) fn take_woken(&mut self) -> Option<BTreeSet<QueueId>> {
         if !mem::take(&mut self.is_woken) {
             return None;

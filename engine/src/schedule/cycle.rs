@@ -30,7 +30,7 @@ pub(super) struct Head {
     pub(super) assignment: Assignment,
     contender: Contender,
     victims: Vec<Victim>,
-    /// Absent for a blocked head, which only upholds its claim.
+    /// Absent for a blocked head, which only keeps its claim on quota.
     attempt: Option<(Arc<Demand>, Round)>,
 }
 
@@ -105,7 +105,8 @@ impl Run<'_> {
         true
     }
 
-    /// Under fair sharing, for as long as the order can matter. Each turn costs a look at every head.
+    /// Takes the next head under fair sharing, for as long as the order can matter. Each call costs a
+    /// look at every head.
     fn take_by_share(&mut self, heads: &mut Vec<Head>) -> Option<Head> {
         if self.engine.settings.fair_sharing.is_none() || heads.len() < 2 {
             return None;

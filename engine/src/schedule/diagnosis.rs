@@ -12,7 +12,7 @@ use crate::wait::{Cause, Obstacle};
 use crate::workload::Demand;
 
 pub(crate) struct Diagnosis {
-    /// Each with those who hold what is short.
+    /// Each cause, with the Workloads that hold what is short.
     pub(crate) causes: Vec<(Cause, Vec<Holding>)>,
     pub(crate) fits_when_alone: bool,
 }

@@ -1,4 +1,4 @@
-//! Preemptors get the first look at a tree in which quota was freed.
+//! Preemptors are tried first in a tree in which quota was freed.
 
 use std::collections::BTreeSet;
 
@@ -42,7 +42,7 @@ impl Run<'_> {
             .filter(|grant| grant.demand == demand)
             .map(|grant| grant.assignment)
             .filter(|held| cap.is_none_or(|(index, most)| held.pod_sets[index].count <= most));
-        // Room that has turned up elsewhere beats waiting for the victims.
+        // Quota that has become free elsewhere is preferred to waiting for the victims.
         let free = self.engine.fit(queue, &demand, Against::Actual);
         let assignment = (free.into_iter().chain(held))
             .find(|assignment| self.state().planned.fits(node, &assignment.usage))

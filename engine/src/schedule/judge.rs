@@ -20,7 +20,7 @@ pub(super) enum Against {
 
 #[derive(Debug, Default)]
 pub(super) struct Judgement {
-    /// Its causes and positions are always those of the full count.
+    /// The attempt's causes and positions are always those of the full count.
     pub(super) attempt: Attempt,
     /// Empty if the assignment fits, or if no eviction would help.
     pub(super) victims: Vec<Victim>,

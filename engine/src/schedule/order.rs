@@ -18,7 +18,7 @@ pub(super) fn by_share(heads: &[Head], ledger: &mut Ledger) -> Option<usize> {
     let tree = ledger.tree().clone();
     let mut entrants: BTreeMap<_, _> =
         heads.iter().enumerate().map(|(index, head)| (head.node, (None, index))).collect();
-    // Children have higher ids than their parents, so each cohort has heard all of them by its turn.
+    // Children have higher ids than their parents, so all of a cohort's children are compared before it.
     loop {
         let (node, (_, index)) = entrants.pop_last()?;
         let Some(parent) = tree.node(node).parent else {

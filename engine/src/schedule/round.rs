@@ -96,7 +96,7 @@ impl Run<'_> {
     }
 
     /// Pod sets choose greedily, so less room for one can leave more for the next. And a queue that
-    /// starts to borrow, or borrows more, lays its Workloads open to being reclaimed.
+    /// starts to borrow, or borrows more, makes its Workloads candidates for reclamation.
     fn can_profit_from_admissions(&self, queue: QueueId, demand: &Demand) -> bool {
         let config =
             self.engine.queues[queue].config.as_ref().filter(|config| config.cohort.is_some());

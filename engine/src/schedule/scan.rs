@@ -28,7 +28,7 @@ pub(super) struct Scan<'a> {
     /// What the submitter's limits leave of the demand, which then stands for the full count.
     pub(super) cap: Cap,
     pub(super) ledger: &'a mut Ledger,
-    /// Without it, only what is free will do.
+    /// Without a search for victims, only free quota is used.
     pub(super) search: Option<Search<'a>>,
 }
 
@@ -44,7 +44,7 @@ pub(super) struct Attempt {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Mode {
     NoFit,
-    /// The queue is entitled to it, but may evict nobody who has it.
+    /// The queue is entitled to the amount, but may evict no Workload that holds it.
     NoCandidates,
     /// By evicting from the own queue.
     Preempt,
@@ -78,7 +78,8 @@ impl Scan<'_> {
         if let Some((index, count)) = reduced.or(self.cap) {
             assignment.pod_sets[index].count = count;
         }
-        // A slice starts in credit, so every amount that is tested is what it needs on top.
+        // A slice starts with its predecessor's usage subtracted, so every amount that is tested is
+        // what it needs on top.
         let paid = self.demand.base.iter().flat_map(|base| base.usage.iter());
         assignment.usage = paid.map(|(pair, amount)| (pair, -amount)).collect();
         let mut attempt = Attempt::default();

@@ -11,7 +11,7 @@ enum Offer {
     Borrow,
     Preempt,
     Reclaim,
-    /// Its quota is held by work that may not be preempted.
+    /// The flavor's quota is held by work that may not be preempted.
     Taken,
 }
 use Offer::*;

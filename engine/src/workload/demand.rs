@@ -33,7 +33,7 @@ pub(crate) struct Demand {
     pub(crate) groups: Vec<Vec<usize>>,
     /// Set for a slice.
     pub(crate) base: Option<Base>,
-    /// Set if limits bind its submitter.
+    /// Set if limits apply to the Workload's submitter.
     pub(crate) binding: Option<Arc<Binding>>,
 }
 

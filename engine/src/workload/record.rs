@@ -32,7 +32,7 @@ pub struct WorkloadRecord {
     pub replaces: Option<ObjectKey>,
     pub status: WorkloadStatus,
     pub(crate) job_uid: Option<Name>,
-    /// Its one owner is a Pod that is in no group.
+    /// The Workload's one owner is a Pod that is in no group.
     pub(crate) is_of_one_pod: bool,
     pub(crate) identity: Arc<Identity>,
     /// Set on the stand-in for pods that no reservation covers.
@@ -57,7 +57,7 @@ pub struct PodSetShape {
     pub min_count: Option<i32>,
     /// The error says why the template does not decode.
     pub pod: Result<PodShape, String>,
-    /// What its real pods are known to request, all together, beyond their template.
+    /// What the set's real pods are known to request, all together, beyond their template.
     pub added: Requests,
     pub(crate) reclaimable: i32,
     /// Pod sets of one group get their flavors together.
@@ -129,12 +129,12 @@ impl WorkloadRecord {
         Some(&self.identity.submitter).filter(|_| self.identity.is_stamped)
     }
 
-    /// The user whose limits it counts against: its submitter, or else `namespace:NAME`.
+    /// The user whose limits the Workload counts against: its submitter, or else `namespace:NAME`.
     pub fn user(&self) -> &str {
         &self.identity.submitter.user
     }
 
-    /// When it was created, or last put back in its queue.
+    /// When the Workload was created, or last put back in its queue.
     pub fn waiting_since(&self) -> Timestamp {
         self.holding(keys::REQUEUED).map_or(self.created, |it| it.last_transition_time.0)
     }
@@ -147,7 +147,7 @@ impl WorkloadRecord {
         self.pod_sets().iter().find(|pod_set| *pod_set.name == *name)
     }
 
-    /// A feature that it asks for and that Sluice lacks.
+    /// A feature that the Workload asks for and that Sluice lacks.
     pub fn unsupported_feature(&self) -> Option<&'static str> {
         self.shape.unsupported
     }
@@ -161,7 +161,7 @@ impl WorkloadRecord {
         self.holding(keys::FINISHED).is_some()
     }
 
-    /// Whether it is out of line because its owner is scaled to zero.
+    /// Whether the Workload is out of the pending queue because its owner is scaled to zero.
     pub fn is_on_hold(&self) -> bool {
         conditions::denied(&self.status.conditions, keys::QUOTA_RESERVED)
             .is_some_and(|released| released.reason == ON_HOLD)

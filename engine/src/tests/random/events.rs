@@ -14,7 +14,7 @@ pub(super) enum Event {
     Change(usize, Change),
     Queue(usize, Option<QueuePlan>),
     Cohort(usize, Option<NodePlan>),
-    /// With its stop policy, or gone.
+    /// Sets the queue's stop policy, or deletes the queue.
     LocalQueue(usize, Option<&'static str>),
     Flavor(usize, bool),
     Deliver,

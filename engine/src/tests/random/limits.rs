@@ -31,7 +31,7 @@ fn cpu(charge: &Charge) -> i128 {
 }
 
 impl Rules<'_> {
-    /// Whether even the smallest admission of a waiting Workload would pass a limit.
+    /// Whether even the smallest admission of a waiting Workload would exceed a limit.
     pub(super) fn is_at_a_limit(&self, workload: &Workload) -> bool {
         let least = workload.spec.pod_sets[0].min_count.unwrap_or(live_count(workload));
         let counts = [least].into_iter().chain(workload.spec.pod_sets[1..].iter().map(|s| s.count));

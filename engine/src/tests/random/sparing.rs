@@ -14,7 +14,7 @@ pub(super) fn submit_and_check(cluster: &mut Cluster, workload: Object) -> usize
     cluster.decide();
     let (rules, engine) = (Rules::new(cluster), &cluster.engine);
     let holds = engine.workloads.iter().filter(|(_, entry)| entry.hold.is_some());
-    // After any other decision, the usage that it was judged against is not known.
+    // After any other decision, the usage that the preemptor was judged against is not known.
     let is_alone = rules.charges == before && holds.count() == 1;
     let entry = engine.entry(&ObjectKey::new("default", &name)).unwrap();
     let Some(hold) = entry.hold.as_ref().filter(|_| is_alone) else {

@@ -50,7 +50,7 @@ impl Rules<'_> {
         waiting.len()
     }
 
-    /// Those that may be tried, with their queues. In a strict queue that is only the first.
+    /// The Workloads that may be tried, with their queues. In a strict queue that is only the first.
     fn waiting(&self) -> Vec<(&Workload, &str)> {
         let unreserved =
             self.cluster.seen.iter().filter(|(name, _)| !self.charges.contains_key(*name));

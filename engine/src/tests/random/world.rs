@@ -41,7 +41,7 @@ pub(super) struct QueuePlan {
     stop_policy: &'static str,
     preempts: &'static str,
     reclaims: &'static str,
-    /// With its threshold.
+    /// `borrowWithinCohort`, with its threshold.
     preempts_to_borrow: Option<Option<i32>>,
     /// An index into the legal combinations.
     fungibility: usize,
