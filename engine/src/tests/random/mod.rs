@@ -57,7 +57,7 @@ fn play(cluster: &mut Cluster, events: &[Event], mut after_each: impl FnMut(&mut
     }
 }
 
-/// Lets time pass until a whole `LULL` goes by without a write.
+/// Lets time pass until `LULL_SECONDS` go by without a write.
 fn come_to_rest(cluster: &mut Cluster) {
     cluster.manual = false;
     cluster.settle();
