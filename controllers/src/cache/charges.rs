@@ -1,4 +1,4 @@
-//! Keeps the engine told of the real pods, owner by owner.
+//! Keeps the engine up to date with the real pods, owner by owner.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -13,7 +13,7 @@ use crate::reconcile::Task;
 pub(super) struct ChargeIndex {
     /// The owners whose pods or Workloads have changed since the engine was told.
     pub(super) stale: HashSet<OwnerKey>,
-    /// Only of owners that have pods which no Workload of their own covers.
+    /// What the engine was last told, kept only for owners that have pods which no Workload of their own covers.
     told: HashMap<OwnerKey, Told>,
     owners_by_first_slice: HashMap<ObjectKey, BTreeSet<OwnerKey>>,
     later_slices: BTreeSet<(ObjectKey, Name)>,
@@ -111,7 +111,7 @@ impl Cache {
         }
     }
 
-    /// The retention of its Workloads may have been waiting for these pods.
+    /// The retention of the slices of `first` may have been waiting for this owner's pods.
     fn forget_first_slice(&mut self, first: &ObjectKey, owner: &OwnerKey) {
         let index = &mut self.charges.owners_by_first_slice;
         if index.get_mut(first).is_some_and(|owners| owners.remove(owner) && owners.is_empty()) {

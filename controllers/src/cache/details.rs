@@ -16,24 +16,24 @@ use crate::writer::Write;
 #[derive(Debug)]
 pub(crate) struct WorkloadDetails {
     pub(crate) parentage: Parentage,
-    /// Its submitter's name.
+    /// The submitter's name.
     pub(crate) user: Option<Name>,
     pub(crate) priority_class: Option<PriorityClassRef>,
-    /// Its WorkloadPriorityClass has changed, and `spec.priority` has yet to follow.
+    /// The Workload's WorkloadPriorityClass has changed, and `spec.priority` has yet to follow.
     pub(crate) trails_its_class: bool,
     /// One for each pod set, if Sluice runs the owner.
     pub(crate) templates: Vec<TemplateDigest>,
     pub(crate) finalizers: Vec<String>,
     /// Kept only where Sluice may have to edit them.
     pub(crate) references: Vec<OwnerReference>,
-    /// It was prebuilt, and is its maker's to delete.
+    /// The Workload was prebuilt, and is its creator's to delete.
     pub(crate) is_adopted: bool,
-    /// False if its Job already ran when Sluice took over, or has yet to be started since.
+    /// False if the Workload's Job already ran when Sluice took over, or has yet to be started since.
     pub(crate) is_size_enforced: bool,
     pub(crate) first_slice: Option<Name>,
-    /// Absent from one that was prebuilt, or made by an operator that had no prepare steps.
+    /// Absent from a Workload that was prebuilt, or made by an operator that had no prepare steps.
     pub(crate) preparation: Option<Preparation>,
-    /// The members of its group that succeeded, and have been deleted since.
+    /// The members of the Workload's pod group that succeeded, and have been deleted since.
     pub(crate) succeeded_members: BTreeSet<String>,
     /// The count that a write over this version sets, if one was sent.
     pub(crate) shrinking_to: Option<i32>,
@@ -43,10 +43,10 @@ pub(crate) struct WorkloadDetails {
 
 #[derive(Debug)]
 pub(crate) enum Parentage {
-    /// Made by hand, or for an owner that nobody is known to look after.
+    /// Made by hand, or for an owner that no known controller manages.
     None,
     Known(OwnerLink),
-    /// Its owner is looked after by one of `externalFrameworks`.
+    /// The Workload's owner is managed by one of `externalFrameworks`.
     External,
     /// Made for an owner, whose deletion has taken the reference away.
     Orphaned,
@@ -56,7 +56,8 @@ pub(crate) enum Parentage {
 pub(crate) struct OwnerLink {
     pub(crate) owner: OwnerKey,
     pub(crate) uid: Name,
-    /// The API server has said so. An owner that is only missing from the cache may be on its way.
+    /// The API server has confirmed that the owner is gone. An owner that is only missing from the cache may
+    /// be on its way.
     pub(crate) is_gone: bool,
 }
 
@@ -77,7 +78,7 @@ impl WorkloadView<'_> {
         }
     }
 
-    /// The name by which pods know it and every other slice of its owner.
+    /// The name by which pods know this Workload and every other slice of its owner.
     pub(crate) fn first_slice(&self) -> ObjectKey {
         self.details.first_slice_of(&self.record.key)
     }

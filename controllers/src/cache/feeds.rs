@@ -32,7 +32,7 @@ pub(crate) type Update = Box<dyn FnOnce(&mut Cache) + Send>;
 
 /// A full channel only makes the watches read slower.
 const CHANNEL_CAPACITY: usize = 128;
-/// The text of the objects in the channel. Decoded, they take some fifteen times as much.
+/// The limit on the JSON text of the objects in the channel. Decoded, they take some fifteen times as much.
 const CHANNEL_BYTES: u32 = 512 << 10;
 
 /// A Workload as it is watched.
@@ -123,12 +123,12 @@ impl Feeds<'_> {
         set: fn(&mut Cache, ObjectKey, Option<K>),
     ) {
         let mut watch = Watch::<K>::new(self.client.clone(), self.server, self.budget.clone());
-        // Any kind would do. This one seldom changes, and is always there.
+        // Any kind would do as the heartbeat. RuntimeClass seldom changes, and is always there.
         if kind == Kind::of::<RuntimeClass>() {
             watch.use_as_heartbeat();
         }
         let (updates, relist) = (self.updates.clone(), Arc::new(Notify::new()));
-        // These show what a leader has admitted, and what it has started.
+        // These kinds show what a leader has admitted, and what it has started.
         if [Kind::of::<Workload>(), OwnerKind::Job.api(), OwnerKind::Pod.api()].contains(&kind) {
             self.relists.push(relist.clone());
         }
@@ -190,7 +190,7 @@ impl Cache {
         }
         let wants_queue =
             |record: Option<&OwnerRecord>| record.is_some_and(OwnerRecord::wants_queue);
-        // Pods that a set made before it was queued may be filed as plain Pods.
+        // Pods that a StatefulSet made before it was queued may be filed as plain Pods.
         if key.kind == OwnerKind::StatefulSet
             && self.owners.contains_key(&key)
             && wants_queue(record.as_ref()) != wants_queue(self.owners.get(&key))

@@ -1,6 +1,6 @@
-//! The operator's picture of the cluster: the engine, and what only the reconcilers need.
+//! The operator's view of the cluster: the engine, and what only the reconcilers need.
 //!
-//! It is fed by watches alone. Each change marks the tasks that it concerns.
+//! Only watches fill the cache. Each change adds the tasks that it concerns to the work queue.
 
 mod charges;
 mod details;
@@ -57,13 +57,13 @@ pub(crate) struct Cache {
     pub(crate) owners: HashMap<OwnerKey, OwnerRecord>,
     pub(crate) pods: Pods,
     pub(crate) spark: Applications,
-    /// By the UID of the owner.
+    /// The last lookup of each owner's `FailedCreate` Events, by the owner's UID.
     pub(crate) looks: HashMap<Name, Look>,
     /// The time of the current step.
     pub(crate) now: Timestamp,
     /// The namespaces that have a `default` LocalQueue.
     pub(crate) default_queue_namespaces: BTreeSet<String>,
-    /// Those of them whose unlabelled work the webhooks already see.
+    /// The `default_queue_namespaces` whose unlabelled work the webhooks already see.
     pub(crate) defaulted_namespaces: BTreeSet<String>,
     pub(crate) due: Due,
     pub(crate) metrics: Metrics,
@@ -71,11 +71,11 @@ pub(crate) struct Cache {
     pub(crate) warnings: HashMap<(&'static Kind, ObjectKey), (ObjectRef, Note)>,
     /// The writes that let undecodable objects be deleted.
     pub(crate) undecodable: HashMap<(&'static Kind, ObjectKey), Write>,
-    /// Something has changed that a task may have complained about, though it is not indexed by it.
+    /// Something has changed that a task may have warned about, and no index leads from it to that task.
     pub(crate) obstacle_cleared: bool,
     /// The number of watches whose first list is still to come.
     pub(crate) unlisted: usize,
-    /// Likewise, of the lists that a new leader has asked for.
+    /// The number of relists still pending after winning the Lease.
     pub(crate) relisting: usize,
     relists: Vec<Arc<Notify>>,
     charges: ChargeIndex,
@@ -124,7 +124,7 @@ impl Cache {
         }
     }
 
-    /// Whether `managedJobsNamespaceSelector` selects the namespace, once that has been seen.
+    /// Whether `managedJobsNamespaceSelector` selects the namespace, once the namespace has been seen.
     pub(crate) fn manages_namespace(&self, name: &str) -> Option<bool> {
         self.engine.namespace_labels(name).map(|labels| self.managed_namespaces.matches(labels))
     }

@@ -1,4 +1,4 @@
-//! Pods, filed under their owners. A pod event wakes the owner's reconcile, and nothing else.
+//! Pods, filed under their owners. A pod event triggers the owner's reconcile, and nothing else.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 

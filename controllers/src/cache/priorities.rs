@@ -11,14 +11,14 @@ use super::Cache;
 #[derive(Debug, Default)]
 pub(crate) struct Priorities {
     workload_classes: HashMap<Name, WorkloadClass>,
-    /// With whether the class is the global default.
+    /// Each class's value, and whether the class is the global default.
     pod_classes: HashMap<Name, (i32, bool)>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct WorkloadClass {
     pub(crate) value: i32,
-    /// If it never was, a Workload with another value was given that on purpose.
+    /// If the class was never edited, a Workload with another value was given it on purpose.
     pub(super) was_edited: bool,
 }
 

@@ -8,10 +8,10 @@ use crate::object::ObjectRef;
 use crate::owners::OwnerKey;
 use crate::writer::Body;
 
-/// The pause between two looks doubles from the first to the last.
+/// The pause between two lookups doubles from `FIRST_PAUSE` up to `LAST_PAUSE`.
 const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(1);
 const LAST_PAUSE: SignedDuration = SignedDuration::from_secs(60);
-/// If a look is not followed up for this long after it is due, the owner had no need of another.
+/// If a lookup is not repeated within this long after the next is due, the owner had no need of another.
 const LAPSE: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Debug)]

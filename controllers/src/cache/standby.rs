@@ -6,7 +6,7 @@ use super::Cache;
 use crate::reconcile::{Due, Task};
 
 impl Cache {
-    /// Forgets what is due, which would otherwise grow with every object that ever existed.
+    /// Empties the work queue, which would otherwise grow with every object that ever existed.
     pub(crate) fn stand_by(&mut self) {
         self.set_time(Timestamp::now());
         while self.engine.poll_touched().is_some() {}

@@ -26,14 +26,14 @@ impl Cache {
         })
     }
 
-    /// Marks the Workload, and the owner whose reconcile reads it.
+    /// Queues a reconcile of the Workload, and of the owner whose reconcile reads it.
     pub(crate) fn mark_workload(&mut self, key: ObjectKey) {
         let owner = self.owner_of(&key);
         self.due.mark(Task::Workload(key));
         owner.into_iter().for_each(|owner| self.due.mark(Task::Owner(owner)));
     }
 
-    /// Marks the owner and its Workloads. `gone` is a UID that has ceased to exist under its name.
+    /// Queues a reconcile of the owner and its Workloads. `gone` is a UID that has ceased to exist under its name.
     pub(crate) fn mark_owner(&mut self, owner: OwnerKey, gone: Option<&Name>) {
         let keys: Vec<_> =
             self.workloads_of(&owner).map(|workload| workload.record.key.clone()).collect();
@@ -80,7 +80,7 @@ impl Cache {
         }
     }
 
-    /// Marks the Workloads that refer to `class` and have another value.
+    /// Queues a reconcile of the Workloads that refer to `class` and have another value.
     pub(super) fn mark_trailing(&mut self, class: &PriorityClassRef, value: i32) {
         for (key, details) in self
             .workloads
@@ -121,7 +121,7 @@ impl Cache {
         }
         let Some(workload) = workload else {
             self.engine.remove_workload(&key);
-            // Its name may be one that another owner is waiting for.
+            // The removed Workload's name may be one that another owner is waiting for.
             self.obstacle_cleared |= old_link.is_none();
             return self.due.mark(Task::Workload(key));
         };
@@ -152,7 +152,7 @@ impl Cache {
         self.workloads.insert(key, Box::new(details));
         let (key, is_ownerless) = (record.key.clone(), self.owner_of(&record.key).is_none());
         self.engine.set_workload(record);
-        // No owner's charges speak for it any more.
+        // The Workload has no owner any more, so no pods are charged to it.
         if is_ownerless {
             self.engine.set_real_pods(&key, None);
         }

@@ -20,7 +20,7 @@ const POINTER: &str = "; its last log lines are shown by kubectl describe pod ";
 const MAX_LINE_BYTES: usize = 130;
 
 /// Whether Sluice set `FallbackToLogsOnError` on the container. The pod's status does not say
-/// whether a message then came from the log, so each is taken to.
+/// whether a message then came from the log, so every message is assumed to.
 pub(super) fn is_from_log(pod: &ObjectMeta, container: &str, is_init: bool) -> bool {
     if !is_init {
         return annotation(pod, keys::SPARK_ROLE).is_some();
@@ -70,7 +70,7 @@ pub fn pods_with_log_lines(message: &str) -> Vec<&str> {
     names
 }
 
-/// What a pod holds: the lines of its last failed executor, and then its own. Each text begins
+/// The log lines that a pod holds: those of its last failed executor, and then its own. Each text begins
 /// with the failure that it belongs to.
 pub fn log_lines(pod: &Value) -> Vec<String> {
     let metadata = ObjectMeta::deserialize(&pod["metadata"]).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! What has been seen of an owner's failures. It lasts when the pods are gone.
+//! What has been seen of an owner's failures. The history outlasts the pods.
 
 use jiff::{SignedDuration, Timestamp};
 use kube::core::ObjectMeta;
@@ -7,8 +7,8 @@ use sluice_engine::Name;
 use super::symptom::{Course, PodStatus, Reason, Symptom};
 use crate::object::ObjectRef;
 
-/// How long a pod must be well before that counts as a recovery. It doubles with each relapse, so
-/// that a program that runs for a while between crashes cannot turn the condition over for ever.
+/// How long a pod must be healthy before that counts as a recovery. It doubles with each relapse, so
+/// that a program that runs for a while between crashes cannot flip the condition for ever.
 const FIRST_PROBATION: SignedDuration = SignedDuration::from_secs(5);
 const MAX_RELAPSES: u32 = 14;
 
@@ -16,10 +16,10 @@ const MAX_RELAPSES: u32 = 14;
 #[derive(Debug, Default)]
 pub(crate) struct Health {
     symptom: Option<Box<Symptom>>,
-    /// How much of it has been counted.
+    /// How many of the pod's crashes have been counted.
     crashes: u32,
     obstacle: Option<Reason>,
-    /// Since when it has been seen ready or done, with no crash.
+    /// Since when the pod has been seen ready or done, with no crash.
     well_since: Option<Timestamp>,
     last_progress: Option<Timestamp>,
 }
@@ -66,7 +66,7 @@ impl Health {
     }
 
     /// Takes over from what was known of the same pod. Returns the number of failures that are new.
-    /// With no `now`, as for a pod that a list shows, its own word on when it became ready stands.
+    /// With no `now`, as for a pod that a list shows, the time at which its status says it became ready is used.
     pub(crate) fn follow(&mut self, before: &Self, now: Option<Timestamp>) -> u32 {
         let is_newly_blocked = self.obstacle.is_some() && self.obstacle != before.obstacle;
         let news =
@@ -121,7 +121,7 @@ impl History {
         if pod.uid == self.owner && self.pod.uid != self.owner && !self.is_over {
             self.aftermath = Some(symptom.text.clone());
         } else if pod.uid == self.owner || !has_owner_failed || self.is_over {
-            // What dies because its owner has died only adds to the count.
+            // A pod that fails because its owner has failed only adds to the count.
             self.turns = self.turns.saturating_add((symptom.reason != self.evidence.reason).into());
             (self.pod, self.evidence, self.aftermath) = (pod.clone(), symptom.clone(), None);
             if pod.uid != self.owner && symptom.log.is_some() {

@@ -1,4 +1,4 @@
-//! Pods that the API server refuses to create. Only their controller's Events tell of those.
+//! Pods that the API server refuses to create. Only their controller's Events report them.
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
@@ -45,7 +45,7 @@ impl Refusal {
         stored.status == "True" && stored.reason == CREATE_REFUSED
     }
 
-    /// The condition to write, unless the stored one says the same. It carries on the count of crashes.
+    /// The condition to write, unless the stored one says the same. The message keeps the count of crashes.
     pub(crate) fn verdict(&self, stored: Option<&Condition>) -> Option<Verdict> {
         let message = match stored.map_or(0, stored_count) {
             0 => self.text.clone(),
@@ -57,7 +57,7 @@ impl Refusal {
     }
 }
 
-/// Each attempt is refused with another pod name and other amounts, which are no news.
+/// Each attempt is refused with another pod name and other amounts, which are not worth a write.
 fn gist(message: &str) -> impl Iterator<Item = &str> {
     let words = message.split(' ').map(|word| word.trim_end_matches([':', ',']));
     words.filter(|word| word.chars().all(char::is_alphabetic)).take(GIST_WORDS)

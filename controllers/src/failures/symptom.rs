@@ -126,7 +126,7 @@ impl PodStatus {
                 .filter_map(|(container, is_init)| container.examine(metadata, is_init, stopped))
                 .collect();
         let crashes = found.iter().fold(0, |sum: u32, (_, crashes)| sum.saturating_add(*crashes));
-        // Of equals, the first container is the one to have stopped the others.
+        // Among equally severe symptoms, the first container is the one to have stopped the others.
         match found.into_iter().rev().max_by_key(|(symptom, _)| symptom.course) {
             Some((symptom, _)) => Some((self.with_cause(symptom), crashes)),
             None if stopped.is_some() => None,
@@ -134,7 +134,7 @@ impl PodStatus {
         }
     }
 
-    /// From then on, a container that ends was told to.
+    /// When the pod's deletion began. A container that ends after that was told to stop.
     fn stopped_at(&self, metadata: &ObjectMeta) -> Option<Timestamp> {
         let grace = SignedDuration::from_secs(metadata.deletion_grace_period_seconds.unwrap_or(0));
         metadata.deletion_timestamp.as_ref()?.0.checked_sub(grace).ok()
@@ -153,7 +153,7 @@ impl PodStatus {
         Some((Symptom::new(Reason::Unschedulable, text, Course::Blocked), 0))
     }
 
-    /// A kubelet that evicts or refuses a pod says why here, and not on the containers.
+    /// A kubelet that evicts or refuses a pod says why on the pod, and not on the containers.
     fn with_cause(&self, mut symptom: Symptom) -> Symptom {
         if self.phase == "Failed" && !(self.reason.is_empty() && self.message.is_empty()) {
             symptom.text +=
@@ -220,7 +220,7 @@ impl Container {
     }
 }
 
-/// ` (Reason): "message"`. A program's last words may be anything, so they are quoted and escaped.
+/// ` (Reason): "message"`. A termination message may be anything, so they are quoted and escaped.
 pub(super) fn detail(reason: Option<&str>, message: Option<&str>) -> String {
     let mut detail = String::new();
     if let Some(reason) = reason.filter(|reason| !reason.is_empty()) {

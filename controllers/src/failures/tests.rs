@@ -14,7 +14,7 @@ struct Owner {
     history: Option<History>,
     stored: Option<Condition>,
     has_succeeded: Option<bool>,
-    /// Since when another pod has been well.
+    /// Since when another pod has been healthy.
     sibling: Option<Timestamp>,
     now: Timestamp,
     writes: usize,

@@ -6,19 +6,19 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use super::History;
 use super::symptom::{Course, Reason};
 
-/// Up to here each failure is written, and each change of reason. Beyond it, only a count that has doubled.
+/// Up to this count each failure is written, and each change of reason. Beyond it, only a count that has doubled.
 const EXACT_COUNTS: u32 = 4;
 const RECOVERED: &str = "Recovered";
 const RECOVERY: &str = "The pods have recovered. ";
 
-/// An owner and its Workload, now.
+/// The current state of an owner and its Workload.
 #[derive(Clone, Copy)]
 pub(crate) struct Facts<'a> {
     pub(crate) history: Option<&'a History>,
     pub(crate) stored: Option<&'a Condition>,
     /// A pod that has not ended is blocked, or has a container down.
     pub(crate) is_ill: bool,
-    /// Since when each pod that is well has been so. Empty while the owner is short of ready pods.
+    /// Since when each healthy pod has been so. Empty while the owner is short of ready pods.
     pub(crate) well_since: &'a [Timestamp],
     /// Set once the Workload has finished.
     pub(crate) has_succeeded: Option<bool>,
@@ -48,7 +48,7 @@ pub(crate) fn verdict(facts: Facts<'_>) -> Option<Verdict> {
         .and_then(|it| it.last_transition_time.0.checked_add(SignedDuration::from_secs(1)).ok());
     let seen = history.map(|history| history.last_failure).filter(|&time| time > Timestamp::MIN);
     let last_failure = seen.or(told_by).unwrap_or(Timestamp::MIN);
-    // A pod that cannot start may be cured by being removed, which makes no other pod newly well.
+    // A pod that cannot start may be dealt with by removing it, which makes no other pod newly healthy.
     let blocks = [Reason::Unschedulable, Reason::ImagePullFailed].map(Reason::name);
     let was_blocked = history
         .map_or(failing.is_some_and(|it| blocks.contains(&it.reason.as_str())), |it| {
@@ -83,7 +83,7 @@ pub(crate) fn verdict(facts: Facts<'_>) -> Option<Verdict> {
     is_due.then_some(Verdict { is_failing: true, reason, message })
 }
 
-/// The count comes first, so that [`stored_count`] never reads a pod's own words.
+/// The count comes first, so that [`stored_count`] never reads a number from a pod's own message.
 fn describe(history: &History, count: u32, is_exact: bool) -> String {
     let failures = match (count, is_exact) {
         (1, _) => "failure:",

@@ -22,7 +22,7 @@ pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
         let preparation = prepare::choose(cache, key, owner, current);
         let reconcile = Reconcile { cache, key, owner, workload: current, preparation };
         plan = reconcile.plan();
-        // A group is no object, so what keeps it from having a Workload is told to each member.
+        // A group is not an API object, so the reason that it has no Workload goes to each member.
         if key.kind == OwnerKind::Group && current.is_none() {
             shared = plan.complaints.values().next().map(|(_, note)| note.clone());
         }
@@ -41,7 +41,7 @@ pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
         let neglected = neglected.map(|why| pod.awaited_parent(&cache.config).unwrap_or(why));
         plan.merge(neglected.map(|why| gates::not_covered(pod, why)).unwrap_or_default());
     }
-    // Only plain Pods and group members are given a finalizer. Any other has it from an older Kueue.
+    // Only plain Pods and group members are given a finalizer. Any other pod has it from an older Kueue.
     if matches!(key.kind, OwnerKind::Job | OwnerKind::StatefulSet)
         || cannot_finish(cache, key, current)
     {
@@ -83,7 +83,7 @@ fn neglect(
     }
 }
 
-/// The Workload's watch can run ahead of the owner's, so a missing owner is not yet a gone one.
+/// The Workload's watch can run ahead of the owner's, so a missing owner may not have been deleted.
 fn settle_stray(cache: &Cache, key: &OwnerKey, stray: WorkloadView<'_>) -> Option<Write> {
     if stray.record.is_finished() {
         return stray.release().filter(|_| !has_live_pods(cache, stray));
@@ -95,7 +95,7 @@ fn settle_stray(cache: &Cache, key: &OwnerKey, stray: WorkloadView<'_>) -> Optio
     }))
 }
 
-/// What the checks that hold up a reserved Workload have to say.
+/// The messages of the pending admission checks that hold up a reserved Workload.
 fn news_of_checks(workload: WorkloadView<'_>) -> Option<Note> {
     let record = workload.record;
     let pending = record
@@ -117,7 +117,7 @@ pub(super) struct Reconcile<'a> {
     pub(super) key: &'a OwnerKey,
     pub(super) owner: &'a dyn Owner,
     pub(super) workload: Option<WorkloadView<'a>>,
-    /// The copy that its Workload is to have.
+    /// The copy of the prepare step that the owner's Workload is to have.
     pub(super) preparation: Option<Preparation>,
 }
 
@@ -166,11 +166,11 @@ impl Reconcile<'_> {
                 self.with_priority(|priority| self.rewrite(workload, None, priority))
             }
             (Step::DeleteWorkload, Some(workload)) => {
-                // Letting go first tells this deletion apart from a user's, which would take the pods too.
+                // Removing the finalizer first tells this deletion apart from a user's, which would take the pods too.
                 let release = workload.release().filter(|_| self.owner.goes_with_its_workload());
                 Plan::of([release.unwrap_or_else(|| self.delete(workload))])
             }
-            // Its admission says where the pods that are left are charged, also after a restart.
+            // The Workload's admission says where the remaining pods are charged, also after a restart.
             (Step::ReleaseWorkload, Some(workload))
                 if (workload.record.is_finished() || self.owner.submission().is_deleting)
                     && has_live_pods(self.cache, workload) =>
@@ -202,7 +202,7 @@ impl Reconcile<'_> {
                 && workload.release().is_some()
         });
         match (is_selected, facts) {
-            // Its pods go with it, or are orphaned, so there is nothing to stop.
+            // The owner's pods are deleted with it, or are orphaned, so there is nothing to stop.
             (_, Some(facts)) if submission.is_deleting => retire(Phase::Finished, facts),
             (None, _) => Step::Wait,
             (Some(true), _)
@@ -212,7 +212,7 @@ impl Reconcile<'_> {
             {
                 Step::Stop(StopReason::WorkloadDeleted)
             }
-            // At zero it keeps the Workload that it has, and needs none made.
+            // An owner that is scaled to zero keeps the Workload that it has, and needs no new one.
             (Some(true), Some(facts)) if submission.wants_queue && submission.is_idle => {
                 next_step(phase, Some(WorkloadFacts { matches: true, ..facts }))
             }
@@ -275,7 +275,7 @@ impl Reconcile<'_> {
         };
         match self.owner.start(&launch) {
             Ok(mut plan) => {
-                // What is gated may stay so for long, and must not hold up an edit of the priority.
+                // A gated pod may stay gated for long, and must not hold up an edit of the priority.
                 if plan.writes.is_empty() {
                     plan.merge(amend::plan(self.cache, submission, workload));
                 }

@@ -9,7 +9,7 @@ use crate::cache::{Cache, OwnerLink};
 pub(crate) struct Attendance<'a> {
     pods: Vec<&'a Pod>,
     kind: OwnerKind,
-    /// Whether a pod that should exist by now does not. `None` while that cannot be told.
+    /// Whether a pod that should exist by now does not. `None` while that is unknown.
     pub(crate) is_short: Option<bool>,
 }
 

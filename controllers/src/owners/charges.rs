@@ -12,12 +12,12 @@ use crate::cache::{Cache, Parentage, WorkloadView};
 /// All that the engine is to know of the pods that are filed under one owner's name.
 #[derive(Default)]
 pub(crate) struct Charges {
-    /// For each of its Workloads.
+    /// The real pods of each of the owner's Workloads.
     pub(crate) real_pods: Vec<(ObjectKey, Option<RealPods>)>,
     pub(crate) leftovers: Vec<(ObjectKey, Leftover)>,
-    /// Its Workload, with the leftover that this is to take over when it is admitted.
+    /// The owner's Workload, with the leftover that the Workload is to take over when it is admitted.
     pub(crate) adoption: Option<(ObjectKey, Option<ObjectKey>)>,
-    /// The first slices, of any owner, that its pods name and that were looked up for them.
+    /// The first slices, of any owner, that this owner's pods name and that were looked up for them.
     pub(crate) first_slices: BTreeSet<ObjectKey>,
 }
 
@@ -129,8 +129,8 @@ fn real_pods(
     }
 }
 
-/// For pods whose owner has no Workload that holds quota. `None` if Sluice let none of them run, or
-/// the reservation of somebody else is paying for them.
+/// The charge for pods whose owner has no Workload that holds quota. `None` if Sluice let none of them run, or
+/// another owner's reservation covers them.
 fn leftover(
     cache: &Cache,
     key: &OwnerKey,
@@ -154,7 +154,7 @@ fn leftover(
         let owner = linked(cache, source.details.link()?)?;
         Some((owner.submission().is_deleting, owner.phase()))
     };
-    // Where an owner is known and stays, its reservation is for the pods that it still has.
+    // If an owner is known and is not being deleted, its reservation is for the pods that it still has.
     let is_paying = |source: WorkloadView<'_>| {
         holds_quota(source)
             && (source.record.active || source.details.link().is_some())

@@ -96,7 +96,7 @@ impl Reconcile<'_> {
         if workload.record.deleting { workload.release() } else { Some(self.delete(workload)) }
     }
 
-    /// The value of the annotation, if real pods request more than these pod sets say.
+    /// The value of the `ADDED_REQUESTS` annotation, if real pods request more than these pod sets say.
     fn added_requests(&self, pod_sets: &[Arc<OwnedPodSet>]) -> Option<String> {
         let added = pod_sets
             .iter()

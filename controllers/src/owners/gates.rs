@@ -24,7 +24,7 @@ pub(super) fn phase<'a>(pods: impl Iterator<Item = &'a Pod> + Clone, now: Timest
     }
 }
 
-/// The pods of one pod set, sorted by whether the admission covers them, and what to tell those that wait.
+/// The gated pods of one pod set that the admission covers, and a plan with Events for the pods that wait.
 pub(super) fn line_up<'a>(
     launch: &Launch<'_>,
     index: usize,
@@ -67,7 +67,7 @@ pub(super) fn lift(
             Ok(placed) => plan
                 .writes
                 .push(ungate(pod, &placed.in_queue(&record.queue_name)).noting([launch.started()])),
-            // One odd pod is no reason to end those that run.
+            // One conflicting pod is no reason to end the pods that run.
             Err(conflict) if has_started => plan.merge(not_covered(pod, &conflict.to_string())),
             Err(conflict) => return Err(conflict),
         }
@@ -89,7 +89,7 @@ pub(super) fn not_covered(pod: &Pod, why: &str) -> Plan {
     Plan::complain(pod.object(), "PodNotCovered", format!("The pod stays gated: {why}"))
 }
 
-/// A pod cannot be paused. It is told why, and then deleted.
+/// A pod cannot be paused. It is given a `TerminationTarget` condition, and then deleted.
 pub(super) fn stop<'a>(
     pods: impl Iterator<Item = &'a Pod>,
     why: &Why<'_>,

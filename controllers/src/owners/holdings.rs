@@ -8,14 +8,14 @@ use crate::cache::{Cache, WorkloadView};
 
 #[derive(Default)]
 pub(super) struct Holdings<'a> {
-    /// The one that the owner runs under, or waits with.
+    /// The Workload that the owner runs under, or waits with.
     pub(super) current: Option<WorkloadView<'a>>,
-    /// The one that is to replace it.
+    /// The slice that is to replace `current`.
     pub(super) slice: Option<WorkloadView<'a>>,
-    /// The one that it replaced, which is kept as a record.
+    /// The Workload that `current` replaced, which is kept as a record.
     pub(super) replaced: Option<WorkloadView<'a>>,
     pub(super) surplus: Vec<WorkloadView<'a>>,
-    /// Those of another object of the same name, which may be gone or may not have been seen yet.
+    /// The Workloads of another object of the same name, which may be gone or may not have been seen yet.
     pub(super) strays: Vec<WorkloadView<'a>>,
 }
 
@@ -42,7 +42,7 @@ impl<'a> Holdings<'a> {
             workload.record.replaces.as_ref().is_some_and(|old| running.contains(&old))
         };
 
-        // With several, the one that holds quota is the one to keep.
+        // Of several Workloads, the one that holds quota is the one to keep.
         own.sort_by_key(|workload| {
             (workload.record.is_finished(), workload.record.reservation().is_none())
         });

@@ -6,14 +6,14 @@ use super::Phase;
 pub(super) struct WorkloadFacts {
     pub(super) state: State,
     pub(super) is_deleting: bool,
-    /// It describes the owner as the owner is now.
+    /// The Workload describes the owner as the owner is now.
     pub(super) matches: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
     Waiting,
-    /// It has a reservation under which nothing may run: not yet, or no longer.
+    /// The Workload has a reservation under which nothing may run: not yet, or no longer.
     Reserved,
     Admitted,
     Finished,
@@ -72,7 +72,7 @@ pub(super) fn next_step(phase: Phase, workload: Option<WorkloadFacts>) -> Step {
     }
 }
 
-/// For a Workload that no longer stands for anything that Sluice manages. While its owner has pods
+/// The step for a Workload that no longer stands for anything that Sluice manages. While its owner has pods
 /// it stays, so that they stay counted.
 pub(super) fn retire(phase: Phase, workload: WorkloadFacts) -> Step {
     match phase {

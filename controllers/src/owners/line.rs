@@ -9,11 +9,11 @@ use crate::cache::{Cache, WorkloadView};
 /// Each list is in the order in which the pods were given.
 #[derive(Default)]
 pub(super) struct Line<'a> {
-    /// Their gates may be lifted now. Those whose lifting is in doubt keep their places, and come first.
+    /// The pods to ungate now. Pods whose ungating is still unconfirmed keep their places, and come first.
     pub(super) next: Vec<&'a Pod>,
-    /// They fit once the pods that are terminating have gone.
+    /// The pods that fit once the pods that are terminating have gone.
     pub(super) after_stops: Vec<&'a Pod>,
-    /// A place is free for them, and too little of some resource, which the text names.
+    /// The pods that have a free place but too little of some resource, which the text names.
     pub(super) too_large: Vec<(&'a Pod, String)>,
     /// The first gated pods, one for each free place, whatever their size.
     pub(super) placed: Vec<&'a Pod>,
@@ -78,7 +78,7 @@ impl<'a> Line<'a> {
             && self.after_stops.is_empty()
     }
 
-    /// As [`Line::is_stalled`], for a kind that first asks for a larger slice and may preempt for it.
+    /// As [`Self::is_stalled`], for a kind that first asks for a larger slice and may preempt for it.
     pub(super) fn is_stalled_despite(
         &self,
         cache: &Cache,

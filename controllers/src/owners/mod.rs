@@ -91,7 +91,7 @@ pub(crate) enum OwnerRecord {
 trait Owner {
     fn submission(&self) -> &Submission;
 
-    /// The UID by which its Workloads refer to it.
+    /// The UID by which the owner's Workloads refer to it.
     fn uid(&self) -> &str {
         &self.submission().object.uid
     }
@@ -106,12 +106,12 @@ trait Owner {
         wrap::claim(&self.submission().object)
     }
 
-    /// False while its pod sets are still being found out. Its Workloads are then left as they are.
+    /// False while the owner's pod sets are still unknown. Its Workloads are then left as they are.
     fn is_sized(&self) -> bool {
         true
     }
 
-    /// As they would be put in a Workload. The error says why none can be made yet.
+    /// The owner's pod sets as they would be put in a Workload. The error says why none can be made yet.
     fn pod_sets(&self) -> Result<Vec<Arc<OwnedPodSet>>, String>;
 
     /// Whether the Workload stands for the owner as it is now.
@@ -121,12 +121,12 @@ trait Owner {
 
     fn report(&self, workload: &WorkloadRecord) -> OwnerReport;
 
-    /// Whether a pod that should exist by now does not. `None` while that cannot be told.
+    /// Whether a pod that should exist by now does not. `None` while that is unknown.
     fn is_short_of_pods(&self) -> Option<bool> {
         None
     }
 
-    /// Lets all of it run that the admission covers.
+    /// Starts as much of the owner as the admission covers.
     fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict>;
 
     /// The next writes towards [`Phase::Suspended`], undoing a start from `workload` if there is one.
@@ -137,7 +137,7 @@ trait Owner {
         None
     }
 
-    /// What its real pods are known to request beyond the template of one of its pod sets.
+    /// What the owner's real pods are known to request beyond the template of one of its pod sets.
     fn added_to(&self, _: &PodSetShape) -> Requests {
         Requests::default()
     }
@@ -147,17 +147,17 @@ trait Owner {
         None
     }
 
-    /// `slice` is the one that is to replace the Workload.
+    /// The gated pods for which the reservation is to grow in place. `slice` is to replace the Workload.
     fn growth(&self, _: WorkloadView<'_>, _slice: Option<WorkloadView<'_>>) -> Growth<'_> {
         Growth::default()
     }
 
-    /// Whether a user who deletes its Workload means to delete it too.
+    /// Whether a user who deletes the Workload means to delete the owner too.
     fn goes_with_its_workload(&self) -> bool {
         false
     }
 
-    /// What is due whatever the step, such as the finalizers of pods that have ended.
+    /// The writes that are due whatever the step, such as removing the finalizers of pods that have ended.
     fn tidy(&self, _: Option<WorkloadView<'_>>) -> Plan {
         Plan::default()
     }
@@ -167,12 +167,12 @@ trait Owner {
 enum Phase {
     /// Held, as it was submitted, and with nothing running.
     Suspended,
-    /// Held, and its pods are on their way out.
+    /// Held, and its pods are terminating.
     Draining,
-    /// Some of it may be running, and some is still to be started.
+    /// Some pods may be running, and some are still to be started.
     Starting,
     Running,
-    /// Held, but still carrying what a start put on it.
+    /// Held, but still carrying the changes that a start made.
     Stopping,
     Finished,
 }
@@ -311,7 +311,7 @@ pub(crate) fn still_needs(cache: &Cache, workload: WorkloadView<'_>) -> bool {
 pub(crate) fn delete(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write> {
     let link = workload.details.link().filter(|_| !is_pending_slice(cache, workload.record))?;
     let owner = linked(cache, link).filter(|owner| !owner.submission().is_deleting)?;
-    // A group is no object. Deleting its Workload deletes its pods.
+    // A group is not an API object. Deleting its Workload deletes its pods.
     let object = if link.owner.kind == OwnerKind::Group {
         workload.object()
     } else {
@@ -324,7 +324,7 @@ pub(crate) fn delete(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write>
     Some(Write::delete(object, Urgency::Normal).noting([note]))
 }
 
-/// What a Workload's owner has to say to the engine.
+/// The state of a Workload's owner, as the engine needs it.
 pub(crate) fn report(cache: &Cache, link: &OwnerLink, workload: &WorkloadRecord) -> OwnerReport {
     let Some(owner) = linked(cache, link) else {
         return if link.is_gone { not_found() } else { OwnerReport::default() };

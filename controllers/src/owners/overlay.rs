@@ -13,7 +13,7 @@ use crate::cache::WorkloadView;
 use crate::prepare::Preparation;
 use crate::writer::merge_diff;
 
-/// Written by the Job controller, and fixed from then on.
+/// The labels that the Job controller writes, which are fixed from then on.
 pub(super) const GENERATED_LABELS: [&str; 4] = [
     "job-name",
     "controller-uid",
@@ -80,7 +80,7 @@ impl Overlay {
         self.annotations.contains_key(keys::WORKLOAD)
     }
 
-    /// The pod set that a start has put it in.
+    /// The pod set that a start has put the pod in.
     pub(super) fn pod_set(&self) -> Option<&str> {
         self.labels.get(keys::POD_SET).map(String::as_str)
     }

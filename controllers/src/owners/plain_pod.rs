@@ -1,4 +1,4 @@
-//! A Pod that is queued by itself. The pods of a Deployment are such.
+//! A Pod that is queued by itself. Each pod of a Deployment is one.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ impl Owner for PlainPod<'_> {
         Ok(self.pod.pod_set.iter().cloned().collect())
     }
 
-    /// Once it runs it can only shrink, and what it runs is of no concern.
+    /// A running pod's requests can only shrink, and what its containers run no longer matters.
     fn is_described_by(&self, workload: WorkloadView<'_>) -> bool {
         self.pod.state == State::Running || pod_set::describes(workload, self, false)
     }
@@ -69,11 +69,11 @@ impl Owner for PlainPod<'_> {
         let pod = self.pod;
         let is_awaited = workload
             .is_some_and(|workload| !workload.record.is_finished() && !workload.record.deleting);
-        // On a pod that is not queued, such as a StatefulSet's orphan, it was left by an older Kueue.
+        // On a pod that is not queued, such as a StatefulSet's orphan, the finalizer was left by an older Kueue.
         if !pod.is_alive() || !pod.submission.wants_queue {
             return Plan::of(gates::let_go(pod).filter(|_| !is_awaited));
         }
-        // A set that is put in a queue would never replace an unready pod by itself, and could not start.
+        // A StatefulSet that is put in a queue would never replace an unready pod by itself, and could not start.
         let is_superseded = pod.outer_set.as_deref().is_some_and(|(key, uid)| {
             self.cache
                 .owners

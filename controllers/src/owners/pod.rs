@@ -38,19 +38,19 @@ pub(crate) struct PodObject {
 #[derive(Debug)]
 pub(crate) struct Pod {
     pub(crate) owner: OwnerKey,
-    /// Empty for a group, which is no object.
+    /// Empty for a group, which is not an API object.
     pub(crate) owner_uid: Name,
     pub(super) submission: Submission,
     pub(super) state: State,
     pub(super) is_ready: bool,
     pub(crate) health: Health,
-    /// Sluice has decided to delete it, so it counts as neither a success nor a failure.
+    /// Sluice has decided to delete the pod, so it counts as neither a success nor a failure.
     pub(super) is_condemned: bool,
-    /// The StatefulSet, with its UID, that controls it though it was queued as a plain Pod.
+    /// The StatefulSet, with its UID, that controls the pod though it was queued as a plain Pod.
     pub(super) outer_set: Option<Box<(OwnerKey, Name)>>,
-    /// Its controller makes another if it is deleted.
+    /// The pod's controller makes another if it is deleted.
     pub(super) is_recreated: bool,
-    /// Its containers are restarted however they end.
+    /// The pod's containers are restarted however they end.
     pub(super) never_ends: bool,
     pub(super) finalizers: Vec<String>,
     pub(super) message: String,
@@ -59,20 +59,20 @@ pub(crate) struct Pod {
     pub(super) spark: Option<Box<spark::Part>>,
     /// The pod as a pod set of one. It is not kept where no Workload is ever made from it.
     pub(super) pod_set: Option<Arc<OwnedPodSet>>,
-    /// What it is charged while it occupies a node.
+    /// What the pod is charged while it occupies a node.
     pub(super) requests: Requests,
-    /// The end of the grace period of its deletion.
+    /// The end of the grace period of the pod's deletion.
     overdue: Option<Timestamp>,
     /// For a Job's pod with a long grace period: when its stop has taken longer than usual.
     slow_from: Option<Timestamp>,
-    /// The API server did not store the lifting of its gate.
+    /// The API server did not store the lifting of the pod's gate.
     pub(super) has_failed_to_start: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
     Gated,
-    /// Its gate is being lifted, and the result has not been seen.
+    /// The pod's gate is being lifted, and the result has not been seen.
     Starting,
     Running,
     Succeeded,
@@ -83,12 +83,12 @@ pub(super) enum State {
 #[derive(Debug)]
 pub(super) struct Membership {
     pub(super) role: String,
-    /// Absent if it is missing or is no positive number.
+    /// The group's size. `None` if the annotation is missing or is not a positive number.
     pub(super) total: Option<i32>,
     pub(super) is_fast: bool,
     pub(super) is_serving: bool,
     pub(super) is_retriable: bool,
-    /// When the grace period of its deletion ends, or was cut short by its end.
+    /// When the grace period of the pod's deletion ends, or was cut short because the pod ended.
     pub(super) deleted: Option<Timestamp>,
 }
 
@@ -104,7 +104,7 @@ impl Pod {
         let never_ends = spec["restartPolicy"] == "Always";
         let template = json!({"metadata": {"labels": metadata.labels, "annotations": metadata.annotations}, "spec": spec});
         let overlay = Overlay::of(&template);
-        // The webhook applied the rule when the pod was made. Only a gated pod can still come under it.
+        // The webhook decided whether to queue the pod when it was made. Only a gated pod can still become queued.
         let is_held = label(&metadata, keys::MANAGED).is_some()
             || (overlay.is_gated() && submission.wants_queue);
         submission.wants_queue = is_held && scope::is_queued_as_pod(config, &metadata);
@@ -164,7 +164,7 @@ impl Pod {
         &self.submission.object
     }
 
-    /// The prebuilt Workload that its owner waits for.
+    /// The prebuilt Workload that the pod's owner waits for.
     pub(crate) fn prebuilt(&self) -> Option<ObjectKey> {
         match self.owner.kind {
             OwnerKind::Pod => self.submission.prebuilt.clone(),
@@ -182,14 +182,15 @@ impl Pod {
         self.slow_from.is_some_and(|from| from <= now) && self.overdue.is_some_and(may_take_long)
     }
 
-    /// Lasts until a newer version replaces this record, and so shows what became of the write.
+    /// The state stays `Starting` until a newer version of the pod replaces this record and shows what became
+    /// of the write.
     pub(crate) fn expect_start(&mut self, version: &Name) {
         if self.object().version == *version {
             self.state = State::Starting;
         }
     }
 
-    /// Why it is in no queue yet, if it was gated for a parent that has still to take it in.
+    /// Why the pod is in no queue yet, if it was gated for a parent that has still to take it in.
     pub(super) fn awaited_parent(&self, config: &Configuration) -> Option<&'static str> {
         let has = |framework| config.integrations.has(framework);
         match self.overlay.annotation(keys::SUSPENDING_PARENT)? {
@@ -218,24 +219,24 @@ impl Pod {
         matches!(self.state, State::Succeeded | State::Failed)
     }
 
-    /// Whether it has been let through its gate, and has not ended.
+    /// Whether the pod is ungated, and has not ended.
     pub(super) fn is_released(&self) -> bool {
         matches!(self.state, State::Starting | State::Running)
     }
 
-    /// Whether it runs or waits to, and is not on its way out.
+    /// Whether the pod runs or waits to, and is not being deleted.
     pub(crate) fn is_alive(&self) -> bool {
         !self.is_terminal() && !self.is_deleting()
     }
 
-    /// Whether an admission, and not just the lack of a gate, is what let it run.
+    /// Whether an admission, and not just the lack of a gate, is what let the pod run.
     pub(super) fn was_let_run(&self) -> bool {
         self.state == State::Starting
             || self.overlay.is_started()
             || self.overlay.pod_set().is_some()
     }
 
-    /// The Workload that let it run, or the first of its slices.
+    /// The Workload that let the pod run, or the first of its slices.
     pub(super) fn first_slice(&self) -> Option<ObjectKey> {
         let annotation = |key| self.overlay.annotation(key);
         Some(
@@ -243,7 +244,7 @@ impl Pod {
         )
     }
 
-    /// Whether it may be using a node.
+    /// Whether the pod may be using a node.
     pub(super) fn occupies(&self, now: Timestamp) -> bool {
         self.is_released() && self.overdue.is_none_or(|overdue| now < overdue)
     }
@@ -284,7 +285,7 @@ fn owner(metadata: &ObjectMeta) -> Option<(OwnerKind, &str, &str)> {
             controller(metadata).filter(|controller| kind.api().is_target_of(controller))?;
         Some((kind, controller.name.as_str(), controller.uid.as_str()))
     };
-    // A set that is put in a queue has pods from before, which it must be able to replace.
+    // A StatefulSet that is put in a queue has pods from before, which it must be able to replace.
     let of_set = controlled_by(OwnerKind::StatefulSet)
         .filter(|_| parent.map_or(!is_managed, |parent| parent == Framework::STATEFUL_SET.name));
     let group =

@@ -19,7 +19,7 @@ pub(super) struct OwnedPodSet {
     pub(super) shape: PodSetShape,
     pub(super) template: TemplateDigest,
     pub(super) priority_class: Option<String>,
-    /// As it goes into a Workload. Text takes a tenth of the memory of a parsed template.
+    /// The pod set as it goes into a Workload. Text takes a tenth of the memory of a parsed template.
     pub(super) json: Box<RawValue>,
 }
 
@@ -66,7 +66,7 @@ impl OwnedPodSet {
         })
     }
 
-    /// For the kinds that are started pod by pod. Nothing is ever restored from their Workloads, so
+    /// A pod set for the kinds that are started pod by pod. Nothing is ever restored from their Workloads, so
     /// the metadata is left out.
     pub(super) fn of_pod(name: &str, mut template: Value, index_label: &str) -> Self {
         let topology_request =
@@ -166,7 +166,7 @@ pub(super) fn describes(workload: WorkloadView<'_>, owner: &dyn Owner, any_size:
                 !is_started && theirs.min_count.is_some() && needed(theirs) <= theirs.live_count();
             let same_size = (is_shrunk || ours.shape.count == theirs.count)
                 && (will_shrink || covers(ours.shape.count));
-            // A start changes where the pods may run, and a stop restores that from the Workload. So it
+            // A start changes where the pods may run, and a stop restores that from the Workload. So a difference there
             // counts only before a start, and only in a Workload that was made from the owner.
             let same_place = is_started
                 || submission.prebuilt.is_some()

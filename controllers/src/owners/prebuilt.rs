@@ -38,7 +38,7 @@ pub(super) fn adopt(cache: &Cache, owner: &dyn Owner, key: &ObjectKey) -> Plan {
     if let Some(references) = metadata["ownerReferences"].as_array_mut() {
         references.extend(details.references.iter().map(|other| json!(other)));
     }
-    // The finalizer keeps its quota held until the owner has stopped, should it be deleted.
+    // The finalizer keeps the quota held until the owner has stopped, should the Workload be deleted.
     let theirs =
         details.finalizers.iter().map(String::as_str).filter(|name| *name != keys::RESOURCE_IN_USE);
     metadata["finalizers"] = theirs.chain([keys::RESOURCE_IN_USE]).collect();

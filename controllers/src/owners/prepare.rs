@@ -28,7 +28,7 @@ pub(super) fn is_recreated(pod: &ObjectMeta) -> bool {
     })
 }
 
-/// The copy for the owner's Workload. The first that was made for its ClusterQueue stands, be it
+/// The copy of the prepare step for the owner's Workload. The first that was made for its ClusterQueue stands, be it
 /// the Workload's or a pod's. `None` leaves a Workload that has no copy without one.
 pub(super) fn choose(
     cache: &Cache,
@@ -44,7 +44,7 @@ pub(super) fn choose(
     };
     let policy = cache.policies.get(name);
     if workload.is_some() && stored.is_none() {
-        // It is older than the policy, or else was made by hand and must not be a way round it.
+        // The Workload is older than the policy, or else was made by hand and must not be a way round it.
         let since = policy.and_then(|policy| policy.metadata.creation_timestamp.as_ref());
         let has_started = !matches!(owner.phase(), Phase::Suspended | Phase::Draining);
         if has_started || since.is_none_or(|since| submission.created < since.0) {
@@ -67,7 +67,7 @@ fn is_in_queue_of(owner: &dyn Owner, workload: WorkloadView<'_>) -> bool {
     submission.prebuilt.is_some() || workload.record.queue_name == submission.queue_name
 }
 
-/// Where the owner runs or will, once there is such a ClusterQueue or a policy for it.
+/// The ClusterQueue in which the owner runs or will run, once that exists or has a QueuePolicy.
 fn cluster_queue<'a>(
     cache: &'a Cache,
     owner: &dyn Owner,
@@ -115,7 +115,7 @@ impl Reconcile<'_> {
         &self,
         pod_sets: Vec<Arc<OwnedPodSet>>,
     ) -> Result<Vec<Arc<OwnedPodSet>>, String> {
-        // A group has no template: each pod set is a real pod, with the step of its day.
+        // A group has no template: each pod set is a real pod, with the step that applied when it was created.
         let preparation = self.preparation.as_ref().filter(|_| self.key.kind != OwnerKind::Group);
         if let Some(step) = preparation.and_then(Preparation::step) {
             let are_templates = self.key.kind == OwnerKind::Job
@@ -133,14 +133,14 @@ impl Reconcile<'_> {
         Ok(pod_set::prepared(pod_sets, preparation))
     }
 
-    /// Puts the copy in a Workload, or in a patch for one.
+    /// Puts the copy of the prepare step in a Workload, or in a patch for one.
     pub(super) fn stamp(&self, workload: &mut Value) {
         if let Some(copy) = &self.preparation {
             workload["metadata"]["annotations"][keys::PREPARE] = json!(copy.text());
         }
     }
 
-    /// Gives a Workload the copy that it could not have when it was made. Its pod sets follow as
+    /// Gives a Workload the copy of the step that it could not have when it was made. Its pod sets follow as
     /// after any edit, since they no longer describe the owner.
     pub(super) fn restamp(&self) -> Option<Write> {
         let workload = self.workload.filter(|workload| {
@@ -157,8 +157,8 @@ impl Reconcile<'_> {
         Some(write.about(&self.owner.submission().object))
     }
 
-    /// An owner that cannot start for a misfit has no use for quota. One whose misfits are being
-    /// replaced waits, so that its Workload is not sized by them.
+    /// An owner that cannot start because a pod has the wrong prepare step has no use for quota. An owner
+    /// whose mismatched pods are being replaced waits, so that its Workload is not sized by them.
     pub(super) fn step_around_misfits(
         &self,
         phase: Phase,
@@ -174,7 +174,7 @@ impl Reconcile<'_> {
         }
     }
 
-    /// Containers cannot be added to a pod or taken from it, so a misfit is replaced or stays gated.
+    /// Containers cannot be added to a pod or taken from it, so a pod with the wrong step is replaced or stays gated.
     pub(super) fn hold_back_misfits(&self, mut rest: Plan) -> Plan {
         let mut plan = Plan::default();
         for (pod, why) in self.misfits() {
@@ -194,7 +194,7 @@ impl Reconcile<'_> {
         plan
     }
 
-    /// The gated pods that have another queue's step or lack their own, each with which it is.
+    /// The gated pods that have another queue's step or lack their own, each with the reason.
     fn misfits(&self) -> Vec<(&Pod, String)> {
         let Some(wanted) = self.preparation.as_ref().filter(|_| self.is_queued()) else {
             return Vec::new();

@@ -16,7 +16,7 @@ pub(super) struct Sizer<'a> {
 }
 
 impl Sizer<'_> {
-    /// A real pod, if it can stand for them all.
+    /// A real pod, if all the pods request the same.
     pub(super) fn typical(&self) -> Option<&Arc<OwnedPodSet>> {
         let last = self.pods.last()?;
         last.pod_set.as_ref().filter(|_| self.pods.iter().all(|pod| pod.requests == last.requests))

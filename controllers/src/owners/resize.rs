@@ -14,11 +14,11 @@ pub(super) struct Size {
 /// The slice that is to replace the running Workload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Slice {
-    /// It holds no quota, and describes the owner or does not.
+    /// The slice holds no quota. `matches` says whether it describes the owner.
     Waiting { matches: bool },
-    /// It holds quota, and waits for its checks.
+    /// The slice holds quota, and waits for its admission checks.
     Reserved,
-    /// It is about to take over.
+    /// The slice is about to take over.
     Admitted,
 }
 
@@ -31,7 +31,7 @@ pub(super) enum Resize {
     ShrinkTo(i32),
 }
 
-/// `reserved` is the size of that pod set in the running Workload.
+/// `reserved` is the size of the last pod set in the running Workload.
 pub(super) fn next_resize(reserved: i32, size: Size, slice: Option<Slice>) -> Resize {
     let must_grow = size.wanted > reserved || size.needs_slice;
     // A slice must cover the pods that are still stopping, so it waits for them when it is smaller.

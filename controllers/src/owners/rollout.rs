@@ -69,15 +69,15 @@ pub(crate) struct Rollout {
 /// What a pod means to its rollout.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Replica<'a> {
-    /// It waits in this ClusterQueue for quota that others hold.
+    /// The pod waits in this ClusterQueue for quota that others hold.
     Short(&'a str),
-    /// It waits for another reason, such as being behind one that is short.
+    /// The pod waits for another reason, such as being behind a pod that is short of quota.
     Waiting,
     Running {
         queue: &'a str,
         is_ready: bool,
     },
-    /// It is about to start, or to free its quota.
+    /// The pod is about to start, or to free its quota.
     Changing,
 }
 
@@ -88,7 +88,7 @@ impl Rollout {
     ) -> Option<Self> {
         let strategy = spec.strategy.rolling_update?;
         let surge = resolve(strategy.max_surge.as_ref()?, spec.replicas, 99)?;
-        // Kubernetes takes one when both come to none.
+        // Kubernetes uses a `maxUnavailable` of 1 when both it and `maxSurge` come to 0.
         let max_unavailable =
             resolve(strategy.max_unavailable.as_ref()?, spec.replicas, 0)?.max((surge == 0).into());
         let parent = annotation(&spec.template.metadata, keys::SUSPENDING_PARENT);

@@ -49,7 +49,7 @@ impl Reconcile<'_> {
                     && slice.details.priority_class == priority.class,
             },
         });
-        // A shrink that may have landed is seen through, since no pod may take the places that it gives up.
+        // A shrink that may have landed is completed, since no pod may take the places that it gives up.
         let step = current
             .details
             .shrinking_to

@@ -57,9 +57,9 @@ pub(crate) struct StatefulSet {
 pub(super) struct Replicas<'a> {
     cache: &'a Cache,
     set: &'a StatefulSet,
-    /// By ordinal.
+    /// Sorted by ordinal.
     pods: Vec<&'a Pod>,
-    /// Those of another user that it has come to control, and that are not running.
+    /// Another user's pods that the set has come to control, and that are not running.
     strangers: Vec<&'a Pod>,
 }
 
@@ -70,7 +70,7 @@ impl StatefulSet {
     ) -> Self {
         let mut submission = Submission::new(OwnerKind::StatefulSet.api(), &metadata, config);
         let replicas = spec.replicas.unwrap_or(1);
-        // Without the annotation its pods are never gated, and stopping them would only churn.
+        // Without the annotation the set's pods are never gated, and stopping them would only churn.
         let is_gated = spec.template["metadata"]["annotations"][keys::SUSPENDING_PARENT]
             == Framework::STATEFUL_SET.name;
         submission.wants_queue &= is_gated;
@@ -115,7 +115,7 @@ impl<'a> Replicas<'a> {
         })
     }
 
-    /// The running pods that were made while it was not managed.
+    /// The running pods that were made while the set was not managed.
     fn intruders(&self) -> impl Iterator<Item = &'a Pod> {
         self.alive().filter(|pod| pod.state == State::Running && !pod.was_let_run())
     }
@@ -148,7 +148,7 @@ impl<'a> Replicas<'a> {
         self.alive().filter(is_misplaced).collect()
     }
 
-    /// A pod has the label from its creation or its start. One that is gated follows a change of queue.
+    /// A pod has the queue label from its creation or its start. A gated pod follows a change of queue.
     fn relabel(&self) -> Plan {
         let queue = &*self.set.submission.queue_name;
         let is_stale = |pod: &&Pod| {
@@ -174,7 +174,7 @@ impl<'a> Replicas<'a> {
         Sizer { cache: self.cache, namespace: &self.set.submission.object.key.namespace, pods }
     }
 
-    /// The template, unless other webhooks make every real pod larger. One pod alone may be the odd one.
+    /// The template, unless other webhooks make every real pod larger. One pod alone may be an exception.
     fn model(&self) -> Option<Arc<OwnedPodSet>> {
         let (sizer, template) = (self.sizer(), self.set.pod_set.as_ref()?);
         let are_enough = sizer.pods.len() > 1 || self.set.replicas == 1;
@@ -200,7 +200,8 @@ impl Owner for Replicas<'_> {
         wrap::slice_names(&self.set.submission, true)
     }
 
-    /// As Kueue marks it. The reference is no controller's, since Kueue adds the pods beside it.
+    /// The metadata that Kueue sets. The owner reference is not a controller reference, since Kueue adds the
+    /// pods beside it.
     fn claim(&self) -> Value {
         let object = &self.set.submission.object;
         json!({
@@ -253,7 +254,7 @@ impl Owner for Replicas<'_> {
         let ready = self.alive().filter(|pod| pod.is_ready).count();
         // A pod that waits for a larger slice is no reason to time out those that run.
         let waiting = self.line(workload).too_large.len();
-        // It returns to the line only once it asks for the new size.
+        // The Workload is queued again only once it asks for the new size.
         let is_outdated =
             || self.cache.workload(&workload.key).is_some_and(|it| !self.is_described_by(it));
         OwnerReport {
@@ -331,7 +332,7 @@ impl Owner for Replicas<'_> {
         if !is_managed || submission.is_deleting {
             return Plan::default();
         }
-        // Left gated, it would keep its name from the pod that the set needs.
+        // Left gated, another user's pod would keep its name from the pod that the set needs.
         let mut plan = self.replace(
             self.strangers.iter().copied(),
             "It was submitted by another user than its StatefulSet",

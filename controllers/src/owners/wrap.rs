@@ -25,22 +25,22 @@ const PROVISIONING_PARAMETERS: &str = "provreq.kueue.x-k8s.io/";
 pub(super) struct Submission {
     pub(super) object: ObjectRef,
     pub(super) is_deleting: bool,
-    /// It is Sluice's to start, if its namespace is selected.
+    /// The owner is Sluice's to start, if its namespace is selected.
     pub(super) wants_queue: bool,
-    /// It is scaled to zero, and so asks for nothing.
+    /// The owner is scaled to zero, and so asks for nothing.
     pub(super) is_idle: bool,
     pub(super) created: Timestamp,
-    /// Its submitter's name. The whole stamp is among `annotations`.
+    /// The submitter's name. The whole submitter annotation is among `annotations`.
     pub(super) user: Option<Name>,
     pub(super) queue_name: Name,
     pub(super) priority_class: Option<String>,
     pub(super) max_execution_seconds: Option<i32>,
     /// The value of `admission-gated-by`, which its Workload mirrors.
     pub(super) gates: Option<Name>,
-    /// The Workload to use in place of one made for it.
+    /// The Workload to use in place of one made for the owner.
     pub(super) prebuilt: Option<ObjectKey>,
     pub(super) generation: i64,
-    /// Those to copy to its Workload.
+    /// The labels to copy to the Workload.
     pub(super) labels: BTreeMap<String, String>,
     pub(super) annotations: BTreeMap<String, String>,
 }
@@ -49,7 +49,7 @@ impl Submission {
     pub(super) fn new(kind: &'static Kind, metadata: &ObjectMeta, config: &Configuration) -> Self {
         let queue_name = label(metadata, keys::QUEUE_NAME);
 
-        // No webhook sees a Job's pods, which take any stamp from their template. None of them is held.
+        // No webhook sees a Job's pods, which take any submitter annotation from their template. None of them is held.
         let submitter = Submitter::of(metadata)
             .filter(|_| kind != OwnerKind::Pod.api() || label(metadata, keys::MANAGED).is_some());
         let object = ObjectRef::new(kind, metadata);
@@ -91,7 +91,7 @@ impl Submission {
         }
     }
 
-    /// For a group that has no pods left to speak for it.
+    /// The submission of a group that has no pods left to read it from.
     pub(super) fn of_workload(workload: WorkloadView<'_>) -> Self {
         let record = workload.record;
         Self {
@@ -112,13 +112,13 @@ impl Submission {
         }
     }
 
-    /// Whether it would run on the account of `user`, who did not submit it. Work from before Sluice
+    /// Whether this work would run on the account of `user`, who did not submit it. Work from before Sluice
     /// has no submitter, and mixes with anybody's.
     pub(super) fn is_stranger_to(&self, user: Option<&Name>) -> bool {
         self.user.as_ref().zip(user).is_some_and(|(ours, theirs)| ours != theirs)
     }
 
-    /// Adds its stamp to a merge patch for a Workload.
+    /// Adds the submitter annotation to a merge patch for a Workload.
     pub(super) fn stamped(&self, mut patch: Value) -> Value {
         if let Some(stamp) = self.annotations.get(keys::SUBMITTER) {
             patch["metadata"]["annotations"][keys::SUBMITTER] = json!(stamp);

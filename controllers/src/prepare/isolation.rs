@@ -1,4 +1,4 @@
-//! Keeps what a prepare step is given from the rest of its pod.
+//! Keeps a prepare step's volumes and Secrets away from the rest of its pod.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,7 @@ use sluice_crds::validation::FieldError;
 
 use super::{items, namesake};
 
-/// Public, and part of every pod's service-account volume.
+/// This ConfigMap is public, and part of every pod's service-account volume.
 const ROOT_CA: Source<'static> = (CONFIG_MAP, "kube-root-ca.crt");
 const CONFIG_MAP: &str = "ConfigMap";
 const SECRET: &str = "Secret";
@@ -16,7 +16,7 @@ const SECRET: &str = "Secret";
 /// The kind and name of an object that a volume or a variable draws on.
 type Source<'a> = (&'static str, &'a str);
 
-/// The ways in which a pod's `spec`, with or without the step applied, reaches what is the step's.
+/// The ways in which a pod's `spec`, with or without the step applied, reaches what is private to the step.
 pub(crate) fn faults(step: &PrepareStep, spec: &Value) -> Vec<FieldError> {
     let mut faults = Vec::new();
     let mut refuse = |path: String, message: String| faults.push(FieldError { path, message });
@@ -76,7 +76,7 @@ fn private_sources(step: &PrepareStep) -> BTreeSet<Source<'_>> {
     step.volumes.iter().flat_map(sources).chain(secrets).filter(|it| *it != ROOT_CA).collect()
 }
 
-/// Goes by field names at any depth, which the many kinds of volume share.
+/// Finds sources by field names at any depth, which the many kinds of volume share.
 fn sources(value: &Value) -> Vec<Source<'_>> {
     let mut found: Vec<_> = items(value).iter().flat_map(sources).collect();
     for (key, field) in value.as_object().into_iter().flatten() {

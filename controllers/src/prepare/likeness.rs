@@ -1,4 +1,4 @@
-//! Whether what a manifest has under the names of a prepare step is that step.
+//! Finds the containers and volumes of a manifest that use a prepare step's names and are not the step's.
 
 use serde::Deserialize;
 use serde_json::Value;

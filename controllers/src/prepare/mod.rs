@@ -11,21 +11,21 @@ use sluice_crds::{PrepareStep, keys};
 
 use crate::object::annotation;
 
-/// The value of [`keys::PREPARE`]: what a ClusterQueue's step was when the work was created. That
-/// there was none is recorded too, or a step that is added later would reach back.
+/// The value of [`keys::PREPARE`]: what a ClusterQueue's step was when the work was created. The fact that
+/// there was none is recorded too, or a step that is added later would apply to older work.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Preparation {
     /// Absent while the work's queue does not exist, so that its step is still to be settled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) cluster_queue: Option<String>,
-    /// As text, since each Workload in the cache has one.
+    /// The step as JSON text, since each Workload in the cache has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     step: Option<Box<RawValue>>,
 }
 
 impl Preparation {
-    /// In an annotation's text only if it has a step.
+    /// This key is in an annotation's text only if the annotation has a step.
     pub(crate) const STEP_KEY: &str = r#""step":"#;
 
     pub(crate) fn new(cluster_queue: &str, step: Option<&PrepareStep>) -> Self {

@@ -13,15 +13,15 @@ const LINGER: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(crate) struct Due {
-    /// With whether the task has lingered.
+    /// Each task that is ready, with whether its background writes may go out.
     now: IndexMap<Task, bool>,
-    /// In the order of their times, since all linger equally long.
+    /// In the order of their times, since all are debounced equally long.
     later: VecDeque<(Instant, Task)>,
     lingering: HashSet<Task>,
 }
 
 impl Due {
-    /// Reconcile at once, but let a background write linger.
+    /// Reconcile at once, but debounce a background write.
     pub(crate) fn mark(&mut self, task: Task) {
         self.now.entry(task).or_insert(false);
     }

@@ -1,4 +1,4 @@
-//! Stores `PodsFailing`, and tells the owner.
+//! Stores `PodsFailing`, and records an Event on the owner.
 
 use sluice_crds::keys;
 use sluice_engine::{Note, OwnerReport, SLICE_REPLACED, Urgency, WorkloadRecord};
@@ -41,7 +41,7 @@ pub(super) fn plan(
     }
 }
 
-/// It may be due after the Workload has finished, since a pod's watch can run behind its owner's.
+/// The condition may be due after the Workload has finished, since a pod's watch can run behind its owner's.
 fn judge_pods(
     cache: &Cache,
     record: &WorkloadRecord,
@@ -83,7 +83,7 @@ fn store(cache: &Cache, workload: WorkloadView<'_>, link: &OwnerLink, verdict: V
         verdict.is_failing && !record.is_finished() && record.holding(keys::PODS_FAILING).is_some();
     let urgency = if is_recount { Urgency::Background } else { Urgency::Normal };
     let owner = match (link.owner.kind, cache.history(link)) {
-        // A group is no object.
+        // A group is not an API object.
         (OwnerKind::Group, Some(history)) => history.pod.clone(),
         (OwnerKind::Group, None) => workload.object(),
         _ => refusals::owner_object(link),

@@ -21,9 +21,9 @@ use crate::writer::{Flow, Write};
 pub(crate) enum Task {
     Owner(OwnerKey),
     Workload(ObjectKey),
-    /// Of the Deployment of that name.
+    /// The rollout of the Deployment of that name.
     Rollout(ObjectKey),
-    /// With the QueuePolicy of that name.
+    /// The ClusterQueue and the QueuePolicy of that name.
     ClusterQueue(Name),
     LocalQueue(ObjectKey),
     Cohort(Name),
@@ -34,17 +34,17 @@ pub(crate) enum Task {
     Invalid(&'static Kind, ObjectKey),
 }
 
-/// At most one for each object, by its UID.
+/// At most one warning for each object, by the object's UID.
 pub(crate) type Complaints = BTreeMap<Name, (ObjectRef, Note)>;
 
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
-    /// At most one for each object.
+    /// At most one write for each object.
     pub(crate) writes: Vec<Write>,
     /// What stands in the way, where no condition can say so.
-    /// Each has one Event, which is kept stored for as long as the complaint is made.
+    /// Each has one Event, which is kept stored for as long as the plan has the warning.
     pub(crate) complaints: Complaints,
-    /// Whose turns the writes take.
+    /// The flow in which the writer's fair queue puts the writes.
     pub(crate) flow: Flow,
 }
 
@@ -72,7 +72,7 @@ impl Plan {
         plan
     }
 
-    /// Adds a complaint, unless the object has one.
+    /// Adds a warning, unless the object has one.
     pub(crate) fn tell(&mut self, subject: &ObjectRef, note: Note) {
         self.complaints.entry(subject.uid.clone()).or_insert_with(|| (subject.clone(), note));
     }

@@ -39,7 +39,7 @@ impl<'a> Shortage<'a> {
         Some(Self { cache, link, newest_pod: attendance.newest_pod(), recovered })
     }
 
-    /// Events outlast what they tell of, so one from before the newest pod or a recovery is passed over.
+    /// Events outlast what they report, so one from before the newest pod or a recovery is ignored.
     pub(super) fn refusal(&self) -> Option<&'a Refusal> {
         let refusal = self.cache.looks.get(&self.link.uid)?.refusal.as_ref()?;
         (Some(refusal.time) >= self.newest_pod && Some(refusal.time) > self.recovered)
@@ -60,7 +60,7 @@ impl<'a> Shortage<'a> {
     }
 }
 
-/// An owner that is stopped asks for no pods, which shows nothing, so its evidence stays.
+/// Whether the refusals have ended. A stopped owner asks for no pods, which proves nothing, so its condition stays.
 pub(super) fn have_ended(cache: &Cache, record: &WorkloadRecord, link: &OwnerLink) -> bool {
     match record.holding(keys::FINISHED) {
         Some(finished) => finished.reason == "Succeeded",

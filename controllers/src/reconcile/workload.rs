@@ -60,7 +60,7 @@ pub(crate) fn update(
             let patch = json!({"metadata": {"annotations": {keys::ADDED_REQUESTS: text}}});
             Write::patch(workload.object(), patch, update.urgency).for_purpose(towards_release)
         }
-        // Its admission says where the pods that are left are charged.
+        // The Workload's admission says where the remaining pods are charged.
         WorkloadChange::Delete if cache.has_live_pods(workload) => return None,
         // An owner that has not ended would be given a new Workload, to fail the same way.
         WorkloadChange::Delete if owners::still_needs(cache, workload) => return None,
@@ -75,8 +75,8 @@ pub(crate) fn update(
     Some(write.noting(update.notes).with_aside(aside))
 }
 
-/// Lets a Workload go with its owner though it cannot be finished. One that is as large as etcd allows
-/// cannot even be marked for deletion while it has a finalizer.
+/// Removes the finalizer of a Workload whose owner is gone, though it cannot be finished. A Workload that is
+/// as large as etcd allows cannot even be marked for deletion while it has a finalizer.
 fn release_unfinished(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write> {
     let is_over = workload.details.is_status_refused
         && workload.details.link()?.is_gone

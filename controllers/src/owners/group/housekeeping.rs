@@ -1,6 +1,6 @@
 //! A group's finalizers, owner references and surplus members.
 //!
-//! A deleted member is held back until its Workload has recorded what must outlive it, and for as long
+//! A deleted member keeps its finalizer until its Workload has recorded what must outlive it, and for as long
 //! as [`vacancies`](super::vacancies) says.
 
 use std::collections::HashSet;
@@ -25,7 +25,7 @@ pub(super) fn referenced(workload: WorkloadView<'_>) -> HashSet<&str> {
 }
 
 impl<'a> Group<'a> {
-    /// Evicted members are left out, or the garbage collector would take the Workload with them.
+    /// Evicted members are left out, or the garbage collector would delete the Workload with them.
     pub(super) fn references(&self) -> Vec<Value> {
         self.pods()
             .filter(|pod| !pod.is_condemned)
@@ -59,7 +59,7 @@ impl<'a> Group<'a> {
             }
         };
         let is_outdated = self.pods().any(is_misfiled);
-        // Without an owner that stays, the garbage collector would take the Workload from a newcomer.
+        // Without an owner that stays, the garbage collector would delete the Workload that a new member needs.
         let is_anchored = self.pods().any(|pod| !pod.is_deleting() && is_referenced(pod));
         let is_needed =
             |pod: &Pod| is_referenced(pod) && (pod.is_condemned || (is_outdated && !is_anchored));
@@ -71,7 +71,8 @@ impl<'a> Group<'a> {
             if let Some(receipt) = self.missing_receipt(member, workload) {
                 receipts.push(receipt);
             } else if pod.is_condemned && !pod.is_deleting() {
-                // The operator that condemned it stopped short. It could never count as a success.
+                // The operator set `TerminationTarget` and stopped before the delete. The pod could never
+                // count as a success.
                 plan.writes.push(Write::delete(pod.object().clone(), Urgency::Urgent));
             } else if !unreplaced.contains(&*pod.object().uid)
                 && if pod.is_deleting() { !is_needed(pod) } else { pod.state == State::Failed }
@@ -130,7 +131,7 @@ impl<'a> Group<'a> {
         }
     }
 
-    /// The record of a success that is about to be deleted, unless the Workload has it.
+    /// The record of a member that succeeded and is about to be deleted, unless the Workload has it.
     fn missing_receipt(&self, member: &Member<'_>, workload: WorkloadView<'_>) -> Option<String> {
         if !member.has_succeeded() || !member.pod.is_deleting() {
             return None;

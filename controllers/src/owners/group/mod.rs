@@ -25,9 +25,9 @@ use crate::writer::Write;
 pub(super) struct Group<'a> {
     cache: &'a Cache,
     name: &'a str,
-    /// In order of seniority.
+    /// Sorted by their claim to a place in a role, the best first.
     members: Vec<Member<'a>>,
-    /// The pods that name the group, and are another user's. They have no part in it.
+    /// The pods that name the group, and are another user's. They are not members.
     strangers: Vec<Member<'a>>,
     workload: Option<WorkloadView<'a>>,
     /// Empty while there is no Workload.
@@ -48,7 +48,7 @@ impl<'a> Group<'a> {
             Some(workload) => workload.details.user.as_ref(),
             None => spokesman(&members).and_then(|pod| pod.submission.user.as_ref()),
         };
-        // One that runs stays a member, so that it is counted and can be stopped.
+        // Another user's pod that runs stays a member, so that it is counted and can be stopped.
         let (strangers, members): (Vec<_>, Vec<_>) = members.into_iter().partition(|member| {
             member.pod.submission.is_stranger_to(user) && !member.pod.is_released()
         });
@@ -93,7 +93,7 @@ impl<'a> Group<'a> {
         })
     }
 
-    /// Whether the group goes on without a member that has failed. Under fast admission, one that is
+    /// Whether the group goes on without a member that has failed. Under fast admission, a member that is
     /// absent may be still to come.
     fn forgoes_failed_members(&self) -> bool {
         self.members.iter().any(|member| !member.says.is_retriable)
@@ -166,7 +166,7 @@ impl Owner for Group<'_> {
     }
 
     /// While the Workload waits it follows the group exactly. Once it holds quota, members that do
-    /// not fit it are left gated, so that one stray pod cannot end the others.
+    /// not fit it are left gated, so that one mismatched pod cannot end the others.
     fn is_described_by(&self, workload: WorkloadView<'_>) -> bool {
         let record = workload.record;
         if record.reservation().is_some() || self.submission.prebuilt.is_some() {
@@ -227,7 +227,8 @@ impl Owner for Group<'_> {
     fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {
         let mut plan = Plan::default();
         if self.has_started() || !self.lacks_pods() || self.submission.prebuilt.is_some() {
-            // The write that lists a newcomer fails if the group was ended meanwhile, so it goes first.
+            // The write that adds a new member to the Workload's owners fails if the group was ended
+            // meanwhile, so it goes first.
             let referenced = housekeeping::referenced(launch.workload);
             let is_referenced = |pod: &Pod| referenced.contains(&*pod.object().uid);
             for (index, role) in self.roles.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! Who is in a pod group, role by role.
+//! The members of a pod group, role by role.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -27,13 +27,13 @@ pub(super) struct Member<'a> {
 #[derive(Default)]
 pub(super) struct Role<'a> {
     pub(super) count: i32,
-    /// Those with the best claim first.
+    /// The members that have a place in the role, the best claim first.
     pub(super) pods: Vec<&'a Pod>,
-    /// Including those that have been deleted since.
+    /// How many members have succeeded, including those that have been deleted since.
     pub(super) succeeded: i32,
-    /// Alive, and beyond what the role has room for.
+    /// The alive members that the role has no room for.
     pub(super) excess: Vec<&'a Pod>,
-    /// They have no place in it, and still occupy a node.
+    /// The members that have no place in the role, and still occupy a node.
     pub(super) leaving: Vec<&'a Pod>,
 }
 
@@ -47,7 +47,7 @@ impl Member<'_> {
         self.pod.is_alive() || self.has_succeeded()
     }
 
-    /// The least has the best claim to a place: it has started, and came first.
+    /// A sort key. The member that sorts first has the best claim to a place: it has started, and came first.
     pub(super) fn seniority(&self) -> impl Ord + use<> {
         (
             !self.has_succeeded(),
@@ -63,7 +63,7 @@ impl Member<'_> {
         format!("{role}/{}", &uid[..uid.floor_char_boundary(13)])
     }
 
-    /// The index of its pod set. The error says why the Workload has no place for it.
+    /// The index of the member's pod set. The error says why the Workload has no place for it.
     pub(super) fn place_in(&self, workload: WorkloadView<'_>) -> Result<usize, String> {
         self.places_in(workload)?
             .first()
@@ -71,7 +71,7 @@ impl Member<'_> {
             .ok_or_else(|| "the Workload has no pod set for its role".to_owned())
     }
 
-    /// The pod sets that it could fill, the likest first.
+    /// The pod sets that the member could fill, those with the same requests first.
     fn places_in(&self, workload: WorkloadView<'_>) -> Result<Vec<usize>, String> {
         let (record, pod_sets) = (workload.record, workload.record.pod_sets());
         let all = |test: &dyn Fn(&PodSetShape) -> bool| -> Vec<usize> {
@@ -131,7 +131,7 @@ fn is_of_role(pod_set: &str, role: &str) -> bool {
 }
 
 impl<'a> Role<'a> {
-    /// Those that use its quota, or wait to.
+    /// The pods that use the role's quota, or wait to.
     pub(super) fn claimants(&self) -> Vec<&'a Pod> {
         [&self.pods[..], &self.leaving].concat()
     }
@@ -141,7 +141,7 @@ impl<'a> Role<'a> {
     }
 }
 
-/// Sorts the members into the Workload's pod sets. `members` is in order of seniority.
+/// Sorts the members into the Workload's pod sets. `members` is sorted by claim to a place, the best first.
 pub(super) fn roles<'a>(
     members: &[Member<'a>],
     workload: WorkloadView<'_>,
@@ -163,7 +163,7 @@ pub(super) fn roles<'a>(
     let mut seated = vec![0_i32; roles.len()];
     let mut placed: Vec<_> =
         members.iter().map(|it| (it, it.places_in(workload).unwrap_or_default())).collect();
-    // A newcomer of another size takes only a place that no likely one wants.
+    // A gated member of another size takes only a place that no member of the right size wants.
     placed.sort_by_key(|(member, places)| {
         member.pod.state == State::Gated
             && !places.first().is_some_and(|&it| member.requests_like(&pod_sets[it]))
@@ -238,7 +238,7 @@ pub(super) fn compose(live: &[Member<'_>]) -> Result<Vec<Arc<OwnedPodSet>>, Stri
                 "the group has fewer runnable pods than expected: its size is {total}"
             ));
         }
-        // The last are those still gated, whose specs no start has added to.
+        // The last members are those still gated, whose specs no start has added to.
         _ => {
             let mut sizes: HashMap<&str, HashSet<&Requests>> = HashMap::new();
             for member in &live[..total] {

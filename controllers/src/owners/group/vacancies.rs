@@ -18,7 +18,7 @@ const STAY: SignedDuration = SignedDuration::from_secs(10);
 const STAY_IF_PREEMPTED: SignedDuration = SignedDuration::from_hours(1);
 
 impl Pod {
-    /// The times at which a deleted member may be due to go.
+    /// The times at which a deleted member may be due to lose its finalizer.
     pub(crate) fn ends_of_stay(&self) -> impl Iterator<Item = Timestamp> {
         let stays = [Some(STAY), self.is_condemned.then_some(STAY_IF_PREEMPTED)];
         stays.into_iter().flatten().filter_map(|stay| self.end_of_stay(stay))
@@ -30,7 +30,7 @@ impl Pod {
 }
 
 impl<'a> Group<'a> {
-    /// The UIDs of those that keep their finalizer: in each role, the newest, one for each empty place.
+    /// The UIDs of the members that keep their finalizer: in each role, the newest, one for each empty place.
     pub(super) fn unreplaced(&self, workload: WorkloadView<'_>) -> HashSet<&'a str> {
         let eviction = self.cache.engine.eviction(&workload.record.key);
         let was_preempted = eviction.is_some_and(|(reason, _)| reason == keys::PREEMPTED);

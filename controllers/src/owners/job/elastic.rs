@@ -34,7 +34,7 @@ impl<'a> ElasticJob<'a> {
         self.job.pod_set.as_ref().map_or(0, |pod_set| pod_set.shape.count)
     }
 
-    /// Without the pods that it will never make again. A slice asks for more if `completions` grows.
+    /// The Job's size, less the pods that it will never make again. A slice asks for more if `completions` grows.
     fn wanted(&self) -> i32 {
         let count = self.count();
         (count - self.job.progress.reclaimable(count, false)).max(count.min(1))
@@ -108,7 +108,7 @@ impl Owner for ElasticJob<'_> {
         Ok(plan)
     }
 
-    /// Its slices are made from the template, so what is added to its pods is reserved in place.
+    /// The Job's slices are made from the template, so what is added to its pods is reserved in place.
     fn growth(&self, workload: WorkloadView<'_>, _: Option<WorkloadView<'_>>) -> Growth<'_> {
         let line = self.line(workload.record);
         let if_too_large = if line.is_stalled() { IfTooLarge::Requeue } else { IfTooLarge::Wait };

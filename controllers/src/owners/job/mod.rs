@@ -75,7 +75,7 @@ pub(crate) struct Job {
     suspension: Suspension,
     ending_since: Option<Time>,
     completions_follow_parallelism: bool,
-    /// As its status counts them.
+    /// The terminating pods, as the Job's status counts them.
     terminating_pods: usize,
 }
 
@@ -147,7 +147,7 @@ impl Job {
         Self { phase: if is_draining { Phase::Draining } else { self.phase }, ..self.clone() }
     }
 
-    /// Without the gate nothing would hold its new pods back, so it is then an ordinary Job.
+    /// Without the gate nothing would hold the Job's new pods back, so it is then an ordinary Job.
     pub(super) fn is_elastic(&self) -> bool {
         self.submission.is_elastic()
             && self
@@ -156,12 +156,13 @@ impl Job {
                 .is_some_and(|pod_set| pod_set.template.overlay.has_gate(keys::ELASTIC_JOB))
     }
 
-    /// A label of its pods. `None` also for a Job that is not queued, or has finished.
+    /// A label of the Job's pods. `None` also for a Job that is not queued, or has finished.
     pub(super) fn pod_label(&self, key: &str) -> Option<&str> {
         self.pod_set.as_ref()?.template.overlay.label(key)
     }
 
-    /// Lasts until a newer version replaces this record, and so shows what became of the start.
+    /// The phase stays `Starting` until a newer version of the Job replaces this record and shows what became
+    /// of the start.
     pub(super) fn expect_start(&mut self, version: &Name) {
         if self.submission.object.version == *version {
             self.phase = Phase::Starting;
@@ -205,7 +206,7 @@ impl Job {
         Ok(Some(self.patch(patch).for_purpose(Purpose::Start)))
     }
 
-    /// The pods of a started Job get the step in its template, so that must be the one that is charged.
+    /// The pods of a started Job get the prepare step in its template, so that must be the one that is charged.
     fn has_step_of(&self, workload: WorkloadView<'_>) -> bool {
         let charged = workload.details.preparation.as_ref().filter(|copy| copy.has_step());
         let overlay = self.pod_set.as_ref().map(|pod_set| &pod_set.template.overlay);
@@ -217,7 +218,7 @@ impl Job {
     fn may_miss_the_suspension(&self) -> bool {
         match self.suspension {
             Suspension::Unreported => true,
-            // Someone else suspended it, so this may be from before the start.
+            // Someone else suspended the Job, so the condition may be from before the start.
             Suspension::Confirmed => !self.has_stopping_annotation,
             Suspension::Denied | Suspension::Foreign => false,
         }
@@ -281,7 +282,7 @@ impl Owner for Job {
     }
 
     fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {
-        // Its Workload waited through the takeover.
+        // The Workload was still pending when Sluice took over from Kueue.
         if !launch.workload.details.is_size_enforced && !self.is_elastic() {
             let patch = json!({"metadata": {"annotations": {keys::SIZE_ENFORCED: "true"}}});
             let write = Write::patch(launch.workload.object(), patch, Urgency::Urgent);
@@ -292,7 +293,7 @@ impl Owner for Job {
         Ok(Plan::of(resume.map(|write| write.noting([launch.started()]))))
     }
 
-    /// Its pods are not gated, so only a stop keeps those that are too large from running.
+    /// A Job's pods are not gated, so only a stop keeps those that are too large from running.
     fn growth(&self, workload: WorkloadView<'_>, _: Option<WorkloadView<'_>>) -> Growth<'_> {
         let if_too_large =
             if workload.details.is_size_enforced { IfTooLarge::Requeue } else { IfTooLarge::Wait };
@@ -302,7 +303,7 @@ impl Owner for Job {
     /// Each write is chosen from what is stored, so that a stop can resume after any failure.
     fn stop(&self, workload: Option<WorkloadView<'_>>, why: &Why<'_>) -> Vec<Write> {
         let stopping = |value: Option<&str>| json!({"annotations": {keys::STOPPING: value}});
-        // This is from before the start. After the next write it could not be told from a new one.
+        // The `Suspended` condition is from before the start. After the next write it could not be told from a new one.
         if self.phase == Phase::Running && self.suspension == Suspension::Confirmed {
             return vec![self.patch_status(json!({"status": {"conditions": [resumed()]}}))];
         }

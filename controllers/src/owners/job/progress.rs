@@ -10,7 +10,7 @@ pub(super) struct Progress {
     /// Pods that have not ended, terminating ones aside.
     active: i32,
     terminating: i32,
-    /// Including those that the Job controller has yet to count.
+    /// Pods that succeeded, including those that the Job controller has yet to count.
     succeeded: i32,
     /// Indexes that have used up their retries.
     failed_indexes: i32,
@@ -95,7 +95,7 @@ mod tests {
 
     use super::*;
 
-    /// Of a Job that runs three pods at a time.
+    /// The progress of a Job that runs three pods at a time.
     fn progress(mut spec: Value, status: Value) -> Progress {
         spec["template"] = json!({});
         let spec = serde_json::from_value(spec).unwrap();

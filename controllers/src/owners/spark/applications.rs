@@ -22,7 +22,7 @@ const VACANCY: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(Debug, Default)]
 pub(crate) struct Applications {
-    /// By driver.
+    /// Keyed by the driver pod.
     memories: HashMap<ObjectKey, Memory>,
     pub(crate) drivers: Drivers,
 }
@@ -36,11 +36,11 @@ pub(super) struct Memory {
     overdue: Timestamp,
     /// Until when the place of each executor that has left is kept for a replacement.
     vacancies: Vec<Timestamp>,
-    /// The driver has dismissed an executor, so it has stopped working towards its initial number.
+    /// The driver has removed an executor, so it has stopped working towards its initial number.
     pub(super) has_scaled_down: bool,
 }
 
-/// A file in a ConfigMap. Those have no labels to watch them by, so each is read when it is needed.
+/// A file in a ConfigMap. Spark's ConfigMaps have no labels to watch them by, so each is read when it is needed.
 #[derive(Debug)]
 pub(super) struct File<T> {
     config_map: Option<ObjectRef>,
@@ -154,7 +154,7 @@ impl<T> File<T> {
     fn new(driver: &ObjectRef, config_map: Option<&str>, otherwise: Content<T>) -> Self {
         match config_map {
             None => Self { config_map: None, content: otherwise },
-            // A volume may name any text, and this goes into a URL.
+            // A volume may name any text, and the name goes into a URL.
             Some(name) if !is_subdomain(name) => {
                 let why = format!("no ConfigMap can have the name {name:?}");
                 Self { config_map: None, content: Content::Broken(why) }

@@ -1,4 +1,4 @@
-//! What is due for a Spark application, whatever the state of its Workload.
+//! The writes that are due for a Spark application, whatever the state of its Workload.
 
 use serde_json::json;
 use sluice_crds::keys;
@@ -47,7 +47,7 @@ impl Application<'_> {
         plan
     }
 
-    /// Only an application that may shrink below its initial size has a use for the mark.
+    /// Only an application that may shrink below its initial size needs the `SPARK_STARTED` annotation.
     fn mark_as_started(&self) -> Option<Write> {
         let counts = self.sizing()?.executors;
         let is_due = counts.min < counts.initial
@@ -70,7 +70,7 @@ impl Application<'_> {
     }
 
     /// A driver that is killed leaves its executors behind, and the gated ones would never end.
-    /// Those that run end by themselves, and are left to if their logs are wanted.
+    /// Running executors end by themselves, and are left alone if their logs are wanted.
     fn dismiss_executors(&self) -> Plan {
         let is_kept = |pod: &Pod| {
             pod.is_released()

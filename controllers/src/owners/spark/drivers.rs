@@ -25,7 +25,7 @@ struct Namespace {
     /// New each time that the namespace gets a first driver. An earlier registration proves nothing
     /// then, since its withdrawal may be under way.
     serial: u64,
-    /// By each driver pod, and each Job that makes such pods, the owner whose start lets it run.
+    /// For each driver pod, and each Job that makes such pods: the owner whose start lets it run.
     owners: HashMap<(OwnerKind, Name), OwnerKey>,
 }
 
@@ -57,12 +57,12 @@ impl Drivers {
         }
     }
 
-    /// In order: those in which the webhook should see executors, each with its serial.
+    /// The namespaces, in order, in which the webhook should see executors, each with its serial.
     pub(crate) fn namespaces(&self) -> impl Iterator<Item = (&String, &u64)> {
         self.namespaces.iter().map(|(name, namespace)| (name, &namespace.serial))
     }
 
-    /// Returns the owners that may have waited for this.
+    /// Returns the owners that may have waited for the webhook to cover their namespace.
     pub(crate) fn set_covered(&mut self, namespaces: BTreeMap<String, u64>) -> Vec<OwnerKey> {
         let before = std::mem::replace(&mut self.covered, namespaces);
         let waited =

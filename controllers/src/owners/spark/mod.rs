@@ -1,7 +1,7 @@
 //! A Spark application: one Workload, owned by the driver pod, for the driver and its executors.
 //!
 //! Executors are made only once the driver runs, so their pod set starts as an estimate ([`sizing`]).
-//! No gate is lifted on the strength of that: each real pod is checked against the reservation.
+//! No gate is lifted because of the estimate: each real pod is checked against the reservation.
 
 mod allocation;
 mod applications;
@@ -35,7 +35,7 @@ use crate::reconcile::Plan;
 use crate::scope::{DRIVER, EXECUTOR};
 use crate::writer::Write;
 
-/// The places of the two pod sets in a Workload.
+/// The indexes of the two pod sets in a Workload.
 const DRIVER_SET: usize = 0;
 const EXECUTOR_SET: usize = 1;
 
@@ -83,7 +83,8 @@ impl<'a> Application<'a> {
         self.executors.iter().copied().filter(|pod| pod.is_alive())
     }
 
-    /// Whether the driver says so. That outlasts both the executors and a restart of the operator.
+    /// Whether the driver has the `SPARK_STARTED` annotation, which outlasts both the executors and a restart
+    /// of the operator.
     fn is_marked_as_started(&self) -> bool {
         let driver = self.driver.spark.as_ref().and_then(|part| part.driver());
         driver.is_some_and(|driver| driver.has_made_executors)
@@ -233,7 +234,7 @@ impl Owner for Application<'_> {
         }
     }
 
-    /// The driver speaks for the application, but the quota outlasts any executor that still runs.
+    /// The driver's report is the application's, but the quota outlasts any executor that still runs.
     fn report(&self, workload: &WorkloadRecord) -> OwnerReport {
         let report = PlainPod { cache: self.cache, pod: self.driver }.report(workload);
         let is_vacated = !self.alive_executors().any(Pod::is_released);

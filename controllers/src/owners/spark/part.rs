@@ -1,4 +1,4 @@
-//! What a pod says about its part in a Spark application.
+//! What a pod says about its role in a Spark application.
 
 use kube::core::ObjectMeta;
 use serde_json::Value;
@@ -34,7 +34,7 @@ pub(super) struct Driver {
     pub(super) has_made_executors: bool,
 }
 
-/// The role that the webhook gave the pod. One that only Spark has labelled is no part of an
+/// The role that the webhook gave the pod. A pod that only Spark has labelled is no part of an
 /// application: it may be a plain Pod, or date from before Spark was queued as one unit.
 pub(in crate::owners) fn role(metadata: &ObjectMeta) -> Option<&str> {
     label(metadata, keys::MANAGED).and(annotation(metadata, keys::SPARK_ROLE))

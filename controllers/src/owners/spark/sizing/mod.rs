@@ -25,12 +25,12 @@ pub(super) struct Sizing {
     pub(super) keeps_executors: bool,
     /// What Spark sets in an executor's container, as a merge patch.
     container: Value,
-    /// Which container of a pod template that is, if not the first.
+    /// Which container of a pod template is the executor's, if not the first.
     container_name: Option<String>,
     node_selector: Value,
 }
 
-/// Both are equal without dynamic allocation.
+/// `min` and `initial` are equal without dynamic allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Counts {
     pub(super) min: i32,
@@ -41,7 +41,7 @@ impl Sizing {
     /// The error names the property that is at fault.
     pub(super) fn parse(text: &str) -> Result<Self, String> {
         let properties = Properties::parse(text)?;
-        // The others have a controller make the executors, which then do not name their driver.
+        // The other allocators have a controller make the executors, which then do not name their driver.
         properties.read("spark.kubernetes.allocation.pods.allocator", "direct", |allocator| {
             (allocator == "direct").then_some(())
         })?;
@@ -63,7 +63,7 @@ impl Sizing {
 }
 
 fn counts(properties: &Properties) -> Result<Counts, String> {
-    // Such a driver runs its tasks itself.
+    // A driver with a local master runs its tasks itself.
     if properties.text("spark.kubernetes.driver.master").is_some_and(|it| it.starts_with("local")) {
         return Ok(Counts { min: 0, initial: 0 });
     }
@@ -81,7 +81,7 @@ fn counts(properties: &Properties) -> Result<Counts, String> {
             "spark.dynamicAllocation.maxExecutors is {max}, below the {initial} executors to start with"
         ));
     }
-    // Drivers that came alone could fill a queue, and then wait for executors for ever.
+    // Drivers admitted with no executor could fill a queue, and then wait for executors for ever.
     Ok(Counts { min, initial: initial.max(max.min(1)) })
 }
 

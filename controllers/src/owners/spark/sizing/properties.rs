@@ -24,7 +24,7 @@ impl Properties {
         self.0.get(key).map(|value| value.trim())
     }
 
-    /// Those whose keys begin with `prefix`, less the prefix.
+    /// The properties whose keys begin with `prefix`, less the prefix.
     pub(super) fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.0
             .iter()
