@@ -1,8 +1,8 @@
 //! Failures that outlive the pod.
 //!
 //! Each version of a pod that the watch delivers is read for a [`Symptom`], and what is new goes
-//! into its owner's [`FailureHistory`]. [`failing_condition`] turns that history into the Workload's `PodsFailing`. A pod that
-//! was never created has a [`Refusal`] instead.
+//! into its owner's [`FailureHistory`]. [`failing_condition`] turns that history into the Workload's
+//! `PodsFailing`. A pod that was never created has a [`Refusal`] instead.
 
 mod excerpt;
 mod history;
