@@ -56,7 +56,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let Cli { command, cluster } = Cli::parse_from(run::respell(std::env::args_os().collect()));
+    let Cli { command, cluster } =
+        Cli::parse_from(run::normalize_args(std::env::args_os().collect()));
     match command {
         Command::Explain(args) => exit_code(cluster.run(async |it| explain::main(it, args).await)),
         Command::Queues(args) => exit_code(cluster.run(async |it| queues::main(it, args).await)),

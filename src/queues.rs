@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anstyle::AnsiColor;
 use serde::Serialize;
 use sluice_crds::{Quantity, ResourceList};
-use sluice_engine::{QuotaLine, QuotaNode};
+use sluice_engine::{QuotaNodeView, QuotaRow};
 
 use crate::cluster::{Cluster, Error, Snapshot};
 use crate::terminal::{self, Items, Output, Table, plain, styled};
@@ -109,7 +109,7 @@ fn users_text(rows: &[UserRow]) -> String {
     table.text()
 }
 
-fn trees_text(roots: &[QuotaNode]) -> String {
+fn trees_text(roots: &[QuotaNodeView]) -> String {
     if roots.is_empty() {
         return String::new();
     }
@@ -126,7 +126,13 @@ fn trees_text(roots: &[QuotaNode]) -> String {
 }
 
 /// `branch` is the tree-drawing prefix of the node's first row, and `trunk` that of the rows below it.
-fn add_rows(table: &mut Table, remarks: &mut String, node: &QuotaNode, branch: &str, trunk: &str) {
+fn add_rows(
+    table: &mut Table,
+    remarks: &mut String,
+    node: &QuotaNodeView,
+    branch: &str,
+    trunk: &str,
+) {
     let mut heading = [format!("{branch}{}", node.name), node.waiting.to_string()];
     if let Some(why) = &node.inactive {
         heading[0].push_str(" (inactive)");
@@ -150,7 +156,7 @@ fn add_rows(table: &mut Table, remarks: &mut String, node: &QuotaNode, branch: &
     }
 }
 
-fn bar(line: &QuotaLine) -> String {
+fn bar(line: &QuotaRow) -> String {
     let [quota, used, borrowed, free] =
         [line.quota, line.used, line.borrowed, line.free].map(Quantity::to_f64);
     let whole = (quota + borrowed).max(used);

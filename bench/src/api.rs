@@ -18,11 +18,11 @@ pub(crate) const LOCAL_QUEUES: &str = "/apis/kueue.x-k8s.io/v1beta2/namespaces/d
 pub(crate) const CLUSTER_QUEUES: &str = "/apis/kueue.x-k8s.io/v1beta2/clusterqueues";
 pub(crate) const FLAVORS: &str = "/apis/kueue.x-k8s.io/v1beta2/resourceflavors";
 pub(crate) const JOBS: &str = "/apis/batch/v1/namespaces/default/jobs";
-pub(crate) const AT_ONCE: usize = 16;
+pub(crate) const CONCURRENT_REQUESTS: usize = 16;
 
 /// The `Accept` header that the operator sends, so that a bare write costs no more than one of the operator's.
 const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
-const LONGEST_SILENCE: Duration = Duration::from_secs(120);
+const WATCH_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub(crate) struct Api(pub(crate) Client);
@@ -30,7 +30,7 @@ pub(crate) struct Api(pub(crate) Client);
 /// What the benchmarks read of a Workload or a Job.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Seen {
+pub(crate) struct ObjectView {
     pub(crate) metadata: Metadata,
     pub(crate) spec: Spec,
     pub(crate) status: Status,
@@ -55,7 +55,7 @@ pub(crate) struct Status {
     pub(crate) conditions: Vec<Condition>,
 }
 
-impl Seen {
+impl ObjectView {
     pub(crate) fn is(&self, name: &str) -> bool {
         self.status.conditions.iter().any(|it| it.type_ == name && it.status == "True")
     }
@@ -99,7 +99,7 @@ impl Api {
 
     /// Watches every change to the kind from now on.
     pub(crate) async fn watch(&self, kind: &str) -> Result<Watch> {
-        let list: Seen = serde_json::from_str(&self.get(&format!("{kind}?limit=1")).await?)?;
+        let list: ObjectView = serde_json::from_str(&self.get(&format!("{kind}?limit=1")).await?)?;
         let path = format!("{kind}?watch=true&resourceVersion={}", list.metadata.resource_version);
         let events = self.0.request_events(Request::get(path).body(Vec::new())?).await?;
         Ok(Watch(events.boxed_local()))
@@ -113,16 +113,16 @@ impl Api {
             .header(header::CONTENT_TYPE, format!("application/{format}"))
             .header(header::ACCEPT, METADATA_ONLY)
             .body(serde_json::to_vec(body)?)?;
-        Ok(self.0.request::<Seen>(request).await?.metadata)
+        Ok(self.0.request::<ObjectView>(request).await?.metadata)
     }
 }
 
-pub(crate) struct Watch(LocalBoxStream<'static, kube::Result<WatchEvent<Seen>>>);
+pub(crate) struct Watch(LocalBoxStream<'static, kube::Result<WatchEvent<ObjectView>>>);
 
 impl Watch {
     /// Safe to cancel. The watch does not resume, since a gap would spoil the measurement.
-    pub(crate) async fn next(&mut self) -> Result<Seen> {
-        let event = tokio::time::timeout(LONGEST_SILENCE, self.0.next()).await;
+    pub(crate) async fn next(&mut self) -> Result<ObjectView> {
+        let event = tokio::time::timeout(WATCH_TIMEOUT, self.0.next()).await;
         match event.context("nothing happens any more")?.context("the watch has ended")?? {
             WatchEvent::Added(seen) | WatchEvent::Modified(seen) => Ok(seen),
             WatchEvent::Deleted(seen) => bail!("{} was deleted", seen.metadata.name),
@@ -132,10 +132,14 @@ impl Watch {
     }
 }
 
-/// Keeps [`AT_ONCE`] requests in flight.
+/// Keeps [`CONCURRENT_REQUESTS`] requests in flight.
 pub(crate) async fn for_each<T, R>(
     items: impl IntoIterator<Item = T>,
     request: impl AsyncFn(T) -> Result<R>,
 ) -> Result<Vec<R>> {
-    stream::iter(items).map(|item| request(item)).buffer_unordered(AT_ONCE).try_collect().await
+    stream::iter(items)
+        .map(|item| request(item))
+        .buffer_unordered(CONCURRENT_REQUESTS)
+        .try_collect()
+        .await
 }

@@ -11,12 +11,12 @@ use crate::api::{CLUSTER_QUEUES, WORKLOADS, for_each};
 use crate::bare::Bare;
 use crate::meters::peak_mebibytes;
 use crate::report::{Figure, figure};
-use crate::rig::Rig;
+use crate::testbed::Testbed;
 
 const QUEUES: usize = 10;
 
 pub(crate) async fn run(
-    rig: &mut Rig,
+    testbed: &mut Testbed,
     bare: &Bare,
     count: usize,
     most_mebibytes: f64,
@@ -24,26 +24,26 @@ pub(crate) async fn run(
     let each = count / QUEUES;
     let held = |n| cluster_queue(&queue(n)).cohort("all").cpu(&each.to_string());
     let queues = (0..QUEUES).map(|n| held(n).spec(json!({"stopPolicy": "Hold"})).into());
-    let (writes, cpu_time) = (rig.open(queues).await?, rig.cpu_time()?);
+    let (writes, cpu_time) = (testbed.start_with_queues(queues).await?, testbed.cpu_time()?);
 
     eprintln!("  submitting {count} Workloads");
     let manifest = |n| workload(&format!("w-{n}"), &queue(n % QUEUES)).cpu("1");
-    for_each(0..count, async |n| rig.api.create(WORKLOADS, manifest(n)).await).await?;
-    rig.rest().await?;
+    for_each(0..count, async |n| testbed.api.create(WORKLOADS, manifest(n)).await).await?;
+    testbed.wait_for_rest().await?;
 
     eprintln!("  releasing the queues");
-    let rate = count as f64 / release(rig, count).await?;
-    let cpu_share = rig.cpu_share_since(&cpu_time)?;
-    let drained = rig.rest().await?;
-    ensure_full(rig, each).await?;
-    let memory = peak_mebibytes(rig.operator.pid()?)?;
+    let rate = count as f64 / release(testbed, count).await?;
+    let cpu_share = testbed.cpu_share_since(&cpu_time)?;
+    let drained = testbed.wait_for_rest().await?;
+    ensure_full(testbed, each).await?;
+    let memory = peak_mebibytes(testbed.operator.pid()?)?;
 
     eprintln!("  restarting the operator");
-    rig.operator.terminate().await?;
-    rig.operator.start().await?;
-    let rewrites = rig.rest().await?.since(&drained, is_to_queueing);
+    testbed.operator.terminate().await?;
+    testbed.operator.start().await?;
+    let rewrites = testbed.wait_for_rest().await?.since(&drained, is_to_queueing);
     ensure!(rewrites == 0.0, "a restart made {rewrites} writes to Workloads and queues");
-    let memory_after_restart = peak_mebibytes(rig.operator.pid()?)?;
+    let memory_after_restart = peak_mebibytes(testbed.operator.pid()?)?;
 
     let status_writes = drained.since(&writes, |it| it.ends_with("workloads/status"));
     let events = drained.since(&writes, |it| it == "POST events");
@@ -67,10 +67,11 @@ fn is_to_queueing(write: &str) -> bool {
 }
 
 /// Returns the seconds until all `count` are admitted.
-async fn release(rig: &Rig, count: usize) -> Result<f64> {
-    let mut watch = rig.api.watch(WORKLOADS).await?;
+async fn release(testbed: &Testbed, count: usize) -> Result<f64> {
+    let mut watch = testbed.api.watch(WORKLOADS).await?;
     let (start, patch) = (Instant::now(), json!({"spec": {"stopPolicy": "None"}}));
-    for_each(0..QUEUES, async |n| rig.api.patch(CLUSTER_QUEUES, &queue(n), &patch).await).await?;
+    for_each(0..QUEUES, async |n| testbed.api.patch(CLUSTER_QUEUES, &queue(n), &patch).await)
+        .await?;
     let mut admitted = HashSet::new();
     while admitted.len() < count {
         let workload = watch.next().await?;
@@ -81,9 +82,9 @@ async fn release(rig: &Rig, count: usize) -> Result<f64> {
     Ok(start.elapsed().as_secs_f64())
 }
 
-async fn ensure_full(rig: &Rig, each: usize) -> Result<()> {
+async fn ensure_full(testbed: &Testbed, each: usize) -> Result<()> {
     for name in (0..QUEUES).map(queue) {
-        let stored = rig.api.get(&format!("{CLUSTER_QUEUES}/{name}")).await?;
+        let stored = testbed.api.get(&format!("{CLUSTER_QUEUES}/{name}")).await?;
         let status = &serde_json::from_str::<Value>(&stored)?["status"];
         let is_full = status["admittedWorkloads"] == each && status["pendingWorkloads"] == 0;
         ensure!(is_full, "{name} should run {each} Workloads, and reports {status}");

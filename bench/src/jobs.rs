@@ -6,21 +6,21 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use sluice_e2e::harness::{cluster_queue, job};
 
-use crate::api::{JOBS, Seen, Watch};
+use crate::api::{JOBS, ObjectView, Watch};
 use crate::bare::Bare;
 use crate::report::{Figure, figure, median};
-use crate::rig::Rig;
+use crate::testbed::Testbed;
 
-pub(crate) async fn run(rig: &mut Rig, bare: &Bare, count: usize) -> Result<Vec<Figure>> {
-    let before = rig.open([cluster_queue("q").cpu("1").into()]).await?;
-    let mut watch = rig.api.watch(JOBS).await?;
+pub(crate) async fn run(testbed: &mut Testbed, bare: &Bare, count: usize) -> Result<Vec<Figure>> {
+    let before = testbed.start_with_queues([cluster_queue("q").cpu("1").into()]).await?;
+    let mut watch = testbed.api.watch(JOBS).await?;
 
     eprintln!("  starting {count} Jobs in an empty queue");
-    let start = median(&starts(rig, &mut watch, count).await?);
-    let between = rig.rest().await?;
+    let start = median(&starts(testbed, &mut watch, count).await?);
+    let between = testbed.wait_for_rest().await?;
     eprintln!("  handing over {count} times");
-    let handover = median(&handovers(rig, &mut watch, count).await?);
-    let after = rig.rest().await?;
+    let handover = median(&handovers(testbed, &mut watch, count).await?);
+    let after = testbed.wait_for_rest().await?;
 
     // The driver only creates Jobs, and Kubernetes writes only their status.
     let is_operators = |write: &str| write.contains("workloads") || write == "PATCH jobs";
@@ -36,16 +36,16 @@ pub(crate) async fn run(rig: &mut Rig, bare: &Bare, count: usize) -> Result<Vec<
     ])
 }
 
-async fn submit(rig: &Rig, name: &str) -> Result<()> {
-    rig.api.create(JOBS, job(name, "q").cpu("1").run_for("500ms")).await.map(drop)
+async fn submit(testbed: &Testbed, name: &str) -> Result<()> {
+    testbed.api.create(JOBS, job(name, "q").cpu("1").run_for("500ms")).await.map(drop)
 }
 
-fn has_succeeded(job: &Seen) -> bool {
+fn has_succeeded(job: &ObjectView) -> bool {
     job.is("SuccessCriteriaMet") || job.is("Complete")
 }
 
 /// The next change to a Job with this name prefix. Skips late changes to earlier Jobs.
-async fn next_of(watch: &mut Watch, prefix: &str) -> Result<Seen> {
+async fn next_of(watch: &mut Watch, prefix: &str) -> Result<ObjectView> {
     loop {
         let job = watch.next().await?;
         if job.metadata.name.starts_with(prefix) {
@@ -55,24 +55,24 @@ async fn next_of(watch: &mut Watch, prefix: &str) -> Result<Seen> {
 }
 
 /// The seconds from sending each Job to seeing it unsuspended.
-async fn starts(rig: &Rig, watch: &mut Watch, count: usize) -> Result<Vec<f64>> {
+async fn starts(testbed: &Testbed, watch: &mut Watch, count: usize) -> Result<Vec<f64>> {
     let mut times = Vec::new();
     for name in (0..count).map(|n| format!("alone-{n}")) {
         let sent = Instant::now();
-        submit(rig, &name).await?;
+        submit(testbed, &name).await?;
         ensure!(next_of(watch, &name).await?.spec.suspend, "{name} was not queued");
         while next_of(watch, &name).await?.spec.suspend {}
         times.push(sent.elapsed().as_secs_f64());
         while !next_of(watch, &name).await?.is("Complete") {}
-        rig.rest().await?;
+        testbed.wait_for_rest().await?;
     }
     Ok(times)
 }
 
 /// The seconds from seeing each Job succeed to seeing the next unsuspended.
-async fn handovers(rig: &Rig, watch: &mut Watch, count: usize) -> Result<Vec<f64>> {
+async fn handovers(testbed: &Testbed, watch: &mut Watch, count: usize) -> Result<Vec<f64>> {
     for n in 0..=count {
-        submit(rig, &format!("in-line-{n}")).await?;
+        submit(testbed, &format!("in-line-{n}")).await?;
     }
     let (mut started, mut succeeded) = (HashSet::new(), HashSet::new());
     let (mut times, mut freed) = (Vec::new(), None::<Instant>);

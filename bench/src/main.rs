@@ -8,7 +8,7 @@ mod jobs;
 mod meters;
 mod mixed;
 mod report;
-mod rig;
+mod testbed;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -18,7 +18,7 @@ use clap::{Parser, ValueEnum};
 use sluice_e2e::{Programs, operator_binary, workspace_path};
 
 use report::{Figure, Report};
-use rig::{Rig, Site};
+use testbed::{Testbed, TestbedPaths};
 
 /// Measures Sluice on a local control plane, and prints the median of each figure.
 #[derive(Parser)]
@@ -46,18 +46,18 @@ enum Benchmark {
 }
 
 impl Benchmark {
-    async fn run(self, site: &Site, is_tiny: bool) -> Result<Vec<Figure>> {
+    async fn run(self, paths: &TestbedPaths, is_tiny: bool) -> Result<Vec<Figure>> {
         let size = |full, tiny| if is_tiny { tiny } else { full };
-        let mut rig = Rig::start(site).await?;
-        let bare = bare::measure(&rig.api, size(2000, 20)).await?;
+        let mut testbed = Testbed::start(paths).await?;
+        let bare = bare::measure(&testbed.api, size(2000, 20)).await?;
         let mut figures = bare.figures();
         figures.extend(match self {
-            Self::Drain => drain::run(&mut rig, &bare, size(2000, 20), 35.0).await?,
-            Self::LargeDrain => drain::run(&mut rig, &bare, size(20_000, 40), 100.0).await?,
-            Self::Jobs => jobs::run(&mut rig, &bare, size(15, 2)).await?,
-            Self::Mixed => mixed::run(&mut rig, &bare, size(5, 1), size(50, 1)).await?,
+            Self::Drain => drain::run(&mut testbed, &bare, size(2000, 20), 35.0).await?,
+            Self::LargeDrain => drain::run(&mut testbed, &bare, size(20_000, 40), 100.0).await?,
+            Self::Jobs => jobs::run(&mut testbed, &bare, size(15, 2)).await?,
+            Self::Mixed => mixed::run(&mut testbed, &bare, size(5, 1), size(50, 1)).await?,
             Self::Engine => {
-                drop(rig);
+                drop(testbed);
                 engine::run(&bare, size(100, 10), size(1000, 30))?
             }
         });
@@ -73,14 +73,14 @@ async fn main() -> Result<()> {
         benchmarks = Benchmark::value_variants().to_vec();
     }
     let (programs, operator) = (Programs::locate()?, operator_binary()?);
-    let site = Site { programs, operator, state: output.join("sandbox") };
+    let paths = TestbedPaths { programs, operator, state: output.join("sandbox") };
 
     let mut report = Report::default();
     for run in 1..=runs.get() {
         for benchmark in &benchmarks {
             let name = format!("{benchmark:?}");
             eprintln!("{name}, run {run} of {runs}");
-            let figures = benchmark.run(&site, tiny).await;
+            let figures = benchmark.run(&paths, tiny).await;
             report.add(&name, figures.with_context(|| format!("{name} failed"))?);
         }
     }

@@ -34,7 +34,7 @@ impl From<kube::Error> for Failure {
 
 impl Failure {
     /// A conflict is transient too, since another attempt starts by reading what the other writer stored.
-    pub(crate) fn may_pass(&self) -> bool {
+    pub(crate) fn is_transient(&self) -> bool {
         match self {
             Self::Refused { code, .. } => matches!(code, 409 | 429 | 500..),
             Self::Transport(_) | Self::Deadline => true,

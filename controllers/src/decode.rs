@@ -23,8 +23,8 @@ pub fn object<K: DeserializeOwned>(text: &str) -> std::result::Result<K, String>
 
 /// The object as JSON in which every time decodes.
 pub fn repaired(text: &str) -> Result<Value> {
-    let mut json =
-        serde_json::from_str(text).or_else(|_| serde_json::from_str(&unmanaged(text)?))?;
+    let mut json = serde_json::from_str(text)
+        .or_else(|_| serde_json::from_str(&without_managed_fields(text)?))?;
     repair_times(&mut json);
     Ok(json)
 }
@@ -35,7 +35,7 @@ pub(crate) fn may_need_repair(text: &str) -> bool {
 }
 
 /// The text without `managedFields`, which can be nested deeper than the parser goes.
-fn unmanaged(text: &str) -> Result<String> {
+fn without_managed_fields(text: &str) -> Result<String> {
     let fields = serde_json::from_str::<BTreeMap<String, &RawValue>>;
     let mut object = fields(text)?;
     let mut metadata = fields(object.get("metadata").map_or("{}", |it| it.get()))?;

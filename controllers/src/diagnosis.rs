@@ -10,7 +10,7 @@ use sluice_crds::config::{Configuration, DEFAULT_NAMESPACE, Framework};
 use sluice_engine::ObjectKey;
 
 use crate::Error;
-use crate::cache::{Cache, SETUP};
+use crate::cache::{ADMIN_KINDS, Cache};
 use crate::owners::{self, OwnerKey, OwnerKind};
 
 /// The label that Spark gives its pods.
@@ -39,7 +39,7 @@ impl Diagnosis {
         let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
         let key = ObjectKey::new(text("namespace"), text("name"));
         let work = OwnerKind::watched(&self.cache.config).find(|it| it.api().name == kind);
-        if let Some((_, set)) = SETUP.iter().find(|(it, _)| it.name == kind) {
+        if let Some((_, set)) = ADMIN_KINDS.iter().find(|(it, _)| it.name == kind) {
             set(&mut self.cache, key, object).ok();
         } else if kind == "Workload" {
             self.cache.set_workload(key, Deserialize::deserialize(object).ok());
@@ -51,11 +51,11 @@ impl Diagnosis {
     }
 
     /// The warnings' messages, by the UID of the object that each is about.
-    pub fn complaints(mut self, now: Timestamp) -> HashMap<String, String> {
+    pub fn warnings(mut self, now: Timestamp) -> HashMap<String, String> {
         self.cache.set_time(now);
         self.cache.update_charges();
         self.cache.engine.schedule(now);
-        let all = self.owners.iter().flat_map(|owner| owners::plan(&self.cache, owner).complaints);
-        all.map(|(uid, (_, note))| (uid.to_string(), note.message)).collect()
+        let all = self.owners.iter().flat_map(|owner| owners::plan(&self.cache, owner).warnings);
+        all.map(|(uid, (_, event))| (uid.to_string(), event.message)).collect()
     }
 }

@@ -5,7 +5,7 @@ use http::{StatusCode, Uri};
 use sluice_crds::config::{BindAddress, Health};
 use tokio::sync::watch;
 
-use crate::connection::{Contact, Vitals};
+use crate::connection::{ConnectionHealth, ConnectionState};
 use crate::listen;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,7 +23,7 @@ pub(crate) enum Status {
 pub(crate) async fn start(
     health: &Health,
     status: watch::Receiver<Status>,
-    vitals: Vitals,
+    connection_health: ConnectionHealth,
 ) -> Result<(), listen::Error> {
     let BindAddress::On { host, port } = &health.health_probe_bind_address else {
         return Ok(());
@@ -32,7 +32,12 @@ pub(crate) async fn start(
     let health = health.clone();
     // The endpoints' names are the user's text, so they are compared rather than made into routes.
     let router = Router::new().fallback(move |uri: Uri| {
-        std::future::ready(answer(&health, uri.path(), *status.borrow(), vitals.contact()))
+        std::future::ready(answer(
+            &health,
+            uri.path(),
+            *status.borrow(),
+            connection_health.connection_state(),
+        ))
     });
     tokio::spawn(axum::serve(listener, router).into_future());
     Ok(())
@@ -42,7 +47,7 @@ fn answer(
     health: &Health,
     path: &str,
     status: Status,
-    contact: Contact,
+    connection_state: ConnectionState,
 ) -> (StatusCode, &'static str) {
     let [path, liveness, readiness] =
         [path, &health.liveness_endpoint_name, &health.readiness_endpoint_name]
@@ -53,11 +58,11 @@ fn answer(
         Some("/webhook") => Status::Serving,
         _ => return (StatusCode::NOT_FOUND, "not found"),
     };
-    let failure = match contact {
-        Contact::Rejected => "the API server rejects the operator's credentials",
+    let failure = match connection_state {
+        ConnectionState::Rejected => "the API server rejects the operator's credentials",
         _ if status < needed => "not ready",
-        Contact::Interrupted if needed == Status::Ready => "a watch is interrupted",
-        Contact::Interrupted | Contact::Good => return (StatusCode::OK, "ok"),
+        ConnectionState::Interrupted if needed == Status::Ready => "a watch is interrupted",
+        ConnectionState::Interrupted | ConnectionState::Good => return (StatusCode::OK, "ok"),
     };
     (StatusCode::SERVICE_UNAVAILABLE, failure)
 }
@@ -69,7 +74,7 @@ mod tests {
     #[test]
     fn the_operator_is_live_before_it_is_ready() {
         let status =
-            |path, ready| answer(&Health::default(), path, ready, Contact::Good).0.as_u16();
+            |path, ready| answer(&Health::default(), path, ready, ConnectionState::Good).0.as_u16();
         assert_eq!(status("/healthz", Status::Down), 200);
         assert_eq!(status("/readyz/webhook", Status::Down), 503);
         assert_eq!(status("/readyz/webhook", Status::Serving), 200);
@@ -80,11 +85,12 @@ mod tests {
 
     #[test]
     fn an_interrupted_watch_fails_readiness_and_rejected_credentials_fail_every_probe() {
-        let codes = |contact| {
-            ["/healthz", "/readyz/webhook", "/readyz"]
-                .map(|path| answer(&Health::default(), path, Status::Ready, contact).0.as_u16())
+        let codes = |connection_state| {
+            ["/healthz", "/readyz/webhook", "/readyz"].map(|path| {
+                answer(&Health::default(), path, Status::Ready, connection_state).0.as_u16()
+            })
         };
-        assert_eq!(codes(Contact::Interrupted), [200, 200, 503]);
-        assert_eq!(codes(Contact::Rejected), [503; 3]);
+        assert_eq!(codes(ConnectionState::Interrupted), [200, 200, 503]);
+        assert_eq!(codes(ConnectionState::Rejected), [503; 3]);
     }
 }

@@ -13,6 +13,7 @@ mod connection;
 pub mod decode;
 mod diagnosis;
 mod digest;
+mod dry_run;
 mod failures;
 mod health;
 mod leadership;
@@ -25,12 +26,11 @@ mod operator_thread;
 mod owners;
 mod prepare;
 mod reconcile;
-mod rehearsal;
 mod replica;
 mod scope;
-mod setbacks;
 mod watch;
 mod webhooks;
+mod write_failures;
 mod writer;
 
 use std::pin::pin;
@@ -39,8 +39,8 @@ use sluice_crds::config::{self, Configuration};
 
 pub use self::connection::Reload;
 pub use self::diagnosis::Diagnosis;
+pub use self::dry_run::{DryRun, Submitted};
 pub use self::failures::{log_lines, pods_with_log_lines};
-pub use self::rehearsal::{Rehearsal, Submitted};
 use self::replica::Replica;
 pub use self::webhooks::WebhookUrl;
 

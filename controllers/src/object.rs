@@ -55,7 +55,7 @@ impl ObjectRef {
     }
 
     /// An object that is known by name alone.
-    pub(crate) fn unseen(kind: &'static Kind, key: ObjectKey) -> Self {
+    pub(crate) fn by_name(kind: &'static Kind, key: ObjectKey) -> Self {
         Self { kind, key, uid: Name::default(), version: Name::default() }
     }
 

@@ -12,13 +12,13 @@ use tracing::info;
 
 use crate::cache::{Cache, Update};
 use crate::health::Status;
-use crate::leadership::Mandate;
+use crate::leadership::LeaseGuard;
 use crate::metrics::{self, Scrape};
 use crate::object::Kind;
 use crate::owners::{self, OwnerKey, OwnerKind};
 use crate::reconcile::{self, Task};
-use crate::scope::Reach;
-use crate::setbacks::Setbacks;
+use crate::scope::WebhookNamespaces;
+use crate::write_failures::WriteFailures;
 use crate::writer::{Completion, Purpose, Reply, Writer};
 
 /// Events that are already waiting are applied together, so that a burst is decided on once.
@@ -30,27 +30,27 @@ pub(crate) struct Operator {
     cache: Cache,
     updates: mpsc::Receiver<Update>,
     writer: Writer,
-    links: Links,
+    channels: Channels,
     role: Role,
-    has_announced: bool,
-    setbacks: Setbacks,
+    has_published: bool,
+    write_failures: WriteFailures,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     Standby,
     /// This replica has the Lease, and waits for consistent lists of what the last leader wrote to.
-    Successor,
+    Relisting,
     Leader,
 }
 
 /// The channels between the operator and the rest of the process.
-pub(crate) struct Links {
+pub(crate) struct Channels {
     /// The namespaces for which the webhooks should be registered. First sent after the lists.
-    pub(crate) reach: watch::Sender<Reach>,
-    pub(crate) registered: watch::Receiver<Option<Reach>>,
+    pub(crate) webhook_namespaces: watch::Sender<WebhookNamespaces>,
+    pub(crate) registered: watch::Receiver<Option<WebhookNamespaces>>,
     pub(crate) status: watch::Sender<Status>,
-    pub(crate) mandate: Mandate,
+    pub(crate) lease_guard: LeaseGuard,
     pub(crate) scrapes: mpsc::Receiver<Scrape>,
 }
 
@@ -59,16 +59,16 @@ impl Operator {
         cache: Cache,
         updates: mpsc::Receiver<Update>,
         writer: Writer,
-        links: Links,
+        channels: Channels,
     ) -> Self {
         Self {
             cache,
             updates,
             writer,
-            links,
+            channels,
             role: Role::Standby,
-            has_announced: false,
-            setbacks: Setbacks::default(),
+            has_published: false,
+            write_failures: WriteFailures::default(),
         }
     }
 
@@ -82,34 +82,34 @@ impl Operator {
                     batch.drain(..).for_each(|update| update(&mut self.cache));
                 }
                 completion = self.writer.next_completion() => self.complete(completion?),
-                Some(scrape) = self.links.scrapes.recv() => {
+                Some(scrape) = self.channels.scrapes.recv() => {
                     scrape.send(metrics::gather(&self.cache, &self.writer)).ok();
                 }
-                () = self.links.mandate.changed(), if self.role == Role::Standby => {}
-                Ok(()) = self.links.registered.changed() => {
-                    let registered = self.links.registered.borrow().clone().unwrap_or_default();
+                () = self.channels.lease_guard.changed(), if self.role == Role::Standby => {}
+                Ok(()) = self.channels.registered.changed() => {
+                    let registered = self.channels.registered.borrow().clone().unwrap_or_default();
                     self.cache.set_defaulted_namespaces(registered.default_queue);
                     for driver in self.cache.spark.drivers.set_covered(registered.executors) {
-                        self.cache.due.mark(Task::Owner(driver));
+                        self.cache.work_queue.add(Task::Owner(driver));
                     }
                 }
                 () = tokio::time::sleep_until(deadline) => {}
             }
             // A decision taken before every kind is listed could admit over quota.
-            if self.cache.unlisted > 0 {
+            if self.cache.pending_lists > 0 {
                 self.cache.stand_by();
                 continue;
             }
             self.advance_role();
             if self.role == Role::Leader {
-                self.announce();
+                self.publish_namespaces();
                 self.step();
             } else {
                 self.cache.stand_by();
                 self.set_ready("everything is listed");
             }
             // The lease guard is checked last, since the process may have been paused at any point.
-            if self.links.mandate.is_valid() {
+            if self.channels.lease_guard.is_valid() {
                 self.dispatch();
             } else if self.role != Role::Standby {
                 return Ok(());
@@ -123,18 +123,18 @@ impl Operator {
     }
 
     fn advance_role(&mut self) {
-        let next = match (self.role, &self.links.mandate) {
-            (Role::Standby, Mandate::Unlimited) => Role::Leader,
-            (Role::Standby, mandate) if mandate.is_valid() => {
+        let next = match (self.role, &self.channels.lease_guard) {
+            (Role::Standby, LeaseGuard::Unlimited) => Role::Leader,
+            (Role::Standby, lease_guard) if lease_guard.is_valid() => {
                 self.cache.relist();
-                Role::Successor
+                Role::Relisting
             }
-            (Role::Successor, _) if self.cache.relisting == 0 => Role::Leader,
+            (Role::Relisting, _) if self.cache.pending_relists == 0 => Role::Leader,
             _ => return,
         };
         self.role = next;
         if next == Role::Leader {
-            self.cache.mark_everything();
+            self.cache.enqueue_everything();
             self.cache.metrics.begin_counting(&self.cache.config);
         }
     }
@@ -149,37 +149,43 @@ impl Operator {
             }
             is_due
         };
-        self.links.status.send_if_modified(advance);
+        self.channels.status.send_if_modified(advance);
     }
 
     fn step(&mut self) {
         let now = Instant::now();
         self.cache.set_time(Timestamp::now());
         self.cache.update_charges();
-        self.setbacks.advance(&mut self.cache, now);
+        self.write_failures.advance(&mut self.cache, now);
         self.cache.engine.schedule(self.cache.now);
-        self.cache.metrics.count_decisions(self.cache.engine.effort(), now.elapsed());
+        self.cache.metrics.count_decisions(self.cache.engine.stats(), now.elapsed());
         while let Some(subject) = self.cache.engine.poll_touched() {
             match subject {
-                Subject::Workload(key) => self.cache.mark_workload(key),
-                Subject::ClusterQueue(name) => self.cache.due.linger(Task::ClusterQueue(name), now),
-                Subject::LocalQueue(key) => self.cache.due.linger(Task::LocalQueue(key), now),
-                Subject::Cohort(name) => self.cache.due.linger(Task::Cohort(name), now),
+                Subject::Workload(key) => self.cache.enqueue_workload(key),
+                Subject::ClusterQueue(name) => {
+                    self.cache.work_queue.add_debounced(Task::ClusterQueue(name), now)
+                }
+                Subject::LocalQueue(key) => {
+                    self.cache.work_queue.add_debounced(Task::LocalQueue(key), now)
+                }
+                Subject::Cohort(name) => {
+                    self.cache.work_queue.add_debounced(Task::Cohort(name), now)
+                }
             }
         }
         if std::mem::take(&mut self.cache.obstacle_cleared) {
             self.writer
-                .complaining_tasks()
-                .for_each(|task| self.cache.due.linger(task.clone(), now));
+                .tasks_with_warnings()
+                .for_each(|task| self.cache.work_queue.add_debounced(task.clone(), now));
         }
         while let Some(task) = self.writer.poll_retry(now) {
-            self.cache.due.rush(task);
+            self.cache.work_queue.add_now(task);
         }
-        for (task, has_lingered) in self.cache.due.take(now) {
+        for (task, was_debounced) in self.cache.work_queue.take(now) {
             if let Task::Owner(owner) = &task {
                 self.cache.review_rollouts(owner, now);
             }
-            self.reconcile(task, has_lingered, now);
+            self.reconcile(task, was_debounced, now);
         }
         self.cache.metrics.count_step(now.elapsed());
     }
@@ -187,7 +193,7 @@ impl Operator {
     fn dispatch(&mut self) {
         let now = Instant::now();
         while let Some(turn) =
-            self.writer.take_turn(now, |task| reconcile::plan(&self.cache, task).writes)
+            self.writer.next_write(now, |task| reconcile::plan(&self.cache, task).writes)
         {
             match turn.write.purpose {
                 Purpose::Start => owners::expect_start(&mut self.cache, &turn.write.target),
@@ -198,22 +204,22 @@ impl Operator {
         }
     }
 
-    fn reconcile(&mut self, task: Task, has_lingered: bool, now: Instant) {
+    fn reconcile(&mut self, task: Task, was_debounced: bool, now: Instant) {
         let mut plan = reconcile::plan(&self.cache, &task);
-        self.setbacks.amend(&mut self.cache, &self.writer, &task, &mut plan, now);
+        self.write_failures.amend(&mut self.cache, &self.writer, &task, &mut plan, now);
         let can_wait = !plan.writes.is_empty()
             && plan.writes.iter().all(|write| write.urgency == Urgency::Background);
-        if can_wait && !has_lingered && !self.writer.is_pending(&task) {
+        if can_wait && !was_debounced && !self.writer.is_pending(&task) {
             plan.writes.clear();
-            self.cache.due.linger(task.clone(), now);
+            self.cache.work_queue.add_debounced(task.clone(), now);
         }
         self.writer.submit(&task, plan.flow, plan.writes);
-        self.writer.complain(&task, plan.complaints, now);
+        self.writer.set_warnings(&task, plan.warnings, now);
     }
 
     fn complete(&mut self, completion: Completion) {
         self.cache.metrics.count_write(&completion);
-        self.setbacks.learn(&mut self.cache, &self.writer, &completion);
+        self.write_failures.learn(&mut self.cache, &self.writer, &completion);
         let Completion { write, reply, .. } = completion;
         let target = &write.target;
         match (write.purpose, reply) {
@@ -222,35 +228,36 @@ impl Operator {
             }
             (Purpose::ConfirmGone, Reply::Gone) => {
                 if let Some(owner) = OwnerKey::of(target, &self.cache.config) {
-                    self.cache.mark_owner(owner, Some(&target.uid));
+                    self.cache.enqueue_owner(owner, Some(&target.uid));
                 }
             }
             (Purpose::Read, Reply::Read(events)) if target.kind == Kind::of::<Event>() => {
-                self.cache.learn_refusals(&write.subject, events);
+                self.cache.record_refusals(&write.subject, events);
             }
             (Purpose::Read, Reply::Read(config_map)) => {
                 if let Some(driver) = self.cache.spark.learn(&write.subject, target, config_map) {
-                    self.cache.due.mark(Task::Owner(driver));
+                    self.cache.work_queue.add(Task::Owner(driver));
                 }
             }
             _ => {}
         }
     }
 
-    fn announce(&mut self) {
+    fn publish_namespaces(&mut self) {
         let (default_queue, spark) =
             (&self.cache.default_queue_namespaces, &self.cache.spark.drivers);
-        let is_known = |told: &Reach| {
-            told.default_queue == *default_queue && told.executors.iter().eq(spark.namespaces())
+        let is_known = |published: &WebhookNamespaces| {
+            published.default_queue == *default_queue
+                && published.executors.iter().eq(spark.namespaces())
         };
-        if !self.has_announced || !is_known(&self.links.reach.borrow()) {
-            self.has_announced = true;
-            self.links.reach.send_replace(Reach {
+        if !self.has_published || !is_known(&self.channels.webhook_namespaces.borrow()) {
+            self.has_published = true;
+            self.channels.webhook_namespaces.send_replace(WebhookNamespaces {
                 default_queue: default_queue.clone(),
                 executors: spark.namespaces().map(|(name, it)| (name.clone(), *it)).collect(),
             });
         }
-        if self.links.registered.borrow().is_some() {
+        if self.channels.registered.borrow().is_some() {
             self.set_ready("everything is listed and the webhooks are registered");
         }
     }
@@ -271,9 +278,9 @@ impl Operator {
             });
         let deadlines = [
             engine,
-            self.cache.due.deadline(),
+            self.cache.work_queue.deadline(),
             self.writer.deadline(now),
-            self.setbacks.deadline(),
+            self.write_failures.deadline(),
         ]
         .into_iter()
         .flatten();

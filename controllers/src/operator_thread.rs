@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use crate::Error;
 use crate::cache::{self, Cache};
 use crate::connection::ApiServer;
-use crate::operator::{Links, Operator};
+use crate::operator::{Channels, Operator};
 use crate::writer::Writer;
 
 /// Dropping this handle ends the operator, with no wait for replies.
@@ -31,7 +31,7 @@ impl OperatorThread {
         server: ApiServer,
         config: Arc<Configuration>,
         managed: Selector,
-        links: Links,
+        channels: Channels,
     ) -> Self {
         let (stop, stopped) = oneshot::channel();
         let thread = spawn_blocking(move || {
@@ -39,7 +39,7 @@ impl OperatorThread {
             let runtime = runtime
                 .map_err(|error| Error::Client(Box::new(kube::Error::Service(error.into()))))?;
             let outcome =
-                runtime.block_on(operate(server, Cache::new(config, managed), links, stopped));
+                runtime.block_on(operate(server, Cache::new(config, managed), channels, stopped));
             // A DNS look-up that hangs is not worth waiting for.
             runtime.shutdown_background();
             outcome
@@ -62,13 +62,13 @@ impl OperatorThread {
 async fn operate(
     server: ApiServer,
     mut cache: Cache,
-    links: Links,
+    channels: Channels,
     stopped: oneshot::Receiver<Duration>,
 ) -> Result<(), Error> {
     let client = server.client()?;
-    let (updates, mut feeds) = cache::spawn_feeds(&mut cache, &client, &server);
+    let (updates, mut feeds) = cache::spawn_watches(&mut cache, &client, &server);
     let writer = Writer::new(client, &cache.config.client_connection);
-    let mut operator = Operator::new(cache, updates, writer, links);
+    let mut operator = Operator::new(cache, updates, writer, channels);
     let grace = tokio::select! {
         biased;
         grace = stopped => grace.unwrap_or_default(),

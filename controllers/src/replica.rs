@@ -13,11 +13,11 @@ use tracing::{Instrument, warn};
 
 use crate::connection::{ApiServer, with_repaired_times};
 use crate::health::{self, Status};
-use crate::leadership::{Election, Mandate};
+use crate::leadership::{Election, LeaseGuard};
 use crate::metrics::{self, Scrapes};
-use crate::operator::Links;
+use crate::operator::Channels;
 use crate::operator_thread::OperatorThread;
-use crate::scope::Reach;
+use crate::scope::WebhookNamespaces;
 use crate::webhooks::{self, Webhooks};
 use crate::{Error, Options};
 
@@ -56,7 +56,7 @@ impl Replica {
         let managed = config.managed_namespaces(&namespace).try_into()?;
         let status = watch::Sender::new(Status::Down);
         let (server, mut credentials) = (ApiServer::new(cluster), JoinSet::new());
-        health::start(&config.health, status.subscribe(), server.vitals()).await?;
+        health::start(&config.health, status.subscribe(), server.connection_health()).await?;
         if let Some(reload) = reload {
             credentials.spawn(server.follow_credentials(reload));
         }
@@ -99,40 +99,40 @@ impl Replica {
     async fn term(&mut self, stop: Pin<&mut impl Future<Output = ()>>) -> Result<End, Error> {
         self.status.send_replace(Status::Serving);
         let mut leading = JoinSet::new();
-        let mandate = self.election.clone().map_or(Mandate::Unlimited, |election| {
+        let lease_guard = self.election.clone().map_or(LeaseGuard::Unlimited, |election| {
             let (grant, until) = watch::channel(None);
             let mut status = self.status.subscribe();
             leading.spawn(async move {
                 timeout(WARM_UP, status.wait_for(|it| *it == Status::Ready)).await.ok();
                 election.lead(grant).await;
             });
-            Mandate::Leased(until)
+            LeaseGuard::Leased(until)
         });
 
-        let (reach, mut wanted) = watch::channel(Reach::default());
+        let (webhook_namespaces, mut wanted) = watch::channel(WebhookNamespaces::default());
         let (registration, registered) = watch::channel(None);
-        let links = Links {
-            reach,
+        let channels = Channels {
+            webhook_namespaces,
             registered,
             status: self.status.clone(),
             scrapes: self.scrapes.connect(),
-            mandate: mandate.clone(),
+            lease_guard: lease_guard.clone(),
         };
         let mut operator = OperatorThread::spawn(
             self.server.clone(),
             self.config.clone(),
             self.managed.clone(),
-            links,
+            channels,
         );
-        let keep_conversion = self.webhooks.keeper(mandate.clone()).keep_conversion();
-        let keeper = self.webhooks.keeper(mandate);
+        let keep_conversion = self.webhooks.registrar(lease_guard.clone()).keep_conversion();
+        let registrar = self.webhooks.registrar(lease_guard);
         // Only a leader publishes the webhooks' namespaces, and only after the lists: an earlier
         // registration would drop the default queues for a moment.
         let keep_registered = async {
             if wanted.changed().await.is_err() {
                 return std::future::pending().await;
             }
-            keeper.run(wanted, registration).await
+            registrar.run(wanted, registration).await
         };
         tokio::select! {
             never = keep_registered => match never {},

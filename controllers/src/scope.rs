@@ -24,7 +24,7 @@ pub(crate) const SPARK_CONF_VOLUME: &str = "spark-conf-volume-driver";
 
 /// The namespaces in which the webhooks see work that names no queue.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Reach {
+pub(crate) struct WebhookNamespaces {
     /// The namespaces that have a `default` LocalQueue.
     pub(crate) default_queue: BTreeSet<String>,
     /// The namespaces that have a queued Spark driver, each with the serial of the request to cover it.

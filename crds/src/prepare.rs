@@ -26,10 +26,10 @@ impl PrepareStep {
     /// Gives a pod's `spec` whichever of the step's containers, volumes and mounts it lacks. They
     /// are known by name, so a pod that has the step, with whatever defaults, stays as it is.
     pub fn apply(&self, spec: &mut Value) {
-        add_missing(spec, "initContainers", self.pod_containers(), Place::First);
-        add_missing(spec, "volumes", self.pod_volumes(), Place::Last);
+        add_missing(spec, "initContainers", self.pod_containers(), InsertAt::First);
+        add_missing(spec, "volumes", self.pod_volumes(), InsertAt::Last);
         for container in containers(spec) {
-            add_missing(container, "volumeMounts", self.shared_mount(), Place::Last);
+            add_missing(container, "volumeMounts", self.shared_mount(), InsertAt::Last);
         }
     }
 
@@ -49,7 +49,7 @@ impl PrepareStep {
         let mut containers = self.init_containers.clone();
         for container in containers.iter_mut().filter(|container| container.is_object()) {
             container["terminationMessagePolicy"] = json!("FallbackToLogsOnError");
-            add_missing(container, "volumeMounts", self.shared_mount(), Place::Last);
+            add_missing(container, "volumeMounts", self.shared_mount(), InsertAt::Last);
         }
         containers
     }
@@ -65,7 +65,7 @@ impl PrepareStep {
     }
 }
 
-enum Place {
+enum InsertAt {
     First,
     Last,
 }
@@ -84,14 +84,14 @@ fn add_missing(
     holder: &mut Value,
     list: &str,
     wanted: impl IntoIterator<Item = Value>,
-    place: Place,
+    place: InsertAt,
 ) {
     let present = holder[list].as_array().cloned().unwrap_or_default();
     let missing: Vec<_> = wanted.into_iter().filter(|it| !has_name_of(&present, it)).collect();
     if holder.is_object() && !missing.is_empty() {
         holder[list] = match place {
-            Place::First => [missing, present].concat().into(),
-            Place::Last => [present, missing].concat().into(),
+            InsertAt::First => [missing, present].concat().into(),
+            InsertAt::Last => [present, missing].concat().into(),
         };
     }
 }

@@ -60,7 +60,7 @@ impl Process {
     pub(crate) fn ensure_running(&mut self) -> Result<()> {
         match self.child.try_wait()? {
             None => Ok(()),
-            Some(status) => bail!("{} ended ({status}). {}", self.name, self.last_words()),
+            Some(status) => bail!("{} ended ({status}). {}", self.name, self.output_tail()),
         }
     }
 
@@ -84,11 +84,11 @@ impl Process {
         let _tether = self.child.stdin.take();
         let status = self.child.wait()?;
         let name = &self.name;
-        ensure!(status.success(), "{name} failed ({status}). {}", self.last_words());
+        ensure!(status.success(), "{name} failed ({status}). {}", self.output_tail());
         Ok(())
     }
 
-    fn last_words(&self) -> String {
+    fn output_tail(&self) -> String {
         let output = self.output().unwrap_or_else(|error| format!("{error:#}"));
         format!("Its output ends:\n{}", tail(&output, 20))
     }

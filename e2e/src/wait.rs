@@ -4,13 +4,13 @@ use anyhow::{Result, anyhow};
 use tokio::time::{Instant, sleep, timeout_at};
 
 /// Only a failing test waits this long, so it is sized for a badly overloaded machine.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(120);
 pub(crate) const POLL: Duration = Duration::from_millis(100);
 
 /// Repeats `check` until it succeeds. After two minutes it fails with `what`, which completes
 /// "waiting for ...", and the check's last error.
 pub async fn eventually<T>(what: &str, check: impl AsyncFnMut() -> Result<T>) -> Result<T> {
-    eventually_within(PATIENCE, what, check).await
+    eventually_within(TIMEOUT, what, check).await
 }
 
 /// As [`eventually`], for what is slow even on an idle machine.

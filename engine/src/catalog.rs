@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::{LimitRange, Namespace};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use sluice_crds::{self as api, ResourceFlavorSpec, ResourceList, keys};
 
-use crate::conditions::holding;
+use crate::conditions::true_condition;
 use crate::consumption::Consumption;
 use crate::ids::{FlavorId, LocalQueueId, QueueId, WorkloadId};
 use crate::queue::{self, LocalQueueConfig, QueueConfig};
@@ -47,10 +47,10 @@ impl Engine {
         // Real pods count only in the resources that the queue covers.
         self.to_resize.extend(&self.queues[id].holders);
         // Limits count only the resources that the queue covers.
-        self.queues[id].line.screening.make_all_due();
+        self.queues[id].pending_queue.limit_checks.make_all_due();
         let to = self.queues[id].cohort().cloned();
-        self.dissolve_around_queue(id);
-        self.dissolve_around_cohort(to.as_ref());
+        self.invalidate_queue_tree(id);
+        self.invalidate_cohort_tree(to.as_ref());
         self.trees.forest.move_queue(id, from, to);
         self.review_queue(id);
     }
@@ -70,8 +70,8 @@ impl Engine {
             return;
         }
         let name = Name::from(name);
-        self.dissolve_around_cohort(Some(&name));
-        self.dissolve_around_cohort(config.as_ref().and_then(|config| config.parent.as_ref()));
+        self.invalidate_cohort_tree(Some(&name));
+        self.invalidate_cohort_tree(config.as_ref().and_then(|config| config.parent.as_ref()));
         self.trees.forest.set_cohort(&name, config);
         self.trees.retry_cycles();
         self.touched.cohorts.insert(name);
@@ -101,7 +101,7 @@ impl Engine {
             return self.rank_local_queue(id);
         }
         if let Some(old) = old {
-            self.queues[old.queue].line.set_usage(id, None);
+            self.queues[old.queue].pending_queue.set_usage(id, None);
             self.queues[old.queue].local_queues.remove(&id);
             self.touched.queues.insert(old.queue);
         }
@@ -116,7 +116,7 @@ impl Engine {
         let id = self.names.flavors.intern(name);
         if update(&mut self.catalog.flavors, id, flavor.map(|flavor| flavor.spec.clone())) {
             for queue in self.queues_with_flavor(id) {
-                self.dissolve_around_queue(queue);
+                self.invalidate_queue_tree(queue);
             }
         }
     }
@@ -126,7 +126,7 @@ impl Engine {
             is_active: check
                 .status
                 .as_ref()
-                .is_some_and(|status| holding(&status.conditions, keys::ACTIVE).is_some()),
+                .is_some_and(|status| true_condition(&status.conditions, keys::ACTIVE).is_some()),
             is_unsupported: matches!(
                 check.spec.controller_name.as_str(),
                 "kueue.x-k8s.io/provisioning-request" | "kueue.x-k8s.io/multikueue"
@@ -134,7 +134,7 @@ impl Engine {
         });
         if update(&mut self.catalog.checks, name.into(), check) {
             for queue in self.queues_with_check(name) {
-                self.dissolve_around_queue(queue);
+                self.invalidate_queue_tree(queue);
             }
         }
     }
@@ -233,7 +233,7 @@ impl Engine {
     /// A class computes its demand once, so every class concerned is emptied before any is refilled.
     fn recompute_demands(&mut self, workloads: Vec<WorkloadId>) {
         for &id in &workloads {
-            self.leave_line(id);
+            self.dequeue(id);
         }
         self.review_all(workloads);
     }

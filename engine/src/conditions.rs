@@ -8,12 +8,12 @@ const MAX_MESSAGE_BYTES: usize = 32_768;
 
 /// When a condition is written, and for which generation of its object.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Stamp {
+pub(crate) struct ConditionSetter {
     pub(crate) now: Timestamp,
     pub(crate) generation: Option<i64>,
 }
 
-impl Stamp {
+impl ConditionSetter {
     pub(crate) fn set(
         self,
         conditions: &mut Vec<Condition>,
@@ -55,10 +55,13 @@ pub(crate) fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Co
     conditions.iter().find(|condition| condition.type_ == kind)
 }
 
-pub(crate) fn holding<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
+pub(crate) fn true_condition<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
     find(conditions, kind).filter(|condition| condition.status == "True")
 }
 
-pub(crate) fn denied<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
+pub(crate) fn false_condition<'a>(
+    conditions: &'a [Condition],
+    kind: &str,
+) -> Option<&'a Condition> {
     find(conditions, kind).filter(|condition| condition.status == "False")
 }

@@ -131,9 +131,9 @@ impl Engine {
             f64::INFINITY
         };
         let queue = &mut self.queues[config.queue];
-        queue.line.set_usage(id, Some(usage));
-        if let Some(seat) = queue.seat {
-            self.trees.notify(seat, config.queue);
+        queue.pending_queue.set_usage(id, Some(usage));
+        if let Some(tree_position) = queue.tree_position {
+            self.trees.notify(tree_position, config.queue);
         }
     }
 }

@@ -7,10 +7,10 @@ use by_address::ByAddress;
 use kube::core::SelectorExt;
 use sluice_crds::{StopPolicy, keys};
 
-use crate::entry::{Entry, Place};
+use crate::entry::{Entry, QueueState};
 use crate::ids::{QueueId, WorkloadId};
 use crate::lifecycle::queued_since;
-use crate::line::{ClassKey, Rank};
+use crate::pending_queue::{ClassKey, Rank};
 use crate::wait::Wait;
 use crate::workload::{Demand, Environment};
 use crate::{Engine, conditions};
@@ -26,7 +26,7 @@ impl Engine {
     pub(crate) fn eligibility(&self, entry: &Entry) -> Eligibility {
         let record = &entry.record;
         let conditions = &record.status.conditions;
-        let lacks_pods = record.holding(keys::WAITING_FOR_REPLACEMENT_PODS).is_some();
+        let lacks_pods = record.true_condition(keys::WAITING_FOR_REPLACEMENT_PODS).is_some();
 
         if !record.active
             || record.deleting
@@ -54,12 +54,12 @@ impl Engine {
             self.queues[queue].config.as_ref().and_then(|config| config.namespaces.as_ref());
         let labels = self.catalog.namespace_labels.get(&record.key.namespace);
 
-        if conditions::denied(conditions, keys::REQUEUED).is_some()
-            || record.holding(keys::DEACTIVATION_TARGET).is_some()
+        if conditions::false_condition(conditions, keys::REQUEUED).is_some()
+            || record.true_condition(keys::DEACTIVATION_TARGET).is_some()
             || record.requeue_at().is_some_and(|due| due > self.now)
         {
             Eligibility::Deferred(queue, None)
-        } else if self.is_stranded(entry, queue) {
+        } else if self.lacks_base(entry, queue) {
             Eligibility::Deferred(queue, Some(Wait::Stranded))
         } else if let Some(check) = record.failed_check() {
             Eligibility::Deferred(queue, Some(Wait::CheckFailed(check.name.clone())))
@@ -75,22 +75,22 @@ impl Engine {
     }
 
     /// Leaves a Workload that is already at the right rank in the pending queue, with the verdict on its class.
-    pub(crate) fn join_line(&mut self, id: WorkloadId, queue: QueueId) {
+    pub(crate) fn enqueue(&mut self, id: WorkloadId, queue: QueueId) {
         let entry = &self.workloads[id];
-        if matches!(entry.place, Place::Waiting { queue: at, .. } if at != queue) {
-            self.give_up_turn(id);
+        if matches!(entry.queue_state, QueueState::Waiting { queue: at, .. } if at != queue) {
+            self.end_preempting(id);
         } else if entry.hold.as_ref().is_some_and(|hold| hold.until <= self.now) {
             self.end_hold(id);
         }
-        let Entry { record, local_queue, place, hold, chain, .. } = &self.workloads[id];
+        let Entry { record, local_queue, queue_state, hold, chain, .. } = &self.workloads[id];
         let base = self.base(&self.workloads[id], queue);
-        let binding = self.queues[queue].binding(&record.identity).map(Arc::new);
+        let applied_limits = self.queues[queue].applied_limits(&record.identity).map(Arc::new);
         let key = ClassKey {
-            binding: binding.clone(),
+            applied_limits: applied_limits.clone(),
             shape: ByAddress(record.shape.clone()),
             priority: record.priority,
             local_queue: *local_queue,
-            has_own_lane: self.queues[queue].orders_by_usage(),
+            has_own_sub_queue: self.queues[queue].orders_by_usage(),
             only_member: (hold.is_some() || base.is_some() || chain.is_too_long()).then_some(id),
         };
         let rank = Rank {
@@ -100,11 +100,11 @@ impl Engine {
             uid: record.uid.clone(),
             workload: id,
         };
-        if let Place::Waiting { queue: at, class, rank: held } = place
+        if let QueueState::Waiting { queue: at, class, rank: held } = queue_state
             && (*at, held) == (queue, &rank)
-            && self.queues[queue].line.class(*class).key == key
+            && self.queues[queue].pending_queue.class(*class).key == key
             && self.queues[queue]
-                .line
+                .pending_queue
                 .class(*class)
                 .demand
                 .as_ref()
@@ -113,16 +113,23 @@ impl Engine {
         {
             return;
         }
-        self.vacate(id);
+        self.leave_state(id);
         let record = &self.workloads[id].record;
         let environment = Environment {
             limit_ranges: self.catalog.limit_ranges.get(&record.key.namespace),
             overheads: &self.catalog.overheads,
             resources: &self.settings.resources,
         };
-        let demand =
-            || Demand::new(&record.shape, base, binding, &environment, &mut self.names.resources);
-        let class = self.queues[queue].line.insert(key, rank.clone(), demand);
-        self.occupy(id, Place::Waiting { queue, class, rank });
+        let demand = || {
+            Demand::new(
+                &record.shape,
+                base,
+                applied_limits,
+                &environment,
+                &mut self.names.resources,
+            )
+        };
+        let class = self.queues[queue].pending_queue.insert(key, rank.clone(), demand);
+        self.enter_state(id, QueueState::Waiting { queue, class, rank });
     }
 }

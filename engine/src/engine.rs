@@ -59,7 +59,7 @@ pub struct Engine {
     /// The namespaces in which no reservation can be stored, each with the message that says so.
     pub(crate) deferred_namespaces: HashMap<Name, String>,
     pub(crate) touched: Touched,
-    pub(crate) effort: Effort,
+    pub(crate) stats: ScheduleStats,
 }
 
 /// An object whose wanted state may have changed.
@@ -74,7 +74,7 @@ pub enum Subject {
 /// What the last [`Engine::schedule`] did.
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
-pub struct Effort {
+pub struct ScheduleStats {
     pub judgements: u64,
     pub reservations: u64,
 }
@@ -96,8 +96,8 @@ impl Engine {
 
     /// Runs the timers that are due, then admits until nothing more fits.
     pub fn schedule(&mut self, now: Timestamp) {
-        (self.now, self.effort) = (now, Effort::default());
-        self.lay_out_trees();
+        (self.now, self.stats) = (now, ScheduleStats::default());
+        self.build_trees();
         self.verify_reservations();
         if !std::mem::replace(&mut self.started, true) {
             self.rebuild_holds();
@@ -113,8 +113,8 @@ impl Engine {
         }
     }
 
-    pub fn effort(&self) -> Effort {
-        self.effort
+    pub fn stats(&self) -> ScheduleStats {
+        self.stats
     }
 
     pub fn poll_deadline(&self) -> Option<Timestamp> {
@@ -141,11 +141,13 @@ impl Engine {
         let Some(id) = self.touched.queues.pop() else {
             return self.touched.cohorts.pop().map(Subject::Cohort);
         };
-        if let (Some(seat), Some(_)) = (self.queues[id].seat, &self.settings.fair_sharing) {
-            let tree = self.trees.all[seat.tree].actual.tree();
-            self.touched
-                .cohorts
-                .extend(tree.path(seat.node).skip(1).map(|node| tree.node(node).name.clone()));
+        if let (Some(tree_position), Some(_)) =
+            (self.queues[id].tree_position, &self.settings.fair_sharing)
+        {
+            let tree = self.trees.all[tree_position.tree].actual.tree();
+            self.touched.cohorts.extend(
+                tree.path(tree_position.node).skip(1).map(|node| tree.node(node).name.clone()),
+            );
         }
         let name = self.queues[id].name.clone();
         if self.queues[id].is_forgettable() {

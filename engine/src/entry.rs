@@ -4,18 +4,18 @@ use jiff::Timestamp;
 
 use crate::hold::{Hold, Preemption};
 use crate::ids::{ClassId, LocalQueueId, QueueId, WorkloadId};
-use crate::line::Rank;
+use crate::pending_queue::Rank;
 use crate::preempt::Chain;
-use crate::real_pods::Real;
+use crate::real_pods::RealPodsState;
 use crate::refusal::Refusal;
-use crate::reservation::{Grant, Reservation, Standing};
+use crate::reservation::{Grant, Reservation, ReservationPhase};
 use crate::{ObjectKey, WorkloadRecord};
 
 #[derive(Debug)]
 pub(crate) struct Entry {
     pub(crate) record: WorkloadRecord,
     pub(crate) local_queue: LocalQueueId,
-    pub(crate) place: Place,
+    pub(crate) queue_state: QueueState,
     pub(crate) refusal: Option<Box<Refusal>>,
     /// Set while the Workload waits for its victims.
     pub(crate) hold: Option<Box<Hold>>,
@@ -24,7 +24,7 @@ pub(crate) struct Entry {
     /// The preemptor that gets this reservation's quota.
     pub(crate) promised_to: Option<WorkloadId>,
     pub(crate) chain: Chain,
-    pub(crate) real: Option<Box<Real>>,
+    pub(crate) real: Option<Box<RealPodsState>>,
     /// The stand-in for pods that the Workload's owner has adopted, and that the Workload is to take over.
     pub(crate) adopted: Option<Box<ObjectKey>>,
     /// The Workload's entry in the engine's timers.
@@ -32,7 +32,7 @@ pub(crate) struct Entry {
 }
 
 #[derive(Debug, Default)]
-pub(crate) enum Place {
+pub(crate) enum QueueState {
     /// Asks for nothing, or has no queue to ask.
     #[default]
     Idle,
@@ -51,7 +51,7 @@ impl Entry {
         Self {
             record,
             local_queue,
-            place: Place::Idle,
+            queue_state: QueueState::Idle,
             refusal: None,
             hold: None,
             preemption: None,
@@ -69,7 +69,7 @@ impl Entry {
     }
 }
 
-impl Place {
+impl QueueState {
     pub(crate) fn reservation(&self) -> Option<&Reservation> {
         match self {
             Self::Reserved(reservation) => Some(reservation),
@@ -78,8 +78,8 @@ impl Place {
     }
 
     pub(crate) fn grant(&self) -> Option<&Grant> {
-        match &self.reservation()?.standing {
-            Standing::Assumed(grant) => Some(grant),
+        match &self.reservation()?.phase {
+            ReservationPhase::Assumed(grant) => Some(grant),
             _ => None,
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{Taint, Toleration};
 use sluice_crds::ResourceFlavorSpec;
 
-use crate::workload::{NodeRequirement, PodShape, Tolerance};
+use crate::workload::{NodeRequirement, PodShape, PodToleration};
 
 /// Why a pod cannot run on a flavor's nodes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,9 +30,9 @@ pub(crate) fn mismatch(flavor: &ResourceFlavorSpec, pod: &PodShape) -> Option<Mi
     (!selects(pod, &flavor.node_labels)).then_some(Mismatch::Affinity)
 }
 
-fn tolerance(toleration: &Toleration) -> Tolerance {
+fn tolerance(toleration: &Toleration) -> PodToleration {
     let text = |field: &Option<String>| field.clone().unwrap_or_default();
-    Tolerance {
+    PodToleration {
         key: text(&toleration.key),
         operator: text(&toleration.operator),
         value: text(&toleration.value),
@@ -40,7 +40,7 @@ fn tolerance(toleration: &Toleration) -> Tolerance {
     }
 }
 
-fn tolerates(tolerance: &Tolerance, taint: &Taint) -> bool {
+fn tolerates(tolerance: &PodToleration, taint: &Taint) -> bool {
     (tolerance.effect.is_empty() || tolerance.effect == taint.effect)
         && (tolerance.key.is_empty() || tolerance.key == taint.key)
         && match tolerance.operator.as_str() {

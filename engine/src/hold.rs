@@ -11,8 +11,8 @@ use jiff::Timestamp;
 use sluice_crds::{QueueingStrategy, keys};
 
 use crate::conditions::whole_seconds;
-use crate::entry::Place;
-use crate::ids::{NodeId, QueueId, TreeId, WorkloadId};
+use crate::entry::QueueState;
+use crate::ids::{QueueId, QuotaNodeId, TreeId, WorkloadId};
 use crate::limits::Charge;
 use crate::preempt::{Reason, Victim};
 use crate::quota::QuotaTree;
@@ -53,10 +53,10 @@ impl Engine {
         grant: Grant,
         victims: &[Victim],
     ) {
-        let Some(seat) = self.queues[queue].seat else {
+        let Some(tree_position) = self.queues[queue].tree_position else {
             return;
         };
-        let tree = self.trees.all[seat.tree].actual.tree().clone();
+        let tree = self.trees.all[tree_position.tree].actual.tree().clone();
         let preemptor = &self.workloads[id].record;
         let (key, job_uid) =
             (preemptor.key.clone(), preemptor.job_uid.as_deref().unwrap_or("UNKNOWN"));
@@ -65,12 +65,15 @@ impl Engine {
         let chain = self.workloads[id].chain.extended();
         for victim in victims {
             let entry = &mut self.workloads[victim.workload];
-            let Place::Reserved(reservation) = &mut entry.place else {
+            let QueueState::Reserved(reservation) = &mut entry.queue_state else {
                 continue;
             };
             if reservation.evicted_at.is_none() {
-                let (why, ours, theirs) =
-                    (victim.reason.explanation(), path(&tree, seat.node), path(&tree, victim.node));
+                let (why, ours, theirs) = (
+                    victim.reason.explanation(),
+                    path(&tree, tree_position.node),
+                    path(&tree, victim.node),
+                );
                 let message =
                     format!("{who} due to {why}; preemptor path: {ours}; preemptee path: {theirs}");
                 entry.preemption = Some(Box::new(Preemption {
@@ -85,16 +88,16 @@ impl Engine {
             last_eviction = last_eviction.max(*reservation.evicted_at.get_or_insert(decided));
         }
         self.hold(id, queue, victims.iter().map(|victim| victim.workload).collect(), last_eviction);
-        self.promise_victims(id, seat.tree);
+        self.promise_victims(id, tree_position.tree);
         self.set_held_grant(id, Some(grant));
-        self.trees.all[seat.tree].agenda.keep_in_view(queue);
+        self.trees.all[tree_position.tree].worklist.revisit_on_wake(queue);
     }
 
     /// Finds the preemptions that were under way when the last operator stopped.
     pub(crate) fn rebuild_holds(&mut self) {
         let mut by_preemptor: HashMap<&str, Vec<(WorkloadId, Timestamp)>> = HashMap::new();
         for (id, entry) in self.workloads.iter() {
-            if let Some(preempted) = entry.record.holding(keys::PREEMPTED)
+            if let Some(preempted) = entry.record.true_condition(keys::PREEMPTED)
                 && let Some(uid) = preemptor_uid(&preempted.message)
             {
                 by_preemptor.entry(uid).or_default().push((id, preempted.last_transition_time.0));
@@ -102,14 +105,16 @@ impl Engine {
         }
         let mut found = Vec::new();
         for (id, entry) in self.workloads.iter() {
-            let (Place::Waiting { queue, .. }, Some(victims)) =
-                (&entry.place, by_preemptor.get(&*entry.record.uid))
+            let (QueueState::Waiting { queue, .. }, Some(victims)) =
+                (&entry.queue_state, by_preemptor.get(&*entry.record.uid))
             else {
                 continue;
             };
             // A preemptor that has been evicted since has already used the quota that was held for it.
-            let served =
-                entry.record.holding(keys::EVICTED).map(|evicted| evicted.last_transition_time.0);
+            let served = entry
+                .record
+                .true_condition(keys::EVICTED)
+                .map(|evicted| evicted.last_transition_time.0);
             let current = victims
                 .iter()
                 .filter(|&&(_, time)| Some(time) >= served && after(time, HOLD_LIMIT) > self.now);
@@ -126,11 +131,11 @@ impl Engine {
     pub(crate) fn promise_victims(&mut self, id: WorkloadId, tree: TreeId) {
         for victim in self.victims_of(id) {
             let reservation =
-                self.workloads.get(victim).and_then(|entry| entry.place.reservation());
-            let seat = reservation
+                self.workloads.get(victim).and_then(|entry| entry.queue_state.reservation());
+            let tree_position = reservation
                 .filter(|held| held.evicted_at.is_some())
-                .and_then(|held| self.queues[held.queue].seat);
-            if seat.is_some_and(|seat| seat.tree == tree)
+                .and_then(|held| self.queues[held.queue].tree_position);
+            if tree_position.is_some_and(|tree_position| tree_position.tree == tree)
                 && self.workloads[victim].promised_to.is_none()
             {
                 self.set_promise(victim, Some(id));
@@ -145,7 +150,7 @@ impl Engine {
         let holders = queues.flat_map(|(_, queue)| &self.queues[queue].holders);
         let orphans = holders.copied().filter(|&holder| {
             let entry = &self.workloads[holder];
-            let evicted_at = entry.place.reservation().and_then(|held| held.evicted_at);
+            let evicted_at = entry.queue_state.reservation().and_then(|held| held.evicted_at);
             entry.promised_to.is_none()
                 && evicted_at.is_some_and(|evicted| after(evicted, HOLD_LIMIT) > self.now)
         });
@@ -160,22 +165,22 @@ impl Engine {
     pub(crate) fn set_held_grant(&mut self, id: WorkloadId, grant: Option<Grant>) -> Option<Grant> {
         let hold = self.workloads[id].hold.as_mut()?;
         let (queue, old) = (hold.queue, hold.grant.take());
-        old.iter().for_each(|old| self.book_held(id, queue, old, -1));
-        grant.iter().for_each(|new| self.book_held(id, queue, new, 1));
+        old.iter().for_each(|old| self.charge_hold(id, queue, old, -1));
+        grant.iter().for_each(|new| self.charge_hold(id, queue, new, 1));
         self.workloads[id].hold.as_mut()?.grant = grant;
         old
     }
 
-    fn book_held(&mut self, id: WorkloadId, queue: QueueId, grant: &Grant, sign: i32) {
+    fn charge_hold(&mut self, id: WorkloadId, queue: QueueId, grant: &Grant, sign: i32) {
         let usage = &grant.assignment.usage;
-        if let Some(seat) = self.queues[queue].seat {
-            let Tree { planned, holds, .. } = &mut self.trees.all[seat.tree];
+        if let Some(tree_position) = self.queues[queue].tree_position {
+            let Tree { planned, holds, .. } = &mut self.trees.all[tree_position.tree];
             *holds = if sign > 0 { *holds + 1 } else { *holds - 1 };
-            planned.apply(seat.node, usage, sign);
+            planned.apply(tree_position.node, usage, sign);
         }
         let who = self.workloads[id].record.identity.clone();
         let charge = Charge { usage, is_workload: grant.demand.base.is_none(), is_held: true };
-        self.book_use(queue, &who, charge, sign);
+        self.charge_submitter(queue, &who, charge, sign);
     }
 
     /// Takes the hold out of `planned`, without ending it.
@@ -197,9 +202,9 @@ impl Engine {
     }
 
     /// Ends a preemptor's hold and its sticky position at the head, since it no longer waits.
-    pub(crate) fn give_up_turn(&mut self, id: WorkloadId) {
+    pub(crate) fn end_preempting(&mut self, id: WorkloadId) {
         self.end_hold(id);
-        if let Place::Waiting { queue, .. } = self.workloads[id].place {
+        if let QueueState::Waiting { queue, .. } = self.workloads[id].queue_state {
             self.queues[queue].sticky.take_if(|sticky| *sticky == id);
         }
     }
@@ -236,12 +241,16 @@ impl Engine {
     fn set_promise(&mut self, victim: WorkloadId, preemptor: Option<WorkloadId>) {
         let entry = &mut self.workloads[victim];
         entry.promised_to = preemptor;
-        let Some(reservation) = entry.place.reservation() else {
+        let Some(reservation) = entry.queue_state.reservation() else {
             return;
         };
-        if let Some(seat) = self.queues[reservation.queue].seat {
+        if let Some(tree_position) = self.queues[reservation.queue].tree_position {
             let sign = if preemptor.is_some() { -1 } else { 1 };
-            self.trees.all[seat.tree].planned.apply(seat.node, &reservation.usage, sign);
+            self.trees.all[tree_position.tree].planned.apply(
+                tree_position.node,
+                &reservation.usage,
+                sign,
+            );
         }
     }
 }
@@ -252,6 +261,6 @@ pub(crate) fn preemptor_uid(message: &str) -> Option<&str> {
 }
 
 /// The node's path in its tree, as `/root/…/name`.
-fn path(tree: &QuotaTree, node: NodeId) -> String {
+fn path(tree: &QuotaTree, node: QuotaNodeId) -> String {
     tree.path(node).fold(String::new(), |below, node| format!("/{}{below}", tree.node(node).name))
 }

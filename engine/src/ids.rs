@@ -30,7 +30,7 @@ macro_rules! ids {
     )*};
 }
 
-ids!(ClassId, FlavorId, LocalQueueId, NodeId, QueueId, ResourceId, TreeId, WorkloadId);
+ids!(ClassId, FlavorId, LocalQueueId, QuotaNodeId, QueueId, ResourceId, TreeId, WorkloadId);
 
 /// Values addressed by one kind of id. The id of a removed value is used again.
 #[derive(Debug)]

@@ -21,8 +21,7 @@ mod ids;
 mod key;
 mod lifecycle;
 mod limits;
-mod line;
-mod placement;
+mod pending_queue;
 mod pool;
 mod preempt;
 mod queue;
@@ -35,18 +34,22 @@ mod schedule;
 mod settings;
 mod slice;
 mod status;
+mod transitions;
 mod trees;
 mod wait;
 mod workload;
 
-pub use engine::{Effort, Engine, Subject};
-pub use explain::{Explanation, Namer, PlaceInLine, QuotaLine, QuotaNode, State};
+pub use engine::{Engine, ScheduleStats, Subject};
+pub use explain::{Explanation, Namer, QueuePosition, QuotaNodeView, QuotaRow, State};
 pub use key::{Name, ObjectKey};
 pub use lifecycle::{
-    Note, Outcome, OwnerReport, SLICE_REPLACED, Trouble, Urgency, WorkloadChange, WorkloadUpdate,
+    Event, Outcome, OwnerReport, SLICE_REPLACED, UnreadyPods, Urgency, WorkloadChange,
+    WorkloadUpdate,
 };
 pub use pool::Pool;
-pub use real_pods::{AddedRequests, IfTooLarge, Leftover, RealPodSet, RealPods, Requests, Room};
+pub use real_pods::{
+    AddedRequests, IfTooLarge, Leftover, PodSetQuota, RealPodSet, RealPods, Requests,
+};
 pub use workload::{PodSetShape, PodShape, WorkloadRecord};
 
 #[cfg(test)]

@@ -13,10 +13,12 @@ use sluice_crds::{
 };
 
 use crate::consumption::Consumption;
-use crate::ids::{FlavorId, LocalQueueId, Names, NodeId, QueueId, ResourceId, TreeId, WorkloadId};
-use crate::limits::{Binding, Books, Identity, Policy};
-use crate::line::Line;
-use crate::quota::{Node, Pair, Quota, Tally, stored_amount};
+use crate::ids::{
+    FlavorId, LocalQueueId, Names, QueueId, QuotaNodeId, ResourceId, TreeId, WorkloadId,
+};
+use crate::limits::{AppliedLimits, Identity, Policy, UsageBySubmitter};
+use crate::pending_queue::PendingQueue;
+use crate::quota::{FlavorResource, Quota, QuotaNode, Tally, stored_amount};
 use crate::wait::Wait;
 use crate::{Name, ObjectKey};
 
@@ -27,8 +29,8 @@ pub(crate) struct Queue {
     /// Why an existing queue admits nothing.
     pub(crate) inactive: Option<Inactive>,
     /// Absent while the queue is missing, under a cycle, or waits for its tree to be built.
-    pub(crate) seat: Option<Seat>,
-    pub(crate) line: Line,
+    pub(crate) tree_position: Option<TreePosition>,
+    pub(crate) pending_queue: PendingQueue,
     pub(crate) counters: Counters,
     /// The Workloads that hold quota here.
     pub(crate) holders: IndexSet<WorkloadId>,
@@ -37,13 +39,13 @@ pub(crate) struct Queue {
     pub(crate) preemptors: IndexSet<WorkloadId>,
     pub(crate) sticky: Option<WorkloadId>,
     pub(crate) policy: Option<Policy>,
-    pub(crate) books: Books,
+    pub(crate) usage_by_submitter: UsageBySubmitter,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Seat {
+pub(crate) struct TreePosition {
     pub(crate) tree: TreeId,
-    pub(crate) node: NodeId,
+    pub(crate) node: QuotaNodeId,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -69,7 +71,7 @@ pub(crate) struct QueueConfig {
     /// An absent selector selects no namespace.
     pub(crate) namespaces: Option<Selector>,
     pub(crate) groups: Vec<Group>,
-    pub(crate) quotas: Vec<(Pair, Quota)>,
+    pub(crate) quotas: Vec<(FlavorResource, Quota)>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -101,15 +103,15 @@ impl Queue {
             name,
             config: None,
             inactive: None,
-            seat: None,
-            line: Line::default(),
+            tree_position: None,
+            pending_queue: PendingQueue::default(),
             counters: Counters::default(),
             holders: IndexSet::new(),
             local_queues: BTreeSet::new(),
             preemptors: IndexSet::new(),
             sticky: None,
             policy: None,
-            books: Books::default(),
+            usage_by_submitter: UsageBySubmitter::default(),
         }
     }
 
@@ -123,7 +125,7 @@ impl Queue {
     }
 
     /// Why the queue admits nothing, if that is so.
-    pub(crate) fn closure(&self) -> Option<Wait> {
+    pub(crate) fn inactive_wait(&self) -> Option<Wait> {
         let queue = self.name.clone();
         match (&self.config, &self.inactive) {
             (None, _) => Some(Wait::NoClusterQueue(queue)),
@@ -142,8 +144,8 @@ impl Queue {
     }
 
     /// The limits that apply to a submitter here, if any do.
-    pub(crate) fn binding(&self, who: &Identity) -> Option<Binding> {
-        self.policy.as_ref()?.binding(who)
+    pub(crate) fn applied_limits(&self, who: &Identity) -> Option<AppliedLimits> {
+        self.policy.as_ref()?.applied_limits(who)
     }
 
     pub(crate) fn is_forgettable(&self) -> bool {
@@ -153,9 +155,9 @@ impl Queue {
             && self.local_queues.is_empty()
     }
 
-    pub(crate) fn as_leaf(&self, id: QueueId) -> Node {
+    pub(crate) fn as_leaf(&self, id: QueueId) -> QuotaNode {
         let config = self.config.as_ref();
-        Node {
+        QuotaNode {
             name: self.name.clone(),
             parent: None,
             children: Vec::new(),
@@ -211,13 +213,13 @@ impl QueueConfig {
     }
 }
 
-pub(crate) fn quotas(groups: &[ResourceGroup], names: &mut Names) -> Vec<(Pair, Quota)> {
+pub(crate) fn quotas(groups: &[ResourceGroup], names: &mut Names) -> Vec<(FlavorResource, Quota)> {
     let mut quotas = Vec::new();
     for flavor in groups.iter().flat_map(|group| &group.flavors) {
         for quota in &flavor.resources {
             let amount = |quantity| stored_amount(&quota.name, quantity);
             quotas.push((
-                Pair {
+                FlavorResource {
                     flavor: names.flavors.intern(&flavor.name),
                     resource: names.resources.intern(&quota.name),
                 },

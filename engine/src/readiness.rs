@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use crate::ids::TreeId;
-use crate::line::Rank;
+use crate::pending_queue::Rank;
 
 #[derive(Debug, Default)]
 pub(crate) struct Readiness {
@@ -38,7 +38,7 @@ impl Readiness {
         }
         let paused = mem::take(&mut self.paused);
         let mut trees: Vec<_> = paused.keys().copied().collect();
-        trees.sort_by_key(|tree| (self.served.contains(tree), paused[tree].merit()));
+        trees.sort_by_key(|tree| (self.served.contains(tree), paused[tree].priority_and_age()));
         trees
     }
 }

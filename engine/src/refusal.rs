@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::entry::{Entry, Place};
+use crate::entry::{Entry, QueueState};
 use crate::ids::WorkloadId;
-use crate::reservation::Standing;
+use crate::reservation::ReservationPhase;
 use crate::settings::after;
 use crate::{Engine, Name, ObjectKey, OwnerReport, WorkloadRecord};
 
@@ -21,12 +21,12 @@ pub(crate) struct Refusal {
     message: String,
     /// The version over which the message is to be written. That write needs no quota, and until it
     /// is stored there is no sign that a reservation would be.
-    untold: Option<Name>,
-    pub(crate) write: Unstored,
+    unreported: Option<Name>,
+    pub(crate) write: RefusedWrite,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Unstored {
+pub(crate) enum RefusedWrite {
     Reservation,
     /// The start of the owner, under a reservation that was stored.
     Start,
@@ -36,37 +36,37 @@ pub(crate) enum Unstored {
 
 impl Refusal {
     pub(crate) fn until(&self, record: &WorkloadRecord) -> Timestamp {
-        after(self.since, if self.is_untold(record) { LAST_PAUSE } else { self.pause })
+        after(self.since, if self.is_unreported(record) { LAST_PAUSE } else { self.pause })
     }
 
-    fn is_untold(&self, record: &WorkloadRecord) -> bool {
-        self.untold.as_ref() == Some(&record.version)
+    fn is_unreported(&self, record: &WorkloadRecord) -> bool {
+        self.unreported.as_ref() == Some(&record.version)
     }
 }
 
 impl Entry {
     /// Why the Workload's reservation is being withdrawn, if that is for a start that was not stored.
     pub(crate) fn refused_start(&self) -> Option<&str> {
-        Some(&self.untold(Unstored::Start)?.message)
+        Some(&self.unreported(RefusedWrite::Start)?.message)
     }
 
     /// Why the Workload's reservation is still stored, if it is no longer charged.
     pub(crate) fn refused_release(&self) -> Option<&str> {
-        Some(&self.untold(Unstored::Release)?.message)
+        Some(&self.unreported(RefusedWrite::Release)?.message)
     }
 
     pub(crate) fn is_released(&self) -> bool {
         self.refused_release().is_some()
     }
 
-    fn untold(&self, write: Unstored) -> Option<&Refusal> {
-        self.refusal.as_deref().filter(|it| it.write == write && it.is_untold(&self.record))
+    fn unreported(&self, write: RefusedWrite) -> Option<&Refusal> {
+        self.refusal.as_deref().filter(|it| it.write == write && it.is_unreported(&self.record))
     }
 
-    fn refuse(&mut self, message: String, write: Unstored, now: Timestamp) {
+    fn refuse(&mut self, message: String, write: RefusedWrite, now: Timestamp) {
         let pause = self.refusal.as_ref().map_or(FIRST_PAUSE, |it| LAST_PAUSE.min(it.pause * 2));
-        let untold = Some(self.record.version.clone());
-        self.refusal = Some(Box::new(Refusal { since: now, pause, message, untold, write }));
+        let unreported = Some(self.record.version.clone());
+        self.refusal = Some(Box::new(Refusal { since: now, pause, message, unreported, write }));
     }
 }
 
@@ -81,19 +81,19 @@ impl Engine {
     ) -> bool {
         let is_assumed = |id: &WorkloadId| {
             let entry = &self.workloads[*id];
-            *entry.record.version == *version && entry.place.grant().is_some()
+            *entry.record.version == *version && entry.queue_state.grant().is_some()
         };
         let Some(id) = self.workload_ids.get(key).copied().filter(is_assumed) else { return false };
         self.workloads[id].refuse(
             format!("The API server refused the reservation: {why}"),
-            Unstored::Reservation,
+            RefusedWrite::Reservation,
             now,
         );
-        self.relocate(id);
+        self.update_state(id);
         // The status may say so already, from the last time.
         if self.workload_update(key, &OwnerReport::default()).is_none() {
-            self.workloads[id].refusal.iter_mut().for_each(|refusal| refusal.untold = None);
-            self.relocate(id);
+            self.workloads[id].refusal.iter_mut().for_each(|refusal| refusal.unreported = None);
+            self.update_state(id);
         }
         true
     }
@@ -106,11 +106,11 @@ impl Engine {
         let entry = &mut self.workloads[id];
         entry.refuse(
             format!("It was admitted and could not be started: {why}"),
-            Unstored::Start,
+            RefusedWrite::Start,
             now,
         );
-        if let Place::Reserved(reservation) = &mut entry.place {
-            reservation.standing = Standing::Withdrawn;
+        if let QueueState::Reserved(reservation) = &mut entry.queue_state {
+            reservation.phase = ReservationPhase::Withdrawn;
         }
         self.review(id);
         true
@@ -121,13 +121,13 @@ impl Engine {
     pub fn release_refused(&mut self, key: &ObjectKey, version: &str, why: &str, now: Timestamp) {
         let Some(&id) = self.workload_ids.get(key) else { return };
         let entry = &mut self.workloads[id];
-        if *entry.record.version == *version && entry.place.reservation().is_some() {
+        if *entry.record.version == *version && entry.queue_state.reservation().is_some() {
             entry.refuse(
                 format!("The API server refused its release: {why}"),
-                Unstored::Release,
+                RefusedWrite::Release,
                 now,
             );
-            self.relocate(id);
+            self.update_state(id);
             self.relink_slices(key);
         }
     }
@@ -142,10 +142,11 @@ impl Engine {
     ) {
         self.deferred_namespaces.entry(namespace.clone()).or_insert(message);
         for id in self.workloads_in(namespace) {
-            let Entry { place, record, .. } = &self.workloads[id];
-            if place.reservation().is_none() || (place.grant().is_some() && !may_land(&record.key))
+            let Entry { queue_state, record, .. } = &self.workloads[id];
+            if queue_state.reservation().is_none()
+                || (queue_state.grant().is_some() && !may_land(&record.key))
             {
-                self.relocate(id);
+                self.update_state(id);
             }
         }
     }
@@ -159,7 +160,7 @@ impl Engine {
     /// What keeps the Workload out of the pending queue, where the same refusal keeps its status from saying so.
     pub fn unstored_refusal(&self, key: &ObjectKey) -> Option<&str> {
         let message = self.deferred_namespaces.get(&key.namespace)?;
-        matches!(self.entry(key)?.place, Place::Deferred(_)).then_some(message)
+        matches!(self.entry(key)?.queue_state, QueueState::Deferred(_)).then_some(message)
     }
 
     pub(crate) fn refusal<'a>(&'a self, entry: &'a Entry) -> Option<&'a String> {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use sluice_crds::{Admission, keys};
 
 use crate::conditions::whole_seconds;
-use crate::entry::{Entry, Place};
+use crate::entry::{Entry, QueueState};
 use crate::ids::{QueueId, WorkloadId};
 use crate::limits::{Charge, Identity};
 use crate::quota::Usage;
@@ -33,11 +33,11 @@ pub(crate) struct Reservation {
     pub(crate) since: Timestamp,
     /// When the Workload's eviction was decided.
     pub(crate) evicted_at: Option<Timestamp>,
-    pub(crate) standing: Standing,
+    pub(crate) phase: ReservationPhase,
 }
 
 #[derive(Debug)]
-pub(crate) enum Standing {
+pub(crate) enum ReservationPhase {
     /// Decided here, and not yet seen in the API server.
     Assumed(Box<Grant>),
     Confirmed,
@@ -72,9 +72,9 @@ impl Engine {
     /// The reservation under which the Workload's owner may run now.
     pub fn admission(&self, key: &ObjectKey) -> Option<&Admission> {
         let entry = self.entry(key)?;
-        let reservation = entry.place.reservation()?;
+        let reservation = entry.queue_state.reservation()?;
         let is_good = reservation.admitted
-            && matches!(reservation.standing, Standing::Confirmed)
+            && matches!(reservation.phase, ReservationPhase::Confirmed)
             && reservation.evicted_at.is_none();
         entry.record.reservation().filter(|_| is_good)
     }
@@ -94,10 +94,10 @@ impl Engine {
             pods_ready: false,
             since: whole_seconds(self.now),
             evicted_at: None,
-            standing: Standing::Assumed(Box::new(grant)),
+            phase: ReservationPhase::Assumed(Box::new(grant)),
         };
         self.charge_net(id, &mut reservation, full);
-        self.move_to(id, Place::Reserved(reservation));
+        self.move_to(id, QueueState::Reserved(reservation));
         self.touched.decided.push_back(id);
     }
 
@@ -116,9 +116,10 @@ impl Engine {
         let queue = self.queue_id(&admission.cluster_queue.clone().unwrap_or_default());
         let entry = &self.workloads[id];
         let record = &entry.record;
-        let admitted = record.holding(keys::ADMITTED).is_some();
-        let pods_ready = record.holding(keys::PODS_READY).is_some();
-        let time_of = |kind| record.holding(kind).map(|condition| condition.last_transition_time.0);
+        let admitted = record.true_condition(keys::ADMITTED).is_some();
+        let pods_ready = record.true_condition(keys::PODS_READY).is_some();
+        let time_of =
+            |kind| record.true_condition(kind).map(|condition| condition.last_transition_time.0);
         let since = time_of(keys::QUOTA_RESERVED)?;
         let evicted_at = time_of(keys::EVICTED)
             .or(entry.preemption.as_ref().map(|preemption| preemption.decided))
@@ -127,16 +128,19 @@ impl Engine {
             .or(record.leftover.and_then(|mark| mark.leaving_since));
         let is_leftover = record.leftover.is_some();
         let known = is_leftover
-            || entry.place.reservation().is_some_and(|old| {
+            || entry.queue_state.reservation().is_some_and(|old| {
                 old.queue == queue
                     && old.full_usage().covers(&stored)
-                    && matches!(old.standing, Standing::Assumed(_) | Standing::Confirmed)
+                    && matches!(
+                        old.phase,
+                        ReservationPhase::Assumed(_) | ReservationPhase::Confirmed
+                    )
             });
         let usage = self.real_usage(entry, queue).unwrap_or(stored);
-        let standing = if known || evicted_at.is_some() || !self.started {
-            Standing::Confirmed
+        let phase = if known || evicted_at.is_some() || !self.started {
+            ReservationPhase::Confirmed
         } else {
-            Standing::Unverified
+            ReservationPhase::Unverified
         };
         let mut reservation = Reservation {
             queue,
@@ -149,21 +153,21 @@ impl Engine {
             pods_ready,
             since,
             evicted_at,
-            standing,
+            phase,
         };
         self.charge_net(id, &mut reservation, usage);
         Some(reservation)
     }
 
     /// The last operator may have given this quota to others, if it could not store the release.
-    fn doubt_unstarted_reservations(&mut self) {
+    fn unverify_unstarted(&mut self) {
         let is_stopped = |entry: &Entry| entry.real.as_ref().is_some_and(|it| it.pods.is_stopped);
         for id in self.workloads.ids_where(is_stopped) {
-            if let Place::Reserved(held) = &mut self.workloads[id].place
+            if let QueueState::Reserved(held) = &mut self.workloads[id].queue_state
                 && held.admitted
                 && held.evicted_at.is_none()
             {
-                held.standing = Standing::Unverified;
+                held.phase = ReservationPhase::Unverified;
                 self.unverified.push(id);
             }
         }
@@ -171,33 +175,43 @@ impl Engine {
 
     pub(crate) fn verify_reservations(&mut self) {
         if !self.started {
-            self.doubt_unstarted_reservations();
+            self.unverify_unstarted();
         }
         let late = mem::take(&mut self.unverified);
         // Each reservation is judged against those accepted before it, so all are released first.
-        let is_unverified = |place: &mut Place| {
-            place.reservation().is_some_and(|r| matches!(r.standing, Standing::Unverified))
+        let is_unverified = |queue_state: &mut QueueState| {
+            queue_state
+                .reservation()
+                .is_some_and(|r| matches!(r.phase, ReservationPhase::Unverified))
         };
         let mut pending = Vec::new();
         for id in late {
-            if self.workloads.get_mut(id).is_some_and(|entry| is_unverified(&mut entry.place))
-                && let Place::Reserved(reservation) = self.vacate(id)
+            if self.workloads.get_mut(id).is_some_and(|entry| is_unverified(&mut entry.queue_state))
+                && let QueueState::Reserved(reservation) = self.leave_state(id)
             {
                 pending.push((id, reservation));
             }
         }
         for (id, mut reservation) in pending {
-            let seat = self.queues[reservation.queue].seat;
-            let fits = seat.is_some_and(|seat| {
-                self.trees.all[seat.tree].actual.fits(seat.node, &reservation.usage)
+            let tree_position = self.queues[reservation.queue].tree_position;
+            let fits = tree_position.is_some_and(|tree_position| {
+                self.trees.all[tree_position.tree]
+                    .actual
+                    .fits(tree_position.node, &reservation.usage)
             }) && self.is_within_limits(&reservation);
-            reservation.standing = if fits { Standing::Confirmed } else { Standing::Withdrawn };
-            self.occupy(id, Place::Reserved(reservation));
+            reservation.phase =
+                if fits { ReservationPhase::Confirmed } else { ReservationPhase::Withdrawn };
+            self.enter_state(id, QueueState::Reserved(reservation));
         }
     }
 
     /// Charges a reservation to every counter, ledger and account (`sign` 1), or releases it (`sign` -1).
-    pub(crate) fn book(&mut self, id: WorkloadId, reservation: &Reservation, sign: i32) {
+    pub(crate) fn charge_reservation(
+        &mut self,
+        id: WorkloadId,
+        reservation: &Reservation,
+        sign: i32,
+    ) {
         let Reservation { usage, admitted, .. } = reservation;
         let queue = &mut self.queues[reservation.queue];
         let local_queue = &mut self.local_queues[self.workloads[id].local_queue];
@@ -213,15 +227,15 @@ impl Engine {
         } else {
             queue.holders.swap_remove(&id);
         }
-        if let Some(seat) = queue.seat {
-            let tree = &mut self.trees.all[seat.tree];
-            tree.actual.apply(seat.node, usage, sign);
+        if let Some(tree_position) = queue.tree_position {
+            let tree = &mut self.trees.all[tree_position.tree];
+            tree.actual.apply(tree_position.node, usage, sign);
             if self.workloads[id].promised_to.is_none() {
-                tree.planned.apply(seat.node, usage, sign);
+                tree.planned.apply(tree_position.node, usage, sign);
             }
         }
-        self.book_use(reservation.queue, &reservation.identity, reservation.charge(), sign);
-        self.book_adopted(reservation, sign);
+        self.charge_submitter(reservation.queue, &reservation.identity, reservation.charge(), sign);
+        self.charge_adopted(reservation, sign);
         if !reservation.pods_ready {
             self.readiness.unready += sign;
         }

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use sluice_crds::PodSetAssignment;
 
-use crate::entry::{Entry, Place};
+use crate::entry::{Entry, QueueState};
 use crate::ids::{FlavorId, QueueId, ResourceId, WorkloadId};
 use crate::limits::Identity;
-use crate::quota::{Pair, Usage};
-use crate::reservation::{Reservation, Standing};
+use crate::quota::{FlavorResource, Usage};
+use crate::reservation::{Reservation, ReservationPhase};
 use crate::{Engine, ObjectKey};
 
 /// What a waiting slice starts from.
@@ -22,7 +22,7 @@ pub(crate) struct Base {
     /// The submitter who left the pods, if the predecessor stands for adopted pods.
     pub(crate) left_by: Option<Arc<Identity>>,
     /// The pairs that each pod set of the slice already runs on.
-    pairs: Vec<Vec<Pair>>,
+    pairs: Vec<Vec<FlavorResource>>,
 }
 
 impl Base {
@@ -40,7 +40,7 @@ impl Engine {
     /// under way for it. A slice that was left pending may do better by asking for less.
     pub fn was_passed_over(&self, key: &ObjectKey) -> bool {
         self.entry(key).is_some_and(|entry| {
-            matches!(entry.place, Place::Waiting { .. }) && entry.hold.is_none()
+            matches!(entry.queue_state, QueueState::Waiting { .. }) && entry.hold.is_none()
         })
     }
 
@@ -49,44 +49,47 @@ impl Engine {
     pub(crate) fn predecessor(&self, entry: &Entry) -> Option<(WorkloadId, &Entry)> {
         let id = *self.workload_ids.get(entry.builds_on()?)?;
         let other = &self.workloads[id];
-        let is_kin = entry.adopted.is_some()
+        let has_same_owner = entry.adopted.is_some()
             || (other.record.job_uid.is_some() && other.record.job_uid == entry.record.job_uid);
-        (is_kin && !other.record.is_finished()).then_some((id, other))
+        (has_same_owner && !other.record.is_finished()).then_some((id, other))
     }
 
     /// The reservation that a slice in `queue` builds on. It goes to one slice, and never along a chain.
-    pub(crate) fn foundation(
+    pub(crate) fn base_reservation(
         &self,
         entry: &Entry,
         queue: QueueId,
     ) -> Option<(WorkloadId, &Reservation)> {
         let (id, predecessor) =
             self.predecessor(entry).filter(|(_, other)| self.predecessor(other).is_none())?;
-        let reservation = predecessor.place.reservation().filter(|held| held.queue == queue)?;
+        let reservation =
+            predecessor.queue_state.reservation().filter(|held| held.queue == queue)?;
         (self.successor(&predecessor.record.key)?.record.key == entry.record.key)
             .then_some((id, reservation))
     }
 
     /// Whether the Workload is a slice that has nothing to build on for now.
-    pub(crate) fn is_stranded(&self, entry: &Entry, queue: QueueId) -> bool {
+    pub(crate) fn lacks_base(&self, entry: &Entry, queue: QueueId) -> bool {
         let is_sound = |(_, held): (_, &Reservation)| {
-            held.evicted_at.is_none() && matches!(held.standing, Standing::Confirmed)
+            held.evicted_at.is_none() && matches!(held.phase, ReservationPhase::Confirmed)
         };
         entry.adopted.is_none()
             && self.predecessor(entry).is_some()
-            && !self.foundation(entry, queue).is_some_and(is_sound)
+            && !self.base_reservation(entry, queue).is_some_and(is_sound)
     }
 
     /// The admitted slice that takes over from this Workload.
-    pub(crate) fn heir(&self, entry: &Entry) -> Option<&Entry> {
-        let heir = self.successor(&entry.record.key).filter(|heir| !heir.record.deleting)?;
-        self.admission(&heir.record.key)
-            .and(heir.place.reservation()?.credit.as_ref())
-            .map(|_| heir)
+    pub(crate) fn admitted_successor(&self, entry: &Entry) -> Option<&Entry> {
+        let admitted_successor = self
+            .successor(&entry.record.key)
+            .filter(|admitted_successor| !admitted_successor.record.deleting)?;
+        self.admission(&admitted_successor.record.key)
+            .and(admitted_successor.queue_state.reservation()?.credit.as_ref())
+            .map(|_| admitted_successor)
     }
 
     pub(crate) fn base(&self, entry: &Entry, queue: QueueId) -> Option<Base> {
-        let (predecessor, reservation) = self.foundation(entry, queue)?;
+        let (predecessor, reservation) = self.base_reservation(entry, queue)?;
         let running = &self.workloads[predecessor].record;
         let assignments = &running.reservation()?.pod_set_assignments;
         // A pod set with no pods was given the first flavor that matched, however full.
@@ -94,7 +97,7 @@ impl Engine {
             |name: &str| running.pod_sets().iter().any(|it| *it.name == *name && it.count > 0);
         let pairs_of = |assignment: &PodSetAssignment| {
             let pair = |(resource, flavor): (&String, &String)| {
-                Some(Pair {
+                Some(FlavorResource {
                     flavor: self.names.flavors.find(flavor)?,
                     resource: self.names.resources.find(resource)?,
                 })
@@ -118,7 +121,8 @@ impl Engine {
 
     /// Sets what a reservation for `full` is charged, given what its predecessor already pays for.
     pub(crate) fn charge_net(&self, id: WorkloadId, reservation: &mut Reservation, full: Usage) {
-        let base = self.foundation(&self.workloads[id], reservation.queue).map(|(_, held)| held);
+        let base =
+            self.base_reservation(&self.workloads[id], reservation.queue).map(|(_, held)| held);
         let paid = base.map(|held| &held.usage);
         reservation.adopted_from = base.and_then(Reservation::left_by);
         reservation.credit = paid.map(|paid| {
@@ -157,12 +161,12 @@ impl Engine {
 
     /// Works out again what a Workload is charged, or asks for, on top of its predecessor.
     pub(crate) fn recharge(&mut self, id: WorkloadId) {
-        if self.workloads[id].place.reservation().is_some()
-            && let Place::Reserved(mut reservation) = self.vacate(id)
+        if self.workloads[id].queue_state.reservation().is_some()
+            && let QueueState::Reserved(mut reservation) = self.leave_state(id)
         {
             let full = reservation.full_usage();
             self.charge_net(id, &mut reservation, full);
-            self.occupy(id, Place::Reserved(reservation));
+            self.enter_state(id, QueueState::Reserved(reservation));
         }
         self.review(id);
     }

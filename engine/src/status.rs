@@ -7,9 +7,9 @@ use sluice_crds::{
     LocalQueueStatus, Quantity, ResourceUsage, StopPolicy, keys,
 };
 
-use crate::conditions::Stamp;
-use crate::queue::{Inactive, QueueConfig, Seat};
-use crate::quota::{Pair, Share, Tally};
+use crate::conditions::ConditionSetter;
+use crate::queue::{Inactive, QueueConfig, TreePosition};
+use crate::quota::{FlavorResource, Share, Tally};
 use crate::{Engine, ObjectKey};
 
 /// The schema allows no more flavors in a status, though a spec may have more.
@@ -35,7 +35,7 @@ impl Engine {
             admitted_workloads: queue.counters.admitted.count,
             flavors_reservation: self.report(config, &queue.counters.reserved),
             flavors_usage: self.report(config, &queue.counters.admitted),
-            fair_sharing: self.share_status(queue.seat),
+            fair_sharing: self.share_status(queue.tree_position),
         })
     }
 
@@ -105,14 +105,16 @@ impl Engine {
     pub fn cohort_status(&self, stored: &Cohort) -> CohortStatus {
         CohortStatus {
             fair_sharing: self.share_status(
-                stored.metadata.name.as_deref().and_then(|name| self.cohort_seat(name)),
+                stored.metadata.name.as_deref().and_then(|name| self.cohort_position(name)),
             ),
         }
     }
 
-    fn share_status(&self, seat: Option<Seat>) -> Option<FairSharingStatus> {
+    fn share_status(&self, tree_position: Option<TreePosition>) -> Option<FairSharingStatus> {
         self.settings.fair_sharing.as_ref()?;
-        let share = seat.map(|seat| Share::of(&self.trees.all[seat.tree].actual, seat.node));
+        let share = tree_position.map(|tree_position| {
+            Share::of(&self.trees.all[tree_position.tree].actual, tree_position.node)
+        });
         Some(FairSharingStatus { weighted_share: share.unwrap_or_default().rounded_up() })
     }
 
@@ -123,7 +125,7 @@ impl Engine {
         act: &str,
         inactive: Option<Inactive>,
     ) {
-        let stamp = Stamp { now: self.now, generation };
+        let stamp = ConditionSetter { now: self.now, generation };
         match inactive {
             None => stamp.set(conditions, keys::ACTIVE, true, "Ready", &format!("Can {act}")),
             Some(Inactive { reason, why }) => {
@@ -136,7 +138,7 @@ impl Engine {
     fn report(&self, config: &QueueConfig, tally: &Tally) -> Vec<FlavorUsage> {
         let mut flavors: indexmap::IndexMap<_, std::collections::BTreeMap<_, _>> =
             indexmap::IndexMap::new();
-        for &(pair @ Pair { flavor, resource }, quota) in &config.quotas {
+        for &(pair @ FlavorResource { flavor, resource }, quota) in &config.quotas {
             let name = self.names.resources.name(resource);
             let total = tally.usage.get(pair);
             let borrowed = if config.cohort.is_some() { (total - quota.nominal).max(0) } else { 0 };

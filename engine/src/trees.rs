@@ -10,9 +10,9 @@ use sluice_crds::StopPolicy;
 
 use crate::catalog::Check;
 use crate::ids::{QueueId, Table, TreeId};
-use crate::queue::{Inactive, QueueConfig, Seat};
-use crate::quota::{Forest, Layout, Ledger, Node, QuotaTree};
-use crate::schedule::Agenda;
+use crate::queue::{Inactive, QueueConfig, TreePosition};
+use crate::quota::{Forest, Layout, Ledger, QuotaNode, QuotaTree};
+use crate::schedule::Worklist;
 use crate::{Engine, Name};
 
 /// The most that the schema allows in a Workload's status, though a ClusterQueue may list more.
@@ -23,7 +23,7 @@ pub(crate) struct Trees {
     pub(crate) forest: Forest,
     pub(crate) all: Table<TreeId, Tree>,
     by_cohort: HashMap<Name, TreeId>,
-    unseated: BTreeSet<QueueId>,
+    needs_tree: BTreeSet<QueueId>,
     under_cycle: BTreeSet<QueueId>,
     runnable: VecDeque<TreeId>,
 }
@@ -36,21 +36,21 @@ pub(crate) struct Tree {
     pub(crate) planned: Ledger,
     /// The number of preemptors that `planned` has.
     pub(crate) holds: usize,
-    pub(crate) agenda: Agenda,
+    pub(crate) worklist: Worklist,
     is_runnable: bool,
 }
 
 impl Trees {
     /// The ClusterQueue's pending queue changed, so it may have a new head.
-    pub(crate) fn notify(&mut self, seat: Seat, queue: QueueId) {
-        self.all[seat.tree].agenda.notify(queue);
-        self.make_runnable(seat.tree);
+    pub(crate) fn notify(&mut self, tree_position: TreePosition, queue: QueueId) {
+        self.all[tree_position.tree].worklist.notify(queue);
+        self.make_runnable(tree_position.tree);
     }
 
     /// Quota was freed, so whatever was turned down in the tree is to be tried again.
     pub(crate) fn wake(&mut self, tree: TreeId) {
         if let Some(state) = self.all.get_mut(tree) {
-            state.agenda.wake();
+            state.worklist.wake();
             self.make_runnable(tree);
         }
     }
@@ -73,7 +73,7 @@ impl Trees {
     }
 
     pub(crate) fn retry_cycles(&mut self) {
-        self.unseated.append(&mut self.under_cycle);
+        self.needs_tree.append(&mut self.under_cycle);
     }
 
     fn make_runnable(&mut self, id: TreeId) {
@@ -84,43 +84,43 @@ impl Trees {
 }
 
 impl Engine {
-    pub(crate) fn dissolve_around_queue(&mut self, id: QueueId) {
-        if let Some(seat) = self.queues[id].seat {
-            self.dissolve(seat.tree);
+    pub(crate) fn invalidate_queue_tree(&mut self, id: QueueId) {
+        if let Some(tree_position) = self.queues[id].tree_position {
+            self.invalidate_tree(tree_position.tree);
         }
         self.trees.under_cycle.remove(&id);
         if self.queues[id].config.is_some() {
-            self.trees.unseated.insert(id);
+            self.trees.needs_tree.insert(id);
         } else {
-            self.trees.unseated.remove(&id);
+            self.trees.needs_tree.remove(&id);
             self.queues[id].inactive = None;
         }
     }
 
-    pub(crate) fn dissolve_around_cohort(&mut self, name: Option<&Name>) {
+    pub(crate) fn invalidate_cohort_tree(&mut self, name: Option<&Name>) {
         if let Some(&tree) = name.and_then(|name| self.trees.by_cohort.get(name)) {
-            self.dissolve(tree);
+            self.invalidate_tree(tree);
         }
     }
 
-    pub(crate) fn lay_out_trees(&mut self) {
-        while let Some(id) = self.trees.unseated.pop_first() {
+    pub(crate) fn build_trees(&mut self) {
+        while let Some(id) = self.trees.needs_tree.pop_first() {
             let leaf = |id: QueueId| self.queues[id].as_leaf(id);
             let layout = match self.queues[id].cohort() {
                 Some(cohort) => self.trees.forest.layout(cohort, leaf),
                 None => Layout::Tree(vec![leaf(id)]),
             };
             match layout {
-                Layout::Tree(nodes) => self.plant(nodes),
+                Layout::Tree(nodes) => self.build_tree(nodes),
                 Layout::Cycle(cohorts) => {
                     self.trees.under_cycle.insert(id);
-                    self.assess(id, &cohorts);
+                    self.update_inactive(id, &cohorts);
                 }
             }
         }
     }
 
-    fn dissolve(&mut self, id: TreeId) {
+    fn invalidate_tree(&mut self, id: TreeId) {
         let layout = self.trees.all[id].actual.tree().clone();
         let preemptors = layout.queues().flat_map(|(_, queue)| &self.queues[queue].preemptors);
         for preemptor in preemptors.copied().collect::<Vec<_>>() {
@@ -129,8 +129,8 @@ impl Engine {
         self.trees.all.remove(id);
         for (_, node) in layout.nodes() {
             if let Some(queue) = node.queue {
-                self.queues[queue].seat = None;
-                self.trees.unseated.insert(queue);
+                self.queues[queue].tree_position = None;
+                self.trees.needs_tree.insert(queue);
             } else {
                 self.trees.by_cohort.remove(&node.name);
                 self.touched.cohorts.insert(node.name.clone());
@@ -138,7 +138,7 @@ impl Engine {
         }
     }
 
-    fn plant(&mut self, nodes: Vec<Node>) {
+    fn build_tree(&mut self, nodes: Vec<QuotaNode>) {
         let mut ledger = Ledger::new(QuotaTree::new(nodes));
         let layout = ledger.tree().clone();
         for (node, queue) in layout.queues() {
@@ -148,25 +148,25 @@ impl Engine {
             planned: ledger.clone(),
             actual: ledger,
             holds: 0,
-            agenda: Agenda::new(layout.queues().map(|(_, queue)| queue)),
+            worklist: Worklist::new(layout.queues().map(|(_, queue)| queue)),
             is_runnable: false,
         });
         let cohorts = layout.nodes().filter(|(_, node)| node.queue.is_none());
         self.trees.by_cohort.extend(cohorts.map(|(_, node)| (node.name.clone(), tree)));
         for (node, queue) in layout.queues() {
-            let seat = Seat { tree, node };
-            self.queues[queue].seat = Some(seat);
+            let tree_position = TreePosition { tree, node };
+            self.queues[queue].tree_position = Some(tree_position);
 
-            self.trees.unseated.remove(&queue);
-            self.trees.notify(seat, queue);
+            self.trees.needs_tree.remove(&queue);
+            self.trees.notify(tree_position, queue);
             self.touched.queues.insert(queue);
-            self.assess(queue, &[]);
+            self.update_inactive(queue, &[]);
         }
     }
 
-    fn assess(&mut self, id: QueueId, cycle: &[Name]) {
+    fn update_inactive(&mut self, id: QueueId, cycle: &[Name]) {
         let inactive =
-            self.queues[id].config.as_ref().and_then(|config| self.hindrance(config, cycle));
+            self.queues[id].config.as_ref().and_then(|config| self.why_inactive(config, cycle));
         if self.queues[id].inactive != inactive {
             self.queues[id].inactive = inactive;
             self.review_queue(id);
@@ -174,18 +174,18 @@ impl Engine {
     }
 
     /// The cohort's node, unless no ClusterQueue is under it.
-    pub(crate) fn cohort_seat(&self, name: &str) -> Option<Seat> {
+    pub(crate) fn cohort_position(&self, name: &str) -> Option<TreePosition> {
         let tree = *self.trees.by_cohort.get(name)?;
         let (node, _) = self.trees.all[tree]
             .actual
             .tree()
             .nodes()
             .find(|(_, node)| node.queue.is_none() && *node.name == *name)?;
-        Some(Seat { tree, node })
+        Some(TreePosition { tree, node })
     }
 
     /// The first thing that keeps a ClusterQueue from admitting.
-    fn hindrance(&self, config: &QueueConfig, cycle: &[Name]) -> Option<Inactive> {
+    fn why_inactive(&self, config: &QueueConfig, cycle: &[Name]) -> Option<Inactive> {
         let flavors_where = |test: &dyn Fn(Option<&sluice_crds::ResourceFlavorSpec>) -> bool| {
             let found = config.flavors().filter(|id| test(self.catalog.flavors.get(id)));
             listed(found.map(|id| &**self.names.flavors.name(id)))

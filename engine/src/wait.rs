@@ -7,8 +7,8 @@ use sluice_crds::Quantity;
 use crate::Name;
 use crate::flavor::Mismatch;
 use crate::ids::{FlavorId, Names, ResourceId};
-use crate::limits::Breach;
-use crate::quota::{Amount, Pair};
+use crate::limits::ExceededLimit;
+use crate::quota::{Amount, FlavorResource};
 
 /// The names of the variants are the `cause` in the JSON of `sluice explain`.
 #[derive(Clone, Debug, PartialEq, strum::IntoStaticStr, strum::VariantNames)]
@@ -51,7 +51,7 @@ pub(crate) enum Wait {
     /// A slice whose predecessor is not running, or is being replaced by another.
     Stranded,
     /// The Workload's submitter, or a group of theirs, is at a limit.
-    Limited(Box<Breach>),
+    Limited(Box<ExceededLimit>),
 }
 
 /// What keeps one pod set from one flavor.
@@ -68,12 +68,12 @@ pub(crate) enum Obstacle {
     FlavorWithdrawn(FlavorId),
     Mismatch(FlavorId, Mismatch),
     AboveCapacity {
-        pair: Pair,
+        pair: FlavorResource,
         request: Amount,
         capacity: Amount,
     },
     Short {
-        pair: Pair,
+        pair: FlavorResource,
         missing: Amount,
     },
 }
@@ -174,14 +174,14 @@ impl Cause {
 
 impl Obstacle {
     fn describe(&self, names: &Names) -> String {
-        let place = |pair: &Pair| {
+        let place = |pair: &FlavorResource| {
             format!(
                 "{} in flavor {}",
                 names.resources.name(pair.resource),
                 names.flavors.name(pair.flavor)
             )
         };
-        let quantity = |pair: &Pair, amount: &Amount| {
+        let quantity = |pair: &FlavorResource, amount: &Amount| {
             Quantity::from_amount(names.resources.name(pair.resource), *amount)
         };
         match self {

@@ -18,7 +18,7 @@ pub(super) const SERVICES: [&str; 2] =
     ["kueue-webhook-service", "kueue-controller-manager-metrics-service"];
 const IS_SLUICE: &str = "sluice.dev/operator";
 
-pub(super) fn judge_manager(manager: &Deployment, report: &mut Report) {
+pub(super) fn check_manager(manager: &Deployment, report: &mut Report) {
     if manager.labels().get(IS_SLUICE).is_some_and(|value| value == "true") {
         return;
     }
@@ -48,7 +48,7 @@ pub(super) fn judge_manager(manager: &Deployment, report: &mut Report) {
 }
 
 /// An apply merges selectors, so a key of Helm's would stay, and the Service would find no pod.
-pub(super) fn judge_service(service: &Service, report: &mut Report) {
+pub(super) fn check_service(service: &Service, report: &mut Report) {
     let of_pods = [("app.kubernetes.io/name", "kueue"), ("control-plane", "controller-manager")];
     let mut selector = service.spec.iter().flat_map(|it| it.selector.iter().flatten());
     if selector.any(|(key, value)| !of_pods.contains(&(key, value))) {
@@ -62,7 +62,7 @@ pub(super) fn judge_service(service: &Service, report: &mut Report) {
 }
 
 /// Sluice replaces the two webhook configurations that have Kueue's usual names, and no others.
-pub(super) fn judge_webhooks(configuration: &Value, report: &mut Report) {
+pub(super) fn check_webhooks(configuration: &Value, report: &mut Report) {
     let name = configuration["metadata"]["name"].as_str().unwrap_or_default();
     let mut entries = configuration["webhooks"].as_array().into_iter().flatten();
     let is_kueues = entries
@@ -81,7 +81,7 @@ pub(super) fn judge_webhooks(configuration: &Value, report: &mut Report) {
     }
 }
 
-pub(super) fn judge_names(config: &Configuration, report: &mut Report) {
+pub(super) fn check_names(config: &Configuration, report: &mut Report) {
     let (given, shipped) = (&config.internal_cert_management, InternalCertManagement::default());
     for (field, is_shipped) in [
         (
@@ -101,7 +101,7 @@ pub(super) fn judge_names(config: &Configuration, report: &mut Report) {
     }
 }
 
-pub(super) fn judge_api_service(service: &APIService, report: &mut Report) {
+pub(super) fn check_api_service(service: &APIService, report: &mut Report) {
     let name = service.name_any();
     if name.ends_with(".visibility.kueue.x-k8s.io") {
         report.blocker(
@@ -113,7 +113,7 @@ pub(super) fn judge_api_service(service: &APIService, report: &mut Report) {
     }
 }
 
-pub(super) fn judge_definition(definition: &CustomResourceDefinition, report: &mut Report) {
+pub(super) fn check_definition(definition: &CustomResourceDefinition, report: &mut Report) {
     let object = format!("CRD {}", definition.name_any());
     let mut stored = definition.status.iter().flat_map(|it| it.stored_versions.iter().flatten());
     if definition.spec.group != sluice_crds::GROUP {

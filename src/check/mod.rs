@@ -24,7 +24,7 @@ use sluice_crds::config::DEFAULT_NAMESPACE;
 use sluice_crds::{GROUP, Workload};
 
 use self::report::Report;
-use self::usage::{Queues, Work};
+use self::usage::{Queues, WorkloadChecker};
 use crate::cluster::{CONFIG_KEY, CONFIG_MAP, Cluster, Error, Kind};
 use crate::configuration;
 use crate::terminal::Output;
@@ -43,25 +43,25 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
     let mut report = Report::default();
 
     let managers = managers(cluster).await?;
-    managers.iter().for_each(|manager| install::judge_manager(manager, &mut report));
+    managers.iter().for_each(|manager| install::check_manager(manager, &mut report));
     for service in cluster.list::<APIService>(None, ListParams::default()).await? {
-        install::judge_api_service(&service, &mut report);
+        install::check_api_service(&service, &mut report);
     }
     for name in install::SERVICES {
         let service = if_found(cluster, Some(DEFAULT_NAMESPACE), name).await?;
-        service.iter().for_each(|service| install::judge_service(service, &mut report));
+        service.iter().for_each(|service| install::check_service(service, &mut report));
     }
-    let mut judge = |json: &Value| install::judge_webhooks(json, &mut report);
+    let mut check = |json: &Value| install::check_webhooks(json, &mut report);
     cluster
-        .visit_json::<MutatingWebhookConfiguration>(None, ListParams::default(), &mut judge)
+        .visit_json::<MutatingWebhookConfiguration>(None, ListParams::default(), &mut check)
         .await?;
     cluster
-        .visit_json::<ValidatingWebhookConfiguration>(None, ListParams::default(), judge)
+        .visit_json::<ValidatingWebhookConfiguration>(None, ListParams::default(), check)
         .await?;
     let mut workloads = None;
     for name in sluice_crds::definitions().iter().map(ResourceExt::name_any) {
         if let Some(stored) = if_found::<CustomResourceDefinition>(cluster, None, &name).await? {
-            install::judge_definition(&stored, &mut report);
+            install::check_definition(&stored, &mut report);
             workloads = workloads.or((name == format!("workloads.{GROUP}")).then_some(stored));
         }
     }
@@ -70,8 +70,8 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
         Some(file) => Some(file),
         None => read_config_map(cluster, managers.first()).await?,
     };
-    let config = settings::judge(file, managers.first(), &mut report);
-    config.iter().for_each(|config| install::judge_names(config, &mut report));
+    let config = settings::check(file, managers.first(), &mut report);
+    config.iter().for_each(|config| install::check_names(config, &mut report));
 
     let queues = Queues {
         queues: read_all(cluster, &mut report).await?,
@@ -79,13 +79,13 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
         flavors: read_all(cluster, &mut report).await?,
         checks: read_all(cluster, &mut report).await?,
     };
-    queues.judge(&mut report);
+    queues.check(&mut report);
     read_all::<sluice_crds::LocalQueue>(cluster, &mut report).await?;
-    let work = Work {
+    let work = WorkloadChecker {
         config: config.as_ref(),
         has_overlay: workloads.as_ref().is_some_and(install::has_overlay),
     };
-    visit(cluster, &mut report, |workload: Workload, report| work.judge(workload, report)).await?;
+    visit(cluster, &mut report, |workload: Workload, report| work.check(workload, report)).await?;
 
     args.output.print(&report, Report::text)?;
     match report.blockers() {

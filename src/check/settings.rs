@@ -11,7 +11,7 @@ pub(super) struct File {
 }
 
 /// Returns the configuration, if there is a valid one.
-pub(super) fn judge(
+pub(super) fn check(
     file: Option<File>,
     manager: Option<&Deployment>,
     report: &mut Report,

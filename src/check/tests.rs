@@ -9,30 +9,30 @@ fn decode<T: DeserializeOwned>(json: Value) -> T {
 }
 
 /// The level and reason of each finding.
-fn findings(judge: impl FnOnce(&mut Report)) -> Vec<String> {
+fn findings(check: impl FnOnce(&mut Report)) -> Vec<String> {
     let mut report = Report::default();
-    judge(&mut report);
+    check(&mut report);
     let word = |it: &Value| format!("{} {}", it["level"], it["reason"]).replace('"', "");
     json!(report)["findings"].as_array().unwrap().iter().map(word).collect()
 }
 
 #[test]
 fn kueue_stands_in_the_way_until_its_pods_are_gone_and_sluice_never_does() {
-    let judge = |change: Value| {
+    let check = |change: Value| {
         let mut manager = json!({
             "metadata": {"name": install::MANAGER, "namespace": DEFAULT_NAMESPACE},
             "spec": {"replicas": 0, "template": {}, "selector": {"matchLabels": {"control-plane": "controller-manager"}}},
         });
         json_patch::merge(&mut manager, &change);
-        findings(|report| install::judge_manager(&decode(manager), report))
+        findings(|report| install::check_manager(&decode(manager), report))
     };
-    assert_eq!(judge(json!({})), [""; 0]);
-    assert_eq!(judge(json!({"status": {"replicas": 1}})), ["Blocker KueueRunning"]);
+    assert_eq!(check(json!({})), [""; 0]);
+    assert_eq!(check(json!({"status": {"replicas": 1}})), ["Blocker KueueRunning"]);
     let labels = json!({"sluice.dev/operator": "true"});
-    assert_eq!(judge(json!({"metadata": {"labels": labels}, "spec": {"replicas": 2}})), [""; 0]);
+    assert_eq!(check(json!({"metadata": {"labels": labels}, "spec": {"replicas": 2}})), [""; 0]);
     let helm =
         json!({"spec": {"selector": {"matchLabels": {"app.kubernetes.io/instance": "kueue"}}}});
-    assert_eq!(judge(helm), ["Blocker SelectorDiffers"]);
+    assert_eq!(check(helm), ["Blocker SelectorDiffers"]);
 }
 
 #[test]
@@ -40,30 +40,30 @@ fn a_release_under_other_names_stands_in_the_way() {
     let webhooks = |name: &str| {
         let stored =
             json!({"metadata": {"name": name}, "webhooks": [{"name": "vclusterqueue.kb.io"}]});
-        findings(|report| install::judge_webhooks(&stored, report))
+        findings(|report| install::check_webhooks(&stored, report))
     };
     assert_eq!(webhooks("kueue-validating-webhook-configuration"), [""; 0]);
     assert_eq!(webhooks("foo-kueue-validating-webhook-configuration"), ["Blocker OtherNames"]);
     let mut config = Configuration::default();
-    assert_eq!(findings(|report| install::judge_names(&config, report)), [""; 0]);
+    assert_eq!(findings(|report| install::check_names(&config, report)), [""; 0]);
     config.internal_cert_management.webhook_secret_name.insert_str(0, "foo-");
-    assert_eq!(findings(|report| install::judge_names(&config, report)), ["Blocker OtherNames"]);
+    assert_eq!(findings(|report| install::check_names(&config, report)), ["Blocker OtherNames"]);
 }
 
 #[test]
 fn the_overlay_is_asked_for_until_it_is_installed() {
-    let judge = |stored: &[&str], is_kueues: bool| {
+    let check = |stored: &[&str], is_kueues: bool| {
         let mut definition = json!(sluice_crds::workload_v1beta1());
         definition["status"] = json!({"storedVersions": stored});
         if is_kueues {
             definition["spec"]["versions"][0]["schema"].take();
         }
-        findings(|report| install::judge_definition(&decode(definition), report))
+        findings(|report| install::check_definition(&decode(definition), report))
     };
-    assert_eq!(judge(&["v1beta2"], true), [""; 0]);
-    assert_eq!(judge(&["v1beta1", "v1beta2"], true), ["Blocker NeedsOverlay"]);
-    assert_eq!(judge(&["v1beta1", "v1beta2"], false), [""; 0]);
-    assert_eq!(judge(&["v1alpha1", "v1beta2"], true), ["Blocker StoredVersion"]);
+    assert_eq!(check(&["v1beta2"], true), [""; 0]);
+    assert_eq!(check(&["v1beta1", "v1beta2"], true), ["Blocker NeedsOverlay"]);
+    assert_eq!(check(&["v1beta1", "v1beta2"], false), [""; 0]);
+    assert_eq!(check(&["v1alpha1", "v1beta2"], true), ["Blocker StoredVersion"]);
 }
 
 #[test]
@@ -72,14 +72,14 @@ fn gates_are_read_from_kueues_command_line_in_each_spelling() {
     {
         let pod = json!({"spec": {"containers": [{"name": "manager", "args": args}]}});
         let manager = decode(json!({"spec": {"selector": {}, "template": pod}}));
-        let found = findings(|report| drop(settings::judge(None, Some(&manager), report)));
+        let found = findings(|report| drop(settings::check(None, Some(&manager), report)));
         assert_eq!(found, ["Blocker InvalidConfiguration", "Warning NoConfiguration"]);
     }
 }
 
 #[test]
 fn a_stopped_queue_hides_no_unsupported_feature() {
-    let judge = |flavor: Value, controller: &str| {
+    let check = |flavor: Value, controller: &str| {
         let quota = json!({"name": "f", "resources": [{"name": "cpu", "nominalQuota": 1}]});
         let queues = Queues {
             queues: decode(json!([{"metadata": {"name": "q"}, "spec": {
@@ -93,35 +93,35 @@ fn a_stopped_queue_hides_no_unsupported_feature() {
                 json!([{"metadata": {"name": "c"}, "spec": {"controllerName": controller}}]),
             ),
         };
-        findings(|report| queues.judge(report))
+        findings(|report| queues.check(report))
     };
-    assert_eq!(judge(json!({}), "example.com/mine"), [""; 0]);
-    assert_eq!(judge(json!({}), "kueue.x-k8s.io/multikueue"), ["Blocker InactiveQueue"]);
-    assert_eq!(judge(json!({"topologyName": "t"}), "example.com/mine"), ["Blocker InactiveQueue"]);
+    assert_eq!(check(json!({}), "example.com/mine"), [""; 0]);
+    assert_eq!(check(json!({}), "kueue.x-k8s.io/multikueue"), ["Blocker InactiveQueue"]);
+    assert_eq!(check(json!({"topologyName": "t"}), "example.com/mine"), ["Blocker InactiveQueue"]);
 }
 
 #[test]
 fn work_blocks_while_it_lasts_and_needs_what_sluice_lacks() {
-    let judge = |workload: Value| {
-        let work = Work { config: Some(&Configuration::default()), has_overlay: false };
-        findings(|report| work.judge(decode(workload), report))
+    let check = |workload: Value| {
+        let work = WorkloadChecker { config: Some(&Configuration::default()), has_overlay: false };
+        findings(|report| work.check(decode(workload), report))
     };
     let owned_by = |api_version: &str, kind: &str| {
         let owner = json!({"apiVersion": api_version, "kind": kind, "name": "a", "uid": "1"});
         json!({"metadata": {"ownerReferences": [owner]}})
     };
-    assert_eq!(judge(owned_by("batch/v1", "Job")), [""; 0]);
-    assert_eq!(judge(owned_by("v1", "Pod")), ["Blocker FrameworkNotEnabled"]);
+    assert_eq!(check(owned_by("batch/v1", "Job")), [""; 0]);
+    assert_eq!(check(owned_by("v1", "Pod")), ["Blocker FrameworkNotEnabled"]);
     let mut ray = owned_by("ray.io/v1", "RayJob");
-    assert_eq!(judge(ray.clone()), ["Blocker UnsupportedFramework"]);
+    assert_eq!(check(ray.clone()), ["Blocker UnsupportedFramework"]);
     ray["status"] = json!({"conditions": [{
         "type": "Finished", "status": "True", "reason": "Succeeded", "message": "",
         "lastTransitionTime": "2026-01-01T00:00:00Z",
     }]});
-    assert_eq!(judge(ray), ["Warning UnsupportedFramework"]);
+    assert_eq!(check(ray), ["Warning UnsupportedFramework"]);
     let placed =
         json!({"spec": {"podSets": [{"template": {}, "topologyRequest": {"required": "rack"}}]}});
-    assert_eq!(judge(placed), ["Blocker UnsupportedFeature"]);
+    assert_eq!(check(placed), ["Blocker UnsupportedFeature"]);
     let old = json!({"metadata": {"managedFields": [{"apiVersion": "kueue.x-k8s.io/v1beta1"}]}});
-    assert_eq!(judge(old), ["Blocker NeedsOverlay"]);
+    assert_eq!(check(old), ["Blocker NeedsOverlay"]);
 }

@@ -10,7 +10,7 @@ use super::install::USE_OVERLAY;
 use super::report::{Level, Report};
 
 /// The reasons for which Sluice marks a ClusterQueue inactive that is active under Kueue.
-const OWN_OBJECTIONS: [&str; 3] = ["Unsupported", "Invalid", "CohortCycle"];
+const SLUICE_ONLY_REASONS: [&str; 3] = ["Unsupported", "Invalid", "CohortCycle"];
 
 pub(super) struct Queues {
     pub(super) queues: Vec<ClusterQueue>,
@@ -21,7 +21,7 @@ pub(super) struct Queues {
 
 impl Queues {
     /// Asks the engine which queues are inactive, after removing the temporary causes that it would name first.
-    pub(super) fn judge(mut self, report: &mut Report) {
+    pub(super) fn check(mut self, report: &mut Report) {
         let mut engine = Engine::new(&Configuration::default());
         for queue in &mut self.queues {
             queue.spec.stop_policy = Default::default();
@@ -43,7 +43,9 @@ impl Queues {
         for queue in &self.queues {
             let conditions = engine.cluster_queue_status(queue).unwrap_or_default().conditions;
             let active = conditions.into_iter().find(|it| it.type_ == keys::ACTIVE);
-            if let Some(active) = active.filter(|it| OWN_OBJECTIONS.contains(&it.reason.as_str())) {
+            if let Some(active) =
+                active.filter(|it| SLUICE_ONLY_REASONS.contains(&it.reason.as_str()))
+            {
                 let why = active.message.split_once(": ").map_or(&*active.message, |it| it.1);
                 report.blocker(
                     "InactiveQueue",
@@ -65,14 +67,14 @@ fn activated(check: Option<&AdmissionCheck>) -> Option<AdmissionCheck> {
     Some(AdmissionCheck { status, ..check.cloned().unwrap_or_default() })
 }
 
-pub(super) struct Work<'a> {
+pub(super) struct WorkloadChecker<'a> {
     pub(super) config: Option<&'a Configuration>,
     pub(super) has_overlay: bool,
 }
 
-impl Work<'_> {
+impl WorkloadChecker<'_> {
     /// A finished Workload is only a warning: it blocks nothing, but more like it may be submitted.
-    pub(super) fn judge(&self, workload: Workload, report: &mut Report) {
+    pub(super) fn check(&self, workload: Workload, report: &mut Report) {
         let is_finished = workload.has_condition(keys::FINISHED);
         let level = if is_finished { Level::Warning } else { Level::Blocker };
         let namespace = workload.namespace().unwrap_or_default();

@@ -77,7 +77,7 @@ impl Snapshot {
         };
         it.read_all_or_own(cluster, Self::add_local_queue, false).await?;
         if it.sees_queues {
-            it.read_surroundings(cluster).await?;
+            it.read_limits_and_namespaces(cluster).await?;
         }
         for queue in &queues {
             it.engine.charge_unseen(queue, it.sees_every_workload);
@@ -156,7 +156,7 @@ impl Snapshot {
     }
 
     /// Reads what changes a Workload's requests or limits who may submit it, such as LimitRanges and QueuePolicies.
-    async fn read_surroundings(&mut self, cluster: &Cluster) -> Result<(), Error> {
+    async fn read_limits_and_namespaces(&mut self, cluster: &Cluster) -> Result<(), Error> {
         let add_range = |it: &mut Self, range: LimitRange| {
             it.engine.set_limit_range(&key_of(&range), Some(&range))
         };

@@ -38,7 +38,7 @@ pub(crate) struct Target {
     pub(crate) name: String,
 }
 
-pub(crate) struct Found {
+pub(crate) struct ResolvedTarget {
     /// Absent if the caller may not read the object.
     pub(crate) metadata: Option<ObjectMeta>,
     /// The target is a pod that is still gated, or a Job that is suspended.
@@ -71,8 +71,8 @@ impl TargetKind {
             if self.group() == sluice_crds::GROUP { &["v1beta1", "v1beta2"] } else { &["v1"] };
         let (first, rest) = qualifier.split_once('.').unwrap_or((qualifier, ""));
         let group = if versions.contains(&first) { rest } else { qualifier };
-        let left_out = self.group().strip_prefix(group);
-        group.is_empty() || left_out.is_some_and(|it| it.is_empty() || it.starts_with('.'))
+        let unmatched = self.group().strip_prefix(group);
+        group.is_empty() || unmatched.is_some_and(|it| it.is_empty() || it.starts_with('.'))
     }
 }
 
@@ -111,7 +111,7 @@ impl Target {
         }
     }
 
-    pub(crate) async fn find(&self, cluster: &Cluster) -> Result<Found, Error> {
+    pub(crate) async fn find(&self, cluster: &Cluster) -> Result<ResolvedTarget, Error> {
         let namespace = Some(cluster.namespace.as_str());
         let (mut owners, mut names, mut is_held) = (Vec::new(), Vec::new(), false);
         let metadata = match self.kind {
@@ -124,7 +124,7 @@ impl Target {
             }
             TargetKind::Workload => {
                 let workload = cluster.get::<Workload>(namespace, &self.name).await?;
-                return Ok(Found {
+                return Ok(ResolvedTarget {
                     metadata: Some(workload.metadata),
                     is_held,
                     owners,
@@ -182,7 +182,7 @@ impl Target {
             open.extend(finished.into_iter().last());
         }
         let workloads = open.into_iter().map(|it| it.2).collect();
-        Ok(Found { metadata, is_held, owners, workloads })
+        Ok(ResolvedTarget { metadata, is_held, owners, workloads })
     }
 
     async fn read<K: Kind>(&self, cluster: &Cluster) -> Result<Option<K>, Error> {

@@ -1,6 +1,6 @@
 //! `sluice explain`: why a job waits or fails.
 
-mod complaints;
+mod warnings;
 
 use std::path::PathBuf;
 
@@ -48,23 +48,23 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
     let mut snapshot = Snapshot::take(cluster, args.config.as_deref()).await?;
     let mut keys: Vec<_> =
         found.workloads.iter().map(|name| ObjectKey::new(&cluster.namespace, name)).collect();
-    let is_well = |key: &ObjectKey| {
+    let is_healthy = |key: &ObjectKey| {
         let record = snapshot.engine.workload(key);
         record.is_some_and(|it| {
-            it.state() == State::Admitted && it.holding(keys::PODS_FAILING).is_none()
+            it.state() == State::Admitted && it.true_condition(keys::PODS_FAILING).is_none()
         })
     };
-    keys.sort_by_key(is_well);
-    let is_unexplained = keys.is_empty() || (found.is_held && keys.iter().all(is_well));
+    keys.sort_by_key(is_healthy);
+    let is_unexplained = keys.is_empty() || (found.is_held && keys.iter().all(is_healthy));
     let note = match &found.metadata {
         Some(metadata) if is_unexplained => {
-            Some(complaints::cause(cluster, &snapshot.config, &found, metadata).await?)
+            Some(warnings::cause(cluster, &snapshot.config, &found, metadata).await?)
         }
-        Some(metadata) if !keys.iter().all(is_well) => {
+        Some(metadata) if !keys.iter().all(is_healthy) => {
             let record = keys.first().and_then(|key| snapshot.engine.workload(key));
             let conditions = record.iter().flat_map(|it| &it.status.conditions);
             let last_transition = conditions.map(|it| it.last_transition_time.0).max();
-            complaints::failing_write(cluster, metadata, last_transition).await?
+            warnings::failing_write(cluster, metadata, last_transition).await?
         }
         None if keys.is_empty() => {
             return Err(Error::Request(format!(
@@ -94,7 +94,7 @@ async fn read_logs(
     keys: &[ObjectKey],
 ) -> Result<Vec<String>, Error> {
     let records = keys.iter().take(MAX_SHOWN).filter_map(|key| snapshot.engine.workload(key));
-    let failures = records.filter_map(|record| record.holding(keys::PODS_FAILING));
+    let failures = records.filter_map(|record| record.true_condition(keys::PODS_FAILING));
     let mut logs = Vec::new();
     for name in failures.flat_map(|failure| pods_with_log_lines(&failure.message)) {
         match cluster.get::<Pod>(Some(&cluster.namespace), name).await {
@@ -111,10 +111,10 @@ async fn read_logs(
 fn explain(snapshot: &mut Snapshot, key: &ObjectKey) -> Option<Explanation> {
     let Snapshot { engine, workloads, left_out, .. } = snapshot;
     let full = engine.explain(key, &|record| Snapshot::name_in(workloads, record))?;
-    let is_believed = left_out.is_empty() || (snapshot.sees_queues && full.agrees_with_status());
-    Some(match (is_believed, snapshot.sees_every_workload) {
+    let is_trusted = left_out.is_empty() || (snapshot.sees_queues && full.agrees_with_status());
+    Some(match (is_trusted, snapshot.sees_every_workload) {
         (true, true) => full,
-        (true, false) => full.without_place(),
+        (true, false) => full.without_position(),
         (false, _) => Explanation::of_status(engine.workload(key)?),
     })
 }

@@ -8,7 +8,7 @@ use kube::api::ListParams;
 use sluice_engine::State;
 
 use crate::cluster::{Cluster, Error, Target};
-use crate::terminal::{Output, span};
+use crate::terminal::{Output, format_duration};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -84,5 +84,5 @@ impl Args {
 }
 
 fn age(created: Timestamp) -> String {
-    span(Timestamp::now().duration_since(created).as_secs() as f64)
+    format_duration(Timestamp::now().duration_since(created).as_secs() as f64)
 }

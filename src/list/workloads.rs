@@ -10,7 +10,7 @@ use sluice_engine::{Explanation, ObjectKey, State, WorkloadRecord};
 
 use super::{Args, age};
 use crate::cluster::{Cluster, Error, Owner, Snapshot};
-use crate::terminal::{self, Items, Table, span};
+use crate::terminal::{self, Items, Table, format_duration};
 
 const HEADINGS: [&str; 12] = [
     "NAMESPACE",
@@ -51,8 +51,9 @@ pub(super) async fn main(cluster: &Cluster, args: &Args) -> Result<(), Error> {
             "you may not list workloads in every namespace; leave out -A".into(),
         ));
     }
-    let knows_places = snapshot.sees_every_workload && snapshot.sees_queues;
-    let places = if knows_places { snapshot.engine.places() } else { Default::default() };
+    let knows_positions = snapshot.sees_every_workload && snapshot.sees_queues;
+    let places =
+        if knows_positions { snapshot.engine.queue_positions() } else { Default::default() };
     let mut items = Vec::new();
     for (key, details) in &snapshot.workloads {
         let is_wanted =
@@ -78,7 +79,7 @@ pub(super) async fn main(cluster: &Cluster, args: &Args) -> Result<(), Error> {
             && args.local_queue.as_ref().is_none_or(|name| *name == row.local_queue)
             && (args.cluster_queue.is_none() || args.cluster_queue == row.cluster_queue)
     });
-    if !knows_places && items.iter().any(|row| row.state == State::Pending) {
+    if !knows_positions && items.iter().any(|row| row.state == State::Pending) {
         terminal::note("Places in line are left out: you may not read every queue and Workload");
     }
     Ok(args.output.print(&Items { items }, |list| text(args, &list.items))?)
@@ -104,7 +105,7 @@ async fn chosen(cluster: &Cluster, args: &Args) -> Result<Option<BTreeSet<Object
 }
 
 fn execution_seconds(record: &WorkloadRecord) -> Option<i64> {
-    let time_of = |kind| record.holding(kind).map(|it| it.last_transition_time.0);
+    let time_of = |kind| record.true_condition(kind).map(|it| it.last_transition_time.0);
     let end = time_of(keys::FINISHED).unwrap_or_else(Timestamp::now);
     let past = record.status.accumulated_past_execution_time_seconds.map(i64::from);
     let current = time_of(keys::ADMITTED).map(|start| end.duration_since(start).as_secs());
@@ -123,7 +124,7 @@ fn text(args: &Args, rows: &[Row]) -> String {
             row.cluster_queue.as_deref().unwrap_or_default(),
             &row.state.to_string().to_uppercase(),
             &row.position.map(|it| it.to_string()).unwrap_or_default(),
-            &row.execution_seconds.map(|it| span(it as f64)).unwrap_or_default(),
+            &row.execution_seconds.map(|it| format_duration(it as f64)).unwrap_or_default(),
             &age(row.created),
             row.submitter.as_deref().unwrap_or_default(),
             &row.reason,

@@ -78,7 +78,7 @@ pub(crate) fn main(args: Args, cluster: &cluster::Args) -> Result<(), Error> {
 
 /// Under the name `manager`, the program takes the command line of Kueue's Deployment, whose flags
 /// may have one dash. So does `sluice run`.
-pub(crate) fn respell(mut words: Vec<OsString>) -> Vec<OsString> {
+pub(crate) fn normalize_args(mut words: Vec<OsString>) -> Vec<OsString> {
     if words.first().is_some_and(|program| Path::new(program).ends_with("manager")) {
         words.insert(1, "run".into());
     }

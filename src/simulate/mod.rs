@@ -4,20 +4,20 @@
 //! input ─► objects ─► schema, scenario (the operator's hooks and reconcile) ─► simulation ─► report, plot
 //! ```
 
-mod cast;
 mod input;
 mod locate;
 mod objects;
-mod play;
 mod plot;
 mod report;
+mod scenario;
 mod schema;
+mod simulation;
 
 use std::io;
 use std::path::PathBuf;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use sluice_controllers::Rehearsal;
+use sluice_controllers::DryRun;
 
 use self::input::Input;
 use self::report::Report;
@@ -64,7 +64,7 @@ pub(crate) enum Error {
     #[error(transparent)]
     Configuration(#[from] configuration::Error),
     #[error(transparent)]
-    Rehearsal(#[from] sluice_controllers::Error),
+    DryRun(#[from] sluice_controllers::Error),
     #[error(transparent)]
     Print(#[from] PrintError),
 }
@@ -73,9 +73,9 @@ pub(crate) fn main(args: Args, namespace: Option<&str>) -> Result<(), Error> {
     let config = configuration::read(args.config.as_deref())?.unwrap_or_default();
     let input = Input::read(&args.files)?;
     let objects = objects::collect(&input, namespace.unwrap_or("default"))?;
-    let cast = cast::assemble(&input, objects, Rehearsal::new(config)?)?;
-    let skipped = cast.skipped;
-    let outcome = play::run(cast.engine, cast.queues, cast.jobs);
+    let scenario = scenario::assemble(&input, objects, DryRun::new(config)?)?;
+    let skipped = scenario.skipped;
+    let outcome = simulation::run(scenario.engine, scenario.queues, scenario.jobs);
     if let Some(path) = args.plot {
         let left_out =
             plot::draw(&path, &outcome).map_err(|source| Error::Plot { path, source })?;

@@ -23,20 +23,20 @@ pub(super) struct Object {
     text: String,
     role: Role,
     /// The owners that would create this object themselves: by UID, or a Deployment by its identity.
-    makers: Vec<String>,
-    standing: Standing,
+    owner_ids: Vec<String>,
+    exported_state: ExportedState,
 }
 
 /// How far exported work had got. Work is submitted in this order, and then by creation time.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Standing {
+enum ExportedState {
     Running(String),
     Waiting(String),
     New,
     Ended,
 }
 
-impl Standing {
+impl ExportedState {
     fn of(json: &Value) -> Self {
         let conditions = || json["status"]["conditions"].as_array().into_iter().flatten();
         let holds = |kind| conditions().any(|it| it["type"] == kind && it["status"] == "True");
@@ -78,7 +78,7 @@ pub(super) fn text(value: &Value) -> &str {
 /// A later object takes the place of an earlier one of the same name, so a change can follow an export.
 pub(super) fn collect(input: &Input, namespace: &str) -> Result<Objects, Error> {
     let (mut all, mut skipped) = (IndexMap::new(), Skipped::default());
-    let (mut makers, mut count, mut bytes) = (HashSet::new(), 0, 0);
+    let (mut owner_ids, mut count, mut bytes) = (HashSet::new(), 0, 0);
     input.visit(|origin, mut json| {
         count += 1;
         if count > MAX_OBJECTS {
@@ -88,12 +88,19 @@ pub(super) fn collect(input: &Input, namespace: &str) -> Result<Objects, Error> 
             skipped.add(&json, "Sluice does not manage this kind");
             return Ok(());
         };
-        let (own_makers, standing) = (makers_of(&json, namespace), Standing::of(&json));
-        makers.extend(json["metadata"]["uid"].as_str().map(str::to_owned));
+        let (own_owner_ids, exported_state) =
+            (owner_ids_of(&json, namespace), ExportedState::of(&json));
+        owner_ids.extend(json["metadata"]["uid"].as_str().map(str::to_owned));
         as_submitted(&mut json, role, namespace, count);
         let name = identity(text(&json["kind"]), &json, text(&json["metadata"]["name"]));
-        makers.extend((json["kind"] == "Deployment").then(|| name.clone()));
-        let object = Object { origin, text: json.to_string(), role, makers: own_makers, standing };
+        owner_ids.extend((json["kind"] == "Deployment").then(|| name.clone()));
+        let object = Object {
+            origin,
+            text: json.to_string(),
+            role,
+            owner_ids: own_owner_ids,
+            exported_state,
+        };
         bytes += object.text.len() as u64;
         if all.insert(name, object).is_some() {
             skipped.add(&json, "a later one has the same name");
@@ -106,17 +113,17 @@ pub(super) fn collect(input: &Input, namespace: &str) -> Result<Objects, Error> 
     let mut objects = Objects { setup: Vec::new(), work: Vec::new(), skipped };
     for object in all.into_values() {
         match object.role {
-            Role::Work if object.makers.iter().any(|maker| makers.contains(maker)) => {
+            Role::Work if object.owner_ids.iter().any(|owner_id| owner_ids.contains(owner_id)) => {
                 objects.skipped.add(&object.json(), "its owner is in the input");
             }
-            Role::Work if object.standing == Standing::Ended => {
+            Role::Work if object.exported_state == ExportedState::Ended => {
                 objects.skipped.add(&object.json(), "it has ended")
             }
             Role::Work => objects.work.push(object),
             _ => objects.setup.push(object),
         }
     }
-    objects.work.sort_by(|a, b| a.standing.cmp(&b.standing));
+    objects.work.sort_by(|a, b| a.exported_state.cmp(&b.exported_state));
     Ok(objects)
 }
 
@@ -141,16 +148,16 @@ fn identity(kind: &str, object: &Value, name: &str) -> String {
     format!("{kind}/{}/{name}", text(&object["metadata"]["namespace"]))
 }
 
-fn makers_of(json: &Value, namespace: &str) -> Vec<String> {
+fn owner_ids_of(json: &Value, namespace: &str) -> Vec<String> {
     let owners = json["metadata"]["ownerReferences"].as_array().into_iter().flatten();
     let place = json!({"metadata": {"namespace": json["metadata"]["namespace"].as_str().unwrap_or(namespace)}});
-    let makers = owners.map(|owner| match text(&owner["name"]).rsplit_once('-') {
+    let owner_ids = owners.map(|owner| match text(&owner["name"]).rsplit_once('-') {
         Some((deployment, _)) if owner["kind"] == "ReplicaSet" => {
             identity("Deployment", &place, deployment)
         }
         _ => text(&owner["uid"]).to_owned(),
     });
-    makers.collect()
+    owner_ids.collect()
 }
 
 /// Fills in what the API server would, and takes off what a cluster has put on an exported object.

@@ -6,7 +6,7 @@ use std::{fs, io};
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
-use super::play::{Outcome, Series};
+use super::simulation::{Outcome, Series};
 
 const CHART: (u32, u32) = (440, 210);
 const LEGEND_HEIGHT: u32 = 28;

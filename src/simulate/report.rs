@@ -7,8 +7,8 @@ use serde::{Serialize, Serializer};
 use sluice_crds::Quantity;
 
 use super::objects::Skipped;
-use super::play::{Outcome, Run, Series};
-use crate::terminal::{Table, plain, span};
+use super::simulation::{Outcome, Run, Series};
+use crate::terminal::{Table, format_duration, plain};
 
 /// A table of jobs that would be longer is cut short.
 const MAX_ROWS: usize = 40;
@@ -256,5 +256,5 @@ fn jobs_table<'a>(
 }
 
 fn time(seconds: Option<Seconds>) -> String {
-    seconds.map_or("-".into(), |it| span(it.0.as_secs_f64()))
+    seconds.map_or("-".into(), |it| format_duration(it.0.as_secs_f64()))
 }

@@ -23,7 +23,7 @@ pub(super) enum Role {
     Work,
 }
 
-struct Known {
+struct KnownKind {
     api_version: &'static str,
     kind: &'static str,
     role: Role,
@@ -31,15 +31,15 @@ struct Known {
     check: Option<fn(&Value) -> Vec<FieldError>>,
 }
 
-const fn custom<K: k8s_openapi::Resource>(role: Role) -> Known {
-    Known { api_version: K::API_VERSION, kind: K::KIND, role, check: None }
+const fn custom<K: k8s_openapi::Resource>(role: Role) -> KnownKind {
+    KnownKind { api_version: K::API_VERSION, kind: K::KIND, role, check: None }
 }
 
-const fn built_in<K: k8s_openapi::Resource + DeserializeOwned>(role: Role) -> Known {
-    Known { check: Some(validation::built_in::<K>), ..custom::<K>(role) }
+const fn built_in<K: k8s_openapi::Resource + DeserializeOwned>(role: Role) -> KnownKind {
+    KnownKind { check: Some(validation::built_in::<K>), ..custom::<K>(role) }
 }
 
-const KNOWN: [Known; 17] = [
+const KNOWN_KINDS: [KnownKind; 17] = [
     built_in::<Job>(Role::Work),
     built_in::<Pod>(Role::Work),
     built_in::<StatefulSet>(Role::Work),
@@ -66,9 +66,9 @@ fn fault(path: &str, message: impl Into<String>) -> FieldError {
 /// `None` for a kind that the simulation ignores.
 pub(super) fn role(api_version: &str, kind: &str) -> Result<Option<Role>, FieldError> {
     let group = |api_version: &str| api_version.split_once('/').map_or("", |it| it.0).to_owned();
-    let in_group = || KNOWN.iter().filter(|it| group(it.api_version) == group(api_version));
+    let in_group = || KNOWN_KINDS.iter().filter(|it| group(it.api_version) == group(api_version));
     // Only the core API has no group, so another known kind with no group had it left out by mistake.
-    let namesake = KNOWN.iter().find(|it| it.kind == kind && group(api_version).is_empty());
+    let namesake = KNOWN_KINDS.iter().find(|it| it.kind == kind && group(api_version).is_empty());
     match in_group().find(|it| it.kind == kind).or(namesake) {
         Some(known) if known.api_version == api_version => Ok(Some(known.role)),
         Some(known) if api_version == v1beta1::API_VERSION => Ok(Some(known.role)),
@@ -107,7 +107,7 @@ impl Schemas {
         let first = |faults: Vec<FieldError>| faults.into_iter().next().map_or(Ok(()), Err);
         first(validation::metadata(object))?;
         let kind = text(&object["kind"]).to_owned();
-        if let Some(check) = KNOWN.iter().find(|it| it.kind == kind).and_then(|it| it.check) {
+        if let Some(check) = KNOWN_KINDS.iter().find(|it| it.kind == kind).and_then(|it| it.check) {
             return first(check(object));
         }
         let key = (kind, text(&object["apiVersion"]).to_owned());

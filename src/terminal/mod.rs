@@ -81,7 +81,7 @@ pub(crate) fn styled(style: Style, text: &str) -> String {
 }
 
 /// A duration in its two largest units, as kubectl shows an age.
-pub(crate) fn span(seconds: f64) -> String {
+pub(crate) fn format_duration(seconds: f64) -> String {
     let whole = seconds.max(0.0) as u64;
     let (large, small) = match whole {
         0..60 => return format!("{}s", (seconds.max(0.0) * 10.0).round() / 10.0),
@@ -103,7 +103,7 @@ mod tests {
 
     #[test]
     fn a_span_has_at_most_two_units() {
-        let spans = [0.0, 1.25, 60.0, 3599.0, 3660.0, 90_000.0].map(span);
+        let spans = [0.0, 1.25, 60.0, 3599.0, 3660.0, 90_000.0].map(format_duration);
         assert_eq!(spans, ["0s", "1.3s", "1m", "59m59s", "1h1m", "1d1h"]);
     }
 }

@@ -62,7 +62,7 @@ fn admissions_a_second(layout: Layout) -> Result<f64> {
 /// The median seconds that the engine spends on each kind of event, until it is at rest again.
 fn costs(layout: Layout, events: &[(&str, Event)]) -> Result<Vec<f64>> {
     let mut world = World::new(layout)?;
-    world.settle();
+    world.run_until_idle();
     let mut cost = |&(name, event): &(&str, Event)| {
         eprintln!("  {name}, in {} queues", layout.queues);
         let mut times = Vec::new();
@@ -81,14 +81,14 @@ fn costs(layout: Layout, events: &[(&str, Event)]) -> Result<Vec<f64>> {
 /// One Workload ends, and the next takes its place.
 fn finish(world: &mut World, queue: usize) -> Result<()> {
     world.remove_oldest(queue)?;
-    world.settle();
+    world.run_until_idle();
     Ok(())
 }
 
 /// A Workload arrives, and takes the place of one with a lower priority.
 fn preempt(world: &mut World, queue: usize) -> Result<()> {
     let number = world.submit(queue, 1);
-    world.settle();
+    world.run_until_idle();
     ensure!(world.runs(number), "a Workload did not preempt one of lower priority");
     Ok(())
 }

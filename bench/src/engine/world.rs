@@ -36,7 +36,7 @@ pub(super) struct World {
     layout: Layout,
     prototype: Workload,
     /// The queue and priority of each Workload. A Workload's name is its index here.
-    orders: Vec<(usize, i32)>,
+    submissions: Vec<(usize, i32)>,
     /// The numbers of the running Workloads, by queue.
     running: Vec<BTreeSet<usize>>,
     version: u64,
@@ -52,7 +52,7 @@ impl World {
             engine: Engine::new(&typed(config)?),
             layout,
             prototype: typed(workload("", "").namespace(NAMESPACE).cpu("1"))?,
-            orders: Vec::new(),
+            submissions: Vec::new(),
             running: vec![BTreeSet::new(); layout.queues],
             version: 0,
             busy: Duration::ZERO,
@@ -65,8 +65,8 @@ impl World {
     }
 
     pub(super) fn submit(&mut self, queue: usize, priority: i32) -> usize {
-        let number = self.orders.len();
-        self.orders.push((queue, priority));
+        let number = self.submissions.len();
+        self.submissions.push((queue, priority));
         self.store(number, None);
         number
     }
@@ -81,10 +81,10 @@ impl World {
     /// Returns the number of admissions.
     pub(super) fn schedule(&mut self) -> u64 {
         self.timed(|engine| engine.schedule(NOW));
-        self.engine.effort().reservations
+        self.engine.stats().reservations
     }
 
-    pub(super) fn settle(&mut self) {
+    pub(super) fn run_until_idle(&mut self) {
         loop {
             self.schedule();
             let wanted = self.timed(wanted_statuses);
@@ -100,7 +100,7 @@ impl World {
     }
 
     pub(super) fn runs(&self, number: usize) -> bool {
-        self.running[self.orders[number].0].contains(&number)
+        self.running[self.submissions[number].0].contains(&number)
     }
 
     fn create_queues(&mut self) -> Result<()> {
@@ -123,7 +123,7 @@ impl World {
     }
 
     fn store(&mut self, number: usize, status: Option<WorkloadStatus>) {
-        let (queue, priority) = self.orders[number];
+        let (queue, priority) = self.submissions[number];
         match status.as_ref().is_some_and(|status| status.admission.is_some()) {
             true => self.running[queue].insert(number),
             false => self.running[queue].remove(&number),

@@ -1,7 +1,7 @@
 //! Work of three sizes arrives in cohorts that borrow and preempt. The driver stands in for the jobs.
 
-mod books;
 mod plan;
+mod tracker;
 
 use std::time::Instant;
 
@@ -13,35 +13,38 @@ use sluice_e2e::harness::has_code;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, sleep_until};
 
-use crate::api::{AT_ONCE, Api, Seen, WORKLOADS, Watch, condition};
+use crate::api::{Api, CONCURRENT_REQUESTS, ObjectView, WORKLOADS, Watch, condition};
 use crate::bare::Bare;
 use crate::meters::peak_mebibytes;
 use crate::report::{Figure, figure};
-use crate::rig::Rig;
-use books::{Books, Duty};
+use crate::testbed::Testbed;
 use plan::{CLASSES, Plan};
+use tracker::{Action, Tracker};
 
 /// The writes that every Workload needs: a create, an admission and a finish.
 const LEAST_WRITES: f64 = 3.0;
 
 /// `large` is the number of large Workloads in each queue. The other classes are in proportion.
 pub(crate) async fn run(
-    rig: &mut Rig,
+    testbed: &mut Testbed,
     bare: &Bare,
     cohorts: usize,
     large: usize,
 ) -> Result<Vec<Figure>> {
     let plan = Plan::new(cohorts, large);
-    let (writes, cpu_time) = (rig.open(plan.queues()).await?, rig.cpu_time()?);
+    let (writes, cpu_time) = (testbed.start_with_queues(plan.queues()).await?, testbed.cpu_time()?);
 
     let count = plan.arrivals.len() as f64;
     eprintln!("  running {count} Workloads");
-    let (watch, start) = (rig.api.watch(WORKLOADS).await?, Instant::now());
-    let mut books = Books::new(&plan, start);
-    tokio::try_join!(submit(&rig.api, &plan, start), play_jobs(&rig.api, watch, &mut books))?;
+    let (watch, start) = (testbed.api.watch(WORKLOADS).await?, Instant::now());
+    let mut tracker = Tracker::new(&plan, start);
+    tokio::try_join!(
+        submit(&testbed.api, &plan, start),
+        simulate_jobs(&testbed.api, watch, &mut tracker)
+    )?;
     let seconds = start.elapsed().as_secs_f64();
-    let cpu_share = rig.cpu_share_since(&cpu_time)?;
-    let writes = rig.rest().await?.since(&writes, |it| it.contains("workloads"));
+    let cpu_share = testbed.cpu_share_since(&cpu_time)?;
+    let writes = testbed.wait_for_rest().await?.since(&writes, |it| it.contains("workloads"));
 
     let least_seconds = LEAST_WRITES * count / bare.writes_a_second;
     let mut figures = vec![
@@ -49,12 +52,14 @@ pub(crate) async fn run(
         figure("Wall time over 3 bare writes each", seconds / least_seconds).at_most(1.6),
         figure("Writes for each Workload, the driver's too", writes / count),
         figure("CPU time over the API server's", cpu_share).at_most(0.07),
-        figure("Peak memory, MiB", peak_mebibytes(rig.operator.pid()?)?),
-        figure("Evictions", books.evictions as f64),
-        figure("Share of quota in use", books.cpu_seconds / (plan.quota() * seconds)),
+        figure("Peak memory, MiB", peak_mebibytes(testbed.operator.pid()?)?),
+        figure("Evictions", tracker.evictions as f64),
+        figure("Share of quota in use", tracker.cpu_seconds / (plan.quota() * seconds)),
     ];
     figures.extend(
-        CLASSES.iter().map(|it| figure(format!("Mean wait, {}, s", it.name), books.mean_wait(it))),
+        CLASSES
+            .iter()
+            .map(|it| figure(format!("Mean wait, {}, s", it.name), tracker.mean_wait(it))),
     );
     Ok(figures)
 }
@@ -65,36 +70,41 @@ async fn submit(api: &Api, plan: &Plan, start: Instant) -> Result<()> {
         sleep_until((start + arrival.at).into()).await;
         api.create(WORKLOADS, arrival.manifest(number)).await.map(drop)
     };
-    arrivals.try_for_each_concurrent(AT_ONCE, create).await
+    arrivals.try_for_each_concurrent(CONCURRENT_REQUESTS, create).await
 }
 
-async fn play_jobs(api: &Api, mut watch: Watch, books: &mut Books<'_>) -> Result<()> {
-    let turns = Semaphore::new(AT_ONCE);
+async fn simulate_jobs(api: &Api, mut watch: Watch, tracker: &mut Tracker<'_>) -> Result<()> {
+    let permits = Semaphore::new(CONCURRENT_REQUESTS);
     let (mut timers, mut writes) = (FuturesUnordered::new(), FuturesUnordered::new());
-    while !books.is_done() {
+    while !tracker.is_done() {
         let number = tokio::select! {
-            seen = watch.next() => books.record(seen?, Instant::now())?,
+            seen = watch.next() => tracker.record(seen?, Instant::now())?,
             Some(number) = timers.next() => number,
             Some(outcome) = writes.next() => {
                 outcome?;
                 continue;
             }
         };
-        match books.take_duty(number, Instant::now()) {
+        match tracker.take_action(number, Instant::now()) {
             None => {}
-            Some(Duty::Wait(time)) => timers.push(async move {
+            Some(Action::Wait(time)) => timers.push(async move {
                 sleep(time).await;
                 number
             }),
-            Some(Duty::Finish(seen)) => writes.push(report(api, &turns, seen, true)),
-            Some(Duty::Release(seen)) => writes.push(report(api, &turns, seen, false)),
+            Some(Action::Finish(seen)) => writes.push(report(api, &permits, seen, true)),
+            Some(Action::Release(seen)) => writes.push(report(api, &permits, seen, false)),
         }
     }
     Ok(())
 }
 
 /// Marks a Workload finished, or else gives its quota back.
-async fn report(api: &Api, turns: &Semaphore, seen: Seen, has_finished: bool) -> Result<()> {
+async fn report(
+    api: &Api,
+    permits: &Semaphore,
+    seen: ObjectView,
+    has_finished: bool,
+) -> Result<()> {
     let mut conditions = seen.status.conditions;
     let status = if has_finished {
         conditions.push(condition("Finished", true, "Succeeded", "Its time is up"));
@@ -105,7 +115,7 @@ async fn report(api: &Api, turns: &Semaphore, seen: Seen, has_finished: bool) ->
         conditions.push(condition("Admitted", false, "NoReservation", "It was evicted"));
         json!({"conditions": conditions, "admission": null})
     };
-    let _turn = turns.acquire().await?;
+    let _permit = permits.acquire().await?;
     match api.patch_status(&seen.metadata, status).await {
         // The watch brings the newer version, for which the action is picked again.
         Err(error) if has_code(&error, 409) => Ok(()),

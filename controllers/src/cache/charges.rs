@@ -14,13 +14,13 @@ pub(super) struct ChargeIndex {
     /// The owners whose pods or Workloads have changed since the engine was told.
     pub(super) stale: HashSet<OwnerKey>,
     /// What the engine was last told, kept only for owners that have pods which no Workload of their own covers.
-    told: HashMap<OwnerKey, Told>,
+    reported: HashMap<OwnerKey, Reported>,
     owners_by_first_slice: HashMap<ObjectKey, BTreeSet<OwnerKey>>,
     later_slices: BTreeSet<(ObjectKey, Name)>,
 }
 
 #[derive(Debug, Default)]
-struct Told {
+struct Reported {
     leftovers: Vec<ObjectKey>,
     first_slices: BTreeSet<ObjectKey>,
 }
@@ -33,7 +33,7 @@ impl Cache {
         }
     }
 
-    pub(crate) fn mark_charges(&mut self, owner: &OwnerKey) {
+    pub(crate) fn invalidate_charges(&mut self, owner: &OwnerKey) {
         if !self.charges.stale.contains(owner) {
             self.charges.stale.insert(owner.clone());
         }
@@ -75,8 +75,8 @@ impl Cache {
     }
 
     /// Where leftover pods count depends on the queues and their flavors.
-    pub(super) fn mark_leftovers(&mut self) {
-        self.charges.stale.extend(self.charges.told.keys().cloned());
+    pub(super) fn invalidate_leftovers(&mut self) {
+        self.charges.stale.extend(self.charges.reported.keys().cloned());
     }
 
     fn update_charges_of(&mut self, owner: OwnerKey) {
@@ -91,8 +91,8 @@ impl Cache {
             self.engine.set_adopted(workload, leftover.as_ref());
         }
         let leftovers = charges.leftovers.into_iter().map(|(key, _)| key).collect();
-        let new = Told { leftovers, first_slices: charges.first_slices };
-        let old = self.charges.told.remove(&owner).unwrap_or_default();
+        let new = Reported { leftovers, first_slices: charges.first_slices };
+        let old = self.charges.reported.remove(&owner).unwrap_or_default();
         for key in old.leftovers.iter().filter(|key| !new.leftovers.contains(key)) {
             self.engine.set_leftover(key, None);
         }
@@ -107,7 +107,7 @@ impl Cache {
                 .insert(owner.clone());
         }
         if !new.leftovers.is_empty() || !new.first_slices.is_empty() {
-            self.charges.told.insert(owner, new);
+            self.charges.reported.insert(owner, new);
         }
     }
 
@@ -117,7 +117,7 @@ impl Cache {
         if index.get_mut(first).is_some_and(|owners| owners.remove(owner) && owners.is_empty()) {
             index.remove(first);
             let keys: Vec<_> = self.slices_of(first).map(|it| it.record.key.clone()).collect();
-            keys.into_iter().for_each(|key| self.due.mark(Task::Workload(key)));
+            keys.into_iter().for_each(|key| self.work_queue.add(Task::Workload(key)));
         }
     }
 }

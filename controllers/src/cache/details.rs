@@ -15,12 +15,12 @@ use crate::writer::Write;
 
 #[derive(Debug)]
 pub(crate) struct WorkloadDetails {
-    pub(crate) parentage: Parentage,
+    pub(crate) ownership: Ownership,
     /// The submitter's name.
     pub(crate) user: Option<Name>,
     pub(crate) priority_class: Option<PriorityClassRef>,
     /// The Workload's WorkloadPriorityClass has changed, and `spec.priority` has yet to follow.
-    pub(crate) trails_its_class: bool,
+    pub(crate) has_stale_priority: bool,
     /// One for each pod set, if Sluice runs the owner.
     pub(crate) templates: Vec<TemplateDigest>,
     pub(crate) finalizers: Vec<String>,
@@ -42,7 +42,7 @@ pub(crate) struct WorkloadDetails {
 }
 
 #[derive(Debug)]
-pub(crate) enum Parentage {
+pub(crate) enum Ownership {
     /// Made by hand, or for an owner that no known controller manages.
     None,
     Known(OwnerLink),
@@ -95,9 +95,9 @@ impl WorkloadDetails {
         Workload { metadata, spec, .. }: &Workload,
         config: &Configuration,
     ) -> Self {
-        let parentage = Parentage::new(key, metadata, config);
-        let kind = match &parentage {
-            Parentage::Known(link) => Some(link.owner.kind),
+        let ownership = Ownership::new(key, metadata, config);
+        let kind = match &ownership {
+            Ownership::Known(link) => Some(link.owner.kind),
             _ => None,
         };
         let is_adopted = annotation(metadata, keys::ADOPTED).is_some();
@@ -111,10 +111,10 @@ impl WorkloadDetails {
             .into_iter()
             .flat_map(|list| list.split(','));
         Self {
-            parentage,
+            ownership,
             user: Submitter::of(metadata).map(|submitter| submitter.user.as_str().into()),
             priority_class: spec.priority_class_ref.clone(),
-            trails_its_class: false,
+            has_stale_priority: false,
             templates: templates.collect(),
             finalizers: metadata.finalizers.clone().unwrap_or_default(),
             references: metadata
@@ -138,14 +138,14 @@ impl WorkloadDetails {
     }
 
     pub(crate) fn link(&self) -> Option<&OwnerLink> {
-        match &self.parentage {
-            Parentage::Known(link) => Some(link),
+        match &self.ownership {
+            Ownership::Known(link) => Some(link),
             _ => None,
         }
     }
 }
 
-impl Parentage {
+impl Ownership {
     fn new(key: &ObjectKey, metadata: &ObjectMeta, config: &Configuration) -> Self {
         let references = metadata.owner_references.as_deref().unwrap_or_default();
         let known = |kind, name: &str, uid: &str| {

@@ -4,41 +4,41 @@ use jiff::Timestamp;
 use sluice_crds::keys;
 
 use super::{Cache, OwnerLink};
-use crate::failures::{Health, History, stored_count};
+use crate::failures::{FailureHistory, PodHealth, stored_count};
 use crate::owners::{OwnerKey, Pod};
 
 impl Cache {
-    pub(crate) fn history(&self, link: &OwnerLink) -> Option<&History> {
+    pub(crate) fn history(&self, link: &OwnerLink) -> Option<&FailureHistory> {
         self.history_of(&link.owner, &link.uid)
     }
 
-    pub(crate) fn history_of(&self, owner: &OwnerKey, uid: &str) -> Option<&History> {
+    pub(crate) fn history_of(&self, owner: &OwnerKey, uid: &str) -> Option<&FailureHistory> {
         self.pods.histories.get(owner).filter(|history| *history.owner == *uid)
     }
 
     /// Counts what is new in `pod`, and sets a time to look again if that may settle something.
-    pub(super) fn follow_health(&mut self, pod: &mut Pod, before: &Health) {
+    pub(super) fn follow_health(&mut self, pod: &mut Pod, before: &PodHealth) {
         // What the first list shows happened at some unknown time, and may be counted already.
-        let is_live = self.unlisted == 0;
+        let is_live = self.pending_lists == 0;
         let seen = is_live.then(Timestamp::now);
-        let (now, news) = (seen.unwrap_or(Timestamp::MIN), pod.health.follow(before, seen));
-        let is_newly_well = pod.health.well_since() > before.well_since();
-        if news == 0 && !is_newly_well {
+        let (now, new_failures) = (seen.unwrap_or(Timestamp::MIN), pod.health.follow(before, seen));
+        let is_newly_healthy = pod.health.healthy_since() > before.healthy_since();
+        if new_failures == 0 && !is_newly_healthy {
             return;
         }
         let stored = self.stored_failures(&pod.owner).map(|(count, _)| count).max();
         let mut history =
             self.pods.histories.remove(&pod.owner).filter(|it| it.owner == pod.owner_uid);
-        if news > 0 {
-            history =
-                history.or_else(|| History::new(pod.owner_uid.clone(), pod.object(), &pod.health));
+        if new_failures > 0 {
+            history = history
+                .or_else(|| FailureHistory::new(pod.owner_uid.clone(), pod.object(), &pod.health));
             if let Some(history) = &mut history {
                 history.resume(stored.filter(|_| is_live).unwrap_or(0));
-                history.add(pod.object(), &pod.health, news, now);
+                history.add(pod.object(), &pod.health, new_failures, now);
             }
         }
-        let since = pod.health.well_since().unwrap_or(now);
-        let due = History::probation_end(history.as_ref(), since);
+        let since = pod.health.healthy_since().unwrap_or(now);
+        let due = FailureHistory::recovery_wait_end(history.as_ref(), since);
         // While the lists arrive, a stored failure may be still to come.
         if (!is_live || history.is_some() || stored.is_some()) && due > Timestamp::now() {
             self.pods.wake_at(due, &pod.owner);

@@ -5,13 +5,13 @@
 mod charges;
 mod details;
 mod failures;
-mod feeds;
 mod offline;
 mod pods;
 mod priorities;
 mod refusals;
 mod rollouts;
 mod standby;
+mod watches;
 mod workload;
 
 use std::collections::{BTreeSet, HashMap};
@@ -25,21 +25,21 @@ use sluice_crds::{
     AdmissionCheck, ClusterQueue, Cohort, LocalQueue, QueuePolicy, ResourceFlavor, Topology, keys,
     validation,
 };
-use sluice_engine::{Engine, Name, Note, ObjectKey};
+use sluice_engine::{Engine, Event, Name, ObjectKey};
 use tokio::sync::Notify;
 
 use self::charges::ChargeIndex;
-pub(crate) use self::details::{OwnerLink, Parentage, WorkloadDetails, WorkloadView};
-pub(crate) use self::feeds::{Update, spawn_feeds};
-pub(crate) use self::offline::SETUP;
+pub(crate) use self::details::{OwnerLink, Ownership, WorkloadDetails, WorkloadView};
+pub(crate) use self::offline::ADMIN_KINDS;
 use self::pods::Pods;
 pub(crate) use self::priorities::{Priorities, Priority};
-use self::refusals::Look;
+use self::refusals::EventLookup;
 use self::rollouts::Rollouts;
+pub(crate) use self::watches::{Update, spawn_watches};
 use crate::metrics::Metrics;
 use crate::object::{Kind, ObjectRef};
 use crate::owners::{Applications, OwnerKey, OwnerRecord};
-use crate::reconcile::{Due, Task};
+use crate::reconcile::{Task, WorkQueue};
 use crate::scope::DEFAULT_QUEUE;
 use crate::writer::Write;
 
@@ -58,25 +58,25 @@ pub(crate) struct Cache {
     pub(crate) pods: Pods,
     pub(crate) spark: Applications,
     /// The last lookup of each owner's `FailedCreate` Events, by the owner's UID.
-    pub(crate) looks: HashMap<Name, Look>,
+    pub(crate) event_lookups: HashMap<Name, EventLookup>,
     /// The time of the current step.
     pub(crate) now: Timestamp,
     /// The namespaces that have a `default` LocalQueue.
     pub(crate) default_queue_namespaces: BTreeSet<String>,
     /// The `default_queue_namespaces` whose unlabelled work the webhooks already see.
     pub(crate) defaulted_namespaces: BTreeSet<String>,
-    pub(crate) due: Due,
+    pub(crate) work_queue: WorkQueue,
     pub(crate) metrics: Metrics,
     /// Warnings about stored objects that the webhooks would have refused.
-    pub(crate) warnings: HashMap<(&'static Kind, ObjectKey), (ObjectRef, Note)>,
+    pub(crate) warnings: HashMap<(&'static Kind, ObjectKey), (ObjectRef, Event)>,
     /// The writes that let undecodable objects be deleted.
     pub(crate) undecodable: HashMap<(&'static Kind, ObjectKey), Write>,
     /// Something has changed that a task may have warned about, and no index leads from it to that task.
     pub(crate) obstacle_cleared: bool,
     /// The number of watches whose first list is still to come.
-    pub(crate) unlisted: usize,
+    pub(crate) pending_lists: usize,
     /// The number of relists still pending after winning the Lease.
-    pub(crate) relisting: usize,
+    pub(crate) pending_relists: usize,
     relists: Vec<Arc<Notify>>,
     charges: ChargeIndex,
     rollouts: Rollouts,
@@ -104,16 +104,16 @@ impl Cache {
             owners: HashMap::new(),
             pods: Pods::default(),
             spark: Applications::default(),
-            looks: HashMap::new(),
+            event_lookups: HashMap::new(),
             now: Timestamp::UNIX_EPOCH,
             default_queue_namespaces: BTreeSet::new(),
             defaulted_namespaces: BTreeSet::new(),
-            due: Due::default(),
+            work_queue: WorkQueue::default(),
             warnings: HashMap::new(),
             undecodable: HashMap::new(),
             obstacle_cleared: false,
-            unlisted: 0,
-            relisting: 0,
+            pending_lists: 0,
+            pending_relists: 0,
             relists: Vec::new(),
             charges: ChargeIndex::default(),
             rollouts: Rollouts::new(),
@@ -131,7 +131,7 @@ impl Cache {
 
     pub(crate) fn set_defaulted_namespaces(&mut self, namespaces: BTreeSet<String>) {
         for namespace in namespaces.difference(&self.defaulted_namespaces) {
-            self.due.rush(Task::LocalQueue(ObjectKey::new(namespace, DEFAULT_QUEUE)));
+            self.work_queue.add_now(Task::LocalQueue(ObjectKey::new(namespace, DEFAULT_QUEUE)));
         }
         self.defaulted_namespaces = namespaces;
     }
@@ -139,10 +139,10 @@ impl Cache {
     fn set_cluster_queue(&mut self, key: ObjectKey, queue: Option<ClusterQueue>) {
         self.engine.set_cluster_queue(&key.name, queue.as_ref());
         if self.store(|cache| &mut cache.cluster_queues, key.name, queue, Task::ClusterQueue) {
-            self.mark_leftovers();
+            self.invalidate_leftovers();
             let flavors = deleting(&self.flavors).map(Task::Flavor);
             for task in flavors.chain(deleting(&self.admission_checks).map(Task::AdmissionCheck)) {
-                self.due.mark(task);
+                self.work_queue.add(task);
             }
         }
     }
@@ -162,7 +162,7 @@ impl Cache {
         }
         if self.store(|cache| &mut cache.local_queues, key, queue, Task::LocalQueue) {
             self.obstacle_cleared = true;
-            self.mark_leftovers();
+            self.invalidate_leftovers();
         }
     }
 
@@ -173,7 +173,7 @@ impl Cache {
         }
         if self.store(|cache| &mut cache.flavors, key.name, flavor, Task::Flavor) {
             self.obstacle_cleared = true;
-            deleting(&self.topologies).for_each(|name| self.due.mark(Task::Topology(name)));
+            deleting(&self.topologies).for_each(|name| self.work_queue.add(Task::Topology(name)));
         }
     }
 
@@ -198,14 +198,14 @@ impl Cache {
         let was_managed = self.manages_namespace(&key.name);
         self.engine.set_namespace(&key.name, namespace.as_ref());
         if self.manages_namespace(&key.name) != was_managed {
-            self.mark_owners(|owner| owner.namespace == key.name);
+            self.enqueue_owners(|owner| owner.namespace == key.name);
         }
     }
 
-    fn mark_owners(&mut self, test: impl Fn(&ObjectKey) -> bool) {
+    fn enqueue_owners(&mut self, test: impl Fn(&ObjectKey) -> bool) {
         for owner in self.owners.keys().chain(self.pods.owners()).filter(|owner| test(&owner.key)) {
             self.charges.stale.insert(owner.clone());
-            self.due.mark(Task::Owner(owner.clone()));
+            self.work_queue.add(Task::Owner(owner.clone()));
         }
     }
 
@@ -233,9 +233,9 @@ impl Cache {
         };
         let is_edit = old.as_ref().map(intent) != new;
         if is_edit {
-            self.due.rush(task(key));
+            self.work_queue.add_now(task(key));
         } else {
-            self.due.mark(task(key));
+            self.work_queue.add(task(key));
         }
         is_edit
     }
@@ -260,7 +260,7 @@ impl Cache {
     fn forget_invalid(&mut self, kind: &'static Kind, key: &ObjectKey) {
         if !self.warnings.is_empty() && self.warnings.remove(&(kind, key.clone())).is_some() {
             self.undecodable.remove(&(kind, key.clone()));
-            self.due.mark(Task::Invalid(kind, key.clone()));
+            self.work_queue.add(Task::Invalid(kind, key.clone()));
         }
     }
 
@@ -272,9 +272,9 @@ impl Cache {
 
     fn warn(&mut self, object: ObjectRef, reason: &str, why: &str) {
         tracing::warn!("{object} is invalid: {why}");
-        let note = Note::warning(reason, format!("The stored object is invalid: {why}"));
-        self.due.mark(Task::Invalid(object.kind, object.key.clone()));
-        self.warnings.insert((object.kind, object.key.clone()), (object, note));
+        let event = Event::warning(reason, format!("The stored object is invalid: {why}"));
+        self.work_queue.add(Task::Invalid(object.kind, object.key.clone()));
+        self.warnings.insert((object.kind, object.key.clone()), (object, event));
     }
 }
 

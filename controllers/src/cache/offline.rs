@@ -27,7 +27,7 @@ macro_rules! setters {
 }
 
 /// The kinds that an administrator sets up.
-pub(crate) const SETUP: &[(&Kind, Setter)] = setters! {
+pub(crate) const ADMIN_KINDS: &[(&Kind, Setter)] = setters! {
     ClusterQueue => Cache::set_cluster_queue,
     LocalQueue => Cache::set_local_queue,
     QueuePolicy => Cache::set_policy,
@@ -72,7 +72,7 @@ impl Cache {
         self.owners.remove(owner);
         let pods: Vec<_> = self.pods.of(owner).map(|pod| pod.object().key.clone()).collect();
         pods.into_iter().for_each(|key| self.set_pod(key, None));
-        self.due = Default::default();
+        self.work_queue = Default::default();
         self.charges.stale.clear();
     }
 }

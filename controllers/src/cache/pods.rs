@@ -6,14 +6,14 @@ use jiff::Timestamp;
 use sluice_engine::{Name, ObjectKey};
 
 use super::Cache;
-use crate::failures::{Health, History};
+use crate::failures::{FailureHistory, PodHealth};
 use crate::owners::{OwnerKey, Pod, PodObject};
 
 #[derive(Debug, Default)]
 pub(crate) struct Pods {
     by_owner: HashMap<OwnerKey, BTreeMap<Name, Pod>>,
     owners: HashMap<ObjectKey, OwnerKey>,
-    pub(super) histories: HashMap<OwnerKey, History>,
+    pub(super) histories: HashMap<OwnerKey, FailureHistory>,
     /// When time alone changes something, as when a pod that should have stopped is no longer waited for.
     deadlines: BTreeSet<(Timestamp, OwnerKey)>,
 }
@@ -51,7 +51,7 @@ impl Pods {
 
     fn insert(&mut self, key: ObjectKey, pod: Pod) {
         self.deadlines.extend(pod.stop_deadlines().map(|due| (due, pod.owner.clone())));
-        self.deadlines.extend(pod.ends_of_stay().map(|due| (due, pod.owner.clone())));
+        self.deadlines.extend(pod.retention_ends().map(|due| (due, pod.owner.clone())));
         self.owners.insert(key.clone(), pod.owner.clone());
         self.by_owner.entry(pod.owner.clone()).or_default().insert(key.name, pod);
     }
@@ -62,7 +62,7 @@ impl Cache {
         self.now = now;
         while self.pods.deadline().is_some_and(|due| due <= now) {
             if let Some((_, owner)) = self.pods.deadlines.pop_first() {
-                self.mark_owner(owner, None);
+                self.enqueue_owner(owner, None);
             }
         }
     }
@@ -78,7 +78,7 @@ impl Cache {
             return;
         }
         self.spark.drivers.set_pod(&self.config, &key, pod.as_ref());
-        let mut health = Health::default();
+        let mut health = PodHealth::default();
         let old = self.pods.remove(&key);
         self.pods.deadlines.extend(self.spark.observe(
             old.as_ref(),
@@ -88,7 +88,7 @@ impl Cache {
         if let Some(old) = old {
             self.index_prebuilt(&old.owner, old.prebuilt(), None);
             let is_gone = pod.as_ref().is_none_or(|new| new.object().uid != old.object().uid);
-            self.mark_owner(old.owner.clone(), is_gone.then_some(&old.object().uid));
+            self.enqueue_owner(old.owner.clone(), is_gone.then_some(&old.object().uid));
             if is_gone {
                 self.review_history(&old.owner);
             } else {
@@ -98,7 +98,7 @@ impl Cache {
         if let Some(mut pod) = pod {
             self.follow_health(&mut pod, &health);
             self.index_prebuilt(&pod.owner, None, pod.prebuilt());
-            self.mark_owner(pod.owner.clone(), None);
+            self.enqueue_owner(pod.owner.clone(), None);
             self.pods.insert(key, pod);
         }
     }

@@ -90,13 +90,13 @@ impl Cache {
         {
             return;
         }
-        if self.unlisted == 0 || new.was_edited {
-            self.mark_trailing(
+        if self.pending_lists == 0 || new.was_edited {
+            self.enqueue_stale_priorities(
                 &PriorityClassRef::new(PriorityClassKind::WorkloadPriorityClass, &key.name),
                 new.value,
             );
         }
-        self.mark_owners(|_| true);
+        self.enqueue_owners(|_| true);
     }
 
     pub(super) fn set_priority_class(&mut self, key: ObjectKey, class: Option<PriorityClass>) {
@@ -107,7 +107,7 @@ impl Cache {
                 .insert(key.name, (class.value, class.global_default == Some(true))),
             None => self.priorities.pod_classes.remove(&key.name),
         };
-        self.mark_owners(|_| true);
+        self.enqueue_owners(|_| true);
     }
 }
 

@@ -12,25 +12,28 @@ use crate::writer::Body;
 const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(1);
 const LAST_PAUSE: SignedDuration = SignedDuration::from_secs(60);
 /// If a lookup is not repeated within this long after the next is due, the owner had no need of another.
-const LAPSE: SignedDuration = SignedDuration::from_secs(10);
+const LOOKUP_EXPIRY: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Debug)]
-pub(crate) struct Look {
+pub(crate) struct EventLookup {
     pub(crate) taken: Timestamp,
     pub(crate) next: Timestamp,
     pub(crate) refusal: Option<Refusal>,
 }
 
 impl Cache {
-    pub(crate) fn learn_refusals(&mut self, owner: &ObjectRef, events: Option<Body>) {
+    pub(crate) fn record_refusals(&mut self, owner: &ObjectRef, events: Option<Body>) {
         let Some(key) = OwnerKey::of(owner, &self.config) else { return };
         let now = Timestamp::now();
-        self.looks.retain(|_, look| now.duration_since(look.next) < LAPSE);
-        let last = self.looks.get(&owner.uid).map(|look| look.next.duration_since(look.taken));
+        self.event_lookups.retain(|_, lookup| now.duration_since(lookup.next) < LOOKUP_EXPIRY);
+        let last = self
+            .event_lookups
+            .get(&owner.uid)
+            .map(|lookup| lookup.next.duration_since(lookup.taken));
         let next = now + last.map_or(FIRST_PAUSE, |pause| LAST_PAUSE.min(pause * 2));
         let refusal = events.and_then(|Body(list)| Refusal::latest(&list));
-        self.looks.insert(owner.uid.clone(), Look { taken: now, next, refusal });
+        self.event_lookups.insert(owner.uid.clone(), EventLookup { taken: now, next, refusal });
         self.pods.wake_at(next, &key);
-        self.mark_owner(key, None);
+        self.enqueue_owner(key, None);
     }
 }

@@ -33,7 +33,7 @@ impl Cache {
         for name in self.rollouts.get(&owner.key.namespace).into_iter().flat_map(HashMap::keys) {
             let deployment = ObjectKey { name: name.clone(), ..owner.key.clone() };
             if is_named_after(owner, &deployment) {
-                self.due.linger(Task::Rollout(deployment), now);
+                self.work_queue.add_debounced(Task::Rollout(deployment), now);
             }
         }
     }
@@ -58,7 +58,7 @@ impl Cache {
         if rollouts.is_empty() {
             self.rollouts.remove(&key.namespace);
         }
-        self.due.linger(Task::Rollout(key), Instant::now());
+        self.work_queue.add_debounced(Task::Rollout(key), Instant::now());
     }
 }
 

@@ -3,23 +3,23 @@
 use jiff::Timestamp;
 
 use super::Cache;
-use crate::reconcile::{Due, Task};
+use crate::reconcile::{Task, WorkQueue};
 
 impl Cache {
     /// Empties the work queue, which would otherwise grow with every object that ever existed.
     pub(crate) fn stand_by(&mut self) {
         self.set_time(Timestamp::now());
         while self.engine.poll_touched().is_some() {}
-        self.due = Due::default();
+        self.work_queue = WorkQueue::default();
         self.charges.stale.clear();
     }
 
     /// Makes up for all that [`Cache::stand_by`] has dropped.
-    pub(crate) fn mark_everything(&mut self) {
-        self.mark_owners(|_| true);
+    pub(crate) fn enqueue_everything(&mut self) {
+        self.enqueue_owners(|_| true);
         for key in self.workloads.keys().cloned().collect::<Vec<_>>() {
             self.charges.stale.extend(self.workloads[&key].link().map(|link| link.owner.clone()));
-            self.mark_workload(key);
+            self.enqueue_workload(key);
         }
         let tasks = (self
             .cluster_queues
@@ -34,6 +34,6 @@ impl Cache {
         .chain(self.topologies.keys().cloned().map(Task::Topology))
         .chain(self.admission_checks.keys().cloned().map(Task::AdmissionCheck))
         .chain(self.warnings.keys().map(|(kind, key)| Task::Invalid(kind, key.clone())));
-        tasks.for_each(|task| self.due.rush(task));
+        tasks.for_each(|task| self.work_queue.add_now(task));
     }
 }

@@ -3,7 +3,7 @@
 use sluice_crds::{PriorityClassRef, Workload};
 use sluice_engine::{Name, ObjectKey, WorkloadRecord};
 
-use super::{Cache, Parentage, WorkloadDetails, WorkloadView};
+use super::{Cache, Ownership, WorkloadDetails, WorkloadView};
 use crate::metrics;
 use crate::object::ObjectRef;
 use crate::owners::{OwnerKey, OwnerKind};
@@ -27,26 +27,26 @@ impl Cache {
     }
 
     /// Queues a reconcile of the Workload, and of the owner whose reconcile reads it.
-    pub(crate) fn mark_workload(&mut self, key: ObjectKey) {
+    pub(crate) fn enqueue_workload(&mut self, key: ObjectKey) {
         let owner = self.owner_of(&key);
-        self.due.mark(Task::Workload(key));
-        owner.into_iter().for_each(|owner| self.due.mark(Task::Owner(owner)));
+        self.work_queue.add(Task::Workload(key));
+        owner.into_iter().for_each(|owner| self.work_queue.add(Task::Owner(owner)));
     }
 
     /// Queues a reconcile of the owner and its Workloads. `gone` is a UID that has ceased to exist under its name.
-    pub(crate) fn mark_owner(&mut self, owner: OwnerKey, gone: Option<&Name>) {
+    pub(crate) fn enqueue_owner(&mut self, owner: OwnerKey, gone: Option<&Name>) {
         let keys: Vec<_> =
             self.workloads_of(&owner).map(|workload| workload.record.key.clone()).collect();
         for key in keys {
-            if let Some(WorkloadDetails { parentage: Parentage::Known(link), .. }) =
+            if let Some(WorkloadDetails { ownership: Ownership::Known(link), .. }) =
                 self.workloads.get_mut(&key).map(Box::as_mut)
             {
                 link.is_gone |= Some(&link.uid) == gone;
             }
-            self.due.mark(Task::Workload(key));
+            self.work_queue.add(Task::Workload(key));
         }
-        self.mark_charges(&owner);
-        self.due.mark(Task::Owner(owner));
+        self.invalidate_charges(&owner);
+        self.work_queue.add(Task::Owner(owner));
     }
 
     pub(crate) fn expect_shrink(&mut self, target: &ObjectRef, count: i32) {
@@ -58,7 +58,7 @@ impl Cache {
     pub(crate) fn record_refused_status(&mut self, key: &ObjectKey) {
         if let Some(details) = self.workloads.get_mut(key).filter(|it| !it.is_status_refused) {
             details.is_status_refused = true;
-            self.mark_workload(key.clone());
+            self.enqueue_workload(key.clone());
         }
     }
 
@@ -81,15 +81,15 @@ impl Cache {
     }
 
     /// Queues a reconcile of the Workloads that refer to `class` and have another value.
-    pub(super) fn mark_trailing(&mut self, class: &PriorityClassRef, value: i32) {
+    pub(super) fn enqueue_stale_priorities(&mut self, class: &PriorityClassRef, value: i32) {
         for (key, details) in self
             .workloads
             .iter_mut()
             .filter(|(_, details)| details.priority_class.as_ref() == Some(class))
         {
-            details.trails_its_class =
+            details.has_stale_priority =
                 self.engine.workload(key).is_some_and(|record| record.priority != value);
-            self.due.mark(Task::Workload(key.clone()));
+            self.work_queue.add(Task::Workload(key.clone()));
         }
     }
 
@@ -105,40 +105,41 @@ impl Cache {
 
     fn replace_workload(&mut self, key: ObjectKey, workload: Option<Workload>) {
         for owner in self.owners_by_prebuilt.get(&key).into_iter().flatten() {
-            self.due.mark(Task::Owner(owner.clone()));
+            self.work_queue.add(Task::Owner(owner.clone()));
         }
         // A group waits for the Workload of its name to appear, or to go.
         let group = OwnerKey { kind: OwnerKind::Group, key: key.clone() };
         if self.pods.of(&group).next().is_some() {
-            self.due.mark(Task::Owner(group));
+            self.work_queue.add(Task::Owner(group));
         }
         let old = self.workloads.remove(&key);
         old.iter().for_each(|old| self.index_for_charges(&key, old, false));
         let old_link = old.as_ref().and_then(|details| details.link());
         if let Some(link) = old_link {
             self.workloads_by_owner.remove(&(link.owner.clone(), key.name.clone()));
-            self.due.mark(Task::Owner(link.owner.clone()));
+            self.work_queue.add(Task::Owner(link.owner.clone()));
         }
         let Some(workload) = workload else {
             self.engine.remove_workload(&key);
             // The removed Workload's name may be one that another owner is waiting for.
             self.obstacle_cleared |= old_link.is_none();
-            return self.due.mark(Task::Workload(key));
+            return self.work_queue.add(Task::Workload(key));
         };
         let mut details = WorkloadDetails::new(&key, &workload, &self.config);
-        if let Parentage::Known(link) = &mut details.parentage {
+        if let Ownership::Known(link) = &mut details.ownership {
             link.is_gone = old_link.is_some_and(|old| old.uid == link.uid && old.is_gone);
             self.workloads_by_owner.insert((link.owner.clone(), key.name.clone()));
         }
         // A class can change while the operator is down, or while a Workload is being created.
-        let may_have_missed_an_edit = self.unlisted > 0 || details.link().is_some();
+        let may_have_missed_an_edit = self.pending_lists > 0 || details.link().is_some();
         let class =
             details.priority_class.as_ref().and_then(|class| self.priorities.workload_class(class));
-        details.trails_its_class = class
+        details.has_stale_priority = class
             .filter(|class| Some(class.value) != workload.spec.priority)
             .is_some_and(|class| {
-                old.as_ref()
-                    .map_or(class.was_edited && may_have_missed_an_edit, |old| old.trails_its_class)
+                old.as_ref().map_or(class.was_edited && may_have_missed_an_edit, |old| {
+                    old.has_stale_priority
+                })
             });
         if self.engine.workload(&key).map(|old| &*old.version)
             == workload.metadata.resource_version.as_deref()

@@ -7,7 +7,7 @@ use kube::Config;
 use serde_json::{Value, json};
 use tracing::{info, warn};
 
-use super::{ApiServer, Contact, connect};
+use super::{ApiServer, ConnectionState, connect};
 
 const CHECK: Duration = Duration::from_secs(2);
 
@@ -46,7 +46,9 @@ impl ApiServer {
             info!("using new credentials");
             *in_use = found;
             self.config.send_replace(config);
-        } else if config.auth_info.exec.is_some() && self.vitals.contact() == Contact::Rejected {
+        } else if config.auth_info.exec.is_some()
+            && self.connection_health.connection_state() == ConnectionState::Rejected
+        {
             // A plugin is asked for a certificate only when a client is made.
             self.reconnect();
         }

@@ -4,9 +4,9 @@
 //! time, so a watch that neither ends nor delivers events has lost its connection. The other
 //! connections are then most likely lost too, and every client of the process opens new ones.
 
+mod connection_health;
 mod credentials;
 mod replies;
-mod vitals;
 
 use std::time::Duration;
 
@@ -19,9 +19,9 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::warn;
 
+pub(crate) use self::connection_health::{ConnectionHealth, ConnectionState, Interruption};
 pub use self::credentials::Reload;
 pub(crate) use self::replies::with_repaired_times;
-pub(crate) use self::vitals::{Contact, Interruption, Vitals};
 use crate::Error;
 
 /// How long a read other than a watch may receive no data.
@@ -35,7 +35,7 @@ const LOST: Duration = Duration::from_secs(10);
 pub(crate) struct ApiServer {
     /// Each value that is sent, even the same again, makes every client open new connections.
     config: watch::Sender<Config>,
-    vitals: Vitals,
+    connection_health: ConnectionHealth,
 }
 
 /// One read, from its request to the end of its reply.
@@ -49,15 +49,15 @@ struct Read {
 
 impl ApiServer {
     pub(crate) fn new(config: Config) -> Self {
-        Self { config: watch::Sender::new(config), vitals: Vitals::default() }
+        Self { config: watch::Sender::new(config), connection_health: ConnectionHealth::default() }
     }
 
     pub(crate) fn url(&self) -> String {
         self.config.borrow().cluster_url.to_string()
     }
 
-    pub(crate) fn vitals(&self) -> Vitals {
-        self.vitals.clone()
+    pub(crate) fn connection_health(&self) -> ConnectionHealth {
+        self.connection_health.clone()
     }
 
     /// A client with connections of its own, which belong to the current runtime.
@@ -115,7 +115,7 @@ async fn exchange(
     };
     let response =
         read.wait(client.send(request)).await?.ok_or("its connection was replaced")??;
-    read.server.vitals.set_rejected(response.status() == StatusCode::UNAUTHORIZED);
+    read.server.connection_health.set_rejected(response.status() == StatusCode::UNAUTHORIZED);
     Ok(replies::with_retry_after(response).await?.map(|body| {
         let next = async |(mut pieces, mut read): (axum::body::BodyDataStream, Read)| {
             let piece = read.wait(pieces.next()).await?.flatten().transpose()?;
@@ -132,7 +132,7 @@ impl Read {
         let is_replaced = async { replaced.as_mut()?.changed().await.ok() };
         let is_lost = async {
             sleep(*silence + LATE).await;
-            let _interruption = server.vitals.interrupt();
+            let _interruption = server.connection_health.interrupt();
             sleep(LOST - LATE).await;
         };
         tokio::select! {

@@ -61,6 +61,6 @@ mod tests {
         let error = Client::new(busy, "").apiserver_version().await.unwrap_err();
         let failure = api::Failure::from(error);
         assert_eq!(failure.pause(Duration::ZERO), Duration::from_secs(7));
-        assert_eq!((failure.may_pass(), failure.to_string().as_str()), (true, "Too many"));
+        assert_eq!((failure.is_transient(), failure.to_string().as_str()), (true, "Too many"));
     }
 }

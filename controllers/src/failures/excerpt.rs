@@ -33,8 +33,8 @@ pub(super) fn is_from_log(pod: &ObjectMeta, container: &str, is_init: bool) -> b
 /// seconds, so its lines are copied to its driver.
 pub(super) fn pointer(pod: &ObjectMeta) -> String {
     let driver = controller(pod).filter(|_| annotation(pod, keys::SPARK_ROLE) == Some(EXECUTOR));
-    let keeper = driver.map(|driver| &driver.name).or(pod.name.as_ref());
-    format!("{POINTER}{}", keeper.map_or("", String::as_str))
+    let log_holder = driver.map(|driver| &driver.name).or(pod.name.as_ref());
+    format!("{POINTER}{}", log_holder.map_or("", String::as_str))
 }
 
 /// The failure, and under it the lines, without anything that would steer a terminal.

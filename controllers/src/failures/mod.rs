@@ -5,15 +5,17 @@
 //! `PodsFailing`. A pod that was never created has a [`Refusal`] instead.
 
 mod excerpt;
+mod failing_condition;
 mod history;
 mod refusal;
 mod symptom;
 #[cfg(test)]
 mod tests;
-mod verdict;
 
 pub use self::excerpt::{log_lines, pods_with_log_lines};
-pub(crate) use self::history::{Health, History};
+pub(crate) use self::failing_condition::{
+    FailingCondition, FailureFacts, failing_condition, stored_count,
+};
+pub(crate) use self::history::{FailureHistory, PodHealth};
 pub(crate) use self::refusal::Refusal;
 pub(crate) use self::symptom::PodStatus;
-pub(crate) use self::verdict::{Facts, Verdict, stored_count, verdict};

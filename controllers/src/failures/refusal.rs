@@ -4,15 +4,15 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use serde::Deserialize;
 
+use super::failing_condition::{FailingCondition, stored_count};
 use super::symptom::detail;
-use super::verdict::{Verdict, stored_count};
 
 const CREATE_REFUSED: &str = "CreateRefused";
 const PREFACE: &str = "A pod cannot be created";
 /// What a controller's event recorder puts before a message that it has sent often.
 const COMBINED: &str = "(combined from similar events): ";
 /// Enough words to tell one refuser from another.
-const GIST_WORDS: usize = 16;
+const CAUSE_WORDS: usize = 16;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Refusal {
@@ -41,26 +41,31 @@ impl Refusal {
     }
 
     /// Whether a Workload's `PodsFailing` is about a refusal that has not ended.
-    pub(crate) fn is_told_by(stored: &Condition) -> bool {
+    pub(crate) fn is_reported_by(stored: &Condition) -> bool {
         stored.status == "True" && stored.reason == CREATE_REFUSED
     }
 
     /// The condition to write, unless the stored one says the same. The message keeps the count of crashes.
-    pub(crate) fn verdict(&self, stored: Option<&Condition>) -> Option<Verdict> {
+    pub(crate) fn failing_condition(&self, stored: Option<&Condition>) -> Option<FailingCondition> {
         let message = match stored.map_or(0, stored_count) {
             0 => self.text.clone(),
             count => format!("{count} failed earlier. {}", self.text),
         };
-        let is_told =
-            stored.is_some_and(|it| Self::is_told_by(it) && gist(&it.message).eq(gist(&message)));
-        (!is_told).then_some(Verdict { is_failing: true, reason: CREATE_REFUSED, message })
+        let is_reported = stored.is_some_and(|it| {
+            Self::is_reported_by(it) && cause_words(&it.message).eq(cause_words(&message))
+        });
+        (!is_reported).then_some(FailingCondition {
+            is_failing: true,
+            reason: CREATE_REFUSED,
+            message,
+        })
     }
 }
 
 /// Each attempt is refused with another pod name and other amounts, which are not worth a write.
-fn gist(message: &str) -> impl Iterator<Item = &str> {
+fn cause_words(message: &str) -> impl Iterator<Item = &str> {
     let words = message.split(' ').map(|word| word.trim_end_matches([':', ',']));
-    words.filter(|word| word.chars().all(char::is_alphabetic)).take(GIST_WORDS)
+    words.filter(|word| word.chars().all(char::is_alphabetic)).take(CAUSE_WORDS)
 }
 
 #[cfg(test)]
@@ -91,12 +96,14 @@ mod tests {
                 "Error creating: pods \"a-{pod}\" is forbidden: exceeded quota: q, used: pods={used}"
             )
         };
-        let first = refusal(&over_quota("x7k2p", 1)).verdict(None).unwrap();
-        let told = stored(first.reason, &first.message);
+        let first = refusal(&over_quota("x7k2p", 1)).failing_condition(None).unwrap();
+        let reported = stored(first.reason, &first.message);
         let again = refusal(&format!("{COMBINED}{}", over_quota("bcdfg", 2)));
-        assert_eq!(again.verdict(Some(&told)), None);
+        assert_eq!(again.failing_condition(Some(&reported)), None);
 
-        let other = refusal("Error creating: the webhook said\nno").verdict(Some(&told)).unwrap();
+        let other = refusal("Error creating: the webhook said\nno")
+            .failing_condition(Some(&reported))
+            .unwrap();
         assert_eq!(
             other.message,
             r#"A pod cannot be created: "Error creating: the webhook said\nno""#
@@ -106,9 +113,9 @@ mod tests {
     #[test]
     fn a_refusal_keeps_the_count_of_earlier_failures() {
         let crashed = stored("OOMKilled", "3 failures. The latest: so and so");
-        let told = refusal("no").verdict(Some(&crashed)).unwrap();
-        let told = stored(told.reason, &told.message);
-        assert_eq!(stored_count(&told), 3);
-        assert_eq!(refusal("no").verdict(Some(&told)), None);
+        let reported = refusal("no").failing_condition(Some(&crashed)).unwrap();
+        let reported = stored(reported.reason, &reported.message);
+        assert_eq!(stored_count(&reported), 3);
+        assert_eq!(refusal("no").failing_condition(Some(&reported)), None);
     }
 }

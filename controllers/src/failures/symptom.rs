@@ -57,19 +57,19 @@ pub(super) struct Symptom {
     pub(super) reason: Reason,
     /// A clause that names the pod.
     pub(super) text: String,
-    pub(super) course: Course,
+    pub(super) severity: Severity,
     /// The [`excerpt`] that `text` points to.
     pub(super) log: Option<String>,
 }
 
 impl Symptom {
-    fn new(reason: Reason, text: String, course: Course) -> Self {
-        Self { reason, text, course, log: None }
+    fn new(reason: Reason, text: String, severity: Severity) -> Self {
+        Self { reason, text, severity, log: None }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Course {
+pub(super) enum Severity {
     /// A container crashed, and runs again.
     Restarted,
     /// The pod cannot start.
@@ -127,7 +127,7 @@ impl PodStatus {
                 .collect();
         let crashes = found.iter().fold(0, |sum: u32, (_, crashes)| sum.saturating_add(*crashes));
         // Among equally severe symptoms, the first container is the one to have stopped the others.
-        match found.into_iter().rev().max_by_key(|(symptom, _)| symptom.course) {
+        match found.into_iter().rev().max_by_key(|(symptom, _)| symptom.severity) {
             Some((symptom, _)) => Some((self.with_cause(symptom), crashes)),
             None if stopped.is_some() => None,
             None => self.examine_pod(pod),
@@ -143,14 +143,14 @@ impl PodStatus {
     fn examine_pod(&self, pod: &str) -> Option<(Symptom, u32)> {
         if self.phase == "Failed" {
             let (reason, text) = (Reason::ContainerFailed, format!("pod {pod} failed"));
-            return Some((self.with_cause(Symptom::new(reason, text, Course::Down)), 1));
+            return Some((self.with_cause(Symptom::new(reason, text, Severity::Down)), 1));
         }
         let refusal = self.condition("PodScheduled").filter(|condition| {
             condition.status == "False" && condition.reason.as_deref() == Some("Unschedulable")
         })?;
         let text =
             format!("pod {pod} cannot be scheduled{}", detail(None, refusal.message.as_deref()));
-        Some((Symptom::new(Reason::Unschedulable, text, Course::Blocked), 0))
+        Some((Symptom::new(Reason::Unschedulable, text, Severity::Blocked), 0))
     }
 
     /// A kubelet that evicts or refuses a pod says why on the pod, and not on the containers.
@@ -185,7 +185,7 @@ impl Container {
         let blocked = |reason, what: &str| {
             let detail = detail(Some(waits_for), waiting?.message.as_deref());
             let text = format!("{} {what}{detail}", subject());
-            stopped.is_none().then_some((Symptom::new(reason, text, Course::Blocked), 0))
+            stopped.is_none().then_some((Symptom::new(reason, text, Severity::Blocked), 0))
         };
         if PULL_FAULTS.contains(&waits_for) {
             return blocked(Reason::ImagePullFailed, "cannot pull its image");
@@ -200,11 +200,11 @@ impl Container {
             (end.exit_code != 0 || waits_for == "CrashLoopBackOff")
                 && stopped.is_none_or(|stopped| ended.is_some_and(|ended| ended < stopped))
         };
-        let (end, course) = match self.state.terminated.as_ref().filter(is_crash) {
-            Some(end) => (end, Course::Down),
+        let (end, severity) = match self.state.terminated.as_ref().filter(is_crash) {
+            Some(end) => (end, Severity::Down),
             None => {
-                let course = if waiting.is_some() { Course::Down } else { Course::Restarted };
-                (self.last_state.terminated.as_ref().filter(is_crash)?, course)
+                let severity = if waiting.is_some() { Severity::Down } else { Severity::Restarted };
+                (self.last_state.terminated.as_ref().filter(is_crash)?, severity)
             }
         };
         let reason =
@@ -215,8 +215,8 @@ impl Container {
         let mut text = format!("{} ended with exit code {}{detail}", subject(), end.exit_code);
         let log = log.map(|log| excerpt::compose(&text, log));
         text.extend(log.is_some().then(|| excerpt::pointer(metadata)));
-        let crashes = self.restart_count.saturating_add((course == Course::Down).into());
-        Some((Symptom { reason, text, course, log }, crashes))
+        let crashes = self.restart_count.saturating_add((severity == Severity::Down).into());
+        Some((Symptom { reason, text, severity, log }, crashes))
     }
 }
 

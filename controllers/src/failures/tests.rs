@@ -10,8 +10,8 @@ use crate::object::{Kind, ObjectRef};
 /// One owner, whose pod is replaced whenever another name is shown.
 #[derive(Default)]
 struct Owner {
-    pod: (&'static str, Health),
-    history: Option<History>,
+    pod: (&'static str, PodHealth),
+    history: Option<FailureHistory>,
     stored: Option<Condition>,
     has_succeeded: Option<bool>,
     /// Since when another pod has been healthy.
@@ -28,13 +28,14 @@ impl Owner {
     fn show_with(&mut self, mut metadata: Value, name: &'static str, status: Value) -> &mut Self {
         (metadata["name"], metadata["uid"]) = (json!(name), json!(name));
         let metadata = serde_json::from_value(metadata).unwrap();
-        let mut health = Health::of(&serde_json::from_value(status).unwrap(), &metadata);
+        let mut health = PodHealth::of(&serde_json::from_value(status).unwrap(), &metadata);
         let (known, before) = std::mem::take(&mut self.pod);
-        let news =
-            health.follow(&if known == name { before } else { Health::default() }, Some(self.now));
+        let news = health
+            .follow(&if known == name { before } else { PodHealth::default() }, Some(self.now));
         if news > 0 {
             let pod = ObjectRef::new(Kind::of::<Pod>(), &metadata);
-            let history = self.history.take().or(History::new("driver".into(), &pod, &health));
+            let history =
+                self.history.take().or(FailureHistory::new("driver".into(), &pod, &health));
             let history = self.history.insert(history.unwrap());
             history.resume(self.stored.as_ref().map_or(0, stored_count));
             history.add(&pod, &health, news, self.now);
@@ -45,11 +46,11 @@ impl Owner {
 
     fn wait(&mut self, seconds: i64) -> &mut Self {
         self.now += SignedDuration::from_secs(seconds);
-        let Some(due) = verdict(Facts {
+        let Some(due) = failing_condition(FailureFacts {
             history: self.history.as_ref(),
             stored: self.stored.as_ref(),
-            is_ill: self.pod.1.is_ill(),
-            well_since: self.pod.1.well_since().or(self.sibling).as_slice(),
+            is_unhealthy: self.pod.1.is_unhealthy(),
+            healthy_since: self.pod.1.healthy_since().or(self.sibling).as_slice(),
             has_succeeded: self.has_succeeded,
             now: self.now,
         }) else {
@@ -268,7 +269,7 @@ fn progress_is_a_step_that_a_pod_takes_without_crashing() {
         (up_again, false),
     ] {
         let health =
-            Health::of(&serde_json::from_value(status.clone()).unwrap(), &Default::default());
+            PodHealth::of(&serde_json::from_value(status.clone()).unwrap(), &Default::default());
         assert_eq!(health.last_progress(), is_progress.then(|| time.parse().unwrap()), "{status}");
     }
 }
@@ -282,17 +283,21 @@ fn text_that_sluice_had_taken_from_a_log_stays_on_a_pod() {
         json!({"annotations": {keys::SPARK_ROLE: "executor"}, "ownerReferences": [parent]});
     let failure = || ended(2, "Error", "secret\n");
     let init = |name| json!({"initContainerStatuses": [{"name": name, "state": failure()}]});
-    for (metadata, status, keeper) in [
+    for (metadata, status, log_holder) in [
         (&prepared, init("fetch"), Some("a")),
         (&executor, main_in(failure()), Some("driver")),
         (&prepared, init("own"), None),
         (&prepared, main_in(failure()), None),
     ] {
         let message = Owner::default().show_with(metadata.clone(), "a", status.clone()).says();
-        assert_eq!(message.contains("secret"), keeper.is_none(), "{message}");
-        assert_eq!(pods_with_log_lines(&message), keeper.as_slice(), "{message}");
+        assert_eq!(message.contains("secret"), log_holder.is_none(), "{message}");
+        assert_eq!(pods_with_log_lines(&message), log_holder.as_slice(), "{message}");
         let lines = log_lines(&json!({"metadata": metadata, "status": status})).concat();
-        assert_eq!(lines.ends_with("exit code 2 (Error):\nsecret"), keeper.is_some(), "{lines}");
+        assert_eq!(
+            lines.ends_with("exit code 2 (Error):\nsecret"),
+            log_holder.is_some(),
+            "{lines}"
+        );
     }
 
     // The driver's own failure takes the place of neither the message nor the lines.

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tracing::{info, warn};
 
-use super::lease::{self, Sighting};
+use super::lease::{self, ObservedLease};
 use crate::api::{self, Failure};
 use crate::watch::changes;
 
@@ -45,22 +45,22 @@ impl Election {
     }
 
     /// Wins the Lease and keeps it. Returns once it is lost.
-    pub(crate) async fn lead(self: Arc<Self>, mandate: watch::Sender<Option<Instant>>) {
+    pub(crate) async fn lead(self: Arc<Self>, lease_guard: watch::Sender<Option<Instant>>) {
         let LeaderElection { renew_deadline, retry_period, .. } = self.settings;
         let mut until = self.campaign().await + renew_deadline;
         info!("leading as {}", self.identity);
-        let (mut sighting, mut pause) = (None, retry_period);
-        mandate.send_replace(Some(until));
+        let (mut observed, mut pause) = (None, retry_period);
+        lease_guard.send_replace(Some(until));
         loop {
             let renewal = async {
                 sleep(pause).await;
                 // One request that hangs must leave time for another.
-                self.attempt(&mut sighting, renew_deadline / 2).await
+                self.attempt(&mut observed, renew_deadline / 2).await
             };
             match timeout_at(until, renewal).await {
                 Ok(Ok(Attempt::Won(sent))) => {
                     (until, pause) = (sent + renew_deadline, retry_period);
-                    mandate.send_replace(Some(until));
+                    lease_guard.send_replace(Some(until));
                 }
                 Ok(Err(error)) => {
                     warn!(error = &error as &dyn std::error::Error, "failed to renew the Lease");
@@ -69,7 +69,7 @@ impl Election {
                 Ok(Ok(Attempt::Taken(_))) | Err(_) => break,
             }
         }
-        mandate.send_replace(None);
+        lease_guard.send_replace(None);
     }
 
     /// To be called once nothing more is written, so that a standby need not wait.
@@ -96,12 +96,12 @@ impl Election {
 
     async fn campaign(&self) -> Instant {
         let LeaderElection { name, renew_deadline, retry_period, .. } = &self.settings;
-        let (mut changes, mut sighting, mut has_said) =
+        let (mut changes, mut observed, mut has_said) =
             (pin!(changes(self.leases.clone(), name)), None, false);
         loop {
             // The watch makes a handover prompt. Polling still works if the watch fails.
             let mut next = Instant::now() + *retry_period;
-            match self.attempt(&mut sighting, *renew_deadline / 2).await {
+            match self.attempt(&mut observed, *renew_deadline / 2).await {
                 Ok(Attempt::Won(sent)) => return sent,
                 Ok(Attempt::Taken(free)) => next = next.min(free),
                 Err(Failure::Refused { code: 409, .. }) => {}
@@ -122,21 +122,21 @@ impl Election {
 
     async fn attempt(
         &self,
-        sighting: &mut Option<Sighting>,
+        observed: &mut Option<ObservedLease>,
         deadline: Duration,
     ) -> Result<Attempt, Failure> {
         let (name, params) = (&self.settings.name, api::own_write());
         api::within(deadline, async {
             let stored = self.leases.get_opt(name).await?;
             if let Some(stored) = &stored {
-                *sighting = Some(Sighting::new(
+                *observed = Some(ObservedLease::new(
                     &stored.spec.clone().unwrap_or_default(),
-                    sighting.take(),
+                    observed.take(),
                     Instant::now(),
                 ));
             }
             // Deleting a Lease does not stop its holder, so the Lease as last observed still counts.
-            let free = sighting.as_ref().map(|it| it.free_at(&self.identity));
+            let free = observed.as_ref().map(|it| it.free_at(&self.identity));
             if let Some(free) = free.filter(|&free| free > Instant::now()) {
                 return Ok(Attempt::Taken(free));
             }

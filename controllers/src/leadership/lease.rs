@@ -9,12 +9,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use tokio::time::Instant;
 
 /// A Lease, and since when it has been seen unchanged.
-pub(super) struct Sighting {
+pub(super) struct ObservedLease {
     spec: LeaseSpec,
     since: Instant,
 }
 
-impl Sighting {
+impl ObservedLease {
     pub(super) fn new(spec: &LeaseSpec, before: Option<Self>, now: Instant) -> Self {
         before
             .filter(|before| before.spec == *spec)
@@ -72,13 +72,13 @@ mod tests {
         let theirs = |second| {
             claimed(LeaseSpec::default(), "kueue", 15 * SECOND, Timestamp::constant(second, 0))
         };
-        let first = Sighting::new(&theirs(0), None, start);
+        let first = ObservedLease::new(&theirs(0), None, start);
         assert_eq!(first.free_at("kueue"), start);
-        let unchanged = Sighting::new(&theirs(0), Some(first), start + 9 * SECOND);
+        let unchanged = ObservedLease::new(&theirs(0), Some(first), start + 9 * SECOND);
         assert_eq!(unchanged.free_at("us"), start + 15 * SECOND);
-        let renewed = Sighting::new(&theirs(1), Some(unchanged), start + 10 * SECOND);
+        let renewed = ObservedLease::new(&theirs(1), Some(unchanged), start + 10 * SECOND);
         assert_eq!(renewed.free_at("us"), start + 25 * SECOND);
-        assert_eq!(Sighting::new(&released(theirs(1)), None, start).free_at("us"), start);
+        assert_eq!(ObservedLease::new(&released(theirs(1)), None, start).free_at("us"), start);
     }
 
     #[test]

@@ -13,14 +13,14 @@ pub(crate) use self::election::Election;
 
 /// The right to write. It ends by itself, before the Lease does, unless it is extended.
 #[derive(Clone)]
-pub(crate) enum Mandate {
+pub(crate) enum LeaseGuard {
     /// No leader is elected.
     Unlimited,
     /// When the right to write expires. `None` until the Lease is won.
     Leased(watch::Receiver<Option<Instant>>),
 }
 
-impl Mandate {
+impl LeaseGuard {
     pub(crate) fn is_valid(&self) -> bool {
         match self {
             Self::Unlimited => true,

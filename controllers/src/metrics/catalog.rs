@@ -41,7 +41,7 @@ metrics! {
     PENDING: GAUGE "kueue_pending_workloads" "Workloads that wait";
     RESERVING: GAUGE "kueue_reserving_active_workloads" "Workloads that hold quota";
     ACTIVE: GAUGE "kueue_admitted_active_workloads" "Workloads that are admitted and have not finished";
-    KEPT: GAUGE "kueue_finished_workloads" "Finished Workloads that still exist";
+    RETAINED: GAUGE "kueue_finished_workloads" "Finished Workloads that still exist";
     RESERVED: COUNTER "kueue_quota_reserved_workloads_total" "Reservations of quota";
     ADMITTED: COUNTER "kueue_admitted_workloads_total" "Admissions";
     FINISHED: COUNTER "kueue_finished_workloads_total" "Workloads that finished";
@@ -93,7 +93,7 @@ metrics! {
 
 impl Metric {
     /// The name and shape of the same metric for each LocalQueue.
-    pub(super) fn twin(&self) -> (String, &Shape) {
+    pub(super) fn local_queue_variant(&self) -> (String, &Shape) {
         let shape = if self.name == ADMISSION_WAIT.name { &WAIT } else { &self.shape };
         (self.name.replacen("kueue_", "kueue_local_queue_", 1), shape)
     }

@@ -16,7 +16,7 @@ fn seconds_since(time: Timestamp) -> f64 {
 }
 
 fn since(record: &WorkloadRecord, condition: &str) -> Option<f64> {
-    record.holding(condition).map(|it| seconds_since(it.last_transition_time.0))
+    record.true_condition(condition).map(|it| seconds_since(it.last_transition_time.0))
 }
 
 /// To be called before the engine is given `new`.
@@ -73,10 +73,11 @@ fn count_update(
     let has_series = cache.local_queues.get(&local).is_some_and(|it| cache.metrics.covers(it));
     let queues = Queues { cluster, local: has_series.then_some(&local) };
     let class = ("priority_class", details.priority_class.as_ref().map_or("", |it| &it.name));
-    let became = |kind| new.holding(kind).filter(|_| old.holding(kind).is_none());
+    let became = |kind| new.true_condition(kind).filter(|_| old.true_condition(kind).is_none());
     let waited = Some(seconds_since(new.waiting_since()));
     let has_checks = !new.status.admission_checks.is_empty();
-    let is_first_start = new.holding(keys::PODS_READY).is_some_and(|it| it.reason == "Started");
+    let is_first_start =
+        new.true_condition(keys::PODS_READY).is_some_and(|it| it.reason == "Started");
     for (condition, metric, value) in [
         (keys::QUOTA_RESERVED, &RESERVED, Some(1.0)),
         (keys::QUOTA_RESERVED, &RESERVATION_WAIT, waited),
@@ -142,7 +143,8 @@ fn count_evictions(
             counts.add(&READY_TO_EVICTED, &[queue, reason, cause], ran);
         }
     }
-    if let Some(evicted) = old.holding(keys::EVICTED).filter(|_| new.reservation().is_none()) {
+    if let Some(evicted) = old.true_condition(keys::EVICTED).filter(|_| new.reservation().is_none())
+    {
         let reason = evicted.reason.split("DueTo").next().unwrap_or_default();
         counts.add(
             &EVICTION_LATENCY,

@@ -1,23 +1,23 @@
 //! What the queues and cohorts hold now.
 
 use sluice_crds::{ClusterQueue, FairSharingStatus, LocalQueue, Quantity, keys};
-use sluice_engine::{ObjectKey, QuotaNode};
+use sluice_engine::{ObjectKey, QuotaNodeView};
 
 use super::catalog::*;
 use super::series::{Queues, Series, local_labels};
 use crate::cache::{Cache, WorkloadView};
 
-const IN_LINE: (&str, &str) = ("status", "active");
-const SET_ASIDE: (&str, &str) = ("status", "inadmissible");
+const STATUS_ACTIVE: (&str, &str) = ("status", "active");
+const STATUS_INADMISSIBLE: (&str, &str) = ("status", "inadmissible");
 
-struct Reading<'a> {
+struct GaugeReader<'a> {
     cache: &'a Cache,
     series: &'a mut Series,
     has_resources: bool,
 }
 
 pub(super) fn of_queues(cache: &Cache, series: &mut Series) {
-    let mut it = Reading {
+    let mut it = GaugeReader {
         cache,
         series,
         has_resources: cache.config.metrics().has_cluster_queue_resources,
@@ -35,9 +35,9 @@ fn share(status: &FairSharingStatus) -> f64 {
     if status.weighted_share == i64::MAX { f64::NAN } else { status.weighted_share as f64 }
 }
 
-impl Reading<'_> {
+impl GaugeReader<'_> {
     /// Returns the number of Workloads that are admitted under `node`.
-    fn node(&mut self, node: &QuotaNode, parent: &str, root: &str) -> f64 {
+    fn node(&mut self, node: &QuotaNodeView, parent: &str, root: &str) -> f64 {
         let place = [("parent_cohort", parent), ("root_cohort", root)];
         if node.kind != "Cohort" {
             self.series.add(&QUEUE_INFO, &[("cluster_queue", &node.name), place[0], place[1]], 1.0);
@@ -80,10 +80,10 @@ impl Reading<'_> {
         self.series.add(&RESERVING, &[own], status.reserving_workloads.into());
         self.series.add(&ACTIVE, &[own], status.admitted_workloads.into());
         // These gauges are summed Workload by Workload, and must exist even for a queue with no Workload.
-        [IN_LINE, SET_ASIDE]
+        [STATUS_ACTIVE, STATUS_INADMISSIBLE]
             .iter()
             .for_each(|status| self.series.add(&PENDING, &[own, *status], 0.0));
-        [&KEPT, &FAILING].iter().for_each(|metric| self.series.add(metric, &[own], 0.0));
+        [&RETAINED, &FAILING].iter().for_each(|metric| self.series.add(metric, &[own], 0.0));
         if self.has_resources {
             self.resources(name, queue, &status);
         }
@@ -145,12 +145,12 @@ impl Reading<'_> {
                 (each == active).into(),
             );
         }
-        self.series.add_to_twin(&RESERVING, key, &[], status.reserving_workloads.into());
-        self.series.add_to_twin(&ACTIVE, key, &[], status.admitted_workloads.into());
-        self.series.add_to_twin(&KEPT, key, &[], 0.0);
-        [IN_LINE, SET_ASIDE]
+        self.series.add_local(&RESERVING, key, &[], status.reserving_workloads.into());
+        self.series.add_local(&ACTIVE, key, &[], status.admitted_workloads.into());
+        self.series.add_local(&RETAINED, key, &[], 0.0);
+        [STATUS_ACTIVE, STATUS_INADMISSIBLE]
             .iter()
-            .for_each(|status| self.series.add_to_twin(&PENDING, key, &[*status], 0.0));
+            .for_each(|status| self.series.add_local(&PENDING, key, &[*status], 0.0));
         for (metric, flavors) in [
             (&LOCAL_RESERVATION, &status.flavors_reservation),
             (&LOCAL_USAGE, &status.flavors_usage),
@@ -183,15 +183,15 @@ impl Reading<'_> {
         let (queues, own) =
             (Queues { cluster, local: has_series.then_some(&local) }, ("cluster_queue", cluster));
         if record.is_finished() {
-            self.series.add_to_both(&KEPT, queues, &[], 1.0);
-        } else if record.holding(keys::PODS_FAILING).is_some() {
+            self.series.add_to_both(&RETAINED, queues, &[], 1.0);
+        } else if record.true_condition(keys::PODS_FAILING).is_some() {
             self.series.add(&FAILING, &[own], 1.0);
         }
         if let Some(is_set_aside) = cache.engine.is_set_aside(&record.key) {
             self.series.add_to_both(
                 &PENDING,
                 queues,
-                &[if is_set_aside { SET_ASIDE } else { IN_LINE }],
+                &[if is_set_aside { STATUS_INADMISSIBLE } else { STATUS_ACTIVE }],
                 1.0,
             );
             let requests = record.status.resource_requests.iter().flat_map(|it| &it.resources);

@@ -16,7 +16,7 @@ use kube::core::{Selector, SelectorExt};
 use prometheus::proto::MetricFamily;
 use sluice_crds::LocalQueue;
 use sluice_crds::config::{BindAddress, Configuration};
-use sluice_engine::{Effort, ObjectKey, Urgency};
+use sluice_engine::{ObjectKey, ScheduleStats, Urgency};
 use tokio::sync::oneshot;
 
 pub(crate) use self::changes::{count_change, count_ungating};
@@ -48,7 +48,7 @@ impl Metrics {
         self.counts = is_served.then(|| Series::new(Some(role(config, true))));
     }
 
-    pub(crate) fn count_decisions(&mut self, effort: Effort, took: Duration) {
+    pub(crate) fn count_decisions(&mut self, effort: ScheduleStats, took: Duration) {
         let Some(counts) =
             self.counts.as_mut().filter(|_| effort.judgements + effort.reservations > 0)
         else {

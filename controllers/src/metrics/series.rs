@@ -59,11 +59,11 @@ impl Series {
     ) {
         self.add(metric, &[&[("cluster_queue", queues.cluster)], labels].concat(), value);
         if let Some(key) = queues.local {
-            self.add_to_twin(metric, key, labels, value);
+            self.add_local(metric, key, labels, value);
         }
     }
 
-    pub(super) fn add_to_twin(
+    pub(super) fn add_local(
         &mut self,
         metric: &Metric,
         queue: &ObjectKey,
@@ -91,11 +91,14 @@ impl Series {
         self.registry.gather()
     }
 
-    fn add_to(&mut self, metric: &Metric, is_twin: bool, labels: &[Label<'_>], value: f64) {
+    fn add_to(&mut self, metric: &Metric, is_local: bool, labels: &[Label<'_>], value: f64) {
         let (names, values): (Vec<_>, Vec<_>) = labels.iter().copied().unzip();
-        let family = self.families.entry((metric.name, is_twin)).or_insert_with(|| {
-            let (name, shape) =
-                if is_twin { metric.twin() } else { (metric.name.into(), &metric.shape) };
+        let family = self.families.entry((metric.name, is_local)).or_insert_with(|| {
+            let (name, shape) = if is_local {
+                metric.local_queue_variant()
+            } else {
+                (metric.name.into(), &metric.shape)
+            };
             let family = Family::new(Opts::new(name, metric.help), shape, &names).ok()?;
             self.registry.register(family.collector()).ok().map(|()| family)
         });

@@ -1,11 +1,11 @@
 //! The owner's reconcile: gathers the facts, and turns the next step into writes.
 
 use sluice_crds::{CheckState, keys};
-use sluice_engine::Note;
+use sluice_engine::Event;
 
-use super::holdings::Holdings;
 use super::lifecycle::{State, Step, StopReason, WorkloadFacts, next_step, retire};
-use super::{Launch, Owner, OwnerKey, OwnerKind, Phase, Submission, Why};
+use super::workloads::OwnerWorkloads;
+use super::{Owner, OwnerKey, OwnerKind, Phase, StartContext, StopCause, Submission};
 use super::{amend, ended, find, gates, has_live_pods, overlay, prebuilt, prepare};
 use crate::cache::{Cache, WorkloadView};
 use crate::object::ObjectRef;
@@ -15,8 +15,8 @@ use crate::writer::{Flow, Write};
 
 pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
     let owner = find(cache, key);
-    let Holdings { current, slice, replaced, surplus, strays } =
-        Holdings::new(cache, key, owner.as_deref());
+    let OwnerWorkloads { current, slice, replaced, surplus, ownerless_workloads } =
+        OwnerWorkloads::new(cache, key, owner.as_deref());
     let (mut plan, mut shared) = (Plan::default(), None);
     if let Some(owner) = owner.as_deref() {
         let preparation = prepare::choose(cache, key, owner, current);
@@ -24,43 +24,48 @@ pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
         plan = reconcile.plan();
         // A group is not an API object, so the reason that it has no Workload goes to each member.
         if key.kind == OwnerKind::Group && current.is_none() {
-            shared = plan.complaints.values().next().map(|(_, note)| note.clone());
+            shared = plan.warnings.values().next().map(|(_, event)| event.clone());
         }
         plan.merge(current.map(|current| reconcile.resize(current, slice)).unwrap_or_default());
-        plan.merge(owner.tidy(current));
-        plan = reconcile.hold_back_misfits(plan);
+        plan.merge(owner.housekeeping(current));
+        plan = reconcile.hold_back_mismatched_pods(plan);
         plan.merge(Plan::of(replaced.and_then(|replaced| replaced.release())));
         plan.merge(Plan::of(surplus.into_iter().filter_map(|surplus| reconcile.discard(surplus))));
     }
-    let neglected = neglect(cache, key, owner.as_deref(), current);
+    let gated_forever = why_gated_forever(cache, key, owner.as_deref(), current);
 
     for pod in cache.pods.of(key).filter(|pod| pod.is_alive() && pod.overlay.is_gated()) {
-        if let Some(note) = &shared {
-            plan.tell(pod.object(), note.clone());
+        if let Some(event) = &shared {
+            plan.warn(pod.object(), event.clone());
         }
-        let neglected = neglected.map(|why| pod.awaited_parent(&cache.config).unwrap_or(why));
-        plan.merge(neglected.map(|why| gates::not_covered(pod, why)).unwrap_or_default());
+        let gated_forever =
+            gated_forever.map(|why| pod.awaited_parent(&cache.config).unwrap_or(why));
+        plan.merge(gated_forever.map(|why| gates::not_covered(pod, why)).unwrap_or_default());
     }
     // Only plain Pods and group members are given a finalizer. Any other pod has it from an older Kueue.
     if matches!(key.kind, OwnerKind::Job | OwnerKind::StatefulSet)
         || cannot_finish(cache, key, current)
     {
-        plan.merge(Plan::of(cache.pods.of(key).filter_map(gates::let_go)));
+        plan.merge(Plan::of(cache.pods.of(key).filter_map(gates::remove_finalizer)));
     }
-    plan.merge(Plan::of(strays.into_iter().filter_map(|stray| settle_stray(cache, key, stray))));
+    plan.merge(Plan::of(
+        ownerless_workloads
+            .into_iter()
+            .filter_map(|ownerless| settle_ownerless(cache, key, ownerless)),
+    ));
     let queue = owner.as_deref().map_or("", |owner| &owner.submission().queue_name);
     Plan { flow: Flow::of(&key.key.namespace, queue), ..plan }
 }
 
 /// Whether the owner's pods are all deleted, and would wait for ever for their Workload to say so.
 fn cannot_finish(cache: &Cache, key: &OwnerKey, current: Option<WorkloadView<'_>>) -> bool {
-    let mut held = cache.pods.of(key).filter(|pod| gates::let_go(pod).is_some());
+    let mut held = cache.pods.of(key).filter(|pod| gates::remove_finalizer(pod).is_some());
     current.is_some_and(|it| it.details.is_status_refused)
         && held.all(|pod| pod.is_deleting() && !pod.occupies(cache.now))
 }
 
 /// Why nothing will ever lift the gates of the owner's pods, if that is so.
-fn neglect(
+fn why_gated_forever(
     cache: &Cache,
     key: &OwnerKey,
     owner: Option<&dyn Owner>,
@@ -84,19 +89,19 @@ fn neglect(
 }
 
 /// The Workload's watch can run ahead of the owner's, so a missing owner may not have been deleted.
-fn settle_stray(cache: &Cache, key: &OwnerKey, stray: WorkloadView<'_>) -> Option<Write> {
-    if stray.record.is_finished() {
-        return stray.release().filter(|_| !has_live_pods(cache, stray));
+fn settle_ownerless(cache: &Cache, key: &OwnerKey, ownerless: WorkloadView<'_>) -> Option<Write> {
+    if ownerless.record.is_finished() {
+        return ownerless.release().filter(|_| !has_live_pods(cache, ownerless));
     }
-    let uid = stray.details.link().filter(|link| !link.is_gone)?.uid.clone();
+    let uid = ownerless.details.link().filter(|link| !link.is_gone)?.uid.clone();
     Some(Write::confirm_gone(ObjectRef {
         uid,
-        ..ObjectRef::unseen(key.kind.api(), key.key.clone())
+        ..ObjectRef::by_name(key.kind.api(), key.key.clone())
     }))
 }
 
 /// The messages of the pending admission checks that hold up a reserved Workload.
-fn news_of_checks(workload: WorkloadView<'_>) -> Option<Note> {
+fn pending_checks_event(workload: WorkloadView<'_>) -> Option<Event> {
     let record = workload.record;
     let pending = record
         .status
@@ -106,10 +111,10 @@ fn news_of_checks(workload: WorkloadView<'_>) -> Option<Note> {
     let messages: Vec<_> =
         pending.map(|check| format!("{}: {}", check.name, check.message)).collect();
     let is_held_up = record.reservation().is_some()
-        && record.holding(keys::ADMITTED).is_none()
-        && record.holding(keys::EVICTED).is_none();
+        && record.true_condition(keys::ADMITTED).is_none()
+        && record.true_condition(keys::EVICTED).is_none();
     (is_held_up && !messages.is_empty())
-        .then(|| Note::normal("UpdatedAdmissionCheck", messages.join("; ")))
+        .then(|| Event::normal("UpdatedAdmissionCheck", messages.join("; ")))
 }
 
 pub(super) struct Reconcile<'a> {
@@ -125,7 +130,7 @@ impl Reconcile<'_> {
     fn plan(&self) -> Plan {
         let Submission { object, prebuilt, .. } = self.owner.submission();
         let step = self.step();
-        if let Some(write) = self.restamp().filter(|_| !matches!(step, Step::Stop(_))) {
+        if let Some(write) = self.update_preparation().filter(|_| !matches!(step, Step::Stop(_))) {
             return Plan::of([write]);
         }
         match (step, self.workload) {
@@ -150,8 +155,8 @@ impl Reconcile<'_> {
             }
             (Step::Wait, Some(workload)) => {
                 let mut plan = amend::plan(self.cache, self.owner.submission(), workload);
-                if let Some(news) = news_of_checks(workload) {
-                    plan.tell(object, news);
+                if let Some(checks_event) = pending_checks_event(workload) {
+                    plan.warn(object, checks_event);
                 }
                 plan
             }
@@ -167,7 +172,7 @@ impl Reconcile<'_> {
             }
             (Step::DeleteWorkload, Some(workload)) => {
                 // Removing the finalizer first tells this deletion apart from a user's, which would take the pods too.
-                let release = workload.release().filter(|_| self.owner.goes_with_its_workload());
+                let release = workload.release().filter(|_| self.owner.is_deleted_with_workload());
                 Plan::of([release.unwrap_or_else(|| self.delete(workload))])
             }
             // The Workload's admission says where the remaining pods are charged, also after a restart.
@@ -178,16 +183,16 @@ impl Reconcile<'_> {
                 Plan::default()
             }
             (Step::ReleaseWorkload, Some(workload)) => {
-                let finished = workload.record.holding(keys::FINISHED).map(|finished| {
+                let finished = workload.record.true_condition(keys::FINISHED).map(|finished| {
                     let message = format!(
                         "Workload {} is finished: {}",
                         workload.record.key, finished.message
                     );
                     let is_warning =
                         matches!(finished.reason.as_str(), "FailedToStart" | "OutOfSync");
-                    Note { is_warning, ..Note::normal("FinishedWorkload", message) }
+                    Event { is_warning, ..Event::normal("FinishedWorkload", message) }
                 });
-                Plan::of(workload.release().map(|write| write.about(object).noting(finished)))
+                Plan::of(workload.release().map(|write| write.about(object).with_events(finished)))
             }
         }
     }
@@ -208,7 +213,7 @@ impl Reconcile<'_> {
             (Some(true), _)
                 if is_withdrawn
                     && phase != Phase::Finished
-                    && self.owner.goes_with_its_workload() =>
+                    && self.owner.is_deleted_with_workload() =>
             {
                 Step::Stop(StopReason::WorkloadDeleted)
             }
@@ -219,7 +224,8 @@ impl Reconcile<'_> {
             (Some(true), _)
                 if submission.wants_queue && !submission.is_deleting && !submission.is_idle =>
             {
-                self.step_around_misfits(phase, facts).unwrap_or_else(|| next_step(phase, facts))
+                self.step_for_mismatched_pods(phase, facts)
+                    .unwrap_or_else(|| next_step(phase, facts))
             }
             (_, None) => Step::Wait,
             (Some(true), Some(_)) if phase == Phase::Stopping => {
@@ -247,7 +253,7 @@ impl Reconcile<'_> {
         }
     }
 
-    fn explain(&self, reason: StopReason) -> Why<'_> {
+    fn explain(&self, reason: StopReason) -> StopCause<'_> {
         let eviction =
             self.workload.and_then(|workload| self.cache.engine.eviction(&workload.record.key));
         let (reason, message) = match (reason, eviction) {
@@ -264,16 +270,16 @@ impl Reconcile<'_> {
                 ("NotAdmitted".to_owned(), "Not admitted by cluster queue")
             }
         };
-        Why { reason, message }
+        StopCause { reason, message }
     }
 
     fn start(&self, workload: WorkloadView<'_>) -> Plan {
         let (cache, submission) = (self.cache, self.owner.submission());
-        let launch = match overlay::placements(&cache.engine, workload) {
-            Ok(placements) => Launch { cache, workload, placements },
-            Err(why) => return Plan::complain(&submission.object, "CannotStart", why),
+        let context = match overlay::pod_set_infos(&cache.engine, workload) {
+            Ok(pod_set_infos) => StartContext { cache, workload, pod_set_infos },
+            Err(why) => return Plan::warning(&submission.object, "CannotStart", why),
         };
-        match self.owner.start(&launch) {
+        match self.owner.start(&context) {
             Ok(mut plan) => {
                 // A gated pod may stay gated for long, and must not hold up an edit of the priority.
                 if plan.writes.is_empty() {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use sluice_crds::{PriorityClassKind, keys};
-use sluice_engine::{Note, Urgency};
+use sluice_engine::{Event, Urgency};
 
 use super::Submission;
 use crate::cache::{Cache, WorkloadView};
@@ -22,7 +22,7 @@ pub(super) fn plan(cache: &Cache, submission: &Submission, workload: WorkloadVie
                 json!({"spec": {"priority": priority.value, "priorityClassRef": priority.class}})
             }
             Err(missing) => {
-                return Plan::complain(
+                return Plan::warning(
                     &submission.object,
                     "ErrWorkloadCompose",
                     format!("The priority is unchanged: {missing}"),
@@ -32,10 +32,10 @@ pub(super) fn plan(cache: &Cache, submission: &Submission, workload: WorkloadVie
     } else {
         return Plan::default();
     };
-    let note = Note::normal("UpdatedWorkload", format!("Updated Workload: {}", record.key));
+    let event = Event::normal("UpdatedWorkload", format!("Updated Workload: {}", record.key));
     Plan::of([Write::patch(workload.object(), patch, Urgency::Normal)
         .about(&submission.object)
-        .noting([note])])
+        .with_events([event])])
 }
 
 /// Under a reservation, the API allows a change only from one WorkloadPriorityClass to another.

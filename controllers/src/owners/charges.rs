@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use sluice_crds::{Submitter, keys};
 use sluice_engine::{IfTooLarge, Leftover, Name, ObjectKey, RealPodSet, RealPods};
 
-use super::holdings::{Holdings, was_replaced};
+use super::workloads::{OwnerWorkloads, was_replaced};
 use super::{MAIN, Owner, OwnerKey, OwnerKind, Phase, Pod, find, is_pending_slice, linked};
-use crate::cache::{Cache, Parentage, WorkloadView};
+use crate::cache::{Cache, Ownership, WorkloadView};
 
 /// All that the engine is to know of the pods that are filed under one owner's name.
 #[derive(Default)]
@@ -34,7 +34,7 @@ pub(crate) fn charges(cache: &Cache, key: &OwnerKey) -> Charges {
         by_uid.entry(&pod.owner_uid).or_default().push(pod);
     }
     let is_reserved = |workload: WorkloadView<'_>| workload.record.reservation().is_some();
-    if !by_uid.values().flatten().any(|pod| pod.was_let_run())
+    if !by_uid.values().flatten().any(|pod| pod.ran_by_admission())
         && !cache.workloads_of(key).any(is_reserved)
     {
         let real_pods = cache.workloads_of(key).map(|it| (it.record.key.clone(), None)).collect();
@@ -42,14 +42,16 @@ pub(crate) fn charges(cache: &Cache, key: &OwnerKey) -> Charges {
     }
     let mut charges = Charges::default();
     let owner = find(cache, key);
-    let Holdings { current, slice, strays, .. } = Holdings::new(cache, key, owner.as_deref());
+    let OwnerWorkloads { current, slice, ownerless_workloads, .. } =
+        OwnerWorkloads::new(cache, key, owner.as_deref());
     for workload in cache.workloads_of(key) {
         let is = |other: &WorkloadView<'_>| other.record.key == workload.record.key;
         let is_current = current.as_ref().is_some_and(is);
         let uid = workload.details.link().map(|link| &link.uid).filter(|_| {
             holds_quota(workload)
                 && (is_current
-                    || strays.iter().any(is) && !is_pending_slice(cache, workload.record))
+                    || ownerless_workloads.iter().any(is)
+                        && !is_pending_slice(cache, workload.record))
         });
         let real = uid.map(|uid| {
             let pods = by_uid.remove(uid).unwrap_or_default();
@@ -106,7 +108,7 @@ fn real_pods(
         let index = index_of(pod);
         let Some(pod_set) = pod_sets.get_mut(index) else { continue };
         // A StatefulSet replaces the pods that it made before it was queued.
-        let is_replaced = pod.owner.kind == OwnerKind::StatefulSet && !pod.was_let_run();
+        let is_replaced = pod.owner.kind == OwnerKind::StatefulSet && !pod.ran_by_admission();
         if pod.is_deleting() || is_replaced {
             pod_set.stopping.add(&pod.requests);
         } else {
@@ -143,7 +145,7 @@ fn leftover(
             && it.record.reservation().is_some()
             && !was_replaced(it)
     });
-    let pods: Vec<_> = pods.iter().filter(|pod| own.is_some() || pod.was_let_run()).collect();
+    let pods: Vec<_> = pods.iter().filter(|pod| own.is_some() || pod.ran_by_admission()).collect();
     let newest = pods.iter().max_by_key(|pod| pod.submission.created)?;
     let source = own.or_else(|| {
         first_slices.extend(pods.iter().filter_map(|pod| pod.first_slice()));
@@ -163,8 +165,8 @@ fn leftover(
     if own.is_none() && source.is_some_and(is_paying) {
         return None;
     }
-    let are_left_behind = source.is_none_or(|source| match source.details.parentage {
-        Parentage::Known(_) => {
+    let are_left_behind = source.is_none_or(|source| match source.details.ownership {
+        Ownership::Known(_) => {
             own.is_none() || owner_of(source).is_some_and(|(_, it)| it != Phase::Finished)
         }
         _ => true,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use sluice_crds::{Workload, keys};
-use sluice_engine::{AddedRequests, Note, Urgency};
+use sluice_engine::{AddedRequests, Event, Urgency};
 
 use super::act::Reconcile;
 use super::{OwnedPodSet, prebuilt, slices, wrap};
@@ -28,7 +28,7 @@ impl Reconcile<'_> {
                 "Workload {} exists and belongs to something else",
                 names.first().map_or("", String::as_str)
             );
-            return Plan::complain(object, "WorkloadNameConflict", message);
+            return Plan::warning(object, "WorkloadNameConflict", message);
         };
         self.with_pod_sets(current, |pod_sets| {
             let mut workload = wrap::workload(self.owner, &key.name, pod_sets, priority);
@@ -38,17 +38,17 @@ impl Reconcile<'_> {
                     &slices::annotations(current),
                 );
             }
-            self.stamp(&mut workload);
+            self.annotate_preparation(&mut workload);
             if let Some(added) = self.added_requests(pod_sets) {
                 workload["metadata"]["annotations"][keys::ADDED_REQUESTS] = json!(added);
             }
-            let note = Note::normal("CreatedWorkload", format!("Created Workload: {key}"));
+            let event = Event::normal("CreatedWorkload", format!("Created Workload: {key}"));
             Write::create(
-                ObjectRef::unseen(Kind::of::<Workload>(), key),
+                ObjectRef::by_name(Kind::of::<Workload>(), key),
                 &workload,
                 Urgency::Normal,
             )
-            .noting([note])
+            .with_events([event])
         })
     }
 
@@ -64,18 +64,18 @@ impl Reconcile<'_> {
         self.with_pod_sets(current, |pod_sets| {
             let mut patch =
                 json!({"spec": wrap::spec(self.owner.submission(), pod_sets, priority)});
-            self.stamp(&mut patch);
+            self.annotate_preparation(&mut patch);
             let added = self.added_requests(pod_sets);
             if added.is_some() || workload.record.pod_sets().iter().any(|it| !it.added.is_zero()) {
                 patch["metadata"]["annotations"][keys::ADDED_REQUESTS] = json!(added);
             }
-            let note = Note::normal(
+            let event = Event::normal(
                 "UpdatedWorkload",
                 format!("Updated Workload: {}", workload.record.key),
             );
             // An owner that is first given a queue is given a submitter with it.
-            let patch = self.owner.submission().stamped(patch);
-            Write::patch(workload.object(), patch, Urgency::Normal).noting([note])
+            let patch = self.owner.submission().with_submitter(patch);
+            Write::patch(workload.object(), patch, Urgency::Normal).with_events([event])
         })
     }
 
@@ -83,13 +83,13 @@ impl Reconcile<'_> {
         if workload.details.is_adopted {
             return prebuilt::disown(self.owner, workload);
         }
-        let note = Note::normal(
+        let event = Event::normal(
             "DeletedWorkload",
             format!("Deleted Workload {}, which is no longer needed", workload.record.key),
         );
         Write::delete(workload.object(), Urgency::Normal)
             .about(&self.owner.submission().object)
-            .noting([note])
+            .with_events([event])
     }
 
     pub(super) fn discard(&self, workload: WorkloadView<'_>) -> Option<Write> {
@@ -115,7 +115,7 @@ impl Reconcile<'_> {
         let mut pod_sets = match self.owner.pod_sets().and_then(|pod_sets| self.prepare(pod_sets)) {
             Ok(pod_sets) => pod_sets,
             Err(why) => {
-                return Plan::complain(object, "ErrWorkloadCompose", format!("Waiting: {why}"));
+                return Plan::warning(object, "ErrWorkloadCompose", format!("Waiting: {why}"));
             }
         };
         for (pod_set, original) in
@@ -132,7 +132,7 @@ impl Reconcile<'_> {
         let pod_class = pod_sets.iter().find_map(|pod_set| pod_set.priority_class.as_deref());
         match self.cache.priorities.resolve(submission.priority_class.as_deref(), pod_class) {
             Ok(priority) => plan(priority),
-            Err(missing) => Plan::complain(
+            Err(missing) => Plan::warning(
                 &submission.object,
                 "ErrWorkloadCompose",
                 format!("Waiting: {missing}"),

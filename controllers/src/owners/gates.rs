@@ -4,12 +4,12 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
 use sluice_crds::keys;
-use sluice_engine::{Note, Urgency};
+use sluice_engine::{Event, Urgency};
 
-use super::line::Line;
+use super::gated_pods::GatedPods;
 use super::overlay::Conflict;
 use super::pod::{State, TERMINATION_TARGET};
-use super::{Launch, Phase, Pod, Why};
+use super::{Phase, Pod, StartContext, StopCause};
 use crate::reconcile::Plan;
 use crate::writer::{Purpose, Write};
 
@@ -25,37 +25,39 @@ pub(super) fn phase<'a>(pods: impl Iterator<Item = &'a Pod> + Clone, now: Timest
 }
 
 /// The gated pods of one pod set that the admission covers, and a plan with Events for the pods that wait.
-pub(super) fn line_up<'a>(
-    launch: &Launch<'_>,
+pub(super) fn select_covered<'a>(
+    context: &StartContext<'_>,
     index: usize,
     pods: &[&'a Pod],
     is_eligible: impl Fn(&Pod) -> bool,
 ) -> (Vec<&'a Pod>, Plan) {
-    let capacity = launch.placements.get(index).map_or(0, |placement| placement.capacity);
-    let line = Line::new(launch.cache, launch.workload.record, index, pods, capacity, is_eligible);
+    let capacity = context.pod_set_infos.get(index).map_or(0, |info| info.capacity);
+    let gated_pods =
+        GatedPods::new(context.cache, context.workload.record, index, pods, capacity, is_eligible);
     let mut plan = Plan::default();
-    for (pod, why) in &line.too_large {
+    for (pod, why) in &gated_pods.too_large {
         plan.merge(not_covered(pod, why));
     }
-    for pod in line.after_stops {
+    for pod in gated_pods.after_stops {
         let message = "The pod stays gated until a terminating pod has given up its quota";
-        plan.tell(pod.object(), Note::normal("Waiting", message));
+        plan.warn(pod.object(), Event::normal("Waiting", message));
     }
-    (line.next, plan)
+    (gated_pods.next, plan)
 }
 
 /// Lifts the gates of as many pods of one pod set as the reservation covers.
 pub(super) fn lift(
-    launch: &Launch<'_>,
+    context: &StartContext<'_>,
     index: usize,
     pods: &[&Pod],
     is_eligible: impl Fn(&Pod) -> bool,
 ) -> Result<Plan, Conflict> {
-    let (record, Some(placement)) = (launch.workload.record, launch.placements.get(index)) else {
+    let (record, Some(info)) = (context.workload.record, context.pod_set_infos.get(index)) else {
         return Ok(Plan::default());
     };
     let is_sound = |pod: &Pod| pod.shape().is_some();
-    let (next, mut plan) = line_up(launch, index, pods, |pod| is_sound(pod) && is_eligible(pod));
+    let (next, mut plan) =
+        select_covered(context, index, pods, |pod| is_sound(pod) && is_eligible(pod));
     for pod in
         pods.iter().filter(|pod| pod.is_alive() && pod.state == State::Gated && !is_sound(pod))
     {
@@ -63,10 +65,10 @@ pub(super) fn lift(
     }
     let has_started = pods.iter().any(|pod| pod.state != State::Gated);
     for pod in next {
-        match pod.overlay.placed(placement) {
-            Ok(placed) => plan
-                .writes
-                .push(ungate(pod, &placed.in_queue(&record.queue_name)).noting([launch.started()])),
+        match pod.overlay.with_pod_set_info(info) {
+            Ok(placed) => plan.writes.push(
+                ungate(pod, &placed.in_queue(&record.queue_name)).with_events([context.started()]),
+            ),
             // One conflicting pod is no reason to end the pods that run.
             Err(conflict) if has_started => plan.merge(not_covered(pod, &conflict.to_string())),
             Err(conflict) => return Err(conflict),
@@ -86,19 +88,19 @@ pub(super) fn ungate(pod: &Pod, overlay: &super::overlay::Overlay) -> Write {
 }
 
 pub(super) fn not_covered(pod: &Pod, why: &str) -> Plan {
-    Plan::complain(pod.object(), "PodNotCovered", format!("The pod stays gated: {why}"))
+    Plan::warning(pod.object(), "PodNotCovered", format!("The pod stays gated: {why}"))
 }
 
 /// A pod cannot be paused. It is given a `TerminationTarget` condition, and then deleted.
 pub(super) fn stop<'a>(
     pods: impl Iterator<Item = &'a Pod>,
-    why: &Why<'_>,
+    why: &StopCause<'_>,
     now: Timestamp,
 ) -> Vec<Write> {
     let next_write = |pod: &Pod| {
-        if pod.is_condemned {
+        if pod.is_termination_target {
             return Write::delete(pod.object().clone(), Urgency::Urgent)
-                .noting([Note::normal("Stopped", why.message)]);
+                .with_events([Event::normal("Stopped", why.message)]);
         }
         let condition = json!({
             "type": TERMINATION_TARGET,
@@ -117,6 +119,6 @@ pub(super) fn stop<'a>(
 }
 
 /// Removes the finalizer of Sluice, if the pod has it.
-pub(super) fn let_go(pod: &Pod) -> Option<Write> {
+pub(super) fn remove_finalizer(pod: &Pod) -> Option<Write> {
     Write::finalizer(pod.object().clone(), &pod.finalizers, keys::MANAGED, false)
 }

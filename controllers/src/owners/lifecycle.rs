@@ -50,18 +50,18 @@ pub(super) fn next_step(phase: Phase, workload: Option<WorkloadFacts>) -> Step {
             }
         };
     };
-    let objection = if workload.is_deleting {
+    let stop_reason = if workload.is_deleting {
         Some(StopReason::WorkloadDeleted)
     } else if !workload.matches {
         Some(StopReason::NoMatchingWorkload)
     } else {
         (workload.state != State::Admitted).then_some(StopReason::NotAdmitted)
     };
-    match (phase, objection) {
+    match (phase, stop_reason) {
         (Phase::Running, None) => Step::Wait,
         (Phase::Suspended | Phase::Draining | Phase::Starting, None) => Step::Start,
         (Phase::Starting | Phase::Running | Phase::Stopping, _) => {
-            Step::Stop(objection.unwrap_or(StopReason::NotAdmitted))
+            Step::Stop(stop_reason.unwrap_or(StopReason::NotAdmitted))
         }
         _ if workload.state == State::Finished => Step::ReleaseWorkload,
         (Phase::Draining, _) => Step::Wait,

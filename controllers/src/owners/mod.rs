@@ -6,19 +6,18 @@
 
 mod act;
 mod amend;
-mod attendance;
 mod charges;
 mod compose;
+mod gated_pods;
 mod gates;
 mod group;
-mod holdings;
 mod job;
 mod lifecycle;
-mod line;
 mod overlay;
 mod plain_pod;
 mod pod;
 mod pod_set;
+mod pod_summary;
 mod prebuilt;
 mod prepare;
 mod replica_size;
@@ -28,6 +27,7 @@ mod slices;
 mod spark;
 mod stateful_set;
 mod unstarted;
+mod workloads;
 mod wrap;
 
 use std::sync::Arc;
@@ -37,11 +37,10 @@ use k8s_openapi::api::{apps, batch, core};
 use serde_json::Value;
 use sluice_crds::config::{Configuration, Framework};
 use sluice_engine::{
-    Note, ObjectKey, Outcome, OwnerReport, PodSetShape, Requests, Urgency, WorkloadRecord,
+    Event, ObjectKey, Outcome, OwnerReport, PodSetShape, Requests, Urgency, WorkloadRecord,
 };
 
 pub(crate) use self::act::plan;
-pub(crate) use self::attendance::attendance;
 use self::charges::Growth;
 pub(crate) use self::charges::{charges, has_live_pods};
 use self::group::Group;
@@ -52,6 +51,7 @@ use self::plain_pod::PlainPod;
 pub(crate) use self::pod::{Pod, PodObject};
 use self::pod_set::OwnedPodSet;
 pub(crate) use self::pod_set::TemplateDigest;
+pub(crate) use self::pod_summary::pod_summary;
 use self::resize::Size;
 use self::spark::Application;
 pub(crate) use self::spark::Applications;
@@ -102,8 +102,8 @@ trait Owner {
     }
 
     /// The metadata that makes a Workload this owner's.
-    fn claim(&self) -> Value {
-        wrap::claim(&self.submission().object)
+    fn ownership_metadata(&self) -> Value {
+        wrap::ownership_metadata(&self.submission().object)
     }
 
     /// False while the owner's pod sets are still unknown. Its Workloads are then left as they are.
@@ -127,10 +127,10 @@ trait Owner {
     }
 
     /// Starts as much of the owner as the admission covers.
-    fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict>;
+    fn start(&self, context: &StartContext<'_>) -> Result<Plan, Conflict>;
 
     /// The next writes towards [`Phase::Suspended`], undoing a start from `workload` if there is one.
-    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &Why<'_>) -> Vec<Write>;
+    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write>;
 
     /// Set for a kind that changes size without stopping.
     fn size(&self, _: WorkloadView<'_>) -> Option<Size> {
@@ -153,12 +153,12 @@ trait Owner {
     }
 
     /// Whether a user who deletes the Workload means to delete the owner too.
-    fn goes_with_its_workload(&self) -> bool {
+    fn is_deleted_with_workload(&self) -> bool {
         false
     }
 
     /// The writes that are due whatever the step, such as removing the finalizers of pods that have ended.
-    fn tidy(&self, _: Option<WorkloadView<'_>>) -> Plan {
+    fn housekeeping(&self, _: Option<WorkloadView<'_>>) -> Plan {
         Plan::default()
     }
 }
@@ -178,16 +178,16 @@ enum Phase {
 }
 
 /// An admission, ready to be carried out.
-struct Launch<'a> {
+struct StartContext<'a> {
     cache: &'a Cache,
     workload: WorkloadView<'a>,
     /// One for each pod set of the Workload.
-    placements: Vec<Placement>,
+    pod_set_infos: Vec<PodSetInfo>,
 }
 
 /// Where the pods of one pod set are to run.
 #[derive(Debug)]
-struct Placement {
+struct PodSetInfo {
     /// The size for the owner to take.
     count: i32,
     /// How many of its pods may run at once.
@@ -196,19 +196,19 @@ struct Placement {
 }
 
 /// Why an owner is stopped.
-struct Why<'a> {
+struct StopCause<'a> {
     reason: String,
     message: &'a str,
 }
 
-impl Launch<'_> {
-    fn started(&self) -> Note {
+impl StartContext<'_> {
+    fn started(&self) -> Event {
         let queue = self
             .workload
             .record
             .reservation()
             .and_then(|admission| admission.cluster_queue.as_deref());
-        Note::normal("Started", format!("Admitted by clusterQueue {}", queue.unwrap_or_default()))
+        Event::normal("Started", format!("Admitted by clusterQueue {}", queue.unwrap_or_default()))
     }
 }
 
@@ -303,7 +303,7 @@ pub(crate) fn first_submitted(cache: &Cache, link: &OwnerLink) -> Option<Timesta
 /// Whether a finished Workload is all that keeps its owner from being queued again.
 pub(crate) fn still_needs(cache: &Cache, workload: WorkloadView<'_>) -> bool {
     let owner = workload.details.link().and_then(|link| linked(cache, link));
-    !holdings::was_replaced(&workload)
+    !workloads::was_replaced(&workload)
         && owner.is_some_and(|owner| owner.phase() != Phase::Finished)
 }
 
@@ -317,11 +317,11 @@ pub(crate) fn delete(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write>
     } else {
         owner.submission().object.clone()
     };
-    let note = Note::normal(
+    let event = Event::normal(
         "Deleted",
         "Deleted, since its Workload was deactivated and its retention period is over",
     );
-    Some(Write::delete(object, Urgency::Normal).noting([note]))
+    Some(Write::delete(object, Urgency::Normal).with_events([event]))
 }
 
 /// The state of a Workload's owner, as the engine needs it.
@@ -363,7 +363,7 @@ pub(crate) fn expect_start(cache: &mut Cache, target: &ObjectRef) {
         if let Some(pod) = cache.pods.get_mut(&target.key) {
             pod.expect_start(&target.version);
             let owner = pod.owner.clone();
-            cache.mark_charges(&owner);
+            cache.invalidate_charges(&owner);
         }
     } else if let Some(OwnerRecord::Job(job)) =
         cache.owners.get_mut(&OwnerKey { kind: OwnerKind::Job, key: target.key.clone() })

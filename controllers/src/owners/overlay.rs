@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use sluice_crds::{keys, validation};
 use sluice_engine::{Engine, PodSetShape};
 
-use super::Placement;
+use super::PodSetInfo;
 use crate::cache::WorkloadView;
 use crate::prepare::Preparation;
 use crate::writer::merge_diff;
@@ -134,9 +134,9 @@ impl Overlay {
         Self { labels: other.labels.clone(), ..self }
     }
 
-    pub(super) fn placed(&self, placement: &Placement) -> Result<Self, Conflict> {
+    pub(super) fn with_pod_set_info(&self, info: &PodSetInfo) -> Result<Self, Conflict> {
         let mut placed = self.clone().unmarked();
-        for addition in &placement.additions {
+        for addition in &info.additions {
             merge("labels", &mut placed.labels, &addition.labels)?;
             merge("annotations", &mut placed.annotations, &addition.annotations)?;
             merge("nodeSelector", &mut placed.node_selector, &addition.node_selector)?;
@@ -167,13 +167,13 @@ impl Overlay {
 }
 
 /// What an admission adds to each pod set. The error says what is missing.
-pub(super) fn placements(
+pub(super) fn pod_set_infos(
     engine: &Engine,
     workload: WorkloadView<'_>,
-) -> Result<Vec<Placement>, String> {
+) -> Result<Vec<PodSetInfo>, String> {
     let record = workload.record;
     let admission = engine.admission(&record.key).ok_or("The Workload is not admitted")?;
-    let placement = |pod_set: &PodSetShape| {
+    let info = |pod_set: &PodSetShape| {
         let assignment = (admission
             .pod_set_assignments
             .iter()
@@ -230,13 +230,13 @@ pub(super) fn placements(
         let is_resized = record.pod_sets().last().is_some_and(|last| last.name == pod_set.name);
         let shrinking_to = workload.details.shrinking_to.filter(|_| is_resized);
         let limits = assignment.count.into_iter().chain(shrinking_to);
-        Ok(Placement {
+        Ok(PodSetInfo {
             capacity: limits.fold(pod_set.live_count(), i32::min),
             count: started_count(pod_set, assignment.count),
             additions,
         })
     };
-    record.pod_sets().iter().map(placement).collect()
+    record.pod_sets().iter().map(info).collect()
 }
 
 /// The size to run at. Pods that were left out only because they are done do not shrink the owner.

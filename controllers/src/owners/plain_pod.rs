@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use sluice_engine::{Note, Outcome, OwnerReport, Urgency, WorkloadRecord};
+use sluice_engine::{Event, Outcome, OwnerReport, Urgency, WorkloadRecord};
 
 use super::overlay::Conflict;
 use super::pod::State;
-use super::{Launch, OwnedPodSet, Owner, Phase, Pod, Submission, Why, gates, pod_set};
+use super::{OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission, gates, pod_set};
 use crate::cache::{Cache, WorkloadView};
 use crate::reconcile::Plan;
 use crate::writer::Write;
@@ -52,37 +52,40 @@ impl Owner for PlainPod<'_> {
         }
     }
 
-    fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {
-        gates::lift(launch, 0, &[self.pod], |_| true)
+    fn start(&self, context: &StartContext<'_>) -> Result<Plan, Conflict> {
+        gates::lift(context, 0, &[self.pod], |_| true)
     }
 
-    fn stop(&self, _: Option<WorkloadView<'_>>, why: &Why<'_>) -> Vec<Write> {
+    fn stop(&self, _: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write> {
         gates::stop([self.pod].into_iter(), why, self.cache.now)
     }
 
-    fn goes_with_its_workload(&self) -> bool {
+    fn is_deleted_with_workload(&self) -> bool {
         true
     }
 
     /// The finalizer is there so that the Workload learns how the pod ended.
-    fn tidy(&self, workload: Option<WorkloadView<'_>>) -> Plan {
+    fn housekeeping(&self, workload: Option<WorkloadView<'_>>) -> Plan {
         let pod = self.pod;
         let is_awaited = workload
             .is_some_and(|workload| !workload.record.is_finished() && !workload.record.deleting);
         // On a pod that is not queued, such as a StatefulSet's orphan, the finalizer was left by an older Kueue.
         if !pod.is_alive() || !pod.submission.wants_queue {
-            return Plan::of(gates::let_go(pod).filter(|_| !is_awaited));
+            return Plan::of(gates::remove_finalizer(pod).filter(|_| !is_awaited));
         }
         // A StatefulSet that is put in a queue would never replace an unready pod by itself, and could not start.
-        let is_superseded = pod.outer_set.as_deref().is_some_and(|(key, uid)| {
+        let is_superseded = pod.parent_stateful_set.as_deref().is_some_and(|(key, uid)| {
             self.cache
                 .owners
                 .get(key)
                 .is_some_and(|set| set.object().uid == *uid && set.wants_queue())
         });
         if is_superseded && !pod.is_ready {
-            let note = Note::normal("Stopped", "Replaced, since its StatefulSet is now in a queue");
-            return Plan::of([Write::delete(pod.object().clone(), Urgency::Normal).noting([note])]);
+            let event =
+                Event::normal("Stopped", "Replaced, since its StatefulSet is now in a queue");
+            return Plan::of([
+                Write::delete(pod.object().clone(), Urgency::Normal).with_events([event])
+            ]);
         }
         Plan::default()
     }

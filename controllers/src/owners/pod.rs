@@ -13,7 +13,7 @@ use sluice_engine::{Name, ObjectKey, PodShape, Requests};
 
 use super::overlay::Overlay;
 use super::{MAIN, OwnedPodSet, OwnerKey, OwnerKind, Submission, spark};
-use crate::failures::{Health, PodStatus};
+use crate::failures::{PodHealth, PodStatus};
 use crate::metadata::LeanMeta;
 use crate::object::{ObjectRef, annotation, controller, label};
 use crate::scope::{self, EXECUTOR};
@@ -22,7 +22,7 @@ use crate::scope::{self, EXECUTOR};
 pub(super) const TERMINATION_TARGET: &str = "TerminationTarget";
 
 /// Kubernetes' default grace period. A stop of the owner would end an overrun no sooner than this.
-const USUAL_STOP: SignedDuration = SignedDuration::from_secs(30);
+const DEFAULT_GRACE_PERIOD: SignedDuration = SignedDuration::from_secs(30);
 
 /// A pod as it is watched. The spec stays untyped, so that a Workload gets all of it.
 #[derive(Clone, Debug, Deserialize, kube::Resource)]
@@ -43,28 +43,28 @@ pub(crate) struct Pod {
     pub(super) submission: Submission,
     pub(super) state: State,
     pub(super) is_ready: bool,
-    pub(crate) health: Health,
+    pub(crate) health: PodHealth,
     /// Sluice has decided to delete the pod, so it counts as neither a success nor a failure.
-    pub(super) is_condemned: bool,
+    pub(super) is_termination_target: bool,
     /// The StatefulSet, with its UID, that controls the pod though it was queued as a plain Pod.
-    pub(super) outer_set: Option<Box<(OwnerKey, Name)>>,
+    pub(super) parent_stateful_set: Option<Box<(OwnerKey, Name)>>,
     /// The pod's controller makes another if it is deleted.
-    pub(super) is_recreated: bool,
+    pub(super) is_recreated_on_delete: bool,
     /// The pod's containers are restarted however they end.
     pub(super) never_ends: bool,
     pub(super) finalizers: Vec<String>,
     pub(super) message: String,
     pub(super) overlay: Overlay,
     pub(super) membership: Option<Box<Membership>>,
-    pub(super) spark: Option<Box<spark::Part>>,
+    pub(super) spark: Option<Box<spark::SparkPod>>,
     /// The pod as a pod set of one. It is not kept where no Workload is ever made from it.
     pub(super) pod_set: Option<Arc<OwnedPodSet>>,
     /// What the pod is charged while it occupies a node.
     pub(super) requests: Requests,
     /// The end of the grace period of the pod's deletion.
-    overdue: Option<Timestamp>,
+    grace_period_end: Option<Timestamp>,
     /// For a Job's pod with a long grace period: when its stop has taken longer than usual.
-    slow_from: Option<Timestamp>,
+    slow_stop_at: Option<Timestamp>,
     /// The API server did not store the lifting of the pod's gate.
     pub(super) has_failed_to_start: bool,
 }
@@ -100,7 +100,7 @@ impl Pod {
     ) -> Option<Self> {
         let (kind, name, owner_uid) = owner(&metadata)?;
         let mut submission = Submission::new(OwnerKind::Pod.api(), &metadata, config);
-        let spark = spark::Part::of(&metadata, &spec).map(Box::new);
+        let spark = spark::SparkPod::of(&metadata, &spec).map(Box::new);
         let never_ends = spec["restartPolicy"] == "Always";
         let template = json!({"metadata": {"labels": metadata.labels, "annotations": metadata.annotations}, "spec": spec});
         let overlay = Overlay::of(&template);
@@ -109,13 +109,13 @@ impl Pod {
             || (overlay.is_gated() && submission.wants_queue);
         submission.wants_queue = is_held && scope::is_queued_as_pod(config, &metadata);
 
-        if let Some(part) = &spark {
-            submission.wants_queue = config.extensions.spark && part.is_driver();
+        if let Some(spark_pod) = &spark {
+            submission.wants_queue = config.extensions.spark && spark_pod.is_driver();
             submission.prebuilt = None;
         }
 
         let is_sized = kind != OwnerKind::Job && (is_held || overlay.is_gated());
-        let outer_set = controller(&metadata)
+        let parent_stateful_set = controller(&metadata)
             .filter(|owner| {
                 kind == OwnerKind::Pod && OwnerKind::StatefulSet.api().is_target_of(owner)
             })
@@ -140,18 +140,18 @@ impl Pod {
                 _ => State::Running,
             },
             is_ready: status.holds("Ready"),
-            health: Health::of(&status, &metadata),
-            is_condemned: status.holds(TERMINATION_TARGET),
-            outer_set,
+            health: PodHealth::of(&status, &metadata),
+            is_termination_target: status.holds(TERMINATION_TARGET),
+            parent_stateful_set,
             never_ends,
-            is_recreated: super::prepare::is_recreated(&metadata),
+            is_recreated_on_delete: super::prepare::is_recreated_on_delete(&metadata),
             finalizers: metadata.finalizers.clone().unwrap_or_default(),
             membership: (kind == OwnerKind::Group).then(|| Box::new(Membership::new(&metadata))),
             pod_set: is_sized
                 .then(|| Arc::new(OwnedPodSet::of_pod(MAIN, template, keys::POD_GROUP_POD_INDEX))),
             requests: Requests::of_pod(&shape.unwrap_or_default(), &config.resources),
-            overdue: metadata.deletion_timestamp.as_ref().map(|time| time.0),
-            slow_from: slow_from(&metadata).filter(|_| kind == OwnerKind::Job),
+            grace_period_end: metadata.deletion_timestamp.as_ref().map(|time| time.0),
+            slow_stop_at: slow_stop_at(&metadata).filter(|_| kind == OwnerKind::Job),
             has_failed_to_start: false,
             message: status.message,
             spark,
@@ -174,12 +174,16 @@ impl Pod {
 
     /// When a terminating pod is slow to stop, and when it stops holding quota, since its node may be lost.
     pub(crate) fn stop_deadlines(&self) -> impl Iterator<Item = Timestamp> {
-        [self.slow_from, self.overdue].into_iter().flatten().filter(|_| self.is_released())
+        [self.slow_stop_at, self.grace_period_end]
+            .into_iter()
+            .flatten()
+            .filter(|_| self.is_ungated())
     }
 
     pub(super) fn is_slow_to_stop(&self, now: Timestamp) -> bool {
-        let may_take_long = |end: Timestamp| now.duration_until(end) > USUAL_STOP;
-        self.slow_from.is_some_and(|from| from <= now) && self.overdue.is_some_and(may_take_long)
+        let may_take_long = |end: Timestamp| now.duration_until(end) > DEFAULT_GRACE_PERIOD;
+        self.slow_stop_at.is_some_and(|from| from <= now)
+            && self.grace_period_end.is_some_and(may_take_long)
     }
 
     /// The state stays `Starting` until a newer version of the pod replaces this record and shows what became
@@ -220,7 +224,7 @@ impl Pod {
     }
 
     /// Whether the pod is ungated, and has not ended.
-    pub(super) fn is_released(&self) -> bool {
+    pub(super) fn is_ungated(&self) -> bool {
         matches!(self.state, State::Starting | State::Running)
     }
 
@@ -230,7 +234,7 @@ impl Pod {
     }
 
     /// Whether an admission, and not just the lack of a gate, is what let the pod run.
-    pub(super) fn was_let_run(&self) -> bool {
+    pub(super) fn ran_by_admission(&self) -> bool {
         self.state == State::Starting
             || self.overlay.is_started()
             || self.overlay.pod_set().is_some()
@@ -246,7 +250,8 @@ impl Pod {
 
     /// Whether the pod may be using a node.
     pub(super) fn occupies(&self, now: Timestamp) -> bool {
-        self.is_released() && self.overdue.is_none_or(|overdue| now < overdue)
+        self.is_ungated()
+            && self.grace_period_end.is_none_or(|grace_period_end| now < grace_period_end)
     }
 
     pub(super) fn shape(&self) -> Option<&PodShape> {
@@ -270,9 +275,9 @@ impl Membership {
     }
 }
 
-fn slow_from(metadata: &ObjectMeta) -> Option<Timestamp> {
+fn slow_stop_at(metadata: &ObjectMeta) -> Option<Timestamp> {
     let grace = SignedDuration::from_secs(metadata.deletion_grace_period_seconds?);
-    let rest = grace.checked_sub(USUAL_STOP).filter(SignedDuration::is_positive)?;
+    let rest = grace.checked_sub(DEFAULT_GRACE_PERIOD).filter(SignedDuration::is_positive)?;
     metadata.deletion_timestamp.as_ref()?.0.checked_sub(rest).ok()
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 use sluice_crds::keys;
-use sluice_engine::{Name, Note, Urgency};
+use sluice_engine::{Event, Name, Urgency};
 
 use super::act::Reconcile;
 use super::lifecycle::{Step, WorkloadFacts, retire};
@@ -13,12 +13,12 @@ use super::pod::State;
 use super::{OwnedPodSet, Owner, OwnerKey, OwnerKind, Phase, Pod, gates, pod_set, spark};
 use crate::cache::{Cache, WorkloadView};
 use crate::object::controller;
-use crate::prepare::{Preparation, isolation, likeness};
+use crate::prepare::{Preparation, isolation, reserved_names};
 use crate::reconcile::Plan;
 use crate::scope::EXECUTOR;
 use crate::writer::{Purpose, Write};
 
-pub(super) fn is_recreated(pod: &ObjectMeta) -> bool {
+pub(super) fn is_recreated_on_delete(pod: &ObjectMeta) -> bool {
     controller(pod).is_some_and(|parent| {
         match (parent.api_version.as_str(), parent.kind.as_str()) {
             ("apps/v1", _) | ("batch/v1", "Job") | ("v1", "ReplicationController") => true,
@@ -91,13 +91,13 @@ fn alive<'a>(
 ) -> impl Iterator<Item = &'a Pod> {
     let user = owner.submission().user.as_ref();
     cache.pods.of(key).filter(move |pod| {
-        pod.is_alive() && *pod.owner_uid == *owner.uid() && !pod.submission.is_stranger_to(user)
+        pod.is_alive() && *pod.owner_uid == *owner.uid() && !pod.submission.is_foreign_to(user)
     })
 }
 
 /// Why a pod with the copy `carried` cannot run where `wanted` applies. An edit of the policy is no
 /// reason: what the pod really requests is checked before its gate is lifted.
-fn objection(carried: &Preparation, wanted: &Preparation) -> Option<String> {
+fn mismatch(carried: &Preparation, wanted: &Preparation) -> Option<String> {
     let queue = wanted.cluster_queue.as_deref().filter(|queue| !carried.is_for(queue))?;
     match &carried.cluster_queue {
         Some(other) if carried.has_step() => Some(format!(
@@ -123,7 +123,7 @@ impl Reconcile<'_> {
             for spec in pod_sets.iter().map(|pod_set| pod_set.pod_spec()) {
                 let mut faults = isolation::faults(&step, &spec);
                 if are_templates {
-                    faults.extend(likeness::impostors(&step, &spec));
+                    faults.extend(reserved_names::conflicts(&step, &spec));
                 }
                 if let Some(fault) = faults.first() {
                     return Err(format!("its pods would be refused: {fault}"));
@@ -134,7 +134,7 @@ impl Reconcile<'_> {
     }
 
     /// Puts the copy of the prepare step in a Workload, or in a patch for one.
-    pub(super) fn stamp(&self, workload: &mut Value) {
+    pub(super) fn annotate_preparation(&self, workload: &mut Value) {
         if let Some(copy) = &self.preparation {
             workload["metadata"]["annotations"][keys::PREPARE] = json!(copy.text());
         }
@@ -142,7 +142,7 @@ impl Reconcile<'_> {
 
     /// Gives a Workload the copy of the step that it could not have when it was made. Its pod sets follow as
     /// after any edit, since they no longer describe the owner.
-    pub(super) fn restamp(&self) -> Option<Write> {
+    pub(super) fn update_preparation(&self) -> Option<Write> {
         let workload = self.workload.filter(|workload| {
             self.preparation.is_some()
                 && self.preparation != workload.details.preparation
@@ -152,42 +152,44 @@ impl Reconcile<'_> {
                 && self.is_queued()
         })?;
         let mut patch = json!({});
-        self.stamp(&mut patch);
+        self.annotate_preparation(&mut patch);
         let write = Write::patch(workload.object(), patch, Urgency::Normal);
         Some(write.about(&self.owner.submission().object))
     }
 
     /// An owner that cannot start because a pod has the wrong prepare step has no use for quota. An owner
     /// whose mismatched pods are being replaced waits, so that its Workload is not sized by them.
-    pub(super) fn step_around_misfits(
+    pub(super) fn step_for_mismatched_pods(
         &self,
         phase: Phase,
         workload: Option<WorkloadFacts>,
     ) -> Option<Step> {
-        let misfits = if phase == Phase::Suspended { self.misfits() } else { Vec::new() };
-        let is_stuck = misfits.iter().any(|(pod, _)| !pod.is_recreated)
+        let mismatched_pods =
+            if phase == Phase::Suspended { self.mismatched_pods() } else { Vec::new() };
+        let is_stuck = mismatched_pods.iter().any(|(pod, _)| !pod.is_recreated_on_delete)
             && self.owner.submission().prebuilt.is_none();
         match workload {
-            _ if misfits.is_empty() => None,
+            _ if mismatched_pods.is_empty() => None,
             Some(workload) if is_stuck => Some(retire(phase, workload)),
             _ => Some(Step::Wait),
         }
     }
 
     /// Containers cannot be added to a pod or taken from it, so a pod with the wrong step is replaced or stays gated.
-    pub(super) fn hold_back_misfits(&self, mut rest: Plan) -> Plan {
+    pub(super) fn hold_back_mismatched_pods(&self, mut rest: Plan) -> Plan {
         let mut plan = Plan::default();
-        for (pod, why) in self.misfits() {
+        for (pod, why) in self.mismatched_pods() {
             rest.writes.retain(|it| it.purpose != Purpose::Start || it.target != *pod.object());
-            if pod.is_recreated {
-                let note = Note::normal("Stopped", format!("Replaced, since {why}"));
-                plan.writes
-                    .push(Write::delete(pod.object().clone(), Urgency::Normal).noting([note]));
+            if pod.is_recreated_on_delete {
+                let event = Event::normal("Stopped", format!("Replaced, since {why}"));
+                plan.writes.push(
+                    Write::delete(pod.object().clone(), Urgency::Normal).with_events([event]),
+                );
             } else {
                 plan.merge(gates::not_covered(pod, &format!("{why}; create it again")));
             }
         }
-        if plan.writes.is_empty() && plan.complaints.is_empty() {
+        if plan.writes.is_empty() && plan.warnings.is_empty() {
             return rest;
         }
         plan.merge(rest);
@@ -195,12 +197,12 @@ impl Reconcile<'_> {
     }
 
     /// The gated pods that have another queue's step or lack their own, each with the reason.
-    fn misfits(&self) -> Vec<(&Pod, String)> {
+    fn mismatched_pods(&self) -> Vec<(&Pod, String)> {
         let Some(wanted) = self.preparation.as_ref().filter(|_| self.is_queued()) else {
             return Vec::new();
         };
         let gated = alive(self.cache, self.key, self.owner).filter(|pod| pod.state == State::Gated);
-        let judge = |pod: &Pod| objection(&pod.overlay.preparation().unwrap_or_default(), wanted);
+        let judge = |pod: &Pod| mismatch(&pod.overlay.preparation().unwrap_or_default(), wanted);
         gated.filter_map(|pod| Some((pod, judge(pod)?))).collect()
     }
 
@@ -225,7 +227,7 @@ mod tests {
     }
 
     #[test]
-    fn a_pod_is_a_misfit_only_if_its_queue_changed_and_a_step_is_involved() {
+    fn a_pod_is_mismatched_only_if_its_queue_changed_and_a_step_is_involved() {
         let (unsettled, old, new) = (Preparation::default, Some("/old"), Some("/new"));
         for (carried, wanted, why) in [
             (copy("a", old), copy("a", new), None),
@@ -238,7 +240,7 @@ mod tests {
             (copy("a", None), copy("b", new), Some("it lacks")),
             (unsettled(), copy("b", new), Some("it lacks")),
         ] {
-            let found = objection(&carried, &wanted);
+            let found = mismatch(&carried, &wanted);
             let found = found.as_deref().and_then(|it| it.split(" the").next());
             assert_eq!(found, why, "{carried:?} {wanted:?}");
         }

@@ -9,13 +9,13 @@ use super::{OwnedPodSet, Pod, pod_set};
 use crate::cache::{Cache, WorkloadView};
 
 /// The pods of one pod set that run or wait to, in the order in which they get its places.
-pub(super) struct Sizer<'a> {
+pub(super) struct ReplicaSizer<'a> {
     pub(super) cache: &'a Cache,
     pub(super) namespace: &'a str,
     pub(super) pods: Vec<&'a Pod>,
 }
 
-impl Sizer<'_> {
+impl ReplicaSizer<'_> {
     /// A real pod, if all the pods request the same.
     pub(super) fn typical(&self) -> Option<&Arc<OwnedPodSet>> {
         let last = self.pods.last()?;

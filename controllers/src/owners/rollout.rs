@@ -152,7 +152,7 @@ pub(crate) fn plan(cache: &Cache, key: &ObjectKey) -> Plan {
     let pods =
         pods.iter().map(|pod| (pod.overlay.label(REVISION_LABEL) == revision, replica(cache, pod)));
     let advice = rollout.advice(&pods.collect::<Vec<_>>());
-    advice.map(|it| Plan::complain(&rollout.object, "RolloutStuck", it)).unwrap_or_default()
+    advice.map(|it| Plan::warning(&rollout.object, "RolloutStuck", it)).unwrap_or_default()
 }
 
 fn replica<'a>(cache: &'a Cache, pod: &'a Pod) -> Replica<'a> {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use sluice_crds::keys;
-use sluice_engine::{Note, Urgency};
+use sluice_engine::{Event, Urgency};
 
 use super::act::Reconcile;
 use super::resize::{Resize, Slice, next_resize};
@@ -60,7 +60,7 @@ impl Reconcile<'_> {
             (Resize::DeleteSlice, Some(slice)) => Plan::of([self.delete(slice)]),
             (Resize::ShrinkTo(count), _) => {
                 let total = fixed.iter().fold(count, |sum, other| sum.saturating_add(other.count));
-                let note = Note::normal(
+                let event = Event::normal(
                     "UpdatedWorkload",
                     format!("Shrank Workload {} to {total} pods", current.record.key),
                 );
@@ -73,7 +73,7 @@ impl Reconcile<'_> {
                 Plan::of([write
                     .for_purpose(Purpose::Shrink(count))
                     .about(&self.owner.submission().object)
-                    .noting([note])])
+                    .with_events([event])])
             }
             _ => Plan::default(),
         }

@@ -10,14 +10,14 @@ use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::keys;
 use sluice_engine::{IfTooLarge, OwnerReport, PodSetShape, Requests, Urgency, WorkloadRecord};
 
-use super::line::Line;
+use super::gated_pods::GatedPods;
 use super::overlay::Conflict;
 use super::pod::State;
-use super::replica_size::Sizer;
+use super::replica_size::ReplicaSizer;
 use super::resize::Size;
 use super::{
-    Growth, Launch, MAIN, OwnedPodSet, Owner, OwnerKey, OwnerKind, Phase, Pod, Submission, Why,
-    gates, wrap,
+    Growth, MAIN, OwnedPodSet, Owner, OwnerKey, OwnerKind, Phase, Pod, StartContext, StopCause,
+    Submission, gates, wrap,
 };
 use crate::cache::{Cache, WorkloadView};
 use crate::metadata::LeanMeta;
@@ -60,7 +60,7 @@ pub(super) struct Replicas<'a> {
     /// Sorted by ordinal.
     pods: Vec<&'a Pod>,
     /// Another user's pods that the set has come to control, and that are not running.
-    strangers: Vec<&'a Pod>,
+    foreign_pods: Vec<&'a Pod>,
 }
 
 impl StatefulSet {
@@ -91,11 +91,11 @@ impl<'a> Replicas<'a> {
         set: &'a StatefulSet,
         pods: impl Iterator<Item = &'a Pod>,
     ) -> Self {
-        let (strangers, mut pods): (Vec<_>, Vec<_>) = pods.partition(|pod| {
-            pod.submission.is_stranger_to(set.submission.user.as_ref()) && !pod.is_released()
+        let (foreign_pods, mut pods): (Vec<_>, Vec<_>) = pods.partition(|pod| {
+            pod.submission.is_foreign_to(set.submission.user.as_ref()) && !pod.is_ungated()
         });
         pods.sort_by_key(|pod| ordinal(pod));
-        Self { cache, set, pods, strangers }
+        Self { cache, set, pods, foreign_pods }
     }
 
     fn alive(&self) -> impl Iterator<Item = &'a Pod> {
@@ -116,8 +116,8 @@ impl<'a> Replicas<'a> {
     }
 
     /// The running pods that were made while the set was not managed.
-    fn intruders(&self) -> impl Iterator<Item = &'a Pod> {
-        self.alive().filter(|pod| pod.state == State::Running && !pod.was_let_run())
+    fn unadmitted_pods(&self) -> impl Iterator<Item = &'a Pod> {
+        self.alive().filter(|pod| pod.state == State::Running && !pod.ran_by_admission())
     }
 
     /// The pods that are the set's to stop. Orphans that another Workload let run are charged by
@@ -128,7 +128,8 @@ impl<'a> Replicas<'a> {
         let workloads: Vec<_> = (self.cache.workloads_of(&key))
             .filter(|it| it.details.link().is_some_and(|link| *link.uid == *self.uid()))
             .collect();
-        let is_admitted = workloads.iter().any(|it| it.record.holding(keys::ADMITTED).is_some());
+        let is_admitted =
+            workloads.iter().any(|it| it.record.true_condition(keys::ADMITTED).is_some());
         let is_adopted = |pod: &Pod| {
             pod.state == State::Running
                 && pod
@@ -139,13 +140,13 @@ impl<'a> Replicas<'a> {
     }
 
     /// The gated pods from before the set that keep the node selector of another flavor, as restored ones may.
-    fn misplaced(&self, launch: &Launch<'_>) -> Vec<&'a Pod> {
-        let is_misplaced = |pod: &&Pod| {
+    fn wrong_flavor_pods(&self, context: &StartContext<'_>) -> Vec<&'a Pod> {
+        let has_wrong_flavor = |pod: &&Pod| {
             pod.state == State::Gated
                 && pod.submission.created <= self.set.submission.created
-                && launch.placements.iter().any(|it| pod.overlay.placed(it).is_err())
+                && context.pod_set_infos.iter().any(|it| pod.overlay.with_pod_set_info(it).is_err())
         };
-        self.alive().filter(is_misplaced).collect()
+        self.alive().filter(has_wrong_flavor).collect()
     }
 
     /// A pod has the queue label from its creation or its start. A gated pod follows a change of queue.
@@ -163,15 +164,19 @@ impl<'a> Replicas<'a> {
 
     /// The quota belongs to the lowest ordinals, so that a pod which is being replaced does not lose
     /// its place to one that waits for more quota.
-    fn line(&self, workload: &WorkloadRecord) -> Line<'a> {
+    fn gated_pods(&self, workload: &WorkloadRecord) -> GatedPods<'a> {
         let reserved = workload.pod_sets().first().map_or(0, |pod_set| pod_set.count);
         let is_entitled = |pod: &Pod| self.is_among_first(reserved.min(self.set.replicas), pod);
-        Line::new(self.cache, workload, 0, &self.pods, reserved, is_entitled)
+        GatedPods::new(self.cache, workload, 0, &self.pods, reserved, is_entitled)
     }
 
-    fn sizer(&self) -> Sizer<'_> {
+    fn sizer(&self) -> ReplicaSizer<'_> {
         let pods = self.alive().filter(|pod| pod.shape().is_some()).collect();
-        Sizer { cache: self.cache, namespace: &self.set.submission.object.key.namespace, pods }
+        ReplicaSizer {
+            cache: self.cache,
+            namespace: &self.set.submission.object.key.namespace,
+            pods,
+        }
     }
 
     /// The template, unless other webhooks make every real pod larger. One pod alone may be an exception.
@@ -185,7 +190,7 @@ impl<'a> Replicas<'a> {
     fn replace(&self, pods: impl Iterator<Item = &'a Pod>, message: &str) -> Plan {
         Plan::of(gates::stop(
             pods,
-            &Why { reason: "NotAdmitted".to_owned(), message },
+            &StopCause { reason: "NotAdmitted".to_owned(), message },
             self.cache.now,
         ))
     }
@@ -202,7 +207,7 @@ impl Owner for Replicas<'_> {
 
     /// The metadata that Kueue sets. The owner reference is not a controller reference, since Kueue adds the
     /// pods beside it.
-    fn claim(&self) -> Value {
+    fn ownership_metadata(&self) -> Value {
         let object = &self.set.submission.object;
         json!({
             "labels": {keys::JOB_UID: object.uid},
@@ -243,7 +248,7 @@ impl Owner for Replicas<'_> {
 
     fn phase(&self) -> Phase {
         match gates::phase(self.own().into_iter(), self.cache.now) {
-            Phase::Running if self.intruders().next().is_some() => Phase::Starting,
+            Phase::Running if self.unadmitted_pods().next().is_some() => Phase::Starting,
             phase => phase,
         }
     }
@@ -253,7 +258,7 @@ impl Owner for Replicas<'_> {
             workload.pod_sets().first().map_or(0, |pod_set| pod_set.count).min(self.set.replicas);
         let ready = self.alive().filter(|pod| pod.is_ready).count();
         // A pod that waits for a larger slice is no reason to time out those that run.
-        let waiting = self.line(workload).too_large.len();
+        let waiting = self.gated_pods(workload).too_large.len();
         // The Workload is queued again only once it asks for the new size.
         let is_outdated =
             || self.cache.workload(&workload.key).is_some_and(|it| !self.is_described_by(it));
@@ -274,17 +279,15 @@ impl Owner for Replicas<'_> {
         Some(!is_whole && (self.set.is_parallel || wanted().all(|pod| pod.is_ready)))
     }
 
-    fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {
-        if let misplaced @ [_, ..] = &self.misplaced(launch)[..] {
+    fn start(&self, context: &StartContext<'_>) -> Result<Plan, Conflict> {
+        if let wrong_flavor_pods @ [_, ..] = &self.wrong_flavor_pods(context)[..] {
             let why = "It selects the nodes of another flavor than its set was given";
-            return Ok(self.replace(misplaced.iter().copied(), why));
+            return Ok(self.replace(wrong_flavor_pods.iter().copied(), why));
         }
-        let capacity = launch
-            .placements
-            .first()
-            .map_or(0, |placement| placement.capacity.min(self.set.replicas));
+        let capacity =
+            context.pod_set_infos.first().map_or(0, |info| info.capacity.min(self.set.replicas));
         let is_entitled = |pod: &Pod| self.is_among_first(capacity, pod);
-        let mut plan = gates::lift(launch, 0, &self.pods, is_entitled)?;
+        let mut plan = gates::lift(context, 0, &self.pods, is_entitled)?;
         // An ordered set removes no surplus pod while a lower one waits, and that one may be waiting for its quota.
         if plan.writes.is_empty()
             && self.alive().any(|pod| pod.state == State::Gated && is_entitled(pod))
@@ -295,13 +298,13 @@ impl Owner for Replicas<'_> {
             ));
         }
         plan.merge(
-            self.replace(self.intruders(), "It was not started under the set's reservation"),
+            self.replace(self.unadmitted_pods(), "It was not started under the set's reservation"),
         );
         Ok(plan)
     }
 
-    fn stop(&self, _: Option<WorkloadView<'_>>, why: &Why<'_>) -> Vec<Write> {
-        gates::stop(self.own().into_iter().filter(|pod| pod.is_released()), why, self.cache.now)
+    fn stop(&self, _: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write> {
+        gates::stop(self.own().into_iter().filter(|pod| pod.is_ungated()), why, self.cache.now)
     }
 
     /// Each replica keeps its place while it is being replaced, so the surplus counts on top of them all.
@@ -312,20 +315,20 @@ impl Owner for Replicas<'_> {
         Some(Size {
             wanted: self.set.replicas,
             occupied: self.set.replicas.saturating_add(self.surplus().count().try_into().ok()?),
-            needs_slice: !self.line(workload.record).too_large.is_empty(),
+            needs_slice: !self.gated_pods(workload.record).too_large.is_empty(),
         })
     }
 
     fn growth(&self, workload: WorkloadView<'_>, slice: Option<WorkloadView<'_>>) -> Growth<'_> {
-        let line = self.line(workload.record);
-        if line.is_stalled_despite(self.cache, slice) {
-            Growth { gated: line.placed, if_too_large: IfTooLarge::Requeue }
+        let gated_pods = self.gated_pods(workload.record);
+        if gated_pods.is_stalled_despite(self.cache, slice) {
+            Growth { gated: gated_pods.placed, if_too_large: IfTooLarge::Requeue }
         } else {
             Growth::default()
         }
     }
 
-    fn tidy(&self, workload: Option<WorkloadView<'_>>) -> Plan {
+    fn housekeeping(&self, workload: Option<WorkloadView<'_>>) -> Plan {
         let submission = &self.set.submission;
         let is_managed = submission.wants_queue
             && self.cache.manages_namespace(&submission.object.key.namespace) == Some(true);
@@ -334,7 +337,7 @@ impl Owner for Replicas<'_> {
         }
         // Left gated, another user's pod would keep its name from the pod that the set needs.
         let mut plan = self.replace(
-            self.strangers.iter().copied(),
+            self.foreign_pods.iter().copied(),
             "It was submitted by another user than its StatefulSet",
         );
         // An ordered set removes no pod while one below it is unready, and so might never reach zero.

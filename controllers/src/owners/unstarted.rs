@@ -11,7 +11,7 @@ pub(crate) fn forget_start(cache: &mut Cache, target: &ObjectRef) {
         if let Some(pod) = cache.pods.get_mut(&target.key) {
             pod.forget_start(&target.version);
             let owner = pod.owner.clone();
-            cache.mark_charges(&owner);
+            cache.invalidate_charges(&owner);
         }
     } else if let Some(OwnerRecord::Job(job)) = cache.owners.get_mut(&job) {
         job.forget_start(&target.version);

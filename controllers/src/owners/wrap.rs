@@ -114,12 +114,12 @@ impl Submission {
 
     /// Whether this work would run on the account of `user`, who did not submit it. Work from before Sluice
     /// has no submitter, and mixes with anybody's.
-    pub(super) fn is_stranger_to(&self, user: Option<&Name>) -> bool {
+    pub(super) fn is_foreign_to(&self, user: Option<&Name>) -> bool {
         self.user.as_ref().zip(user).is_some_and(|(ours, theirs)| ours != theirs)
     }
 
     /// Adds the submitter annotation to a merge patch for a Workload.
-    pub(super) fn stamped(&self, mut patch: Value) -> Value {
+    pub(super) fn with_submitter(&self, mut patch: Value) -> Value {
         if let Some(stamp) = self.annotations.get(keys::SUBMITTER) {
             patch["metadata"]["annotations"][keys::SUBMITTER] = json!(stamp);
         }
@@ -166,7 +166,7 @@ pub(super) fn workload(
     if submission.is_elastic() {
         metadata["annotations"][keys::SLICE_NAME] = json!(name);
     }
-    json_patch::merge(&mut metadata, &owner.claim());
+    json_patch::merge(&mut metadata, &owner.ownership_metadata());
     json!({
         "apiVersion": sluice_crds::API_VERSION,
         "kind": "Workload",
@@ -176,7 +176,7 @@ pub(super) fn workload(
 }
 
 /// The metadata that makes a Workload that of the one object that controls it.
-pub(super) fn claim(owner: &ObjectRef) -> Value {
+pub(super) fn ownership_metadata(owner: &ObjectRef) -> Value {
     json!({"labels": {keys::JOB_UID: owner.uid}, "ownerReferences": [reference(owner, true)]})
 }
 
@@ -222,7 +222,7 @@ mod tests {
     fn name(kind: &'static Kind, name: &str) -> String {
         let uid = "00000000-0000-0000-0000-000000000001".into();
         workload_name(
-            &ObjectRef { uid, ..ObjectRef::unseen(kind, ObjectKey::new("team", name)) },
+            &ObjectRef { uid, ..ObjectRef::by_name(kind, ObjectKey::new("team", name)) },
             None,
         )
     }
@@ -248,7 +248,8 @@ mod tests {
             let metadata = serde_json::from_value(metadata).unwrap();
             let submission = Submission::new(kind, &metadata, &Configuration::default());
             assert_eq!(submission.user.as_deref(), is_copied.then_some("alice"));
-            let copy = &submission.stamped(json!({}))["metadata"]["annotations"][keys::SUBMITTER];
+            let copy =
+                &submission.with_submitter(json!({}))["metadata"]["annotations"][keys::SUBMITTER];
             assert_eq!(copy.as_str(), is_copied.then_some(stamp));
         }
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use sluice_crds::PrepareStep;
 use sluice_crds::validation::FieldError;
 
-use super::{items, namesake};
+use super::{find_by_name, items};
 
 /// This ConfigMap is public, and part of every pod's service-account volume.
 const ROOT_CA: Source<'static> = (CONFIG_MAP, "kube-root-ca.crt");
@@ -21,12 +21,12 @@ pub(crate) fn faults(step: &PrepareStep, spec: &Value) -> Vec<FieldError> {
     let mut faults = Vec::new();
     let mut refuse = |path: String, message: String| faults.push(FieldError { path, message });
     let private = private_sources(step);
-    let trespass = |holder: &Value| {
+    let private_use = |holder: &Value| {
         let (kind, name) = sources(holder).into_iter().find(|source| private.contains(source))?;
         Some(format!("{kind} {name:?} is only for the queue's prepare step"))
     };
     for (path, volume) in others(spec, "volumes", &step.volumes) {
-        trespass(volume).into_iter().for_each(|message| refuse(path.clone(), message));
+        private_use(volume).into_iter().for_each(|message| refuse(path.clone(), message));
     }
     let containers = others(spec, "initContainers", &step.init_containers)
         .chain(others(spec, "containers", &[]))
@@ -38,12 +38,12 @@ pub(crate) fn faults(step: &PrepareStep, spec: &Value) -> Vec<FieldError> {
                     "env" | "envFrom" => &item["valueFrom"]["fileKeyRef"]["volumeName"],
                     _ => &item["name"],
                 };
-                let problem = if namesake(&step.volumes, volume).is_some() {
+                let problem = if find_by_name(&step.volumes, volume).is_some() {
                     Some(format!("the volume {volume} is only for the queue's prepare step"))
                 } else if hides_shared_path(step, item) {
                     Some("its path is where the queue's prepare step puts its files".to_owned())
                 } else {
-                    trespass(item)
+                    private_use(item)
                 };
                 problem.into_iter().for_each(|it| refuse(format!("{path}.{list}[{i}]"), it));
             }
@@ -59,7 +59,8 @@ fn others<'a>(
     list: &'a str,
     of_step: &'a [Value],
 ) -> impl Iterator<Item = (String, &'a Value)> {
-    let others = items(&spec[list]).iter().filter(|it| namesake(of_step, &it["name"]).is_none());
+    let others =
+        items(&spec[list]).iter().filter(|it| find_by_name(of_step, &it["name"]).is_none());
     others.map(move |item| (format!("spec.{list}[{:.64}]", item["name"].to_string()), item))
 }
 

@@ -1,7 +1,7 @@
 //! What the webhooks and the reconcilers both know about the prepare step.
 
 pub(crate) mod isolation;
-pub(crate) mod likeness;
+pub(crate) mod reserved_names;
 
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
@@ -73,6 +73,6 @@ pub(crate) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn namesake<'a>(list: &'a [Value], name: &Value) -> Option<&'a Value> {
+fn find_by_name<'a>(list: &'a [Value], name: &Value) -> Option<&'a Value> {
     list.iter().find(|item| item["name"] == *name)
 }

@@ -1,16 +1,16 @@
 //! Reconcilers: pure functions from the cache to the writes that are due.
 
-mod due;
 mod failures;
 mod queues;
 mod refusals;
+mod work_queue;
 pub(crate) mod workload;
 
 use std::collections::{BTreeMap, HashSet};
 
-use sluice_engine::{Name, Note, ObjectKey};
+use sluice_engine::{Event, Name, ObjectKey};
 
-pub(crate) use self::due::Due;
+pub(crate) use self::work_queue::WorkQueue;
 use crate::cache::Cache;
 use crate::object::{Kind, ObjectRef};
 use crate::owners::{self, OwnerKey};
@@ -35,7 +35,7 @@ pub(crate) enum Task {
 }
 
 /// At most one warning for each object, by the object's UID.
-pub(crate) type Complaints = BTreeMap<Name, (ObjectRef, Note)>;
+pub(crate) type Warnings = BTreeMap<Name, (ObjectRef, Event)>;
 
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
@@ -43,7 +43,7 @@ pub(crate) struct Plan {
     pub(crate) writes: Vec<Write>,
     /// What stands in the way, where no condition can say so.
     /// Each has one Event, which is kept stored for as long as the plan has the warning.
-    pub(crate) complaints: Complaints,
+    pub(crate) warnings: Warnings,
     /// The flow in which the writer's fair queue puts the writes.
     pub(crate) flow: Flow,
 }
@@ -61,20 +61,20 @@ impl Plan {
             self.writes
                 .extend(other.writes.into_iter().filter(|write| taken.insert(target(write))));
         }
-        for (subject, note) in other.complaints.into_values() {
-            self.tell(&subject, note);
+        for (subject, event) in other.warnings.into_values() {
+            self.warn(&subject, event);
         }
     }
 
-    pub(crate) fn complain(subject: &ObjectRef, reason: &str, message: String) -> Self {
+    pub(crate) fn warning(subject: &ObjectRef, reason: &str, message: String) -> Self {
         let mut plan = Self::default();
-        plan.tell(subject, Note::warning(reason, message));
+        plan.warn(subject, Event::warning(reason, message));
         plan
     }
 
     /// Adds a warning, unless the object has one.
-    pub(crate) fn tell(&mut self, subject: &ObjectRef, note: Note) {
-        self.complaints.entry(subject.uid.clone()).or_insert_with(|| (subject.clone(), note));
+    pub(crate) fn warn(&mut self, subject: &ObjectRef, event: Event) {
+        self.warnings.entry(subject.uid.clone()).or_insert_with(|| (subject.clone(), event));
     }
 }
 
@@ -98,8 +98,8 @@ pub(crate) fn plan(cache: &Cache, task: &Task) -> Plan {
         Task::Invalid(kind, key) => {
             let object = (*kind, key.clone());
             let mut plan = Plan::of(cache.undecodable.get(&object).cloned());
-            if let Some((subject, note)) = cache.warnings.get(&object) {
-                plan.tell(subject, note.clone());
+            if let Some((subject, event)) = cache.warnings.get(&object) {
+                plan.warn(subject, event.clone());
             }
             plan
         }

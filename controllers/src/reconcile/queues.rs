@@ -11,7 +11,7 @@ use crate::writer::Write;
 
 pub(super) fn cluster_queue(cache: &Cache, name: &str) -> Option<Write> {
     let queue = cache.cluster_queues.get(name)?;
-    guard(queue, || cache.engine.is_cluster_queue_in_use(name))
+    reconcile_finalizer(queue, || cache.engine.is_cluster_queue_in_use(name))
         .or_else(|| status(queue, &queue.status, cache.engine.cluster_queue_status(queue)?))
 }
 
@@ -36,17 +36,19 @@ pub(super) fn local_queue(cache: &Cache, key: &ObjectKey) -> Option<Write> {
 }
 
 pub(super) fn flavor(cache: &Cache, name: &str) -> Option<Write> {
-    guard(cache.flavors.get(name)?, || cache.engine.is_flavor_in_use(name))
+    reconcile_finalizer(cache.flavors.get(name)?, || cache.engine.is_flavor_in_use(name))
 }
 
 pub(super) fn admission_check(cache: &Cache, name: &str) -> Option<Write> {
-    guard(cache.admission_checks.get(name)?, || cache.engine.is_admission_check_in_use(name))
+    reconcile_finalizer(cache.admission_checks.get(name)?, || {
+        cache.engine.is_admission_check_in_use(name)
+    })
 }
 
 pub(super) fn topology(cache: &Cache, name: &str) -> Option<Write> {
     let is_in_use =
         || cache.flavors.values().any(|flavor| flavor.spec.topology_name.as_deref() == Some(name));
-    guard(cache.topologies.get(name)?, is_in_use)
+    reconcile_finalizer(cache.topologies.get(name)?, is_in_use)
 }
 
 pub(super) fn cohort(cache: &Cache, name: &str) -> Option<Write> {
@@ -59,7 +61,7 @@ pub(super) fn cohort(cache: &Cache, name: &str) -> Option<Write> {
 }
 
 /// Keeps the finalizer on an object until it is being deleted and is no longer in use.
-fn guard<K: k8s_openapi::Metadata<Ty = ObjectMeta>>(
+fn reconcile_finalizer<K: k8s_openapi::Metadata<Ty = ObjectMeta>>(
     object: &K,
     is_in_use: impl Fn() -> bool,
 ) -> Option<Write> {

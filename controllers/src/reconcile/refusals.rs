@@ -15,14 +15,14 @@ use crate::writer::Write;
 const MAX_EVENTS: usize = 40;
 
 /// An admitted owner whose controller has not made all of its pods.
-pub(super) struct Shortage<'a> {
+pub(super) struct PodShortage<'a> {
     cache: &'a Cache,
     link: &'a OwnerLink,
     newest_pod: Option<Timestamp>,
     recovered: Option<Timestamp>,
 }
 
-impl<'a> Shortage<'a> {
+impl<'a> PodShortage<'a> {
     pub(super) fn of(
         cache: &'a Cache,
         record: &WorkloadRecord,
@@ -33,28 +33,29 @@ impl<'a> Shortage<'a> {
         if !has_controller || cache.engine.admission(&record.key).is_none() {
             return None;
         }
-        let attendance = owners::attendance(cache, link).filter(|it| it.is_short == Some(true))?;
+        let pod_summary =
+            owners::pod_summary(cache, link).filter(|it| it.is_short_of_pods == Some(true))?;
         let recovery = record.condition(keys::PODS_FAILING).filter(|it| it.status == "False");
         let recovered = recovery.map(|it| it.last_transition_time.0);
-        Some(Self { cache, link, newest_pod: attendance.newest_pod(), recovered })
+        Some(Self { cache, link, newest_pod: pod_summary.newest_pod(), recovered })
     }
 
     /// Events outlast what they report, so one from before the newest pod or a recovery is ignored.
     pub(super) fn refusal(&self) -> Option<&'a Refusal> {
-        let refusal = self.cache.looks.get(&self.link.uid)?.refusal.as_ref()?;
+        let refusal = self.cache.event_lookups.get(&self.link.uid)?.refusal.as_ref()?;
         (Some(refusal.time) >= self.newest_pod && Some(refusal.time) > self.recovered)
             .then_some(refusal)
     }
 
     /// The request for the owner's Events, if one is due.
-    pub(super) fn look(&self) -> Option<Write> {
+    pub(super) fn lookup(&self) -> Option<Write> {
         let OwnerLink { owner, uid, .. } = self.link;
-        let last = self.cache.looks.get(uid);
+        let last = self.cache.event_lookups.get(uid);
         last.is_none_or(|last| last.next <= self.cache.now || Some(last.taken) < self.recovered).then(|| {
             let query = format!(
                 "limit={MAX_EVENTS}&fieldSelector=reason%3DFailedCreate,involvedObject.uid%3D{uid}"
             );
-            Write::list(ObjectRef::unseen(Kind::of::<Event>(), owner.key.clone()), query)
+            Write::list(ObjectRef::by_name(Kind::of::<Event>(), owner.key.clone()), query)
                 .about(&owner_object(self.link))
         })
     }
@@ -62,12 +63,14 @@ impl<'a> Shortage<'a> {
 
 /// Whether the refusals have ended. A stopped owner asks for no pods, which proves nothing, so its condition stays.
 pub(super) fn have_ended(cache: &Cache, record: &WorkloadRecord, link: &OwnerLink) -> bool {
-    match record.holding(keys::FINISHED) {
+    match record.true_condition(keys::FINISHED) {
         Some(finished) => finished.reason == "Succeeded",
-        None => owners::attendance(cache, link).is_some_and(|it| it.is_short == Some(false)),
+        None => {
+            owners::pod_summary(cache, link).is_some_and(|it| it.is_short_of_pods == Some(false))
+        }
     }
 }
 
 pub(super) fn owner_object(OwnerLink { owner, uid, .. }: &OwnerLink) -> ObjectRef {
-    ObjectRef { uid: uid.clone(), ..ObjectRef::unseen(owner.kind.api(), owner.key.clone()) }
+    ObjectRef { uid: uid.clone(), ..ObjectRef::by_name(owner.kind.api(), owner.key.clone()) }
 }

@@ -2,23 +2,23 @@
 
 use serde_json::json;
 use sluice_crds::keys;
-use sluice_engine::{Note, ObjectKey, OwnerReport, Urgency, WorkloadChange};
+use sluice_engine::{Event, ObjectKey, OwnerReport, Urgency, WorkloadChange};
 
-use crate::cache::{Cache, Parentage, WorkloadView};
+use crate::cache::{Cache, Ownership, WorkloadView};
 use crate::owners;
 use crate::writer::{Purpose, Write};
 
 pub(super) fn plan(cache: &Cache, key: &ObjectKey) -> Option<Write> {
     let workload = cache.workload(key)?;
     let record = workload.record;
-    let (report, is_done) = match &workload.details.parentage {
-        Parentage::Known(link) => (
+    let (report, is_done) = match &workload.details.ownership {
+        Ownership::Known(link) => (
             super::failures::with_trouble(cache, workload, owners::report(cache, link, record)),
             false,
         ),
-        Parentage::External => (OwnerReport::default(), record.is_finished()),
-        Parentage::Orphaned => (owners::not_found(), record.is_finished()),
-        Parentage::None => (OwnerReport::default(), record.is_finished() || record.deleting),
+        Ownership::External => (OwnerReport::default(), record.is_finished()),
+        Ownership::Orphaned => (owners::not_found(), record.is_finished()),
+        Ownership::None => (OwnerReport::default(), record.is_finished() || record.deleting),
     };
     is_done
         .then(|| workload.release())
@@ -65,14 +65,15 @@ pub(crate) fn update(
         // An owner that has not ended would be given a new Workload, to fail the same way.
         WorkloadChange::Delete if owners::still_needs(cache, workload) => return None,
         WorkloadChange::Delete => {
-            let note = Note::normal("Deleted", "Deleted, since its retention period is over");
-            Write::delete(workload.object(), update.urgency).noting([note])
+            let event = Event::normal("Deleted", "Deleted, since its retention period is over");
+            Write::delete(workload.object(), update.urgency).with_events([event])
         }
         WorkloadChange::DeleteOwner => owners::delete(cache, workload)?,
     };
-    let aside =
-        update.preemptor_note.and_then(|(key, note)| Some((cache.workload(&key)?.object(), note)));
-    Some(write.noting(update.notes).with_aside(aside))
+    let other_event = update
+        .preemptor_event
+        .and_then(|(key, event)| Some((cache.workload(&key)?.object(), event)));
+    Some(write.with_events(update.events).with_other_event(other_event))
 }
 
 /// Removes the finalizer of a Workload whose owner is gone, though it cannot be finished. A Workload that is
@@ -87,7 +88,7 @@ fn release_unfinished(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write
 /// Carries a new value of its WorkloadPriorityClass over to the Workload.
 fn reprioritize(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write> {
     let class =
-        workload.details.priority_class.as_ref().filter(|_| workload.details.trails_its_class);
+        workload.details.priority_class.as_ref().filter(|_| workload.details.has_stale_priority);
     let value = cache.priorities.workload_class(class?)?.value;
     (!workload.record.is_finished()).then(|| {
         Write::patch(workload.object(), json!({"spec": {"priority": value}}), Urgency::Normal)

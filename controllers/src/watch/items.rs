@@ -2,7 +2,7 @@
 
 /// Takes the JSON of a list in pieces of any size.
 #[derive(Default)]
-pub(super) struct Items {
+pub(super) struct ListSplitter {
     /// The list with no items, from which its own metadata is read.
     envelope: Vec<u8>,
     item: Vec<u8>,
@@ -13,7 +13,7 @@ pub(super) struct Items {
     is_escaped: bool,
 }
 
-impl Items {
+impl ListSplitter {
     /// Reads no further than the end of an item. Returns how many bytes it took, and that item.
     pub(super) fn read(&mut self, piece: &[u8]) -> (usize, Option<Vec<u8>>) {
         for (index, &byte) in piece.iter().enumerate() {
@@ -70,7 +70,7 @@ mod tests {
             expected.join(",\n")
         );
         for size in 1..=list.len() {
-            let (mut items, mut found) = (Items::default(), Vec::new());
+            let (mut items, mut found) = (ListSplitter::default(), Vec::new());
             for mut piece in list.as_bytes().chunks(size) {
                 while !piece.is_empty() {
                     let (taken, item) = items.read(piece);

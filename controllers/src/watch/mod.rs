@@ -18,7 +18,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use sluice_engine::ObjectKey;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use self::source::{News, Source};
+use self::source::{Source, SourceEvent};
 use crate::connection::ApiServer;
 use crate::decode;
 use crate::object::key_of;
@@ -33,7 +33,7 @@ pub(crate) trait Watched:
 impl<K: Resource<DynamicType = ()> + DeserializeOwned + Send + 'static> Watched for K {}
 
 #[derive(Debug)]
-pub(crate) enum Seen<K> {
+pub(crate) enum WatchEvent<K> {
     /// `None` for an object that is gone.
     Object(ObjectKey, Option<K>),
     Undecodable(Box<ObjectMeta>, String),
@@ -51,7 +51,7 @@ pub(crate) struct Budget {
 }
 
 /// Part of a [`Budget`], until it is dropped.
-pub(crate) type Share = Option<OwnedSemaphorePermit>;
+pub(crate) type BudgetPermit = Option<OwnedSemaphorePermit>;
 
 impl Budget {
     pub(crate) fn new(bytes: u32) -> Self {
@@ -59,7 +59,7 @@ impl Budget {
     }
 
     /// An object that is larger than the budget gets all of it.
-    async fn take(&self, text: &str) -> Share {
+    async fn take(&self, text: &str) -> BudgetPermit {
         let bytes = text.len().try_into().unwrap_or(u32::MAX).min(self.bytes);
         self.free.clone().acquire_many_owned(bytes).await.ok()
     }
@@ -75,7 +75,8 @@ pub(crate) struct Watch<K> {
 
 impl<K: Watched> Watch<K> {
     pub(crate) fn new(client: Client, server: &ApiServer, budget: Budget) -> Self {
-        let source = Source::all(client, K::url_path(&(), None), server.url(), server.vitals());
+        let source =
+            Source::all(client, K::url_path(&(), None), server.url(), server.connection_health());
         Self { source, budget, inventory: Inventory::default(), kind: Default::default() }
     }
 
@@ -84,33 +85,33 @@ impl<K: Watched> Watch<K> {
         self.source.watch_seconds = HEARTBEAT_SECONDS;
     }
 
-    /// Starts again from a consistent list, which ends in [`Seen::Relisted`].
+    /// Starts again from a consistent list, which ends in [`WatchEvent::Relisted`].
     pub(crate) fn relist(&mut self) {
         self.source.relist();
         self.inventory.owes_relist = true;
     }
 
     /// If the future is cancelled, [`Self::relist`] must follow.
-    pub(crate) async fn next(&mut self) -> (Vec<Seen<K>>, Share) {
+    pub(crate) async fn next(&mut self) -> (Vec<WatchEvent<K>>, BudgetPermit) {
         match self.source.next().await {
-            News::ListBegins => {
+            SourceEvent::ListBegins => {
                 self.inventory.begin_list();
                 (Vec::new(), None)
             }
-            News::ListEnds => (self.inventory.end_list(), None),
+            SourceEvent::ListEnds => (self.inventory.end_list(), None),
             // The end of a list sets the version again.
-            News::Listed(text) | News::Changed(text) => {
+            SourceEvent::Listed(text) | SourceEvent::Changed(text) => {
                 let share = self.budget.take(&text).await;
                 let (seen, version) = self.inventory.add(&text);
                 self.source.advance(version.as_deref());
                 (vec![seen], share)
             }
-            News::Deleted(text) => {
-                let metadata = ObjectMeta::from(Identity::of(&text));
+            SourceEvent::Deleted(text) => {
+                let metadata = ObjectMeta::from(PartialMeta::of(&text));
                 self.source.advance(metadata.resource_version.as_deref());
                 let key = key_of(&metadata);
                 self.inventory.present.remove(&key);
-                (vec![Seen::Object(key, None)], None)
+                (vec![WatchEvent::Object(key, None)], None)
             }
         }
     }
@@ -126,10 +127,10 @@ pub(crate) fn changes<K: Resource>(
     let each = stream::unfold(source, async |mut source| {
         loop {
             match source.next().await {
-                News::ListBegins | News::Listed(_) => continue,
-                News::ListEnds => {}
-                News::Changed(text) | News::Deleted(text) => {
-                    source.advance(Identity::of(&text).resource_version.as_deref());
+                SourceEvent::ListBegins | SourceEvent::Listed(_) => continue,
+                SourceEvent::ListEnds => {}
+                SourceEvent::Changed(text) | SourceEvent::Deleted(text) => {
+                    source.advance(PartialMeta::of(&text).resource_version.as_deref());
                 }
             }
             return Some(((), source));
@@ -141,7 +142,7 @@ pub(crate) fn changes<K: Resource>(
 /// The part of an object's metadata that decodes whatever else the object holds.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Identity {
+pub(crate) struct PartialMeta {
     name: Option<String>,
     namespace: Option<String>,
     pub(crate) uid: Option<String>,
@@ -150,11 +151,11 @@ pub(crate) struct Identity {
     deletion_timestamp: Option<IgnoredAny>,
 }
 
-impl Identity {
+impl PartialMeta {
     pub(crate) fn of(text: &str) -> Self {
         #[derive(Default, Deserialize)]
         struct Envelope {
-            metadata: Identity,
+            metadata: PartialMeta,
         }
 
         serde_json::from_str::<Envelope>(text).unwrap_or_default().metadata
@@ -165,15 +166,15 @@ impl Identity {
     }
 }
 
-impl From<Identity> for ObjectMeta {
-    fn from(identity: Identity) -> Self {
+impl From<PartialMeta> for ObjectMeta {
+    fn from(partial: PartialMeta) -> Self {
         Self {
-            name: identity.name,
-            namespace: identity.namespace,
-            uid: identity.uid,
-            resource_version: identity.resource_version,
-            finalizers: identity.finalizers,
-            deletion_timestamp: identity.deletion_timestamp.map(|_| Time(Timestamp::UNIX_EPOCH)),
+            name: partial.name,
+            namespace: partial.namespace,
+            uid: partial.uid,
+            resource_version: partial.resource_version,
+            finalizers: partial.finalizers,
+            deletion_timestamp: partial.deletion_timestamp.map(|_| Time(Timestamp::UNIX_EPOCH)),
             ..Self::default()
         }
     }
@@ -194,9 +195,9 @@ impl Inventory {
     }
 
     /// Returns the object's version too.
-    fn add<K: Watched>(&mut self, text: &str) -> (Seen<K>, Option<String>) {
+    fn add<K: Watched>(&mut self, text: &str) -> (WatchEvent<K>, Option<String>) {
         let decoded = decode::object::<K>(text)
-            .map_err(|why| (Box::new(ObjectMeta::from(Identity::of(text))), why));
+            .map_err(|why| (Box::new(ObjectMeta::from(PartialMeta::of(text))), why));
         let metadata = decoded.as_ref().map_or_else(|(metadata, _)| &**metadata, K::meta);
         let (fresh, version) = (key_of(metadata), metadata.resource_version.clone());
         // Handing out the stored key lets every index share its strings.
@@ -204,15 +205,16 @@ impl Inventory {
         let key = stored.unwrap_or(fresh);
         self.present.insert(key.clone());
         match decoded {
-            Ok(object) => (Seen::Object(key, Some(object)), version),
-            Err((metadata, why)) => (Seen::Undecodable(metadata, why), version),
+            Ok(object) => (WatchEvent::Object(key, Some(object)), version),
+            Err((metadata, why)) => (WatchEvent::Undecodable(metadata, why), version),
         }
     }
 
-    fn end_list<K>(&mut self) -> Vec<Seen<K>> {
-        let gone = mem::take(&mut self.unconfirmed).into_iter().map(|key| Seen::Object(key, None));
-        gone.chain((!mem::replace(&mut self.has_listed, true)).then_some(Seen::Listed))
-            .chain(mem::take(&mut self.owes_relist).then_some(Seen::Relisted))
+    fn end_list<K>(&mut self) -> Vec<WatchEvent<K>> {
+        let gone =
+            mem::take(&mut self.unconfirmed).into_iter().map(|key| WatchEvent::Object(key, None));
+        gone.chain((!mem::replace(&mut self.has_listed, true)).then_some(WatchEvent::Listed))
+            .chain(mem::take(&mut self.owes_relist).then_some(WatchEvent::Relisted))
             .collect()
     }
 }
@@ -233,7 +235,7 @@ mod tests {
     #[test]
     fn an_undecodable_object_is_reported_with_its_field() {
         let (seen, _) = Inventory::default().add::<Workload>(&workload("bad", json!("high")));
-        let Seen::Undecodable(metadata, why) = &seen else { panic!("{seen:?}") };
+        let WatchEvent::Undecodable(metadata, why) = &seen else { panic!("{seen:?}") };
         assert_eq!(metadata.name.as_deref(), Some("bad"));
         assert!(why.starts_with("spec.priority"), "{why}");
     }
@@ -248,7 +250,7 @@ mod tests {
             }
             inventory.end_list::<Workload>()
         };
-        assert!(matches!(list(&["a", "b"])[..], [Seen::Listed]));
-        assert!(matches!(&list(&["a"])[..], [Seen::Object(key, None)] if &*key.name == "b"));
+        assert!(matches!(list(&["a", "b"])[..], [WatchEvent::Listed]));
+        assert!(matches!(&list(&["a"])[..], [WatchEvent::Object(key, None)] if &*key.name == "b"));
     }
 }

@@ -14,20 +14,20 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep_until};
 use tracing::warn;
 
-use super::Identity;
-use super::items::Items;
+use super::PartialMeta;
+use super::items::ListSplitter;
 use crate::api::Failure;
-use crate::connection::{Interruption, Vitals};
+use crate::connection::{ConnectionHealth, Interruption};
 
 const PAGE_SIZE: u32 = 500;
 /// How long one request of a watch lasts, which bounds how long its silence goes unnoticed.
 const WATCH_SECONDS: u32 = 40;
 const FIRST_RETRY: Duration = Duration::from_millis(200);
-const LAST_RETRY: Duration = Duration::from_secs(5);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(5);
 
 type Reader = Pin<Box<dyn AsyncBufRead + Send>>;
 
-pub(super) enum News {
+pub(super) enum SourceEvent {
     ListBegins,
     Listed(String),
     ListEnds,
@@ -43,14 +43,14 @@ pub(super) struct Source {
     /// What is watched, for the log.
     subject: String,
     server: Option<String>,
-    vitals: Option<Vitals>,
+    connection_health: Option<ConnectionHealth>,
     pub(super) watch_seconds: u32,
     state: State,
     /// Where the watch resumes.
     version: String,
     /// The earliest time for the next watch, and after a failure for any request.
     not_before: Instant,
-    setback: Option<Setback>,
+    backoff: Option<Backoff>,
     /// When the API server last said that the version was too old to resume from.
     expired: Option<Instant>,
 }
@@ -59,22 +59,31 @@ enum State {
     Unlisted,
     /// Holds the page's continue token, unless the page is the first.
     BeforePage(Option<String>),
-    InPage(Reader, Items),
+    InPage(Reader, ListSplitter),
     BeforeWatch,
     Watching(Reader),
 }
 
 /// The backoff that lasts from a failure until a watch is open again.
-struct Setback {
+struct Backoff {
     pause: Duration,
     _interruption: Option<Interruption>,
 }
 
 impl Source {
     /// A source for every object of a kind. Its failures show in the health probes.
-    pub(super) fn all(client: Client, path: String, server: String, vitals: Vitals) -> Self {
+    pub(super) fn all(
+        client: Client,
+        path: String,
+        server: String,
+        connection_health: ConnectionHealth,
+    ) -> Self {
         let subject = path.rsplit('/').next().unwrap_or_default().to_owned();
-        Self { server: Some(server), vitals: Some(vitals), ..Self::new(client, path, subject) }
+        Self {
+            server: Some(server),
+            connection_health: Some(connection_health),
+            ..Self::new(client, path, subject)
+        }
     }
 
     pub(super) fn one(client: Client, path: String, name: &str) -> Self {
@@ -89,12 +98,12 @@ impl Source {
             fields: None,
             subject,
             server: None,
-            vitals: None,
+            connection_health: None,
             watch_seconds: WATCH_SECONDS,
             state: State::Unlisted,
             version: String::new(),
             not_before: Instant::now(),
-            setback: None,
+            backoff: None,
             expired: None,
         }
     }
@@ -108,7 +117,7 @@ impl Source {
     }
 
     /// Failures are logged and retried, without end. If the future is cancelled, [`Self::relist`] must follow.
-    pub(super) async fn next(&mut self) -> News {
+    pub(super) async fn next(&mut self) -> SourceEvent {
         loop {
             match self.step().await {
                 Ok(Some(news)) => return news,
@@ -118,21 +127,21 @@ impl Source {
         }
     }
 
-    async fn step(&mut self) -> Result<Option<News>, Failure> {
+    async fn step(&mut self) -> Result<Option<SourceEvent>, Failure> {
         match &mut self.state {
             State::Unlisted => {
                 self.state = State::BeforePage(None);
-                return Ok(Some(News::ListBegins));
+                return Ok(Some(SourceEvent::ListBegins));
             }
             State::BeforePage(token) => {
                 let mut params = ListParams::default().limit(PAGE_SIZE);
                 (params.continue_token, params.field_selector) =
                     (token.take(), self.fields.clone());
-                if self.setback.is_some() {
+                if self.backoff.is_some() {
                     sleep_until(self.not_before).await;
                 }
                 let reader = open(&self.client, self.collection.list(&params)).await?;
-                self.state = State::InPage(reader, Items::default());
+                self.state = State::InPage(reader, ListSplitter::default());
             }
             State::InPage(reader, items) => {
                 let piece = reader.fill_buf().await.map_err(kube::Error::ReadEvents)?;
@@ -143,7 +152,7 @@ impl Source {
                 let (taken, item) = items.read(piece);
                 reader.consume_unpin(taken);
                 let item = item.map(String::from_utf8).transpose();
-                return Ok(item.map_err(kube::Error::FromUtf8)?.map(News::Listed));
+                return Ok(item.map_err(kube::Error::FromUtf8)?.map(SourceEvent::Listed));
             }
             State::BeforeWatch => {
                 let mut params = WatchParams::default().timeout(self.watch_seconds);
@@ -152,7 +161,7 @@ impl Source {
                 self.not_before = Instant::now() + FIRST_RETRY;
                 let request = self.collection.watch(&params, &self.version);
                 self.state = State::Watching(open(&self.client, request).await?);
-                self.setback = None;
+                self.backoff = None;
             }
             State::Watching(reader) => {
                 let mut line = Vec::new();
@@ -166,7 +175,7 @@ impl Source {
         Ok(None)
     }
 
-    fn end_page(&mut self, envelope: &[u8]) -> Result<Option<News>, Failure> {
+    fn end_page(&mut self, envelope: &[u8]) -> Result<Option<SourceEvent>, Failure> {
         #[derive(Deserialize)]
         struct Page {
             metadata: ListMeta,
@@ -179,10 +188,10 @@ impl Source {
         }
         self.advance(metadata.resource_version.as_deref());
         self.state = State::BeforeWatch;
-        Ok(Some(News::ListEnds))
+        Ok(Some(SourceEvent::ListEnds))
     }
 
-    fn read_event(&mut self, line: &[u8]) -> Result<Option<News>, Failure> {
+    fn read_event(&mut self, line: &[u8]) -> Result<Option<SourceEvent>, Failure> {
         #[derive(Deserialize)]
         struct Event<'a> {
             r#type: &'a str,
@@ -193,11 +202,11 @@ impl Source {
         let event: Event<'_> = parse(line)?;
         let text = event.object.get();
         match event.r#type {
-            "ADDED" | "MODIFIED" => Ok(Some(News::Changed(text.to_owned()))),
-            "DELETED" => Ok(Some(News::Deleted(text.to_owned()))),
+            "ADDED" | "MODIFIED" => Ok(Some(SourceEvent::Changed(text.to_owned()))),
+            "DELETED" => Ok(Some(SourceEvent::Deleted(text.to_owned()))),
             "ERROR" => Err(kube::Error::Api(parse::<Box<Status>>(text.as_bytes())?).into()),
             _ => {
-                self.advance(Identity::of(text).resource_version.as_deref());
+                self.advance(PartialMeta::of(text).resource_version.as_deref());
                 Ok(None)
             }
         }
@@ -208,7 +217,7 @@ impl Source {
         let was_watching = matches!(self.state, State::BeforeWatch | State::Watching(_));
         self.state = if was_watching && code != 410 { State::BeforeWatch } else { State::Unlisted };
         // Routine, as after each write of a CRD: a lone expiry lists again at once.
-        if code == 410 && self.expired.is_none_or(|last| last.elapsed() > LAST_RETRY) {
+        if code == 410 && self.expired.is_none_or(|last| last.elapsed() > MAX_RETRY_DELAY) {
             self.expired = Some(Instant::now());
             return;
         }
@@ -217,10 +226,11 @@ impl Source {
             _ => failure.to_string(),
         };
         warn!(server = self.server, "cannot watch {}, will retry: {why}", self.subject);
-        let pause = self.setback.as_ref().map_or(FIRST_RETRY, |it| LAST_RETRY.min(it.pause * 2));
+        let pause =
+            self.backoff.as_ref().map_or(FIRST_RETRY, |it| MAX_RETRY_DELAY.min(it.pause * 2));
         self.not_before = Instant::now() + failure.pause(pause);
-        let _interruption = self.vitals.as_ref().map(Vitals::interrupt);
-        self.setback = Some(Setback { pause, _interruption });
+        let _interruption = self.connection_health.as_ref().map(ConnectionHealth::interrupt);
+        self.backoff = Some(Backoff { pause, _interruption });
     }
 }
 

@@ -17,13 +17,13 @@ pub(super) async fn call<T>(
 }
 
 /// Repeats `attempt` for as long as it fails for a transient reason.
-pub(super) async fn persist<T, F>(mut attempt: impl FnMut() -> F) -> Result<T, Error>
+pub(super) async fn retry_transient<T, F>(mut attempt: impl FnMut() -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Error>>,
 {
     loop {
         match attempt().await {
-            Err(Error::Api { action, source }) if source.may_pass() => {
+            Err(Error::Api { action, source }) if source.is_transient() => {
                 tracing::warn!(
                     error = &source as &dyn std::error::Error,
                     "failed to {action}; retrying"

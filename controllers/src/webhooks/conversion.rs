@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use sluice_crds::{GROUP, v1beta1};
 use tokio::time;
 
-use super::keeper::{Keeper, PAUSE_AFTER_WRITE};
+use super::registrar::{PAUSE_AFTER_WRITE, Registrar};
 use super::{Error, Settings, api};
 use crate::watch::changes;
 
@@ -40,7 +40,7 @@ fn answer(mut request: ConversionRequest) -> ConversionResponse {
     }
 }
 
-impl Keeper {
+impl Registrar {
     /// Keeps the CRDs pointing at this server, for as long as the process leads.
     ///
     /// This task must not wait for the lists: objects that are still stored as v1beta1 cannot be listed
@@ -55,11 +55,11 @@ impl Keeper {
         let kind = GroupVersionKind::gvk("apiextensions.k8s.io", "v1", "CustomResourceDefinition");
         let definitions = Api::all_with(self.client.clone(), &ApiResource::from_gvk(&kind));
         let (mut edits, mut bundles) =
-            (changes(definitions.clone(), name).boxed(), self.identity.bundles());
+            (changes(definitions.clone(), name).boxed(), self.serving_cert.bundles());
         loop {
-            self.hold_mandate().await;
+            self.wait_for_lease().await;
             let authority = bundles.borrow_and_update().authority.clone();
-            if let Err(error) = self.point(&definitions, name, &authority).await {
+            if let Err(error) = self.patch_definition(&definitions, name, &authority).await {
                 tracing::warn!(
                     error = &error as &dyn std::error::Error,
                     "failed to register the conversion webhook; retrying"
@@ -75,7 +75,7 @@ impl Keeper {
         }
     }
 
-    async fn point(
+    async fn patch_definition(
         &self,
         definitions: &Api<DynamicObject>,
         name: &str,
@@ -88,7 +88,7 @@ impl Keeper {
         };
         let params =
             PatchParams { field_manager: api::own_write().field_manager, ..Default::default() };
-        self.hold_mandate().await;
+        self.wait_for_lease().await;
         api::call(format!("write {name}"), definitions.patch(name, &params, &Patch::Merge(patch)))
             .await?;
         tracing::info!("wrote {name}");
@@ -130,15 +130,15 @@ mod tests {
     fn a_crd_is_written_once_and_keeps_an_outside_issuers_bundle() {
         let mut definition = json!({"spec": shipped("ClusterQueue")});
         assert_eq!(patch(&definition["spec"], &settings(None), b""), None);
-        let mut settle = |url, authority: &[u8]| {
+        let mut decide_with_lookups = |url, authority: &[u8]| {
             let change = patch(&definition["spec"], &settings(url), authority).unwrap();
             json_patch::merge(&mut definition, &change);
             assert_eq!(patch(&definition["spec"], &settings(url), authority), None);
             definition["spec"]["conversion"]["webhook"]["clientConfig"].clone()
         };
         let at_url = json!({"url": "https://a:1/convert", "caBundle": "Y2E="});
-        assert_eq!(settle(Some("https://a:1"), b"ca"), at_url);
-        let at_service = settle(None, b"");
+        assert_eq!(decide_with_lookups(Some("https://a:1"), b"ca"), at_url);
+        let at_service = decide_with_lookups(None, b"");
         assert_eq!((&at_service["caBundle"], at_service.get("url")), (&at_url["caBundle"], None));
     }
 

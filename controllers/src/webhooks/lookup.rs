@@ -35,7 +35,7 @@ impl Undecided {
 
 /// Decides until nothing more is asked for. A read that cannot succeed is a fault, since webhooks
 /// fail closed.
-pub(super) async fn settle(
+pub(super) async fn decide_with_lookups(
     client: &Client,
     decide: impl Fn(&Stored) -> Verdict,
 ) -> Result<Verdict, Undecided> {
@@ -45,12 +45,12 @@ pub(super) async fn settle(
         let Some(address) = stored.take_unread() else {
             return Ok(verdict);
         };
-        let wanted = ObjectRef::unseen(address.kind, address.key.clone());
+        let wanted = ObjectRef::by_name(address.kind, address.key.clone());
         match read_by(deadline, client, &wanted, address.label).await {
             Ok(found) => stored.insert(address, found),
             Err(error) => {
                 let message = format!("could not be checked: failed to read {wanted}: {error}");
-                return match error.may_pass() {
+                return match error.is_transient() {
                     true => Err(Undecided { message, retry_after: error.pause(Duration::ZERO) }),
                     false => Ok(Verdict::refusing(vec![fault("metadata", message)])),
                 };
@@ -70,7 +70,9 @@ async fn read_by(
     loop {
         let time_left = deadline.saturating_duration_since(Instant::now());
         match api::within(time_left, read(client, object, label)).await {
-            Err(error) if error.may_pass() && Instant::now() + error.pause(pause) < deadline => {
+            Err(error)
+                if error.is_transient() && Instant::now() + error.pause(pause) < deadline =>
+            {
                 tokio::time::sleep(error.pause(pause)).await;
             }
             outcome => return outcome,

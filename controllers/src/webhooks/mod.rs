@@ -10,14 +10,14 @@ mod configurations;
 mod conversion;
 mod exclusions;
 mod hooks;
-mod identity;
-mod keeper;
 mod lookup;
 mod offline;
 mod probe;
+mod registrar;
 mod registration;
 mod repairs;
 mod server;
+mod serving_cert;
 mod tls;
 mod url;
 
@@ -37,11 +37,11 @@ use sluice_crds::config::{Configuration, Webhook};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-use self::identity::Identity;
-use self::keeper::Keeper;
-pub(crate) use self::offline::Offline;
+pub(crate) use self::offline::OfflineHooks;
+use self::registrar::Registrar;
+use self::serving_cert::ServingCert;
 pub use self::url::WebhookUrl;
-use crate::leadership::Mandate;
+use crate::leadership::LeaseGuard;
 
 /// Why the webhooks cannot be served.
 #[derive(Debug, thiserror::Error)]
@@ -108,7 +108,7 @@ pub(crate) struct Webhooks {
     client: Client,
     settings: Arc<Settings>,
     user: String,
-    identity: Identity,
+    serving_cert: ServingCert,
     server: Handle<SocketAddr>,
     /// The server, and what keeps its certificate up to date.
     tasks: JoinSet<io::Result<()>>,
@@ -119,29 +119,29 @@ pub(crate) struct Webhooks {
 pub(crate) async fn start(client: Client, settings: Settings) -> Result<Webhooks, Error> {
     let host = settings.config.webhook.host.as_deref();
     let listener = crate::listen::bind("webhooks", host, settings.port()).await?;
-    api::persist(|| require_namespace(&client, &settings.namespace)).await?;
-    let user = api::persist(|| own_user(&client)).await?;
+    api::retry_transient(|| require_namespace(&client, &settings.namespace)).await?;
+    let user = api::retry_transient(|| own_user(&client)).await?;
     let settings = Arc::new(settings);
-    let identity = api::persist(|| {
-        Identity::load(client.clone(), settings.clone(), &settings.config.webhook.cert_dir)
+    let serving_cert = api::retry_transient(|| {
+        ServingCert::load(client.clone(), settings.clone(), &settings.config.webhook.cert_dir)
     })
     .await?;
 
     let router = server::router(client.clone(), settings.config.clone(), user.clone());
     let (server, mut tasks) = (Handle::new(), JoinSet::new());
-    tasks.spawn(server::serve(listener, identity.tls(), router, server.clone()));
-    tasks.spawn(identity.clone().follow());
-    Ok(Webhooks { client, settings, user, identity, server, tasks })
+    tasks.spawn(server::serve(listener, serving_cert.tls(), router, server.clone()));
+    tasks.spawn(serving_cert.clone().follow());
+    Ok(Webhooks { client, settings, user, serving_cert, server, tasks })
 }
 
 impl Webhooks {
-    pub(crate) fn keeper(&self, mandate: Mandate) -> Keeper {
-        Keeper {
+    pub(crate) fn registrar(&self, lease_guard: LeaseGuard) -> Registrar {
+        Registrar {
             client: self.client.clone(),
             settings: self.settings.clone(),
             user: self.user.clone(),
-            identity: self.identity.clone(),
-            mandate,
+            serving_cert: self.serving_cert.clone(),
+            lease_guard,
         }
     }
 
@@ -152,9 +152,9 @@ impl Webhooks {
         router: Router,
         folder: &Path,
     ) -> Result<(), Error> {
-        let mut tls = self.identity.tls();
+        let mut tls = self.serving_cert.tls();
         if !self.settings.config.internal_cert_management.enable && folder.exists() {
-            let own = Identity::load(self.client.clone(), self.settings.clone(), folder).await?;
+            let own = ServingCert::load(self.client.clone(), self.settings.clone(), folder).await?;
             tls = own.tls();
             self.tasks.spawn(own.follow());
         }

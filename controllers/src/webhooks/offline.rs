@@ -13,13 +13,13 @@ use super::hooks::{self, Hook, Phase, Review, Scope, Stored, Verdict, fault};
 use crate::object::{Kind, key_of};
 use crate::scope::DEFAULT_QUEUE;
 
-pub(crate) struct Offline {
+pub(crate) struct OfflineHooks {
     hooks: Vec<Hook>,
     /// By the name of the kind, and the object's key.
     objects: HashMap<(&'static str, ObjectKey), DynamicObject>,
 }
 
-impl Offline {
+impl OfflineHooks {
     pub(crate) fn new(config: &Configuration) -> Self {
         let mut hooks = hooks::all(config);
         // Nobody is authenticated, so the submitter annotation stays as it was written.

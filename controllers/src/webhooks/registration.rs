@@ -13,7 +13,7 @@ use super::configurations::WebhookConfiguration;
 use super::exclusions::Exclusions;
 use super::hooks::{self, Hook, Phase, Scope, cel};
 use crate::digest::short_sha1;
-use crate::scope::Reach;
+use crate::scope::WebhookNamespaces;
 
 pub(super) struct Registration<'a> {
     pub(super) settings: &'a Settings,
@@ -21,7 +21,7 @@ pub(super) struct Registration<'a> {
     pub(super) user: &'a str,
     /// `None` leaves `caBundle` to whoever issues the certificate.
     pub(super) authority: Option<&'a [u8]>,
-    pub(super) reach: &'a Reach,
+    pub(super) webhook_namespaces: &'a WebhookNamespaces,
 }
 
 impl Registration<'_> {
@@ -38,8 +38,8 @@ impl Registration<'_> {
         let exclusions = Exclusions::new(recorded, &self.managed_selector());
         let entry = |hook: Hook| {
             let mut entry = self.entry(&hook, bundled)?;
-            let namesake = stored.iter().find(|it| it["name"] == hook.name);
-            exclusions.keep(&mut entry, namesake.unwrap_or(&Value::Null));
+            let same_name = stored.iter().find(|it| it["name"] == hook.name);
+            exclusions.keep(&mut entry, same_name.unwrap_or(&Value::Null));
             Some(entry)
         };
         hooks::all(&self.settings.config)
@@ -97,8 +97,8 @@ impl Registration<'_> {
             Some(authority) => Some(json!(ByteString(authority.to_vec()))),
             None => {
                 // A new entry calls the same server as the others, so it copies their CA bundle.
-                let namesake = stored.iter().filter(|entry| entry["name"] == hook.name);
-                namesake
+                let same_name = stored.iter().filter(|entry| entry["name"] == hook.name);
+                same_name
                     .chain(stored)
                     .find_map(|entry| entry["clientConfig"].get("caBundle"))
                     .cloned()
@@ -116,8 +116,8 @@ impl Registration<'_> {
         let names: Vec<_> = match scope {
             Scope::Everywhere => return Some(LabelSelector::default()),
             Scope::Managed => return Some(managed),
-            Scope::DefaultQueue => self.reach.default_queue.iter().cloned().collect(),
-            Scope::SparkDriver => self.reach.executors.keys().cloned().collect(),
+            Scope::DefaultQueue => self.webhook_namespaces.default_queue.iter().cloned().collect(),
+            Scope::SparkDriver => self.webhook_namespaces.executors.keys().cloned().collect(),
         };
         if names.is_empty() {
             return None;
@@ -155,7 +155,9 @@ mod tests {
             settings,
             user: "operator",
             authority: Some(b"ca"),
-            reach: const { &Reach { default_queue: BTreeSet::new(), executors: BTreeMap::new() } },
+            webhook_namespaces: const {
+                &WebhookNamespaces { default_queue: BTreeSet::new(), executors: BTreeMap::new() }
+            },
         }
     }
 
@@ -205,9 +207,9 @@ mod tests {
     fn the_default_queue_entry_selects_its_namespaces_among_the_managed_ones() {
         let settings = settings("");
         let registration = Registration {
-            reach: &Reach {
+            webhook_namespaces: &WebhookNamespaces {
                 default_queue: ["b".to_owned(), "a".to_owned()].into(),
-                ..Reach::default()
+                ..WebhookNamespaces::default()
             },
             ..registration(&settings)
         };

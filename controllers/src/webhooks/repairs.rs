@@ -9,7 +9,7 @@ const PROMPT_REPAIRS: u32 = 4;
 const FIRST_DELAY: Duration = Duration::from_secs(1);
 const MAX_DELAY: Duration = Duration::from_secs(60);
 /// A repair that lasts this long resets the count.
-const CALM: Duration = Duration::from_mins(5);
+const RESET_AFTER: Duration = Duration::from_mins(5);
 
 #[derive(Default)]
 pub(super) struct Repairs {
@@ -19,7 +19,7 @@ pub(super) struct Repairs {
 
 impl Repairs {
     pub(super) fn count(&mut self, now: Instant) {
-        let continues = self.last.replace(now).is_some_and(|last| now < last + CALM);
+        let continues = self.last.replace(now).is_some_and(|last| now < last + RESET_AFTER);
         self.in_a_row = if continues { self.in_a_row.saturating_add(1) } else { 1 };
         if self.in_a_row == PROMPT_REPAIRS {
             tracing::warn!(
@@ -50,6 +50,6 @@ mod tests {
         };
         let delays = [(); 12].map(|()| repair(MAX_DELAY));
         assert_eq!(delays, [0, 0, 0, 1, 2, 4, 8, 16, 32, 60, 60, 60]);
-        assert_eq!(repair(CALM), 0);
+        assert_eq!(repair(RESET_AFTER), 0);
     }
 }

@@ -84,7 +84,7 @@ async fn handle(
     let verdict = if is_own_write(&request, &context.user) {
         Verdict::default()
     } else {
-        match super::lookup::settle(&context.client, decide).await {
+        match super::lookup::decide_with_lookups(&context.client, decide).await {
             Ok(verdict) => verdict,
             Err(undecided) => {
                 let mut response = AdmissionResponse::from(&request);

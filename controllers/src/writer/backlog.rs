@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use sluice_engine::{Name, Note, ObjectKey, Urgency};
+use sluice_engine::{Event, Name, ObjectKey, Urgency};
 use tokio::time::Instant;
 
 use super::failing::Failing;
+use super::fair_queue::{FairQueue, Flow, Ticket};
 use super::reply::Outcome;
-use super::rota::{Flow, Rota, Ticket};
 use super::{Reply, Write};
 use crate::object::{Kind, ObjectRef};
 use crate::reconcile::Task;
@@ -16,29 +16,29 @@ use crate::reconcile::Task;
 /// How long the watch gets to show the result of a write before the same version is written again.
 const WATCH_GRACE: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LAST_RETRY: Duration = Duration::from_secs(10);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(10);
 /// What undoes a write is a policy, which seldom changes.
-const LAST_RETRY_IF_UNDONE: Duration = Duration::from_mins(2);
+const MAX_RETRY_DELAY_IF_UNDONE: Duration = Duration::from_mins(2);
 
 pub(super) type SlotKey = (Task, Option<(&'static Kind, ObjectKey)>);
 
 #[derive(Debug, Default)]
 pub(super) struct Backlog {
     slots: BTreeMap<SlotKey, Slot>,
-    queue: Rota<SlotKey>,
-    resting: BTreeSet<(Instant, SlotKey)>,
+    queue: FairQueue<SlotKey>,
+    backoffs: BTreeSet<(Instant, SlotKey)>,
 }
 
 #[derive(Debug, Default)]
 struct Slot {
-    wanted: Option<Wish>,
+    wanted: Option<PendingWrite>,
     state: State,
     history: History,
     failing: Option<Box<Failing>>,
 }
 
 #[derive(Debug)]
-struct Wish {
+struct PendingWrite {
     urgency: Urgency,
     flow: Flow,
     version: Name,
@@ -54,7 +54,7 @@ enum State {
     Queued(Ticket),
     InFlight,
     /// Sent, and not to be sent over the same version again before this time.
-    Resting(Instant),
+    Backoff(Instant),
 }
 
 /// What has been tried over one version of the target.
@@ -78,7 +78,7 @@ impl Backlog {
             let (urgency, version) = (write.urgency, write.target.version.clone());
             let write = (!matches!(task, Task::Workload(_))).then(|| Box::new(write));
             self.slots.entry(key.clone()).or_default().wanted =
-                Some(Wish { urgency, flow, version, write });
+                Some(PendingWrite { urgency, flow, version, write });
             self.advance(key);
         }
         for key in unwanted {
@@ -93,7 +93,7 @@ impl Backlog {
         self.slots_of(task).any(|(_, slot)| is_pending(slot))
     }
 
-    pub(super) fn may_land(&self, task: &Task) -> bool {
+    pub(super) fn may_be_stored(&self, task: &Task) -> bool {
         self.slots_of(task).any(|(_, slot)| slot.state == State::InFlight || slot.history.in_doubt)
     }
 
@@ -101,8 +101,8 @@ impl Backlog {
         self.slots.get(key)?.failing.as_deref()
     }
 
-    pub(super) fn complaints(&self, task: &Task) -> impl Iterator<Item = &(ObjectRef, Note)> {
-        self.slots_of(task).filter_map(|(_, slot)| slot.failing.as_ref()?.complaint.as_ref())
+    pub(super) fn warnings(&self, task: &Task) -> impl Iterator<Item = &(ObjectRef, Event)> {
+        self.slots_of(task).filter_map(|(_, slot)| slot.failing.as_ref()?.warning.as_ref())
     }
 
     pub(super) fn queued(&self, urgency: Urgency) -> usize {
@@ -127,8 +127,8 @@ impl Backlog {
         let kept = slot.wanted.as_ref()?.write.as_deref().cloned();
         let planned = || plan(&key.0).into_iter().find(|write| slot_key(&key.0, write) == key);
         let Some(write) = kept.or_else(planned) else {
-            slot.state = State::Resting(now);
-            self.resting.insert((now, key));
+            slot.state = State::Backoff(now);
+            self.backoffs.insert((now, key));
             return None;
         };
         if slot.history.version != write.target.version {
@@ -144,7 +144,7 @@ impl Backlog {
         &mut self,
         key: SlotKey,
         write: &Write,
-        Outcome { reply, retry_after, is_hopeless }: &Outcome,
+        Outcome { reply, retry_after, should_give_up }: &Outcome,
         sent: Instant,
         now: Instant,
     ) -> bool {
@@ -152,33 +152,34 @@ impl Backlog {
             return true;
         };
         let factor = 2_u32.pow(slot.history.attempts.saturating_sub(1).min(16));
-        let backoff = LAST_RETRY.min(FIRST_RETRY * factor).max(*retry_after);
+        let backoff = MAX_RETRY_DELAY.min(FIRST_RETRY * factor).max(*retry_after);
         let pause = match reply {
             Reply::Done | Reply::Gone | Reply::Stale => WATCH_GRACE.max(backoff),
-            Reply::Undone => LAST_RETRY_IF_UNDONE.min(WATCH_GRACE * factor),
+            Reply::Undone => MAX_RETRY_DELAY_IF_UNDONE.min(WATCH_GRACE * factor),
             _ => backoff,
         };
-        slot.history.in_doubt = !is_hopeless && (slot.history.in_doubt || reply.may_have_landed());
+        slot.history.in_doubt =
+            !should_give_up && (slot.history.in_doubt || reply.may_have_been_stored());
         let before = slot.failing.take();
         slot.failing = match reply.failure() {
             Some(_) => Some(Failing::after(before.map(|it| *it), write, reply, sent, now).into()),
             None => before.filter(|_| *reply == Reply::Stale),
         };
-        slot.state = State::Resting(now + pause);
+        slot.state = State::Backoff(now + pause);
         let in_doubt = slot.history.in_doubt;
-        self.resting.insert((now + pause, key.clone()));
+        self.backoffs.insert((now + pause, key.clone()));
         self.advance(key);
         in_doubt
     }
 
     pub(super) fn next_retry(&self) -> Option<Instant> {
-        self.resting.first().map(|(due, _)| *due)
+        self.backoffs.first().map(|(due, _)| *due)
     }
 
     /// A task whose write is due again. It must be planned afresh and submitted.
     pub(super) fn pop_retry(&mut self, now: Instant) -> Option<Task> {
         self.next_retry().filter(|due| *due <= now)?;
-        let (_, key) = self.resting.pop_first()?;
+        let (_, key) = self.backoffs.pop_first()?;
         self.slots.get_mut(&key)?.state = State::Idle;
         Some(key.0)
     }
@@ -190,21 +191,21 @@ impl Backlog {
         };
         match (slot.state, &slot.wanted) {
             (State::InFlight, _) => return,
-            (State::Queued(ticket), Some(wish))
-                if (wish.urgency, wish.flow) == (ticket.urgency, ticket.flow) =>
+            (State::Queued(ticket), Some(pending))
+                if (pending.urgency, pending.flow) == (ticket.urgency, ticket.flow) =>
             {
                 return;
             }
-            (State::Resting(_), Some(wish)) if wish.version == slot.history.version => return,
+            (State::Backoff(_), Some(pending)) if pending.version == slot.history.version => return,
             (State::Queued(ticket), _) => self.queue.remove(ticket),
-            (State::Resting(due), _) => drop(self.resting.remove(&(due, key.clone()))),
+            (State::Backoff(due), _) => drop(self.backoffs.remove(&(due, key.clone()))),
             (State::Idle, _) => {}
         }
-        let Some(wish) = &slot.wanted else {
+        let Some(pending) = &slot.wanted else {
             self.slots.remove(&key);
             return;
         };
-        slot.state = State::Queued(self.queue.push(wish.urgency, wish.flow, key));
+        slot.state = State::Queued(self.queue.push(pending.urgency, pending.flow, key));
     }
 
     fn slots_of(&self, task: &Task) -> impl Iterator<Item = (&SlotKey, &Slot)> {
@@ -229,7 +230,7 @@ mod tests {
     use crate::writer::Purpose;
 
     fn patch(name: &str, version: &str, urgency: Urgency) -> Write {
-        let unseen = ObjectRef::unseen(Kind::of::<Workload>(), ObjectKey::new("team", name));
+        let unseen = ObjectRef::by_name(Kind::of::<Workload>(), ObjectKey::new("team", name));
         Write::patch(ObjectRef { version: version.into(), ..unseen }, json!({}), urgency)
     }
 
@@ -246,9 +247,9 @@ mod tests {
         backlog: &mut Backlog,
         sent: (SlotKey, Write),
         reply: Reply,
-        is_hopeless: bool,
+        should_give_up: bool,
     ) -> bool {
-        let outcome = Outcome { reply, retry_after: Duration::ZERO, is_hopeless };
+        let outcome = Outcome { reply, retry_after: Duration::ZERO, should_give_up };
         backlog.complete(sent.0, &sent.1, &outcome, Instant::now(), Instant::now())
     }
 
@@ -259,7 +260,7 @@ mod tests {
     }
 
     #[test]
-    fn only_the_latest_wish_is_sent_and_it_keeps_its_place() {
+    fn only_the_latest_write_is_sent_and_it_keeps_its_place() {
         let mut backlog = Backlog::default();
         for (name, version) in [("a", "1"), ("b", "1"), ("c", "1"), ("a", "2")] {
             submit(&mut backlog, name, version, Urgency::Normal);
@@ -330,11 +331,11 @@ mod tests {
     #[test]
     fn a_refusal_is_definite_only_if_no_earlier_attempt_may_have_landed() {
         let mut backlog = Backlog::default();
-        let mut attempt = |version: &str, reply: Reply, is_hopeless| {
-            backlog.pop_retry(Instant::now() + 2 * LAST_RETRY);
+        let mut attempt = |version: &str, reply: Reply, should_give_up| {
+            backlog.pop_retry(Instant::now() + 2 * MAX_RETRY_DELAY);
             submit(&mut backlog, "a", version, Urgency::Urgent);
             let sent = pop(&mut backlog, Urgency::Urgent).unwrap();
-            complete(&mut backlog, sent, reply, is_hopeless)
+            complete(&mut backlog, sent, reply, should_give_up)
         };
         let (refused, lost) = (|| Reply::Refused("no".into()), || Reply::Unknown("lost".into()));
         assert!(!attempt("1", refused(), false));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sluice_engine::Note;
+use sluice_engine::Event;
 use tokio::time::Instant;
 
 use super::{Purpose, Reply, Write};
@@ -16,7 +16,7 @@ pub(super) struct Failing {
     /// When the first attempt was sent.
     since: Instant,
     purpose: Purpose,
-    pub(super) complaint: Option<(ObjectRef, Note)>,
+    pub(super) warning: Option<(ObjectRef, Event)>,
 }
 
 impl Failing {
@@ -30,20 +30,21 @@ impl Failing {
     ) -> Self {
         let since = Self::since(before.as_ref(), write.purpose).unwrap_or(sent);
         let (action, why) = (write.action(), reply.failure().unwrap_or_default());
-        let note = match reply {
-            Reply::Undone => undone(write),
+        let event = match reply {
+            Reply::Undone => undone_warning(write),
             Reply::Refused(_) => {
-                Note::warning("WriteRefused", format!("The API server refused to {action}: {why}"))
+                Event::warning("WriteRefused", format!("The API server refused to {action}: {why}"))
             }
-            _ => Note::warning(
+            _ => Event::warning(
                 "WriteFailed",
                 format!("The API server keeps failing to {action}: {why}"),
             ),
         };
-        let told = before.and_then(|it| it.complaint).filter(|(_, it)| have_one_cause(it, &note));
-        let is_due = !reply.may_pass() || now >= since + REPORT_AFTER;
-        let complaint = told.or_else(|| is_due.then(|| (write.subject.clone(), note)));
-        Self { since, purpose: write.purpose, complaint }
+        let reported =
+            before.and_then(|it| it.warning).filter(|(_, it)| have_one_cause(it, &event));
+        let is_due = !reply.is_transient() || now >= since + REPORT_AFTER;
+        let warning = reported.or_else(|| is_due.then(|| (write.subject.clone(), event)));
+        Self { since, purpose: write.purpose, warning }
     }
 
     /// When the quota that is held for a write with this purpose should go to others.
@@ -63,19 +64,19 @@ impl Failing {
 
 /// The text of one cause can differ each time, as by a port or a request's id, and each text is an
 /// Event. So only the webhook that the text names is compared, which the API server quotes.
-fn have_one_cause(told: &Note, new: &Note) -> bool {
-    let [told_of, new_of] =
-        [told, new].map(|it| it.message.split("webhook \"").nth(1)?.split('"').next());
-    told.reason == new.reason && told_of == new_of
+fn have_one_cause(reported: &Event, new: &Event) -> bool {
+    let [reported_of, new_of] =
+        [reported, new].map(|it| it.message.split("webhook \"").nth(1)?.split('"').next());
+    reported.reason == new.reason && reported_of == new_of
 }
 
 /// The message does not name the verb, so that one cause is one Event whichever write meets it.
-pub(crate) fn undone(write: &Write) -> Note {
+pub(crate) fn undone_warning(write: &Write) -> Event {
     let message = format!(
         "Something, such as a mutating webhook, keeps undoing or altering what Sluice writes to {}. Sluice tries less and less often",
         write.target
     );
-    Note::warning("WriteUndone", message)
+    Event::warning("WriteUndone", message)
 }
 
 #[cfg(test)]
@@ -84,10 +85,13 @@ mod tests {
 
     #[test]
     fn another_webhook_is_another_cause_and_another_port_is_not() {
-        let note = |webhook: &str, port: u16| {
-            Note::warning("WriteFailed", format!("failed calling webhook {webhook:?}: port {port}"))
+        let event = |webhook: &str, port: u16| {
+            Event::warning(
+                "WriteFailed",
+                format!("failed calling webhook {webhook:?}: port {port}"),
+            )
         };
-        assert!(have_one_cause(&note("a.example.com", 1), &note("a.example.com", 2)));
-        assert!(!have_one_cause(&note("a.example.com", 1), &note("b.example.com", 1)));
+        assert!(have_one_cause(&event("a.example.com", 1), &event("a.example.com", 2)));
+        assert!(!have_one_cause(&event("a.example.com", 1), &event("b.example.com", 1)));
     }
 }

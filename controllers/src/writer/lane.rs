@@ -42,7 +42,7 @@ impl Lane {
     }
 
     /// A reply that takes longer is slow.
-    pub(super) fn patience(self) -> Duration {
+    pub(super) fn slow_after(self) -> Duration {
         match self {
             Self::Urgent | Self::Normal => Duration::from_millis(250),
             Self::Background | Self::Events => Duration::from_secs(1),

@@ -1,13 +1,13 @@
 //! Schedules every write to the API server, since writes are what limits the operator's speed.
 
+mod active_warnings;
 mod backlog;
+mod event_refresh;
 mod events;
 mod failing;
+mod fair_queue;
 mod lane;
-mod reminder;
 mod reply;
-mod rota;
-mod standing;
 mod throttle;
 mod traffic;
 mod write;
@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use kube::Client;
 use sluice_crds::config::ClientConnection;
-use sluice_engine::{Note, Urgency};
+use sluice_engine::{Event, Urgency};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::{debug, warn};
@@ -24,15 +24,15 @@ use tracing::{debug, warn};
 use self::backlog::{Backlog, SlotKey};
 use self::events::Events;
 use self::failing::Failing;
-pub(crate) use self::failing::undone;
+pub(crate) use self::failing::undone_warning;
+pub(crate) use self::fair_queue::Flow;
 use self::lane::Lane;
 use self::reply::Outcome;
 pub(crate) use self::reply::{Body, Reply};
-pub(crate) use self::rota::Flow;
 use self::traffic::Traffic;
 pub(crate) use self::write::{Purpose, Write, merge_diff};
 use crate::object::ObjectRef;
-use crate::reconcile::{Complaints, Task};
+use crate::reconcile::{Task, Warnings};
 
 pub(crate) struct Writer {
     client: Client,
@@ -43,7 +43,7 @@ pub(crate) struct Writer {
 }
 
 struct Sent {
-    turn: Turn,
+    turn: NextWrite,
     /// The request's number in [`Traffic`].
     number: u64,
     at: Instant,
@@ -51,7 +51,7 @@ struct Sent {
 
 /// A write that is next to go. It must be given to [`Writer::send`].
 #[must_use]
-pub(crate) struct Turn {
+pub(crate) struct NextWrite {
     pub(crate) write: Write,
     lane: Lane,
     /// Absent for an Event.
@@ -68,7 +68,7 @@ pub(crate) struct Completion {
     /// This or an earlier attempt over the same version may have been applied.
     pub(crate) in_doubt: bool,
     /// The write has failed for so long that the quota which waits for it should go to others.
-    pub(crate) is_hopeless: bool,
+    pub(crate) should_give_up: bool,
 }
 
 impl Writer {
@@ -89,20 +89,17 @@ impl Writer {
     }
 
     /// Replaces the warnings of `task`. Each has an Event for as long as it applies.
-    pub(crate) fn complain(&mut self, task: &Task, complaints: Complaints, now: Instant) {
-        self.events.complain(task, complaints, now);
+    pub(crate) fn set_warnings(&mut self, task: &Task, warnings: Warnings, now: Instant) {
+        self.events.set_warnings(task, warnings, now);
     }
 
-    pub(crate) fn complaining_tasks(&self) -> impl Iterator<Item = &Task> {
-        self.events.standing.tasks()
+    pub(crate) fn tasks_with_warnings(&self) -> impl Iterator<Item = &Task> {
+        self.events.active_warnings.tasks()
     }
 
     /// The warnings about the task's writes that keep failing.
-    pub(crate) fn complaints_about_writes(
-        &self,
-        task: &Task,
-    ) -> impl Iterator<Item = &(ObjectRef, Note)> {
-        self.backlog.complaints(task)
+    pub(crate) fn write_warnings(&self, task: &Task) -> impl Iterator<Item = &(ObjectRef, Event)> {
+        self.backlog.warnings(task)
     }
 
     /// Whether a write of the task is queued, or waits to be tried again.
@@ -111,8 +108,8 @@ impl Writer {
     }
 
     /// Whether a write of the task may have been stored, or may still be.
-    pub(crate) fn may_land(&self, task: &Task) -> bool {
-        self.backlog.may_land(task)
+    pub(crate) fn may_be_stored(&self, task: &Task) -> bool {
+        self.backlog.may_be_stored(task)
     }
 
     pub(crate) fn queued(&self, urgency: Urgency) -> usize {
@@ -138,11 +135,11 @@ impl Writer {
     }
 
     /// The next write that the limits allow. `plan` gives what a task wants at this moment.
-    pub(crate) fn take_turn(
+    pub(crate) fn next_write(
         &mut self,
         now: Instant,
         plan: impl FnOnce(&Task) -> Vec<Write>,
-    ) -> Option<Turn> {
+    ) -> Option<NextWrite> {
         let is_ready = |lane: &Lane| self.ready_at(*lane, now).is_some_and(|at| at <= now);
         let lane = self.traffic.lanes().find(is_ready)?;
         let is_open = |namespace: &str| self.traffic.is_open_to(lane, namespace, now);
@@ -153,10 +150,10 @@ impl Writer {
             }
             None => (None, self.events.pop(now, &is_open)?),
         };
-        Some(Turn { write, lane, slot })
+        Some(NextWrite { write, lane, slot })
     }
 
-    pub(crate) fn send(&mut self, turn: Turn, now: Instant) {
+    pub(crate) fn send(&mut self, turn: NextWrite, now: Instant) {
         let namespace = turn.write.target.key.namespace.clone();
         let number = self.traffic.record_request(turn.lane, namespace, now);
         let failing = turn.slot.as_ref().and_then(|slot| self.backlog.failing(slot));
@@ -173,30 +170,30 @@ impl Writer {
         let Some(joined) = self.in_flight.join_next().await else {
             return std::future::pending().await;
         };
-        let (Sent { turn: Turn { mut write, slot, .. }, number, at }, outcome) = joined?;
+        let (Sent { turn: NextWrite { mut write, slot, .. }, number, at }, outcome) = joined?;
         let (now, reply) = (Instant::now(), &outcome.reply);
         debug!(?reply, "{}", write.action());
         self.traffic.record_reply(number, reply, outcome.retry_after, now);
         match (&slot, reply.failure()) {
             (None, Some(_)) => self.events.count_drop(),
             (Some(_), Some(why)) => warn!("failed to {}, will retry: {why}", write.action()),
-            (Some(_), None) if *reply == Reply::Done => self.tell_success(&mut write),
+            (Some(_), None) if *reply == Reply::Done => self.queue_success_events(&mut write),
             (_, None) => {}
         }
         let task = slot.as_ref().map(|(task, _)| task.clone());
         let in_doubt = slot.is_none_or(|it| self.backlog.complete(it, &write, &outcome, at, now));
-        let Outcome { reply, is_hopeless, .. } = outcome;
-        Ok(Completion { task, write, reply, took: now - at, in_doubt, is_hopeless })
+        let Outcome { reply, should_give_up, .. } = outcome;
+        Ok(Completion { task, write, reply, took: now - at, in_doubt, should_give_up })
     }
 
     pub(crate) async fn drain(&mut self) {
         while self.in_flight.join_next().await.is_some() {}
     }
 
-    fn tell_success(&mut self, write: &mut Write) {
-        write.notes.drain(..).for_each(|note| self.events.push_routine(&write.subject, note));
-        if let Some(aside) = write.aside.take() {
-            self.events.push_routine(&aside.0, aside.1);
+    fn queue_success_events(&mut self, write: &mut Write) {
+        write.events.drain(..).for_each(|event| self.events.push_routine(&write.subject, event));
+        if let Some(other_event) = write.other_event.take() {
+            self.events.push_routine(&other_event.0, other_event.1);
         }
     }
 

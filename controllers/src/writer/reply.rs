@@ -7,9 +7,9 @@ use kube::Client;
 use kube::core::Status;
 use tokio::time::{Instant, timeout};
 
-use super::{Purpose, Write, reminder};
+use super::{Purpose, Write, event_refresh};
 use crate::api;
-use crate::watch::Identity;
+use crate::watch::PartialMeta;
 
 /// The API server itself gives a write up after 34 seconds, so none is stored later than this.
 const DEADLINE: Duration = Duration::from_secs(35);
@@ -44,7 +44,7 @@ pub(super) struct Outcome {
     pub(super) reply: Reply,
     pub(super) retry_after: Duration,
     /// The write has failed past its time limit, and a read then showed that no attempt was stored.
-    pub(super) is_hopeless: bool,
+    pub(super) should_give_up: bool,
 }
 
 impl fmt::Debug for Body {
@@ -66,11 +66,11 @@ impl Reply {
     }
 
     /// Whether the write failed, and a repeat could well succeed.
-    pub(crate) fn may_pass(&self) -> bool {
+    pub(crate) fn is_transient(&self) -> bool {
         matches!(self, Self::Failed(_) | Self::Throttled(_) | Self::Unknown(_))
     }
 
-    pub(super) fn may_have_landed(&self) -> bool {
+    pub(super) fn may_have_been_stored(&self) -> bool {
         self.failure().is_none() || matches!(self, Self::Unknown(_))
     }
 
@@ -94,13 +94,13 @@ pub(super) async fn send(client: &Client, write: &Write, limit: Option<Instant>)
         Err(_) => Reply::Unknown(format!("no reply within {DEADLINE:?}")),
     };
     let is_late = limit.is_some_and(|limit| limit <= Instant::now() + retry_after);
-    let is_hopeless = is_late && reply.failure().is_some() && is_unchanged(client, write).await;
-    Outcome { reply, retry_after, is_hopeless }
+    let should_give_up = is_late && reply.failure().is_some() && is_unchanged(client, write).await;
+    Outcome { reply, retry_after, should_give_up }
 }
 
 async fn exchange(client: &Client, write: &Write) -> kube::Result<String> {
     match write.purpose {
-        Purpose::Remind => reminder::send(client, write).await,
+        Purpose::RefreshEvent => event_refresh::send(client, write).await,
         _ => write.send(client).await,
     }
 }
@@ -109,23 +109,23 @@ async fn exchange(client: &Client, write: &Write) -> kube::Result<String> {
 async fn is_unchanged(client: &Client, write: &Write) -> bool {
     let read = Write::confirm_gone(write.target.clone());
     let body = api::within(DEADLINE, read.send(client)).await;
-    body.is_ok_and(|body| has_version(&Identity::of(&body), write))
+    body.is_ok_and(|body| has_version(&PartialMeta::of(&body), write))
 }
 
-fn has_version(stored: &Identity, write: &Write) -> bool {
+fn has_version(stored: &PartialMeta, write: &Write) -> bool {
     stored.resource_version.as_deref() == Some(&write.target.version)
 }
 
 fn of_success(write: &Write, body: String) -> Reply {
     match write.purpose {
         Purpose::Read => Reply::Read(Some(Body(body))),
-        Purpose::ConfirmGone => match Identity::of(&body).uid {
+        Purpose::ConfirmGone => match PartialMeta::of(&body).uid {
             Some(uid) if *uid != *write.target.uid => Reply::Gone,
             _ => Reply::Done,
         },
         _ if write.is_update() => {
             // The removal of the last finalizer deletes the object, and is answered with the old version.
-            let stored = Identity::of(&body);
+            let stored = PartialMeta::of(&body);
             let is_undone = has_version(&stored, write) && !stored.is_deleting();
             if is_undone { Reply::Undone } else { Reply::Done }
         }
@@ -163,7 +163,7 @@ mod tests {
     use crate::object::{Kind, ObjectRef};
 
     fn patch() -> Write {
-        let unseen = ObjectRef::unseen(Kind::of::<Workload>(), ObjectKey::new("team", "a"));
+        let unseen = ObjectRef::by_name(Kind::of::<Workload>(), ObjectKey::new("team", "a"));
         Write::patch(ObjectRef { version: "7".into(), ..unseen }, json!({}), Urgency::Urgent)
     }
 

@@ -20,23 +20,23 @@ const MIN_IN_FLIGHT: usize = 2;
 const MAX_CONNECTIONS: usize = 128;
 const PAUSE: Duration = Duration::from_millis(250);
 /// A namespace that has had no write for this long starts afresh.
-const MEMORY: Duration = Duration::from_mins(10);
+const FORGET_AFTER: Duration = Duration::from_mins(10);
 
 #[derive(Debug)]
 pub(super) struct Traffic {
     throttle: Throttle,
     /// How many requests may be in flight that are not slow. An overload halves it, and any other reply adds one.
     window: usize,
-    flights: Vec<Flight>,
+    requests: Vec<InFlight>,
     /// One map for writes and one for Events, so that a namespace whose writes fail still gets the Events that say so.
-    troubles: [HashMap<Name, Trouble>; 2],
+    namespace_limits: [HashMap<Name, NamespaceLimit>; 2],
     /// The namespace of the last reply, if that was the API server's own 429.
     last_overload: Option<Name>,
     sent: u64,
 }
 
 #[derive(Debug)]
-struct Flight {
+struct InFlight {
     number: u64,
     lane: Lane,
     namespace: Name,
@@ -46,7 +46,7 @@ struct Flight {
 
 /// The limits on one namespace, kept until its replies are prompt and successful again.
 #[derive(Clone, Copy, Debug)]
-struct Trouble {
+struct NamespaceLimit {
     /// How many of the namespace's requests may be in flight. A failure halves it, and any other reply adds one.
     window: usize,
     paused_until: Instant,
@@ -58,15 +58,15 @@ impl Traffic {
         Self {
             throttle: Throttle::new(limits, now),
             window: MAX_IN_FLIGHT,
-            flights: Vec::new(),
-            troubles: Default::default(),
+            requests: Vec::new(),
+            namespace_limits: Default::default(),
             last_overload: None,
             sent: 0,
         }
     }
 
     pub(super) fn in_flight(&self) -> usize {
-        self.flights.len()
+        self.requests.len()
     }
 
     /// The lanes in the order in which they are offered the next turn. The most urgent goes first,
@@ -83,42 +83,43 @@ impl Traffic {
 
     /// When the lane may next send. `None` if not before a reply or [`Self::next_change`].
     pub(super) fn opens_at(&self, lane: Lane, now: Instant) -> Option<Instant> {
-        let prompt = || self.flights.iter().filter(|it| now < it.slow_from);
+        let prompt = || self.requests.iter().filter(|it| now < it.slow_from);
         let in_lane = prompt().filter(|it| it.lane == lane).count();
         // Other lanes may fill a narrow window.
         let window = if lane == Lane::Urgent && in_lane == 0 { MAX_IN_FLIGHT } else { self.window };
         let has_room = prompt().count() < window && in_lane < lane.width().0;
-        (has_room && self.flights.len() < MAX_CONNECTIONS).then(|| self.throttle.ready_at())
+        (has_room && self.requests.len() < MAX_CONNECTIONS).then(|| self.throttle.ready_at())
     }
 
     /// Whether an open lane may carry a write to this namespace.
     pub(super) fn is_open_to(&self, lane: Lane, namespace: &str, now: Instant) -> bool {
-        let trouble = self.troubles[side(lane)].get(namespace);
-        let in_lane = self.flights_of(lane, namespace).filter(|it| it.lane == lane).count();
+        let limit = self.namespace_limits[limit_index(lane)].get(namespace);
+        let in_lane = self.requests_of(lane, namespace).filter(|it| it.lane == lane).count();
         let has_room = || {
-            let window = trouble.map_or(MAX_IN_FLIGHT, |it| it.window);
-            let slow = self.flights.iter().filter(|it| it.lane == lane && it.slow_from <= now);
+            let window = limit.map_or(MAX_IN_FLIGHT, |it| it.window);
+            let slow = self.requests.iter().filter(|it| it.lane == lane && it.slow_from <= now);
             let (_, most) = lane.width();
-            self.flights_of(lane, namespace).count() < window
+            self.requests_of(lane, namespace).count() < window
                 && (!self.is_slow(lane, namespace, now)
                     || (in_lane < most && slow.count() < 2 * most))
         };
-        trouble.is_none_or(|it| it.paused_until <= now) && (in_lane == 0 || has_room())
+        limit.is_none_or(|it| it.paused_until <= now) && (in_lane == 0 || has_room())
     }
 
     /// When a pause next ends or a request becomes slow, either of which makes room with no reply.
     pub(super) fn next_change(&self, now: Instant) -> Option<Instant> {
-        let pauses = self.troubles.iter().flat_map(HashMap::values).map(|it| it.paused_until);
-        pauses.chain(self.flights.iter().map(|it| it.slow_from)).filter(|at| *at > now).min()
+        let pauses =
+            self.namespace_limits.iter().flat_map(HashMap::values).map(|it| it.paused_until);
+        pauses.chain(self.requests.iter().map(|it| it.slow_from)).filter(|at| *at > now).min()
     }
 
     /// Returns the number by which to record the request's reply.
     pub(super) fn record_request(&mut self, lane: Lane, namespace: Name, now: Instant) -> u64 {
         let slow_from =
-            if self.is_slow(lane, &namespace, now) { now } else { now + lane.patience() };
+            if self.is_slow(lane, &namespace, now) { now } else { now + lane.slow_after() };
         self.throttle.take(now);
         self.sent += 1;
-        self.flights.push(Flight { number: self.sent, lane, namespace, sent: now, slow_from });
+        self.requests.push(InFlight { number: self.sent, lane, namespace, sent: now, slow_from });
         self.sent
     }
 
@@ -129,26 +130,26 @@ impl Traffic {
         retry_after: Duration,
         now: Instant,
     ) {
-        let Some(index) = self.flights.iter().position(|it| it.number == number) else { return };
-        let Flight { lane, namespace, sent, .. } = self.flights.swap_remove(index);
+        let Some(index) = self.requests.iter().position(|it| it.number == number) else { return };
+        let InFlight { lane, namespace, sent, .. } = self.requests.swap_remove(index);
         // A cluster may limit Events alone, with the admission plugin EventRateLimit.
         if lane != Lane::Events {
             self.judge_server(&namespace, reply, now + retry_after.max(PAUSE));
         }
-        let troubles = &mut self.troubles[side(lane)];
-        troubles.retain(|_, it| now < it.paused_until + MEMORY);
-        let (window, paused_until) = (troubles.remove(&namespace))
+        let namespace_limits = &mut self.namespace_limits[limit_index(lane)];
+        namespace_limits.retain(|_, it| now < it.paused_until + FORGET_AFTER);
+        let (window, paused_until) = (namespace_limits.remove(&namespace))
             .map_or((MAX_IN_FLIGHT, now), |it| (it.window, it.paused_until));
-        let pauses =
-            matches!(reply, Reply::Throttled(_)) || (reply.may_pass() && window == MIN_IN_FLIGHT);
+        let pauses = matches!(reply, Reply::Throttled(_))
+            || (reply.is_transient() && window == MIN_IN_FLIGHT);
         let pause = if pauses { retry_after.max(PAUSE) } else { retry_after };
-        let trouble = Trouble {
-            window: if reply.may_pass() { narrower(window) } else { wider(window) },
+        let limit = NamespaceLimit {
+            window: if reply.is_transient() { narrower(window) } else { wider(window) },
             paused_until: paused_until.max(now + pause),
-            was_slow: now >= sent + lane.patience(),
+            was_slow: now >= sent + lane.slow_after(),
         };
-        if trouble.was_slow || trouble.window < MAX_IN_FLIGHT || trouble.paused_until > now {
-            troubles.insert(namespace, trouble);
+        if limit.was_slow || limit.window < MAX_IN_FLIGHT || limit.paused_until > now {
+            namespace_limits.insert(namespace, limit);
         }
     }
 
@@ -166,17 +167,19 @@ impl Traffic {
     }
 
     fn is_slow(&self, lane: Lane, namespace: &str, now: Instant) -> bool {
-        self.troubles[side(lane)].get(namespace).is_some_and(|it| it.was_slow)
-            || self.flights_of(lane, namespace).any(|it| it.sent + it.lane.patience() <= now)
+        self.namespace_limits[limit_index(lane)].get(namespace).is_some_and(|it| it.was_slow)
+            || self.requests_of(lane, namespace).any(|it| it.sent + it.lane.slow_after() <= now)
     }
 
-    fn flights_of(&self, lane: Lane, namespace: &str) -> impl Iterator<Item = &Flight> {
-        let is_its = move |it: &&Flight| side(it.lane) == side(lane) && *it.namespace == *namespace;
-        self.flights.iter().filter(is_its)
+    fn requests_of(&self, lane: Lane, namespace: &str) -> impl Iterator<Item = &InFlight> {
+        let is_its = move |it: &&InFlight| {
+            limit_index(it.lane) == limit_index(lane) && *it.namespace == *namespace
+        };
+        self.requests.iter().filter(is_its)
     }
 }
 
-fn side(lane: Lane) -> usize {
+fn limit_index(lane: Lane) -> usize {
     usize::from(lane == Lane::Events)
 }
 

@@ -7,7 +7,7 @@ use kube::Client;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use sluice_crds::{WorkloadStatus, keys};
-use sluice_engine::{Note, Urgency};
+use sluice_engine::{Event, Urgency};
 
 use crate::FIELD_MANAGER;
 use crate::object::ObjectRef;
@@ -25,9 +25,9 @@ pub(crate) struct Write {
     pub(crate) purpose: Purpose,
     /// The object on which the user looks for Events: it gets the write's Events on success, and a warning on refusal.
     pub(crate) subject: ObjectRef,
-    pub(crate) notes: Vec<Note>,
+    pub(crate) events: Vec<Event>,
     /// An Event for an object other than the subject, on success.
-    pub(super) aside: Option<Box<(ObjectRef, Note)>>,
+    pub(super) other_event: Option<Box<(ObjectRef, Event)>>,
     verb: Verb,
     payload: Payload,
 }
@@ -59,7 +59,7 @@ pub(crate) enum Purpose {
     /// Lowers the count of a Workload's last pod set. From the moment it is sent, only that many may run.
     Shrink(i32),
     /// Creates an Event only if it is gone, and renews it if it is about to be.
-    Remind,
+    RefreshEvent,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -167,13 +167,13 @@ impl Write {
         Self { subject: subject.clone(), ..self }
     }
 
-    pub(crate) fn noting(mut self, notes: impl IntoIterator<Item = Note>) -> Self {
-        self.notes.extend(notes);
+    pub(crate) fn with_events(mut self, events: impl IntoIterator<Item = Event>) -> Self {
+        self.events.extend(events);
         self
     }
 
-    pub(crate) fn with_aside(self, aside: Option<(ObjectRef, Note)>) -> Self {
-        Self { aside: aside.map(Box::new), ..self }
+    pub(crate) fn with_other_event(self, other_event: Option<(ObjectRef, Event)>) -> Self {
+        Self { other_event: other_event.map(Box::new), ..self }
     }
 
     /// Whether the write reserves quota, and does not also evict the Workload.
@@ -275,8 +275,8 @@ impl Write {
             target,
             urgency,
             purpose: Purpose::Other,
-            notes: Vec::new(),
-            aside: None,
+            events: Vec::new(),
+            other_event: None,
             verb,
             payload,
         }
@@ -334,7 +334,7 @@ mod tests {
     fn removing_a_finalizer_keeps_the_others_and_is_conditional() {
         let target = ObjectRef {
             version: "7".into(),
-            ..ObjectRef::unseen(Kind::of::<Workload>(), ObjectKey::new("a", "b"))
+            ..ObjectRef::by_name(Kind::of::<Workload>(), ObjectKey::new("a", "b"))
         };
         let stored = ["theirs".to_owned(), "ours".to_owned()];
         let write = Write::finalizer(target.clone(), &stored, "ours", false).unwrap();

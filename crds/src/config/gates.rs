@@ -28,14 +28,14 @@ impl FeatureGates {
 
     pub(super) fn check(&self, rules: &mut Rules, path: &str) {
         for (name, &on) in &self.0 {
-            if let Some(objection) = objection(name, on) {
+            if let Some(objection) = refusal_reason(name, on) {
                 rules.refuse(path, format_args!("{name:?} {objection}"));
             }
         }
     }
 }
 
-fn objection(name: &str, on: bool) -> Option<&'static str> {
+fn refusal_reason(name: &str, on: bool) -> Option<&'static str> {
     if [DISABLE_WAIT_FOR_PODS_READY, SKIP_REASSIGNMENT].contains(&name)
         || ON_AND_NOT_BUILT.contains(&name)
     {

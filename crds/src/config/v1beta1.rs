@@ -18,11 +18,11 @@ use super::{Configuration, Error, FairSharing, Integrations, PreemptionStrategy}
 const DEFAULT_PODS_READY_TIMEOUT: Duration = Duration::from_mins(5);
 
 pub(super) fn configuration(bytes: &[u8]) -> Result<Configuration, Error> {
-    let Common(mut config) = only_document::<Common<Configuration>>(bytes)?;
+    let WithoutHiddenKeys(mut config) = only_document::<WithoutHiddenKeys<Configuration>>(bytes)?;
     let sections: Sections = only_document(bytes)?;
     let extras: Extras = only_document(bytes)?;
 
-    if let Some(Common(integrations)) = sections.integrations {
+    if let Some(WithoutHiddenKeys(integrations)) = sections.integrations {
         config.integrations = integrations;
     }
     let mut wait = sections.wait_for_pods_ready.map(|it| it.0).unwrap_or_default();
@@ -32,7 +32,7 @@ pub(super) fn configuration(bytes: &[u8]) -> Result<Configuration, Error> {
     config.wait_for_pods_ready = Some(wait);
 
     let fair_sharing = sections.fair_sharing.filter(|_| extras.fair_sharing.enable == Some(true));
-    config.fair_sharing = fair_sharing.map(|Common(mut it)| {
+    config.fair_sharing = fair_sharing.map(|WithoutHiddenKeys(mut it)| {
         if it.preemption_strategies.is_empty() {
             it.preemption_strategies = vec![
                 PreemptionStrategy::LessThanOrEqualToFinalShare,
@@ -53,9 +53,9 @@ pub(super) fn configuration(bytes: &[u8]) -> Result<Configuration, Error> {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Sections {
-    wait_for_pods_ready: Option<Common<WaitForPodsReadyFields>>,
-    fair_sharing: Option<Common<FairSharing>>,
-    integrations: Option<Common<Integrations>>,
+    wait_for_pods_ready: Option<WithoutHiddenKeys<WaitForPodsReadyFields>>,
+    fair_sharing: Option<WithoutHiddenKeys<FairSharing>>,
+    integrations: Option<WithoutHiddenKeys<Integrations>>,
 }
 
 /// The fields that v1beta2 lacks.
@@ -63,16 +63,16 @@ struct Sections {
 #[serde(default, rename_all = "camelCase")]
 struct Extras {
     #[serde(deserialize_with = "or_default")]
-    wait_for_pods_ready: Switch,
+    wait_for_pods_ready: EnableField,
     #[serde(deserialize_with = "or_default")]
-    fair_sharing: Switch,
+    fair_sharing: EnableField,
     #[serde(deserialize_with = "or_default")]
     integrations: PodOptions,
     queue_visibility: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
-struct Switch {
+struct EnableField {
     enable: Option<bool>,
 }
 
@@ -82,31 +82,31 @@ struct PodOptions {
     pod_options: Option<IgnoredAny>,
 }
 
-trait Differs {
+trait HasHiddenKeys {
     /// The keys that are read separately.
     const HIDDEN: &[&str];
 }
 
-impl Differs for Configuration {
+impl HasHiddenKeys for Configuration {
     const HIDDEN: &[&str] = &["waitForPodsReady", "fairSharing", "integrations", "queueVisibility"];
 }
 
-impl Differs for WaitForPodsReadyFields {
+impl HasHiddenKeys for WaitForPodsReadyFields {
     const HIDDEN: &[&str] = &["enable"];
 }
 
-impl Differs for FairSharing {
+impl HasHiddenKeys for FairSharing {
     const HIDDEN: &[&str] = &["enable"];
 }
 
-impl Differs for Integrations {
+impl HasHiddenKeys for Integrations {
     const HIDDEN: &[&str] = &["podOptions"];
 }
 
 /// A `T` decoded from a mapping less its hidden keys.
-struct Common<T>(T);
+struct WithoutHiddenKeys<T>(T);
 
-impl<'de, T: Differs + Deserialize<'de>> Deserialize<'de> for Common<T> {
+impl<'de, T: HasHiddenKeys + Deserialize<'de>> Deserialize<'de> for WithoutHiddenKeys<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(Mapping(PhantomData)).map(Self)
     }
@@ -114,7 +114,7 @@ impl<'de, T: Differs + Deserialize<'de>> Deserialize<'de> for Common<T> {
 
 struct Mapping<T>(PhantomData<T>);
 
-impl<'de, T: Differs + Deserialize<'de>> Visitor<'de> for Mapping<T> {
+impl<'de, T: HasHiddenKeys + Deserialize<'de>> Visitor<'de> for Mapping<T> {
     type Value = T;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -122,16 +122,16 @@ impl<'de, T: Differs + Deserialize<'de>> Visitor<'de> for Mapping<T> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<T, A::Error> {
-        T::deserialize(MapAccessDeserializer::new(Sieve { entries, hidden: T::HIDDEN }))
+        T::deserialize(MapAccessDeserializer::new(SkipHiddenKeys { entries, hidden: T::HIDDEN }))
     }
 }
 
-struct Sieve<A> {
+struct SkipHiddenKeys<A> {
     entries: A,
     hidden: &'static [&'static str],
 }
 
-impl<'de, A: MapAccess<'de>> MapAccess<'de> for Sieve<A> {
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for SkipHiddenKeys<A> {
     type Error = A::Error;
 
     fn next_key_seed<K: DeserializeSeed<'de>>(

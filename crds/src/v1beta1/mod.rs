@@ -33,7 +33,7 @@ const RENAMED: [(&str, &str, &str, &str); 3] = [
 ];
 
 /// Fields that v1beta2 removed: the kind, the parent's pointer and the name.
-const RETIRED: [(&str, &str, &str); 5] = [
+const REMOVED: [(&str, &str, &str); 5] = [
     ("AdmissionCheck", "/spec", "retryDelayMinutes"),
     ("ClusterQueue", "/status", "pendingWorkloadsStatus"),
     ("ClusterQueue", "/status/fairSharing", "admissionFairSharingStatus"),
@@ -42,7 +42,8 @@ const RETIRED: [(&str, &str, &str); 5] = [
 ];
 
 /// The fields of `flavorFungibility`, each with its older word for `MayStopSearch`.
-const STOP_WORDS: [(&str, &str); 2] = [("whenCanBorrow", "Borrow"), ("whenCanPreempt", "Preempt")];
+const MAY_STOP_SEARCH_ALIASES: [(&str, &str); 2] =
+    [("whenCanBorrow", "Borrow"), ("whenCanPreempt", "Preempt")];
 
 const POD_PRIORITY_SOURCE: &str = "scheduling.k8s.io/priorityclass";
 const PRIORITY_SOURCES: [(&str, PriorityClassKind); 2] = [
@@ -81,7 +82,7 @@ fn upgrade(kind: &str, object: &mut Value) {
     for (_, parent, old, new) in RENAMED.iter().filter(|it| it.0 == kind) {
         rename(object.get_mut(parent), old, new);
     }
-    for (_, parent, name) in RETIRED.iter().filter(|it| it.0 == kind) {
+    for (_, parent, name) in REMOVED.iter().filter(|it| it.0 == kind) {
         fields(object, parent).and_then(|parent| parent.remove(*name));
     }
     if kind == "Workload" {
@@ -130,7 +131,7 @@ fn upgrade_queue(spec: &mut Fields) {
         let rules: Vec<_> = names.into_iter().map(|name| json!({"name": name})).collect();
         spec.insert("admissionChecksStrategy".into(), json!({"admissionChecks": rules}));
     }
-    for (field, word) in STOP_WORDS {
+    for (field, word) in MAY_STOP_SEARCH_ALIASES {
         let policy = spec.get_mut("flavorFungibility").and_then(|it| it.get_mut(field));
         if let Some(policy) = policy.filter(|policy| **policy == word) {
             *policy = "MayStopSearch".into();

@@ -7,7 +7,9 @@
 use serde_json::{Value, json};
 
 use super::domains::MAX_VALUES;
-use super::{POD_PRIORITY_SOURCE, PRIORITY_SOURCES, RENAMED, RETIRED, STOP_WORDS, rename};
+use super::{
+    MAY_STOP_SEARCH_ALIASES, POD_PRIORITY_SOURCE, PRIORITY_SOURCES, REMOVED, RENAMED, rename,
+};
 use crate::schema::cel::{present, unchanged};
 
 const RULES: &str = "x-kubernetes-validations";
@@ -26,7 +28,7 @@ pub(crate) fn downgrade(kind: &str, schema: &mut Value) {
             rule["rule"] = rule["rule"].as_str().unwrap_or_default().replace(new, old).into();
         }
     }
-    for (_, parent, name) in RETIRED.iter().filter(|it| it.0 == kind) {
+    for (_, parent, name) in REMOVED.iter().filter(|it| it.0 == kind) {
         *at(at(schema, parent), name) = json!({
             "description": "Accepted and dropped, since v1beta2 has no such field.",
             "x-kubernetes-preserve-unknown-fields": true,
@@ -51,7 +53,7 @@ fn cluster_queue(spec: &mut Value) {
         "x-kubernetes-list-type": "set",
         "items": {"type": "string", "minLength": 1, "maxLength": 316},
     });
-    for (field, word) in STOP_WORDS {
+    for (field, word) in MAY_STOP_SEARCH_ALIASES {
         if let Value::Array(words) = &mut at(at(spec, "flavorFungibility"), field)["enum"] {
             words.push(word.into());
         }

@@ -22,8 +22,8 @@ pub fn cluster_queue(new: &ClusterQueue, old: Option<&ClusterQueue>) -> Vec<Fiel
         return Vec::new();
     }
     let mut report = Report::default();
-    let holder = Holder::ClusterQueue;
-    report.resource_groups(&spec.resource_groups, holder, spec.cohort_name.is_some());
+    let owner = QuotaOwner::ClusterQueue;
+    report.resource_groups(&spec.resource_groups, owner, spec.cohort_name.is_some());
     report.totals(&spec.resource_groups);
     report.weight(spec.fair_sharing.as_ref());
     report.check_flavors(spec, old);
@@ -41,20 +41,20 @@ pub fn cluster_queue(new: &ClusterQueue, old: Option<&ClusterQueue>) -> Vec<Fiel
 pub fn cohort(new: &Cohort) -> Vec<FieldError> {
     let spec = &new.spec;
     let mut report = Report::default();
-    report.resource_groups(&spec.resource_groups, Holder::Cohort, spec.parent_name.is_some());
+    report.resource_groups(&spec.resource_groups, QuotaOwner::Cohort, spec.parent_name.is_some());
     report.weight(spec.fair_sharing.as_ref());
     report.0
 }
 
 /// The kind whose quota is checked.
 #[derive(Clone, Copy, PartialEq)]
-enum Holder {
+enum QuotaOwner {
     ClusterQueue,
     Cohort,
 }
 
 impl Report {
-    fn resource_groups(&mut self, groups: &[ResourceGroup], holder: Holder, has_parent: bool) {
+    fn resource_groups(&mut self, groups: &[ResourceGroup], owner: QuotaOwner, has_parent: bool) {
         let (mut resources, mut flavors) = (HashSet::new(), HashSet::new());
         for (i, group) in groups.iter().enumerate() {
             let path = format!("spec.resourceGroups[{i}]");
@@ -78,13 +78,13 @@ impl Report {
                         let message = format!("{name} must match the name in coveredResources");
                         self.add(format_args!("{path}.name"), message);
                     }
-                    self.quota(&path, quota, holder, has_parent);
+                    self.quota(&path, quota, owner, has_parent);
                 }
             }
         }
     }
 
-    fn quota(&mut self, path: &str, quota: &ResourceQuota, holder: Holder, has_parent: bool) {
+    fn quota(&mut self, path: &str, quota: &ResourceQuota, owner: QuotaOwner, has_parent: bool) {
         let nominal = quota.nominal_quota;
         self.not_negative(format_args!("{path}.nominalQuota"), nominal);
         for (field, limit) in
@@ -93,14 +93,16 @@ impl Report {
             let Some(limit) = limit else { continue };
             let path = format!("{path}.{field}");
             self.not_negative(&path, limit);
-            match (holder, has_parent) {
+            match (owner, has_parent) {
                 (_, true) => {}
-                (Holder::ClusterQueue, false) => self.add(path, "must be nil when cohort is empty"),
-                (Holder::Cohort, false) => self.add(path, "must be nil when parent is empty"),
+                (QuotaOwner::ClusterQueue, false) => {
+                    self.add(path, "must be nil when cohort is empty")
+                }
+                (QuotaOwner::Cohort, false) => self.add(path, "must be nil when parent is empty"),
             }
         }
         // A cohort also lends what its members lend to it, so it may lend more than it has.
-        if holder == Holder::ClusterQueue && quota.lending_limit > Some(nominal) {
+        if owner == QuotaOwner::ClusterQueue && quota.lending_limit > Some(nominal) {
             let message = format!("must be less than or equal to the nominalQuota, {nominal}");
             self.add(format_args!("{path}.lendingLimit"), message);
         }

@@ -22,7 +22,7 @@ impl Report {
             self.add("status.admission", IMMUTABLE);
         }
         if was_reserved && new.has_condition(keys::QUOTA_RESERVED) {
-            self.reclaimed_for_good(new, status, before);
+            self.reclaimable_pods_never_shrink(new, status, before);
         }
         self.frozen_pod_set_updates(status, before);
 
@@ -59,7 +59,7 @@ impl Report {
     }
 
     /// Quota that was given back may have gone to another Workload, so it cannot be taken again.
-    fn reclaimed_for_good(
+    fn reclaimable_pods_never_shrink(
         &mut self,
         new: &Workload,
         status: &WorkloadStatus,

@@ -124,7 +124,7 @@ fn on_cluster(
 ) -> Result<()> {
     let runtime = RUNTIME.as_ref().map_err(|error| anyhow!("failed to start tokio: {error}"))?;
     runtime.block_on(async {
-        let (sandbox, lease) = pool::take().await?;
+        let (sandbox, permit) = pool::take().await?;
         let log = new_operator_log(sandbox.state())?;
         let cluster = Cluster::new(sandbox, binary, config, replicas, &log).await?;
         let test = while_healthy(|| cluster.ensure_running(), test(&cluster));
@@ -137,7 +137,7 @@ fn on_cluster(
         wipe::delete_leftovers(&cluster).await?;
         // A create that the operator had sent may have landed after the last list, with its finalizer.
         if wipe::delete_once(&cluster).await?.is_empty() {
-            lease.give_back(cluster.into_sandbox());
+            permit.give_back(cluster.into_sandbox());
         }
         Ok(())
     })

@@ -9,24 +9,24 @@ use super::shared;
 use crate::{Programs, Sandbox, StateFolder, workspace_path};
 
 /// A scenario spends half of its time waiting, so two cores keep four going.
-static TURNS: Semaphore = Semaphore::const_new(4);
+static PERMITS: Semaphore = Semaphore::const_new(4);
 /// Never dropped: these sandboxes' processes end with this one.
 static IDLE: Mutex<Vec<Sandbox>> = Mutex::new(Vec::new());
 
-pub(super) struct Lease {
-    _turn: SemaphorePermit<'static>,
+pub(super) struct SandboxPermit {
+    _permit: SemaphorePermit<'static>,
 }
 
-pub(super) async fn take() -> Result<(Sandbox, Lease)> {
-    let lease = Lease { _turn: TURNS.acquire().await? };
+pub(super) async fn take() -> Result<(Sandbox, SandboxPermit)> {
+    let permit = SandboxPermit { _permit: PERMITS.acquire().await? };
     let idle = IDLE.lock().unwrap_or_else(PoisonError::into_inner).pop();
     match idle {
-        Some(sandbox) => Ok((sandbox, lease)),
-        None => Ok((start().await?, lease)),
+        Some(sandbox) => Ok((sandbox, permit)),
+        None => Ok((start().await?, permit)),
     }
 }
 
-impl Lease {
+impl SandboxPermit {
     pub(super) fn give_back(self, sandbox: Sandbox) {
         IDLE.lock().unwrap_or_else(PoisonError::into_inner).push(sandbox);
     }

@@ -152,7 +152,7 @@ impl Cluster {
     }
 
     /// Replaces every process, and waits until a new one leads.
-    pub(super) async fn start_afresh(&self) -> Result<()> {
+    pub(super) async fn restart_all_replicas(&self) -> Result<()> {
         if !self.config.elects_leader() {
             return self.restart_operator().await;
         }

@@ -49,7 +49,7 @@ struct Progress {
 pub(super) async fn run(client: Client) {
     let mut watches = Watches::new();
     let bound = watcher::Config::default().fields("spec.nodeName!=");
-    let pods = mirror(&client, bound, &mut watches);
+    let pods = watch_cache(&client, bound, &mut watches);
     let owners = HashMap::from([
         owner::<Job>(&client, &mut watches),
         owner::<CronJob>(&client, &mut watches),
@@ -145,7 +145,8 @@ fn owner<K>(client: &Client, watches: &mut Watches) -> (String, Lookup)
 where
     K: Resource<DynamicType = ()> + Clone + Debug + Send + Sync + 'static,
 {
-    let store: Store<PartialObjectMeta<K>> = mirror(client, watcher::Config::default(), watches);
+    let store: Store<PartialObjectMeta<K>> =
+        watch_cache(client, watcher::Config::default(), watches);
     let lookup = move |namespace: &str, name: &str| {
         let key = reflector::ObjectRef::new(name).within(namespace);
         Some(store.get(&key)?.metadata.clone())
@@ -154,7 +155,7 @@ where
 }
 
 /// A cache that stays current for as long as `watches` is polled.
-fn mirror<K>(client: &Client, config: watcher::Config, watches: &mut Watches) -> Store<K>
+fn watch_cache<K>(client: &Client, config: watcher::Config, watches: &mut Watches) -> Store<K>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
 {

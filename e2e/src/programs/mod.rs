@@ -35,12 +35,12 @@ impl Programs {
     /// Looks in `SLUICE_SANDBOX_BIN`, else on `PATH`, else in the user's cache folder, which it
     /// fills with micromamba or from the official releases. Blocks while it does.
     pub fn locate() -> Result<Self> {
-        Sources::of_environment()?.locate(&mut tell)
+        Sources::of_environment()?.locate(&mut print_note)
     }
 
     /// Finds Prometheus' `promtool` in the same places, or installs it with apt or from its official release.
     pub fn promtool() -> Result<PathBuf> {
-        Sources::of_environment()?.promtool(&mut tell)
+        Sources::of_environment()?.promtool(&mut print_note)
     }
 
     pub fn path(&self, name: &str) -> Result<PathBuf> {
@@ -140,7 +140,7 @@ impl Sources {
     }
 }
 
-fn tell(note: String) {
+fn print_note(note: String) {
     eprintln!("sandbox: {note}");
 }
 

@@ -115,7 +115,7 @@ async fn ctr(args: &[&str]) -> Result<String> {
     let mut command = Command::new("ctr");
     let output = command.arg("--namespace=k8s.io").args(args).kill_on_drop(true).output();
     let output = output.await.context("failed to start ctr")?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "`ctr {}` failed: {complaint}", args.join(" "));
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "`ctr {}` failed: {stderr}", args.join(" "));
     Ok(String::from_utf8(output.stdout)?)
 }

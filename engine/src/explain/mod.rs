@@ -15,10 +15,10 @@ use std::collections::HashMap;
 use serde::Serialize;
 use sluice_crds::keys;
 
-use self::obstacles::Obstruction;
-pub use self::overview::{QuotaLine, QuotaNode};
+use self::obstacles::ObstacleView;
+pub use self::overview::{QuotaNodeView, QuotaRow};
 pub use self::status::State;
-use crate::entry::{Entry, Place};
+use crate::entry::{Entry, QueueState};
 use crate::hold::preemptor_uid;
 use crate::ids::{QueueId, WorkloadId};
 use crate::reservation::Reservation;
@@ -41,13 +41,13 @@ pub struct Explanation {
     local_queue: String,
     cluster_queue: Option<String>,
     priority: i32,
-    place: Option<PlaceInLine>,
+    place: Option<QueuePosition>,
     cause: Option<&'static str>,
     reason: Option<String>,
     /// What the status says, where the engine finds otherwise.
     stored_reason: Option<String>,
     waits_for: Vec<String>,
-    obstacles: Vec<Obstruction>,
+    obstacles: Vec<ObstacleView>,
     can_never_fit: bool,
     preempted_by: Option<String>,
     pods_failing: Option<String>,
@@ -56,7 +56,7 @@ pub struct Explanation {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct PlaceInLine {
+pub struct QueuePosition {
     /// The first is 1.
     pub position: usize,
     pub of: usize,
@@ -69,7 +69,7 @@ impl Explanation {
     }
 
     /// For a caller who could not give the engine every pending Workload.
-    pub fn without_place(self) -> Self {
+    pub fn without_position(self) -> Self {
         Self { place: None, ..self }
     }
 }
@@ -87,7 +87,7 @@ impl Engine {
             return Some(it);
         }
         let Some(wait) = self.wait(entry) else {
-            if entry.place.grant().is_some() {
+            if entry.queue_state.grant().is_some() {
                 it.stored_reason = it.reason.replace("It fits, and is next to be admitted".into());
                 it.cause = Some("Fits");
                 it.remedies = vec![remedy::IF_IT_LASTS.into()];
@@ -98,7 +98,7 @@ impl Engine {
         it.stored_reason = it.reason.take().filter(|stored| !same_message(stored, &message));
         (it.cause, it.reason) = (Some((&wait).into()), Some(message));
         it.place = queue
-            .and_then(|queue| self.places_in(queue).find(|(at, _)| *at == key))
+            .and_then(|queue| self.positions_in(queue).find(|(at, _)| *at == key))
             .map(|(_, place)| place);
         let awaited = self.awaited(entry, &wait).into_iter().take(MAX_LISTED);
         it.waits_for = awaited.map(|id| self.name_of(id, name)).collect();
@@ -121,15 +121,15 @@ impl Engine {
     }
 
     /// The position of each Workload that is in a ClusterQueue's pending queue.
-    pub fn places(&self) -> HashMap<&ObjectKey, PlaceInLine> {
-        self.queues.iter().flat_map(|(id, _)| self.places_in(id)).collect()
+    pub fn queue_positions(&self) -> HashMap<&ObjectKey, QueuePosition> {
+        self.queues.iter().flat_map(|(id, _)| self.positions_in(id)).collect()
     }
 
-    fn places_in(&self, queue: QueueId) -> impl Iterator<Item = (&ObjectKey, PlaceInLine)> {
-        let order = self.queues[queue].line.order();
+    fn positions_in(&self, queue: QueueId) -> impl Iterator<Item = (&ObjectKey, QueuePosition)> {
+        let order = self.queues[queue].pending_queue.order();
         let of = order.len();
         (order.into_iter().zip(1..)).map(move |(id, position)| {
-            (&self.workloads[id].record.key, PlaceInLine { position, of })
+            (&self.workloads[id].record.key, QueuePosition { position, of })
         })
     }
 
@@ -143,27 +143,29 @@ impl Engine {
     }
 
     fn preemptor_of(&self, victim: &WorkloadRecord) -> Option<&WorkloadRecord> {
-        let uid = preemptor_uid(&victim.holding(keys::PREEMPTED)?.message)?;
+        let uid = preemptor_uid(&victim.true_condition(keys::PREEMPTED)?.message)?;
         self.workloads.iter().map(|(_, entry)| &entry.record).find(|record| *record.uid == *uid)
     }
 
     /// The Workloads that must start, stop or become ready to end the wait, where no quota is short.
     fn awaited(&self, entry: &Entry, wait: &Wait) -> Vec<WorkloadId> {
-        let Place::Waiting { queue, .. } = entry.place else {
+        let QueueState::Waiting { queue, .. } = entry.queue_state else {
             return Vec::from_iter(self.predecessor(entry).map(|(id, _)| id));
         };
-        let tree = self.queues[queue].seat.map(|seat| &self.trees.all[seat.tree]);
+        let tree = self.queues[queue]
+            .tree_position
+            .map(|tree_position| &self.trees.all[tree_position.tree]);
         let neighbours = || {
             tree.iter().flat_map(|tree| tree.actual.tree().queues()).map(|(_, id)| &self.queues[id])
         };
-        let head_of = |id: QueueId| Some(self.queues[id].line.blocked_head()?.1.workload);
+        let head_of = |id: QueueId| Some(self.queues[id].pending_queue.blocked_head()?.1.workload);
         let holds = |id: &WorkloadId, test: fn(&Reservation) -> bool| {
-            self.workloads[*id].place.reservation().is_some_and(test)
+            self.workloads[*id].queue_state.reservation().is_some_and(test)
         };
         match wait {
             Wait::Behind(_) => Vec::from_iter(head_of(queue)),
             Wait::QuotaClaimed => {
-                let claims = tree.iter().flat_map(|tree| tree.agenda.claims.keys());
+                let claims = tree.iter().flat_map(|tree| tree.worklist.claims.keys());
                 claims.filter_map(|&id| head_of(id)).collect()
             }
             Wait::Preempting(_) => {
@@ -180,7 +182,7 @@ impl Engine {
             }
             Wait::PodsNotReady => self
                 .workloads
-                .ids_where(|it| it.place.reservation().is_some_and(|held| !held.pods_ready)),
+                .ids_where(|it| it.queue_state.reservation().is_some_and(|held| !held.pods_ready)),
             _ => Vec::new(),
         }
     }

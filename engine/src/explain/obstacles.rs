@@ -7,19 +7,19 @@ use serde::Serialize;
 use sluice_crds::Quantity;
 
 use super::{Explanation, MAX_LISTED, Namer};
-use crate::entry::Place;
+use crate::entry::QueueState;
 use crate::flavor::Mismatch;
-use crate::ids::{NodeId, QueueId};
-use crate::limits::Breach;
-use crate::preempt::Holding;
-use crate::queue::Seat;
-use crate::quota::{Amount, Ledger, Pair};
+use crate::ids::{QueueId, QuotaNodeId};
+use crate::limits::ExceededLimit;
+use crate::preempt::HeldQuota;
+use crate::queue::TreePosition;
+use crate::quota::{Amount, FlavorResource, Ledger};
 use crate::wait::{Cause, Obstacle, Wait};
 use crate::{Engine, ObjectKey};
 
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Obstruction {
+pub(super) struct ObstacleView {
     pub(super) pod_set: Option<String>,
     pub(super) flavor: Option<String>,
     pub(super) resource: Option<String>,
@@ -54,7 +54,8 @@ impl Engine {
         wait: &Wait,
         name: Namer<'_>,
     ) {
-        let Some(Place::Waiting { queue, class, rank }) = self.entry(key).map(|entry| &entry.place)
+        let Some(QueueState::Waiting { queue, class, rank }) =
+            self.entry(key).map(|entry| &entry.queue_state)
         else {
             return;
         };
@@ -63,16 +64,17 @@ impl Engine {
             it.can_never_fit = breach.can_never_fit();
             return it.obstacles.push(self.at_limit(queue, breach, name));
         }
-        let demand = self.queues[queue].line.class(*class).demand.clone().ok();
+        let demand = self.queues[queue].pending_queue.class(*class).demand.clone().ok();
         // A preemptor's own share is already in the ledger that it would be judged against.
         let demand = demand.filter(|_| !matches!(wait, Wait::Preempting(_)));
         let diagnosis = demand.and_then(|demand| self.diagnose(queue, &rank, &demand));
-        let Some((diagnosis, seat)) = diagnosis.zip(self.queues[queue].seat) else {
+        let Some((diagnosis, tree_position)) = diagnosis.zip(self.queues[queue].tree_position)
+        else {
             return;
         };
         it.can_never_fit = !diagnosis.fits_when_alone;
         for (cause, holdings) in diagnosis.causes {
-            let (obstruction, remedy) = self.obstruction(seat, &cause);
+            let (obstruction, remedy) = self.obstruction(tree_position, &cause);
             // No amount of waiting helps a Workload that would not fit alone.
             let is_futile = it.can_never_fit && matches!(cause.obstacle, Obstacle::Short { .. });
             let is_alternative =
@@ -93,27 +95,27 @@ impl Engine {
         }
     }
 
-    fn at_limit(&self, queue: QueueId, breach: &Breach, name: Namer<'_>) -> Obstruction {
+    fn at_limit(&self, queue: QueueId, breach: &ExceededLimit, name: Namer<'_>) -> ObstacleView {
         let holdings = self.queues[queue].holders.iter().filter_map(|&workload| {
-            let amount = breach.part_of(self.workloads[workload].place.reservation()?);
-            (amount > 0).then_some(Holding {
+            let amount = breach.part_of(self.workloads[workload].queue_state.reservation()?);
+            (amount > 0).then_some(HeldQuota {
                 workload,
                 amount,
-                shield: Some("a job at a limit preempts nobody"),
+                protection: Some("a job at a limit preempts nobody"),
             })
         });
-        let obstruction = Obstruction {
+        let obstruction = ObstacleView {
             resource: breach.resource().map(|id| self.names.resources.name(id).to_string()),
             message: breach.message(&self.names),
-            ..Obstruction::default()
+            ..ObstacleView::default()
         };
         self.held_by(obstruction, holdings.collect(), name)
     }
 
     /// Describes the obstacle, and what would remove it.
-    fn obstruction(&self, seat: Seat, cause: &Cause) -> (Obstruction, String) {
-        let ledger = &self.trees.all[seat.tree].planned;
-        let queue = &ledger.tree().node(seat.node).name;
+    fn obstruction(&self, tree_position: TreePosition, cause: &Cause) -> (ObstacleView, String) {
+        let ledger = &self.trees.all[tree_position.tree].planned;
+        let queue = &ledger.tree().node(tree_position.node).name;
         let (flavor, resource) = match cause.obstacle {
             Obstacle::NotCovered(resource) => (None, Some(resource)),
             Obstacle::FlavorWithdrawn(flavor) | Obstacle::Mismatch(flavor, _) => {
@@ -149,7 +151,7 @@ impl Engine {
                 format!("let the pods run on the nodes of flavor {on}"),
             ),
             &Obstacle::AboveCapacity { pair, request, capacity } => {
-                let bound = self.bound(&ledger.cleared(), seat.node, pair);
+                let bound = self.bound(&ledger.cleared(), tree_position.node, pair);
                 let (short, request, capacity) =
                     (quantity(request - capacity), quantity(request), quantity(capacity));
                 (
@@ -163,24 +165,28 @@ impl Engine {
                 )
             }
             &Obstacle::Short { pair, missing } => {
-                let (left, short) = (ledger.bottleneck(seat.node, pair).1, quantity(missing));
+                let (left, short) =
+                    (ledger.bottleneck(tree_position.node, pair).1, quantity(missing));
                 let to_free = quantity(missing - left.min(0));
                 (
                     Some(short),
-                    format!("{what} is {short} short: {}", self.bound(ledger, seat.node, pair)),
+                    format!(
+                        "{what} is {short} short: {}",
+                        self.bound(ledger, tree_position.node, pair)
+                    ),
                     format!("{to_free} {what} of flavor {on} must be freed, or added to the quota"),
                 )
             }
         };
         let pod_set = Some(cause.pod_set.to_string());
         (
-            Obstruction { pod_set, flavor, resource, short, message, ..Obstruction::default() },
+            ObstacleView { pod_set, flavor, resource, short, message, ..ObstacleView::default() },
             remedy,
         )
     }
 
     /// Names the quota or limit that leaves the queue the least.
-    fn bound(&self, ledger: &Ledger, queue: NodeId, pair: Pair) -> String {
+    fn bound(&self, ledger: &Ledger, queue: QuotaNodeId, pair: FlavorResource) -> String {
         let tree = ledger.tree();
         let quantity =
             |amount| Quantity::from_amount(self.names.resources.name(pair.resource), amount);
@@ -211,15 +217,15 @@ impl Engine {
 
     fn held_by(
         &self,
-        obstruction: Obstruction,
-        mut holdings: Vec<Holding>,
+        obstruction: ObstacleView,
+        mut holdings: Vec<HeldQuota>,
         name: Namer<'_>,
-    ) -> Obstruction {
+    ) -> ObstacleView {
         let quantity = |amount| {
             Quantity::from_amount(obstruction.resource.as_deref().unwrap_or_default(), amount)
         };
-        let record = |holding: &Holding| &self.workloads[holding.workload].record;
-        let user = |holding: &Holding| record(holding).submitter().map(|it| it.user.clone());
+        let record = |holding: &HeldQuota| &self.workloads[holding.workload].record;
+        let user = |holding: &HeldQuota| record(holding).submitter().map(|it| it.user.clone());
         holdings.sort_by_key(|holding| (Reverse(holding.amount), &record(holding).key));
         let mut totals = BTreeMap::<_, Amount>::new();
         for (user, holding) in holdings.iter().filter_map(|it| Some((user(it)?, it))) {
@@ -231,13 +237,13 @@ impl Engine {
             job: self.name_of(holding.workload, name),
             submitter: user(holding),
             amount: quantity(holding.amount),
-            not_preempted_because: holding.shield,
+            not_preempted_because: holding.protection,
         });
         let users = totals
             .into_iter()
             .take(MAX_LISTED)
             .map(|(user, amount)| UserPart { user, amount: quantity(amount) });
         let (holders, users) = (holders.collect(), users.collect());
-        Obstruction { holders, users, holder_count: holdings.len(), ..obstruction }
+        ObstacleView { holders, users, holder_count: holdings.len(), ..obstruction }
     }
 }

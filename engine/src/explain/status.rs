@@ -6,7 +6,7 @@ use sluice_crds::{CheckState, keys};
 
 use super::Explanation;
 use crate::WorkloadRecord;
-use crate::conditions::denied;
+use crate::conditions::false_condition;
 use crate::hold::preemptor_uid;
 use crate::wait::ON_HOLD;
 
@@ -28,7 +28,7 @@ impl WorkloadRecord {
     pub fn state(&self) -> State {
         if self.is_finished() {
             State::Finished
-        } else if self.holding(keys::ADMITTED).is_some() {
+        } else if self.true_condition(keys::ADMITTED).is_some() {
             State::Admitted
         } else if self.reservation().is_some() {
             State::QuotaReserved
@@ -39,11 +39,11 @@ impl WorkloadRecord {
 }
 
 /// A cause, its message and what would end it.
-type Standstill = (Option<&'static str>, String, Option<String>);
+type StatusReason = (Option<&'static str>, String, Option<String>);
 
 impl Explanation {
     pub fn of_status(record: &WorkloadRecord) -> Self {
-        let (cause, reason, remedy) = match standstill(record) {
+        let (cause, reason, remedy) = match status_reason(record) {
             Some((cause, reason, remedy)) => (cause, Some(reason), remedy),
             None => (None, None, None),
         };
@@ -59,7 +59,7 @@ impl Explanation {
             reason,
             preempted_by,
             pods_failing: record
-                .holding(keys::PODS_FAILING)
+                .true_condition(keys::PODS_FAILING)
                 .map(|it| format!("{}: {}", it.reason, it.message)),
             remedies: Vec::from_iter(remedy),
             ..Self::default()
@@ -87,7 +87,7 @@ impl Explanation {
 
 /// Who preempted the Workload, why and when. `name` is the preemptor's, if that is known.
 pub(super) fn preemption(record: &WorkloadRecord, name: Option<String>) -> Option<String> {
-    let Condition { message, last_transition_time, .. } = record.holding(keys::PREEMPTED)?;
+    let Condition { message, last_transition_time, .. } = record.true_condition(keys::PREEMPTED)?;
     let name = name.unwrap_or_else(|| {
         format!("the Workload with the UID {}", preemptor_uid(message).unwrap_or("unknown"))
     });
@@ -99,10 +99,10 @@ pub(super) fn preemption(record: &WorkloadRecord, name: Option<String>) -> Optio
     ))
 }
 
-fn standstill(record: &WorkloadRecord) -> Option<Standstill> {
+fn status_reason(record: &WorkloadRecord) -> Option<StatusReason> {
     let conditions = &record.status.conditions;
-    let evicted = record.holding(keys::EVICTED);
-    if let Some(finished) = record.holding(keys::FINISHED) {
+    let evicted = record.true_condition(keys::EVICTED);
+    if let Some(finished) = record.true_condition(keys::FINISHED) {
         let text = format!("{}: {}", finished.reason, finished.message);
         return Some((None, text.trim_end_matches([':', ' ']).to_owned(), None));
     }
@@ -126,7 +126,7 @@ fn standstill(record: &WorkloadRecord) -> Option<Standstill> {
         let remedy = "scale it up".to_owned();
         return Some((Some(ON_HOLD), "Its owner is scaled to zero".to_owned(), Some(remedy)));
     }
-    if let Some(lacking) = record.holding(keys::WAITING_FOR_REPLACEMENT_PODS) {
+    if let Some(lacking) = record.true_condition(keys::WAITING_FOR_REPLACEMENT_PODS) {
         let remedy = "create the pods that the group lacks".to_owned();
         return Some((
             Some("WaitingForReplacementPods"),
@@ -138,12 +138,12 @@ fn standstill(record: &WorkloadRecord) -> Option<Standstill> {
         let why = evicted.map_or("an admission check asked for it", |it| &it.message);
         return Some((Some("Backoff"), format!("Out of line until {due}: {why}"), None));
     }
-    let why = denied(conditions, keys::QUOTA_RESERVED)
+    let why = false_condition(conditions, keys::QUOTA_RESERVED)
         .map_or("Sluice has not yet said why it waits", |it| &it.message);
     Some((None, why.to_owned(), None))
 }
 
-fn pending_checks(record: &WorkloadRecord) -> Standstill {
+fn pending_checks(record: &WorkloadRecord) -> StatusReason {
     let open = record.status.admission_checks.iter().filter(|it| it.state != CheckState::Ready);
     let open: Vec<_> = open
         .map(|check| match check.message.as_str() {

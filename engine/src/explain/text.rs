@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::obstacles::{Holder, Obstruction};
+use super::obstacles::{Holder, ObstacleView};
 use super::{Explanation, State};
 
 /// Jobs and users beyond this number are counted, and not named.
@@ -70,7 +70,7 @@ impl Explanation {
     }
 }
 
-impl Obstruction {
+impl ObstacleView {
     /// A submitter's limit has no line of text, since the reason is all that there is to say of it.
     fn line(&self) -> Option<Line> {
         let pod_set = self.pod_set.as_deref()?;

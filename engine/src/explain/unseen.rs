@@ -4,9 +4,9 @@ use sluice_crds::{
     Admission, ClusterQueue, PodSetAssignment, Quantity, Workload, WorkloadStatus, keys,
 };
 
-use crate::conditions::Stamp;
-use crate::quota::{Pair, stored_amount};
-use crate::real_pods::Mark;
+use crate::conditions::ConditionSetter;
+use crate::quota::{FlavorResource, stored_amount};
+use crate::real_pods::LeftoverMark;
 use crate::{Engine, WorkloadRecord};
 
 impl WorkloadRecord {
@@ -30,7 +30,7 @@ impl Engine {
         for flavor in queue.status.iter().flat_map(|status| &status.flavors_reservation) {
             let mut assignment = PodSetAssignment::default();
             for usage in &flavor.resources {
-                let pair = Pair {
+                let pair = FlavorResource {
                     flavor: self.names.flavors.intern(&flavor.name),
                     resource: self.names.resources.intern(&usage.name),
                 };
@@ -45,7 +45,7 @@ impl Engine {
         }
         let admission = Admission { cluster_queue: Some(name.clone()), pod_set_assignments };
         let stand_in = self.admitted_stand_in(Workload::new(&name, Default::default()), admission);
-        let leftover = has_every_workload.then_some(Mark { leaving_since: None });
+        let leftover = has_every_workload.then_some(LeftoverMark { leaving_since: None });
         self.set_workload(WorkloadRecord { priority: i32::MAX, leftover, ..stand_in });
     }
 
@@ -57,7 +57,7 @@ impl Engine {
     ) -> WorkloadRecord {
         let mut status = WorkloadStatus { admission: Some(admission), ..WorkloadStatus::default() };
         for kind in [keys::QUOTA_RESERVED, keys::ADMITTED, keys::PODS_READY] {
-            Stamp { now: self.now, generation: None }.set(
+            ConditionSetter { now: self.now, generation: None }.set(
                 &mut status.conditions,
                 kind,
                 true,

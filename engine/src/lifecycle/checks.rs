@@ -5,7 +5,7 @@ use sluice_crds::{
     AdmissionCheckState, AdmissionCheckStrategyRule, CheckState, DelayedTopologyRequestState, keys,
 };
 
-use super::{Draft, Note, Urgency};
+use super::{Draft, Event, Urgency};
 use crate::conditions::whole_seconds;
 use crate::ids::QueueId;
 use crate::settings::{after, seconds};
@@ -52,12 +52,12 @@ impl Draft<'_> {
         };
         self.status.admission_checks = names.into_iter().map(state).collect();
         if self.status.admission.is_some() {
-            self.hasten(Urgency::Normal);
+            self.raise_urgency(Urgency::Normal);
         }
     }
 
     /// Acts on what the checks of a reserved Workload say.
-    pub(super) fn heed_checks(&mut self) {
+    pub(super) fn apply_checks(&mut self) {
         let describe = |state| {
             let checks = self.status.admission_checks.iter().filter(|check| check.state == state);
             checks
@@ -68,7 +68,7 @@ impl Draft<'_> {
         let (rejected, retried) = (describe(CheckState::Rejected), describe(CheckState::Retry));
         if !rejected.is_empty() {
             let message = format!("Rejected by AdmissionCheck {rejected}");
-            self.notes.push(Note::warning("AdmissionCheckRejected", &message));
+            self.events.push(Event::warning("AdmissionCheckRejected", &message));
             self.deactivate(ADMISSION_CHECK, &message);
         } else if !retried.is_empty() {
             self.evict(ADMISSION_CHECK, "", &format!("AdmissionCheck {retried} asked for a retry"));
@@ -85,7 +85,7 @@ impl Draft<'_> {
                 && assignments.all(|set| {
                     set.delayed_topology_request != Some(DelayedTopologyRequestState::Pending)
                 });
-        if is_cleared && self.holding(keys::ADMITTED).is_none() {
+        if is_cleared && self.true_condition(keys::ADMITTED).is_none() {
             self.admit();
         }
     }

@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 use sluice_crds::keys;
 
-use super::{Draft, Note, Urgency};
+use super::{Draft, Event, Urgency};
 use crate::WorkloadRecord;
 use crate::settings::{after, seconds};
 
@@ -18,24 +18,24 @@ const TIME_EXCEEDED: &str = "MaximumExecutionTimeExceeded";
 pub(super) fn execution_deadline(record: &WorkloadRecord) -> Option<Timestamp> {
     let past = record.status.accumulated_past_execution_time_seconds.unwrap_or(0);
     let left = record.max_execution_seconds?.saturating_sub(past);
-    Some(after(record.holding(keys::ADMITTED)?.last_transition_time.0, seconds(left)))
+    Some(after(record.true_condition(keys::ADMITTED)?.last_transition_time.0, seconds(left)))
 }
 
 impl Draft<'_> {
     pub(super) fn deactivate(&mut self, cause: &str, message: &str) {
         self.set(keys::DEACTIVATION_TARGET, true, cause, message);
-        self.hasten(Urgency::Urgent);
+        self.raise_urgency(Urgency::Urgent);
     }
 
     pub(super) fn evict_deactivated(&mut self) {
-        if let Some(target) = self.record.holding(keys::DEACTIVATION_TARGET) {
+        if let Some(target) = self.record.true_condition(keys::DEACTIVATION_TARGET) {
             self.status.conditions.retain(|condition| condition.type_ != keys::DEACTIVATION_TARGET);
             self.evict(DEACTIVATED, &target.reason, &format!("{MESSAGE}. {}", target.message));
-        } else if self.holding(keys::EVICTED).is_none() {
+        } else if self.true_condition(keys::EVICTED).is_none() {
             self.evict(DEACTIVATED, "", MESSAGE);
         }
         if self.status.requeue_state.take().is_some() {
-            self.hasten(Urgency::Normal);
+            self.raise_urgency(Urgency::Normal);
         }
     }
 
@@ -45,7 +45,7 @@ impl Draft<'_> {
                 "It ran for its maximum of {}s",
                 self.record.max_execution_seconds.unwrap_or(0)
             );
-            self.notes.push(Note::warning(TIME_EXCEEDED, &message));
+            self.events.push(Event::warning(TIME_EXCEEDED, &message));
             self.status.accumulated_past_execution_time_seconds = None;
             self.deactivate(TIME_EXCEEDED, &message);
         }

@@ -3,8 +3,8 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use sluice_crds::WorkloadStatus;
 
-use super::{Note, Urgency, WorkloadChange, WorkloadUpdate};
-use crate::conditions::{self, Stamp};
+use super::{Event, Urgency, WorkloadChange, WorkloadUpdate};
+use crate::conditions::{self, ConditionSetter};
 use crate::entry::Entry;
 use crate::{Engine, ObjectKey, WorkloadRecord};
 
@@ -14,8 +14,8 @@ pub(super) struct Draft<'a> {
     /// The Workload as it is stored.
     pub(super) record: &'a WorkloadRecord,
     pub(super) status: WorkloadStatus,
-    pub(super) notes: Vec<Note>,
-    pub(super) preemptor_note: Option<(ObjectKey, Note)>,
+    pub(super) events: Vec<Event>,
+    pub(super) preemptor_event: Option<(ObjectKey, Event)>,
     urgency: Urgency,
 }
 
@@ -27,30 +27,30 @@ impl<'a> Draft<'a> {
             entry,
             record,
             status: record.status.clone(),
-            notes: Vec::new(),
-            preemptor_note: None,
+            events: Vec::new(),
+            preemptor_event: None,
             urgency: Urgency::Background,
         }
     }
 
     pub(super) fn set(&mut self, kind: &str, holds: bool, reason: &str, message: &str) {
-        let stamp = Stamp { now: self.engine.now, generation: self.record.generation };
+        let stamp = ConditionSetter { now: self.engine.now, generation: self.record.generation };
         stamp.set(&mut self.status.conditions, kind, holds, reason, message);
     }
 
-    pub(super) fn holding(&self, kind: &str) -> Option<&Condition> {
-        conditions::holding(&self.status.conditions, kind)
+    pub(super) fn true_condition(&self, kind: &str) -> Option<&Condition> {
+        conditions::true_condition(&self.status.conditions, kind)
     }
 
-    pub(super) fn denied(&self, kind: &str) -> Option<&Condition> {
-        conditions::denied(&self.status.conditions, kind)
+    pub(super) fn false_condition(&self, kind: &str) -> Option<&Condition> {
+        conditions::false_condition(&self.status.conditions, kind)
     }
 
     pub(super) fn seconds_since(&self, time: jiff::Timestamp) -> i64 {
         (self.engine.now.as_second() - time.as_second()).max(0)
     }
 
-    pub(super) fn hasten(&mut self, urgency: Urgency) {
+    pub(super) fn raise_urgency(&mut self, urgency: Urgency) {
         self.urgency = self.urgency.min(urgency);
     }
 
@@ -58,8 +58,8 @@ impl<'a> Draft<'a> {
         (self.status != self.record.status).then(|| WorkloadUpdate {
             change: WorkloadChange::Status(Box::new(self.status)),
             urgency: self.urgency,
-            notes: self.notes,
-            preemptor_note: self.preemptor_note,
+            events: self.events,
+            preemptor_event: self.preemptor_event,
         })
     }
 }

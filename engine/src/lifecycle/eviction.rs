@@ -12,7 +12,7 @@ use super::checks::ADMISSION_CHECK;
 use super::deactivation::{DEACTIVATED, DEACTIVATED_DUE_TO};
 use super::pods_ready::PODS_READY_TIMEOUT;
 use super::stop_policy::{CLUSTER_QUEUE_STOPPED, LOCAL_QUEUE_STOPPED};
-use super::{Draft, Note, OwnerReport, Urgency};
+use super::{Draft, Event, OwnerReport, Urgency};
 use crate::WorkloadRecord;
 use crate::conditions::whole_seconds;
 use crate::real_pods::PODS_TOO_LARGE;
@@ -30,7 +30,8 @@ pub(crate) fn queued_since(record: &WorkloadRecord, settings: &Settings) -> Time
         .is_none_or(|policy| policy.requeuing_strategy.timestamp == RequeuingTimestamp::Eviction);
     let goes_to_back =
         |reason: &str| reason == ADMISSION_CHECK || (reason == PODS_READY_TIMEOUT && by_eviction);
-    let evicted = record.holding(keys::EVICTED).filter(|evicted| goes_to_back(&evicted.reason));
+    let evicted =
+        record.true_condition(keys::EVICTED).filter(|evicted| goes_to_back(&evicted.reason));
     evicted.map_or(record.created, |evicted| evicted.last_transition_time.0)
 }
 
@@ -41,14 +42,14 @@ impl Draft<'_> {
         };
         self.evict(keys::PREEMPTED, "", &preemption.message);
         self.set(keys::PREEMPTED, true, preemption.reason.name(), &preemption.message);
-        self.notes.push(Note::normal(keys::PREEMPTED, &preemption.message));
+        self.events.push(Event::normal(keys::PREEMPTED, &preemption.message));
         let message = format!(
             "Preempted workload {} due to {}",
             self.record.key,
             preemption.reason.explanation()
         );
-        self.preemptor_note =
-            Some((preemption.preemptor.clone(), Note::normal("PreemptedWorkload", message)));
+        self.preemptor_event =
+            Some((preemption.preemptor.clone(), Event::normal("PreemptedWorkload", message)));
     }
 
     pub(super) fn evict(&mut self, reason: &str, cause: &str, message: &str) {
@@ -74,15 +75,18 @@ impl Draft<'_> {
             }),
         }
         if self.status.admission.is_some() {
-            self.notes.push(Note::normal(format!("EvictedDueTo{full_reason}"), message));
+            self.events.push(Event::normal(format!("EvictedDueTo{full_reason}"), message));
         }
-        self.hasten(Urgency::Urgent);
+        self.raise_urgency(Urgency::Urgent);
     }
 
     /// Waits for the eviction to be stored: until that is seen, a start of the owner can still be decided.
     pub(super) fn release_if_stopped(&mut self, owner: &OwnerReport) {
-        let Some(evicted) =
-            self.record.holding(keys::EVICTED).and(self.holding(keys::EVICTED)).cloned()
+        let Some(evicted) = self
+            .record
+            .true_condition(keys::EVICTED)
+            .and(self.true_condition(keys::EVICTED))
+            .cloned()
         else {
             return;
         };
@@ -103,7 +107,7 @@ impl Draft<'_> {
 
     /// Requeues a released Workload, once what it was evicted for is over.
     pub(super) fn requeue(&mut self) {
-        let Some(held) = self.denied(keys::REQUEUED) else {
+        let Some(held) = self.false_condition(keys::REQUEUED) else {
             return;
         };
         let local = self.engine.local_queues[self.entry.local_queue].config;
@@ -139,6 +143,6 @@ impl Draft<'_> {
             _ => return,
         };
         self.set(keys::REQUEUED, true, reason, message);
-        self.hasten(Urgency::Urgent);
+        self.raise_urgency(Urgency::Urgent);
     }
 }

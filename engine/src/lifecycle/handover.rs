@@ -2,15 +2,15 @@
 
 use sluice_crds::keys;
 
-use super::{Draft, Note, SLICE_REPLACED, Urgency};
+use super::{Draft, Event, SLICE_REPLACED, Urgency};
 
 impl Draft<'_> {
     pub(super) fn finish_if_replaced(&mut self) {
-        if let Some(heir) = self.engine.heir(self.entry) {
-            let message = format!("Replaced by the slice {}", heir.record.key);
+        if let Some(admitted_successor) = self.engine.admitted_successor(self.entry) {
+            let message = format!("Replaced by the slice {}", admitted_successor.record.key);
             self.set(keys::FINISHED, true, SLICE_REPLACED, &message);
-            self.notes.push(Note::normal(SLICE_REPLACED, message));
-            self.hasten(Urgency::Urgent);
+            self.events.push(Event::normal(SLICE_REPLACED, message));
+            self.raise_urgency(Urgency::Urgent);
         }
     }
 
@@ -23,7 +23,7 @@ impl Draft<'_> {
         };
         let record = &predecessor.record;
         let ran = record
-            .holding(keys::ADMITTED)
+            .true_condition(keys::ADMITTED)
             .map_or(0, |admitted| self.seconds_since(admitted.last_transition_time.0));
         let past = record.status.accumulated_past_execution_time_seconds.unwrap_or(0);
         self.status.accumulated_past_execution_time_seconds =
@@ -37,7 +37,8 @@ impl Draft<'_> {
     /// The reasons and messages are part of Kueue's API. An eviction outranks an earlier failure.
     pub(super) fn track_replacements(&mut self, lacks_pods: Option<bool>) {
         let kind = keys::WAITING_FOR_REPLACEMENT_PODS;
-        let (stored, evicted) = (self.holding(kind), self.holding(keys::EVICTED).cloned());
+        let (stored, evicted) =
+            (self.true_condition(kind), self.true_condition(keys::EVICTED).cloned());
         match (lacks_pods, stored, evicted) {
             (Some(true), _, Some(evicted))
                 if stored.is_none_or(|it| it.reason != evicted.reason) =>
@@ -52,6 +53,6 @@ impl Draft<'_> {
             }
             _ => return,
         }
-        self.hasten(Urgency::Urgent);
+        self.raise_urgency(Urgency::Urgent);
     }
 }

@@ -5,7 +5,7 @@ mod checks;
 mod deactivation;
 mod draft;
 mod eviction;
-mod foreign;
+mod external_conditions;
 mod handover;
 mod on_hold;
 mod pods_ready;
@@ -21,11 +21,11 @@ use sluice_crds::{ReclaimablePod, StopPolicy, WorkloadStatus, keys};
 
 use self::draft::Draft;
 pub(crate) use self::eviction::queued_since;
-pub use self::pods_ready::Trouble;
+pub use self::pods_ready::UnreadyPods;
 use crate::entry::Entry;
 use crate::ids::QueueId;
 use crate::real_pods::PODS_TOO_LARGE;
-use crate::reservation::Standing;
+use crate::reservation::ReservationPhase;
 use crate::settings::Settings;
 use crate::{AddedRequests, Engine, ObjectKey, WorkloadRecord};
 
@@ -42,7 +42,7 @@ pub struct OwnerReport {
     pub on_hold: Option<bool>,
     pub pods_ready: Option<bool>,
     /// Set while the job is not ready, and has a pod that is missing, unschedulable or failing.
-    pub trouble: Option<Trouble>,
+    pub trouble: Option<UnreadyPods>,
     /// For a pod group: whether members must be replaced before it can run whole.
     pub lacks_pods: Option<bool>,
     /// Pod sets that are not listed keep what their status says.
@@ -61,9 +61,9 @@ pub struct WorkloadUpdate {
     pub change: WorkloadChange,
     pub urgency: Urgency,
     /// To be published once the change is stored.
-    pub notes: Vec<Note>,
+    pub events: Vec<Event>,
     /// An Event to publish, once the change is stored, on the Workload that preempted this one.
-    pub preemptor_note: Option<(ObjectKey, Note)>,
+    pub preemptor_event: Option<(ObjectKey, Event)>,
 }
 
 #[derive(Clone, Debug)]
@@ -92,13 +92,13 @@ pub enum Urgency {
 
 /// The content of a Kubernetes Event.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Note {
+pub struct Event {
     pub is_warning: bool,
     pub reason: String,
     pub message: String,
 }
 
-impl Note {
+impl Event {
     pub fn normal(reason: impl Into<String>, message: impl Into<String>) -> Self {
         Self { is_warning: false, reason: reason.into(), message: message.into() }
     }
@@ -116,10 +116,10 @@ impl Engine {
             return Some((keys::PREEMPTED, &preemption.message));
         }
         let stored = record
-            .holding(keys::EVICTED)
+            .true_condition(keys::EVICTED)
             .map(|evicted| (evicted.reason.as_str(), evicted.message.as_str()));
         let deactivated = record
-            .holding(keys::DEACTIVATION_TARGET)
+            .true_condition(keys::DEACTIVATION_TARGET)
             .map_or(deactivation::MESSAGE, |target| &target.message);
         let too_large = entry.too_large().map(|it| (PODS_TOO_LARGE, it.message.as_str()));
         stored
@@ -130,14 +130,14 @@ impl Engine {
     /// Whether an admitted Workload's next write will end its admission, so that a start would be in vain.
     pub fn is_eviction_due(&self, key: &ObjectKey) -> bool {
         let Some((entry, held)) =
-            self.entry(key).and_then(|entry| Some((entry, entry.place.reservation()?)))
+            self.entry(key).and_then(|entry| Some((entry, entry.queue_state.reservation()?)))
         else {
             return false;
         };
         let local = self.local_queues[entry.local_queue].config.map(|config| config.stop_policy);
         let cluster = self.queues[held.queue].config.as_ref().map(|config| config.spec.stop_policy);
         [local, cluster].contains(&Some(StopPolicy::HoldAndDrain))
-            || entry.record.holding(keys::DEACTIVATION_TARGET).is_some()
+            || entry.record.true_condition(keys::DEACTIVATION_TARGET).is_some()
             || entry.record.failed_check().is_some()
     }
 
@@ -148,8 +148,8 @@ impl Engine {
         let update = |change, urgency| WorkloadUpdate {
             change,
             urgency,
-            notes: Vec::new(),
-            preemptor_note: None,
+            events: Vec::new(),
+            preemptor_event: None,
         };
         let expired = || {
             let (_, deletion) = retention::expiry(record, &self.settings.retention)
@@ -161,7 +161,7 @@ impl Engine {
         }
         if owner.outcome.is_none()
             && record.active
-            && record.holding(keys::DEACTIVATION_TARGET).is_some()
+            && record.true_condition(keys::DEACTIVATION_TARGET).is_some()
         {
             return Some(update(WorkloadChange::Deactivate, Urgency::Urgent));
         }
@@ -196,23 +196,23 @@ impl Draft<'_> {
                 self.evict_if_preempted();
             }
             self.set(keys::FINISHED, true, outcome.reason, &outcome.message);
-            return self.hasten(Urgency::Normal);
+            return self.raise_urgency(Urgency::Normal);
         }
-        match self.entry.place.reservation().map(|held| (held.queue, &held.standing)) {
+        match self.entry.queue_state.reservation().map(|held| (held.queue, &held.phase)) {
             // The Workload was judged on a status that is out of date. The correction alone is written,
             // and it is judged again.
-            Some((_, Standing::Assumed(_)))
+            Some((_, ReservationPhase::Assumed(_)))
                 if self.overstates_reclaimable(&owner.reclaimable)
                     || owner.lacks_pods == Some(true)
                     || owner.on_hold == Some(true) => {}
-            Some((queue, Standing::Assumed(grant))) => {
+            Some((queue, ReservationPhase::Assumed(grant))) => {
                 self.reserve(queue, grant);
                 self.evict_if_preempted();
             }
-            Some((_, Standing::Withdrawn)) => self.withdraw(),
+            Some((_, ReservationPhase::Withdrawn)) => self.withdraw(),
             _ if !self.record.active => self.evict_deactivated(),
-            Some((queue, _)) => self.supervise(queue, owner),
-            None if self.entry.is_released() => self.release_at_last(owner),
+            Some((queue, _)) => self.apply_reserved_rules(queue, owner),
+            None if self.entry.is_released() => self.retry_release(owner),
             None => self.wait(),
         }
         self.release_if_stopped(owner);
@@ -223,14 +223,14 @@ impl Draft<'_> {
     }
 
     /// Applies the rules for a stored reservation, until one of them ends it.
-    fn supervise(&mut self, queue: QueueId, owner: &OwnerReport) {
+    fn apply_reserved_rules(&mut self, queue: QueueId, owner: &OwnerReport) {
         let rules: [&dyn Fn(&mut Self); 9] = [
             &Self::evict_if_preempted,
             &Self::finish_if_replaced,
             &Self::follow_real_size,
-            &|draft| draft.obey_stop_policies(queue),
+            &|draft| draft.apply_stop_policies(queue),
             &|draft| draft.list_checks(queue),
-            &Self::heed_checks,
+            &Self::apply_checks,
             &Self::enforce_time_limit,
             &|draft| draft.track_readiness(owner.pods_ready),
             &|draft| draft.enforce_readiness(owner.trouble),
@@ -238,7 +238,7 @@ impl Draft<'_> {
         for rule in rules {
             let is_ending = [keys::EVICTED, keys::DEACTIVATION_TARGET, keys::FINISHED]
                 .iter()
-                .any(|kind| self.holding(kind).is_some());
+                .any(|kind| self.true_condition(kind).is_some());
             if is_ending || self.status.admission.is_none() {
                 return;
             }
@@ -247,7 +247,7 @@ impl Draft<'_> {
     }
 
     fn wait(&mut self) {
-        self.clear_remnants();
+        self.clear_stale_conditions();
         if let Some(local) = self.engine.local_queues[self.entry.local_queue].config {
             self.list_checks(local.queue);
         }

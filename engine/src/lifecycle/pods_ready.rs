@@ -9,7 +9,7 @@ use sluice_crds::{RequeueState, WorkloadStatus, keys};
 
 use super::{Draft, Urgency};
 use crate::WorkloadRecord;
-use crate::conditions::{find, holding, whole_seconds};
+use crate::conditions::{find, true_condition, whole_seconds};
 use crate::settings::{after, seconds};
 
 pub(super) const PODS_READY_TIMEOUT: &str = "PodsReadyTimeout";
@@ -21,7 +21,7 @@ const REVIEW: Duration = Duration::from_mins(1);
 
 /// What decides whether an owner with unready pods is evicted, where the configuration has no `waitForPodsReady`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Trouble {
+pub struct UnreadyPods {
     pub last_progress: Option<Timestamp>,
     /// The owner is meant to run for ever.
     pub is_serving: bool,
@@ -44,7 +44,7 @@ fn deadline(
     status: &WorkloadStatus,
     policy: &WaitForPodsReady,
 ) -> Option<(Timestamp, &'static str)> {
-    let admitted = holding(&status.conditions, keys::ADMITTED)?;
+    let admitted = true_condition(&status.conditions, keys::ADMITTED)?;
     let started_by = after(admitted.last_transition_time.0, policy.timeout);
     match find(&status.conditions, keys::PODS_READY) {
         Some(ready) if ready.status == "True" => None,
@@ -65,13 +65,13 @@ impl Draft<'_> {
         let (Some(is_ready), Some(_)) = (is_ready, self.engine.settings.pods_ready) else {
             return;
         };
-        let is_admitted = self.holding(keys::ADMITTED).is_some();
+        let is_admitted = self.true_condition(keys::ADMITTED).is_some();
         // Pods that go because of an eviction do not change `PodsReady`.
-        if is_admitted && self.holding(keys::EVICTED).is_some() {
+        if is_admitted && self.true_condition(keys::EVICTED).is_some() {
             return;
         }
-        let was_ready = self.holding(keys::PODS_READY).is_some();
-        let was = self.denied(keys::PODS_READY).map(|condition| condition.reason.as_str());
+        let was_ready = self.true_condition(keys::PODS_READY).is_some();
+        let was = self.false_condition(keys::PODS_READY).map(|condition| condition.reason.as_str());
         let (holds, reason, message) = match (is_admitted, is_ready) {
             (true, true) if was_ready => return,
             (true, true) if was == Some(WAIT_FOR_RECOVERY) => {
@@ -86,12 +86,12 @@ impl Draft<'_> {
         if was != Some(reason) {
             self.set(keys::PODS_READY, holds, reason, message);
             if reason != WAIT_FOR_START {
-                self.hasten(Urgency::Normal);
+                self.raise_urgency(Urgency::Normal);
             }
         }
     }
 
-    pub(super) fn enforce_readiness(&mut self, trouble: Option<Trouble>) {
+    pub(super) fn enforce_readiness(&mut self, trouble: Option<UnreadyPods>) {
         let Some(policy) = &self.engine.settings.pods_ready else {
             return;
         };
@@ -100,7 +100,7 @@ impl Draft<'_> {
         else {
             return;
         };
-        let is_stalled = |Trouble { last_progress, is_serving }| {
+        let is_stalled = |UnreadyPods { last_progress, is_serving }| {
             !(is_serving && cause == WAIT_FOR_RECOVERY)
                 && last_progress.is_none_or(|time| after(time, policy.timeout) <= self.engine.now)
         };

@@ -19,7 +19,7 @@ impl Draft<'_> {
             }
             self.status.reclaimable_pods.retain(|other| other.name != pods.name);
             self.status.reclaimable_pods.extend((pods.count > 0).then(|| pods.clone()));
-            self.hasten(Urgency::Normal);
+            self.raise_urgency(Urgency::Normal);
         }
     }
 

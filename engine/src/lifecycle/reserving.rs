@@ -2,7 +2,7 @@
 
 use sluice_crds::keys;
 
-use super::{Draft, Note, OwnerReport, Urgency};
+use super::{Draft, Event, OwnerReport, Urgency};
 use crate::ids::QueueId;
 use crate::reservation::Grant;
 
@@ -13,18 +13,18 @@ impl Draft<'_> {
         let name = &self.engine.queues[queue].name;
         let message = format!("Quota reserved in ClusterQueue {name}");
         let waited = self.seconds_since(self.record.waiting_since());
-        self.notes.push(Note::normal(
+        self.events.push(Event::normal(
             keys::QUOTA_RESERVED,
             format!("{message}, after waiting {waited}s"),
         ));
-        self.clear_remnants();
-        self.note_if_ungated();
+        self.clear_stale_conditions();
+        self.report_if_ungated();
         self.status.admission =
             Some(grant.assignment.to_admission(name, &grant.demand, &self.engine.names));
         self.status.resource_requests.clear();
         self.set(keys::QUOTA_RESERVED, true, keys::QUOTA_RESERVED, &message);
         for kind in [keys::EVICTED, keys::PREEMPTED] {
-            if let Some(past) = self.holding(kind) {
+            if let Some(past) = self.true_condition(kind) {
                 self.set(
                     kind,
                     false,
@@ -35,26 +35,30 @@ impl Draft<'_> {
         }
         self.list_checks(queue);
         self.admit_if_cleared();
-        self.hasten(Urgency::Urgent);
+        self.raise_urgency(Urgency::Urgent);
     }
 
     pub(super) fn admit(&mut self) {
         let queue =
             self.status.admission.as_ref().and_then(|admission| admission.cluster_queue.as_deref());
-        self.notes.push(Note::normal(
+        self.events.push(Event::normal(
             keys::ADMITTED,
             format!("Admitted by ClusterQueue {}", queue.unwrap_or_default()),
         ));
         self.inherit();
         self.set(keys::ADMITTED, true, keys::ADMITTED, "The workload is admitted");
-        self.hasten(Urgency::Urgent);
+        self.raise_urgency(Urgency::Urgent);
     }
 
     /// An outside owner may have released the Workload without turning every condition off.
-    pub(super) fn clear_remnants(&mut self) {
-        if self.holding(keys::ADMITTED).or(self.holding(keys::QUOTA_RESERVED)).is_some() {
+    pub(super) fn clear_stale_conditions(&mut self) {
+        if self
+            .true_condition(keys::ADMITTED)
+            .or(self.true_condition(keys::QUOTA_RESERVED))
+            .is_some()
+        {
             let message = self
-                .denied(keys::QUOTA_RESERVED)
+                .false_condition(keys::QUOTA_RESERVED)
                 .map_or(NO_RESERVATION.into(), |released| released.message.clone());
             self.unreserve("Pending", &message);
         }
@@ -65,14 +69,15 @@ impl Draft<'_> {
             return self.unreserve("Pending", message);
         }
         let message = "A reservation that this operator did not make was withdrawn, because it does not fit the quota or its submitter's limits";
-        self.notes.push(Note::warning("ReservationWithdrawn", message));
+        self.events.push(Event::warning("ReservationWithdrawn", message));
         self.unreserve("Pending", message);
     }
 
     /// Retries the refused release of a reservation that is no longer charged. A stored eviction or an
     /// owner scaled to zero has its own release.
-    pub(super) fn release_at_last(&mut self, owner: &OwnerReport) {
-        let has_its_own = self.holding(keys::EVICTED).is_some() || owner.on_hold == Some(true);
+    pub(super) fn retry_release(&mut self, owner: &OwnerReport) {
+        let has_its_own =
+            self.true_condition(keys::EVICTED).is_some() || owner.on_hold == Some(true);
         if let Some(message) = self.entry.refused_release().filter(|_| !has_its_own) {
             self.unreserve("Pending", message);
         }
@@ -82,7 +87,7 @@ impl Draft<'_> {
         self.status.admission = None;
         self.reset_checks();
         self.set(keys::QUOTA_RESERVED, false, reason, message);
-        if let Some(admitted) = self.holding(keys::ADMITTED) {
+        if let Some(admitted) = self.true_condition(keys::ADMITTED) {
             let ran = i32::try_from(self.seconds_since(admitted.last_transition_time.0))
                 .unwrap_or(i32::MAX);
             let past = self.status.accumulated_past_execution_time_seconds.get_or_insert(0);
@@ -94,6 +99,6 @@ impl Draft<'_> {
             };
             self.set(keys::ADMITTED, false, reason, NO_RESERVATION);
         }
-        self.hasten(Urgency::Urgent);
+        self.raise_urgency(Urgency::Urgent);
     }
 }

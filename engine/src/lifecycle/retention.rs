@@ -17,7 +17,7 @@ pub(super) fn expiry(
     if record.deleting {
         return None;
     }
-    if let Some(finished) = record.holding(keys::FINISHED) {
+    if let Some(finished) = record.true_condition(keys::FINISHED) {
         return Some((
             after(finished.last_transition_time.0, policy.after_finished?),
             WorkloadChange::Delete,
@@ -25,7 +25,7 @@ pub(super) fn expiry(
     }
     let is_stopped = !record.active && record.reservation().is_none();
     let evicted = record
-        .holding(keys::EVICTED)
+        .true_condition(keys::EVICTED)
         .filter(|evicted| is_stopped && evicted.reason.starts_with(DEACTIVATED_DUE_TO))?;
     Some((
         after(evicted.last_transition_time.0, policy.after_deactivated_by_kueue?),

@@ -2,16 +2,16 @@
 
 use sluice_crds::keys;
 
-use super::{Draft, Note};
+use super::{Draft, Event};
 use crate::eligibility::Eligibility;
-use crate::entry::{Entry, Place};
+use crate::entry::{Entry, QueueState};
 use crate::wait::{GATED, Obstacle, Wait, same_message};
 use crate::{Engine, ObjectKey, conditions};
 
 impl Draft<'_> {
-    pub(super) fn note_if_ungated(&mut self) {
-        if self.denied(keys::QUOTA_RESERVED).is_some_and(|stored| stored.reason == GATED) {
-            self.notes.push(Note::normal("AdmissionGateCleared", "No admission gate is left"));
+    pub(super) fn report_if_ungated(&mut self) {
+        if self.false_condition(keys::QUOTA_RESERVED).is_some_and(|stored| stored.reason == GATED) {
+            self.events.push(Event::normal("AdmissionGateCleared", "No admission gate is left"));
         }
     }
 
@@ -22,21 +22,21 @@ impl Draft<'_> {
         };
         let (reason, message) = (wait.reason(), wait.message(&self.engine.names));
         let message = conditions::shortened(&message);
-        let stored = self.denied(keys::QUOTA_RESERVED);
+        let stored = self.false_condition(keys::QUOTA_RESERVED);
         if !stored
             .is_some_and(|stored| stored.reason == reason && same_message(&stored.message, message))
         {
             if reason == GATED {
-                self.notes.push(Note::normal(GATED, message));
+                self.events.push(Event::normal(GATED, message));
             } else {
-                self.note_if_ungated();
-                self.notes.push(Note::warning("Pending", message));
+                self.report_if_ungated();
+                self.events.push(Event::warning("Pending", message));
             }
             self.status.admission = None;
             self.set(keys::QUOTA_RESERVED, false, reason, message);
         }
-        if let Place::Waiting { queue, class, .. } = self.entry.place
-            && let Ok(demand) = &self.engine.queues[queue].line.class(class).demand
+        if let QueueState::Waiting { queue, class, .. } = self.entry.queue_state
+            && let Ok(demand) = &self.engine.queues[queue].pending_queue.class(class).demand
         {
             self.status.resource_requests = demand.totals(&self.engine.names.resources);
         }
@@ -45,12 +45,12 @@ impl Draft<'_> {
 
 impl Engine {
     pub(crate) fn wait(&self, entry: &Entry) -> Option<Wait> {
-        let (id, verdict) = match (&entry.place, self.eligibility(entry)) {
-            (Place::Reserved(_), _) | (_, Eligibility::Deferred(_, None)) => return None,
+        let (id, verdict) = match (&entry.queue_state, self.eligibility(entry)) {
+            (QueueState::Reserved(_), _) | (_, Eligibility::Deferred(_, None)) => return None,
             (_, Eligibility::Excluded(wait)) => return wait,
             (_, Eligibility::Deferred(queue, wait)) => (queue, wait),
-            (Place::Waiting { queue, class, .. }, _) => {
-                (*queue, self.queues[*queue].line.class(*class).verdict().cloned())
+            (QueueState::Waiting { queue, class, .. }, _) => {
+                (*queue, self.queues[*queue].pending_queue.class(*class).verdict().cloned())
             }
             (_, Eligibility::Eligible(queue)) => (queue, None),
         };
@@ -61,7 +61,7 @@ impl Engine {
             other => other,
         };
         let queue = &self.queues[id];
-        queue.closure().or(verdict).or_else(|| Some(Wait::Behind(queue.name.clone())))
+        queue.inactive_wait().or(verdict).or_else(|| Some(Wait::Behind(queue.name.clone())))
     }
 
     /// Whether the Workload waits for quota, or for room under a limit, that other work can give back.
@@ -70,7 +70,7 @@ impl Engine {
             Some(Wait::Unassignable(causes)) => {
                 causes.iter().any(|cause| matches!(cause.obstacle, Obstacle::Short { .. }))
             }
-            Some(Wait::Limited(breach)) => breach.can_pass(),
+            Some(Wait::Limited(breach)) => breach.can_fit_later(),
             _ => false,
         }
     }

@@ -2,10 +2,10 @@
 
 use sluice_crds::Quantity;
 
-use super::books::Use;
 use super::policy::Measure;
 use super::status::bounded;
-use super::{Account, Binding, Books, Charge, Identity};
+use super::usage_by_submitter::AccountUsage;
+use super::{Account, AppliedLimits, Charge, Identity, UsageBySubmitter};
 use crate::ids::{Names, QueueId, ResourceId};
 use crate::quota::{Amount, Usage};
 use crate::reservation::Reservation;
@@ -18,7 +18,7 @@ pub(crate) type Cap = Option<(usize, i32)>;
 
 /// The limit that a Workload would exceed. It says nothing of current use, which changes.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Breach {
+pub(crate) struct ExceededLimit {
     queue: Name,
     user: Name,
     account: Account,
@@ -38,7 +38,7 @@ struct Bound<'a> {
 }
 
 impl Measure {
-    fn of(self, total: &Use) -> Amount {
+    fn of(self, total: &AccountUsage) -> Amount {
         match self {
             Self::Workloads => total.workloads.into(),
             Self::Resource(resource) => total.get(resource),
@@ -46,32 +46,37 @@ impl Measure {
     }
 }
 
-impl Binding {
-    pub(super) fn admits(&self, books: &Books, charge: Charge<'_>) -> bool {
-        let need = Use { workloads: charge.is_workload.into(), ..Use::of(charge.usage) };
-        self.bounds(books).all(|bound| bound.measure.of(&need) <= bound.room)
+impl AppliedLimits {
+    pub(super) fn admits(&self, usage_by_submitter: &UsageBySubmitter, charge: Charge<'_>) -> bool {
+        let need =
+            AccountUsage { workloads: charge.is_workload.into(), ..AccountUsage::of(charge.usage) };
+        self.bounds(usage_by_submitter).all(|bound| bound.measure.of(&need) <= bound.room)
     }
 
     /// Whether a charged reservation may grow. `discounted` is charged too, and is not to count.
     pub(crate) fn admits_growth(
         &self,
-        books: &Books,
+        usage_by_submitter: &UsageBySubmitter,
         growth: &Usage,
         discounted: &[(&Identity, &Usage)],
     ) -> bool {
-        let growth = Use::of(growth);
-        self.bounds(books).all(|Bound { account, measure, most, .. }| {
+        let growth = AccountUsage::of(growth);
+        self.bounds(usage_by_submitter).all(|Bound { account, measure, most, .. }| {
             let theirs = discounted.iter().filter(|(who, _)| who.accounts.contains(account));
-            let discount: Amount = theirs.map(|(_, usage)| measure.of(&Use::of(usage))).sum();
-            let used = books.committed(account, |total| measure.of(total)) - discount;
+            let discount: Amount =
+                theirs.map(|(_, usage)| measure.of(&AccountUsage::of(usage))).sum();
+            let used = usage_by_submitter.committed(account, |total| measure.of(total)) - discount;
             measure.of(&growth) <= (most - used).max(0)
         })
     }
 
-    fn bounds<'a>(&'a self, books: &'a Books) -> impl Iterator<Item = Bound<'a>> {
+    fn bounds<'a>(
+        &'a self,
+        usage_by_submitter: &'a UsageBySubmitter,
+    ) -> impl Iterator<Item = Bound<'a>> {
         self.limits.iter().flat_map(move |(account, limit)| {
             limit.iter().map(move |&(measure, most)| {
-                let used = books.committed(account, |total| measure.of(total));
+                let used = usage_by_submitter.committed(account, |total| measure.of(total));
                 Bound { account, measure, most, room: (most - used).max(0) }
             })
         })
@@ -79,14 +84,18 @@ impl Binding {
 }
 
 impl Engine {
-    pub(crate) fn allowance(&self, queue: QueueId, demand: &Demand) -> Result<Cap, Box<Breach>> {
-        let Some(binding) = &demand.binding else {
+    pub(crate) fn allowance(
+        &self,
+        queue: QueueId,
+        demand: &Demand,
+    ) -> Result<Cap, Box<ExceededLimit>> {
+        let Some(applied_limits) = &demand.applied_limits else {
             return Ok(None);
         };
         let shrinkable = demand.shrinkable();
         let base = demand.base.as_ref().map(|base| {
             let workloads = base.left_by.is_none().into();
-            (Use { workloads, ..Use::of(&base.usage) }, &base.left_by)
+            (AccountUsage { workloads, ..AccountUsage::of(&base.usage) }, &base.left_by)
         });
         // Adopted pods are paid for only in the accounts of whoever left them.
         let paid = |bound: &Bound<'_>| match &base {
@@ -97,13 +106,13 @@ impl Engine {
         let least = self.total(queue, demand, shrinkable);
         let spare = |bound: &Bound<'_>| bound.room + paid(bound) - bound.measure.of(&least);
         let excess = |bound: &Bound<'_>| Some(bound.measure.of(&least)).filter(|&n| n > bound.most);
-        let books = &self.queues[queue].books;
-        let passed = binding.bounds(books).filter(|bound| spare(bound) < 0);
+        let usage_by_submitter = &self.queues[queue].usage_by_submitter;
+        let passed = applied_limits.bounds(usage_by_submitter).filter(|bound| spare(bound) < 0);
         // A limit that no waiting can meet is the one to report.
         if let Some(bound) = passed.min_by_key(|bound| excess(bound).is_none()) {
-            return Err(Box::new(Breach {
+            return Err(Box::new(ExceededLimit {
                 queue: self.queues[queue].name.clone(),
-                user: binding.user.clone(),
+                user: applied_limits.user.clone(),
                 account: bound.account.clone(),
                 measure: bound.measure,
                 most: bound.most,
@@ -115,7 +124,7 @@ impl Engine {
             return Ok(None);
         };
         let one_more = self.total(queue, demand, Some((index, fewest + 1)));
-        let further_pods = binding.bounds(books).filter_map(|bound| {
+        let further_pods = applied_limits.bounds(usage_by_submitter).filter_map(|bound| {
             spare(&bound).checked_div(bound.measure.of(&one_more) - bound.measure.of(&least))
         });
         let most = further_pods.min().and_then(|n| i32::try_from(n + Amount::from(fewest)).ok());
@@ -123,10 +132,10 @@ impl Engine {
     }
 
     /// What the queue would charge, with no more than so many pods in one pod set.
-    fn total(&self, queue: QueueId, demand: &Demand, cap: Cap) -> Use {
+    fn total(&self, queue: QueueId, demand: &Demand, cap: Cap) -> AccountUsage {
         let config = self.queues[queue].config.as_ref();
         let pods = self.names.resources.find("pods");
-        let mut total = Use { workloads: 1, ..Use::default() };
+        let mut total = AccountUsage { workloads: 1, ..AccountUsage::default() };
         for (index, pod_set) in demand.pod_sets.iter().enumerate() {
             let count = (cap.filter(|&(capped, _)| capped == index))
                 .map_or(pod_set.count, |(_, most)| most.min(pod_set.count));
@@ -142,9 +151,9 @@ impl Engine {
     }
 }
 
-impl Breach {
+impl ExceededLimit {
     /// Whether the Workload can get under the limit once the account holds less.
-    pub(crate) fn can_pass(&self) -> bool {
+    pub(crate) fn can_fit_later(&self) -> bool {
         self.excess.is_none()
     }
 
@@ -163,7 +172,10 @@ impl Breach {
     /// How much of the limit a reservation takes up.
     pub(crate) fn part_of(&self, held: &Reservation) -> Amount {
         let is_charged = held.identity.accounts.contains(&self.account);
-        let total = Use { workloads: held.charge().is_workload.into(), ..Use::of(&held.usage) };
+        let total = AccountUsage {
+            workloads: held.charge().is_workload.into(),
+            ..AccountUsage::of(&held.usage)
+        };
         if is_charged { self.measure.of(&total) } else { 0 }
     }
 

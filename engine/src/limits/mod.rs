@@ -6,15 +6,15 @@
 //! of one of its accounts has changed.
 
 mod allowance;
-mod books;
+mod limit_checks;
 mod policy;
-mod screening;
 mod status;
+mod usage_by_submitter;
 
-pub(crate) use self::allowance::{Breach, Cap};
-pub(crate) use self::books::{Account, Books, Charge, Identity};
-pub(crate) use self::policy::{Binding, Policy};
-pub(crate) use self::screening::Screening;
+pub(crate) use self::allowance::{Cap, ExceededLimit};
+pub(crate) use self::limit_checks::LimitChecks;
+pub(crate) use self::policy::{AppliedLimits, Policy};
+pub(crate) use self::usage_by_submitter::{Account, Charge, Identity, UsageBySubmitter};
 use crate::Engine;
 use crate::ids::QueueId;
 use crate::quota::Usage;
@@ -35,20 +35,26 @@ impl Engine {
     }
 
     /// Adds a charge to each of the submitter's accounts (`sign` 1), or takes it out (`sign` -1).
-    pub(crate) fn book_use(&mut self, id: QueueId, who: &Identity, charge: Charge<'_>, sign: i32) {
-        self.book_to(id, who.accounts.iter(), charge, sign);
+    pub(crate) fn charge_submitter(
+        &mut self,
+        id: QueueId,
+        who: &Identity,
+        charge: Charge<'_>,
+        sign: i32,
+    ) {
+        self.charge_accounts(id, who.accounts.iter(), charge, sign);
     }
 
     /// Adopted pods count against their new submitter at once, though the queue is charged only once.
-    pub(crate) fn book_adopted(&mut self, held: &Reservation, sign: i32) {
+    pub(crate) fn charge_adopted(&mut self, held: &Reservation, sign: i32) {
         if let Some((usage, from)) = held.credit.as_deref().zip(held.adopted_from.as_ref()) {
             let further = held.identity.accounts.iter().filter(|it| !from.accounts.contains(it));
             let charge = Charge { usage, is_workload: false, is_held: false };
-            self.book_to(held.queue, further, charge, sign);
+            self.charge_accounts(held.queue, further, charge, sign);
         }
     }
 
-    fn book_to<'a>(
+    fn charge_accounts<'a>(
         &mut self,
         id: QueueId,
         accounts: impl Iterator<Item = &'a Account>,
@@ -58,27 +64,27 @@ impl Engine {
         let queue = &mut self.queues[id];
         let mut concerns_waiters = false;
         for account in accounts {
-            queue.books.apply(account, charge, sign);
-            concerns_waiters |= queue.line.screening.account_moved(account);
+            queue.usage_by_submitter.apply(account, charge, sign);
+            concerns_waiters |= queue.pending_queue.limit_checks.account_moved(account);
         }
-        if let Some(seat) = queue.seat.filter(|_| concerns_waiters) {
-            self.trees.notify(seat, id);
+        if let Some(tree_position) = queue.tree_position.filter(|_| concerns_waiters) {
+            self.trees.notify(tree_position, id);
         }
     }
 
     /// Parks the classes that have reached a limit, and unparks those that have room again.
-    pub(crate) fn screen(&mut self, id: QueueId) {
-        for class in self.queues[id].line.screening.take_due() {
-            let state = self.queues[id].line.class(class);
+    pub(crate) fn check_limits(&mut self, id: QueueId) {
+        for class in self.queues[id].pending_queue.limit_checks.take_due() {
+            let state = self.queues[id].pending_queue.class(class);
             // A preemptor's own charge is already in its accounts. Its limits are checked each time that it is served.
             let is_preemptor =
                 state.key.only_member.is_some_and(|member| self.workloads[member].hold.is_some());
             let demand = state.demand.as_ref().ok().filter(|_| !is_preemptor);
             let breach = demand.and_then(|demand| self.allowance(id, demand).err());
-            let line = &mut self.queues[id].line;
+            let pending_queue = &mut self.queues[id].pending_queue;
             match breach {
-                Some(breach) => line.bar(class, Wait::Limited(breach)),
-                None => line.unbar(class),
+                Some(breach) => pending_queue.park_at_limit(class, Wait::Limited(breach)),
+                None => pending_queue.unpark_at_limit(class),
             }
         }
     }
@@ -90,14 +96,18 @@ impl Engine {
         discounted: impl Iterator<Item = (&'a Identity, &'a Usage)>,
     ) -> bool {
         let queue = &self.queues[held.queue];
-        let binding = queue.binding(&held.identity);
-        binding.is_none_or(|it| it.admits_growth(&queue.books, growth, &Vec::from_iter(discounted)))
+        let applied_limits = queue.applied_limits(&held.identity);
+        applied_limits.is_none_or(|it| {
+            it.admits_growth(&queue.usage_by_submitter, growth, &Vec::from_iter(discounted))
+        })
     }
 
     /// For a reservation that is not charged to its submitter yet.
     pub(crate) fn is_within_limits(&self, reservation: &Reservation) -> bool {
         let queue = &self.queues[reservation.queue];
-        let binding = queue.binding(&reservation.identity);
-        binding.is_none_or(|binding| binding.admits(&queue.books, reservation.charge()))
+        let applied_limits = queue.applied_limits(&reservation.identity);
+        applied_limits.is_none_or(|applied_limits| {
+            applied_limits.admits(&queue.usage_by_submitter, reservation.charge())
+        })
     }
 }

@@ -29,7 +29,7 @@ pub(super) type Limit = [(Measure, Amount)];
 
 /// The limits that apply to one submitter, their own first. There is at least one.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Binding {
+pub(crate) struct AppliedLimits {
     pub(super) user: Name,
     pub(super) limits: Vec<(Account, Arc<Limit>)>,
 }
@@ -56,7 +56,7 @@ impl Policy {
         Self { invalid: faults.first().map(ToString::to_string), limits }
     }
 
-    pub(crate) fn binding(&self, who: &Identity) -> Option<Binding> {
+    pub(crate) fn applied_limits(&self, who: &Identity) -> Option<AppliedLimits> {
         let limit_of = |account: &Account| {
             let limit = self.limits.get(account).or_else(|| match account {
                 Account::User(_) => {
@@ -67,11 +67,12 @@ impl Policy {
             Some((account.clone(), limit?.clone()))
         };
         let limits: Vec<_> = who.accounts.iter().filter_map(limit_of).collect();
-        (!limits.is_empty()).then(|| Binding { user: who.submitter.user.as_str().into(), limits })
+        (!limits.is_empty())
+            .then(|| AppliedLimits { user: who.submitter.user.as_str().into(), limits })
     }
 }
 
-impl Binding {
+impl AppliedLimits {
     pub(crate) fn accounts(&self) -> impl Iterator<Item = &Account> {
         self.limits.iter().map(|(account, _)| account)
     }

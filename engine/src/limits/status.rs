@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use sluice_crds::{Quantity, QueuePolicy, QueuePolicyStatus, SubmitterUsage, keys};
 
-use super::books::Use;
 use super::policy::Measure;
+use super::usage_by_submitter::AccountUsage;
 use super::{Account, Policy};
 use crate::Engine;
-use crate::conditions::Stamp;
+use crate::conditions::ConditionSetter;
 use crate::queue::QueueConfig;
 
 const MAX_REPORTED_USERS: usize = 100;
@@ -45,26 +45,27 @@ impl Engine {
         }
         let mut conditions =
             stored.status.as_ref().map(|status| status.conditions.clone()).unwrap_or_default();
-        let stamp = Stamp { now: self.now, generation: stored.metadata.generation };
+        let stamp = ConditionSetter { now: self.now, generation: stored.metadata.generation };
         stamp.set(&mut conditions, keys::ACTIVE, is_active, reason, &message);
         let shown = users.into_iter().take(MAX_REPORTED_USERS);
         let usage = shown.map(|(user, total)| self.report_user((bounded(user), total))).collect();
         Some(QueuePolicyStatus { conditions, usage })
     }
 
-    fn largest_users(&self, queue: &str) -> Vec<(&str, &Use)> {
+    fn largest_users(&self, queue: &str) -> Vec<(&str, &AccountUsage)> {
         let Some(queue) = self.queue_ids.get(queue).map(|&id| &self.queues[id]) else {
             return Vec::new();
         };
-        let all = Use::of(&queue.counters.reserved.usage);
-        let part = |total: &Use| {
+        let all = AccountUsage::of(&queue.counters.reserved.usage);
+        let part = |total: &AccountUsage| {
             let parts = total.resources.iter();
             parts.map(|(&id, &amount)| amount as f64 / all.get(id) as f64).fold(0.0, f64::max)
         };
-        let users = queue.books.reserved.iter().filter_map(|(account, total)| match account {
-            Account::User(user) => Some((part(total), &**user, total)),
-            Account::Group(_) => None,
-        });
+        let users =
+            queue.usage_by_submitter.reserved.iter().filter_map(|(account, total)| match account {
+                Account::User(user) => Some((part(total), &**user, total)),
+                Account::Group(_) => None,
+            });
         let mut users: Vec<_> = users.collect();
         users.sort_unstable_by(|a, b| {
             b.0.total_cmp(&a.0).then(b.2.workloads.cmp(&a.2.workloads)).then(a.1.cmp(b.1))
@@ -72,7 +73,7 @@ impl Engine {
         users.into_iter().map(|(_, user, total)| (user, total)).collect()
     }
 
-    fn report_user(&self, (user, total): (&str, &Use)) -> SubmitterUsage {
+    fn report_user(&self, (user, total): (&str, &AccountUsage)) -> SubmitterUsage {
         let resources = total.resources.iter().map(|(&resource, &amount)| {
             let name = self.names.resources.name(resource);
             (name.to_string(), Quantity::from_amount(name, amount))

@@ -8,15 +8,15 @@ use sluice_crds::PreemptionPolicy;
 use super::Search;
 use crate::entry::Entry;
 use crate::hold::HOLD_LIMIT;
-use crate::ids::{LocalQueueId, NodeId, WorkloadId};
+use crate::ids::{LocalQueueId, QuotaNodeId, WorkloadId};
 use crate::queue::Queue;
-use crate::quota::{Ledger, Pair, Usage};
+use crate::quota::{FlavorResource, Ledger, Usage};
 use crate::settings::after;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Candidate<'a> {
     pub(super) workload: WorkloadId,
-    pub(super) node: NodeId,
+    pub(super) node: QuotaNodeId,
     pub(super) usage: &'a Usage,
     pub(super) priority: i32,
     /// The Workload is already evicted, so counting on it costs nothing.
@@ -28,7 +28,7 @@ pub(super) struct Candidate<'a> {
 
 impl Candidate<'_> {
     /// The least is the first to go: it has the least claim, and the least work to lose.
-    pub(super) fn expendability(&self) -> impl Ord {
+    pub(super) fn eviction_order(&self) -> impl Ord {
         (self.priority, Reverse(self.reserved_at), self.uid)
     }
 }
@@ -36,7 +36,11 @@ impl Candidate<'_> {
 impl<'a> Search<'a> {
     /// Every Workload that the policies allow to be preempted, from the own queue and from those that
     /// borrow a contested pair, in victim order.
-    pub(super) fn candidates(&self, ledger: &Ledger, contested: &[Pair]) -> Vec<Candidate<'a>> {
+    pub(super) fn candidates(
+        &self,
+        ledger: &Ledger,
+        contested: &[FlavorResource],
+    ) -> Vec<Candidate<'a>> {
         let policies = &self.config.spec.preemption;
         let tree = ledger.tree();
         let own = tree
@@ -59,7 +63,7 @@ impl<'a> Search<'a> {
             candidates.extend(allowed.filter_map(|&id| self.candidate(id, node, contested)));
             by_usage.extend(queue.orders_by_usage().then_some((node, queue)));
         }
-        candidates.sort_unstable_by(|a, b| a.expendability().cmp(&b.expendability()));
+        candidates.sort_unstable_by(|a, b| a.eviction_order().cmp(&b.eviction_order()));
         for (node, queue) in by_usage {
             heaviest_users_first(&mut candidates, node, queue);
         }
@@ -84,16 +88,21 @@ impl<'a> Search<'a> {
     /// The holder's quota is about to pass to a slice, so evicting it would free nothing.
     fn is_handing_over(&self, holder: &Entry) -> bool {
         let slices = self.slices.get(&holder.record.key).into_iter().flatten();
-        slices.map(|&id| &self.workloads[id].place).any(|place| {
+        slices.map(|&id| &self.workloads[id].queue_state).any(|place| {
             place.grant().is_some() || place.reservation().is_some_and(|held| held.admitted)
         })
     }
 
-    fn candidate(&self, id: WorkloadId, node: NodeId, contested: &[Pair]) -> Option<Candidate<'a>> {
+    fn candidate(
+        &self,
+        id: WorkloadId,
+        node: QuotaNodeId,
+        contested: &[FlavorResource],
+    ) -> Option<Candidate<'a>> {
         let entry = &self.workloads[id];
         // A slice that has not taken over yet goes when its predecessor does.
         let reservation = entry
-            .place
+            .queue_state
             .reservation()
             .filter(|held| held.credit.is_none() && self.predecessor != Some(id))?;
         // A victim that has not stopped within `HOLD_LIMIT` is not waited for any longer.
@@ -119,10 +128,15 @@ impl<'a> Search<'a> {
 
 /// The usage of LocalQueues compares only within one ClusterQueue, so its candidates are reordered
 /// among the positions that they already have.
-fn heaviest_users_first(candidates: &mut [Candidate<'_>], node: NodeId, queue: &Queue) {
+fn heaviest_users_first(candidates: &mut [Candidate<'_>], node: QuotaNodeId, queue: &Queue) {
     let mut own: Vec<_> =
         candidates.iter().filter(|candidate| candidate.node == node).copied().collect();
-    own.sort_by(|a, b| queue.line.usage(b.local_queue).total_cmp(&queue.line.usage(a.local_queue)));
+    own.sort_by(|a, b| {
+        queue
+            .pending_queue
+            .usage(b.local_queue)
+            .total_cmp(&queue.pending_queue.usage(a.local_queue))
+    });
     for (place, candidate) in
         candidates.iter_mut().filter(|candidate| candidate.node == node).zip(own)
     {

@@ -5,7 +5,7 @@ use sluice_crds::BorrowWithinCohortPolicy;
 use super::candidates::Candidate;
 use super::trial::{Fit, Trial};
 use super::{Reason, Search};
-use crate::ids::NodeId;
+use crate::ids::QuotaNodeId;
 
 /// On what ground a candidate may be evicted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +23,7 @@ struct Target<'a> {
     candidate: Candidate<'a>,
     ground: Ground,
     /// The lowest node that holds both the candidate and the preemptor.
-    ancestor: NodeId,
+    ancestor: QuotaNodeId,
 }
 
 /// Leaves the victims removed from the trial, and returns whether there is a solution.
@@ -125,7 +125,7 @@ fn entitled_height(trial: &Trial<'_>) -> Option<u32> {
 }
 
 /// Whether every node from `node` up to, but not including, `ancestor` borrows something contested.
-fn is_over_quota(trial: &Trial<'_>, node: NodeId, ancestor: NodeId) -> bool {
+fn is_over_quota(trial: &Trial<'_>, node: QuotaNodeId, ancestor: QuotaNodeId) -> bool {
     let mut below = trial.ledger.tree().path(node).take_while(|&node| node != ancestor);
     below.all(|node| trial.ledger.borrows_any(node, trial.contested))
 }

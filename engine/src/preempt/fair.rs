@@ -8,11 +8,11 @@ use sluice_crds::config::PreemptionStrategy;
 use super::Reason;
 use super::candidates::Candidate;
 use super::trial::{Fit, Trial};
-use crate::ids::NodeId;
+use crate::ids::QuotaNodeId;
 use crate::quota::Share;
 
 /// The candidates that are left in each queue, next first.
-type Pools<'a> = BTreeMap<NodeId, VecDeque<Candidate<'a>>>;
+type CandidatesByQueue<'a> = BTreeMap<QuotaNodeId, VecDeque<Candidate<'a>>>;
 
 /// Leaves the victims removed from the trial, and returns whether there is a solution.
 pub(super) fn search<'a>(
@@ -23,13 +23,13 @@ pub(super) fn search<'a>(
     let Some((&first, rest)) = strategies.split_first() else {
         return false;
     };
-    let mut pools = Pools::new();
+    let mut pools = CandidatesByQueue::new();
     let (evicted, running): (Vec<&Candidate<'a>>, Vec<_>) =
         candidates.iter().partition(|candidate| candidate.is_evicted);
     for &candidate in evicted.into_iter().chain(running) {
         pools.entry(candidate.node).or_default().push_back(candidate);
     }
-    let mut spared = Pools::new();
+    let mut spared = CandidatesByQueue::new();
     let succeeded = first_pass(trial, pools, first, &mut spared)
         || rest.first().is_some_and(|&second| second_pass(trial, spared, second));
     if succeeded {
@@ -40,9 +40,9 @@ pub(super) fn search<'a>(
 
 fn first_pass<'a>(
     trial: &mut Trial<'a>,
-    mut pools: Pools<'a>,
+    mut pools: CandidatesByQueue<'a>,
     strategy: PreemptionStrategy,
-    spared: &mut Pools<'a>,
+    spared: &mut CandidatesByQueue<'a>,
 ) -> bool {
     let is_entitled = trial
         .contested
@@ -73,7 +73,7 @@ fn first_pass<'a>(
 /// Takes at most one more victim from each queue.
 fn second_pass<'a>(
     trial: &mut Trial<'a>,
-    mut pools: Pools<'a>,
+    mut pools: CandidatesByQueue<'a>,
     strategy: PreemptionStrategy,
 ) -> bool {
     while let Some(queue) = pick(trial, &pools) {
@@ -107,15 +107,15 @@ fn is_fair(trial: &mut Trial<'_>, candidate: &Candidate<'_>, strategy: Preemptio
 }
 
 /// The queue to take from next: from the root down, always the child with the highest share.
-fn pick(trial: &mut Trial<'_>, pools: &Pools<'_>) -> Option<NodeId> {
+fn pick(trial: &mut Trial<'_>, pools: &CandidatesByQueue<'_>) -> Option<QuotaNodeId> {
     let preemptor = trial.node;
     trial.ledger.with(preemptor, trial.request, |ledger| {
         let tree = ledger.tree();
-        let is_fair_game = |node: NodeId| {
+        let may_take_from = |node: QuotaNodeId| {
             tree.path(preemptor).any(|ours| ours == node)
                 || tree.pairs().any(|pair| ledger.borrows(node, pair))
         };
-        let eligible = pools.iter().filter(|&(&queue, _)| tree.path(queue).all(is_fair_game));
+        let eligible = pools.iter().filter(|&(&queue, _)| tree.path(queue).all(may_take_from));
         let mut offers: Vec<_> =
             eligible.filter_map(|(&queue, pool)| Some((queue, pool.front()?))).collect();
         let mut cohort = tree.root();
@@ -128,7 +128,7 @@ fn pick(trial: &mut Trial<'_>, pools: &Pools<'_>) -> Option<NodeId> {
             let &(best, _) = offers.iter().max_by_key(|&&(queue, next)| {
                 let is_cohort = child(queue) != queue;
                 let tie_break =
-                    (next.is_evicted, queue != preemptor, Reverse(next.expendability()));
+                    (next.is_evicted, queue != preemptor, Reverse(next.eviction_order()));
                 (Share::of(ledger, child(queue)), is_cohort, tie_break)
             })?;
             let chosen = child(best);

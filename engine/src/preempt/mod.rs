@@ -4,7 +4,7 @@ mod candidates;
 mod chain;
 mod classic;
 mod fair;
-mod shield;
+mod protection;
 mod trial;
 
 use std::collections::HashMap;
@@ -13,19 +13,19 @@ use jiff::Timestamp;
 use sluice_crds::{BorrowWithinCohortPolicy, PreemptionPolicy};
 
 pub(crate) use self::chain::Chain;
-pub(crate) use self::shield::Holding;
+pub(crate) use self::protection::HeldQuota;
 use self::trial::Trial;
 use crate::ObjectKey;
 use crate::entry::Entry;
-use crate::ids::{NodeId, QueueId, Table, WorkloadId};
+use crate::ids::{QueueId, QuotaNodeId, Table, WorkloadId};
 use crate::queue::{Queue, QueueConfig};
-use crate::quota::{Ledger, Pair, Usage};
+use crate::quota::{FlavorResource, Ledger, Usage};
 use crate::settings::Settings;
 
 /// A waiting Workload, and every Workload that it might evict.
 pub(crate) struct Search<'a> {
     pub(crate) config: &'a QueueConfig,
-    pub(crate) node: NodeId,
+    pub(crate) node: QuotaNodeId,
     pub(crate) priority: i32,
     pub(crate) queued_since: Timestamp,
     pub(crate) chain: Chain,
@@ -41,7 +41,7 @@ pub(crate) struct Search<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Victim {
     pub(crate) workload: WorkloadId,
-    pub(crate) node: NodeId,
+    pub(crate) node: QuotaNodeId,
     pub(crate) reason: Reason,
 }
 
@@ -68,7 +68,7 @@ impl Search<'_> {
         &self,
         ledger: &mut Ledger,
         request: &Usage,
-        contested: &[Pair],
+        contested: &[FlavorResource],
     ) -> Option<Solution> {
         let candidates = self.candidates(ledger, contested);
         if candidates.is_empty() {

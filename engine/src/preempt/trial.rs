@@ -2,15 +2,15 @@
 
 use super::candidates::Candidate;
 use super::{Reason, Solution, Victim};
-use crate::ids::NodeId;
-use crate::quota::{Ledger, Pair, Usage};
+use crate::ids::QuotaNodeId;
+use crate::quota::{FlavorResource, Ledger, Usage};
 
 pub(super) struct Trial<'a> {
     pub(super) ledger: &'a mut Ledger,
     /// The preemptor's queue.
-    pub(super) node: NodeId,
+    pub(super) node: QuotaNodeId,
     pub(super) request: &'a Usage,
-    pub(super) contested: &'a [Pair],
+    pub(super) contested: &'a [FlavorResource],
     removed: Vec<(Candidate<'a>, Reason)>,
 }
 
@@ -24,9 +24,9 @@ pub(super) enum Fit {
 impl<'a> Trial<'a> {
     pub(super) fn new(
         ledger: &'a mut Ledger,
-        node: NodeId,
+        node: QuotaNodeId,
         request: &'a Usage,
-        contested: &'a [Pair],
+        contested: &'a [FlavorResource],
     ) -> Self {
         Self { ledger, node, request, contested, removed: Vec::new() }
     }
@@ -71,7 +71,7 @@ impl<'a> Trial<'a> {
         let levels = self
             .request
             .iter()
-            .map(|(pair, amount)| self.ledger.reach(self.node, pair, amount).level);
+            .map(|(pair, amount)| self.ledger.borrowing_level(self.node, pair, amount).level);
         Solution {
             victims: self.removed.iter().map(victim).collect(),
             level: levels.max().unwrap_or(0),

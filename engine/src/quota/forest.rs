@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Node, Pair, Quota};
+use super::{FlavorResource, Quota, QuotaNode};
 use crate::Name;
-use crate::ids::{Id, NodeId, QueueId};
+use crate::ids::{Id, QueueId, QuotaNodeId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct CohortConfig {
     pub(crate) parent: Option<Name>,
-    pub(crate) quotas: Vec<(Pair, Quota)>,
+    pub(crate) quotas: Vec<(FlavorResource, Quota)>,
     pub(crate) weight: f64,
 }
 
@@ -28,7 +28,7 @@ enum Child {
 
 #[derive(Debug)]
 pub(crate) enum Layout {
-    Tree(Vec<Node>),
+    Tree(Vec<QuotaNode>),
     /// The cohorts on the cycle, in order, starting with the first by name.
     Cycle(Vec<Name>),
 }
@@ -52,7 +52,7 @@ impl Forest {
     }
 
     /// Lays out the whole tree that `cohort` belongs to. `leaf` describes a ClusterQueue.
-    pub(crate) fn layout(&self, cohort: &Name, leaf: impl Fn(QueueId) -> Node) -> Layout {
+    pub(crate) fn layout(&self, cohort: &Name, leaf: impl Fn(QueueId) -> QuotaNode) -> Layout {
         let mut path = indexmap::IndexSet::from([cohort]);
         let mut top = cohort;
         while let Some(parent) = self.cohort(top).and_then(|config| config.parent.as_ref()) {
@@ -74,18 +74,18 @@ impl Forest {
                     Child::Queue(queue) => leaf(*queue),
                     Child::Cohort(name) => self.cohort_node(name),
                 };
-                let id = NodeId::from_index(nodes.len());
+                let id = QuotaNodeId::from_index(nodes.len());
                 nodes[next].children.push(id);
-                nodes.push(Node { parent: Some(NodeId::from_index(next)), ..node });
+                nodes.push(QuotaNode { parent: Some(QuotaNodeId::from_index(next)), ..node });
             }
             next += 1;
         }
         Layout::Tree(nodes)
     }
 
-    fn cohort_node(&self, name: &Name) -> Node {
+    fn cohort_node(&self, name: &Name) -> QuotaNode {
         let config = self.cohort(name);
-        Node {
+        QuotaNode {
             name: name.clone(),
             parent: None,
             children: Vec::new(),

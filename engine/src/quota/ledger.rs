@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Amount, Pair, QuotaTree, Usage};
-use crate::ids::NodeId;
+use super::{Amount, FlavorResource, QuotaTree, Usage};
+use crate::ids::QuotaNodeId;
 
 /// [`Ledger::add`] and [`Ledger::remove`] undo each other exactly, so a trial needs no copy: it
 /// remembers what it removed, and adds it back.
@@ -15,7 +15,7 @@ pub(crate) struct Ledger {
 
 /// How far up the tree an amount has to reach for its quota.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Reach {
+pub(crate) struct BorrowingLevel {
     /// 0 within the queue's own quota, else the height of the cohort that has enough.
     pub(crate) level: u32,
     pub(crate) below_root: bool,
@@ -35,15 +35,15 @@ impl Ledger {
         &self.tree
     }
 
-    pub(crate) fn add(&mut self, queue: NodeId, usage: &Usage) {
+    pub(crate) fn add(&mut self, queue: QuotaNodeId, usage: &Usage) {
         self.apply(queue, usage, 1);
     }
 
-    pub(crate) fn remove(&mut self, queue: NodeId, usage: &Usage) {
+    pub(crate) fn remove(&mut self, queue: QuotaNodeId, usage: &Usage) {
         self.apply(queue, usage, -1);
     }
 
-    pub(crate) fn apply(&mut self, queue: NodeId, usage: &Usage, sign: i32) {
+    pub(crate) fn apply(&mut self, queue: QuotaNodeId, usage: &Usage, sign: i32) {
         for (pair, amount) in usage.iter() {
             self.change(queue, pair, amount * Amount::from(sign));
         }
@@ -52,7 +52,7 @@ impl Ledger {
     /// Looks at the ledger as it would be with `usage` added.
     pub(crate) fn with<T>(
         &mut self,
-        queue: NodeId,
+        queue: QuotaNodeId,
         usage: &Usage,
         look: impl FnOnce(&Self) -> T,
     ) -> T {
@@ -62,35 +62,39 @@ impl Ledger {
     /// Looks at the ledger as it would be with `usage` removed.
     pub(crate) fn without<T>(
         &mut self,
-        queue: NodeId,
+        queue: QuotaNodeId,
         usage: &Usage,
         look: impl FnOnce(&Self) -> T,
     ) -> T {
         self.supposing(queue, usage, -1, look)
     }
 
-    pub(crate) fn borrows(&self, node: NodeId, pair: Pair) -> bool {
+    pub(crate) fn borrows(&self, node: QuotaNodeId, pair: FlavorResource) -> bool {
         self.headroom(node, pair) < 0
     }
 
-    pub(crate) fn borrows_any(&self, node: NodeId, pairs: &[Pair]) -> bool {
+    pub(crate) fn borrows_any(&self, node: QuotaNodeId, pairs: &[FlavorResource]) -> bool {
         pairs.iter().any(|&pair| self.borrows(node, pair))
     }
 
-    pub(crate) fn fits(&self, queue: NodeId, usage: &Usage) -> bool {
+    pub(crate) fn fits(&self, queue: QuotaNodeId, usage: &Usage) -> bool {
         usage.iter().all(|(pair, amount)| amount <= self.available(queue, pair))
     }
 
-    pub(crate) fn used(&self, node: NodeId, pair: Pair) -> Amount {
+    pub(crate) fn used(&self, node: QuotaNodeId, pair: FlavorResource) -> Amount {
         self.tree.column(pair).map_or(0, |column| self.used[self.tree.cell(node, column)])
     }
 
-    pub(crate) fn available(&self, queue: NodeId, pair: Pair) -> Amount {
+    pub(crate) fn available(&self, queue: QuotaNodeId, pair: FlavorResource) -> Amount {
         self.bottleneck(queue, pair).1.max(0)
     }
 
     /// The node whose quota or borrowing limit leaves the queue the least, and what it leaves.
-    pub(crate) fn bottleneck(&self, queue: NodeId, pair: Pair) -> (NodeId, Amount) {
+    pub(crate) fn bottleneck(
+        &self,
+        queue: QuotaNodeId,
+        pair: FlavorResource,
+    ) -> (QuotaNodeId, Amount) {
         let Some(column) = self.tree.column(pair) else {
             return (queue, 0);
         };
@@ -110,27 +114,32 @@ impl Ledger {
         tightest
     }
 
-    pub(crate) fn reach(&self, queue: NodeId, pair: Pair, mut amount: Amount) -> Reach {
+    pub(crate) fn borrowing_level(
+        &self,
+        queue: QuotaNodeId,
+        pair: FlavorResource,
+        mut amount: Amount,
+    ) -> BorrowingLevel {
         let mut level = 0;
         for node in self.tree.path(queue) {
             level = self.tree.height(node);
             if amount <= self.headroom(node, pair) {
-                return Reach { level, below_root: self.tree.node(node).parent.is_some() };
+                return BorrowingLevel { level, below_root: self.tree.node(node).parent.is_some() };
             }
             amount -= self.unlent_and_free(node, pair);
         }
-        Reach { level, below_root: false }
+        BorrowingLevel { level, below_root: false }
     }
 
     /// The quota of the node's subtree less its usage: negative while it borrows.
-    pub(crate) fn headroom(&self, node: NodeId, pair: Pair) -> Amount {
+    pub(crate) fn headroom(&self, node: QuotaNodeId, pair: FlavorResource) -> Amount {
         self.tree.column(pair).map_or(0, |column| {
             let cell = self.tree.cell(node, column);
             self.tree.bounds[cell].subtree - self.used[cell]
         })
     }
 
-    pub(crate) fn unlent_and_free(&self, node: NodeId, pair: Pair) -> Amount {
+    pub(crate) fn unlent_and_free(&self, node: QuotaNodeId, pair: FlavorResource) -> Amount {
         self.tree.column(pair).map_or(0, |column| {
             let cell = self.tree.cell(node, column);
             (self.tree.bounds[cell].kept - self.used[cell]).max(0)
@@ -139,7 +148,7 @@ impl Ledger {
 
     fn supposing<T>(
         &mut self,
-        queue: NodeId,
+        queue: QuotaNodeId,
         usage: &Usage,
         sign: i32,
         look: impl FnOnce(&Self) -> T,
@@ -151,7 +160,7 @@ impl Ledger {
     }
 
     /// A parent sees only the usage beyond what its child keeps back.
-    fn change(&mut self, queue: NodeId, pair: Pair, mut delta: Amount) {
+    fn change(&mut self, queue: QuotaNodeId, pair: FlavorResource, mut delta: Amount) {
         let Some(column) = self.tree.column(pair) else {
             return;
         };
@@ -169,14 +178,14 @@ impl Ledger {
 mod tests {
     use super::*;
     use crate::ids::{FlavorId, Id, ResourceId};
-    use crate::quota::{Node, Quota};
+    use crate::quota::{Quota, QuotaNode};
 
-    fn cpu() -> Pair {
-        Pair { flavor: FlavorId::from_index(0), resource: ResourceId::from_index(0) }
+    fn cpu() -> FlavorResource {
+        FlavorResource { flavor: FlavorId::from_index(0), resource: ResourceId::from_index(0) }
     }
 
     /// `root` holds `org` and C; `org` holds A and B.
-    fn example() -> (Ledger, [NodeId; 5]) {
+    fn example() -> (Ledger, [QuotaNodeId; 5]) {
         let rows = [
             (None, 0, None, None, 0),
             (Some(0), 2, Some(1), None, 0),
@@ -184,16 +193,16 @@ mod tests {
             (Some(1), 6, Some(5), None, 9),
             (Some(0), 8, None, None, 2),
         ];
-        let nodes = rows.map(|(parent, nominal, borrowing_limit, lending_limit, _)| Node {
+        let nodes = rows.map(|(parent, nominal, borrowing_limit, lending_limit, _)| QuotaNode {
             name: "".into(),
-            parent: parent.map(NodeId::from_index),
+            parent: parent.map(QuotaNodeId::from_index),
             children: Vec::new(),
             queue: None,
             quotas: vec![(cpu(), Quota { nominal, borrowing_limit, lending_limit })],
             weight: 1.0,
         });
         let mut ledger = Ledger::new(QuotaTree::new(nodes.into()));
-        let ids = [0, 1, 2, 3, 4].map(NodeId::from_index);
+        let ids = [0, 1, 2, 3, 4].map(QuotaNodeId::from_index);
         for (id, row) in ids.iter().zip(rows) {
             ledger.add(*id, &Usage::from_iter([(cpu(), row.4)]));
         }
@@ -211,8 +220,17 @@ mod tests {
     #[test]
     fn the_borrowing_level_is_the_height_of_the_first_cohort_with_enough() {
         let (ledger, [_, _, a, b, c]) = example();
-        assert_eq!(ledger.reach(a, cpu(), 7), Reach { level: 0, below_root: true });
-        assert_eq!(ledger.reach(b, cpu(), 2), Reach { level: 1, below_root: true });
-        assert_eq!(ledger.reach(c, cpu(), 7), Reach { level: 2, below_root: false });
+        assert_eq!(
+            ledger.borrowing_level(a, cpu(), 7),
+            BorrowingLevel { level: 0, below_root: true }
+        );
+        assert_eq!(
+            ledger.borrowing_level(b, cpu(), 2),
+            BorrowingLevel { level: 1, below_root: true }
+        );
+        assert_eq!(
+            ledger.borrowing_level(c, cpu(), 7),
+            BorrowingLevel { level: 2, below_root: false }
+        );
     }
 }

@@ -9,5 +9,5 @@ mod usage;
 pub(crate) use forest::{CohortConfig, Forest, Layout};
 pub(crate) use ledger::Ledger;
 pub(crate) use share::Share;
-pub(crate) use tree::{Node, Quota, QuotaTree};
-pub(crate) use usage::{Amount, MAX_AMOUNT, Pair, Tally, Usage, stored_amount};
+pub(crate) use tree::{Quota, QuotaNode, QuotaTree};
+pub(crate) use usage::{Amount, FlavorResource, MAX_AMOUNT, Tally, Usage, stored_amount};

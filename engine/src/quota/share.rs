@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::{Amount, Ledger};
-use crate::ids::{NodeId, ResourceId};
+use crate::ids::{QuotaNodeId, ResourceId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Share {
@@ -14,7 +14,7 @@ pub(crate) struct Share {
 }
 
 impl Share {
-    pub(crate) fn of(ledger: &Ledger, node: NodeId) -> Self {
+    pub(crate) fn of(ledger: &Ledger, node: QuotaNodeId) -> Self {
         let tree = ledger.tree();
         let Some(parent) = tree.node(node).parent else {
             return Self::default();

@@ -2,9 +2,9 @@
 
 use std::iter;
 
-use super::{Amount, Pair};
+use super::{Amount, FlavorResource};
 use crate::Name;
-use crate::ids::{Id, NodeId, QueueId};
+use crate::ids::{Id, QueueId, QuotaNodeId};
 
 /// What a ClusterQueue or Cohort declares for one pair.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -15,13 +15,13 @@ pub(crate) struct Quota {
 }
 
 #[derive(Debug)]
-pub(crate) struct Node {
+pub(crate) struct QuotaNode {
     pub(crate) name: Name,
-    pub(crate) parent: Option<NodeId>,
-    pub(crate) children: Vec<NodeId>,
+    pub(crate) parent: Option<QuotaNodeId>,
+    pub(crate) children: Vec<QuotaNodeId>,
     /// Set on ClusterQueues, which are the leaves.
     pub(crate) queue: Option<QueueId>,
-    pub(crate) quotas: Vec<(Pair, Quota)>,
+    pub(crate) quotas: Vec<(FlavorResource, Quota)>,
     pub(crate) weight: f64,
 }
 
@@ -39,16 +39,16 @@ pub(super) struct Bounds {
 
 #[derive(Debug)]
 pub(crate) struct QuotaTree {
-    nodes: Vec<Node>,
+    nodes: Vec<QuotaNode>,
     heights: Vec<u32>,
-    pairs: Vec<Pair>,
+    pairs: Vec<FlavorResource>,
     pub(super) bounds: Vec<Bounds>,
 }
 
 impl QuotaTree {
     /// `nodes` starts with the root, and lists every parent before its children.
-    pub(crate) fn new(nodes: Vec<Node>) -> Self {
-        let mut pairs: Vec<Pair> =
+    pub(crate) fn new(nodes: Vec<QuotaNode>) -> Self {
+        let mut pairs: Vec<FlavorResource> =
             nodes.iter().flat_map(|node| node.quotas.iter().map(|(pair, _)| *pair)).collect();
         pairs.sort_unstable();
         pairs.dedup();
@@ -59,77 +59,77 @@ impl QuotaTree {
             pairs,
         };
         for index in (0..tree.nodes.len()).rev() {
-            tree.lend_upwards(NodeId::from_index(index));
+            tree.lend_upwards(QuotaNodeId::from_index(index));
         }
         for index in 0..tree.nodes.len() {
-            tree.set_potential(NodeId::from_index(index));
+            tree.set_potential(QuotaNodeId::from_index(index));
         }
         tree
     }
 
-    pub(crate) fn node(&self, id: NodeId) -> &Node {
+    pub(crate) fn node(&self, id: QuotaNodeId) -> &QuotaNode {
         &self.nodes[id.index()]
     }
 
-    pub(crate) fn nodes(&self) -> impl Iterator<Item = (NodeId, &Node)> {
-        self.nodes.iter().enumerate().map(|(index, node)| (NodeId::from_index(index), node))
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = (QuotaNodeId, &QuotaNode)> {
+        self.nodes.iter().enumerate().map(|(index, node)| (QuotaNodeId::from_index(index), node))
     }
 
-    pub(crate) fn queues(&self) -> impl Iterator<Item = (NodeId, QueueId)> + '_ {
+    pub(crate) fn queues(&self) -> impl Iterator<Item = (QuotaNodeId, QueueId)> + '_ {
         self.nodes().filter_map(|(id, node)| Some((id, node.queue?)))
     }
 
     /// `node`, then each of its ancestors.
-    pub(crate) fn path(&self, node: NodeId) -> impl Iterator<Item = NodeId> + '_ {
+    pub(crate) fn path(&self, node: QuotaNodeId) -> impl Iterator<Item = QuotaNodeId> + '_ {
         iter::successors(Some(node), |&id| self.node(id).parent)
     }
 
-    pub(crate) fn root(&self) -> NodeId {
-        NodeId::from_index(0)
+    pub(crate) fn root(&self) -> QuotaNodeId {
+        QuotaNodeId::from_index(0)
     }
 
     /// The lowest node that is, or is above, both.
-    pub(crate) fn common_ancestor(&self, a: NodeId, b: NodeId) -> NodeId {
+    pub(crate) fn common_ancestor(&self, a: QuotaNodeId, b: QuotaNodeId) -> QuotaNodeId {
         self.path(a).find(|&above| self.path(b).any(|node| node == above)).unwrap_or(self.root())
     }
 
     /// Every pair that anybody in the tree declares.
-    pub(crate) fn pairs(&self) -> impl Iterator<Item = Pair> + '_ {
+    pub(crate) fn pairs(&self) -> impl Iterator<Item = FlavorResource> + '_ {
         self.pairs.iter().copied()
     }
 
-    pub(crate) fn height(&self, node: NodeId) -> u32 {
+    pub(crate) fn height(&self, node: QuotaNodeId) -> u32 {
         self.heights[node.index()]
     }
 
-    pub(crate) fn declared(&self, node: NodeId, pair: Pair) -> Quota {
+    pub(crate) fn declared(&self, node: QuotaNodeId, pair: FlavorResource) -> Quota {
         self.bounds_of(node, pair).declared
     }
 
     /// The node's own quota and all that its children may lend.
-    pub(crate) fn subtree(&self, node: NodeId, pair: Pair) -> Amount {
+    pub(crate) fn subtree(&self, node: QuotaNodeId, pair: FlavorResource) -> Amount {
         self.bounds_of(node, pair).subtree
     }
 
-    pub(crate) fn potential(&self, node: NodeId, pair: Pair) -> Amount {
+    pub(crate) fn potential(&self, node: QuotaNodeId, pair: FlavorResource) -> Amount {
         self.bounds_of(node, pair).potential
     }
 
     /// The pair's index among those that anybody in the tree declares.
-    pub(super) fn column(&self, pair: Pair) -> Option<usize> {
+    pub(super) fn column(&self, pair: FlavorResource) -> Option<usize> {
         self.pairs.binary_search(&pair).ok()
     }
 
-    pub(super) fn cell(&self, node: NodeId, column: usize) -> usize {
+    pub(super) fn cell(&self, node: QuotaNodeId, column: usize) -> usize {
         node.index() * self.pairs.len() + column
     }
 
-    fn bounds_of(&self, node: NodeId, pair: Pair) -> Bounds {
+    fn bounds_of(&self, node: QuotaNodeId, pair: FlavorResource) -> Bounds {
         self.column(pair).map(|column| self.bounds[self.cell(node, column)]).unwrap_or_default()
     }
 
     /// Must run for the node's children first.
-    fn lend_upwards(&mut self, id: NodeId) {
+    fn lend_upwards(&mut self, id: QuotaNodeId) {
         let node = &self.nodes[id.index()];
         for &(pair, quota) in &node.quotas {
             if let Some(column) = self.column(pair) {
@@ -156,7 +156,7 @@ impl QuotaTree {
     }
 
     /// Must run for the node's parent first.
-    fn set_potential(&mut self, id: NodeId) {
+    fn set_potential(&mut self, id: QuotaNodeId) {
         for column in 0..self.pairs.len() {
             let cell = self.cell(id, column);
             let own = self.bounds[cell];

@@ -18,17 +18,17 @@ pub(crate) fn stored_amount(resource: &str, quantity: Quantity) -> Amount {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Pair {
+pub(crate) struct FlavorResource {
     pub(crate) flavor: FlavorId,
     pub(crate) resource: ResourceId,
 }
 
 /// An amount for each of a few pairs, sorted by pair.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Usage(Vec<(Pair, Amount)>);
+pub(crate) struct Usage(Vec<(FlavorResource, Amount)>);
 
 impl Usage {
-    pub(crate) fn add(&mut self, pair: Pair, amount: Amount) {
+    pub(crate) fn add(&mut self, pair: FlavorResource, amount: Amount) {
         match self.position(pair) {
             Ok(index) => self.0[index].1 += amount,
             Err(index) => {
@@ -38,15 +38,15 @@ impl Usage {
         }
     }
 
-    pub(crate) fn get(&self, pair: Pair) -> Amount {
+    pub(crate) fn get(&self, pair: FlavorResource) -> Amount {
         self.position(pair).map_or(0, |index| self.0[index].1)
     }
 
-    pub(crate) fn has(&self, pair: Pair) -> bool {
+    pub(crate) fn has(&self, pair: FlavorResource) -> bool {
         self.position(pair).is_ok()
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (Pair, Amount)> + Clone + '_ {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (FlavorResource, Amount)> + Clone + '_ {
         self.0.iter().copied()
     }
 
@@ -61,13 +61,13 @@ impl Usage {
         differences.filter(|(_, amount)| *amount > 0).collect()
     }
 
-    fn position(&self, pair: Pair) -> Result<usize, usize> {
+    fn position(&self, pair: FlavorResource) -> Result<usize, usize> {
         self.0.binary_search_by_key(&pair, |entry| entry.0)
     }
 }
 
-impl FromIterator<(Pair, Amount)> for Usage {
-    fn from_iter<T: IntoIterator<Item = (Pair, Amount)>>(amounts: T) -> Self {
+impl FromIterator<(FlavorResource, Amount)> for Usage {
+    fn from_iter<T: IntoIterator<Item = (FlavorResource, Amount)>>(amounts: T) -> Self {
         let mut usage = Self::default();
         for (pair, amount) in amounts {
             usage.add(pair, amount);

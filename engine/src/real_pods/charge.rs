@@ -7,7 +7,7 @@ use sluice_crds::{Admission, PodSetAssignment};
 use super::Requests;
 use crate::entry::Entry;
 use crate::ids::{FlavorId, QueueId};
-use crate::quota::{Amount, Pair, Usage};
+use crate::quota::{Amount, FlavorResource, Usage};
 use crate::{Engine, WorkloadRecord};
 
 /// How many pods an assignment was made for, and how many of those are not done.
@@ -34,7 +34,7 @@ impl Engine {
                 let known =
                     self.names.flavors.find(flavor).zip(self.names.resources.find(resource));
                 if let Some((flavor, id)) = known {
-                    usage.add(Pair { flavor, resource: id }, reserved.get(resource));
+                    usage.add(FlavorResource { flavor, resource: id }, reserved.get(resource));
                 }
             }
         }
@@ -69,7 +69,7 @@ impl Engine {
         queue: QueueId,
         assignment: &PodSetAssignment,
         resource: &str,
-    ) -> Option<Pair> {
+    ) -> Option<FlavorResource> {
         let pod = record.pod_set(&assignment.name).and_then(|pod_set| pod_set.pod.as_ref().ok());
         let none = BTreeMap::new();
         self.pair_for(
@@ -89,7 +89,7 @@ impl Engine {
         flavors: &BTreeMap<String, String>,
         node_selector: &BTreeMap<String, String>,
         name: &str,
-    ) -> Option<Pair> {
+    ) -> Option<FlavorResource> {
         let resource = self.names.resources.find(name)?;
         let given = |name: &str| self.names.flavors.find(flavors.get(name)?);
         let flavor = given(name).or_else(|| {
@@ -98,15 +98,15 @@ impl Engine {
             let mut others = group.resources.iter().map(|&id| self.names.resources.name(id));
             others.find_map(|other| given(other)).or_else(|| {
                 let flavors = group.flavors.iter().rev().copied();
-                flavors.max_by_key(|&flavor| self.agreement(flavor, node_selector))
+                flavors.max_by_key(|&flavor| self.selector_match(flavor, node_selector))
             })
         })?;
-        Some(Pair { flavor, resource })
+        Some(FlavorResource { flavor, resource })
     }
 
     /// How likely the pods are to run on the flavor. Greater is likelier: a start puts all of its
     /// flavor's node labels in a pod's selector.
-    fn agreement(
+    fn selector_match(
         &self,
         flavor: FlavorId,
         selector: &BTreeMap<String, String>,

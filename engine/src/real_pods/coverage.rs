@@ -13,21 +13,21 @@ use crate::{Engine, ObjectKey, PodShape};
 
 /// What one pod set has reserved, while pods are being fitted into it. Pods may differ in size:
 /// only their sum is checked against the reservation.
-pub struct Room<'a> {
+pub struct PodSetQuota<'a> {
     engine: &'a Engine,
     queue: QueueId,
     reserved: Requests,
     taken: Requests,
 }
 
-impl Room<'_> {
+impl PodSetQuota<'_> {
     /// Counts a pod that runs, whether or not it fits.
     pub fn occupy(&mut self, pod: &Requests) {
         self.taken.add(pod);
     }
 
     /// How many more pods may run, whatever their size.
-    pub fn free_places(&self) -> usize {
+    pub fn free_slots(&self) -> usize {
         self.reserved.pods.saturating_sub(self.taken.pods).try_into().unwrap_or(0)
     }
 
@@ -50,14 +50,14 @@ impl Room<'_> {
 
 impl Engine {
     /// The part of a Workload's stored reservation that is for at most `places` pods of one pod set.
-    pub fn room(&self, key: &ObjectKey, pod_set: &str, places: i32) -> Option<Room<'_>> {
+    pub fn room(&self, key: &ObjectKey, pod_set: &str, places: i32) -> Option<PodSetQuota<'_>> {
         let entry = self.entry(key)?;
         let assignments = &entry.record.reservation()?.pod_set_assignments;
         let assignment = assignments.iter().find(|assignment| assignment.name == pod_set)?;
         let reserved = reserved(&entry.record, assignment);
-        Some(Room {
+        Some(PodSetQuota {
             engine: self,
-            queue: entry.place.reservation()?.queue,
+            queue: entry.queue_state.reservation()?.queue,
             reserved: reserved.scaled_to(places.min(reserved.pods)),
             taken: Requests::default(),
         })

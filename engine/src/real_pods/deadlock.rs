@@ -7,10 +7,10 @@ use sluice_crds::Admission;
 use super::charge::reserved;
 use super::requests::PODS;
 use super::resizing::set_usage;
-use super::{IfTooLarge, RealPodSet, Verdict};
+use super::{IfTooLarge, RealPodSet, SizeVerdict};
 use crate::Engine;
 use crate::ids::{QueueId, TreeId, WorkloadId};
-use crate::limits::{Books, Charge};
+use crate::limits::{Charge, UsageBySubmitter};
 use crate::quota::{Ledger, Usage};
 use crate::reservation::Reservation;
 
@@ -24,42 +24,52 @@ struct Stalled {
     least: Option<Admission>,
     may_end: bool,
     /// The Workload would not fit even if all else had ended.
-    is_hopeless: bool,
+    can_never_fit: bool,
 }
 
 /// The quotas and user limits, with nothing charged but stalled work.
 #[derive(Default)]
-struct Trial {
+struct StalledUsage {
     ledgers: HashMap<TreeId, Ledger>,
-    books: HashMap<QueueId, Books>,
+    usage_by_submitter: HashMap<QueueId, UsageBySubmitter>,
 }
 
-impl Trial {
-    fn book(&mut self, engine: &Engine, held: &Reservation, usage: &Usage, sign: i32) {
-        if let Some(seat) = engine.queues[held.queue].seat {
-            let empty = || engine.trees.all[seat.tree].actual.cleared();
-            self.ledgers.entry(seat.tree).or_insert_with(empty).apply(seat.node, usage, sign);
+impl StalledUsage {
+    fn apply_charge(&mut self, engine: &Engine, held: &Reservation, usage: &Usage, sign: i32) {
+        if let Some(tree_position) = engine.queues[held.queue].tree_position {
+            let empty = || engine.trees.all[tree_position.tree].actual.cleared();
+            self.ledgers.entry(tree_position.tree).or_insert_with(empty).apply(
+                tree_position.node,
+                usage,
+                sign,
+            );
         }
         let charge = Charge { usage, is_workload: false, is_held: false };
-        self.books.entry(held.queue).or_default().enter(&held.identity, charge, sign);
+        self.usage_by_submitter.entry(held.queue).or_default().enter(&held.identity, charge, sign);
     }
 
     /// For a reservation that has been charged.
     fn fits(&self, engine: &Engine, held: &Reservation, growth: &Usage) -> bool {
         let queue = &engine.queues[held.queue];
-        let has_quota = queue.seat.is_none_or(|seat| {
-            self.ledgers.get(&seat.tree).is_some_and(|ledger| ledger.fits(seat.node, growth))
+        let has_quota = queue.tree_position.is_none_or(|tree_position| {
+            self.ledgers
+                .get(&tree_position.tree)
+                .is_some_and(|ledger| ledger.fits(tree_position.node, growth))
         });
-        let limits = queue.binding(&held.identity).zip(self.books.get(&held.queue));
-        has_quota && limits.is_none_or(|(binding, books)| binding.admits_growth(books, growth, &[]))
+        let limits =
+            queue.applied_limits(&held.identity).zip(self.usage_by_submitter.get(&held.queue));
+        has_quota
+            && limits.is_none_or(|(applied_limits, usage_by_submitter)| {
+                applied_limits.admits_growth(usage_by_submitter, growth, &[])
+            })
     }
 }
 
 impl Engine {
     /// Whether `usage` would fit the holder's queue and limits if nothing else ran.
     pub(super) fn fits_alone(&self, held: &Reservation, usage: &Usage) -> bool {
-        let mut trial = Trial::default();
-        trial.book(self, held, &Usage::default(), 1);
+        let mut trial = StalledUsage::default();
+        trial.apply_charge(self, held, &Usage::default(), 1);
         trial.fits(self, held, usage)
     }
 
@@ -69,19 +79,19 @@ impl Engine {
         let mut stalled: Vec<_> = waiting.into_iter().filter_map(|id| self.stalled(id)).collect();
         loop {
             self.retain_deadlocked(&mut stalled);
-            let ending = stalled.iter().rposition(|it| it.may_end && it.is_hopeless);
+            let ending = stalled.iter().rposition(|it| it.may_end && it.can_never_fit);
             let yielding = stalled.iter().rposition(|it| it.least.is_some());
             if let Some(yielding) = yielding.filter(|_| ending.is_none()).map(|it| &mut stalled[it])
                 && let Some(least) = yielding.least.take()
             {
                 yielding.holds = self.stored_usage(&self.workloads[yielding.id].record, &least);
-                self.give_verdict(yielding.id, Some(Verdict::Shrunk(least)));
+                self.set_size_verdict(yielding.id, Some(SizeVerdict::Shrunk(least)));
             } else if let Some(index) = ending.or(stalled.iter().rposition(|it| it.may_end)) {
                 let id = stalled.remove(index).id;
                 let entry = &self.workloads[id];
                 let verdict = (entry.running().zip(self.accepted(entry)))
                     .map(|((held, pods), accepted)| self.too_large(entry, held, accepted, pods));
-                self.give_verdict(id, verdict);
+                self.set_size_verdict(id, verdict);
             } else {
                 return;
             }
@@ -97,7 +107,7 @@ impl Engine {
             IfTooLarge::EndIfDeadlocked => true,
         };
         let current = match entry.verdict() {
-            Some(Verdict::Shrunk(smaller)) => smaller,
+            Some(SizeVerdict::Shrunk(smaller)) => smaller,
             _ => accepted,
         };
         let mut least = current.clone();
@@ -114,7 +124,7 @@ impl Engine {
         Some(Stalled {
             id,
             holds: self.stored_usage(&entry.record, current),
-            is_hopeless: wanted.is_impossible || !self.fits_alone(held, &needs),
+            can_never_fit: wanted.is_impossible || !self.fits_alone(held, &needs),
             needs,
             least: (least != *current).then_some(least),
             may_end,
@@ -124,18 +134,18 @@ impl Engine {
     /// Drops the work that fits once all that is not stalled has ended. The dropped work will end too,
     /// and make room for more.
     fn retain_deadlocked(&self, stalled: &mut Vec<Stalled>) {
-        let held = |it: &Stalled| self.workloads[it.id].place.reservation();
-        let mut trial = Trial::default();
+        let held = |it: &Stalled| self.workloads[it.id].queue_state.reservation();
+        let mut trial = StalledUsage::default();
         for (it, held) in stalled.iter().filter_map(|it| Some((it, held(it)?))) {
-            trial.book(self, held, &it.holds, 1);
+            trial.apply_charge(self, held, &it.holds, 1);
         }
         loop {
             let before = stalled.len();
             stalled.retain(|it| {
                 let Some(held) = held(it) else { return false };
-                let fits = !it.is_hopeless && trial.fits(self, held, &it.needs.beyond(&it.holds));
+                let fits = !it.can_never_fit && trial.fits(self, held, &it.needs.beyond(&it.holds));
                 if fits {
-                    trial.book(self, held, &it.holds, -1);
+                    trial.apply_charge(self, held, &it.holds, -1);
                 }
                 !fits
             });

@@ -30,7 +30,7 @@ pub struct Leftover {
 
 /// What sets the record of a stand-in apart.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Mark {
+pub(crate) struct LeftoverMark {
     pub(crate) leaving_since: Option<Timestamp>,
 }
 
@@ -121,7 +121,7 @@ impl Engine {
             queue_name: source.map_or(&leftover.local_queue, |it| &it.queue_name).clone(),
             priority: source.map_or(0, |it| it.priority),
             identity: source.map_or_else(identity, |it| it.identity.clone()),
-            leftover: Some(Mark { leaving_since: leftover.leaving_since }),
+            leftover: Some(LeftoverMark { leaving_since: leftover.leaving_since }),
             ..self.admitted_stand_in(Workload::new("", spec), admission)
         })
     }

@@ -12,12 +12,12 @@ mod requests;
 mod resizing;
 mod too_large;
 
-pub use self::coverage::Room;
+pub use self::coverage::PodSetQuota;
 pub use self::leftover::Leftover;
-pub(crate) use self::leftover::Mark;
+pub(crate) use self::leftover::LeftoverMark;
 pub(crate) use self::requests::RESOURCE_CLAIMS;
 pub use self::requests::{AddedRequests, Requests};
-pub(crate) use self::resizing::Verdict;
+pub(crate) use self::resizing::SizeVerdict;
 pub(crate) use self::too_large::PODS_TOO_LARGE;
 use crate::{Engine, Name, ObjectKey};
 
@@ -60,9 +60,9 @@ pub enum IfTooLarge {
 }
 
 #[derive(Debug)]
-pub(crate) struct Real {
+pub(crate) struct RealPodsState {
     pub(crate) pods: RealPods,
-    pub(crate) verdict: Option<Verdict>,
+    pub(crate) verdict: Option<SizeVerdict>,
     /// The pods are as this operator found them. Its configuration may charge them more than the last one did.
     is_from_before: bool,
 }
@@ -91,10 +91,10 @@ impl Engine {
             return;
         }
         let verdict = entry.real.take().and_then(|real| real.verdict);
-        entry.real =
-            pods.map(|pods| Box::new(Real { pods, verdict, is_from_before: !self.started }));
+        entry.real = pods
+            .map(|pods| Box::new(RealPodsState { pods, verdict, is_from_before: !self.started }));
         if entry.record.reservation().is_some() {
-            self.relocate(id);
+            self.update_state(id);
             self.relink_slices(key);
         }
     }

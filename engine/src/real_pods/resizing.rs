@@ -13,12 +13,12 @@ use super::{IfTooLarge, RealPodSet, RealPods, Requests};
 use crate::entry::Entry;
 use crate::ids::{QueueId, WorkloadId};
 use crate::quota::{Amount, Ledger, Usage};
-use crate::reservation::{Reservation, Standing};
+use crate::reservation::{Reservation, ReservationPhase};
 use crate::{Engine, WorkloadRecord};
 
 /// What is decided, and not yet stored.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Verdict {
+pub(crate) enum SizeVerdict {
     /// The larger admission is charged at once, and until a newer version of the Workload is seen.
     Grown(Admission),
     Shrunk(Admission),
@@ -35,7 +35,7 @@ pub(super) struct Raised {
 /// What a reservation is charged beyond its accepted admission, in a queue.
 type Excess = (WorkloadId, QueueId, Usage);
 
-impl Verdict {
+impl SizeVerdict {
     pub(super) fn grown(&self) -> Option<&Admission> {
         match self {
             Self::Grown(admission) => Some(admission),
@@ -45,22 +45,22 @@ impl Verdict {
 }
 
 impl Entry {
-    pub(crate) fn verdict(&self) -> Option<&Verdict> {
+    pub(crate) fn verdict(&self) -> Option<&SizeVerdict> {
         self.real.as_ref()?.verdict.as_ref()
     }
 
     pub(crate) fn too_large(&self) -> Option<&TooLarge> {
         match self.verdict()? {
-            Verdict::TooLarge(too_large) => Some(too_large),
+            SizeVerdict::TooLarge(too_large) => Some(too_large),
             _ => None,
         }
     }
 
     pub(super) fn running(&self) -> Option<(&Reservation, &RealPods)> {
-        let held = self.place.reservation().filter(|held| {
+        let held = self.queue_state.reservation().filter(|held| {
             held.admitted
                 && held.evicted_at.is_none()
-                && matches!(held.standing, Standing::Confirmed)
+                && matches!(held.phase, ReservationPhase::Confirmed)
         })?;
         Some((held, &self.real.as_ref()?.pods))
     }
@@ -71,12 +71,12 @@ impl Engine {
     pub(crate) fn resize_reservations(&mut self) {
         let mut due = Vec::from_iter(mem::take(&mut self.to_resize));
         due.retain(|&id| self.workloads.get(id).is_some_and(|it| it.real.is_some()));
-        due.sort_by_key(|&id| self.workloads[id].place.reservation().map(|held| held.since));
+        due.sort_by_key(|&id| self.workloads[id].queue_state.reservation().map(|held| held.since));
         let mut excesses: Vec<Excess> = due.iter().filter_map(|&id| self.excess(id)).collect();
         let mut waiting = Vec::new();
         for id in due {
             let (verdict, must_wait) = self.judge_size(&self.workloads[id], &excesses);
-            if self.give_verdict(id, verdict) {
+            if self.set_size_verdict(id, verdict) {
                 excesses.retain(|(other, ..)| *other != id);
                 excesses.extend(self.excess(id));
             }
@@ -87,25 +87,29 @@ impl Engine {
     }
 
     /// Returns whether the verdict changed.
-    pub(super) fn give_verdict(&mut self, id: WorkloadId, verdict: Option<Verdict>) -> bool {
+    pub(super) fn set_size_verdict(
+        &mut self,
+        id: WorkloadId,
+        verdict: Option<SizeVerdict>,
+    ) -> bool {
         let real = self.workloads[id].real.as_mut().filter(|real| real.verdict != verdict);
         let Some(real) = real else { return false };
         real.verdict = verdict;
-        self.relocate(id);
+        self.update_state(id);
         self.relink_slices(&self.workloads[id].record.key.clone());
         true
     }
 
     fn excess(&self, id: WorkloadId) -> Option<Excess> {
         let entry = &self.workloads[id];
-        let held = entry.place.reservation()?;
+        let held = entry.queue_state.reservation()?;
         let beyond = held.usage.beyond(&self.stored_usage(&entry.record, self.accepted(entry)?));
         (beyond != Usage::default()).then_some((id, held.queue, beyond))
     }
 
     /// The verdict that the Workload is to have, and whether gated pods are left waiting.
-    fn judge_size(&self, entry: &Entry, excesses: &[Excess]) -> (Option<Verdict>, bool) {
-        let standing = entry.verdict().filter(|it| !matches!(it, Verdict::Shrunk(_))).cloned();
+    fn judge_size(&self, entry: &Entry, excesses: &[Excess]) -> (Option<SizeVerdict>, bool) {
+        let standing = entry.verdict().filter(|it| !matches!(it, SizeVerdict::Shrunk(_))).cloned();
         let (Some((held, pods)), Some(accepted)) = (entry.running(), self.accepted(entry)) else {
             return (standing, false);
         };
@@ -115,13 +119,13 @@ impl Engine {
         }
         let wanted = self.raise(&entry.record, held.queue, accepted, pods, &RealPodSet::alive);
         if !wanted.is_impossible && wanted.admission == *accepted {
-            let shrunk = || self.lower(&entry.record, accepted, pods).map(Verdict::Shrunk);
+            let shrunk = || self.lower(&entry.record, accepted, pods).map(SizeVerdict::Shrunk);
             return (standing.or_else(shrunk), false);
         }
         let [from, to] =
             [accepted, &wanted.admission].map(|it| self.stored_usage(&entry.record, it));
         if !wanted.is_impossible && self.has_room(entry, held, &to.beyond(&from), excesses) {
-            return (Some(Verdict::Grown(wanted.admission)), false);
+            return (Some(SizeVerdict::Grown(wanted.admission)), false);
         }
         if may_requeue && !self.have_only_rules_changed(entry, accepted) {
             return (Some(self.too_large(entry, held, accepted, pods)), false);
@@ -130,8 +134,8 @@ impl Engine {
             .raise(&entry.record, held.queue, accepted, pods, &|it| it.running.clone())
             .admission;
         let verdict = match entry.verdict() {
-            _ if running != *accepted => Some(Verdict::Grown(running)),
-            Some(Verdict::Shrunk(_)) if pods.if_too_large == IfTooLarge::Wait => None,
+            _ if running != *accepted => Some(SizeVerdict::Grown(running)),
+            Some(SizeVerdict::Shrunk(_)) if pods.if_too_large == IfTooLarge::Wait => None,
             // A reservation that is given back to end a deadlock stays so.
             verdict => verdict.cloned(),
         };
@@ -209,22 +213,26 @@ impl Engine {
         growth: &Usage,
         excesses: &[Excess],
     ) -> bool {
-        let Some(seat) = self.queues[held.queue].seat else {
+        let Some(tree_position) = self.queues[held.queue].tree_position else {
             return false;
         };
         // A pod must never be ungated into quota that real pods are using.
         let is_running =
             entry.real.iter().flat_map(|it| &it.pods.pod_sets).all(|it| it.gated.pods == 0);
         let excesses = excesses.iter().filter(|_| is_running);
-        let tree = &self.trees.all[seat.tree];
+        let tree = &self.trees.all[tree_position.tree];
         let fits = |ledger: &Ledger, is_planned: bool| {
             let mut ledger = ledger.clone();
             for (id, queue, usage) in excesses.clone() {
                 let is_listed = !is_planned || self.workloads[*id].promised_to.is_none();
-                let seat = self.queues[*queue].seat.filter(|it| it.tree == seat.tree && is_listed);
-                seat.into_iter().for_each(|seat| ledger.remove(seat.node, usage));
+                let tree_position = self.queues[*queue]
+                    .tree_position
+                    .filter(|it| it.tree == tree_position.tree && is_listed);
+                tree_position
+                    .into_iter()
+                    .for_each(|tree_position| ledger.remove(tree_position.node, usage));
             }
-            ledger.fits(seat.node, growth)
+            ledger.fits(tree_position.node, growth)
         };
         let same_queue = excesses.clone().filter(|(_, queue, _)| *queue == held.queue);
         let discounted =

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use sluice_crds::{Admission, Quantity};
 
 use super::charge::reserved;
-use super::{AddedRequests, RealPodSet, RealPods, Requests, Verdict};
+use super::{AddedRequests, RealPodSet, RealPods, Requests, SizeVerdict};
 use crate::conditions::whole_seconds;
 use crate::entry::Entry;
 use crate::reservation::Reservation;
@@ -48,7 +48,7 @@ impl Engine {
         held: &Reservation,
         accepted: &Admission,
         pods: &RealPods,
-    ) -> Verdict {
+    ) -> SizeVerdict {
         let mut facts = Vec::new();
         for assignment in &accepted.pod_set_assignments {
             let real = pods.pod_set(&assignment.name).map(RealPodSet::alive).unwrap_or_default();
@@ -63,7 +63,7 @@ impl Engine {
         let message =
             format!("Its pods request {}, and the difference does not fit", facts.join(", and "));
         let added = self.to_add(&entry.record, held, accepted, pods);
-        Verdict::TooLarge(TooLarge { decided: whole_seconds(self.now), message, added })
+        SizeVerdict::TooLarge(TooLarge { decided: whole_seconds(self.now), message, added })
     }
 
     /// For a Job whose controller has replaced pods that are still terminating.
@@ -73,9 +73,9 @@ impl Engine {
         held: &Reservation,
         accepted: &Admission,
         pods: &RealPods,
-    ) -> Verdict {
+    ) -> SizeVerdict {
         let message = "A terminating pod was replaced before it had stopped, and the two do not fit together. With podReplacementPolicy: Failed, a Job waits for such a pod";
-        Verdict::TooLarge(TooLarge {
+        SizeVerdict::TooLarge(TooLarge {
             decided: whole_seconds(self.now),
             message: message.to_owned(),
             added: self.to_add(&entry.record, held, accepted, pods),

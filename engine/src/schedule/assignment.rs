@@ -3,7 +3,7 @@
 use sluice_crds::{Admission, PodSetAssignment, Quantity};
 
 use crate::ids::Names;
-use crate::quota::{Pair, Usage};
+use crate::quota::{FlavorResource, Usage};
 use crate::workload::Demand;
 
 #[derive(Clone, Debug, Default)]
@@ -13,7 +13,7 @@ pub(crate) struct Assignment {
     /// The sum over all pod sets.
     pub(crate) usage: Usage,
     /// The pairs that do not fit as things are.
-    pub(crate) contested: Vec<Pair>,
+    pub(crate) contested: Vec<FlavorResource>,
     /// The highest borrowing level of any pair.
     pub(crate) level: u32,
 }

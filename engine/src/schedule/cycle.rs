@@ -8,14 +8,14 @@ use std::sync::Arc;
 
 use sluice_crds::PreemptionPolicy;
 
-use super::agenda::Contender;
 use super::judge::Judgement;
 use super::round::Round;
 use super::scan::Attempt;
-use super::{Agenda, Assignment, order};
+use super::worklist::QueueClass;
+use super::{Assignment, Worklist, order};
 use crate::Engine;
-use crate::ids::{NodeId, QueueId, TreeId, WorkloadId};
-use crate::line::Rank;
+use crate::ids::{QueueId, QuotaNodeId, TreeId, WorkloadId};
+use crate::pending_queue::Rank;
 use crate::preempt::Victim;
 use crate::quota::{Ledger, Usage};
 use crate::reservation::Grant;
@@ -25,10 +25,10 @@ use crate::workload::Demand;
 
 /// A head that has found flavors.
 pub(super) struct Head {
-    pub(super) node: NodeId,
+    pub(super) node: QuotaNodeId,
     pub(super) rank: Rank,
     pub(super) assignment: Assignment,
-    contender: Contender,
+    queue_class: QueueClass,
     victims: Vec<Victim>,
     /// Absent for a blocked head, which only keeps its claim on quota.
     attempt: Option<(Arc<Demand>, Round)>,
@@ -41,10 +41,10 @@ impl Head {
 }
 
 /// One tree being scheduled.
-pub(super) struct Run<'a> {
+pub(super) struct TreeRun<'a> {
     pub(super) engine: &'a mut Engine,
     pub(super) tree: TreeId,
-    pub(super) rounds: HashMap<Contender, Round>,
+    pub(super) rounds: HashMap<QueueClass, Round>,
     /// The two ledgers differed at the start of the cycle.
     pub(super) has_holds: bool,
     visited: BTreeSet<QueueId>,
@@ -52,39 +52,39 @@ pub(super) struct Run<'a> {
 
 impl Engine {
     pub(crate) fn run_tree(&mut self, tree: TreeId) {
-        let mut run = Run {
+        let mut run = TreeRun {
             engine: self,
             tree,
             rounds: HashMap::new(),
             has_holds: false,
             visited: BTreeSet::new(),
         };
-        while run.cycle() || run.reconsider(Agenda::take_sensitive) {}
+        while run.cycle() || run.reconsider(Worklist::take_retry_on_admission) {}
         for queue in run.visited {
-            self.touched.workloads.extend(self.queues[queue].line.settle());
+            self.touched.workloads.extend(self.queues[queue].pending_queue.settle());
         }
     }
 }
 
-impl Run<'_> {
+impl TreeRun<'_> {
     /// Returns whether there was anything to try.
     fn cycle(&mut self) -> bool {
-        while let Some(queues) = self.agenda().take_woken() {
+        while let Some(queues) = self.worklist().take_woken() {
             self.rounds.clear();
             for &queue in &queues {
-                self.engine.queues[queue].line.wake();
+                self.engine.queues[queue].pending_queue.wake();
             }
-            self.agenda().ready.extend(&queues);
+            self.worklist().ready.extend(&queues);
             self.serve_preemptors(&queues);
         }
-        self.reconsider(Agenda::take_outrun);
-        let queues = std::mem::take(&mut self.agenda().ready);
+        self.reconsider(Worklist::take_lost_to_head);
+        let queues = std::mem::take(&mut self.worklist().ready);
         if queues.is_empty() {
             return false;
         }
         self.has_holds = self.state().holds > 0;
         self.visited.extend(&queues);
-        queues.iter().for_each(|&queue| self.engine.screen(queue));
+        queues.iter().for_each(|&queue| self.engine.check_limits(queue));
         let mut heads: Vec<Head> =
             queues.into_iter().filter_map(|queue| self.judge_head(queue)).collect();
         if !heads.is_empty() {
@@ -120,37 +120,39 @@ impl Run<'_> {
 
     fn judge_head(&mut self, id: QueueId) -> Option<Head> {
         let queue = &self.engine.queues[id];
-        let node = queue.active().and(queue.seat)?.node;
-        let (class, rank) = queue.line.head()?;
-        let (contender, rank) = ((id, class), rank.clone());
+        let node = queue.active().and(queue.tree_position)?.node;
+        let (class, rank) = queue.pending_queue.head()?;
+        let (queue_class, rank) = ((id, class), rank.clone());
         let demand = match &self.engine.workloads[rank.workload].hold {
             Some(hold) => Err(Wait::Preempting(hold.victims.len())),
-            None => queue.line.class(class).demand.clone(),
+            None => queue.pending_queue.class(class).demand.clone(),
         };
-        self.agenda().ready.insert(id);
-        let demand = demand.map_err(|verdict| self.turn_down(contender, verdict)).ok()?;
+        self.worklist().ready.insert(id);
+        let demand = demand.map_err(|verdict| self.turn_down(queue_class, verdict)).ok()?;
 
-        self.engine.effort.judgements += 1;
-        let mut round = self.rounds.remove(&contender).unwrap_or_else(|| Round::new(self.agenda()));
+        self.engine.stats.judgements += 1;
+        let mut round =
+            self.rounds.remove(&queue_class).unwrap_or_else(|| Round::new(self.worklist()));
         let Judgement { attempt, victims } =
             self.engine.judge(id, &rank, &demand, &round.positions)?;
         let Attempt { assignment, causes, next } = attempt;
         round.advance(next, causes);
         let Some(assignment) = assignment else {
-            self.retry_or_turn_down(contender, &demand, round);
+            self.retry_or_turn_down(queue_class, &demand, round);
             return None;
         };
-        Some(Head { contender, node, rank, assignment, victims, attempt: Some((demand, round)) })
+        Some(Head { queue_class, node, rank, assignment, victims, attempt: Some((demand, round)) })
     }
 
     fn claimants(&self) -> Vec<Head> {
-        let claims = &self.engine.trees.all[self.tree].agenda.claims;
+        let claims = &self.engine.trees.all[self.tree].worklist.claims;
         let claimant = |(&id, (claiming, assignment)): (&QueueId, &(_, Assignment))| {
             let queue = &self.engine.queues[id];
-            let (class, rank) = queue.line.blocked_head().filter(|(class, _)| class == claiming)?;
-            let (node, assignment) = (queue.seat?.node, assignment.clone());
+            let (class, rank) =
+                queue.pending_queue.blocked_head().filter(|(class, _)| class == claiming)?;
+            let (node, assignment) = (queue.tree_position?.node, assignment.clone());
             Some(Head {
-                contender: (id, class),
+                queue_class: (id, class),
                 node,
                 rank: rank.clone(),
                 assignment,
@@ -161,10 +163,16 @@ impl Run<'_> {
         claims.iter().filter_map(claimant).collect()
     }
 
-    fn act(&mut self, head: Head, claimed: &mut Vec<(NodeId, Usage)>) {
+    fn act(&mut self, head: Head, claimed: &mut Vec<(QuotaNodeId, Usage)>) {
         let is_blocked = head.is_blocked();
-        let Head { contender: contender @ (queue, _), node, rank, assignment, victims, attempt } =
-            head;
+        let Head {
+            queue_class: queue_class @ (queue, _),
+            node,
+            rank,
+            assignment,
+            victims,
+            attempt,
+        } = head;
         // A queue that can take its quota back from anybody has no need to guard it.
         let config = self.engine.queues[queue].config.as_ref();
         let guards = config.is_some_and(|config| {
@@ -182,9 +190,9 @@ impl Run<'_> {
         if is_blocked {
             round.claim = guards.then_some(assignment);
         } else if !self.still_fits(node, &assignment.usage, &victims) {
-            round.was_outrun = true;
+            round.lost_to_other_head = true;
         } else if !victims.is_empty() {
-            self.agenda().record_decision();
+            self.worklist().record_decision();
             return self.engine.preempt(
                 rank.workload,
                 queue,
@@ -194,21 +202,21 @@ impl Run<'_> {
         } else if !self.state().actual.fits(node, &assignment.usage) {
             round.awaits_victims = true;
         } else if self.pause_if_blocked(&rank) {
-            return self.turn_down(contender, Wait::PodsNotReady);
+            return self.turn_down(queue_class, Wait::PodsNotReady);
         } else {
             return self.admit(queue, rank.workload, Grant { demand, assignment });
         }
-        self.retry_or_turn_down(contender, &demand, round);
+        self.retry_or_turn_down(queue_class, &demand, round);
     }
 
     /// Whether the heads before this one have left it its room, and its victims.
-    fn still_fits(&mut self, node: NodeId, usage: &Usage, victims: &[Victim]) -> bool {
+    fn still_fits(&mut self, node: QuotaNodeId, usage: &Usage, victims: &[Victim]) -> bool {
         let Engine { workloads, trees, .. } = &mut *self.engine;
         let unclaimed = victims.iter().map(|victim| {
             let entry = &workloads[victim.workload];
             Some((
                 victim.node,
-                &entry.place.reservation().filter(|_| entry.promised_to.is_none())?.usage,
+                &entry.queue_state.reservation().filter(|_| entry.promised_to.is_none())?.usage,
             ))
         });
         let Some(leaving) = unclaimed.collect::<Option<Vec<_>>>() else {
@@ -223,9 +231,9 @@ impl Run<'_> {
 
     pub(super) fn admit(&mut self, queue: QueueId, workload: WorkloadId, grant: Grant) {
         self.engine.assume(workload, queue, grant);
-        self.engine.effort.reservations += 1;
+        self.engine.stats.reservations += 1;
         self.engine.readiness.served(self.tree);
-        self.agenda().record_decision();
+        self.worklist().record_decision();
     }
 
     /// Whether `blockAdmission` forbids a reservation now. If so, the tree is woken when it no longer does.
@@ -235,26 +243,26 @@ impl Run<'_> {
     }
 
     /// Returns whether `take` found any class.
-    fn reconsider(&mut self, take: fn(&mut Agenda) -> Vec<Contender>) -> bool {
-        let contenders = take(self.agenda());
-        for &(queue, class) in &contenders {
-            self.engine.queues[queue].line.reconsider(class);
-            self.agenda().ready.insert(queue);
+    fn reconsider(&mut self, take: fn(&mut Worklist) -> Vec<QueueClass>) -> bool {
+        let queue_classes = take(self.worklist());
+        for &(queue, class) in &queue_classes {
+            self.engine.queues[queue].pending_queue.reconsider(class);
+            self.worklist().ready.insert(queue);
         }
-        !contenders.is_empty()
+        !queue_classes.is_empty()
     }
 
     pub(super) fn state(&mut self) -> &mut Tree {
         &mut self.engine.trees.all[self.tree]
     }
 
-    pub(super) fn agenda(&mut self) -> &mut Agenda {
-        &mut self.state().agenda
+    pub(super) fn worklist(&mut self) -> &mut Worklist {
+        &mut self.state().worklist
     }
 }
 
 /// The quota that a head which is entitled to it, but cannot have it yet, keeps from later heads.
-fn claim(ledger: &Ledger, node: NodeId, assignment: &Assignment) -> Usage {
+fn claim(ledger: &Ledger, node: QuotaNodeId, assignment: &Assignment) -> Usage {
     let claimed = assignment.usage.iter().map(|(pair, request)| {
         let quota = ledger.tree().declared(node, pair);
         let beyond_nominal = if assignment.level > 0 { quota.borrowing_limit } else { Some(0) };

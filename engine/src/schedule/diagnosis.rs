@@ -6,14 +6,14 @@ use super::judge::Against;
 use super::scan::{Positions, Scan};
 use crate::Engine;
 use crate::ids::QueueId;
-use crate::line::Rank;
-use crate::preempt::Holding;
+use crate::pending_queue::Rank;
+use crate::preempt::HeldQuota;
 use crate::wait::{Cause, Obstacle};
 use crate::workload::Demand;
 
 pub(crate) struct Diagnosis {
     /// Each cause, with the Workloads that hold what is short.
-    pub(crate) causes: Vec<(Cause, Vec<Holding>)>,
+    pub(crate) causes: Vec<(Cause, Vec<HeldQuota>)>,
     pub(crate) fits_when_alone: bool,
 }
 

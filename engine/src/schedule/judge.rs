@@ -6,7 +6,7 @@ use super::Assignment;
 use super::scan::{Attempt, Positions, Scan};
 use crate::Engine;
 use crate::ids::QueueId;
-use crate::line::Rank;
+use crate::pending_queue::Rank;
 use crate::preempt::{Search, Victim};
 use crate::workload::Demand;
 
@@ -70,11 +70,12 @@ impl Engine {
         against: Against,
         run: impl FnOnce(&mut Scan<'_>) -> T,
     ) -> Option<T> {
-        let (config, seat) = (self.queues[queue].active()?, self.queues[queue].seat?);
+        let (config, tree_position) =
+            (self.queues[queue].active()?, self.queues[queue].tree_position?);
         let cap = self.allowance(queue, demand).ok()?;
         let search = preemptor.map(|rank| Search {
             config,
-            node: seat.node,
+            node: tree_position.node,
             priority: rank.priority.0,
             queued_since: rank.since,
             chain: self.workloads[rank.workload].chain,
@@ -85,10 +86,10 @@ impl Engine {
             workloads: &self.workloads,
             slices: &self.slices,
         });
-        let tree = &mut self.trees.all[seat.tree];
+        let tree = &mut self.trees.all[tree_position.tree];
         Some(run(&mut Scan {
             queue: config,
-            node: seat.node,
+            node: tree_position.node,
             flavors: &self.catalog.flavors,
             pods: self.names.resources.find("pods").filter(|&pods| config.covers(pods)),
             ignores_uncovered: self.settings.resources.quota_check_strategy
@@ -106,7 +107,7 @@ impl Scan<'_> {
     pub(super) fn judge(&mut self, from: &Positions) -> Judgement {
         let mut attempt = self.run(from, None);
         if let Some(victims) =
-            attempt.assignment.as_ref().and_then(|assignment| self.way_to(assignment))
+            attempt.assignment.as_ref().and_then(|assignment| self.victims_for(assignment))
         {
             return Judgement { attempt, victims };
         }
@@ -118,7 +119,7 @@ impl Scan<'_> {
     }
 
     /// The victims that the assignment needs, which is none if it fits. Absent if it cannot be had.
-    fn way_to(&mut self, assignment: &Assignment) -> Option<Vec<Victim>> {
+    fn victims_for(&mut self, assignment: &Assignment) -> Option<Vec<Victim>> {
         if assignment.fits() {
             return Some(Vec::new());
         }
@@ -138,7 +139,9 @@ impl Scan<'_> {
         while low < high {
             let left_out = low.midpoint(high);
             let assignment = self.run(from, Some((index, full - left_out))).assignment;
-            match assignment.and_then(|assignment| Some((self.way_to(&assignment)?, assignment))) {
+            match assignment
+                .and_then(|assignment| Some((self.victims_for(&assignment)?, assignment)))
+            {
                 Some((victims, assignment)) => {
                     (high, best) = (left_out, Some((assignment, victims)))
                 }

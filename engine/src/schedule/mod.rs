@@ -1,14 +1,14 @@
 //! Deciding who gets quota next.
 
-mod agenda;
 mod assignment;
 mod cycle;
 mod diagnosis;
-mod holders;
 mod judge;
 mod order;
+mod preemptors;
 mod round;
 mod scan;
+mod worklist;
 
-pub(crate) use agenda::Agenda;
 pub(crate) use assignment::Assignment;
+pub(crate) use worklist::Worklist;

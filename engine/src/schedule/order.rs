@@ -8,7 +8,8 @@ use crate::quota::{Ledger, Share};
 /// Sorts so that the first to go is last: those who borrow least, then by priority and age.
 pub(super) fn by_borrowing(heads: &mut [Head]) {
     heads.sort_unstable_by(|a, b| {
-        (b.assignment.level, b.rank.merit()).cmp(&(a.assignment.level, a.rank.merit()))
+        (b.assignment.level, b.rank.priority_and_age())
+            .cmp(&(a.assignment.level, a.rank.priority_and_age()))
     });
 }
 
@@ -25,14 +26,14 @@ pub(super) fn by_share(heads: &[Head], ledger: &mut Ledger) -> Option<usize> {
             return Some(index);
         };
         let Head { node: queue, assignment, rank, .. } = &heads[index];
-        let standing = ledger.with(*queue, &assignment.usage, |ledger| {
+        let sort_key = ledger.with(*queue, &assignment.usage, |ledger| {
             let borrows = assignment
                 .usage
                 .iter()
                 .any(|(pair, amount)| amount > 0 && ledger.borrows(node, pair));
-            (borrows, Share::of(ledger, node), rank.merit())
+            (borrows, Share::of(ledger, node), rank.priority_and_age())
         });
-        let entrant = (Some(standing), index);
+        let entrant = (Some(sort_key), index);
         entrants.entry(parent).and_modify(|best| *best = entrant.min(*best)).or_insert(entrant);
     }
 }

@@ -4,11 +4,11 @@ use std::mem;
 
 use sluice_crds::{PreemptionPolicy, QueueingStrategy};
 
-use super::agenda::Contender;
-use super::cycle::Run;
+use super::cycle::TreeRun;
 use super::judge::Against;
 use super::scan::Positions;
-use super::{Agenda, Assignment};
+use super::worklist::QueueClass;
+use super::{Assignment, Worklist};
 use crate::ids::QueueId;
 use crate::wait::{Cause, Wait};
 use crate::workload::Demand;
@@ -18,7 +18,7 @@ use crate::workload::Demand;
 pub(super) struct Round {
     pub(super) positions: Positions,
     /// An attempt would have gone through, but for another head.
-    pub(super) was_outrun: bool,
+    pub(super) lost_to_other_head: bool,
     /// An attempt fitted into quota that victims have yet to release.
     pub(super) awaits_victims: bool,
     pub(super) claim: Option<Assignment>,
@@ -29,10 +29,10 @@ pub(super) struct Round {
 }
 
 impl Round {
-    pub(super) fn new(agenda: &Agenda) -> Self {
+    pub(super) fn new(worklist: &Worklist) -> Self {
         Self {
-            decisions_at_start: agenda.decisions,
-            progress_at_start: agenda.progress,
+            decisions_at_start: worklist.decisions,
+            progress_at_start: worklist.progress,
             ..Self::default()
         }
     }
@@ -47,52 +47,56 @@ impl Round {
     }
 }
 
-impl Run<'_> {
+impl TreeRun<'_> {
     pub(super) fn retry_or_turn_down(
         &mut self,
-        contender: Contender,
+        queue_class: QueueClass,
         demand: &Demand,
         round: Round,
     ) {
         if !round.tried.contains(&round.positions) {
-            self.rounds.insert(contender, round);
+            self.rounds.insert(queue_class, round);
             return;
         }
-        if round.was_outrun {
-            self.set_aside(contender, Wait::QuotaClaimed, self.is_strict(contender.0));
-            self.agenda().outrun.insert(contender, round.progress_at_start);
+        if round.lost_to_other_head {
+            self.set_aside(queue_class, Wait::QuotaClaimed, self.is_strict(queue_class.0));
+            self.worklist().lost_to_head.insert(queue_class, round.progress_at_start);
             return;
         }
         let verdict = if round.awaits_victims {
             Wait::VictimsStopping
         } else if self.has_holds
-            && self.engine.fit_partly(contender.0, demand, Against::Actual).is_some()
+            && self.engine.fit_partly(queue_class.0, demand, Against::Actual).is_some()
         {
             Wait::HeldForPreemptor
         } else {
             Wait::Unassignable(round.causes)
         };
-        self.turn_down(contender, verdict);
-        if self.can_profit_from_admissions(contender.0, demand) {
-            self.agenda().sensitive.insert((round.decisions_at_start, contender));
+        self.turn_down(queue_class, verdict);
+        if self.can_profit_from_admissions(queue_class.0, demand) {
+            self.worklist().retry_on_admission.insert((round.decisions_at_start, queue_class));
         }
-        if let Some(assignment) = round.claim.filter(|_| self.is_strict(contender.0)) {
-            self.agenda().claims.insert(contender.0, (contender.1, assignment));
+        if let Some(assignment) = round.claim.filter(|_| self.is_strict(queue_class.0)) {
+            self.worklist().claims.insert(queue_class.0, (queue_class.1, assignment));
         }
     }
 
     /// For a verdict that does not depend on the other heads.
-    pub(super) fn turn_down(&mut self, contender: Contender, verdict: Wait) {
-        let blocks = verdict == Wait::PodsNotReady || self.is_strict(contender.0);
-        self.agenda().progress += 1;
-        self.set_aside(contender, verdict, blocks);
+    pub(super) fn turn_down(&mut self, queue_class: QueueClass, verdict: Wait) {
+        let blocks = verdict == Wait::PodsNotReady || self.is_strict(queue_class.0);
+        self.worklist().progress += 1;
+        self.set_aside(queue_class, verdict, blocks);
     }
 
-    fn set_aside(&mut self, (queue, class): Contender, verdict: Wait, blocks: bool) {
-        self.agenda().resting.insert(queue);
-        self.agenda().claims.remove(&queue);
-        let line = &mut self.engine.queues[queue].line;
-        if blocks { line.block(class, verdict) } else { line.park(class, verdict) }
+    fn set_aside(&mut self, (queue, class): QueueClass, verdict: Wait, blocks: bool) {
+        self.worklist().inadmissible.insert(queue);
+        self.worklist().claims.remove(&queue);
+        let pending_queue = &mut self.engine.queues[queue].pending_queue;
+        if blocks {
+            pending_queue.block(class, verdict)
+        } else {
+            pending_queue.park(class, verdict)
+        }
     }
 
     /// Pod sets choose greedily, so less room for one can leave more for the next. And a queue that

@@ -6,11 +6,11 @@ use sluice_crds::{FlavorFungibilityPolicy, FlavorFungibilityPreference, Resource
 
 use super::assignment::{Assignment, PodSetChoice};
 use crate::flavor;
-use crate::ids::{FlavorId, NodeId, ResourceId};
+use crate::ids::{FlavorId, QuotaNodeId, ResourceId};
 use crate::limits::Cap;
 use crate::preempt::{Search, Solution};
 use crate::queue::{Group, QueueConfig};
-use crate::quota::{Amount, Ledger, Pair, Usage};
+use crate::quota::{Amount, FlavorResource, Ledger, Usage};
 use crate::wait::{Cause, Obstacle};
 use crate::workload::Demand;
 
@@ -19,7 +19,7 @@ pub(super) type Positions = BTreeMap<(usize, usize), usize>;
 
 pub(super) struct Scan<'a> {
     pub(super) queue: &'a QueueConfig,
-    pub(super) node: NodeId,
+    pub(super) node: QuotaNodeId,
     pub(super) flavors: &'a HashMap<FlavorId, ResourceFlavorSpec>,
     /// The id of the resource `pods`, if the queue covers it.
     pub(super) pods: Option<ResourceId>,
@@ -63,7 +63,7 @@ pub(super) struct Score {
 struct Offer {
     flavor: FlavorId,
     worst: Score,
-    scores: Vec<(Pair, Score)>,
+    scores: Vec<(FlavorResource, Score)>,
 }
 
 impl Scan<'_> {
@@ -154,7 +154,7 @@ impl Scan<'_> {
                 for (resource, amount) in
                     requests.filter(|(resource, _)| group.resources.contains(resource))
                 {
-                    let pair = Pair { flavor: offer.flavor, resource };
+                    let pair = FlavorResource { flavor: offer.flavor, resource };
                     assignment.pod_sets[member].usage.add(pair, amount);
                     assignment.usage.add(pair, amount);
                 }
@@ -199,7 +199,7 @@ impl Scan<'_> {
             let mut offer =
                 Offer { flavor, worst: Score { mode: Mode::Fit, level: 0 }, scores: Vec::new() };
             for &(resource, amount) in wanted {
-                let pair = Pair { flavor, resource };
+                let pair = FlavorResource { flavor, resource };
                 let score = self.score(pair, amount + taken.get(pair), obstacles);
                 if self.rank(score) < self.rank(offer.worst) {
                     offer.worst = score;
@@ -230,13 +230,18 @@ impl Scan<'_> {
             .map(|mismatch| Obstacle::Mismatch(flavor, mismatch))
     }
 
-    fn score(&mut self, pair: Pair, amount: Amount, obstacles: &mut Vec<Obstacle>) -> Score {
+    fn score(
+        &mut self,
+        pair: FlavorResource,
+        amount: Amount,
+        obstacles: &mut Vec<Obstacle>,
+    ) -> Score {
         let capacity = self.ledger.tree().potential(self.node, pair);
         if amount > capacity {
             obstacles.push(Obstacle::AboveCapacity { pair, request: amount, capacity });
             return Score { mode: Mode::NoFit, level: 0 };
         }
-        let reach = self.ledger.reach(self.node, pair, amount);
+        let reach = self.ledger.borrowing_level(self.node, pair, amount);
         let available = self.ledger.available(self.node, pair);
         if amount <= available {
             return Score { mode: Mode::Fit, level: reach.level };

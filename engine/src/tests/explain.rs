@@ -12,12 +12,12 @@ use crate::wait::Wait;
 use crate::{Engine, ObjectKey, WorkloadRecord};
 
 #[derive(Default)]
-struct Album {
+struct Transcript {
     text: String,
     causes: BTreeSet<String>,
 }
 
-impl Album {
+impl Transcript {
     /// Explains the Workload `w`.
     fn add(&mut self, title: &str, objects: impl IntoIterator<Item = Object>) {
         let mut cluster = Cluster::new([]);
@@ -46,41 +46,41 @@ fn bobs(name: &str, queue: &str, cpu: i64) -> Object {
     job(name, queue, cpu).by("bob", &["research"])
 }
 
-fn misconfigured(album: &mut Album) {
+fn misconfigured(transcript: &mut Transcript) {
     let a = || queue("a", 4);
-    album.add("no queue is named", [w(1).spec(json!({"queueName": ""}))]);
-    album.add("no such LocalQueue", [w(1)]);
-    album.add("a stopped LocalQueue", [a(), local_queue("a", "a").stop_policy("Hold"), w(1)]);
-    album.add("no such ClusterQueue", [local_queue("a", "gone"), w(1)]);
-    album.add("a stopped ClusterQueue", [a().stop_policy("Hold"), w(1)]);
-    album.add(
+    transcript.add("no queue is named", [w(1).spec(json!({"queueName": ""}))]);
+    transcript.add("no such LocalQueue", [w(1)]);
+    transcript.add("a stopped LocalQueue", [a(), local_queue("a", "a").stop_policy("Hold"), w(1)]);
+    transcript.add("no such ClusterQueue", [local_queue("a", "gone"), w(1)]);
+    transcript.add("a stopped ClusterQueue", [a().stop_policy("Hold"), w(1)]);
+    transcript.add(
         "another team's queue",
         [a().spec(json!({"namespaceSelector": {"matchLabels": {"team": "x"}}})), w(1)],
     );
-    album.add("no pod sets", [a(), workload("w", "a", json!([]))]);
-    album.add(
+    transcript.add("no pod sets", [a(), workload("w", "a", json!([]))]);
+    transcript.add(
         "a topology",
         [a(), w(1).at("/spec/podSets/0", json!({"topologyRequest": {"required": "rack"}}))],
     );
     let resources = json!({"requests": {"cpu": 2}, "limits": {"cpu": 1}});
-    album.add(
+    transcript.add(
         "a request above its limit",
         [a(), w(1).pod(json!({"containers": [{"name": "c", "resources": resources}]}))],
     );
     let range = object("LimitRange", "r")
         .spec(json!({"limits": [{"type": "Container", "max": {"cpu": 1}}]}));
-    album.add("a LimitRange", [a(), range, w(2)]);
+    transcript.add("a LimitRange", [a(), range, w(2)]);
     let gate =
         json!({"metadata": {"annotations": {keys::ADMISSION_GATED_BY: "example.com/budget"}}});
-    album.add("a gate", [a(), w(1).with(gate)]);
+    transcript.add("a gate", [a(), w(1).with(gate)]);
 }
 
-fn short_of_quota(album: &mut Album) {
-    album.add("a full queue", [queue("a", 4), bobs("x", "a", 1), bobs("y", "a", 2), w(3)]);
+fn short_of_quota(transcript: &mut Transcript) {
+    transcript.add("a full queue", [queue("a", 4), bobs("x", "a", 1), bobs("y", "a", 2), w(3)]);
     let many = (1..=6).map(|n| job(&format!("x{n}"), "a", 1).by(["bob", "carol"][n / 5], &[]));
-    album.add("many holders", [queue("a", 6)].into_iter().chain(many).chain([w(1)]));
-    album.add("too large", [queue("a", 4), bobs("x", "a", 1), w(5)]);
-    album.add(
+    transcript.add("many holders", [queue("a", 6)].into_iter().chain(many).chain([w(1)]));
+    transcript.add("too large", [queue("a", 4), bobs("x", "a", 1), w(5)]);
+    transcript.add(
         "too large in all",
         [
             queue("a", 4),
@@ -94,7 +94,7 @@ fn short_of_quota(album: &mut Album) {
             ),
         ],
     );
-    album.add(
+    transcript.add(
         "a resource without quota",
         [queue("a", 4), asking("w", "a", json!({"example.com/gpu": 1}))],
     );
@@ -102,24 +102,24 @@ fn short_of_quota(album: &mut Album) {
         flavor("spot").spec(json!({"nodeTaints": [{"key": "spot", "effect": "NoSchedule"}]}));
     let three = queue("a", 0).flavors(&[("default", 2), ("spot", 8), ("arm", 8)]);
     let picky = w(2).pod(json!({"nodeSelector": {"pool": "x86"}}));
-    album.add("three flavors", [spot, pool("arm"), three, bobs("x", "a", 1), picky]);
+    transcript.add("three flavors", [spot, pool("arm"), three, bobs("x", "a", 1), picky]);
 
     let (a, b) = (|| queue("a", 4).cohort("all"), || queue("b", 4).cohort("all"));
-    album.add(
+    transcript.add(
         "a borrowing limit",
         [a().borrowing_limit(1), b(), bobs("x", "a", 4), bobs("y", "b", 1), w(2)],
     );
-    album.add(
+    transcript.add(
         "a lending limit",
         [a(), b().lending_limit(1), bobs("x", "a", 4), bobs("y", "b", 1), w(2)],
     );
-    album.add("lent out", [a(), b(), bobs("x", "b", 7), w(2)]);
+    transcript.add("lent out", [a(), b(), bobs("x", "b", 7), w(2)]);
     let low = || a().preempts("LowerPriority").reclaims("LowerPriority");
-    album.add(
+    transcript.add(
         "outranked",
         [low(), b(), bobs("x", "a", 2).priority(5), bobs("y", "b", 6).priority(5), w(2)],
     );
-    album.add(
+    transcript.add(
         "too few victims",
         [
             low(),
@@ -130,26 +130,26 @@ fn short_of_quota(album: &mut Album) {
             w(2).priority(1),
         ],
     );
-    album.add(
+    transcript.add(
         "it would borrow",
         [low(), queue("b", 0).cohort("all"), cohort("all", 4), bobs("x", "b", 4), w(6).priority(1)],
     );
 
     let capped = low().preempts_to_borrow(Some(10));
     let held = bobs("x", "b", 4).priority(50);
-    album.add(
+    transcript.add(
         "a threshold",
         [capped, queue("b", 0).cohort("all"), cohort("all", 4), held, w(6).priority(99)],
     );
 
     let limit = |limit| policy("a", json!([limit]));
     let each = || limit(json!({"users": ["*"], "maxResources": {"cpu": 3}}));
-    album.add(
+    transcript.add(
         "a user's limit",
         [queue("a", 9), each(), job("x", "a", 2).by("alice", &[]), bobs("y", "a", 3), w(2)],
     );
-    album.add("above a user's limit", [queue("a", 9), each(), w(4)]);
-    album.add(
+    transcript.add("above a user's limit", [queue("a", 9), each(), w(4)]);
+    transcript.add(
         "a group's limit",
         [
             queue("a", 9),
@@ -160,8 +160,8 @@ fn short_of_quota(album: &mut Album) {
     );
 }
 
-fn held_up_by_others(album: &mut Album) {
-    album
+fn held_up_by_others(transcript: &mut Transcript) {
+    transcript
         .add("StrictFIFO", [queue("a", 4).strict(), bobs("x", "a", 3), bobs("head", "a", 4), w(1)]);
     let claim = [
         queue("b", 4).strict().cohort("all"),
@@ -170,27 +170,28 @@ fn held_up_by_others(album: &mut Album) {
         bobs("head", "b", 4),
         w(1),
     ];
-    album.add("another queue's head", claim);
+    transcript.add("another queue's head", claim);
 
     let mut cluster = holds::half_way(30);
-    album.show("a preemptor", &mut cluster.engine, "w");
-    album.show("a victim that has stopped", &mut cluster.engine, "quick");
-    album.show("a victim that is stopping", &mut cluster.engine, "slow");
+    transcript.show("a preemptor", &mut cluster.engine, "w");
+    transcript.show("a victim that has stopped", &mut cluster.engine, "quick");
+    transcript.show("a victim that is stopping", &mut cluster.engine, "slow");
 
     let mut cluster = Cluster::new([queue("a", 4).preempts("LowerPriority"), bobs("x", "a", 4)]);
     cluster.stop_takes("x", NEVER);
     cluster.apply_in_turn([bobs("urgent", "a", 2).priority(9), w(2)]);
-    album.show("room behind a preemptor", &mut cluster.engine, "w");
-    album.show("a loop of preemptions", &mut loops::feud().engine, "elastic");
+    transcript.show("room behind a preemptor", &mut cluster.engine, "w");
+    transcript.show("a loop of preemptions", &mut loops::preemption_loop().engine, "elastic");
 
     let mut cluster =
         Cluster::configured(json!({"waitForPodsReady": {"blockAdmission": true}}), [queue("a", 4)]);
     cluster.apply_in_turn([bobs("x", "a", 1), w(1)]);
-    album.show("blockAdmission", &mut cluster.engine, "w");
+    transcript.show("blockAdmission", &mut cluster.engine, "w");
 
-    album.add("a slice of nothing", [queue("a", 1), slices::first(2), slices::slice("w", 3, 1)]);
+    transcript
+        .add("a slice of nothing", [queue("a", 1), slices::first(2), slices::slice("w", 3, 1)]);
     let pools = |names: &[(&str, i64)]| queue("a", 0).flavors(names);
-    album.add(
+    transcript.add(
         "a slice off its flavor",
         [
             flavor("x"),
@@ -207,32 +208,32 @@ fn held_up_by_others(album: &mut Album) {
     cluster.manual = true;
     cluster.apply(w(1).with(json!({"status": {"admissionChecks": failed}})));
     cluster.deliver();
-    album.show("a failed check", &mut cluster.engine, "w");
+    transcript.show("a failed check", &mut cluster.engine, "w");
 
     let mut cluster = Cluster::new([queue("a", 4)]);
     cluster.manual = true;
     cluster.apply(w(1));
     cluster.deliver();
     cluster.decide();
-    album.show("not yet written", &mut cluster.engine, "w");
+    transcript.show("not yet written", &mut cluster.engine, "w");
     cluster.send();
     cluster.refuse("denied by a policy");
-    album.show("a refused write", &mut cluster.engine, "w");
+    transcript.show("a refused write", &mut cluster.engine, "w");
 }
 
 #[test]
 fn every_cause_of_waiting_is_explained() {
     let mut causes = BTreeSet::new();
-    let parts: [(_, fn(&mut Album)); 3] = [
+    let parts: [(_, fn(&mut Transcript)); 3] = [
         ("misconfigured", misconfigured),
         ("short_of_quota", short_of_quota),
         ("held_up_by_others", held_up_by_others),
     ];
     for (name, fill) in parts {
-        let mut album = Album::default();
-        fill(&mut album);
-        assert_snapshot!(name, album.text);
-        causes.extend(album.causes);
+        let mut transcript = Transcript::default();
+        fill(&mut transcript);
+        assert_snapshot!(name, transcript.text);
+        causes.extend(transcript.causes);
     }
     let missing: Vec<_> = Wait::VARIANTS.iter().filter(|it| !causes.contains(**it)).collect();
     assert!(missing.is_empty(), "no snapshot shows {missing:?}");
@@ -240,25 +241,25 @@ fn every_cause_of_waiting_is_explained() {
 
 #[test]
 fn what_is_not_in_line_is_explained_by_its_status() {
-    let mut album = Album::default();
+    let mut transcript = Transcript::default();
     let mut cluster = Cluster::new([queue("a", 4), w(1)]);
     let mut failing = condition(keys::PODS_FAILING, "OOMKilled");
     failing["message"] = json!("1 failure: container main of pod w-0 ended with exit code 137");
     let mut conditions = cluster.status("w")["conditions"].take();
     conditions.as_array_mut().unwrap().push(failing);
     cluster.edit("w", json!({"status": {"conditions": conditions}}));
-    album.show("failing pods", &mut cluster.engine, "w");
+    transcript.show("failing pods", &mut cluster.engine, "w");
     cluster.set_active("w", false);
-    album.show("stopped", &mut cluster.engine, "w");
+    transcript.show("stopped", &mut cluster.engine, "w");
 
     let mut cluster = checks::reserved();
     checks::answer(&mut cluster, json!({"one": {"state": "Ready"}, "two": {"message": "asking"}}));
-    album.show("checks", &mut cluster.engine, "w");
+    transcript.show("checks", &mut cluster.engine, "w");
     checks::answer(&mut cluster, json!({"two": {"state": "Retry", "requeueAfterSeconds": 60}}));
-    album.show("a retry", &mut cluster.engine, "w");
+    transcript.show("a retry", &mut cluster.engine, "w");
     cluster.finish("w");
-    album.show("finished", &mut cluster.engine, "w");
-    assert_snapshot!("by_status", album.text);
+    transcript.show("finished", &mut cluster.engine, "w");
+    assert_snapshot!("by_status", transcript.text);
 }
 
 #[test]
@@ -274,9 +275,9 @@ fn quota_that_others_hold_unseen_is_still_counted() {
     }
     engine.charge_unseen(&cluster.queues["a"], false);
     engine.schedule(cluster.now);
-    let mut album = Album::default();
-    album.show("one namespace", &mut engine, "w");
-    assert_snapshot!("unseen", album.text);
+    let mut transcript = Transcript::default();
+    transcript.show("one namespace", &mut engine, "w");
+    assert_snapshot!("unseen", transcript.text);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::fixture::*;
 
 /// `urgent` may evict `elastic` while B borrows. `elastic` may reclaim for the 3 pods that fit B's
 /// quota, then finds room for all 4, and so B borrows again.
-pub(super) fn feud() -> Cluster {
+pub(super) fn preemption_loop() -> Cluster {
     let mut cluster = Cluster::new([
         queue("a", 3).cohort("all").reclaims("Any").preempts_to_borrow(None),
         queue("b", 7).cohort("all").reclaims("Any"),
@@ -19,7 +19,7 @@ pub(super) fn feud() -> Cluster {
 
 #[test]
 fn a_loop_ends_in_favour_of_the_higher_priority_and_the_loser_says_why() {
-    let mut cluster = feud();
+    let mut cluster = preemption_loop();
     for evictions in [5, 10] {
         assert_eq!(cluster.running(), ["base", "urgent"]);
         assert!(cluster.evictions().len() <= evictions);
@@ -32,7 +32,7 @@ fn a_loop_ends_in_favour_of_the_higher_priority_and_the_loser_says_why() {
 
 #[test]
 fn the_loser_of_a_loop_still_reclaims_from_newcomers() {
-    let mut cluster = feud();
+    let mut cluster = preemption_loop();
     cluster.apply_all([queue("c", 0).cohort("all"), job("newcomer", "c", 2).priority(9)]);
     cluster.apply(queue("b", 7).cohort("all").reclaims("Any").borrowing_limit(0));
     cluster.apply(cohort("all", 1));

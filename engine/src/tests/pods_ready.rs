@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::fixture::*;
-use crate::Trouble;
+use crate::UnreadyPods;
 
 /// `w` has just been admitted, and has 10 seconds to become ready.
 fn waiting(settings: Value) -> Cluster {
@@ -36,7 +36,7 @@ fn by_default() -> Cluster {
     cluster
 }
 
-fn report(cluster: &mut Cluster, trouble: Trouble) {
+fn report(cluster: &mut Cluster, trouble: UnreadyPods) {
     cluster.owner("w", |owner| owner.report.trouble = Some(trouble));
 }
 
@@ -56,7 +56,7 @@ fn by_default_unready_work_is_evicted_only_once_it_is_in_trouble() {
     cluster.apply_all([queue("b", 1), job("unreported", "b", 1)]);
     cluster.advance(10_000);
     assert_eq!(cluster.evictions(), [""; 0]);
-    report(&mut cluster, Trouble::default());
+    report(&mut cluster, UnreadyPods::default());
     assert_eq!(cluster.state("w", "Evicted"), "True/PodsReadyTimeout");
     assert_eq!(cluster.running(), ["unreported"]);
 }
@@ -66,7 +66,7 @@ fn by_default_the_thirty_minutes_start_again_with_progress_and_not_with_a_restar
     let mut cluster = by_default();
     cluster.advance(600);
     let last_progress = Some(cluster.now);
-    report(&mut cluster, Trouble { last_progress, is_serving: false });
+    report(&mut cluster, UnreadyPods { last_progress, is_serving: false });
     cluster.advance(1500);
     cluster.restart();
     cluster.advance(299);
@@ -82,7 +82,7 @@ fn serving_work_that_has_been_ready_is_evicted_only_under_the_section() {
     {
         cluster.set_pods_ready("w", was_ready);
         cluster.set_pods_ready("w", false);
-        report(&mut cluster, Trouble { last_progress: None, is_serving: true });
+        report(&mut cluster, UnreadyPods { last_progress: None, is_serving: true });
         cluster.restart();
         cluster.advance(1800);
         assert_eq!(!cluster.status("w")["schedulingStats"].is_null(), is_evicted);

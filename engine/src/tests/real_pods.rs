@@ -69,7 +69,7 @@ fn pods_are_covered_by_their_sum_and_never_with_a_device_claim() {
     let cluster = Cluster::new([queue("a", 4), job("w", "a", 1).count(3)]);
     let mut room = cluster.engine.room(&key("w"), "main", 3).unwrap();
     room.occupy(&pods(&["1100m"]));
-    assert_eq!((room.check(&pods(&["1900m"])), room.free_places()), (Ok(()), 2));
+    assert_eq!((room.check(&pods(&["1900m"])), room.free_slots()), (Ok(()), 2));
     let too_large = room.check(&pods(&["1901m"])).unwrap_err();
     assert_eq!(too_large, "it requests 1901m of cpu, and 1900m is reserved for it");
     let uncovered = room.check(&pod(json!({"memory": "1Gi"}))).unwrap_err();
@@ -393,7 +393,7 @@ fn a_new_operator_starts_no_stopped_owner_on_quota_that_went_to_others() {
     let mut cluster = manual([queue("a", 2), job("stopped", "a", 1), job("w", "a", 1)]);
     cluster.apply(queue("a", 1));
     let stopped = RealPods { is_stopped: true, ..RealPods::default() };
-    cluster.restart_and_tell(|engine| engine.set_real_pods(&key("stopped"), Some(stopped)));
+    cluster.restart_with(|engine| engine.set_real_pods(&key("stopped"), Some(stopped)));
     cluster.run();
     assert_eq!(cluster.holders(), ["w"]);
 }

@@ -11,7 +11,7 @@ use super::transform::transform;
 use super::{LimitRanges, PodSetShape, PodShape, Shape};
 use crate::Name;
 use crate::ids::{Interner, ResourceId};
-use crate::limits::Binding;
+use crate::limits::AppliedLimits;
 use crate::quota::{Amount, MAX_AMOUNT};
 use crate::slice::Base;
 use crate::wait::Wait;
@@ -34,7 +34,7 @@ pub(crate) struct Demand {
     /// Set for a slice.
     pub(crate) base: Option<Base>,
     /// Set if limits apply to the Workload's submitter.
-    pub(crate) binding: Option<Arc<Binding>>,
+    pub(crate) applied_limits: Option<Arc<AppliedLimits>>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -50,7 +50,7 @@ impl Demand {
     pub(crate) fn new(
         shape: &Arc<Shape>,
         base: Option<Base>,
-        binding: Option<Arc<Binding>>,
+        applied_limits: Option<Arc<AppliedLimits>>,
         environment: &Environment<'_>,
         resources: &mut Interner<ResourceId>,
     ) -> Result<Self, Wait> {
@@ -66,7 +66,13 @@ impl Demand {
                     .map_err(|wait| wait.at(&format!("spec.podSets[{index}].template.spec")))
             })
             .collect::<Result<_, _>>()?;
-        Ok(Self { shape: shape.clone(), pod_sets, groups: groups(&shape.pod_sets), base, binding })
+        Ok(Self {
+            shape: shape.clone(),
+            pod_sets,
+            groups: groups(&shape.pod_sets),
+            base,
+            applied_limits,
+        })
     }
 
     /// The index of the pod set that allows partial admission, and the fewest pods that it accepts.

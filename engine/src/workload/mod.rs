@@ -10,6 +10,6 @@ mod transform;
 pub(crate) use demand::{Demand, Environment, charged_requests};
 pub(crate) use limit_range::{LimitRanges, parsed};
 pub use pod::PodShape;
-pub(crate) use pod::{NodeRequirement, Tolerance};
+pub(crate) use pod::{NodeRequirement, PodToleration};
 pub(crate) use record::Shape;
 pub use record::{PodSetShape, WorkloadRecord};

@@ -24,7 +24,7 @@ pub struct PodShape {
     #[serde(deserialize_with = "or_default")]
     pub(crate) node_selector: BTreeMap<String, String>,
     #[serde(deserialize_with = "or_default")]
-    pub(crate) tolerations: Vec<Tolerance>,
+    pub(crate) tolerations: Vec<PodToleration>,
     /// Alternatives, of which a node must meet every requirement of one.
     #[serde(rename = "affinity", deserialize_with = "required_node_terms")]
     pub(crate) node_terms: Vec<Vec<NodeRequirement>>,
@@ -53,7 +53,7 @@ pub(super) struct ResourceClaim {}
 /// A toleration, less the time limit, which plays no part in admission.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
-pub(crate) struct Tolerance {
+pub(crate) struct PodToleration {
     #[serde(deserialize_with = "or_default")]
     pub(crate) key: String,
     #[serde(deserialize_with = "or_default")]

@@ -11,7 +11,7 @@ use sluice_crds::{
 
 use super::PodShape;
 use crate::limits::Identity;
-use crate::real_pods::{Mark, RESOURCE_CLAIMS};
+use crate::real_pods::{LeftoverMark, RESOURCE_CLAIMS};
 use crate::wait::{DEVICE_CLAIMS, ON_HOLD};
 use crate::{AddedRequests, Name, ObjectKey, Requests, conditions};
 
@@ -36,7 +36,7 @@ pub struct WorkloadRecord {
     pub(crate) is_of_one_pod: bool,
     pub(crate) identity: Arc<Identity>,
     /// Set on the stand-in for pods that no reservation covers.
-    pub(crate) leftover: Option<Mark>,
+    pub(crate) leftover: Option<LeftoverMark>,
     pub(crate) generation: Option<i64>,
     pub(crate) created: Timestamp,
     pub(crate) shape: Arc<Shape>,
@@ -136,7 +136,7 @@ impl WorkloadRecord {
 
     /// When the Workload was created, or last put back in its queue.
     pub fn waiting_since(&self) -> Timestamp {
-        self.holding(keys::REQUEUED).map_or(self.created, |it| it.last_transition_time.0)
+        self.true_condition(keys::REQUEUED).map_or(self.created, |it| it.last_transition_time.0)
     }
 
     pub fn pod_sets(&self) -> &[PodSetShape] {
@@ -153,17 +153,17 @@ impl WorkloadRecord {
     }
 
     /// The condition of that type, if it is True.
-    pub fn holding(&self, kind: &str) -> Option<&Condition> {
-        conditions::holding(&self.status.conditions, kind)
+    pub fn true_condition(&self, kind: &str) -> Option<&Condition> {
+        conditions::true_condition(&self.status.conditions, kind)
     }
 
     pub fn is_finished(&self) -> bool {
-        self.holding(keys::FINISHED).is_some()
+        self.true_condition(keys::FINISHED).is_some()
     }
 
     /// Whether the Workload is out of the pending queue because its owner is scaled to zero.
     pub fn is_on_hold(&self) -> bool {
-        conditions::denied(&self.status.conditions, keys::QUOTA_RESERVED)
+        conditions::false_condition(&self.status.conditions, keys::QUOTA_RESERVED)
             .is_some_and(|released| released.reason == ON_HOLD)
     }
 
@@ -181,7 +181,7 @@ impl WorkloadRecord {
 
     /// The stored reservation. A finished Workload keeps it, but is not charged.
     pub fn reservation(&self) -> Option<&Admission> {
-        self.holding(keys::QUOTA_RESERVED).and(self.status.admission.as_ref())
+        self.true_condition(keys::QUOTA_RESERVED).and(self.status.admission.as_ref())
     }
 }
 

@@ -7,10 +7,10 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 use sluice_crds::keys;
-use sluice_engine::{Note, Urgency};
+use sluice_engine::{Event, Urgency};
 
 use super::Group;
-use super::roster::{self, Member};
+use super::members::{self, Member};
 use crate::cache::WorkloadView;
 use crate::owners::pod::State;
 use crate::owners::wrap::reference;
@@ -28,12 +28,12 @@ impl<'a> Group<'a> {
     /// Evicted members are left out, or the garbage collector would delete the Workload with them.
     pub(super) fn references(&self) -> Vec<Value> {
         self.pods()
-            .filter(|pod| !pod.is_condemned)
+            .filter(|pod| !pod.is_termination_target)
             .map(|pod| reference(pod.object(), false))
             .collect()
     }
 
-    pub(super) fn keep_house(&self) -> Plan {
+    pub(super) fn plan_housekeeping(&self) -> Plan {
         let workload = self
             .workload
             .filter(|workload| !workload.record.is_finished() && !workload.record.deleting);
@@ -42,7 +42,7 @@ impl<'a> Group<'a> {
             let done = self.members.iter().filter(|member| {
                 member.pod.is_deleting() || !member.is_live() || (is_over && !member.pod.is_alive())
             });
-            let mut plan = Plan::of(done.filter_map(|member| gates::let_go(member.pod)));
+            let mut plan = Plan::of(done.filter_map(|member| gates::remove_finalizer(member.pod)));
             plan.merge(self.without_workload());
             return plan;
         };
@@ -51,41 +51,42 @@ impl<'a> Group<'a> {
         }
         let referenced = referenced(workload);
         let is_referenced = |pod: &Pod| referenced.contains(&*pod.object().uid);
-        let is_misfiled = |pod: &Pod| {
-            if pod.is_condemned {
+        let has_wrong_reference = |pod: &Pod| {
+            if pod.is_termination_target {
                 is_referenced(pod)
             } else {
                 !pod.is_deleting() && !is_referenced(pod)
             }
         };
-        let is_outdated = self.pods().any(is_misfiled);
+        let is_outdated = self.pods().any(has_wrong_reference);
         // Without an owner that stays, the garbage collector would delete the Workload that a new member needs.
-        let is_anchored = self.pods().any(|pod| !pod.is_deleting() && is_referenced(pod));
-        let is_needed =
-            |pod: &Pod| is_referenced(pod) && (pod.is_condemned || (is_outdated && !is_anchored));
+        let has_lasting_owner = self.pods().any(|pod| !pod.is_deleting() && is_referenced(pod));
+        let is_needed = |pod: &Pod| {
+            is_referenced(pod) && (pod.is_termination_target || (is_outdated && !has_lasting_owner))
+        };
         let unreplaced = self.unreplaced(workload);
-        let mut receipts = Vec::new();
+        let mut success_records = Vec::new();
         let mut plan = Plan::default();
         for member in &self.members {
             let pod = member.pod;
-            if let Some(receipt) = self.missing_receipt(member, workload) {
-                receipts.push(receipt);
-            } else if pod.is_condemned && !pod.is_deleting() {
+            if let Some(success_record) = self.missing_success_record(member, workload) {
+                success_records.push(success_record);
+            } else if pod.is_termination_target && !pod.is_deleting() {
                 // The operator set `TerminationTarget` and stopped before the delete. The pod could never
                 // count as a success.
                 plan.writes.push(Write::delete(pod.object().clone(), Urgency::Urgent));
             } else if !unreplaced.contains(&*pod.object().uid)
                 && if pod.is_deleting() { !is_needed(pod) } else { pod.state == State::Failed }
             {
-                plan.writes.extend(gates::let_go(pod));
+                plan.writes.extend(gates::remove_finalizer(pod));
             }
         }
-        if !receipts.is_empty() || is_outdated {
-            plan.writes.push(self.record(workload, &receipts));
+        if !success_records.is_empty() || is_outdated {
+            plan.writes.push(self.record(workload, &success_records));
         }
         if self.submission.prebuilt.is_none() {
             plan.merge(
-                self.dismiss(self.roles.iter().flat_map(|role| role.excess.iter().copied())),
+                self.delete_excess(self.roles.iter().flat_map(|role| role.excess.iter().copied())),
             );
         }
         for member in self
@@ -100,14 +101,14 @@ impl<'a> Group<'a> {
         plan
     }
 
-    pub(super) fn turn_away_strangers(&self) -> Plan {
+    pub(super) fn reject_foreign_pods(&self) -> Plan {
         let user = self.submission.user.as_deref().unwrap_or_default();
         let why = format!("the group {} belongs to another user, {user:?}", self.name);
         let mut plan = Plan::default();
-        for &Member { pod, .. } in &self.strangers {
+        for &Member { pod, .. } in &self.foreign_pods {
             plan.merge(match pod.is_alive() {
                 true => gates::not_covered(pod, &why),
-                false => Plan::of(gates::let_go(pod)),
+                false => Plan::of(gates::remove_finalizer(pod)),
             });
         }
         plan
@@ -121,37 +122,41 @@ impl<'a> Group<'a> {
                     "The group's Workload {} has finished; delete it, or use another name",
                     workload.record.key
                 );
-                Plan::complain(member.pod.object(), "WorkloadNameConflict", message)
+                Plan::warning(member.pod.object(), "WorkloadNameConflict", message)
             }
             (None, _) if self.submission.prebuilt.is_none() => {
-                let surplus = live.iter().skip(roster::agreed_total(&live).unwrap_or(usize::MAX));
-                self.dismiss(surplus.map(|member| member.pod).filter(|pod| pod.is_alive()))
+                let surplus = live.iter().skip(members::agreed_total(&live).unwrap_or(usize::MAX));
+                self.delete_excess(surplus.map(|member| member.pod).filter(|pod| pod.is_alive()))
             }
             _ => Plan::default(),
         }
     }
 
     /// The record of a member that succeeded and is about to be deleted, unless the Workload has it.
-    fn missing_receipt(&self, member: &Member<'_>, workload: WorkloadView<'_>) -> Option<String> {
+    fn missing_success_record(
+        &self,
+        member: &Member<'_>,
+        workload: WorkloadView<'_>,
+    ) -> Option<String> {
         if !member.has_succeeded() || !member.pod.is_deleting() {
             return None;
         }
         let index = member.place_in(workload).ok()?;
-        Some(member.receipt(&workload.record.pod_sets()[index].name))
-            .filter(|receipt| !workload.details.succeeded_members.contains(receipt))
+        Some(member.success_record(&workload.record.pod_sets()[index].name))
+            .filter(|success_record| !workload.details.succeeded_members.contains(success_record))
     }
 
-    fn record(&self, workload: WorkloadView<'_>, receipts: &[String]) -> Write {
+    fn record(&self, workload: WorkloadView<'_>, success_records: &[String]) -> Write {
         let others = workload.details.references.iter().filter(|reference| reference.kind != "Pod");
         let references: Vec<_> =
             others.map(|reference| json!(reference)).chain(self.references()).collect();
         let mut metadata = json!({"ownerReferences": references});
-        if !receipts.is_empty() {
+        if !success_records.is_empty() {
             let all: Vec<&str> = workload
                 .details
                 .succeeded_members
                 .iter()
-                .chain(receipts)
+                .chain(success_records)
                 .map(String::as_str)
                 .collect();
             metadata["annotations"] = json!({keys::SUCCEEDED_MEMBERS: all.join(",")});
@@ -160,22 +165,26 @@ impl<'a> Group<'a> {
             .len()
             .checked_sub(workload.details.references.len())
             .filter(|&added| added > 0);
-        let note = added.map(|added| {
-            Note::normal("OwnerReferencesAdded", format!("Added {added} owner reference(s)"))
+        let event = added.map(|added| {
+            Event::normal("OwnerReferencesAdded", format!("Added {added} owner reference(s)"))
         });
-        Write::patch(workload.object(), json!({"metadata": metadata}), Urgency::Normal).noting(note)
+        Write::patch(workload.object(), json!({"metadata": metadata}), Urgency::Normal)
+            .with_events(event)
     }
 
-    fn dismiss(&self, excess: impl Iterator<Item = &'a Pod>) -> Plan {
+    fn delete_excess(&self, excess: impl Iterator<Item = &'a Pod>) -> Plan {
         let is_managed = self.submission.wants_queue
             && self.cache.manages_namespace(&self.submission.object.key.namespace) == Some(true);
-        let note = || {
-            Note::normal("ExcessPodDeleted", "Deleted, since its group has enough pods of its role")
+        let event = || {
+            Event::normal(
+                "ExcessPodDeleted",
+                "Deleted, since its group has enough pods of its role",
+            )
         };
         Plan::of(
-            excess
-                .filter(|_| is_managed)
-                .map(|pod| Write::delete(pod.object().clone(), Urgency::Normal).noting([note()])),
+            excess.filter(|_| is_managed).map(|pod| {
+                Write::delete(pod.object().clone(), Urgency::Normal).with_events([event()])
+            }),
         )
     }
 }

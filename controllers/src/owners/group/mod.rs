@@ -1,7 +1,7 @@
 //! Pods that name a group, and start together under one Workload of that name.
 
 mod housekeeping;
-mod roster;
+mod members;
 mod vacancies;
 
 use std::collections::HashMap;
@@ -11,12 +11,13 @@ use serde_json::{Value, json};
 use sluice_crds::{ReclaimablePod, keys};
 use sluice_engine::{IfTooLarge, Outcome, OwnerReport, PodSetShape, WorkloadRecord};
 
-use self::roster::{Member, Role};
-use super::line::Line;
+use self::members::{Member, Role};
+use super::gated_pods::GatedPods;
 use super::overlay::Conflict;
 use super::pod::State;
 use super::{
-    Growth, Launch, OwnedPodSet, Owner, OwnerKey, Phase, Pod, Submission, Why, gates, not_found,
+    Growth, OwnedPodSet, Owner, OwnerKey, Phase, Pod, StartContext, StopCause, Submission, gates,
+    not_found,
 };
 use crate::cache::{Cache, WorkloadView};
 use crate::reconcile::Plan;
@@ -28,7 +29,7 @@ pub(super) struct Group<'a> {
     /// Sorted by their claim to a place in a role, the best first.
     members: Vec<Member<'a>>,
     /// The pods that name the group, and are another user's. They are not members.
-    strangers: Vec<Member<'a>>,
+    foreign_pods: Vec<Member<'a>>,
     workload: Option<WorkloadView<'a>>,
     /// Empty while there is no Workload.
     roles: Vec<Role<'a>>,
@@ -40,35 +41,35 @@ pub(super) struct Group<'a> {
 impl<'a> Group<'a> {
     /// A group exists for as long as it has a pod or a Workload.
     pub(super) fn new(cache: &'a Cache, key: &'a OwnerKey) -> Option<Self> {
-        let member = |pod: &'a Pod| Some(Member { pod, says: pod.membership.as_deref()? });
+        let member = |pod: &'a Pod| Some(Member { pod, membership: pod.membership.as_deref()? });
         let mut members: Vec<_> = cache.pods.of(key).filter_map(member).collect();
-        members.sort_by_cached_key(Member::seniority);
+        members.sort_by_cached_key(Member::claim_order);
         let workload = cache.workloads_of(key).next();
         let user = match workload {
             Some(workload) => workload.details.user.as_ref(),
-            None => spokesman(&members).and_then(|pod| pod.submission.user.as_ref()),
+            None => representative(&members).and_then(|pod| pod.submission.user.as_ref()),
         };
         // Another user's pod that runs stays a member, so that it is counted and can be stopped.
-        let (strangers, members): (Vec<_>, Vec<_>) = members.into_iter().partition(|member| {
-            member.pod.submission.is_stranger_to(user) && !member.pod.is_released()
+        let (foreign_pods, members): (Vec<_>, Vec<_>) = members.into_iter().partition(|member| {
+            member.pod.submission.is_foreign_to(user) && !member.pod.is_ungated()
         });
-        let submission = match spokesman(&members) {
+        let submission = match representative(&members) {
             Some(pod) => Submission { is_deleting: false, ..pod.submission.clone() },
             None => Submission::of_workload(workload?),
         };
         let roles = workload
-            .map(|workload| roster::roles(&members, workload, cache.now))
+            .map(|workload| members::roles(&members, workload, cache.now))
             .unwrap_or_default();
         let role_of = (roles.iter().enumerate())
             .flat_map(|(index, role)| {
-                role.claimants().into_iter().map(move |pod| (&*pod.object().uid, index))
+                role.quota_users().into_iter().map(move |pod| (&*pod.object().uid, index))
             })
             .collect();
         Some(Self {
             cache,
             name: &key.key.name,
             members,
-            strangers,
+            foreign_pods,
             workload,
             roles,
             role_of,
@@ -86,7 +87,7 @@ impl<'a> Group<'a> {
 
     /// Under fast admission the members come one by one, and each role needs only its first.
     fn lacks_pods(&self) -> bool {
-        let is_fast = self.members.iter().any(|member| member.says.is_fast);
+        let is_fast = self.members.iter().any(|member| member.membership.is_fast);
         self.roles.iter().any(|role| {
             let to_run = role.count - role.succeeded.min(role.count);
             role.alive() < if is_fast { to_run.min(1) } else { to_run }
@@ -95,9 +96,12 @@ impl<'a> Group<'a> {
 
     /// Whether the group goes on without a member that has failed. Under fast admission, a member that is
     /// absent may be still to come.
-    fn forgoes_failed_members(&self) -> bool {
-        self.members.iter().any(|member| !member.says.is_retriable)
-            && self.members.iter().all(|member| !member.says.is_fast && !member.says.is_serving)
+    fn continues_without_failed(&self) -> bool {
+        self.members.iter().any(|member| !member.membership.is_retriable)
+            && self
+                .members
+                .iter()
+                .all(|member| !member.membership.is_fast && !member.membership.is_serving)
     }
 
     fn has_started(&self) -> bool {
@@ -112,11 +116,13 @@ impl<'a> Group<'a> {
             }),
             None => (
                 self.members.iter().filter(|member| member.has_succeeded()).count() as i64,
-                self.members.first()?.says.total?.into(),
+                self.members.first()?.membership.total?.into(),
             ),
         };
         let is_final = |member: &Member<'_>| {
-            !member.says.is_retriable && !member.says.is_serving && !member.pod.is_condemned
+            !member.membership.is_retriable
+                && !member.membership.is_serving
+                && !member.pod.is_termination_target
         };
         let message = format!("Pods succeeded: {succeeded}/{total}.");
         if succeeded >= total {
@@ -133,14 +139,14 @@ impl<'a> Group<'a> {
         let awaits_replacements = self.workload.is_some_and(|workload| {
             self.cache.engine.eviction(&workload.record.key).is_some()
                 && (workload.details.references.is_empty()
-                    || self.pods().any(|pod| pod.is_condemned))
+                    || self.pods().any(|pod| pod.is_termination_target))
         });
         self.pods().all(Pod::is_deleting) && !awaits_replacements
     }
 }
 
 /// The pod whose labels and submitter are the group's.
-fn spokesman<'a>(members: &[Member<'a>]) -> Option<&'a Pod> {
+fn representative<'a>(members: &[Member<'a>]) -> Option<&'a Pod> {
     members.iter().find(|member| member.pod.is_alive()).or(members.first()).map(|member| member.pod)
 }
 
@@ -157,12 +163,12 @@ impl Owner for Group<'_> {
         vec![self.name.to_owned()]
     }
 
-    fn claim(&self) -> Value {
+    fn ownership_metadata(&self) -> Value {
         json!({"annotations": {keys::IS_GROUP_WORKLOAD: "true"}, "ownerReferences": self.references()})
     }
 
     fn pod_sets(&self) -> Result<Vec<Arc<OwnedPodSet>>, String> {
-        roster::compose(&self.live())
+        members::compose(&self.live())
     }
 
     /// While the Workload waits it follows the group exactly. Once it holds quota, members that do
@@ -206,7 +212,7 @@ impl Owner for Group<'_> {
             count: role.succeeded.min(role.count),
         };
         let rest = || self.roles.iter().flat_map(|role| &role.pods).filter(|pod| pod.is_alive());
-        let is_rest_up = self.forgoes_failed_members()
+        let is_rest_up = self.continues_without_failed()
             && rest().next().is_some()
             && rest().all(|pod| pod.is_ready);
         OwnerReport {
@@ -221,18 +227,18 @@ impl Owner for Group<'_> {
 
     fn is_short_of_pods(&self) -> Option<bool> {
         let is_short = |role: &Role<'_>| role.alive().saturating_add(role.succeeded) < role.count;
-        Some(!self.forgoes_failed_members() && self.roles.iter().any(is_short))
+        Some(!self.continues_without_failed() && self.roles.iter().any(is_short))
     }
 
-    fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {
+    fn start(&self, context: &StartContext<'_>) -> Result<Plan, Conflict> {
         let mut plan = Plan::default();
         if self.has_started() || !self.lacks_pods() || self.submission.prebuilt.is_some() {
             // The write that adds a new member to the Workload's owners fails if the group was ended
             // meanwhile, so it goes first.
-            let referenced = housekeeping::referenced(launch.workload);
+            let referenced = housekeeping::referenced(context.workload);
             let is_referenced = |pod: &Pod| referenced.contains(&*pod.object().uid);
             for (index, role) in self.roles.iter().enumerate() {
-                plan.merge(gates::lift(launch, index, &role.claimants(), is_referenced)?);
+                plan.merge(gates::lift(context, index, &role.quota_users(), is_referenced)?);
             }
         }
         Ok(plan)
@@ -244,28 +250,35 @@ impl Owner for Group<'_> {
 
     /// A member that comes late, or in place of another, may be larger than its role.
     fn growth(&self, workload: WorkloadView<'_>, _: Option<WorkloadView<'_>>) -> Growth<'_> {
-        let lines = self.roles.iter().enumerate().map(|(index, role)| {
-            Line::new(self.cache, workload.record, index, &role.claimants(), role.count, |_| true)
+        let gated_by_role = self.roles.iter().enumerate().map(|(index, role)| {
+            GatedPods::new(
+                self.cache,
+                workload.record,
+                index,
+                &role.quota_users(),
+                role.count,
+                |_| true,
+            )
         });
-        let runs = self.pods().any(|pod| pod.is_alive() && pod.is_released());
+        let runs = self.pods().any(|pod| pod.is_alive() && pod.is_ungated());
         Growth {
-            gated: lines.flat_map(|line| line.placed).collect(),
+            gated: gated_by_role.flat_map(|gated_pods| gated_pods.placed).collect(),
             if_too_large: if runs { IfTooLarge::Wait } else { IfTooLarge::Requeue },
         }
     }
 
-    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &Why<'_>) -> Vec<Write> {
+    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write> {
         let spares_none = workload.is_some_and(|workload| workload.record.deleting);
-        gates::stop(self.pods().filter(|pod| spares_none || pod.is_released()), why, self.cache.now)
+        gates::stop(self.pods().filter(|pod| spares_none || pod.is_ungated()), why, self.cache.now)
     }
 
-    fn goes_with_its_workload(&self) -> bool {
+    fn is_deleted_with_workload(&self) -> bool {
         self.pods().any(|pod| !pod.is_deleting())
     }
 
-    fn tidy(&self, _: Option<WorkloadView<'_>>) -> Plan {
-        let mut plan = self.keep_house();
-        plan.merge(self.turn_away_strangers());
+    fn housekeeping(&self, _: Option<WorkloadView<'_>>) -> Plan {
+        let mut plan = self.plan_housekeeping();
+        plan.merge(self.reject_foreign_pods());
         plan
     }
 }

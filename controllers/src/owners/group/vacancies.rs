@@ -7,25 +7,26 @@ use jiff::{SignedDuration, Timestamp};
 use sluice_crds::keys;
 
 use super::Group;
-use super::roster::Member;
+use super::members::Member;
 use crate::cache::WorkloadView;
 use crate::owners::Pod;
 use crate::owners::pod::State;
 
 /// A deletion must end even if no replacement comes. Somebody waits for a member that they deleted,
 /// and nobody for one that was preempted.
-const STAY: SignedDuration = SignedDuration::from_secs(10);
-const STAY_IF_PREEMPTED: SignedDuration = SignedDuration::from_hours(1);
+const RETENTION: SignedDuration = SignedDuration::from_secs(10);
+const RETENTION_IF_PREEMPTED: SignedDuration = SignedDuration::from_hours(1);
 
 impl Pod {
     /// The times at which a deleted member may be due to lose its finalizer.
-    pub(crate) fn ends_of_stay(&self) -> impl Iterator<Item = Timestamp> {
-        let stays = [Some(STAY), self.is_condemned.then_some(STAY_IF_PREEMPTED)];
-        stays.into_iter().flatten().filter_map(|stay| self.end_of_stay(stay))
+    pub(crate) fn retention_ends(&self) -> impl Iterator<Item = Timestamp> {
+        let retentions =
+            [Some(RETENTION), self.is_termination_target.then_some(RETENTION_IF_PREEMPTED)];
+        retentions.into_iter().flatten().filter_map(|retention| self.retention_end(retention))
     }
 
-    fn end_of_stay(&self, stay: SignedDuration) -> Option<Timestamp> {
-        self.membership.as_ref()?.deleted?.checked_add(stay).ok()
+    fn retention_end(&self, retention: SignedDuration) -> Option<Timestamp> {
+        self.membership.as_ref()?.deleted?.checked_add(retention).ok()
     }
 }
 
@@ -34,8 +35,11 @@ impl<'a> Group<'a> {
     pub(super) fn unreplaced(&self, workload: WorkloadView<'_>) -> HashSet<&'a str> {
         let eviction = self.cache.engine.eviction(&workload.record.key);
         let was_preempted = eviction.is_some_and(|(reason, _)| reason == keys::PREEMPTED);
-        let mut lapsed: Vec<_> =
-            self.members.iter().filter(|member| self.may_stay(member, was_preempted)).collect();
+        let mut lapsed: Vec<_> = self
+            .members
+            .iter()
+            .filter(|member| self.may_be_retained(member, was_preempted))
+            .collect();
         lapsed.sort_by_key(|member| Reverse(member.pod.submission.created));
         let mut empty: Vec<_> = (self.roles.iter())
             .map(|role| role.count.saturating_sub(role.succeeded).saturating_sub(role.alive()))
@@ -51,18 +55,22 @@ impl<'a> Group<'a> {
         kept
     }
 
-    fn may_stay(&self, member: &Member<'_>, was_preempted: bool) -> bool {
+    fn may_be_retained(&self, member: &Member<'_>, was_preempted: bool) -> bool {
         let pod = member.pod;
         if !pod.is_deleting() {
             return pod.state == State::Failed;
         }
         // The replacement of a serving member, or of one that a controller makes, may need its name.
-        let awaits_its_creator = !member.says.is_serving
-            && !pod.is_recreated
+        let awaits_its_creator = !member.membership.is_serving
+            && !pod.is_recreated_on_delete
             && self.submission.prebuilt.is_none()
             && pod.state != State::Gated
             && !member.has_succeeded();
-        let stay = if was_preempted && pod.is_condemned { STAY_IF_PREEMPTED } else { STAY };
-        awaits_its_creator && pod.end_of_stay(stay).is_some_and(|end| self.cache.now < end)
+        let retention = if was_preempted && pod.is_termination_target {
+            RETENTION_IF_PREEMPTED
+        } else {
+            RETENTION
+        };
+        awaits_its_creator && pod.retention_end(retention).is_some_and(|end| self.cache.now < end)
     }
 }

@@ -7,12 +7,13 @@ use sluice_engine::{IfTooLarge, OwnerReport, WorkloadRecord};
 
 use super::Job;
 use crate::cache::{Cache, WorkloadView};
-use crate::owners::line::Line;
+use crate::owners::gated_pods::GatedPods;
 use crate::owners::overlay::Conflict;
 use crate::owners::pod::State;
 use crate::owners::resize::Size;
 use crate::owners::{
-    Growth, Launch, MAIN, OwnedPodSet, Owner, Phase, Pod, Submission, Why, gates, pod_set, wrap,
+    Growth, MAIN, OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission, gates,
+    pod_set, wrap,
 };
 use crate::reconcile::Plan;
 use crate::writer::Write;
@@ -40,8 +41,8 @@ impl<'a> ElasticJob<'a> {
         (count - self.job.progress.reclaimable(count, false)).max(count.min(1))
     }
 
-    fn line(&self, workload: &WorkloadRecord) -> Line<'a> {
-        Line::new(self.cache, workload, 0, &self.pods, self.count(), |_| true)
+    fn gated_pods(&self, workload: &WorkloadRecord) -> GatedPods<'a> {
+        GatedPods::new(self.cache, workload, 0, &self.pods, self.count(), |_| true)
     }
 }
 
@@ -81,7 +82,7 @@ impl Owner for ElasticJob<'_> {
         let covered =
             workload.pod_sets().first().map_or(0, |pod_set| pod_set.count).min(self.count());
         // A pod that waits for more quota is no reason to time out those that run.
-        let waiting = i32::try_from(self.line(workload).too_large.len()).unwrap_or(0);
+        let waiting = i32::try_from(self.gated_pods(workload).too_large.len()).unwrap_or(0);
         let needed = (covered - waiting).max(covered.min(1));
         let pods_ready =
             Some(self.job.phase == Phase::Running && self.job.progress.is_ready(needed));
@@ -96,11 +97,11 @@ impl Owner for ElasticJob<'_> {
         self.job.is_short_of_pods()
     }
 
-    fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {
+    fn start(&self, context: &StartContext<'_>) -> Result<Plan, Conflict> {
         if self.job.phase != Phase::Running {
-            return self.job.start(launch);
+            return self.job.start(context);
         }
-        let (next, mut plan) = gates::line_up(launch, 0, &self.pods, |_| true);
+        let (next, mut plan) = gates::select_covered(context, 0, &self.pods, |_| true);
         // The Job controller removes the pods that a smaller Job has no use for.
         let running = self.pods.iter().filter(|pod| pod.is_alive() && pod.state == State::Running);
         let room = usize::try_from(self.count()).unwrap_or(0).saturating_sub(running.count());
@@ -110,12 +111,13 @@ impl Owner for ElasticJob<'_> {
 
     /// The Job's slices are made from the template, so what is added to its pods is reserved in place.
     fn growth(&self, workload: WorkloadView<'_>, _: Option<WorkloadView<'_>>) -> Growth<'_> {
-        let line = self.line(workload.record);
-        let if_too_large = if line.is_stalled() { IfTooLarge::Requeue } else { IfTooLarge::Wait };
-        Growth { gated: line.placed, if_too_large }
+        let gated_pods = self.gated_pods(workload.record);
+        let if_too_large =
+            if gated_pods.is_stalled() { IfTooLarge::Requeue } else { IfTooLarge::Wait };
+        Growth { gated: gated_pods.placed, if_too_large }
     }
 
-    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &Why<'_>) -> Vec<Write> {
+    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write> {
         self.job.stop(workload, why)
     }
 

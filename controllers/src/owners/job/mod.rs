@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use sluice_crds::config::Configuration;
 use sluice_crds::{ReclaimablePod, keys};
 use sluice_engine::{
-    IfTooLarge, Name, Note, Outcome, OwnerReport, PodSetShape, Urgency, WorkloadRecord,
+    Event, IfTooLarge, Name, Outcome, OwnerReport, PodSetShape, Urgency, WorkloadRecord,
 };
 
 use self::conditions::{Suspension, ending_since, outcome, resumed};
@@ -24,8 +24,8 @@ use self::progress::Progress;
 use super::overlay::{Conflict, Overlay};
 use super::pod_set::describes;
 use super::{
-    Growth, Launch, MAIN, OwnedPodSet, Owner, OwnerKind, Phase, Placement, Pod, Submission, Why,
-    wrap,
+    Growth, MAIN, OwnedPodSet, Owner, OwnerKind, Phase, Pod, PodSetInfo, StartContext, StopCause,
+    Submission, wrap,
 };
 use crate::cache::WorkloadView;
 use crate::metadata::LeanMeta;
@@ -191,16 +191,16 @@ impl Job {
 
     fn resume(
         &self,
-        placements: &[Placement],
+        pod_set_infos: &[PodSetInfo],
         preparation: Option<&Preparation>,
     ) -> Result<Option<Write>, Conflict> {
-        let (Some(pod_set), [placement]) = (&self.pod_set, placements) else {
+        let (Some(pod_set), [info]) = (&self.pod_set, pod_set_infos) else {
             return Ok(None);
         };
         let mut patch = self.reshape(
             pod_set,
-            &pod_set.template.overlay.placed(placement)?.prepared_by(preparation),
-            Some(placement.count),
+            &pod_set.template.overlay.with_pod_set_info(info)?.prepared_by(preparation),
+            Some(info.count),
         );
         patch["spec"]["suspend"] = json!(false);
         Ok(Some(self.patch(patch).for_purpose(Purpose::Start)))
@@ -238,8 +238,8 @@ impl Owner for Job {
         &self.submission
     }
 
-    fn claim(&self) -> Value {
-        let mut claim = wrap::claim(&self.submission.object);
+    fn ownership_metadata(&self) -> Value {
+        let mut claim = wrap::ownership_metadata(&self.submission.object);
         claim["annotations"] = json!({keys::SIZE_ENFORCED: "true"});
         claim
     }
@@ -281,16 +281,16 @@ impl Owner for Job {
         Some(self.progress.is_short(pod_set.shape.count))
     }
 
-    fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {
+    fn start(&self, context: &StartContext<'_>) -> Result<Plan, Conflict> {
         // The Workload was still pending when Sluice took over from Kueue.
-        if !launch.workload.details.is_size_enforced && !self.is_elastic() {
+        if !context.workload.details.is_size_enforced && !self.is_elastic() {
             let patch = json!({"metadata": {"annotations": {keys::SIZE_ENFORCED: "true"}}});
-            let write = Write::patch(launch.workload.object(), patch, Urgency::Urgent);
+            let write = Write::patch(context.workload.object(), patch, Urgency::Urgent);
             return Ok(Plan::of([write.about(&self.submission.object)]));
         }
         let resume =
-            self.resume(&launch.placements, launch.workload.details.preparation.as_ref())?;
-        Ok(Plan::of(resume.map(|write| write.noting([launch.started()]))))
+            self.resume(&context.pod_set_infos, context.workload.details.preparation.as_ref())?;
+        Ok(Plan::of(resume.map(|write| write.with_events([context.started()]))))
     }
 
     /// A Job's pods are not gated, so only a stop keeps those that are too large from running.
@@ -301,7 +301,7 @@ impl Owner for Job {
     }
 
     /// Each write is chosen from what is stored, so that a stop can resume after any failure.
-    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &Why<'_>) -> Vec<Write> {
+    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write> {
         let stopping = |value: Option<&str>| json!({"annotations": {keys::STOPPING: value}});
         // The `Suspended` condition is from before the start. After the next write it could not be told from a new one.
         if self.phase == Phase::Running && self.suspension == Suspension::Confirmed {
@@ -309,7 +309,7 @@ impl Owner for Job {
         }
         if self.phase != Phase::Stopping {
             let suspend = json!({"metadata": stopping(Some("true")), "spec": {"suspend": true}});
-            return vec![self.patch(suspend).noting([Note::normal("Stopped", why.message)])];
+            return vec![self.patch(suspend).with_events([Event::normal("Stopped", why.message)])];
         }
         // Kubernetes lets no Job finish without a start time, and gives none to one that is suspended.
         if let Some(time) = &self.ending_since {

@@ -28,11 +28,11 @@ fn workload() -> WorkloadRecord {
     WorkloadRecord::new(sluice_crds::Workload::default())
 }
 
-fn why() -> Why<'static> {
-    Why { reason: "NotAdmitted".into(), message: "why" }
+fn why() -> StopCause<'static> {
+    StopCause { reason: "NotAdmitted".into(), message: "why" }
 }
 
-fn on_spot(zone: &str) -> [Placement; 1] {
+fn on_spot(zone: &str) -> [PodSetInfo; 1] {
     let flavor = json!({
         "metadata": {"annotations": {keys::WORKLOAD: "job-train-12345"}},
         "spec": {
@@ -40,7 +40,7 @@ fn on_spot(zone: &str) -> [Placement; 1] {
             "tolerations": [{"key": "gpu", "operator": "Exists"}, {"key": "spot", "operator": "Exists"}],
         },
     });
-    [Placement { count: 2, capacity: 2, additions: vec![Overlay::of(&flavor)] }]
+    [PodSetInfo { count: 2, capacity: 2, additions: vec![Overlay::of(&flavor)] }]
 }
 
 #[test]

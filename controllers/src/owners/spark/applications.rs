@@ -8,30 +8,30 @@ use sluice_crds::validation::is_subdomain;
 use sluice_engine::{Name, ObjectKey};
 
 use super::drivers::Drivers;
-use super::part::Driver;
 use super::sizing::{Sizing, Template};
+use super::spark_pod::Driver;
 use crate::object::{Kind, ObjectRef};
 use crate::owners::pod::State;
 use crate::owners::{OwnerKey, OwnerKind, Pod};
 use crate::writer::Body;
 
 /// `spark-submit` creates the ConfigMaps a second or two after the driver.
-const PATIENCE: SignedDuration = SignedDuration::from_secs(10);
+const CONFIG_MAP_WAIT: SignedDuration = SignedDuration::from_secs(10);
 /// Spark replaces an executor within a second or three, and that must need no new admission.
-const VACANCY: SignedDuration = SignedDuration::from_secs(5);
+const REPLACEMENT_WAIT: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(Debug, Default)]
 pub(crate) struct Applications {
     /// Keyed by the driver pod.
-    memories: HashMap<ObjectKey, Memory>,
+    states: HashMap<ObjectKey, ApplicationState>,
     pub(crate) drivers: Drivers,
 }
 
 #[derive(Debug)]
-pub(super) struct Memory {
+pub(super) struct ApplicationState {
     uid: Name,
-    pub(super) sizing: File<Sizing>,
-    pub(super) template: File<Template>,
+    pub(super) sizing: ConfigMapFile<Sizing>,
+    pub(super) template: ConfigMapFile<Template>,
     /// From when a missing ConfigMap is worth a warning.
     overdue: Timestamp,
     /// Until when the place of each executor that has left is kept for a replacement.
@@ -42,7 +42,7 @@ pub(super) struct Memory {
 
 /// A file in a ConfigMap. Spark's ConfigMaps have no labels to watch them by, so each is read when it is needed.
 #[derive(Debug)]
-pub(super) struct File<T> {
+pub(super) struct ConfigMapFile<T> {
     config_map: Option<ObjectRef>,
     content: Content<T>,
 }
@@ -68,28 +68,28 @@ impl Applications {
         if let Some(old) = old.filter(|old| old.spark.is_some()) {
             let (key, new) = (&old.object().key, successor(old));
             let has_left = old.is_alive() && !new.is_some_and(Pod::is_alive);
-            if self.memories.contains_key(key) {
+            if self.states.contains_key(key) {
                 if new.is_none() {
-                    self.memories.remove(key);
+                    self.states.remove(key);
                 }
-            } else if let Some(memory) = self.memories.get_mut(&old.owner.key)
-                && memory.uid == old.owner_uid
+            } else if let Some(app_state) = self.states.get_mut(&old.owner.key)
+                && app_state.uid == old.owner_uid
                 && has_left
-                && old.is_released()
+                && old.is_ungated()
             {
-                memory.has_scaled_down |= new.is_none_or(|new| new.state != State::Failed);
-                memory.vacancies.retain(|until| *until > now);
-                memory.vacancies.push(after(now, VACANCY));
-                deadlines.push((after(now, VACANCY), old.owner.clone()));
+                app_state.has_scaled_down |= new.is_none_or(|new| new.state != State::Failed);
+                app_state.vacancies.retain(|until| *until > now);
+                app_state.vacancies.push(after(now, REPLACEMENT_WAIT));
+                deadlines.push((after(now, REPLACEMENT_WAIT), old.owner.clone()));
             }
         }
         if let Some(pod) = new.filter(|pod| pod.is_alive() && pod.submission.wants_queue)
-            && let Some(driver) = pod.spark.as_ref().and_then(|part| part.driver())
-            && !self.memories.contains_key(&pod.object().key)
+            && let Some(driver) = pod.spark.as_ref().and_then(|spark_pod| spark_pod.driver())
+            && !self.states.contains_key(&pod.object().key)
         {
-            let memory = Memory::new(pod, driver);
-            deadlines.push((memory.overdue, pod.owner.clone()));
-            self.memories.insert(pod.object().key.clone(), memory);
+            let app_state = ApplicationState::new(pod, driver);
+            deadlines.push((app_state.overdue, pod.owner.clone()));
+            self.states.insert(pod.object().key.clone(), app_state);
         }
         deadlines
     }
@@ -101,34 +101,39 @@ impl Applications {
         config_map: &ObjectRef,
         body: Option<Body>,
     ) -> Option<OwnerKey> {
-        let memory = self.memories.get_mut(&driver.key)?;
-        memory.sizing.learn(config_map, body.as_ref(), "spark.properties", Sizing::parse);
-        memory.template.learn(config_map, body.as_ref(), "podspec-configmap-key", Template::parse);
+        let app_state = self.states.get_mut(&driver.key)?;
+        app_state.sizing.learn(config_map, body.as_ref(), "spark.properties", Sizing::parse);
+        app_state.template.learn(
+            config_map,
+            body.as_ref(),
+            "podspec-configmap-key",
+            Template::parse,
+        );
         Some(owner(&driver.key))
     }
 
-    pub(super) fn memory(&self, driver: &ObjectKey) -> Option<&Memory> {
-        self.memories.get(driver)
+    pub(super) fn app_state(&self, driver: &ObjectKey) -> Option<&ApplicationState> {
+        self.states.get(driver)
     }
 }
 
-impl Memory {
+impl ApplicationState {
     fn new(pod: &Pod, driver: &Driver) -> Self {
         let object = pod.object();
         let unmounted = "it has no ConfigMap volume spark-conf-volume-driver, which spark-submit adds in cluster mode";
         Self {
             uid: object.uid.clone(),
-            sizing: File::new(
+            sizing: ConfigMapFile::new(
                 object,
                 driver.properties.as_deref(),
                 Content::Broken(unmounted.into()),
             ),
-            template: File::new(
+            template: ConfigMapFile::new(
                 object,
                 driver.template.as_deref(),
                 Content::Parsed(Template::default()),
             ),
-            overdue: after(pod.submission.created, PATIENCE),
+            overdue: after(pod.submission.created, CONFIG_MAP_WAIT),
             vacancies: Vec::new(),
             has_scaled_down: false,
         }
@@ -150,7 +155,7 @@ impl Memory {
     }
 }
 
-impl<T> File<T> {
+impl<T> ConfigMapFile<T> {
     fn new(driver: &ObjectRef, config_map: Option<&str>, otherwise: Content<T>) -> Self {
         match config_map {
             None => Self { config_map: None, content: otherwise },
@@ -160,7 +165,7 @@ impl<T> File<T> {
                 Self { config_map: None, content: Content::Broken(why) }
             }
             Some(name) => Self {
-                config_map: Some(ObjectRef::unseen(
+                config_map: Some(ObjectRef::by_name(
                     Kind::of::<ConfigMap>(),
                     driver.key.sibling(name),
                 )),

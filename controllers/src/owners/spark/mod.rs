@@ -5,10 +5,10 @@
 
 mod allocation;
 mod applications;
-mod chores;
 mod drivers;
-mod part;
+mod housekeeping;
 mod sizing;
+mod spark_pod;
 
 use std::sync::Arc;
 
@@ -16,19 +16,20 @@ use serde_json::json;
 use sluice_crds::keys;
 use sluice_engine::{IfTooLarge, OwnerReport, PodSetShape, Requests, WorkloadRecord};
 
-use self::allocation::Request;
+use self::allocation::PendingSlice;
+use self::applications::ApplicationState;
 pub(crate) use self::applications::Applications;
-use self::applications::Memory;
-pub(super) use self::part::{Part, role};
-use self::sizing::{Counts, Sizing};
-use super::line::Line;
+use self::sizing::{ExecutorCounts, Sizing};
+pub(super) use self::spark_pod::{SparkPod, role};
+use super::gated_pods::GatedPods;
 use super::overlay::Conflict;
 use super::plain_pod::PlainPod;
 use super::pod::State;
-use super::replica_size::Sizer;
+use super::replica_size::ReplicaSizer;
 use super::resize::Size;
 use super::{
-    Growth, Launch, OwnedPodSet, Owner, Phase, Pod, Submission, Why, gates, is_pending_slice, wrap,
+    Growth, OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission, gates,
+    is_pending_slice, wrap,
 };
 use crate::cache::{Cache, WorkloadView};
 use crate::reconcile::Plan;
@@ -45,34 +46,35 @@ pub(super) struct Application<'a> {
     /// Oldest first.
     executors: Vec<&'a Pod>,
     /// The pods that name the driver as their controller and may not use its quota, each with why.
-    strangers: Vec<(&'a Pod, &'static str)>,
-    memory: Option<&'a Memory>,
+    foreign_pods: Vec<(&'a Pod, &'static str)>,
+    app_state: Option<&'a ApplicationState>,
 }
 
 impl<'a> Application<'a> {
     /// `None` unless the pod is a driver.
     pub(super) fn new(cache: &'a Cache, driver: &'a Pod) -> Option<Self> {
-        let own = driver.spark.as_ref().filter(|part| part.is_driver())?;
-        let (mut executors, mut strangers) = (Vec::new(), Vec::new());
+        let own = driver.spark.as_ref().filter(|spark_pod| spark_pod.is_driver())?;
+        let (mut executors, mut foreign_pods) = (Vec::new(), Vec::new());
         for pod in cache.pods.of(&driver.owner) {
-            match pod.spark.as_ref().filter(|part| !part.is_driver()) {
+            match pod.spark.as_ref().filter(|spark_pod| !spark_pod.is_driver()) {
                 None => {}
                 Some(_) if pod.owner_uid != driver.owner_uid => {
-                    strangers.push((pod, "its driver is gone, and another has taken the name"));
+                    foreign_pods.push((pod, "its driver is gone, and another has taken the name"));
                 }
-                Some(part) if part.submitter != own.submitter => {
-                    strangers.push((pod, "its submitter is not that of the driver that it names"));
+                Some(spark_pod) if spark_pod.submitter != own.submitter => {
+                    foreign_pods
+                        .push((pod, "its submitter is not that of the driver that it names"));
                 }
                 Some(_) => executors.push(pod),
             }
         }
         executors.sort_by_key(|pod| (pod.submission.created, executor_id(pod)));
-        let memory = cache.spark.memory(&driver.object().key);
-        Some(Self { cache, driver, executors, strangers, memory })
+        let app_state = cache.spark.app_state(&driver.object().key);
+        Some(Self { cache, driver, executors, foreign_pods, app_state })
     }
 
     fn sizing(&self) -> Option<&'a Sizing> {
-        self.memory?.sizing.parsed()
+        self.app_state?.sizing.parsed()
     }
 
     fn pods(&self) -> impl Iterator<Item = &'a Pod> + Clone {
@@ -86,16 +88,16 @@ impl<'a> Application<'a> {
     /// Whether the driver has the `SPARK_STARTED` annotation, which outlasts both the executors and a restart
     /// of the operator.
     fn is_marked_as_started(&self) -> bool {
-        let driver = self.driver.spark.as_ref().and_then(|part| part.driver());
+        let driver = self.driver.spark.as_ref().and_then(|spark_pod| spark_pod.driver());
         driver.is_some_and(|driver| driver.has_made_executors)
     }
 
     /// Spark makes its initial executors a few at a time, so the first one alone proves nothing.
-    fn has_made_executors(&self, counts: Counts) -> bool {
+    fn has_made_executors(&self, counts: ExecutorCounts) -> bool {
         self.is_marked_as_started()
             || count(self.executors.len()) >= counts.initial
             || self.executors.iter().any(|pod| executor_id(pod) >= counts.initial)
-            || self.memory.is_some_and(|memory| memory.has_scaled_down)
+            || self.app_state.is_some_and(|app_state| app_state.has_scaled_down)
     }
 
     fn wanted(&self) -> Option<i32> {
@@ -114,7 +116,7 @@ impl<'a> Application<'a> {
         let mut records = self.cache.workloads_of(&self.driver.owner).map(|it| it.record);
         let slice = records.find(|it| !it.is_finished() && is_pending_slice(self.cache, it));
         let pending = slice.and_then(|slice| {
-            Some(Request {
+            Some(PendingSlice {
                 reserved: executors(engine.workload(slice.replaces.as_ref()?)?)?,
                 asked: executors(slice)?,
                 was_passed_over: engine.was_passed_over(&slice.key),
@@ -123,9 +125,9 @@ impl<'a> Application<'a> {
         Some(allocation::to_ask_for(self.wanted()?, pending))
     }
 
-    fn sizer(&self) -> Sizer<'_> {
+    fn sizer(&self) -> ReplicaSizer<'_> {
         let pods = self.alive_executors().filter(|pod| pod.shape().is_some()).collect();
-        Sizer { cache: self.cache, namespace: &self.driver.object().key.namespace, pods }
+        ReplicaSizer { cache: self.cache, namespace: &self.driver.object().key.namespace, pods }
     }
 
     /// A real executor if all are alike, and else the estimate, as for those of resource profiles.
@@ -133,26 +135,26 @@ impl<'a> Application<'a> {
         self.sizer().typical().cloned().or_else(|| self.estimate())
     }
 
-    fn line(&self, workload: &WorkloadRecord) -> Line<'a> {
-        Line::new(self.cache, workload, EXECUTOR_SET, &self.executors, i32::MAX, |_| true)
+    fn gated_pods(&self, workload: &WorkloadRecord) -> GatedPods<'a> {
+        GatedPods::new(self.cache, workload, EXECUTOR_SET, &self.executors, i32::MAX, |_| true)
     }
 
     fn estimate(&self) -> Option<Arc<OwnedPodSet>> {
-        let spec = self.memory?.template.parsed()?.executor(self.sizing()?);
+        let spec = self.app_state?.template.parsed()?.executor(self.sizing()?);
         let template = json!({"spec": spec});
         Some(Arc::new(OwnedPodSet::of_pod(EXECUTOR, template, keys::POD_GROUP_POD_INDEX)))
     }
 
-    fn start_executors(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {
+    fn start_executors(&self, context: &StartContext<'_>) -> Result<Plan, Conflict> {
         // With no place reserved, an executor is not too large. It waits for a slice.
-        let Some(placement) = launch.placements.get(EXECUTOR_SET).filter(|it| it.capacity > 0)
+        let Some(info) = context.pod_set_infos.get(EXECUTOR_SET).filter(|it| it.capacity > 0)
         else {
             return Ok(Plan::default());
         };
         // An executor that rules out the reserved flavor is no reason to end the driver.
-        let conflict = |pod: &Pod| pod.overlay.placed(placement).err();
+        let conflict = |pod: &Pod| pod.overlay.with_pod_set_info(info).err();
         let mut plan =
-            gates::lift(launch, EXECUTOR_SET, &self.executors, |pod| conflict(pod).is_none())?;
+            gates::lift(context, EXECUTOR_SET, &self.executors, |pod| conflict(pod).is_none())?;
         for pod in self.alive_executors().filter(|pod| pod.state == State::Gated) {
             let told = conflict(pod).map(|why| gates::not_covered(pod, &why.to_string()));
             plan.merge(told.unwrap_or_default());
@@ -171,7 +173,7 @@ impl Owner for Application<'_> {
     }
 
     fn is_sized(&self) -> bool {
-        self.sizing().is_some() && self.memory.is_some_and(|it| it.template.parsed().is_some())
+        self.sizing().is_some() && self.app_state.is_some_and(|it| it.template.parsed().is_some())
     }
 
     fn pod_sets(&self) -> Result<Vec<Arc<OwnedPodSet>>, String> {
@@ -195,16 +197,16 @@ impl Owner for Application<'_> {
 
     /// A driver cannot queue again, so one that has ever had an executor run is never given up.
     fn growth(&self, workload: WorkloadView<'_>, slice: Option<WorkloadView<'_>>) -> Growth<'_> {
-        let mut line = self.line(workload.record);
-        if !line.is_stalled_despite(self.cache, slice) {
+        let mut gated_pods = self.gated_pods(workload.record);
+        if !gated_pods.is_stalled_despite(self.cache, slice) {
             return Growth::default();
         }
         // One executor is enough to go on with.
-        line.placed.truncate(1);
-        let is_its_first = line.placed.iter().any(|pod| executor_id(pod) == 1);
+        gated_pods.placed.truncate(1);
+        let is_its_first = gated_pods.placed.iter().any(|pod| executor_id(pod) == 1);
         let if_too_large =
             if is_its_first { IfTooLarge::EndIfDeadlocked } else { IfTooLarge::YieldIfDeadlocked };
-        Growth { gated: line.placed, if_too_large }
+        Growth { gated: gated_pods.placed, if_too_large }
     }
 
     /// Under a reservation, a change in the executors is met by [`Owner::size`] and restarts nothing.
@@ -237,44 +239,44 @@ impl Owner for Application<'_> {
     /// The driver's report is the application's, but the quota outlasts any executor that still runs.
     fn report(&self, workload: &WorkloadRecord) -> OwnerReport {
         let report = PlainPod { cache: self.cache, pod: self.driver }.report(workload);
-        let is_vacated = !self.alive_executors().any(Pod::is_released);
+        let is_vacated = !self.alive_executors().any(Pod::is_ungated);
         OwnerReport { outcome: report.outcome.filter(|_| is_vacated), ..report }
     }
 
-    fn start(&self, launch: &Launch<'_>) -> Result<Plan, Conflict> {
+    fn start(&self, context: &StartContext<'_>) -> Result<Plan, Conflict> {
         match self.driver.state {
-            State::Running => self.start_executors(launch),
-            _ => gates::lift(launch, DRIVER_SET, &[self.driver], |_| true),
+            State::Running => self.start_executors(context),
+            _ => gates::lift(context, DRIVER_SET, &[self.driver], |_| true),
         }
     }
 
-    fn stop(&self, _: Option<WorkloadView<'_>>, why: &Why<'_>) -> Vec<Write> {
+    fn stop(&self, _: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write> {
         gates::stop(self.pods().filter(|pod| !pod.is_terminal()), why, self.cache.now)
     }
 
     fn size(&self, workload: WorkloadView<'_>) -> Option<Size> {
         let (record, now) = (workload.record, self.cache.now);
-        let memory = self.memory.filter(|_| self.driver.is_alive())?;
+        let app_state = self.app_state.filter(|_| self.driver.is_alive())?;
         let stopping = self.executors.iter().filter(|pod| pod.is_deleting() && pod.occupies(now));
-        let held = self.alive_executors().count() + stopping.count().max(memory.vacancies(now));
+        let held = self.alive_executors().count() + stopping.count().max(app_state.vacancies(now));
         Some(Size {
             wanted: self.wanted()?,
             occupied: count(held).min(record.pod_sets().get(EXECUTOR_SET)?.count),
-            needs_slice: !self.line(record).too_large.is_empty(),
+            needs_slice: !self.gated_pods(record).too_large.is_empty(),
         })
     }
 
-    fn goes_with_its_workload(&self) -> bool {
+    fn is_deleted_with_workload(&self) -> bool {
         true
     }
 
-    fn tidy(&self, _: Option<WorkloadView<'_>>) -> Plan {
-        self.chores()
+    fn housekeeping(&self, _: Option<WorkloadView<'_>>) -> Plan {
+        self.plan_housekeeping()
     }
 }
 
 fn executor_id(pod: &Pod) -> i32 {
-    pod.spark.as_ref().and_then(|part| part.executor_id()).unwrap_or(0)
+    pod.spark.as_ref().and_then(|spark_pod| spark_pod.executor_id()).unwrap_or(0)
 }
 
 fn count(pods: usize) -> i32 {

@@ -17,7 +17,7 @@ mod submitter;
 #[cfg(test)]
 pub(super) mod testing;
 mod topology;
-mod unbuilt;
+mod unsupported;
 
 use std::fmt::Display;
 
@@ -54,7 +54,7 @@ pub(super) fn all(config: &Configuration) -> Vec<Hook> {
             Framework::STATEFUL_SET => hooks.extend(replicated::hooks::<StatefulSet>(config)),
             // Every supported kind has pods, so their hooks follow from the whole list.
             Framework::POD => {}
-            _ => hooks.push(unbuilt::hook(framework)),
+            _ => hooks.push(unsupported::hook(framework)),
         }
     }
     hooks.extend(pod::hooks(config));

@@ -51,7 +51,7 @@ pub(super) fn hooks<K: Owner>(config: &Configuration) -> [Hook; 4] {
     let defaulter =
         default_queue::hook(&resource, CREATE, default_queue::applies(config), give_default_queue);
 
-    let may_escape = on_create_else(
+    let may_bypass_quota = on_create_else(
         managed(NEW),
         format!("!{} && ({} || {resized})", suspended(NEW), suspended(OLD)),
     );
@@ -85,7 +85,7 @@ pub(super) fn hooks<K: Owner>(config: &Configuration) -> [Hook; 4] {
             &resource,
             CREATE_AND_UPDATE,
             Scope::Managed,
-            may_escape,
+            may_bypass_quota,
             suspend::<K>,
         )
         .called_last_if(format!("!{} || {lacks_gate}", suspended(NEW))),
@@ -102,7 +102,7 @@ pub(super) fn hooks<K: Owner>(config: &Configuration) -> [Hook; 4] {
 
 /// How a request would let pods run that no reservation covers.
 #[derive(Clone, Copy)]
-enum Escape {
+enum QuotaBypass {
     Created,
     Resumed,
     Grown,
@@ -110,24 +110,24 @@ enum Escape {
 
 /// An owner counts as managed if it is so before or after the update. Otherwise one request could
 /// both remove the queue label and resume it.
-fn escape<K: Owner>(&Review { config, new, old, .. }: &Review<'_>) -> Option<Escape> {
+fn quota_bypass<K: Owner>(&Review { config, new, old, .. }: &Review<'_>) -> Option<QuotaBypass> {
     if is_suspended(new)
         || !(is_managed(config, new) || old.is_some_and(|old| is_managed(config, old)))
     {
         return None;
     }
     match old {
-        None => Some(Escape::Created),
-        Some(old) if is_suspended(old) => Some(Escape::Resumed),
+        None => Some(QuotaBypass::Created),
+        Some(old) if is_suspended(old) => Some(QuotaBypass::Resumed),
         // An elastic owner's new pods wait behind their gate.
         Some(old) if rules::is_elastic(old) && has_elastic_gate(old) => None,
-        Some(old) => (K::pod_count(new) > K::pod_count(old)).then_some(Escape::Grown),
+        Some(old) => (K::pod_count(new) > K::pod_count(old)).then_some(QuotaBypass::Grown),
     }
 }
 
 /// Whether the update is one that an owner cannot take while it runs.
 pub(super) fn needs_stop<K: Owner>(review: &Review<'_>) -> bool {
-    escape::<K>(review).is_some()
+    quota_bypass::<K>(review).is_some()
         || review.old.is_some_and(|old| !update_faults::<K>(review.new, old).is_empty())
 }
 
@@ -152,20 +152,20 @@ pub(super) fn suspend<K: Owner>(review: &Review<'_>) -> Verdict {
         let gated = gates::adding(field(new, TEMPLATE_SPEC), gates::ELASTIC);
         verdict = Verdict::merging(new, &json!({"spec": {"template": {"spec": gated}}}));
     }
-    let Some(escape) = escape::<K>(review) else {
+    let Some(quota_bypass) = quota_bypass::<K>(review) else {
         return verdict;
     };
     verdict.set(&["spec", "suspend"], true);
     let kind = K::FRAMEWORK.kind;
-    verdict.warnings.extend(match escape {
-        Escape::Created => None,
-        Escape::Resumed | Escape::Grown if !is_managed(config, new) => Some(format!(
+    verdict.warnings.extend(match quota_bypass {
+        QuotaBypass::Created => None,
+        QuotaBypass::Resumed | QuotaBypass::Grown if !is_managed(config, new) => Some(format!(
             "the {kind} is left suspended because it was in a queue; now that it is not, another update can resume it"
         )),
-        Escape::Resumed => Some(format!(
+        QuotaBypass::Resumed => Some(format!(
             "the {kind} stays suspended: Sluice resumes it when its Workload is admitted (see `kubectl get workloads`)"
         )),
-        Escape::Grown => Some(format!(
+        QuotaBypass::Grown => Some(format!(
             "the {kind} was suspended because it now needs more pods than it has quota for; it resumes when it is admitted again"
         )),
     });
@@ -199,7 +199,7 @@ pub(super) fn validate<K: Owner>(review: &Review<'_>) -> Verdict {
         Some(_) => {}
     }
     // Only a mutating webhook that ran after ours can bring this about.
-    if escape::<K>(review).is_some() {
+    if quota_bypass::<K>(review).is_some() {
         verdict.faults.push(fault(
             SUSPEND,
             "must be true until the Workload is admitted; another webhook queued the job too late or resumed it",

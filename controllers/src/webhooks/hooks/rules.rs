@@ -56,8 +56,8 @@ pub(super) fn queueing_faults(object: &DynamicObject) -> Vec<FieldError> {
 
 pub(super) fn workload_faults(object: &DynamicObject) -> Vec<FieldError> {
     let mut faults = Vec::new();
-    if named(object, PREBUILT_WORKLOAD).is_some_and(|name| !is_subdomain(name)) {
-        faults.push(fault(named_path(object, PREBUILT_WORKLOAD), NOT_A_NAME));
+    if annotation_or_label(object, PREBUILT_WORKLOAD).is_some_and(|name| !is_subdomain(name)) {
+        faults.push(fault(annotation_or_label_path(object, PREBUILT_WORKLOAD), NOT_A_NAME));
     }
     let max_exec_time =
         object.metadata.labels.as_ref().and_then(|labels| labels.get(MAX_EXEC_TIME));
@@ -120,10 +120,10 @@ pub(super) fn update_faults(
     if changed(QUEUE_NAME) && !stopped {
         faults.push(fault(label_path(QUEUE_NAME), immutable));
     }
-    if named(new, PREBUILT_WORKLOAD) != named(old, PREBUILT_WORKLOAD)
+    if annotation_or_label(new, PREBUILT_WORKLOAD) != annotation_or_label(old, PREBUILT_WORKLOAD)
         && !(stopped || is_elastic(new))
     {
-        faults.push(fault(named_path(new, PREBUILT_WORKLOAD), immutable));
+        faults.push(fault(annotation_or_label_path(new, PREBUILT_WORKLOAD), immutable));
     }
     if changed(MAX_EXEC_TIME) && !(stopped && is_stopped(old)) {
         faults.push(fault(label_path(MAX_EXEC_TIME), immutable));
@@ -168,11 +168,11 @@ pub(super) fn is_elastic(object: &DynamicObject) -> bool {
 }
 
 /// The value of a key that may be an annotation or a label. A non-empty annotation wins.
-pub(super) fn named<'a>(object: &'a DynamicObject, key: &str) -> Option<&'a str> {
+pub(super) fn annotation_or_label<'a>(object: &'a DynamicObject, key: &str) -> Option<&'a str> {
     crate::object::annotation(&object.metadata, key).or_else(|| label(object, key))
 }
 
-pub(super) fn named_path(object: &DynamicObject, key: &str) -> String {
+pub(super) fn annotation_or_label_path(object: &DynamicObject, key: &str) -> String {
     match crate::object::annotation(&object.metadata, key) {
         Some(_) => annotation_path(key),
         None => label_path(key),

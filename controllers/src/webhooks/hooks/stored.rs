@@ -14,7 +14,7 @@ use crate::object::Kind;
 
 /// One object, or those of a namespace that have a label.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(in crate::webhooks) struct Address {
+pub(in crate::webhooks) struct LookupKey {
     pub(in crate::webhooks) kind: &'static Kind,
     /// With `label`, the name is that label's value.
     pub(in crate::webhooks) key: ObjectKey,
@@ -24,9 +24,9 @@ pub(in crate::webhooks) struct Address {
 #[derive(Default)]
 pub(in crate::webhooks) struct Stored {
     /// Untyped, so that an object that does not decode is no obstacle.
-    objects: HashMap<Address, Vec<DynamicObject>>,
+    objects: HashMap<LookupKey, Vec<DynamicObject>>,
     /// The first object that was asked for and has not been read. Later lookups may depend on its absence.
-    unread: Cell<Option<Address>>,
+    unread: Cell<Option<LookupKey>>,
 }
 
 impl Stored {
@@ -45,7 +45,7 @@ impl Stored {
         namespace: &str,
         name: &str,
     ) -> Option<&DynamicObject> {
-        self.find(Address { kind, key: ObjectKey::new(namespace, name), label: None }).first()
+        self.find(LookupKey { kind, key: ObjectKey::new(namespace, name), label: None }).first()
     }
 
     pub(super) fn labelled<K: k8s_openapi::Resource>(
@@ -55,10 +55,10 @@ impl Stored {
         value: &str,
     ) -> &[DynamicObject] {
         let key = ObjectKey::new(namespace, value);
-        self.find(Address { kind: Kind::of::<K>(), key, label: Some(label) })
+        self.find(LookupKey { kind: Kind::of::<K>(), key, label: Some(label) })
     }
 
-    fn find(&self, address: Address) -> &[DynamicObject] {
+    fn find(&self, address: LookupKey) -> &[DynamicObject] {
         let known = self.objects.get(&address);
         // A reference may hold any text, and the name goes into a URL.
         if known.is_none() && is_subdomain(&address.key.name) {
@@ -67,11 +67,11 @@ impl Stored {
         known.map_or(&[], Vec::as_slice)
     }
 
-    pub(in crate::webhooks) fn take_unread(&self) -> Option<Address> {
+    pub(in crate::webhooks) fn take_unread(&self) -> Option<LookupKey> {
         self.unread.take()
     }
 
-    pub(in crate::webhooks) fn insert(&mut self, address: Address, found: Vec<DynamicObject>) {
+    pub(in crate::webhooks) fn insert(&mut self, address: LookupKey, found: Vec<DynamicObject>) {
         self.objects.insert(address, found);
     }
 }

@@ -38,13 +38,13 @@ use snapshot::Snapshot;
 /// Longer than the second for which the operator and the Job controller may each hold a write back.
 const QUIET: Duration = Duration::from_millis(1500);
 /// How long a pod must be healthy before `PodsFailing` turns False.
-const PROBATION: Duration = Duration::from_secs(5);
+const RECOVERY_DELAY: Duration = Duration::from_secs(5);
 /// How long a deleted member of a pod group keeps its finalizer, for a replacement to come.
-const MEMBER_STAY: Duration = Duration::from_secs(10);
+const MEMBER_FINALIZER_DELAY: Duration = Duration::from_secs(10);
 const RESTARTS: usize = 10;
 
 /// What the operator may write at any start, having no bearing on queued work.
-const HOUSEKEEPING: [&str; 5] = [
+const STARTUP_WRITES: [&str; 5] = [
     "customresourcedefinitions",
     "leases",
     "mutatingwebhookconfigurations",
@@ -57,9 +57,9 @@ pub(super) async fn check(cluster: &Cluster, config: &OperatorConfig) -> Result<
     // previous process had missed that write.
     for _ in 0..RESTARTS {
         let at_rest = wait_for_consistent_rest(cluster, config).await?;
-        cluster.start_afresh().await?;
+        cluster.restart_all_replicas().await?;
         let mut writes = cluster.wait_for_rest().await?.split_off(at_rest);
-        writes.retain(|write| !HOUSEKEEPING.contains(&write.resource.as_str()));
+        writes.retain(|write| !STARTUP_WRITES.contains(&write.resource.as_str()));
         // A warning that still applies is sent again under the same name. The 409 shows that the event was stored.
         writes.retain(|write| !(write.resource == "events" && write.code == 409));
         match writes.first() {
@@ -76,8 +76,8 @@ pub(super) async fn check(cluster: &Cluster, config: &OperatorConfig) -> Result<
 
 /// Waits for a period with no writes at whose end the recount holds. Returns the number of writes until then.
 async fn wait_for_consistent_rest(cluster: &Cluster, config: &OperatorConfig) -> Result<usize> {
-    let mut rest = Rest::new();
-    eventually("the cluster to come to rest with the books in order", async || {
+    let mut rest = QuietPeriod::new();
+    eventually("the cluster to come to rest with every recount in order", async || {
         rest.reached(cluster)?;
         let snapshot = Snapshot::take(&cluster.client()).await?;
         recount(&snapshot, config)?;
@@ -85,7 +85,7 @@ async fn wait_for_consistent_rest(cluster: &Cluster, config: &OperatorConfig) ->
             condition(it, "PodsFailing")["status"] == "True" && condition(it, "Finished").is_null()
         };
         ensure!(
-            rest.since.elapsed() >= QUIET + PROBATION
+            rest.since.elapsed() >= QUIET + RECOVERY_DELAY
                 || !snapshot.workloads.iter().any(may_recover),
             "failing pods may be about to count as recovered"
         );
@@ -99,7 +99,7 @@ async fn wait_for_consistent_rest(cluster: &Cluster, config: &OperatorConfig) ->
 impl Cluster {
     /// Waits until nobody has written for a while, and returns all of the test's writes.
     pub async fn wait_for_rest(&self) -> Result<Vec<Write>> {
-        let mut rest = Rest::new();
+        let mut rest = QuietPeriod::new();
         eventually("writes to stop", async || rest.reached(self)).await
     }
 }
@@ -112,7 +112,7 @@ fn is_about_to_go(pod: &Value) -> bool {
     is_member
         && metadata["finalizers"].is_array()
         && deleted.is_some_and(|it| {
-            it.duration_until(Timestamp::now()).unsigned_abs() < MEMBER_STAY + QUIET
+            it.duration_until(Timestamp::now()).unsigned_abs() < MEMBER_FINALIZER_DELAY + QUIET
         })
 }
 
@@ -125,12 +125,12 @@ fn recount(snapshot: &Snapshot, config: &OperatorConfig) -> Result<()> {
 }
 
 /// Watches the audit log for a period with no writes.
-struct Rest {
+struct QuietPeriod {
     writes: usize,
     since: Instant,
 }
 
-impl Rest {
+impl QuietPeriod {
     fn new() -> Self {
         Self { writes: 0, since: Instant::now() }
     }

@@ -21,7 +21,7 @@ pub(super) struct LivePod {
     uid: String,
     parent: String,
     /// The first slice of the Workload that admitted the pod. An orphan has nothing else to go by.
-    lineage: String,
+    first_slice: String,
     is_of_job: bool,
     /// The pod has a Workload of its own, or one that it shares with its group.
     is_own_owner: bool,
@@ -37,7 +37,7 @@ pub(super) struct Reservation {
     pub(super) name: String,
     pub(super) namespace: String,
     pub(super) owners: Vec<String>,
-    lineage: String,
+    first_slice: String,
     is_elastic: bool,
     pub(super) queue: String,
     /// The Workload is neither deactivated nor finished.
@@ -60,7 +60,7 @@ impl LivePod {
             namespace: namespace(pod).to_owned(),
             uid: uid(pod).to_owned(),
             parent: text(&metadata["ownerReferences"][0]["uid"]).to_owned(),
-            lineage: annotations[FIRST_SLICE]
+            first_slice: annotations[FIRST_SLICE]
                 .as_str()
                 .unwrap_or(text(&annotations[WORKLOAD]))
                 .into(),
@@ -88,7 +88,7 @@ impl LivePod {
     }
 
     pub(super) fn was_admitted(&self) -> bool {
-        !self.lineage.is_empty()
+        !self.first_slice.is_empty()
     }
 
     /// The index of the pod's reservation: its own, else its owner's, else the one that admitted it. While
@@ -96,7 +96,7 @@ impl LivePod {
     pub(super) fn runs_on(&self, reservations: &[&Reservation]) -> Option<usize> {
         let ranked = reservations.iter().enumerate().filter_map(|(index, it)| {
             let ties = [&self.uid, &self.parent].map(|uid| it.owners.contains(uid));
-            let is_tied = ties.contains(&true) || it.lineage == self.lineage;
+            let is_tied = ties.contains(&true) || it.first_slice == self.first_slice;
             (is_tied && it.is_admitted && it.namespace == self.namespace)
                 .then(|| ((ties, it.is_held, it.pods, it.amounts.values().sum::<Amount>()), index))
         });
@@ -129,7 +129,7 @@ impl Reservation {
             name: name(workload).to_owned(),
             namespace: namespace(workload).to_owned(),
             owners: owners.map(|it| text(&it["uid"]).to_owned()).collect(),
-            lineage: annotations[FIRST_SLICE].as_str().unwrap_or(name(workload)).to_owned(),
+            first_slice: annotations[FIRST_SLICE].as_str().unwrap_or(name(workload)).to_owned(),
             is_elastic: annotations["kueue.x-k8s.io/elastic-job"] == "true",
             queue: text(&admission["clusterQueue"]).to_owned(),
             is_held: holds_quota(workload),

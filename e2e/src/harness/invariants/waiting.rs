@@ -154,7 +154,7 @@ fn plain_requests<'a>(
     workload: &'a Value,
     snapshot: &Snapshot,
 ) -> Option<BTreeMap<&'a str, Amount>> {
-    const SUBTLE: [&str; 7] = [
+    const UNMODELED_FIELDS: [&str; 7] = [
         "affinity",
         "initContainers",
         "nodeSelector",
@@ -174,7 +174,7 @@ fn plain_requests<'a>(
         let pod = &pod_set["template"]["spec"];
         let wants_topology =
             fields(&pod_set["topologyRequest"]).any(|(key, _)| key != "podIndexLabel");
-        if wants_topology || SUBTLE.iter().any(|field| !pod[field].is_null()) {
+        if wants_topology || UNMODELED_FIELDS.iter().any(|field| !pod[field].is_null()) {
             return None;
         }
         let count = Amount::from(pod_set["count"].as_u64()?);

@@ -161,10 +161,10 @@ impl Rules {
     }
 
     /// The newest rule that applies to the request. Records the hit.
-    fn strike(&self, request: &Summary) -> Option<Arc<Rule>> {
+    fn match_rule(&self, request: &Summary) -> Option<Arc<Rule>> {
         let applies = |rule: &&Arc<Rule>| {
             rule.requests.include(request)
-                && rule.requests.strike_after(rule.matched.fetch_add(1, Ordering::Relaxed))
+                && rule.requests.applies_after(rule.matched.fetch_add(1, Ordering::Relaxed))
         };
         let rule = self.lock().iter().rev().find(applies).cloned()?;
         rule.hits().push(Timestamp::now());
@@ -198,7 +198,7 @@ async fn relay(
         return broken();
     };
     let summary = Summary::new(&head, &body);
-    let rule = rules.strike(&summary);
+    let rule = rules.match_rule(&summary);
     match rule.as_ref().map(|rule| rule.fault) {
         Some(Fault::Fail(code)) => return failure(code),
         Some(Fault::Drop) => return broken(),

@@ -12,7 +12,7 @@ pub struct Requests {
     resources: Vec<String>,
     name: Option<String>,
     text: String,
-    spared: usize,
+    skipped: usize,
     period: usize,
 }
 
@@ -67,7 +67,7 @@ impl Requests {
 
     /// All but the first `count`.
     pub fn after(mut self, count: usize) -> Self {
-        self.spared = count;
+        self.skipped = count;
         self
     }
 
@@ -83,14 +83,14 @@ impl Requests {
             resources: resources.iter().map(ToString::to_string).collect(),
             name: None,
             text: String::new(),
-            spared: 0,
+            skipped: 0,
             period: 1,
         }
     }
 
     /// Whether a request that is included gets the fault, when `earlier` were included before it.
-    pub(super) fn strike_after(&self, earlier: usize) -> bool {
-        earlier.checked_sub(self.spared).is_some_and(|it| it.is_multiple_of(self.period))
+    pub(super) fn applies_after(&self, earlier: usize) -> bool {
+        earlier.checked_sub(self.skipped).is_some_and(|it| it.is_multiple_of(self.period))
     }
 
     pub(super) fn include(&self, request: &Summary) -> bool {

@@ -51,7 +51,7 @@ impl Watch {
         self.rules.hang_if_silent(self.peer).await;
         let piece = piece?.map_err(io::Error::other);
         self.is_between_events = piece.as_ref().is_ok_and(|piece| piece.ends_with(b"\n"));
-        if let Some(rule) = self.rules.strike(&self.request) {
+        if let Some(rule) = self.rules.match_rule(&self.request) {
             if let Fault::Delay(delay) = rule.fault {
                 tokio::time::sleep(delay).await;
             }

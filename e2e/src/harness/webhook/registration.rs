@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::server::{PROBE, REVIEW, Server};
 use crate::eventually;
 use crate::harness::Cluster;
-use crate::wait::{PATIENCE, POLL};
+use crate::wait::{POLL, TIMEOUT};
 
 const PROBE_LABEL: &str = "example.com/webhook-probe";
 
@@ -148,7 +148,7 @@ impl Registration {
                 sleep(POLL).await;
             }
         };
-        timeout(PATIENCE, removal)
+        timeout(TIMEOUT, removal)
             .await
             .with_context(|| format!("the API server still calls {name}"))
     }

@@ -9,7 +9,7 @@ use sluice_crds::{Submitter, SubmitterLimit, Workload};
 use super::events::{Event, events};
 use super::rules::{Rules, live_count};
 use super::world::{QUEUES, world};
-use super::{Occasions, come_to_rest, config};
+use super::{CheckCount, come_to_rest, config};
 use crate::tests::fixture::*;
 
 const USERS: [(&str, &[&str]); 3] = [("ann", &["x"]), ("ben", &["x", "y"]), ("cy", &["y"])];
@@ -110,7 +110,7 @@ fn account_of(workload: &Workload) -> Submitter {
 
 #[test]
 fn submitters_stay_within_their_limits_and_wait_for_them_only_when_they_must() {
-    let (admissions, limited) = (Occasions::default(), Occasions::default());
+    let (admissions, limited) = (CheckCount::default(), CheckCount::default());
     let plans = vec((1..6i64, 0..3, 2..8i64), 2 * QUEUES);
     proptest!(config(32), |(world in world(), events in events(), plans in plans, shrinks: bool)| {
         let mut cluster = world.build();

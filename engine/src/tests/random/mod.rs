@@ -36,9 +36,9 @@ fn config(cases: u32) -> ProptestConfig {
 
 /// Counts the times that a property had something to check, so that it cannot pass for lack of them.
 #[derive(Clone, Default)]
-struct Occasions(Rc<Cell<usize>>);
+struct CheckCount(Rc<Cell<usize>>);
 
-impl Occasions {
+impl CheckCount {
     fn add(&self, count: usize) {
         self.0.update(|before| before + count);
     }
@@ -77,7 +77,7 @@ fn running_totals_equal_a_recount_after_every_event() {
         cluster.after_each_step = Some(Box::new(|cluster, step| {
             cluster.assert_totals();
             if step == Step::Decided {
-                cluster.assert_seated();
+                cluster.assert_in_trees();
             }
         }));
         play(&mut cluster, &events, |cluster, _| cluster.assert_totals());
@@ -87,7 +87,7 @@ fn running_totals_equal_a_recount_after_every_event() {
 
 #[test]
 fn no_admission_exceeds_a_limit() {
-    let admissions = Occasions::default();
+    let admissions = CheckCount::default();
     proptest!(config(32), |(world in world(), events in events())| {
         let mut cluster = world.build();
         let (admissions, mut before) = (admissions.clone(), BTreeMap::<String, Charge>::new());
@@ -109,7 +109,7 @@ fn no_admission_exceeds_a_limit() {
 
 #[test]
 fn nothing_that_fits_waits_at_rest() {
-    let waiters = Occasions::default();
+    let waiters = CheckCount::default();
     proptest!(config(32), |(world in world(), events in events())| {
         let mut cluster = world.build();
         let check = |cluster: &mut Cluster| {
@@ -128,7 +128,7 @@ fn nothing_that_fits_waits_at_rest() {
 
 #[test]
 fn no_victim_could_be_spared() {
-    let victims = Occasions::default();
+    let victims = CheckCount::default();
     proptest!(config(32), |(world in world(), events in events(), probes in vec(job_plan(), 0..40))| {
         let mut cluster = world.build();
         play(&mut cluster, &events, |_, _| ());
@@ -142,7 +142,7 @@ fn no_victim_could_be_spared() {
 
 #[test]
 fn preemption_comes_to_rest() {
-    let evictions = Occasions::default();
+    let evictions = CheckCount::default();
     proptest!(config(32), |(world in world(), events in events(), crowd in vec(job_plan(), 0..40))| {
         let mut cluster = world.build();
         play(&mut cluster, &events, |_, _| ());

@@ -85,7 +85,7 @@ impl<'a> Rules<'a> {
     pub(super) fn candidates(
         &self,
         preemptor: &Workload,
-        contested: &[&Pair],
+        contested: &[&FlavorResource],
     ) -> Vec<(&str, &Charge)> {
         let queue = preemptor.spec.queue_name.as_deref().unwrap();
         let policies = &self.spec(queue).preemption;
@@ -116,7 +116,7 @@ impl<'a> Rules<'a> {
         holders.map(|(name, charge)| (name.as_str(), charge)).collect()
     }
 
-    fn borrows(&self, queue: &str, pairs: &[&Pair]) -> bool {
+    fn borrows(&self, queue: &str, pairs: &[&FlavorResource]) -> bool {
         let mut cells = pairs.iter().map(|pair| self.model.at(queue, pair));
         cells.any(|cell| cell.used() > cell.quota())
     }

@@ -41,8 +41,9 @@ enum Class {
 
 impl Rules<'_> {
     fn assert_minimal(&self, preemptor: &Workload, request: &Charge, victims: &[&str]) {
-        let is_short =
-            |pair: &&Pair| request.amounts[*pair] > self.model.at(&request.queue, pair).available();
+        let is_short = |pair: &&FlavorResource| {
+            request.amounts[*pair] > self.model.at(&request.queue, pair).available()
+        };
         let contested: Vec<_> = request.amounts.keys().filter(is_short).collect();
         let candidates = self.candidates(preemptor, &contested);
         for victim in victims {
@@ -90,7 +91,7 @@ impl Rules<'_> {
         &self,
         preemptor: &Workload,
         request: &Charge,
-        contested: &[&Pair],
+        contested: &[&FlavorResource],
         name: &str,
     ) -> Option<Class> {
         let path =

@@ -20,7 +20,7 @@ const NON_JVM_OVERHEAD_FACTOR: f64 = 0.4;
 
 #[derive(Debug)]
 pub(super) struct Sizing {
-    pub(super) executors: Counts,
+    pub(super) executors: ExecutorCounts,
     /// The user wants to read the logs of executors that have ended.
     pub(super) keeps_executors: bool,
     /// What Spark sets in an executor's container, as a merge patch.
@@ -32,7 +32,7 @@ pub(super) struct Sizing {
 
 /// `min` and `initial` are equal without dynamic allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Counts {
+pub(super) struct ExecutorCounts {
     pub(super) min: i32,
     pub(super) initial: i32,
 }
@@ -62,15 +62,15 @@ impl Sizing {
     }
 }
 
-fn counts(properties: &Properties) -> Result<Counts, String> {
+fn counts(properties: &Properties) -> Result<ExecutorCounts, String> {
     // A driver with a local master runs its tasks itself.
     if properties.text("spark.kubernetes.driver.master").is_some_and(|it| it.starts_with("local")) {
-        return Ok(Counts { min: 0, initial: 0 });
+        return Ok(ExecutorCounts { min: 0, initial: 0 });
     }
     let instances = properties.count("spark.executor.instances")?;
     if properties.flag("spark.dynamicAllocation.enabled")? != Some(true) {
         let fixed = instances.unwrap_or(DEFAULT_EXECUTORS);
-        return Ok(Counts { min: fixed, initial: fixed });
+        return Ok(ExecutorCounts { min: fixed, initial: fixed });
     }
     let min = properties.count("spark.dynamicAllocation.minExecutors")?.unwrap_or(0);
     let max = properties.count("spark.dynamicAllocation.maxExecutors")?.unwrap_or(i32::MAX);
@@ -82,7 +82,7 @@ fn counts(properties: &Properties) -> Result<Counts, String> {
         ));
     }
     // Drivers admitted with no executor could fill a queue, and then wait for executors for ever.
-    Ok(Counts { min, initial: initial.max(max.min(1)) })
+    Ok(ExecutorCounts { min, initial: initial.max(max.min(1)) })
 }
 
 fn resources(properties: &Properties) -> Result<Value, String> {

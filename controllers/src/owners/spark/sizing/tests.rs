@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{Counts, Sizing, Template};
+use super::{ExecutorCounts, Sizing, Template};
 
 /// Takes properties with spaces between them, and without their `spark.`.
 fn parse(properties: &str) -> Result<Sizing, String> {
@@ -14,7 +14,7 @@ fn executor(properties: &str) -> Value {
 
 #[test]
 fn the_defaults_are_two_executors_of_one_cpu_and_1408_mib() {
-    assert_eq!(parse("").unwrap().executors, Counts { min: 2, initial: 2 });
+    assert_eq!(parse("").unwrap().executors, ExecutorCounts { min: 2, initial: 2 });
     assert_eq!(
         executor("")["containers"],
         json!([{"name": "spark-kubernetes-executor", "resources": {
@@ -35,7 +35,7 @@ fn dynamic_allocation_starts_with_the_largest_of_three_numbers_and_at_least_one(
         (format!("{on} {min}=1 {initial}=4 executor.instances=2 {max}=9"), [1, 4]),
         (format!("{on} {initial}=1 executor.instances=2"), [0, 2]),
     ] {
-        assert_eq!(parse(&properties).unwrap().executors, Counts { min, initial });
+        assert_eq!(parse(&properties).unwrap().executors, ExecutorCounts { min, initial });
     }
 }
 
@@ -47,7 +47,7 @@ fn a_driver_with_a_local_master_has_no_executors() {
         ("kubernetes.driver.master=local[2] dynamicAllocation.enabled=true", 0),
         ("kubernetes.driver.master=https://kubernetes.default.svc", 2),
     ] {
-        let counts = Counts { min: count, initial: count };
+        let counts = ExecutorCounts { min: count, initial: count };
         assert_eq!(parse(properties).unwrap().executors, counts, "{properties}");
     }
 }

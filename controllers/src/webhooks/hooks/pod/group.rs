@@ -10,7 +10,9 @@ use sluice_crds::validation::{FieldError, is_dns_label, is_subdomain};
 
 use crate::object;
 use crate::webhooks::hooks::cel::Field;
-use crate::webhooks::hooks::rules::{IMMUTABLE, NOT_A_NAME, named, named_path};
+use crate::webhooks::hooks::rules::{
+    IMMUTABLE, NOT_A_NAME, annotation_or_label, annotation_or_label_path,
+};
 use crate::webhooks::hooks::{annotation, annotation_path, fault, field, label, shape};
 
 pub(super) fn keys() -> [Field; 5] {
@@ -42,17 +44,17 @@ pub(super) fn total_count(pod: &DynamicObject) -> Option<i32> {
 pub(super) fn faults(pod: &DynamicObject) -> Vec<FieldError> {
     let mut faults = Vec::new();
     let has_count = annotation(pod, TOTAL_COUNT).is_some();
-    let Some(name) = named(pod, NAME) else {
+    let Some(name) = annotation_or_label(pod, NAME) else {
         if has_count {
             faults.push(fault(
-                named_path(pod, NAME),
+                annotation_or_label_path(pod, NAME),
                 format_args!("should be set, since {TOTAL_COUNT} is"),
             ));
         }
         return faults;
     };
     if !is_subdomain(name) {
-        faults.push(fault(named_path(pod, NAME), NOT_A_NAME));
+        faults.push(fault(annotation_or_label_path(pod, NAME), NOT_A_NAME));
     }
     if total_count(pod).is_none() {
         let message = match has_count {
@@ -67,9 +69,9 @@ pub(super) fn faults(pod: &DynamicObject) -> Vec<FieldError> {
             "must be a lowercase RFC 1123 label, since it names a pod set",
         ));
     }
-    if named(pod, PREBUILT_WORKLOAD).is_some_and(|workload| workload != name) {
+    if annotation_or_label(pod, PREBUILT_WORKLOAD).is_some_and(|workload| workload != name) {
         faults.push(fault(
-            named_path(pod, PREBUILT_WORKLOAD),
+            annotation_or_label_path(pod, PREBUILT_WORKLOAD),
             format_args!("must be the name of the pod's group, {name:?}"),
         ));
     }
@@ -83,8 +85,8 @@ pub(super) fn update_faults(
 ) -> Vec<FieldError> {
     let mut faults = Vec::new();
     let changed = |key| annotation(new, key) != annotation(old, key);
-    if named(new, NAME) != named(old, NAME) {
-        faults.push(fault(named_path(new, NAME), IMMUTABLE));
+    if annotation_or_label(new, NAME) != annotation_or_label(old, NAME) {
+        faults.push(fault(annotation_or_label_path(new, NAME), IMMUTABLE));
     }
     if changed(ROLE_HASH) {
         faults.push(fault(annotation_path(ROLE_HASH), IMMUTABLE));
@@ -94,7 +96,7 @@ pub(super) fn update_faults(
     }
     if changed(RETRIABLE_IN_GROUP)
         && annotation(old, RETRIABLE_IN_GROUP) == Some("false")
-        && named(old, NAME).is_some()
+        && annotation_or_label(old, NAME).is_some()
     {
         faults.push(fault(
             annotation_path(RETRIABLE_IN_GROUP),

@@ -100,7 +100,7 @@ impl<'a> Hold<'a> {
                 finalizers.push(MANAGED.to_owned());
             }
             marks["metadata"]["finalizers"] = json!(finalizers);
-            if rules::named(pod, POD_GROUP_NAME).is_some() {
+            if rules::annotation_or_label(pod, POD_GROUP_NAME).is_some() {
                 merge(&mut marks, &group::marks(pod));
             }
         }
@@ -154,9 +154,9 @@ impl<'a> Hold<'a> {
                 kind.name
             ));
         }
-        rules::named(pod, POD_GROUP_NAME).map(|_| {
+        rules::annotation_or_label(pod, POD_GROUP_NAME).map(|_| {
             fault(
-                rules::named_path(pod, POD_GROUP_NAME),
+                rules::annotation_or_label_path(pod, POD_GROUP_NAME),
                 format_args!("cannot be set on a pod that is queued through its {parent}"),
             )
         })

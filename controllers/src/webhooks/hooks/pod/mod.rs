@@ -148,7 +148,7 @@ fn give_default_queue(review: &Review<'_>) -> Verdict {
     if verdict.patch.is_empty()
         || is_mirror(new)
         || !is_queueable(config, new)
-        || label(&restored::afresh(config, new), QUEUE_NAME).is_some()
+        || label(&restored::as_resubmitted(config, new), QUEUE_NAME).is_some()
         || !matches!(Hold::of(review), None | Some(Hold::Plain | Hold::Driver))
     {
         return Verdict::default();
@@ -157,14 +157,14 @@ fn give_default_queue(review: &Review<'_>) -> Verdict {
 }
 
 fn hold(review: &Review<'_>) -> Verdict {
-    let (asked, pod) = (review.new, &restored::afresh(review.config, review.new));
+    let (asked, pod) = (review.new, &restored::as_resubmitted(review.config, review.new));
     let review = &Review { new: pod, ..*review };
     let unmarked = annotation(pod, SPARK_ROLE).map(|_| spark::mark(None));
     let Some(hold) = Hold::of(review) else {
         return unmarked.map(|change| Verdict::merging(asked, &change)).unwrap_or_default();
     };
     let mut changes = vec![hold.marks(pod), hold.inheritance(review)];
-    changes.extend(hold.spark_role().map(|_| spark::last_words(pod)).or(unmarked));
+    changes.extend(hold.spark_role().map(|_| spark::fall_back_to_logs(pod)).or(unmarked));
     // The API server would refuse a pod that has both a node and the gate first, and not say why it has the gate.
     let verdict = match field(pod, "spec.nodeName").as_str() {
         None | Some("") => Verdict::between(asked, &merged(pod, &changes)),

@@ -21,7 +21,7 @@ pub(super) fn was_started_in_cel() -> String {
 }
 
 /// The pod as it would be submitted anew, to the queue that it ran in.
-pub(super) fn afresh(config: &Configuration, pod: &DynamicObject) -> DynamicObject {
+pub(super) fn as_resubmitted(config: &Configuration, pod: &DynamicObject) -> DynamicObject {
     let mut changes = Vec::new();
     if controller(&pod.metadata).is_some() {
         return pod.clone();

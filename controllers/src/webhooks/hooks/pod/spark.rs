@@ -18,7 +18,7 @@ use crate::object::{Kind, controller};
 use crate::prepare::items;
 use crate::scope::{DRIVER, EXECUTOR, SPARK_CONF_VOLUME, SPARK_ROLE_LABEL, wants_queue};
 use crate::webhooks::hooks::cel::{self, Field, OLD};
-use crate::webhooks::hooks::rules::{named, named_path};
+use crate::webhooks::hooks::rules::{annotation_or_label, annotation_or_label_path};
 use crate::webhooks::hooks::{
     Review, annotation, annotation_path, fault, field, label, label_path,
 };
@@ -61,7 +61,7 @@ pub(super) fn is_driver(config: &Configuration, pod: &DynamicObject) -> bool {
 /// executors will be, so the driver is queued as any other Pod. So is a driver that asks for another
 /// Workload, if the Pod integration is on.
 pub(super) fn leads_application(config: &Configuration, pod: &DynamicObject) -> bool {
-    let is_plain = match OTHER_WORKLOADS.iter().any(|key| named(pod, key).is_some()) {
+    let is_plain = match OTHER_WORKLOADS.iter().any(|key| annotation_or_label(pod, key).is_some()) {
         true => config.integrations.has(Framework::POD),
         false => {
             !items(field(pod, "spec.volumes")).iter().any(|it| it["name"] == SPARK_CONF_VOLUME)
@@ -97,7 +97,7 @@ pub(super) fn mark(role: Option<&str>) -> Value {
 
 /// A merge patch after which the kubelet reports the last output of a container that fails. Spark
 /// deletes a failed executor, and its log, within seconds.
-pub(super) fn last_words(pod: &DynamicObject) -> Value {
+pub(super) fn fall_back_to_logs(pod: &DynamicObject) -> Value {
     let mut containers = field(pod, "spec.containers").clone();
     for container in containers.as_array_mut().into_iter().flatten() {
         merge(container, &json!({"terminationMessagePolicy": "FallbackToLogsOnError"}));
@@ -114,8 +114,8 @@ pub(super) fn faults(pod: &DynamicObject, role: Option<&str>) -> Vec<FieldError>
         return forged.into_iter().collect();
     };
     let message = format!("cannot be set on a Spark {role}, which is queued with its application");
-    let set = OTHER_WORKLOADS.into_iter().filter(|key| named(pod, key).is_some());
-    set.map(|key| fault(named_path(pod, key), &message)).collect()
+    let set = OTHER_WORKLOADS.into_iter().filter(|key| annotation_or_label(pod, key).is_some());
+    set.map(|key| fault(annotation_or_label_path(pod, key), &message)).collect()
 }
 
 pub(super) fn update_faults(

@@ -19,7 +19,7 @@ use super::{
     CREATE, CREATE_AND_UPDATE, Hook, Phase, Review, Scope, Verdict, annotation, annotation_path,
     fault, field, gates, resource_of,
 };
-use crate::prepare::{Preparation, isolation, items, likeness};
+use crate::prepare::{Preparation, isolation, items, reserved_names};
 
 const INIT_CONTAINERS: &str = "spec.initContainers";
 const EPHEMERAL_CONTAINERS: &str = "spec.ephemeralContainers";
@@ -74,9 +74,9 @@ fn inject(review: &Review<'_>) -> Verdict {
         // An exported pod has the step that it was given then, which may be another than today's.
         let (claimed, step) = (step_of(pod), wanted.step());
         for step in claimed.iter().chain(&step) {
-            let impostors = likeness::impostors(step, &spec);
-            if !impostors.is_empty() {
-                return Verdict::refusing(impostors);
+            let conflicts = reserved_names::conflicts(step, &spec);
+            if !conflicts.is_empty() {
+                return Verdict::refusing(conflicts);
             }
             step.remove(&mut spec);
         }
@@ -110,13 +110,18 @@ fn guard_pod(&Review { new, old, .. }: &Review<'_>) -> Verdict {
             let message = format!("belongs to the queue's prepare step, and {problem}");
             faults.push(fault(format_args!("{INIT_CONTAINERS}[{name}]"), message));
         }
-        faults.extend(old.map(|old| onlookers(&step, new, old)).unwrap_or_default());
+        faults
+            .extend(old.map(|old| ephemeral_container_faults(&step, new, old)).unwrap_or_default());
     }
     Verdict::refusing(faults)
 }
 
 /// Only an ephemeral container can run beside the step's, whose processes would show it their files.
-fn onlookers(step: &PrepareStep, new: &DynamicObject, old: &DynamicObject) -> Vec<FieldError> {
+fn ephemeral_container_faults(
+    step: &PrepareStep,
+    new: &DynamicObject,
+    old: &DynamicObject,
+) -> Vec<FieldError> {
     let is_initialized = items(field(old, "status.conditions"))
         .iter()
         .any(|condition| condition["type"] == "Initialized" && condition["status"] == "True");

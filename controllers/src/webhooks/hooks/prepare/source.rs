@@ -40,14 +40,15 @@ pub(super) fn for_pod(review: &Review<'_>) -> Result<Option<Preparation>, FieldE
 
     let is_of_set = annotation(pod, keys::SUSPENDING_PARENT) == Some(Framework::STATEFUL_SET.name);
     let set = is_of_set.then(|| owner(Kind::of::<StatefulSet>())).flatten();
-    let prebuilt = rules::named(pod, keys::PREBUILT_WORKLOAD).filter(|_| set.is_none());
+    let prebuilt =
+        rules::annotation_or_label(pod, keys::PREBUILT_WORKLOAD).filter(|_| set.is_none());
     let workloads = match set.and_then(|set| set.metadata.uid.as_deref()) {
         Some(uid) => {
             let namespace = pod.metadata.namespace.as_deref().unwrap_or_default();
             review.stored.labelled::<Workload>(namespace, keys::JOB_UID, uid).iter().collect()
         }
         None => Vec::from_iter(
-            (prebuilt.or(rules::named(pod, keys::POD_GROUP_NAME)))
+            (prebuilt.or(rules::annotation_or_label(pod, keys::POD_GROUP_NAME)))
                 .and_then(|name| review.sibling(Kind::of::<Workload>(), name)),
         ),
     };

@@ -5,7 +5,7 @@
 //! the object is queued. Templates are never changed: a ReplicaSet whose template differs from its
 //! Deployment's is made again without end.
 
-mod links;
+mod kinds;
 mod origin;
 #[cfg(test)]
 mod tests;
@@ -17,7 +17,7 @@ use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::keys::{SUBMITTER, SUSPENDING_PARENT};
 use sluice_crds::validation::FieldError;
 
-use self::links::{LINKS, Link};
+use self::kinds::{STAMPED_KINDS, StampedKind};
 use super::cel::{Field, IS_CREATE};
 use super::{
     CREATE, CREATE_AND_UPDATE, Hook, Phase, Review, Scope, Verdict, annotation, annotation_path,
@@ -28,23 +28,34 @@ use crate::object::{Kind, controller};
 /// These hooks must be listed after every hook that gives a queue or holds a pod, and so see its labels.
 pub(super) fn hooks(config: &Configuration) -> Vec<Hook> {
     let mut hooks = Vec::new();
-    for link in &LINKS {
+    for stamped_kind in &STAMPED_KINDS {
         let hook = |prefix: &str, operations, scope, condition| {
-            Hook::new(Phase::Mutating, &link.resource(), operations, scope, condition, stamp)
-                .named(prefix)
+            Hook::new(
+                Phase::Mutating,
+                &stamped_kind.resource(),
+                operations,
+                scope,
+                condition,
+                stamp,
+            )
+            .named(prefix)
         };
-        let on_create = link.needs_stamp_in_cel(config);
+        let on_create = stamped_kind.needs_stamp_in_cel(config);
         let condition = format!(
             "{IS_CREATE} ? {on_create} : ({} || {})",
             Field::annotation(SUBMITTER).changed(),
-            link.gains_queue_in_cel(config),
+            stamped_kind.gains_queue_in_cel(config),
         );
-        let mut keeper = hook("submitter", CREATE_AND_UPDATE, link.scope, condition);
+        let mut stamper = hook("submitter", CREATE_AND_UPDATE, stamped_kind.scope, condition);
         // A write to the status of a built-in kind also stores its annotations.
-        keeper.rule.resources.get_or_insert_default().push(format!("{}/status", link.kind.plural));
-        keeper.was_missed = link.lacks_stamp_in_cel(config);
-        hooks.push(keeper);
-        hooks.extend(link.runs_unlabelled_in_cel(config).map(|unlabelled| {
+        stamper
+            .rule
+            .resources
+            .get_or_insert_default()
+            .push(format!("{}/status", stamped_kind.kind.plural));
+        stamper.was_missed = stamped_kind.lacks_stamp_in_cel(config);
+        hooks.push(stamper);
+        hooks.extend(stamped_kind.runs_unlabelled_in_cel(config).map(|unlabelled| {
             let condition = format!("{unlabelled} && !{on_create}");
             hook("default-queue-submitter", CREATE, Scope::DefaultQueue, condition)
         }));
@@ -57,7 +68,10 @@ fn stamp(review: &Review<'_>) -> Verdict {
     let due = match old {
         None => origin::of_new_object(review),
         // Any stamp that the object carried is dropped, since that may be from before Sluice was installed.
-        Some(old) if Link::of(new).is_some_and(|link| link.gains_queue(config, new, old)) => {
+        Some(old)
+            if StampedKind::of(new)
+                .is_some_and(|stamped_kind| stamped_kind.gains_queue(config, new, old)) =>
+        {
             origin::of_request(review).map(Some)
         }
         Some(_) if origin::follows_its_deployment(review) => return Verdict::default(),
@@ -67,7 +81,7 @@ fn stamp(review: &Review<'_>) -> Verdict {
         Ok(due) => due,
         Err(why) => return Verdict::refusing(vec![fault(annotation_path(SUBMITTER), why)]),
     };
-    if let Some(fault) = stranger_fault(review, due.as_deref()) {
+    if let Some(fault) = other_submitter_fault(review, due.as_deref()) {
         return Verdict::refusing(vec![fault]);
     }
     if due.as_deref() == annotation(new, SUBMITTER) {
@@ -78,7 +92,7 @@ fn stamp(review: &Review<'_>) -> Verdict {
 
 /// A StatefulSet replaces any pod that is another user's. If its own controller were not trusted, that
 /// would be every pod, without end, so such pods are refused with a message that gives the fix.
-fn stranger_fault(review: &Review<'_>, stamp: Option<&str>) -> Option<FieldError> {
+fn other_submitter_fault(review: &Review<'_>, stamp: Option<&str>) -> Option<FieldError> {
     let &Review { new, old, .. } = review;
     if old.is_some() || annotation(new, SUSPENDING_PARENT) != Some(Framework::STATEFUL_SET.name) {
         return None;

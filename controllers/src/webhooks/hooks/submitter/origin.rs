@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use sluice_crds::Submitter;
 use sluice_crds::keys::SUBMITTER;
 
-use super::links::{LINKS, Link};
+use super::kinds::{STAMPED_KINDS, StampedKind};
 use crate::object::{Kind, controller};
 use crate::webhooks::hooks::{Review, annotation, field};
 
@@ -33,22 +33,24 @@ const MAX_NAME_BYTES: usize = 1024;
 
 /// `None` for an object whose owner has no submitter.
 pub(super) fn of_new_object(review: &Review<'_>) -> Result<Option<String>, String> {
-    if statement(review).is_some() {
+    if gateway_stamp(review).is_some() {
         return of_request(review).map(Some);
     }
     if is_trusted_controller(review)
         && let Some(reference) = controller(&review.new.metadata)
     {
         // Anybody can write a stamp on a kind that no hook sees.
-        let Some(link) = LINKS.iter().find(|link| link.kind.is_target_of(reference)) else {
+        let Some(stamped_kind) =
+            STAMPED_KINDS.iter().find(|stamped_kind| stamped_kind.kind.is_target_of(reference))
+        else {
             return Ok(None);
         };
-        if let Some(owner) = review.owner(link.kind, reference) {
-            return Ok(heritage(review, owner));
+        if let Some(owner) = review.owner(stamped_kind.kind, reference) {
+            return Ok(inherited_stamp(review, owner));
         }
     }
     match requesting_owner_pod(review) {
-        Some(pod) => Ok(heritage(review, pod)),
+        Some(pod) => Ok(inherited_stamp(review, pod)),
         None => of_request(review).map(Some),
     }
 }
@@ -56,8 +58,8 @@ pub(super) fn of_new_object(review: &Review<'_>) -> Result<Option<String>, Strin
 /// The requester, or whom a gateway says that it acts for. Owners play no part, since the references of
 /// an object that exists may have been set by someone other than the requester.
 pub(super) fn of_request(review: &Review<'_>) -> Result<String, String> {
-    let submitter = match statement(review) {
-        Some(text) => parse_statement(text)?,
+    let submitter = match gateway_stamp(review) {
+        Some(text) => parse_gateway_stamp(text)?,
         None => Submitter {
             user: username(review).to_owned(),
             groups: review.user.groups.clone().unwrap_or_default(),
@@ -80,15 +82,19 @@ pub(super) fn follows_its_deployment(review: &Review<'_>) -> bool {
     let new = review.new;
     let deployment = controller(&new.metadata)
         .filter(|_| is_trusted_controller(review))
-        .filter(|_| Link::of(new).is_some_and(|link| link.kind == Kind::of::<ReplicaSet>()))
+        .filter(|_| {
+            StampedKind::of(new)
+                .is_some_and(|stamped_kind| stamped_kind.kind == Kind::of::<ReplicaSet>())
+        })
         .and_then(|reference| review.owner(Kind::of::<Deployment>(), reference));
-    let stamp = deployment.and_then(|deployment| heritage(review, deployment));
+    let stamp = deployment.and_then(|deployment| inherited_stamp(review, deployment));
     stamp.is_some_and(|stamp| annotation(new, SUBMITTER) == Some(&stamp))
 }
 
 /// The stamp that an object inherits from its owner, unchanged.
-fn heritage(review: &Review<'_>, owner: &DynamicObject) -> Option<String> {
-    let is_pod = Link::of(owner).is_some_and(|link| link.kind == Kind::of::<Pod>());
+fn inherited_stamp(review: &Review<'_>, owner: &DynamicObject) -> Option<String> {
+    let is_pod =
+        StampedKind::of(owner).is_some_and(|stamped_kind| stamped_kind.kind == Kind::of::<Pod>());
     annotation(owner, SUBMITTER)
         .filter(|stamp| Submitter::parse(stamp).is_some() && (!is_pod || was_seen(review, owner)))
         .map(str::to_owned)
@@ -96,7 +102,7 @@ fn heritage(review: &Review<'_>, owner: &DynamicObject) -> Option<String> {
 
 /// Whether a hook is sure to have seen the pod. Most of a Job's pods take any stamp from its template.
 fn was_seen(review: &Review<'_>, pod: &DynamicObject) -> bool {
-    Link::of(pod).is_some_and(|link| link.is_queued(review.config, pod))
+    StampedKind::of(pod).is_some_and(|stamped_kind| stamped_kind.is_queued(review.config, pod))
 }
 
 /// The owning pod whose service account token the request carries.
@@ -117,13 +123,13 @@ fn is_trusted_controller(review: &Review<'_>) -> bool {
 }
 
 /// The stamp that a request carries, if it is a gateway's.
-fn statement<'a>(review: &Review<'a>) -> Option<&'a str> {
+fn gateway_stamp<'a>(review: &Review<'a>) -> Option<&'a str> {
     let is_gateway = review.config.extensions.gateways.iter().any(|name| name == username(review));
     annotation(review.new, SUBMITTER).filter(|_| is_gateway)
 }
 
 /// Strict, since a misspelt `groups` would lift those groups' limits.
-fn parse_statement(text: &str) -> Result<Submitter, String> {
+fn parse_gateway_stamp(text: &str) -> Result<Submitter, String> {
     let has_known_fields = serde_json::from_str::<Map<String, Value>>(text)
         .is_ok_and(|fields| fields.keys().all(|key| key == "user" || key == "groups"));
     let submitter = Submitter::parse(text).filter(|_| has_known_fields).ok_or(

@@ -76,8 +76,8 @@ pub(super) fn check(
     }
     let gated = pods.iter().filter(|pod| !has_ended(pod) && !is_released(pod));
     for pod in gated.filter(|pod| !explained.contains(unit_of_pod(pod))) {
-        let is_told = events.iter().any(|it| it["involvedObject"]["uid"] == uid(pod));
-        ensure!(is_told, "{} is held, with no Workload that waits and no event", name(pod));
+        let has_event = events.iter().any(|it| it["involvedObject"]["uid"] == uid(pod));
+        ensure!(has_event, "{} is held, with no Workload that waits and no event", name(pod));
         let workload = holding.iter().find(|it| unit_of_workload(it) == unit_of_pod(pod));
         match workload {
             Some(workload) => ensure_cannot_grow(workload, snapshot, charges, limits)

@@ -17,7 +17,7 @@ use serde_json::Value;
 use sluice_crds::Workload;
 use tokio::time::{Instant, timeout_at};
 
-use super::world::World;
+use super::world::QuotaState;
 use crate::eventually;
 use crate::harness::invariants::snapshot::{items, name, text};
 
@@ -53,9 +53,9 @@ fn version_of(object: &Value) -> Option<u64> {
 }
 
 /// Every kind as it was at one version, by default the latest. Retries through an API server outage.
-pub(super) async fn list(client: &Client, version: Option<u64>) -> Result<(u64, World)> {
+pub(super) async fn list(client: &Client, version: Option<u64>) -> Result<(u64, QuotaState)> {
     eventually("the observer's lists", async || {
-        let (mut version, mut world) = (version, World::default());
+        let (mut version, mut world) = (version, QuotaState::default());
         for (kind, path) in kinds() {
             let exact =
                 version.map(|it| format!("?resourceVersionMatch=Exact&resourceVersion={it}"));

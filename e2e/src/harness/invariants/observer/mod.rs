@@ -20,15 +20,15 @@ use kube::Client;
 
 use super::charges::Charges;
 use super::snapshot::{self, Snapshot};
-use super::{Rest, recount};
+use super::{QuietPeriod, recount};
 use crate::eventually;
 use crate::harness::Cluster;
 use history::{Changes, list};
 use limits::Limits;
-use world::World;
+use world::QuotaState;
 
 /// Longer than any of the operator's timers that the cluster's objects do not show.
-const CALM: Duration = Duration::from_secs(6);
+const QUIET_PERIOD: Duration = Duration::from_secs(6);
 
 pub struct Observer {
     client: Client,
@@ -66,16 +66,17 @@ impl Observer {
             let (version, mut world) = list(&self.client, None).await?;
             self.lists.fetch_add(1, Ordering::Relaxed);
             let mut now = Timestamp::now();
-            self.judge(&world, now).with_context(|| format!("over quota at version {version}"))?;
+            self.check_quota(&world, now)
+                .with_context(|| format!("over quota at version {version}"))?;
             let mut changes = Changes::after(&self.client, version).await;
             while let Some(change) = changes.next().await {
                 let is_preemption = world.apply(&change.object, change.is_gone);
                 self.preemptions.fetch_add(is_preemption.into(), Ordering::Relaxed);
                 now = now.max(change.seen);
-                if self.judge(&world, now).is_err() {
+                if self.check_quota(&world, now).is_err() {
                     // One watch may have lagged behind another. A list at that version cannot.
                     let (_, exact) = list(&self.client, Some(change.version)).await?;
-                    self.judge(&exact, now)
+                    self.check_quota(&exact, now)
                         .with_context(|| format!("over quota after {change}"))?;
                 }
             }
@@ -86,10 +87,10 @@ impl Observer {
     /// with no fault in force.
     pub async fn wait_for_rest(&self, cluster: &Cluster) -> Result<()> {
         cluster.forget_writes()?;
-        let mut rest = Rest::new();
+        let mut rest = QuietPeriod::new();
         let waiting = eventually("the cluster to rest, with nothing stuck or silent", async || {
             rest.reached(cluster)?;
-            ensure!(rest.since.elapsed() >= CALM, "no calm lasts for {CALM:?}");
+            ensure!(rest.since.elapsed() >= QUIET_PERIOD, "no quiet lasts for {QUIET_PERIOD:?}");
             let snapshot = Snapshot::take(&self.client).await?;
             recount(&snapshot, &cluster.config)?;
             let charges = Charges::of(&snapshot, &cluster.config);
@@ -109,7 +110,7 @@ impl Observer {
         [&self.preemptions, &self.borrowing].iter().all(|it| it.load(Ordering::Relaxed) > 0)
     }
 
-    fn judge(&self, world: &World, now: Timestamp) -> Result<()> {
+    fn check_quota(&self, world: &QuotaState, now: Timestamp) -> Result<()> {
         let is_borrowing = world.check(&self.limits, now)?;
         self.versions.fetch_add(1, Ordering::Relaxed);
         self.borrowing.fetch_add(is_borrowing.into(), Ordering::Relaxed);

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::at_rest;
 use super::limits::Limits;
-use super::world::World;
+use super::world::QuotaState;
 use crate::OperatorConfig;
 use crate::harness::invariants::charges::Charges;
 use crate::harness::invariants::snapshot::Snapshot;
@@ -48,7 +48,7 @@ fn assert_finds<T: std::fmt::Debug>(outcome: anyhow::Result<T>, finding: &str) {
 }
 
 fn check(objects: &[Value]) -> anyhow::Result<bool> {
-    let mut world = World::default();
+    let mut world = QuotaState::default();
     for object in objects {
         world.apply(object, false);
     }

@@ -13,7 +13,7 @@ use crate::harness::invariants::snapshot::{has_ended, is, is_deleting, name, tex
 
 /// Each collection is keyed by UID.
 #[derive(Default)]
-pub(super) struct World {
+pub(super) struct QuotaState {
     /// The Jobs, StatefulSets and pods that have not ended and are not being deleted.
     owners: HashSet<String>,
     /// The names of the Jobs that are not suspended.
@@ -23,7 +23,7 @@ pub(super) struct World {
     preempted: HashSet<String>,
 }
 
-impl World {
+impl QuotaState {
     /// Takes in a watch event, and says whether it was the start of a preemption.
     pub(super) fn apply(&mut self, object: &Value, is_gone: bool) -> bool {
         let uid = uid(object);

@@ -1,0 +1,80 @@
+//! What a pod says about its role in a Spark application.
+
+use kube::core::ObjectMeta;
+use serde_json::Value;
+use sluice_crds::{Submitter, keys};
+
+use crate::object::{annotation, label};
+use crate::scope::{DRIVER, SPARK_CONF_VOLUME};
+
+const TEMPLATE_VOLUME: &str = "pod-template-volume";
+const EXECUTOR_ID: &str = "spark-exec-id";
+
+#[derive(Debug)]
+pub(in crate::owners) struct SparkPod {
+    pub(super) submitter: Option<String>,
+    pub(super) role: Role,
+}
+
+#[derive(Debug)]
+pub(super) enum Role {
+    Driver(Driver),
+    /// Spark numbers an application's executors from 1, in the order in which it makes them.
+    Executor {
+        id: i32,
+    },
+}
+
+#[derive(Debug)]
+pub(super) struct Driver {
+    /// The name of the ConfigMap that holds `spark.properties`.
+    pub(super) properties: Option<String>,
+    /// The name of the ConfigMap that holds the executors' pod template.
+    pub(super) template: Option<String>,
+    pub(super) has_made_executors: bool,
+}
+
+/// The role that the webhook gave the pod. A pod that only Spark has labelled is no part of an
+/// application: it may be a plain Pod, or date from before Spark was queued as one unit.
+pub(in crate::owners) fn role(metadata: &ObjectMeta) -> Option<&str> {
+    label(metadata, keys::MANAGED).and(annotation(metadata, keys::SPARK_ROLE))
+}
+
+impl SparkPod {
+    pub(in crate::owners) fn of(metadata: &ObjectMeta, spec: &Value) -> Option<Self> {
+        let config_map = |name: &str| {
+            let volume =
+                spec["volumes"].as_array()?.iter().find(|volume| volume["name"] == name)?;
+            volume["configMap"]["name"].as_str().map(str::to_owned)
+        };
+        let role = match role(metadata)? {
+            DRIVER => Role::Driver(Driver {
+                properties: config_map(SPARK_CONF_VOLUME),
+                template: config_map(TEMPLATE_VOLUME),
+                has_made_executors: annotation(metadata, keys::SPARK_STARTED).is_some(),
+            }),
+            _ => Role::Executor {
+                id: label(metadata, EXECUTOR_ID).and_then(|id| id.parse().ok()).unwrap_or(0),
+            },
+        };
+        Some(Self { submitter: Submitter::of(metadata).map(|submitter| submitter.user), role })
+    }
+
+    pub(in crate::owners) fn is_driver(&self) -> bool {
+        self.driver().is_some()
+    }
+
+    pub(super) fn driver(&self) -> Option<&Driver> {
+        match &self.role {
+            Role::Driver(driver) => Some(driver),
+            Role::Executor { .. } => None,
+        }
+    }
+
+    pub(super) fn executor_id(&self) -> Option<i32> {
+        match self.role {
+            Role::Driver(_) => None,
+            Role::Executor { id } => Some(id),
+        }
+    }
+}

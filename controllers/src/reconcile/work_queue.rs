@@ -1,0 +1,52 @@
+//! The tasks that need a reconcile, now or in a moment. Each is listed once, however often it is asked for.
+
+use std::collections::{HashSet, VecDeque};
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use tokio::time::Instant;
+
+use super::Task;
+
+/// How long background writes are put off, so that a burst of changes costs one of them.
+const DEBOUNCE: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Default)]
+pub(crate) struct WorkQueue {
+    /// Each task that is ready, with whether its background writes may go out.
+    now: IndexMap<Task, bool>,
+    /// In the order of their times, since all are debounced equally long.
+    later: VecDeque<(Instant, Task)>,
+    debouncing: HashSet<Task>,
+}
+
+impl WorkQueue {
+    /// Reconcile at once, but debounce a background write.
+    pub(crate) fn add(&mut self, task: Task) {
+        self.now.entry(task).or_insert(false);
+    }
+
+    /// Reconcile and write at once.
+    pub(crate) fn add_now(&mut self, task: Task) {
+        self.now.insert(task, true);
+    }
+
+    pub(crate) fn add_debounced(&mut self, task: Task, now: Instant) {
+        if self.debouncing.insert(task.clone()) {
+            self.later.push_back((now + DEBOUNCE, task));
+        }
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        self.later.front().map(|(due, _)| *due)
+    }
+
+    /// The tasks to reconcile, each with whether its background writes may go out.
+    pub(crate) fn take(&mut self, now: Instant) -> IndexMap<Task, bool> {
+        while let Some((_, task)) = self.later.pop_front_if(|(due, _)| *due <= now) {
+            self.debouncing.remove(&task);
+            self.add_now(task);
+        }
+        std::mem::take(&mut self.now)
+    }
+}

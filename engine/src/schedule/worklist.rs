@@ -1,0 +1,87 @@
+//! What is left to try in one tree, and what must be tried again if things move.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+
+use super::Assignment;
+use crate::ids::{ClassId, QueueId};
+
+/// A class, within the pending queue of its ClusterQueue.
+pub(super) type QueueClass = (QueueId, ClassId);
+
+#[derive(Debug, Default)]
+pub(crate) struct Worklist {
+    /// Queues that may have a head.
+    pub(super) ready: BTreeSet<QueueId>,
+    /// Queues that have turned a class down since the last wake-up.
+    pub(super) inadmissible: BTreeSet<QueueId>,
+    /// The quota that each blocked head of a StrictFIFO queue keeps others from borrowing.
+    pub(crate) claims: BTreeMap<QueueId, (ClassId, Assignment)>,
+    /// Counts admissions and evictions.
+    pub(super) decisions: u64,
+    /// Counts decisions, and verdicts that do not depend on other heads.
+    pub(super) progress: u64,
+    /// Classes that lost to another head, with `progress` as it was when their round began.
+    pub(super) lost_to_head: BTreeMap<QueueClass, u64>,
+    /// Classes that another admission can help, with `decisions` as it was when their round began.
+    pub(super) retry_on_admission: BTreeSet<(u64, QueueClass)>,
+    is_woken: bool,
+}
+
+impl Worklist {
+    /// For a new tree, in which every queue is to be tried.
+    pub(crate) fn new(queues: impl Iterator<Item = QueueId>) -> Self {
+        Self { inadmissible: queues.collect(), is_woken: true, ..Self::default() }
+    }
+
+    /// Has the next wake-up look at the queue, for the sake of a preemptor in it.
+    pub(crate) fn revisit_on_wake(&mut self, queue: QueueId) {
+        self.inadmissible.insert(queue);
+    }
+
+    pub(crate) fn notify(&mut self, queue: QueueId) {
+        self.ready.insert(queue);
+        // The claimant may have left, or have been overtaken.
+        if self.claims.contains_key(&queue) {
+            self.progress += 1;
+        }
+    }
+
+    pub(crate) fn wake(&mut self) {
+        self.is_woken = true;
+    }
+
+    /// The queues whose pending queues are to be woken.
+    pub(super) fn take_woken(&mut self) -> Option<BTreeSet<QueueId>> {
+        if !mem::take(&mut self.is_woken) {
+            return None;
+        }
+        self.claims.clear();
+        self.lost_to_head.clear();
+        self.retry_on_admission.clear();
+        Some(mem::take(&mut self.inadmissible))
+    }
+
+    pub(super) fn record_decision(&mut self) {
+        self.decisions += 1;
+        self.progress += 1;
+    }
+
+    /// The classes that lost to a head which has since been dealt with.
+    pub(super) fn take_lost_to_head(&mut self) -> Vec<QueueClass> {
+        let progress = self.progress;
+        self.lost_to_head
+            .extract_if(.., |_, since| *since < progress)
+            .map(|(queue_class, _)| queue_class)
+            .collect()
+    }
+
+    /// The classes whose verdict predates an admission that may have changed it.
+    pub(super) fn take_retry_on_admission(&mut self) -> Vec<QueueClass> {
+        let mut stale = Vec::new();
+        while self.retry_on_admission.first().is_some_and(|(since, _)| *since < self.decisions) {
+            stale.extend(self.retry_on_admission.pop_first().map(|(_, queue_class)| queue_class));
+        }
+        stale
+    }
+}
