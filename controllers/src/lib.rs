@@ -35,6 +35,7 @@ mod writer;
 
 use std::pin::pin;
 
+use futures::future::LocalBoxFuture;
 use sluice_crds::config::{self, Configuration};
 
 pub use self::connection::Reload;
@@ -73,20 +74,20 @@ pub enum Error {
     Task(#[from] tokio::task::JoinError),
 }
 
-/// Runs the operator until it fails or the future is dropped.
-pub async fn run(cluster: kube::Config, options: Options) -> Result<(), Error> {
-    run_until(cluster, options, std::future::pending()).await
-}
-
-/// As [`run`]. When `stop` resolves, the operator finishes what it has begun, hands the Lease over and returns.
-pub async fn run_until(
+/// Runs the operator until it fails or `stop` resolves. It then finishes what it has begun, and hands
+/// the Lease over.
+///
+/// The futures are boxed so that the operator is compiled in this crate, and not in its caller's.
+pub fn run_until(
     cluster: kube::Config,
     options: Options,
-    stop: impl Future<Output = ()>,
-) -> Result<(), Error> {
-    let mut stop = pin!(stop);
-    tokio::select! {
-        replica = Replica::start(cluster, options) => replica?.run(stop).await,
-        () = &mut stop => Ok(()),
-    }
+    stop: LocalBoxFuture<'_, ()>,
+) -> LocalBoxFuture<'_, Result<(), Error>> {
+    Box::pin(async move {
+        let mut stop = pin!(stop);
+        tokio::select! {
+            replica = Replica::start(cluster, options) => replica?.run(stop).await,
+            () = &mut stop => Ok(()),
+        }
+    })
 }

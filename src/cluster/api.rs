@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kube::api::{GetParams, ListParams, Patch, PatchParams};
-use kube::core::{ListMeta, Request};
+use kube::core::{ApiResource, ListMeta, Request};
 use kube::{Client, Config, Resource};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -35,6 +35,12 @@ struct Page<'a> {
     metadata: ListMeta,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
+}
+
+/// The objects of one kind, as a value, so that the code of a request is compiled once for all kinds.
+struct Collection {
+    resource: ApiResource,
+    request: Request,
 }
 
 impl Cluster {
@@ -75,16 +81,29 @@ impl Cluster {
         params: ListParams,
         mut visit: impl FnMut(&Value),
     ) -> Result<(), Error> {
+        self.visit_pages(&Collection::of::<K>(namespace), params, &mut visit).await
+    }
+
+    async fn visit_pages(
+        &self,
+        collection: &Collection,
+        params: ListParams,
+        visit: &mut dyn FnMut(&Value),
+    ) -> Result<(), Error> {
         let mut params = params.limit(PAGE);
         loop {
-            let request = Request::new(K::url_path(&(), namespace)).list(&params);
-            let page = self.send::<K>("list", request, None).await?;
-            let page: Page<'_> = serde_json::from_str(&page).map_err(undecodable::<K>)?;
+            let page =
+                self.send(collection, "list", collection.request.list(&params), None).await?;
+            let page: Page<'_> =
+                serde_json::from_str(&page).map_err(|why| collection.undecodable(&why))?;
             for item in page.items.into_iter().flatten() {
                 match decode::repaired(item.get()) {
                     Ok(json) => visit(&json),
                     Err(error) => {
-                        terminal::note(&format!("A {} is left out: {error}", K::kind(&())));
+                        terminal::note(&format!(
+                            "A {} is left out: {error}",
+                            collection.resource.kind
+                        ));
                     }
                 }
             }
@@ -109,9 +128,19 @@ impl Cluster {
         namespace: Option<&str>,
         name: &str,
     ) -> Result<K, Error> {
-        let request = Request::new(K::url_path(&(), namespace)).get(name, &GetParams::default());
-        let text = self.send::<K>("get", request, Some((namespace, name))).await?;
-        decode::object(&text).map_err(undecodable::<K>)
+        let json = self.get_json::<K>(namespace, name).await?;
+        K::deserialize(&json).map_err(|why| Collection::of::<K>(namespace).undecodable(&why))
+    }
+
+    pub(crate) async fn get_json<K: Kind>(
+        &self,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Value, Error> {
+        let collection = Collection::of::<K>(namespace);
+        let request = collection.request.get(name, &GetParams::default());
+        let text = self.send(&collection, "get", request, Some((namespace, name))).await?;
+        decode::repaired(&text).map_err(|why| collection.undecodable(&why))
     }
 
     pub(crate) async fn patch<K: Kind>(
@@ -124,13 +153,14 @@ impl Cluster {
         // Not the operator's field manager, whose writes skip the webhooks.
         let params =
             PatchParams { dry_run, field_manager: Some("sluice-cli".into()), ..Default::default() };
-        let request =
-            Request::new(K::url_path(&(), namespace)).patch(name, &params, &Patch::Merge(patch));
-        self.send::<K>("change", request, Some((namespace, name))).await.map(drop)
+        let collection = Collection::of::<K>(namespace);
+        let request = collection.request.patch(name, &params, &Patch::Merge(patch));
+        self.send(&collection, "change", request, Some((namespace, name))).await.map(drop)
     }
 
-    async fn send<K: Kind>(
+    async fn send(
         &self,
+        collection: &Collection,
         verb: &str,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
         object: Option<(Option<&str>, &str)>,
@@ -144,28 +174,30 @@ impl Cluster {
             Err(_) => return Err(unreachable(format!("no answer within {DEADLINE:?}").into())),
         };
         let names_object = status.details.as_ref().is_some_and(|it| !it.name.is_empty());
+        let ApiResource { kind, plural, group, version, .. } = &collection.resource;
         Err(match (status.code, object.filter(|_| names_object)) {
             (404, Some((Some(namespace), name))) => {
-                Error::NotFound(format!("{} {namespace}/{name}", K::kind(&())))
+                Error::NotFound(format!("{kind} {namespace}/{name}"))
             }
-            (404, Some((None, name))) => Error::NotFound(format!("{} {name}", K::kind(&()))),
-            (404, None) => Error::MissingCrd(format!(
-                "{}.{} in {}",
-                K::plural(&()),
-                K::group(&()),
-                K::version(&())
-            )),
+            (404, Some((None, name))) => Error::NotFound(format!("{kind} {name}")),
+            (404, None) => Error::MissingCrd(format!("{plural}.{group} in {version}")),
             (403, _) => Error::Forbidden(status.message),
-            _ => Error::Refused {
-                action: format!("{verb} {}", K::plural(&())),
-                message: status.message,
-            },
+            _ => Error::Refused { action: format!("{verb} {plural}"), message: status.message },
         })
     }
 }
 
-fn undecodable<K: Kind>(why: impl ToString) -> Error {
-    Error::Undecodable { kind: K::kind(&()).into_owned(), why: why.to_string() }
+impl Collection {
+    fn of<K: Kind>(namespace: Option<&str>) -> Self {
+        Self {
+            resource: ApiResource::erase::<K>(&()),
+            request: Request::new(K::url_path(&(), namespace)),
+        }
+    }
+
+    fn undecodable(&self, why: &serde_json::Error) -> Error {
+        Error::Undecodable { kind: self.resource.kind.clone(), why: why.to_string() }
+    }
 }
 
 /// The innermost error's message. The outer errors only name the layer that passed it on.

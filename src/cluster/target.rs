@@ -5,9 +5,12 @@ use std::fmt;
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::ResourceExt;
 use kube::api::ListParams;
-use kube::core::{ObjectMeta, Selector};
+use kube::core::{DynamicObject, ObjectMeta, Selector};
+use serde::Deserialize;
+use serde_json::Value;
 use sluice_crds::validation::is_subdomain;
 use sluice_crds::{Workload, keys};
 
@@ -116,7 +119,7 @@ impl Target {
         let (mut owners, mut names, mut is_held) = (Vec::new(), Vec::new(), false);
         let metadata = match self.kind {
             TargetKind::Job => self.read::<Job>(cluster).await?.map(|job| {
-                is_held = job.spec.and_then(|spec| spec.suspend) == Some(true);
+                is_held = job.data["spec"]["suspend"] == true;
                 job.metadata
             }),
             TargetKind::StatefulSet => {
@@ -139,16 +142,11 @@ impl Target {
                     .into_iter()
                     .find_map(|it| it.get(keys::POD_GROUP_NAME));
                 names.extend(group.cloned());
-                is_held = pod
-                    .spec
-                    .iter()
-                    .flat_map(|it| it.scheduling_gates.iter().flatten())
-                    .next()
-                    .is_some();
+                is_held = !pod.data["spec"]["schedulingGates"][0].is_null();
                 pod.metadata
             }),
             TargetKind::Deployment => {
-                let deployment = cluster.get::<Deployment>(namespace, &self.name).await?;
+                let deployment = self.get::<Deployment>(cluster).await?;
                 owners = self.pods_of(cluster, &deployment).await?;
                 Some(deployment.metadata)
             }
@@ -185,26 +183,36 @@ impl Target {
         Ok(ResolvedTarget { metadata, is_held, owners, workloads })
     }
 
-    async fn read<K: Kind>(&self, cluster: &Cluster) -> Result<Option<K>, Error> {
-        if_allowed(cluster.get(Some(&cluster.namespace), &self.name).await)
+    async fn read<K: Kind>(&self, cluster: &Cluster) -> Result<Option<DynamicObject>, Error> {
+        if_allowed(self.get::<K>(cluster).await)
+    }
+
+    /// Untyped, since only a few fields are read and a pod spec's decoder is slow to compile.
+    async fn get<K: Kind>(&self, cluster: &Cluster) -> Result<DynamicObject, Error> {
+        let json = cluster.get_json::<K>(Some(&cluster.namespace), &self.name).await?;
+        DynamicObject::deserialize(&json)
+            .map_err(|why| Error::Undecodable { kind: K::kind(&()).into(), why: why.to_string() })
     }
 
     /// The UIDs of the Deployment's pods. A Deployment names each of its ReplicaSets after itself.
     async fn pods_of(
         &self,
         cluster: &Cluster,
-        deployment: &Deployment,
+        deployment: &DynamicObject,
     ) -> Result<Vec<String>, Error> {
-        let selector =
-            deployment.spec.as_ref().and_then(|it| Selector::try_from(it.selector.clone()).ok());
+        let selector = LabelSelector::deserialize(&deployment.data["spec"]["selector"]).ok();
+        let selector = selector.and_then(|it| Selector::try_from(it).ok());
         let params = ListParams::default().labels_from(&selector.unwrap_or_default());
-        let pods = cluster.list::<Pod>(Some(&cluster.namespace), params).await?;
-        let is_ours = |pod: &&Pod| {
-            let mut parents =
-                pod.owner_references().iter().filter_map(|it| it.name.rsplit_once('-'));
-            parents.any(|(name, _)| name == self.name)
+        let mut uids = Vec::new();
+        let keep = |pod: &Value| {
+            let pod = ObjectMeta::deserialize(&pod["metadata"]).unwrap_or_default();
+            let mut parents = pod.owner_references.iter().flatten();
+            if parents.any(|it| it.name.rsplit_once('-').is_some_and(|it| it.0 == self.name)) {
+                uids.extend(pod.uid);
+            }
         };
-        Ok(pods.iter().filter(is_ours).filter_map(ResourceExt::uid).collect())
+        cluster.visit_json::<Pod>(Some(&cluster.namespace), params, keep).await?;
+        Ok(uids)
     }
 }
 

@@ -97,8 +97,8 @@ async fn read_logs(
     let failures = records.filter_map(|record| record.true_condition(keys::PODS_FAILING));
     let mut logs = Vec::new();
     for name in failures.flat_map(|failure| pods_with_log_lines(&failure.message)) {
-        match cluster.get::<Pod>(Some(&cluster.namespace), name).await {
-            Ok(pod) => logs.extend(log_lines(&serde_json::json!(pod))),
+        match cluster.get_json::<Pod>(Some(&cluster.namespace), name).await {
+            Ok(pod) => logs.extend(log_lines(&pod)),
             Err(Error::Forbidden(_)) => snapshot.left_out.push(format!("pod {name}")),
             Err(Error::NotFound(_)) => {}
             Err(error) => return Err(error),

@@ -104,5 +104,5 @@ async fn run_until_signalled(cluster: kube::Config, options: Options) -> Result<
             _ = interrupt.recv() => tracing::info!("stopping on SIGINT"),
         }
     };
-    Ok(sluice_controllers::run_until(cluster, options, stop).await?)
+    Ok(sluice_controllers::run_until(cluster, options, Box::pin(stop)).await?)
 }
