@@ -4,13 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::Deserialize;
 use serde_json::Value;
 use sluice_crds::config::{Configuration, DEFAULT_NAMESPACE, Framework};
 use sluice_engine::ObjectKey;
 
-use crate::Error;
-use crate::cache::{ADMIN_KINDS, Cache};
+use crate::InvalidSelector;
+use crate::cache::{Cache, Feed};
 use crate::owners::{self, OwnerKey, OwnerKind};
 
 /// The label that Spark gives its pods.
@@ -23,7 +22,7 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    pub fn new(mut config: Configuration) -> Result<Self, Error> {
+    pub fn new(mut config: Configuration) -> Result<Self, InvalidSelector> {
         // The caller may not have the operator's real settings, and a kind that seems to be off would cause a warning.
         let kinds =
             [Framework::JOB, Framework::POD, Framework::DEPLOYMENT, Framework::STATEFUL_SET];
@@ -39,10 +38,9 @@ impl Diagnosis {
         let text = |field: &str| object["metadata"][field].as_str().unwrap_or_default();
         let key = ObjectKey::new(text("namespace"), text("name"));
         let work = OwnerKind::watched(&self.cache.config).find(|it| it.api().name == kind);
-        if let Some((_, set)) = ADMIN_KINDS.iter().find(|(it, _)| it.name == kind) {
-            set(&mut self.cache, key, object).ok();
-        } else if kind == "Workload" {
-            self.cache.set_workload(key, Deserialize::deserialize(object).ok());
+        let workloads = (kind == "Workload").then(Feed::of_workloads);
+        if let Some(feed) = Feed::of_admin_kind(kind).or(workloads) {
+            self.cache.insert(feed, object).ok();
         } else if let Some(kind) = work
             && object["metadata"]["labels"].get(SPARK_ROLE).is_none()
         {

@@ -12,8 +12,8 @@ use sluice_crds::validation::FieldError;
 use sluice_crds::{Workload, keys};
 use sluice_engine::Engine;
 
-use crate::Error;
-use crate::cache::{ADMIN_KINDS, Cache};
+use crate::InvalidSelector;
+use crate::cache::{Cache, Feed};
 use crate::object::{Kind, key_of};
 use crate::owners::{self, OwnerKind};
 use crate::webhooks::OfflineHooks;
@@ -36,7 +36,7 @@ pub struct Submitted {
 }
 
 impl DryRun {
-    pub fn new(config: Configuration) -> Result<Self, Error> {
+    pub fn new(config: Configuration) -> Result<Self, InvalidSelector> {
         let own = config.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
         let managed = config.managed_namespaces(own).try_into()?;
         Ok(Self {
@@ -47,16 +47,16 @@ impl DryRun {
 
     /// Stores a queue, a flavor or the like. Any other kind is ignored.
     pub fn set_up(&mut self, object: &Value) -> Result<(), FieldError> {
-        let Some(&(kind, set)) = ADMIN_KINDS.iter().find(|(kind, _)| object["kind"] == kind.name)
-        else {
+        let Some(feed) = object["kind"].as_str().and_then(Feed::of_admin_kind) else {
             return Ok(());
         };
+        let kind = feed.kind;
         let mut stored = self.webhooks.admit(&self.cache.config, kind, object, false)?;
         if kind == Kind::of::<Namespace>() {
             let name = stored.name_any();
             stored.labels_mut().insert(NAMESPACE_NAME_LABEL.to_owned(), name);
         }
-        set(&mut self.cache, key_of(&stored.metadata), &json!(stored)).map_err(undecodable)?;
+        self.cache.insert(feed, &json!(stored)).map_err(undecodable)?;
         self.webhooks.store(kind, stored);
         Ok(())
     }
@@ -136,6 +136,6 @@ fn replica_of(deployment: &DynamicObject) -> Value {
     pod
 }
 
-fn undecodable(error: serde_json::Error) -> FieldError {
+fn undecodable(error: impl ToString) -> FieldError {
     FieldError { path: "spec".to_owned(), message: error.to_string() }
 }

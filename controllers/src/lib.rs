@@ -20,6 +20,7 @@ mod leadership;
 mod listen;
 mod metadata;
 mod metrics;
+mod metrics_server;
 mod object;
 mod operator;
 mod operator_thread;
@@ -29,6 +30,7 @@ mod reconcile;
 mod replica;
 mod scope;
 mod watch;
+mod watches;
 mod webhooks;
 mod write_failures;
 mod writer;
@@ -47,6 +49,10 @@ pub use self::webhooks::WebhookUrl;
 
 /// With the operator's user name, this marks a write as its own.
 const FIELD_MANAGER: &str = "sluice";
+
+#[derive(Debug, thiserror::Error)]
+#[error("invalid managedJobsNamespaceSelector")]
+pub struct InvalidSelector(#[from] kube::core::ParseExpressionError);
 
 /// How the operator is to run.
 pub struct Options {

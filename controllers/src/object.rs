@@ -25,6 +25,16 @@ impl Kind {
         }
     }
 
+    /// The URL path of the kind's objects in a namespace, or in all if that is empty.
+    pub(crate) fn path(&self, namespace: &str) -> String {
+        let Self { group, api_version, plural, .. } = self;
+        let root = if group.is_empty() { "api" } else { "apis" };
+        match namespace {
+            "" => format!("/{root}/{api_version}/{plural}"),
+            _ => format!("/{root}/{api_version}/namespaces/{namespace}/{plural}"),
+        }
+    }
+
     pub(crate) fn is_target_of(&self, reference: &OwnerReference) -> bool {
         let group = reference.api_version.split_once('/').map_or("", |(group, _)| group);
         reference.kind == self.name && group == self.group
@@ -60,12 +70,7 @@ impl ObjectRef {
     }
 
     pub(crate) fn collection_path(&self) -> String {
-        let Kind { group, api_version, plural, .. } = self.kind;
-        let root = if group.is_empty() { "api" } else { "apis" };
-        match &*self.key.namespace {
-            "" => format!("/{root}/{api_version}/{plural}"),
-            namespace => format!("/{root}/{api_version}/namespaces/{namespace}/{plural}"),
-        }
+        self.kind.path(&self.key.namespace)
     }
 }
 

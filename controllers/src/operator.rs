@@ -10,14 +10,16 @@ use tokio::task::JoinError;
 use tokio::time::Instant;
 use tracing::info;
 
-use crate::cache::{Cache, Update};
+use crate::cache::Cache;
 use crate::health::Status;
 use crate::leadership::LeaseGuard;
-use crate::metrics::{self, Scrape};
+use crate::metrics::{self, Metrics};
+use crate::metrics_server::Scrape;
 use crate::object::Kind;
 use crate::owners::{self, OwnerKey, OwnerKind};
 use crate::reconcile::{self, Task};
 use crate::scope::WebhookNamespaces;
+use crate::watches::{Update, Watches};
 use crate::write_failures::WriteFailures;
 use crate::writer::{Completion, Purpose, Reply, Writer};
 
@@ -28,8 +30,9 @@ const MAX_SLEEP: Duration = Duration::from_secs(60);
 
 pub(crate) struct Operator {
     cache: Cache,
-    updates: mpsc::Receiver<Update>,
+    watches: Watches,
     writer: Writer,
+    metrics: Metrics,
     channels: Channels,
     role: Role,
     has_published: bool,
@@ -55,15 +58,11 @@ pub(crate) struct Channels {
 }
 
 impl Operator {
-    pub(crate) fn new(
-        cache: Cache,
-        updates: mpsc::Receiver<Update>,
-        writer: Writer,
-        channels: Channels,
-    ) -> Self {
+    pub(crate) fn new(cache: Cache, watches: Watches, writer: Writer, channels: Channels) -> Self {
         Self {
+            metrics: Metrics::new(&cache.config),
             cache,
-            updates,
+            watches,
             writer,
             channels,
             role: Role::Standby,
@@ -78,12 +77,10 @@ impl Operator {
         loop {
             let deadline = self.deadline();
             tokio::select! {
-                1.. = self.updates.recv_many(&mut batch, MAX_BATCH) => {
-                    batch.drain(..).for_each(|update| update(&mut self.cache));
-                }
+                1.. = self.watches.updates.recv_many(&mut batch, MAX_BATCH) => self.apply(&mut batch),
                 completion = self.writer.next_completion() => self.complete(completion?),
                 Some(scrape) = self.channels.scrapes.recv() => {
-                    scrape.send(metrics::gather(&self.cache, &self.writer)).ok();
+                    scrape.send(metrics::gather(&self.metrics, &self.cache, &self.writer.load())).ok();
                 }
                 () = self.channels.lease_guard.changed(), if self.role == Role::Standby => {}
                 Ok(()) = self.channels.registered.changed() => {
@@ -122,20 +119,29 @@ impl Operator {
         self.writer.drain().await;
     }
 
+    fn apply(&mut self, batch: &mut Vec<Update>) {
+        self.cache.set_time(Timestamp::now());
+        for update in batch.drain(..) {
+            self.watches.apply(update, &mut self.cache, &mut |cache, record, details| {
+                self.metrics.count_change(cache, record, details);
+            });
+        }
+    }
+
     fn advance_role(&mut self) {
         let next = match (self.role, &self.channels.lease_guard) {
             (Role::Standby, LeaseGuard::Unlimited) => Role::Leader,
             (Role::Standby, lease_guard) if lease_guard.is_valid() => {
-                self.cache.relist();
+                self.watches.relist();
                 Role::Relisting
             }
-            (Role::Relisting, _) if self.cache.pending_relists == 0 => Role::Leader,
+            (Role::Relisting, _) if self.watches.has_relisted() => Role::Leader,
             _ => return,
         };
         self.role = next;
         if next == Role::Leader {
             self.cache.enqueue_everything();
-            self.cache.metrics.begin_counting(&self.cache.config);
+            self.metrics.begin_counting(&self.cache.config);
         }
     }
 
@@ -158,36 +164,34 @@ impl Operator {
         self.cache.update_charges();
         self.write_failures.advance(&mut self.cache, now);
         self.cache.engine.schedule(self.cache.now);
-        self.cache.metrics.count_decisions(self.cache.engine.stats(), now.elapsed());
+        self.metrics.count_decisions(self.cache.engine.stats(), now.elapsed());
         while let Some(subject) = self.cache.engine.poll_touched() {
             match subject {
                 Subject::Workload(key) => self.cache.enqueue_workload(key),
                 Subject::ClusterQueue(name) => {
-                    self.cache.work_queue.add_debounced(Task::ClusterQueue(name), now)
+                    self.cache.work_queue.add_debounced(Task::ClusterQueue(name))
                 }
                 Subject::LocalQueue(key) => {
-                    self.cache.work_queue.add_debounced(Task::LocalQueue(key), now)
+                    self.cache.work_queue.add_debounced(Task::LocalQueue(key))
                 }
-                Subject::Cohort(name) => {
-                    self.cache.work_queue.add_debounced(Task::Cohort(name), now)
-                }
+                Subject::Cohort(name) => self.cache.work_queue.add_debounced(Task::Cohort(name)),
             }
         }
         if std::mem::take(&mut self.cache.obstacle_cleared) {
             self.writer
                 .tasks_with_warnings()
-                .for_each(|task| self.cache.work_queue.add_debounced(task.clone(), now));
+                .for_each(|task| self.cache.work_queue.add_debounced(task.clone()));
         }
         while let Some(task) = self.writer.poll_retry(now) {
             self.cache.work_queue.add_now(task);
         }
-        for (task, was_debounced) in self.cache.work_queue.take(now) {
+        for (task, was_debounced) in self.cache.work_queue.take(now.into_std()) {
             if let Task::Owner(owner) = &task {
-                self.cache.review_rollouts(owner, now);
+                self.cache.review_rollouts(owner);
             }
             self.reconcile(task, was_debounced, now);
         }
-        self.cache.metrics.count_step(now.elapsed());
+        self.metrics.count_step(now.elapsed());
     }
 
     fn dispatch(&mut self) {
@@ -211,20 +215,22 @@ impl Operator {
             && plan.writes.iter().all(|write| write.urgency == Urgency::Background);
         if can_wait && !was_debounced && !self.writer.is_pending(&task) {
             plan.writes.clear();
-            self.cache.work_queue.add_debounced(task.clone(), now);
+            self.cache.work_queue.add_debounced(task.clone());
         }
         self.writer.submit(&task, plan.flow, plan.writes);
         self.writer.set_warnings(&task, plan.warnings, now);
     }
 
     fn complete(&mut self, completion: Completion) {
-        self.cache.metrics.count_write(&completion);
+        self.cache.set_time(Timestamp::now());
+        let Completion { write, reply, took, .. } = &completion;
+        self.metrics.count_write(write.target.kind, reply.result(), *took);
         self.write_failures.learn(&mut self.cache, &self.writer, &completion);
         let Completion { write, reply, .. } = completion;
         let target = &write.target;
         match (write.purpose, reply) {
             (Purpose::Start, Reply::Done) if target.kind == OwnerKind::Pod.api() => {
-                metrics::count_ungating(&mut self.cache, &target.key);
+                self.metrics.count_ungating(&self.cache, &target.key);
             }
             (Purpose::ConfirmGone, Reply::Gone) => {
                 if let Some(owner) = OwnerKey::of(target, &self.cache.config) {
@@ -262,7 +268,7 @@ impl Operator {
         }
     }
 
-    fn deadline(&self) -> Instant {
+    fn deadline(&mut self) -> Instant {
         let now = Instant::now();
         let engine = self
             .cache
@@ -278,7 +284,7 @@ impl Operator {
             });
         let deadlines = [
             engine,
-            self.cache.work_queue.deadline(),
+            self.cache.work_queue.poll_deadline(now.into_std()).map(Instant::from_std),
             self.writer.deadline(now),
             self.write_failures.deadline(),
         ]

@@ -14,9 +14,10 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
 use crate::Error;
-use crate::cache::{self, Cache};
+use crate::cache::Cache;
 use crate::connection::ApiServer;
 use crate::operator::{Channels, Operator};
+use crate::watches::Watches;
 use crate::writer::Writer;
 
 /// Dropping this handle ends the operator, with no wait for replies.
@@ -66,13 +67,13 @@ async fn operate(
     stopped: oneshot::Receiver<Duration>,
 ) -> Result<(), Error> {
     let client = server.client()?;
-    let (updates, mut feeds) = cache::spawn_watches(&mut cache, &client, &server);
+    let (watches, mut tasks) = Watches::spawn(&mut cache, &client, &server);
     let writer = Writer::new(client, &cache.config.client_connection);
-    let mut operator = Operator::new(cache, updates, writer, channels);
+    let mut operator = Operator::new(cache, watches, writer, channels);
     let grace = tokio::select! {
         biased;
         grace = stopped => grace.unwrap_or_default(),
-        Some(Err(error)) = feeds.join_next() => return Err(error.into()),
+        Some(Err(error)) = tasks.join_next() => return Err(error.into()),
         ended = operator.run() => return Ok(ended?),
     };
     // Even a zero timeout would let out the requests that are spawned and not yet sent.

@@ -14,7 +14,7 @@ use tracing::{Instrument, warn};
 use crate::connection::{ApiServer, with_repaired_times};
 use crate::health::{self, Status};
 use crate::leadership::{Election, LeaseGuard};
-use crate::metrics::{self, Scrapes};
+use crate::metrics_server::{self, Scrapes};
 use crate::operator::Channels;
 use crate::operator_thread::OperatorThread;
 use crate::scope::WebhookNamespaces;
@@ -68,7 +68,7 @@ impl Replica {
         let mut webhooks = webhooks::start(client.clone(), settings)
             .instrument(tracing::error_span!("start", server = server.url()))
             .await?;
-        let scrapes = metrics::start(client, &config, &mut webhooks).await?;
+        let scrapes = metrics_server::start(client, &config, &mut webhooks).await?;
         Ok(Self {
             server,
             _credentials: credentials,

@@ -64,7 +64,7 @@ pub(crate) enum Error {
     #[error(transparent)]
     Configuration(#[from] configuration::Error),
     #[error(transparent)]
-    DryRun(#[from] sluice_controllers::Error),
+    DryRun(#[from] sluice_controllers::InvalidSelector),
     #[error(transparent)]
     Print(#[from] PrintError),
 }

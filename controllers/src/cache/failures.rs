@@ -20,7 +20,7 @@ impl Cache {
     pub(super) fn follow_health(&mut self, pod: &mut Pod, before: &PodHealth) {
         // What the first list shows happened at some unknown time, and may be counted already.
         let is_live = self.pending_lists == 0;
-        let seen = is_live.then(Timestamp::now);
+        let seen = is_live.then_some(self.now);
         let (now, new_failures) = (seen.unwrap_or(Timestamp::MIN), pod.health.follow(before, seen));
         let is_newly_healthy = pod.health.healthy_since() > before.healthy_since();
         if new_failures == 0 && !is_newly_healthy {
@@ -40,7 +40,7 @@ impl Cache {
         let since = pod.health.healthy_since().unwrap_or(now);
         let due = FailureHistory::recovery_wait_end(history.as_ref(), since);
         // While the lists arrive, a stored failure may be still to come.
-        if (!is_live || history.is_some() || stored.is_some()) && due > Timestamp::now() {
+        if (!is_live || history.is_some() || stored.is_some()) && due > self.now {
             self.pods.wake_at(due, &pod.owner);
         }
         self.pods.histories.extend(history.map(|history| (pod.owner.clone(), history)));

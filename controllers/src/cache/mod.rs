@@ -5,13 +5,13 @@
 mod charges;
 mod details;
 mod failures;
+mod feeds;
 mod offline;
 mod pods;
 mod priorities;
 mod refusals;
 mod rollouts;
 mod standby;
-mod watches;
 mod workload;
 
 use std::collections::{BTreeSet, HashMap};
@@ -26,17 +26,14 @@ use sluice_crds::{
     validation,
 };
 use sluice_engine::{Engine, Event, Name, ObjectKey};
-use tokio::sync::Notify;
 
 use self::charges::ChargeIndex;
 pub(crate) use self::details::{OwnerLink, Ownership, WorkloadDetails, WorkloadView};
-pub(crate) use self::offline::ADMIN_KINDS;
+pub(crate) use self::feeds::{Change, Feed, OnWorkload};
 use self::pods::Pods;
 pub(crate) use self::priorities::{Priorities, Priority};
 use self::refusals::EventLookup;
 use self::rollouts::Rollouts;
-pub(crate) use self::watches::{Update, spawn_watches};
-use crate::metrics::Metrics;
 use crate::object::{Kind, ObjectRef};
 use crate::owners::{Applications, OwnerKey, OwnerRecord};
 use crate::reconcile::{Task, WorkQueue};
@@ -59,14 +56,13 @@ pub(crate) struct Cache {
     pub(crate) spark: Applications,
     /// The last lookup of each owner's `FailedCreate` Events, by the owner's UID.
     pub(crate) event_lookups: HashMap<Name, EventLookup>,
-    /// The time of the current step.
+    /// The time of the current step, or of the changes that are being applied.
     pub(crate) now: Timestamp,
     /// The namespaces that have a `default` LocalQueue.
     pub(crate) default_queue_namespaces: BTreeSet<String>,
     /// The `default_queue_namespaces` whose unlabelled work the webhooks already see.
     pub(crate) defaulted_namespaces: BTreeSet<String>,
     pub(crate) work_queue: WorkQueue,
-    pub(crate) metrics: Metrics,
     /// Warnings about stored objects that the webhooks would have refused.
     pub(crate) warnings: HashMap<(&'static Kind, ObjectKey), (ObjectRef, Event)>,
     /// The writes that let undecodable objects be deleted.
@@ -75,9 +71,6 @@ pub(crate) struct Cache {
     pub(crate) obstacle_cleared: bool,
     /// The number of watches whose first list is still to come.
     pub(crate) pending_lists: usize,
-    /// The number of relists still pending after winning the Lease.
-    pub(crate) pending_relists: usize,
-    relists: Vec<Arc<Notify>>,
     charges: ChargeIndex,
     rollouts: Rollouts,
     managed_namespaces: Selector,
@@ -91,7 +84,6 @@ impl Cache {
     pub(crate) fn new(config: Arc<Configuration>, managed_namespaces: Selector) -> Self {
         Self {
             engine: Engine::new(&config),
-            metrics: Metrics::new(&config),
             config,
             cluster_queues: HashMap::new(),
             local_queues: HashMap::new(),
@@ -113,8 +105,6 @@ impl Cache {
             undecodable: HashMap::new(),
             obstacle_cleared: false,
             pending_lists: 0,
-            pending_relists: 0,
-            relists: Vec::new(),
             charges: ChargeIndex::default(),
             rollouts: Rollouts::new(),
             managed_namespaces,
@@ -242,7 +232,7 @@ impl Cache {
 
     /// The last version that decoded stays in force, so that no quota is freed by mistake. The object
     /// must still be possible to delete.
-    fn set_undecodable(&mut self, object: ObjectRef, metadata: &ObjectMeta, why: &str) {
+    pub(crate) fn set_undecodable(&mut self, object: ObjectRef, metadata: &ObjectMeta, why: &str) {
         let finalizers =
             metadata.finalizers.as_deref().filter(|_| metadata.deletion_timestamp.is_some());
         let release = Write::finalizer(

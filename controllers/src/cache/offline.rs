@@ -1,48 +1,20 @@
 //! Fills the cache by hand, in place of the watches.
 
-use k8s_openapi::api::core::v1::{LimitRange, Namespace};
-use k8s_openapi::api::node::v1::RuntimeClass;
-use k8s_openapi::api::scheduling::v1::PriorityClass;
 use serde::Deserialize;
 use serde_json::{Result, Value};
-use sluice_crds::{
-    AdmissionCheck, ClusterQueue, Cohort, LocalQueue, QueuePolicy, ResourceFlavor, Topology,
-    WorkloadPriorityClass,
-};
 use sluice_engine::ObjectKey;
 
-use super::Cache;
-use crate::object::Kind;
+use super::{Cache, Feed};
 use crate::owners::{Job, OwnerKey, OwnerKind, OwnerRecord, StatefulSet};
 
-type Setter = fn(&mut Cache, ObjectKey, &Value) -> Result<()>;
-
-macro_rules! setters {
-    ($($kind:ty => $set:expr,)*) => {
-        &[$((Kind::of::<$kind>(), |cache, key, json| {
-            let set: fn(&mut Cache, ObjectKey, Option<$kind>) = $set;
-            Deserialize::deserialize(json).map(|object| set(cache, key, object))
-        }),)*]
-    };
-}
-
-/// The kinds that an administrator sets up.
-pub(crate) const ADMIN_KINDS: &[(&Kind, Setter)] = setters! {
-    ClusterQueue => Cache::set_cluster_queue,
-    LocalQueue => Cache::set_local_queue,
-    QueuePolicy => Cache::set_policy,
-    Cohort => Cache::set_cohort,
-    ResourceFlavor => Cache::set_flavor,
-    WorkloadPriorityClass => Cache::set_workload_priority_class,
-    AdmissionCheck => Cache::set_admission_check,
-    Topology => Cache::set_topology,
-    PriorityClass => Cache::set_priority_class,
-    Namespace => Cache::set_namespace,
-    LimitRange => |cache, key, range| cache.engine.set_limit_range(&key, range.as_ref()),
-    RuntimeClass => |cache, key, class| cache.engine.set_runtime_class(&key.name, class.as_ref()),
-};
-
 impl Cache {
+    /// The error names the field that does not decode.
+    pub(crate) fn insert(&mut self, feed: &Feed, json: &Value) -> std::result::Result<(), String> {
+        let decoded = feed.decode(&json.to_string())?;
+        self.apply(feed, decoded.key, decoded.change, &mut |_, _, _| {});
+        Ok(())
+    }
+
     /// Returns the owner under which the object is filed, unless it is of no concern.
     pub(crate) fn insert_work(
         &mut self,

@@ -23,6 +23,10 @@ impl Pods {
         self.by_owner.get(owner).into_iter().flat_map(BTreeMap::values)
     }
 
+    pub(crate) fn owner_of(&self, pod: &ObjectKey) -> Option<&OwnerKey> {
+        self.owners.get(pod)
+    }
+
     pub(crate) fn get_mut(&mut self, key: &ObjectKey) -> Option<&mut Pod> {
         self.by_owner.get_mut(self.owners.get(key)?)?.get_mut(&key.name)
     }
@@ -80,11 +84,7 @@ impl Cache {
         self.spark.drivers.set_pod(&self.config, &key, pod.as_ref());
         let mut health = PodHealth::default();
         let old = self.pods.remove(&key);
-        self.pods.deadlines.extend(self.spark.observe(
-            old.as_ref(),
-            pod.as_ref(),
-            Timestamp::now(),
-        ));
+        self.pods.deadlines.extend(self.spark.observe(old.as_ref(), pod.as_ref(), self.now));
         if let Some(old) = old {
             self.index_prebuilt(&old.owner, old.prebuilt(), None);
             let is_gone = pod.as_ref().is_none_or(|new| new.object().uid != old.object().uid);

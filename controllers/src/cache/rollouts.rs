@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use sluice_engine::{Name, ObjectKey};
-use tokio::time::Instant;
 
 use super::Cache;
 use crate::owners::rollout::{DeploymentObject, Rollout};
@@ -29,11 +28,11 @@ impl Cache {
 
     /// To be called with each reconcile of an owner. A rollout is judged a moment later, since each
     /// passes through states that look stuck, and so that its pods are looked for at most that often.
-    pub(crate) fn review_rollouts(&mut self, owner: &OwnerKey, now: Instant) {
+    pub(crate) fn review_rollouts(&mut self, owner: &OwnerKey) {
         for name in self.rollouts.get(&owner.key.namespace).into_iter().flat_map(HashMap::keys) {
             let deployment = ObjectKey { name: name.clone(), ..owner.key.clone() };
             if is_named_after(owner, &deployment) {
-                self.work_queue.add_debounced(Task::Rollout(deployment), now);
+                self.work_queue.add_debounced(Task::Rollout(deployment));
             }
         }
     }
@@ -58,7 +57,7 @@ impl Cache {
         if rollouts.is_empty() {
             self.rollouts.remove(&key.namespace);
         }
-        self.work_queue.add_debounced(Task::Rollout(key), Instant::now());
+        self.work_queue.add_debounced(Task::Rollout(key));
     }
 }
 

@@ -1,14 +1,11 @@
 //! A standby keeps its cache warm and decides nothing, so that it has no decision to take back.
 
-use jiff::Timestamp;
-
 use super::Cache;
 use crate::reconcile::{Task, WorkQueue};
 
 impl Cache {
     /// Empties the work queue, which would otherwise grow with every object that ever existed.
     pub(crate) fn stand_by(&mut self) {
-        self.set_time(Timestamp::now());
         while self.engine.poll_touched().is_some() {}
         self.work_queue = WorkQueue::default();
         self.charges.stale.clear();

@@ -3,8 +3,7 @@
 use sluice_crds::{PriorityClassRef, Workload};
 use sluice_engine::{Name, ObjectKey, WorkloadRecord};
 
-use super::{Cache, Ownership, WorkloadDetails, WorkloadView};
-use crate::metrics;
+use super::{Cache, OnWorkload, Ownership, WorkloadDetails, WorkloadView};
 use crate::object::ObjectRef;
 use crate::owners::{OwnerKey, OwnerKind};
 use crate::reconcile::Task;
@@ -93,9 +92,14 @@ impl Cache {
         }
     }
 
-    pub(crate) fn set_workload(&mut self, key: ObjectKey, workload: Option<Workload>) {
+    pub(super) fn set_workload(
+        &mut self,
+        key: ObjectKey,
+        workload: Option<Workload>,
+        on_workload: &mut OnWorkload<'_>,
+    ) {
         let owner = self.owner_of(&key);
-        self.replace_workload(key, workload);
+        self.replace_workload(key, workload, on_workload);
         owner.iter().for_each(|owner| self.review_history(owner));
     }
 
@@ -103,7 +107,12 @@ impl Cache {
         Some(self.workloads.get(workload)?.link()?.owner.clone())
     }
 
-    fn replace_workload(&mut self, key: ObjectKey, workload: Option<Workload>) {
+    fn replace_workload(
+        &mut self,
+        key: ObjectKey,
+        workload: Option<Workload>,
+        on_workload: &mut OnWorkload<'_>,
+    ) {
         for owner in self.owners_by_prebuilt.get(&key).into_iter().flatten() {
             self.work_queue.add(Task::Owner(owner.clone()));
         }
@@ -148,7 +157,7 @@ impl Cache {
         }
         let mut record = WorkloadRecord::new(workload);
         record.key = key.clone();
-        metrics::count_change(self, &record, &details);
+        on_workload(self, &record, &details);
         self.index_for_charges(&key, &details, true);
         self.workloads.insert(key, Box::new(details));
         let (key, is_ownerless) = (record.key.clone(), self.owner_of(&record.key).is_none());

@@ -6,63 +6,74 @@ use jiff::Timestamp;
 use sluice_crds::keys;
 use sluice_engine::{ObjectKey, SLICE_REPLACED, WorkloadRecord};
 
+use super::Metrics;
 use super::catalog::*;
 use super::series::{Queues, Series};
 use crate::cache::{Cache, WorkloadDetails};
 use crate::owners::{self, OwnerKind};
 
-fn seconds_since(time: Timestamp) -> f64 {
-    Timestamp::now().duration_since(time).as_secs_f64().max(0.0)
+fn seconds_since(now: Timestamp, time: Timestamp) -> f64 {
+    now.duration_since(time).as_secs_f64().max(0.0)
 }
 
-fn since(record: &WorkloadRecord, condition: &str) -> Option<f64> {
-    record.true_condition(condition).map(|it| seconds_since(it.last_transition_time.0))
+fn since(now: Timestamp, record: &WorkloadRecord, condition: &str) -> Option<f64> {
+    record.true_condition(condition).map(|it| seconds_since(now, it.last_transition_time.0))
 }
 
-/// To be called before the engine is given `new`.
-pub(crate) fn count_change(cache: &mut Cache, new: &WorkloadRecord, details: &WorkloadDetails) {
-    let Some(mut counts) = cache.metrics.counts.take() else { return };
-    match cache.engine.workload(&new.key).filter(|old| old.uid == new.uid) {
-        Some(old) => count_update(cache, &mut counts, old, new, details),
-        None => {
-            if let Some((link, created)) =
-                details.link().and_then(|it| Some((it, owners::first_submitted(cache, it)?)))
-            {
-                counts.add(
-                    &CREATION_LATENCY,
-                    &[("job_kind", link.owner.kind.api().name)],
-                    seconds_since(created),
-                );
+impl Metrics {
+    /// To be called before the engine is given `new`.
+    pub(crate) fn count_change(
+        &mut self,
+        cache: &Cache,
+        new: &WorkloadRecord,
+        details: &WorkloadDetails,
+    ) {
+        let local = cache.local_queues.get(&new.key.sibling(&new.queue_name));
+        let has_series = local.is_some_and(|it| self.covers(it));
+        let (Some(counts), now) = (&mut self.counts, cache.now) else { return };
+        match cache.engine.workload(&new.key).filter(|old| old.uid == new.uid) {
+            Some(old) => count_update(cache, counts, has_series, old, new, details),
+            None => {
+                if let Some((link, created)) =
+                    details.link().and_then(|it| Some((it, owners::first_submitted(cache, it)?)))
+                {
+                    counts.add(
+                        &CREATION_LATENCY,
+                        &[("job_kind", link.owner.kind.api().name)],
+                        seconds_since(now, created),
+                    );
+                }
             }
         }
     }
-    cache.metrics.counts = Some(counts);
-}
 
-/// To be called when the write that lifts a pod's gate has succeeded.
-pub(crate) fn count_ungating(cache: &mut Cache, pod: &ObjectKey) {
-    let Some(owner) = cache.pods.get_mut(pod).map(|pod| pod.owner.clone()) else { return };
-    let admitted = cache.workloads_of(&owner).find_map(|it| {
-        Some((
-            cache.engine.admission(&it.record.key)?.cluster_queue.clone()?,
-            since(it.record, keys::ADMITTED)?,
-        ))
-    });
-    if let Some((counts, (queue, waited))) = cache.metrics.counts.as_mut().zip(admitted) {
-        let gate =
-            if owner.kind == OwnerKind::Job { keys::ELASTIC_JOB } else { keys::ADMISSION_GATE };
-        let is_group = matches!(owner.kind, OwnerKind::Group | OwnerKind::StatefulSet).to_string();
-        counts.add(
-            &UNGATING_LATENCY,
-            &[("name", gate), ("cluster_queue", &queue), ("is_group", &is_group)],
-            waited,
-        );
+    /// To be called when the write that lifts a pod's gate has succeeded.
+    pub(crate) fn count_ungating(&mut self, cache: &Cache, pod: &ObjectKey) {
+        let (Some(owner), now) = (cache.pods.owner_of(pod), cache.now) else { return };
+        let admitted = cache.workloads_of(owner).find_map(|it| {
+            Some((
+                cache.engine.admission(&it.record.key)?.cluster_queue.clone()?,
+                since(now, it.record, keys::ADMITTED)?,
+            ))
+        });
+        if let Some((counts, (queue, waited))) = self.counts.as_mut().zip(admitted) {
+            let gate =
+                if owner.kind == OwnerKind::Job { keys::ELASTIC_JOB } else { keys::ADMISSION_GATE };
+            let is_group =
+                matches!(owner.kind, OwnerKind::Group | OwnerKind::StatefulSet).to_string();
+            counts.add(
+                &UNGATING_LATENCY,
+                &[("name", gate), ("cluster_queue", &queue), ("is_group", &is_group)],
+                waited,
+            );
+        }
     }
 }
 
 fn count_update(
     cache: &Cache,
     counts: &mut Series,
+    has_series: bool,
     old: &WorkloadRecord,
     new: &WorkloadRecord,
     details: &WorkloadDetails,
@@ -70,11 +81,11 @@ fn count_update(
     let reserved_in = new.reservation().and_then(|it| it.cluster_queue.as_deref());
     let Some(cluster) = reserved_in.or(cache.engine.cluster_queue_of(&old.key)) else { return };
     let local = new.key.sibling(&new.queue_name);
-    let has_series = cache.local_queues.get(&local).is_some_and(|it| cache.metrics.covers(it));
+    let now = cache.now;
     let queues = Queues { cluster, local: has_series.then_some(&local) };
     let class = ("priority_class", details.priority_class.as_ref().map_or("", |it| &it.name));
     let became = |kind| new.true_condition(kind).filter(|_| old.true_condition(kind).is_none());
-    let waited = Some(seconds_since(new.waiting_since()));
+    let waited = Some(seconds_since(now, new.waiting_since()));
     let has_checks = !new.status.admission_checks.is_empty();
     let is_first_start =
         new.true_condition(keys::PODS_READY).is_some_and(|it| it.reason == "Started");
@@ -83,9 +94,13 @@ fn count_update(
         (keys::QUOTA_RESERVED, &RESERVATION_WAIT, waited),
         (keys::ADMITTED, &ADMITTED, Some(1.0)),
         (keys::ADMITTED, &ADMISSION_WAIT, waited),
-        (keys::ADMITTED, &CHECKS_WAIT, since(new, keys::QUOTA_RESERVED).filter(|_| has_checks)),
+        (
+            keys::ADMITTED,
+            &CHECKS_WAIT,
+            since(now, new, keys::QUOTA_RESERVED).filter(|_| has_checks),
+        ),
         (keys::PODS_READY, &READY_WAIT, waited.filter(|_| is_first_start)),
-        (keys::PODS_READY, &START_WAIT, since(new, keys::ADMITTED).filter(|_| is_first_start)),
+        (keys::PODS_READY, &START_WAIT, since(now, new, keys::ADMITTED).filter(|_| is_first_start)),
         (keys::FINISHED, &FINISHED, Some(1.0)),
     ] {
         if let Some(value) = became(condition).and(value) {
@@ -118,11 +133,12 @@ fn count_update(
         );
     }
     if old.reservation().or(new.reservation()).is_some() {
-        count_evictions(counts, queues, class, old, new);
+        count_evictions(now, counts, queues, class, old, new);
     }
 }
 
 fn count_evictions(
+    now: Timestamp,
     counts: &mut Series,
     queues: Queues<'_>,
     class: (&str, &str),
@@ -139,7 +155,7 @@ fn count_evictions(
         if eviction.count == 1 {
             counts.add(&EVICTED_ONCE, &[queue, reason, cause, class], 1.0);
         }
-        if let Some(ran) = since(old, keys::PODS_READY) {
+        if let Some(ran) = since(now, old, keys::PODS_READY) {
             counts.add(&READY_TO_EVICTED, &[queue, reason, cause], ran);
         }
     }
@@ -149,7 +165,7 @@ fn count_evictions(
         counts.add(
             &EVICTION_LATENCY,
             &[queue, ("reason", reason)],
-            seconds_since(evicted.last_transition_time.0),
+            seconds_since(now, evicted.last_transition_time.0),
         );
     }
 }

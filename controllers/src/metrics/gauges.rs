@@ -3,6 +3,7 @@
 use sluice_crds::{ClusterQueue, FairSharingStatus, LocalQueue, Quantity, keys};
 use sluice_engine::{ObjectKey, QuotaNodeView};
 
+use super::Metrics;
 use super::catalog::*;
 use super::series::{Queues, Series, local_labels};
 use crate::cache::{Cache, WorkloadView};
@@ -11,13 +12,15 @@ const STATUS_ACTIVE: (&str, &str) = ("status", "active");
 const STATUS_INADMISSIBLE: (&str, &str) = ("status", "inadmissible");
 
 struct GaugeReader<'a> {
+    metrics: &'a Metrics,
     cache: &'a Cache,
     series: &'a mut Series,
     has_resources: bool,
 }
 
-pub(super) fn of_queues(cache: &Cache, series: &mut Series) {
+pub(super) fn of_queues(metrics: &Metrics, cache: &Cache, series: &mut Series) {
     let mut it = GaugeReader {
+        metrics,
         cache,
         series,
         has_resources: cache.config.metrics().has_cluster_queue_resources,
@@ -25,7 +28,7 @@ pub(super) fn of_queues(cache: &Cache, series: &mut Series) {
     for root in cache.engine.quota_trees() {
         it.node(&root, "", if root.kind == "Cohort" { &root.name } else { "" });
     }
-    for (key, queue) in cache.local_queues.iter().filter(|(_, it)| cache.metrics.covers(it)) {
+    for (key, queue) in cache.local_queues.iter().filter(|(_, it)| metrics.covers(it)) {
         it.local_queue(key, queue);
     }
     cache.all_workloads().for_each(|workload| it.workload(workload));
@@ -179,7 +182,7 @@ impl GaugeReader<'_> {
         let Some(cluster) = cluster.filter(|name| cache.cluster_queues.contains_key(*name)) else {
             return;
         };
-        let has_series = cache.local_queues.get(&local).is_some_and(|it| cache.metrics.covers(it));
+        let has_series = cache.local_queues.get(&local).is_some_and(|it| self.metrics.covers(it));
         let (queues, own) =
             (Queues { cluster, local: has_series.then_some(&local) }, ("cluster_queue", cluster));
         if record.is_finished() {

@@ -8,7 +8,6 @@ mod catalog;
 mod changes;
 mod gauges;
 mod series;
-mod server;
 
 use std::time::Duration;
 
@@ -17,16 +16,17 @@ use prometheus::proto::MetricFamily;
 use sluice_crds::LocalQueue;
 use sluice_crds::config::{BindAddress, Configuration};
 use sluice_engine::{ObjectKey, ScheduleStats, Urgency};
-use tokio::sync::oneshot;
 
-pub(crate) use self::changes::{count_change, count_ungating};
 use self::series::Series;
-pub(crate) use self::server::{Scrapes, start};
 use crate::cache::Cache;
-use crate::writer::{Completion, Reply, Writer};
+use crate::object::Kind;
 
-/// A request for all metrics, which the operator answers between two steps.
-pub(crate) type Scrape = oneshot::Sender<Vec<MetricFamily>>;
+/// What the writer has in hand.
+pub(crate) struct WriterLoad {
+    pub(crate) queued: [(Urgency, usize); 3],
+    pub(crate) in_flight: usize,
+    pub(crate) dropped_events: u64,
+}
 
 pub(crate) struct Metrics {
     /// Absent until this replica leads, and if nothing is served.
@@ -48,16 +48,16 @@ impl Metrics {
         self.counts = is_served.then(|| Series::new(Some(role(config, true))));
     }
 
-    pub(crate) fn count_decisions(&mut self, effort: ScheduleStats, took: Duration) {
+    pub(crate) fn count_decisions(&mut self, stats: ScheduleStats, took: Duration) {
         let Some(counts) =
-            self.counts.as_mut().filter(|_| effort.judgements + effort.reservations > 0)
+            self.counts.as_mut().filter(|_| stats.judgements + stats.reservations > 0)
         else {
             return;
         };
-        let result = [("result", if effort.reservations > 0 { "success" } else { "inadmissible" })];
+        let result = [("result", if stats.reservations > 0 { "success" } else { "inadmissible" })];
         counts.add(&catalog::ATTEMPTS, &result, 1.0);
         counts.add(&catalog::ATTEMPT_DURATION, &result, took.as_secs_f64());
-        counts.add(&catalog::JUDGEMENTS, &[], effort.judgements as f64);
+        counts.add(&catalog::JUDGEMENTS, &[], stats.judgements as f64);
     }
 
     pub(crate) fn count_step(&mut self, took: Duration) {
@@ -66,17 +66,9 @@ impl Metrics {
             .for_each(|it| it.add(&catalog::STEP_DURATION, &[], took.as_secs_f64()));
     }
 
-    pub(crate) fn count_write(&mut self, Completion { write, reply, took, .. }: &Completion) {
+    pub(crate) fn count_write(&mut self, kind: &Kind, result: &str, took: Duration) {
         let Some(counts) = &mut self.counts else { return };
-        let result = match reply {
-            Reply::Done | Reply::Read(_) => "done",
-            Reply::Gone => "gone",
-            Reply::Stale => "conflict",
-            Reply::Refused(_) | Reply::Undone | Reply::Failed(_) => "refused",
-            Reply::Throttled(_) => "throttled",
-            Reply::Unknown(_) => "unknown",
-        };
-        counts.add(&catalog::WRITES, &[("kind", write.target.kind.name), ("result", result)], 1.0);
+        counts.add(&catalog::WRITES, &[("kind", kind.name), ("result", result)], 1.0);
         counts.add(&catalog::WRITE_DURATION, &[], took.as_secs_f64());
     }
 
@@ -86,8 +78,8 @@ impl Metrics {
     }
 }
 
-pub(crate) fn gather(cache: &Cache, writer: &Writer) -> Vec<MetricFamily> {
-    let counts = cache.metrics.counts.as_ref();
+pub(crate) fn gather(metrics: &Metrics, cache: &Cache, writer: &WriterLoad) -> Vec<MetricFamily> {
+    let counts = metrics.counts.as_ref();
     let mut about = Series::new(None);
     let platform = format!(
         "{}/{}",
@@ -109,17 +101,18 @@ pub(crate) fn gather(cache: &Cache, writer: &Writer) -> Vec<MetricFamily> {
     now.add(&catalog::LEADER, &[], counts.is_some().into());
     now.add(&catalog::WORKLOADS, &[], cache.all_workloads().count() as f64);
     if let Some(counts) = counts {
-        counts.retain(|label| is_of_what_exists(cache, label));
-        gauges::of_queues(cache, &mut now);
-        for (urgency, name) in [
-            (Urgency::Urgent, "urgent"),
-            (Urgency::Normal, "normal"),
-            (Urgency::Background, "background"),
-        ] {
-            now.add(&catalog::WRITES_QUEUED, &[("urgency", name)], writer.queued(urgency) as f64);
+        counts.retain(|label| is_of_what_exists(metrics, cache, label));
+        gauges::of_queues(metrics, cache, &mut now);
+        for (urgency, queued) in writer.queued {
+            let name = match urgency {
+                Urgency::Urgent => "urgent",
+                Urgency::Normal => "normal",
+                Urgency::Background => "background",
+            };
+            now.add(&catalog::WRITES_QUEUED, &[("urgency", name)], queued as f64);
         }
-        now.add(&catalog::WRITES_IN_FLIGHT, &[], writer.in_flight() as f64);
-        now.add(&catalog::EVENTS_DROPPED, &[], writer.dropped_events() as f64);
+        now.add(&catalog::WRITES_IN_FLIGHT, &[], writer.in_flight as f64);
+        now.add(&catalog::EVENTS_DROPPED, &[], writer.dropped_events as f64);
     }
     [&about, &now].into_iter().chain(counts).flat_map(Series::gather).collect()
 }
@@ -133,7 +126,11 @@ fn role(config: &Configuration, leads: bool) -> &'static str {
 }
 
 /// Whether the queue or cohort that a series names still exists.
-fn is_of_what_exists<'a>(cache: &Cache, label: &dyn Fn(&str) -> Option<&'a str>) -> bool {
+fn is_of_what_exists<'a>(
+    metrics: &Metrics,
+    cache: &Cache,
+    label: &dyn Fn(&str) -> Option<&'a str>,
+) -> bool {
     let queue = label("cluster_queue").or(label("preempting_cluster_queue"));
     let local = label("namespace")
         .zip(label("name"))
@@ -143,8 +140,6 @@ fn is_of_what_exists<'a>(cache: &Cache, label: &dyn Fn(&str) -> Option<&'a str>)
             || cache.cohorts.values().any(|it| it.spec.parent_name.as_deref() == Some(name))
     };
     queue.is_none_or(|name| cache.cluster_queues.contains_key(name))
-        && local.is_none_or(|key| {
-            cache.local_queues.get(&key).is_some_and(|it| cache.metrics.covers(it))
-        })
+        && local.is_none_or(|key| cache.local_queues.get(&key).is_some_and(|it| metrics.covers(it)))
         && label("cohort").is_none_or(|name| cache.cohorts.contains_key(name) || is_named(name))
 }

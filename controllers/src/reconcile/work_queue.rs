@@ -1,10 +1,9 @@
 //! The tasks that need a reconcile, now or in a moment. Each is listed once, however often it is asked for.
 
 use std::collections::{HashSet, VecDeque};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
-use tokio::time::Instant;
 
 use super::Task;
 
@@ -17,6 +16,8 @@ pub(crate) struct WorkQueue {
     now: IndexMap<Task, bool>,
     /// In the order of their times, since all are debounced equally long.
     later: VecDeque<(Instant, Task)>,
+    /// Debounced tasks that have yet to be given their time.
+    undated: Vec<Task>,
     debouncing: HashSet<Task>,
 }
 
@@ -31,13 +32,15 @@ impl WorkQueue {
         self.now.insert(task, true);
     }
 
-    pub(crate) fn add_debounced(&mut self, task: Task, now: Instant) {
+    pub(crate) fn add_debounced(&mut self, task: Task) {
         if self.debouncing.insert(task.clone()) {
-            self.later.push_back((now + DEBOUNCE, task));
+            self.undated.push(task);
         }
     }
 
-    pub(crate) fn deadline(&self) -> Option<Instant> {
+    /// When the next debounced task is due. Those added since the last call count from `now`.
+    pub(crate) fn poll_deadline(&mut self, now: Instant) -> Option<Instant> {
+        self.later.extend(self.undated.drain(..).map(|task| (now + DEBOUNCE, task)));
         self.later.front().map(|(due, _)| *due)
     }
 

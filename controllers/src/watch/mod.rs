@@ -14,28 +14,20 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::core::ObjectMeta;
 use kube::{Api, Client, Resource};
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
 use sluice_engine::ObjectKey;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use self::source::{Source, SourceEvent};
+use crate::cache::{Change, Feed};
 use crate::connection::ApiServer;
-use crate::decode;
 use crate::object::key_of;
 
 const HEARTBEAT_SECONDS: u32 = 5;
 
-pub(crate) trait Watched:
-    Resource<DynamicType = ()> + DeserializeOwned + Send + 'static
-{
-}
-
-impl<K: Resource<DynamicType = ()> + DeserializeOwned + Send + 'static> Watched for K {}
-
-#[derive(Debug)]
-pub(crate) enum WatchEvent<K> {
-    /// `None` for an object that is gone.
-    Object(ObjectKey, Option<K>),
+pub(crate) enum WatchEvent {
+    Changed(ObjectKey, Change),
+    Removed(ObjectKey),
     Undecodable(Box<ObjectMeta>, String),
     /// Every object of the first list has been reported.
     Listed,
@@ -66,18 +58,23 @@ impl Budget {
 }
 
 /// Everything that happens to objects of one kind. Failures are logged and retried, without end.
-pub(crate) struct Watch<K> {
+pub(crate) struct Watch {
+    feed: &'static Feed,
     source: Source,
     budget: Budget,
     inventory: Inventory,
-    kind: std::marker::PhantomData<fn() -> K>,
 }
 
-impl<K: Watched> Watch<K> {
-    pub(crate) fn new(client: Client, server: &ApiServer, budget: Budget) -> Self {
+impl Watch {
+    pub(crate) fn new(
+        feed: &'static Feed,
+        client: Client,
+        server: &ApiServer,
+        budget: Budget,
+    ) -> Self {
         let source =
-            Source::all(client, K::url_path(&(), None), server.url(), server.connection_health());
-        Self { source, budget, inventory: Inventory::default(), kind: Default::default() }
+            Source::all(client, feed.kind.path(""), server.url(), server.connection_health());
+        Self { feed, source, budget, inventory: Inventory::default() }
     }
 
     /// Renews the watch often, so that it soon notices when every connection goes silent.
@@ -92,7 +89,7 @@ impl<K: Watched> Watch<K> {
     }
 
     /// If the future is cancelled, [`Self::relist`] must follow.
-    pub(crate) async fn next(&mut self) -> (Vec<WatchEvent<K>>, BudgetPermit) {
+    pub(crate) async fn next(&mut self) -> (Vec<WatchEvent>, BudgetPermit) {
         match self.source.next().await {
             SourceEvent::ListBegins => {
                 self.inventory.begin_list();
@@ -102,7 +99,7 @@ impl<K: Watched> Watch<K> {
             // The end of a list sets the version again.
             SourceEvent::Listed(text) | SourceEvent::Changed(text) => {
                 let share = self.budget.take(&text).await;
-                let (seen, version) = self.inventory.add(&text);
+                let (seen, version) = self.inventory.add(self.feed, &text);
                 self.source.advance(version.as_deref());
                 (vec![seen], share)
             }
@@ -111,7 +108,7 @@ impl<K: Watched> Watch<K> {
                 self.source.advance(metadata.resource_version.as_deref());
                 let key = key_of(&metadata);
                 self.inventory.present.remove(&key);
-                (vec![WatchEvent::Object(key, None)], None)
+                (vec![WatchEvent::Removed(key)], None)
             }
         }
     }
@@ -195,24 +192,26 @@ impl Inventory {
     }
 
     /// Returns the object's version too.
-    fn add<K: Watched>(&mut self, text: &str) -> (WatchEvent<K>, Option<String>) {
-        let decoded = decode::object::<K>(text)
-            .map_err(|why| (Box::new(ObjectMeta::from(PartialMeta::of(text))), why));
-        let metadata = decoded.as_ref().map_or_else(|(metadata, _)| &**metadata, K::meta);
-        let (fresh, version) = (key_of(metadata), metadata.resource_version.clone());
+    fn add(&mut self, feed: &Feed, text: &str) -> (WatchEvent, Option<String>) {
+        let (fresh, version, change) = match feed.decode(text) {
+            Ok(decoded) => (decoded.key, decoded.version, Ok(decoded.change)),
+            Err(why) => {
+                let metadata = Box::new(ObjectMeta::from(PartialMeta::of(text)));
+                (key_of(&metadata), metadata.resource_version.clone(), Err((metadata, why)))
+            }
+        };
         // Handing out the stored key lets every index share its strings.
         let stored = self.present.get(&fresh).cloned().or_else(|| self.unconfirmed.take(&fresh));
         let key = stored.unwrap_or(fresh);
         self.present.insert(key.clone());
-        match decoded {
-            Ok(object) => (WatchEvent::Object(key, Some(object)), version),
+        match change {
+            Ok(change) => (WatchEvent::Changed(key, change), version),
             Err((metadata, why)) => (WatchEvent::Undecodable(metadata, why), version),
         }
     }
 
-    fn end_list<K>(&mut self) -> Vec<WatchEvent<K>> {
-        let gone =
-            mem::take(&mut self.unconfirmed).into_iter().map(|key| WatchEvent::Object(key, None));
+    fn end_list(&mut self) -> Vec<WatchEvent> {
+        let gone = mem::take(&mut self.unconfirmed).into_iter().map(WatchEvent::Removed);
         gone.chain((!mem::replace(&mut self.has_listed, true)).then_some(WatchEvent::Listed))
             .chain(mem::take(&mut self.owes_relist).then_some(WatchEvent::Relisted))
             .collect()
@@ -222,7 +221,6 @@ impl Inventory {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use sluice_crds::Workload;
 
     use super::*;
 
@@ -234,8 +232,9 @@ mod tests {
 
     #[test]
     fn an_undecodable_object_is_reported_with_its_field() {
-        let (seen, _) = Inventory::default().add::<Workload>(&workload("bad", json!("high")));
-        let WatchEvent::Undecodable(metadata, why) = &seen else { panic!("{seen:?}") };
+        let (seen, _) =
+            Inventory::default().add(Feed::of_workloads(), &workload("bad", json!("high")));
+        let WatchEvent::Undecodable(metadata, why) = &seen else { panic!("it was decoded") };
         assert_eq!(metadata.name.as_deref(), Some("bad"));
         assert!(why.starts_with("spec.priority"), "{why}");
     }
@@ -246,11 +245,11 @@ mod tests {
         let mut list = |names: &[&str]| {
             inventory.begin_list();
             for name in names {
-                inventory.add::<Workload>(&workload(name, json!(1)));
+                inventory.add(Feed::of_workloads(), &workload(name, json!(1)));
             }
-            inventory.end_list::<Workload>()
+            inventory.end_list()
         };
         assert!(matches!(list(&["a", "b"])[..], [WatchEvent::Listed]));
-        assert!(matches!(&list(&["a"])[..], [WatchEvent::Object(key, None)] if &*key.name == "b"));
+        assert!(matches!(&list(&["a"])[..], [WatchEvent::Removed(key)] if &*key.name == "b"));
     }
 }

@@ -31,6 +31,7 @@ use self::reply::Outcome;
 pub(crate) use self::reply::{Body, Reply};
 use self::traffic::Traffic;
 pub(crate) use self::write::{Purpose, Write, merge_diff};
+use crate::metrics::WriterLoad;
 use crate::object::ObjectRef;
 use crate::reconcile::{Task, Warnings};
 
@@ -112,16 +113,13 @@ impl Writer {
         self.backlog.may_be_stored(task)
     }
 
-    pub(crate) fn queued(&self, urgency: Urgency) -> usize {
-        self.backlog.queued(urgency)
-    }
-
-    pub(crate) fn in_flight(&self) -> usize {
-        self.traffic.in_flight()
-    }
-
-    pub(crate) fn dropped_events(&self) -> u64 {
-        self.events.dropped
+    pub(crate) fn load(&self) -> WriterLoad {
+        let urgencies = [Urgency::Urgent, Urgency::Normal, Urgency::Background];
+        WriterLoad {
+            queued: urgencies.map(|urgency| (urgency, self.backlog.queued(urgency))),
+            in_flight: self.traffic.in_flight(),
+            dropped_events: self.events.dropped,
+        }
     }
 
     /// A task whose write had no visible effect, and that must be submitted again.

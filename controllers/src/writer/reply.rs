@@ -54,6 +54,18 @@ impl fmt::Debug for Body {
 }
 
 impl Reply {
+    /// The label `result` of the writer's metric.
+    pub(crate) fn result(&self) -> &'static str {
+        match self {
+            Self::Done | Self::Read(_) => "done",
+            Self::Gone => "gone",
+            Self::Stale => "conflict",
+            Self::Refused(_) | Self::Undone | Self::Failed(_) => "refused",
+            Self::Throttled(_) => "throttled",
+            Self::Unknown(_) => "unknown",
+        }
+    }
+
     /// Why the write did not take effect, if it did not or may not have.
     pub(crate) fn failure(&self) -> Option<&str> {
         match self {

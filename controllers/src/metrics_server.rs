@@ -17,9 +17,11 @@ use prometheus::{TEXT_FORMAT, TextEncoder};
 use sluice_crds::config::{BindAddress, Configuration};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::Scrape;
 use crate::webhooks::Webhooks;
 use crate::{Error, api, listen};
+
+/// A request for all metrics, which the operator answers between two steps.
+pub(crate) type Scrape = oneshot::Sender<Vec<prometheus::proto::MetricFamily>>;
 
 const PATH: &str = "/metrics";
 /// Where an outside issuer's certificate is mounted, as in Kueue.
