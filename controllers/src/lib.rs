@@ -1,99 +1,23 @@
-//! Sluice's watches, reconcilers, webhooks and writer.
+//! What Sluice makes of the objects in a cluster: its cache, reconcilers, admission hooks and metrics.
 //!
-//! ```text
-//! watches ─► cache ─► engine ─► reconcile, owners ─► writer ─► API server ─► webhooks
-//! ```
-//!
-//! One task, the operator, owns everything from the cache to the writer, so nothing is locked and every
-//! plan is made from one consistent state. The webhooks share no state with that task.
+//! Objects and the time go in, and writes come out as data. The crate has no client, runtime or clock.
 
-mod api;
-mod cache;
-mod connection;
-pub mod decode;
+pub mod admission;
+pub mod cache;
 mod diagnosis;
-mod digest;
 mod dry_run;
 mod failures;
-mod health;
-mod leadership;
-mod listen;
-mod metadata;
-mod metrics;
-mod metrics_server;
-mod object;
-mod operator;
-mod operator_thread;
-mod owners;
-mod prepare;
-mod reconcile;
-mod replica;
-mod scope;
-mod watch;
-mod watches;
-mod webhooks;
-mod write_failures;
-mod writer;
+pub mod metrics;
+pub mod model;
+pub mod owners;
+pub mod prepare;
+pub mod reconcile;
+pub mod scope;
 
-use std::pin::pin;
-
-use futures::future::LocalBoxFuture;
-use sluice_crds::config::{self, Configuration};
-
-pub use self::connection::Reload;
 pub use self::diagnosis::Diagnosis;
 pub use self::dry_run::{DryRun, Submitted};
 pub use self::failures::{log_lines, pods_with_log_lines};
-use self::replica::Replica;
-pub use self::webhooks::WebhookUrl;
-
-/// With the operator's user name, this marks a write as its own.
-const FIELD_MANAGER: &str = "sluice";
 
 #[derive(Debug, thiserror::Error)]
 #[error("invalid managedJobsNamespaceSelector")]
 pub struct InvalidSelector(#[from] kube::core::ParseExpressionError);
-
-/// How the operator is to run.
-pub struct Options {
-    pub config: Configuration,
-    /// The address that the API server calls in place of the webhooks' Service.
-    pub webhook_url: Option<WebhookUrl>,
-    /// Where credentials that replace the first ones are found.
-    pub reload: Option<Reload>,
-}
-
-/// Why the operator could not start or go on.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("invalid configuration")]
-    Config(#[from] config::Error),
-    #[error("failed to build a client for the cluster")]
-    Client(#[source] Box<kube::Error>),
-    #[error(transparent)]
-    Listen(#[from] listen::Error),
-    #[error(transparent)]
-    Webhooks(#[from] webhooks::Error),
-    #[error("invalid managedJobsNamespaceSelector")]
-    Selector(#[from] kube::core::ParseExpressionError),
-    #[error("a task of the operator failed")]
-    Task(#[from] tokio::task::JoinError),
-}
-
-/// Runs the operator until it fails or `stop` resolves. It then finishes what it has begun, and hands
-/// the Lease over.
-///
-/// The futures are boxed so that the operator is compiled in this crate, and not in its caller's.
-pub fn run_until(
-    cluster: kube::Config,
-    options: Options,
-    stop: LocalBoxFuture<'_, ()>,
-) -> LocalBoxFuture<'_, Result<(), Error>> {
-    Box::pin(async move {
-        let mut stop = pin!(stop);
-        tokio::select! {
-            replica = Replica::start(cluster, options) => replica?.run(stop).await,
-            () = &mut stop => Ok(()),
-        }
-    })
-}

@@ -10,7 +10,7 @@ use kube::core::ObjectMeta;
 use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::keys;
 
-use crate::object::{annotation, label};
+use crate::model::object::{annotation, label};
 
 /// The LocalQueue that takes the unlabelled work of its namespace.
 pub(crate) const DEFAULT_QUEUE: &str = "default";
@@ -24,11 +24,11 @@ pub(crate) const SPARK_CONF_VOLUME: &str = "spark-conf-volume-driver";
 
 /// The namespaces in which the webhooks see work that names no queue.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct WebhookNamespaces {
+pub struct WebhookNamespaces {
     /// The namespaces that have a `default` LocalQueue.
-    pub(crate) default_queue: BTreeSet<String>,
+    pub default_queue: BTreeSet<String>,
     /// The namespaces that have a queued Spark driver, each with the serial of the request to cover it.
-    pub(crate) executors: BTreeMap<String, u64>,
+    pub executors: BTreeMap<String, u64>,
 }
 
 pub(crate) fn wants_queue(config: &Configuration, metadata: &ObjectMeta) -> bool {

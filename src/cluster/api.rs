@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use sluice_controllers::decode;
+use sluice_controllers::model::decode;
 
 use super::Error;
 use crate::terminal;

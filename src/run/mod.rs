@@ -6,8 +6,8 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use sluice_controllers::{Options, Reload, WebhookUrl};
 use sluice_crds::config::{self, FeatureGates};
+use sluice_operator::{Options, Reload, WebhookUrl};
 use tokio::runtime;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -49,7 +49,7 @@ pub(crate) enum Error {
     #[error("failed to start the runtime")]
     Runtime(#[source] io::Error),
     #[error(transparent)]
-    Operator(#[from] sluice_controllers::Error),
+    Operator(#[from] sluice_operator::Error),
 }
 
 pub(crate) fn main(args: Args, cluster: &cluster::Args) -> Result<(), Error> {
@@ -104,5 +104,5 @@ async fn run_until_signalled(cluster: kube::Config, options: Options) -> Result<
             _ = interrupt.recv() => tracing::info!("stopping on SIGINT"),
         }
     };
-    Ok(sluice_controllers::run_until(cluster, options, Box::pin(stop)).await?)
+    Ok(sluice_operator::run_until(cluster, options, Box::pin(stop)).await?)
 }

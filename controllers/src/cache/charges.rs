@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use sluice_engine::{Name, ObjectKey};
 
 use super::{Cache, WorkloadDetails, WorkloadView};
-use crate::owners::{self, OwnerKey};
-use crate::reconcile::Task;
+use crate::model::{OwnerKey, Task};
+use crate::owners;
 
 /// An orphaned pod still names the Workload that let it run. Slices go by the name of their first.
 #[derive(Debug, Default)]
@@ -27,7 +27,7 @@ struct Reported {
 
 impl Cache {
     /// To be called before the engine decides anything.
-    pub(crate) fn update_charges(&mut self) {
+    pub fn update_charges(&mut self) {
         for owner in std::mem::take(&mut self.charges.stale) {
             self.update_charges_of(owner);
         }
@@ -51,7 +51,7 @@ impl Cache {
     }
 
     /// Whether a pod that the Workload let run may still be using a node.
-    pub(crate) fn has_live_pods(&self, workload: WorkloadView<'_>) -> bool {
+    pub fn has_live_pods(&self, workload: WorkloadView<'_>) -> bool {
         let first = workload.first_slice();
         owners::has_live_pods(self, workload)
             || self.charges.owners_by_first_slice.contains_key(&first)

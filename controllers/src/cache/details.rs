@@ -8,13 +8,13 @@ use sluice_crds::config::Configuration;
 use sluice_crds::{PriorityClassRef, Submitter, Workload, keys};
 use sluice_engine::{Name, ObjectKey, WorkloadRecord};
 
-use crate::object::{Kind, ObjectRef, annotation, label};
-use crate::owners::{OwnerKey, OwnerKind, TemplateDigest};
+use crate::model::object::{Kind, ObjectRef, annotation, label};
+use crate::model::{OwnerKey, OwnerKind, Write};
+use crate::owners::TemplateDigest;
 use crate::prepare::Preparation;
-use crate::writer::Write;
 
 #[derive(Debug)]
-pub(crate) struct WorkloadDetails {
+pub struct WorkloadDetails {
     pub(crate) ownership: Ownership,
     /// The submitter's name.
     pub(crate) user: Option<Name>,
@@ -42,7 +42,7 @@ pub(crate) struct WorkloadDetails {
 }
 
 #[derive(Debug)]
-pub(crate) enum Ownership {
+pub enum Ownership {
     /// Made by hand, or for an owner that no known controller manages.
     None,
     Known(OwnerLink),
@@ -53,22 +53,22 @@ pub(crate) enum Ownership {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct OwnerLink {
-    pub(crate) owner: OwnerKey,
-    pub(crate) uid: Name,
+pub struct OwnerLink {
+    pub owner: OwnerKey,
+    pub uid: Name,
     /// The API server has confirmed that the owner is gone. An owner that is only missing from the cache may
     /// be on its way.
     pub(crate) is_gone: bool,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct WorkloadView<'a> {
-    pub(crate) record: &'a WorkloadRecord,
-    pub(crate) details: &'a WorkloadDetails,
+pub struct WorkloadView<'a> {
+    pub record: &'a WorkloadRecord,
+    pub details: &'a WorkloadDetails,
 }
 
 impl WorkloadView<'_> {
-    pub(crate) fn object(&self) -> ObjectRef {
+    pub fn object(&self) -> ObjectRef {
         let WorkloadRecord { key, uid, version, .. } = self.record;
         ObjectRef {
             kind: Kind::of::<Workload>(),
@@ -137,7 +137,7 @@ impl WorkloadDetails {
         key.sibling(self.first_slice.as_ref().unwrap_or(&key.name))
     }
 
-    pub(crate) fn link(&self) -> Option<&OwnerLink> {
+    pub fn link(&self) -> Option<&OwnerLink> {
         match &self.ownership {
             Ownership::Known(link) => Some(link),
             _ => None,

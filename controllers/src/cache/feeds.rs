@@ -17,16 +17,14 @@ use sluice_crds::{
 use sluice_engine::{ObjectKey, WorkloadRecord};
 
 use super::{Cache, WorkloadDetails};
-use crate::decode;
-use crate::metadata::LeanMeta;
-use crate::object::{Kind, key_of};
-use crate::owners::{
-    Job, JobObject, OwnerKey, OwnerKind, OwnerRecord, StatefulSet, StatefulSetObject,
-};
+use crate::model::metadata::LeanMeta;
+use crate::model::object::{Kind, key_of};
+use crate::model::{OwnerKey, OwnerKind, decode};
+use crate::owners::{Job, JobObject, OwnerRecord, StatefulSet, StatefulSetObject};
 
 /// How the objects of one kind get into the cache.
-pub(crate) struct Feed {
-    pub(crate) kind: &'static Kind,
+pub struct Feed {
+    pub kind: &'static Kind,
     /// The framework that must be turned on for the kind to be read.
     framework: Option<Framework>,
     decode: fn(&str) -> Result<Decoded, String>,
@@ -34,17 +32,17 @@ pub(crate) struct Feed {
 }
 
 /// An object that has been decoded, or the lack of one, ready for [`Cache::apply`].
-pub(crate) struct Change(Box<Setter>);
+pub struct Change(Box<Setter>);
 
 type Setter = dyn FnOnce(&mut Cache, ObjectKey, &mut OnWorkload<'_>) + Send;
 
 /// Is shown each new version of a Workload, while the engine still has the old one.
-pub(crate) type OnWorkload<'a> = dyn FnMut(&Cache, &WorkloadRecord, &WorkloadDetails) + 'a;
+pub type OnWorkload<'a> = dyn FnMut(&Cache, &WorkloadRecord, &WorkloadDetails) + 'a;
 
-pub(crate) struct Decoded {
-    pub(crate) key: ObjectKey,
-    pub(crate) version: Option<String>,
-    pub(crate) change: Change,
+pub struct Decoded {
+    pub key: ObjectKey,
+    pub version: Option<String>,
+    pub change: Change,
 }
 
 /// A Workload as it is watched.
@@ -106,7 +104,7 @@ static WORK_FEEDS: [Feed; 4] = [
 ];
 
 impl Feed {
-    pub(crate) fn all(config: &Configuration) -> impl Iterator<Item = &'static Self> {
+    pub fn all(config: &Configuration) -> impl Iterator<Item = &'static Self> {
         let all = [&WORKLOAD_FEED].into_iter().chain(&ADMIN_FEEDS).chain(&WORK_FEEDS);
         all.filter(|feed| feed.framework.is_none_or(|it| config.integrations.has(it)))
     }
@@ -115,16 +113,16 @@ impl Feed {
         ADMIN_FEEDS.iter().find(|feed| feed.kind.name == name)
     }
 
-    pub(crate) fn of_workloads() -> &'static Self {
+    pub fn of_workloads() -> &'static Self {
         &WORKLOAD_FEED
     }
 
     /// The error names the field.
-    pub(crate) fn decode(&self, text: &str) -> Result<Decoded, String> {
+    pub fn decode(&self, text: &str) -> Result<Decoded, String> {
         (self.decode)(text)
     }
 
-    pub(crate) fn removal(&self) -> Change {
+    pub fn removal(&self) -> Change {
         (self.removal)()
     }
 }
@@ -152,7 +150,7 @@ fn workload_change(object: Option<WorkloadObject>) -> Change {
 }
 
 impl Cache {
-    pub(crate) fn apply(
+    pub fn apply(
         &mut self,
         feed: &Feed,
         key: ObjectKey,

@@ -28,21 +28,20 @@ use sluice_crds::{
 use sluice_engine::{Engine, Event, Name, ObjectKey};
 
 use self::charges::ChargeIndex;
-pub(crate) use self::details::{OwnerLink, Ownership, WorkloadDetails, WorkloadView};
-pub(crate) use self::feeds::{Change, Feed, OnWorkload};
+pub use self::details::{OwnerLink, Ownership, WorkloadDetails, WorkloadView};
+pub use self::feeds::{Change, Feed, OnWorkload};
 use self::pods::Pods;
 pub(crate) use self::priorities::{Priorities, Priority};
 use self::refusals::EventLookup;
 use self::rollouts::Rollouts;
-use crate::object::{Kind, ObjectRef};
-use crate::owners::{Applications, OwnerKey, OwnerRecord};
-use crate::reconcile::{Task, WorkQueue};
+use crate::model::object::{Kind, ObjectRef};
+use crate::model::{OwnerKey, Task, WorkQueue, Write};
+use crate::owners::{Applications, OwnerRecord};
 use crate::scope::DEFAULT_QUEUE;
-use crate::writer::Write;
 
-pub(crate) struct Cache {
-    pub(crate) config: Arc<Configuration>,
-    pub(crate) engine: Engine,
+pub struct Cache {
+    pub config: Arc<Configuration>,
+    pub engine: Engine,
     pub(crate) cluster_queues: HashMap<Name, ClusterQueue>,
     pub(crate) local_queues: HashMap<ObjectKey, LocalQueue>,
     pub(crate) policies: HashMap<Name, QueuePolicy>,
@@ -52,25 +51,25 @@ pub(crate) struct Cache {
     pub(crate) admission_checks: HashMap<Name, AdmissionCheck>,
     pub(crate) priorities: Priorities,
     pub(crate) owners: HashMap<OwnerKey, OwnerRecord>,
-    pub(crate) pods: Pods,
-    pub(crate) spark: Applications,
+    pub pods: Pods,
+    pub spark: Applications,
     /// The last lookup of each owner's `FailedCreate` Events, by the owner's UID.
     pub(crate) event_lookups: HashMap<Name, EventLookup>,
     /// The time of the current step, or of the changes that are being applied.
-    pub(crate) now: Timestamp,
+    pub now: Timestamp,
     /// The namespaces that have a `default` LocalQueue.
-    pub(crate) default_queue_namespaces: BTreeSet<String>,
+    pub default_queue_namespaces: BTreeSet<String>,
     /// The `default_queue_namespaces` whose unlabelled work the webhooks already see.
     pub(crate) defaulted_namespaces: BTreeSet<String>,
-    pub(crate) work_queue: WorkQueue,
+    pub work_queue: WorkQueue,
     /// Warnings about stored objects that the webhooks would have refused.
     pub(crate) warnings: HashMap<(&'static Kind, ObjectKey), (ObjectRef, Event)>,
     /// The writes that let undecodable objects be deleted.
     pub(crate) undecodable: HashMap<(&'static Kind, ObjectKey), Write>,
     /// Something has changed that a task may have warned about, and no index leads from it to that task.
-    pub(crate) obstacle_cleared: bool,
+    pub obstacle_cleared: bool,
     /// The number of watches whose first list is still to come.
-    pub(crate) pending_lists: usize,
+    pub pending_lists: usize,
     charges: ChargeIndex,
     rollouts: Rollouts,
     managed_namespaces: Selector,
@@ -81,7 +80,7 @@ pub(crate) struct Cache {
 }
 
 impl Cache {
-    pub(crate) fn new(config: Arc<Configuration>, managed_namespaces: Selector) -> Self {
+    pub fn new(config: Arc<Configuration>, managed_namespaces: Selector) -> Self {
         Self {
             engine: Engine::new(&config),
             config,
@@ -119,7 +118,7 @@ impl Cache {
         self.engine.namespace_labels(name).map(|labels| self.managed_namespaces.matches(labels))
     }
 
-    pub(crate) fn set_defaulted_namespaces(&mut self, namespaces: BTreeSet<String>) {
+    pub fn set_defaulted_namespaces(&mut self, namespaces: BTreeSet<String>) {
         for namespace in namespaces.difference(&self.defaulted_namespaces) {
             self.work_queue.add_now(Task::LocalQueue(ObjectKey::new(namespace, DEFAULT_QUEUE)));
         }
@@ -232,7 +231,7 @@ impl Cache {
 
     /// The last version that decoded stays in force, so that no quota is freed by mistake. The object
     /// must still be possible to delete.
-    pub(crate) fn set_undecodable(&mut self, object: ObjectRef, metadata: &ObjectMeta, why: &str) {
+    pub fn set_undecodable(&mut self, object: ObjectRef, metadata: &ObjectMeta, why: &str) {
         let finalizers =
             metadata.finalizers.as_deref().filter(|_| metadata.deletion_timestamp.is_some());
         let release = Write::finalizer(

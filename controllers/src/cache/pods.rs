@@ -7,10 +7,11 @@ use sluice_engine::{Name, ObjectKey};
 
 use super::Cache;
 use crate::failures::{FailureHistory, PodHealth};
-use crate::owners::{OwnerKey, Pod, PodObject};
+use crate::model::OwnerKey;
+use crate::owners::{Pod, PodObject};
 
 #[derive(Debug, Default)]
-pub(crate) struct Pods {
+pub struct Pods {
     by_owner: HashMap<OwnerKey, BTreeMap<Name, Pod>>,
     owners: HashMap<ObjectKey, OwnerKey>,
     pub(super) histories: HashMap<OwnerKey, FailureHistory>,
@@ -19,7 +20,7 @@ pub(crate) struct Pods {
 }
 
 impl Pods {
-    pub(crate) fn of(&self, owner: &OwnerKey) -> impl Iterator<Item = &Pod> {
+    pub fn of(&self, owner: &OwnerKey) -> impl Iterator<Item = &Pod> {
         self.by_owner.get(owner).into_iter().flat_map(BTreeMap::values)
     }
 
@@ -31,7 +32,7 @@ impl Pods {
         self.by_owner.get_mut(self.owners.get(key)?)?.get_mut(&key.name)
     }
 
-    pub(crate) fn deadline(&self) -> Option<Timestamp> {
+    pub fn deadline(&self) -> Option<Timestamp> {
         self.deadlines.first().map(|(due, _)| *due)
     }
 
@@ -62,7 +63,7 @@ impl Pods {
 }
 
 impl Cache {
-    pub(crate) fn set_time(&mut self, now: Timestamp) {
+    pub fn set_time(&mut self, now: Timestamp) {
         self.now = now;
         while self.pods.deadline().is_some_and(|due| due <= now) {
             if let Some((_, owner)) = self.pods.deadlines.pop_first() {

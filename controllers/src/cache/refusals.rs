@@ -4,9 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Cache;
 use crate::failures::Refusal;
-use crate::object::ObjectRef;
-use crate::owners::OwnerKey;
-use crate::writer::Body;
+use crate::model::object::ObjectRef;
+use crate::model::{Body, OwnerKey};
 
 /// The pause between two lookups doubles from `FIRST_PAUSE` up to `LAST_PAUSE`.
 const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(1);
@@ -22,7 +21,7 @@ pub(crate) struct EventLookup {
 }
 
 impl Cache {
-    pub(crate) fn record_refusals(&mut self, owner: &ObjectRef, events: Option<Body>) {
+    pub fn record_refusals(&mut self, owner: &ObjectRef, events: Option<Body>) {
         let Some(key) = OwnerKey::of(owner, &self.config) else { return };
         let now = self.now;
         self.event_lookups.retain(|_, lookup| now.duration_since(lookup.next) < LOOKUP_EXPIRY);

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use sluice_engine::{Name, ObjectKey};
 
 use super::Cache;
+use crate::model::{OwnerKey, OwnerKind, Task};
+use crate::owners::Pod;
 use crate::owners::rollout::{DeploymentObject, Rollout};
-use crate::owners::{OwnerKey, OwnerKind, Pod};
-use crate::reconcile::Task;
 
 /// How much of a Deployment's name the names of its pods are sure to begin with.
 const KEPT_NAME_BYTES: usize = 58;
@@ -28,7 +28,7 @@ impl Cache {
 
     /// To be called with each reconcile of an owner. A rollout is judged a moment later, since each
     /// passes through states that look stuck, and so that its pods are looked for at most that often.
-    pub(crate) fn review_rollouts(&mut self, owner: &OwnerKey) {
+    pub fn review_rollouts(&mut self, owner: &OwnerKey) {
         for name in self.rollouts.get(&owner.key.namespace).into_iter().flat_map(HashMap::keys) {
             let deployment = ObjectKey { name: name.clone(), ..owner.key.clone() };
             if is_named_after(owner, &deployment) {

@@ -1,18 +1,18 @@
 //! A standby keeps its cache warm and decides nothing, so that it has no decision to take back.
 
 use super::Cache;
-use crate::reconcile::{Task, WorkQueue};
+use crate::model::{Task, WorkQueue};
 
 impl Cache {
     /// Empties the work queue, which would otherwise grow with every object that ever existed.
-    pub(crate) fn stand_by(&mut self) {
+    pub fn stand_by(&mut self) {
         while self.engine.poll_touched().is_some() {}
         self.work_queue = WorkQueue::default();
         self.charges.stale.clear();
     }
 
     /// Makes up for all that [`Cache::stand_by`] has dropped.
-    pub(crate) fn enqueue_everything(&mut self) {
+    pub fn enqueue_everything(&mut self) {
         self.enqueue_owners(|_| true);
         for key in self.workloads.keys().cloned().collect::<Vec<_>>() {
             self.charges.stale.extend(self.workloads[&key].link().map(|link| link.owner.clone()));

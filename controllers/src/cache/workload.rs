@@ -4,12 +4,11 @@ use sluice_crds::{PriorityClassRef, Workload};
 use sluice_engine::{Name, ObjectKey, WorkloadRecord};
 
 use super::{Cache, OnWorkload, Ownership, WorkloadDetails, WorkloadView};
-use crate::object::ObjectRef;
-use crate::owners::{OwnerKey, OwnerKind};
-use crate::reconcile::Task;
+use crate::model::object::ObjectRef;
+use crate::model::{OwnerKey, OwnerKind, Task};
 
 impl Cache {
-    pub(crate) fn workload(&self, key: &ObjectKey) -> Option<WorkloadView<'_>> {
+    pub fn workload(&self, key: &ObjectKey) -> Option<WorkloadView<'_>> {
         Some(WorkloadView { record: self.engine.workload(key)?, details: self.workloads.get(key)? })
     }
 
@@ -18,7 +17,7 @@ impl Cache {
     }
 
     /// The Workloads of every owner that has had this name.
-    pub(crate) fn workloads_of(&self, owner: &OwnerKey) -> impl Iterator<Item = WorkloadView<'_>> {
+    pub fn workloads_of(&self, owner: &OwnerKey) -> impl Iterator<Item = WorkloadView<'_>> {
         let entries = self.workloads_by_owner.range((owner.clone(), Name::default())..);
         entries.take_while(move |(key, _)| key == owner).filter_map(|(owner, name)| {
             self.workload(&ObjectKey { namespace: owner.key.namespace.clone(), name: name.clone() })
@@ -26,14 +25,14 @@ impl Cache {
     }
 
     /// Queues a reconcile of the Workload, and of the owner whose reconcile reads it.
-    pub(crate) fn enqueue_workload(&mut self, key: ObjectKey) {
+    pub fn enqueue_workload(&mut self, key: ObjectKey) {
         let owner = self.owner_of(&key);
         self.work_queue.add(Task::Workload(key));
         owner.into_iter().for_each(|owner| self.work_queue.add(Task::Owner(owner)));
     }
 
     /// Queues a reconcile of the owner and its Workloads. `gone` is a UID that has ceased to exist under its name.
-    pub(crate) fn enqueue_owner(&mut self, owner: OwnerKey, gone: Option<&Name>) {
+    pub fn enqueue_owner(&mut self, owner: OwnerKey, gone: Option<&Name>) {
         let keys: Vec<_> =
             self.workloads_of(&owner).map(|workload| workload.record.key.clone()).collect();
         for key in keys {
@@ -48,13 +47,13 @@ impl Cache {
         self.work_queue.add(Task::Owner(owner));
     }
 
-    pub(crate) fn expect_shrink(&mut self, target: &ObjectRef, count: i32) {
+    pub fn expect_shrink(&mut self, target: &ObjectRef, count: i32) {
         if let Some(details) = self.workloads.get_mut(&target.key) {
             details.shrinking_to = Some(count);
         }
     }
 
-    pub(crate) fn record_refused_status(&mut self, key: &ObjectKey) {
+    pub fn record_refused_status(&mut self, key: &ObjectKey) {
         if let Some(details) = self.workloads.get_mut(key).filter(|it| !it.is_status_refused) {
             details.is_status_refused = true;
             self.enqueue_workload(key.clone());

@@ -11,7 +11,7 @@ use sluice_crds::validation::is_subdomain;
 
 use super::PodStatus;
 use super::symptom::tail;
-use crate::object::{annotation, controller};
+use crate::model::object::{annotation, controller};
 use crate::prepare::Preparation;
 use crate::scope::EXECUTOR;
 

@@ -5,7 +5,7 @@ use kube::core::ObjectMeta;
 use sluice_engine::Name;
 
 use super::symptom::{PodStatus, Reason, Severity, Symptom};
-use crate::object::ObjectRef;
+use crate::model::object::ObjectRef;
 
 /// How long a pod must be healthy before that counts as a recovery. It doubles with each relapse, so
 /// that a program that runs for a while between crashes cannot flip the condition for ever.

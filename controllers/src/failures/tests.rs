@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use sluice_crds::keys;
 
 use super::*;
-use crate::object::{Kind, ObjectRef};
+use crate::model::object::{Kind, ObjectRef};
 
 /// One owner, whose pod is replaced whenever another name is shown.
 #[derive(Default)]

@@ -10,7 +10,8 @@ use super::Metrics;
 use super::catalog::*;
 use super::series::{Queues, Series};
 use crate::cache::{Cache, WorkloadDetails};
-use crate::owners::{self, OwnerKind};
+use crate::model::OwnerKind;
+use crate::owners;
 
 fn seconds_since(now: Timestamp, time: Timestamp) -> f64 {
     now.duration_since(time).as_secs_f64().max(0.0)
@@ -22,12 +23,7 @@ fn since(now: Timestamp, record: &WorkloadRecord, condition: &str) -> Option<f64
 
 impl Metrics {
     /// To be called before the engine is given `new`.
-    pub(crate) fn count_change(
-        &mut self,
-        cache: &Cache,
-        new: &WorkloadRecord,
-        details: &WorkloadDetails,
-    ) {
+    pub fn count_change(&mut self, cache: &Cache, new: &WorkloadRecord, details: &WorkloadDetails) {
         let local = cache.local_queues.get(&new.key.sibling(&new.queue_name));
         let has_series = local.is_some_and(|it| self.covers(it));
         let (Some(counts), now) = (&mut self.counts, cache.now) else { return };
@@ -48,7 +44,7 @@ impl Metrics {
     }
 
     /// To be called when the write that lifts a pod's gate has succeeded.
-    pub(crate) fn count_ungating(&mut self, cache: &Cache, pod: &ObjectKey) {
+    pub fn count_ungating(&mut self, cache: &Cache, pod: &ObjectKey) {
         let (Some(owner), now) = (cache.pods.owner_of(pod), cache.now) else { return };
         let admitted = cache.workloads_of(owner).find_map(|it| {
             Some((

@@ -19,16 +19,16 @@ use sluice_engine::{ObjectKey, ScheduleStats, Urgency};
 
 use self::series::Series;
 use crate::cache::Cache;
-use crate::object::Kind;
+use crate::model::object::Kind;
 
 /// What the writer has in hand.
-pub(crate) struct WriterLoad {
-    pub(crate) queued: [(Urgency, usize); 3],
-    pub(crate) in_flight: usize,
-    pub(crate) dropped_events: u64,
+pub struct WriterLoad {
+    pub queued: [(Urgency, usize); 3],
+    pub in_flight: usize,
+    pub dropped_events: u64,
 }
 
-pub(crate) struct Metrics {
+pub struct Metrics {
     /// Absent until this replica leads, and if nothing is served.
     counts: Option<Series>,
     /// Selects the LocalQueues that have series of their own.
@@ -36,19 +36,19 @@ pub(crate) struct Metrics {
 }
 
 impl Metrics {
-    pub(crate) fn new(config: &Configuration) -> Self {
+    pub fn new(config: &Configuration) -> Self {
         Self {
             counts: None,
             local_queues: config.metrics().local_queues.and_then(|it| it.try_into().ok()),
         }
     }
 
-    pub(crate) fn begin_counting(&mut self, config: &Configuration) {
+    pub fn begin_counting(&mut self, config: &Configuration) {
         let is_served = config.metrics().bind_address != BindAddress::Off;
         self.counts = is_served.then(|| Series::new(Some(role(config, true))));
     }
 
-    pub(crate) fn count_decisions(&mut self, stats: ScheduleStats, took: Duration) {
+    pub fn count_decisions(&mut self, stats: ScheduleStats, took: Duration) {
         let Some(counts) =
             self.counts.as_mut().filter(|_| stats.judgements + stats.reservations > 0)
         else {
@@ -60,13 +60,13 @@ impl Metrics {
         counts.add(&catalog::JUDGEMENTS, &[], stats.judgements as f64);
     }
 
-    pub(crate) fn count_step(&mut self, took: Duration) {
+    pub fn count_step(&mut self, took: Duration) {
         self.counts
             .iter_mut()
             .for_each(|it| it.add(&catalog::STEP_DURATION, &[], took.as_secs_f64()));
     }
 
-    pub(crate) fn count_write(&mut self, kind: &Kind, result: &str, took: Duration) {
+    pub fn count_write(&mut self, kind: &Kind, result: &str, took: Duration) {
         let Some(counts) = &mut self.counts else { return };
         counts.add(&catalog::WRITES, &[("kind", kind.name), ("result", result)], 1.0);
         counts.add(&catalog::WRITE_DURATION, &[], took.as_secs_f64());
@@ -78,7 +78,7 @@ impl Metrics {
     }
 }
 
-pub(crate) fn gather(metrics: &Metrics, cache: &Cache, writer: &WriterLoad) -> Vec<MetricFamily> {
+pub fn gather(metrics: &Metrics, cache: &Cache, writer: &WriterLoad) -> Vec<MetricFamily> {
     let counts = metrics.counts.as_ref();
     let mut about = Series::new(None);
     let platform = format!(

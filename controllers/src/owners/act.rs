@@ -5,13 +5,15 @@ use sluice_engine::Event;
 
 use super::lifecycle::{State, Step, StopReason, WorkloadFacts, next_step, retire};
 use super::workloads::OwnerWorkloads;
-use super::{Owner, OwnerKey, OwnerKind, Phase, StartContext, StopCause, Submission};
-use super::{amend, ended, find, gates, has_live_pods, overlay, prebuilt, prepare};
+use super::{
+    Owner, Phase, StartContext, StopCause, Submission, amend, ended, find, gates, has_live_pods,
+    overlay, prebuilt, prepare,
+};
 use crate::cache::{Cache, WorkloadView};
-use crate::object::ObjectRef;
+use crate::model::object::ObjectRef;
+use crate::model::{Flow, OwnerKey, OwnerKind, Plan, Write};
 use crate::prepare::Preparation;
-use crate::reconcile::{self, Plan};
-use crate::writer::{Flow, Write};
+use crate::reconcile;
 
 pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
     let owner = find(cache, key);

@@ -6,8 +6,7 @@ use sluice_engine::{Event, Urgency};
 
 use super::Submission;
 use crate::cache::{Cache, WorkloadView};
-use crate::reconcile::Plan;
-use crate::writer::Write;
+use crate::model::{Plan, Write};
 
 pub(super) fn plan(cache: &Cache, submission: &Submission, workload: WorkloadView<'_>) -> Plan {
     let record = workload.record;

@@ -6,8 +6,9 @@ use sluice_crds::{Submitter, keys};
 use sluice_engine::{IfTooLarge, Leftover, Name, ObjectKey, RealPodSet, RealPods};
 
 use super::workloads::{OwnerWorkloads, was_replaced};
-use super::{MAIN, Owner, OwnerKey, OwnerKind, Phase, Pod, find, is_pending_slice, linked};
+use super::{MAIN, Owner, Phase, Pod, find, is_pending_slice, linked};
 use crate::cache::{Cache, Ownership, WorkloadView};
+use crate::model::{OwnerKey, OwnerKind};
 
 /// All that the engine is to know of the pods that are filed under one owner's name.
 #[derive(Default)]

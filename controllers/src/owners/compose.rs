@@ -9,9 +9,8 @@ use sluice_engine::{AddedRequests, Event, Urgency};
 use super::act::Reconcile;
 use super::{OwnedPodSet, prebuilt, slices, wrap};
 use crate::cache::{Priority, WorkloadView};
-use crate::object::{Kind, ObjectRef};
-use crate::reconcile::Plan;
-use crate::writer::Write;
+use crate::model::object::{Kind, ObjectRef};
+use crate::model::{Plan, Write};
 
 impl Reconcile<'_> {
     /// Makes the owner's first Workload, or the slice that is to replace `current`.

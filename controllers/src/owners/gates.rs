@@ -10,8 +10,7 @@ use super::gated_pods::GatedPods;
 use super::overlay::Conflict;
 use super::pod::{State, TERMINATION_TARGET};
 use super::{Phase, Pod, StartContext, StopCause};
-use crate::reconcile::Plan;
-use crate::writer::{Purpose, Write};
+use crate::model::{Plan, Purpose, Write};
 
 pub(super) fn phase<'a>(pods: impl Iterator<Item = &'a Pod> + Clone, now: Timestamp) -> Phase {
     let any_alive = |state| pods.clone().any(|pod| pod.is_alive() && pod.state == state);

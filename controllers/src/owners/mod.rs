@@ -33,9 +33,7 @@ mod wrap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use k8s_openapi::api::{apps, batch, core};
 use serde_json::Value;
-use sluice_crds::config::{Configuration, Framework};
 use sluice_engine::{
     Event, ObjectKey, Outcome, OwnerReport, PodSetShape, Requests, Urgency, WorkloadRecord,
 };
@@ -57,29 +55,14 @@ use self::spark::Application;
 pub(crate) use self::spark::Applications;
 use self::stateful_set::Replicas;
 pub(crate) use self::stateful_set::{StatefulSet, StatefulSetObject};
-pub(crate) use self::unstarted::{forget_start, unstarted};
+pub use self::unstarted::{forget_start, unstarted};
 use self::wrap::Submission;
 use crate::cache::{Cache, OwnerLink, WorkloadView};
-use crate::object::{Kind, ObjectRef};
-use crate::reconcile::Plan;
-use crate::writer::Write;
+use crate::model::object::ObjectRef;
+use crate::model::{OwnerKey, OwnerKind, Plan, Write};
 
 /// The name of the pod set of an owner that has one.
 const MAIN: &str = "main";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum OwnerKind {
-    Job,
-    Pod,
-    Group,
-    StatefulSet,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct OwnerKey {
-    pub(crate) kind: OwnerKind,
-    pub(crate) key: ObjectKey,
-}
 
 /// An owner that is one object of the API, as it is kept between reconciles.
 #[derive(Debug)]
@@ -212,33 +195,6 @@ impl StartContext<'_> {
     }
 }
 
-impl OwnerKind {
-    /// The kinds whose objects Sluice watches. Pods always are, so that none keeps a finalizer.
-    pub(crate) fn watched(config: &Configuration) -> impl Iterator<Item = Self> {
-        let optional =
-            [(Self::Job, Framework::JOB), (Self::StatefulSet, Framework::STATEFUL_SET)].into_iter();
-        let enabled =
-            optional.filter(|(_, framework)| config.integrations.frameworks.contains(framework));
-        enabled.map(|(kind, _)| kind).chain([Self::Pod])
-    }
-
-    pub(crate) fn api(self) -> &'static Kind {
-        match self {
-            Self::Job => Kind::of::<batch::v1::Job>(),
-            Self::Pod | Self::Group => Kind::of::<core::v1::Pod>(),
-            Self::StatefulSet => Kind::of::<apps::v1::StatefulSet>(),
-        }
-    }
-}
-
-impl OwnerKey {
-    /// The owner that a write goes to.
-    pub(crate) fn of(object: &ObjectRef, config: &Configuration) -> Option<Self> {
-        let kind = OwnerKind::watched(config).find(|kind| kind.api() == object.kind)?;
-        Some(Self { kind, key: object.key.clone() })
-    }
-}
-
 impl OwnerRecord {
     pub(crate) fn object(&self) -> &ObjectRef {
         &self.submission().object
@@ -325,7 +281,7 @@ pub(crate) fn delete(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write>
 }
 
 /// The state of a Workload's owner, as the engine needs it.
-pub(crate) fn report(cache: &Cache, link: &OwnerLink, workload: &WorkloadRecord) -> OwnerReport {
+pub fn report(cache: &Cache, link: &OwnerLink, workload: &WorkloadRecord) -> OwnerReport {
     let Some(owner) = linked(cache, link) else {
         return if link.is_gone { not_found() } else { OwnerReport::default() };
     };
@@ -358,7 +314,7 @@ fn ended(reason: &'static str, message: String) -> OwnerReport {
 }
 
 /// Records that a start is on its way to `target`.
-pub(crate) fn expect_start(cache: &mut Cache, target: &ObjectRef) {
+pub fn expect_start(cache: &mut Cache, target: &ObjectRef) {
     if target.kind == OwnerKind::Pod.api() {
         if let Some(pod) = cache.pods.get_mut(&target.key) {
             pod.expect_start(&target.version);

@@ -10,8 +10,8 @@ use sluice_engine::{Engine, PodSetShape};
 
 use super::PodSetInfo;
 use crate::cache::WorkloadView;
+use crate::model::merge_diff;
 use crate::prepare::Preparation;
-use crate::writer::merge_diff;
 
 /// The labels that the Job controller writes, which are fixed from then on.
 pub(super) const GENERATED_LABELS: [&str; 4] = [

@@ -8,8 +8,7 @@ use super::overlay::Conflict;
 use super::pod::State;
 use super::{OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission, gates, pod_set};
 use crate::cache::{Cache, WorkloadView};
-use crate::reconcile::Plan;
-use crate::writer::Write;
+use crate::model::{Plan, Write};
 
 pub(super) struct PlainPod<'a> {
     pub(super) cache: &'a Cache,

@@ -12,10 +12,11 @@ use sluice_crds::keys;
 use sluice_engine::{Name, ObjectKey, PodShape, Requests};
 
 use super::overlay::Overlay;
-use super::{MAIN, OwnedPodSet, OwnerKey, OwnerKind, Submission, spark};
+use super::{MAIN, OwnedPodSet, Submission, spark};
 use crate::failures::{PodHealth, PodStatus};
-use crate::metadata::LeanMeta;
-use crate::object::{ObjectRef, annotation, controller, label};
+use crate::model::metadata::LeanMeta;
+use crate::model::object::{ObjectRef, annotation, controller, label};
+use crate::model::{OwnerKey, OwnerKind};
 use crate::scope::{self, EXECUTOR};
 
 /// The condition that tells a pod's owner why Sluice deletes it.
@@ -36,7 +37,7 @@ pub(crate) struct PodObject {
 }
 
 #[derive(Debug)]
-pub(crate) struct Pod {
+pub struct Pod {
     pub(crate) owner: OwnerKey,
     /// Empty for a group, which is not an API object.
     pub(crate) owner_uid: Name,
@@ -160,7 +161,7 @@ impl Pod {
         })
     }
 
-    pub(crate) fn object(&self) -> &ObjectRef {
+    pub fn object(&self) -> &ObjectRef {
         &self.submission.object
     }
 
@@ -209,7 +210,7 @@ impl Pod {
         }
     }
 
-    pub(super) fn forget_start(&mut self, version: &Name) {
+    pub fn forget_start(&mut self, version: &Name) {
         if self.object().version == *version && self.overlay.is_gated() {
             (self.state, self.has_failed_to_start) = (State::Gated, true);
         }

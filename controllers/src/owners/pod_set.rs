@@ -11,7 +11,7 @@ use sluice_engine::PodSetShape;
 use super::overlay::{GENERATED_LABELS, Overlay};
 use super::{Owner, Phase};
 use crate::cache::WorkloadView;
-use crate::object::parse_bool;
+use crate::model::object::parse_bool;
 use crate::prepare::Preparation;
 
 #[derive(Debug)]

@@ -3,8 +3,9 @@
 use jiff::Timestamp;
 use sluice_engine::UnreadyPods;
 
-use super::{OwnerKind, Pod, linked};
+use super::{Pod, linked};
 use crate::cache::{Cache, OwnerLink};
+use crate::model::OwnerKind;
 
 pub(crate) struct PodSummary<'a> {
     pods: Vec<&'a Pod>,

@@ -6,8 +6,7 @@ use sluice_engine::{Event, ObjectKey, Urgency};
 
 use super::Owner;
 use crate::cache::{Cache, Ownership, WorkloadView};
-use crate::reconcile::Plan;
-use crate::writer::Write;
+use crate::model::{Plan, Write};
 
 /// Makes the Workload the owner's, or says why it cannot be.
 pub(super) fn adopt(cache: &Cache, owner: &dyn Owner, key: &ObjectKey) -> Plan {

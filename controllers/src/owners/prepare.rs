@@ -10,13 +10,12 @@ use sluice_engine::{Event, Name, Urgency};
 use super::act::Reconcile;
 use super::lifecycle::{Step, WorkloadFacts, retire};
 use super::pod::State;
-use super::{OwnedPodSet, Owner, OwnerKey, OwnerKind, Phase, Pod, gates, pod_set, spark};
+use super::{OwnedPodSet, Owner, Phase, Pod, gates, pod_set, spark};
 use crate::cache::{Cache, WorkloadView};
-use crate::object::controller;
+use crate::model::object::controller;
+use crate::model::{OwnerKey, OwnerKind, Plan, Purpose, Write};
 use crate::prepare::{Preparation, isolation, reserved_names};
-use crate::reconcile::Plan;
 use crate::scope::EXECUTOR;
-use crate::writer::{Purpose, Write};
 
 pub(super) fn is_recreated_on_delete(pod: &ObjectMeta) -> bool {
     controller(pod).is_some_and(|parent| {

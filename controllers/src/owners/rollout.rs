@@ -14,9 +14,9 @@ use sluice_engine::ObjectKey;
 use super::Pod;
 use super::pod::State;
 use crate::cache::Cache;
-use crate::metadata::LeanMeta;
-use crate::object::{Kind, ObjectRef, annotation};
-use crate::reconcile::Plan;
+use crate::model::Plan;
+use crate::model::metadata::LeanMeta;
+use crate::model::object::{Kind, ObjectRef, annotation};
 
 const REVISION_LABEL: &str = "pod-template-hash";
 

@@ -7,8 +7,7 @@ use sluice_engine::{Event, Urgency};
 use super::act::Reconcile;
 use super::resize::{Resize, Slice, next_resize};
 use crate::cache::{Priority, WorkloadView};
-use crate::reconcile::Plan;
-use crate::writer::{Purpose, Write};
+use crate::model::{Plan, Purpose, Write};
 
 impl Reconcile<'_> {
     pub(super) fn resize(

@@ -16,13 +16,11 @@ use super::pod::State;
 use super::replica_size::ReplicaSizer;
 use super::resize::Size;
 use super::{
-    Growth, MAIN, OwnedPodSet, Owner, OwnerKey, OwnerKind, Phase, Pod, StartContext, StopCause,
-    Submission, gates, wrap,
+    Growth, MAIN, OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission, gates, wrap,
 };
 use crate::cache::{Cache, WorkloadView};
-use crate::metadata::LeanMeta;
-use crate::reconcile::Plan;
-use crate::writer::Write;
+use crate::model::metadata::LeanMeta;
+use crate::model::{OwnerKey, OwnerKind, Plan, Write};
 
 const INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
 

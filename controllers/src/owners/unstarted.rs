@@ -1,11 +1,12 @@
 //! Owners whose start did not take effect.
 
-use super::{OwnerKey, OwnerKind, OwnerRecord, Phase, find};
+use super::{OwnerRecord, Phase, find};
 use crate::cache::{Cache, WorkloadView};
-use crate::object::ObjectRef;
+use crate::model::object::ObjectRef;
+use crate::model::{OwnerKey, OwnerKind};
 
 /// Takes back [`expect_start`](super::expect_start), once it is known that no attempt was stored.
-pub(crate) fn forget_start(cache: &mut Cache, target: &ObjectRef) {
+pub fn forget_start(cache: &mut Cache, target: &ObjectRef) {
     let job = OwnerKey { kind: OwnerKind::Job, key: target.key.clone() };
     if target.kind == OwnerKind::Pod.api() {
         if let Some(pod) = cache.pods.get_mut(&target.key) {
@@ -19,7 +20,7 @@ pub(crate) fn forget_start(cache: &mut Cache, target: &ObjectRef) {
 }
 
 /// The owner's admitted Workload, if nothing of the owner runs or may be starting.
-pub(crate) fn unstarted<'a>(cache: &'a Cache, key: &'a OwnerKey) -> Option<WorkloadView<'a>> {
+pub fn unstarted<'a>(cache: &'a Cache, key: &'a OwnerKey) -> Option<WorkloadView<'a>> {
     // An elastic Job is resumed first, and its gates still hold every pod then.
     let is_elastic =
         matches!(cache.owners.get(key), Some(OwnerRecord::Job(job)) if job.is_elastic());

@@ -3,8 +3,9 @@
 use sluice_crds::keys;
 use sluice_engine::{ObjectKey, SLICE_REPLACED};
 
-use super::{Owner, OwnerKey, OwnerKind};
+use super::Owner;
 use crate::cache::{Cache, WorkloadView};
+use crate::model::{OwnerKey, OwnerKind};
 
 #[derive(Default)]
 pub(super) struct OwnerWorkloads<'a> {

@@ -11,10 +11,11 @@ use sluice_crds::config::Configuration;
 use sluice_crds::{Submitter, keys};
 use sluice_engine::{Name, ObjectKey};
 
-use super::{OwnedPodSet, Owner, OwnerKind};
+use super::{OwnedPodSet, Owner};
 use crate::cache::{Priority, WorkloadView};
-use crate::digest::short_sha1;
-use crate::object::{Kind, ObjectRef, annotation, label};
+use crate::model::OwnerKind;
+use crate::model::digest::short_sha1;
+use crate::model::object::{Kind, ObjectRef, annotation, label};
 
 /// Leaves room for a dash and the hash in a name of 253 characters.
 const MAX_NAME_PREFIX: usize = 247;

@@ -9,7 +9,7 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 use sluice_crds::{PrepareStep, keys};
 
-use crate::object::annotation;
+use crate::model::object::annotation;
 
 /// The value of [`keys::PREPARE`]: what a ClusterQueue's step was when the work was created. The fact that
 /// there was none is recorded too, or a step that is added later would apply to older work.
@@ -69,7 +69,7 @@ impl PartialEq for Preparation {
 }
 
 /// The items of a list, and none for anything else.
-pub(crate) fn items(list: &Value) -> &[Value] {
+pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 

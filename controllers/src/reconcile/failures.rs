@@ -6,8 +6,8 @@ use sluice_engine::{Event, OwnerReport, SLICE_REPLACED, Urgency, WorkloadRecord}
 use super::refusals::{self, PodShortage};
 use crate::cache::{Cache, OwnerLink, WorkloadView};
 use crate::failures::{FailingCondition, FailureFacts, Refusal, failing_condition};
-use crate::owners::{self, OwnerKind};
-use crate::writer::Write;
+use crate::model::{OwnerKind, Write};
+use crate::owners;
 
 /// Adds what is wrong with the pods of an admitted owner that is not ready.
 pub(super) fn with_trouble(

@@ -3,82 +3,13 @@
 mod failures;
 mod queues;
 mod refusals;
-mod work_queue;
 pub(crate) mod workload;
 
-use std::collections::{BTreeMap, HashSet};
-
-use sluice_engine::{Event, Name, ObjectKey};
-
-pub(crate) use self::work_queue::WorkQueue;
 use crate::cache::Cache;
-use crate::object::{Kind, ObjectRef};
-use crate::owners::{self, OwnerKey};
-use crate::writer::{Flow, Write};
+use crate::model::{Flow, Plan, Task};
+use crate::owners;
 
-/// What one reconcile is about.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Task {
-    Owner(OwnerKey),
-    Workload(ObjectKey),
-    /// The rollout of the Deployment of that name.
-    Rollout(ObjectKey),
-    /// The ClusterQueue and the QueuePolicy of that name.
-    ClusterQueue(Name),
-    LocalQueue(ObjectKey),
-    Cohort(Name),
-    Flavor(Name),
-    Topology(Name),
-    AdmissionCheck(Name),
-    /// An object that does not decode, or that the webhooks would have refused.
-    Invalid(&'static Kind, ObjectKey),
-}
-
-/// At most one warning for each object, by the object's UID.
-pub(crate) type Warnings = BTreeMap<Name, (ObjectRef, Event)>;
-
-#[derive(Debug, Default)]
-pub(crate) struct Plan {
-    /// At most one write for each object.
-    pub(crate) writes: Vec<Write>,
-    /// What stands in the way, where no condition can say so.
-    /// Each has one Event, which is kept stored for as long as the plan has the warning.
-    pub(crate) warnings: Warnings,
-    /// The flow in which the writer's fair queue puts the writes.
-    pub(crate) flow: Flow,
-}
-
-impl Plan {
-    pub(crate) fn of(writes: impl IntoIterator<Item = Write>) -> Self {
-        Self { writes: writes.into_iter().collect(), ..Self::default() }
-    }
-
-    /// Adds what `other` wants of the objects that this plan leaves alone. The rest waits for the next reconcile.
-    pub(crate) fn merge(&mut self, other: Self) {
-        if !other.writes.is_empty() {
-            let target = |write: &Write| (write.target.kind, write.target.key.clone());
-            let mut taken: HashSet<_> = self.writes.iter().map(target).collect();
-            self.writes
-                .extend(other.writes.into_iter().filter(|write| taken.insert(target(write))));
-        }
-        for (subject, event) in other.warnings.into_values() {
-            self.warn(&subject, event);
-        }
-    }
-
-    pub(crate) fn warning(subject: &ObjectRef, reason: &str, message: String) -> Self {
-        let mut plan = Self::default();
-        plan.warn(subject, Event::warning(reason, message));
-        plan
-    }
-
-    /// Adds a warning, unless the object has one.
-    pub(crate) fn warn(&mut self, subject: &ObjectRef, event: Event) {
-        self.warnings.entry(subject.uid.clone()).or_insert_with(|| (subject.clone(), event));
-    }
-}
-
-pub(crate) fn plan(cache: &Cache, task: &Task) -> Plan {
+pub fn plan(cache: &Cache, task: &Task) -> Plan {
     match task {
         Task::Owner(key) => owners::plan(cache, key),
         Task::Workload(key) => {

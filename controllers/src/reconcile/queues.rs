@@ -5,9 +5,9 @@ use sluice_crds::keys;
 use sluice_engine::{ObjectKey, Urgency};
 
 use crate::cache::Cache;
-use crate::object::ObjectRef;
+use crate::model::Write;
+use crate::model::object::ObjectRef;
 use crate::scope::DEFAULT_QUEUE;
-use crate::writer::Write;
 
 pub(super) fn cluster_queue(cache: &Cache, name: &str) -> Option<Write> {
     let queue = cache.cluster_queues.get(name)?;

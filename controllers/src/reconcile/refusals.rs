@@ -7,9 +7,9 @@ use sluice_engine::WorkloadRecord;
 
 use crate::cache::{Cache, OwnerLink};
 use crate::failures::Refusal;
-use crate::object::{Kind, ObjectRef};
-use crate::owners::{self, OwnerKind};
-use crate::writer::Write;
+use crate::model::object::{Kind, ObjectRef};
+use crate::model::{OwnerKind, Write};
+use crate::owners;
 
 /// More than a controller records about one object in the hour for which Events are kept.
 const MAX_EVENTS: usize = 40;

@@ -5,8 +5,8 @@ use sluice_crds::keys;
 use sluice_engine::{Event, ObjectKey, OwnerReport, Urgency, WorkloadChange};
 
 use crate::cache::{Cache, Ownership, WorkloadView};
+use crate::model::{Purpose, Write};
 use crate::owners;
-use crate::writer::{Purpose, Write};
 
 pub(super) fn plan(cache: &Cache, key: &ObjectKey) -> Option<Write> {
     let workload = cache.workload(key)?;

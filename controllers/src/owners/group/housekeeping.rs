@@ -12,11 +12,10 @@ use sluice_engine::{Event, Urgency};
 use super::Group;
 use super::members::{self, Member};
 use crate::cache::WorkloadView;
+use crate::model::{Plan, Write};
 use crate::owners::pod::State;
 use crate::owners::wrap::reference;
 use crate::owners::{Pod, gates};
-use crate::reconcile::Plan;
-use crate::writer::Write;
 
 /// The UIDs of the Workload's owners.
 pub(super) fn referenced(workload: WorkloadView<'_>) -> HashSet<&str> {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use sluice_engine::{PodSetShape, Requests};
 
 use crate::cache::WorkloadView;
-use crate::digest::short_sha256;
+use crate::model::digest::short_sha256;
 use crate::owners::pod::{Membership, State};
 use crate::owners::{OwnedPodSet, Pod};
 

@@ -16,12 +16,10 @@ use super::gated_pods::GatedPods;
 use super::overlay::Conflict;
 use super::pod::State;
 use super::{
-    Growth, OwnedPodSet, Owner, OwnerKey, Phase, Pod, StartContext, StopCause, Submission, gates,
-    not_found,
+    Growth, OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission, gates, not_found,
 };
 use crate::cache::{Cache, WorkloadView};
-use crate::reconcile::Plan;
-use crate::writer::Write;
+use crate::model::{OwnerKey, Plan, Write};
 
 pub(super) struct Group<'a> {
     cache: &'a Cache,

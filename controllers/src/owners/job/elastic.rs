@@ -7,6 +7,7 @@ use sluice_engine::{IfTooLarge, OwnerReport, WorkloadRecord};
 
 use super::Job;
 use crate::cache::{Cache, WorkloadView};
+use crate::model::{Plan, Write};
 use crate::owners::gated_pods::GatedPods;
 use crate::owners::overlay::Conflict;
 use crate::owners::pod::State;
@@ -15,8 +16,6 @@ use crate::owners::{
     Growth, MAIN, OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission, gates,
     pod_set, wrap,
 };
-use crate::reconcile::Plan;
-use crate::writer::Write;
 
 pub(in crate::owners) struct ElasticJob<'a> {
     cache: &'a Cache,

@@ -24,15 +24,14 @@ use self::progress::Progress;
 use super::overlay::{Conflict, Overlay};
 use super::pod_set::describes;
 use super::{
-    Growth, MAIN, OwnedPodSet, Owner, OwnerKind, Phase, Pod, PodSetInfo, StartContext, StopCause,
-    Submission, wrap,
+    Growth, MAIN, OwnedPodSet, Owner, Phase, Pod, PodSetInfo, StartContext, StopCause, Submission,
+    wrap,
 };
 use crate::cache::WorkloadView;
-use crate::metadata::LeanMeta;
-use crate::object::{annotation, parse_bool};
+use crate::model::metadata::LeanMeta;
+use crate::model::object::{annotation, parse_bool};
+use crate::model::{OwnerKind, Plan, Purpose, Write};
 use crate::prepare::Preparation;
-use crate::reconcile::Plan;
-use crate::writer::{Purpose, Write};
 
 const INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
 

@@ -10,10 +10,10 @@ use sluice_engine::{Name, ObjectKey};
 use super::drivers::Drivers;
 use super::sizing::{Sizing, Template};
 use super::spark_pod::Driver;
-use crate::object::{Kind, ObjectRef};
+use crate::model::object::{Kind, ObjectRef};
+use crate::model::{Body, OwnerKey, OwnerKind};
+use crate::owners::Pod;
 use crate::owners::pod::State;
-use crate::owners::{OwnerKey, OwnerKind, Pod};
-use crate::writer::Body;
 
 /// `spark-submit` creates the ConfigMaps a second or two after the driver.
 const CONFIG_MAP_WAIT: SignedDuration = SignedDuration::from_secs(10);
@@ -21,10 +21,10 @@ const CONFIG_MAP_WAIT: SignedDuration = SignedDuration::from_secs(10);
 const REPLACEMENT_WAIT: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(Debug, Default)]
-pub(crate) struct Applications {
+pub struct Applications {
     /// Keyed by the driver pod.
     states: HashMap<ObjectKey, ApplicationState>,
-    pub(crate) drivers: Drivers,
+    pub drivers: Drivers,
 }
 
 #[derive(Debug)]
@@ -95,7 +95,7 @@ impl Applications {
     }
 
     /// Takes in a ConfigMap that was read for a driver. Returns the owner that it concerns.
-    pub(crate) fn learn(
+    pub fn learn(
         &mut self,
         driver: &ObjectRef,
         config_map: &ObjectRef,

@@ -9,11 +9,12 @@ use sluice_crds::config::Configuration;
 use sluice_crds::keys;
 use sluice_engine::{Name, ObjectKey};
 
-use crate::owners::{OwnerKey, OwnerKind, OwnerRecord, Pod};
+use crate::model::{OwnerKey, OwnerKind};
+use crate::owners::{OwnerRecord, Pod};
 use crate::scope::{DRIVER, SPARK_ROLE_LABEL};
 
 #[derive(Debug, Default)]
-pub(crate) struct Drivers {
+pub struct Drivers {
     namespaces: BTreeMap<String, Namespace>,
     /// The namespaces that the webhook is known to see, each with its serial.
     covered: BTreeMap<String, u64>,
@@ -58,12 +59,12 @@ impl Drivers {
     }
 
     /// The namespaces, in order, in which the webhook should see executors, each with its serial.
-    pub(crate) fn namespaces(&self) -> impl Iterator<Item = (&String, &u64)> {
+    pub fn namespaces(&self) -> impl Iterator<Item = (&String, &u64)> {
         self.namespaces.iter().map(|(name, namespace)| (name, &namespace.serial))
     }
 
     /// Returns the owners that may have waited for the webhook to cover their namespace.
-    pub(crate) fn set_covered(&mut self, namespaces: BTreeMap<String, u64>) -> Vec<OwnerKey> {
+    pub fn set_covered(&mut self, namespaces: BTreeMap<String, u64>) -> Vec<OwnerKey> {
         let before = std::mem::replace(&mut self.covered, namespaces);
         let waited =
             self.namespaces.iter().filter(|(name, it)| before.get(*name) != Some(&it.serial));

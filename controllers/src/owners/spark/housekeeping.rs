@@ -5,10 +5,9 @@ use sluice_crds::keys;
 use sluice_engine::{Event, Urgency};
 
 use super::Application;
+use crate::model::{Plan, Write};
 use crate::owners::pod::State;
 use crate::owners::{Pod, gates};
-use crate::reconcile::Plan;
-use crate::writer::Write;
 
 impl Application<'_> {
     pub(super) fn plan_housekeeping(&self) -> Plan {

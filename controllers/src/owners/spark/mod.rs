@@ -32,9 +32,8 @@ use super::{
     is_pending_slice, wrap,
 };
 use crate::cache::{Cache, WorkloadView};
-use crate::reconcile::Plan;
+use crate::model::{Plan, Write};
 use crate::scope::{DRIVER, EXECUTOR};
-use crate::writer::Write;
 
 /// The indexes of the two pod sets in a Workload.
 const DRIVER_SET: usize = 0;

@@ -4,7 +4,7 @@ use kube::core::ObjectMeta;
 use serde_json::Value;
 use sluice_crds::{Submitter, keys};
 
-use crate::object::{annotation, label};
+use crate::model::object::{annotation, label};
 use crate::scope::{DRIVER, SPARK_CONF_VOLUME};
 
 const TEMPLATE_VOLUME: &str = "pod-template-volume";

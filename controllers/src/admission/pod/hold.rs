@@ -1,0 +1,162 @@
+//! Why a new pod is held, and the marks that it is given for that.
+
+use json_patch::merge;
+use k8s_openapi::api::apps::v1::{ReplicaSet, StatefulSet};
+use kube::ResourceExt;
+use kube::core::DynamicObject;
+use serde_json::{Value, json};
+use sluice_crds::config::{Configuration, Framework};
+use sluice_crds::keys::{MANAGED, POD_GROUP_NAME, PRIORITY_CLASS, QUEUE_NAME, SUSPENDING_PARENT};
+use sluice_crds::validation::FieldError;
+
+use super::{group, is_mirror, spark};
+use crate::admission::cel::{self, Field};
+use crate::admission::{Review, annotation, annotation_path, fault, field, gates, label, rules};
+use crate::model::object::{self, Kind, controller};
+use crate::scope::{DRIVER, EXECUTOR, has_foreign_parent, wants_queue};
+
+/// The frameworks that have their pods gated, and the kind that controls those pods.
+const PARENTS: [(Framework, &Kind); 2] = [
+    (Framework::DEPLOYMENT, Kind::of::<ReplicaSet>()),
+    (Framework::STATEFUL_SET, Kind::of::<StatefulSet>()),
+];
+
+pub(super) fn parents(config: &Configuration) -> impl Iterator<Item = (Framework, &'static Kind)> {
+    (PARENTS.into_iter()).filter(|&(framework, _)| config.integrations.has(framework))
+}
+
+/// In CEL: the pod is held for a Deployment or a StatefulSet.
+pub(super) fn has_parent_in_cel(config: &Configuration, object: &str) -> String {
+    let parent = Field::annotation(SUSPENDING_PARENT);
+    cel::any(parents(config).map(|(framework, _)| parent.is(object, framework.name)))
+}
+
+/// [`has_foreign_parent`] in CEL. The two must agree.
+pub(super) fn has_foreign_parent_in_cel(config: &Configuration, object: &str) -> String {
+    let parent = Field::annotation(SUSPENDING_PARENT);
+    let built_in = cel::any(PARENTS.map(|(framework, _)| parent.is(object, framework.name)));
+    let is_foreign = format!("{} && !{built_in}", parent.is_set(object));
+    cel::any(config.integrations.has(Framework::POD).then_some(is_foreign))
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Hold<'a> {
+    /// For the pod's own Workload, or its group's.
+    Plain,
+    /// For a parent, whose pods are controlled by this kind.
+    Parent(&'static Kind),
+    /// For a controller outside Sluice, which hands it over with the label [`MANAGED`].
+    ForeignParent,
+    /// For the Spark application that the pod drives.
+    Driver,
+    /// For the Spark application of this driver.
+    Executor(&'a DynamicObject),
+    /// For the pod's own Workload, as an executor of this queued driver, which runs in client mode.
+    ClientExecutor(&'a DynamicObject),
+}
+
+impl<'a> Hold<'a> {
+    /// Takes no account of Jobs, whose pods may be exempt.
+    pub(super) fn of(review: &'a Review<'_>) -> Option<Self> {
+        let &Review { config, new: pod, .. } = review;
+        let named = annotation(pod, SUSPENDING_PARENT);
+        match parents(config).find(|(framework, _)| named == Some(framework.name)) {
+            _ if is_mirror(pod) => None,
+            Some((_, kind)) => Some(Self::Parent(kind)),
+            None if has_foreign_parent(config, &pod.metadata) => Some(Self::ForeignParent),
+            None if spark::leads_application(config, pod) => Some(Self::Driver),
+            None if let Some(hold) = spark::hold_of_executor(review) => Some(hold),
+            None => (super::is_queueable(config, pod) && wants_queue(config, &pod.metadata))
+                .then_some(Self::Plain),
+        }
+    }
+
+    pub(super) fn spark_role(self) -> Option<&'static str> {
+        match self {
+            Self::Driver => Some(DRIVER),
+            Self::Executor(_) => Some(EXECUTOR),
+            Self::Plain | Self::Parent(_) | Self::ForeignParent | Self::ClientExecutor(_) => None,
+        }
+    }
+
+    /// Whether only the pod's own metadata asks for the hold, as the template of a Job may.
+    pub(super) fn is_self_declared(self) -> bool {
+        matches!(self, Self::Plain | Self::ForeignParent | Self::Driver)
+    }
+
+    /// A merge patch that adds whichever of its marks the pod lacks.
+    pub(super) fn marks(self, pod: &DynamicObject) -> Value {
+        let mut marks = json!({"spec": gates::adding(field(pod, "spec"), gates::ADMISSION)});
+        if matches!(self, Self::ForeignParent) {
+            merge(&mut marks, &group::marks(pod));
+            return marks;
+        }
+        marks["metadata"] = json!({"labels": {MANAGED: label(pod, MANAGED).unwrap_or("true")}});
+        if matches!(self, Self::Plain | Self::ClientExecutor(_)) {
+            let mut finalizers = pod.finalizers().to_vec();
+            if !finalizers.iter().any(|finalizer| finalizer == MANAGED) {
+                finalizers.push(MANAGED.to_owned());
+            }
+            marks["metadata"]["finalizers"] = json!(finalizers);
+            if rules::annotation_or_label(pod, POD_GROUP_NAME).is_some() {
+                merge(&mut marks, &group::marks(pod));
+            }
+        }
+        if let Some(role) = self.spark_role() {
+            merge(&mut marks, &spark::mark(Some(role)));
+        }
+        marks
+    }
+
+    /// A merge patch with the labels that the pod takes from its owner.
+    pub(super) fn inheritance(self, review: &Review<'_>) -> Value {
+        let pod = review.new;
+        let (queue, priority) = match self {
+            Self::Executor(driver) => (label(driver, QUEUE_NAME), None),
+            Self::ClientExecutor(driver) => (
+                label(pod, QUEUE_NAME).or(spark::queue_of(driver)),
+                label(pod, PRIORITY_CLASS).or(label(driver, PRIORITY_CLASS)),
+            ),
+            // A StatefulSet's template names no queue, so that a change of queue is no rollout.
+            Self::Parent(kind) if kind == Kind::of::<StatefulSet>() => {
+                let set = controller(&pod.metadata).and_then(|owner| review.owner(kind, owner));
+                (set.and_then(|set| label(set, QUEUE_NAME)), None)
+            }
+            _ => (None, None),
+        };
+        let labels = [(QUEUE_NAME, queue), (PRIORITY_CLASS, priority)];
+        let labels: Value = labels.into_iter().filter_map(|(key, it)| Some((key, it?))).collect();
+        if labels == json!({}) { labels } else { json!({"metadata": {"labels": labels}}) }
+    }
+
+    /// What is wrong with the parent that the pod names.
+    pub(super) fn parent_fault(self, review: &Review<'_>) -> Option<FieldError> {
+        let pod = review.new;
+        let parent = object::annotation(&pod.metadata, SUSPENDING_PARENT)?;
+        let refusal = |message| Some(fault(annotation_path(SUSPENDING_PARENT), message));
+        let kind = match self {
+            Self::Parent(kind) => kind,
+            Self::ForeignParent => return None,
+            _ => {
+                return refusal(format!(
+                    "is set by Sluice, which does not queue pods for {parent:?} here; remove it"
+                ));
+            }
+        };
+        // A backup is restored pods first, and without their references. A Deployment's pod is
+        // queued by itself meanwhile, and a StatefulSet's waits for the set.
+        let awaits_adoption = wants_queue(review.config, &pod.metadata);
+        if !controller(&pod.metadata).map_or(awaits_adoption, |owner| kind.is_target_of(owner)) {
+            return refusal(format!(
+                "is forged: it says {parent:?}, but no {} controls this pod; remove it",
+                kind.name
+            ));
+        }
+        rules::annotation_or_label(pod, POD_GROUP_NAME).map(|_| {
+            fault(
+                rules::annotation_or_label_path(pod, POD_GROUP_NAME),
+                format_args!("cannot be set on a pod that is queued through its {parent}"),
+            )
+        })
+    }
+}

@@ -1,0 +1,147 @@
+//! The pods of a Spark application.
+//!
+//! Spark's own label only says which role a pod claims. The mark [`SPARK_ROLE`] says that it was queued
+//! as such, and is given here alone.
+
+use json_patch::merge;
+use k8s_openapi::api::core::v1::Pod;
+use kube::core::DynamicObject;
+use serde_json::{Value, json};
+use sluice_crds::config::{Configuration, Framework};
+use sluice_crds::keys::{
+    LOCAL_QUEUE_NAME, MANAGED, POD_GROUP_NAME, POD_SET, PREBUILT_WORKLOAD, QUEUE_NAME, SPARK_ROLE,
+};
+use sluice_crds::validation::FieldError;
+
+use super::Hold;
+use crate::admission::cel::{self, Field, OLD};
+use crate::admission::rules::{annotation_or_label, annotation_or_label_path};
+use crate::admission::{Review, annotation, annotation_path, fault, field, label, label_path};
+use crate::model::object::{Kind, controller};
+use crate::prepare::items;
+use crate::scope::{DRIVER, EXECUTOR, SPARK_CONF_VOLUME, SPARK_ROLE_LABEL, wants_queue};
+
+/// These users remove the owner reference when a driver is deleted with `--cascade=orphan`.
+const GARBAGE_COLLECTORS: [&str; 2] = [
+    "system:serviceaccount:kube-system:generic-garbage-collector",
+    "system:kube-controller-manager",
+];
+/// The keys by which a pod asks for a Workload other than its application's.
+const OTHER_WORKLOADS: [&str; 2] = [POD_GROUP_NAME, PREBUILT_WORKLOAD];
+
+pub(super) fn is_driver_in_cel(config: &Configuration, object: &str) -> String {
+    cel::any(config.extensions.spark.then(|| Field::label(SPARK_ROLE_LABEL).is(object, DRIVER)))
+}
+
+pub(super) fn is_executor_in_cel(object: &str) -> String {
+    let has_role = Field::label(SPARK_ROLE_LABEL).is(object, EXECUTOR);
+    format!("({has_role} && {})", cel::controlled_by(object, "", Framework::POD.kind))
+}
+
+/// In CEL: the updates in which [`update_faults`] may find a fault.
+pub(super) fn update_condition() -> String {
+    let mark = Field::annotation(SPARK_ROLE);
+    format!(
+        "{} || {} && ({} || {} && !(request.userInfo.username in {}))",
+        mark.changed(),
+        mark.is_set(OLD),
+        Field::label(SPARK_ROLE_LABEL).changed(),
+        Field::at("metadata.ownerReferences").changed(),
+        json!(GARBAGE_COLLECTORS),
+    )
+}
+
+pub(super) fn is_driver(config: &Configuration, pod: &DynamicObject) -> bool {
+    config.extensions.spark && label(pod, SPARK_ROLE_LABEL) == Some(DRIVER)
+}
+
+/// Whether a driver is queued together with its executors. In client mode nothing says what the
+/// executors will be, so the driver is queued as any other Pod. So is a driver that asks for another
+/// Workload, if the Pod integration is on.
+pub(super) fn leads_application(config: &Configuration, pod: &DynamicObject) -> bool {
+    let is_plain = match OTHER_WORKLOADS.iter().any(|key| annotation_or_label(pod, key).is_some()) {
+        true => config.integrations.has(Framework::POD),
+        false => {
+            !items(field(pod, "spec.volumes")).iter().any(|it| it["name"] == SPARK_CONF_VOLUME)
+        }
+    };
+    is_driver(config, pod) && wants_queue(config, &pod.metadata) && !is_plain
+}
+
+/// `None` unless the new pod is an executor of a queued driver.
+pub(super) fn hold_of_executor<'a>(review: &'a Review<'_>) -> Option<Hold<'a>> {
+    let &Review { config, new, .. } = review;
+    let driver = controller(&new.metadata)
+        .filter(|_| config.extensions.spark && label(new, SPARK_ROLE_LABEL) == Some(EXECUTOR))
+        .and_then(|reference| review.owner(Kind::of::<Pod>(), reference))?;
+    let is_held = label(driver, MANAGED).is_some();
+    if is_held && annotation(driver, SPARK_ROLE) == Some(DRIVER) {
+        return Some(Hold::Executor(driver));
+    }
+    // A Job's pod is never held, and shows its queue by the labels of the start.
+    let is_queued = is_held || label(driver, POD_SET).and(queue_of(driver)).is_some();
+    (is_queued && is_driver(config, driver)).then_some(Hold::ClientExecutor(driver))
+}
+
+/// The queue that a driver in client mode runs in, or waits in.
+pub(super) fn queue_of(driver: &DynamicObject) -> Option<&str> {
+    label(driver, LOCAL_QUEUE_NAME).or(label(driver, QUEUE_NAME))
+}
+
+/// A merge patch. `None` takes the mark away, as from the copy of a pod that had it.
+pub(super) fn mark(role: Option<&str>) -> Value {
+    json!({"metadata": {"annotations": {SPARK_ROLE: role}}})
+}
+
+/// A merge patch after which the kubelet reports the last output of a container that fails. Spark
+/// deletes a failed executor, and its log, within seconds.
+pub(super) fn fall_back_to_logs(pod: &DynamicObject) -> Value {
+    let mut containers = field(pod, "spec.containers").clone();
+    for container in containers.as_array_mut().into_iter().flatten() {
+        merge(container, &json!({"terminationMessagePolicy": "FallbackToLogsOnError"}));
+    }
+    json!({"spec": {"containers": containers}})
+}
+
+/// What is wrong with a new pod that is held in this role, or in none.
+pub(super) fn faults(pod: &DynamicObject, role: Option<&str>) -> Vec<FieldError> {
+    let Some(role) = role else {
+        let message = "is set by Sluice on the pods of a queued Spark application, and this is not one; remove it";
+        let forged =
+            annotation(pod, SPARK_ROLE).map(|_| fault(annotation_path(SPARK_ROLE), message));
+        return forged.into_iter().collect();
+    };
+    let message = format!("cannot be set on a Spark {role}, which is queued with its application");
+    let set = OTHER_WORKLOADS.into_iter().filter(|key| annotation_or_label(pod, key).is_some());
+    set.map(|key| fault(annotation_or_label_path(pod, key), &message)).collect()
+}
+
+pub(super) fn update_faults(
+    &Review { new, user, .. }: &Review<'_>,
+    old: &DynamicObject,
+) -> Vec<FieldError> {
+    let role = annotation(old, SPARK_ROLE);
+    let controller = |pod: &DynamicObject| {
+        controller(&pod.metadata)
+            .map(|it| [&it.api_version, &it.kind, &it.name, &it.uid].map(String::clone))
+    };
+    let is_collector = user.username.as_deref().is_some_and(|it| GARBAGE_COLLECTORS.contains(&it));
+    let changes = [
+        (annotation_path(SPARK_ROLE), annotation(new, SPARK_ROLE) != role),
+        (
+            label_path(SPARK_ROLE_LABEL),
+            role.is_some() && label(new, SPARK_ROLE_LABEL) != label(old, SPARK_ROLE_LABEL),
+        ),
+        (
+            "metadata.ownerReferences".to_owned(),
+            role == Some(EXECUTOR) && !is_collector && controller(new) != controller(old),
+        ),
+    ];
+    let message =
+        "field is immutable, since it says which Spark application's quota the pod runs on";
+    changes
+        .into_iter()
+        .filter(|(_, is_changed)| *is_changed)
+        .map(|(path, _)| fault(path, message))
+        .collect()
+}

@@ -1,0 +1,113 @@
+//! Which prepare step a new pod is to have. Nothing that the pod itself says about the step is trusted.
+
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::core::DynamicObject;
+use serde::Deserialize;
+use sluice_crds::config::Framework;
+use sluice_crds::validation::FieldError;
+use sluice_crds::{ClusterQueue, LocalQueue, PrepareStep, QueuePolicy, Workload, keys};
+
+use crate::admission::pod::holds_pods;
+use crate::admission::{
+    Review, TEMPLATE_METADATA, annotation, fault, field, gates, label, label_path, rules,
+};
+use crate::model::object::{Kind, controller};
+use crate::prepare::{Preparation, items};
+use crate::scope::{EXECUTOR, has_foreign_parent, wants_queue};
+
+/// `None` for a pod that is in no queue, or whose Job has no step.
+pub(super) fn for_pod(review: &Review<'_>) -> Result<Option<Preparation>, FieldError> {
+    let (pod, config) = (review.new, review.config);
+    let parent = controller(&pod.metadata);
+    // Where no pod is ever held, no hook keeps a template from bearing these marks.
+    let is_held = holds_pods(config)
+        && (label(pod, keys::MANAGED).is_some() || has_foreign_parent(config, &pod.metadata))
+        && gates::has(field(pod, "spec"), gates::ADMISSION);
+    if !is_held {
+        let job = parent.filter(|parent| Kind::of::<Job>().is_target_of(parent));
+        let job = job.filter(|_| config.integrations.has(Framework::JOB));
+        return job.map_or(Ok(None), |job| of_job(review, job));
+    }
+    let owner = |kind| review.owner(kind, parent?);
+    if annotation(pod, keys::SPARK_ROLE) == Some(EXECUTOR)
+        && let Some(copy) = owner(Kind::of::<Pod>()).and_then(|it| Preparation::of(&it.metadata))
+    {
+        return Ok(Some(copy));
+    }
+
+    let is_of_set = annotation(pod, keys::SUSPENDING_PARENT) == Some(Framework::STATEFUL_SET.name);
+    let set = is_of_set.then(|| owner(Kind::of::<StatefulSet>())).flatten();
+    let prebuilt =
+        rules::annotation_or_label(pod, keys::PREBUILT_WORKLOAD).filter(|_| set.is_none());
+    let workloads = match set.and_then(|set| set.metadata.uid.as_deref()) {
+        Some(uid) => {
+            let namespace = pod.metadata.namespace.as_deref().unwrap_or_default();
+            review.stored.labelled::<Workload>(namespace, keys::JOB_UID, uid).iter().collect()
+        }
+        None => Vec::from_iter(
+            (prebuilt.or(rules::annotation_or_label(pod, keys::POD_GROUP_NAME)))
+                .and_then(|name| review.sibling(Kind::of::<Workload>(), name)),
+        ),
+    };
+    let queue = match (prebuilt, workloads.first()) {
+        (Some(_), Some(workload)) => queue_of(workload),
+        _ => label(set.unwrap_or(pod), keys::QUEUE_NAME).unwrap_or_default(),
+    };
+    let mut workloads = workloads.into_iter().filter(|workload| queue_of(workload) == queue);
+    match workloads.find_map(|workload| copy_in_force(review, workload)) {
+        Some(copy) => Ok(Some(copy)),
+        None => current(review, queue).map(Some),
+    }
+}
+
+/// A start puts the Workload's copy of the step among the annotations of the Job's template, in place
+/// of whatever was there, and Kubernetes lets nobody edit the template of a Job that runs.
+fn of_job(review: &Review<'_>, job: &OwnerReference) -> Result<Option<Preparation>, FieldError> {
+    let running =
+        review.owner(Kind::of::<Job>(), job).filter(|it| field(it, "spec.suspend") != true);
+    let job = running.ok_or_else(|| {
+        let message = "the pod's Job is suspended or gone, so its prepare step is not known";
+        fault("metadata.ownerReferences", message)
+    })?;
+    let copy = field(job, TEMPLATE_METADATA)["annotations"][keys::PREPARE].as_str();
+    Ok(copy.filter(|_| wants_queue(review.config, &job.metadata)).and_then(Preparation::parse))
+}
+
+/// A Workload's copy of the step, unless the Workload has finished or its LocalQueue now names another ClusterQueue.
+fn copy_in_force(review: &Review<'_>, workload: &DynamicObject) -> Option<Preparation> {
+    let is_finished = items(field(workload, "status.conditions"))
+        .iter()
+        .any(|condition| condition["type"] == keys::FINISHED && condition["status"] == "True");
+    let copy = Preparation::of(&workload.metadata).filter(|_| !is_finished)?;
+    let cluster_queue = (field(workload, "status.admission.clusterQueue").as_str())
+        .or_else(|| cluster_queue_of(review, queue_of(workload)));
+    cluster_queue.is_none_or(|name| copy.is_for(name)).then_some(copy)
+}
+
+/// What the policy behind a LocalQueue says now.
+pub(super) fn current(review: &Review<'_>, queue: &str) -> Result<Preparation, FieldError> {
+    let Some(name) = cluster_queue_of(review, queue) else {
+        return Ok(Preparation::default());
+    };
+    let Some(policy) = review.stored.get::<QueuePolicy>("", name) else {
+        let exists = review.stored.get::<ClusterQueue>("", name).is_some();
+        return Ok(if exists { Preparation::new(name, None) } else { Preparation::default() });
+    };
+    let step =
+        Option::<PrepareStep>::deserialize(field(policy, "spec.prepare")).map_err(|error| {
+            let message = format!("the prepare step of QueuePolicy {name} cannot be read: {error}");
+            fault(label_path(keys::QUEUE_NAME), message)
+        })?;
+    Ok(Preparation::new(name, step.as_ref()))
+}
+
+pub(super) fn queue_of(workload: &DynamicObject) -> &str {
+    field(workload, "spec.queueName").as_str().unwrap_or_default()
+}
+
+fn cluster_queue_of<'a>(review: &'a Review<'_>, queue: &str) -> Option<&'a str> {
+    field(review.sibling(Kind::of::<LocalQueue>(), queue)?, "spec.clusterQueue").as_str()
+}

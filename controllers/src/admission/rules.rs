@@ -1,0 +1,180 @@
+//! The rules for the labels and annotations that several kinds may carry.
+//!
+//! Every kind has the *queueing* keys. Jobs and Pods also have the *workload* keys, which describe
+//! one Workload.
+
+use kube::core::DynamicObject;
+use sluice_crds::config::{Configuration, Framework};
+use sluice_crds::keys::{
+    ADMISSION_GATED_BY, ELASTIC_JOB, MAX_EXEC_TIME, PREBUILT_WORKLOAD, PRIORITY_CLASS, QUEUE_NAME,
+};
+use sluice_crds::validation::{FieldError, admission_gates, is_subdomain};
+
+use super::cel::Field;
+use super::{TEMPLATE_METADATA, annotation, annotation_path, fault, field, label, label_path};
+use crate::scope::wants_queue;
+
+pub(super) const IMMUTABLE: &str = "field is immutable";
+pub(super) const NOT_A_NAME: &str = "must be a lowercase RFC 1123 subdomain";
+
+pub(super) fn queueing_keys() -> [Field; 4] {
+    [
+        Field::label(QUEUE_NAME),
+        Field::label(PRIORITY_CLASS),
+        Field::annotation(ELASTIC_JOB),
+        Field::annotation(ADMISSION_GATED_BY),
+    ]
+}
+
+pub(super) fn workload_keys() -> [Field; 3] {
+    [
+        Field::label(MAX_EXEC_TIME),
+        Field::label(PREBUILT_WORKLOAD),
+        Field::annotation(PREBUILT_WORKLOAD),
+    ]
+}
+
+/// What was accepted before is no reason to refuse an unrelated edit.
+pub(super) fn new_faults(
+    faults: impl Fn(&DynamicObject) -> Vec<FieldError>,
+    new: &DynamicObject,
+    accepted: Option<&DynamicObject>,
+) -> Vec<FieldError> {
+    let known = accepted.map(&faults).unwrap_or_default();
+    let mut faults = faults(new);
+    faults.retain(|fault| !known.contains(fault));
+    faults
+}
+
+pub(super) fn queueing_faults(object: &DynamicObject) -> Vec<FieldError> {
+    let mut faults = gate_faults(object, None);
+    if label(object, QUEUE_NAME).is_some_and(|queue| !is_subdomain(queue)) {
+        faults.push(fault(label_path(QUEUE_NAME), NOT_A_NAME));
+    }
+    faults
+}
+
+pub(super) fn workload_faults(object: &DynamicObject) -> Vec<FieldError> {
+    let mut faults = Vec::new();
+    if annotation_or_label(object, PREBUILT_WORKLOAD).is_some_and(|name| !is_subdomain(name)) {
+        faults.push(fault(annotation_or_label_path(object, PREBUILT_WORKLOAD), NOT_A_NAME));
+    }
+    let max_exec_time =
+        object.metadata.labels.as_ref().and_then(|labels| labels.get(MAX_EXEC_TIME));
+    if max_exec_time.is_some_and(|seconds| !seconds.parse::<i32>().is_ok_and(|seconds| seconds > 0))
+    {
+        faults.push(fault(
+            label_path(MAX_EXEC_TIME),
+            format_args!("must be an integer from 1 to {}", i32::MAX),
+        ));
+    }
+    faults
+}
+
+/// For the kinds that cannot be elastic.
+pub(super) fn elastic_fault(object: &DynamicObject, kind: &str) -> Option<FieldError> {
+    is_elastic(object).then(|| {
+        fault(
+            annotation_path(ELASTIC_JOB),
+            format_args!("elastic job is not supported for a {kind}"),
+        )
+    })
+}
+
+/// What is wrong with a change of the queueing keys, but for the queue itself.
+pub(super) fn queueing_update_faults(
+    new: &DynamicObject,
+    old: &DynamicObject,
+    stopped: bool,
+) -> Vec<FieldError> {
+    let mut faults = Vec::new();
+    match (label(old, PRIORITY_CLASS), label(new, PRIORITY_CLASS)) {
+        (Some(_), None) => faults.push(fault(label_path(PRIORITY_CLASS), "cannot be removed")),
+        (None, Some(_)) if !stopped => {
+            faults.push(fault(
+                label_path(PRIORITY_CLASS),
+                "cannot be added to a non-suspended workload",
+            ));
+        }
+        _ => {}
+    }
+    if is_elastic(new) != is_elastic(old) {
+        faults.push(fault(annotation_path(ELASTIC_JOB), IMMUTABLE));
+    }
+    // The value's own faults are reported by `queueing_faults`.
+    let own = gate_faults(new, None);
+    faults.extend(gate_faults(new, Some(old)).into_iter().filter(|fault| !own.contains(fault)));
+    faults
+}
+
+/// What is wrong with a change of either set of keys. `immutable` says when it would be allowed.
+pub(super) fn update_faults(
+    new: &DynamicObject,
+    old: &DynamicObject,
+    is_stopped: fn(&DynamicObject) -> bool,
+    immutable: &str,
+) -> Vec<FieldError> {
+    let stopped = is_stopped(new);
+    let mut faults = queueing_update_faults(new, old, stopped);
+    let changed = |key| label(new, key) != label(old, key);
+    if changed(QUEUE_NAME) && !stopped {
+        faults.push(fault(label_path(QUEUE_NAME), immutable));
+    }
+    if annotation_or_label(new, PREBUILT_WORKLOAD) != annotation_or_label(old, PREBUILT_WORKLOAD)
+        && !(stopped || is_elastic(new))
+    {
+        faults.push(fault(annotation_or_label_path(new, PREBUILT_WORKLOAD), immutable));
+    }
+    if changed(MAX_EXEC_TIME) && !(stopped && is_stopped(old)) {
+        faults.push(fault(label_path(MAX_EXEC_TIME), immutable));
+    }
+    faults
+}
+
+fn gate_faults(new: &DynamicObject, old: Option<&DynamicObject>) -> Vec<FieldError> {
+    let gates = |object| annotation(object, ADMISSION_GATED_BY);
+    admission_gates(&annotation_path(ADMISSION_GATED_BY), gates(new), old.map(gates))
+}
+
+/// A warning for a queue label that an external framework's claim makes void.
+pub(super) fn overruled_label(config: &Configuration, object: &DynamicObject) -> Option<String> {
+    (label(object, QUEUE_NAME).is_some() && !wants_queue(config, &object.metadata)).then(|| {
+        format!(
+            "the label {QUEUE_NAME} has no effect here: the controller is one of integrations.externalFrameworks, and is queued in this object's place"
+        )
+    })
+}
+
+/// A warning for a queue label in the template that differs from the object's own.
+pub(super) fn misplaced_label(
+    config: &Configuration,
+    object: &DynamicObject,
+    kind: &str,
+) -> Option<String> {
+    if config.integrations.has(Framework::POD) && !wants_queue(config, &object.metadata) {
+        // There the template's label queues the pods one by one.
+        return None;
+    }
+    let in_template = field(object, TEMPLATE_METADATA)["labels"][QUEUE_NAME].as_str()?;
+    (in_template != label(object, QUEUE_NAME).unwrap_or_default()).then(|| {
+        format!(
+            "the label {QUEUE_NAME} has no effect in {TEMPLATE_METADATA}.labels; it belongs in the {kind}'s own metadata.labels"
+        )
+    })
+}
+
+pub(super) fn is_elastic(object: &DynamicObject) -> bool {
+    annotation(object, ELASTIC_JOB) == Some("true")
+}
+
+/// The value of a key that may be an annotation or a label. A non-empty annotation wins.
+pub(super) fn annotation_or_label<'a>(object: &'a DynamicObject, key: &str) -> Option<&'a str> {
+    crate::model::object::annotation(&object.metadata, key).or_else(|| label(object, key))
+}
+
+pub(super) fn annotation_or_label_path(object: &DynamicObject, key: &str) -> String {
+    match crate::model::object::annotation(&object.metadata, key) {
+        Some(_) => annotation_path(key),
+        None => label_path(key),
+    }
+}

@@ -1,0 +1,115 @@
+//! References to API objects.
+
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use sluice_engine::{Name, ObjectKey};
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Kind {
+    pub name: &'static str,
+    pub(crate) group: &'static str,
+    pub api_version: &'static str,
+    pub(crate) plural: &'static str,
+}
+
+impl Kind {
+    pub const fn of<K: k8s_openapi::Resource>() -> &'static Self {
+        const {
+            &Self {
+                name: K::KIND,
+                group: K::GROUP,
+                api_version: K::API_VERSION,
+                plural: K::URL_PATH_SEGMENT,
+            }
+        }
+    }
+
+    /// The URL path of the kind's objects in a namespace, or in all if that is empty.
+    pub fn path(&self, namespace: &str) -> String {
+        let Self { group, api_version, plural, .. } = self;
+        let root = if group.is_empty() { "api" } else { "apis" };
+        match namespace {
+            "" => format!("/{root}/{api_version}/{plural}"),
+            _ => format!("/{root}/{api_version}/namespaces/{namespace}/{plural}"),
+        }
+    }
+
+    pub(crate) fn is_target_of(&self, reference: &OwnerReference) -> bool {
+        let group = reference.api_version.split_once('/').map_or("", |(group, _)| group);
+        reference.kind == self.name && group == self.group
+    }
+}
+
+/// One version of one object. The namespace is empty for cluster-scoped kinds.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ObjectRef {
+    pub kind: &'static Kind,
+    pub key: ObjectKey,
+    pub uid: Name,
+    pub version: Name,
+}
+
+impl ObjectRef {
+    pub fn new(kind: &'static Kind, metadata: &ObjectMeta) -> Self {
+        Self {
+            kind,
+            key: key_of(metadata),
+            uid: text(&metadata.uid),
+            version: text(&metadata.resource_version),
+        }
+    }
+
+    pub fn of<K: k8s_openapi::Metadata<Ty = ObjectMeta>>(object: &K) -> Self {
+        Self::new(Kind::of::<K>(), object.metadata())
+    }
+
+    /// An object that is known by name alone.
+    pub fn by_name(kind: &'static Kind, key: ObjectKey) -> Self {
+        Self { kind, key, uid: Name::default(), version: Name::default() }
+    }
+
+    pub fn collection_path(&self) -> String {
+        self.kind.path(&self.key.namespace)
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.key.namespace {
+            "" => write!(f, "{} {}", self.kind.name, self.key.name),
+            _ => write!(f, "{} {}", self.kind.name, self.key),
+        }
+    }
+}
+
+pub fn key_of(metadata: &ObjectMeta) -> ObjectKey {
+    ObjectKey { namespace: text(&metadata.namespace), name: text(&metadata.name) }
+}
+
+/// A label's value. An empty one counts as absent.
+pub(crate) fn label<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    metadata.labels.as_ref()?.get(key).map(String::as_str).filter(|value| !value.is_empty())
+}
+
+/// An annotation's value. An empty one counts as absent.
+pub(crate) fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    metadata.annotations.as_ref()?.get(key).map(String::as_str).filter(|value| !value.is_empty())
+}
+
+pub(crate) fn controller(metadata: &ObjectMeta) -> Option<&OwnerReference> {
+    metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
+}
+
+fn text(field: &Option<String>) -> Name {
+    field.as_deref().map(Name::from).unwrap_or_default()
+}
+
+/// Reads a boolean in any of the spellings that Go accepts, since Kueue does.
+pub(crate) fn parse_bool(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
+    }
+}

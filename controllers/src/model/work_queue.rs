@@ -1,0 +1,55 @@
+//! The tasks that need a reconcile, now or in a moment. Each is listed once, however often it is asked for.
+
+use std::collections::{HashSet, VecDeque};
+use std::time::{Duration, Instant};
+
+use indexmap::IndexMap;
+
+use super::Task;
+
+/// How long background writes are put off, so that a burst of changes costs one of them.
+const DEBOUNCE: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Default)]
+pub struct WorkQueue {
+    /// Each task that is ready, with whether its background writes may go out.
+    now: IndexMap<Task, bool>,
+    /// In the order of their times, since all are debounced equally long.
+    later: VecDeque<(Instant, Task)>,
+    /// Debounced tasks that have yet to be given their time.
+    undated: Vec<Task>,
+    debouncing: HashSet<Task>,
+}
+
+impl WorkQueue {
+    /// Reconcile at once, but debounce a background write.
+    pub fn add(&mut self, task: Task) {
+        self.now.entry(task).or_insert(false);
+    }
+
+    /// Reconcile and write at once.
+    pub fn add_now(&mut self, task: Task) {
+        self.now.insert(task, true);
+    }
+
+    pub fn add_debounced(&mut self, task: Task) {
+        if self.debouncing.insert(task.clone()) {
+            self.undated.push(task);
+        }
+    }
+
+    /// When the next debounced task is due. Those added since the last call count from `now`.
+    pub fn poll_deadline(&mut self, now: Instant) -> Option<Instant> {
+        self.later.extend(self.undated.drain(..).map(|task| (now + DEBOUNCE, task)));
+        self.later.front().map(|(due, _)| *due)
+    }
+
+    /// The tasks to reconcile, each with whether its background writes may go out.
+    pub fn take(&mut self, now: Instant) -> IndexMap<Task, bool> {
+        while let Some((_, task)) = self.later.pop_front_if(|(due, _)| *due <= now) {
+            self.debouncing.remove(&task);
+            self.add_now(task);
+        }
+        std::mem::take(&mut self.now)
+    }
+}

@@ -1,0 +1,76 @@
+//! All of Sluice's I/O: the watches, the writer, the Lease and the servers, and the loop that joins them.
+//!
+//! ```text
+//! watches ─► cache ─► engine ─► reconcilers ─► writer ─► API server ─► webhooks
+//! ```
+//!
+//! One task, the operator, owns everything from the cache to the writer, so nothing is locked and every
+//! plan is made from one consistent state. The webhooks share no state with that task.
+
+mod api;
+mod connection;
+mod health;
+mod leadership;
+mod listen;
+mod metrics_server;
+mod operator;
+mod operator_thread;
+mod replica;
+mod watch;
+mod watches;
+mod webhooks;
+mod write_failures;
+mod writer;
+
+use std::pin::pin;
+
+use futures::future::LocalBoxFuture;
+use sluice_crds::config::{self, Configuration};
+
+pub use self::connection::Reload;
+use self::replica::Replica;
+pub use self::webhooks::WebhookUrl;
+
+/// How the operator is to run.
+pub struct Options {
+    pub config: Configuration,
+    /// The address that the API server calls in place of the webhooks' Service.
+    pub webhook_url: Option<WebhookUrl>,
+    /// Where credentials that replace the first ones are found.
+    pub reload: Option<Reload>,
+}
+
+/// Why the operator could not start or go on.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("invalid configuration")]
+    Config(#[from] config::Error),
+    #[error("failed to build a client for the cluster")]
+    Client(#[source] Box<kube::Error>),
+    #[error(transparent)]
+    Listen(#[from] listen::Error),
+    #[error(transparent)]
+    Webhooks(#[from] webhooks::Error),
+    #[error("invalid managedJobsNamespaceSelector")]
+    Selector(#[from] kube::core::ParseExpressionError),
+    #[error("a task of the operator failed")]
+    Task(#[from] tokio::task::JoinError),
+}
+
+/// Runs the operator until it fails or `stop` resolves. It then finishes what it has begun, and hands
+/// the Lease over.
+///
+/// The futures are boxed so that the operator is compiled in this crate, and not in its caller's.
+pub fn run_until(
+    cluster: kube::Config,
+    options: Options,
+    stop: LocalBoxFuture<'_, ()>,
+) -> LocalBoxFuture<'_, Result<(), Error>> {
+    Box::pin(async move {
+        let mut stop = pin!(stop);
+        tokio::select! {
+            replica = Replica::start(cluster, options) => replica?.run(stop).await,
+            () = &mut stop => Ok(()),
+        }
+    })
+}

@@ -1,0 +1,295 @@
+//! The one task that owns the cache and the engine: observe, decide, plan, write.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Event;
+use sluice_controllers::cache::Cache;
+use sluice_controllers::metrics::{self, Metrics};
+use sluice_controllers::model::object::Kind;
+use sluice_controllers::model::{OwnerKey, OwnerKind, Purpose, Task};
+use sluice_controllers::scope::WebhookNamespaces;
+use sluice_controllers::{owners, reconcile};
+use sluice_engine::{Subject, Urgency};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinError;
+use tokio::time::Instant;
+use tracing::info;
+
+use crate::health::Status;
+use crate::leadership::LeaseGuard;
+use crate::metrics_server::Scrape;
+use crate::watches::{Update, Watches};
+use crate::write_failures::WriteFailures;
+use crate::writer::{Completion, Reply, Writer};
+
+/// Events that are already waiting are applied together, so that a burst is decided on once.
+const MAX_BATCH: usize = 256;
+/// Bounds the harm when the wall clock jumps during a sleep.
+const MAX_SLEEP: Duration = Duration::from_secs(60);
+
+pub(crate) struct Operator {
+    cache: Cache,
+    watches: Watches,
+    writer: Writer,
+    metrics: Metrics,
+    channels: Channels,
+    role: Role,
+    has_published: bool,
+    write_failures: WriteFailures,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Standby,
+    /// This replica has the Lease, and waits for consistent lists of what the last leader wrote to.
+    Relisting,
+    Leader,
+}
+
+/// The channels between the operator and the rest of the process.
+pub(crate) struct Channels {
+    /// The namespaces for which the webhooks should be registered. First sent after the lists.
+    pub(crate) webhook_namespaces: watch::Sender<WebhookNamespaces>,
+    pub(crate) registered: watch::Receiver<Option<WebhookNamespaces>>,
+    pub(crate) status: watch::Sender<Status>,
+    pub(crate) lease_guard: LeaseGuard,
+    pub(crate) scrapes: mpsc::Receiver<Scrape>,
+}
+
+impl Operator {
+    pub(crate) fn new(cache: Cache, watches: Watches, writer: Writer, channels: Channels) -> Self {
+        Self {
+            metrics: Metrics::new(&cache.config),
+            cache,
+            watches,
+            writer,
+            channels,
+            role: Role::Standby,
+            has_published: false,
+            write_failures: WriteFailures::default(),
+        }
+    }
+
+    /// Returns when the lease guard has expired, or a write task has panicked. Safe to cancel.
+    pub(crate) async fn run(&mut self) -> Result<(), JoinError> {
+        let mut batch = Vec::new();
+        loop {
+            let deadline = self.deadline();
+            tokio::select! {
+                1.. = self.watches.updates.recv_many(&mut batch, MAX_BATCH) => self.apply(&mut batch),
+                completion = self.writer.next_completion() => self.complete(completion?),
+                Some(scrape) = self.channels.scrapes.recv() => {
+                    scrape.send(metrics::gather(&self.metrics, &self.cache, &self.writer.load())).ok();
+                }
+                () = self.channels.lease_guard.changed(), if self.role == Role::Standby => {}
+                Ok(()) = self.channels.registered.changed() => {
+                    let registered = self.channels.registered.borrow().clone().unwrap_or_default();
+                    self.cache.set_defaulted_namespaces(registered.default_queue);
+                    for driver in self.cache.spark.drivers.set_covered(registered.executors) {
+                        self.cache.work_queue.add(Task::Owner(driver));
+                    }
+                }
+                () = tokio::time::sleep_until(deadline) => {}
+            }
+            // A decision taken before every kind is listed could admit over quota.
+            if self.cache.pending_lists > 0 {
+                self.cache.stand_by();
+                continue;
+            }
+            self.advance_role();
+            if self.role == Role::Leader {
+                self.publish_namespaces();
+                self.step();
+            } else {
+                self.cache.stand_by();
+                self.set_ready("everything is listed");
+            }
+            // The lease guard is checked last, since the process may have been paused at any point.
+            if self.channels.lease_guard.is_valid() {
+                self.dispatch();
+            } else if self.role != Role::Standby {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Waits for the writes that are under way, and starts no other.
+    pub(crate) async fn drain(&mut self) {
+        self.writer.drain().await;
+    }
+
+    fn apply(&mut self, batch: &mut Vec<Update>) {
+        self.cache.set_time(Timestamp::now());
+        for update in batch.drain(..) {
+            self.watches.apply(update, &mut self.cache, &mut |cache, record, details| {
+                self.metrics.count_change(cache, record, details);
+            });
+        }
+    }
+
+    fn advance_role(&mut self) {
+        let next = match (self.role, &self.channels.lease_guard) {
+            (Role::Standby, LeaseGuard::Unlimited) => Role::Leader,
+            (Role::Standby, lease_guard) if lease_guard.is_valid() => {
+                self.watches.relist();
+                Role::Relisting
+            }
+            (Role::Relisting, _) if self.watches.has_relisted() => Role::Leader,
+            _ => return,
+        };
+        self.role = next;
+        if next == Role::Leader {
+            self.cache.enqueue_everything();
+            self.metrics.begin_counting(&self.cache.config);
+        }
+    }
+
+    fn set_ready(&self, why: &str) {
+        // A process that has begun to stop stays down.
+        let advance = |status: &mut Status| {
+            let is_due = *status == Status::Serving;
+            if is_due {
+                info!("ready: {why}");
+                *status = Status::Ready;
+            }
+            is_due
+        };
+        self.channels.status.send_if_modified(advance);
+    }
+
+    fn step(&mut self) {
+        let now = Instant::now();
+        self.cache.set_time(Timestamp::now());
+        self.cache.update_charges();
+        self.write_failures.advance(&mut self.cache, now);
+        self.cache.engine.schedule(self.cache.now);
+        self.metrics.count_decisions(self.cache.engine.stats(), now.elapsed());
+        while let Some(subject) = self.cache.engine.poll_touched() {
+            match subject {
+                Subject::Workload(key) => self.cache.enqueue_workload(key),
+                Subject::ClusterQueue(name) => {
+                    self.cache.work_queue.add_debounced(Task::ClusterQueue(name))
+                }
+                Subject::LocalQueue(key) => {
+                    self.cache.work_queue.add_debounced(Task::LocalQueue(key))
+                }
+                Subject::Cohort(name) => self.cache.work_queue.add_debounced(Task::Cohort(name)),
+            }
+        }
+        if std::mem::take(&mut self.cache.obstacle_cleared) {
+            self.writer
+                .tasks_with_warnings()
+                .for_each(|task| self.cache.work_queue.add_debounced(task.clone()));
+        }
+        while let Some(task) = self.writer.poll_retry(now) {
+            self.cache.work_queue.add_now(task);
+        }
+        for (task, was_debounced) in self.cache.work_queue.take(now.into_std()) {
+            if let Task::Owner(owner) = &task {
+                self.cache.review_rollouts(owner);
+            }
+            self.reconcile(task, was_debounced, now);
+        }
+        self.metrics.count_step(now.elapsed());
+    }
+
+    fn dispatch(&mut self) {
+        let now = Instant::now();
+        while let Some(turn) =
+            self.writer.next_write(now, |task| reconcile::plan(&self.cache, task).writes)
+        {
+            match turn.write.purpose {
+                Purpose::Start => owners::expect_start(&mut self.cache, &turn.write.target),
+                Purpose::Shrink(count) => self.cache.expect_shrink(&turn.write.target, count),
+                _ => {}
+            }
+            self.writer.send(turn, now);
+        }
+    }
+
+    fn reconcile(&mut self, task: Task, was_debounced: bool, now: Instant) {
+        let mut plan = reconcile::plan(&self.cache, &task);
+        self.write_failures.amend(&mut self.cache, &self.writer, &task, &mut plan, now);
+        let can_wait = !plan.writes.is_empty()
+            && plan.writes.iter().all(|write| write.urgency == Urgency::Background);
+        if can_wait && !was_debounced && !self.writer.is_pending(&task) {
+            plan.writes.clear();
+            self.cache.work_queue.add_debounced(task.clone());
+        }
+        self.writer.submit(&task, plan.flow, plan.writes);
+        self.writer.set_warnings(&task, plan.warnings, now);
+    }
+
+    fn complete(&mut self, completion: Completion) {
+        self.cache.set_time(Timestamp::now());
+        let Completion { write, reply, took, .. } = &completion;
+        self.metrics.count_write(write.target.kind, reply.result(), *took);
+        self.write_failures.learn(&mut self.cache, &self.writer, &completion);
+        let Completion { write, reply, .. } = completion;
+        let target = &write.target;
+        match (write.purpose, reply) {
+            (Purpose::Start, Reply::Done) if target.kind == OwnerKind::Pod.api() => {
+                self.metrics.count_ungating(&self.cache, &target.key);
+            }
+            (Purpose::ConfirmGone, Reply::Gone) => {
+                if let Some(owner) = OwnerKey::of(target, &self.cache.config) {
+                    self.cache.enqueue_owner(owner, Some(&target.uid));
+                }
+            }
+            (Purpose::Read, Reply::Read(events)) if target.kind == Kind::of::<Event>() => {
+                self.cache.record_refusals(&write.subject, events);
+            }
+            (Purpose::Read, Reply::Read(config_map)) => {
+                if let Some(driver) = self.cache.spark.learn(&write.subject, target, config_map) {
+                    self.cache.work_queue.add(Task::Owner(driver));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn publish_namespaces(&mut self) {
+        let (default_queue, spark) =
+            (&self.cache.default_queue_namespaces, &self.cache.spark.drivers);
+        let is_known = |published: &WebhookNamespaces| {
+            published.default_queue == *default_queue
+                && published.executors.iter().eq(spark.namespaces())
+        };
+        if !self.has_published || !is_known(&self.channels.webhook_namespaces.borrow()) {
+            self.has_published = true;
+            self.channels.webhook_namespaces.send_replace(WebhookNamespaces {
+                default_queue: default_queue.clone(),
+                executors: spark.namespaces().map(|(name, it)| (name.clone(), *it)).collect(),
+            });
+        }
+        if self.channels.registered.borrow().is_some() {
+            self.set_ready("everything is listed and the webhooks are registered");
+        }
+    }
+
+    fn deadline(&mut self) -> Instant {
+        let now = Instant::now();
+        let engine = self
+            .cache
+            .engine
+            .poll_deadline()
+            .into_iter()
+            .chain(self.cache.pods.deadline())
+            .min()
+            .map(|due| {
+                now + Duration::try_from(due.duration_since(Timestamp::now()))
+                    .unwrap_or_default()
+                    .min(MAX_SLEEP)
+            });
+        let deadlines = [
+            engine,
+            self.cache.work_queue.poll_deadline(now.into_std()).map(Instant::from_std),
+            self.writer.deadline(now),
+            self.write_failures.deadline(),
+        ]
+        .into_iter()
+        .flatten();
+        deadlines.filter(|_| self.role == Role::Leader).fold(now + MAX_SLEEP, Instant::min)
+    }
+}

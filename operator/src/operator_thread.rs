@@ -1,0 +1,84 @@
+//! Gives the operator a thread and connections of its own.
+//!
+//! However long a step takes, the Lease and the webhooks go on. And between a watch event and the
+//! write that it leads to, no other thread has to be woken.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::core::Selector;
+use sluice_controllers::cache::Cache;
+use sluice_crds::config::Configuration;
+use tokio::runtime;
+use tokio::sync::oneshot;
+use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::time::timeout;
+
+use crate::Error;
+use crate::connection::ApiServer;
+use crate::operator::{Channels, Operator};
+use crate::watches::Watches;
+use crate::writer::Writer;
+
+/// Dropping this handle ends the operator, with no wait for replies.
+pub(crate) struct OperatorThread {
+    /// Carries how long to wait for the writes that have been sent.
+    stop: oneshot::Sender<Duration>,
+    thread: JoinHandle<Result<(), Error>>,
+}
+
+impl OperatorThread {
+    pub(crate) fn spawn(
+        server: ApiServer,
+        config: Arc<Configuration>,
+        managed: Selector,
+        channels: Channels,
+    ) -> Self {
+        let (stop, stopped) = oneshot::channel();
+        let thread = spawn_blocking(move || {
+            let runtime = runtime::Builder::new_current_thread().enable_all().build();
+            let runtime = runtime
+                .map_err(|error| Error::Client(Box::new(kube::Error::Service(error.into()))))?;
+            let outcome =
+                runtime.block_on(operate(server, Cache::new(config, managed), channels, stopped));
+            // A DNS look-up that hangs is not worth waiting for.
+            runtime.shutdown_background();
+            outcome
+        });
+        Self { stop, thread }
+    }
+
+    /// Waits until the operator's lease guard has expired, or the operator has failed. Safe to cancel.
+    pub(crate) async fn ended(&mut self) -> Result<(), Error> {
+        (&mut self.thread).await?
+    }
+
+    /// Nothing is sent after this has returned.
+    pub(crate) async fn stop(self, grace: Duration) -> Result<(), Error> {
+        self.stop.send(grace).ok();
+        self.thread.await?
+    }
+}
+
+async fn operate(
+    server: ApiServer,
+    mut cache: Cache,
+    channels: Channels,
+    stopped: oneshot::Receiver<Duration>,
+) -> Result<(), Error> {
+    let client = server.client()?;
+    let (watches, mut tasks) = Watches::spawn(&mut cache, &client, &server);
+    let writer = Writer::new(client, &cache.config.client_connection);
+    let mut operator = Operator::new(cache, watches, writer, channels);
+    let grace = tokio::select! {
+        biased;
+        grace = stopped => grace.unwrap_or_default(),
+        Some(Err(error)) = tasks.join_next() => return Err(error.into()),
+        ended = operator.run() => return Ok(ended?),
+    };
+    // Even a zero timeout would let out the requests that are spawned and not yet sent.
+    if !grace.is_zero() {
+        timeout(grace, operator.drain()).await.ok();
+    }
+    Ok(())
+}

@@ -1,0 +1,114 @@
+//! Runs a watch for each kind that fills the cache.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::node::v1::RuntimeClass;
+use kube::Client;
+use sluice_controllers::cache::{Cache, Feed, OnWorkload};
+use sluice_controllers::model::OwnerKind;
+use sluice_controllers::model::object::{Kind, ObjectRef};
+use sluice_crds::Workload;
+use tokio::sync::{Notify, mpsc};
+use tokio::task::JoinSet;
+
+use crate::connection::ApiServer;
+use crate::watch::{Budget, BudgetPermit, Watch, WatchEvent};
+
+/// A full channel only makes the watches read slower.
+const CHANNEL_CAPACITY: usize = 128;
+/// The limit on the JSON text of the objects in the channel. Decoded, they take some fifteen times as much.
+const CHANNEL_BYTES: u32 = 512 << 10;
+
+pub(crate) struct Watches {
+    pub(crate) updates: mpsc::Receiver<Update>,
+    relists: Vec<Arc<Notify>>,
+    /// The number of relists still pending after winning the Lease.
+    pending_relists: usize,
+}
+
+pub(crate) struct Update {
+    feed: &'static Feed,
+    event: WatchEvent,
+    _permit: BudgetPermit,
+}
+
+impl Watches {
+    /// The watches end when the returned set is dropped.
+    pub(crate) fn spawn(
+        cache: &mut Cache,
+        client: &Client,
+        server: &ApiServer,
+    ) -> (Self, JoinSet<()>) {
+        let (sender, updates) = mpsc::channel(CHANNEL_CAPACITY);
+        let budget = Budget::new(CHANNEL_BYTES);
+        let (mut tasks, mut relists) = (JoinSet::new(), Vec::new());
+        for feed in Feed::all(&cache.config) {
+            let mut watch = Watch::new(feed, client.clone(), server, budget.clone());
+            // Any kind would do as the heartbeat. RuntimeClass seldom changes, and is always there.
+            if feed.kind == Kind::of::<RuntimeClass>() {
+                watch.use_as_heartbeat();
+            }
+            let relist = Arc::new(Notify::new());
+            // These kinds show what a leader has admitted, and what it has started.
+            if [Kind::of::<Workload>(), OwnerKind::Job.api(), OwnerKind::Pod.api()]
+                .contains(&feed.kind)
+            {
+                relists.push(relist.clone());
+            }
+            tasks.spawn(forward(feed, watch, relist, sender.clone()));
+        }
+        cache.pending_lists = tasks.len();
+        (Self { updates, relists, pending_relists: 0 }, tasks)
+    }
+
+    /// Has the Workloads, Jobs and pods listed again. A standby's watches may be behind what the last
+    /// leader wrote, and work that seems never to have started would give up its quota at once.
+    pub(crate) fn relist(&mut self) {
+        self.pending_relists = self.relists.len();
+        self.relists.iter().for_each(|relist| relist.notify_one());
+    }
+
+    pub(crate) fn has_relisted(&self) -> bool {
+        self.pending_relists == 0
+    }
+
+    pub(crate) fn apply(
+        &mut self,
+        update: Update,
+        cache: &mut Cache,
+        on_workload: &mut OnWorkload<'_>,
+    ) {
+        let feed = update.feed;
+        match update.event {
+            WatchEvent::Changed(key, change) => cache.apply(feed, key, change, on_workload),
+            WatchEvent::Removed(key) => cache.apply(feed, key, feed.removal(), on_workload),
+            WatchEvent::Undecodable(metadata, why) => {
+                cache.set_undecodable(ObjectRef::new(feed.kind, &metadata), &metadata, &why);
+            }
+            WatchEvent::Listed => cache.pending_lists -= 1,
+            WatchEvent::Relisted => self.pending_relists -= 1,
+        }
+    }
+}
+
+async fn forward(
+    feed: &'static Feed,
+    mut watch: Watch,
+    relist: Arc<Notify>,
+    updates: mpsc::Sender<Update>,
+) {
+    loop {
+        let (events, mut permit) = tokio::select! {
+            next = watch.next() => next,
+            () = relist.notified() => {
+                watch.relist();
+                continue;
+            }
+        };
+        for event in events {
+            if updates.send(Update { feed, event, _permit: permit.take() }).await.is_err() {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Reads the objects that a hook asks for. They are read live, so the server needs no cache and can
+//! answer before any list has arrived.
+
+use std::time::Duration;
+
+use kube::Client;
+use kube::api::ListParams;
+use kube::core::{DynamicObject, ObjectList, Request, Status};
+use sluice_controllers::admission::{Stored, Verdict, fault};
+use sluice_controllers::model::object::ObjectRef;
+use tokio::time::Instant;
+
+use super::api;
+use crate::api::set_retry_after;
+
+/// For all reads together, and well inside the ten seconds that the API server waits for a webhook.
+const DEADLINE: Duration = Duration::from_secs(5);
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+
+/// A read failed for a transient reason, so the request is neither allowed nor forbidden.
+#[derive(Debug)]
+pub(super) struct Undecided {
+    message: String,
+    retry_after: Duration,
+}
+
+impl Undecided {
+    /// Kubernetes' clients repeat a request by themselves after a 429 that says when to.
+    pub(super) fn status(&self) -> Status {
+        let mut status = Status::failure(&self.message, "TooManyRequests").with_code(429);
+        set_retry_after(&mut status, self.retry_after.as_secs().max(1));
+        status
+    }
+}
+
+/// Decides until nothing more is asked for. A read that cannot succeed is a fault, since webhooks
+/// fail closed.
+pub(super) async fn decide_with_lookups(
+    client: &Client,
+    decide: impl Fn(&Stored) -> Verdict,
+) -> Result<Verdict, Undecided> {
+    let (mut stored, deadline) = (Stored::default(), Instant::now() + DEADLINE);
+    loop {
+        let verdict = decide(&stored);
+        let Some(address) = stored.take_unread() else {
+            return Ok(verdict);
+        };
+        let wanted = ObjectRef::by_name(address.kind, address.key.clone());
+        match read_by(deadline, client, &wanted, address.label).await {
+            Ok(found) => stored.insert(address, found),
+            Err(error) => {
+                let message = format!("could not be checked: failed to read {wanted}: {error}");
+                return match error.is_transient() {
+                    true => Err(Undecided { message, retry_after: error.pause(Duration::ZERO) }),
+                    false => Ok(Verdict::refusing(vec![fault("metadata", message)])),
+                };
+            }
+        }
+    }
+}
+
+/// Repeats a read whose failure is transient, for as long as there is time.
+async fn read_by(
+    deadline: Instant,
+    client: &Client,
+    object: &ObjectRef,
+    label: Option<&str>,
+) -> Result<Vec<DynamicObject>, api::Failure> {
+    let mut pause = FIRST_RETRY;
+    loop {
+        let time_left = deadline.saturating_duration_since(Instant::now());
+        match api::within(time_left, read(client, object, label)).await {
+            Err(error)
+                if error.is_transient() && Instant::now() + error.pause(pause) < deadline =>
+            {
+                tokio::time::sleep(error.pause(pause)).await;
+            }
+            outcome => return outcome,
+        }
+        pause *= 2;
+    }
+}
+
+async fn read(
+    client: &Client,
+    object: &ObjectRef,
+    label: Option<&str>,
+) -> kube::Result<Vec<DynamicObject>> {
+    let (collection, name) = (Request::new(object.collection_path()), &object.key.name);
+    if let Some(label) = label {
+        let request = collection.list(&ListParams::default().labels(&format!("{label}={name}")));
+        let list: ObjectList<_> =
+            client.request(request.map_err(kube::Error::BuildRequest)?).await?;
+        return Ok(list.items);
+    }
+    let request = collection.get(name, &Default::default());
+    match client.request(request.map_err(kube::Error::BuildRequest)?).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
+        outcome => outcome.map(|object| vec![object]),
+    }
+}

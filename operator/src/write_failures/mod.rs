@@ -1,0 +1,234 @@
+//! What follows when writes do not take effect: quota that cannot be used goes to others, a loop is
+//! slowed down, and the owner gets a warning.
+
+mod loops;
+mod reservations;
+mod starts;
+
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use jiff::Timestamp;
+use sluice_controllers::cache::{Cache, WorkloadView};
+use sluice_controllers::model::object::ObjectRef;
+use sluice_controllers::model::{OwnerKind, Plan, Purpose, Task, Write};
+use sluice_controllers::owners;
+use sluice_engine::{Event, ObjectKey, Urgency};
+use tokio::time::Instant;
+
+use self::loops::{Fingerprint, Loops};
+use self::reservations::ReservationFailures;
+use self::starts::StartFailures;
+use crate::writer::{Completion, Reply, Writer, undone_warning};
+
+#[derive(Default)]
+pub(crate) struct WriteFailures {
+    loops: Loops,
+    reservations: ReservationFailures,
+    starts: StartFailures,
+    wakes: BTreeSet<(Instant, Task)>,
+}
+
+impl WriteFailures {
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        let wake = self.wakes.first().map(|(due, _)| *due);
+        [wake, self.reservations.deadline(), self.starts.deadline()].into_iter().flatten().min()
+    }
+
+    /// Ends the pauses that are over. To be called before the engine schedules.
+    pub(crate) fn advance(&mut self, cache: &mut Cache, now: Instant) {
+        self.loops.sweep(now);
+        for (_, task) in self.wakes.extract_if(.., |(due, _)| *due <= now) {
+            cache.work_queue.add_now(task);
+        }
+        for namespace in self.reservations.take_expired(now).chain(self.starts.take_resumed(now)) {
+            cache.engine.resume_namespace(&namespace);
+        }
+    }
+
+    pub(crate) fn learn(&mut self, cache: &mut Cache, writer: &Writer, completion: &Completion) {
+        let Completion { task: Some(task), write, reply, in_doubt, should_give_up, .. } =
+            completion
+        else {
+            return;
+        };
+        let (now, target) = (Instant::now(), &write.target);
+        let is_workload_status = matches!(task, Task::Workload(_)) && write.is_status();
+        let Some(why) = reply.failure() else {
+            if *reply == Reply::Done {
+                self.count(cache, task, write, now);
+                let namespace = &target.key.namespace;
+                if (is_workload_status && self.reservations.record_success(namespace))
+                    || (write.purpose == Purpose::Start && self.starts.record_success(namespace))
+                {
+                    cache.engine.resume_namespace(namespace);
+                }
+            }
+            return;
+        };
+        if is_workload_status {
+            self.reservations.record_failure(&target.key.namespace, now);
+            if *should_give_up || !reply.is_transient() {
+                cache.record_refused_status(&target.key);
+            }
+        }
+        match write.purpose {
+            _ if *in_doubt => {}
+            Purpose::Reserve if *should_give_up || !reply.is_transient() => {
+                cache.engine.admission_refused(&target.key, &target.version, why, Timestamp::now());
+                if reply.is_transient() && self.reservations.record_given_up(&target.key, now) {
+                    let may_be_stored =
+                        |key: &ObjectKey| writer.may_be_stored(&Task::Workload(key.clone()));
+                    let message =
+                        format!("The API server stores no reservation in this namespace: {why}");
+                    cache.engine.defer_namespace(&target.key.namespace, message, &may_be_stored);
+                }
+            }
+            Purpose::Release if *should_give_up && has_stopped(cache, &target.key) => {
+                cache.engine.release_refused(&target.key, &target.version, why, Timestamp::now());
+            }
+            Purpose::Start => {
+                owners::forget_start(cache, target);
+                if *should_give_up {
+                    let why = format!("failed to {}: {why}", write.action());
+                    self.give_up_start(cache, writer, task, &why, now);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes the writes of a loop out of a plan, and adds the warnings about writes.
+    pub(crate) fn amend(
+        &mut self,
+        cache: &mut Cache,
+        writer: &Writer,
+        task: &Task,
+        plan: &mut Plan,
+        now: Instant,
+    ) {
+        let mut warnings: Vec<_> = writer.write_warnings(task).cloned().collect();
+        let is_held_back = |write: &mut Write| {
+            self.loops.has_any(task)
+                && fingerprint(cache, task, write)
+                    .is_some_and(|it| self.loops.holds_back(task, it, now))
+        };
+        for write in plan.writes.extract_if(.., is_held_back).collect::<Vec<_>>() {
+            let (event, ObjectRef { key, version, .. }) = (undone_warning(&write), &write.target);
+            let has_freed = match write.purpose {
+                Purpose::Start => self.give_up_start(cache, writer, task, &event.message, now),
+                Purpose::Reserve => {
+                    cache.engine.admission_refused(key, version, &event.message, cache.now)
+                }
+                _ => false,
+            };
+            // The engine has already scheduled in this step, so freed quota needs another step.
+            self.wakes.extend(has_freed.then(|| (now, task.clone())));
+            warnings.push((write.subject, event));
+        }
+        if let Task::Workload(key) = task {
+            let refusal = cache.engine.unstored_refusal(key);
+            let event = warnings.first().map(|(_, event)| event.clone());
+            let event = event.or(refusal.map(|message| Event::warning("WriteFailed", message)));
+            if let Some((workload, event)) = cache.workload(key).zip(event) {
+                warnings
+                    .extend(owners_of(cache, workload).into_iter().map(|it| (it, event.clone())));
+            }
+        }
+        warnings.into_iter().for_each(|(subject, event)| plan.warn(&subject, event));
+    }
+
+    /// Returns whether the owner had quota under which nothing runs.
+    fn give_up_start(
+        &mut self,
+        cache: &mut Cache,
+        writer: &Writer,
+        task: &Task,
+        why: &str,
+        now: Instant,
+    ) -> bool {
+        let Task::Owner(owner) = task else { return false };
+        let key = owners::unstarted(cache, owner).map(|workload| workload.record.key.clone());
+        let Some(key) = key.filter(|key| cache.engine.start_refused(key, why, Timestamp::now()))
+        else {
+            return false;
+        };
+        if self.starts.record_given_up(&key, now) {
+            let message = format!("Work in this namespace cannot be started: {why}");
+            let may_be_stored =
+                |key: &ObjectKey| writer.may_be_stored(&Task::Workload(key.clone()));
+            cache.engine.defer_namespace(&key.namespace, message, &may_be_stored);
+        }
+        true
+    }
+
+    fn count(&mut self, cache: &mut Cache, task: &Task, write: &Write, now: Instant) {
+        let is_stop = write.urgency == Urgency::Urgent
+            && matches!(write.purpose, Purpose::Other | Purpose::Release);
+        // A reservation that Sluice has ended itself may rightly be made again.
+        if is_stop && matches!(task, Task::Workload(_)) {
+            self.loops.forget(task.clone(), of_reservation(write));
+        }
+        let until = fingerprint(cache, task, write)
+            .and_then(|fingerprint| self.loops.record(task, fingerprint, is_stop, now));
+        if let Some(until) = until {
+            self.wakes.insert((until, task.clone()));
+            // The watch may have come before the reply, and the next round be queued already.
+            cache.work_queue.add(task.clone());
+        }
+    }
+}
+
+/// Whether nothing of the Workload's owner runs, or may be starting.
+fn has_stopped(cache: &Cache, key: &ObjectKey) -> bool {
+    cache.workload(key).is_some_and(|workload| {
+        let report = workload.details.link().map(|it| owners::report(cache, it, workload.record));
+        !cache.has_live_pods(workload) && report.is_none_or(|it| it.stopped || it.outcome.is_some())
+    })
+}
+
+/// `None` for a write that has good reasons to recur, such as a count that goes up and down.
+fn fingerprint(cache: &Cache, task: &Task, write: &Write) -> Option<Fingerprint> {
+    let mut hasher = DefaultHasher::new();
+    match (task, write.purpose) {
+        (_, Purpose::Read | Purpose::ConfirmGone) => return None,
+        (_, Purpose::Reserve) => return Some(of_reservation(write)),
+        // After an eviction, an owner is rightly stopped and started again.
+        (Task::Owner(owner), _) => {
+            cache.workloads_of(owner).map(evictions).sum::<i64>().hash(&mut hasher);
+        }
+        _ if write.is_status() => return None,
+        _ => {}
+    }
+    write.hash_effect(&mut hasher);
+    // After an edit, an owner's Workload is rightly written again.
+    if write.subject != write.target {
+        write.subject.version.hash(&mut hasher);
+    }
+    Some(hasher.finish())
+}
+
+fn of_reservation(write: &Write) -> Fingerprint {
+    let mut hasher = DefaultHasher::new();
+    write.target.uid.hash(&mut hasher);
+    hasher.finish()
+}
+
+fn evictions(workload: WorkloadView<'_>) -> i64 {
+    let stats = workload.record.status.scheduling_stats.iter();
+    stats.flat_map(|it| &it.evictions).map(|it| i64::from(it.count)).sum()
+}
+
+/// The objects on which a Workload's user looks for Events. A pod group is no object, so each of its pods is one.
+fn owners_of(cache: &Cache, workload: WorkloadView<'_>) -> Vec<ObjectRef> {
+    match workload.details.link() {
+        None => vec![workload.object()],
+        Some(link) if link.owner.kind == OwnerKind::Group => {
+            cache.pods.of(&link.owner).map(|pod| pod.object().clone()).collect()
+        }
+        Some(link) => {
+            let owner = ObjectRef::by_name(link.owner.kind.api(), link.owner.key.clone());
+            vec![ObjectRef { uid: link.uid.clone(), ..owner }]
+        }
+    }
+}
