@@ -51,7 +51,7 @@ impl Diagnosis {
     /// The warnings' messages, by the UID of the object that each is about.
     pub fn warnings(mut self, now: Timestamp) -> HashMap<String, String> {
         self.cache.set_time(now);
-        self.cache.update_charges();
+        owners::update_charges(&mut self.cache);
         self.cache.engine.schedule(now);
         let all = self.owners.iter().flat_map(|owner| owners::plan(&self.cache, owner).warnings);
         all.map(|(uid, (_, event))| (uid.to_string(), event.message)).collect()

@@ -7,6 +7,7 @@ pub mod cache;
 mod diagnosis;
 mod dry_run;
 mod failures;
+mod kinds;
 pub mod metrics;
 pub mod model;
 pub mod owners;

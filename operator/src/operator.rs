@@ -161,7 +161,7 @@ impl Operator {
     fn step(&mut self) {
         let now = Instant::now();
         self.cache.set_time(Timestamp::now());
-        self.cache.update_charges();
+        owners::update_charges(&mut self.cache);
         self.write_failures.advance(&mut self.cache, now);
         self.cache.engine.schedule(self.cache.now);
         self.metrics.count_decisions(self.cache.engine.stats(), now.elapsed());

@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use sluice_engine::{Name, ObjectKey};
+use sluice_engine::{Leftover, Name, ObjectKey, RealPods};
 
 use super::{Cache, WorkloadDetails, WorkloadView};
 use crate::model::{OwnerKey, Task};
-use crate::owners;
 
 /// An orphaned pod still names the Workload that let it run. Slices go by the name of their first.
 #[derive(Debug, Default)]
@@ -25,12 +24,22 @@ struct Reported {
     first_slices: BTreeSet<ObjectKey>,
 }
 
+/// All that the engine is to know of the pods that are filed under one owner's name.
+#[derive(Default)]
+pub(crate) struct Charges {
+    /// The real pods of each of the owner's Workloads.
+    pub(crate) real_pods: Vec<(ObjectKey, Option<RealPods>)>,
+    pub(crate) leftovers: Vec<(ObjectKey, Leftover)>,
+    /// The owner's Workload, with the leftover that the Workload is to take over when it is admitted.
+    pub(crate) adoption: Option<(ObjectKey, Option<ObjectKey>)>,
+    /// The first slices, of any owner, that this owner's pods name and that were looked up for them.
+    pub(crate) first_slices: BTreeSet<ObjectKey>,
+}
+
 impl Cache {
-    /// To be called before the engine decides anything.
-    pub fn update_charges(&mut self) {
-        for owner in std::mem::take(&mut self.charges.stale) {
-            self.update_charges_of(owner);
-        }
+    /// The owners whose pods or Workloads have changed since their charges were last set.
+    pub(crate) fn take_stale_charges(&mut self) -> HashSet<OwnerKey> {
+        std::mem::take(&mut self.charges.stale)
     }
 
     pub(crate) fn invalidate_charges(&mut self, owner: &OwnerKey) {
@@ -53,7 +62,7 @@ impl Cache {
     /// Whether a pod that the Workload let run may still be using a node.
     pub fn has_live_pods(&self, workload: WorkloadView<'_>) -> bool {
         let first = workload.first_slice();
-        owners::has_live_pods(self, workload)
+        self.owner_has_live_pods(workload)
             || self.charges.owners_by_first_slice.contains_key(&first)
     }
 
@@ -79,8 +88,15 @@ impl Cache {
         self.charges.stale.extend(self.charges.reported.keys().cloned());
     }
 
-    fn update_charges_of(&mut self, owner: OwnerKey) {
-        let charges = owners::charges(self, &owner);
+    /// Whether a pod of the Workload's owner may still be using a node.
+    pub(crate) fn owner_has_live_pods(&self, workload: WorkloadView<'_>) -> bool {
+        let Some(link) = workload.details.link().filter(|_| !workload.was_replaced()) else {
+            return false;
+        };
+        self.pods.of(&link.owner).any(|pod| pod.owner_uid == link.uid && pod.occupies(self.now))
+    }
+
+    pub(crate) fn set_charges(&mut self, owner: OwnerKey, charges: Charges) {
         for (key, pods) in charges.real_pods {
             self.engine.set_real_pods(&key, pods);
         }

@@ -8,9 +8,9 @@ use sluice_crds::config::Configuration;
 use sluice_crds::{PriorityClassRef, Submitter, Workload, keys};
 use sluice_engine::{Name, ObjectKey, WorkloadRecord};
 
+use crate::kinds::TemplateDigest;
 use crate::model::object::{Kind, ObjectRef, annotation, label};
 use crate::model::{OwnerKey, OwnerKind, Write};
-use crate::owners::TemplateDigest;
 use crate::prepare::Preparation;
 
 #[derive(Debug)]
@@ -81,6 +81,12 @@ impl WorkloadView<'_> {
     /// The name by which pods know this Workload and every other slice of its owner.
     pub(crate) fn first_slice(&self) -> ObjectKey {
         self.details.first_slice_of(&self.record.key)
+    }
+
+    /// Whether a slice has taken over from the Workload.
+    pub(crate) fn was_replaced(&self) -> bool {
+        let finished = self.record.true_condition(keys::FINISHED);
+        finished.is_some_and(|finished| finished.reason == sluice_engine::SLICE_REPLACED)
     }
 
     /// Removes Sluice's finalizer, if it is there.

@@ -5,8 +5,8 @@ use sluice_crds::keys;
 
 use super::{Cache, OwnerLink};
 use crate::failures::{FailureHistory, PodHealth, stored_count};
+use crate::kinds::Pod;
 use crate::model::OwnerKey;
-use crate::owners::Pod;
 
 impl Cache {
     pub(crate) fn history(&self, link: &OwnerLink) -> Option<&FailureHistory> {

@@ -17,10 +17,10 @@ use sluice_crds::{
 use sluice_engine::{ObjectKey, WorkloadRecord};
 
 use super::{Cache, WorkloadDetails};
+use crate::kinds::{Job, JobObject, OwnerRecord, StatefulSet, StatefulSetObject};
 use crate::model::metadata::LeanMeta;
 use crate::model::object::{Kind, key_of};
 use crate::model::{OwnerKey, OwnerKind, decode};
-use crate::owners::{Job, JobObject, OwnerRecord, StatefulSet, StatefulSetObject};
 
 /// How the objects of one kind get into the cache.
 pub struct Feed {

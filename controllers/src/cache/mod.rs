@@ -28,15 +28,16 @@ use sluice_crds::{
 use sluice_engine::{Engine, Event, Name, ObjectKey};
 
 use self::charges::ChargeIndex;
+pub(crate) use self::charges::Charges;
 pub use self::details::{OwnerLink, Ownership, WorkloadDetails, WorkloadView};
 pub use self::feeds::{Change, Feed, OnWorkload};
 use self::pods::Pods;
 pub(crate) use self::priorities::{Priorities, Priority};
 use self::refusals::EventLookup;
 use self::rollouts::Rollouts;
+use crate::kinds::{Applications, OwnerRecord};
 use crate::model::object::{Kind, ObjectRef};
 use crate::model::{OwnerKey, Task, WorkQueue, Write};
-use crate::owners::{Applications, OwnerRecord};
 use crate::scope::DEFAULT_QUEUE;
 
 pub struct Cache {

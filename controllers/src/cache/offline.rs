@@ -5,8 +5,8 @@ use serde_json::{Result, Value};
 use sluice_engine::ObjectKey;
 
 use super::{Cache, Feed};
+use crate::kinds::{Job, OwnerRecord, StatefulSet};
 use crate::model::{OwnerKey, OwnerKind};
-use crate::owners::{Job, OwnerRecord, StatefulSet};
 
 impl Cache {
     /// The error names the field that does not decode.

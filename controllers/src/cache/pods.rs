@@ -7,8 +7,8 @@ use sluice_engine::{Name, ObjectKey};
 
 use super::Cache;
 use crate::failures::{FailureHistory, PodHealth};
+use crate::kinds::{Pod, PodObject};
 use crate::model::OwnerKey;
-use crate::owners::{Pod, PodObject};
 
 #[derive(Debug, Default)]
 pub struct Pods {

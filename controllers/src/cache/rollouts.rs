@@ -5,9 +5,8 @@ use std::collections::HashMap;
 use sluice_engine::{Name, ObjectKey};
 
 use super::Cache;
+use crate::kinds::{DeploymentObject, Pod, Rollout};
 use crate::model::{OwnerKey, OwnerKind, Task};
-use crate::owners::Pod;
-use crate::owners::rollout::{DeploymentObject, Rollout};
 
 /// How much of a Deployment's name the names of its pods are sure to begin with.
 const KEPT_NAME_BYTES: usize = 58;

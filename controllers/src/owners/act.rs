@@ -6,8 +6,7 @@ use sluice_engine::Event;
 use super::lifecycle::{State, Step, StopReason, WorkloadFacts, next_step, retire};
 use super::workloads::OwnerWorkloads;
 use super::{
-    Owner, Phase, StartContext, StopCause, Submission, amend, ended, find, gates, has_live_pods,
-    overlay, prebuilt, prepare,
+    Owner, Phase, StartContext, StopCause, Submission, amend, ended, find, gates, prebuilt, prepare,
 };
 use crate::cache::{Cache, WorkloadView};
 use crate::model::object::ObjectRef;
@@ -93,7 +92,7 @@ fn why_gated_forever(
 /// The Workload's watch can run ahead of the owner's, so a missing owner may not have been deleted.
 fn settle_ownerless(cache: &Cache, key: &OwnerKey, ownerless: WorkloadView<'_>) -> Option<Write> {
     if ownerless.record.is_finished() {
-        return ownerless.release().filter(|_| !has_live_pods(cache, ownerless));
+        return ownerless.release().filter(|_| !cache.owner_has_live_pods(ownerless));
     }
     let uid = ownerless.details.link().filter(|link| !link.is_gone)?.uid.clone();
     Some(Write::confirm_gone(ObjectRef {
@@ -180,7 +179,7 @@ impl Reconcile<'_> {
             // The Workload's admission says where the remaining pods are charged, also after a restart.
             (Step::ReleaseWorkload, Some(workload))
                 if (workload.record.is_finished() || self.owner.submission().is_deleting)
-                    && has_live_pods(self.cache, workload) =>
+                    && self.cache.owner_has_live_pods(workload) =>
             {
                 Plan::default()
             }
@@ -277,7 +276,7 @@ impl Reconcile<'_> {
 
     fn start(&self, workload: WorkloadView<'_>) -> Plan {
         let (cache, submission) = (self.cache, self.owner.submission());
-        let context = match overlay::pod_set_infos(&cache.engine, workload) {
+        let context = match super::pod_set_infos::pod_set_infos(&cache.engine, workload) {
             Ok(pod_set_infos) => StartContext { cache, workload, pod_set_infos },
             Err(why) => return Plan::warning(&submission.object, "CannotStart", why),
         };

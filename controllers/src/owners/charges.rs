@@ -5,22 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use sluice_crds::{Submitter, keys};
 use sluice_engine::{IfTooLarge, Leftover, Name, ObjectKey, RealPodSet, RealPods};
 
-use super::workloads::{OwnerWorkloads, was_replaced};
+use super::workloads::OwnerWorkloads;
 use super::{MAIN, Owner, Phase, Pod, find, is_pending_slice, linked};
-use crate::cache::{Cache, Ownership, WorkloadView};
+use crate::cache::{Cache, Charges, Ownership, WorkloadView};
 use crate::model::{OwnerKey, OwnerKind};
-
-/// All that the engine is to know of the pods that are filed under one owner's name.
-#[derive(Default)]
-pub(crate) struct Charges {
-    /// The real pods of each of the owner's Workloads.
-    pub(crate) real_pods: Vec<(ObjectKey, Option<RealPods>)>,
-    pub(crate) leftovers: Vec<(ObjectKey, Leftover)>,
-    /// The owner's Workload, with the leftover that the Workload is to take over when it is admitted.
-    pub(crate) adoption: Option<(ObjectKey, Option<ObjectKey>)>,
-    /// The first slices, of any owner, that this owner's pods name and that were looked up for them.
-    pub(crate) first_slices: BTreeSet<ObjectKey>,
-}
 
 /// The gated pods for which a reservation is to grow in place, and what follows if it cannot.
 #[derive(Default)]
@@ -29,7 +17,15 @@ pub(super) struct Growth<'a> {
     pub(super) if_too_large: IfTooLarge,
 }
 
-pub(crate) fn charges(cache: &Cache, key: &OwnerKey) -> Charges {
+/// Tells the engine of the real pods of every owner that has changed. To be called before it decides anything.
+pub fn update_charges(cache: &mut Cache) {
+    for owner in cache.take_stale_charges() {
+        let charges = charges(cache, &owner);
+        cache.set_charges(owner, charges);
+    }
+}
+
+fn charges(cache: &Cache, key: &OwnerKey) -> Charges {
     let mut by_uid: BTreeMap<&Name, Vec<&Pod>> = BTreeMap::new();
     for pod in cache.pods.of(key).filter(|pod| pod.occupies(cache.now)) {
         by_uid.entry(&pod.owner_uid).or_default().push(pod);
@@ -71,14 +67,6 @@ pub(crate) fn charges(cache: &Cache, key: &OwnerKey) -> Charges {
         (current.record.key.clone(), has_adopted.then_some(own))
     });
     charges
-}
-
-/// Whether a pod of the Workload's owner may still be using a node.
-pub(crate) fn has_live_pods(cache: &Cache, workload: WorkloadView<'_>) -> bool {
-    let Some(link) = workload.details.link().filter(|_| !was_replaced(&workload)) else {
-        return false;
-    };
-    cache.pods.of(&link.owner).any(|pod| pod.owner_uid == link.uid && pod.occupies(cache.now))
 }
 
 fn holds_quota(workload: WorkloadView<'_>) -> bool {
@@ -144,14 +132,14 @@ fn leftover(
     let own = cache.workloads_of(key).find(|it| {
         it.details.link().is_some_and(|link| link.uid == *uid)
             && it.record.reservation().is_some()
-            && !was_replaced(it)
+            && !it.was_replaced()
     });
     let pods: Vec<_> = pods.iter().filter(|pod| own.is_some() || pod.ran_by_admission()).collect();
     let newest = pods.iter().max_by_key(|pod| pod.submission.created)?;
     let source = own.or_else(|| {
         first_slices.extend(pods.iter().filter_map(|pod| pod.first_slice()));
         let slices = cache.slices_of(&newest.first_slice()?);
-        slices.filter(|it| it.record.reservation().is_some()).min_by_key(was_replaced)
+        slices.filter(|it| it.record.reservation().is_some()).min_by_key(WorkloadView::was_replaced)
     });
     let owner_of = |source: WorkloadView<'_>| {
         let owner = linked(cache, source.details.link()?)?;

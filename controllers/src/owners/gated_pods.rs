@@ -3,8 +3,8 @@
 use sluice_engine::{PodSetQuota, WorkloadRecord};
 
 use super::Pod;
-use super::pod::State;
 use crate::cache::{Cache, WorkloadView};
+use crate::kinds::pod::State;
 
 /// Each list is in the order in which the pods were given.
 #[derive(Default)]

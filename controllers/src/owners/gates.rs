@@ -7,9 +7,9 @@ use sluice_crds::keys;
 use sluice_engine::{Event, Urgency};
 
 use super::gated_pods::GatedPods;
-use super::overlay::Conflict;
-use super::pod::{State, TERMINATION_TARGET};
 use super::{Phase, Pod, StartContext, StopCause};
+use crate::kinds::overlay::Conflict;
+use crate::kinds::pod::{State, TERMINATION_TARGET};
 use crate::model::{Plan, Purpose, Write};
 
 pub(super) fn phase<'a>(pods: impl Iterator<Item = &'a Pod> + Clone, now: Timestamp) -> Phase {
@@ -77,7 +77,7 @@ pub(super) fn lift(
 }
 
 /// Gives the pod `overlay`, less the gates of Sluice.
-pub(super) fn ungate(pod: &Pod, overlay: &super::overlay::Overlay) -> Write {
+pub(super) fn ungate(pod: &Pod, overlay: &crate::kinds::overlay::Overlay) -> Write {
     Write::patch(
         pod.object().clone(),
         pod.overlay.patch_to(&overlay.clone().ungated()),

@@ -13,10 +13,9 @@ mod gates;
 mod group;
 mod job;
 mod lifecycle;
-mod overlay;
+mod matching;
 mod plain_pod;
-mod pod;
-mod pod_set;
+mod pod_set_infos;
 mod pod_summary;
 mod prebuilt;
 mod prepare;
@@ -34,42 +33,24 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use sluice_engine::{
-    Event, ObjectKey, Outcome, OwnerReport, PodSetShape, Requests, Urgency, WorkloadRecord,
-};
+use sluice_engine::{Event, Outcome, OwnerReport, PodSetShape, Requests, Urgency, WorkloadRecord};
 
 pub(crate) use self::act::plan;
 use self::charges::Growth;
-pub(crate) use self::charges::{charges, has_live_pods};
+pub use self::charges::update_charges;
 use self::group::Group;
 use self::job::ElasticJob;
-pub(crate) use self::job::{Job, JobObject};
-use self::overlay::{Conflict, Overlay};
 use self::plain_pod::PlainPod;
-pub(crate) use self::pod::{Pod, PodObject};
-use self::pod_set::OwnedPodSet;
-pub(crate) use self::pod_set::TemplateDigest;
 pub(crate) use self::pod_summary::pod_summary;
 use self::resize::Size;
 use self::spark::Application;
-pub(crate) use self::spark::Applications;
 use self::stateful_set::Replicas;
-pub(crate) use self::stateful_set::{StatefulSet, StatefulSetObject};
 pub use self::unstarted::{forget_start, unstarted};
-use self::wrap::Submission;
 use crate::cache::{Cache, OwnerLink, WorkloadView};
+use crate::kinds::overlay::Conflict;
+use crate::kinds::{MAIN, OwnedPodSet, OwnerRecord, Phase, Pod, PodSetInfo, Submission, pod_set};
 use crate::model::object::ObjectRef;
 use crate::model::{OwnerKey, OwnerKind, Plan, Write};
-
-/// The name of the pod set of an owner that has one.
-const MAIN: &str = "main";
-
-/// An owner that is one object of the API, as it is kept between reconciles.
-#[derive(Debug)]
-pub(crate) enum OwnerRecord {
-    Job(Job),
-    StatefulSet(StatefulSet),
-}
 
 trait Owner {
     fn submission(&self) -> &Submission;
@@ -146,36 +127,12 @@ trait Owner {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Phase {
-    /// Held, as it was submitted, and with nothing running.
-    Suspended,
-    /// Held, and its pods are terminating.
-    Draining,
-    /// Some pods may be running, and some are still to be started.
-    Starting,
-    Running,
-    /// Held, but still carrying the changes that a start made.
-    Stopping,
-    Finished,
-}
-
 /// An admission, ready to be carried out.
 struct StartContext<'a> {
     cache: &'a Cache,
     workload: WorkloadView<'a>,
     /// One for each pod set of the Workload.
     pod_set_infos: Vec<PodSetInfo>,
-}
-
-/// Where the pods of one pod set are to run.
-#[derive(Debug)]
-struct PodSetInfo {
-    /// The size for the owner to take.
-    count: i32,
-    /// How many of its pods may run at once.
-    capacity: i32,
-    additions: Vec<Overlay>,
 }
 
 /// Why an owner is stopped.
@@ -192,27 +149,6 @@ impl StartContext<'_> {
             .reservation()
             .and_then(|admission| admission.cluster_queue.as_deref());
         Event::normal("Started", format!("Admitted by clusterQueue {}", queue.unwrap_or_default()))
-    }
-}
-
-impl OwnerRecord {
-    pub(crate) fn object(&self) -> &ObjectRef {
-        &self.submission().object
-    }
-
-    pub(crate) fn wants_queue(&self) -> bool {
-        self.submission().wants_queue
-    }
-
-    pub(crate) fn prebuilt(&self) -> Option<ObjectKey> {
-        self.submission().prebuilt.clone()
-    }
-
-    fn submission(&self) -> &Submission {
-        match self {
-            Self::Job(job) => job.submission(),
-            Self::StatefulSet(set) => &set.submission,
-        }
     }
 }
 
@@ -259,8 +195,7 @@ pub(crate) fn first_submitted(cache: &Cache, link: &OwnerLink) -> Option<Timesta
 /// Whether a finished Workload is all that keeps its owner from being queued again.
 pub(crate) fn still_needs(cache: &Cache, workload: WorkloadView<'_>) -> bool {
     let owner = workload.details.link().and_then(|link| linked(cache, link));
-    !workloads::was_replaced(&workload)
-        && owner.is_some_and(|owner| owner.phase() != Phase::Finished)
+    !workload.was_replaced() && owner.is_some_and(|owner| owner.phase() != Phase::Finished)
 }
 
 /// Deletes an owner whose Workload was deactivated by Sluice, and has been kept long enough.

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use sluice_engine::{Event, Outcome, OwnerReport, Urgency, WorkloadRecord};
 
-use super::overlay::Conflict;
-use super::pod::State;
-use super::{OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission, gates, pod_set};
+use super::{OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission, gates};
 use crate::cache::{Cache, WorkloadView};
+use crate::kinds::overlay::Conflict;
+use crate::kinds::pod::State;
 use crate::model::{Plan, Write};
 
 pub(super) struct PlainPod<'a> {
@@ -26,7 +26,8 @@ impl Owner for PlainPod<'_> {
 
     /// A running pod's requests can only shrink, and what its containers run no longer matters.
     fn is_described_by(&self, workload: WorkloadView<'_>) -> bool {
-        self.pod.state == State::Running || pod_set::describes(workload, self, false)
+        self.pod.state == State::Running
+            || crate::owners::matching::describes(workload, self, false)
     }
 
     fn phase(&self) -> Phase {

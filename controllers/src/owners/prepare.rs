@@ -2,30 +2,17 @@
 
 use std::sync::Arc;
 
-use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 use sluice_crds::keys;
 use sluice_engine::{Event, Name, Urgency};
 
 use super::act::Reconcile;
 use super::lifecycle::{Step, WorkloadFacts, retire};
-use super::pod::State;
-use super::{OwnedPodSet, Owner, Phase, Pod, gates, pod_set, spark};
+use super::{OwnedPodSet, Owner, Phase, Pod, gates, pod_set};
 use crate::cache::{Cache, WorkloadView};
-use crate::model::object::controller;
+use crate::kinds::pod::State;
 use crate::model::{OwnerKey, OwnerKind, Plan, Purpose, Write};
 use crate::prepare::{Preparation, isolation, reserved_names};
-use crate::scope::EXECUTOR;
-
-pub(super) fn is_recreated_on_delete(pod: &ObjectMeta) -> bool {
-    controller(pod).is_some_and(|parent| {
-        match (parent.api_version.as_str(), parent.kind.as_str()) {
-            ("apps/v1", _) | ("batch/v1", "Job") | ("v1", "ReplicationController") => true,
-            ("v1", "Pod") => spark::role(pod) == Some(EXECUTOR),
-            _ => false,
-        }
-    })
-}
 
 /// The copy of the prepare step for the owner's Workload. The first that was made for its ClusterQueue stands, be it
 /// the Workload's or a pod's. `None` leaves a Workload that has no copy without one.

@@ -2,54 +2,21 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::apps::v1 as apps;
-use kube::core::ObjectMeta;
-use serde::Deserialize;
 use serde_json::{Value, json};
-use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::keys;
 use sluice_engine::{IfTooLarge, OwnerReport, PodSetShape, Requests, Urgency, WorkloadRecord};
 
 use super::gated_pods::GatedPods;
-use super::overlay::Conflict;
-use super::pod::State;
 use super::replica_size::ReplicaSizer;
 use super::resize::Size;
 use super::{
     Growth, MAIN, OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission, gates, wrap,
 };
 use crate::cache::{Cache, WorkloadView};
-use crate::model::metadata::LeanMeta;
+use crate::kinds::StatefulSet;
+use crate::kinds::overlay::Conflict;
+use crate::kinds::pod::State;
 use crate::model::{OwnerKey, OwnerKind, Plan, Write};
-
-const INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
-
-#[derive(Clone, Debug, Deserialize, kube::Resource)]
-#[resource(inherit = apps::StatefulSet)]
-pub(crate) struct StatefulSetObject {
-    #[serde(with = "LeanMeta")]
-    metadata: ObjectMeta,
-    spec: Spec,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Spec {
-    pod_management_policy: Option<String>,
-    replicas: Option<i32>,
-    ordinals: Option<apps::StatefulSetOrdinals>,
-    template: Value,
-}
-
-#[derive(Debug)]
-pub(crate) struct StatefulSet {
-    pub(super) submission: Submission,
-    replicas: i32,
-    first_ordinal: i64,
-    is_parallel: bool,
-    /// Absent for a set that is not managed.
-    pod_set: Option<Arc<OwnedPodSet>>,
-}
 
 /// A StatefulSet with its pods.
 pub(super) struct Replicas<'a> {
@@ -59,28 +26,6 @@ pub(super) struct Replicas<'a> {
     pods: Vec<&'a Pod>,
     /// Another user's pods that the set has come to control, and that are not running.
     foreign_pods: Vec<&'a Pod>,
-}
-
-impl StatefulSet {
-    pub(crate) fn new(
-        StatefulSetObject { metadata, spec }: StatefulSetObject,
-        config: &Configuration,
-    ) -> Self {
-        let mut submission = Submission::new(OwnerKind::StatefulSet.api(), &metadata, config);
-        let replicas = spec.replicas.unwrap_or(1);
-        // Without the annotation the set's pods are never gated, and stopping them would only churn.
-        let is_gated = spec.template["metadata"]["annotations"][keys::SUSPENDING_PARENT]
-            == Framework::STATEFUL_SET.name;
-        submission.wants_queue &= is_gated;
-        submission.is_idle = replicas == 0;
-        submission.prebuilt = None;
-        let pod_set = submission.wants_queue.then(|| {
-            Arc::new(OwnedPodSet::of_pod(MAIN, spec.template, INDEX_LABEL).resized(MAIN, replicas))
-        });
-        let first_ordinal = spec.ordinals.and_then(|ordinals| ordinals.start).unwrap_or(0).into();
-        let is_parallel = spec.pod_management_policy.as_deref() == Some("Parallel");
-        Self { submission, replicas, first_ordinal, is_parallel, pod_set }
-    }
 }
 
 impl<'a> Replicas<'a> {

@@ -1,7 +1,6 @@
 //! The Workloads that name one owner, sorted by the part that each plays.
 
-use sluice_crds::keys;
-use sluice_engine::{ObjectKey, SLICE_REPLACED};
+use sluice_engine::ObjectKey;
 
 use super::Owner;
 use crate::cache::{Cache, WorkloadView};
@@ -52,7 +51,7 @@ impl<'a> OwnerWorkloads<'a> {
             own.iter().position(test).map(|index| own.remove(index))
         };
         let current = take(&|workload| {
-            !was_replaced(workload)
+            !workload.was_replaced()
                 && !is_pending_slice(workload)
                 && prebuilt
                     .map_or(!workload.details.is_adopted || key.kind == OwnerKind::Group, |key| {
@@ -68,11 +67,4 @@ impl<'a> OwnerWorkloads<'a> {
         own.extend(foreign);
         Self { current, slice, replaced, surplus: own, ownerless_workloads }
     }
-}
-
-pub(super) fn was_replaced(workload: &WorkloadView<'_>) -> bool {
-    workload
-        .record
-        .true_condition(keys::FINISHED)
-        .is_some_and(|finished| finished.reason == SLICE_REPLACED)
 }

@@ -5,93 +5,18 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::core::ObjectMeta;
 use serde_json::{Value, json};
-use sluice_crds::config::Configuration;
-use sluice_crds::{Submitter, keys};
-use sluice_engine::{Name, ObjectKey};
+use sluice_crds::keys;
 
-use super::{OwnedPodSet, Owner};
+use super::{OwnedPodSet, Owner, Submission};
 use crate::cache::{Priority, WorkloadView};
-use crate::model::OwnerKind;
 use crate::model::digest::short_sha1;
-use crate::model::object::{Kind, ObjectRef, annotation, label};
+use crate::model::object::ObjectRef;
 
 /// Leaves room for a dash and the hash in a name of 253 characters.
 const MAX_NAME_PREFIX: usize = 247;
-const PROVISIONING_PARAMETERS: &str = "provreq.kueue.x-k8s.io/";
-
-/// What the user asked for in an owner's metadata. It is read the same way for every kind.
-#[derive(Clone, Debug)]
-pub(super) struct Submission {
-    pub(super) object: ObjectRef,
-    pub(super) is_deleting: bool,
-    /// The owner is Sluice's to start, if its namespace is selected.
-    pub(super) wants_queue: bool,
-    /// The owner is scaled to zero, and so asks for nothing.
-    pub(super) is_idle: bool,
-    pub(super) created: Timestamp,
-    /// The submitter's name. The whole submitter annotation is among `annotations`.
-    pub(super) user: Option<Name>,
-    pub(super) queue_name: Name,
-    pub(super) priority_class: Option<String>,
-    pub(super) max_execution_seconds: Option<i32>,
-    /// The value of `admission-gated-by`, which its Workload mirrors.
-    pub(super) gates: Option<Name>,
-    /// The Workload to use in place of one made for the owner.
-    pub(super) prebuilt: Option<ObjectKey>,
-    pub(super) generation: i64,
-    /// The labels to copy to the Workload.
-    pub(super) labels: BTreeMap<String, String>,
-    pub(super) annotations: BTreeMap<String, String>,
-}
 
 impl Submission {
-    pub(super) fn new(kind: &'static Kind, metadata: &ObjectMeta, config: &Configuration) -> Self {
-        let queue_name = label(metadata, keys::QUEUE_NAME);
-
-        // No webhook sees a Job's pods, which take any submitter annotation from their template. None of them is held.
-        let submitter = Submitter::of(metadata)
-            .filter(|_| kind != OwnerKind::Pod.api() || label(metadata, keys::MANAGED).is_some());
-        let object = ObjectRef::new(kind, metadata);
-        let prebuilt = annotation(metadata, keys::PREBUILT_WORKLOAD)
-            .or(label(metadata, keys::PREBUILT_WORKLOAD));
-        let copied = |all: &Option<BTreeMap<String, String>>,
-                      is_copied: &dyn Fn(&String) -> bool| {
-            all.iter()
-                .flatten()
-                .filter(|(key, _)| is_copied(key))
-                .map(|(key, value)| (key.clone(), value.clone()))
-                .collect()
-        };
-        Self {
-            gates: annotation(metadata, keys::ADMISSION_GATED_BY).map(Name::from),
-            prebuilt: prebuilt.map(|name| object.key.sibling(name)),
-            object,
-            generation: metadata.generation.unwrap_or(0),
-            is_idle: false,
-            created: metadata
-                .creation_timestamp
-                .as_ref()
-                .map_or(Timestamp::UNIX_EPOCH, |time| time.0),
-            user: submitter.as_ref().map(|submitter| submitter.user.as_str().into()),
-            is_deleting: metadata.deletion_timestamp.is_some(),
-            wants_queue: crate::scope::wants_queue(config, metadata),
-            queue_name: queue_name.unwrap_or_default().into(),
-            priority_class: label(metadata, keys::PRIORITY_CLASS).map(str::to_owned),
-            max_execution_seconds: label(metadata, keys::MAX_EXEC_TIME)
-                .and_then(|seconds| seconds.parse().ok()),
-            labels: copied(&metadata.labels, &|key| {
-                config.integrations.label_keys_to_copy.contains(key)
-            }),
-            annotations: copied(&metadata.annotations, &|key| {
-                key.starts_with(PROVISIONING_PARAMETERS)
-                    || (key == keys::SUBMITTER && submitter.is_some())
-                    || [keys::ADMISSION_GATED_BY, keys::ELASTIC_JOB].contains(&key.as_str())
-            }),
-        }
-    }
-
     /// The submission of a group that has no pods left to read it from.
     pub(super) fn of_workload(workload: WorkloadView<'_>) -> Self {
         let record = workload.record;
@@ -111,24 +36,6 @@ impl Submission {
             labels: BTreeMap::new(),
             annotations: BTreeMap::new(),
         }
-    }
-
-    /// Whether this work would run on the account of `user`, who did not submit it. Work from before Sluice
-    /// has no submitter, and mixes with anybody's.
-    pub(super) fn is_foreign_to(&self, user: Option<&Name>) -> bool {
-        self.user.as_ref().zip(user).is_some_and(|(ours, theirs)| ours != theirs)
-    }
-
-    /// Adds the submitter annotation to a merge patch for a Workload.
-    pub(super) fn with_submitter(&self, mut patch: Value) -> Value {
-        if let Some(stamp) = self.annotations.get(keys::SUBMITTER) {
-            patch["metadata"]["annotations"][keys::SUBMITTER] = json!(stamp);
-        }
-        patch
-    }
-
-    pub(super) fn is_elastic(&self) -> bool {
-        self.annotations.get(keys::ELASTIC_JOB).is_some_and(|flag| flag == "true")
     }
 }
 
@@ -233,26 +140,6 @@ mod tests {
         assert_eq!(name(Kind::of::<Job>(), "demo"), "job-demo-001f5");
         assert_eq!(name(Kind::of::<Pod>(), "demo"), "pod-demo-0d511");
         assert_eq!(name(Kind::of::<StatefulSet>(), "demo"), "statefulset-demo-5b096");
-    }
-
-    #[test]
-    fn a_stamp_is_copied_unless_it_is_malformed_or_on_a_pod_that_is_not_held() {
-        let stamp = r#"{"user":"alice","groups":["research"]}"#;
-        let (job, pod) = (Kind::of::<Job>(), Kind::of::<Pod>());
-        for (kind, managed, stamp, is_copied) in [
-            (job, "", stamp, true),
-            (job, "", "alice", false),
-            (pod, "true", stamp, true),
-            (pod, "", stamp, false),
-        ] {
-            let metadata = json!({"labels": {keys::MANAGED: managed}, "annotations": {keys::SUBMITTER: stamp}});
-            let metadata = serde_json::from_value(metadata).unwrap();
-            let submission = Submission::new(kind, &metadata, &Configuration::default());
-            assert_eq!(submission.user.as_deref(), is_copied.then_some("alice"));
-            let copy =
-                &submission.with_submitter(json!({}))["metadata"]["annotations"][keys::SUBMITTER];
-            assert_eq!(copy.as_str(), is_copied.then_some(stamp));
-        }
     }
 
     #[test]

@@ -12,8 +12,8 @@ use sluice_engine::{Event, Urgency};
 use super::Group;
 use super::members::{self, Member};
 use crate::cache::WorkloadView;
+use crate::kinds::pod::State;
 use crate::model::{Plan, Write};
-use crate::owners::pod::State;
 use crate::owners::wrap::reference;
 use crate::owners::{Pod, gates};
 

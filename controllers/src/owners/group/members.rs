@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use sluice_engine::{PodSetShape, Requests};
 
 use crate::cache::WorkloadView;
+use crate::kinds::pod::{Membership, State};
 use crate::model::digest::short_sha256;
-use crate::owners::pod::{Membership, State};
 use crate::owners::{OwnedPodSet, Pod};
 
 /// A Workload has at most this many pod sets.

@@ -13,12 +13,12 @@ use sluice_engine::{IfTooLarge, Outcome, OwnerReport, PodSetShape, WorkloadRecor
 
 use self::members::{Member, Role};
 use super::gated_pods::GatedPods;
-use super::overlay::Conflict;
-use super::pod::State;
 use super::{
     Growth, OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission, gates, not_found,
 };
 use crate::cache::{Cache, WorkloadView};
+use crate::kinds::overlay::Conflict;
+use crate::kinds::pod::State;
 use crate::model::{OwnerKey, Plan, Write};
 
 pub(super) struct Group<'a> {

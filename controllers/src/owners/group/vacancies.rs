@@ -9,8 +9,8 @@ use sluice_crds::keys;
 use super::Group;
 use super::members::Member;
 use crate::cache::WorkloadView;
+use crate::kinds::pod::State;
 use crate::owners::Pod;
-use crate::owners::pod::State;
 
 /// A deletion must end even if no replacement comes. Somebody waits for a member that they deleted,
 /// and nobody for one that was preempted.

@@ -7,14 +7,13 @@ use sluice_engine::{IfTooLarge, OwnerReport, WorkloadRecord};
 
 use super::Job;
 use crate::cache::{Cache, WorkloadView};
+use crate::kinds::overlay::Conflict;
+use crate::kinds::pod::State;
 use crate::model::{Plan, Write};
 use crate::owners::gated_pods::GatedPods;
-use crate::owners::overlay::Conflict;
-use crate::owners::pod::State;
 use crate::owners::resize::Size;
 use crate::owners::{
-    Growth, MAIN, OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission, gates,
-    pod_set, wrap,
+    Growth, MAIN, OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission, gates, wrap,
 };
 
 pub(in crate::owners) struct ElasticJob<'a> {
@@ -63,7 +62,7 @@ impl Owner for ElasticJob<'_> {
     }
 
     fn is_described_by(&self, workload: WorkloadView<'_>) -> bool {
-        pod_set::describes(workload, self, workload.record.reservation().is_some())
+        crate::owners::matching::describes(workload, self, workload.record.reservation().is_some())
             && self.job.has_step_of(workload)
     }
 

@@ -1,6 +1,6 @@
 //! How many executors to hold quota for.
 
-use super::sizing::ExecutorCounts;
+use crate::kinds::spark::sizing::ExecutorCounts;
 
 /// `alive` executors run or wait to. Until the driver has made its first ones, their places are kept.
 /// There is no maximum, since the application's code can overrule the one that it was submitted with.

@@ -5,8 +5,8 @@ use sluice_crds::keys;
 use sluice_engine::{Event, Urgency};
 
 use super::Application;
+use crate::kinds::pod::State;
 use crate::model::{Plan, Write};
-use crate::owners::pod::State;
 use crate::owners::{Pod, gates};
 
 impl Application<'_> {

@@ -1,14 +1,10 @@
 //! A Spark application: one Workload, owned by the driver pod, for the driver and its executors.
 //!
-//! Executors are made only once the driver runs, so their pod set starts as an estimate ([`sizing`]).
+//! Executors are made only once the driver runs, so their pod set starts as an estimate ([`Sizing`]).
 //! No gate is lifted because of the estimate: each real pod is checked against the reservation.
 
 mod allocation;
-mod applications;
-mod drivers;
 mod housekeeping;
-mod sizing;
-mod spark_pod;
 
 use std::sync::Arc;
 
@@ -17,14 +13,8 @@ use sluice_crds::keys;
 use sluice_engine::{IfTooLarge, OwnerReport, PodSetShape, Requests, WorkloadRecord};
 
 use self::allocation::PendingSlice;
-use self::applications::ApplicationState;
-pub(crate) use self::applications::Applications;
-use self::sizing::{ExecutorCounts, Sizing};
-pub(super) use self::spark_pod::{SparkPod, role};
 use super::gated_pods::GatedPods;
-use super::overlay::Conflict;
 use super::plain_pod::PlainPod;
-use super::pod::State;
 use super::replica_size::ReplicaSizer;
 use super::resize::Size;
 use super::{
@@ -32,6 +22,10 @@ use super::{
     is_pending_slice, wrap,
 };
 use crate::cache::{Cache, WorkloadView};
+use crate::kinds::overlay::Conflict;
+use crate::kinds::pod::State;
+use crate::kinds::spark::applications::ApplicationState;
+use crate::kinds::spark::sizing::{ExecutorCounts, Sizing};
 use crate::model::{Plan, Write};
 use crate::scope::{DRIVER, EXECUTOR};
 

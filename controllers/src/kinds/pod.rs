@@ -20,7 +20,7 @@ use crate::model::{OwnerKey, OwnerKind};
 use crate::scope::{self, EXECUTOR};
 
 /// The condition that tells a pod's owner why Sluice deletes it.
-pub(super) const TERMINATION_TARGET: &str = "TerminationTarget";
+pub(crate) const TERMINATION_TARGET: &str = "TerminationTarget";
 
 /// Kubernetes' default grace period. A stop of the owner would end an overrun no sooner than this.
 const DEFAULT_GRACE_PERIOD: SignedDuration = SignedDuration::from_secs(30);
@@ -41,37 +41,37 @@ pub struct Pod {
     pub(crate) owner: OwnerKey,
     /// Empty for a group, which is not an API object.
     pub(crate) owner_uid: Name,
-    pub(super) submission: Submission,
-    pub(super) state: State,
-    pub(super) is_ready: bool,
+    pub(crate) submission: Submission,
+    pub(crate) state: State,
+    pub(crate) is_ready: bool,
     pub(crate) health: PodHealth,
     /// Sluice has decided to delete the pod, so it counts as neither a success nor a failure.
-    pub(super) is_termination_target: bool,
+    pub(crate) is_termination_target: bool,
     /// The StatefulSet, with its UID, that controls the pod though it was queued as a plain Pod.
-    pub(super) parent_stateful_set: Option<Box<(OwnerKey, Name)>>,
+    pub(crate) parent_stateful_set: Option<Box<(OwnerKey, Name)>>,
     /// The pod's controller makes another if it is deleted.
-    pub(super) is_recreated_on_delete: bool,
+    pub(crate) is_recreated_on_delete: bool,
     /// The pod's containers are restarted however they end.
-    pub(super) never_ends: bool,
-    pub(super) finalizers: Vec<String>,
-    pub(super) message: String,
-    pub(super) overlay: Overlay,
-    pub(super) membership: Option<Box<Membership>>,
-    pub(super) spark: Option<Box<spark::SparkPod>>,
+    pub(crate) never_ends: bool,
+    pub(crate) finalizers: Vec<String>,
+    pub(crate) message: String,
+    pub(crate) overlay: Overlay,
+    pub(crate) membership: Option<Box<Membership>>,
+    pub(crate) spark: Option<Box<spark::SparkPod>>,
     /// The pod as a pod set of one. It is not kept where no Workload is ever made from it.
-    pub(super) pod_set: Option<Arc<OwnedPodSet>>,
+    pub(crate) pod_set: Option<Arc<OwnedPodSet>>,
     /// What the pod is charged while it occupies a node.
-    pub(super) requests: Requests,
+    pub(crate) requests: Requests,
     /// The end of the grace period of the pod's deletion.
     grace_period_end: Option<Timestamp>,
     /// For a Job's pod with a long grace period: when its stop has taken longer than usual.
     slow_stop_at: Option<Timestamp>,
     /// The API server did not store the lifting of the pod's gate.
-    pub(super) has_failed_to_start: bool,
+    pub(crate) has_failed_to_start: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum State {
+pub(crate) enum State {
     Gated,
     /// The pod's gate is being lifted, and the result has not been seen.
     Starting,
@@ -82,15 +82,15 @@ pub(super) enum State {
 
 /// What a pod says about its group.
 #[derive(Debug)]
-pub(super) struct Membership {
-    pub(super) role: String,
+pub(crate) struct Membership {
+    pub(crate) role: String,
     /// The group's size. `None` if the annotation is missing or is not a positive number.
-    pub(super) total: Option<i32>,
-    pub(super) is_fast: bool,
-    pub(super) is_serving: bool,
-    pub(super) is_retriable: bool,
+    pub(crate) total: Option<i32>,
+    pub(crate) is_fast: bool,
+    pub(crate) is_serving: bool,
+    pub(crate) is_retriable: bool,
     /// When the grace period of the pod's deletion ends, or was cut short because the pod ended.
-    pub(super) deleted: Option<Timestamp>,
+    pub(crate) deleted: Option<Timestamp>,
 }
 
 impl Pod {
@@ -145,7 +145,7 @@ impl Pod {
             is_termination_target: status.holds(TERMINATION_TARGET),
             parent_stateful_set,
             never_ends,
-            is_recreated_on_delete: super::prepare::is_recreated_on_delete(&metadata),
+            is_recreated_on_delete: is_recreated_on_delete(&metadata),
             finalizers: metadata.finalizers.clone().unwrap_or_default(),
             membership: (kind == OwnerKind::Group).then(|| Box::new(Membership::new(&metadata))),
             pod_set: is_sized
@@ -181,7 +181,7 @@ impl Pod {
             .filter(|_| self.is_ungated())
     }
 
-    pub(super) fn is_slow_to_stop(&self, now: Timestamp) -> bool {
+    pub(crate) fn is_slow_to_stop(&self, now: Timestamp) -> bool {
         let may_take_long = |end: Timestamp| now.duration_until(end) > DEFAULT_GRACE_PERIOD;
         self.slow_stop_at.is_some_and(|from| from <= now)
             && self.grace_period_end.is_some_and(may_take_long)
@@ -196,7 +196,7 @@ impl Pod {
     }
 
     /// Why the pod is in no queue yet, if it was gated for a parent that has still to take it in.
-    pub(super) fn awaited_parent(&self, config: &Configuration) -> Option<&'static str> {
+    pub(crate) fn awaited_parent(&self, config: &Configuration) -> Option<&'static str> {
         let has = |framework| config.integrations.has(framework);
         match self.overlay.annotation(keys::SUSPENDING_PARENT)? {
             parent if parent == Framework::DEPLOYMENT.name => None,
@@ -216,16 +216,16 @@ impl Pod {
         }
     }
 
-    pub(super) fn is_deleting(&self) -> bool {
+    pub(crate) fn is_deleting(&self) -> bool {
         self.submission.is_deleting
     }
 
-    pub(super) fn is_terminal(&self) -> bool {
+    pub(crate) fn is_terminal(&self) -> bool {
         matches!(self.state, State::Succeeded | State::Failed)
     }
 
     /// Whether the pod is ungated, and has not ended.
-    pub(super) fn is_ungated(&self) -> bool {
+    pub(crate) fn is_ungated(&self) -> bool {
         matches!(self.state, State::Starting | State::Running)
     }
 
@@ -235,14 +235,14 @@ impl Pod {
     }
 
     /// Whether an admission, and not just the lack of a gate, is what let the pod run.
-    pub(super) fn ran_by_admission(&self) -> bool {
+    pub(crate) fn ran_by_admission(&self) -> bool {
         self.state == State::Starting
             || self.overlay.is_started()
             || self.overlay.pod_set().is_some()
     }
 
     /// The Workload that let the pod run, or the first of its slices.
-    pub(super) fn first_slice(&self) -> Option<ObjectKey> {
+    pub(crate) fn first_slice(&self) -> Option<ObjectKey> {
         let annotation = |key| self.overlay.annotation(key);
         Some(
             self.object().key.sibling(annotation(keys::SLICE_NAME).or(annotation(keys::WORKLOAD))?),
@@ -250,12 +250,12 @@ impl Pod {
     }
 
     /// Whether the pod may be using a node.
-    pub(super) fn occupies(&self, now: Timestamp) -> bool {
+    pub(crate) fn occupies(&self, now: Timestamp) -> bool {
         self.is_ungated()
             && self.grace_period_end.is_none_or(|grace_period_end| now < grace_period_end)
     }
 
-    pub(super) fn shape(&self) -> Option<&PodShape> {
+    pub(crate) fn shape(&self) -> Option<&PodShape> {
         self.pod_set.as_ref()?.shape.pod.as_ref().ok()
     }
 }
@@ -313,4 +313,14 @@ fn owner(metadata: &ObjectMeta) -> Option<(OwnerKind, &str, &str)> {
     let of_spark = spark::role(metadata)
         .and_then(|role| controlled_by(OwnerKind::Pod).filter(|_| role == EXECUTOR).or(itself));
     of_spark.or(of_set).or(of_group).or(itself).or_else(of_job)
+}
+
+fn is_recreated_on_delete(pod: &ObjectMeta) -> bool {
+    controller(pod).is_some_and(|parent| {
+        match (parent.api_version.as_str(), parent.kind.as_str()) {
+            ("apps/v1", _) | ("batch/v1", "Job") | ("v1", "ReplicationController") => true,
+            ("v1", "Pod") => spark::role(pod) == Some(EXECUTOR),
+            _ => false,
+        }
+    })
 }

@@ -1,4 +1,4 @@
-//! An owner's pod sets, and whether a Workload still describes them.
+//! An owner's pod sets.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
@@ -9,26 +9,24 @@ use sluice_crds::{PodSet, PodSetTopologyRequest, PodTemplate, keys};
 use sluice_engine::PodSetShape;
 
 use super::overlay::{GENERATED_LABELS, Overlay};
-use super::{Owner, Phase};
-use crate::cache::WorkloadView;
 use crate::model::object::parse_bool;
 use crate::prepare::Preparation;
 
 #[derive(Debug)]
-pub(super) struct OwnedPodSet {
-    pub(super) shape: PodSetShape,
-    pub(super) template: TemplateDigest,
-    pub(super) priority_class: Option<String>,
+pub(crate) struct OwnedPodSet {
+    pub(crate) shape: PodSetShape,
+    pub(crate) template: TemplateDigest,
+    pub(crate) priority_class: Option<String>,
     /// The pod set as it goes into a Workload. Text takes a tenth of the memory of a parsed template.
-    pub(super) json: Box<RawValue>,
+    pub(crate) json: Box<RawValue>,
 }
 
 /// What is kept of a pod template, besides its shape.
 #[derive(Debug, PartialEq)]
 pub(crate) struct TemplateDigest {
-    pub(super) overlay: Overlay,
+    pub(crate) overlay: Overlay,
     /// A hash of what the containers run.
-    programs: u64,
+    pub(crate) programs: u64,
 }
 
 impl TemplateDigest {
@@ -47,7 +45,7 @@ impl TemplateDigest {
 
 impl OwnedPodSet {
     /// `index_label` is the label in which the kind keeps a pod's rank.
-    pub(super) fn new(
+    pub(crate) fn new(
         name: &str,
         template: Value,
         count: i32,
@@ -68,7 +66,7 @@ impl OwnedPodSet {
 
     /// A pod set for the kinds that are started pod by pod. Nothing is ever restored from their Workloads, so
     /// the metadata is left out.
-    pub(super) fn of_pod(name: &str, mut template: Value, index_label: &str) -> Self {
+    pub(crate) fn of_pod(name: &str, mut template: Value, index_label: &str) -> Self {
         let topology_request =
             Some(topology_request(&template["metadata"]["annotations"], index_label));
         template["metadata"] = json!({});
@@ -81,17 +79,17 @@ impl OwnedPodSet {
         })
     }
 
-    pub(super) fn resized(&self, name: &str, count: i32) -> Self {
+    pub(crate) fn resized(&self, name: &str, count: i32) -> Self {
         Self::from(PodSet { name: name.to_owned(), count, ..self.parsed() })
     }
 
-    pub(super) fn with_overlay(&self, overlay: &Overlay) -> Self {
+    pub(crate) fn with_overlay(&self, overlay: &Overlay) -> Self {
         let mut pod_set = self.parsed();
         json_patch::merge(&mut pod_set.template.0, &self.template.overlay.patch_to(overlay));
         Self::from(pod_set)
     }
 
-    pub(super) fn pod_spec(&self) -> Value {
+    pub(crate) fn pod_spec(&self) -> Value {
         self.parsed().template.0["spec"].clone()
     }
 
@@ -116,7 +114,7 @@ impl From<PodSet> for OwnedPodSet {
 }
 
 /// The pod sets as their pods will be once the webhook has prepared them, which is what is charged.
-pub(super) fn prepared(
+pub(crate) fn prepared(
     pod_sets: Vec<Arc<OwnedPodSet>>,
     preparation: Option<&Preparation>,
 ) -> Vec<Arc<OwnedPodSet>> {
@@ -130,57 +128,6 @@ pub(super) fn prepared(
         Arc::new(OwnedPodSet::from(pod_set))
     };
     pod_sets.iter().map(prepare).collect()
-}
-
-/// Whether the Workload stands for the owner as it is now, so that its reservation covers it.
-pub(super) fn describes(workload: WorkloadView<'_>, owner: &dyn Owner, any_size: bool) -> bool {
-    let pod_sets =
-        prepared(owner.pod_sets().unwrap_or_default(), workload.details.preparation.as_ref());
-    let (record, submission) = (workload.record, owner.submission());
-    let assignments = record.reservation().map(|admission| &admission.pod_set_assignments);
-    let is_started = matches!(owner.phase(), Phase::Running | Phase::Stopping)
-        || pod_sets.iter().any(|pod_set| pod_set.template.overlay.is_started());
-    let done = owner.report(record).reclaimable;
-    let needed = |pod_set: &PodSetShape| {
-        pod_set.count
-            - done.iter().find(|pods| pods.name == *pod_set.name).map_or(0, |pods| pods.count)
-    };
-    let same_pod_set =
-        |((ours, theirs), template): ((&Arc<OwnedPodSet>, &PodSetShape), &TemplateDigest)| {
-            let (Ok(our_pod), Ok(their_pod)) = (&ours.shape.pod, &theirs.pod) else {
-                // Nothing is admitted for a template that does not decode, and its Workload says why.
-                return ours.shape.pod == theirs.pod && assignments.is_none();
-            };
-            let admitted = assignments.and_then(|all| {
-                all.iter().find(|assignment| assignment.name == *theirs.name)?.count
-            });
-            let is_shrunk =
-                is_started && theirs.min_count.is_some() && admitted == Some(ours.shape.count);
-            // A reservation for fewer pods covers an owner that shrinks to it, or has no more left to run.
-            let covers = |count: i32| {
-                admitted.is_none_or(|admitted| {
-                    needed(theirs).min(count) <= admitted.min(theirs.live_count())
-                })
-            };
-            let will_shrink =
-                !is_started && theirs.min_count.is_some() && needed(theirs) <= theirs.live_count();
-            let same_size = (is_shrunk || ours.shape.count == theirs.count)
-                && (will_shrink || covers(ours.shape.count));
-            // A start changes where the pods may run, and a stop restores that from the Workload. So a difference there
-            // counts only before a start, and only in a Workload that was made from the owner.
-            let same_place = is_started
-                || submission.prebuilt.is_some()
-                || (our_pod == their_pod && ours.template.overlay == template.overlay);
-            (any_size || same_size)
-                && same_place
-                && ours.shape.min_count == theirs.min_count
-                && our_pod.same_requests(their_pod)
-                && ours.template.programs == template.programs
-        };
-    (record.queue_name == submission.queue_name || submission.prebuilt.is_some())
-        && record.max_execution_seconds == submission.max_execution_seconds
-        && pod_sets.len() == record.pod_sets().len()
-        && pod_sets.iter().zip(record.pod_sets()).zip(&workload.details.templates).all(same_pod_set)
 }
 
 /// The template less what ties it to one object, in the form that Kueue's stricter schema takes too.

@@ -10,7 +10,7 @@ const JOB_CONTROLLER: &str = "kubernetes.io/job-controller";
 /// The `Suspended` condition. The Job controller turns it True once it has deleted the pods, and
 /// nothing else shows that it has seen a suspension: `active` may lag behind the pods that it made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Suspension {
+pub(crate) enum Suspension {
     Confirmed,
     Denied,
     Unreported,
@@ -19,7 +19,7 @@ pub(super) enum Suspension {
 }
 
 impl Suspension {
-    pub(super) fn of(status: &JobStatus, managed_by: Option<&str>) -> Self {
+    pub(crate) fn of(status: &JobStatus, managed_by: Option<&str>) -> Self {
         match conditions(status).find(|it| it.type_ == "Suspended").map(|it| it.status.as_str()) {
             Some("False") => Self::Denied,
             _ if managed_by.is_some_and(|it| it != JOB_CONTROLLER) => Self::Foreign,
@@ -33,19 +33,19 @@ impl Suspension {
 ///
 /// The reason and message must be the Job controller's own. It replaces any others on a running Job,
 /// with a new start time, and the API server then refuses that write and every later one.
-pub(super) fn resumed() -> Value {
+pub(crate) fn resumed() -> Value {
     json!({"type": "Suspended", "status": "False", "reason": "JobResumed", "message": "Job resumed"})
 }
 
 /// When the Job controller settled the outcome, which it stores only once the pods are gone.
-pub(super) fn ending_since(status: &JobStatus) -> Option<Time> {
+pub(crate) fn ending_since(status: &JobStatus) -> Option<Time> {
     conditions(status)
         .filter(|it| it.status == "True")
         .find(|it| matches!(it.type_.as_str(), "SuccessCriteriaMet" | "FailureTarget"))
         .and_then(|it| it.last_transition_time.clone())
 }
 
-pub(super) fn outcome(status: &JobStatus) -> Option<Outcome> {
+pub(crate) fn outcome(status: &JobStatus) -> Option<Outcome> {
     conditions(status).filter(|condition| condition.status == "True").find_map(|condition| {
         let reason = match condition.type_.as_str() {
             "Complete" => "Succeeded",

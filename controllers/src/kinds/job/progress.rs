@@ -5,7 +5,7 @@ use k8s_openapi::api::batch::v1::JobStatus;
 use super::Spec;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Progress {
+pub(crate) struct Progress {
     ready: i32,
     /// Pods that have not ended, terminating ones aside.
     active: i32,
@@ -49,13 +49,13 @@ impl Progress {
     }
 
     /// Whether `count` pods are ready or have succeeded, less those that will never be made again.
-    pub(super) fn is_ready(&self, count: i32) -> bool {
+    pub(crate) fn is_ready(&self, count: i32) -> bool {
         self.ready.saturating_add(self.succeeded) >= count
             || (self.ready >= self.active && self.ready >= self.needed(count))
     }
 
     /// Whether a Job that runs `count` pods at a time has fewer than it needs.
-    pub(super) fn is_short(&self, count: i32) -> bool {
+    pub(crate) fn is_short(&self, count: i32) -> bool {
         self.active.saturating_add(self.terminating) < self.needed(count)
     }
 
@@ -72,7 +72,7 @@ impl Progress {
 
     /// How many of its Workload's `count` pods the Job will never need again. Completions that follow
     /// a partial admission go back to `count` at the next stop, so they are taken to be that.
-    pub(super) fn reclaimable(&self, count: i32, completions_follow: bool) -> i32 {
+    pub(crate) fn reclaimable(&self, count: i32, completions_follow: bool) -> i32 {
         let completions = self.completions.filter(|_| !completions_follow).unwrap_or(count);
         let remaining = completions.saturating_sub(self.done).max(0);
         if count > 1 && self.done > 0 { (count - remaining).max(0) } else { 0 }

@@ -10,10 +10,10 @@ use sluice_engine::{Name, ObjectKey};
 use super::drivers::Drivers;
 use super::sizing::{Sizing, Template};
 use super::spark_pod::Driver;
+use crate::kinds::Pod;
+use crate::kinds::pod::State;
 use crate::model::object::{Kind, ObjectRef};
 use crate::model::{Body, OwnerKey, OwnerKind};
-use crate::owners::Pod;
-use crate::owners::pod::State;
 
 /// `spark-submit` creates the ConfigMaps a second or two after the driver.
 const CONFIG_MAP_WAIT: SignedDuration = SignedDuration::from_secs(10);
@@ -28,21 +28,21 @@ pub struct Applications {
 }
 
 #[derive(Debug)]
-pub(super) struct ApplicationState {
+pub(crate) struct ApplicationState {
     uid: Name,
-    pub(super) sizing: ConfigMapFile<Sizing>,
-    pub(super) template: ConfigMapFile<Template>,
+    pub(crate) sizing: ConfigMapFile<Sizing>,
+    pub(crate) template: ConfigMapFile<Template>,
     /// From when a missing ConfigMap is worth a warning.
     overdue: Timestamp,
     /// Until when the place of each executor that has left is kept for a replacement.
     vacancies: Vec<Timestamp>,
     /// The driver has removed an executor, so it has stopped working towards its initial number.
-    pub(super) has_scaled_down: bool,
+    pub(crate) has_scaled_down: bool,
 }
 
 /// A file in a ConfigMap. Spark's ConfigMaps have no labels to watch them by, so each is read when it is needed.
 #[derive(Debug)]
-pub(super) struct ConfigMapFile<T> {
+pub(crate) struct ConfigMapFile<T> {
     config_map: Option<ObjectRef>,
     content: Content<T>,
 }
@@ -112,7 +112,7 @@ impl Applications {
         Some(owner(&driver.key))
     }
 
-    pub(super) fn app_state(&self, driver: &ObjectKey) -> Option<&ApplicationState> {
+    pub(crate) fn app_state(&self, driver: &ObjectKey) -> Option<&ApplicationState> {
         self.states.get(driver)
     }
 }
@@ -140,17 +140,17 @@ impl ApplicationState {
     }
 
     /// The ConfigMaps to read. One that is broken is among them, since it may be replaced.
-    pub(super) fn unread(&self) -> impl Iterator<Item = &ObjectRef> {
+    pub(crate) fn unread(&self) -> impl Iterator<Item = &ObjectRef> {
         self.sizing.unread().into_iter().chain(self.template.unread())
     }
 
     /// Why the application has no size, unless that is normal for now.
-    pub(super) fn obstacle(&self, now: Timestamp) -> Option<String> {
+    pub(crate) fn obstacle(&self, now: Timestamp) -> Option<String> {
         let is_overdue = now >= self.overdue;
         self.sizing.obstacle(is_overdue).or_else(|| self.template.obstacle(is_overdue))
     }
 
-    pub(super) fn vacancies(&self, now: Timestamp) -> usize {
+    pub(crate) fn vacancies(&self, now: Timestamp) -> usize {
         self.vacancies.iter().filter(|until| **until > now).count()
     }
 }
@@ -174,7 +174,7 @@ impl<T> ConfigMapFile<T> {
         }
     }
 
-    pub(super) fn parsed(&self) -> Option<&T> {
+    pub(crate) fn parsed(&self) -> Option<&T> {
         match &self.content {
             Content::Parsed(parsed) => Some(parsed),
             _ => None,

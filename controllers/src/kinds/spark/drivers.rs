@@ -9,8 +9,8 @@ use sluice_crds::config::Configuration;
 use sluice_crds::keys;
 use sluice_engine::{Name, ObjectKey};
 
+use crate::kinds::{OwnerRecord, Pod};
 use crate::model::{OwnerKey, OwnerKind};
-use crate::owners::{OwnerRecord, Pod};
 use crate::scope::{DRIVER, SPARK_ROLE_LABEL};
 
 #[derive(Debug, Default)]
@@ -72,7 +72,7 @@ impl Drivers {
     }
 
     /// Whether a start of the owner could let a driver run whose executors the webhook would miss.
-    pub(in crate::owners) fn holds_back(&self, owner: &OwnerKey) -> bool {
+    pub(crate) fn holds_back(&self, owner: &OwnerKey) -> bool {
         let name = &*owner.key.namespace;
         self.namespaces.get(name).is_some_and(|namespace| {
             self.covered.get(name) != Some(&namespace.serial)

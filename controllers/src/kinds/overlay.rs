@@ -5,37 +5,35 @@ use std::collections::BTreeMap;
 use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sluice_crds::{keys, validation};
-use sluice_engine::{Engine, PodSetShape};
+use sluice_crds::keys;
 
 use super::PodSetInfo;
-use crate::cache::WorkloadView;
 use crate::model::merge_diff;
 use crate::prepare::Preparation;
 
 /// The labels that the Job controller writes, which are fixed from then on.
-pub(super) const GENERATED_LABELS: [&str; 4] = [
+pub(crate) const GENERATED_LABELS: [&str; 4] = [
     "job-name",
     "controller-uid",
     "batch.kubernetes.io/controller-uid",
     "batch.kubernetes.io/job-name",
 ];
 
-const MAX_LABEL_VALUE: usize = 63;
+pub(crate) const MAX_LABEL_VALUE: usize = 63;
 
 /// List items stay as they were read, so that fields newer than Sluice survive a patch.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Overlay {
-    labels: BTreeMap<String, String>,
-    annotations: BTreeMap<String, String>,
-    node_selector: BTreeMap<String, String>,
-    tolerations: Vec<Value>,
-    scheduling_gates: Vec<Value>,
+pub(crate) struct Overlay {
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) annotations: BTreeMap<String, String>,
+    pub(crate) node_selector: BTreeMap<String, String>,
+    pub(crate) tolerations: Vec<Value>,
+    pub(crate) scheduling_gates: Vec<Value>,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("the pod template's {field} sets {key} to {ours:?}, but the admission needs {theirs:?}")]
-pub(super) struct Conflict {
+pub(crate) struct Conflict {
     field: &'static str,
     key: String,
     ours: String,
@@ -43,7 +41,7 @@ pub(super) struct Conflict {
 }
 
 impl Overlay {
-    pub(super) fn of(template: &Value) -> Self {
+    pub(crate) fn of(template: &Value) -> Self {
         fn field<'a, T: Deserialize<'a> + Default>(value: &'a Value) -> T {
             T::deserialize(value).unwrap_or_default()
         }
@@ -59,38 +57,38 @@ impl Overlay {
         }
     }
 
-    pub(super) fn label(&self, key: &str) -> Option<&str> {
+    pub(crate) fn label(&self, key: &str) -> Option<&str> {
         self.labels.get(key).map(String::as_str)
     }
 
-    pub(super) fn is_selected_by(&self, selector: &Selector) -> bool {
+    pub(crate) fn is_selected_by(&self, selector: &Selector) -> bool {
         selector.matches(&self.labels)
     }
 
-    pub(super) fn annotation(&self, key: &str) -> Option<&str> {
+    pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.get(key).map(String::as_str)
     }
 
-    pub(super) fn node_selector(&self) -> &BTreeMap<String, String> {
+    pub(crate) fn node_selector(&self) -> &BTreeMap<String, String> {
         &self.node_selector
     }
 
     /// Whether a start has been merged in.
-    pub(super) fn is_started(&self) -> bool {
+    pub(crate) fn is_started(&self) -> bool {
         self.annotations.contains_key(keys::WORKLOAD)
     }
 
     /// The pod set that a start has put the pod in.
-    pub(super) fn pod_set(&self) -> Option<&str> {
+    pub(crate) fn pod_set(&self) -> Option<&str> {
         self.labels.get(keys::POD_SET).map(String::as_str)
     }
 
-    pub(super) fn preparation(&self) -> Option<Preparation> {
+    pub(crate) fn preparation(&self) -> Option<Preparation> {
         Preparation::parse(self.annotations.get(keys::PREPARE)?)
     }
 
     /// Marks a template whose pods the webhook is to prepare, and clears the mark of any other.
-    pub(super) fn prepared_by(mut self, preparation: Option<&Preparation>) -> Self {
+    pub(crate) fn prepared_by(mut self, preparation: Option<&Preparation>) -> Self {
         match preparation.filter(|preparation| preparation.has_step()) {
             Some(copy) => self.annotations.insert(keys::PREPARE.to_owned(), copy.text()),
             None => self.annotations.remove(keys::PREPARE),
@@ -98,22 +96,22 @@ impl Overlay {
         self
     }
 
-    pub(super) fn is_gated(&self) -> bool {
+    pub(crate) fn is_gated(&self) -> bool {
         self.has_gate(keys::ADMISSION_GATE) || self.has_gate(keys::ELASTIC_JOB)
     }
 
-    pub(super) fn has_gate(&self, name: &str) -> bool {
+    pub(crate) fn has_gate(&self, name: &str) -> bool {
         self.scheduling_gates.iter().any(|gate| gate["name"] == name)
     }
 
-    pub(super) fn ungated(mut self) -> Self {
+    pub(crate) fn ungated(mut self) -> Self {
         let ours = [keys::ADMISSION_GATE, keys::TOPOLOGY_GATE, keys::ELASTIC_JOB];
         self.scheduling_gates.retain(|gate| !ours.iter().any(|name| gate["name"] == *name));
         self
     }
 
     /// Labels a pod with the queue that it starts in, which a StatefulSet's template does not name.
-    pub(super) fn in_queue(mut self, queue: &str) -> Self {
+    pub(crate) fn in_queue(mut self, queue: &str) -> Self {
         if queue.len() <= MAX_LABEL_VALUE {
             self.labels.insert(keys::QUEUE_NAME.to_owned(), queue.to_owned());
         }
@@ -121,7 +119,7 @@ impl Overlay {
     }
 
     /// Removes the keys of Sluice's own that a start adds.
-    pub(super) fn unmarked(mut self) -> Self {
+    pub(crate) fn unmarked(mut self) -> Self {
         self.annotations.remove(keys::WORKLOAD);
         self.annotations.remove(keys::SLICE_NAME);
         for key in [keys::POD_SET, keys::LOCAL_QUEUE_NAME, keys::CLUSTER_QUEUE_NAME] {
@@ -130,11 +128,11 @@ impl Overlay {
         self
     }
 
-    pub(super) fn with_labels_of(self, other: &Self) -> Self {
+    pub(crate) fn with_labels_of(self, other: &Self) -> Self {
         Self { labels: other.labels.clone(), ..self }
     }
 
-    pub(super) fn with_pod_set_info(&self, info: &PodSetInfo) -> Result<Self, Conflict> {
+    pub(crate) fn with_pod_set_info(&self, info: &PodSetInfo) -> Result<Self, Conflict> {
         let mut placed = self.clone().unmarked();
         for addition in &info.additions {
             merge("labels", &mut placed.labels, &addition.labels)?;
@@ -150,7 +148,7 @@ impl Overlay {
     }
 
     /// The merge patch that gives a template with this overlay the wanted one.
-    pub(super) fn patch_to(&self, wanted: &Self) -> Value {
+    pub(crate) fn patch_to(&self, wanted: &Self) -> Value {
         merge_diff(&self.to_template(), wanted.to_template())
     }
 
@@ -164,84 +162,6 @@ impl Overlay {
             },
         })
     }
-}
-
-/// What an admission adds to each pod set. The error says what is missing.
-pub(super) fn pod_set_infos(
-    engine: &Engine,
-    workload: WorkloadView<'_>,
-) -> Result<Vec<PodSetInfo>, String> {
-    let record = workload.record;
-    let admission = engine.admission(&record.key).ok_or("The Workload is not admitted")?;
-    let info = |pod_set: &PodSetShape| {
-        let assignment = (admission
-            .pod_set_assignments
-            .iter()
-            .find(|assignment| assignment.name == *pod_set.name))
-        .ok_or_else(|| format!("The admission has no assignment for pod set {}", pod_set.name))?;
-        let queue = admission.cluster_queue.as_deref().unwrap_or_default();
-        let labels = [
-            (keys::POD_SET, &*pod_set.name),
-            (keys::LOCAL_QUEUE_NAME, &record.queue_name),
-            (keys::CLUSTER_QUEUE_NAME, queue),
-        ];
-        // An object's name can be longer than a label's value may be.
-        let labels = labels.into_iter().filter(|(key, value)| match *key {
-            keys::CLUSTER_QUEUE_NAME => validation::is_dns_label(value),
-            _ => value.len() <= MAX_LABEL_VALUE,
-        });
-        let first_slice =
-            workload.details.first_slice.as_ref().map(|name| (keys::SLICE_NAME, name));
-        let names = [(keys::WORKLOAD, &record.key.name)].into_iter().chain(first_slice);
-        let mut additions = vec![Overlay {
-            labels: labels.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
-            annotations: names.map(|(key, name)| (key.to_owned(), name.to_string())).collect(),
-            ..Overlay::default()
-        }];
-        for name in assignment.flavors.values() {
-            let flavor = engine
-                .flavor(name)
-                .ok_or_else(|| format!("ResourceFlavor {name} doesn't exist"))?;
-            additions.push(Overlay {
-                node_selector: flavor.node_labels.clone(),
-                tolerations: flavor
-                    .tolerations
-                    .iter()
-                    .map(|toleration| json!(toleration))
-                    .collect(),
-                ..Overlay::default()
-            });
-        }
-        let updates =
-            record.status.admission_checks.iter().flat_map(|check| &check.pod_set_updates);
-        additions.extend(updates.filter(|update| update.name == *pod_set.name).map(|update| {
-            Overlay {
-                labels: update.labels.clone(),
-                annotations: update.annotations.clone(),
-                node_selector: update.node_selector.clone(),
-                tolerations: update
-                    .tolerations
-                    .iter()
-                    .map(|toleration| json!(toleration))
-                    .collect(),
-                scheduling_gates: Vec::new(),
-            }
-        }));
-        let is_resized = record.pod_sets().last().is_some_and(|last| last.name == pod_set.name);
-        let shrinking_to = workload.details.shrinking_to.filter(|_| is_resized);
-        let limits = assignment.count.into_iter().chain(shrinking_to);
-        Ok(PodSetInfo {
-            capacity: limits.fold(pod_set.live_count(), i32::min),
-            count: started_count(pod_set, assignment.count),
-            additions,
-        })
-    };
-    record.pod_sets().iter().map(info).collect()
-}
-
-/// The size to run at. Pods that were left out only because they are done do not shrink the owner.
-pub(super) fn started_count(pod_set: &PodSetShape, admitted: Option<i32>) -> i32 {
-    admitted.filter(|&admitted| admitted < pod_set.live_count()).unwrap_or(pod_set.count)
 }
 
 fn merge(

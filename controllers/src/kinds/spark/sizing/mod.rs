@@ -10,7 +10,7 @@ mod tests;
 use serde_json::{Map, Value, json};
 
 use self::properties::{MIB, Properties};
-pub(super) use self::template::Template;
+pub(crate) use self::template::Template;
 
 const DEFAULT_EXECUTORS: i32 = 2;
 const DEFAULT_MEMORY_MIB: u64 = 1024;
@@ -19,10 +19,10 @@ const JVM_OVERHEAD_FACTOR: f64 = 0.1;
 const NON_JVM_OVERHEAD_FACTOR: f64 = 0.4;
 
 #[derive(Debug)]
-pub(super) struct Sizing {
-    pub(super) executors: ExecutorCounts,
+pub(crate) struct Sizing {
+    pub(crate) executors: ExecutorCounts,
     /// The user wants to read the logs of executors that have ended.
-    pub(super) keeps_executors: bool,
+    pub(crate) keeps_executors: bool,
     /// What Spark sets in an executor's container, as a merge patch.
     container: Value,
     /// Which container of a pod template is the executor's, if not the first.
@@ -32,14 +32,14 @@ pub(super) struct Sizing {
 
 /// `min` and `initial` are equal without dynamic allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct ExecutorCounts {
-    pub(super) min: i32,
-    pub(super) initial: i32,
+pub(crate) struct ExecutorCounts {
+    pub(crate) min: i32,
+    pub(crate) initial: i32,
 }
 
 impl Sizing {
     /// The error names the property that is at fault.
-    pub(super) fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let properties = Properties::parse(text)?;
         // The other allocators have a controller make the executors, which then do not name their driver.
         properties.read("spark.kubernetes.allocation.pods.allocator", "direct", |allocator| {

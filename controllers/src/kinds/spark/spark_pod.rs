@@ -11,13 +11,13 @@ const TEMPLATE_VOLUME: &str = "pod-template-volume";
 const EXECUTOR_ID: &str = "spark-exec-id";
 
 #[derive(Debug)]
-pub(in crate::owners) struct SparkPod {
-    pub(super) submitter: Option<String>,
-    pub(super) role: Role,
+pub(crate) struct SparkPod {
+    pub(crate) submitter: Option<String>,
+    pub(crate) role: Role,
 }
 
 #[derive(Debug)]
-pub(super) enum Role {
+pub(crate) enum Role {
     Driver(Driver),
     /// Spark numbers an application's executors from 1, in the order in which it makes them.
     Executor {
@@ -26,22 +26,22 @@ pub(super) enum Role {
 }
 
 #[derive(Debug)]
-pub(super) struct Driver {
+pub(crate) struct Driver {
     /// The name of the ConfigMap that holds `spark.properties`.
-    pub(super) properties: Option<String>,
+    pub(crate) properties: Option<String>,
     /// The name of the ConfigMap that holds the executors' pod template.
-    pub(super) template: Option<String>,
-    pub(super) has_made_executors: bool,
+    pub(crate) template: Option<String>,
+    pub(crate) has_made_executors: bool,
 }
 
 /// The role that the webhook gave the pod. A pod that only Spark has labelled is no part of an
 /// application: it may be a plain Pod, or date from before Spark was queued as one unit.
-pub(in crate::owners) fn role(metadata: &ObjectMeta) -> Option<&str> {
+pub(crate) fn role(metadata: &ObjectMeta) -> Option<&str> {
     label(metadata, keys::MANAGED).and(annotation(metadata, keys::SPARK_ROLE))
 }
 
 impl SparkPod {
-    pub(in crate::owners) fn of(metadata: &ObjectMeta, spec: &Value) -> Option<Self> {
+    pub(crate) fn of(metadata: &ObjectMeta, spec: &Value) -> Option<Self> {
         let config_map = |name: &str| {
             let volume =
                 spec["volumes"].as_array()?.iter().find(|volume| volume["name"] == name)?;
@@ -60,18 +60,18 @@ impl SparkPod {
         Some(Self { submitter: Submitter::of(metadata).map(|submitter| submitter.user), role })
     }
 
-    pub(in crate::owners) fn is_driver(&self) -> bool {
+    pub(crate) fn is_driver(&self) -> bool {
         self.driver().is_some()
     }
 
-    pub(super) fn driver(&self) -> Option<&Driver> {
+    pub(crate) fn driver(&self) -> Option<&Driver> {
         match &self.role {
             Role::Driver(driver) => Some(driver),
             Role::Executor { .. } => None,
         }
     }
 
-    pub(super) fn executor_id(&self) -> Option<i32> {
+    pub(crate) fn executor_id(&self) -> Option<i32> {
         match self.role {
             Role::Driver(_) => None,
             Role::Executor { id } => Some(id),

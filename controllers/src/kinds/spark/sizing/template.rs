@@ -11,10 +11,10 @@ const DEFAULT_CONTAINER: &str = "spark-kubernetes-executor";
 
 /// The `spec` in `spark.kubernetes.executor.podTemplateFile`. The default stands for no file.
 #[derive(Debug, Default)]
-pub(in crate::owners::spark) struct Template(Value);
+pub(crate) struct Template(Value);
 
 impl Template {
-    pub(in crate::owners::spark) fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let pod: Option<Value> =
             serde_saphyr::read(&mut text.as_bytes()).next().transpose().map_err(|error| {
                 error.without_snippet().render_with_formatter(&UserMessageFormatter)
@@ -27,7 +27,7 @@ impl Template {
     }
 
     /// The `spec` of an executor, as far as admission depends on it.
-    pub(in crate::owners::spark) fn executor(&self, sizing: &Sizing) -> Value {
+    pub(crate) fn executor(&self, sizing: &Sizing) -> Value {
         let mut containers = self.0["containers"].as_array().cloned().unwrap_or_default();
         let named = (sizing.container_name.as_deref())
             .and_then(|name| containers.iter().position(|container| container["name"] == name));
