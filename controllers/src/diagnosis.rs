@@ -8,9 +8,10 @@ use serde_json::Value;
 use sluice_crds::config::{Configuration, DEFAULT_NAMESPACE, Framework};
 use sluice_engine::ObjectKey;
 
+use crate::InvalidSelector;
 use crate::cache::{Cache, Feed};
 use crate::model::{OwnerKey, OwnerKind};
-use crate::{InvalidSelector, owners};
+use crate::reconcile::owners;
 
 /// The label that Spark gives its pods.
 const SPARK_ROLE: &str = "spark-role";

@@ -12,11 +12,12 @@ use sluice_crds::validation::FieldError;
 use sluice_crds::{Workload, keys};
 use sluice_engine::Engine;
 
+use crate::InvalidSelector;
 use crate::admission::OfflineHooks;
 use crate::cache::{Cache, Feed};
 use crate::model::OwnerKind;
 use crate::model::object::{Kind, key_of};
-use crate::{InvalidSelector, owners};
+use crate::reconcile::owners;
 
 /// Takes every object for [`set_up`](Self::set_up) first, and then the work. Each object must have
 /// passed its schema, and work must have a UID.

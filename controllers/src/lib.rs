@@ -10,7 +10,6 @@ mod failures;
 mod kinds;
 pub mod metrics;
 pub mod model;
-pub mod owners;
 pub mod prepare;
 pub mod reconcile;
 pub mod scope;

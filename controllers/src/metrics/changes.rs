@@ -11,7 +11,7 @@ use super::catalog::*;
 use super::series::{Queues, Series};
 use crate::cache::{Cache, WorkloadDetails};
 use crate::model::OwnerKind;
-use crate::owners;
+use crate::reconcile::owners;
 
 fn seconds_since(now: Timestamp, time: Timestamp) -> f64 {
     now.duration_since(time).as_secs_f64().max(0.0)

@@ -7,7 +7,7 @@ use super::refusals::{self, PodShortage};
 use crate::cache::{Cache, OwnerLink, WorkloadView};
 use crate::failures::{FailingCondition, FailureFacts, Refusal, failing_condition};
 use crate::model::{OwnerKind, Write};
-use crate::owners;
+use crate::reconcile::owners;
 
 /// Adds what is wrong with the pods of an admitted owner that is not ready.
 pub(super) fn with_trouble(

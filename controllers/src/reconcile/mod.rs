@@ -1,13 +1,13 @@
 //! Reconcilers: pure functions from the cache to the writes that are due.
 
 mod failures;
+pub mod owners;
 mod queues;
 mod refusals;
 pub(crate) mod workload;
 
 use crate::cache::Cache;
 use crate::model::{Flow, Plan, Task};
-use crate::owners;
 
 pub fn plan(cache: &Cache, task: &Task) -> Plan {
     match task {

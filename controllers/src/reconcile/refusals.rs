@@ -9,7 +9,7 @@ use crate::cache::{Cache, OwnerLink};
 use crate::failures::Refusal;
 use crate::model::object::{Kind, ObjectRef};
 use crate::model::{OwnerKind, Write};
-use crate::owners;
+use crate::reconcile::owners;
 
 /// More than a controller records about one object in the hour for which Events are kept.
 const MAX_EVENTS: usize = 40;

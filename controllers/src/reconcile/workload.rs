@@ -6,7 +6,7 @@ use sluice_engine::{Event, ObjectKey, OwnerReport, Urgency, WorkloadChange};
 
 use crate::cache::{Cache, Ownership, WorkloadView};
 use crate::model::{Purpose, Write};
-use crate::owners;
+use crate::reconcile::owners;
 
 pub(super) fn plan(cache: &Cache, key: &ObjectKey) -> Option<Write> {
     let workload = cache.workload(key)?;

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use sluice_controllers::cache::{Cache, WorkloadView};
 use sluice_controllers::model::object::ObjectRef;
 use sluice_controllers::model::{OwnerKind, Plan, Purpose, Task, Write};
-use sluice_controllers::owners;
+use sluice_controllers::reconcile::owners;
 use sluice_engine::{Event, ObjectKey, Urgency};
 use tokio::time::Instant;
 

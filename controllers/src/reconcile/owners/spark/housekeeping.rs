@@ -7,7 +7,7 @@ use sluice_engine::{Event, Urgency};
 use super::Application;
 use crate::kinds::pod::State;
 use crate::model::{Plan, Write};
-use crate::owners::{Pod, gates};
+use crate::reconcile::owners::{Pod, gates};
 
 impl Application<'_> {
     pub(super) fn plan_housekeeping(&self) -> Plan {

@@ -1,3 +1,5 @@
+use sluice_crds::config::Configuration;
+
 use super::*;
 
 fn stored(suspend: bool) -> Value {

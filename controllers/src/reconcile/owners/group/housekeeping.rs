@@ -14,8 +14,8 @@ use super::members::{self, Member};
 use crate::cache::WorkloadView;
 use crate::kinds::pod::State;
 use crate::model::{Plan, Write};
-use crate::owners::wrap::reference;
-use crate::owners::{Pod, gates};
+use crate::reconcile::owners::wrap::reference;
+use crate::reconcile::owners::{Pod, gates};
 
 /// The UIDs of the Workload's owners.
 pub(super) fn referenced(workload: WorkloadView<'_>) -> HashSet<&str> {

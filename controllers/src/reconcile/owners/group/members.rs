@@ -9,7 +9,7 @@ use sluice_engine::{PodSetShape, Requests};
 use crate::cache::WorkloadView;
 use crate::kinds::pod::{Membership, State};
 use crate::model::digest::short_sha256;
-use crate::owners::{OwnedPodSet, Pod};
+use crate::reconcile::owners::{OwnedPodSet, Pod};
 
 /// A Workload has at most this many pod sets.
 const MAX_ROLES: usize = 18;

@@ -27,7 +27,7 @@ impl Owner for PlainPod<'_> {
     /// A running pod's requests can only shrink, and what its containers run no longer matters.
     fn is_described_by(&self, workload: WorkloadView<'_>) -> bool {
         self.pod.state == State::Running
-            || crate::owners::matching::describes(workload, self, false)
+            || crate::reconcile::owners::matching::describes(workload, self, false)
     }
 
     fn phase(&self) -> Phase {

@@ -10,13 +10,13 @@ use crate::cache::{Cache, WorkloadView};
 use crate::kinds::overlay::Conflict;
 use crate::kinds::pod::State;
 use crate::model::{Plan, Write};
-use crate::owners::gated_pods::GatedPods;
-use crate::owners::resize::Size;
-use crate::owners::{
+use crate::reconcile::owners::gated_pods::GatedPods;
+use crate::reconcile::owners::resize::Size;
+use crate::reconcile::owners::{
     Growth, MAIN, OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission, gates, wrap,
 };
 
-pub(in crate::owners) struct ElasticJob<'a> {
+pub(in crate::reconcile::owners) struct ElasticJob<'a> {
     cache: &'a Cache,
     job: Job,
     /// Oldest first.
@@ -24,7 +24,11 @@ pub(in crate::owners) struct ElasticJob<'a> {
 }
 
 impl<'a> ElasticJob<'a> {
-    pub(in crate::owners) fn new(cache: &'a Cache, job: Job, mut pods: Vec<&'a Pod>) -> Self {
+    pub(in crate::reconcile::owners) fn new(
+        cache: &'a Cache,
+        job: Job,
+        mut pods: Vec<&'a Pod>,
+    ) -> Self {
         pods.sort_by_key(|pod| pod.submission.created);
         Self { cache, job, pods }
     }
@@ -62,8 +66,11 @@ impl Owner for ElasticJob<'_> {
     }
 
     fn is_described_by(&self, workload: WorkloadView<'_>) -> bool {
-        crate::owners::matching::describes(workload, self, workload.record.reservation().is_some())
-            && self.job.has_step_of(workload)
+        crate::reconcile::owners::matching::describes(
+            workload,
+            self,
+            workload.record.reservation().is_some(),
+        ) && self.job.has_step_of(workload)
     }
 
     fn phase(&self) -> Phase {

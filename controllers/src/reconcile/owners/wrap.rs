@@ -124,8 +124,10 @@ mod tests {
     use k8s_openapi::api::batch::v1::Job;
     use k8s_openapi::api::core::v1::Pod;
     use sluice_crds::validation::is_subdomain;
+    use sluice_engine::ObjectKey;
 
     use super::*;
+    use crate::model::object::Kind;
 
     fn name(kind: &'static Kind, name: &str) -> String {
         let uid = "00000000-0000-0000-0000-000000000001".into();

@@ -93,6 +93,7 @@ fn replica<'a>(cache: &'a Cache, pod: &'a Pod) -> Replica<'a> {
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
+    use sluice_crds::keys;
 
     use super::*;
 

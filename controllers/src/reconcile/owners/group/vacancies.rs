@@ -10,7 +10,7 @@ use super::Group;
 use super::members::Member;
 use crate::cache::WorkloadView;
 use crate::kinds::pod::State;
-use crate::owners::Pod;
+use crate::reconcile::owners::Pod;
 
 /// A deletion must end even if no replacement comes. Somebody waits for a member that they deleted,
 /// and nobody for one that was preempted.
