@@ -40,7 +40,9 @@ mod wait;
 mod workload;
 
 pub use engine::{Engine, ScheduleStats, Subject};
-pub use explain::{Explanation, Namer, QueuePosition, QuotaNodeView, QuotaRow, State};
+pub use explain::{
+    Explanation, Namer, QueuePosition, QuotaNodeView, QuotaRow, State, format_duration,
+};
 pub use key::{Name, ObjectKey};
 pub use lifecycle::{
     Event, Outcome, OwnerReport, SLICE_REPLACED, UnreadyPods, Urgency, WorkloadChange,

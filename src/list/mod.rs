@@ -5,10 +5,10 @@ mod workloads;
 
 use jiff::Timestamp;
 use kube::api::ListParams;
-use sluice_engine::State;
+use sluice_engine::{State, format_duration};
 
 use crate::cluster::{Cluster, Error, Target};
-use crate::terminal::{Output, format_duration};
+use crate::terminal::Output;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

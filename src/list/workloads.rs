@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde::Serialize;
 use sluice_crds::{Workload, keys};
-use sluice_engine::{Explanation, ObjectKey, State, WorkloadRecord};
+use sluice_engine::{Explanation, ObjectKey, State, WorkloadRecord, format_duration};
 
 use super::{Args, age};
 use crate::cluster::{Cluster, Error, Owner, Snapshot};
-use crate::terminal::{self, Items, Table, format_duration};
+use crate::terminal::{self, Items, Table};
 
 const HEADINGS: [&str; 12] = [
     "NAMESPACE",

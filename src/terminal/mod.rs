@@ -80,18 +80,6 @@ pub(crate) fn styled(style: Style, text: &str) -> String {
     if text.is_empty() { String::new() } else { format!("{style}{}{style:#}", plain(text)) }
 }
 
-/// A duration in its two largest units, as kubectl shows an age.
-pub(crate) fn format_duration(seconds: f64) -> String {
-    let whole = seconds.max(0.0) as u64;
-    let (large, small) = match whole {
-        0..60 => return format!("{}s", (seconds.max(0.0) * 10.0).round() / 10.0),
-        60..3600 => ((whole / 60, 'm'), (whole % 60, 's')),
-        3600..86_400 => ((whole / 3600, 'h'), (whole % 3600 / 60, 'm')),
-        _ => ((whole / 86_400, 'd'), (whole % 86_400 / 3600, 'h')),
-    };
-    [large, small].iter().filter(|(n, _)| *n > 0).map(|(n, unit)| format!("{n}{unit}")).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -99,11 +87,5 @@ mod tests {
     #[test]
     fn a_users_text_cannot_steer_the_terminal() {
         assert_eq!(plain("é\x1b[2J\t\n\u{9b}\u{202e}"), r"é\u{1b}[2J\t\n\u{9b}\u{202e}");
-    }
-
-    #[test]
-    fn a_span_has_at_most_two_units() {
-        let spans = [0.0, 1.25, 60.0, 3599.0, 3660.0, 90_000.0].map(format_duration);
-        assert_eq!(spans, ["0s", "1.3s", "1m", "59m59s", "1h1m", "1d1h"]);
     }
 }

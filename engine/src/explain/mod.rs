@@ -3,6 +3,7 @@
 //! An [`Explanation`] starts from what the Workload's status says. The engine, if the caller could
 //! give it the queues, adds what is short and who holds it.
 
+mod duration;
 mod obstacles;
 mod overview;
 mod remedy;
@@ -15,6 +16,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 use sluice_crds::keys;
 
+pub use self::duration::format_duration;
 use self::obstacles::ObstacleView;
 pub use self::overview::{QuotaNodeView, QuotaRow};
 pub use self::status::State;

@@ -12,11 +12,11 @@ use kube::ResourceExt;
 use sluice_crds::{CheckState, ClusterQueue, keys};
 use sluice_engine::{
     Engine, ObjectKey, OwnerReport, Subject, Urgency, WorkloadChange, WorkloadRecord,
+    format_duration,
 };
 
 use super::progress;
 use super::scenario::Job;
-use crate::terminal::format_duration;
 
 pub(super) struct Outcome {
     /// The time of the last change.

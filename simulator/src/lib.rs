@@ -1,0 +1,86 @@
+//! Runs manifests through the engine in virtual time.
+//!
+//! ```text
+//! input ─► objects ─► schema, scenario (the operator's hooks and reconcile) ─► simulation ─► report, plot
+//! ```
+
+mod input;
+mod locate;
+mod objects;
+mod plot;
+pub mod report;
+mod scenario;
+mod schema;
+mod simulation;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use sluice_controllers::DryRun;
+use sluice_crds::config::Configuration;
+
+use self::input::Input;
+use self::objects::Skipped;
+use self::report::Report;
+use self::scenario::Scenario;
+use self::simulation::Outcome;
+
+const MAX_MIB: u64 = 256;
+const MAX_OBJECTS: usize = 500_000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("failed to read {path:?}")]
+    Read { path: PathBuf, source: io::Error },
+    #[error("{0:?} has no .yaml, .yml or .json file; folders inside it are not read")]
+    EmptyFolder(PathBuf),
+    /// `place` is `FILE:LINE`.
+    #[error("{place}: {message}")]
+    Manifest { place: String, message: String },
+    #[error("the input is above the limit of {MAX_MIB} MiB, with its aliases expanded")]
+    TooLarge,
+    #[error("the input is above the limit of {MAX_OBJECTS} objects and replicas")]
+    TooMany,
+    #[error("the input has no objects")]
+    Empty,
+    #[error(transparent)]
+    DryRun(#[from] sluice_controllers::InvalidSelector),
+}
+
+/// What came of a simulation.
+pub struct Simulated {
+    outcome: Outcome,
+    skipped: Skipped,
+}
+
+/// `files` are manifests, folders of them, or `-` for standard input. An object that names no namespace is in `namespace`.
+pub fn simulate(
+    files: &[PathBuf],
+    config: Configuration,
+    namespace: &str,
+) -> Result<Simulated, Error> {
+    let input = Input::read(files)?;
+    let objects = objects::collect(&input, namespace)?;
+    let Scenario { engine, queues, jobs, skipped } =
+        scenario::assemble(&input, objects, DryRun::new(config)?)?;
+    Ok(Simulated { outcome: simulation::run(engine, queues, jobs), skipped })
+}
+
+impl Simulated {
+    pub fn report(&self) -> Report<'_> {
+        Report::new(&self.outcome, &self.skipped)
+    }
+
+    /// Draws each queue's use against its quota, as SVG. Returns a remark for whatever is left out.
+    pub fn plot(&self, path: &Path) -> io::Result<Vec<String>> {
+        plot::draw(path, &self.outcome).map(Vec::from_iter)
+    }
+}
+
+/// The progress bar is drawn on standard error, and only if that is a terminal.
+fn progress(stage: &'static str, total: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg:8} {wide_bar} {percent:>3}%");
+    (ProgressBar::new(total as u64).with_message(stage).with_finish(ProgressFinish::AndClear))
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+}

@@ -1,0 +1,157 @@
+//! `sluice simulate`: runs manifests through the engine in virtual time, and prints what came of it.
+
+use std::io;
+use std::path::PathBuf;
+
+use sluice_crds::Quantity;
+use sluice_engine::format_duration;
+use sluice_simulator::report::{Report, ResourceRow, Seconds, SkippedRow, WorkloadRow};
+
+use crate::configuration;
+use crate::terminal::{self, Output, PrintError, Table, plain};
+
+/// A table of jobs that would be longer is cut short.
+const MAX_ROWS: usize = 40;
+
+#[derive(clap::Args)]
+#[command(after_help = "On a job, the annotation sluice.dev/submit-after gives its arrival and \
+    sluice.dev/run-for its length, as in 1h30m. Without them it arrives at once and runs for ever.")]
+pub(crate) struct Args {
+    /// Manifests: files, folders of .yaml, .yml and .json files, or - for standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// Kueue's Configuration file [default: every setting at its default, which queues only Jobs]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Draw each queue's use against its quota over time
+    #[arg(long, value_name = "FILE.svg")]
+    plot: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error(transparent)]
+    Configuration(#[from] configuration::Error),
+    #[error(transparent)]
+    Simulation(#[from] sluice_simulator::Error),
+    #[error("failed to write the plot {path:?}")]
+    Plot { path: PathBuf, source: io::Error },
+    #[error(transparent)]
+    Print(#[from] PrintError),
+}
+
+pub(crate) fn main(args: Args, namespace: Option<&str>) -> Result<(), Error> {
+    let config = configuration::read(args.config.as_deref())?.unwrap_or_default();
+    let simulated =
+        sluice_simulator::simulate(&args.files, config, namespace.unwrap_or("default"))?;
+    if let Some(path) = args.plot {
+        let left_out = simulated.plot(&path).map_err(|source| Error::Plot { path, source })?;
+        left_out.iter().for_each(|remark| terminal::note(remark));
+    }
+    Ok(args.output.print(&simulated.report(), text)?)
+}
+
+fn text(report: &Report<'_>) -> String {
+    let count = |test: fn(&&WorkloadRow<'_>) -> bool| report.workloads.iter().filter(test).count();
+    let mut summary = format!(
+        "{} jobs in {}: {} finished, {} never started\n",
+        report.workloads.len(),
+        time(Some(report.duration)),
+        count(|it| it.finished.is_some()),
+        count(|it| it.admitted.is_none()),
+    );
+    for SkippedRow { kind, count, reason } in &report.skipped {
+        summary += &format!("Skipped {count} {}: {reason}\n", plain(kind));
+    }
+    let timeline = jobs_table(
+        &["QUEUE", "SUBMITTED", "ADMITTED", "FINISHED", "PREEMPTIONS"],
+        report.workloads.iter(),
+        |it| {
+            vec![
+                it.queue.to_owned(),
+                time(Some(it.submitted)),
+                time(it.admitted),
+                time(it.finished),
+                it.preemptions.to_string(),
+            ]
+        },
+    );
+    let stuck = jobs_table(
+        &["NEVER", "WHY"],
+        report.workloads.iter().filter(|it| it.reason.is_some()),
+        |it| {
+            let never = if it.admitted.is_some() { "finishes" } else { "starts" };
+            vec![never.to_owned(), it.reason.unwrap_or_default().to_owned()]
+        },
+    );
+    [timeline, queues_table(report), stuck, Some(summary)]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+fn queues_table(report: &Report<'_>) -> Option<String> {
+    let mut table = Table::new(&[
+        "CLUSTERQUEUE",
+        "JOBS",
+        "STARTED",
+        "MEAN WAIT",
+        "MAX WAIT",
+        "PREEMPTIONS",
+        "FLAVOR",
+        "RESOURCE",
+        "QUOTA",
+        "PEAK",
+        "MEAN USE",
+    ]);
+    for queue in &report.queues {
+        let mut own = [
+            queue.name.to_owned(),
+            queue.workloads.to_string(),
+            queue.started.to_string(),
+            time(queue.mean_wait),
+            time(queue.max_wait),
+            queue.preemptions.to_string(),
+        ];
+        let lines = queue.resources.iter().map(resource_cells);
+        for cells in lines.chain(queue.resources.is_empty().then(Default::default)) {
+            table.styled_row(std::mem::take(&mut own).iter().chain(&cells).map(|it| plain(it)));
+        }
+    }
+    (!report.queues.is_empty()).then(|| table.text())
+}
+
+fn resource_cells(row: &ResourceRow<'_>) -> [String; 5] {
+    let quantity = |units: f64| {
+        let amount = (units * Quantity::from_units(1).amount_of(row.resource) as f64).round();
+        Quantity::from_amount(row.resource, amount as i128).to_string()
+    };
+    let share =
+        if row.quota > 0.0 { format!("{:.0}%", row.mean / row.quota * 100.0) } else { "-".into() };
+    [row.flavor.to_owned(), row.resource.to_owned(), quantity(row.quota), quantity(row.peak), share]
+}
+
+fn jobs_table<'a>(
+    headings: &[&str],
+    rows: impl Iterator<Item = &'a WorkloadRow<'a>>,
+    cells: impl Fn(&WorkloadRow<'_>) -> Vec<String>,
+) -> Option<String> {
+    let rows: Vec<_> = rows.collect();
+    let mut table = Table::new(&[&["JOB"], headings].concat());
+    for row in rows.iter().take(MAX_ROWS) {
+        let name = format!("{} {}/{}", row.kind, row.namespace, row.name);
+        table.styled_row([name].iter().chain(&cells(row)).map(|it| plain(it)));
+    }
+    let more = match rows.len().saturating_sub(MAX_ROWS) {
+        0 => String::new(),
+        more => format!("and {more} more, which -o json shows\n"),
+    };
+    (!rows.is_empty()).then(|| table.text() + &more)
+}
+
+fn time(seconds: Option<Seconds>) -> String {
+    seconds.map_or("-".into(), |it| format_duration(it.0.as_secs_f64()))
+}
