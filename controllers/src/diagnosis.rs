@@ -11,7 +11,7 @@ use sluice_engine::ObjectKey;
 use crate::InvalidSelector;
 use crate::cache::{Cache, Feed};
 use crate::model::{OwnerKey, OwnerKind};
-use crate::reconcile::owners;
+use crate::reconcile::{owners, turn};
 
 /// The label that Spark gives its pods.
 const SPARK_ROLE: &str = "spark-role";
@@ -52,8 +52,7 @@ impl Diagnosis {
     /// The warnings' messages, by the UID of the object that each is about.
     pub fn warnings(mut self, now: Timestamp) -> HashMap<String, String> {
         self.cache.set_time(now);
-        owners::update_charges(&mut self.cache);
-        self.cache.engine.schedule(now);
+        turn::decide(&mut self.cache);
         let all = self.owners.iter().flat_map(|owner| owners::plan(&self.cache, owner).warnings);
         all.map(|(uid, (_, event))| (uid.to_string(), event.message)).collect()
     }

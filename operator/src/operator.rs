@@ -3,14 +3,12 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Event;
 use sluice_controllers::cache::Cache;
 use sluice_controllers::metrics::{self, Metrics};
-use sluice_controllers::model::object::Kind;
-use sluice_controllers::model::{OwnerKey, OwnerKind, Purpose, Task};
-use sluice_controllers::reconcile::{self, owners};
+use sluice_controllers::model::{OwnerKind, Purpose, Task};
+use sluice_controllers::reconcile::{self, turn};
 use sluice_controllers::scope::WebhookNamespaces;
-use sluice_engine::{Subject, Urgency};
+use sluice_engine::Urgency;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinError;
 use tokio::time::Instant;
@@ -161,22 +159,9 @@ impl Operator {
     fn step(&mut self) {
         let now = Instant::now();
         self.cache.set_time(Timestamp::now());
-        owners::update_charges(&mut self.cache);
         self.write_failures.advance(&mut self.cache, now);
-        self.cache.engine.schedule(self.cache.now);
+        turn::decide(&mut self.cache);
         self.metrics.count_decisions(self.cache.engine.stats(), now.elapsed());
-        while let Some(subject) = self.cache.engine.poll_touched() {
-            match subject {
-                Subject::Workload(key) => self.cache.enqueue_workload(key),
-                Subject::ClusterQueue(name) => {
-                    self.cache.work_queue.add_debounced(Task::ClusterQueue(name))
-                }
-                Subject::LocalQueue(key) => {
-                    self.cache.work_queue.add_debounced(Task::LocalQueue(key))
-                }
-                Subject::Cohort(name) => self.cache.work_queue.add_debounced(Task::Cohort(name)),
-            }
-        }
         if std::mem::take(&mut self.cache.obstacle_cleared) {
             self.writer
                 .tasks_with_warnings()
@@ -185,10 +170,7 @@ impl Operator {
         while let Some(task) = self.writer.poll_retry(now) {
             self.cache.work_queue.add_now(task);
         }
-        for (task, was_debounced) in self.cache.work_queue.take(now.into_std()) {
-            if let Task::Owner(owner) = &task {
-                self.cache.review_rollouts(owner);
-            }
+        for (task, was_debounced) in turn::take_tasks(&mut self.cache, now.into_std()) {
             self.reconcile(task, was_debounced, now);
         }
         self.metrics.count_step(now.elapsed());
@@ -196,15 +178,11 @@ impl Operator {
 
     fn dispatch(&mut self) {
         let now = Instant::now();
-        while let Some(turn) =
+        while let Some(next) =
             self.writer.next_write(now, |task| reconcile::plan(&self.cache, task).writes)
         {
-            match turn.write.purpose {
-                Purpose::Start => owners::expect_start(&mut self.cache, &turn.write.target),
-                Purpose::Shrink(count) => self.cache.expect_shrink(&turn.write.target, count),
-                _ => {}
-            }
-            self.writer.send(turn, now);
+            turn::record_sent(&mut self.cache, &next.write);
+            self.writer.send(next, now);
         }
     }
 
@@ -232,19 +210,8 @@ impl Operator {
             (Purpose::Start, Reply::Done) if target.kind == OwnerKind::Pod.api() => {
                 self.metrics.count_ungating(&self.cache, &target.key);
             }
-            (Purpose::ConfirmGone, Reply::Gone) => {
-                if let Some(owner) = OwnerKey::of(target, &self.cache.config) {
-                    self.cache.enqueue_owner(owner, Some(&target.uid));
-                }
-            }
-            (Purpose::Read, Reply::Read(events)) if target.kind == Kind::of::<Event>() => {
-                self.cache.record_refusals(&write.subject, events);
-            }
-            (Purpose::Read, Reply::Read(config_map)) => {
-                if let Some(driver) = self.cache.spark.learn(&write.subject, target, config_map) {
-                    self.cache.work_queue.add(Task::Owner(driver));
-                }
-            }
+            (_, Reply::Gone) => turn::record_gone(&mut self.cache, &write),
+            (Purpose::Read, Reply::Read(body)) => turn::record_read(&mut self.cache, &write, body),
             _ => {}
         }
     }

@@ -21,7 +21,7 @@ pub(crate) struct EventLookup {
 }
 
 impl Cache {
-    pub fn record_refusals(&mut self, owner: &ObjectRef, events: Option<Body>) {
+    pub(crate) fn record_refusals(&mut self, owner: &ObjectRef, events: Option<Body>) {
         let Some(key) = OwnerKey::of(owner, &self.config) else { return };
         let now = self.now;
         self.event_lookups.retain(|_, lookup| now.duration_since(lookup.next) < LOOKUP_EXPIRY);

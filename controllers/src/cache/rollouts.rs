@@ -27,7 +27,7 @@ impl Cache {
 
     /// To be called with each reconcile of an owner. A rollout is judged a moment later, since each
     /// passes through states that look stuck, and so that its pods are looked for at most that often.
-    pub fn review_rollouts(&mut self, owner: &OwnerKey) {
+    pub(crate) fn review_rollouts(&mut self, owner: &OwnerKey) {
         for name in self.rollouts.get(&owner.key.namespace).into_iter().flat_map(HashMap::keys) {
             let deployment = ObjectKey { name: name.clone(), ..owner.key.clone() };
             if is_named_after(owner, &deployment) {

@@ -25,14 +25,14 @@ impl Cache {
     }
 
     /// Queues a reconcile of the Workload, and of the owner whose reconcile reads it.
-    pub fn enqueue_workload(&mut self, key: ObjectKey) {
+    pub(crate) fn enqueue_workload(&mut self, key: ObjectKey) {
         let owner = self.owner_of(&key);
         self.work_queue.add(Task::Workload(key));
         owner.into_iter().for_each(|owner| self.work_queue.add(Task::Owner(owner)));
     }
 
     /// Queues a reconcile of the owner and its Workloads. `gone` is a UID that has ceased to exist under its name.
-    pub fn enqueue_owner(&mut self, owner: OwnerKey, gone: Option<&Name>) {
+    pub(crate) fn enqueue_owner(&mut self, owner: OwnerKey, gone: Option<&Name>) {
         let keys: Vec<_> =
             self.workloads_of(&owner).map(|workload| workload.record.key.clone()).collect();
         for key in keys {
@@ -47,7 +47,7 @@ impl Cache {
         self.work_queue.add(Task::Owner(owner));
     }
 
-    pub fn expect_shrink(&mut self, target: &ObjectRef, count: i32) {
+    pub(crate) fn expect_shrink(&mut self, target: &ObjectRef, count: i32) {
         if let Some(details) = self.workloads.get_mut(&target.key) {
             details.shrinking_to = Some(count);
         }

@@ -4,6 +4,7 @@ mod failures;
 pub mod owners;
 mod queues;
 mod refusals;
+pub mod turn;
 pub(crate) mod workload;
 
 use crate::cache::Cache;

@@ -95,7 +95,7 @@ impl Applications {
     }
 
     /// Takes in a ConfigMap that was read for a driver. Returns the owner that it concerns.
-    pub fn learn(
+    pub(crate) fn learn(
         &mut self,
         driver: &ObjectRef,
         config_map: &ObjectRef,

@@ -18,7 +18,7 @@ pub(super) struct Growth<'a> {
 }
 
 /// Tells the engine of the real pods of every owner that has changed. To be called before it decides anything.
-pub fn update_charges(cache: &mut Cache) {
+pub(crate) fn update_charges(cache: &mut Cache) {
     for owner in cache.take_stale_charges() {
         let charges = charges(cache, &owner);
         cache.set_charges(owner, charges);

@@ -37,7 +37,7 @@ use sluice_engine::{Event, Outcome, OwnerReport, PodSetShape, Requests, Urgency,
 
 pub(crate) use self::act::plan;
 use self::charges::Growth;
-pub use self::charges::update_charges;
+pub(crate) use self::charges::update_charges;
 use self::group::Group;
 use self::job::ElasticJob;
 use self::plain_pod::PlainPod;
@@ -249,7 +249,7 @@ fn ended(reason: &'static str, message: String) -> OwnerReport {
 }
 
 /// Records that a start is on its way to `target`.
-pub fn expect_start(cache: &mut Cache, target: &ObjectRef) {
+pub(crate) fn expect_start(cache: &mut Cache, target: &ObjectRef) {
     if target.kind == OwnerKind::Pod.api() {
         if let Some(pod) = cache.pods.get_mut(&target.key) {
             pod.expect_start(&target.version);
