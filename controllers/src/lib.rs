@@ -13,6 +13,8 @@ pub mod model;
 pub mod prepare;
 pub mod reconcile;
 pub mod scope;
+#[cfg(test)]
+mod tests;
 
 pub use self::diagnosis::Diagnosis;
 pub use self::dry_run::{DryRun, Submitted};

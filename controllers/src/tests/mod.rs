@@ -1,0 +1,5 @@
+//! Whole lifecycles, with the real hooks and reconcilers, on an API server that is only in memory.
+
+mod conditions;
+mod fixture;
+mod lifecycle;
