@@ -144,7 +144,7 @@ impl Engine {
         if let (Some(tree_position), Some(_)) =
             (self.queues[id].tree_position, &self.settings.fair_sharing)
         {
-            let tree = self.trees.all[tree_position.tree].actual.tree();
+            let tree = self.trees.all[tree_position.tree].capacity.tree();
             self.touched.cohorts.extend(
                 tree.path(tree_position.node).skip(1).map(|node| tree.node(node).name.clone()),
             );

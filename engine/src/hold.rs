@@ -1,8 +1,4 @@
 //! Quota that a preemption frees is held for the preemptor.
-//!
-//! Each tree has two ledgers. `actual` has every reservation. `planned` has the tree as it will be
-//! when the preemptions under way are over: without their victims, and with their preemptors.
-//! Every Workload is judged against `planned`, and is admitted only when it fits both.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -18,7 +14,6 @@ use crate::preempt::{Reason, Victim};
 use crate::quota::QuotaTree;
 use crate::reservation::Grant;
 use crate::settings::after;
-use crate::trees::Tree;
 use crate::{Engine, ObjectKey};
 
 /// How long after an eviction its victim is waited for.
@@ -56,7 +51,7 @@ impl Engine {
         let Some(tree_position) = self.queues[queue].tree_position else {
             return;
         };
-        let tree = self.trees.all[tree_position.tree].actual.tree().clone();
+        let tree = self.trees.all[tree_position.tree].capacity.tree().clone();
         let preemptor = &self.workloads[id].record;
         let (key, job_uid) =
             (preemptor.key.clone(), preemptor.job_uid.as_deref().unwrap_or("UNKNOWN"));
@@ -146,7 +141,7 @@ impl Engine {
     /// Has the preemptor wait, besides, for every evicted Workload in the tree whose quota is promised
     /// to no preemptor. The preemptor may have counted on the victims of a hold that has ended since.
     pub(crate) fn adopt_victims(&mut self, id: WorkloadId, tree: TreeId) {
-        let queues = self.trees.all[tree].actual.tree().queues();
+        let queues = self.trees.all[tree].capacity.tree().queues();
         let holders = queues.flat_map(|(_, queue)| &self.queues[queue].holders);
         let orphans = holders.copied().filter(|&holder| {
             let entry = &self.workloads[holder];
@@ -174,9 +169,7 @@ impl Engine {
     fn charge_hold(&mut self, id: WorkloadId, queue: QueueId, grant: &Grant, sign: i32) {
         let usage = &grant.assignment.usage;
         if let Some(tree_position) = self.queues[queue].tree_position {
-            let Tree { planned, holds, .. } = &mut self.trees.all[tree_position.tree];
-            *holds = if sign > 0 { *holds + 1 } else { *holds - 1 };
-            planned.apply(tree_position.node, usage, sign);
+            self.trees.all[tree_position.tree].capacity.hold(tree_position.node, usage, sign);
         }
         let who = self.workloads[id].record.identity.clone();
         let charge = Charge { usage, is_workload: grant.demand.base.is_none(), is_held: true };
@@ -245,12 +238,8 @@ impl Engine {
             return;
         };
         if let Some(tree_position) = self.queues[reservation.queue].tree_position {
-            let sign = if preemptor.is_some() { -1 } else { 1 };
-            self.trees.all[tree_position.tree].planned.apply(
-                tree_position.node,
-                &reservation.usage,
-                sign,
-            );
+            let capacity = &mut self.trees.all[tree_position.tree].capacity;
+            capacity.set_promised(tree_position.node, &reservation.usage, preemptor.is_some());
         }
     }
 }

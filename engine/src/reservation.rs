@@ -10,7 +10,7 @@ use crate::conditions::whole_seconds;
 use crate::entry::{Entry, QueueState};
 use crate::ids::{QueueId, WorkloadId};
 use crate::limits::{Charge, Identity};
-use crate::quota::Usage;
+use crate::quota::{Against, Usage};
 use crate::schedule::Assignment;
 use crate::workload::Demand;
 use crate::{Engine, ObjectKey};
@@ -195,9 +195,11 @@ impl Engine {
         for (id, mut reservation) in pending {
             let tree_position = self.queues[reservation.queue].tree_position;
             let fits = tree_position.is_some_and(|tree_position| {
-                self.trees.all[tree_position.tree]
-                    .actual
-                    .fits(tree_position.node, &reservation.usage)
+                self.trees.all[tree_position.tree].capacity.fits(
+                    Against::Actual,
+                    tree_position.node,
+                    &reservation.usage,
+                )
             }) && self.is_within_limits(&reservation);
             reservation.phase =
                 if fits { ReservationPhase::Confirmed } else { ReservationPhase::Withdrawn };
@@ -228,11 +230,9 @@ impl Engine {
             queue.holders.swap_remove(&id);
         }
         if let Some(tree_position) = queue.tree_position {
-            let tree = &mut self.trees.all[tree_position.tree];
-            tree.actual.apply(tree_position.node, usage, sign);
-            if self.workloads[id].promised_to.is_none() {
-                tree.planned.apply(tree_position.node, usage, sign);
-            }
+            let is_promised = self.workloads[id].promised_to.is_some();
+            let capacity = &mut self.trees.all[tree_position.tree].capacity;
+            capacity.reserve(tree_position.node, usage, is_promised, sign);
         }
         self.charge_submitter(reservation.queue, &reservation.identity, reservation.charge(), sign);
         self.charge_adopted(reservation, sign);

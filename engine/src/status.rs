@@ -9,7 +9,7 @@ use sluice_crds::{
 
 use crate::conditions::ConditionSetter;
 use crate::queue::{Inactive, QueueConfig, TreePosition};
-use crate::quota::{FlavorResource, Share, Tally};
+use crate::quota::{Against, FlavorResource, Share, Tally};
 use crate::{Engine, ObjectKey};
 
 /// The schema allows no more flavors in a status, though a spec may have more.
@@ -113,7 +113,10 @@ impl Engine {
     fn share_status(&self, tree_position: Option<TreePosition>) -> Option<FairSharingStatus> {
         self.settings.fair_sharing.as_ref()?;
         let share = tree_position.map(|tree_position| {
-            Share::of(&self.trees.all[tree_position.tree].actual, tree_position.node)
+            Share::of(
+                self.trees.all[tree_position.tree].capacity.ledger(Against::Actual),
+                tree_position.node,
+            )
         });
         Some(FairSharingStatus { weighted_share: share.unwrap_or_default().rounded_up() })
     }

@@ -11,7 +11,7 @@ use sluice_crds::StopPolicy;
 use crate::catalog::Check;
 use crate::ids::{QueueId, Table, TreeId};
 use crate::queue::{Inactive, QueueConfig, TreePosition};
-use crate::quota::{Forest, Layout, Ledger, QuotaNode, QuotaTree};
+use crate::quota::{Capacity, Forest, Layout, QuotaNode, QuotaTree};
 use crate::schedule::Worklist;
 use crate::{Engine, Name};
 
@@ -30,12 +30,7 @@ pub(crate) struct Trees {
 
 #[derive(Debug)]
 pub(crate) struct Tree {
-    /// Every reservation.
-    pub(crate) actual: Ledger,
-    /// The tree as it will be when the preemptions under way are over.
-    pub(crate) planned: Ledger,
-    /// The number of preemptors that `planned` has.
-    pub(crate) holds: usize,
+    pub(crate) capacity: Capacity,
     pub(crate) worklist: Worklist,
     is_runnable: bool,
 }
@@ -121,7 +116,7 @@ impl Engine {
     }
 
     fn invalidate_tree(&mut self, id: TreeId) {
-        let layout = self.trees.all[id].actual.tree().clone();
+        let layout = self.trees.all[id].capacity.tree().clone();
         let preemptors = layout.queues().flat_map(|(_, queue)| &self.queues[queue].preemptors);
         for preemptor in preemptors.copied().collect::<Vec<_>>() {
             self.lift_hold(preemptor);
@@ -139,15 +134,11 @@ impl Engine {
     }
 
     fn build_tree(&mut self, nodes: Vec<QuotaNode>) {
-        let mut ledger = Ledger::new(QuotaTree::new(nodes));
-        let layout = ledger.tree().clone();
-        for (node, queue) in layout.queues() {
-            ledger.add(node, &self.queues[queue].counters.reserved.usage);
-        }
+        let reserved = |queue| &self.queues[queue].counters.reserved.usage;
+        let capacity = Capacity::new(QuotaTree::new(nodes), reserved);
+        let layout = capacity.tree().clone();
         let tree = self.trees.all.insert(Tree {
-            planned: ledger.clone(),
-            actual: ledger,
-            holds: 0,
+            capacity,
             worklist: Worklist::new(layout.queues().map(|(_, queue)| queue)),
             is_runnable: false,
         });
@@ -177,7 +168,7 @@ impl Engine {
     pub(crate) fn cohort_position(&self, name: &str) -> Option<TreePosition> {
         let tree = *self.trees.by_cohort.get(name)?;
         let (node, _) = self.trees.all[tree]
-            .actual
+            .capacity
             .tree()
             .nodes()
             .find(|(_, node)| node.queue.is_none() && *node.name == *name)?;

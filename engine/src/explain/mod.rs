@@ -158,7 +158,9 @@ impl Engine {
             .tree_position
             .map(|tree_position| &self.trees.all[tree_position.tree]);
         let neighbours = || {
-            tree.iter().flat_map(|tree| tree.actual.tree().queues()).map(|(_, id)| &self.queues[id])
+            tree.iter()
+                .flat_map(|tree| tree.capacity.tree().queues())
+                .map(|(_, id)| &self.queues[id])
         };
         let head_of = |id: QueueId| Some(self.queues[id].pending_queue.blocked_head()?.1.workload);
         let holds = |id: &WorkloadId, test: fn(&Reservation) -> bool| {

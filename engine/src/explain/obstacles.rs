@@ -13,7 +13,7 @@ use crate::ids::{QueueId, QuotaNodeId};
 use crate::limits::ExceededLimit;
 use crate::preempt::HeldQuota;
 use crate::queue::TreePosition;
-use crate::quota::{Amount, FlavorResource, Ledger};
+use crate::quota::{Against, Amount, FlavorResource, Ledger};
 use crate::wait::{Cause, Obstacle, Wait};
 use crate::{Engine, ObjectKey};
 
@@ -114,7 +114,7 @@ impl Engine {
 
     /// Describes the obstacle, and what would remove it.
     fn obstruction(&self, tree_position: TreePosition, cause: &Cause) -> (ObstacleView, String) {
-        let ledger = &self.trees.all[tree_position.tree].planned;
+        let ledger = self.trees.all[tree_position.tree].capacity.ledger(Against::Planned);
         let queue = &ledger.tree().node(tree_position.node).name;
         let (flavor, resource) = match cause.obstacle {
             Obstacle::NotCovered(resource) => (None, Some(resource)),

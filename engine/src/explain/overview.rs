@@ -5,7 +5,7 @@ use sluice_crds::Quantity;
 
 use crate::entry::QueueState;
 use crate::ids::{QueueId, QuotaNodeId};
-use crate::quota::{Amount, FlavorResource, Ledger, Usage};
+use crate::quota::{Against, Amount, FlavorResource, Ledger, Usage};
 use crate::{Engine, ObjectKey};
 
 /// A cohort or a ClusterQueue. Its fields are the JSON of `sluice queues`.
@@ -42,11 +42,9 @@ pub struct QuotaRow {
 impl Engine {
     /// Every tree, by the name of its root. To be called after [`Engine::schedule`].
     pub fn quota_trees(&self) -> Vec<QuotaNodeView> {
-        let trees = self
-            .trees
-            .all
-            .iter()
-            .map(|(_, tree)| self.quota_node(&tree.actual, tree.actual.tree().root()));
+        let trees = self.trees.all.iter().map(|(_, tree)| {
+            self.quota_node(tree.capacity.ledger(Against::Actual), tree.capacity.tree().root())
+        });
         let under_cycle =
             self.queues.ids_where(|it| it.tree_position.is_none() && it.config.is_some());
         let mut roots: Vec<_> =

@@ -11,7 +11,7 @@ use super::{IfTooLarge, RealPodSet, SizeVerdict};
 use crate::Engine;
 use crate::ids::{QueueId, TreeId, WorkloadId};
 use crate::limits::{Charge, UsageBySubmitter};
-use crate::quota::{Ledger, Usage};
+use crate::quota::{Against, Ledger, Usage};
 use crate::reservation::Reservation;
 
 struct Stalled {
@@ -37,7 +37,8 @@ struct StalledUsage {
 impl StalledUsage {
     fn apply_charge(&mut self, engine: &Engine, held: &Reservation, usage: &Usage, sign: i32) {
         if let Some(tree_position) = engine.queues[held.queue].tree_position {
-            let empty = || engine.trees.all[tree_position.tree].actual.cleared();
+            let empty =
+                || engine.trees.all[tree_position.tree].capacity.ledger(Against::Actual).cleared();
             self.ledgers.entry(tree_position.tree).or_insert_with(empty).apply(
                 tree_position.node,
                 usage,

@@ -12,7 +12,7 @@ use super::too_large::TooLarge;
 use super::{IfTooLarge, RealPodSet, RealPods, Requests};
 use crate::entry::Entry;
 use crate::ids::{QueueId, WorkloadId};
-use crate::quota::{Amount, Ledger, Usage};
+use crate::quota::{Against, Amount, Usage};
 use crate::reservation::{Reservation, ReservationPhase};
 use crate::{Engine, WorkloadRecord};
 
@@ -221,10 +221,11 @@ impl Engine {
             entry.real.iter().flat_map(|it| &it.pods.pod_sets).all(|it| it.gated.pods == 0);
         let excesses = excesses.iter().filter(|_| is_running);
         let tree = &self.trees.all[tree_position.tree];
-        let fits = |ledger: &Ledger, is_planned: bool| {
-            let mut ledger = ledger.clone();
+        let fits = |against| {
+            let mut ledger = tree.capacity.ledger(against).clone();
             for (id, queue, usage) in excesses.clone() {
-                let is_listed = !is_planned || self.workloads[*id].promised_to.is_none();
+                let is_listed =
+                    against == Against::Actual || self.workloads[*id].promised_to.is_none();
                 let tree_position = self.queues[*queue]
                     .tree_position
                     .filter(|it| it.tree == tree_position.tree && is_listed);
@@ -237,8 +238,8 @@ impl Engine {
         let same_queue = excesses.clone().filter(|(_, queue, _)| *queue == held.queue);
         let discounted =
             same_queue.map(|(id, _, usage)| (&*self.workloads[*id].record.identity, usage));
-        fits(&tree.actual, false)
-            && fits(&tree.planned, true)
+        fits(Against::Actual)
+            && fits(Against::Planned)
             && self.limits_allow_growth(held, growth, discounted)
     }
 }

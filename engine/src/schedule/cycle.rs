@@ -17,7 +17,7 @@ use crate::Engine;
 use crate::ids::{QueueId, QuotaNodeId, TreeId, WorkloadId};
 use crate::pending_queue::Rank;
 use crate::preempt::Victim;
-use crate::quota::{Ledger, Usage};
+use crate::quota::{Against, Ledger, Usage};
 use crate::reservation::Grant;
 use crate::trees::Tree;
 use crate::wait::Wait;
@@ -82,7 +82,7 @@ impl TreeRun<'_> {
         if queues.is_empty() {
             return false;
         }
-        self.has_holds = self.state().holds > 0;
+        self.has_holds = self.state().capacity.has_holds();
         self.visited.extend(&queues);
         queues.iter().for_each(|&queue| self.engine.check_limits(queue));
         let mut heads: Vec<Head> =
@@ -100,7 +100,7 @@ impl TreeRun<'_> {
             self.act(head, &mut claimed);
         }
         for (node, usage) in claimed {
-            self.state().planned.remove(node, &usage);
+            self.state().capacity.claim(node, &usage, -1);
         }
         true
     }
@@ -115,7 +115,8 @@ impl TreeRun<'_> {
         if !hopefuls.any(|head| self.still_fits(head.node, &head.assignment.usage, &head.victims)) {
             return None;
         }
-        order::by_share(heads, &mut self.state().planned).map(|index| heads.swap_remove(index))
+        order::by_share(heads, self.state().capacity.trial(Against::Planned))
+            .map(|index| heads.swap_remove(index))
     }
 
     fn judge_head(&mut self, id: QueueId) -> Option<Head> {
@@ -179,9 +180,9 @@ impl TreeRun<'_> {
             config.spec.preemption.reclaim_within_cohort != PreemptionPolicy::Any
         });
         if is_blocked && guards {
-            let planned = &mut self.state().planned;
-            let usage = claim(planned, node, &assignment);
-            planned.add(node, &usage);
+            let capacity = &mut self.state().capacity;
+            let usage = claim(capacity.ledger(Against::Planned), node, &assignment);
+            capacity.claim(node, &usage, 1);
             claimed.push((node, usage));
         }
         let Some((demand, mut round)) = attempt else {
@@ -199,7 +200,7 @@ impl TreeRun<'_> {
                 Grant { demand, assignment },
                 &victims,
             );
-        } else if !self.state().actual.fits(node, &assignment.usage) {
+        } else if !self.state().capacity.fits(Against::Actual, node, &assignment.usage) {
             round.awaits_victims = true;
         } else if self.pause_if_blocked(&rank) {
             return self.turn_down(queue_class, Wait::PodsNotReady);
@@ -222,11 +223,7 @@ impl TreeRun<'_> {
         let Some(leaving) = unclaimed.collect::<Option<Vec<_>>>() else {
             return false;
         };
-        let planned = &mut trees.all[self.tree].planned;
-        leaving.iter().for_each(|(node, usage)| planned.remove(*node, usage));
-        let fits = planned.fits(node, usage);
-        leaving.iter().for_each(|(node, usage)| planned.add(*node, usage));
-        fits
+        trees.all[self.tree].capacity.fits_without(node, usage, &leaving)
     }
 
     pub(super) fn admit(&mut self, queue: QueueId, workload: WorkloadId, grant: Grant) {

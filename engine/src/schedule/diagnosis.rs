@@ -2,12 +2,12 @@
 
 use std::mem;
 
-use super::judge::Against;
 use super::scan::{Positions, Scan};
 use crate::Engine;
 use crate::ids::QueueId;
 use crate::pending_queue::Rank;
 use crate::preempt::HeldQuota;
+use crate::quota::Against;
 use crate::wait::{Cause, Obstacle};
 use crate::workload::Demand;
 

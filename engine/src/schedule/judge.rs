@@ -8,15 +8,8 @@ use crate::Engine;
 use crate::ids::QueueId;
 use crate::pending_queue::Rank;
 use crate::preempt::{Search, Victim};
+use crate::quota::Against;
 use crate::workload::Demand;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Against {
-    /// The tree as it is.
-    Actual,
-    /// The tree as it will be when the preemptions under way are over.
-    Planned,
-}
 
 #[derive(Debug, Default)]
 pub(super) struct Judgement {
@@ -96,7 +89,7 @@ impl Engine {
                 == QuotaCheckStrategy::IgnoreUndeclared,
             demand,
             cap,
-            ledger: if against == Against::Actual { &mut tree.actual } else { &mut tree.planned },
+            ledger: tree.capacity.trial(against),
             search,
         }))
     }

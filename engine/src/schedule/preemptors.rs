@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::cycle::TreeRun;
-use super::judge::Against;
 use crate::entry::QueueState;
 use crate::ids::{QueueId, WorkloadId};
+use crate::quota::Against;
 use crate::reservation::Grant;
 
 impl TreeRun<'_> {
@@ -46,10 +46,13 @@ impl TreeRun<'_> {
         // Quota that has become free elsewhere is preferred to waiting for the victims.
         let free = self.engine.fit(queue, &demand, Against::Actual);
         let assignment = (free.into_iter().chain(held))
-            .find(|assignment| self.state().planned.fits(node, &assignment.usage))
+            .find(|assignment| {
+                self.state().capacity.fits(Against::Planned, node, &assignment.usage)
+            })
             .or_else(|| self.engine.fit_partly(queue, &demand, Against::Planned))?;
         let grant = Grant { demand, assignment };
-        if self.state().actual.fits(node, &grant.assignment.usage) && !self.pause_if_blocked(&rank)
+        if self.state().capacity.fits(Against::Actual, node, &grant.assignment.usage)
+            && !self.pause_if_blocked(&rank)
         {
             self.admit(queue, id, grant);
         } else {

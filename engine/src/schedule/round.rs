@@ -5,11 +5,11 @@ use std::mem;
 use sluice_crds::{PreemptionPolicy, QueueingStrategy};
 
 use super::cycle::TreeRun;
-use super::judge::Against;
 use super::scan::Positions;
 use super::worklist::QueueClass;
 use super::{Assignment, Worklist};
 use crate::ids::QueueId;
+use crate::quota::Against;
 use crate::wait::{Cause, Wait};
 use crate::workload::Demand;
 
