@@ -6,15 +6,15 @@ use indexmap::IndexSet;
 use jiff::Timestamp;
 use sluice_crds::config::Configuration;
 
+use crate::capacity::limits::Identity;
 use crate::catalog::Catalog;
-use crate::entry::Entry;
-use crate::ids::{LocalQueueId, Names, QueueId, Table, WorkloadId};
-use crate::limits::Identity;
-use crate::queue::{LocalQueue, Queue};
-use crate::readiness::Readiness;
-use crate::settings::Settings;
-use crate::trees::Trees;
-use crate::workload::Shape;
+use crate::catalog::queue::{LocalQueue, Queue};
+use crate::catalog::trees::Trees;
+use crate::model::ids::{LocalQueueId, Names, QueueId, Table, WorkloadId};
+use crate::model::settings::Settings;
+use crate::model::workload::Shape;
+use crate::queueing::entry::Entry;
+use crate::queueing::readiness::Readiness;
 use crate::{Name, ObjectKey, Pool, WorkloadRecord};
 
 /// Decides which Workloads hold quota, and what the status of every object should be.

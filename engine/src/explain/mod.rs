@@ -20,11 +20,11 @@ pub use self::duration::format_duration;
 use self::obstacles::ObstacleView;
 pub use self::overview::{QuotaNodeView, QuotaRow};
 pub use self::status::State;
-use crate::entry::{Entry, QueueState};
-use crate::hold::preemptor_uid;
-use crate::ids::{QueueId, WorkloadId};
-use crate::reservation::Reservation;
-use crate::wait::{Wait, same_message};
+use crate::capacity::hold::preemptor_uid;
+use crate::capacity::reservation::Reservation;
+use crate::model::ids::{QueueId, WorkloadId};
+use crate::model::wait::{Wait, same_message};
+use crate::queueing::entry::{Entry, QueueState};
 use crate::{Engine, ObjectKey, WorkloadRecord};
 
 /// No list of other jobs is longer than this.

@@ -7,14 +7,14 @@ use serde::Serialize;
 use sluice_crds::Quantity;
 
 use super::{Explanation, MAX_LISTED, Namer};
-use crate::entry::QueueState;
-use crate::flavor::Mismatch;
-use crate::ids::{QueueId, QuotaNodeId};
-use crate::limits::ExceededLimit;
-use crate::preempt::HeldQuota;
-use crate::queue::TreePosition;
-use crate::quota::{Against, Amount, FlavorResource, Ledger};
-use crate::wait::{Cause, Obstacle, Wait};
+use crate::capacity::limits::ExceededLimit;
+use crate::capacity::quota::{Against, Amount, FlavorResource, Ledger};
+use crate::catalog::flavor::Mismatch;
+use crate::catalog::queue::TreePosition;
+use crate::model::ids::{QueueId, QuotaNodeId};
+use crate::model::wait::{Cause, Obstacle, Wait};
+use crate::queueing::entry::QueueState;
+use crate::schedule::preempt::HeldQuota;
 use crate::{Engine, ObjectKey};
 
 #[derive(Clone, Debug, Default, Serialize)]

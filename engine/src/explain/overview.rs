@@ -3,9 +3,9 @@
 use serde::Serialize;
 use sluice_crds::Quantity;
 
-use crate::entry::QueueState;
-use crate::ids::{QueueId, QuotaNodeId};
-use crate::quota::{Against, Amount, FlavorResource, Ledger, Usage};
+use crate::capacity::quota::{Against, Amount, FlavorResource, Ledger, Usage};
+use crate::model::ids::{QueueId, QuotaNodeId};
+use crate::queueing::entry::QueueState;
 use crate::{Engine, ObjectKey};
 
 /// A cohort or a ClusterQueue. Its fields are the JSON of `sluice queues`.

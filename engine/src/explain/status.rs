@@ -6,9 +6,9 @@ use sluice_crds::{CheckState, keys};
 
 use super::Explanation;
 use crate::WorkloadRecord;
-use crate::conditions::false_condition;
-use crate::hold::preemptor_uid;
-use crate::wait::ON_HOLD;
+use crate::capacity::hold::preemptor_uid;
+use crate::model::conditions::false_condition;
+use crate::model::wait::ON_HOLD;
 
 /// The states that kueuectl shows.
 #[derive(

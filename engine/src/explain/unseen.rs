@@ -4,9 +4,9 @@ use sluice_crds::{
     Admission, ClusterQueue, PodSetAssignment, Quantity, Workload, WorkloadStatus, keys,
 };
 
-use crate::conditions::ConditionSetter;
-use crate::quota::{FlavorResource, stored_amount};
-use crate::real_pods::LeftoverMark;
+use crate::capacity::quota::{FlavorResource, stored_amount};
+use crate::capacity::real_pods::LeftoverMark;
+use crate::model::conditions::ConditionSetter;
 use crate::{Engine, WorkloadRecord};
 
 impl WorkloadRecord {

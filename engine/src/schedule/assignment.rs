@@ -2,9 +2,9 @@
 
 use sluice_crds::{Admission, PodSetAssignment, Quantity};
 
-use crate::ids::Names;
-use crate::quota::{FlavorResource, Usage};
-use crate::workload::Demand;
+use crate::capacity::quota::{FlavorResource, Usage};
+use crate::model::ids::Names;
+use crate::model::workload::Demand;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Assignment {

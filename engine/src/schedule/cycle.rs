@@ -14,14 +14,14 @@ use super::scan::Attempt;
 use super::worklist::QueueClass;
 use super::{Assignment, Worklist, order};
 use crate::Engine;
-use crate::ids::{QueueId, QuotaNodeId, TreeId, WorkloadId};
-use crate::pending_queue::Rank;
-use crate::preempt::Victim;
-use crate::quota::{Against, Ledger, Usage};
-use crate::reservation::Grant;
-use crate::trees::Tree;
-use crate::wait::Wait;
-use crate::workload::Demand;
+use crate::capacity::quota::{Against, Ledger, Usage};
+use crate::capacity::reservation::Grant;
+use crate::catalog::trees::Tree;
+use crate::model::ids::{QueueId, QuotaNodeId, TreeId, WorkloadId};
+use crate::model::wait::Wait;
+use crate::model::workload::Demand;
+use crate::queueing::pending_queue::Rank;
+use crate::schedule::preempt::Victim;
 
 /// A head that has found flavors.
 pub(super) struct Head {

@@ -4,12 +4,12 @@ use std::mem;
 
 use super::scan::{Positions, Scan};
 use crate::Engine;
-use crate::ids::QueueId;
-use crate::pending_queue::Rank;
-use crate::preempt::HeldQuota;
-use crate::quota::Against;
-use crate::wait::{Cause, Obstacle};
-use crate::workload::Demand;
+use crate::capacity::quota::Against;
+use crate::model::ids::QueueId;
+use crate::model::wait::{Cause, Obstacle};
+use crate::model::workload::Demand;
+use crate::queueing::pending_queue::Rank;
+use crate::schedule::preempt::HeldQuota;
 
 pub(crate) struct Diagnosis {
     /// Each cause, with the Workloads that hold what is short.

@@ -5,11 +5,11 @@ use sluice_crds::config::QuotaCheckStrategy;
 use super::Assignment;
 use super::scan::{Attempt, Positions, Scan};
 use crate::Engine;
-use crate::ids::QueueId;
-use crate::pending_queue::Rank;
-use crate::preempt::{Search, Victim};
-use crate::quota::Against;
-use crate::workload::Demand;
+use crate::capacity::quota::Against;
+use crate::model::ids::QueueId;
+use crate::model::workload::Demand;
+use crate::queueing::pending_queue::Rank;
+use crate::schedule::preempt::{Search, Victim};
 
 #[derive(Debug, Default)]
 pub(super) struct Judgement {

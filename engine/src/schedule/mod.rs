@@ -5,6 +5,7 @@ mod cycle;
 mod diagnosis;
 mod judge;
 mod order;
+pub(crate) mod preempt;
 mod preemptors;
 mod round;
 mod scan;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::cycle::Head;
-use crate::quota::{Ledger, Share};
+use crate::capacity::quota::{Ledger, Share};
 
 /// Sorts so that the first to go is last: those who borrow least, then by priority and age.
 pub(super) fn by_borrowing(heads: &mut [Head]) {

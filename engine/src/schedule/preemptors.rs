@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::cycle::TreeRun;
-use crate::entry::QueueState;
-use crate::ids::{QueueId, WorkloadId};
-use crate::quota::Against;
-use crate::reservation::Grant;
+use crate::capacity::quota::Against;
+use crate::capacity::reservation::Grant;
+use crate::model::ids::{QueueId, WorkloadId};
+use crate::queueing::entry::QueueState;
 
 impl TreeRun<'_> {
     /// Admits each preemptor of these queues that now fits, and ends each hold that no longer can.

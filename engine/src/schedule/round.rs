@@ -8,10 +8,10 @@ use super::cycle::TreeRun;
 use super::scan::Positions;
 use super::worklist::QueueClass;
 use super::{Assignment, Worklist};
-use crate::ids::QueueId;
-use crate::quota::Against;
-use crate::wait::{Cause, Wait};
-use crate::workload::Demand;
+use crate::capacity::quota::Against;
+use crate::model::ids::QueueId;
+use crate::model::wait::{Cause, Wait};
+use crate::model::workload::Demand;
 
 /// Each attempt resumes where the last one stopped. Every flavor has been tried once a position repeats.
 #[derive(Default)]

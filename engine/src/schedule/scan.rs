@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, HashMap};
 use sluice_crds::{FlavorFungibilityPolicy, FlavorFungibilityPreference, ResourceFlavorSpec};
 
 use super::assignment::{Assignment, PodSetChoice};
-use crate::flavor;
-use crate::ids::{FlavorId, QuotaNodeId, ResourceId};
-use crate::limits::Cap;
-use crate::preempt::{Search, Solution};
-use crate::queue::{Group, QueueConfig};
-use crate::quota::{Amount, FlavorResource, Ledger, Usage};
-use crate::wait::{Cause, Obstacle};
-use crate::workload::Demand;
+use crate::capacity::limits::Cap;
+use crate::capacity::quota::{Amount, FlavorResource, Ledger, Usage};
+use crate::catalog::flavor;
+use crate::catalog::queue::{Group, QueueConfig};
+use crate::model::ids::{FlavorId, QuotaNodeId, ResourceId};
+use crate::model::wait::{Cause, Obstacle};
+use crate::model::workload::Demand;
+use crate::schedule::preempt::{Search, Solution};
 
 /// Where the next scan starts, by group of pod sets and resource group. Absent is the first flavor.
 pub(super) type Positions = BTreeMap<(usize, usize), usize>;

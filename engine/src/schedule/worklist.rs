@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use super::Assignment;
-use crate::ids::{ClassId, QueueId};
+use crate::model::ids::{ClassId, QueueId};
 
 /// A class, within the pending queue of its ClusterQueue.
 pub(super) type QueueClass = (QueueId, ClassId);

@@ -1,0 +1,79 @@
+//! The limits of a QueuePolicy, and those of them that apply to one submitter.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use sluice_crds::{QueuePolicy, SubmitterLimit, validation};
+
+use super::{Account, Identity};
+use crate::Name;
+use crate::capacity::quota::{Amount, stored_amount};
+use crate::model::ids::{Interner, ResourceId};
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Policy {
+    /// What the webhook would have said first, had it seen the policy.
+    pub(super) invalid: Option<String>,
+    pub(super) limits: HashMap<Account, Arc<Limit>>,
+}
+
+/// What a limit is on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Measure {
+    Workloads,
+    Resource(ResourceId),
+}
+
+/// The most of each measure.
+pub(super) type Limit = [(Measure, Amount)];
+
+/// The limits that apply to one submitter, their own first. There is at least one.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct AppliedLimits {
+    pub(super) user: Name,
+    pub(super) limits: Vec<(Account, Arc<Limit>)>,
+}
+
+impl Policy {
+    /// A faulty entry is left out, and the others still apply.
+    pub(super) fn new(stored: &QueuePolicy, resources: &mut Interner<ResourceId>) -> Self {
+        let faults = validation::queue_policy(stored);
+        let mut limits = HashMap::new();
+        for (index, entry) in stored.spec.limits.iter().enumerate() {
+            let path = format!("spec.limits[{index}]");
+            if faults.iter().any(|fault| fault.path.starts_with(&path)) {
+                continue;
+            }
+            let workloads = entry.max_workloads.map(|most| (Measure::Workloads, most.into()));
+            let amounts = entry.max_resources.iter().map(|(name, most)| {
+                (Measure::Resource(resources.intern(name)), stored_amount(name, *most))
+            });
+            let limit: Arc<Limit> = workloads.into_iter().chain(amounts).collect();
+            let users = entry.users.iter().map(|user| Account::User(user.as_str().into()));
+            let groups = entry.groups.iter().map(|group| Account::Group(group.as_str().into()));
+            limits.extend(users.chain(groups).map(|account| (account, limit.clone())));
+        }
+        Self { invalid: faults.first().map(ToString::to_string), limits }
+    }
+
+    pub(crate) fn applied_limits(&self, who: &Identity) -> Option<AppliedLimits> {
+        let limit_of = |account: &Account| {
+            let limit = self.limits.get(account).or_else(|| match account {
+                Account::User(_) => {
+                    self.limits.get(&Account::User(SubmitterLimit::EVERYONE.into()))
+                }
+                Account::Group(_) => None,
+            });
+            Some((account.clone(), limit?.clone()))
+        };
+        let limits: Vec<_> = who.accounts.iter().filter_map(limit_of).collect();
+        (!limits.is_empty())
+            .then(|| AppliedLimits { user: who.submitter.user.as_str().into(), limits })
+    }
+}
+
+impl AppliedLimits {
+    pub(crate) fn accounts(&self) -> impl Iterator<Item = &Account> {
+        self.limits.iter().map(|(account, _)| account)
+    }
+}

@@ -1,0 +1,174 @@
+//! The fixed part of a cohort tree: its nodes, and what each may use.
+
+use std::iter;
+
+use super::{Amount, FlavorResource};
+use crate::Name;
+use crate::model::ids::{Id, QueueId, QuotaNodeId};
+
+/// What a ClusterQueue or Cohort declares for one pair.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Quota {
+    pub(crate) nominal: Amount,
+    pub(crate) borrowing_limit: Option<Amount>,
+    pub(crate) lending_limit: Option<Amount>,
+}
+
+#[derive(Debug)]
+pub(crate) struct QuotaNode {
+    pub(crate) name: Name,
+    pub(crate) parent: Option<QuotaNodeId>,
+    pub(crate) children: Vec<QuotaNodeId>,
+    /// Set on ClusterQueues, which are the leaves.
+    pub(crate) queue: Option<QueueId>,
+    pub(crate) quotas: Vec<(FlavorResource, Quota)>,
+    pub(crate) weight: f64,
+}
+
+/// What follows from the declared quotas, for one node and pair.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Bounds {
+    pub(super) declared: Quota,
+    /// The node's own quota and all that its children lend.
+    pub(super) subtree: Amount,
+    /// The part of `subtree` that is never lent.
+    pub(super) kept: Amount,
+    /// The most the node could use if nobody else used anything.
+    pub(super) potential: Amount,
+}
+
+#[derive(Debug)]
+pub(crate) struct QuotaTree {
+    nodes: Vec<QuotaNode>,
+    heights: Vec<u32>,
+    pairs: Vec<FlavorResource>,
+    pub(super) bounds: Vec<Bounds>,
+}
+
+impl QuotaTree {
+    /// `nodes` starts with the root, and lists every parent before its children.
+    pub(crate) fn new(nodes: Vec<QuotaNode>) -> Self {
+        let mut pairs: Vec<FlavorResource> =
+            nodes.iter().flat_map(|node| node.quotas.iter().map(|(pair, _)| *pair)).collect();
+        pairs.sort_unstable();
+        pairs.dedup();
+        let mut tree = Self {
+            heights: vec![0; nodes.len()],
+            bounds: vec![Bounds::default(); nodes.len() * pairs.len()],
+            nodes,
+            pairs,
+        };
+        for index in (0..tree.nodes.len()).rev() {
+            tree.lend_upwards(QuotaNodeId::from_index(index));
+        }
+        for index in 0..tree.nodes.len() {
+            tree.set_potential(QuotaNodeId::from_index(index));
+        }
+        tree
+    }
+
+    pub(crate) fn node(&self, id: QuotaNodeId) -> &QuotaNode {
+        &self.nodes[id.index()]
+    }
+
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = (QuotaNodeId, &QuotaNode)> {
+        self.nodes.iter().enumerate().map(|(index, node)| (QuotaNodeId::from_index(index), node))
+    }
+
+    pub(crate) fn queues(&self) -> impl Iterator<Item = (QuotaNodeId, QueueId)> + '_ {
+        self.nodes().filter_map(|(id, node)| Some((id, node.queue?)))
+    }
+
+    /// `node`, then each of its ancestors.
+    pub(crate) fn path(&self, node: QuotaNodeId) -> impl Iterator<Item = QuotaNodeId> + '_ {
+        iter::successors(Some(node), |&id| self.node(id).parent)
+    }
+
+    pub(crate) fn root(&self) -> QuotaNodeId {
+        QuotaNodeId::from_index(0)
+    }
+
+    /// The lowest node that is, or is above, both.
+    pub(crate) fn common_ancestor(&self, a: QuotaNodeId, b: QuotaNodeId) -> QuotaNodeId {
+        self.path(a).find(|&above| self.path(b).any(|node| node == above)).unwrap_or(self.root())
+    }
+
+    /// Every pair that anybody in the tree declares.
+    pub(crate) fn pairs(&self) -> impl Iterator<Item = FlavorResource> + '_ {
+        self.pairs.iter().copied()
+    }
+
+    pub(crate) fn height(&self, node: QuotaNodeId) -> u32 {
+        self.heights[node.index()]
+    }
+
+    pub(crate) fn declared(&self, node: QuotaNodeId, pair: FlavorResource) -> Quota {
+        self.bounds_of(node, pair).declared
+    }
+
+    /// The node's own quota and all that its children may lend.
+    pub(crate) fn subtree(&self, node: QuotaNodeId, pair: FlavorResource) -> Amount {
+        self.bounds_of(node, pair).subtree
+    }
+
+    pub(crate) fn potential(&self, node: QuotaNodeId, pair: FlavorResource) -> Amount {
+        self.bounds_of(node, pair).potential
+    }
+
+    /// The pair's index among those that anybody in the tree declares.
+    pub(super) fn column(&self, pair: FlavorResource) -> Option<usize> {
+        self.pairs.binary_search(&pair).ok()
+    }
+
+    pub(super) fn cell(&self, node: QuotaNodeId, column: usize) -> usize {
+        node.index() * self.pairs.len() + column
+    }
+
+    fn bounds_of(&self, node: QuotaNodeId, pair: FlavorResource) -> Bounds {
+        self.column(pair).map(|column| self.bounds[self.cell(node, column)]).unwrap_or_default()
+    }
+
+    /// Must run for the node's children first.
+    fn lend_upwards(&mut self, id: QuotaNodeId) {
+        let node = &self.nodes[id.index()];
+        for &(pair, quota) in &node.quotas {
+            if let Some(column) = self.column(pair) {
+                let cell = self.cell(id, column);
+                self.bounds[cell].declared = quota;
+            }
+        }
+        for column in 0..self.pairs.len() {
+            let cell = self.cell(id, column);
+            let bounds = &mut self.bounds[cell];
+            bounds.subtree += bounds.declared.nominal;
+            let Some(parent) = node.parent else { continue };
+            let lent = bounds
+                .declared
+                .lending_limit
+                .map_or(bounds.subtree, |limit| limit.min(bounds.subtree));
+            bounds.kept = bounds.subtree - lent;
+            let above = self.cell(parent, column);
+            self.bounds[above].subtree += lent;
+        }
+        if let Some(parent) = node.parent {
+            self.heights[parent.index()] = self.height(parent).max(self.height(id) + 1);
+        }
+    }
+
+    /// Must run for the node's parent first.
+    fn set_potential(&mut self, id: QuotaNodeId) {
+        for column in 0..self.pairs.len() {
+            let cell = self.cell(id, column);
+            let own = self.bounds[cell];
+            self.bounds[cell].potential = match self.node(id).parent {
+                None => own.subtree,
+                Some(parent) => {
+                    let reach = own.kept + self.bounds[self.cell(parent, column)].potential;
+                    own.declared
+                        .borrowing_limit
+                        .map_or(reach, |limit| reach.min(own.subtree + limit))
+                }
+            };
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Which pods may use a ResourceFlavor.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{Taint, Toleration};
+use sluice_crds::ResourceFlavorSpec;
+
+use crate::model::workload::{NodeRequirement, PodShape, PodToleration};
+
+/// Why a pod cannot run on a flavor's nodes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Mismatch {
+    /// The taint, as kubectl writes it.
+    Taint(String),
+    Affinity,
+}
+
+pub(crate) fn mismatch(flavor: &ResourceFlavorSpec, pod: &PodShape) -> Option<Mismatch> {
+    let untolerated = flavor.node_taints.iter().find(|taint| {
+        taint.effect != "PreferNoSchedule"
+            && !pod.tolerations.iter().any(|tolerance| tolerates(tolerance, taint))
+            && !flavor.tolerations.iter().any(|toleration| tolerates(&tolerance(toleration), taint))
+    });
+    if let Some(Taint { key, value, effect, .. }) = untolerated {
+        return Some(Mismatch::Taint(match value.as_deref().unwrap_or_default() {
+            "" => format!("{key}:{effect}"),
+            value => format!("{key}={value}:{effect}"),
+        }));
+    }
+    (!selects(pod, &flavor.node_labels)).then_some(Mismatch::Affinity)
+}
+
+fn tolerance(toleration: &Toleration) -> PodToleration {
+    let text = |field: &Option<String>| field.clone().unwrap_or_default();
+    PodToleration {
+        key: text(&toleration.key),
+        operator: text(&toleration.operator),
+        value: text(&toleration.value),
+        effect: text(&toleration.effect),
+    }
+}
+
+fn tolerates(tolerance: &PodToleration, taint: &Taint) -> bool {
+    (tolerance.effect.is_empty() || tolerance.effect == taint.effect)
+        && (tolerance.key.is_empty() || tolerance.key == taint.key)
+        && match tolerance.operator.as_str() {
+            "Exists" => true,
+            "" | "Equal" => tolerance.value == taint.value.as_deref().unwrap_or_default(),
+            _ => false,
+        }
+}
+
+/// A flavor says nothing about the keys it does not define, so those always match.
+fn selects(pod: &PodShape, labels: &BTreeMap<String, String>) -> bool {
+    let term_holds = |term: &Vec<NodeRequirement>| {
+        term.iter().all(|requirement| {
+            labels.get(&requirement.key).is_none_or(|label| meets(label, requirement))
+        })
+    };
+    pod.node_selector
+        .iter()
+        .all(|(key, wanted)| labels.get(key).is_none_or(|label| label == wanted))
+        && (pod.node_terms.is_empty() || pod.node_terms.iter().any(term_holds))
+}
+
+fn meets(label: &String, requirement: &NodeRequirement) -> bool {
+    let numbers =
+        || Some((label.parse::<i64>().ok()?, requirement.values.first()?.parse::<i64>().ok()?));
+    match requirement.operator.as_str() {
+        "In" => requirement.values.contains(label),
+        "NotIn" => !requirement.values.contains(label),
+        "Exists" => true,
+        "Gt" => numbers().is_some_and(|(label, bound)| label > bound),
+        "Lt" => numbers().is_some_and(|(label, bound)| label < bound),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn judge(flavor: Value, pod: Value) -> Option<Mismatch> {
+        mismatch(&serde_json::from_value(flavor).unwrap(), &PodShape::from_spec(&pod).unwrap())
+    }
+
+    #[test]
+    fn a_taint_needs_a_toleration_of_the_pod_or_the_flavor() {
+        let taints = json!([{"key": "spot", "value": "true", "effect": "NoSchedule"}]);
+        let refused = Some(Mismatch::Taint("spot=true:NoSchedule".into()));
+        for (toleration, expected) in [
+            (json!({"key": "spot", "value": "true"}), None),
+            (json!({"key": "spot", "operator": "Exists"}), None),
+            (json!({"operator": "Exists"}), None),
+            (json!({"key": "spot", "value": "false"}), refused.clone()),
+            (json!({"key": "spot", "operator": "Exists", "effect": "NoExecute"}), refused.clone()),
+        ] {
+            assert_eq!(
+                judge(json!({"nodeTaints": taints}), json!({"tolerations": [toleration]})),
+                expected
+            );
+            assert_eq!(
+                judge(json!({"nodeTaints": taints, "tolerations": [toleration]}), json!({})),
+                expected
+            );
+        }
+        let soft = json!({"nodeTaints": [{"key": "spot", "effect": "PreferNoSchedule"}]});
+        assert_eq!(judge(soft, json!({})), None);
+    }
+
+    #[test]
+    fn only_the_keys_that_the_flavor_defines_are_matched() {
+        let flavor = json!({"nodeLabels": {"pool": "spot", "gen": "4"}});
+        let selector =
+            |labels: Value| judge(flavor.clone(), json!({"nodeSelector": labels})).is_none();
+        assert!(selector(json!({"pool": "spot", "zone": "a"})));
+        assert!(!selector(json!({"pool": "reserved"})));
+
+        let term = |key: &str, operator: &str, value: &str| json!({"matchExpressions": [{"key": key, "operator": operator, "values": [value]}]});
+        for (terms, matches) in [
+            (json!([term("pool", "In", "spot")]), true),
+            (json!([term("pool", "NotIn", "spot")]), false),
+            (json!([term("pool", "DoesNotExist", "")]), false),
+            (json!([term("gen", "Gt", "3")]), true),
+            (json!([term("gen", "Lt", "4")]), false),
+            (json!([term("pool", "In", "reserved"), term("zone", "In", "a")]), true),
+        ] {
+            let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}});
+            let pod = json!({"affinity": {"nodeAffinity": required}});
+            assert_eq!(judge(flavor.clone(), pod).is_none(), matches, "{terms}");
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! Why a Workload waits. Reasons are data until a message is needed.
+
+use std::collections::BTreeMap;
+
+use sluice_crds::Quantity;
+
+use crate::Name;
+use crate::capacity::limits::ExceededLimit;
+use crate::capacity::quota::{Amount, FlavorResource};
+use crate::catalog::flavor::Mismatch;
+use crate::model::ids::{FlavorId, Names, ResourceId};
+
+/// The names of the variants are the `cause` in the JSON of `sluice explain`.
+#[derive(Clone, Debug, PartialEq, strum::IntoStaticStr, strum::VariantNames)]
+pub(crate) enum Wait {
+    NoQueueName,
+    NoLocalQueue(Name),
+    LocalQueueStopped(Name),
+    NoClusterQueue(Name),
+    ClusterQueueInactive {
+        queue: Name,
+        why: String,
+    },
+    NamespaceNotSelected,
+    /// The stored object is one that the webhook would have refused.
+    Invalid(String),
+    Unsupported(&'static str),
+    RequestAboveLimit(String),
+    OutsideLimitRange(String),
+    /// The API server does not store the Workload's reservation, or the start of its owner.
+    Refused(String),
+    /// A Workload ahead of this one blocks the ClusterQueue.
+    Behind(Name),
+    Unassignable(Vec<Cause>),
+    /// The Workload fits, but only into quota that the head of another queue is waiting to fill.
+    QuotaClaimed,
+    /// As `Unassignable`, for a Workload at the end of too long a chain of preemptions.
+    ChainCut(Vec<Cause>),
+    /// The gates that are left in `admission-gated-by`.
+    Gated(Name),
+    /// An AdmissionCheck still says `Retry` or `Rejected`.
+    CheckFailed(String),
+    /// The Workload has evicted this many victims, and waits for them to stop.
+    Preempting(usize),
+    /// The Workload fits, but only into quota that is held for a preemptor.
+    HeldForPreemptor,
+    /// The Workload will fit once the victims of another preemptor have stopped.
+    VictimsStopping,
+    /// The Workload fits, but `blockAdmission` blocks every admission.
+    PodsNotReady,
+    /// A slice whose predecessor is not running, or is being replaced by another.
+    Stranded,
+    /// The Workload's submitter, or a group of theirs, is at a limit.
+    Limited(Box<ExceededLimit>),
+}
+
+/// What keeps one pod set from one flavor.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Cause {
+    pub(crate) pod_set: Name,
+    pub(crate) obstacle: Obstacle,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Obstacle {
+    NotCovered(ResourceId),
+    /// A slice must stay on a flavor that the queue no longer offers.
+    FlavorWithdrawn(FlavorId),
+    Mismatch(FlavorId, Mismatch),
+    AboveCapacity {
+        pair: FlavorResource,
+        request: Amount,
+        capacity: Amount,
+    },
+    Short {
+        pair: FlavorResource,
+        missing: Amount,
+    },
+}
+
+pub(crate) const GATED: &str = "AdmissionGated";
+pub(crate) const ON_HOLD: &str = "OnHold";
+pub(crate) const DEVICE_CLAIMS: &str = "dynamic resource allocation (resourceClaims)";
+const SHORTFALL_SUFFIX: &str = " more needed";
+
+impl Wait {
+    /// The reason of the `QuotaReserved` condition.
+    pub(crate) fn reason(&self) -> &'static str {
+        match self {
+            Self::NoQueueName
+            | Self::NoLocalQueue(_)
+            | Self::LocalQueueStopped(_)
+            | Self::NoClusterQueue(_)
+            | Self::ClusterQueueInactive { .. }
+            | Self::Invalid(_)
+            | Self::Unsupported(_) => "Inadmissible",
+            Self::Gated(_) => GATED,
+            Self::PodsNotReady => "Waiting",
+            _ => "Pending",
+        }
+    }
+
+    /// Whether the Workload is set aside, so that it holds up nobody even under StrictFIFO.
+    pub(crate) fn is_defect(&self) -> bool {
+        matches!(self, Self::Invalid(_) | Self::Unsupported(_))
+    }
+
+    /// Puts the path of a pod spec before a validation error in it.
+    pub(crate) fn at(mut self, path: &str) -> Self {
+        if let Self::Invalid(why) | Self::RequestAboveLimit(why) | Self::OutsideLimitRange(why) =
+            &mut self
+        {
+            *why = format!("{path}: {why}");
+        }
+        self
+    }
+
+    /// Shortfalls move with every admission, so they are not part of the cause.
+    pub(crate) fn same_cause(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Unassignable(ours), Self::Unassignable(theirs)) => {
+                ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| a.same_cause(b))
+            }
+            _ => self == other,
+        }
+    }
+
+    pub(crate) fn message(&self, names: &Names) -> String {
+        match self {
+            Self::NoQueueName => "No LocalQueue is named: set the label kueue.x-k8s.io/queue-name".into(),
+            Self::NoLocalQueue(name) => format!("LocalQueue {name} doesn't exist"),
+            Self::LocalQueueStopped(name) => format!("LocalQueue {name} is inactive"),
+            Self::NoClusterQueue(name) => format!("ClusterQueue {name} doesn't exist"),
+            Self::ClusterQueueInactive { queue, why } => format!("ClusterQueue {queue} is inactive: {why}"),
+            Self::NamespaceNotSelected => "workload namespace doesn't match ClusterQueue selector".into(),
+            Self::Invalid(why) => format!("The Workload is invalid: {why}"),
+            Self::Unsupported(feature) => format!("Sluice does not support {feature}"),
+            Self::RequestAboveLimit(why) => format!("resources validation failed: {why}"),
+            Self::OutsideLimitRange(why) => format!("resources didn't satisfy LimitRange constraints: {why}"),
+            Self::Refused(message) => message.clone(),
+            Self::Behind(queue) => format!("Waiting behind the Workload at the head of ClusterQueue {queue}"),
+            Self::Unassignable(causes) => describe(causes, names),
+            Self::Limited(breach) => breach.message(names),
+            Self::Stranded => "The Workload that this slice is to replace holds no quota that it could build on".into(),
+            Self::Gated(gates) => format!("Admission is gated by: {gates}"),
+            Self::CheckFailed(check) => format!("The workload has failed admission checks: {check}"),
+            Self::Preempting(victims) => format!("Pending the preemption of {victims} workload(s)"),
+            Self::HeldForPreemptor => "The free quota is held for a preemptor, whose victims are still stopping".into(),
+            Self::VictimsStopping => "Waiting for preempted Workloads to stop and release their quota".into(),
+            Self::PodsNotReady => "waiting for all admitted workloads to be in PodsReady condition".into(),
+            Self::ChainCut(causes) => format!(
+                "{}. To end a loop of preemptions, it reclaims from Workloads that were preempted before only if their priority is lower",
+                describe(causes, names)
+            ),
+            Self::QuotaClaimed => {
+                "Workload no longer fits: the free quota is kept for the head of another ClusterQueue in the cohort"
+                    .into()
+            }
+        }
+    }
+}
+
+impl Cause {
+    pub(crate) fn same_cause(&self, other: &Self) -> bool {
+        self.pod_set == other.pod_set
+            && match (&self.obstacle, &other.obstacle) {
+                (Obstacle::Short { pair: ours, .. }, Obstacle::Short { pair: theirs, .. }) => {
+                    ours == theirs
+                }
+                (ours, theirs) => ours == theirs,
+            }
+    }
+}
+
+impl Obstacle {
+    fn describe(&self, names: &Names) -> String {
+        let place = |pair: &FlavorResource| {
+            format!(
+                "{} in flavor {}",
+                names.resources.name(pair.resource),
+                names.flavors.name(pair.flavor)
+            )
+        };
+        let quantity = |pair: &FlavorResource, amount: &Amount| {
+            Quantity::from_amount(names.resources.name(pair.resource), *amount)
+        };
+        match self {
+            Self::NotCovered(resource) => {
+                format!("resource {} unavailable in ClusterQueue", names.resources.name(*resource))
+            }
+            Self::FlavorWithdrawn(flavor) => format!(
+                "flavor {}, which its pods run on, is no longer in the ClusterQueue",
+                names.flavors.name(*flavor)
+            ),
+            Self::Mismatch(flavor, Mismatch::Taint(taint)) => {
+                format!("untolerated taint {taint} in flavor {}", names.flavors.name(*flavor))
+            }
+            Self::Mismatch(flavor, Mismatch::Affinity) => {
+                format!("flavor {} doesn't match node affinity", names.flavors.name(*flavor))
+            }
+            Self::AboveCapacity { pair, request, capacity } => format!(
+                "insufficient quota for {}, request ({}) > maximum capacity ({})",
+                place(pair),
+                quantity(pair, request),
+                quantity(pair, capacity)
+            ),
+            Self::Short { pair, missing } => {
+                format!(
+                    "insufficient unused quota for {}, {}{SHORTFALL_SUFFIX}",
+                    place(pair),
+                    quantity(pair, missing)
+                )
+            }
+        }
+    }
+}
+
+fn describe(causes: &[Cause], names: &Names) -> String {
+    let mut by_pod_set: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for cause in causes {
+        by_pod_set.entry(&cause.pod_set).or_default().push(cause.obstacle.describe(names));
+    }
+    let sentences = by_pod_set.into_iter().map(|(pod_set, mut obstacles)| {
+        obstacles.sort();
+        format!("couldn't assign flavors to pod set {pod_set}: {}", obstacles.join(", "))
+    });
+    sentences.collect::<Vec<_>>().join("; ")
+}
+
+/// [`Wait::same_cause`] for messages, which is all that is left of a reason after a restart.
+pub(crate) fn same_message(stored: &str, wanted: &str) -> bool {
+    fn without_shortfalls(message: &str) -> impl Iterator<Item = &str> {
+        message.split_inclusive(SHORTFALL_SUFFIX).map(|part| {
+            let before_amount =
+                part.strip_suffix(SHORTFALL_SUFFIX).and_then(|part| part.rsplit_once(' '));
+            before_amount.map_or(part, |(text, _)| text)
+        })
+    }
+    without_shortfalls(stored).eq(without_shortfalls(wanted))
+}

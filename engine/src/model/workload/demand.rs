@@ -1,0 +1,156 @@
+//! What a waiting Workload asks for, in integers.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use sluice_crds::config::Resources;
+use sluice_crds::{PodSetRequest, Quantity, ResourceList};
+
+use super::requests::pod_requests;
+use super::transform::transform;
+use super::{LimitRanges, PodSetShape, PodShape, Shape};
+use crate::Name;
+use crate::capacity::limits::AppliedLimits;
+use crate::capacity::quota::{Amount, MAX_AMOUNT};
+use crate::model::ids::{Interner, ResourceId};
+use crate::model::wait::Wait;
+use crate::queueing::slice::Base;
+
+/// What the cluster adds to the pods of one namespace.
+pub(crate) struct Environment<'a> {
+    pub(crate) limit_ranges: Option<&'a LimitRanges>,
+    /// By RuntimeClass.
+    pub(crate) overheads: &'a HashMap<Name, ResourceList>,
+    pub(crate) resources: &'a Resources,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Demand {
+    pub(crate) shape: Arc<Shape>,
+    /// In the order of the shape's pod sets.
+    pub(crate) pod_sets: Vec<PodSetDemand>,
+    /// The pod sets that are assigned together, by index, in the order of assignment.
+    pub(crate) groups: Vec<Vec<usize>>,
+    /// Set for a slice.
+    pub(crate) base: Option<Base>,
+    /// Set if limits apply to the Workload's submitter.
+    pub(crate) applied_limits: Option<Arc<AppliedLimits>>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct PodSetDemand {
+    pub(crate) count: i32,
+    /// Each resource, with what one pod requests by its template and what real pods add to the whole set.
+    amounts: Vec<(ResourceId, Amount, Amount)>,
+    /// The size of that whole set, of which some pods may be done.
+    declared: i32,
+}
+
+impl Demand {
+    pub(crate) fn new(
+        shape: &Arc<Shape>,
+        base: Option<Base>,
+        applied_limits: Option<Arc<AppliedLimits>>,
+        environment: &Environment<'_>,
+        resources: &mut Interner<ResourceId>,
+    ) -> Result<Self, Wait> {
+        if let Some(feature) = shape.unsupported {
+            return Err(Wait::Unsupported(feature));
+        }
+        if shape.pod_sets.is_empty() {
+            return Err(Wait::Invalid("spec.podSets is empty".into()));
+        }
+        let pod_sets = (shape.pod_sets.iter().enumerate())
+            .map(|(index, pod_set)| {
+                PodSetDemand::new(pod_set, environment, resources)
+                    .map_err(|wait| wait.at(&format!("spec.podSets[{index}].template.spec")))
+            })
+            .collect::<Result<_, _>>()?;
+        Ok(Self {
+            shape: shape.clone(),
+            pod_sets,
+            groups: groups(&shape.pod_sets),
+            base,
+            applied_limits,
+        })
+    }
+
+    /// The index of the pod set that allows partial admission, and the fewest pods that it accepts.
+    pub(crate) fn shrinkable(&self) -> Option<(usize, i32)> {
+        let mut pod_sets = self.shape.pod_sets.iter().enumerate();
+        pod_sets.find_map(|(index, pod_set)| Some((index, pod_set.min_count?.max(1))))
+    }
+
+    /// For `status.resourceRequests`.
+    pub(crate) fn totals(&self, resources: &Interner<ResourceId>) -> Vec<PodSetRequest> {
+        let totals = |demand: &PodSetDemand| {
+            let total = |(resource, amount)| {
+                let name = resources.name(resource);
+                (name.to_string(), Quantity::from_amount(name, amount))
+            };
+            demand.requests(demand.count).map(total).collect()
+        };
+        (self.shape.pod_sets.iter().zip(&self.pod_sets))
+            .map(|(shape, demand)| PodSetRequest {
+                name: shape.name.to_string(),
+                resources: totals(demand),
+            })
+            .collect()
+    }
+}
+
+impl PodSetDemand {
+    fn new(
+        shape: &PodSetShape,
+        environment: &Environment<'_>,
+        resources: &mut Interner<ResourceId>,
+    ) -> Result<Self, Wait> {
+        let pod = shape.pod.as_ref().map_err(|why| Wait::Invalid(why.clone()))?;
+        let count = shape.live_count();
+        let mut requests = charged_requests(pod, environment)?;
+        for (resource, _) in shape.added.amounts() {
+            requests.entry(resource.to_string()).or_default();
+        }
+        let mut amounts = Vec::new();
+        for (resource, quantity) in requests {
+            let (amount, added) = (quantity.amount_of(&resource), shape.added.get(&resource));
+            if amount.saturating_mul(count.max(1).into()).saturating_add(added) > MAX_AMOUNT {
+                return Err(Wait::Invalid(format!(
+                    "the total request for {resource} overflows 64 bits"
+                )));
+            }
+            amounts.push((resources.intern(&resource), amount, added));
+        }
+        Ok(Self { count, amounts, declared: shape.count.max(1) })
+    }
+
+    /// What `count` of its pods request together.
+    pub(crate) fn requests(&self, count: i32) -> impl Iterator<Item = (ResourceId, Amount)> + '_ {
+        let [count, declared] = [count, self.declared].map(Amount::from);
+        self.amounts.iter().map(move |&(resource, per_pod, added)| {
+            let share = if added > 0 { (added * count + declared - 1) / declared } else { 0 };
+            (resource, per_pod * count + share)
+        })
+    }
+}
+
+pub(crate) fn charged_requests(
+    pod: &PodShape,
+    environment: &Environment<'_>,
+) -> Result<ResourceList, Wait> {
+    Ok(transform(pod_requests(pod, environment)?, environment.resources))
+}
+
+fn groups(pod_sets: &[PodSetShape]) -> Vec<Vec<usize>> {
+    let mut groups: Vec<Vec<usize>> = Vec::new();
+    for (index, pod_set) in pod_sets.iter().enumerate() {
+        let same_group = |group: &&mut Vec<usize>| {
+            pod_set.group.is_some() && pod_sets[group[0]].group == pod_set.group
+        };
+        match groups.iter_mut().find(same_group) {
+            Some(group) => group.push(index),
+            None => groups.push(vec![index]),
+        }
+    }
+    groups
+}

@@ -1,0 +1,236 @@
+//! A Workload, less its pod templates and the metadata that admission does not read.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use sluice_crds::{
+    Admission, AdmissionCheckState, CheckState, PodSet, Submitter, Workload, WorkloadStatus, keys,
+};
+
+use super::PodShape;
+use crate::capacity::limits::Identity;
+use crate::capacity::real_pods::{LeftoverMark, RESOURCE_CLAIMS};
+use crate::model::conditions;
+use crate::model::wait::{DEVICE_CLAIMS, ON_HOLD};
+use crate::{AddedRequests, Name, ObjectKey, Requests};
+
+#[derive(Clone, Debug)]
+pub struct WorkloadRecord {
+    pub key: ObjectKey,
+    pub uid: Name,
+    /// The `resourceVersion` on which every write is conditional.
+    pub version: Name,
+    pub queue_name: Name,
+    pub priority: i32,
+    pub active: bool,
+    pub deleting: bool,
+    pub max_execution_seconds: Option<i32>,
+    /// The value of `admission-gated-by`, unless it is empty.
+    pub gates: Option<Name>,
+    /// Set on a slice: the Workload that it is to replace.
+    pub replaces: Option<ObjectKey>,
+    pub status: WorkloadStatus,
+    pub(crate) job_uid: Option<Name>,
+    /// The Workload's one owner is a Pod that is in no group.
+    pub(crate) is_of_one_pod: bool,
+    pub(crate) identity: Arc<Identity>,
+    /// Set on the stand-in for pods that no reservation covers.
+    pub(crate) leftover: Option<LeftoverMark>,
+    pub(crate) generation: Option<i64>,
+    pub(crate) created: Timestamp,
+    pub(crate) shape: Arc<Shape>,
+}
+
+/// Everything in a Workload's spec that decides what it is charged and where it fits.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Shape {
+    pub(crate) pod_sets: Vec<PodSetShape>,
+    /// Names a feature that the Workload uses and Sluice lacks.
+    pub(crate) unsupported: Option<&'static str>,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct PodSetShape {
+    pub name: Name,
+    pub count: i32,
+    pub min_count: Option<i32>,
+    /// The error says why the template does not decode.
+    pub pod: Result<PodShape, String>,
+    /// What the set's real pods are known to request, all together, beyond their template.
+    pub added: Requests,
+    pub(crate) reclaimable: i32,
+    /// Pod sets of one group get their flavors together.
+    pub(crate) group: Option<String>,
+}
+
+impl WorkloadRecord {
+    pub fn new(workload: Workload) -> Self {
+        let Workload { metadata, spec, status } = workload;
+        // Decoding leaves spare room in every list, which a copy does not have.
+        let status = status.as_ref().cloned().unwrap_or_default();
+        let added = metadata.annotations.as_ref().and_then(|all| all.get(keys::ADDED_REQUESTS));
+        let added = added.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        let pod_sets: Vec<_> = spec
+            .pod_sets
+            .iter()
+            .map(|pod_set| PodSetShape::new(pod_set).less_reclaimed(&status).plus(&added))
+            .collect();
+        let claims_devices = |set: &PodSetShape| {
+            set.added.get(RESOURCE_CLAIMS) > 0
+                || set.pod.as_ref().is_ok_and(|pod| pod.claim_count() > 0)
+        };
+        let unsupported = if spec.pod_sets.iter().any(asks_for_topology) {
+            Some("topology-aware scheduling")
+        } else if pod_sets.iter().any(claims_devices) {
+            Some(DEVICE_CLAIMS)
+        } else {
+            (!spec.preemption_gates.is_empty()).then_some("preemption gates")
+        };
+        let name = |text: Option<String>| Name::from(text.unwrap_or_default());
+        let value = |all: &Option<BTreeMap<String, String>>, key: &str| {
+            all.as_ref()?
+                .get(key)
+                .filter(|value| !value.is_empty())
+                .map(|value| Name::from(value.as_str()))
+        };
+        let namespace = metadata.namespace.as_deref().unwrap_or_default();
+        let replaces = value(&metadata.annotations, keys::SLICE_REPLACES).and_then(|text| {
+            Some(ObjectKey::new(namespace, text.strip_prefix(namespace)?.strip_prefix('/')?))
+        });
+        let is_of_one_pod = value(&metadata.annotations, keys::IS_GROUP_WORKLOAD).is_none()
+            && matches!(
+                metadata.owner_references.as_deref(),
+                Some([owner]) if owner.kind == "Pod" && owner.api_version == "v1"
+            );
+        Self {
+            replaces,
+            is_of_one_pod,
+            identity: Arc::new(Identity::of(Submitter::of(&metadata), namespace)),
+            leftover: None,
+            gates: value(&metadata.annotations, keys::ADMISSION_GATED_BY),
+            job_uid: value(&metadata.labels, keys::JOB_UID),
+            key: ObjectKey { namespace: name(metadata.namespace), name: name(metadata.name) },
+            uid: name(metadata.uid),
+            version: name(metadata.resource_version),
+            queue_name: name(spec.queue_name),
+            priority: spec.priority.unwrap_or(0),
+            active: spec.active,
+            deleting: metadata.deletion_timestamp.is_some(),
+            max_execution_seconds: spec.maximum_execution_time_seconds,
+            status,
+            generation: metadata.generation,
+            created: metadata.creation_timestamp.map_or(Timestamp::UNIX_EPOCH, |time| time.0),
+            shape: Arc::new(Shape { pod_sets, unsupported }),
+        }
+    }
+
+    pub fn submitter(&self) -> Option<&Submitter> {
+        Some(&self.identity.submitter).filter(|_| self.identity.is_stamped)
+    }
+
+    /// The user whose limits the Workload counts against: its submitter, or else `namespace:NAME`.
+    pub fn user(&self) -> &str {
+        &self.identity.submitter.user
+    }
+
+    /// When the Workload was created, or last put back in its queue.
+    pub fn waiting_since(&self) -> Timestamp {
+        self.true_condition(keys::REQUEUED).map_or(self.created, |it| it.last_transition_time.0)
+    }
+
+    pub fn pod_sets(&self) -> &[PodSetShape] {
+        &self.shape.pod_sets
+    }
+
+    pub fn pod_set(&self, name: &str) -> Option<&PodSetShape> {
+        self.pod_sets().iter().find(|pod_set| *pod_set.name == *name)
+    }
+
+    /// A feature that the Workload asks for and that Sluice lacks.
+    pub fn unsupported_feature(&self) -> Option<&'static str> {
+        self.shape.unsupported
+    }
+
+    /// The condition of that type, if it is True.
+    pub fn true_condition(&self, kind: &str) -> Option<&Condition> {
+        conditions::true_condition(&self.status.conditions, kind)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.true_condition(keys::FINISHED).is_some()
+    }
+
+    /// Whether the Workload is out of the pending queue because its owner is scaled to zero.
+    pub fn is_on_hold(&self) -> bool {
+        conditions::false_condition(&self.status.conditions, keys::QUOTA_RESERVED)
+            .is_some_and(|released| released.reason == ON_HOLD)
+    }
+
+    /// A check that says `Retry` or `Rejected`.
+    pub(crate) fn failed_check(&self) -> Option<&AdmissionCheckState> {
+        self.status
+            .admission_checks
+            .iter()
+            .find(|check| matches!(check.state, CheckState::Retry | CheckState::Rejected))
+    }
+
+    pub(crate) fn requeue_at(&self) -> Option<Timestamp> {
+        Some(self.status.requeue_state.as_ref()?.requeue_at.as_ref()?.0)
+    }
+
+    /// The stored reservation. A finished Workload keeps it, but is not charged.
+    pub fn reservation(&self) -> Option<&Admission> {
+        self.true_condition(keys::QUOTA_RESERVED).and(self.status.admission.as_ref())
+    }
+}
+
+impl PodSetShape {
+    pub fn new(pod_set: &PodSet) -> Self {
+        Self {
+            name: pod_set.name.as_str().into(),
+            count: pod_set.count,
+            min_count: pod_set.min_count,
+            pod: PodShape::from_spec(&pod_set.template.0["spec"]),
+            added: Requests::default(),
+            reclaimable: 0,
+            group: pod_set
+                .topology_request
+                .as_ref()
+                .and_then(|request| request.pod_set_group_name.clone()),
+        }
+    }
+
+    fn less_reclaimed(self, status: &WorkloadStatus) -> Self {
+        let reclaimable = status.reclaimable_pods.iter().find(|pods| pods.name == *self.name);
+        Self { reclaimable: reclaimable.map_or(0, |pods| pods.count.max(0)), ..self }
+    }
+
+    fn plus(self, added: &AddedRequests) -> Self {
+        let added = added.get(&*self.name).map(|list| Requests::from_list(0, list));
+        Self { added: added.unwrap_or_default(), ..self }
+    }
+
+    /// How many of its pods still need quota.
+    pub fn live_count(&self) -> i32 {
+        self.count.saturating_sub(self.reclaimable).max(0)
+    }
+}
+
+fn asks_for_topology(pod_set: &PodSet) -> bool {
+    pod_set.topology_request.as_ref().is_some_and(|request| {
+        request.required.is_some()
+            || request.preferred.is_some()
+            || request.unconstrained == Some(true)
+            || request.pod_set_slice_required_topology.is_some()
+            || !request.podset_slice_required_topology_constraints.is_empty()
+    })
+}
+
+impl Shape {
+    pub(crate) fn uses_runtime_class(&self, class: &str) -> bool {
+        let mut pods = self.pod_sets.iter().filter_map(|pod_set| pod_set.pod.as_ref().ok());
+        pods.any(|pod| pod.runtime_class_name.as_deref() == Some(class))
+    }
+}

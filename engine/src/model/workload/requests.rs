@@ -1,0 +1,125 @@
+//! What one pod will request once Kubernetes has applied its defaults.
+
+use sluice_crds::{Quantity, ResourceList};
+
+use super::limit_range::Rules;
+use super::pod::{Container, PodShape, Resources};
+use super::{Environment, LimitRanges};
+use crate::model::wait::Wait;
+
+pub(super) fn pod_requests(
+    pod: &PodShape,
+    environment: &Environment<'_>,
+) -> Result<ResourceList, Wait> {
+    let none = LimitRanges::default();
+    let ranges = environment.limit_ranges.unwrap_or(&none);
+    let rules = ranges.rules("Container");
+
+    let (mut running, mut peak) = (ResourceList::new(), ResourceList::new());
+    for (index, container) in pod.init_containers.iter().enumerate() {
+        let mut requests =
+            container_requests(container, &rules, &format!("initContainers[{index}]"))?;
+        if container.is_sidecar() {
+            add(&mut running, &requests);
+        } else {
+            add(&mut requests, &running);
+            raise(&mut peak, requests);
+        }
+    }
+    for (index, container) in pod.containers.iter().enumerate() {
+        add(&mut running, &container_requests(container, &rules, &format!("containers[{index}]"))?);
+    }
+    let mut total = running;
+    raise(&mut total, peak);
+
+    check(&pod.resources, "the pod")?;
+    total.extend(pod_level_requests(pod));
+    let class_overhead =
+        pod.runtime_class_name.as_deref().and_then(|class| environment.overheads.get(class));
+    let overhead = class_overhead.filter(|_| pod.overhead.is_empty()).unwrap_or(&pod.overhead);
+    check_not_negative(overhead, "overhead")?;
+    add(&mut total, overhead);
+
+    match ranges.rules("Pod").breach(&total) {
+        Some(breach) => Err(Wait::OutsideLimitRange(format!("the pod: {breach}"))),
+        None => Ok(total),
+    }
+}
+
+/// As in a real pod, a container's own limit comes before a LimitRange's default request.
+fn container_requests(
+    container: &Container,
+    rules: &Rules,
+    path: &str,
+) -> Result<ResourceList, Wait> {
+    let own = &container.resources;
+    let layered =
+        |layers: &[&ResourceList]| layers.iter().copied().flat_map(ResourceList::clone).collect();
+    let resources = Resources {
+        requests: layered(&[
+            &rules.default_limits,
+            &rules.default_requests,
+            &own.limits,
+            &own.requests,
+        ]),
+        limits: layered(&[&rules.default_limits, &own.limits]),
+    };
+    check(&resources, path)?;
+    match rules.breach(&resources.requests).or_else(|| rules.breach(&resources.limits)) {
+        Some(breach) => Err(Wait::OutsideLimitRange(format!("{path}: {breach}"))),
+        None => Ok(resources.requests),
+    }
+}
+
+/// A pod-level limit stands in for a missing request, unless containers ask for that CPU or memory.
+fn pod_level_requests(pod: &PodShape) -> impl Iterator<Item = (String, Quantity)> {
+    let is_huge_pages = |resource: &str| resource.starts_with("hugepages-");
+    let containers_ask = |resource: &str| {
+        let mut all =
+            pod.containers.iter().chain(&pod.init_containers).map(|container| &container.resources);
+        all.any(|own| own.requests.contains_key(resource) || own.limits.contains_key(resource))
+    };
+    (pod.resources.limits.iter())
+        .filter(move |(resource, _)| is_huge_pages(resource) || !containers_ask(resource))
+        .chain(&pod.resources.requests)
+        .filter(move |(resource, _)| {
+            matches!(resource.as_str(), "cpu" | "memory") || is_huge_pages(resource)
+        })
+        .map(|(resource, amount)| (resource.clone(), *amount))
+}
+
+fn check(resources: &Resources, path: &str) -> Result<(), Wait> {
+    check_not_negative(&resources.requests, path)?;
+    for (resource, request) in &resources.requests {
+        if let Some(limit) = resources.limits.get(resource).filter(|limit| request > limit) {
+            return Err(Wait::RequestAboveLimit(format!(
+                "{path}: the {resource} request of {request} is above its limit of {limit}"
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn check_not_negative(amounts: &ResourceList, path: &str) -> Result<(), Wait> {
+    match amounts.iter().find(|(_, amount)| amount.is_negative()) {
+        Some((resource, amount)) => {
+            Err(Wait::Invalid(format!("{path}: {resource} is negative ({amount})")))
+        }
+        None => Ok(()),
+    }
+}
+
+pub(super) fn add(total: &mut ResourceList, amounts: &ResourceList) {
+    for (resource, amount) in amounts {
+        total
+            .entry(resource.clone())
+            .and_modify(|sum| *sum = sum.saturating_add(*amount))
+            .or_insert(*amount);
+    }
+}
+
+fn raise(total: &mut ResourceList, amounts: ResourceList) {
+    for (resource, amount) in amounts {
+        total.entry(resource).and_modify(|most| *most = amount.max(*most)).or_insert(amount);
+    }
+}

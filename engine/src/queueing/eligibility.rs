@@ -1,0 +1,136 @@
+//! Whether a Workload without a reservation may be tried, and where in the pending queue it goes.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use by_address::ByAddress;
+use kube::core::SelectorExt;
+use sluice_crds::{StopPolicy, keys};
+
+use crate::Engine;
+use crate::model::conditions;
+use crate::model::ids::{QueueId, WorkloadId};
+use crate::model::wait::Wait;
+use crate::model::workload::{Demand, Environment};
+use crate::queueing::entry::{Entry, QueueState};
+use crate::queueing::pending_queue::{ClassKey, Rank};
+use crate::status::lifecycle::queued_since;
+
+/// Where a Workload without a reservation belongs. The reason is absent where its status has one.
+pub(crate) enum Eligibility {
+    Excluded(Option<Wait>),
+    Deferred(QueueId, Option<Wait>),
+    Eligible(QueueId),
+}
+
+impl Engine {
+    pub(crate) fn eligibility(&self, entry: &Entry) -> Eligibility {
+        let record = &entry.record;
+        let conditions = &record.status.conditions;
+        let lacks_pods = record.true_condition(keys::WAITING_FOR_REPLACEMENT_PODS).is_some();
+
+        if !record.active
+            || record.deleting
+            || record.is_finished()
+            || record.is_on_hold()
+            || lacks_pods
+        {
+            return Eligibility::Excluded(None);
+        }
+        if let Some(gates) = &record.gates {
+            return Eligibility::Excluded(Some(Wait::Gated(gates.clone())));
+        }
+        let name = || record.queue_name.clone();
+        let queue = match self.local_queues[entry.local_queue].config {
+            None if record.queue_name.is_empty() => {
+                return Eligibility::Excluded(Some(Wait::NoQueueName));
+            }
+            None => return Eligibility::Excluded(Some(Wait::NoLocalQueue(name()))),
+            Some(config) if config.stop_policy != StopPolicy::None => {
+                return Eligibility::Excluded(Some(Wait::LocalQueueStopped(name())));
+            }
+            Some(config) => config.queue,
+        };
+        let selector =
+            self.queues[queue].config.as_ref().and_then(|config| config.namespaces.as_ref());
+        let labels = self.catalog.namespace_labels.get(&record.key.namespace);
+
+        if conditions::false_condition(conditions, keys::REQUEUED).is_some()
+            || record.true_condition(keys::DEACTIVATION_TARGET).is_some()
+            || record.requeue_at().is_some_and(|due| due > self.now)
+        {
+            Eligibility::Deferred(queue, None)
+        } else if self.lacks_base(entry, queue) {
+            Eligibility::Deferred(queue, Some(Wait::Stranded))
+        } else if let Some(check) = record.failed_check() {
+            Eligibility::Deferred(queue, Some(Wait::CheckFailed(check.name.clone())))
+        } else if let Some(message) = self.refusal(entry) {
+            Eligibility::Deferred(queue, Some(Wait::Refused(message.clone())))
+        } else if !selector.is_some_and(|selector| {
+            selector.selects_all() || labels.is_some_and(|l| selector.matches(l))
+        }) {
+            Eligibility::Deferred(queue, Some(Wait::NamespaceNotSelected))
+        } else {
+            Eligibility::Eligible(queue)
+        }
+    }
+
+    /// Leaves a Workload that is already at the right rank in the pending queue, with the verdict on its class.
+    pub(crate) fn enqueue(&mut self, id: WorkloadId, queue: QueueId) {
+        let entry = &self.workloads[id];
+        if matches!(entry.queue_state, QueueState::Waiting { queue: at, .. } if at != queue) {
+            self.end_preempting(id);
+        } else if entry.hold.as_ref().is_some_and(|hold| hold.until <= self.now) {
+            self.end_hold(id);
+        }
+        let Entry { record, local_queue, queue_state, hold, chain, .. } = &self.workloads[id];
+        let base = self.base(&self.workloads[id], queue);
+        let applied_limits = self.queues[queue].applied_limits(&record.identity).map(Arc::new);
+        let key = ClassKey {
+            applied_limits: applied_limits.clone(),
+            shape: ByAddress(record.shape.clone()),
+            priority: record.priority,
+            local_queue: *local_queue,
+            has_own_sub_queue: self.queues[queue].orders_by_usage(),
+            only_member: (hold.is_some() || base.is_some() || chain.is_too_long()).then_some(id),
+        };
+        let rank = Rank {
+            is_sticky: Reverse(self.queues[queue].sticky == Some(id)),
+            priority: Reverse(record.priority),
+            since: queued_since(record, &self.settings),
+            uid: record.uid.clone(),
+            workload: id,
+        };
+        if let QueueState::Waiting { queue: at, class, rank: held } = queue_state
+            && (*at, held) == (queue, &rank)
+            && self.queues[queue].pending_queue.class(*class).key == key
+            && self.queues[queue]
+                .pending_queue
+                .class(*class)
+                .demand
+                .as_ref()
+                .ok()
+                .is_none_or(|demand| demand.base == base)
+        {
+            return;
+        }
+        self.leave_state(id);
+        let record = &self.workloads[id].record;
+        let environment = Environment {
+            limit_ranges: self.catalog.limit_ranges.get(&record.key.namespace),
+            overheads: &self.catalog.overheads,
+            resources: &self.settings.resources,
+        };
+        let demand = || {
+            Demand::new(
+                &record.shape,
+                base,
+                applied_limits,
+                &environment,
+                &mut self.names.resources,
+            )
+        };
+        let class = self.queues[queue].pending_queue.insert(key, rank.clone(), demand);
+        self.enter_state(id, QueueState::Waiting { queue, class, rank });
+    }
+}

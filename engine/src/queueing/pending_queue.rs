@@ -1,0 +1,302 @@
+//! The Workloads that wait in one ClusterQueue, in the order in which they are tried.
+//!
+//! Workloads that would get the same verdict form a class. Only the first of a class is ever
+//! judged, so the cost of a wake-up follows the number of shapes, not the number of Workloads.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::mem;
+use std::sync::Arc;
+
+use by_address::ByAddress;
+use jiff::Timestamp;
+
+use crate::Name;
+use crate::capacity::limits::{AppliedLimits, LimitChecks};
+use crate::model::ids::{ClassId, LocalQueueId, Table, WorkloadId};
+use crate::model::wait::Wait;
+use crate::model::workload::{Demand, Shape};
+
+/// A Workload's sort key in the pending queue. The least goes first.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Rank {
+    /// The last preemptor of a BestEffortFIFO queue stays at its head.
+    pub(crate) is_sticky: Reverse<bool>,
+    pub(crate) priority: Reverse<i32>,
+    pub(crate) since: Timestamp,
+    pub(crate) uid: Name,
+    pub(crate) workload: WorkloadId,
+}
+
+impl Rank {
+    /// How the heads of different queues compare.
+    pub(crate) fn priority_and_age(&self) -> (Reverse<i32>, Timestamp, &str) {
+        (self.priority, self.since, &self.uid)
+    }
+}
+
+/// Under admission fair sharing each LocalQueue has a sub-queue of its own. Otherwise all share one.
+type SubQueue = Option<LocalQueueId>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ClassKey {
+    /// Equal shapes share one allocation.
+    pub(crate) shape: ByAddress<Arc<Shape>>,
+    pub(crate) priority: i32,
+    pub(crate) local_queue: LocalQueueId,
+    pub(crate) has_own_sub_queue: bool,
+    /// Absent where no limit applies, so that the submitter then splits no class.
+    pub(crate) applied_limits: Option<Arc<AppliedLimits>>,
+    /// Set for a Workload whose verdict is its own, such as a preemptor.
+    pub(crate) only_member: Option<WorkloadId>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Class {
+    pub(crate) key: ClassKey,
+    pub(crate) demand: Result<Arc<Demand>, Wait>,
+    /// Never empty.
+    members: BTreeSet<Rank>,
+    verdict: Option<Wait>,
+    /// The verdict at the last [`PendingQueue::settle`]. One that changes and changes back needs no write.
+    settled_verdict: Option<Wait>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct PendingQueue {
+    classes: Table<ClassId, Class>,
+    by_key: HashMap<ClassKey, ClassId>,
+    /// The first member of each class that may be tried.
+    ready: BTreeMap<SubQueue, BTreeSet<(Rank, ClassId)>>,
+    /// What each LocalQueue has used lately. The sub-queue that has used least goes first.
+    usage: HashMap<LocalQueueId, f64>,
+    /// Classes that are out of `ready` until the next wake-up.
+    parked: BTreeSet<ClassId>,
+    /// A class that failed but stays in `ready`, and so blocks the queue while it is first.
+    blocker: Option<ClassId>,
+    /// Classes whose verdict may be out of date, or has changed.
+    stale_verdicts: Vec<ClassId>,
+    /// Classes that are out of `ready` while their submitter is at a limit. No wake-up concerns them.
+    parked_at_limit: BTreeSet<ClassId>,
+    pub(crate) limit_checks: LimitChecks,
+}
+
+impl Class {
+    pub(crate) fn members(&self) -> impl Iterator<Item = WorkloadId> + '_ {
+        self.members.iter().map(|rank| rank.workload)
+    }
+
+    /// Why the class was turned down. There is none while it has not come up for a decision.
+    pub(crate) fn verdict(&self) -> Option<&Wait> {
+        self.defect().or(self.verdict.as_ref())
+    }
+
+    fn sub_queue(&self) -> SubQueue {
+        self.key.has_own_sub_queue.then_some(self.key.local_queue)
+    }
+
+    fn defect(&self) -> Option<&Wait> {
+        self.demand.as_ref().err().filter(|wait| wait.is_defect())
+    }
+}
+
+impl PendingQueue {
+    pub(crate) fn class(&self, id: ClassId) -> &Class {
+        &self.classes[id]
+    }
+
+    pub(crate) fn usage(&self, queue: LocalQueueId) -> f64 {
+        self.usage.get(&queue).copied().unwrap_or(0.0)
+    }
+
+    pub(crate) fn set_usage(&mut self, queue: LocalQueueId, usage: Option<f64>) {
+        match usage {
+            Some(usage) => self.usage.insert(queue, usage),
+            None => self.usage.remove(&queue),
+        };
+    }
+
+    pub(crate) fn insert(
+        &mut self,
+        key: ClassKey,
+        rank: Rank,
+        demand: impl FnOnce() -> Result<Demand, Wait>,
+    ) -> ClassId {
+        let id = *self.by_key.entry(key).or_insert_with_key(|key| {
+            let demand = demand().map(Arc::new);
+            let id = self.classes.insert(Class {
+                key: key.clone(),
+                demand,
+                members: BTreeSet::new(),
+                verdict: None,
+                settled_verdict: None,
+            });
+            key.applied_limits
+                .iter()
+                .for_each(|applied_limits| self.limit_checks.add(id, applied_limits));
+            id
+        });
+        let is_first = self.classes[id].members.first().is_none_or(|first| rank < *first);
+        if is_first {
+            self.unlist(id);
+        }
+        self.classes[id].members.insert(rank);
+        if is_first {
+            // An older Workload may preempt some that the one it displaces could not.
+            self.reconsider(id);
+            self.list(id);
+        }
+        id
+    }
+
+    pub(crate) fn remove(&mut self, id: ClassId, rank: &Rank) {
+        let was_listed = self.classes[id].members.first() == Some(rank) && self.unlist(id);
+        let class = &mut self.classes[id];
+        class.members.remove(rank);
+        if class.members.is_empty() {
+            let key = self.classes.remove(id).key;
+            self.by_key.remove(&key);
+            key.applied_limits
+                .iter()
+                .for_each(|applied_limits| self.limit_checks.remove(id, applied_limits));
+            self.parked_at_limit.remove(&id);
+            self.parked.remove(&id);
+            self.blocker.take_if(|blocker| *blocker == id);
+        } else if was_listed {
+            self.list(id);
+        }
+    }
+
+    /// Whether the class is passed over until something changes.
+    pub(crate) fn is_set_aside(&self, id: ClassId) -> bool {
+        self.parked.contains(&id)
+            || self.parked_at_limit.contains(&id)
+            || self.classes[id].defect().is_some()
+    }
+
+    /// Every pending Workload, in the order in which they would be tried if none were set aside.
+    pub(crate) fn order(&self) -> Vec<WorkloadId> {
+        let mut all = Vec::new();
+        for (_, class) in self.classes.iter() {
+            let usage = class.sub_queue().map_or(0.0, |queue| self.usage(queue));
+            all.extend(class.members.iter().map(|rank| (usage, rank)));
+        }
+        all.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.cmp(b.1)));
+        all.into_iter().map(|(_, rank)| rank.workload).collect()
+    }
+
+    /// The Workload to try next.
+    pub(crate) fn head(&self) -> Option<(ClassId, &Rank)> {
+        self.first().filter(|(class, _)| Some(*class) != self.blocker)
+    }
+
+    /// The Workload that blocks the queue.
+    pub(crate) fn blocked_head(&self) -> Option<(ClassId, &Rank)> {
+        self.first().filter(|(class, _)| Some(*class) == self.blocker)
+    }
+
+    /// Sets the class aside.
+    pub(crate) fn park(&mut self, id: ClassId, verdict: Wait) {
+        self.unlist(id);
+        self.parked.insert(id);
+        self.judge(id, verdict);
+    }
+
+    /// As [`PendingQueue::park`], but no Workload behind the class is tried.
+    pub(crate) fn block(&mut self, id: ClassId, verdict: Wait) {
+        self.stale_verdicts.extend(self.blocker.replace(id));
+        self.judge(id, verdict);
+    }
+
+    /// As [`PendingQueue::park`], but until [`PendingQueue::unpark_at_limit`].
+    pub(crate) fn park_at_limit(&mut self, id: ClassId, verdict: Wait) {
+        self.unlist(id);
+        self.parked.remove(&id);
+        self.blocker.take_if(|blocker| *blocker == id);
+        self.parked_at_limit.insert(id);
+        self.judge(id, verdict);
+    }
+
+    pub(crate) fn unpark_at_limit(&mut self, id: ClassId) {
+        if self.parked_at_limit.remove(&id) {
+            self.stale_verdicts.push(id);
+            self.list(id);
+        }
+    }
+
+    pub(crate) fn wake(&mut self) {
+        for id in self.parked.iter().copied().chain(self.blocker).collect::<Vec<_>>() {
+            self.reconsider(id);
+        }
+    }
+
+    /// Lets one parked or blocking class be tried again.
+    pub(crate) fn reconsider(&mut self, id: ClassId) {
+        if self.parked.remove(&id) || self.blocker.take_if(|blocker| *blocker == id).is_some() {
+            self.stale_verdicts.push(id);
+            self.list(id);
+        }
+    }
+
+    /// Call when nothing more can be tried. Drops the verdicts of classes that woke but were not tried,
+    /// and returns the Workloads that now wait for another cause than before.
+    pub(crate) fn settle(&mut self) -> Vec<WorkloadId> {
+        let mut affected = Vec::new();
+        for id in mem::take(&mut self.stale_verdicts) {
+            let Some(class) = self.classes.get_mut(id) else { continue };
+            if !self.parked.contains(&id)
+                && !self.parked_at_limit.contains(&id)
+                && self.blocker != Some(id)
+            {
+                class.verdict = None;
+            }
+            let is_news = match (&class.verdict, &class.settled_verdict) {
+                (Some(new), Some(old)) => !new.same_cause(old),
+                (new, old) => new != old,
+            };
+            if is_news {
+                class.settled_verdict = class.verdict.clone();
+                affected.extend(class.members());
+            }
+        }
+        affected
+    }
+
+    fn first(&self) -> Option<(ClassId, &Rank)> {
+        let usage = |sub_queue: &SubQueue| sub_queue.map_or(0.0, |queue| self.usage(queue));
+        let firsts = self
+            .ready
+            .iter()
+            .filter_map(|(sub_queue, classes)| Some((usage(sub_queue), classes.first()?)));
+        let (_, (rank, class)) =
+            firsts.min_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.cmp(b.1)))?;
+        Some((*class, rank))
+    }
+
+    fn judge(&mut self, id: ClassId, verdict: Wait) {
+        self.classes[id].verdict = Some(verdict);
+        self.stale_verdicts.push(id);
+    }
+
+    fn list(&mut self, id: ClassId) {
+        let class = &self.classes[id];
+        let may_be_tried = class.defect().is_none() && !self.parked_at_limit.contains(&id);
+        if let Some(first) = class.members.first().filter(|_| may_be_tried) {
+            self.ready.entry(class.sub_queue()).or_default().insert((first.clone(), id));
+        }
+    }
+
+    fn unlist(&mut self, id: ClassId) -> bool {
+        let class = &self.classes[id];
+        let (Some(first), Some(sub_queue)) =
+            (class.members.first(), self.ready.get_mut(&class.sub_queue()))
+        else {
+            return false;
+        };
+        let was_listed = sub_queue.remove(&(first.clone(), id));
+        if sub_queue.is_empty() && class.key.has_own_sub_queue {
+            self.ready.remove(&class.sub_queue());
+        }
+        was_listed
+    }
+}

@@ -1,0 +1,251 @@
+//! Transitions of a Workload's [`QueueState`]: in a pending queue, holding quota, or neither.
+//!
+//! Every transition is an [`Engine::leave_state`] and an [`Engine::enter_state`], and nothing else changes a counter.
+
+use std::mem;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use sluice_crds::keys;
+
+use crate::capacity::real_pods::SizeVerdict;
+use crate::capacity::reservation::{Reservation, ReservationPhase};
+use crate::model::ids::{QueueId, WorkloadId};
+use crate::queueing::eligibility::Eligibility;
+use crate::queueing::entry::{Entry, QueueState};
+use crate::queueing::refusal::RefusedWrite;
+use crate::schedule::preempt::Chain;
+use crate::status::lifecycle;
+use crate::{Engine, ObjectKey, WorkloadRecord};
+
+impl Engine {
+    pub fn set_workload(&mut self, record: WorkloadRecord) {
+        let (key, replaces) = (record.key.clone(), record.replaces.clone());
+        self.store_workload(record);
+        [Some(key), replaces].iter().flatten().for_each(|key| self.relink_slices(key));
+    }
+
+    fn store_workload(&mut self, mut record: WorkloadRecord) {
+        record.shape = self.shapes.share(record.shape);
+        record.identity = self.identities.share(record.identity);
+        if let Some(&id) = self.workload_ids.get(&record.key) {
+            let old = &self.workloads[id].record;
+            if old.uid == record.uid
+                && old.queue_name == record.queue_name
+                && old.replaces == record.replaces
+            {
+                return self.update_workload(id, record);
+            }
+            self.remove_workload(&record.key);
+        }
+        let local_queue = self.local_queue_id(record.key.sibling(&record.queue_name));
+        let key = record.key.clone();
+        let id = self.workloads.insert(Entry::new(record, local_queue));
+        self.workload_ids.insert(key, id);
+        self.local_queues[local_queue].members.insert(id);
+        self.index_slice(id);
+        self.update_state(id);
+    }
+
+    pub fn remove_workload(&mut self, key: &ObjectKey) {
+        let Some(id) = self.workload_ids.remove(key) else {
+            return;
+        };
+        self.end_preempting(id);
+        if let QueueState::Reserved(reservation) = self.leave_state(id) {
+            self.wake(reservation.queue);
+        }
+        self.set_deadline(id, None);
+        let entry = self.workloads.remove(id);
+        self.local_queues[entry.local_queue].members.swap_remove(&id);
+        self.touched.local_queues.insert(entry.local_queue);
+        if let Some(predecessor) = entry.builds_on() {
+            self.unindex_slice(id, predecessor);
+            self.relink_slices(predecessor);
+        }
+        self.relink_slices(key);
+    }
+
+    fn update_workload(&mut self, id: WorkloadId, mut record: WorkloadRecord) {
+        let stored = &self.workloads[id].record;
+        if stored.version == record.version {
+            return;
+        }
+        // A hold is charged to the submitter, so it must end when the submitter changes.
+        if stored.identity != record.identity {
+            self.end_hold(id);
+        }
+        let entry = &mut self.workloads[id];
+        record.key = entry.record.key.clone();
+        let old = mem::replace(&mut entry.record, record);
+        // A new size is judged again, on what this version holds.
+        if let Some(real) = &mut entry.real {
+            real.verdict.take_if(|verdict| !matches!(verdict, SizeVerdict::TooLarge(_)));
+        }
+        let entry = &self.workloads[id];
+        let same_request = Arc::ptr_eq(&old.shape, &entry.record.shape)
+            && old.priority == entry.record.priority
+            && old.identity == entry.record.identity;
+        let Some(held) = entry.queue_state.reservation() else {
+            // What is held for a preemptor must follow what it asks for.
+            if let Some(hold) = entry.hold.as_ref().filter(|_| !same_request) {
+                self.wake(hold.queue);
+            }
+            return self.update_state(id);
+        };
+
+        // An admission that lost a race with a harmless edit is still the right decision.
+        let still_due = entry.queue_state.grant().is_some()
+            && same_request
+            && entry.record.reservation().is_none()
+            && self.queues[held.queue].active().is_some()
+            && matches!(self.eligibility(entry), Eligibility::Eligible(queue) if queue == held.queue);
+        if still_due {
+            return self.review(id);
+        }
+        if old.priority != entry.record.priority {
+            self.wake(held.queue);
+        }
+        self.update_state(id);
+    }
+
+    /// Looks again at a Workload that did not change itself. Only a newer version of a Workload can
+    /// end its reservation, since until then a write may still land.
+    pub(crate) fn review(&mut self, id: WorkloadId) {
+        if self.workloads[id].queue_state.reservation().is_some() {
+            self.touch(id);
+        } else {
+            self.update_state(id);
+        }
+    }
+
+    pub(crate) fn update_state(&mut self, id: WorkloadId) {
+        let entry = &mut self.workloads[id];
+        let evicted = entry.record.true_condition(keys::EVICTED);
+        if evicted.is_some_and(|evicted| evicted.reason != keys::PREEMPTED) {
+            entry.chain = Chain::default();
+        }
+        let stored = self.stored_reservation(id);
+        let held = self.workloads[id].queue_state.reservation();
+        let keeps_all = |old: &&Reservation| {
+            stored
+                .as_ref()
+                .is_some_and(|new| new.queue == old.queue && new.usage.covers(&old.usage))
+        };
+        let is_admitted_now =
+            |new: &&Reservation| new.admitted && held.is_some_and(|old| !old.admitted);
+        let consumed = stored
+            .as_ref()
+            .filter(is_admitted_now)
+            .filter(|new| self.queues[new.queue].orders_by_usage());
+        let consumed = consumed.map(|new| new.usage.clone());
+        if let Some(old) = held.filter(|old| !keeps_all(old)) {
+            self.wake(old.queue);
+        }
+        match (stored, self.eligibility(&self.workloads[id])) {
+            (Some(reservation), _) => {
+                if matches!(reservation.phase, ReservationPhase::Unverified) {
+                    self.unverified.push(id);
+                }
+                self.workloads[id]
+                    .refusal
+                    .take_if(|refusal| refusal.write == RefusedWrite::Reservation);
+                self.move_to(id, QueueState::Reserved(reservation));
+            }
+            (None, Eligibility::Excluded(_)) => self.move_to(id, QueueState::Idle),
+            (None, Eligibility::Deferred(queue, _)) => {
+                self.move_to(id, QueueState::Deferred(queue))
+            }
+            (None, Eligibility::Eligible(queue)) => self.enqueue(id, queue),
+        }
+        let entry = &mut self.workloads[id];
+        if entry.queue_state.reservation().is_none() {
+            (entry.preemption, entry.promised_to) = (None, None);
+            entry.real.iter_mut().for_each(|real| real.verdict = None);
+        } else if entry.record.true_condition(keys::EVICTED).is_some() {
+            entry.preemption = None;
+        }
+        self.to_resize.extend(entry.real.as_ref().map(|_| id));
+        if let Some(usage) = consumed.filter(|_| self.started) {
+            self.consume(self.workloads[id].local_queue, &usage);
+        }
+        self.touch(id);
+    }
+
+    pub(crate) fn dequeue(&mut self, id: WorkloadId) {
+        if matches!(self.workloads[id].queue_state, QueueState::Waiting { .. }) {
+            self.leave_state(id);
+        }
+    }
+
+    /// For every state but `Waiting`.
+    pub(crate) fn move_to(&mut self, id: WorkloadId, queue_state: QueueState) {
+        self.end_preempting(id);
+        self.leave_state(id);
+        self.enter_state(id, queue_state);
+    }
+
+    pub(crate) fn leave_state(&mut self, id: WorkloadId) -> QueueState {
+        let queue_state = mem::take(&mut self.workloads[id].queue_state);
+        if let QueueState::Waiting { queue, class, rank } = &queue_state {
+            self.queues[*queue].pending_queue.remove(*class, rank);
+        }
+        self.count(id, &queue_state, -1);
+        queue_state
+    }
+
+    pub(crate) fn enter_state(&mut self, id: WorkloadId, queue_state: QueueState) {
+        self.count(id, &queue_state, 1);
+        self.workloads[id].queue_state = queue_state;
+    }
+
+    fn count(&mut self, id: WorkloadId, queue_state: &QueueState, sign: i32) {
+        let local_queue = self.workloads[id].local_queue;
+        let queue = match queue_state {
+            QueueState::Idle => return,
+            QueueState::Reserved(reservation) => {
+                self.charge_reservation(id, reservation, sign);
+                reservation.queue
+            }
+            QueueState::Deferred(queue) | QueueState::Waiting { queue, .. } => {
+                self.queues[*queue].counters.pending += sign;
+                self.local_queues[local_queue].counters.pending += sign;
+                *queue
+            }
+        };
+        if let (QueueState::Waiting { .. }, Some(tree_position)) =
+            (queue_state, self.queues[queue].tree_position)
+        {
+            self.trees.notify(tree_position, queue);
+        }
+        self.touched.queues.insert(queue);
+        self.touched.local_queues.insert(local_queue);
+    }
+
+    pub(crate) fn wake(&mut self, queue: QueueId) {
+        if let Some(tree_position) = self.queues[queue].tree_position {
+            self.trees.wake(tree_position.tree);
+        }
+    }
+
+    fn touch(&mut self, id: WorkloadId) {
+        let entry = &self.workloads[id];
+        let own = [
+            entry.refusal.as_ref().map(|refusal| refusal.until(&entry.record)),
+            entry.hold.as_ref().map(|hold| hold.until),
+        ];
+        let deadlines = own
+            .into_iter()
+            .chain(lifecycle::deadlines(&entry.record, &self.settings, self.now))
+            .flatten();
+        self.set_deadline(id, deadlines.filter(|due| *due > self.now).min());
+        self.touched.workloads.insert(id);
+    }
+
+    fn set_deadline(&mut self, id: WorkloadId, deadline: Option<Timestamp>) {
+        if let Some(old) = mem::replace(&mut self.workloads[id].deadline, deadline) {
+            self.timers.remove(&(old, id));
+        }
+        self.timers.extend(deadline.map(|due| (due, id)));
+    }
+}

@@ -1,0 +1,145 @@
+//! Who may be evicted, and who is the first to go.
+
+use std::cmp::Reverse;
+
+use jiff::Timestamp;
+use sluice_crds::PreemptionPolicy;
+
+use super::Search;
+use crate::capacity::hold::HOLD_LIMIT;
+use crate::capacity::quota::{FlavorResource, Ledger, Usage};
+use crate::catalog::queue::Queue;
+use crate::model::ids::{LocalQueueId, QuotaNodeId, WorkloadId};
+use crate::model::settings::after;
+use crate::queueing::entry::Entry;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Candidate<'a> {
+    pub(super) workload: WorkloadId,
+    pub(super) node: QuotaNodeId,
+    pub(super) usage: &'a Usage,
+    pub(super) priority: i32,
+    /// The Workload is already evicted, so counting on it costs nothing.
+    pub(super) is_evicted: bool,
+    local_queue: LocalQueueId,
+    reserved_at: Timestamp,
+    uid: &'a str,
+}
+
+impl Candidate<'_> {
+    /// The least is the first to go: it has the least claim, and the least work to lose.
+    pub(super) fn eviction_order(&self) -> impl Ord {
+        (self.priority, Reverse(self.reserved_at), self.uid)
+    }
+}
+
+impl<'a> Search<'a> {
+    /// Every Workload that the policies allow to be preempted, from the own queue and from those that
+    /// borrow a contested pair, in victim order.
+    pub(super) fn candidates(
+        &self,
+        ledger: &Ledger,
+        contested: &[FlavorResource],
+    ) -> Vec<Candidate<'a>> {
+        let policies = &self.config.spec.preemption;
+        let tree = ledger.tree();
+        let own = tree
+            .node(self.node)
+            .queue
+            .map(|queue| (self.node, queue, policies.within_cluster_queue));
+        let reclaims = policies.reclaim_within_cohort != PreemptionPolicy::Never;
+        let borrowers = (reclaims.then(|| tree.queues()).into_iter().flatten())
+            .filter(|&(node, _)| node != self.node && ledger.borrows_any(node, contested))
+            .map(|(node, queue)| (node, queue, policies.reclaim_within_cohort));
+
+        let (mut candidates, mut by_usage) = (Vec::new(), Vec::new());
+        for (node, queue, policy) in own.into_iter().chain(borrowers) {
+            let queue = &self.queues[queue];
+            if policy == PreemptionPolicy::Never || queue.active().is_none() {
+                continue;
+            }
+            let allowed =
+                queue.holders.iter().filter(|&&id| self.allows(policy, &self.workloads[id]));
+            candidates.extend(allowed.filter_map(|&id| self.candidate(id, node, contested)));
+            by_usage.extend(queue.orders_by_usage().then_some((node, queue)));
+        }
+        candidates.sort_unstable_by(|a, b| a.eviction_order().cmp(&b.eviction_order()));
+        for (node, queue) in by_usage {
+            heaviest_users_first(&mut candidates, node, queue);
+        }
+        candidates
+    }
+
+    pub(super) fn allows(&self, policy: PreemptionPolicy, holder: &Entry) -> bool {
+        let priority = holder.record.priority;
+        match policy {
+            PreemptionPolicy::Never => false,
+            PreemptionPolicy::Any => {
+                priority < self.priority || !self.chain.must_outrank(holder.chain)
+            }
+            PreemptionPolicy::LowerPriority => priority < self.priority,
+            PreemptionPolicy::LowerOrNewerEqualPriority => {
+                priority < self.priority
+                    || (priority == self.priority && holder.record.created > self.queued_since)
+            }
+        }
+    }
+
+    /// The holder's quota is about to pass to a slice, so evicting it would free nothing.
+    fn is_handing_over(&self, holder: &Entry) -> bool {
+        let slices = self.slices.get(&holder.record.key).into_iter().flatten();
+        slices.map(|&id| &self.workloads[id].queue_state).any(|place| {
+            place.grant().is_some() || place.reservation().is_some_and(|held| held.admitted)
+        })
+    }
+
+    fn candidate(
+        &self,
+        id: WorkloadId,
+        node: QuotaNodeId,
+        contested: &[FlavorResource],
+    ) -> Option<Candidate<'a>> {
+        let entry = &self.workloads[id];
+        // A slice that has not taken over yet goes when its predecessor does.
+        let reservation = entry
+            .queue_state
+            .reservation()
+            .filter(|held| held.credit.is_none() && self.predecessor != Some(id))?;
+        // A victim that has not stopped within `HOLD_LIMIT` is not waited for any longer.
+        let is_stuck =
+            reservation.evicted_at.is_some_and(|evicted| after(evicted, HOLD_LIMIT) <= self.now);
+        if reservation.is_leftover && reservation.evicted_at.is_none() {
+            return None;
+        }
+        let is_relevant = contested.iter().any(|&pair| reservation.usage.has(pair));
+        (is_relevant && !is_stuck && !self.is_handing_over(entry) && entry.promised_to.is_none())
+            .then(|| Candidate {
+                workload: id,
+                node,
+                usage: &reservation.usage,
+                priority: entry.record.priority,
+                is_evicted: reservation.evicted_at.is_some(),
+                local_queue: entry.local_queue,
+                reserved_at: reservation.since,
+                uid: &entry.record.uid,
+            })
+    }
+}
+
+/// The usage of LocalQueues compares only within one ClusterQueue, so its candidates are reordered
+/// among the positions that they already have.
+fn heaviest_users_first(candidates: &mut [Candidate<'_>], node: QuotaNodeId, queue: &Queue) {
+    let mut own: Vec<_> =
+        candidates.iter().filter(|candidate| candidate.node == node).copied().collect();
+    own.sort_by(|a, b| {
+        queue
+            .pending_queue
+            .usage(b.local_queue)
+            .total_cmp(&queue.pending_queue.usage(a.local_queue))
+    });
+    for (place, candidate) in
+        candidates.iter_mut().filter(|candidate| candidate.node == node).zip(own)
+    {
+        *place = candidate;
+    }
+}

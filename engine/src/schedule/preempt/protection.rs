@@ -1,0 +1,107 @@
+//! Who holds the quota that a Workload lacks, and why it may not take it from them.
+
+use sluice_crds::PreemptionPolicy;
+
+use super::Search;
+use crate::capacity::quota::{Amount, FlavorResource, Ledger};
+use crate::model::ids::{QuotaNodeId, WorkloadId};
+use crate::queueing::entry::Entry;
+
+pub(crate) struct HeldQuota {
+    pub(crate) workload: WorkloadId,
+    pub(crate) amount: Amount,
+    /// Why the holder is not preempted. Absent for a holder that is stopping, or that may be preempted.
+    pub(crate) protection: Option<&'static str>,
+}
+
+impl Search<'_> {
+    /// `has_victims` says that a search has found a way to make room.
+    pub(crate) fn holdings(
+        &self,
+        ledger: &Ledger,
+        pair: FlavorResource,
+        missing: Amount,
+        has_victims: bool,
+    ) -> Vec<HeldQuota> {
+        let tree = ledger.tree();
+        let (bottleneck, left) = ledger.bottleneck(self.node, pair);
+        let request = missing + left.max(0);
+        let mut holdings = Vec::new();
+        for (node, queue) in tree.queues() {
+            // What a queue uses of the quota that it never lends is not available to other queues.
+            let competes = node == self.node || ledger.unlent_and_free(node, pair) == 0;
+            if !competes || !tree.path(node).any(|above| above == bottleneck) {
+                continue;
+            }
+            for &workload in &self.queues[queue].holders {
+                let holder = &self.workloads[workload];
+                let Some(held) =
+                    holder.queue_state.reservation().filter(|it| it.usage.get(pair) > 0)
+                else {
+                    continue;
+                };
+                let protection = (self.rule_against(ledger, holder, node, pair, request))
+                    .or((!has_victims).then(|| self.why_spared(node)))
+                    .filter(|_| held.evicted_at.is_none());
+                holdings.push(HeldQuota { workload, amount: held.usage.get(pair), protection });
+            }
+        }
+        holdings
+    }
+
+    fn rule_against(
+        &self,
+        ledger: &Ledger,
+        holder: &Entry,
+        node: QuotaNodeId,
+        pair: FlavorResource,
+        request: Amount,
+    ) -> Option<&'static str> {
+        let policies = &self.config.spec.preemption;
+        let is_own = node == self.node;
+        let (policy, never) = match is_own {
+            true => (policies.within_cluster_queue, "withinClusterQueue is Never"),
+            false => (policies.reclaim_within_cohort, "reclaimWithinCohort is Never"),
+        };
+        let is_entitled = ledger.borrowing_level(self.node, pair, request).below_root
+            || (is_own && request <= ledger.tree().declared(node, pair).nominal);
+        let threshold = policies.borrow_within_cohort.max_priority_threshold;
+        let is_above_threshold = threshold.is_some_and(|most| holder.record.priority > most);
+        if self.predecessor.is_some_and(|id| self.workloads[id].record.key == holder.record.key) {
+            Some("it is the part of this job that runs")
+        } else if holder.record.leftover.is_some() {
+            Some("pods that outlive their Workload are never deleted")
+        } else if policy == PreemptionPolicy::Never {
+            Some(never)
+        } else if !is_own && !ledger.borrows(node, pair) {
+            Some("that queue is within its own quota")
+        } else if holder.record.is_unseen() {
+            Some("you may not see its priority")
+        } else if !self.allows(policy, holder) {
+            Some(match policy {
+                PreemptionPolicy::LowerOrNewerEqualPriority => {
+                    "only a lower priority, or an equal and newer one, may be preempted"
+                }
+                _ => "only a lower priority may be preempted",
+            })
+        } else if !is_entitled && !self.may_preempt_to_borrow() {
+            Some("this job would have to borrow, and borrowWithinCohort is Never")
+        } else if !is_entitled
+            && !is_own
+            && self.settings.fair_sharing.is_none()
+            && is_above_threshold
+        {
+            Some("this job would have to borrow, and that priority is above maxPriorityThreshold")
+        } else {
+            None
+        }
+    }
+
+    /// Why a holder that no rule protects is spared all the same.
+    fn why_spared(&self, node: QuotaNodeId) -> &'static str {
+        match self.settings.fair_sharing.is_some() && node != self.node {
+            true => "fair sharing lets too little be taken from that queue",
+            false => "all that may be preempted would not make enough room",
+        }
+    }
+}

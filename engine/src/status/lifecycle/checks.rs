@@ -1,0 +1,135 @@
+//! AdmissionChecks: outside controllers that must agree before a reservation becomes an admission.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use sluice_crds::{
+    AdmissionCheckState, AdmissionCheckStrategyRule, CheckState, DelayedTopologyRequestState, keys,
+};
+
+use super::{Draft, Event, Urgency};
+use crate::model::conditions::whole_seconds;
+use crate::model::ids::QueueId;
+use crate::model::settings::{after, seconds};
+
+pub(super) const ADMISSION_CHECK: &str = "AdmissionCheck";
+
+impl Draft<'_> {
+    /// Lists the checks that apply: those on any assigned flavor, or before a reservation, those
+    /// that will apply whichever flavor is assigned.
+    pub(super) fn list_checks(&mut self, queue: QueueId) {
+        let Some(config) = &self.engine.queues[queue].config else {
+            return;
+        };
+        let applies = |rule: &&AdmissionCheckStrategyRule| {
+            let covers =
+                |flavor: &String| rule.on_flavors.is_empty() || rule.on_flavors.contains(flavor);
+            match &self.status.admission {
+                Some(admission) => admission
+                    .pod_set_assignments
+                    .iter()
+                    .flat_map(|set| set.flavors.values())
+                    .any(covers),
+                None => config
+                    .spec
+                    .resource_groups
+                    .iter()
+                    .flat_map(|group| &group.flavors)
+                    .all(|flavor| covers(&flavor.name)),
+            }
+        };
+        let mut names: Vec<&String> =
+            config.checks().filter(applies).map(|rule| &rule.name).collect();
+        names.sort();
+        let stored = &self.status.admission_checks;
+        if stored.len() == names.len() && stored.iter().all(|check| names.contains(&&check.name)) {
+            return;
+        }
+        let state = |name: &String| {
+            stored
+                .iter()
+                .find(|check| check.name == *name)
+                .cloned()
+                .unwrap_or_else(|| self.pending(name, ""))
+        };
+        self.status.admission_checks = names.into_iter().map(state).collect();
+        if self.status.admission.is_some() {
+            self.raise_urgency(Urgency::Normal);
+        }
+    }
+
+    /// Acts on what the checks of a reserved Workload say.
+    pub(super) fn apply_checks(&mut self) {
+        let describe = |state| {
+            let checks = self.status.admission_checks.iter().filter(|check| check.state == state);
+            checks
+                .map(|check| format!("{} ({})", check.name, check.message))
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        let (rejected, retried) = (describe(CheckState::Rejected), describe(CheckState::Retry));
+        if !rejected.is_empty() {
+            let message = format!("Rejected by AdmissionCheck {rejected}");
+            self.events.push(Event::warning("AdmissionCheckRejected", &message));
+            self.deactivate(ADMISSION_CHECK, &message);
+        } else if !retried.is_empty() {
+            self.evict(ADMISSION_CHECK, "", &format!("AdmissionCheck {retried} asked for a retry"));
+        } else {
+            self.admit_if_cleared();
+        }
+    }
+
+    pub(super) fn admit_if_cleared(&mut self) {
+        let mut assignments =
+            self.status.admission.iter().flat_map(|admission| &admission.pod_set_assignments);
+        let is_cleared =
+            self.status.admission_checks.iter().all(|check| check.state == CheckState::Ready)
+                && assignments.all(|set| {
+                    set.delayed_topology_request != Some(DelayedTopologyRequestState::Pending)
+                });
+        if is_cleared && self.true_condition(keys::ADMITTED).is_none() {
+            self.admit();
+        }
+    }
+
+    /// A check's state applies only to the reservation that is ending.
+    pub(super) fn reset_checks(&mut self) {
+        self.postpone_for_retry();
+        let reset = |check: &AdmissionCheckState| match check.state {
+            CheckState::Pending => check.clone(),
+            state => AdmissionCheckState {
+                requeue_after_seconds: check.requeue_after_seconds,
+                retry_count: (state == CheckState::Retry)
+                    .then(|| check.retry_count.unwrap_or(0).saturating_add(1)),
+                ..self.pending(
+                    &check.name,
+                    &format!("Reset to Pending after eviction. Previously: {state:?}"),
+                )
+            },
+        };
+        self.status.admission_checks = self.status.admission_checks.iter().map(reset).collect();
+    }
+
+    fn postpone_for_retry(&mut self) {
+        let retried =
+            self.status.admission_checks.iter().filter(|check| check.state == CheckState::Retry);
+        let times = retried.filter_map(|check| {
+            Some(after(check.last_transition_time.0, seconds(check.requeue_after_seconds?)))
+        });
+        if let Some(latest) = times.max() {
+            let requeue_at = &mut self.status.requeue_state.get_or_insert_default().requeue_at;
+            *requeue_at =
+                Some(Time(requeue_at.as_ref().map_or(latest, |earlier| earlier.0.max(latest))));
+        }
+    }
+
+    fn pending(&self, name: &str, message: &str) -> AdmissionCheckState {
+        AdmissionCheckState {
+            name: name.to_owned(),
+            state: CheckState::Pending,
+            last_transition_time: Time(whole_seconds(self.engine.now)),
+            message: message.to_owned(),
+            requeue_after_seconds: None,
+            retry_count: None,
+            pod_set_updates: Vec::new(),
+        }
+    }
+}
