@@ -93,6 +93,8 @@ fn create_other_work(seen: &mut Seen, settings: &str, rounds: &[&str]) {
         let pods = json!({"template": chosen(pod("pod"))});
         cluster.create(object("apps/v1", "DaemonSet", &name("agent"), pods.clone()));
         cluster.create(object("v1", "ReplicationController", &name("old"), pods));
+        let bare_set = json!({"replicas": 1, "template": chosen(pod("pod"))});
+        cluster.create(object("apps/v1", "ReplicaSet", &name("bare"), bare_set));
         let all = [
             job(&name("job"), 1),
             pod(&name("pod")),
