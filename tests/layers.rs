@@ -30,10 +30,12 @@ fn source_folder(member: &str) -> PathBuf {
 /// For each top-level module of the crate, the others that it names.
 fn imports(member: &str) -> BTreeMap<String, BTreeSet<String>> {
     let root = source_folder(member);
-    let paths = Regex::new(r"\bcrate::(\{[^}]*|\w+)").unwrap();
+    let [from_root, from_top] = ["crate", "(?:crate|super)"]
+        .map(|start| Regex::new(&format!(r"\b{start}::(\{{[^}}]*|\w+)")).unwrap());
     let mut imports = BTreeMap::<_, BTreeSet<_>>::new();
     for (path, text) in sources(&root) {
         let top = Path::new(path.strip_prefix(&root).unwrap().iter().next().unwrap());
+        let paths = if path.parent() == Some(&root) { &from_top } else { &from_root };
         let module = top.file_stem().unwrap().to_str().unwrap();
         let code =
             text.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<String>();

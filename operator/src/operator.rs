@@ -118,8 +118,9 @@ impl Operator {
     }
 
     fn apply(&mut self, batch: &mut Vec<Update>) {
-        self.cache.set_time(Timestamp::now());
         for update in batch.drain(..) {
+            // For each, since the order of a failure and a recovery is told by their times.
+            self.cache.set_time(Timestamp::now());
             self.watches.apply(update, &mut self.cache, &mut |cache, record, details| {
                 self.metrics.count_change(cache, record, details);
             });

@@ -8,7 +8,7 @@ use sluice_crds::keys;
 use sluice_crds::validation::FieldError;
 
 use super::input::{Input, MAX_BYTES, Origin};
-use super::schema::{self, Role};
+use super::schema::{self, Role, text};
 use super::{Error, MAX_OBJECTS};
 
 pub(super) struct Objects {
@@ -69,10 +69,6 @@ impl Object {
     pub(super) fn json(&self) -> Value {
         serde_json::from_str(&self.text).unwrap_or_default()
     }
-}
-
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 /// A later object takes the place of an earlier one of the same name, so a change can follow an export.

@@ -14,8 +14,8 @@ use sluice_crds::{ClusterQueue, Submitter, Workload, keys};
 use sluice_engine::{Engine, ObjectKey};
 
 use super::input::Input;
-use super::objects::{Objects, Skipped, text};
-use super::schema::Schemas;
+use super::objects::{Objects, Skipped};
+use super::schema::{Schemas, text};
 use super::{Error, MAX_OBJECTS, progress};
 
 const MAX_DURATION: Duration = Duration::from_hours(24 * 366);

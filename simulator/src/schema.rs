@@ -14,8 +14,6 @@ use serde_json::{Map, Value, json};
 use sluice_crds::v1beta1;
 use sluice_crds::validation::{self, FieldError};
 
-use super::objects::text;
-
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
     ClusterSetup,
@@ -58,6 +56,10 @@ const KNOWN_KINDS: [KnownKind; 17] = [
     custom::<sluice_crds::Topology>(Role::ClusterSetup),
     custom::<sluice_crds::WorkloadPriorityClass>(Role::ClusterSetup),
 ];
+
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
 
 fn fault(path: &str, message: impl Into<String>) -> FieldError {
     FieldError { path: path.trim_start_matches('.').to_owned(), message: message.into() }

@@ -129,7 +129,8 @@ impl Cluster {
         name: &str,
     ) -> Result<K, Error> {
         let json = self.get_json::<K>(namespace, name).await?;
-        K::deserialize(&json).map_err(|why| Collection::of::<K>(namespace).undecodable(&why))
+        decode::object(&json.to_string())
+            .map_err(|why| Collection::of::<K>(namespace).undecodable(&why))
     }
 
     pub(crate) async fn get_json<K: Kind>(
@@ -195,7 +196,7 @@ impl Collection {
         }
     }
 
-    fn undecodable(&self, why: &serde_json::Error) -> Error {
+    fn undecodable(&self, why: &dyn ToString) -> Error {
         Error::Undecodable { kind: self.resource.kind.clone(), why: why.to_string() }
     }
 }

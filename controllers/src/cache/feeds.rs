@@ -1,4 +1,5 @@
-//! The kinds that fill the cache. The watches, `simulate` and `explain` all go by this one list.
+//! The kinds that fill the cache. With no watches, as in `simulate`, the administrator's kinds and
+//! Workloads still come through this list.
 
 use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::batch::v1 as batch;

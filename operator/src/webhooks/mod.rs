@@ -1,8 +1,8 @@
 //! The admission webhooks: their certificate, their HTTPS server and their registration.
 //!
 //! Call [`start`] as soon as the API server answers, then have the leader run a [`Registrar`]. The
-//! webhooks fail closed, so each one tells the API server exactly which requests it needs; [`hooks`]
-//! holds those conditions next to the decisions.
+//! webhooks fail closed, so each one tells the API server exactly which requests it needs.
+//! [`sluice_controllers::admission`] holds those conditions next to the decisions.
 
 mod api;
 mod certificate;
