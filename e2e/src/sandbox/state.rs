@@ -21,8 +21,9 @@ impl StateFolder {
         fs::create_dir_all(&path)
             .with_context(|| format!("failed to create {}", path.display()))?;
         let lock = path.with_added_extension("lock");
+        // In this order, since somebody else may be creating the lock just now.
         ensure!(
-            lock.exists() || fs::read_dir(&path)?.next().is_none(),
+            fs::read_dir(&path)?.next().is_none() || lock.exists(),
             "{} holds files that are not a sandbox's; name an empty folder",
             path.display()
         );
