@@ -18,8 +18,10 @@ pub(super) fn check(snapshot: &Snapshot, config: &OperatorConfig) -> Result<()> 
     let reservations: Vec<_> = reservations.iter().map(|(_, reservation)| reservation).collect();
     let mut pods_of = BTreeMap::<_, Vec<_>>::new();
     for (object, pod) in &live {
-        let is_wanted = !is_deleting(object)
-            && queued_as(object, snapshot, config).is_some_and(|owner| !is_deleting(owner));
+        // A pod that was let run may outlive its reservation, and is then charged by itself.
+        let may_be_left = |owner| pod.was_admitted() && (is_deleting(object) || is_deleting(owner));
+        let is_wanted =
+            queued_as(object, snapshot, config).is_some_and(|owner| !may_be_left(owner));
         let index = pod.runs_on(&reservations).filter(|&index| reservations[index].is_held);
         if index.is_none() && !is_wanted {
             continue;
