@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use sluice_engine::{Leftover, Name, ObjectKey, RealPods};
 
 use super::{Cache, WorkloadDetails, WorkloadView};
+use crate::kinds::Pod;
 use crate::model::{OwnerKey, Task};
 
 /// An orphaned pod still names the Workload that let it run. Slices go by the name of their first.
@@ -66,6 +67,12 @@ impl Cache {
             || self.charges.owners_by_first_slice.contains_key(&first)
     }
 
+    /// The pods that the Workload let run, and that are filed under other owners now.
+    pub(crate) fn pods_that_left(&self, workload: &ObjectKey) -> impl Iterator<Item = &Pod> {
+        let owners = self.charges.owners_by_first_slice.get(workload).into_iter().flatten();
+        owners.flat_map(|owner| self.pods.of(owner)).filter(|pod| pod.occupies(self.now))
+    }
+
     /// To be called for the version of a Workload that goes, and for the one that comes.
     pub(super) fn index_for_charges(
         &mut self,
@@ -111,6 +118,11 @@ impl Cache {
         let old = self.charges.reported.remove(&owner).unwrap_or_default();
         for key in old.leftovers.iter().filter(|key| !new.leftovers.contains(key)) {
             self.engine.set_leftover(key, None);
+        }
+        // The owner of such a Workload counts the pods that name it.
+        for first in old.first_slices.symmetric_difference(&new.first_slices) {
+            let link = self.workloads.get(first).and_then(|details| details.link());
+            self.charges.stale.extend(link.map(|link| link.owner.clone()));
         }
         for first in old.first_slices.difference(&new.first_slices) {
             self.forget_first_slice(first, &owner);

@@ -3,3 +3,4 @@
 mod conditions;
 mod fixture;
 mod lifecycle;
+mod real_pods;

@@ -175,7 +175,8 @@ fn a_slow_pod_and_its_replacement_stop_their_job_only_if_they_do_not_fit_togethe
                 cluster.stop_takes(name, 10);
                 let pod_sets = vec![RealPodSet { stopping: pods(&["1"]), ..running(&["1"]) }];
                 let if_too_large = IfTooLarge::Requeue;
-                let pods = RealPods { pod_sets, if_too_large, is_slow_to_stop, is_stopped: false };
+                let pods =
+                    RealPods { pod_sets, if_too_large, is_slow_to_stop, ..RealPods::default() };
                 cluster.engine.set_real_pods(&key(name), Some(pods));
             }
             cluster.run();

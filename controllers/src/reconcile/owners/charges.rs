@@ -19,9 +19,12 @@ pub(super) struct Growth<'a> {
 
 /// Tells the engine of the real pods of every owner that has changed. To be called before it decides anything.
 pub(crate) fn update_charges(cache: &mut Cache) {
-    for owner in cache.take_stale_charges() {
-        let charges = charges(cache, &owner);
-        cache.set_charges(owner, charges);
+    // One owner's charges can make another's stale, once.
+    for _ in 0..2 {
+        for owner in cache.take_stale_charges() {
+            let charges = charges(cache, &owner);
+            cache.set_charges(owner, charges);
+        }
     }
 }
 
@@ -112,7 +115,12 @@ fn real_pods(
         pod_set.gated.add(&pod.requests);
         pod_set.is_mixed |= **first[index].get_or_insert(&pod.requests) != pod.requests;
     }
+    // Orphans that nothing replaces, as of a Job that is being deleted, take only their own places.
+    let left = cache.pods_that_left(&workload.record.key).filter(|pod| pod.is_alive()).count();
+    let places = declared.iter().map(|it| usize::try_from(it.live_count()).unwrap_or(0)).sum();
+    let is_job = workload.details.link().is_some_and(|link| link.owner.kind == OwnerKind::Job);
     RealPods {
+        has_replaced_leftovers: is_job && left > 0 && left + occupying.len() > places,
         pod_sets,
         if_too_large: growth.if_too_large,
         is_stopped: owner.is_some_and(|owner| owner.phase() == Phase::Suspended),

@@ -30,6 +30,8 @@ pub struct RealPods {
     pub is_stopped: bool,
     /// A pod has been terminating for longer than a stop usually takes.
     pub is_slow_to_stop: bool,
+    /// The owner has let go of pods that still run, and has replaced them. They are charged as leftovers.
+    pub has_replaced_leftovers: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

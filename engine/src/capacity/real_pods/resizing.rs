@@ -8,7 +8,7 @@ use std::mem;
 use sluice_crds::{Admission, PodSetAssignment, Quantity};
 
 use super::charge::{counts, reserved, shortfalls};
-use super::too_large::TooLarge;
+use super::too_large::{LET_GO, SLOW_TO_STOP, TooLarge};
 use super::{IfTooLarge, RealPodSet, RealPods, Requests};
 use crate::capacity::quota::{Against, Amount, Usage};
 use crate::capacity::reservation::{Reservation, ReservationPhase};
@@ -115,7 +115,10 @@ impl Engine {
         };
         let may_requeue = pods.if_too_large == IfTooLarge::Requeue;
         if may_requeue && pods.is_slow_to_stop && !self.has_room_for_excess(entry, held, excesses) {
-            return (Some(self.too_many(entry, held, accepted, pods)), false);
+            return (Some(self.too_many(entry, held, accepted, pods, SLOW_TO_STOP)), false);
+        }
+        if may_requeue && pods.has_replaced_leftovers && !self.fits_beside_the_rest(entry, held) {
+            return (Some(self.too_many(entry, held, accepted, pods, LET_GO)), false);
         }
         let wanted = self.raise(&entry.record, held.queue, accepted, pods, &RealPodSet::alive);
         if !wanted.is_impossible && wanted.admission == *accepted {
@@ -203,6 +206,15 @@ impl Engine {
         let own =
             excesses.iter().position(|(id, ..)| self.workloads[*id].record.key == entry.record.key);
         own.is_none_or(|own| self.has_room(entry, held, &excesses[own].2, &excesses[own..]))
+    }
+
+    /// Work that already ran when this operator started is taken to fit.
+    fn fits_beside_the_rest(&self, entry: &Entry, held: &Reservation) -> bool {
+        let id = self.workload_ids.get(&entry.record.key);
+        entry.real.as_ref().is_some_and(|real| real.is_from_before)
+            || id.is_none_or(|&id| {
+                self.has_room(entry, held, &held.usage, &[(id, held.queue, held.usage.clone())])
+            })
     }
 
     /// Only what grows must fit, so that a quota which was lowered stops nothing else.

@@ -12,6 +12,8 @@ use crate::{Engine, WorkloadRecord};
 
 /// The reason of the eviction.
 pub(crate) const PODS_TOO_LARGE: &str = "PodsTooLarge";
+pub(super) const SLOW_TO_STOP: &str = "A terminating pod was replaced before it had stopped, and the two do not fit together. With podReplacementPolicy: Failed, a Job waits for such a pod";
+pub(super) const LET_GO: &str = "A pod that the Job no longer controls, as after a change of its labels, still runs, and does not fit beside its replacement";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct TooLarge {
@@ -66,15 +68,15 @@ impl Engine {
         SizeVerdict::TooLarge(TooLarge { decided: whole_seconds(self.now), message, added })
     }
 
-    /// For a Job whose controller has replaced pods that are still terminating.
+    /// For a Job whose controller has replaced pods that still run.
     pub(super) fn too_many(
         &self,
         entry: &Entry,
         held: &Reservation,
         accepted: &Admission,
         pods: &RealPods,
+        message: &str,
     ) -> SizeVerdict {
-        let message = "A terminating pod was replaced before it had stopped, and the two do not fit together. With podReplacementPolicy: Failed, a Job waits for such a pod";
         SizeVerdict::TooLarge(TooLarge {
             decided: whole_seconds(self.now),
             message: message.to_owned(),
