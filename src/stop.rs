@@ -4,11 +4,13 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use sluice_crds::{ClusterQueue, LocalQueue, StopPolicy, Workload};
 
-use crate::cluster::{Cluster, Error, Kind, TargetArgs, TargetKind};
+use crate::cluster::{Cluster, Error, Kind, TargetArgs};
 use crate::terminal::{Items, Output, plain};
 
 #[derive(clap::Args)]
-#[command(after_help = "KIND is clusterqueue, localqueue, workload, job, statefulset or pod.")]
+#[command(
+    after_help = "KIND is clusterqueue, localqueue, workload, job, jobset, statefulset or pod."
+)]
 pub(crate) struct Args {
     #[command(flatten)]
     target: TargetArgs,
@@ -60,13 +62,13 @@ async fn set_policy(cluster: &Cluster, args: &Args, policy: StopPolicy) -> Resul
     let refuse = |why: &str| Err(Error::Request(format!("{target} {why}")));
     let of_queue = json!({"stopPolicy": policy});
     let mut items = Vec::new();
-    match target.kind {
-        TargetKind::ClusterQueue => {
+    match target.kind.name {
+        "ClusterQueue" => {
             items.push(change::<ClusterQueue>(cluster, args, None, &target.name, of_queue).await?)
         }
-        TargetKind::LocalQueue => items
+        "LocalQueue" => items
             .push(change::<LocalQueue>(cluster, args, namespace, &target.name, of_queue).await?),
-        TargetKind::Deployment => {
+        "Deployment" => {
             return refuse("would replace every pod that is stopped; use `kubectl scale`");
         }
         _ if policy == StopPolicy::Hold => {

@@ -34,13 +34,16 @@ rules:
     resources: [queuepolicies/status]
     verbs: [patch]
 
-  # The work that is queued. A Job or StatefulSet is deleted only under objectRetentionPolicies.
+  # The work that is queued. A Job, JobSet or StatefulSet is deleted only under objectRetentionPolicies.
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, patch, delete]
   - apiGroups: [batch]
     resources: [jobs/status]
     verbs: [patch]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [get, list, watch, patch, delete]
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, patch, delete]
@@ -51,8 +54,8 @@ rules:
     resources: [statefulsets]
     verbs: [get, list, watch, delete]
   # For a Workload's owner reference, where OwnerReferencesPermissionEnforcement is on.
-  - apiGroups: ["", apps, batch]
-    resources: [jobs/finalizers, pods/finalizers, statefulsets/finalizers]
+  - apiGroups: ["", apps, batch, jobset.x-k8s.io]
+    resources: [jobs/finalizers, jobsets/finalizers, pods/finalizers, statefulsets/finalizers]
     verbs: [update]
 
   # The owners from which a submitter is inherited, and a Spark driver's spark.properties.

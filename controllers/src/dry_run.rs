@@ -15,8 +15,9 @@ use sluice_engine::Engine;
 use crate::InvalidSelector;
 use crate::admission::OfflineHooks;
 use crate::cache::{Cache, Feed};
-use crate::model::OwnerKind;
+use crate::kinds::registry;
 use crate::model::object::{Kind, key_of};
+use crate::model::{OwnerKey, OwnerKind};
 use crate::reconcile::owners;
 
 /// Takes every object for [`set_up`](Self::set_up) first, and then the work. Each object must have
@@ -40,10 +41,10 @@ impl DryRun {
     pub fn new(config: Configuration) -> Result<Self, InvalidSelector> {
         let own = config.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
         let managed = config.managed_namespaces(own).try_into()?;
-        Ok(Self {
-            webhooks: OfflineHooks::new(&config),
-            cache: Cache::new(Arc::new(config), managed),
-        })
+        let (webhooks, mut cache) =
+            (OfflineHooks::new(&config), Cache::new(Arc::new(config), managed));
+        cache.set_listed();
+        Ok(Self { cache, webhooks })
     }
 
     /// Stores a queue, a flavor or the like. Any other kind is ignored.
@@ -52,7 +53,7 @@ impl DryRun {
             return Ok(());
         };
         let kind = feed.kind;
-        let mut stored = self.webhooks.admit(&self.cache.config, kind, object, false)?;
+        let mut stored = self.webhooks.admit(self.cache.config(), kind, object, false)?;
         if kind == Kind::of::<Namespace>() {
             let name = stored.name_any();
             stored.labels_mut().insert(NAMESPACE_NAME_LABEL.to_owned(), name);
@@ -71,9 +72,9 @@ impl DryRun {
             )?;
         }
         let is_managed = self.cache.manages_namespace(namespace) == Some(true);
-        let config = self.cache.config.clone();
+        let config = self.cache.config().clone();
         let admit = |kind| self.webhooks.admit(&config, kind, object, is_managed);
-        let owner = OwnerKind::watched(&config).find(|kind| object["kind"] == kind.api().name);
+        let owner = registry::owner_kinds(&config).find(|kind| object["kind"] == kind.api().name);
         match (object["kind"].as_str(), owner) {
             (Some("Workload"), _) => {
                 let workload: Workload =
@@ -94,7 +95,7 @@ impl DryRun {
 
     /// An engine that knows all that was set up, and no Workload.
     pub fn into_engine(self) -> Engine {
-        self.cache.engine
+        self.cache.into_engine()
     }
 
     fn reconcile(
@@ -102,8 +103,16 @@ impl DryRun {
         kind: OwnerKind,
         stored: &DynamicObject,
     ) -> Result<Option<Submitted>, FieldError> {
-        let owner = self.cache.insert_work(kind, key_of(&stored.metadata), &json!(stored));
-        let Some(owner) = owner.map_err(undecodable)? else { return Ok(None) };
+        let key = key_of(&stored.metadata);
+        let feed = Feed::all(self.cache.config()).find(|feed| feed.kind == kind.api());
+        feed.map(|feed| self.cache.insert(feed, &json!(stored)))
+            .transpose()
+            .map_err(undecodable)?;
+        let owner = match kind {
+            OwnerKind::Pod => self.cache.pods().owner_of(&key).cloned(),
+            _ => Some(OwnerKey { kind, key }),
+        };
+        let Some(owner) = owner else { return Ok(None) };
         let plan = owners::plan(&self.cache, &owner);
         let group = (owner.kind == OwnerKind::Group).then(|| owner.key.name.to_string());
         let created = plan.writes.iter().find(|write| write.is_create());

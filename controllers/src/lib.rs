@@ -19,6 +19,7 @@ mod tests;
 pub use self::diagnosis::Diagnosis;
 pub use self::dry_run::{DryRun, Submitted};
 pub use self::failures::{log_lines, pods_with_log_lines};
+pub use self::kinds::WorkKind;
 
 #[derive(Debug, thiserror::Error)]
 #[error("invalid managedJobsNamespaceSelector")]

@@ -10,6 +10,8 @@ use kube::core::ObjectMeta;
 use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::keys;
 
+use crate::model::Rule;
+use crate::model::field::Field;
 use crate::model::object::{annotation, label};
 
 /// The LocalQueue that takes the unlabelled work of its namespace.
@@ -31,24 +33,30 @@ pub struct WebhookNamespaces {
     pub executors: BTreeMap<String, u64>,
 }
 
-pub(crate) fn wants_queue(config: &Configuration, metadata: &ObjectMeta) -> bool {
-    (label(metadata, keys::QUEUE_NAME).is_some() || config.manage_jobs_without_queue_name)
-        && !is_delegated(config, metadata)
+/// The metadata at this dotted path has a queue label that is not empty.
+pub(crate) fn names_queue(metadata: &'static str) -> Rule {
+    Field::at(metadata).key("labels").key(keys::QUEUE_NAME).is_set()
+}
+
+pub(crate) fn wants_queue(config: &Configuration) -> Rule {
+    match config.manage_jobs_without_queue_name {
+        true => !is_delegated(config),
+        false => names_queue("metadata") & !is_delegated(config),
+    }
 }
 
 /// What one of `externalFrameworks` controls is queued with its owner, and not again by itself.
-pub(crate) fn is_delegated(config: &Configuration, metadata: &ObjectMeta) -> bool {
-    config
-        .integrations
-        .has_external_controller(metadata.owner_references.as_deref().unwrap_or_default())
+pub(crate) fn is_delegated(config: &Configuration) -> Rule {
+    let kinds = config.integrations.external_frameworks.iter();
+    Rule::any(kinds.map(|external| Rule::controlled_by(&external.group, &external.kind)))
 }
 
-/// Whether a pod is gated for a controller outside Sluice. That controller hands the pod over, as a
-/// plain Pod or a member of a group, by giving it the label [`keys::MANAGED`].
-pub(crate) fn has_foreign_parent(config: &Configuration, pod: &ObjectMeta) -> bool {
-    let built_in = [Framework::DEPLOYMENT.name, Framework::STATEFUL_SET.name];
-    config.integrations.has(Framework::POD)
-        && annotation(pod, keys::SUSPENDING_PARENT).is_some_and(|it| !built_in.contains(&it))
+/// A pod is gated for a controller outside Sluice. That controller hands the pod over, as a plain Pod
+/// or a member of a group, by giving it the label [`keys::MANAGED`].
+pub(crate) fn has_foreign_parent(config: &Configuration) -> Rule {
+    let known = ["", Framework::DEPLOYMENT.name, Framework::STATEFUL_SET.name];
+    let is_known = Rule::any(known.map(|it| Field::annotation(keys::SUSPENDING_PARENT).is(it)));
+    (!is_known).only_if(config.integrations.has(Framework::POD))
 }
 
 /// Whether a pod that is held is to have a Workload of its own, or its group's.
@@ -58,6 +66,6 @@ pub(crate) fn is_queued_as_pod(config: &Configuration, pod: &ObjectMeta) -> bool
     match annotation(pod, keys::SUSPENDING_PARENT) {
         None => has(Framework::POD) || (config.extensions.spark && is_of_spark),
         Some(parent) if parent == Framework::DEPLOYMENT.name => has(Framework::DEPLOYMENT),
-        Some(_) => has_foreign_parent(config, pod) && label(pod, keys::MANAGED).is_some(),
+        Some(_) => has_foreign_parent(config).holds_for(pod) && label(pod, keys::MANAGED).is_some(),
     }
 }

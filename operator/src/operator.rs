@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use sluice_controllers::cache::Cache;
 use sluice_controllers::metrics::{self, Metrics};
 use sluice_controllers::model::{OwnerKind, Purpose, Task};
-use sluice_controllers::reconcile::{self, turn};
+use sluice_controllers::reconcile::{self};
 use sluice_controllers::scope::WebhookNamespaces;
 use sluice_engine::Urgency;
 use tokio::sync::{mpsc, watch};
@@ -58,7 +58,7 @@ pub(crate) struct Channels {
 impl Operator {
     pub(crate) fn new(cache: Cache, watches: Watches, writer: Writer, channels: Channels) -> Self {
         Self {
-            metrics: Metrics::new(&cache.config),
+            metrics: Metrics::new(cache.config()),
             cache,
             watches,
             writer,
@@ -83,15 +83,12 @@ impl Operator {
                 () = self.channels.lease_guard.changed(), if self.role == Role::Standby => {}
                 Ok(()) = self.channels.registered.changed() => {
                     let registered = self.channels.registered.borrow().clone().unwrap_or_default();
-                    self.cache.set_defaulted_namespaces(registered.default_queue);
-                    for driver in self.cache.spark.drivers.set_covered(registered.executors) {
-                        self.cache.work_queue.add(Task::Owner(driver));
-                    }
+                    self.cache.set_registered_namespaces(registered);
                 }
                 () = tokio::time::sleep_until(deadline) => {}
             }
             // A decision taken before every kind is listed could admit over quota.
-            if self.cache.pending_lists > 0 {
+            if !self.watches.has_listed() {
                 self.cache.stand_by();
                 continue;
             }
@@ -140,7 +137,7 @@ impl Operator {
         self.role = next;
         if next == Role::Leader {
             self.cache.enqueue_everything();
-            self.metrics.begin_counting(&self.cache.config);
+            self.metrics.begin_counting(self.cache.config());
         }
     }
 
@@ -161,17 +158,17 @@ impl Operator {
         let now = Instant::now();
         self.cache.set_time(Timestamp::now());
         self.write_failures.advance(&mut self.cache, now);
-        turn::decide(&mut self.cache);
-        self.metrics.count_decisions(self.cache.engine.stats(), now.elapsed());
-        if std::mem::take(&mut self.cache.obstacle_cleared) {
+        reconcile::decide(&mut self.cache);
+        self.metrics.count_decisions(self.cache.engine().stats(), now.elapsed());
+        if self.cache.take_obstacle_cleared() {
             self.writer
                 .tasks_with_warnings()
-                .for_each(|task| self.cache.work_queue.add_debounced(task.clone()));
+                .for_each(|task| self.cache.work_queue().add_debounced(task.clone()));
         }
         while let Some(task) = self.writer.poll_retry(now) {
-            self.cache.work_queue.add_now(task);
+            self.cache.work_queue().add_now(task);
         }
-        for (task, was_debounced) in turn::take_tasks(&mut self.cache, now.into_std()) {
+        for (task, was_debounced) in self.cache.take_tasks(now.into_std()) {
             self.reconcile(task, was_debounced, now);
         }
         self.metrics.count_step(now.elapsed());
@@ -182,7 +179,7 @@ impl Operator {
         while let Some(next) =
             self.writer.next_write(now, |task| reconcile::plan(&self.cache, task).writes)
         {
-            turn::record_sent(&mut self.cache, &next.write);
+            self.cache.record_sent(&next.write);
             self.writer.send(next, now);
         }
     }
@@ -194,7 +191,7 @@ impl Operator {
             && plan.writes.iter().all(|write| write.urgency == Urgency::Background);
         if can_wait && !was_debounced && !self.writer.is_pending(&task) {
             plan.writes.clear();
-            self.cache.work_queue.add_debounced(task.clone());
+            self.cache.work_queue().add_debounced(task.clone());
         }
         self.writer.submit(&task, plan.flow, plan.writes);
         self.writer.set_warnings(&task, plan.warnings, now);
@@ -211,25 +208,19 @@ impl Operator {
             (Purpose::Start, Reply::Done) if target.kind == OwnerKind::Pod.api() => {
                 self.metrics.count_ungating(&self.cache, &target.key);
             }
-            (_, Reply::Gone) => turn::record_gone(&mut self.cache, &write),
-            (Purpose::Read, Reply::Read(body)) => turn::record_read(&mut self.cache, &write, body),
+            (_, Reply::Gone) => self.cache.record_gone(&write),
+            (Purpose::Read, Reply::Read(body)) => self.cache.record_read(&write, body),
             _ => {}
         }
     }
 
     fn publish_namespaces(&mut self) {
-        let (default_queue, spark) =
-            (&self.cache.default_queue_namespaces, &self.cache.spark.drivers);
-        let is_known = |published: &WebhookNamespaces| {
-            published.default_queue == *default_queue
-                && published.executors.iter().eq(spark.namespaces())
-        };
-        if !self.has_published || !is_known(&self.channels.webhook_namespaces.borrow()) {
+        let published = self.channels.webhook_namespaces.borrow();
+        let wanted = self.cache.wanted_namespaces(self.has_published.then_some(&*published));
+        drop(published);
+        if let Some(wanted) = wanted {
             self.has_published = true;
-            self.channels.webhook_namespaces.send_replace(WebhookNamespaces {
-                default_queue: default_queue.clone(),
-                executors: spark.namespaces().map(|(name, it)| (name.clone(), *it)).collect(),
-            });
+            self.channels.webhook_namespaces.send_replace(wanted);
         }
         if self.channels.registered.borrow().is_some() {
             self.set_ready("everything is listed and the webhooks are registered");
@@ -238,21 +229,14 @@ impl Operator {
 
     fn deadline(&mut self) -> Instant {
         let now = Instant::now();
-        let engine = self
-            .cache
-            .engine
-            .poll_deadline()
-            .into_iter()
-            .chain(self.cache.pods.deadline())
-            .min()
-            .map(|due| {
-                now + Duration::try_from(due.duration_since(Timestamp::now()))
-                    .unwrap_or_default()
-                    .min(MAX_SLEEP)
-            });
+        let engine = self.cache.deadline().map(|due| {
+            now + Duration::try_from(due.duration_since(Timestamp::now()))
+                .unwrap_or_default()
+                .min(MAX_SLEEP)
+        });
         let deadlines = [
             engine,
-            self.cache.work_queue.poll_deadline(now.into_std()).map(Instant::from_std),
+            self.cache.work_queue().poll_deadline(now.into_std()).map(Instant::from_std),
             self.writer.deadline(now),
             self.write_failures.deadline(),
         ]

@@ -62,13 +62,13 @@ impl OperatorThread {
 
 async fn operate(
     server: ApiServer,
-    mut cache: Cache,
+    cache: Cache,
     channels: Channels,
     stopped: oneshot::Receiver<Duration>,
 ) -> Result<(), Error> {
     let client = server.client()?;
-    let (watches, mut tasks) = Watches::spawn(&mut cache, &client, &server);
-    let writer = Writer::new(client, &cache.config.client_connection);
+    let (watches, mut tasks) = Watches::spawn(&cache, &client, &server);
+    let writer = Writer::new(client, &cache.config().client_connection);
     let mut operator = Operator::new(cache, watches, writer, channels);
     let grace = tokio::select! {
         biased;

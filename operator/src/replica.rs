@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::core::Selector;
+use sluice_controllers::WorkKind;
 use sluice_controllers::scope::WebhookNamespaces;
 use sluice_crds::config::{Configuration, DEFAULT_NAMESPACE};
 use tokio::sync::watch;
@@ -50,7 +51,7 @@ impl Replica {
         let Options { config, webhook_url, reload } = options;
         let namespace = own_namespace(&config).await;
         config.check_own_namespace(&namespace)?;
-        for warning in config.warnings() {
+        for warning in WorkKind::warnings(&config).chain(config.warnings()) {
             warn!("{warning}");
         }
         let managed = config.managed_namespaces(&namespace).try_into()?;

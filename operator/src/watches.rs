@@ -5,9 +5,7 @@ use std::sync::Arc;
 use k8s_openapi::api::node::v1::RuntimeClass;
 use kube::Client;
 use sluice_controllers::cache::{Cache, Feed, OnWorkload};
-use sluice_controllers::model::OwnerKind;
 use sluice_controllers::model::object::{Kind, ObjectRef};
-use sluice_crds::Workload;
 use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinSet;
 
@@ -22,6 +20,8 @@ const CHANNEL_BYTES: u32 = 512 << 10;
 pub(crate) struct Watches {
     pub(crate) updates: mpsc::Receiver<Update>,
     relists: Vec<Arc<Notify>>,
+    /// The number of watches whose first list is still to come.
+    pending_lists: usize,
     /// The number of relists still pending after winning the Lease.
     pending_relists: usize,
 }
@@ -34,38 +34,34 @@ pub(crate) struct Update {
 
 impl Watches {
     /// The watches end when the returned set is dropped.
-    pub(crate) fn spawn(
-        cache: &mut Cache,
-        client: &Client,
-        server: &ApiServer,
-    ) -> (Self, JoinSet<()>) {
+    pub(crate) fn spawn(cache: &Cache, client: &Client, server: &ApiServer) -> (Self, JoinSet<()>) {
         let (sender, updates) = mpsc::channel(CHANNEL_CAPACITY);
         let budget = Budget::new(CHANNEL_BYTES);
         let (mut tasks, mut relists) = (JoinSet::new(), Vec::new());
-        for feed in Feed::all(&cache.config) {
+        for feed in Feed::all(cache.config()) {
             let mut watch = Watch::new(feed, client.clone(), server, budget.clone());
             // Any kind would do as the heartbeat. RuntimeClass seldom changes, and is always there.
             if feed.kind == Kind::of::<RuntimeClass>() {
                 watch.use_as_heartbeat();
             }
             let relist = Arc::new(Notify::new());
-            // These kinds show what a leader has admitted, and what it has started.
-            if [Kind::of::<Workload>(), OwnerKind::Job.api(), OwnerKind::Pod.api()]
-                .contains(&feed.kind)
-            {
+            if feed.shows_decisions() {
                 relists.push(relist.clone());
             }
             tasks.spawn(forward(feed, watch, relist, sender.clone()));
         }
-        cache.pending_lists = tasks.len();
-        (Self { updates, relists, pending_relists: 0 }, tasks)
+        (Self { updates, relists, pending_lists: tasks.len(), pending_relists: 0 }, tasks)
     }
 
-    /// Has the Workloads, Jobs and pods listed again. A standby's watches may be behind what the last
+    /// Has the Workloads, jobs and pods listed again. A standby's watches may be behind what the last
     /// leader wrote, and work that seems never to have started would give up its quota at once.
     pub(crate) fn relist(&mut self) {
         self.pending_relists = self.relists.len();
         self.relists.iter().for_each(|relist| relist.notify_one());
+    }
+
+    pub(crate) fn has_listed(&self) -> bool {
+        self.pending_lists == 0
     }
 
     pub(crate) fn has_relisted(&self) -> bool {
@@ -85,7 +81,12 @@ impl Watches {
             WatchEvent::Undecodable(metadata, why) => {
                 cache.set_undecodable(ObjectRef::new(feed.kind, &metadata), &metadata, &why);
             }
-            WatchEvent::Listed => cache.pending_lists -= 1,
+            WatchEvent::Listed => {
+                self.pending_lists -= 1;
+                if self.has_listed() {
+                    cache.set_listed();
+                }
+            }
             WatchEvent::Relisted => self.pending_relists -= 1,
         }
     }

@@ -1,6 +1,7 @@
 //! Whether Sluice would start with the Configuration file and with the gates on Kueue's command line.
 
 use k8s_openapi::api::apps::v1::Deployment;
+use sluice_controllers::WorkKind;
 use sluice_crds::config::{Configuration, Error, FeatureGates};
 
 use super::report::{Level, Report};
@@ -29,17 +30,13 @@ pub(super) fn check(
         return None;
     };
     let config = Configuration::parse(&bytes).map_err(|it| refuse(it, &origin, report)).ok()?;
-    let unbuilt = config.integrations.frameworks.iter().filter(|it| !it.is_built());
-    for framework in unbuilt {
+    for WorkKind { framework, .. } in WorkKind::enabled(&config).filter(|it| !it.is_supported()) {
         let problem =
             "Sluice cannot queue these frameworks, and refuses their objects that name a queue";
         let remedy = "Nothing, if nobody submits them";
         report.add(Level::Warning, "UnsupportedFramework", problem, remedy, framework.name);
     }
-    // Kueue's stock file lists a dozen frameworks, which read better as one finding.
-    let mut rest = config.clone();
-    rest.integrations.frameworks.clear();
-    for warning in rest.warnings() {
+    for warning in config.warnings() {
         report.add(
             Level::Warning,
             "IgnoredSetting",

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use kube::ResourceExt;
+use sluice_controllers::WorkKind;
 use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::{AdmissionCheck, ClusterQueue, Cohort, ResourceFlavor, Workload, keys, v1beta1};
 use sluice_engine::{Engine, WorkloadRecord};
@@ -83,7 +84,11 @@ impl WorkloadChecker<'_> {
 
         match framework_of(&workload) {
             Some(framework) if self.is_external(framework) => {}
-            Some(framework) if !framework.is_built() => {
+            Some(framework)
+                if WorkKind::all()
+                    .iter()
+                    .any(|it| it.framework == framework && !it.is_supported()) =>
+            {
                 let problem = format!("Sluice cannot queue a {}", framework.kind);
                 report.add(level, "UnsupportedFramework", problem, remedy, &object);
             }

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use kube::api::{GetParams, ListParams, Patch, PatchParams};
-use kube::core::{ApiResource, ListMeta, Request};
+use kube::core::{ApiResource, GroupVersionKind, ListMeta, Request};
 use kube::{Client, Config, Resource};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use sluice_controllers::model::decode;
+use sluice_controllers::model::{decode, object};
 
 use super::Error;
 use crate::terminal;
@@ -84,6 +84,15 @@ impl Cluster {
         self.visit_pages(&Collection::of::<K>(namespace), params, &mut visit).await
     }
 
+    pub(crate) async fn visit_kind(
+        &self,
+        kind: &object::Kind,
+        namespace: &str,
+        visit: &mut dyn FnMut(&Value),
+    ) -> Result<(), Error> {
+        self.visit_pages(&Collection::new(kind, namespace), ListParams::default(), visit).await
+    }
+
     async fn visit_pages(
         &self,
         collection: &Collection,
@@ -138,9 +147,22 @@ impl Cluster {
         namespace: Option<&str>,
         name: &str,
     ) -> Result<Value, Error> {
-        let collection = Collection::of::<K>(namespace);
+        self.get_from(&Collection::of::<K>(namespace), namespace, name).await
+    }
+
+    /// In the caller's namespace.
+    pub(crate) async fn get_kind(&self, kind: &object::Kind, name: &str) -> Result<Value, Error> {
+        self.get_from(&Collection::new(kind, &self.namespace), Some(&self.namespace), name).await
+    }
+
+    async fn get_from(
+        &self,
+        collection: &Collection,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Value, Error> {
         let request = collection.request.get(name, &GetParams::default());
-        let text = self.send(&collection, "get", request, Some((namespace, name))).await?;
+        let text = self.send(collection, "get", request, Some((namespace, name))).await?;
         decode::repaired(&text).map_err(|why| collection.undecodable(&why))
     }
 
@@ -193,6 +215,14 @@ impl Collection {
         Self {
             resource: ApiResource::erase::<K>(&()),
             request: Request::new(K::url_path(&(), namespace)),
+        }
+    }
+
+    fn new(kind: &object::Kind, namespace: &str) -> Self {
+        let gvk = GroupVersionKind::gvk(kind.group, kind.version(), kind.name);
+        Self {
+            resource: ApiResource::from_gvk_with_plural(&gvk, kind.plural),
+            request: Request::new(kind.path(namespace)),
         }
     }
 

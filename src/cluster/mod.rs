@@ -14,7 +14,7 @@ use kube::config::InClusterError;
 pub(crate) use self::api::{Cluster, Kind, if_allowed};
 pub(crate) use self::snapshot::{CONFIG_KEY, CONFIG_MAP, Owner, Snapshot};
 use self::source::Source;
-pub(crate) use self::target::{ResolvedTarget, Target, TargetArgs, TargetKind};
+pub(crate) use self::target::{ResolvedTarget, Target, TargetArgs};
 use crate::configuration;
 use crate::terminal::PrintError;
 

@@ -78,7 +78,7 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
     let answer = Answer {
         workloads,
         logs,
-        kind: format!("{:?}", target.kind),
+        kind: target.kind.name.to_owned(),
         name: target.name,
         namespace: cluster.namespace.clone(),
         note,

@@ -4,13 +4,12 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Event, LimitRange, Namespace, Pod};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use kube::api::ListParams;
 use kube::core::ObjectMeta;
-use sluice_controllers::Diagnosis;
+use sluice_controllers::{Diagnosis, WorkKind};
 use sluice_crds::config::Configuration;
 use sluice_crds::{
     ClusterQueue, LocalQueue, QueuePolicy, ResourceFlavor, Workload, WorkloadPriorityClass, keys,
@@ -94,7 +93,17 @@ async fn diagnose(
     it.read::<LimitRange>(own).await?;
     it.read::<LocalQueue>(own).await?;
     it.read::<Workload>(own).await?;
-    it.read::<Job>(own).await?;
+    let is_read = |kind: &&WorkKind| {
+        kind.is_job() && (!kind.is_custom() || config.integrations.has(kind.framework))
+    };
+    for kind @ WorkKind { api, .. } in WorkKind::all().iter().filter(is_read) {
+        let add = &mut |object: &_| it.diagnosis.add(api.name, object);
+        match cluster.visit_kind(api, &cluster.namespace, add).await {
+            // A kind from a CRD that is absent, or not for the caller to read, says nothing about other work.
+            Err(Error::MissingCrd(_) | Error::Forbidden(_)) if kind.is_custom() => {}
+            outcome => outcome?,
+        }
+    }
     it.read::<StatefulSet>(own).await?;
     it.read::<Pod>(own).await?;
     Ok(it.diagnosis.warnings(Timestamp::now()))

@@ -1,37 +1,31 @@
 //! Gives the queue `default` to an object that names no queue, in the namespaces that have such a LocalQueue.
 
-use kube::ResourceExt;
-use kube::core::ApiResource;
 use serde_json::json;
 use sluice_crds::config::Configuration;
 use sluice_crds::keys::QUEUE_NAME;
 
-use super::cel::{self, NEW};
-use super::{DEFAULT_QUEUE, Decide, Hook, Phase, Review, Scope, Verdict, label};
+use super::{DEFAULT_QUEUE, Hook, Phase, Review, Scope, Verdict};
+use crate::model::Rule;
+use crate::model::object::Kind;
+use crate::scope::{is_delegated, names_queue};
 
 /// This hook must be listed before the kind's other hooks, which then see the label.
 pub(super) fn hook(
-    resource: &ApiResource,
+    kind: &Kind,
     operations: &[&str],
-    condition: String,
-    decide: Decide,
+    condition: Rule,
+    decide: impl Fn(&Review<'_>) -> Verdict + Send + Sync + 'static,
 ) -> Hook {
-    Hook::new(Phase::Mutating, resource, operations, Scope::DefaultQueue, condition, decide)
+    Hook::new(Phase::Mutating, kind, operations, Scope::DefaultQueue, condition, decide)
         .named("default-queue")
 }
 
-/// In CEL: whether [`give`] would change the object.
-pub(super) fn applies(config: &Configuration) -> String {
-    format!(
-        "!{} && !{}",
-        cel::names_queue(NEW, "metadata"),
-        cel::has_external_controller(config, NEW)
-    )
+pub(super) fn applies(config: &Configuration) -> Rule {
+    !names_queue("metadata") & !is_delegated(config)
 }
 
 pub(super) fn give(&Review { config, new, .. }: &Review<'_>) -> Verdict {
-    let owners = new.owner_references();
-    if label(new, QUEUE_NAME).is_some() || config.integrations.has_external_controller(owners) {
+    if !applies(config).holds_for(new) {
         return Verdict::default();
     }
     Verdict::merging(new, &json!({"metadata": {"labels": {QUEUE_NAME: DEFAULT_QUEUE}}}))

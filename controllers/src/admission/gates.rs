@@ -2,20 +2,22 @@
 
 use serde_json::{Value, json};
 
+use crate::model::Rule;
+use crate::model::field::Field;
+use crate::prepare::items;
+
 /// A Job's gate has the name of the annotation that asks for it.
 pub(super) const ELASTIC: &str = sluice_crds::keys::ELASTIC_JOB;
 pub(super) const ADMISSION: &str = sluice_crds::keys::ADMISSION_GATE;
 
-pub(super) fn has(spec: &Value, gate: &str) -> bool {
-    listed(spec).any(|listed| listed["name"] == gate)
+/// The pod spec at this dotted path has the gate.
+pub(super) fn has(spec: &'static str, gate: &'static str) -> Rule {
+    Field::at(spec).key("schedulingGates").has_item(&[("name", gate)])
 }
 
 /// A merge patch after which the spec has this gate beside its own.
 pub(super) fn adding(spec: &Value, gate: &str) -> Value {
-    let missing = (!has(spec, gate)).then(|| json!({"name": gate}));
-    json!({"schedulingGates": listed(spec).cloned().chain(missing).collect::<Value>()})
-}
-
-fn listed(spec: &Value) -> impl Iterator<Item = &Value> {
-    spec["schedulingGates"].as_array().into_iter().flatten()
+    let (listed, ours) = (items(&spec["schedulingGates"]), json!({"name": gate}));
+    let missing = (!listed.contains(&ours)).then_some(ours);
+    json!({"schedulingGates": listed.iter().cloned().chain(missing).collect::<Value>()})
 }

@@ -1,12 +1,11 @@
 //! Every webhook: which requests it sees, and what it decides. Nothing here does I/O.
 
-pub mod cel;
+mod ancestry;
 mod default_queue;
 mod gates;
 mod job;
 mod offline;
 mod own_kinds;
-mod owner;
 mod pod;
 mod prepare;
 mod reapply;
@@ -20,15 +19,15 @@ mod testing;
 mod topology;
 mod unsupported;
 
-use std::fmt::Display;
+use std::sync::Arc;
 
-use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, PatchOperation};
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 use k8s_openapi::api::authentication::v1::UserInfo;
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
-use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::core::DynamicObject;
 use serde_json::{Value, json};
 use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::validation::FieldError;
@@ -37,11 +36,17 @@ pub(crate) use self::offline::OfflineHooks;
 pub use self::own_kinds::probe;
 use self::replicated::{Deployment, StatefulSet};
 pub use self::stored::Stored;
+use crate::kinds::WorkKind;
+pub use crate::model::field::fault;
+use crate::model::field::{Field, annotation_path, field, label_path};
 use crate::model::object::{Kind, parse_bool};
+use crate::model::{FIELD_MANAGER, Rule};
 use crate::scope::DEFAULT_QUEUE;
 
 const TEMPLATE_METADATA: &str = "spec.template.metadata";
 const TEMPLATE_SPEC: &str = "spec.template.spec";
+
+const POD: &Kind = Kind::of::<Pod>();
 
 const CREATE: &[&str] = &["CREATE"];
 const CREATE_AND_UPDATE: &[&str] = &["CREATE", "UPDATE"];
@@ -49,20 +54,30 @@ const CREATE_AND_UPDATE: &[&str] = &["CREATE", "UPDATE"];
 /// The hooks that a configuration calls for, in the order in which they run.
 pub fn all(config: &Configuration) -> Vec<Hook> {
     let mut hooks = own_kinds::hooks();
-    for &framework in &config.integrations.frameworks {
-        match framework {
-            Framework::JOB => hooks.extend(owner::hooks::<job::Job>(config)),
-            Framework::DEPLOYMENT => hooks.extend(replicated::hooks::<Deployment>(config)),
-            Framework::STATEFUL_SET => hooks.extend(replicated::hooks::<StatefulSet>(config)),
+    for kind in WorkKind::enabled(config) {
+        match (kind.as_job(), kind.framework) {
+            (Some(kind), _) => hooks.extend(job::hooks(config, kind)),
+            (_, Framework::DEPLOYMENT) => {
+                hooks.extend(replicated::hooks::<Deployment>(config, &kind.api))
+            }
+            (_, Framework::STATEFUL_SET) => {
+                hooks.extend(replicated::hooks::<StatefulSet>(config, &kind.api))
+            }
             // Every supported kind has pods, so their hooks follow from the whole list.
-            Framework::POD => {}
-            _ => hooks.push(unsupported::hook(framework)),
+            (_, Framework::POD) => {}
+            _ => hooks.push(unsupported::hook(&kind.api)),
         }
     }
     hooks.extend(pod::hooks(config));
     hooks.extend(prepare::hooks());
     hooks.extend(submitter::hooks(config));
     hooks
+}
+
+/// In CEL. The user name alone would exempt an administrator who runs the operator with their own kubeconfig.
+pub fn is_not_own_write(user: &str) -> String {
+    let manager = "request.?options.?fieldManager.orValue('')";
+    format!("request.userInfo.username != {} || {manager} != {}", json!(user), json!(FIELD_MANAGER))
 }
 
 /// One entry of a webhook configuration, and the function behind it.
@@ -72,17 +87,17 @@ pub struct Hook {
     pub path: String,
     pub rule: RuleWithOperations,
     pub scope: Scope,
-    /// In CEL: which of the requests that match `rule` and `scope` are sent.
-    pub condition: String,
+    /// Which of the requests that match `rule` and `scope` are sent.
+    pub condition: Rule,
     pub decide: Decide,
     /// Whether a mutating hook is called again when a later one changes the object.
     pub is_reinvoked: bool,
-    /// In CEL: the object lacks what this mutating hook gives. If this is set, the hook is also
+    /// The object lacks what this mutating hook gives. If this is set, the hook is also
     /// registered behind all other webhooks, for the requests that meet this and `condition` there.
-    pub was_missed: Option<String>,
+    pub was_missed: Option<Rule>,
 }
 
-pub type Decide = fn(&Review<'_>) -> Verdict;
+pub type Decide = Arc<dyn Fn(&Review<'_>) -> Verdict + Send + Sync>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -105,31 +120,31 @@ impl Hook {
     /// A hook with the name and path that Kueue gives to this kind.
     fn new(
         phase: Phase,
-        resource: &ApiResource,
+        resource: &Kind,
         operations: &[&str],
         scope: Scope,
-        condition: String,
-        decide: Decide,
+        condition: Rule,
+        decide: impl Fn(&Review<'_>) -> Verdict + Send + Sync + 'static,
     ) -> Self {
         let (letter, verb) = match phase {
             Phase::Mutating => ('m', "mutate"),
             Phase::Validating => ('v', "validate"),
         };
-        let (group, kind) = (resource.group.replace('.', "-"), resource.kind.to_lowercase());
+        let (group, kind) = (resource.group.replace('.', "-"), resource.name.to_lowercase());
         Self {
             phase,
             name: format!("{letter}{kind}.kb.io"),
-            path: format!("/{verb}-{group}-{}-{kind}", resource.version),
+            path: format!("/{verb}-{group}-{}-{kind}", resource.version()),
             rule: RuleWithOperations {
-                api_groups: Some(vec![resource.group.clone()]),
-                api_versions: Some(vec![resource.version.clone()]),
+                api_groups: Some(vec![resource.group.to_owned()]),
+                api_versions: Some(vec![resource.version().to_owned()]),
                 operations: Some(operations.iter().map(ToString::to_string).collect()),
-                resources: Some(vec![resource.plural.clone()]),
+                resources: Some(vec![resource.plural.to_owned()]),
                 scope: Some("*".to_owned()),
             },
             scope,
             condition,
-            decide,
+            decide: Arc::new(decide),
             is_reinvoked: true,
             was_missed: None,
         }
@@ -144,14 +159,16 @@ impl Hook {
         }
     }
 
-    fn called_last_if(self, was_missed: String) -> Self {
+    fn with_subresources(mut self, names: &[&str]) -> Self {
+        let resources = self.rule.resources.get_or_insert_default();
+        let plural = resources.first().cloned().unwrap_or_default();
+        resources.extend(names.iter().map(|name| format!("{plural}/{name}")));
+        self
+    }
+
+    fn called_last_if(self, was_missed: Rule) -> Self {
         Self { was_missed: Some(was_missed), ..self }
     }
-}
-
-fn resource_of(framework: Framework) -> ApiResource {
-    let kind = GroupVersionKind::gvk(framework.group, framework.version, framework.kind);
-    ApiResource::from_gvk_with_plural(&kind, framework.plural)
 }
 
 /// A create or an update that is to be judged. Objects stay untyped, so that a field that is newer
@@ -167,6 +184,10 @@ pub struct Review<'a> {
 }
 
 impl Review<'_> {
+    fn meets(&self, rule: &Rule) -> bool {
+        rule.matches(self.new, self.old, self.user.username.as_deref().unwrap_or_default())
+    }
+
     /// Another object of the same namespace.
     fn sibling(&self, kind: &'static Kind, name: &str) -> Option<&DynamicObject> {
         self.stored.get_as(kind, self.new.metadata.namespace.as_deref()?, name)
@@ -207,11 +228,9 @@ impl Verdict {
     }
 
     /// Sets one field, whose parent must exist.
-    fn set(&mut self, path: &[&str], value: impl Into<Value>) {
-        self.patch.push(PatchOperation::Add(AddOperation {
-            path: PointerBuf::from_tokens(path.iter().copied()),
-            value: value.into(),
-        }));
+    fn set(&mut self, field: &Field, value: impl Into<Value>) {
+        self.patch
+            .push(PatchOperation::Add(AddOperation { path: field.pointer(), value: value.into() }));
     }
 }
 
@@ -223,18 +242,6 @@ fn merged(object: &DynamicObject, changes: &[Value]) -> DynamicObject {
     serde_json::from_value(json).unwrap_or_else(|_| object.clone())
 }
 
-pub fn fault(path: impl Display, message: impl Display) -> FieldError {
-    FieldError { path: path.to_string(), message: message.to_string() }
-}
-
-fn label_path(key: &str) -> String {
-    format!("metadata.labels[{key}]")
-}
-
-fn annotation_path(key: &str) -> String {
-    format!("metadata.annotations[{key}]")
-}
-
 /// A label's value. An empty one counts as absent.
 fn label<'a>(object: &'a DynamicObject, key: &str) -> Option<&'a str> {
     object.labels().get(key).map(String::as_str).filter(|value| !value.is_empty())
@@ -242,9 +249,4 @@ fn label<'a>(object: &'a DynamicObject, key: &str) -> Option<&'a str> {
 
 fn annotation<'a>(object: &'a DynamicObject, key: &str) -> Option<&'a str> {
     object.annotations().get(key).map(String::as_str)
-}
-
-/// The value at a dotted path outside the metadata, or null.
-fn field<'a>(object: &'a DynamicObject, path: &str) -> &'a Value {
-    path.split('.').fold(&object.data, |value, step| &value[step])
 }

@@ -2,65 +2,57 @@
 //!
 //! Edits of finalizers and labels are never sent to these hooks, so whatever is stored can always be deleted.
 
-use kube::core::{ApiResource, DynamicObject};
-use kube::{Resource, ResourceExt};
+use k8s_openapi::Resource;
+use kube::ResourceExt;
+use kube::core::DynamicObject;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use sluice_crds::validation::{self, FieldError};
 use sluice_crds::{ClusterQueue, Cohort, QueuePolicy, ResourceFlavor, Workload, keys};
 
-use super::cel::{self, Field, IS_CREATE, NEW, OLD};
-use super::{CREATE, CREATE_AND_UPDATE, Decide, Hook, Phase, Review, Scope, Verdict, fault, field};
+use super::{CREATE, CREATE_AND_UPDATE, Hook, Phase, Review, Scope, Verdict, fault, field};
+use crate::model::Rule;
+use crate::model::field::Field;
+use crate::model::object::Kind;
 
+const FINALIZERS: &str = "metadata.finalizers";
 const PARENT_NAME_PATH: &str = "spec.parentName";
 
 pub(super) fn hooks() -> Vec<Hook> {
-    let mut workloads = validator::<Workload>(workload_guards(), workload);
-    workloads.rule.resources.get_or_insert_default().push("workloads/status".to_owned());
     vec![
         finalizer::<ClusterQueue>(),
         finalizer::<ResourceFlavor>(),
-        validator::<ClusterQueue>(Vec::new(), cluster_queue),
-        validator::<ResourceFlavor>(Vec::new(), resource_flavor),
-        validator::<Cohort>(Vec::new(), cohort),
-        validator::<QueuePolicy>(Vec::new(), queue_policy),
-        workloads,
+        validator::<ClusterQueue>(Rule::NEVER, cluster_queue),
+        validator::<ResourceFlavor>(Rule::NEVER, resource_flavor),
+        validator::<Cohort>(Rule::NEVER, cohort),
+        validator::<QueuePolicy>(Rule::NEVER, queue_policy),
+        validator::<Workload>(workload_guards(), workload).with_subresources(&["status"]),
     ]
 }
 
 /// Labels a flavor of this name, so that a dry run shows whether the API server has this entry yet.
 pub fn probe(name: &str) -> Hook {
-    let condition = Field::at("metadata.name").is(NEW, name);
-    let label: Decide = |review| {
+    let label = |review: &Review<'_>| {
         Verdict::merging(
             review.new,
             &json!({"metadata": {"labels": {"sluice.dev/probed": "true"}}}),
         )
     };
-    let flavors = ApiResource::erase::<ResourceFlavor>(&());
-    Hook::new(Phase::Mutating, &flavors, CREATE, Scope::Everywhere, condition, label).named("probe")
+    let (flavors, condition) = (Kind::of::<ResourceFlavor>(), Field::at("metadata.name").is(name));
+    Hook::new(Phase::Mutating, flavors, CREATE, Scope::Everywhere, condition, label).named("probe")
 }
 
-fn finalizer<K: Resource<DynamicType = ()>>() -> Hook {
-    let finalizers = Field::at("metadata.finalizers").or(NEW, "[]");
-    let condition = format!("!({} in {finalizers})", cel::quoted(keys::RESOURCE_IN_USE));
-    Hook::new(
-        Phase::Mutating,
-        &ApiResource::erase::<K>(&()),
-        CREATE,
-        Scope::Everywhere,
-        condition,
-        add_finalizer,
-    )
+fn finalizer<K: Resource>() -> Hook {
+    let condition = !Field::at(FINALIZERS).lists(keys::RESOURCE_IN_USE);
+    Hook::new(Phase::Mutating, Kind::of::<K>(), CREATE, Scope::Everywhere, condition, add_finalizer)
 }
 
-/// Sees creates, and updates that change the spec or meet one of `guards`.
-fn validator<K: Resource<DynamicType = ()>>(guards: Vec<String>, decide: Decide) -> Hook {
-    let condition =
-        cel::any([IS_CREATE.to_owned(), Field::at("spec").changed()].into_iter().chain(guards));
+/// Sees creates, and updates that change the spec or meet `guard`.
+fn validator<K: Resource>(guard: Rule, decide: fn(&Review<'_>) -> Verdict) -> Hook {
+    let condition = Rule::on_create(Rule::ALWAYS, Field::at("spec").changed() | guard);
     Hook::new(
         Phase::Validating,
-        &ApiResource::erase::<K>(&()),
+        Kind::of::<K>(),
         CREATE_AND_UPDATE,
         Scope::Everywhere,
         condition,
@@ -68,31 +60,23 @@ fn validator<K: Resource<DynamicType = ()>>(guards: Vec<String>, decide: Decide)
     )
 }
 
-fn workload_guards() -> Vec<String> {
-    let reserved = |object| {
-        let conditions = Field::at("status.conditions").or(object, "[]");
-        format!(
-            "{conditions}.exists(c, c.type == '{}' && c.status == 'True')",
-            keys::QUOTA_RESERVED
-        )
+fn workload_guards() -> Rule {
+    let reserved = || {
+        Field::at("status.conditions")
+            .has_item(&[("type", keys::QUOTA_RESERVED), ("status", "True")])
     };
-    vec![
-        Field::annotation(keys::ADMISSION_GATED_BY).changed(),
-        Field::annotation(keys::ELASTIC_JOB).changed(),
-        Field::at("status.admission").changed(),
-        Field::at("status.admissionChecks").changed(),
-        Field::at("status.reclaimablePods").changed(),
-        Field::at("status.clusterName").changed(),
-        format!("{} && !{}", reserved(NEW), reserved(OLD)),
-    ]
+    let annotations = [keys::ADMISSION_GATED_BY, keys::ELASTIC_JOB].map(Field::annotation);
+    let status = ["admission", "admissionChecks", "reclaimablePods", "clusterName"]
+        .map(|it| Field::at("status").key(it));
+    Rule::any_changed(annotations) | Rule::any_changed(status) | (reserved() & !reserved().before())
 }
 
 fn add_finalizer(review: &Review<'_>) -> Verdict {
     let mut verdict = Verdict::default();
     match review.new.finalizers() {
-        [] => verdict.set(&["metadata", "finalizers"], json!([keys::RESOURCE_IN_USE])),
+        [] => verdict.set(&Field::at(FINALIZERS), json!([keys::RESOURCE_IN_USE])),
         present if present.iter().any(|finalizer| finalizer == keys::RESOURCE_IN_USE) => {}
-        _ => verdict.set(&["metadata", "finalizers", "-"], keys::RESOURCE_IN_USE),
+        _ => verdict.set(&Field::at(FINALIZERS).key("-"), keys::RESOURCE_IN_USE),
     }
     verdict
 }

@@ -10,8 +10,8 @@ use sluice_crds::keys::{
 };
 use sluice_crds::validation::{FieldError, admission_gates, is_subdomain};
 
-use super::cel::Field;
 use super::{TEMPLATE_METADATA, annotation, annotation_path, fault, field, label, label_path};
+use crate::model::field::Field;
 use crate::scope::wants_queue;
 
 pub(super) const IMMUTABLE: &str = "field is immutable";
@@ -111,7 +111,7 @@ pub(super) fn queueing_update_faults(
 pub(super) fn update_faults(
     new: &DynamicObject,
     old: &DynamicObject,
-    is_stopped: fn(&DynamicObject) -> bool,
+    is_stopped: &dyn Fn(&DynamicObject) -> bool,
     immutable: &str,
 ) -> Vec<FieldError> {
     let stopped = is_stopped(new);
@@ -138,7 +138,7 @@ fn gate_faults(new: &DynamicObject, old: Option<&DynamicObject>) -> Vec<FieldErr
 
 /// A warning for a queue label that an external framework's claim makes void.
 pub(super) fn overruled_label(config: &Configuration, object: &DynamicObject) -> Option<String> {
-    (label(object, QUEUE_NAME).is_some() && !wants_queue(config, &object.metadata)).then(|| {
+    (label(object, QUEUE_NAME).is_some() && !wants_queue(config).holds_for(object)).then(|| {
         format!(
             "the label {QUEUE_NAME} has no effect here: the controller is one of integrations.externalFrameworks, and is queued in this object's place"
         )
@@ -151,7 +151,7 @@ pub(super) fn misplaced_label(
     object: &DynamicObject,
     kind: &str,
 ) -> Option<String> {
-    if config.integrations.has(Framework::POD) && !wants_queue(config, &object.metadata) {
+    if config.integrations.has(Framework::POD) && !wants_queue(config).holds_for(object) {
         // There the template's label queues the pods one by one.
         return None;
     }

@@ -4,7 +4,15 @@ use k8s_openapi::api::authentication::v1::UserInfo;
 use serde_json::{Value, json};
 use sluice_crds::config::Configuration;
 
-use super::{Decide, Review, Stored, Verdict};
+use super::{Review, Stored, Verdict};
+use crate::kinds::registry::JobKind;
+use crate::model::object::Kind;
+
+pub(super) type Decide = fn(&Review<'_>) -> Verdict;
+
+pub(super) fn batch_job() -> JobKind {
+    JobKind::of(Kind::of::<k8s_openapi::api::batch::v1::Job>()).unwrap()
+}
 
 pub(super) fn config(body: &str) -> Configuration {
     let file = format!("apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\n{body}");

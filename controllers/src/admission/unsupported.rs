@@ -1,46 +1,31 @@
 //! A configured framework that Sluice cannot queue. Its objects would run at once, outside any
 //! quota, so one that asks for a queue is refused.
 
-use sluice_crds::config::Framework;
 use sluice_crds::keys;
 
-use super::cel::{self, IS_CREATE, NEW, OLD};
-use super::{
-    CREATE_AND_UPDATE, Hook, Phase, Review, Scope, TEMPLATE_METADATA, Verdict, fault, field, label,
-    label_path, resource_of,
-};
+use super::{CREATE_AND_UPDATE, Hook, Phase, Review, Scope, TEMPLATE_METADATA, Verdict, fault};
+use crate::model::Rule;
+use crate::model::object::Kind;
+use crate::scope::names_queue;
+
+const PLACES: [&str; 2] = ["metadata", TEMPLATE_METADATA];
 
 /// An object that named a queue before is not seen again, so that it can be edited and deleted.
-pub(super) fn hook(framework: Framework) -> Hook {
-    let names_queue =
-        |object| cel::any(["metadata", TEMPLATE_METADATA].map(|at| cel::names_queue(object, at)));
-    let condition = format!("{} && ({IS_CREATE} || !{})", names_queue(NEW), names_queue(OLD));
-    let mut hook = Hook::new(
-        Phase::Validating,
-        &resource_of(framework),
-        CREATE_AND_UPDATE,
-        Scope::Managed,
-        condition,
-        refuse,
-    );
+pub(super) fn hook(kind: &Kind) -> Hook {
+    let asks = || Rule::any(PLACES.map(names_queue));
+    let condition = Rule::on_create(asks(), asks() & !asks().before());
+    let mut hook =
+        Hook::new(Phase::Validating, kind, CREATE_AND_UPDATE, Scope::Managed, condition, refuse);
     hook.rule.api_versions = Some(vec!["*".to_owned()]);
     hook
 }
 
 fn refuse(&Review { new, old, .. }: &Review<'_>) -> Verdict {
-    let queue_label_path = |object| {
-        let in_template = field(object, TEMPLATE_METADATA)["labels"][keys::QUEUE_NAME].as_str();
-        let path = label_path(keys::QUEUE_NAME);
-        match (label(object, keys::QUEUE_NAME), in_template) {
-            (Some(_), _) => Some(path),
-            (None, None | Some("")) => None,
-            (None, Some(_)) => Some(format!("spec.template.{path}")),
-        }
-    };
+    let place = |object| PLACES.into_iter().find(|place| names_queue(place).holds_for(object));
     let kind = new.types.as_ref().map_or("object", |types| &types.kind);
-    match queue_label_path(new) {
-        Some(path) if old.and_then(queue_label_path).is_none() => Verdict::refusing(vec![fault(
-            path,
+    match place(new) {
+        Some(metadata) if old.and_then(place).is_none() => Verdict::refusing(vec![fault(
+            format_args!("{metadata}.labels[{}]", keys::QUEUE_NAME),
             format_args!(
                 "Sluice cannot queue a {kind} yet; remove the label to run it outside any quota, or use a Job"
             ),

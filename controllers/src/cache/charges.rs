@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use sluice_engine::{Leftover, Name, ObjectKey, RealPods};
 
+use super::index::OwnerIndex;
 use super::{Cache, WorkloadDetails, WorkloadView};
 use crate::kinds::Pod;
 use crate::model::{OwnerKey, Task};
@@ -15,7 +16,7 @@ pub(super) struct ChargeIndex {
     pub(super) stale: HashSet<OwnerKey>,
     /// What the engine was last told, kept only for owners that have pods which no Workload of their own covers.
     reported: HashMap<OwnerKey, Reported>,
-    owners_by_first_slice: HashMap<ObjectKey, BTreeSet<OwnerKey>>,
+    owners_by_first_slice: OwnerIndex<ObjectKey>,
     later_slices: BTreeSet<(ObjectKey, Name)>,
 }
 
@@ -63,13 +64,12 @@ impl Cache {
     /// Whether a pod that the Workload let run may still be using a node.
     pub fn has_live_pods(&self, workload: WorkloadView<'_>) -> bool {
         let first = workload.first_slice();
-        self.owner_has_live_pods(workload)
-            || self.charges.owners_by_first_slice.contains_key(&first)
+        self.owner_has_live_pods(workload) || self.charges.owners_by_first_slice.contains(&first)
     }
 
     /// The pods that the Workload let run, and that are filed under other owners now.
     pub(crate) fn pods_that_left(&self, workload: &ObjectKey) -> impl Iterator<Item = &Pod> {
-        let owners = self.charges.owners_by_first_slice.get(workload).into_iter().flatten();
+        let owners = self.charges.owners_by_first_slice.get(workload);
         owners.flat_map(|owner| self.pods.of(owner)).filter(|pod| pod.occupies(self.now))
     }
 
@@ -82,7 +82,7 @@ impl Cache {
     ) {
         let (index, first) = (&mut self.charges, details.first_slice_of(key));
         index.stale.extend(details.link().map(|link| link.owner.clone()));
-        index.stale.extend(index.owners_by_first_slice.get(&first).into_iter().flatten().cloned());
+        index.stale.extend(index.owners_by_first_slice.get(&first).cloned());
         if first != *key && is_there {
             index.later_slices.insert((first, key.name.clone()));
         } else if first != *key {
@@ -128,11 +128,7 @@ impl Cache {
             self.forget_first_slice(first, &owner);
         }
         for first in &new.first_slices {
-            self.charges
-                .owners_by_first_slice
-                .entry(first.clone())
-                .or_default()
-                .insert(owner.clone());
+            self.charges.owners_by_first_slice.update(&owner, None, Some(first.clone()));
         }
         if !new.leftovers.is_empty() || !new.first_slices.is_empty() {
             self.charges.reported.insert(owner, new);
@@ -141,9 +137,8 @@ impl Cache {
 
     /// The retention of the slices of `first` may have been waiting for this owner's pods.
     fn forget_first_slice(&mut self, first: &ObjectKey, owner: &OwnerKey) {
-        let index = &mut self.charges.owners_by_first_slice;
-        if index.get_mut(first).is_some_and(|owners| owners.remove(owner) && owners.is_empty()) {
-            index.remove(first);
+        self.charges.owners_by_first_slice.update(owner, Some(first.clone()), None);
+        if !self.charges.owners_by_first_slice.contains(first) {
             let keys: Vec<_> = self.slices_of(first).map(|it| it.record.key.clone()).collect();
             keys.into_iter().for_each(|key| self.work_queue.add(Task::Workload(key)));
         }

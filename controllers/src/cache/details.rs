@@ -8,7 +8,7 @@ use sluice_crds::config::Configuration;
 use sluice_crds::{PriorityClassRef, Submitter, Workload, keys};
 use sluice_engine::{Name, ObjectKey, WorkloadRecord};
 
-use crate::kinds::TemplateDigest;
+use crate::kinds::{TemplateDigest, registry};
 use crate::model::object::{Kind, ObjectRef, annotation, label};
 use crate::model::{OwnerKey, OwnerKind, Write};
 use crate::prepare::Preparation;
@@ -162,7 +162,8 @@ impl Ownership {
             })
         };
         for reference in references {
-            let kind = OwnerKind::watched(config).find(|kind| kind.api().is_target_of(reference));
+            let kind =
+                registry::owner_kinds(config).find(|kind| kind.api().is_target_of(reference));
             if let Some(kind) = kind.filter(|&kind| {
                 reference.controller == Some(true) || kind == OwnerKind::StatefulSet
             }) {

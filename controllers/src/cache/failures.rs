@@ -20,7 +20,7 @@ impl Cache {
     /// Counts what is new in `pod`, and sets a time to look again if that may settle something.
     pub(super) fn follow_health(&mut self, pod: &mut Pod, before: &PodHealth) {
         // What the first list shows happened at some unknown time, and may be counted already.
-        let is_live = self.pending_lists == 0;
+        let is_live = self.is_listed;
         let seen = is_live.then_some(self.now);
         let (now, new_failures) = (seen.unwrap_or(Timestamp::MIN), pod.health.follow(before, seen));
         let is_newly_healthy = pod.health.healthy_since() > before.healthy_since();

@@ -1,8 +1,8 @@
-//! The kinds that fill the cache. With no watches, as in `simulate`, the administrator's kinds and
-//! Workloads still come through this list.
+//! The kinds that fill the cache.
+
+use std::sync::LazyLock;
 
 use k8s_openapi::api::apps::v1 as apps;
-use k8s_openapi::api::batch::v1 as batch;
 use k8s_openapi::api::core::v1::{LimitRange, Namespace, Pod};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
@@ -18,7 +18,8 @@ use sluice_crds::{
 use sluice_engine::{ObjectKey, WorkloadRecord};
 
 use super::{Cache, WorkloadDetails};
-use crate::kinds::{Job, JobObject, OwnerRecord, StatefulSet, StatefulSetObject};
+use crate::kinds::registry::{JobKind, watches_batch_jobs};
+use crate::kinds::{Job, JobObject, OwnerRecord, WorkKind};
 use crate::model::metadata::LeanMeta;
 use crate::model::object::{Kind, key_of};
 use crate::model::{OwnerKey, OwnerKind, decode};
@@ -26,10 +27,10 @@ use crate::model::{OwnerKey, OwnerKind, decode};
 /// How the objects of one kind get into the cache.
 pub struct Feed {
     pub kind: &'static Kind,
-    /// The framework that must be turned on for the kind to be read.
-    framework: Option<Framework>,
-    decode: fn(&str) -> Result<Decoded, String>,
-    removal: fn() -> Change,
+    decode: fn(&Self, &str) -> Result<Decoded, String>,
+    removal: fn(&Self) -> Change,
+    /// Set for a kind that `integrations.frameworks` can name.
+    work: Option<&'static WorkKind>,
 }
 
 /// An object that has been decoded, or the lack of one, ready for [`Cache::apply`].
@@ -59,14 +60,14 @@ struct WorkloadObject {
 
 macro_rules! feed {
     ($kind:ty, $set:expr) => {
-        feed!($kind, $kind, None, $set)
+        feed!($kind, $kind, $set)
     };
-    ($kind:ty, $decoded:ty, $framework:expr, $set:expr) => {
+    ($kind:ty, $decoded:ty, $set:expr) => {
         Feed {
             kind: Kind::of::<$kind>(),
-            framework: $framework,
-            decode: |text| decoded(text, |object| change::<$decoded>(Some(object), $set)),
-            removal: || change::<$decoded>(None, $set),
+            decode: |_, text| decoded(text, |object| change::<$decoded>(Some(object), $set)),
+            removal: |_| change::<$decoded>(None, $set),
+            work: None,
         }
     };
 }
@@ -91,23 +92,49 @@ static ADMIN_FEEDS: [Feed; 12] = [
 
 static WORKLOAD_FEED: Feed = Feed {
     kind: Kind::of::<Workload>(),
-    framework: None,
-    decode: |text| decoded(text, |object| workload_change(Some(object))),
-    removal: || workload_change(None),
+    decode: |_, text| decoded(text, |object| workload_change(Some(object))),
+    removal: |_| workload_change(None),
+    work: None,
 };
 
-/// Pods are always read, so that none keeps a finalizer.
-static WORK_FEEDS: [Feed; 4] = [
-    feed!(apps::Deployment, _, Some(Framework::DEPLOYMENT), Cache::set_deployment),
-    feed!(batch::Job, _, Some(Framework::JOB), Cache::set_job),
-    feed!(apps::StatefulSet, _, Some(Framework::STATEFUL_SET), Cache::set_stateful_set),
-    feed!(Pod, _, None, Cache::set_pod),
-];
+static WORK_FEEDS: LazyLock<Vec<Feed>> = LazyLock::new(|| {
+    let feed = |work: &'static WorkKind| {
+        let feed = match work.framework {
+            Framework::POD => feed!(Pod, _, Cache::set_pod),
+            Framework::DEPLOYMENT => feed!(apps::Deployment, _, Cache::set_deployment),
+            Framework::STATEFUL_SET => feed!(apps::StatefulSet, _, Cache::set_stateful_set),
+            _ => Feed {
+                kind: &work.api,
+                decode: decoded_job,
+                removal: |it| it.job_change(None),
+                work: None,
+            },
+        };
+        Feed { work: Some(work), ..feed }
+    };
+    WorkKind::all().iter().filter(|it| it.is_supported()).map(feed).collect()
+});
 
 impl Feed {
+    /// Pods are always read, so that none keeps a finalizer.
     pub fn all(config: &Configuration) -> impl Iterator<Item = &'static Self> {
-        let all = [&WORKLOAD_FEED].into_iter().chain(&ADMIN_FEEDS).chain(&WORK_FEEDS);
-        all.filter(|feed| feed.framework.is_none_or(|it| config.integrations.has(it)))
+        let all = [&WORKLOAD_FEED].into_iter().chain(&ADMIN_FEEDS).chain(&*WORK_FEEDS);
+        all.filter(|feed| match feed.work.map(|it| it.framework) {
+            None | Some(Framework::POD) => true,
+            Some(Framework::JOB) => watches_batch_jobs(config),
+            Some(framework) => config.integrations.has(framework),
+        })
+    }
+
+    /// Whether the kind's CRD need not be installed.
+    pub fn is_optional(&self) -> bool {
+        self.work.is_some_and(WorkKind::is_custom)
+    }
+
+    /// Whether the kind shows what a leader has admitted, or what it has started.
+    pub fn shows_decisions(&self) -> bool {
+        self.work.is_some_and(WorkKind::is_job)
+            || [Kind::of::<Workload>(), Kind::of::<Pod>()].contains(&self.kind)
     }
 
     pub(crate) fn of_admin_kind(name: &str) -> Option<&'static Self> {
@@ -120,12 +147,31 @@ impl Feed {
 
     /// The error names the field.
     pub fn decode(&self, text: &str) -> Result<Decoded, String> {
-        (self.decode)(text)
+        (self.decode)(self, text)
     }
 
     pub fn removal(&self) -> Change {
-        (self.removal)()
+        (self.removal)(self)
     }
+
+    fn job_change(&self, job: Option<JobObject>) -> Change {
+        let (owner, kind) = (OwnerKind::Job(self.kind), self.job_kind());
+        Change(Box::new(move |cache, key, _| {
+            let job = kind.zip(job).map(|(kind, job)| Job::new(kind, job, &cache.config));
+            cache.set_owner(OwnerKey { kind: owner, key }, job.map(OwnerRecord::Job));
+        }))
+    }
+
+    fn job_kind(&self) -> Option<JobKind> {
+        self.work?.as_job()
+    }
+}
+
+fn decoded_job(feed: &Feed, text: &str) -> Result<Decoded, String> {
+    let job = JobObject::decode(feed.job_kind().ok_or("the kind is no job")?, text)?;
+    let metadata = &job.object.metadata;
+    let (key, version) = (key_of(metadata), metadata.resource_version.clone());
+    Ok(Decoded { key, version, change: feed.job_change(Some(job)) })
 }
 
 fn decoded<K: Resource + DeserializeOwned>(
@@ -160,45 +206,5 @@ impl Cache {
     ) {
         self.forget_invalid(feed.kind, &key);
         set(self, key, on_workload);
-    }
-
-    fn set_job(&mut self, key: ObjectKey, job: Option<JobObject>) {
-        let job = job.map(|job| OwnerRecord::Job(Job::new(job, &self.config)));
-        self.set_owner(OwnerKey { kind: OwnerKind::Job, key }, job);
-    }
-
-    fn set_stateful_set(&mut self, key: ObjectKey, set: Option<StatefulSetObject>) {
-        let set = set.map(|set| OwnerRecord::StatefulSet(StatefulSet::new(set, &self.config)));
-        self.set_owner(OwnerKey { kind: OwnerKind::StatefulSet, key }, set);
-    }
-
-    fn set_owner(&mut self, key: OwnerKey, record: Option<OwnerRecord>) {
-        let object = record.as_ref().map(|record| record.object().clone());
-        if self.owners.get(&key).map(OwnerRecord::object) == object.as_ref() {
-            return;
-        }
-        let wants_queue =
-            |record: Option<&OwnerRecord>| record.is_some_and(OwnerRecord::wants_queue);
-        // Pods that a StatefulSet made before it was queued may be filed as plain Pods.
-        if key.kind == OwnerKind::StatefulSet
-            && self.owners.contains_key(&key)
-            && wants_queue(record.as_ref()) != wants_queue(self.owners.get(&key))
-        {
-            self.enqueue_owners(|pod| {
-                pod.namespace == key.key.namespace && pod.name.starts_with(&*key.key.name)
-            });
-        }
-        self.spark.drivers.set_owner(&self.config, &key, record.as_ref());
-        let prebuilt = record.as_ref().and_then(OwnerRecord::prebuilt);
-        let old = match record {
-            Some(record) => self.owners.insert(key.clone(), record),
-            None => self.owners.remove(&key),
-        };
-        self.index_prebuilt(&key, old.as_ref().and_then(OwnerRecord::prebuilt), prebuilt);
-        let gone = old
-            .as_ref()
-            .map(|old| &old.object().uid)
-            .filter(|&old| object.as_ref().is_none_or(|new| new.uid != *old));
-        self.enqueue_owner(key, gone);
     }
 }

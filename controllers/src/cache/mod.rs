@@ -2,47 +2,91 @@
 //!
 //! Only watches fill the cache. Each change adds the tasks that it concerns to the work queue.
 
+mod ancestry;
 mod charges;
 mod details;
 mod failures;
 mod feeds;
+mod index;
+mod invalid;
 mod offline;
+mod owners;
 mod pods;
 mod priorities;
 mod refusals;
 mod rollouts;
 mod standby;
+mod webhook_namespaces;
 mod workload;
+mod writes;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::Instant;
 
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
-use kube::core::{ObjectMeta, Selector, SelectorExt};
+use kube::core::{Selector, SelectorExt};
 use sluice_crds::config::Configuration;
 use sluice_crds::{
-    AdmissionCheck, ClusterQueue, Cohort, LocalQueue, QueuePolicy, ResourceFlavor, Topology, keys,
+    AdmissionCheck, ClusterQueue, Cohort, LocalQueue, QueuePolicy, ResourceFlavor, Topology,
     validation,
 };
-use sluice_engine::{Engine, Event, Name, ObjectKey};
+use sluice_engine::{Engine, Name, ObjectKey, Subject};
 
 use self::charges::ChargeIndex;
 pub(crate) use self::charges::Charges;
 pub use self::details::{OwnerLink, Ownership, WorkloadDetails, WorkloadView};
 pub use self::feeds::{Change, Feed, OnWorkload};
+use self::index::OwnerIndex;
+use self::invalid::InvalidObject;
 use self::pods::Pods;
 pub(crate) use self::priorities::{Priorities, Priority};
 use self::refusals::EventLookup;
 use self::rollouts::Rollouts;
 use crate::kinds::{Applications, OwnerRecord};
 use crate::model::object::{Kind, ObjectRef};
-use crate::model::{OwnerKey, Task, WorkQueue, Write};
+use crate::model::{OwnerKey, Task, WorkQueue};
 use crate::scope::DEFAULT_QUEUE;
 
+#[derive(Default)]
 pub struct Cache {
-    pub config: Arc<Configuration>,
-    pub engine: Engine,
+    config: Arc<Configuration>,
+    engine: Engine,
+    objects: AdminObjects,
+    priorities: Priorities,
+    owners: HashMap<OwnerKey, OwnerRecord>,
+    pods: Pods,
+    spark: Applications,
+    /// The last lookup of each owner's `FailedCreate` Events, by the owner's UID.
+    event_lookups: HashMap<Name, EventLookup>,
+    /// The time of the current step, or of the changes that are being applied.
+    now: Timestamp,
+    /// The namespaces that have a `default` LocalQueue.
+    default_queue_namespaces: BTreeSet<String>,
+    /// The `default_queue_namespaces` whose unlabelled work the webhooks already see.
+    defaulted_namespaces: BTreeSet<String>,
+    work_queue: WorkQueue,
+    invalid: HashMap<(&'static Kind, ObjectKey), InvalidObject>,
+    /// Something has changed that a task may have warned about, and no index leads from it to that task.
+    obstacle_cleared: bool,
+    /// Every watch has delivered its first list.
+    is_listed: bool,
+    charges: ChargeIndex,
+    rollouts: Rollouts,
+    managed_namespaces: Selector,
+    workloads: HashMap<ObjectKey, Box<WorkloadDetails>>,
+    workloads_by_owner: BTreeSet<(OwnerKey, Name)>,
+    /// The prebuilt Workloads that owners name, which may not exist or be theirs yet.
+    owners_by_prebuilt: OwnerIndex<ObjectKey>,
+    /// The jobs that name each job as their controller.
+    children: OwnerIndex<OwnerKey>,
+}
+
+/// The objects that an administrator sets up, as they are stored.
+#[derive(Default)]
+pub(crate) struct AdminObjects {
     pub(crate) cluster_queues: HashMap<Name, ClusterQueue>,
     pub(crate) local_queues: HashMap<ObjectKey, LocalQueue>,
     pub(crate) policies: HashMap<Name, QueuePolicy>,
@@ -50,68 +94,91 @@ pub struct Cache {
     pub(crate) topologies: HashMap<Name, Topology>,
     pub(crate) cohorts: HashMap<Name, Cohort>,
     pub(crate) admission_checks: HashMap<Name, AdmissionCheck>,
-    pub(crate) priorities: Priorities,
-    pub(crate) owners: HashMap<OwnerKey, OwnerRecord>,
-    pub pods: Pods,
-    pub spark: Applications,
-    /// The last lookup of each owner's `FailedCreate` Events, by the owner's UID.
-    pub(crate) event_lookups: HashMap<Name, EventLookup>,
-    /// The time of the current step, or of the changes that are being applied.
-    pub now: Timestamp,
-    /// The namespaces that have a `default` LocalQueue.
-    pub default_queue_namespaces: BTreeSet<String>,
-    /// The `default_queue_namespaces` whose unlabelled work the webhooks already see.
-    pub(crate) defaulted_namespaces: BTreeSet<String>,
-    pub work_queue: WorkQueue,
-    /// Warnings about stored objects that the webhooks would have refused.
-    pub(crate) warnings: HashMap<(&'static Kind, ObjectKey), (ObjectRef, Event)>,
-    /// The writes that let undecodable objects be deleted.
-    pub(crate) undecodable: HashMap<(&'static Kind, ObjectKey), Write>,
-    /// Something has changed that a task may have warned about, and no index leads from it to that task.
-    pub obstacle_cleared: bool,
-    /// The number of watches whose first list is still to come.
-    pub pending_lists: usize,
-    charges: ChargeIndex,
-    rollouts: Rollouts,
-    managed_namespaces: Selector,
-    workloads: HashMap<ObjectKey, Box<WorkloadDetails>>,
-    workloads_by_owner: BTreeSet<(OwnerKey, Name)>,
-    /// The prebuilt Workloads that owners name, which may not exist or be theirs yet.
-    owners_by_prebuilt: HashMap<ObjectKey, BTreeSet<OwnerKey>>,
 }
 
 impl Cache {
     pub fn new(config: Arc<Configuration>, managed_namespaces: Selector) -> Self {
-        Self {
-            engine: Engine::new(&config),
-            config,
-            cluster_queues: HashMap::new(),
-            local_queues: HashMap::new(),
-            policies: HashMap::new(),
-            flavors: HashMap::new(),
-            topologies: HashMap::new(),
-            cohorts: HashMap::new(),
-            admission_checks: HashMap::new(),
-            priorities: Priorities::default(),
-            owners: HashMap::new(),
-            pods: Pods::default(),
-            spark: Applications::default(),
-            event_lookups: HashMap::new(),
-            now: Timestamp::UNIX_EPOCH,
-            default_queue_namespaces: BTreeSet::new(),
-            defaulted_namespaces: BTreeSet::new(),
-            work_queue: WorkQueue::default(),
-            warnings: HashMap::new(),
-            undecodable: HashMap::new(),
-            obstacle_cleared: false,
-            pending_lists: 0,
-            charges: ChargeIndex::default(),
-            rollouts: Rollouts::new(),
-            managed_namespaces,
-            workloads: HashMap::new(),
-            workloads_by_owner: BTreeSet::new(),
-            owners_by_prebuilt: HashMap::new(),
+        Self { engine: Engine::new(&config), config, managed_namespaces, ..Self::default() }
+    }
+
+    pub fn config(&self) -> &Arc<Configuration> {
+        &self.config
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    pub fn pods(&self) -> &Pods {
+        &self.pods
+    }
+
+    pub fn work_queue(&mut self) -> &mut WorkQueue {
+        &mut self.work_queue
+    }
+
+    pub(crate) fn objects(&self) -> &AdminObjects {
+        &self.objects
+    }
+
+    pub(crate) fn priorities(&self) -> &Priorities {
+        &self.priorities
+    }
+
+    pub(crate) fn spark(&self) -> &Applications {
+        &self.spark
+    }
+
+    pub(crate) fn owner(&self, key: &OwnerKey) -> Option<&OwnerRecord> {
+        self.owners.get(key)
+    }
+
+    pub(crate) fn owner_keys(&self) -> impl Iterator<Item = &OwnerKey> {
+        self.owners.keys().chain(self.pods.owners())
+    }
+
+    /// Lets the engine decide at the cache's time, and queues a reconcile of all that it has touched.
+    pub(crate) fn schedule(&mut self) {
+        self.engine.schedule(self.now);
+        while let Some(subject) = self.engine.poll_touched() {
+            match subject {
+                Subject::Workload(key) => self.enqueue_workload(key),
+                Subject::ClusterQueue(name) => {
+                    self.work_queue.add_debounced(Task::ClusterQueue(name))
+                }
+                Subject::LocalQueue(key) => self.work_queue.add_debounced(Task::LocalQueue(key)),
+                Subject::Cohort(name) => self.work_queue.add_debounced(Task::Cohort(name)),
+            }
         }
+    }
+
+    /// The tasks to reconcile, each with whether its background writes may go out.
+    pub fn take_tasks(&mut self, now: Instant) -> IndexMap<Task, bool> {
+        let tasks = self.work_queue.take(now);
+        for task in tasks.keys() {
+            if let Task::Owner(owner) = task {
+                self.review_rollouts(owner);
+            }
+        }
+        tasks
+    }
+
+    /// When time alone next changes something.
+    pub fn deadline(&self) -> Option<Timestamp> {
+        self.engine.poll_deadline().into_iter().chain(self.pods.deadline()).min()
+    }
+
+    /// To be called when every kind has been listed. What changes from then on is known to be new.
+    pub fn set_listed(&mut self) {
+        self.is_listed = true;
+    }
+
+    pub fn take_obstacle_cleared(&mut self) -> bool {
+        std::mem::take(&mut self.obstacle_cleared)
     }
 
     /// Whether `managedJobsNamespaceSelector` selects the namespace, once the namespace has been seen.
@@ -119,19 +186,14 @@ impl Cache {
         self.engine.namespace_labels(name).map(|labels| self.managed_namespaces.matches(labels))
     }
 
-    pub fn set_defaulted_namespaces(&mut self, namespaces: BTreeSet<String>) {
-        for namespace in namespaces.difference(&self.defaulted_namespaces) {
-            self.work_queue.add_now(Task::LocalQueue(ObjectKey::new(namespace, DEFAULT_QUEUE)));
-        }
-        self.defaulted_namespaces = namespaces;
-    }
-
     fn set_cluster_queue(&mut self, key: ObjectKey, queue: Option<ClusterQueue>) {
         self.engine.set_cluster_queue(&key.name, queue.as_ref());
-        if self.store(|cache| &mut cache.cluster_queues, key.name, queue, Task::ClusterQueue) {
+        if self.store(|it| &mut it.cluster_queues, key.name, queue, Task::ClusterQueue) {
             self.invalidate_leftovers();
-            let flavors = deleting(&self.flavors).map(Task::Flavor);
-            for task in flavors.chain(deleting(&self.admission_checks).map(Task::AdmissionCheck)) {
+            let flavors = deleting(&self.objects.flavors).map(Task::Flavor);
+            for task in
+                flavors.chain(deleting(&self.objects.admission_checks).map(Task::AdmissionCheck))
+            {
                 self.work_queue.add(task);
             }
         }
@@ -140,7 +202,7 @@ impl Cache {
     fn set_policy(&mut self, key: ObjectKey, policy: Option<QueuePolicy>) {
         self.engine.set_queue_policy(&key.name, policy.as_ref());
         self.obstacle_cleared |=
-            self.store(|cache| &mut cache.policies, key.name, policy, Task::ClusterQueue);
+            self.store(|it| &mut it.policies, key.name, policy, Task::ClusterQueue);
     }
 
     fn set_local_queue(&mut self, key: ObjectKey, queue: Option<LocalQueue>) {
@@ -150,7 +212,7 @@ impl Cache {
         } else if &*key.name == DEFAULT_QUEUE {
             self.default_queue_namespaces.remove(&*key.namespace);
         }
-        if self.store(|cache| &mut cache.local_queues, key, queue, Task::LocalQueue) {
+        if self.store(|it| &mut it.local_queues, key, queue, Task::LocalQueue) {
             self.obstacle_cleared = true;
             self.invalidate_leftovers();
         }
@@ -161,14 +223,15 @@ impl Cache {
         if let Some(flavor) = &flavor {
             self.warn_if_invalid(ObjectRef::of(flavor), &validation::resource_flavor(flavor));
         }
-        if self.store(|cache| &mut cache.flavors, key.name, flavor, Task::Flavor) {
+        if self.store(|it| &mut it.flavors, key.name, flavor, Task::Flavor) {
             self.obstacle_cleared = true;
-            deleting(&self.topologies).for_each(|name| self.work_queue.add(Task::Topology(name)));
+            deleting(&self.objects.topologies)
+                .for_each(|name| self.work_queue.add(Task::Topology(name)));
         }
     }
 
     fn set_topology(&mut self, key: ObjectKey, topology: Option<Topology>) {
-        self.store(|cache| &mut cache.topologies, key.name, topology, Task::Topology);
+        self.store(|it| &mut it.topologies, key.name, topology, Task::Topology);
     }
 
     fn set_cohort(&mut self, key: ObjectKey, cohort: Option<Cohort>) {
@@ -176,12 +239,12 @@ impl Cache {
         if let Some(cohort) = &cohort {
             self.warn_if_invalid(ObjectRef::of(cohort), &validation::cohort(cohort));
         }
-        self.store(|cache| &mut cache.cohorts, key.name, cohort, Task::Cohort);
+        self.store(|it| &mut it.cohorts, key.name, cohort, Task::Cohort);
     }
 
     fn set_admission_check(&mut self, key: ObjectKey, check: Option<AdmissionCheck>) {
         self.engine.set_admission_check(&key.name, check.as_ref());
-        self.store(|cache| &mut cache.admission_checks, key.name, check, Task::AdmissionCheck);
+        self.store(|it| &mut it.admission_checks, key.name, check, Task::AdmissionCheck);
     }
 
     fn set_namespace(&mut self, key: ObjectKey, namespace: Option<Namespace>) {
@@ -203,7 +266,7 @@ impl Cache {
     /// case somebody is waiting to see the result.
     fn store<Key: Clone + Eq + std::hash::Hash, K: kube::Resource>(
         &mut self,
-        map: fn(&mut Self) -> &mut HashMap<Key, K>,
+        map: fn(&mut AdminObjects) -> &mut HashMap<Key, K>,
         key: Key,
         object: Option<K>,
         task: fn(Key) -> Task,
@@ -217,9 +280,9 @@ impl Cache {
             Some(mut object) => {
                 object.meta_mut().managed_fields = None;
                 object.meta_mut().annotations = None;
-                map(self).insert(key.clone(), object)
+                map(&mut self.objects).insert(key.clone(), object)
             }
-            None => map(self).remove(&key),
+            None => map(&mut self.objects).remove(&key),
         };
         let is_edit = old.as_ref().map(intent) != new;
         if is_edit {
@@ -228,43 +291,6 @@ impl Cache {
             self.work_queue.add(task(key));
         }
         is_edit
-    }
-
-    /// The last version that decoded stays in force, so that no quota is freed by mistake. The object
-    /// must still be possible to delete.
-    pub fn set_undecodable(&mut self, object: ObjectRef, metadata: &ObjectMeta, why: &str) {
-        let finalizers =
-            metadata.finalizers.as_deref().filter(|_| metadata.deletion_timestamp.is_some());
-        let release = Write::finalizer(
-            object.clone(),
-            finalizers.unwrap_or_default(),
-            keys::RESOURCE_IN_USE,
-            false,
-        );
-        if let Some(release) = release {
-            self.undecodable.insert((object.kind, object.key.clone()), release);
-        }
-        self.warn(object, "Undecodable", why);
-    }
-
-    fn forget_invalid(&mut self, kind: &'static Kind, key: &ObjectKey) {
-        if !self.warnings.is_empty() && self.warnings.remove(&(kind, key.clone())).is_some() {
-            self.undecodable.remove(&(kind, key.clone()));
-            self.work_queue.add(Task::Invalid(kind, key.clone()));
-        }
-    }
-
-    fn warn_if_invalid(&mut self, object: ObjectRef, errors: &[validation::FieldError]) {
-        if let Some(error) = errors.first() {
-            self.warn(object, "Invalid", &error.to_string());
-        }
-    }
-
-    fn warn(&mut self, object: ObjectRef, reason: &str, why: &str) {
-        tracing::warn!("{object} is invalid: {why}");
-        let event = Event::warning(reason, format!("The stored object is invalid: {why}"));
-        self.work_queue.add(Task::Invalid(object.kind, object.key.clone()));
-        self.warnings.insert((object.kind, object.key.clone()), (object, event));
     }
 }
 

@@ -28,11 +28,11 @@ impl Pods {
         self.owners.get(pod)
     }
 
-    pub(crate) fn get_mut(&mut self, key: &ObjectKey) -> Option<&mut Pod> {
+    pub(super) fn get_mut(&mut self, key: &ObjectKey) -> Option<&mut Pod> {
         self.by_owner.get_mut(self.owners.get(key)?)?.get_mut(&key.name)
     }
 
-    pub fn deadline(&self) -> Option<Timestamp> {
+    pub(super) fn deadline(&self) -> Option<Timestamp> {
         self.deadlines.first().map(|(due, _)| *due)
     }
 
@@ -44,7 +44,7 @@ impl Pods {
         self.deadlines.insert((due, owner.clone()));
     }
 
-    fn remove(&mut self, key: &ObjectKey) -> Option<Pod> {
+    pub(super) fn remove(&mut self, key: &ObjectKey) -> Option<Pod> {
         let owner = self.owners.remove(key)?;
         let siblings = self.by_owner.get_mut(&owner)?;
         let pod = siblings.remove(&key.name);
@@ -54,7 +54,7 @@ impl Pods {
         pod
     }
 
-    fn insert(&mut self, key: ObjectKey, pod: Pod) {
+    pub(super) fn insert(&mut self, key: ObjectKey, pod: Pod) {
         self.deadlines.extend(pod.stop_deadlines().map(|due| (due, pod.owner.clone())));
         self.deadlines.extend(pod.retention_ends().map(|due| (due, pod.owner.clone())));
         self.owners.insert(key.clone(), pod.owner.clone());
@@ -73,7 +73,8 @@ impl Cache {
     }
 
     pub(super) fn set_pod(&mut self, key: ObjectKey, object: Option<PodObject>) {
-        let pod = object.and_then(|object| Pod::new(object, &self.config));
+        let mut pod = object.and_then(|object| Pod::new(object, &self.config));
+        pod.iter_mut().for_each(|pod| self.file_under_ancestor(pod));
         if self
             .pods
             .get_mut(&key)
@@ -87,7 +88,7 @@ impl Cache {
         let old = self.pods.remove(&key);
         self.pods.deadlines.extend(self.spark.observe(old.as_ref(), pod.as_ref(), self.now));
         if let Some(old) = old {
-            self.index_prebuilt(&old.owner, old.prebuilt(), None);
+            self.owners_by_prebuilt.update(&old.owner, old.prebuilt(), None);
             let is_gone = pod.as_ref().is_none_or(|new| new.object().uid != old.object().uid);
             self.enqueue_owner(old.owner.clone(), is_gone.then_some(&old.object().uid));
             if is_gone {
@@ -98,7 +99,7 @@ impl Cache {
         }
         if let Some(mut pod) = pod {
             self.follow_health(&mut pod, &health);
-            self.index_prebuilt(&pod.owner, None, pod.prebuilt());
+            self.owners_by_prebuilt.update(&pod.owner, None, pod.prebuilt());
             self.enqueue_owner(pod.owner.clone(), None);
             self.pods.insert(key, pod);
         }

@@ -90,7 +90,7 @@ impl Cache {
         {
             return;
         }
-        if self.pending_lists == 0 || new.was_edited {
+        if self.is_listed || new.was_edited {
             self.enqueue_stale_priorities(
                 &PriorityClassRef::new(PriorityClassKind::WorkloadPriorityClass, &key.name),
                 new.value,

@@ -4,8 +4,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Cache;
 use crate::failures::Refusal;
+use crate::kinds::registry;
+use crate::model::Body;
 use crate::model::object::ObjectRef;
-use crate::model::{Body, OwnerKey};
 
 /// The pause between two lookups doubles from `FIRST_PAUSE` up to `LAST_PAUSE`.
 const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(1);
@@ -21,8 +22,12 @@ pub(crate) struct EventLookup {
 }
 
 impl Cache {
-    pub(crate) fn record_refusals(&mut self, owner: &ObjectRef, events: Option<Body>) {
-        let Some(key) = OwnerKey::of(owner, &self.config) else { return };
+    pub(crate) fn event_lookup(&self, owner_uid: &str) -> Option<&EventLookup> {
+        self.event_lookups.get(owner_uid)
+    }
+
+    pub(super) fn record_refusals(&mut self, owner: &ObjectRef, events: Option<Body>) {
+        let Some(key) = registry::owner_key(&self.config, owner) else { return };
         let now = self.now;
         self.event_lookups.retain(|_, lookup| now.duration_since(lookup.next) < LOOKUP_EXPIRY);
         let last = self

@@ -18,19 +18,16 @@ impl Cache {
             self.charges.stale.extend(self.workloads[&key].link().map(|link| link.owner.clone()));
             self.enqueue_workload(key);
         }
-        let tasks = (self
-            .cluster_queues
-            .keys()
-            .chain(self.policies.keys())
-            .cloned()
-            .map(Task::ClusterQueue))
-        .chain(self.local_queues.keys().cloned().map(Task::LocalQueue))
-        .chain(self.rollout_tasks())
-        .chain(self.cohorts.keys().cloned().map(Task::Cohort))
-        .chain(self.flavors.keys().cloned().map(Task::Flavor))
-        .chain(self.topologies.keys().cloned().map(Task::Topology))
-        .chain(self.admission_checks.keys().cloned().map(Task::AdmissionCheck))
-        .chain(self.warnings.keys().map(|(kind, key)| Task::Invalid(kind, key.clone())));
+        let it = &self.objects;
+        let tasks =
+            (it.cluster_queues.keys().chain(it.policies.keys()).cloned().map(Task::ClusterQueue))
+                .chain(it.local_queues.keys().cloned().map(Task::LocalQueue))
+                .chain(self.rollout_tasks())
+                .chain(it.cohorts.keys().cloned().map(Task::Cohort))
+                .chain(it.flavors.keys().cloned().map(Task::Flavor))
+                .chain(it.topologies.keys().cloned().map(Task::Topology))
+                .chain(it.admission_checks.keys().cloned().map(Task::AdmissionCheck))
+                .chain(self.invalid.keys().map(|(kind, key)| Task::Invalid(kind, key.clone())));
         tasks.for_each(|task| self.work_queue.add_now(task));
     }
 }

@@ -4,7 +4,6 @@ use sluice_crds::{PriorityClassRef, Workload};
 use sluice_engine::{Name, ObjectKey, WorkloadRecord};
 
 use super::{Cache, OnWorkload, Ownership, WorkloadDetails, WorkloadView};
-use crate::model::object::ObjectRef;
 use crate::model::{OwnerKey, OwnerKind, Task};
 
 impl Cache {
@@ -47,37 +46,6 @@ impl Cache {
         self.work_queue.add(Task::Owner(owner));
     }
 
-    pub(crate) fn expect_shrink(&mut self, target: &ObjectRef, count: i32) {
-        if let Some(details) = self.workloads.get_mut(&target.key) {
-            details.shrinking_to = Some(count);
-        }
-    }
-
-    pub fn record_refused_status(&mut self, key: &ObjectKey) {
-        if let Some(details) = self.workloads.get_mut(key).filter(|it| !it.is_status_refused) {
-            details.is_status_refused = true;
-            self.enqueue_workload(key.clone());
-        }
-    }
-
-    pub(super) fn index_prebuilt(
-        &mut self,
-        owner: &OwnerKey,
-        old: Option<ObjectKey>,
-        new: Option<ObjectKey>,
-    ) {
-        if let Some(old) = old
-            && let Some(owners) = self.owners_by_prebuilt.get_mut(&old)
-            && owners.remove(owner)
-            && owners.is_empty()
-        {
-            self.owners_by_prebuilt.remove(&old);
-        }
-        if let Some(new) = new {
-            self.owners_by_prebuilt.entry(new).or_default().insert(owner.clone());
-        }
-    }
-
     /// Queues a reconcile of the Workloads that refer to `class` and have another value.
     pub(super) fn enqueue_stale_priorities(&mut self, class: &PriorityClassRef, value: i32) {
         for (key, details) in self
@@ -112,7 +80,7 @@ impl Cache {
         workload: Option<Workload>,
         on_workload: &mut OnWorkload<'_>,
     ) {
-        for owner in self.owners_by_prebuilt.get(&key).into_iter().flatten() {
+        for owner in self.owners_by_prebuilt.get(&key) {
             self.work_queue.add(Task::Owner(owner.clone()));
         }
         // A group waits for the Workload of its name to appear, or to go.
@@ -139,7 +107,7 @@ impl Cache {
             self.workloads_by_owner.insert((link.owner.clone(), key.name.clone()));
         }
         // A class can change while the operator is down, or while a Workload is being created.
-        let may_have_missed_an_edit = self.pending_lists > 0 || details.link().is_some();
+        let may_have_missed_an_edit = !self.is_listed || details.link().is_some();
         let class =
             details.priority_class.as_ref().and_then(|class| self.priorities.workload_class(class));
         details.has_stale_priority = class

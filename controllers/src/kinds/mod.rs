@@ -1,10 +1,12 @@
-//! The records of owners and pods: what is kept of each object between reconciles.
+//! The kinds of work, and what is kept of each object between reconciles.
 
+pub(crate) mod adapter;
 mod deployment;
-pub(crate) mod job;
+mod job;
 pub(crate) mod overlay;
 pub(crate) mod pod;
 pub(crate) mod pod_set;
+pub(crate) mod registry;
 pub(crate) mod spark;
 mod stateful_set;
 mod submission;
@@ -16,6 +18,7 @@ pub(crate) use self::job::{Job, JobObject};
 use self::overlay::Overlay;
 pub(crate) use self::pod::{Pod, PodObject};
 pub(crate) use self::pod_set::{OwnedPodSet, TemplateDigest};
+pub use self::registry::WorkKind;
 pub(crate) use self::spark::Applications;
 pub(crate) use self::stateful_set::{StatefulSet, StatefulSetObject};
 pub(crate) use self::submission::Submission;
@@ -66,6 +69,10 @@ impl OwnerRecord {
 
     pub(crate) fn prebuilt(&self) -> Option<ObjectKey> {
         self.submission().prebuilt.clone()
+    }
+
+    pub(crate) fn as_job(&self) -> Option<&Job> {
+        if let Self::Job(job) = self { Some(job) } else { None }
     }
 
     fn submission(&self) -> &Submission {

@@ -152,6 +152,32 @@ impl Overlay {
         merge_diff(&self.to_template(), wanted.to_template())
     }
 
+    /// As [`Self::patch_to`], for a JSON patch: the pointer and new value of each part that differs.
+    /// Whole parts are set, so that the patch applies to any version, and fails only as a conflict.
+    pub(crate) fn fields_to(
+        &self,
+        wanted: &Self,
+        other_metadata: &Value,
+    ) -> Vec<(&'static str, Value)> {
+        let (from, mut to) = (self.to_template(), wanted.to_template());
+        let parts =
+            ["/metadata", "/spec/nodeSelector", "/spec/tolerations", "/spec/schedulingGates"];
+        let changed: Vec<_> =
+            parts.into_iter().filter(|it| from.pointer(it) != to.pointer(it)).collect();
+        json_patch::merge(&mut to["metadata"], other_metadata);
+        changed.into_iter().filter_map(|part| Some((part, to.pointer(part)?.clone()))).collect()
+    }
+
+    /// What a template's metadata has beside its overlay.
+    pub(crate) fn other_metadata(template: &Value) -> Value {
+        let mut metadata = template["metadata"].as_object().cloned().unwrap_or_default();
+        metadata.remove("annotations");
+        if let Some(Value::Object(labels)) = metadata.get_mut("labels") {
+            labels.retain(|key, _| GENERATED_LABELS.contains(&key.as_str()));
+        }
+        metadata.into()
+    }
+
     fn to_template(&self) -> Value {
         json!({
             "metadata": {"labels": self.labels, "annotations": self.annotations},

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::batch::v1 as batch;
 use k8s_openapi::api::core::v1 as core;
 use kube::core::ObjectMeta;
 use serde::Deserialize;
@@ -12,10 +13,11 @@ use sluice_crds::keys;
 use sluice_engine::{Name, ObjectKey, PodShape, Requests};
 
 use super::overlay::Overlay;
+use super::registry::JobKind;
 use super::{MAIN, OwnedPodSet, Submission, spark};
 use crate::failures::{PodHealth, PodStatus};
 use crate::model::metadata::LeanMeta;
-use crate::model::object::{ObjectRef, annotation, controller, label};
+use crate::model::object::{Kind, ObjectRef, annotation, controller, label};
 use crate::model::{OwnerKey, OwnerKind};
 use crate::scope::{self, EXECUTOR};
 
@@ -41,6 +43,8 @@ pub struct Pod {
     pub(crate) owner: OwnerKey,
     /// Empty for a group, which is not an API object.
     pub(crate) owner_uid: Name,
+    /// The child job that made the pod, with its UID, if the pod is filed under that job's queued ancestor.
+    pub(crate) maker: Option<Box<(OwnerKey, Name)>>,
     pub(crate) submission: Submission,
     pub(crate) state: State,
     pub(crate) is_ready: bool,
@@ -99,7 +103,7 @@ impl Pod {
         PodObject { metadata, spec, status }: PodObject,
         config: &Configuration,
     ) -> Option<Self> {
-        let (kind, name, owner_uid) = owner(&metadata)?;
+        let (kind, name, owner_uid) = owner(&metadata, config)?;
         let mut submission = Submission::new(OwnerKind::Pod.api(), &metadata, config);
         let spark = spark::SparkPod::of(&metadata, &spec).map(Box::new);
         let never_ends = spec["restartPolicy"] == "Always";
@@ -115,7 +119,7 @@ impl Pod {
             submission.prebuilt = None;
         }
 
-        let is_sized = kind != OwnerKind::Job && (is_held || overlay.is_gated());
+        let is_sized = !kind.is_job() && (is_held || overlay.is_gated());
         let parent_stateful_set = controller(&metadata)
             .filter(|owner| {
                 kind == OwnerKind::Pod && OwnerKind::StatefulSet.api().is_target_of(owner)
@@ -134,6 +138,7 @@ impl Pod {
         Some(Self {
             owner: OwnerKey { kind, key: submission.object.key.sibling(name) },
             owner_uid: owner_uid.into(),
+            maker: None,
             state: match status.phase.as_str() {
                 "Succeeded" => State::Succeeded,
                 "Failed" => State::Failed,
@@ -152,7 +157,7 @@ impl Pod {
                 .then(|| Arc::new(OwnedPodSet::of_pod(MAIN, template, keys::POD_GROUP_POD_INDEX))),
             requests: Requests::of_pod(&shape.unwrap_or_default(), &config.resources),
             grace_period_end: metadata.deletion_timestamp.as_ref().map(|time| time.0),
-            slow_stop_at: slow_stop_at(&metadata).filter(|_| kind == OwnerKind::Job),
+            slow_stop_at: slow_stop_at(&metadata).filter(|_| kind.is_job()),
             has_failed_to_start: false,
             message: status.message,
             spark,
@@ -188,10 +193,15 @@ impl Pod {
     }
 
     /// The state stays `Starting` until a newer version of the pod replaces this record and shows what became
-    /// of the write.
-    pub(crate) fn expect_start(&mut self, version: &Name) {
-        if self.object().version == *version {
-            self.state = State::Starting;
+    /// of the write, or until it is known that the write was not stored.
+    pub(crate) fn set_starting(&mut self, version: &Name, is_starting: bool) {
+        match is_starting {
+            _ if self.object().version != *version => {}
+            true => self.state = State::Starting,
+            false if self.overlay.is_gated() => {
+                (self.state, self.has_failed_to_start) = (State::Gated, true)
+            }
+            false => {}
         }
     }
 
@@ -207,12 +217,6 @@ impl Pod {
             _ => (has(Framework::POD) && self.overlay.label(keys::MANAGED).is_none()).then_some(
                 "it waits for the controller that its annotation kueue.x-k8s.io/pod-suspending-parent names to give it a queue and the label kueue.x-k8s.io/managed",
             ),
-        }
-    }
-
-    pub fn forget_start(&mut self, version: &Name) {
-        if self.object().version == *version && self.overlay.is_gated() {
-            (self.state, self.has_failed_to_start) = (State::Gated, true);
         }
     }
 
@@ -283,7 +287,10 @@ fn slow_stop_at(metadata: &ObjectMeta) -> Option<Timestamp> {
 }
 
 /// The kind, name and UID of the owner whose reconcile looks after the pod.
-fn owner(metadata: &ObjectMeta) -> Option<(OwnerKind, &str, &str)> {
+fn owner<'a>(
+    metadata: &'a ObjectMeta,
+    config: &Configuration,
+) -> Option<(OwnerKind, &'a str, &'a str)> {
     let is_managed = label(metadata, keys::MANAGED).is_some();
     let parent = annotation(metadata, keys::SUSPENDING_PARENT);
     let controlled_by = |kind: OwnerKind| {
@@ -309,7 +316,9 @@ fn owner(metadata: &ObjectMeta) -> Option<(OwnerKind, &str, &str)> {
     // A pod that a start has marked stays charged, whoever controls it now.
     let is_marked =
         label(metadata, keys::POD_SET).or(annotation(metadata, keys::WORKLOAD)).is_some();
-    let of_job = || is_marked.then(|| controlled_by(OwnerKind::Job).unwrap_or(alone));
+    let jobs = JobKind::enabled(config).map(|kind| kind.api).chain([Kind::of::<batch::Job>()]);
+    let of_job =
+        || is_marked.then(|| jobs.map(OwnerKind::Job).find_map(controlled_by).unwrap_or(alone));
     let of_spark = spark::role(metadata)
         .and_then(|role| controlled_by(OwnerKind::Pod).filter(|_| role == EXECUTOR).or(itself));
     of_spark.or(of_set).or(of_group).or(itself).or_else(of_job)

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use sluice_crds::{PodSet, PodSetTopologyRequest, PodTemplate, keys};
 use sluice_engine::PodSetShape;
 
+use super::adapter::PodSetSource;
 use super::overlay::{GENERATED_LABELS, Overlay};
 use crate::model::object::parse_bool;
 use crate::prepare::Preparation;
@@ -44,22 +45,14 @@ impl TemplateDigest {
 }
 
 impl OwnedPodSet {
-    /// `index_label` is the label in which the kind keeps a pod's rank.
-    pub(crate) fn new(
-        name: &str,
-        template: Value,
-        count: i32,
-        min_count: Option<i32>,
-        index_label: &str,
-    ) -> Self {
+    pub(crate) fn new(source: PodSetSource, template: Value) -> Self {
+        let PodSetSource { name, count, min_count, ranks, .. } = source;
+        let topology_request = Some(topology_request(&template["metadata"]["annotations"], ranks));
         Self::from(PodSet {
-            name: name.to_owned(),
+            name,
             count,
             min_count,
-            topology_request: Some(topology_request(
-                &template["metadata"]["annotations"],
-                index_label,
-            )),
+            topology_request,
             template: PodTemplate(portable(template)),
         })
     }
@@ -68,7 +61,7 @@ impl OwnedPodSet {
     /// the metadata is left out.
     pub(crate) fn of_pod(name: &str, mut template: Value, index_label: &str) -> Self {
         let topology_request =
-            Some(topology_request(&template["metadata"]["annotations"], index_label));
+            Some(topology_request(&template["metadata"]["annotations"], indexed_by(index_label)));
         template["metadata"] = json!({});
         Self::from(PodSet {
             name: name.to_owned(),
@@ -152,7 +145,12 @@ fn portable(mut template: Value) -> Value {
     template
 }
 
-fn topology_request(annotations: &Value, index_label: &str) -> PodSetTopologyRequest {
+/// For a kind that keeps a pod's rank in this label.
+pub(crate) fn indexed_by(label: &str) -> PodSetTopologyRequest {
+    PodSetTopologyRequest { pod_index_label: Some(label.to_owned()), ..Default::default() }
+}
+
+fn topology_request(annotations: &Value, ranks: PodSetTopologyRequest) -> PodSetTopologyRequest {
     let text = |key: &str| annotations[key].as_str().map(str::to_owned);
     let constraints = text(keys::POD_SET_SLICE_REQUIRED_TOPOLOGY_CONSTRAINTS);
     PodSetTopologyRequest {
@@ -166,7 +164,6 @@ fn topology_request(annotations: &Value, index_label: &str) -> PodSetTopologyReq
         podset_slice_required_topology_constraints: (constraints
             .and_then(|list| serde_json::from_str(&list).ok()))
         .unwrap_or_default(),
-        pod_index_label: Some(index_label.to_owned()),
-        ..PodSetTopologyRequest::default()
+        ..ranks
     }
 }

@@ -69,7 +69,7 @@ impl Submission {
                 .map_or(Timestamp::UNIX_EPOCH, |time| time.0),
             user: submitter.as_ref().map(|submitter| submitter.user.as_str().into()),
             is_deleting: metadata.deletion_timestamp.is_some(),
-            wants_queue: crate::scope::wants_queue(config, metadata),
+            wants_queue: crate::scope::wants_queue(config).holds_for(metadata),
             queue_name: queue_name.unwrap_or_default().into(),
             priority_class: label(metadata, keys::PRIORITY_CLASS).map(str::to_owned),
             max_execution_seconds: label(metadata, keys::MAX_EXEC_TIME)

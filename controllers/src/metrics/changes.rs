@@ -24,10 +24,10 @@ fn since(now: Timestamp, record: &WorkloadRecord, condition: &str) -> Option<f64
 impl Metrics {
     /// To be called before the engine is given `new`.
     pub fn count_change(&mut self, cache: &Cache, new: &WorkloadRecord, details: &WorkloadDetails) {
-        let local = cache.local_queues.get(&new.key.sibling(&new.queue_name));
+        let local = cache.objects().local_queues.get(&new.key.sibling(&new.queue_name));
         let has_series = local.is_some_and(|it| self.covers(it));
-        let (Some(counts), now) = (&mut self.counts, cache.now) else { return };
-        match cache.engine.workload(&new.key).filter(|old| old.uid == new.uid) {
+        let (Some(counts), now) = (&mut self.counts, cache.now()) else { return };
+        match cache.engine().workload(&new.key).filter(|old| old.uid == new.uid) {
             Some(old) => count_update(cache, counts, has_series, old, new, details),
             None => {
                 if let Some((link, created)) =
@@ -45,16 +45,15 @@ impl Metrics {
 
     /// To be called when the write that lifts a pod's gate has succeeded.
     pub fn count_ungating(&mut self, cache: &Cache, pod: &ObjectKey) {
-        let (Some(owner), now) = (cache.pods.owner_of(pod), cache.now) else { return };
+        let (Some(owner), now) = (cache.pods().owner_of(pod), cache.now()) else { return };
         let admitted = cache.workloads_of(owner).find_map(|it| {
             Some((
-                cache.engine.admission(&it.record.key)?.cluster_queue.clone()?,
+                cache.engine().admission(&it.record.key)?.cluster_queue.clone()?,
                 since(now, it.record, keys::ADMITTED)?,
             ))
         });
         if let Some((counts, (queue, waited))) = self.counts.as_mut().zip(admitted) {
-            let gate =
-                if owner.kind == OwnerKind::Job { keys::ELASTIC_JOB } else { keys::ADMISSION_GATE };
+            let gate = if owner.kind.is_job() { keys::ELASTIC_JOB } else { keys::ADMISSION_GATE };
             let is_group =
                 matches!(owner.kind, OwnerKind::Group | OwnerKind::StatefulSet).to_string();
             counts.add(
@@ -75,9 +74,9 @@ fn count_update(
     details: &WorkloadDetails,
 ) {
     let reserved_in = new.reservation().and_then(|it| it.cluster_queue.as_deref());
-    let Some(cluster) = reserved_in.or(cache.engine.cluster_queue_of(&old.key)) else { return };
+    let Some(cluster) = reserved_in.or(cache.engine().cluster_queue_of(&old.key)) else { return };
     let local = new.key.sibling(&new.queue_name);
-    let now = cache.now;
+    let now = cache.now();
     let queues = Queues { cluster, local: has_series.then_some(&local) };
     let class = ("priority_class", details.priority_class.as_ref().map_or("", |it| &it.name));
     let became = |kind| new.true_condition(kind).filter(|_| old.true_condition(kind).is_none());
@@ -104,12 +103,16 @@ fn count_update(
         }
     }
     if became(keys::ADMITTED).is_some() {
-        let cohort =
-            cache.cluster_queues.get(cluster).and_then(|it| it.spec.cohort_name.as_deref());
-        let ancestors =
-            iter::successors(cohort, |name| cache.cohorts.get(*name)?.spec.parent_name.as_deref());
+        let cohort = cache
+            .objects()
+            .cluster_queues
+            .get(cluster)
+            .and_then(|it| it.spec.cohort_name.as_deref());
+        let ancestors = iter::successors(cohort, |name| {
+            cache.objects().cohorts.get(*name)?.spec.parent_name.as_deref()
+        });
         // The count is bounded, since the stored Cohorts may form a cycle.
-        for cohort in ancestors.take(cache.cohorts.len() + 1) {
+        for cohort in ancestors.take(cache.objects().cohorts.len() + 1) {
             counts.add(&COHORT_ADMITTED, &[("cohort", cohort), class], 1.0);
         }
     }

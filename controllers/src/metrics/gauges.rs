@@ -23,12 +23,12 @@ pub(super) fn of_queues(metrics: &Metrics, cache: &Cache, series: &mut Series) {
         metrics,
         cache,
         series,
-        has_resources: cache.config.metrics().has_cluster_queue_resources,
+        has_resources: cache.config().metrics().has_cluster_queue_resources,
     };
-    for root in cache.engine.quota_trees() {
+    for root in cache.engine().quota_trees() {
         it.node(&root, "", if root.kind == "Cohort" { &root.name } else { "" });
     }
-    for (key, queue) in cache.local_queues.iter().filter(|(_, it)| metrics.covers(it)) {
+    for (key, queue) in cache.objects().local_queues.iter().filter(|(_, it)| metrics.covers(it)) {
         it.local_queue(key, queue);
     }
     cache.all_workloads().for_each(|workload| it.workload(workload));
@@ -44,7 +44,7 @@ impl GaugeReader<'_> {
         let place = [("parent_cohort", parent), ("root_cohort", root)];
         if node.kind != "Cohort" {
             self.series.add(&QUEUE_INFO, &[("cluster_queue", &node.name), place[0], place[1]], 1.0);
-            let queue = self.cache.cluster_queues.get(&*node.name);
+            let queue = self.cache.objects().cluster_queues.get(&*node.name);
             return queue.and_then(|queue| self.cluster_queue(&node.name, queue)).unwrap_or(0.0);
         }
         let cohort = ("cohort", &*node.name);
@@ -56,7 +56,7 @@ impl GaugeReader<'_> {
         }
         let status = self
             .cache
-            .engine
+            .engine()
             .cohort_status(&sluice_crds::Cohort::new(&node.name, Default::default()));
         status
             .fair_sharing
@@ -69,7 +69,7 @@ impl GaugeReader<'_> {
 
     fn cluster_queue(&mut self, name: &str, queue: &ClusterQueue) -> Option<f64> {
         let (status, own) =
-            (self.cache.engine.cluster_queue_status(queue)?, ("cluster_queue", name));
+            (self.cache.engine().cluster_queue_status(queue)?, ("cluster_queue", name));
         let is_active =
             status.conditions.iter().any(|it| it.type_ == keys::ACTIVE && it.status == "True");
         let state = match &queue.metadata.deletion_timestamp {
@@ -134,7 +134,7 @@ impl GaugeReader<'_> {
     }
 
     fn local_queue(&mut self, key: &ObjectKey, queue: &LocalQueue) {
-        let Some(status) = self.cache.engine.local_queue_status(queue, None) else { return };
+        let Some(status) = self.cache.engine().local_queue_status(queue, None) else { return };
         let [name, namespace] = local_labels(key);
         let active = status
             .conditions
@@ -166,7 +166,7 @@ impl GaugeReader<'_> {
             }
         }
         if let Some((usage, cluster)) =
-            self.cache.engine.local_queue_usage(key).zip(queue.spec.cluster_queue.as_deref())
+            self.cache.engine().local_queue_usage(key).zip(queue.spec.cluster_queue.as_deref())
         {
             self.series.add(
                 &LOCAL_CONSUMPTION,
@@ -178,11 +178,14 @@ impl GaugeReader<'_> {
 
     fn workload(&mut self, WorkloadView { record, .. }: WorkloadView<'_>) {
         let (cache, local) = (self.cache, record.key.sibling(&record.queue_name));
-        let cluster = cache.engine.cluster_queue_of(&record.key);
-        let Some(cluster) = cluster.filter(|name| cache.cluster_queues.contains_key(*name)) else {
+        let cluster = cache.engine().cluster_queue_of(&record.key);
+        let Some(cluster) =
+            cluster.filter(|name| cache.objects().cluster_queues.contains_key(*name))
+        else {
             return;
         };
-        let has_series = cache.local_queues.get(&local).is_some_and(|it| self.metrics.covers(it));
+        let has_series =
+            cache.objects().local_queues.get(&local).is_some_and(|it| self.metrics.covers(it));
         let (queues, own) =
             (Queues { cluster, local: has_series.then_some(&local) }, ("cluster_queue", cluster));
         if record.is_finished() {
@@ -190,7 +193,7 @@ impl GaugeReader<'_> {
         } else if record.true_condition(keys::PODS_FAILING).is_some() {
             self.series.add(&FAILING, &[own], 1.0);
         }
-        if let Some(is_set_aside) = cache.engine.is_set_aside(&record.key) {
+        if let Some(is_set_aside) = cache.engine().is_set_aside(&record.key) {
             self.series.add_to_both(
                 &PENDING,
                 queues,

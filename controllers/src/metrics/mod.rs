@@ -97,7 +97,7 @@ pub fn gather(metrics: &Metrics, cache: &Cache, writer: &WriterLoad) -> Vec<Metr
     ];
     about.add(&catalog::BUILD_INFO, &build, 1.0);
 
-    let mut now = Series::new(Some(role(&cache.config, counts.is_some())));
+    let mut now = Series::new(Some(role(cache.config(), counts.is_some())));
     now.add(&catalog::LEADER, &[], counts.is_some().into());
     now.add(&catalog::WORKLOADS, &[], cache.all_workloads().count() as f64);
     if let Some(counts) = counts {
@@ -136,10 +136,21 @@ fn is_of_what_exists<'a>(
         .zip(label("name"))
         .map(|(namespace, name)| ObjectKey::new(namespace, name));
     let is_named = |name| {
-        cache.cluster_queues.values().any(|it| it.spec.cohort_name.as_deref() == Some(name))
-            || cache.cohorts.values().any(|it| it.spec.parent_name.as_deref() == Some(name))
+        cache
+            .objects()
+            .cluster_queues
+            .values()
+            .any(|it| it.spec.cohort_name.as_deref() == Some(name))
+            || cache
+                .objects()
+                .cohorts
+                .values()
+                .any(|it| it.spec.parent_name.as_deref() == Some(name))
     };
-    queue.is_none_or(|name| cache.cluster_queues.contains_key(name))
-        && local.is_none_or(|key| cache.local_queues.get(&key).is_some_and(|it| metrics.covers(it)))
-        && label("cohort").is_none_or(|name| cache.cohorts.contains_key(name) || is_named(name))
+    queue.is_none_or(|name| cache.objects().cluster_queues.contains_key(name))
+        && local.is_none_or(|key| {
+            cache.objects().local_queues.get(&key).is_some_and(|it| metrics.covers(it))
+        })
+        && label("cohort")
+            .is_none_or(|name| cache.objects().cohorts.contains_key(name) || is_named(name))
 }

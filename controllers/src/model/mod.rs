@@ -2,14 +2,17 @@
 
 pub mod decode;
 pub mod digest;
+pub(crate) mod field;
 pub(crate) mod metadata;
 pub mod object;
 mod plan;
+mod rule;
 mod task;
 mod work_queue;
 mod write;
 
 pub use self::plan::{Flow, Plan, Warnings};
+pub use self::rule::Rule;
 pub use self::task::{OwnerKey, OwnerKind, Task};
 pub use self::work_queue::WorkQueue;
 pub(crate) use self::write::merge_diff;

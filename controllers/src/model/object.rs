@@ -8,9 +8,9 @@ use sluice_engine::{Name, ObjectKey};
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Kind {
     pub name: &'static str,
-    pub(crate) group: &'static str,
+    pub group: &'static str,
     pub api_version: &'static str,
-    pub(crate) plural: &'static str,
+    pub plural: &'static str,
 }
 
 impl Kind {
@@ -35,10 +35,17 @@ impl Kind {
         }
     }
 
-    pub(crate) fn is_target_of(&self, reference: &OwnerReference) -> bool {
-        let group = reference.api_version.split_once('/').map_or("", |(group, _)| group);
-        reference.kind == self.name && group == self.group
+    pub fn is_target_of(&self, reference: &OwnerReference) -> bool {
+        reference.kind == self.name && group_of(&reference.api_version) == self.group
     }
+
+    pub fn version(&self) -> &'static str {
+        self.api_version.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+pub(super) fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
 /// One version of one object. The namespace is empty for cluster-scoped kinds.
@@ -97,7 +104,7 @@ pub(crate) fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a 
     metadata.annotations.as_ref()?.get(key).map(String::as_str).filter(|value| !value.is_empty())
 }
 
-pub(crate) fn controller(metadata: &ObjectMeta) -> Option<&OwnerReference> {
+pub fn controller(metadata: &ObjectMeta) -> Option<&OwnerReference> {
     metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
 }
 

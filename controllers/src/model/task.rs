@@ -1,10 +1,9 @@
 //! What is reconciled.
 
-use k8s_openapi::api::{apps, batch, core};
-use sluice_crds::config::{Configuration, Framework};
+use k8s_openapi::api::{apps, core};
 use sluice_engine::{Name, ObjectKey};
 
-use super::object::{Kind, ObjectRef};
+use super::object::Kind;
 
 /// What one reconcile is about.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,7 +25,8 @@ pub enum Task {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum OwnerKind {
-    Job,
+    /// A kind that is held by a suspend field of its own, such as a Job or a JobSet.
+    Job(&'static Kind),
     Pod,
     Group,
     StatefulSet,
@@ -39,28 +39,15 @@ pub struct OwnerKey {
 }
 
 impl OwnerKind {
-    /// The kinds whose objects Sluice watches. Pods always are, so that none keeps a finalizer.
-    pub fn watched(config: &Configuration) -> impl Iterator<Item = Self> {
-        let optional =
-            [(Self::Job, Framework::JOB), (Self::StatefulSet, Framework::STATEFUL_SET)].into_iter();
-        let enabled =
-            optional.filter(|(_, framework)| config.integrations.frameworks.contains(framework));
-        enabled.map(|(kind, _)| kind).chain([Self::Pod])
-    }
-
     pub fn api(self) -> &'static Kind {
         match self {
-            Self::Job => Kind::of::<batch::v1::Job>(),
+            Self::Job(kind) => kind,
             Self::Pod | Self::Group => Kind::of::<core::v1::Pod>(),
             Self::StatefulSet => Kind::of::<apps::v1::StatefulSet>(),
         }
     }
-}
 
-impl OwnerKey {
-    /// The owner that a write goes to.
-    pub fn of(object: &ObjectRef, config: &Configuration) -> Option<Self> {
-        let kind = OwnerKind::watched(config).find(|kind| kind.api() == object.kind)?;
-        Some(Self { kind, key: object.key.clone() })
+    pub(crate) fn is_job(self) -> bool {
+        matches!(self, Self::Job(_))
     }
 }

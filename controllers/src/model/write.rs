@@ -67,8 +67,7 @@ enum Verb {
     Create,
     Patch,
     PatchStatus,
-    /// A JSON patch, which can reach into a list.
-    Replace,
+    JsonPatch,
     /// A strategic merge patch.
     MergeStatus,
     Delete,
@@ -118,14 +117,18 @@ impl Write {
         Self::carrying(target, Verb::PatchStatus, payload, urgency)
     }
 
-    pub fn replace(target: ObjectRef, path: &str, value: &Value, urgency: Urgency) -> Self {
-        let replace =
-            |path: &str, value: &Value| json!({"op": "replace", "path": path, "value": value});
-        let patch = json!([
-            replace("/metadata/resourceVersion", &json!(target.version)),
-            replace(path, value)
-        ]);
-        Self::new(target, Verb::Replace, &patch, urgency)
+    /// Sets each field, whose parent must exist, with a JSON patch. A merge patch cannot reach into a list.
+    pub fn set(
+        target: ObjectRef,
+        fields: impl IntoIterator<Item = (String, Value)>,
+        urgency: Urgency,
+    ) -> Self {
+        let version =
+            json!({"op": "replace", "path": "/metadata/resourceVersion", "value": target.version});
+        let add =
+            |(path, value): (String, Value)| json!({"op": "add", "path": path, "value": value});
+        let patch = [version].into_iter().chain(fields.into_iter().map(add)).collect();
+        Self::new(target, Verb::JsonPatch, &patch, urgency)
     }
 
     /// For a kind of Kubernetes' own. The conditions that `patch` does not name are left alone.
@@ -199,7 +202,7 @@ impl Write {
     }
 
     pub fn is_update(&self) -> bool {
-        matches!(self.verb, Verb::Patch | Verb::Replace) || self.is_status()
+        matches!(self.verb, Verb::Patch | Verb::JsonPatch) || self.is_status()
     }
 
     pub fn is_status(&self) -> bool {
@@ -217,7 +220,7 @@ impl Write {
     pub fn action(&self) -> String {
         let verb = match self.verb {
             Verb::Create => "create",
-            Verb::Patch | Verb::Replace => "update",
+            Verb::Patch | Verb::JsonPatch => "update",
             Verb::PatchStatus | Verb::MergeStatus => "update the status of",
             Verb::Delete => "delete",
             Verb::Get => "look up",
@@ -232,7 +235,7 @@ impl Write {
         let (collection, name) = (self.target.collection_path(), &self.target.key.name);
         let (method, uri) = match self.verb {
             Verb::Create => (Method::POST, format!("{collection}?fieldManager={FIELD_MANAGER}")),
-            Verb::Patch | Verb::Replace => {
+            Verb::Patch | Verb::JsonPatch => {
                 (Method::PATCH, format!("{collection}/{name}?fieldManager={FIELD_MANAGER}"))
             }
             Verb::PatchStatus | Verb::MergeStatus => {
@@ -244,7 +247,7 @@ impl Write {
         };
         let content_type = match self.verb {
             Verb::Patch | Verb::PatchStatus => "application/merge-patch+json",
-            Verb::Replace => "application/json-patch+json",
+            Verb::JsonPatch => "application/json-patch+json",
             Verb::MergeStatus => "application/strategic-merge-patch+json",
             Verb::Create | Verb::Delete | Verb::Get | Verb::List => "application/json",
         };

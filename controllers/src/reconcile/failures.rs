@@ -58,7 +58,7 @@ fn condition_from_pods(
     {
         return None;
     }
-    let pods = || cache.pods.of(&link.owner).filter(|pod| pod.owner_uid == link.uid);
+    let pods = || cache.pods().of(&link.owner).filter(|pod| pod.owner_uid == link.uid);
     let healthy = pods().filter(|_| report.pods_ready != Some(false));
     failing_condition(FailureFacts {
         history,
@@ -66,7 +66,7 @@ fn condition_from_pods(
         is_unhealthy: pods().any(|pod| pod.is_alive() && pod.health.is_unhealthy()),
         healthy_since: &healthy.filter_map(|pod| pod.health.healthy_since()).collect::<Vec<_>>(),
         has_succeeded: finished.map(|reason| reason == "Succeeded"),
-        now: cache.now,
+        now: cache.now(),
     })
 }
 
@@ -82,7 +82,7 @@ fn store(
         failing_condition.is_failing,
         failing_condition.reason,
         &failing_condition.message,
-        cache.now,
+        cache.now(),
     );
     // A change from one failure to the next can wait for a burst of them to end.
     let is_recount = failing_condition.is_failing

@@ -4,18 +4,23 @@ mod failures;
 pub mod owners;
 mod queues;
 mod refusals;
-pub mod turn;
 pub(crate) mod workload;
 
 use crate::cache::Cache;
 use crate::model::{Flow, Plan, Task};
+
+/// Lets the engine decide, on the pods as they are now. To be called before the tasks are taken.
+pub fn decide(cache: &mut Cache) {
+    owners::update_charges(cache);
+    cache.schedule();
+}
 
 pub fn plan(cache: &Cache, task: &Task) -> Plan {
     match task {
         Task::Owner(key) => owners::plan(cache, key),
         Task::Workload(key) => {
             let flow =
-                cache.engine.workload(key).map(|it| Flow::of(&key.namespace, &it.queue_name));
+                cache.engine().workload(key).map(|it| Flow::of(&key.namespace, &it.queue_name));
             Plan { flow: flow.unwrap_or_default(), ..Plan::of(workload::plan(cache, key)) }
         }
         Task::ClusterQueue(name) => Plan::of(
@@ -28,11 +33,9 @@ pub fn plan(cache: &Cache, task: &Task) -> Plan {
         Task::Topology(name) => Plan::of(queues::topology(cache, name)),
         Task::Flavor(name) => Plan::of(queues::flavor(cache, name)),
         Task::Invalid(kind, key) => {
-            let object = (*kind, key.clone());
-            let mut plan = Plan::of(cache.undecodable.get(&object).cloned());
-            if let Some((subject, event)) = cache.warnings.get(&object) {
-                plan.warn(subject, event.clone());
-            }
+            let Some(invalid) = cache.invalid(kind, key) else { return Plan::default() };
+            let mut plan = Plan::of(invalid.release.clone());
+            plan.warn(&invalid.object, invalid.warning.clone());
             plan
         }
     }

@@ -10,53 +10,59 @@ use crate::model::object::ObjectRef;
 use crate::scope::DEFAULT_QUEUE;
 
 pub(super) fn cluster_queue(cache: &Cache, name: &str) -> Option<Write> {
-    let queue = cache.cluster_queues.get(name)?;
-    reconcile_finalizer(queue, || cache.engine.is_cluster_queue_in_use(name))
-        .or_else(|| status(queue, &queue.status, cache.engine.cluster_queue_status(queue)?))
+    let queue = cache.objects().cluster_queues.get(name)?;
+    reconcile_finalizer(queue, || cache.engine().is_cluster_queue_in_use(name))
+        .or_else(|| status(queue, &queue.status, cache.engine().cluster_queue_status(queue)?))
 }
 
 pub(super) fn policy(cache: &Cache, name: &str) -> Option<Write> {
-    let policy = cache.policies.get(name)?;
-    status(policy, &policy.status, cache.engine.queue_policy_status(policy)?)
+    let policy = cache.objects().policies.get(name)?;
+    status(policy, &policy.status, cache.engine().queue_policy_status(policy)?)
 }
 
 pub(super) fn local_queue(cache: &Cache, key: &ObjectKey) -> Option<Write> {
-    let queue = cache.local_queues.get(key)?;
+    let queue = cache.objects().local_queues.get(key)?;
     // Going by the stored condition keeps a queue that is in use from flapping at each restart.
     let was_active = queue
         .status
         .iter()
         .flat_map(|status| &status.conditions)
         .any(|condition| condition.type_ == keys::ACTIVE && condition.status == "True");
-    let awaits_webhook = &*key.name == DEFAULT_QUEUE
-        && !was_active
-        && !cache.defaulted_namespaces.contains(&*key.namespace);
+    let awaits_webhook =
+        &*key.name == DEFAULT_QUEUE && !was_active && !cache.is_defaulted(&key.namespace);
     let unready = awaits_webhook.then_some("the webhook for this namespace is being registered");
-    status(queue, &queue.status, cache.engine.local_queue_status(queue, unready)?)
+    status(queue, &queue.status, cache.engine().local_queue_status(queue, unready)?)
 }
 
 pub(super) fn flavor(cache: &Cache, name: &str) -> Option<Write> {
-    reconcile_finalizer(cache.flavors.get(name)?, || cache.engine.is_flavor_in_use(name))
+    reconcile_finalizer(cache.objects().flavors.get(name)?, || {
+        cache.engine().is_flavor_in_use(name)
+    })
 }
 
 pub(super) fn admission_check(cache: &Cache, name: &str) -> Option<Write> {
-    reconcile_finalizer(cache.admission_checks.get(name)?, || {
-        cache.engine.is_admission_check_in_use(name)
+    reconcile_finalizer(cache.objects().admission_checks.get(name)?, || {
+        cache.engine().is_admission_check_in_use(name)
     })
 }
 
 pub(super) fn topology(cache: &Cache, name: &str) -> Option<Write> {
-    let is_in_use =
-        || cache.flavors.values().any(|flavor| flavor.spec.topology_name.as_deref() == Some(name));
-    reconcile_finalizer(cache.topologies.get(name)?, is_in_use)
+    let is_in_use = || {
+        cache
+            .objects()
+            .flavors
+            .values()
+            .any(|flavor| flavor.spec.topology_name.as_deref() == Some(name))
+    };
+    reconcile_finalizer(cache.objects().topologies.get(name)?, is_in_use)
 }
 
 pub(super) fn cohort(cache: &Cache, name: &str) -> Option<Write> {
-    let cohort = cache.cohorts.get(name)?;
+    let cohort = cache.objects().cohorts.get(name)?;
     status(
         cohort,
         &Some(cohort.status.clone().unwrap_or_default()),
-        cache.engine.cohort_status(cohort),
+        cache.engine().cohort_status(cohort),
     )
 }
 

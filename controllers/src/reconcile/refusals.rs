@@ -29,8 +29,8 @@ impl<'a> PodShortage<'a> {
         link: &'a OwnerLink,
     ) -> Option<Self> {
         // Whoever creates the pods of the other kinds is given the refusal directly.
-        let has_controller = matches!(link.owner.kind, OwnerKind::Job | OwnerKind::StatefulSet);
-        if !has_controller || cache.engine.admission(&record.key).is_none() {
+        let has_controller = matches!(link.owner.kind, OwnerKind::Job(_) | OwnerKind::StatefulSet);
+        if !has_controller || cache.engine().admission(&record.key).is_none() {
             return None;
         }
         let pod_summary =
@@ -42,7 +42,7 @@ impl<'a> PodShortage<'a> {
 
     /// Events outlast what they report, so one from before the newest pod or a recovery is ignored.
     pub(super) fn refusal(&self) -> Option<&'a Refusal> {
-        let refusal = self.cache.event_lookups.get(&self.link.uid)?.refusal.as_ref()?;
+        let refusal = self.cache.event_lookup(&self.link.uid)?.refusal.as_ref()?;
         (Some(refusal.time) >= self.newest_pod && Some(refusal.time) > self.recovered)
             .then_some(refusal)
     }
@@ -50,8 +50,8 @@ impl<'a> PodShortage<'a> {
     /// The request for the owner's Events, if one is due.
     pub(super) fn lookup(&self) -> Option<Write> {
         let OwnerLink { owner, uid, .. } = self.link;
-        let last = self.cache.event_lookups.get(uid);
-        last.is_none_or(|last| last.next <= self.cache.now || Some(last.taken) < self.recovered).then(|| {
+        let last = self.cache.event_lookup(uid);
+        last.is_none_or(|last| last.next <= self.cache.now() || Some(last.taken) < self.recovered).then(|| {
             let query = format!(
                 "limit={MAX_EVENTS}&fieldSelector=reason%3DFailedCreate,involvedObject.uid%3D{uid}"
             );

@@ -35,8 +35,8 @@ pub(crate) fn update(
     report: &OwnerReport,
 ) -> Option<Write> {
     let record = workload.record;
-    let update = cache.engine.workload_update(&record.key, report)?;
-    let has_stopped = report.stopped && cache.engine.eviction(&record.key).is_some();
+    let update = cache.engine().workload_update(&record.key, report)?;
+    let has_stopped = report.stopped && cache.engine().eviction(&record.key).is_some();
     let towards_release = match record.reservation() {
         Some(_) if has_stopped || report.outcome.is_some() => Purpose::Release,
         _ => Purpose::Other,
@@ -89,7 +89,7 @@ fn release_unfinished(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write
 fn reprioritize(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write> {
     let class =
         workload.details.priority_class.as_ref().filter(|_| workload.details.has_stale_priority);
-    let value = cache.priorities.workload_class(class?)?.value;
+    let value = cache.priorities().workload_class(class?)?.value;
     (!workload.record.is_finished()).then(|| {
         Write::patch(workload.object(), json!({"spec": {"priority": value}}), Urgency::Normal)
     })

@@ -6,8 +6,7 @@ use sluice_crds::{API_VERSION, keys};
 use super::fixture::*;
 use super::lifecycle::KINDS;
 
-const SETTINGS: &str =
-    "integrations: {frameworks: [batch/job, pod, deployment, statefulset, jobset.x-k8s.io/jobset]}";
+const SETTINGS: &str = "integrations: {frameworks: [batch/job, pod, deployment, statefulset, jobset.x-k8s.io/jobset, ray.io/rayjob]}";
 
 /// Edits that some hook guards, for some kind, and some that none does.
 fn edits() -> Vec<Value> {
@@ -25,6 +24,7 @@ fn edits() -> Vec<Value> {
         label(keys::POD_GROUP_NAME, "other"),
         annotation(keys::POD_GROUP_TOTAL_COUNT, "9"),
         annotation(keys::ELASTIC_JOB, "true"),
+        annotation(keys::PREPARE, "{}"),
         annotation(keys::ADMISSION_GATED_BY, "example.com/x"),
         annotation(keys::SUBMITTER, r#"{"user":"mallory","groups":[]}"#),
         json!({"metadata": {"finalizers": null}}),
@@ -33,6 +33,8 @@ fn edits() -> Vec<Value> {
         json!({"spec": {"suspend": true}}),
         json!({"spec": {"suspend": false}}),
         json!({"spec": {"parallelism": 1}}),
+        json!({"spec": job_set("work", 1)["spec"]}),
+        json!({"spec": job_set("work", 2)["spec"]}),
         in_template(label(keys::QUEUE_NAME, "other")),
         in_template(annotation(keys::SUSPENDING_PARENT, Value::Null)),
         in_template(json!({"spec": {"containers": [larger]}})),
@@ -55,7 +57,7 @@ fn edit_queued_work(seen: &mut Seen) {
     for (kind, quota) in KINDS.iter().flat_map(|kind| [(kind, 0), (kind, 2)]) {
         let mut cluster = Cluster::configured(SETTINGS, quota);
         kind.submit(&mut cluster);
-        let kinds = ["Job", "StatefulSet", "Deployment", "ReplicaSet", "Pod"];
+        let kinds = ["Job", "JobSet", "StatefulSet", "Deployment", "ReplicaSet", "Pod", "Workload"];
         for object in kinds.iter().filter_map(|kind| cluster.all(kind).pop()).collect::<Vec<_>>() {
             for edit in edits().iter().filter(|edit| applies(edit, &object)) {
                 cluster.dry_run_patch(&object, edit).ok();
@@ -87,9 +89,8 @@ fn create_other_work(seen: &mut Seen, settings: &str, rounds: &[&str]) {
             &name("cron"),
             json!({"jobTemplate": template}),
         ));
-        let job_set =
-            chosen(object("jobset.x-k8s.io/v1alpha2", "JobSet", &name("jobs"), json!({})));
-        assert_eq!(cluster.try_create(job_set).is_err(), round == "queued");
+        let unsupported = chosen(object("ray.io/v1", "RayJob", &name("ray"), json!({})));
+        assert_eq!(cluster.try_create(unsupported).is_err(), round == "queued");
         let pods = json!({"template": chosen(pod("pod"))});
         cluster.create(object("apps/v1", "DaemonSet", &name("agent"), pods.clone()));
         cluster.create(object("v1", "ReplicationController", &name("old"), pods));
@@ -97,6 +98,7 @@ fn create_other_work(seen: &mut Seen, settings: &str, rounds: &[&str]) {
         cluster.create(object("apps/v1", "ReplicaSet", &name("bare"), bare_set));
         let all = [
             job(&name("job"), 1),
+            job_set(&name("jobs"), 1),
             pod(&name("pod")),
             stateful_set(&name("set"), 1),
             deployment(&name("web"), 1),

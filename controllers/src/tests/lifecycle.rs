@@ -12,6 +12,7 @@ use super::fixture::*;
 pub(super) enum Kind {
     Job,
     ElasticJob,
+    JobSet,
     /// Two of them.
     Pod,
     Group,
@@ -26,6 +27,7 @@ impl Kind {
         let manifests = match self {
             Self::Job => vec![job("work", 2)],
             Self::ElasticJob => vec![with(job("work", 2), annotation(keys::ELASTIC_JOB, "true"))],
+            Self::JobSet => vec![job_set("work", 1)],
             Self::Pod => vec![pod("work-a"), pod("work-b")],
             Self::Group => vec![member("work", "a", 2), member("work", "b", 2)],
             Self::StatefulSet => vec![stateful_set("work", 2)],
@@ -182,6 +184,7 @@ macro_rules! for_each_kind {
 for_each_kind!(
     a_job: Job,
     an_elastic_job: ElasticJob,
+    a_job_set: JobSet,
     a_pod: Pod,
     a_pod_group: Group,
     a_stateful_set: StatefulSet,

@@ -2,5 +2,6 @@
 
 mod conditions;
 mod fixture;
+mod job_set;
 mod lifecycle;
 mod real_pods;

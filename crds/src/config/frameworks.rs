@@ -121,11 +121,6 @@ impl Framework {
     ) -> Self {
         Self { name, group, version, kind, plural }
     }
-
-    /// Whether Sluice can queue this kind.
-    pub fn is_built(&self) -> bool {
-        [Self::JOB, Self::POD, Self::DEPLOYMENT, Self::STATEFUL_SET].contains(self)
-    }
 }
 
 impl fmt::Display for Framework {

@@ -176,16 +176,9 @@ impl Configuration {
 
     /// What the file asks for and does not get, one line each.
     pub fn warnings(&self) -> Vec<String> {
-        let frameworks = self.integrations.frameworks.iter();
-        let unbuilt = frameworks.filter(|framework| !framework.is_built()).map(|framework| {
-            format!(
-                "framework {framework} is not supported yet: a {} that names a queue is refused",
-                framework.kind
-            )
-        });
         let retired =
             self.retired.iter().map(|field| format!("{field} has no effect, as in Kueue"));
-        unbuilt.chain(retired).chain(inert::warnings(self)).chain(self.tls.warnings()).collect()
+        retired.chain(inert::warnings(self)).chain(self.tls.warnings()).collect()
     }
 
     fn check(&self, rules: &mut Rules) {

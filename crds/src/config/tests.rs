@@ -235,7 +235,6 @@ fn gates_come_from_the_file_or_the_flag_but_not_both() {
 fn warnings_name_what_is_asked_for_and_not_given() {
     let warnings = every_field().warnings();
     let subjects = [
-        "ray.io/rayjob",
         "pprofBindAddress",
         "controller",
         "deviceClassMappings",

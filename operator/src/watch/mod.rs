@@ -72,8 +72,9 @@ impl Watch {
         server: &ApiServer,
         budget: Budget,
     ) -> Self {
-        let source =
+        let mut source =
             Source::all(client, feed.kind.path(""), server.url(), server.connection_health());
+        source.is_optional = feed.is_optional();
         Self { feed, source, budget, inventory: Inventory::default() }
     }
 
@@ -96,6 +97,9 @@ impl Watch {
                 (Vec::new(), None)
             }
             SourceEvent::ListEnds => (self.inventory.end_list(), None),
+            // Objects that cannot be listed may still exist, so those that are known stay.
+            SourceEvent::Refused if !self.inventory.unconfirmed.is_empty() => (Vec::new(), None),
+            SourceEvent::Absent | SourceEvent::Refused => (self.inventory.end_list(), None),
             // The end of a list sets the version again.
             SourceEvent::Listed(text) | SourceEvent::Changed(text) => {
                 let share = self.budget.take(&text).await;
@@ -125,7 +129,7 @@ pub(crate) fn changes<K: Resource>(
         loop {
             match source.next().await {
                 SourceEvent::ListBegins | SourceEvent::Listed(_) => continue,
-                SourceEvent::ListEnds => {}
+                SourceEvent::ListEnds | SourceEvent::Absent | SourceEvent::Refused => {}
                 SourceEvent::Changed(text) | SourceEvent::Deleted(text) => {
                     source.advance(PartialMeta::of(&text).resource_version.as_deref());
                 }

@@ -12,7 +12,7 @@ use kube::core::{ListMeta, Request, Status};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep_until};
-use tracing::warn;
+use tracing::{info, warn};
 
 use super::PartialMeta;
 use super::items::ListSplitter;
@@ -31,6 +31,10 @@ pub(super) enum SourceEvent {
     ListBegins,
     Listed(String),
     ListEnds,
+    /// In place of `ListEnds`, for an optional kind whose CRD is not installed.
+    Absent,
+    /// In place of `ListEnds`, for an optional kind whose list is refused for another reason.
+    Refused,
     /// For `Changed` and `Deleted`, the caller must pass the object's version to [`Source::advance`].
     Changed(String),
     Deleted(String),
@@ -45,6 +49,8 @@ pub(super) struct Source {
     server: Option<String>,
     connection_health: Option<ConnectionHealth>,
     pub(super) watch_seconds: u32,
+    /// The kind need not be served. Its refusals then hold up nothing, and fail no probe.
+    pub(super) is_optional: bool,
     state: State,
     /// Where the watch resumes.
     version: String,
@@ -100,6 +106,7 @@ impl Source {
             server: None,
             connection_health: None,
             watch_seconds: WATCH_SECONDS,
+            is_optional: false,
             state: State::Unlisted,
             version: String::new(),
             not_before: Instant::now(),
@@ -122,7 +129,8 @@ impl Source {
             match self.step().await {
                 Ok(Some(news)) => return news,
                 Ok(None) => {}
-                Err(failure) => self.recover(&failure),
+                Err(failure) if let Some(news) = self.recover(&failure) => return news,
+                Err(_) => {}
             }
         }
     }
@@ -212,25 +220,39 @@ impl Source {
         }
     }
 
-    fn recover(&mut self, failure: &Failure) {
+    fn recover(&mut self, failure: &Failure) -> Option<SourceEvent> {
         let code = if let Failure::Refused { code, .. } = failure { *code } else { 0 };
         let was_watching = matches!(self.state, State::BeforeWatch | State::Watching(_));
-        self.state = if was_watching && code != 410 { State::BeforeWatch } else { State::Unlisted };
+        let was_listing = matches!(self.state, State::BeforePage(_));
+        let is_unavailable = self.is_optional && !matches!(code, 0 | 401 | 410 | 429);
+        self.state = if was_watching && code != 410 && !(is_unavailable && code == 404) {
+            State::BeforeWatch
+        } else {
+            State::Unlisted
+        };
         // Routine, as after each write of a CRD: a lone expiry lists again at once.
         if code == 410 && self.expired.is_none_or(|last| last.elapsed() > MAX_RETRY_DELAY) {
             self.expired = Some(Instant::now());
-            return;
+            return None;
         }
-        let why = match code {
-            404 => "its CRD is not installed; run `sluice crds | kubectl apply -f -`".to_owned(),
-            _ => failure.to_string(),
-        };
-        warn!(server = self.server, "cannot watch {}, will retry: {why}", self.subject);
+        let (server, subject) = (&self.server, &self.subject);
+        match code {
+            404 if is_unavailable && self.backoff.is_some() => {}
+            404 if is_unavailable => info!("{subject} will be watched once their CRD is installed"),
+            404 => warn!(
+                server,
+                "cannot watch {subject}, will retry: its CRD is not installed; run `sluice crds | kubectl apply -f -`"
+            ),
+            _ => warn!(server, "cannot watch {subject}, will retry: {failure}"),
+        }
         let pause =
             self.backoff.as_ref().map_or(FIRST_RETRY, |it| MAX_RETRY_DELAY.min(it.pause * 2));
         self.not_before = Instant::now() + failure.pause(pause);
-        let _interruption = self.connection_health.as_ref().map(ConnectionHealth::interrupt);
-        self.backoff = Some(Backoff { pause, _interruption });
+        let health = self.connection_health.as_ref().filter(|_| !is_unavailable);
+        self.backoff =
+            Some(Backoff { pause, _interruption: health.map(ConnectionHealth::interrupt) });
+        let news = if code == 404 { SourceEvent::Absent } else { SourceEvent::Refused };
+        (is_unavailable && was_listing).then_some(news)
     }
 }
 

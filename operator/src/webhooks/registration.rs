@@ -6,7 +6,7 @@
 use k8s_openapi::ByteString;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use serde_json::{Value, json};
-use sluice_controllers::admission::{self, Hook, Phase, Scope, cel};
+use sluice_controllers::admission::{self, Hook, Phase, Scope};
 use sluice_controllers::model::digest::short_sha1;
 use sluice_controllers::scope::WebhookNamespaces;
 use sluice_crds::config::NAMESPACE_NAME_LABEL;
@@ -61,7 +61,9 @@ impl Registration<'_> {
     /// The name changes whenever Sluice's part of the entries does.
     pub(super) fn probe_name(&self) -> String {
         let conditions: String = (admission::all(&self.settings.config).into_iter())
-            .flat_map(|hook| [hook.condition, hook.was_missed.unwrap_or_default()])
+            .flat_map(|hook| [Some(hook.condition), hook.was_missed])
+            .flatten()
+            .map(|rule| rule.to_string())
             .collect();
         let scopes = [Scope::Managed, Scope::DefaultQueue, Scope::SparkDriver];
         let rest = format!("{:?} {:?}", self.authority, scopes.map(|it| self.namespaces(it)));
@@ -70,7 +72,8 @@ impl Registration<'_> {
 
     fn entry(&self, hook: &Hook, stored: &[Value]) -> Option<Value> {
         // The API server evaluates every entry of `matchConditions`, but stops early within one.
-        let condition = format!("({}) && ({})", cel::not_own_write(self.user), hook.condition);
+        let condition =
+            format!("({}) && ({})", admission::is_not_own_write(self.user), hook.condition);
         let mut entry = json!({
             "name": hook.name,
             "clientConfig": self.client_config(hook, stored),
@@ -133,7 +136,7 @@ impl Registration<'_> {
 
 /// The hook as it is registered behind all other webhooks, if it is. No subresource gives a queue.
 fn second_call(mut hook: Hook) -> Option<Hook> {
-    hook.condition = format!("({}) && ({})", hook.was_missed.take()?, hook.condition);
+    hook.condition = hook.was_missed.take()? & hook.condition;
     hook.rule.resources.get_or_insert_default().retain(|resource| !resource.contains('/'));
     Some(hook)
 }

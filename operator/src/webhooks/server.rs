@@ -39,7 +39,8 @@ pub(super) fn router(client: Client, config: Arc<Configuration>, user: String) -
     let mut router = Router::new().route(sluice_crds::v1beta1::PATH, convert);
     for hook in admission::all(&config).into_iter().chain([admission::probe("")]) {
         let decide = hook.decide;
-        router = router.route(&hook.path, post(move |context, body| handle(decide, context, body)));
+        router = router
+            .route(&hook.path, post(move |context, body| handle(decide.clone(), context, body)));
     }
     router.layer(DefaultBodyLimit::max(MAX_BODY_BYTES)).with_state(Arc::new(Context {
         client,

@@ -8,7 +8,6 @@ mod starts;
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use jiff::Timestamp;
 use sluice_controllers::cache::{Cache, WorkloadView};
 use sluice_controllers::model::object::ObjectRef;
 use sluice_controllers::model::{OwnerKind, Plan, Purpose, Task, Write};
@@ -39,10 +38,10 @@ impl WriteFailures {
     pub(crate) fn advance(&mut self, cache: &mut Cache, now: Instant) {
         self.loops.sweep(now);
         for (_, task) in self.wakes.extract_if(.., |(due, _)| *due <= now) {
-            cache.work_queue.add_now(task);
+            cache.work_queue().add_now(task);
         }
         for namespace in self.reservations.take_expired(now).chain(self.starts.take_resumed(now)) {
-            cache.engine.resume_namespace(&namespace);
+            cache.resume_namespace(&namespace);
         }
     }
 
@@ -61,7 +60,7 @@ impl WriteFailures {
                 if (is_workload_status && self.reservations.record_success(namespace))
                     || (write.purpose == Purpose::Start && self.starts.record_success(namespace))
                 {
-                    cache.engine.resume_namespace(namespace);
+                    cache.resume_namespace(namespace);
                 }
             }
             return;
@@ -75,20 +74,20 @@ impl WriteFailures {
         match write.purpose {
             _ if *in_doubt => {}
             Purpose::Reserve if *should_give_up || !reply.is_transient() => {
-                cache.engine.admission_refused(&target.key, &target.version, why, Timestamp::now());
+                cache.record_unstored(write, why);
                 if reply.is_transient() && self.reservations.record_given_up(&target.key, now) {
                     let may_be_stored =
                         |key: &ObjectKey| writer.may_be_stored(&Task::Workload(key.clone()));
                     let message =
                         format!("The API server stores no reservation in this namespace: {why}");
-                    cache.engine.defer_namespace(&target.key.namespace, message, &may_be_stored);
+                    cache.defer_namespace(&target.key.namespace, message, &may_be_stored);
                 }
             }
             Purpose::Release if *should_give_up && has_stopped(cache, &target.key) => {
-                cache.engine.release_refused(&target.key, &target.version, why, Timestamp::now());
+                cache.record_unstored(write, why);
             }
             Purpose::Start => {
-                owners::forget_start(cache, target);
+                cache.record_unstored(write, why);
                 if *should_give_up {
                     let why = format!("failed to {}: {why}", write.action());
                     self.give_up_start(cache, writer, task, &why, now);
@@ -114,12 +113,10 @@ impl WriteFailures {
                     .is_some_and(|it| self.loops.holds_back(task, it, now))
         };
         for write in plan.writes.extract_if(.., is_held_back).collect::<Vec<_>>() {
-            let (event, ObjectRef { key, version, .. }) = (undone_warning(&write), &write.target);
+            let event = undone_warning(&write);
             let has_freed = match write.purpose {
                 Purpose::Start => self.give_up_start(cache, writer, task, &event.message, now),
-                Purpose::Reserve => {
-                    cache.engine.admission_refused(key, version, &event.message, cache.now)
-                }
+                Purpose::Reserve => cache.record_unstored(&write, &event.message),
                 _ => false,
             };
             // The engine has already scheduled in this step, so freed quota needs another step.
@@ -127,7 +124,7 @@ impl WriteFailures {
             warnings.push((write.subject, event));
         }
         if let Task::Workload(key) = task {
-            let refusal = cache.engine.unstored_refusal(key);
+            let refusal = cache.engine().unstored_refusal(key);
             let event = warnings.first().map(|(_, event)| event.clone());
             let event = event.or(refusal.map(|message| Event::warning("WriteFailed", message)));
             if let Some((workload, event)) = cache.workload(key).zip(event) {
@@ -149,15 +146,14 @@ impl WriteFailures {
     ) -> bool {
         let Task::Owner(owner) = task else { return false };
         let key = owners::unstarted(cache, owner).map(|workload| workload.record.key.clone());
-        let Some(key) = key.filter(|key| cache.engine.start_refused(key, why, Timestamp::now()))
-        else {
+        let Some(key) = key.filter(|key| cache.record_refused_start(key, why)) else {
             return false;
         };
         if self.starts.record_given_up(&key, now) {
             let message = format!("Work in this namespace cannot be started: {why}");
             let may_be_stored =
                 |key: &ObjectKey| writer.may_be_stored(&Task::Workload(key.clone()));
-            cache.engine.defer_namespace(&key.namespace, message, &may_be_stored);
+            cache.defer_namespace(&key.namespace, message, &may_be_stored);
         }
         true
     }
@@ -174,7 +170,7 @@ impl WriteFailures {
         if let Some(until) = until {
             self.wakes.insert((until, task.clone()));
             // The watch may have come before the reply, and the next round be queued already.
-            cache.work_queue.add(task.clone());
+            cache.work_queue().add(task.clone());
         }
     }
 }
@@ -224,7 +220,7 @@ fn owners_of(cache: &Cache, workload: WorkloadView<'_>) -> Vec<ObjectRef> {
     match workload.details.link() {
         None => vec![workload.object()],
         Some(link) if link.owner.kind == OwnerKind::Group => {
-            cache.pods.of(&link.owner).map(|pod| pod.object().clone()).collect()
+            cache.pods().of(&link.owner).map(|pod| pod.object().clone()).collect()
         }
         Some(link) => {
             let owner = ObjectRef::by_name(link.owner.kind.api(), link.owner.key.clone());

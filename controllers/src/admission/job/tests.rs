@@ -1,13 +1,23 @@
 use serde_json::{Value, json};
 use sluice_crds::keys::*;
 
-use super::Job;
-use crate::admission::Verdict;
-use crate::admission::owner::{give_default_queue, suspend, validate};
 use crate::admission::testing::{
-    Request, annotation, assert_refused, config, create, label, merged, patched, review, spec,
-    update,
+    Request, annotation, assert_refused, batch_job, config, create, label, merged, patched, review,
+    spec, update,
 };
+use crate::admission::{Review, Verdict};
+
+fn give_default_queue(review: &Review<'_>) -> Verdict {
+    super::give_default_queue(batch_job(), review)
+}
+
+fn suspend(review: &Review<'_>) -> Verdict {
+    super::suspend(batch_job(), review)
+}
+
+fn validate(review: &Review<'_>) -> Verdict {
+    super::validate(batch_job(), review)
+}
 
 fn unlabelled() -> Value {
     json!({"metadata": {"name": "j", "namespace": "n"}, "spec": {"parallelism": 4, "completions": 8}})
@@ -24,34 +34,31 @@ fn waiting() -> Value {
 /// Runs an edit through both phases, as the API server does, and returns what would be stored.
 fn edit(old: &Value, change: &Value) -> (Value, Verdict) {
     let asked = merged(old, change);
-    let mutation = update(suspend::<Job>, old, &asked);
+    let mutation = update(suspend, old, &asked);
     let new = patched(&asked, &mutation);
-    let verdict = update(validate::<Job>, old, &new);
+    let verdict = update(validate, old, &new);
     (new, Verdict { warnings: mutation.warnings, ..verdict })
 }
 
 #[test]
 fn a_labelled_job_is_suspended_by_a_patch_that_names_nothing_else() {
     let job = merged(&running(), &spec(json!({"fromTheFuture": {"a": 1}})));
-    let verdict = create(suspend::<Job>, &job);
+    let verdict = create(suspend, &job);
     assert_eq!(
         json!(verdict.patch),
         json!([{"op": "add", "path": "/spec/suspend", "value": true}])
     );
     assert_eq!(verdict.warnings, [""; 0]);
     assert_eq!(patched(&job, &verdict)["spec"]["fromTheFuture"], json!({"a": 1}));
-    assert_eq!(create(suspend::<Job>, &waiting()), Verdict::default());
+    assert_eq!(create(suspend, &waiting()), Verdict::default());
 }
 
 #[test]
 fn an_unlabelled_job_is_suspended_only_when_all_jobs_are_managed() {
     let all = config("manageJobsWithoutQueueName: true");
     for job in [unlabelled(), merged(&unlabelled(), &label(QUEUE_NAME, ""))] {
-        assert_eq!(create(suspend::<Job>, &job), Verdict::default());
-        assert_eq!(
-            patched(&job, &review(&all, suspend::<Job>, None, &job))["spec"]["suspend"],
-            true
-        );
+        assert_eq!(create(suspend, &job), Verdict::default());
+        assert_eq!(patched(&job, &review(&all, suspend, None, &job))["spec"]["suspend"], true);
     }
 }
 
@@ -77,7 +84,7 @@ fn an_unlabelled_job_of_an_external_framework_is_left_alone() {
     ] {
         let owner = json!({"apiVersion": api_version, "kind": "Run", "name": "r", "uid": "1", "controller": controller});
         let job = merged(&unlabelled(), &json!({"metadata": {"ownerReferences": [owner]}}));
-        for decide in [suspend::<Job>, give_default_queue] {
+        for decide in [suspend, give_default_queue] {
             assert_eq!(review(&config, decide, None, &job).patch.is_empty(), left_alone, "{owner}");
         }
     }
@@ -86,10 +93,10 @@ fn an_unlabelled_job_of_an_external_framework_is_left_alone() {
 #[test]
 fn a_queue_label_in_the_template_alone_draws_a_warning() {
     let in_template = spec(json!({"template": label(QUEUE_NAME, "q")}));
-    let verdict = create(validate::<Job>, &merged(&unlabelled(), &in_template));
+    let verdict = create(validate, &merged(&unlabelled(), &in_template));
     assert_eq!(verdict.faults, []);
     assert!(verdict.warnings[0].contains("belongs in the Job's own metadata.labels"));
-    assert_eq!(create(validate::<Job>, &merged(&waiting(), &in_template)), Verdict::default());
+    assert_eq!(create(validate, &merged(&waiting(), &in_template)), Verdict::default());
 }
 
 #[test]
@@ -110,9 +117,9 @@ fn no_update_lets_a_managed_job_run_beyond_its_reservation() {
         assert_eq!(new["spec"]["suspend"], true, "{change}");
         assert_eq!(verdict.faults, [], "{change}");
         assert!(verdict.warnings[0].contains(warning), "{verdict:?}");
-        assert_refused(&update(validate::<Job>, &old, &merged(&old, &change)), "spec.suspend");
+        assert_refused(&update(validate, &old, &merged(&old, &change)), "spec.suspend");
     }
-    assert_refused(&create(validate::<Job>, &running()), "spec.suspend");
+    assert_refused(&create(validate, &running()), "spec.suspend");
 }
 
 #[test]
@@ -174,7 +181,7 @@ fn a_malformed_job_is_refused_with_the_fields_path() {
             "spec.template.metadata.annotations[",
         ),
     ] {
-        assert_refused(&create(validate::<Job>, &merged(&waiting(), &change)), fragment);
+        assert_refused(&create(validate, &merged(&waiting(), &change)), fragment);
     }
 }
 
@@ -211,11 +218,7 @@ fn the_queue_label_cannot_be_removed_beside_a_default_queue() {
     let unqueued = merged(&waiting(), &label(QUEUE_NAME, ""));
     let stored = &[json!({"kind": "LocalQueue", "metadata": {"name": "default"}})];
     let remove = |stored| {
-        Request { stored, ..Request::default() }.review(
-            validate::<Job>,
-            Some(&waiting()),
-            &unqueued,
-        )
+        Request { stored, ..Request::default() }.review(validate, Some(&waiting()), &unqueued)
     };
     assert_refused(&remove(stored), "must not be empty in namespace with default queue");
     assert_eq!(remove(&[]).faults, []);
@@ -226,8 +229,8 @@ fn a_labelled_job_of_an_external_framework_is_left_alone_with_a_warning() {
     let config = config("integrations: {externalFrameworks: [Run.v1.ci.example]}");
     let owner = json!({"apiVersion": "ci.example/v1", "kind": "Run", "name": "r", "uid": "1", "controller": true});
     let job = merged(&running(), &json!({"metadata": {"ownerReferences": [owner]}}));
-    assert_eq!(review(&config, suspend::<Job>, None, &job), Verdict::default());
-    let verdict = review(&config, validate::<Job>, None, &job);
+    assert_eq!(review(&config, suspend, None, &job), Verdict::default());
+    let verdict = review(&config, validate, None, &job);
     assert_eq!(verdict.faults, []);
     assert!(verdict.warnings[0].contains("externalFrameworks"));
 }
@@ -237,10 +240,10 @@ fn an_elastic_job_keeps_a_gate_and_grows_without_a_stop() {
     let gates = |gates: Value| spec(json!({"template": spec(json!({"schedulingGates": gates}))}));
     let asked = merged(&waiting(), &annotation(ELASTIC_JOB, "true"));
     let asked = merged(&asked, &gates(json!([{"name": "own"}])));
-    let created = patched(&asked, &create(suspend::<Job>, &asked));
+    let created = patched(&asked, &create(suspend, &asked));
     assert_eq!(created, merged(&asked, &gates(json!([{"name": "own"}, {"name": ELASTIC_JOB}]))));
-    assert_eq!(create(suspend::<Job>, &created), Verdict::default());
-    assert_eq!(create(validate::<Job>, &created), Verdict::default());
+    assert_eq!(create(suspend, &created), Verdict::default());
+    assert_eq!(create(validate, &created), Verdict::default());
     assert_refused(&edit(&created, &gates(Value::Null)).1, "schedulingGates");
 
     let resume = spec(json!({"suspend": false}));

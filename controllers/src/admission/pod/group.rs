@@ -8,11 +8,11 @@ use sluice_crds::keys::{
 };
 use sluice_crds::validation::{FieldError, is_dns_label, is_subdomain};
 
-use crate::admission::cel::Field;
 use crate::admission::rules::{
     IMMUTABLE, NOT_A_NAME, annotation_or_label, annotation_or_label_path,
 };
 use crate::admission::{annotation, annotation_path, fault, field, label, shape};
+use crate::model::field::Field;
 use crate::model::object;
 
 pub(super) fn keys() -> [Field; 5] {

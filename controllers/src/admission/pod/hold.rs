@@ -10,8 +10,9 @@ use sluice_crds::keys::{MANAGED, POD_GROUP_NAME, PRIORITY_CLASS, QUEUE_NAME, SUS
 use sluice_crds::validation::FieldError;
 
 use super::{group, is_mirror, spark};
-use crate::admission::cel::{self, Field};
 use crate::admission::{Review, annotation, annotation_path, fault, field, gates, label, rules};
+use crate::model::Rule;
+use crate::model::field::Field;
 use crate::model::object::{self, Kind, controller};
 use crate::scope::{DRIVER, EXECUTOR, has_foreign_parent, wants_queue};
 
@@ -25,18 +26,12 @@ pub(super) fn parents(config: &Configuration) -> impl Iterator<Item = (Framework
     (PARENTS.into_iter()).filter(|&(framework, _)| config.integrations.has(framework))
 }
 
-/// In CEL: the pod is held for a Deployment or a StatefulSet.
-pub(super) fn has_parent_in_cel(config: &Configuration, object: &str) -> String {
-    let parent = Field::annotation(SUSPENDING_PARENT);
-    cel::any(parents(config).map(|(framework, _)| parent.is(object, framework.name)))
-}
-
-/// [`has_foreign_parent`] in CEL. The two must agree.
-pub(super) fn has_foreign_parent_in_cel(config: &Configuration, object: &str) -> String {
-    let parent = Field::annotation(SUSPENDING_PARENT);
-    let built_in = cel::any(PARENTS.map(|(framework, _)| parent.is(object, framework.name)));
-    let is_foreign = format!("{} && !{built_in}", parent.is_set(object));
-    cel::any(config.integrations.has(Framework::POD).then_some(is_foreign))
+/// The pod is held for a Deployment or a StatefulSet.
+pub(super) fn has_parent(config: &Configuration) -> Rule {
+    Rule::any(
+        parents(config)
+            .map(|(framework, _)| Field::annotation(SUSPENDING_PARENT).is(framework.name)),
+    )
 }
 
 #[derive(Clone, Copy)]
@@ -61,13 +56,14 @@ impl<'a> Hold<'a> {
         let &Review { config, new: pod, .. } = review;
         let named = annotation(pod, SUSPENDING_PARENT);
         match parents(config).find(|(framework, _)| named == Some(framework.name)) {
-            _ if is_mirror(pod) => None,
+            _ if is_mirror().holds_for(pod) => None,
             Some((_, kind)) => Some(Self::Parent(kind)),
-            None if has_foreign_parent(config, &pod.metadata) => Some(Self::ForeignParent),
+            None if has_foreign_parent(config).holds_for(pod) => Some(Self::ForeignParent),
             None if spark::leads_application(config, pod) => Some(Self::Driver),
             None if let Some(hold) = spark::hold_of_executor(review) => Some(hold),
-            None => (super::is_queueable(config, pod) && wants_queue(config, &pod.metadata))
-                .then_some(Self::Plain),
+            None => (super::is_queueable(config).holds_for(pod)
+                && wants_queue(config).holds_for(pod))
+            .then_some(Self::Plain),
         }
     }
 
@@ -145,7 +141,7 @@ impl<'a> Hold<'a> {
         };
         // A backup is restored pods first, and without their references. A Deployment's pod is
         // queued by itself meanwhile, and a StatefulSet's waits for the set.
-        let awaits_adoption = wants_queue(review.config, &pod.metadata);
+        let awaits_adoption = wants_queue(review.config).holds_for(pod);
         if !controller(&pod.metadata).map_or(awaits_adoption, |owner| kind.is_target_of(owner)) {
             return refusal(format!(
                 "is forged: it says {parent:?}, but no {} controls this pod; remove it",

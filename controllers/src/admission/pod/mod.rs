@@ -13,22 +13,23 @@ mod update;
 
 use k8s_openapi::api::authentication::v1::UserInfo;
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use kube::core::DynamicObject;
 use serde_json::json;
 use sluice_crds::config::{Configuration, Framework};
-use sluice_crds::keys::{MANAGED, QUEUE_NAME, SPARK_ROLE, SUSPENDING_PARENT};
+use sluice_crds::keys::{MANAGED, QUEUE_NAME, SPARK_ROLE, SUSPENDING_PARENT, WORKLOAD};
 use sluice_crds::validation::FieldError;
 
-use self::hold::{Hold, has_foreign_parent_in_cel, has_parent_in_cel, parents};
-use super::cel::{self, Field, IS_CREATE, NEW};
+use self::hold::{Hold, has_parent, parents};
 use super::{
-    CREATE, CREATE_AND_UPDATE, Hook, Phase, Review, Scope, Verdict, annotation, default_queue,
-    fault, field, gates, label, label_path, merged, reapply, resource_of, rules, topology,
+    CREATE, CREATE_AND_UPDATE, Hook, POD, Phase, Review, Scope, Verdict, annotation, default_queue,
+    fault, field, gates, label, label_path, merged, reapply, rules, topology,
 };
+use crate::kinds::registry::watches_batch_jobs;
+use crate::model::Rule;
+use crate::model::field::Field;
 use crate::model::object::{Kind, controller};
-use crate::scope::{is_delegated, wants_queue};
+use crate::scope::{has_foreign_parent, is_delegated, names_queue, wants_queue};
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
 const JOB_CONTROLLERS: [&str; 2] =
@@ -36,83 +37,53 @@ const JOB_CONTROLLERS: [&str; 2] =
 pub(super) const BOUND: &str = "cannot be set on a pod that is queued, since a pod that has a node cannot wait for admission; select the node with nodeSelector";
 
 pub(super) fn hooks(config: &Configuration) -> Vec<Hook> {
-    let resource = resource_of(Framework::POD);
     let mutator =
-        |scope, condition| Hook::new(Phase::Mutating, &resource, CREATE, scope, condition, hold);
-    let not_mirror = format!("!{}", Field::annotation(MIRROR).is_present(NEW));
-    let has_parent = has_parent_in_cel(config, NEW);
-    let not_of_job = format!("!{}", made_for_started_job(config));
+        |scope, condition| Hook::new(Phase::Mutating, POD, CREATE, scope, condition, hold);
+    // The pods of a started Job must not need the operator. Any other pod that claims a Job has the claim looked up.
+    let is_of_job = (is_made_by_job_controller() & Field::annotation(WORKLOAD).is_set())
+        .only_if(config.integrations.has(Framework::JOB));
     let mut hooks = Vec::new();
-    let mut held = vec![has_parent.clone()];
+    let mut held = has_parent(config);
     if config.integrations.has(Framework::POD) || config.extensions.spark {
-        let queueable = is_queueable_in_cel(config);
-        let asks = cel::any([
-            cel::wants_queue(config, NEW),
-            has_foreign_parent_in_cel(config, NEW),
-            restored::was_started_in_cel(),
-        ]);
-        held.push(format!("{queueable} && {asks} && {not_of_job}"));
-        let condition = format!(
-            "{queueable} && {} && {not_mirror} && !{has_parent} && {not_of_job}",
-            default_queue::applies(config)
-        );
-        hooks.push(default_queue::hook(&resource, CREATE, condition, give_default_queue));
+        let queueable = is_queueable(config) & !is_of_job;
+        let asks = wants_queue(config) | has_foreign_parent(config) | restored::was_started();
+        held = held | (queueable.clone() & asks);
+        let condition =
+            queueable & default_queue::applies(config) & !is_mirror() & !has_parent(config);
+        hooks.push(default_queue::hook(POD, CREATE, condition, give_default_queue));
     }
     if config.extensions.spark {
         // Spark passes none of the driver's labels on, so any executor may be a queued driver's.
-        let is_executor = spark::is_executor_in_cel(NEW);
-        held.push(format!("{is_executor} && {}", cel::names_queue(NEW, "metadata")));
-        hooks.push(mutator(Scope::SparkDriver, is_executor).named("spark-executor"));
+        held = held | (spark::is_executor(config) & names_queue("metadata"));
+        hooks.push(mutator(Scope::SparkDriver, spark::is_executor(config)).named("spark-executor"));
     }
-    let mut needs_check = "false".to_owned();
+    let is_marked = || Field::label(MANAGED).is_set();
     if holds_pods(config) {
-        let (held, is_marked) = (cel::any(held), Field::label(MANAGED).is_set(NEW));
-        let is_gated = cel::has_gate(NEW, "spec", gates::ADMISSION);
-        let holder = mutator(Scope::Managed, format!("{not_mirror} && {held}"));
-        hooks.push(holder.called_last_if(format!("!({is_marked} && {is_gated})")));
+        let holder = mutator(Scope::Managed, !is_mirror() & held.clone());
+        hooks.push(holder.called_last_if(!(is_marked() & has_gate(gates::ADMISSION))));
         hooks.push(reapply::pod_hook());
-        needs_check = cel::any([held, is_marked]);
-    } else if !config.integrations.has(Framework::JOB) {
+    } else if !watches_batch_jobs(config) {
         return hooks;
     }
-    let mut validator = Hook::new(
-        Phase::Validating,
-        &resource,
-        CREATE_AND_UPDATE,
-        Scope::Managed,
-        format!("{not_mirror} && ({IS_CREATE} ? {needs_check} : {})", update::condition(config)),
-        validate,
-    );
-    let resources = validator.rule.resources.get_or_insert_default();
-    resources.push("pods/resize".to_owned());
-    hooks.push(validator);
+    let on_create = (held | is_marked()).only_if(holds_pods(config));
+    let condition = !is_mirror() & Rule::on_create(on_create, update::condition(config));
+    let validator =
+        Hook::new(Phase::Validating, POD, CREATE_AND_UPDATE, Scope::Managed, condition, validate);
+    hooks.push(validator.with_subresources(&["resize"]));
     hooks
 }
 
-/// In CEL: the Job controller makes this pod from a template that a start has marked. Such pods must
-/// not need the operator. Any other pod that claims a Job has the claim looked up.
-fn made_for_started_job(config: &Configuration) -> String {
-    if !config.integrations.has(Framework::JOB) {
-        return "false".to_owned();
-    }
-    format!(
-        "({} && request.userInfo.username in {})",
-        update::of_started_job_in_cel(NEW),
-        json!(JOB_CONTROLLERS),
-    )
+pub(super) fn is_made_by_job_controller() -> Rule {
+    is_controlled_by_job() & Rule::user_in(&JOB_CONTROLLERS)
 }
 
-/// [`is_queueable`] in CEL, for the new object. The two must agree.
-fn is_queueable_in_cel(config: &Configuration) -> String {
-    match config.integrations.has(Framework::POD) {
-        true => "true".to_owned(),
-        false => spark::is_driver_in_cel(config, NEW),
-    }
+fn is_controlled_by_job() -> Rule {
+    Rule::controlled_by(Framework::JOB.group, Framework::JOB.kind)
 }
 
-/// Whether a queue label of its own would have the pod held.
-fn is_queueable(config: &Configuration, pod: &DynamicObject) -> bool {
-    config.integrations.has(Framework::POD) || spark::is_driver(config, pod)
+/// A queue label of its own would have the pod held.
+fn is_queueable(config: &Configuration) -> Rule {
+    if config.integrations.has(Framework::POD) { Rule::ALWAYS } else { spark::is_driver(config) }
 }
 
 pub(super) fn holds_pods(config: &Configuration) -> bool {
@@ -125,12 +96,16 @@ pub(super) fn holds_pods(config: &Configuration) -> bool {
 fn unless_of_managed_job(review: &Review<'_>, verdict: Verdict, spared: Verdict) -> Verdict {
     let &Review { config, new, user, .. } = review;
     // Anybody can name a Job as a pod's controller. The reference is trusted only from the control plane.
-    let is_spared = controlling_job(new)
-        .filter(|_| config.integrations.has(Framework::JOB) && is_control_plane(user))
-        .and_then(|reference| review.owner(Kind::of::<Job>(), reference))
-        .is_some_and(|job| {
-            wants_queue(config, &job.metadata) || is_delegated(config, &job.metadata)
-        });
+    let job = controller(&new.metadata)
+        .filter(|_| watches_batch_jobs(config) && is_control_plane(user))
+        .and_then(|reference| review.owner(Kind::of::<Job>(), reference));
+    let is_managed = (wants_queue(config) | is_delegated(config))
+        .only_if(config.integrations.has(Framework::JOB));
+    let is_spared = job.is_some_and(|job| {
+        is_managed.holds_for(job)
+            || (Field::annotation(WORKLOAD).is_set().holds_for(new)
+                && review.queued_ancestor(job).is_some())
+    });
     if is_spared { spared } else { verdict }
 }
 
@@ -146,8 +121,8 @@ fn give_default_queue(review: &Review<'_>) -> Verdict {
     let &Review { config, new, .. } = review;
     let verdict = default_queue::give(review);
     if verdict.patch.is_empty()
-        || is_mirror(new)
-        || !is_queueable(config, new)
+        || is_mirror().holds_for(new)
+        || !is_queueable(config).holds_for(new)
         || label(&restored::as_resubmitted(config, new), QUEUE_NAME).is_some()
         || !matches!(Hold::of(review), None | Some(Hold::Plain | Hold::Driver))
     {
@@ -178,7 +153,7 @@ fn hold(review: &Review<'_>) -> Verdict {
 
 fn validate(review: &Review<'_>) -> Verdict {
     let &Review { config, new, old, .. } = review;
-    if is_mirror(new) {
+    if is_mirror().holds_for(new) {
         return Verdict::default();
     }
     if let Some(old) = old {
@@ -229,10 +204,10 @@ fn faults(pod: &DynamicObject) -> Vec<FieldError> {
     faults
 }
 
-fn is_mirror(pod: &DynamicObject) -> bool {
-    annotation(pod, MIRROR).is_some()
+fn is_mirror() -> Rule {
+    Field::annotation(MIRROR).is_present()
 }
 
-fn controlling_job(pod: &DynamicObject) -> Option<&OwnerReference> {
-    controller(&pod.metadata).filter(|owner| Kind::of::<Job>().is_target_of(owner))
+pub(super) fn has_gate(gate: &'static str) -> Rule {
+    gates::has("spec", gate)
 }

@@ -10,14 +10,14 @@ use sluice_crds::keys::{
     POD_SET, PREBUILT_WORKLOAD, QUEUE_NAME, SLICE_NAME, SPARK_STARTED, SUSPENDING_PARENT, WORKLOAD,
 };
 
-use crate::admission::cel::{self, Field, NEW};
 use crate::admission::{annotation, label, merged};
+use crate::model::Rule;
+use crate::model::field::Field;
 use crate::model::object::controller;
 
-/// In CEL: the copy of a started pod. The copy of a Job's pod has no other sign of its queue.
-pub(super) fn was_started_in_cel() -> String {
-    let [pod_set, queue] = [POD_SET, LOCAL_QUEUE_NAME].map(|key| Field::label(key).is_set(NEW));
-    format!("({pod_set} && {queue} && !{})", cel::has_controller(NEW))
+/// The copy of a started pod. The copy of a Job's pod has no other sign of its queue.
+pub(super) fn was_started() -> Rule {
+    Field::label(POD_SET).is_set() & Field::label(LOCAL_QUEUE_NAME).is_set() & !Rule::HAS_CONTROLLER
 }
 
 /// The pod as it would be submitted anew, to the queue that it ran in.

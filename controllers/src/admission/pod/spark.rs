@@ -14,9 +14,10 @@ use sluice_crds::keys::{
 use sluice_crds::validation::FieldError;
 
 use super::Hold;
-use crate::admission::cel::{self, Field, OLD};
 use crate::admission::rules::{annotation_or_label, annotation_or_label_path};
 use crate::admission::{Review, annotation, annotation_path, fault, field, label, label_path};
+use crate::model::Rule;
+use crate::model::field::Field;
 use crate::model::object::{Kind, controller};
 use crate::prepare::items;
 use crate::scope::{DRIVER, EXECUTOR, SPARK_CONF_VOLUME, SPARK_ROLE_LABEL, wants_queue};
@@ -29,30 +30,23 @@ const GARBAGE_COLLECTORS: [&str; 2] = [
 /// The keys by which a pod asks for a Workload other than its application's.
 const OTHER_WORKLOADS: [&str; 2] = [POD_GROUP_NAME, PREBUILT_WORKLOAD];
 
-pub(super) fn is_driver_in_cel(config: &Configuration, object: &str) -> String {
-    cel::any(config.extensions.spark.then(|| Field::label(SPARK_ROLE_LABEL).is(object, DRIVER)))
+pub(super) fn is_driver(config: &Configuration) -> Rule {
+    Field::label(SPARK_ROLE_LABEL).is(DRIVER).only_if(config.extensions.spark)
 }
 
-pub(super) fn is_executor_in_cel(object: &str) -> String {
-    let has_role = Field::label(SPARK_ROLE_LABEL).is(object, EXECUTOR);
-    format!("({has_role} && {})", cel::controlled_by(object, "", Framework::POD.kind))
+pub(super) fn is_executor(config: &Configuration) -> Rule {
+    let rule =
+        Field::label(SPARK_ROLE_LABEL).is(EXECUTOR) & Rule::controlled_by("", Framework::POD.kind);
+    rule.only_if(config.extensions.spark)
 }
 
-/// In CEL: the updates in which [`update_faults`] may find a fault.
-pub(super) fn update_condition() -> String {
-    let mark = Field::annotation(SPARK_ROLE);
-    format!(
-        "{} || {} && ({} || {} && !(request.userInfo.username in {}))",
-        mark.changed(),
-        mark.is_set(OLD),
-        Field::label(SPARK_ROLE_LABEL).changed(),
-        Field::at("metadata.ownerReferences").changed(),
-        json!(GARBAGE_COLLECTORS),
-    )
-}
-
-pub(super) fn is_driver(config: &Configuration, pod: &DynamicObject) -> bool {
-    config.extensions.spark && label(pod, SPARK_ROLE_LABEL) == Some(DRIVER)
+/// The updates in which [`update_faults`] may find a fault.
+pub(super) fn update_condition() -> Rule {
+    let is_moved =
+        Field::at("metadata.ownerReferences").changed() & !Rule::user_in(&GARBAGE_COLLECTORS);
+    let mark = || Field::annotation(SPARK_ROLE);
+    mark().changed()
+        | (mark().is_set().before() & (Field::label(SPARK_ROLE_LABEL).changed() | is_moved))
 }
 
 /// Whether a driver is queued together with its executors. In client mode nothing says what the
@@ -65,14 +59,14 @@ pub(super) fn leads_application(config: &Configuration, pod: &DynamicObject) -> 
             !items(field(pod, "spec.volumes")).iter().any(|it| it["name"] == SPARK_CONF_VOLUME)
         }
     };
-    is_driver(config, pod) && wants_queue(config, &pod.metadata) && !is_plain
+    is_driver(config).holds_for(pod) && wants_queue(config).holds_for(pod) && !is_plain
 }
 
 /// `None` unless the new pod is an executor of a queued driver.
 pub(super) fn hold_of_executor<'a>(review: &'a Review<'_>) -> Option<Hold<'a>> {
     let &Review { config, new, .. } = review;
     let driver = controller(&new.metadata)
-        .filter(|_| config.extensions.spark && label(new, SPARK_ROLE_LABEL) == Some(EXECUTOR))
+        .filter(|_| is_executor(config).holds_for(new))
         .and_then(|reference| review.owner(Kind::of::<Pod>(), reference))?;
     let is_held = label(driver, MANAGED).is_some();
     if is_held && annotation(driver, SPARK_ROLE) == Some(DRIVER) {
@@ -80,7 +74,7 @@ pub(super) fn hold_of_executor<'a>(review: &'a Review<'_>) -> Option<Hold<'a>> {
     }
     // A Job's pod is never held, and shows its queue by the labels of the start.
     let is_queued = is_held || label(driver, POD_SET).and(queue_of(driver)).is_some();
-    (is_queued && is_driver(config, driver)).then_some(Hold::ClientExecutor(driver))
+    (is_queued && is_driver(config).holds_for(driver)).then_some(Hold::ClientExecutor(driver))
 }
 
 /// The queue that a driver in client mode runs in, or waits in.

@@ -2,77 +2,59 @@
 
 use kube::core::DynamicObject;
 use serde_json::Value;
-use sluice_crds::config::{Configuration, Framework};
+use sluice_crds::config::Configuration;
 use sluice_crds::keys::{MANAGED, POD_SET, QUEUE_NAME, SUSPENDING_PARENT, WORKLOAD};
 use sluice_crds::validation::FieldError;
 
-use super::{
-    controlling_job, group, holds_pods, is_queueable, is_queueable_in_cel, parents, spark,
-};
-use crate::admission::cel::{self, Field, NEW, OLD};
+use super::{group, has_gate, has_parent, holds_pods, is_controlled_by_job, is_queueable, spark};
 use crate::admission::{
     annotation, annotation_path, fault, field, gates, label, label_path, rules, shape,
 };
-use crate::model::object;
-use crate::scope::{has_foreign_parent, wants_queue};
+use crate::kinds::registry::watches_batch_jobs;
+use crate::model::Rule;
+use crate::model::field::Field;
+use crate::scope::{has_foreign_parent, names_queue, wants_queue};
 
 pub(super) const UNLESS_GATED: &str = "field is immutable unless the pod is gated";
 const SET_BY_SLUICE: &str = "field is immutable, since Sluice sets it when the pod is created";
 
-/// In CEL: the updates in which [`faults`] may find a fault.
-pub(super) fn condition(config: &Configuration) -> String {
-    let has_gate = |object, gate| cel::has_gate(object, "spec", gate);
-    let lifted = |gate| format!("{} && !{}", has_gate(OLD, gate), has_gate(NEW, gate));
-    let resized_ungated = format!(
-        "{} && !{}",
-        Field::at("subResource").is("request", "resize"),
-        has_gate(OLD, gates::ADMISSION),
-    );
-    let mut conditions = Vec::new();
-    if config.integrations.has(Framework::JOB) {
-        conditions.push(lifted(gates::ELASTIC));
-        conditions.push(format!(
-            "{} && ({resized_ungated} || {})",
-            of_started_job_in_cel(OLD),
-            cel::any_changed([Field::annotation(WORKLOAD), Field::label(POD_SET)]),
-        ));
-    }
-    if holds_pods(config) {
-        let marks = [Field::label(MANAGED), Field::annotation(SUSPENDING_PARENT)];
-        let guarded = (rules::queueing_keys().into_iter())
-            .chain(rules::workload_keys())
-            .chain(group::keys())
-            .chain([Field::label(POD_SET)]);
-        conditions.push(cel::any_changed(marks));
-        conditions.push(spark::update_condition());
-        conditions.push(format!(
-            "({} || {} || {} && {}) && {}",
-            Field::label(MANAGED).is_set(OLD),
-            super::has_parent_in_cel(config, OLD),
-            super::has_foreign_parent_in_cel(config, OLD),
-            has_gate(OLD, gates::ADMISSION),
-            cel::any([lifted(gates::ADMISSION), resized_ungated, cel::any_changed(guarded)]),
-        ));
-    }
-    if config.integrations.has(Framework::POD) || config.extensions.spark {
-        conditions.push(format!(
-            "{} && !{} && {} && {}",
-            is_queueable_in_cel(config),
-            cel::names_queue(OLD, "metadata"),
-            cel::names_queue(NEW, "metadata"),
-            cel::wants_queue(config, NEW),
-        ));
-    }
-    cel::any(conditions)
+/// The updates in which [`faults`] may find a fault.
+pub(super) fn condition(config: &Configuration) -> Rule {
+    let lifted = |gate| has_gate(gate).before() & !has_gate(gate);
+    let resized = || Rule::IS_RESIZE & !has_gate(gates::ADMISSION).before();
+    let marks = [Field::annotation(WORKLOAD), Field::label(POD_SET)];
+    let of_jobs = lifted(gates::ELASTIC)
+        | (is_of_started_job(config).before() & (resized() | Rule::any_changed(marks)));
+    let guarded = (rules::queueing_keys().into_iter())
+        .chain(rules::workload_keys())
+        .chain(group::keys())
+        .chain([Field::label(POD_SET)]);
+    let of_held = Rule::any_changed([Field::label(MANAGED), Field::annotation(SUSPENDING_PARENT)])
+        | spark::update_condition()
+        | (is_held(config).before()
+            & (lifted(gates::ADMISSION) | resized() | Rule::any_changed(guarded)));
+    let gains_queue = is_queueable(config)
+        & !names_queue("metadata").before()
+        & names_queue("metadata")
+        & wants_queue(config);
+    of_jobs.only_if(watches_batch_jobs(config)) | of_held.only_if(holds_pods(config)) | gains_queue
 }
 
-pub(super) fn of_started_job_in_cel(object: &str) -> String {
-    let Framework { group, kind, .. } = Framework::JOB;
-    format!(
-        "{} && {}",
-        Field::annotation(WORKLOAD).is_set(object),
-        cel::controlled_by(object, group, kind)
-    )
+fn is_of_started_job(config: &Configuration) -> Rule {
+    (Field::annotation(WORKLOAD).is_set() & is_controlled_by_job())
+        .only_if(watches_batch_jobs(config))
+}
+
+/// Kueue gives a StatefulSet's pod the label only some time after its creation.
+fn is_held(config: &Configuration) -> Rule {
+    Field::label(MANAGED).is_set().only_if(holds_pods(config))
+        | has_parent(config)
+        | awaits_parent(config)
+}
+
+/// The pod's controller has yet to say which group it is in, and to hand it over with the label.
+fn awaits_parent(config: &Configuration) -> Rule {
+    has_foreign_parent(config) & !Field::label(MANAGED).is_set() & has_gate(gates::ADMISSION)
 }
 
 pub(super) fn faults(
@@ -82,19 +64,9 @@ pub(super) fn faults(
 ) -> Vec<FieldError> {
     let mut faults = Vec::new();
     let parent = annotation(old, SUSPENDING_PARENT);
-    // The pod's controller has yet to say which group it is in, and to hand it over with the label.
-    let awaits_parent = has_foreign_parent(config, &old.metadata)
-        && label(old, MANAGED).is_none()
-        && has_gate(old, gates::ADMISSION);
-    // Kueue gives a StatefulSet's pod the label only some time after its creation.
-    let held = holds_pods(config) && label(old, MANAGED).is_some()
-        || parents(config).any(|(framework, _)| parent == Some(framework.name))
-        || awaits_parent;
-    let of_job = config.integrations.has(Framework::JOB)
-        && controlling_job(old).is_some()
-        && object::annotation(&old.metadata, WORKLOAD).is_some();
-
-    if config.integrations.has(Framework::JOB) {
+    let [held, awaits_parent, of_job] =
+        [is_held, awaits_parent, is_of_started_job].map(|rule| rule(config).holds_for(old));
+    if watches_batch_jobs(config) {
         faults.extend(lift_fault(new, old, gates::ELASTIC));
     }
     if (held || of_job) && label(new, POD_SET) != label(old, POD_SET) {
@@ -107,7 +79,7 @@ pub(super) fn faults(
         faults.push(fault(annotation_path(WORKLOAD), SET_BY_SLUICE));
     }
     // An elastic Job's pod is charged as its template, also while it is gated.
-    if (held || of_job) && !has_gate(old, gates::ADMISSION) {
+    if (held || of_job) && !has_gate(gates::ADMISSION).holds_for(old) {
         faults.extend(growth_faults(field(new, "spec"), field(old, "spec")));
     }
     if holds_pods(config) {
@@ -121,17 +93,19 @@ pub(super) fn faults(
     if held {
         faults.extend(lift_fault(new, old, gates::ADMISSION));
         faults.extend(rules::new_faults(super::faults, new, Some(old)));
-        faults.extend(rules::update_faults(new, old, is_stopped, UNLESS_GATED));
+        faults.extend(rules::update_faults(new, old, &is_stopped, UNLESS_GATED));
     }
     if held && !awaits_parent {
-        faults.extend(group::update_faults(new, old, has_gate(new, gates::ADMISSION)));
+        faults.extend(group::update_faults(new, old, has_gate(gates::ADMISSION).holds_for(new)));
     }
     let objection = match (label(old, QUEUE_NAME), label(new, QUEUE_NAME)) {
         (Some(_), None) if held => Some(
             "cannot be removed from a queued pod; name another queue while it is gated, or delete it",
         ),
         (None, Some(_))
-            if !held && is_queueable(config, new) && wants_queue(config, &new.metadata) =>
+            if !held
+                && is_queueable(config).holds_for(new)
+                && wants_queue(config).holds_for(new) =>
         {
             Some(
                 "cannot be added to an existing pod, since only a new pod can be gated; create it again with the label",
@@ -143,8 +117,8 @@ pub(super) fn faults(
     faults
 }
 
-fn lift_fault(new: &DynamicObject, old: &DynamicObject, gate: &str) -> Option<FieldError> {
-    (has_gate(old, gate) && !has_gate(new, gate)).then(|| {
+fn lift_fault(new: &DynamicObject, old: &DynamicObject, gate: &'static str) -> Option<FieldError> {
+    (has_gate(gate).holds_for(old) && !has_gate(gate).holds_for(new)).then(|| {
         fault(
             "spec.schedulingGates",
             format_args!(
@@ -175,11 +149,7 @@ fn growth_faults(new: &Value, old: &Value) -> Vec<FieldError> {
     faults
 }
 
-fn has_gate(pod: &DynamicObject, gate: &str) -> bool {
-    gates::has(field(pod, "spec"), gate)
-}
-
 fn is_stopped(pod: &DynamicObject) -> bool {
-    has_gate(pod, gates::ADMISSION)
+    has_gate(gates::ADMISSION).holds_for(pod)
         || matches!(field(pod, "status.phase").as_str(), Some("Succeeded" | "Failed"))
 }

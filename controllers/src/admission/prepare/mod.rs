@@ -7,58 +7,54 @@ mod source;
 #[cfg(test)]
 mod tests;
 
-use kube::core::{ApiResource, DynamicObject};
+use kube::core::DynamicObject;
 use serde_json::{Value, json};
-use sluice_crds::config::Framework;
 use sluice_crds::keys::{MANAGED, PREPARE};
 use sluice_crds::validation::FieldError;
 use sluice_crds::{PrepareStep, Workload};
 
-use super::cel::{self, Field, IS_CREATE, NEW};
 use super::{
-    CREATE, CREATE_AND_UPDATE, Hook, Phase, Review, Scope, Verdict, annotation, annotation_path,
-    fault, field, gates, resource_of,
+    CREATE, CREATE_AND_UPDATE, Hook, POD, Phase, Review, Scope, Verdict, annotation,
+    annotation_path, fault, field, gates,
 };
+use crate::model::Rule;
+use crate::model::field::Field;
+use crate::model::object::Kind;
 use crate::prepare::{Preparation, isolation, items, reserved_names};
+use crate::scope::names_queue;
 
 const INIT_CONTAINERS: &str = "spec.initContainers";
 const EPHEMERAL_CONTAINERS: &str = "spec.ephemeralContainers";
 
 /// These hooks must be listed after the hooks that gate a pod, and rely on the marks that those add.
 pub(super) fn hooks() -> [Hook; 3] {
-    let (pods, workloads) = (resource_of(Framework::POD), ApiResource::erase::<Workload>(&()));
-    let copy = Field::annotation(PREPARE);
-    let has_step =
-        format!("{}.contains({})", copy.or(NEW, "''"), cel::quoted(Preparation::STEP_KEY));
-
-    let names_queue = cel::names_queue(NEW, "metadata");
-    let is_marked = cel::any([
-        Field::label(MANAGED).is_set(NEW),
-        copy.is_present(NEW),
-        format!("{names_queue} && {}", cel::has_gate(NEW, "spec", gates::ADMISSION)),
-    ]);
-    let is_unsettled = format!(
-        "!{} || {names_queue} && {}",
-        copy.is_present(NEW),
-        copy.is(NEW, &Preparation::default().text()),
-    );
-    let mut injector = Hook::new(Phase::Mutating, &pods, CREATE, Scope::Managed, is_marked, inject)
+    let copy = || Field::annotation(PREPARE);
+    let has_step = || copy().contains(Preparation::STEP_KEY);
+    let is_gated = names_queue("metadata") & gates::has("spec", gates::ADMISSION);
+    let is_marked = Field::label(MANAGED).is_set() | copy().is_present() | is_gated;
+    let is_unsettled = !copy().is_present()
+        | (names_queue("metadata") & copy().is(&Preparation::default().text()));
+    let mut injector = Hook::new(Phase::Mutating, POD, CREATE, Scope::Managed, is_marked, inject)
         .called_last_if(is_unsettled);
     // A second call could not tell what other webhooks have added to the step from a forgery.
     injector.is_reinvoked = false;
 
-    let reshaped = cel::any_changed([INIT_CONTAINERS, EPHEMERAL_CONTAINERS].map(Field::at));
-    let condition =
-        format!("{IS_CREATE} ? {has_step} : ({} || {has_step} && {reshaped})", copy.changed());
-    let validator = |resource, scope, condition, decide| {
-        Hook::new(Phase::Validating, resource, CREATE_AND_UPDATE, scope, condition, decide)
-    };
-    let mut pod_guard = validator(&pods, Scope::Managed, condition, guard_pod);
-    let resources = pod_guard.rule.resources.get_or_insert_default();
-    resources.extend(["pods/resize", "pods/ephemeralcontainers"].map(str::to_owned));
+    let reshaped = Rule::any_changed([INIT_CONTAINERS, EPHEMERAL_CONTAINERS].map(Field::at));
+    let condition = Rule::on_create(has_step(), copy().changed() | (has_step() & reshaped));
+    let pod_guard =
+        Hook::new(Phase::Validating, POD, CREATE_AND_UPDATE, Scope::Managed, condition, guard_pod)
+            .with_subresources(&["resize", "ephemeralcontainers"]);
 
-    let condition = format!("{IS_CREATE} ? {} : {}", copy.is_present(NEW), copy.changed());
-    let workload_guard = validator(&workloads, Scope::Everywhere, condition, guard_workload);
+    let (workloads, condition) =
+        (Kind::of::<Workload>(), Rule::on_create(copy().is_present(), copy().changed()));
+    let workload_guard = Hook::new(
+        Phase::Validating,
+        workloads,
+        CREATE_AND_UPDATE,
+        Scope::Everywhere,
+        condition,
+        guard_workload,
+    );
 
     [injector, pod_guard, workload_guard].map(|hook| hook.named("prepare"))
 }

@@ -14,6 +14,7 @@ use crate::admission::pod::holds_pods;
 use crate::admission::{
     Review, TEMPLATE_METADATA, annotation, fault, field, gates, label, label_path, rules,
 };
+use crate::kinds::registry::watches_batch_jobs;
 use crate::model::object::{Kind, controller};
 use crate::prepare::{Preparation, items};
 use crate::scope::{EXECUTOR, has_foreign_parent, wants_queue};
@@ -24,11 +25,11 @@ pub(super) fn for_pod(review: &Review<'_>) -> Result<Option<Preparation>, FieldE
     let parent = controller(&pod.metadata);
     // Where no pod is ever held, no hook keeps a template from bearing these marks.
     let is_held = holds_pods(config)
-        && (label(pod, keys::MANAGED).is_some() || has_foreign_parent(config, &pod.metadata))
-        && gates::has(field(pod, "spec"), gates::ADMISSION);
+        && (label(pod, keys::MANAGED).is_some() || has_foreign_parent(config).holds_for(pod))
+        && gates::has("spec", gates::ADMISSION).holds_for(pod);
     if !is_held {
         let job = parent.filter(|parent| Kind::of::<Job>().is_target_of(parent));
-        let job = job.filter(|_| config.integrations.has(Framework::JOB));
+        let job = job.filter(|_| watches_batch_jobs(config));
         return job.map_or(Ok(None), |job| of_job(review, job));
     }
     let owner = |kind| review.owner(kind, parent?);
@@ -72,8 +73,18 @@ fn of_job(review: &Review<'_>, job: &OwnerReference) -> Result<Option<Preparatio
         let message = "the pod's Job is suspended or gone, so its prepare step is not known";
         fault("metadata.ownerReferences", message)
     })?;
-    let copy = field(job, TEMPLATE_METADATA)["annotations"][keys::PREPARE].as_str();
-    Ok(copy.filter(|_| wants_queue(review.config, &job.metadata)).and_then(Preparation::parse))
+    let metadata = match review.queued_ancestor(job) {
+        // Anybody can write a child's template, so the copy is taken from the ancestor's.
+        Some((kind, ancestor)) => {
+            let first = kind.adapter.pod_sets(ancestor)?.into_iter().next();
+            first.map(|pod_set| &pod_set.template.get(&ancestor.data)["metadata"])
+        }
+        None => Some(field(job, TEMPLATE_METADATA)).filter(|_| {
+            review.config.integrations.has(Framework::JOB)
+                && wants_queue(review.config).holds_for(job)
+        }),
+    };
+    Ok(metadata.and_then(|it| Preparation::parse(it["annotations"][keys::PREPARE].as_str()?)))
 }
 
 /// A Workload's copy of the step, unless the Workload has finished or its LocalQueue now names another ClusterQueue.

@@ -4,18 +4,21 @@
 //! they run. So those additions are put back. What the user submitted and now leaves out is an edit,
 //! and is left for Kubernetes to refuse.
 
+use kube::ResourceExt;
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
 use sluice_crds::Workload;
-use sluice_crds::config::{Configuration, Framework};
+use sluice_crds::config::Configuration;
 use sluice_crds::keys::{self, MANAGED, POD_SET, QUEUE_NAME, STOPPING, WORKLOAD};
 
-use super::cel::{self, Field, NEW, OLD};
-use super::owner::{self, Owner, SUSPEND, is_suspended};
+use super::job::{self, suspended};
 use super::{
-    DEFAULT_QUEUE, Decide, Hook, Phase, Review, Scope, TEMPLATE_METADATA, Verdict, annotation,
-    field, gates, label, merged, resource_of, rules,
+    DEFAULT_QUEUE, Hook, POD, Phase, Review, Scope, TEMPLATE_METADATA, Verdict, annotation, field,
+    gates, label, merged, rules,
 };
+use crate::kinds::registry::JobKind;
+use crate::model::Rule;
+use crate::model::field::Field;
 use crate::model::object::{Kind, controller};
 use crate::prepare::items;
 use crate::scope::wants_queue;
@@ -25,35 +28,27 @@ const SELECTOR: &str = "spec.selector";
 const JOB_NAME: &str = "batch.kubernetes.io/job-name";
 
 /// This hook must be listed before the kind's other hooks, which then judge what is left of the update.
-pub(super) fn owner_hook<K: Owner>(config: &Configuration) -> Hook {
-    let suspended = |object| Field::at(SUSPEND).or(object, "false");
-    let is_started = Field::at(&format!("{TEMPLATE_METADATA}.labels")).key(POD_SET).is_set(OLD);
-    let undone = cel::any([
-        format!("{} && !{} && !{}", suspended(NEW), suspended(OLD), cel::has_controller(OLD)),
-        Field::at(TEMPLATE).changed(),
-        Field::label(QUEUE_NAME).changed(),
-        cel::any_changed(K::SIZE_FIELDS.iter().map(|path| Field::at(path))),
-    ]);
-    let condition = format!("{is_started} && {} && {undone}", cel::wants_queue(config, OLD));
-    hook(K::FRAMEWORK, condition, keep_running::<K>)
+pub(super) fn job_hook(config: &Configuration, kind: JobKind) -> Hook {
+    // A rule cannot look at the templates in a list, so a kind that has those counts as started while it runs.
+    let is_started = Field::at(TEMPLATE_METADATA).key("labels").key(POD_SET).is_set()
+        | (!Field::at(TEMPLATE).is_present() & !suspended(kind));
+    let guarded = [Field::at(TEMPLATE), Field::label(QUEUE_NAME)]
+        .into_iter()
+        .chain(kind.adapter.size_fields());
+    let undone = (suspended(kind) & (!suspended(kind) & !Rule::HAS_CONTROLLER).before())
+        | Rule::any_changed(guarded);
+    let condition = (is_started & wants_queue(config)).before() & undone;
+    let decide = move |review: &Review<'_>| keep_running(kind, review);
+    Hook::new(Phase::Mutating, kind.api, &["UPDATE"], Scope::Managed, condition, decide)
+        .named("reapply")
 }
 
 pub(super) fn pod_hook() -> Hook {
-    let tolerations = |object| Field::at("spec.tolerations").or(object, "[]");
-    let condition = format!(
-        "{} && {} && ({} || {}.exists(t, !(t in {})))",
-        Field::label(MANAGED).is_set(OLD),
-        Field::label(POD_SET).is_set(OLD),
-        Field::at("spec.nodeSelector").changed(),
-        tolerations(OLD),
-        tolerations(NEW),
-    );
-    hook(Framework::POD, condition, keep_placed)
-}
-
-fn hook(framework: Framework, condition: String, decide: Decide) -> Hook {
-    let resource = resource_of(framework);
-    Hook::new(Phase::Mutating, &resource, &["UPDATE"], Scope::Managed, condition, decide)
+    let is_started = Field::label(MANAGED).is_set() & Field::label(POD_SET).is_set();
+    let undone =
+        Field::at("spec.nodeSelector").changed() | Field::at("spec.tolerations").lost_item();
+    let condition = is_started.before() & undone;
+    Hook::new(Phase::Mutating, POD, &["UPDATE"], Scope::Managed, condition, keep_placed)
         .named("reapply")
 }
 
@@ -66,56 +61,65 @@ pub(super) fn keep_placed(review: &Review<'_>) -> Verdict {
     Verdict::merging(review.new, &json!({"spec": placement(&new, &old, submitted)}))
 }
 
-pub(super) fn keep_running<K: Owner>(review: &Review<'_>) -> Verdict {
+fn keep_running(kind: JobKind, review: &Review<'_>) -> Verdict {
     let &Review { config, new, old, .. } = review;
-    let is_running = |old: &&DynamicObject| {
-        // Kubernetes holds the template fixed until a stop has cleared the start time.
-        let is_fixed = !is_suspended(old) || !field(old, "status.startTime").is_null();
-        is_fixed && is_started(field(old, TEMPLATE)) && wants_queue(config, &old.metadata)
+    let is_suspended = |job| suspended(kind).holds_for(job);
+    // Kubernetes holds a Job's template fixed until a stop has cleared the start time.
+    let is_fixed = |old| !is_suspended(old) || !field(old, "status.startTime").is_null();
+    let Some(old) = old.filter(|&old| is_fixed(old) && wants_queue(config).holds_for(old)) else {
+        return Verdict::default();
     };
-    let Some(old) = old.filter(is_running) else { return Verdict::default() };
-    let pod_set = submitted_pod_set(review, field(old, TEMPLATE));
-    let mut changes = vec![json!({"spec": {"template": template(new, old, &pod_set["template"])}})];
+    let [asked, stored] = [new, old].map(|job| kind.adapter.pod_sets(job).unwrap_or_default());
+    let (mut kept, mut submitted_pods) = (new.clone(), None);
+    for pod_set in &stored {
+        let started = pod_set.template.get(&old.data);
+        if !is_started(started) {
+            return Verdict::default();
+        }
+        let submitted = submitted_pod_set(review, started);
+        submitted_pods = submitted["count"].as_i64();
+        let place = asked.iter().find(|it| it.name == pod_set.name).map(|it| it.template.pointer());
+        if let Some(asked) = place.and_then(|place| kept.data.pointer_mut(place.as_str())) {
+            let additions =
+                template(asked, started, &submitted["template"], rules::is_elastic(old));
+            json_patch::merge(asked, &additions);
+        }
+    }
+    let mut changes = Vec::new();
     // Kubernetes generated the selector, together with the template's labels that were just put back.
     if field(new, SELECTOR).is_null() {
         changes.push(json!({"spec": {"selector": field(old, SELECTOR)}}));
     }
     if is_suspended(old) {
-        return Verdict::between(new, &merged(new, &changes));
+        return Verdict::between(new, &merged(&kept, &changes));
     }
     if label(new, QUEUE_NAME).is_none() && label(old, QUEUE_NAME) == Some(DEFAULT_QUEUE) {
         changes.push(json!({"metadata": {"labels": {QUEUE_NAME: DEFAULT_QUEUE}}}));
     }
-    changes.extend(pod_set["count"].as_i64().and_then(|count| K::admitted_size(new, old, count)));
+    changes.extend(submitted_pods.and_then(|count| kind.adapter.admitted_size(new, old, count)));
 
-    let mut kept = merged(new, &changes);
+    let mut kept = merged(&kept, &changes);
     let mut warnings = Vec::new();
     // A suspend by the object's controller is deliberate, and a stop that is under way is completed.
     let is_deliberate = controller(&old.metadata).is_some()
         || old.metadata.deletion_timestamp.is_some()
         || annotation(new, STOPPING).is_some();
     if is_suspended(new) && !is_deliberate {
-        let running = merged(&kept, &[json!({"spec": {"suspend": false}})]);
-        if !owner::needs_stop::<K>(&Review { new: &running, ..*review }) {
-            warnings.extend(how_to_stop(K::FRAMEWORK.kind, old));
+        let running = merged(&kept, &[kind.adapter.suspend().merge_patch(json!(false))]);
+        if !job::needs_stop(kind, &Review { new: &running, ..*review }) {
+            let has_ended = kind.adapter.view(old, &stored).is_ok_and(|it| it.outcome().is_some());
+            warnings.extend((!has_ended).then(|| how_to_stop(kind.api.name, old)));
             kept = running;
         }
     }
     Verdict { warnings, ..Verdict::between(new, &kept) }
 }
 
-/// `None` for an owner that has ended.
-fn how_to_stop(kind: &str, owner: &DynamicObject) -> Option<String> {
-    let has_ended = items(field(owner, "status.conditions")).iter().any(|condition| {
-        matches!(condition["type"].as_str(), Some("Complete" | "Failed"))
-            && condition["status"] == "True"
-    });
-    let target = format!("{}/{}", kind.to_lowercase(), owner.metadata.name.as_deref()?);
-    (!has_ended).then(|| {
-        format!(
-            "the {kind} is admitted and keeps running; to stop it, run `sluice stop {target}` or set spec.active to false in its Workload"
-        )
-    })
+fn how_to_stop(kind: &str, job: &DynamicObject) -> String {
+    let target = format!("{}/{}", kind.to_lowercase(), job.name_any());
+    format!(
+        "the {kind} is admitted and keeps running; to stop it, run `sluice stop {target}` or set spec.active to false in its Workload"
+    )
 }
 
 fn is_started(template: &Value) -> bool {
@@ -133,10 +137,8 @@ fn submitted_pod_set<'a>(review: &'a Review<'_>, started: &Value) -> &'a Value {
     pod_set.unwrap_or(&Value::Null)
 }
 
-/// A merge patch for an owner's template.
-fn template(new: &DynamicObject, old: &DynamicObject, submitted: &Value) -> Value {
-    let is_elastic = rules::is_elastic(old);
-    let (new, old) = (field(new, TEMPLATE), field(old, TEMPLATE));
+/// A merge patch for one of a job's templates.
+fn template(new: &Value, old: &Value, submitted: &Value, is_elastic: bool) -> Value {
     let mut patch = json!({"metadata": {}, "spec": placement(new, old, submitted)});
     for map in ["labels", "annotations"] {
         let [new, old, submitted] = [new, old, submitted].map(|it| &it["metadata"][map]);

@@ -1,12 +1,12 @@
 use serde_json::{Value, json};
 use sluice_crds::keys::*;
 
-use super::{keep_placed, keep_running};
-use crate::admission::job::Job;
+use super::keep_placed;
+use crate::admission::testing::{Decide, batch_job};
 use crate::admission::testing::{
     Request, all, annotation, controlled_by, label, merged, patched, spec,
 };
-use crate::admission::{Decide, owner};
+use crate::admission::{Review, Verdict, job};
 
 fn template(template: Value) -> Value {
     spec(json!({"template": template}))
@@ -42,6 +42,18 @@ fn started() -> Value {
     all(&[manifest(), template(started_pod()), template(label("controller-uid", "1")), generated])
 }
 
+fn keep_running(review: &Review<'_>) -> Verdict {
+    super::keep_running(batch_job(), review)
+}
+
+fn hold(review: &Review<'_>) -> Verdict {
+    job::suspend(batch_job(), review)
+}
+
+fn validate(review: &Review<'_>) -> Verdict {
+    job::validate(batch_job(), review)
+}
+
 /// Runs an update through these hooks, beside the Workload. Returns the result and the warnings.
 fn apply_with(hooks: &[Decide], old: &Value, asked: &Value) -> (Value, String) {
     let pod_set = json!({"name": "main", "count": 4, "template": own_pod()});
@@ -59,8 +71,7 @@ fn apply_with(hooks: &[Decide], old: &Value, asked: &Value) -> (Value, String) {
 
 /// The first hook is called again when the second changes the Job.
 fn apply(old: &Value, asked: &Value) -> (Value, String) {
-    let hooks =
-        [keep_running::<Job>, owner::suspend::<Job>, keep_running::<Job>, owner::validate::<Job>];
+    let hooks = [keep_running, hold, keep_running, validate];
     apply_with(&hooks, old, asked)
 }
 

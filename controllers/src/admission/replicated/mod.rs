@@ -12,12 +12,14 @@ use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::keys::{MANAGED, POD_GROUP_NAME, PRIORITY_CLASS, QUEUE_NAME, SUSPENDING_PARENT};
 use sluice_crds::validation::FieldError;
 
-use super::cel::{self, Field, IS_CREATE, NEW, OLD};
 use super::{
     CREATE_AND_UPDATE, DEFAULT_QUEUE, Hook, Phase, Review, Scope, TEMPLATE_METADATA, TEMPLATE_SPEC,
-    Verdict, default_queue, fault, field, label, label_path, pod, resource_of, rules, shape,
+    Verdict, default_queue, fault, field, label, label_path, pod, rules, shape,
 };
-use crate::scope::wants_queue;
+use crate::model::Rule;
+use crate::model::field::Field;
+use crate::model::object::Kind;
+use crate::scope::{is_delegated, names_queue, wants_queue};
 
 /// Kueue's mark on the StatefulSets that make up a LeaderWorkerSet, which are not queued singly.
 const LEADER_WORKER_SET: &str = "leaderworkerset.x-k8s.io/leaderworkerset";
@@ -45,76 +47,55 @@ impl Replicated for StatefulSet {
     const POD_BY_POD: bool = false;
 }
 
-pub(super) fn hooks<K: Replicated>(config: &Configuration) -> [Hook; 3] {
-    let resource = resource_of(K::FRAMEWORK);
-    let in_template = |map: &str, key| Field::at(&format!("{TEMPLATE_METADATA}.{map}")).key(key);
-    let parent = || in_template("annotations", SUSPENDING_PARENT);
-    let marked = |object| parent().is(object, K::FRAMEWORK.name);
-    let not_foreign = format!("!{}", parent().is(NEW, LEADER_WORKER_SET));
-    let asks = |object| {
-        let labelled = cel::names_queue(object, "metadata");
-        format!("{labelled} && {}", cel::wants_queue(config, object))
-    };
-
+pub(super) fn hooks<K: Replicated + 'static>(config: &Configuration, kind: &Kind) -> [Hook; 3] {
+    let in_template = |key| Field::at(TEMPLATE_METADATA).key("labels").key(key);
     let mut guarded = Vec::from(rules::queueing_keys());
     guarded.push(parent());
     if K::POD_BY_POD {
-        guarded.extend([MANAGED, QUEUE_NAME, PRIORITY_CLASS].map(|key| in_template("labels", key)));
+        guarded.extend([MANAGED, QUEUE_NAME, PRIORITY_CLASS].map(in_template));
     } else {
         guarded.extend([TEMPLATE_SPEC, PARTITION].map(Field::at));
     }
-    let on_update = format!(
-        "{} && {}",
-        cel::any([marked(OLD), marked(NEW), asks(OLD), asks(NEW)]),
-        cel::any_changed(guarded),
-    );
-    let on_create = format!("{} && {not_foreign}", cel::wants_queue(config, NEW));
-    let mut to_check = vec![on_create.clone(), marked(NEW)];
-    if !config.integrations.has(Framework::POD) {
-        let external = cel::has_external_controller(config, NEW);
-        let misplaced = cel::names_queue(NEW, TEMPLATE_METADATA);
-        to_check.push(format!("{misplaced} && !{external} && {not_foreign}"));
-    }
-    let hook = |phase, on_create: String, decide| {
-        let condition = format!("{IS_CREATE} ? {on_create} : {on_update}");
-        Hook::new(phase, &resource, CREATE_AND_UPDATE, Scope::Managed, condition, decide)
+    let is_concerned = marked::<K>() | (names_queue("metadata") & wants_queue(config));
+    let on_update = (is_concerned.clone().before() | is_concerned) & Rule::any_changed(guarded);
+    let hook = |phase, on_create, decide: fn(&Review<'_>) -> Verdict| {
+        let condition = Rule::on_create(on_create, on_update.clone());
+        Hook::new(phase, kind, CREATE_AND_UPDATE, Scope::Managed, condition, decide)
     };
-    let lacks_default = format!(
-        "{} && {not_foreign} && ({IS_CREATE} || {})",
-        default_queue::applies(config),
-        Field::label(QUEUE_NAME).is(OLD, DEFAULT_QUEUE),
-    );
-    let mut lacks_marks = vec![format!("!{}", marked(NEW))];
-    if K::POD_BY_POD {
-        let [own, copy] = [Field::label(QUEUE_NAME), in_template("labels", QUEUE_NAME)]
-            .map(|it| it.or(NEW, "''"));
-        lacks_marks.push(format!("{own} != {copy}"));
-    }
+    let asks = || wants_queue(config) & !is_foreign();
+    let misplaced = (names_queue(TEMPLATE_METADATA) & !is_delegated(config) & !is_foreign())
+        .only_if(!config.integrations.has(Framework::POD));
+    let lacks_queue = !Field::label(QUEUE_NAME).has_text_of(in_template(QUEUE_NAME));
+    let lacks_default = default_queue::applies(config) & may_get_default_queue();
     [
-        default_queue::hook(&resource, CREATE_AND_UPDATE, lacks_default, give_default_queue),
-        hook(Phase::Mutating, on_create, mark::<K>).called_last_if(cel::any(lacks_marks)),
-        hook(Phase::Validating, cel::any(to_check), validate::<K>),
+        default_queue::hook(kind, CREATE_AND_UPDATE, lacks_default, give_default_queue),
+        hook(Phase::Mutating, asks(), mark::<K>)
+            .called_last_if(!marked::<K>() | lacks_queue.only_if(K::POD_BY_POD)),
+        hook(Phase::Validating, asks() | marked::<K>() | misplaced, validate::<K>),
     ]
 }
 
 /// An update only gets back the label that its manifest never had.
+fn may_get_default_queue() -> Rule {
+    !is_foreign()
+        & Rule::on_create(Rule::ALWAYS, Field::label(QUEUE_NAME).is(DEFAULT_QUEUE).before())
+}
+
 fn give_default_queue(review: &Review<'_>) -> Verdict {
-    let &Review { new, old, .. } = review;
-    if parent(new) == Some(LEADER_WORKER_SET)
-        || old.is_some_and(|old| label(old, QUEUE_NAME) != Some(DEFAULT_QUEUE))
-    {
-        return Verdict::default();
+    if review.meets(&may_get_default_queue()) {
+        default_queue::give(review)
+    } else {
+        Verdict::default()
     }
-    default_queue::give(review)
 }
 
 /// An object becomes managed when it is created, or by a queue label while no replica is ready. A new
 /// setting or a new `default` queue is no reason to restart what is already there.
 fn is_managed<K: Replicated>(&Review { config, new, old, .. }: &Review<'_>) -> bool {
-    let wanted = wants_queue(config, &new.metadata);
+    let wanted = wants_queue(config).holds_for(new);
     match old {
-        Some(old) if is_marked::<K>(old) => wanted || wants_queue(config, &old.metadata),
-        _ if parent(new) == Some(LEADER_WORKER_SET) => false,
+        Some(old) if marked::<K>().holds_for(old) => wanted || wants_queue(config).holds_for(old),
+        _ if is_foreign().holds_for(new) => false,
         Some(old) => wanted && label(new, QUEUE_NAME).is_some() && !has_ready_replica(old),
         None => wanted,
     }
@@ -143,15 +124,15 @@ fn validate<K: Replicated>(review: &Review<'_>) -> Verdict {
     let &Review { config, new, old, .. } = review;
     let kind = K::FRAMEWORK.kind;
     let parent_path = format!("{TEMPLATE_METADATA}.annotations[{SUSPENDING_PARENT}]");
-    let marked_old = old.filter(|old| is_marked::<K>(old));
+    let marked_old = old.filter(|&old| marked::<K>().holds_for(old));
     let mut verdict = Verdict::default();
     if let Some(old) = old
-        && (wants_queue(config, &new.metadata) || wants_queue(config, &old.metadata))
+        && (wants_queue(config).holds_for(new) || wants_queue(config).holds_for(old))
     {
         verdict.faults.extend(queue_change_fault(kind, new, old));
     }
     if !is_managed::<K>(review) {
-        if is_marked::<K>(new) && marked_old.is_none() {
+        if marked::<K>().holds_for(new) && marked_old.is_none() {
             verdict.faults.push(fault(
                 parent_path,
                 format_args!(
@@ -226,11 +207,12 @@ fn shared_workload_faults<K: Replicated>(
     let partition = |set| field(set, PARTITION).as_i64().unwrap_or(0);
     let is_first_rollout_possible = !has_ready_replica(old)
         && field(old, "status.currentRevision") != field(old, "status.updateRevision");
-    if is_marked::<K>(old) && is_first_rollout_possible && partition(new) > partition(old) {
+    if marked::<K>().holds_for(old) && is_first_rollout_possible && partition(new) > partition(old)
+    {
         let message = "cannot be raised during a rollout with no ready replica, since the pods below it might never be gated";
         return vec![fault(PARTITION, message)];
     }
-    if !is_marked::<K>(old) {
+    if !marked::<K>().holds_for(old) {
         let pinned = partition(new) > 0;
         let message = format!(
             "must be 0 when the {kind} is first given a queue, since the pods below it would keep the old template and never be gated"
@@ -249,12 +231,16 @@ fn shared_workload_faults<K: Replicated>(
     changed.into_iter().map(refuse).collect()
 }
 
-fn parent(object: &DynamicObject) -> Option<&str> {
-    field(object, TEMPLATE_METADATA)["annotations"][SUSPENDING_PARENT].as_str()
+fn parent() -> Field {
+    Field::at(TEMPLATE_METADATA).key("annotations").key(SUSPENDING_PARENT)
 }
 
-fn is_marked<K: Replicated>(object: &DynamicObject) -> bool {
-    parent(object) == Some(K::FRAMEWORK.name)
+fn is_foreign() -> Rule {
+    parent().is(LEADER_WORKER_SET)
+}
+
+fn marked<K: Replicated>() -> Rule {
+    parent().is(K::FRAMEWORK.name)
 }
 
 fn has_ready_replica(object: &DynamicObject) -> bool {

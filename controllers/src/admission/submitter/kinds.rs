@@ -2,54 +2,48 @@
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::{CronJob, Job};
-use k8s_openapi::api::core::v1::{Pod, ReplicationController};
-use kube::core::{ApiResource, DynamicObject};
-use serde_json::json;
+use k8s_openapi::api::core::v1::ReplicationController;
+use kube::core::DynamicObject;
 use sluice_crds::Workload;
 use sluice_crds::config::{Configuration, Framework};
-use sluice_crds::keys::{MANAGED, POD_SET, QUEUE_NAME, SUBMITTER};
+use sluice_crds::keys::{MANAGED, POD_SET, SUBMITTER};
 
-use super::origin::{CONTROLLER_ACCOUNT, CONTROLLER_MANAGER};
-use crate::admission::cel::{self, Field, IS_CREATE, NEW, OLD};
-use crate::admission::{Scope, TEMPLATE_METADATA, field, label};
+use crate::admission::pod::is_made_by_job_controller;
+use crate::admission::{POD, Scope, TEMPLATE_METADATA};
+use crate::kinds::registry::JobKind;
+use crate::model::Rule;
+use crate::model::field::Field;
 use crate::model::object::Kind;
-use crate::scope::{DRIVER, SPARK_ROLE_LABEL, is_delegated};
+use crate::scope::{DRIVER, SPARK_ROLE_LABEL, is_delegated, names_queue};
 
 const OWN: &str = "metadata";
 const OF_PODS: QueueMarker = QueueMarker::Label(TEMPLATE_METADATA, Framework::POD);
-const QUEUE_FIELD: &str = "spec.queueName";
+const JOB: &Kind = Kind::of::<Job>();
+const WORKLOAD: &Kind = Kind::of::<Workload>();
 
-pub(super) static STAMPED_KINDS: [StampedKind; 9] = [
-    StampedKind::managed::<CronJob>(&[
-        QueueMarker::Label("spec.jobTemplate.metadata", Framework::JOB),
-        QueueMarker::Label("spec.jobTemplate.spec.template.metadata", Framework::POD),
-    ]),
-    StampedKind::managed::<Job>(&[QueueMarker::Label(OWN, Framework::JOB), OF_PODS]),
-    StampedKind::managed::<Deployment>(&[QueueMarker::Label(OWN, Framework::DEPLOYMENT), OF_PODS]),
-    StampedKind::managed::<ReplicaSet>(&[OF_PODS, QueueMarker::CopiedFromDeployment]),
-    StampedKind::managed::<StatefulSet>(&[
-        QueueMarker::Label(OWN, Framework::STATEFUL_SET),
-        OF_PODS,
-    ]),
-    StampedKind::managed::<DaemonSet>(&[OF_PODS]),
-    StampedKind::managed::<ReplicationController>(&[OF_PODS]),
-    StampedKind::managed::<Pod>(&[
-        QueueMarker::HeldInQueue,
-        QueueMarker::Held,
-        QueueMarker::StartedDriver,
-    ]),
-    StampedKind {
-        kind: Kind::of::<Workload>(),
-        scope: Scope::Everywhere,
-        markers: &[QueueMarker::QueueField],
-    },
+/// Each marker of a kind takes precedence over the markers after it.
+const BUILT_IN: [(&Kind, &[QueueMarker]); 9] = [
+    (
+        Kind::of::<CronJob>(),
+        &[
+            QueueMarker::Label("spec.jobTemplate.metadata", Framework::JOB),
+            QueueMarker::Label("spec.jobTemplate.spec.template.metadata", Framework::POD),
+        ],
+    ),
+    (JOB, &[QueueMarker::Label(OWN, Framework::JOB), OF_PODS]),
+    (Kind::of::<Deployment>(), &[QueueMarker::Label(OWN, Framework::DEPLOYMENT), OF_PODS]),
+    (Kind::of::<ReplicaSet>(), &[OF_PODS, QueueMarker::CopiedFromDeployment]),
+    (Kind::of::<StatefulSet>(), &[QueueMarker::Label(OWN, Framework::STATEFUL_SET), OF_PODS]),
+    (Kind::of::<DaemonSet>(), &[OF_PODS]),
+    (Kind::of::<ReplicationController>(), &[OF_PODS]),
+    (POD, &[QueueMarker::HeldInQueue, QueueMarker::Held, QueueMarker::StartedDriver]),
+    (WORKLOAD, &[QueueMarker::QueueField]),
 ];
 
-pub(super) struct StampedKind {
+pub(super) struct StampedKind<'a> {
     pub(super) kind: &'static Kind,
-    pub(super) scope: Scope,
-    /// Each marker takes precedence over the markers after it.
-    markers: &'static [QueueMarker],
+    config: &'a Configuration,
+    markers: Vec<QueueMarker>,
 }
 
 /// What shows that an object leads to queued work.
@@ -68,163 +62,112 @@ enum QueueMarker {
     QueueField,
 }
 
-impl StampedKind {
-    const fn managed<K: k8s_openapi::Resource>(markers: &'static [QueueMarker]) -> Self {
-        Self { kind: Kind::of::<K>(), scope: Scope::Managed, markers }
-    }
-
-    pub(super) fn of(object: &DynamicObject) -> Option<&'static Self> {
-        let kind = &object.types.as_ref()?.kind;
-        STAMPED_KINDS.iter().find(|stamped_kind| stamped_kind.kind.name == kind)
-    }
-
-    pub(super) fn resource(&self) -> ApiResource {
-        let Kind { name, group, api_version, plural } = *self.kind;
-        ApiResource {
-            group: group.to_owned(),
-            version: api_version.rsplit('/').next().unwrap_or_default().to_owned(),
-            api_version: api_version.to_owned(),
-            kind: name.to_owned(),
-            plural: plural.to_owned(),
-        }
-    }
-
-    /// Whether an update is the first to give the object a queue.
-    pub(super) fn gains_queue(
-        &self,
-        config: &Configuration,
-        new: &DynamicObject,
-        old: &DynamicObject,
-    ) -> bool {
-        let rank = |object| self.markers(config).position(|marker| marker.shows(config, object));
-        rank(new).is_some_and(|new| rank(old).is_none_or(|old| new < old))
-    }
-
-    /// [`Self::gains_queue`] in CEL. The two must agree.
-    pub(super) fn gains_queue_in_cel(&self, config: &Configuration) -> String {
-        cel::any(self.markers(config).enumerate().map(|(rank, marker)| {
-            let before =
-                self.markers(config).take(rank + 1).map(|marker| marker.in_cel(config, OLD));
-            format!("{} && !{}", marker.in_cel(config, NEW), cel::any(before))
-        }))
-    }
-
-    /// Whether the object shows that it leads to queued work, and so was stamped.
-    pub(super) fn is_queued(&self, config: &Configuration, object: &DynamicObject) -> bool {
-        self.markers(config).any(|marker| marker.shows(config, object))
-    }
-
-    /// In CEL: the object may have been given its queue after the first call. `None` for a kind of
-    /// which every create is seen.
-    pub(super) fn lacks_stamp_in_cel(&self, config: &Configuration) -> Option<String> {
-        (self.kind != Kind::of::<Workload>()).then(|| {
-            let (carries, gains) = (self.carries_stamp_in_cel(), self.gains_queue_in_cel(config));
-            format!("{IS_CREATE} ? !({carries}) : {gains}")
-        })
-    }
-
-    /// In CEL: a new object leads to queued work, or carries a stamp that no hook has checked yet.
-    pub(super) fn needs_stamp_in_cel(&self, config: &Configuration) -> String {
-        if self.kind == Kind::of::<Workload>() {
-            return "true".to_owned();
-        }
-        let unlabelled =
-            self.runs_unlabelled_in_cel(config).filter(|_| config.manage_jobs_without_queue_name);
-        let markers = self.markers(config).map(|marker| marker.in_cel(config, NEW));
-        cel::any(markers.chain(unlabelled).chain([self.carries_stamp_in_cel()]))
-    }
-
-    fn carries_stamp_in_cel(&self) -> String {
-        let carries = Field::annotation(SUBMITTER).is_present(NEW);
-        if self.kind != Kind::of::<Pod>() {
-            return carries;
-        }
-        // A Job's pods must not need the operator. The stamp of a pod that has no queue marker is never read.
-        let Framework { group, kind, .. } = Framework::JOB;
-        format!(
-            "{carries} && !({} && request.userInfo.username in {})",
-            cel::controlled_by(NEW, group, kind),
-            json!([CONTROLLER_MANAGER, format!("{CONTROLLER_ACCOUNT}job-controller")]),
+impl<'a> StampedKind<'a> {
+    pub(super) fn all(config: &'a Configuration) -> impl Iterator<Item = Self> {
+        let new = move |kind, markers: &[QueueMarker]| {
+            let markers = markers.iter().filter_map(|it| it.in_force(config)).collect();
+            Self { kind, config, markers }
+        };
+        let others = JobKind::enabled(config).filter(|kind| kind.api != JOB);
+        (BUILT_IN.into_iter().map(move |(kind, markers)| new(kind, markers))).chain(
+            others.map(move |kind| new(kind.api, &[QueueMarker::Label(OWN, kind.framework)])),
         )
     }
 
-    /// In CEL: where unlabelled work is queued, a new object leads to some. `None` if it never does.
-    pub(super) fn runs_unlabelled_in_cel(&self, config: &Configuration) -> Option<String> {
-        let unlabelled = self.markers(config).find_map(|marker| match marker {
-            QueueMarker::Label(..) => Some("true".to_owned()),
-            QueueMarker::OfDrivers(metadata) => Some(is_driver_in_cel(NEW, metadata)),
+    pub(super) fn of(config: &'a Configuration, object: &DynamicObject) -> Option<Self> {
+        Self::all(config).find(|it| is_of_kind(object, it.kind))
+    }
+
+    pub(super) fn scope(&self) -> Scope {
+        if self.kind == WORKLOAD { Scope::Everywhere } else { Scope::Managed }
+    }
+
+    /// An update is the first to give the object a queue.
+    pub(super) fn gains_queue(&self) -> Rule {
+        Rule::any(
+            self.rules()
+                .enumerate()
+                .map(|(rank, rule)| rule & !Rule::any(self.rules().take(rank + 1)).before()),
+        )
+    }
+
+    /// The object shows that it leads to queued work, and so was stamped.
+    pub(super) fn is_queued(&self) -> Rule {
+        Rule::any(self.rules())
+    }
+
+    /// The object may have been given its queue after the first call. `None` for a kind of which every
+    /// create is seen.
+    pub(super) fn lacks_stamp(&self) -> Option<Rule> {
+        (self.kind != WORKLOAD).then(|| Rule::on_create(!self.carries_stamp(), self.gains_queue()))
+    }
+
+    /// A new object leads to queued work, or carries a stamp that no hook has checked yet.
+    pub(super) fn needs_stamp(&self) -> Rule {
+        if self.kind == WORKLOAD {
+            return Rule::ALWAYS;
+        }
+        let unlabelled =
+            self.runs_unlabelled().filter(|_| self.config.manage_jobs_without_queue_name);
+        Rule::any(self.rules().chain(unlabelled).chain([self.carries_stamp()]))
+    }
+
+    /// A Job's pods must not need the operator. The stamp of a pod that has no queue marker is never read.
+    fn carries_stamp(&self) -> Rule {
+        Field::annotation(SUBMITTER).is_present()
+            & !is_made_by_job_controller().only_if(self.kind == POD)
+    }
+
+    /// Where unlabelled work is queued, a new object leads to some. `None` if it never does.
+    pub(super) fn runs_unlabelled(&self) -> Option<Rule> {
+        let unlabelled = self.markers.iter().find_map(|marker| match marker {
+            QueueMarker::Label(..) => Some(Rule::ALWAYS),
+            QueueMarker::OfDrivers(metadata) => Some(is_driver(metadata)),
             _ => None,
         })?;
         // What the other kinds make is queued whoever controls the maker.
-        let is_work = [Kind::of::<Job>(), Kind::of::<Pod>()].contains(&self.kind);
-        Some(match is_work {
-            true => format!("{unlabelled} && !{}", cel::has_external_controller(config, NEW)),
-            false => unlabelled,
-        })
+        Some(unlabelled & !is_delegated(self.config).only_if(JobKind::of(self.kind).is_some()))
     }
 
-    fn markers(&self, config: &Configuration) -> impl Iterator<Item = QueueMarker> {
-        let has = |framework| config.integrations.has(framework);
-        self.markers.iter().filter_map(move |&marker| match marker {
-            QueueMarker::Label(metadata, Framework::POD) if !has(Framework::POD) => {
-                config.extensions.spark.then_some(QueueMarker::OfDrivers(metadata))
-            }
-            QueueMarker::Label(_, framework) => has(framework).then_some(marker),
-            QueueMarker::CopiedFromDeployment => has(Framework::DEPLOYMENT).then_some(marker),
-            QueueMarker::StartedDriver => config.extensions.spark.then_some(marker),
-            _ => Some(marker),
+    /// Beside a `default` LocalQueue, such an object has been given the label before it is stamped.
+    pub(super) fn is_only_queued_itself(&self) -> bool {
+        matches!(self.markers[..], [QueueMarker::Label(OWN, _)])
+    }
+
+    fn rules(&self) -> impl Iterator<Item = Rule> {
+        let held = || Field::label(MANAGED).is_set();
+        self.markers.iter().map(move |&marker| match marker {
+            QueueMarker::Label(OWN, _) => names_queue(OWN) & !is_delegated(self.config),
+            QueueMarker::Label(metadata, _) => names_queue(metadata),
+            QueueMarker::CopiedFromDeployment => names_queue(TEMPLATE_METADATA),
+            QueueMarker::OfDrivers(metadata) => names_queue(metadata) & is_driver(metadata),
+            QueueMarker::HeldInQueue => held() & names_queue(OWN),
+            QueueMarker::Held => held(),
+            QueueMarker::StartedDriver => Field::label(POD_SET).is_set() & is_driver(OWN),
+            QueueMarker::QueueField => Field::at("spec.queueName").is_set(),
         })
     }
 }
 
 impl QueueMarker {
-    fn shows(self, config: &Configuration, object: &DynamicObject) -> bool {
-        let is_set = |text: Option<&str>| text.is_some_and(|text| !text.is_empty());
-
-        let queue_in = |metadata| field(object, metadata)["labels"][QUEUE_NAME].as_str();
+    fn in_force(self, config: &Configuration) -> Option<Self> {
+        let has = |framework| config.integrations.has(framework);
         match self {
-            Self::Label(OWN, _) => {
-                label(object, QUEUE_NAME).is_some() && !is_delegated(config, &object.metadata)
+            Self::Label(metadata, Framework::POD) if !has(Framework::POD) => {
+                config.extensions.spark.then_some(Self::OfDrivers(metadata))
             }
-            Self::Label(metadata, _) => is_set(queue_in(metadata)),
-            Self::CopiedFromDeployment => is_set(queue_in(TEMPLATE_METADATA)),
-            Self::OfDrivers(metadata) => {
-                is_set(queue_in(metadata))
-                    && field(object, metadata)["labels"][SPARK_ROLE_LABEL] == DRIVER
-            }
-            Self::HeldInQueue => label(object, MANAGED).and(label(object, QUEUE_NAME)).is_some(),
-            Self::Held => label(object, MANAGED).is_some(),
-            Self::StartedDriver => {
-                label(object, POD_SET).is_some() && label(object, SPARK_ROLE_LABEL) == Some(DRIVER)
-            }
-            Self::QueueField => is_set(field(object, QUEUE_FIELD).as_str()),
-        }
-    }
-
-    /// [`Self::shows`] in CEL. The two must agree.
-    fn in_cel(self, config: &Configuration, object: &str) -> String {
-        let asks = |metadata| cel::names_queue(object, metadata);
-        let held = Field::label(MANAGED).is_set(object);
-        match self {
-            Self::Label(OWN, _) => {
-                format!("({} && !{})", asks(OWN), cel::has_external_controller(config, object))
-            }
-            Self::Label(metadata, _) => asks(metadata),
-            Self::CopiedFromDeployment => asks(TEMPLATE_METADATA),
-            Self::OfDrivers(metadata) => {
-                format!("({} && {})", asks(metadata), is_driver_in_cel(object, metadata))
-            }
-            Self::HeldInQueue => format!("({held} && {})", cel::names_queue(object, OWN)),
-            Self::Held => held,
-            Self::StartedDriver => {
-                let is_started = Field::label(POD_SET).is_set(object);
-                format!("({is_started} && {})", is_driver_in_cel(object, OWN))
-            }
-            Self::QueueField => Field::at(QUEUE_FIELD).is_set(object),
+            Self::Label(_, framework) => has(framework).then_some(self),
+            Self::CopiedFromDeployment => has(Framework::DEPLOYMENT).then_some(self),
+            Self::StartedDriver => config.extensions.spark.then_some(self),
+            _ => Some(self),
         }
     }
 }
 
-fn is_driver_in_cel(object: &str, metadata: &str) -> String {
-    Field::at(&format!("{metadata}.labels")).key(SPARK_ROLE_LABEL).is(object, DRIVER)
+pub(super) fn is_of_kind(object: &DynamicObject, kind: &Kind) -> bool {
+    object.types.as_ref().is_some_and(|types| types.kind == kind.name)
+}
+
+fn is_driver(metadata: &'static str) -> Rule {
+    Field::at(metadata).key("labels").key(SPARK_ROLE_LABEL).is(DRIVER)
 }

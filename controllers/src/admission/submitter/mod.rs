@@ -1,7 +1,7 @@
 //! Records who submitted an object, in the annotation [`SUBMITTER`] of its own metadata.
 //!
 //! That annotation, the stamp, can be inherited along a chain of owners because every kind in that
-//! chain is in [`STAMPED_KINDS`], and no request can write one on those kinds unseen, whether or not
+//! chain is a [`StampedKind`], and no request can write one on those kinds unseen, whether or not
 //! the object is queued. Templates are never changed: a ReplicaSet whose template differs from its
 //! Deployment's is made again without end.
 
@@ -17,48 +17,38 @@ use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::keys::{SUBMITTER, SUSPENDING_PARENT};
 use sluice_crds::validation::FieldError;
 
-use self::kinds::{STAMPED_KINDS, StampedKind};
-use super::cel::{Field, IS_CREATE};
+use self::kinds::StampedKind;
 use super::{
     CREATE, CREATE_AND_UPDATE, Hook, Phase, Review, Scope, Verdict, annotation, annotation_path,
     fault,
 };
+use crate::model::Rule;
+use crate::model::field::Field;
 use crate::model::object::{Kind, controller};
 
 /// These hooks must be listed after every hook that gives a queue or holds a pod, and so see its labels.
 pub(super) fn hooks(config: &Configuration) -> Vec<Hook> {
     let mut hooks = Vec::new();
-    for stamped_kind in &STAMPED_KINDS {
-        let hook = |prefix: &str, operations, scope, condition| {
-            Hook::new(
-                Phase::Mutating,
-                &stamped_kind.resource(),
-                operations,
-                scope,
-                condition,
-                stamp,
-            )
-            .named(prefix)
+    for kind in StampedKind::all(config) {
+        let hook = |prefix, operations, scope, condition| {
+            Hook::new(Phase::Mutating, kind.kind, operations, scope, condition, stamp).named(prefix)
         };
-        let on_create = stamped_kind.needs_stamp_in_cel(config);
-        let condition = format!(
-            "{IS_CREATE} ? {on_create} : ({} || {})",
-            Field::annotation(SUBMITTER).changed(),
-            stamped_kind.gains_queue_in_cel(config),
-        );
-        let mut stamper = hook("submitter", CREATE_AND_UPDATE, stamped_kind.scope, condition);
+        let on_update = Field::annotation(SUBMITTER).changed() | kind.gains_queue();
+        let condition = Rule::on_create(kind.needs_stamp(), on_update);
         // A write to the status of a built-in kind also stores its annotations.
-        stamper
-            .rule
-            .resources
-            .get_or_insert_default()
-            .push(format!("{}/status", stamped_kind.kind.plural));
-        stamper.was_missed = stamped_kind.lacks_stamp_in_cel(config);
-        hooks.push(stamper);
-        hooks.extend(stamped_kind.runs_unlabelled_in_cel(config).map(|unlabelled| {
-            let condition = format!("{unlabelled} && !{on_create}");
-            hook("default-queue-submitter", CREATE, Scope::DefaultQueue, condition)
-        }));
+        let stamper = hook("submitter", CREATE_AND_UPDATE, kind.scope(), condition)
+            .with_subresources(&["status"]);
+        hooks.push(Hook { was_missed: kind.lacks_stamp(), ..stamper });
+        hooks.extend(kind.runs_unlabelled().filter(|_| !kind.is_only_queued_itself()).map(
+            |unlabelled| {
+                hook(
+                    "default-queue-submitter",
+                    CREATE,
+                    Scope::DefaultQueue,
+                    unlabelled & !kind.needs_stamp(),
+                )
+            },
+        ));
     }
     hooks
 }
@@ -68,9 +58,8 @@ fn stamp(review: &Review<'_>) -> Verdict {
     let due = match old {
         None => origin::of_new_object(review),
         // Any stamp that the object carried is dropped, since that may be from before Sluice was installed.
-        Some(old)
-            if StampedKind::of(new)
-                .is_some_and(|stamped_kind| stamped_kind.gains_queue(config, new, old)) =>
+        Some(_)
+            if StampedKind::of(config, new).is_some_and(|it| review.meets(&it.gains_queue())) =>
         {
             origin::of_request(review).map(Some)
         }

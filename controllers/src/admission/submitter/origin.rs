@@ -9,12 +9,12 @@ use serde_json::{Map, Value};
 use sluice_crds::Submitter;
 use sluice_crds::keys::SUBMITTER;
 
-use super::kinds::{STAMPED_KINDS, StampedKind};
+use super::kinds::{StampedKind, is_of_kind};
 use crate::admission::{Review, annotation, field};
 use crate::model::object::{Kind, controller};
 
-pub(super) const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
-pub(super) const CONTROLLER_ACCOUNT: &str = "system:serviceaccount:kube-system:";
+const CONTROLLER_MANAGER: &str = "system:kube-controller-manager";
+const CONTROLLER_ACCOUNT: &str = "system:serviceaccount:kube-system:";
 /// The service accounts under which kube-controller-manager makes the kinds that are stamped.
 const CONTROLLERS: [&str; 7] = [
     "cronjob-controller",
@@ -40,8 +40,8 @@ pub(super) fn of_new_object(review: &Review<'_>) -> Result<Option<String>, Strin
         && let Some(reference) = controller(&review.new.metadata)
     {
         // Anybody can write a stamp on a kind that no hook sees.
-        let Some(stamped_kind) =
-            STAMPED_KINDS.iter().find(|stamped_kind| stamped_kind.kind.is_target_of(reference))
+        let Some(stamped_kind) = StampedKind::all(review.config)
+            .find(|stamped_kind| stamped_kind.kind.is_target_of(reference))
         else {
             return Ok(None);
         };
@@ -82,10 +82,7 @@ pub(super) fn follows_its_deployment(review: &Review<'_>) -> bool {
     let new = review.new;
     let deployment = controller(&new.metadata)
         .filter(|_| is_trusted_controller(review))
-        .filter(|_| {
-            StampedKind::of(new)
-                .is_some_and(|stamped_kind| stamped_kind.kind == Kind::of::<ReplicaSet>())
-        })
+        .filter(|_| is_of_kind(new, Kind::of::<ReplicaSet>()))
         .and_then(|reference| review.owner(Kind::of::<Deployment>(), reference));
     let stamp = deployment.and_then(|deployment| inherited_stamp(review, deployment));
     stamp.is_some_and(|stamp| annotation(new, SUBMITTER) == Some(&stamp))
@@ -93,8 +90,7 @@ pub(super) fn follows_its_deployment(review: &Review<'_>) -> bool {
 
 /// The stamp that an object inherits from its owner, unchanged.
 fn inherited_stamp(review: &Review<'_>, owner: &DynamicObject) -> Option<String> {
-    let is_pod =
-        StampedKind::of(owner).is_some_and(|stamped_kind| stamped_kind.kind == Kind::of::<Pod>());
+    let is_pod = is_of_kind(owner, Kind::of::<Pod>());
     annotation(owner, SUBMITTER)
         .filter(|stamp| Submitter::parse(stamp).is_some() && (!is_pod || was_seen(review, owner)))
         .map(str::to_owned)
@@ -102,7 +98,7 @@ fn inherited_stamp(review: &Review<'_>, owner: &DynamicObject) -> Option<String>
 
 /// Whether a hook is sure to have seen the pod. Most of a Job's pods take any stamp from its template.
 fn was_seen(review: &Review<'_>, pod: &DynamicObject) -> bool {
-    StampedKind::of(pod).is_some_and(|stamped_kind| stamped_kind.is_queued(review.config, pod))
+    StampedKind::of(review.config, pod).is_some_and(|it| it.is_queued().holds_for(pod))
 }
 
 /// The owning pod whose service account token the request carries.

@@ -21,10 +21,10 @@ const CONFIG_MAP_WAIT: SignedDuration = SignedDuration::from_secs(10);
 const REPLACEMENT_WAIT: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(Debug, Default)]
-pub struct Applications {
+pub(crate) struct Applications {
     /// Keyed by the driver pod.
     states: HashMap<ObjectKey, ApplicationState>,
-    pub drivers: Drivers,
+    pub(crate) drivers: Drivers,
 }
 
 #[derive(Debug)]

@@ -14,7 +14,7 @@ use crate::model::{OwnerKey, OwnerKind};
 use crate::scope::{DRIVER, SPARK_ROLE_LABEL};
 
 #[derive(Debug, Default)]
-pub struct Drivers {
+pub(crate) struct Drivers {
     namespaces: BTreeMap<String, Namespace>,
     /// The namespaces that the webhook is known to see, each with its serial.
     covered: BTreeMap<String, u64>,
@@ -52,19 +52,19 @@ impl Drivers {
         record: Option<&OwnerRecord>,
     ) {
         let makes_drivers = matches!(record, Some(OwnerRecord::Job(job))
-            if job.pod_label(SPARK_ROLE_LABEL) == Some(DRIVER));
+            if job.makes_pods_labelled(SPARK_ROLE_LABEL, DRIVER));
         if config.extensions.spark {
             self.set(key.kind, &key.key, makes_drivers.then_some(key));
         }
     }
 
     /// The namespaces, in order, in which the webhook should see executors, each with its serial.
-    pub fn namespaces(&self) -> impl Iterator<Item = (&String, &u64)> {
+    pub(crate) fn namespaces(&self) -> impl Iterator<Item = (&String, &u64)> {
         self.namespaces.iter().map(|(name, namespace)| (name, &namespace.serial))
     }
 
     /// Returns the owners that may have waited for the webhook to cover their namespace.
-    pub fn set_covered(&mut self, namespaces: BTreeMap<String, u64>) -> Vec<OwnerKey> {
+    pub(crate) fn set_covered(&mut self, namespaces: BTreeMap<String, u64>) -> Vec<OwnerKey> {
         let before = std::mem::replace(&mut self.covered, namespaces);
         let waited =
             self.namespaces.iter().filter(|(name, it)| before.get(*name) != Some(&it.serial));

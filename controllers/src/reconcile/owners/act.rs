@@ -6,9 +6,11 @@ use sluice_engine::Event;
 use super::lifecycle::{State, Step, StopReason, WorkloadFacts, next_step, retire};
 use super::workloads::OwnerWorkloads;
 use super::{
-    Owner, Phase, StartContext, StopCause, Submission, amend, ended, find, gates, prebuilt, prepare,
+    Owner, Phase, StartContext, StopCause, Submission, amend, children, ended, find, gates,
+    prebuilt, prepare,
 };
 use crate::cache::{Cache, WorkloadView};
+use crate::kinds::registry;
 use crate::model::object::ObjectRef;
 use crate::model::{Flow, OwnerKey, OwnerKind, Plan, Write};
 use crate::prepare::Preparation;
@@ -35,19 +37,19 @@ pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
     }
     let gated_forever = why_gated_forever(cache, key, owner.as_deref(), current);
 
-    for pod in cache.pods.of(key).filter(|pod| pod.is_alive() && pod.overlay.is_gated()) {
+    for pod in cache.pods().of(key).filter(|pod| pod.is_alive() && pod.overlay.is_gated()) {
         if let Some(event) = &shared {
             plan.warn(pod.object(), event.clone());
         }
         let gated_forever =
-            gated_forever.map(|why| pod.awaited_parent(&cache.config).unwrap_or(why));
+            gated_forever.map(|why| pod.awaited_parent(cache.config()).unwrap_or(why));
         plan.merge(gated_forever.map(|why| gates::not_covered(pod, why)).unwrap_or_default());
     }
     // Only plain Pods and group members are given a finalizer. Any other pod has it from an older Kueue.
-    if matches!(key.kind, OwnerKind::Job | OwnerKind::StatefulSet)
+    if matches!(key.kind, OwnerKind::Job(_) | OwnerKind::StatefulSet)
         || cannot_finish(cache, key, current)
     {
-        plan.merge(Plan::of(cache.pods.of(key).filter_map(gates::remove_finalizer)));
+        plan.merge(Plan::of(cache.pods().of(key).filter_map(gates::remove_finalizer)));
     }
     plan.merge(Plan::of(
         ownerless_workloads
@@ -60,9 +62,9 @@ pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
 
 /// Whether the owner's pods are all deleted, and would wait for ever for their Workload to say so.
 fn cannot_finish(cache: &Cache, key: &OwnerKey, current: Option<WorkloadView<'_>>) -> bool {
-    let mut held = cache.pods.of(key).filter(|pod| gates::remove_finalizer(pod).is_some());
+    let mut held = cache.pods().of(key).filter(|pod| gates::remove_finalizer(pod).is_some());
     current.is_some_and(|it| it.details.is_status_refused)
-        && held.all(|pod| pod.is_deleting() && !pod.occupies(cache.now))
+        && held.all(|pod| pod.is_deleting() && !pod.occupies(cache.now()))
 }
 
 /// Why nothing will ever lift the gates of the owner's pods, if that is so.
@@ -72,7 +74,7 @@ fn why_gated_forever(
     owner: Option<&dyn Owner>,
     current: Option<WorkloadView<'_>>,
 ) -> Option<&'static str> {
-    let is_watched = || OwnerKind::watched(&cache.config).any(|kind| kind == key.kind);
+    let is_watched = || registry::owner_kinds(cache.config()).any(|kind| kind == key.kind);
     if cache.manages_namespace(&key.key.namespace) == Some(false) {
         Some("its namespace is no longer one that Sluice manages")
     } else if owner.map_or_else(
@@ -130,7 +132,18 @@ pub(super) struct Reconcile<'a> {
 impl Reconcile<'_> {
     fn plan(&self) -> Plan {
         let Submission { object, prebuilt, .. } = self.owner.submission();
+        if self.workload.is_none()
+            && let Some(plan) = children::plan(self.cache, self.key)
+        {
+            return plan;
+        }
         let step = self.step();
+        if step == Step::Wait && self.owner.phase() == Phase::Draining {
+            let plan = children::suspend(self.cache, self.key);
+            if !plan.writes.is_empty() {
+                return plan;
+            }
+        }
         if let Some(write) = self.update_preparation().filter(|_| !matches!(step, Step::Stop(_))) {
             return Plan::of([write]);
         }
@@ -162,8 +175,8 @@ impl Reconcile<'_> {
                 plan
             }
             (Step::Start, Some(workload))
-                if self.cache.engine.is_eviction_due(&workload.record.key)
-                    || self.cache.spark.drivers.holds_back(self.key) =>
+                if self.cache.engine().is_eviction_due(&workload.record.key)
+                    || self.cache.spark().drivers.holds_back(self.key) =>
             {
                 Plan::default()
             }
@@ -240,7 +253,7 @@ impl Reconcile<'_> {
         let record = workload.record;
         let state = if record.is_finished() {
             State::Finished
-        } else if self.cache.engine.admission(&record.key).is_some() {
+        } else if self.cache.engine().admission(&record.key).is_some() {
             State::Admitted
         } else if record.reservation().is_some() {
             State::Reserved
@@ -256,7 +269,7 @@ impl Reconcile<'_> {
 
     fn explain(&self, reason: StopReason) -> StopCause<'_> {
         let eviction =
-            self.workload.and_then(|workload| self.cache.engine.eviction(&workload.record.key));
+            self.workload.and_then(|workload| self.cache.engine().eviction(&workload.record.key));
         let (reason, message) = match (reason, eviction) {
             (StopReason::NoMatchingWorkload, _) => {
                 ("NoMatchingWorkload".to_owned(), "No matching Workload")
@@ -276,7 +289,7 @@ impl Reconcile<'_> {
 
     fn start(&self, workload: WorkloadView<'_>) -> Plan {
         let (cache, submission) = (self.cache, self.owner.submission());
-        let context = match super::pod_set_infos::pod_set_infos(&cache.engine, workload) {
+        let context = match super::pod_set_infos::pod_set_infos(cache.engine(), workload) {
             Ok(pod_set_infos) => StartContext { cache, workload, pod_set_infos },
             Err(why) => return Plan::warning(&submission.object, "CannotStart", why),
         };

@@ -16,7 +16,7 @@ pub(super) fn plan(cache: &Cache, submission: &Submission, workload: WorkloadVie
     let patch = if record.gates != submission.gates {
         json!({"metadata": {"annotations": {keys::ADMISSION_GATED_BY: submission.gates}}})
     } else if let Some(class) = new_priority_class(submission, workload) {
-        match cache.priorities.resolve(Some(class), None) {
+        match cache.priorities().resolve(Some(class), None) {
             Ok(priority) => {
                 json!({"spec": {"priority": priority.value, "priorityClassRef": priority.class}})
             }

@@ -30,7 +30,7 @@ pub(crate) fn update_charges(cache: &mut Cache) {
 
 fn charges(cache: &Cache, key: &OwnerKey) -> Charges {
     let mut by_uid: BTreeMap<&Name, Vec<&Pod>> = BTreeMap::new();
-    for pod in cache.pods.of(key).filter(|pod| pod.occupies(cache.now)) {
+    for pod in cache.pods().of(key).filter(|pod| pod.occupies(cache.now())) {
         by_uid.entry(&pod.owner_uid).or_default().push(pod);
     }
     let is_reserved = |workload: WorkloadView<'_>| workload.record.reservation().is_some();
@@ -78,7 +78,7 @@ fn holds_quota(workload: WorkloadView<'_>) -> bool {
 
 /// No real Workload has a slash in its name.
 fn leftover_key(owner: &OwnerKey, uid: &str) -> ObjectKey {
-    owner.key.sibling(&format!("{:?}/{}/{uid}", owner.kind, owner.key.name))
+    owner.key.sibling(&format!("{}/{}/{uid}", owner.kind.api().name, owner.key.name))
 }
 
 fn real_pods(
@@ -118,13 +118,13 @@ fn real_pods(
     // Orphans that nothing replaces, as of a Job that is being deleted, take only their own places.
     let left = cache.pods_that_left(&workload.record.key).filter(|pod| pod.is_alive()).count();
     let places = declared.iter().map(|it| usize::try_from(it.live_count()).unwrap_or(0)).sum();
-    let is_job = workload.details.link().is_some_and(|link| link.owner.kind == OwnerKind::Job);
+    let is_job = workload.details.link().is_some_and(|link| link.owner.kind.is_job());
     RealPods {
         has_replaced_leftovers: is_job && left > 0 && left + occupying.len() > places,
         pod_sets,
         if_too_large: growth.if_too_large,
         is_stopped: owner.is_some_and(|owner| owner.phase() == Phase::Suspended),
-        is_slow_to_stop: occupying.iter().any(|pod| pod.is_slow_to_stop(cache.now)),
+        is_slow_to_stop: occupying.iter().any(|pod| pod.is_slow_to_stop(cache.now())),
     }
 }
 
@@ -181,7 +181,7 @@ fn leftover(
             .annotations
             .get(keys::SUBMITTER)
             .and_then(|it| Submitter::parse(it)),
-        leaving_since: are_leaving.then_some(cache.now),
+        leaving_since: are_leaving.then_some(cache.now()),
         ..Leftover::default()
     };
     for pod in pods {

@@ -129,7 +129,7 @@ impl Reconcile<'_> {
         let submission = self.owner.submission();
         let pod_sets = self.owner.pod_sets().unwrap_or_default();
         let pod_class = pod_sets.iter().find_map(|pod_set| pod_set.priority_class.as_deref());
-        match self.cache.priorities.resolve(submission.priority_class.as_deref(), pod_class) {
+        match self.cache.priorities().resolve(submission.priority_class.as_deref(), pod_class) {
             Ok(priority) => plan(priority),
             Err(missing) => Plan::warning(
                 &submission.object,

@@ -32,7 +32,7 @@ impl<'a> GatedPods<'a> {
     ) -> Self {
         let room = |is_counted: &dyn Fn(&Pod) -> bool| -> Option<PodSetQuota<'_>> {
             let name = &workload.pod_sets().get(index)?.name;
-            let mut room = cache.engine.room(&workload.key, name, capacity)?;
+            let mut room = cache.engine().room(&workload.key, name, capacity)?;
             pods.iter().filter(|pod| is_counted(pod)).for_each(|pod| room.occupy(&pod.requests));
             Some(room)
         };
@@ -46,7 +46,7 @@ impl<'a> GatedPods<'a> {
         };
         let mut gated = in_state(State::Gated).filter(|pod| is_eligible(pod)).peekable();
         let rooms =
-            gated.peek().and_then(|_| room(&runs).zip(room(&|pod| pod.occupies(cache.now))));
+            gated.peek().and_then(|_| room(&runs).zip(room(&|pod| pod.occupies(cache.now()))));
         let Some((mut eventual_room, mut current_room)) = rooms else {
             return gated_pods;
         };
@@ -87,7 +87,7 @@ impl<'a> GatedPods<'a> {
         self.is_stalled()
             && slice.is_some_and(|slice| {
                 let is_judged = slice.record.condition(sluice_crds::keys::QUOTA_RESERVED).is_some();
-                is_judged && cache.engine.was_passed_over(&slice.record.key)
+                is_judged && cache.engine().was_passed_over(&slice.record.key)
             })
     }
 }

@@ -7,6 +7,7 @@
 mod act;
 mod amend;
 mod charges;
+mod children;
 mod compose;
 mod gated_pods;
 mod gates;
@@ -25,7 +26,6 @@ pub(crate) mod rollout;
 mod slices;
 mod spark;
 mod stateful_set;
-mod unstarted;
 mod workloads;
 mod wrap;
 
@@ -45,11 +45,9 @@ pub(crate) use self::pod_summary::pod_summary;
 use self::resize::Size;
 use self::spark::Application;
 use self::stateful_set::Replicas;
-pub use self::unstarted::{forget_start, unstarted};
 use crate::cache::{Cache, OwnerLink, WorkloadView};
 use crate::kinds::overlay::Conflict;
 use crate::kinds::{MAIN, OwnedPodSet, OwnerRecord, Phase, Pod, PodSetInfo, Submission, pod_set};
-use crate::model::object::ObjectRef;
 use crate::model::{OwnerKey, OwnerKind, Plan, Write};
 
 trait Owner {
@@ -153,9 +151,9 @@ impl StartContext<'_> {
 }
 
 fn find<'a>(cache: &'a Cache, key: &'a OwnerKey) -> Option<Box<dyn Owner + 'a>> {
-    let record = cache.owners.get(key);
+    let record = cache.owner(key);
     let pods = cache
-        .pods
+        .pods()
         .of(key)
         .filter(move |pod| record.is_none_or(|record| pod.owner_uid == record.object().uid));
     Some(match (key.kind, record) {
@@ -171,7 +169,8 @@ fn find<'a>(cache: &'a Cache, key: &'a OwnerKey) -> Option<Box<dyn Owner + 'a>> 
         (_, Some(OwnerRecord::StatefulSet(set))) => Box::new(Replicas::new(cache, set, pods)),
         (_, Some(OwnerRecord::Job(job))) => {
             let pods: Vec<_> = pods.collect();
-            let job = job.with_pods(&pods, cache.now);
+            let job =
+                job.with_pods(&pods, cache.running_descendants(key).next().is_some(), cache.now());
             if job.is_elastic() {
                 Box::new(ElasticJob::new(cache, job, pods))
             } else {
@@ -236,7 +235,7 @@ pub fn report(cache: &Cache, link: &OwnerLink, workload: &WorkloadRecord) -> Own
 }
 
 fn is_pending_slice(cache: &Cache, workload: &WorkloadRecord) -> bool {
-    let predecessor = workload.replaces.as_ref().and_then(|key| cache.engine.workload(key));
+    let predecessor = workload.replaces.as_ref().and_then(|key| cache.engine().workload(key));
     predecessor.is_some_and(|predecessor| !predecessor.is_finished())
 }
 
@@ -248,17 +247,12 @@ fn ended(reason: &'static str, message: String) -> OwnerReport {
     OwnerReport { outcome: Some(Outcome { reason, message }), ..OwnerReport::default() }
 }
 
-/// Records that a start is on its way to `target`.
-pub(crate) fn expect_start(cache: &mut Cache, target: &ObjectRef) {
-    if target.kind == OwnerKind::Pod.api() {
-        if let Some(pod) = cache.pods.get_mut(&target.key) {
-            pod.expect_start(&target.version);
-            let owner = pod.owner.clone();
-            cache.invalidate_charges(&owner);
-        }
-    } else if let Some(OwnerRecord::Job(job)) =
-        cache.owners.get_mut(&OwnerKey { kind: OwnerKind::Job, key: target.key.clone() })
-    {
-        job.expect_start(&target.version);
-    }
+/// The owner's admitted Workload, if nothing of the owner runs or may be starting.
+pub fn unstarted<'a>(cache: &'a Cache, key: &'a OwnerKey) -> Option<WorkloadView<'a>> {
+    // An elastic Job is resumed first, and its gates still hold every pod then.
+    let is_elastic = matches!(cache.owner(key), Some(OwnerRecord::Job(job)) if job.is_elastic());
+    find(cache, key).filter(|owner| owner.phase() == Phase::Suspended || is_elastic)?;
+    let admitted =
+        cache.workloads_of(key).find(|it| cache.engine().admission(&it.record.key).is_some());
+    admitted.filter(|&workload| !cache.has_live_pods(workload))
 }

@@ -34,7 +34,7 @@ impl Owner for PlainPod<'_> {
         if self.pod.is_terminal() {
             Phase::Finished
         } else {
-            gates::phase([self.pod].into_iter(), self.cache.now)
+            gates::phase([self.pod].into_iter(), self.cache.now())
         }
     }
 
@@ -57,7 +57,7 @@ impl Owner for PlainPod<'_> {
     }
 
     fn stop(&self, _: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write> {
-        gates::stop([self.pod].into_iter(), why, self.cache.now)
+        gates::stop([self.pod].into_iter(), why, self.cache.now())
     }
 
     fn is_deleted_with_workload(&self) -> bool {
@@ -75,10 +75,7 @@ impl Owner for PlainPod<'_> {
         }
         // A StatefulSet that is put in a queue would never replace an unready pod by itself, and could not start.
         let is_superseded = pod.parent_stateful_set.as_deref().is_some_and(|(key, uid)| {
-            self.cache
-                .owners
-                .get(key)
-                .is_some_and(|set| set.object().uid == *uid && set.wants_queue())
+            self.cache.owner(key).is_some_and(|set| set.object().uid == *uid && set.wants_queue())
         });
         if is_superseded && !pod.is_ready {
             let event =

@@ -17,7 +17,7 @@ pub(crate) struct PodSummary<'a> {
 pub(crate) fn pod_summary<'a>(cache: &'a Cache, link: &'a OwnerLink) -> Option<PodSummary<'a>> {
     Some(PodSummary {
         is_short_of_pods: linked(cache, link)?.is_short_of_pods(),
-        pods: cache.pods.of(&link.owner).filter(|pod| pod.owner_uid == link.uid).collect(),
+        pods: cache.pods().of(&link.owner).filter(|pod| pod.owner_uid == link.uid).collect(),
         kind: link.owner.kind,
     })
 }

@@ -28,7 +28,7 @@ pub(super) fn choose(
     let Some(name) = cluster_queue(cache, owner, workload) else {
         return if workload.is_some() { stored } else { Some(Preparation::default()) };
     };
-    let policy = cache.policies.get(name);
+    let policy = cache.objects().policies.get(name);
     if workload.is_some() && stored.is_none() {
         // The Workload is older than the policy, or else was made by hand and must not be a way round it.
         let since = policy.and_then(|policy| policy.metadata.creation_timestamp.as_ref());
@@ -65,9 +65,11 @@ fn cluster_queue<'a>(
         return admission.cluster_queue.as_deref();
     }
     let queue: &Name = record.map_or(&submission.queue_name, |record| &record.queue_name);
-    let queue = cache.local_queues.get(&submission.object.key.sibling(queue))?;
+    let queue = cache.objects().local_queues.get(&submission.object.key.sibling(queue))?;
     let name = queue.spec.cluster_queue.as_deref()?;
-    (cache.cluster_queues.contains_key(name) || cache.policies.contains_key(name)).then_some(name)
+    (cache.objects().cluster_queues.contains_key(name)
+        || cache.objects().policies.contains_key(name))
+    .then_some(name)
 }
 
 fn alive<'a>(
@@ -76,7 +78,7 @@ fn alive<'a>(
     owner: &'a dyn Owner,
 ) -> impl Iterator<Item = &'a Pod> {
     let user = owner.submission().user.as_ref();
-    cache.pods.of(key).filter(move |pod| {
+    cache.pods().of(key).filter(move |pod| {
         pod.is_alive() && *pod.owner_uid == *owner.uid() && !pod.submission.is_foreign_to(user)
     })
 }
@@ -104,8 +106,8 @@ impl Reconcile<'_> {
         // A group has no template: each pod set is a real pod, with the step that applied when it was created.
         let preparation = self.preparation.as_ref().filter(|_| self.key.kind != OwnerKind::Group);
         if let Some(step) = preparation.and_then(Preparation::step) {
-            let are_templates = self.key.kind == OwnerKind::Job
-                || alive(self.cache, self.key, self.owner).next().is_none();
+            let are_templates =
+                self.key.kind.is_job() || alive(self.cache, self.key, self.owner).next().is_none();
             for spec in pod_sets.iter().map(|pod_set| pod_set.pod_spec()) {
                 let mut faults = isolation::faults(&step, &spec);
                 if are_templates {

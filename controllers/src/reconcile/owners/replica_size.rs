@@ -52,6 +52,6 @@ impl ReplicaSizer<'_> {
     }
 
     fn estimate(&self, pod_set: &PodSetShape) -> Option<Requests> {
-        self.cache.engine.estimate(self.namespace, pod_set.pod.as_ref().ok()?)
+        self.cache.engine().estimate(self.namespace, pod_set.pod.as_ref().ok()?)
     }
 }

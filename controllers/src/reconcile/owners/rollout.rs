@@ -64,7 +64,7 @@ pub(crate) fn plan(cache: &Cache, key: &ObjectKey) -> Plan {
     let Some(rollout) = cache.rollout(key) else { return Plan::default() };
     let pods: Vec<_> = (cache.pods_named_after(key))
         .filter(|pod| pod.overlay.is_selected_by(&rollout.selector))
-        .filter(|pod| pod.is_alive() || pod.occupies(cache.now))
+        .filter(|pod| pod.is_alive() || pod.occupies(cache.now()))
         .collect();
     // A ReplicaSet that is being scaled down makes pods only to replace those that it loses.
     let newest = pods.iter().filter(|pod| pod.state == State::Gated);
@@ -78,11 +78,11 @@ pub(crate) fn plan(cache: &Cache, key: &ObjectKey) -> Plan {
 
 fn replica<'a>(cache: &'a Cache, pod: &'a Pod) -> Replica<'a> {
     let record = cache.workloads_of(&pod.owner).map(|it| it.record).find(|it| !it.is_finished());
-    let queue = record.and_then(|it| cache.engine.cluster_queue_of(&it.key)).unwrap_or_default();
+    let queue = record.and_then(|it| cache.engine().cluster_queue_of(&it.key)).unwrap_or_default();
     match (pod.state, record) {
         _ if !pod.is_alive() => Replica::Changing,
         (State::Running, _) => Replica::Running { queue, is_ready: pod.is_ready },
-        (State::Gated, Some(record)) if cache.engine.waits_for_held_quota(&record.key) => {
+        (State::Gated, Some(record)) if cache.engine().waits_for_held_quota(&record.key) => {
             Replica::Short(queue)
         }
         (State::Gated, Some(record)) if record.reservation().is_none() => Replica::Waiting,

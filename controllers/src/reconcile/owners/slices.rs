@@ -26,7 +26,7 @@ impl Reconcile<'_> {
         }
         let is_selected = self.cache.manages_namespace(&current.record.key.namespace) == Some(true);
         let is_running = is_selected
-            && self.cache.engine.admission(&current.record.key).is_some()
+            && self.cache.engine().admission(&current.record.key).is_some()
             && !current.record.deleting;
         if is_running && !self.owner.is_sized() {
             return Plan::default();
@@ -41,7 +41,9 @@ impl Reconcile<'_> {
             class: current.details.priority_class.clone(),
         };
         let state = slice.map(|slice| match slice.record.reservation() {
-            Some(_) if self.cache.engine.admission(&slice.record.key).is_some() => Slice::Admitted,
+            Some(_) if self.cache.engine().admission(&slice.record.key).is_some() => {
+                Slice::Admitted
+            }
             Some(_) => Slice::Reserved,
             None => Slice::Waiting {
                 matches: self.owner.is_described_by(slice)
@@ -63,10 +65,9 @@ impl Reconcile<'_> {
                     "UpdatedWorkload",
                     format!("Shrank Workload {} to {total} pods", current.record.key),
                 );
-                let write = Write::replace(
+                let write = Write::set(
                     current.object(),
-                    &format!("/spec/podSets/{}/count", fixed.len()),
-                    &json!(count),
+                    [(format!("/spec/podSets/{}/count", fixed.len()), json!(count))],
                     Urgency::Normal,
                 );
                 Plan::of([write

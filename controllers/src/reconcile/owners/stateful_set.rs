@@ -54,7 +54,7 @@ impl<'a> Replicas<'a> {
     /// The pods that are running beyond `replicas`, and that the StatefulSet controller is to remove.
     fn surplus(&self) -> impl DoubleEndedIterator<Item = &'a Pod> {
         self.pods.iter().copied().filter(|pod| {
-            pod.occupies(self.cache.now) && !self.is_among_first(self.set.replicas, pod)
+            pod.occupies(self.cache.now()) && !self.is_among_first(self.set.replicas, pod)
         })
     }
 
@@ -134,7 +134,7 @@ impl<'a> Replicas<'a> {
         Plan::of(gates::stop(
             pods,
             &StopCause { reason: "NotAdmitted".to_owned(), message },
-            self.cache.now,
+            self.cache.now(),
         ))
     }
 }
@@ -190,7 +190,7 @@ impl Owner for Replicas<'_> {
     }
 
     fn phase(&self) -> Phase {
-        match gates::phase(self.own().into_iter(), self.cache.now) {
+        match gates::phase(self.own().into_iter(), self.cache.now()) {
             Phase::Running if self.unadmitted_pods().next().is_some() => Phase::Starting,
             phase => phase,
         }
@@ -247,7 +247,7 @@ impl Owner for Replicas<'_> {
     }
 
     fn stop(&self, _: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write> {
-        gates::stop(self.own().into_iter().filter(|pod| pod.is_ungated()), why, self.cache.now)
+        gates::stop(self.own().into_iter().filter(|pod| pod.is_ungated()), why, self.cache.now())
     }
 
     /// Each replica keeps its place while it is being replaced, so the surplus counts on top of them all.

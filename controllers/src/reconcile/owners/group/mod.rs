@@ -40,7 +40,7 @@ impl<'a> Group<'a> {
     /// A group exists for as long as it has a pod or a Workload.
     pub(super) fn new(cache: &'a Cache, key: &'a OwnerKey) -> Option<Self> {
         let member = |pod: &'a Pod| Some(Member { pod, membership: pod.membership.as_deref()? });
-        let mut members: Vec<_> = cache.pods.of(key).filter_map(member).collect();
+        let mut members: Vec<_> = cache.pods().of(key).filter_map(member).collect();
         members.sort_by_cached_key(Member::claim_order);
         let workload = cache.workloads_of(key).next();
         let user = match workload {
@@ -56,7 +56,7 @@ impl<'a> Group<'a> {
             None => Submission::of_workload(workload?),
         };
         let roles = workload
-            .map(|workload| members::roles(&members, workload, cache.now))
+            .map(|workload| members::roles(&members, workload, cache.now()))
             .unwrap_or_default();
         let role_of = (roles.iter().enumerate())
             .flat_map(|(index, role)| {
@@ -135,7 +135,7 @@ impl<'a> Group<'a> {
     /// Whether every pod was deleted, other than by an eviction, after which replacements are awaited.
     fn is_abandoned(&self) -> bool {
         let awaits_replacements = self.workload.is_some_and(|workload| {
-            self.cache.engine.eviction(&workload.record.key).is_some()
+            self.cache.engine().eviction(&workload.record.key).is_some()
                 && (workload.details.references.is_empty()
                     || self.pods().any(|pod| pod.is_termination_target))
         });
@@ -194,7 +194,7 @@ impl Owner for Group<'_> {
     }
 
     fn phase(&self) -> Phase {
-        match gates::phase(self.pods(), self.cache.now) {
+        match gates::phase(self.pods(), self.cache.now()) {
             Phase::Suspended | Phase::Draining if self.outcome().is_some() => Phase::Finished,
             phase => phase,
         }
@@ -215,7 +215,7 @@ impl Owner for Group<'_> {
             && rest().all(|pod| pod.is_ready);
         OwnerReport {
             outcome: self.outcome(),
-            stopped: !self.pods().any(|pod| pod.occupies(self.cache.now)),
+            stopped: !self.pods().any(|pod| pod.occupies(self.cache.now())),
             pods_ready: Some(is_rest_up || self.roles.iter().all(is_up)),
             lacks_pods: self.submission.prebuilt.is_none().then(|| self.lacks_pods()),
             reclaimable: workload.pod_sets().iter().zip(&self.roles).map(reclaimable).collect(),
@@ -267,7 +267,11 @@ impl Owner for Group<'_> {
 
     fn stop(&self, workload: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write> {
         let spares_none = workload.is_some_and(|workload| workload.record.deleting);
-        gates::stop(self.pods().filter(|pod| spares_none || pod.is_ungated()), why, self.cache.now)
+        gates::stop(
+            self.pods().filter(|pod| spares_none || pod.is_ungated()),
+            why,
+            self.cache.now(),
+        )
     }
 
     fn is_deleted_with_workload(&self) -> bool {

@@ -33,7 +33,7 @@ impl Pod {
 impl<'a> Group<'a> {
     /// The UIDs of the members that keep their finalizer: in each role, the newest, one for each empty place.
     pub(super) fn unreplaced(&self, workload: WorkloadView<'_>) -> HashSet<&'a str> {
-        let eviction = self.cache.engine.eviction(&workload.record.key);
+        let eviction = self.cache.engine().eviction(&workload.record.key);
         let was_preempted = eviction.is_some_and(|(reason, _)| reason == keys::PREEMPTED);
         let mut lapsed: Vec<_> = self
             .members
@@ -71,6 +71,6 @@ impl<'a> Group<'a> {
         } else {
             RETENTION
         };
-        awaits_its_creator && pod.retention_end(retention).is_some_and(|end| self.cache.now < end)
+        awaits_its_creator && pod.retention_end(retention).is_some_and(|end| self.cache.now() < end)
     }
 }

@@ -33,18 +33,14 @@ impl<'a> ElasticJob<'a> {
         Self { cache, job, pods }
     }
 
-    fn count(&self) -> i32 {
-        self.job.pod_set.as_ref().map_or(0, |pod_set| pod_set.shape.count)
-    }
-
     /// The Job's size, less the pods that it will never make again. A slice asks for more if `completions` grows.
     fn wanted(&self) -> i32 {
-        let count = self.count();
-        (count - self.job.progress.reclaimable(count, false)).max(count.min(1))
+        let count = self.job.count();
+        (count - self.job.view.reclaimable(0, count)).max(count.min(1))
     }
 
     fn gated_pods(&self, workload: &WorkloadRecord) -> GatedPods<'a> {
-        GatedPods::new(self.cache, workload, 0, &self.pods, self.count(), |_| true)
+        GatedPods::new(self.cache, workload, 0, &self.pods, self.job.count(), |_| true)
     }
 }
 
@@ -62,7 +58,7 @@ impl Owner for ElasticJob<'_> {
             wanted if wanted == pod_set.shape.count => pod_set.clone(),
             wanted => Arc::new(pod_set.resized(MAIN, wanted)),
         };
-        Ok(self.job.pod_set.iter().map(sized).collect())
+        Ok(self.job.pod_sets.iter().map(sized).collect())
     }
 
     fn is_described_by(&self, workload: WorkloadView<'_>) -> bool {
@@ -85,12 +81,11 @@ impl Owner for ElasticJob<'_> {
     /// Reclaimed pods could not be had back when the Job grows again, so it shrinks instead.
     fn report(&self, workload: &WorkloadRecord) -> OwnerReport {
         let covered =
-            workload.pod_sets().first().map_or(0, |pod_set| pod_set.count).min(self.count());
+            workload.pod_sets().first().map_or(0, |pod_set| pod_set.count).min(self.job.count());
         // A pod that waits for more quota is no reason to time out those that run.
         let waiting = i32::try_from(self.gated_pods(workload).too_large.len()).unwrap_or(0);
         let needed = (covered - waiting).max(covered.min(1));
-        let pods_ready =
-            Some(self.job.phase == Phase::Running && self.job.progress.is_ready(needed));
+        let pods_ready = Some(self.job.phase == Phase::Running && self.job.view.is_ready(needed));
         OwnerReport {
             pods_ready,
             reclaimable: vec![ReclaimablePod { name: MAIN.to_owned(), count: 0 }],
@@ -109,7 +104,7 @@ impl Owner for ElasticJob<'_> {
         let (next, mut plan) = gates::select_covered(context, 0, &self.pods, |_| true);
         // The Job controller removes the pods that a smaller Job has no use for.
         let running = self.pods.iter().filter(|pod| pod.is_alive() && pod.state == State::Running);
-        let room = usize::try_from(self.count()).unwrap_or(0).saturating_sub(running.count());
+        let room = usize::try_from(self.job.count()).unwrap_or(0).saturating_sub(running.count());
         plan.writes.extend(next.into_iter().take(room).map(|pod| gates::ungate(pod, &pod.overlay)));
         Ok(plan)
     }
@@ -127,11 +122,15 @@ impl Owner for ElasticJob<'_> {
     }
 
     fn size(&self, workload: WorkloadView<'_>) -> Option<Size> {
-        let occupied =
-            self.pods.iter().filter(|pod| pod.occupies(self.cache.now)).count().try_into().ok()?;
+        let occupied = self
+            .pods
+            .iter()
+            .filter(|pod| pod.occupies(self.cache.now()))
+            .count()
+            .try_into()
+            .ok()?;
         // The pods that Kueue has reclaimed would be taken off a smaller count again. A slice has none.
         let needs_slice = workload.record.pod_sets().iter().any(|it| it.live_count() < it.count);
-        let size = Size { wanted: self.wanted(), occupied, needs_slice };
-        self.job.pod_set.is_some().then_some(size)
+        Some(Size { wanted: self.wanted(), occupied, needs_slice })
     }
 }

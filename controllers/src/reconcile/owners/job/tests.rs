@@ -1,6 +1,8 @@
 use sluice_crds::config::Configuration;
 
 use super::*;
+use crate::kinds::JobObject;
+use crate::kinds::registry::JobKind;
 
 fn stored(suspend: bool) -> Value {
     json!({
@@ -23,7 +25,9 @@ fn stored(suspend: bool) -> Value {
 }
 
 fn job(object: &Value) -> Job {
-    Job::new(serde_json::from_value(object.clone()).unwrap(), &Configuration::default())
+    let config = Configuration::default();
+    let kind = JobKind::enabled(&config).next().unwrap();
+    Job::new(kind, JobObject::decode(kind, &object.to_string()).unwrap(), &config)
 }
 
 fn workload() -> WorkloadRecord {
@@ -161,9 +165,9 @@ fn a_job_that_another_controller_runs_need_not_confirm_a_stop() {
 #[test]
 fn a_job_whose_start_may_have_landed_is_not_stopped() {
     let mut job = job(&stored(true));
-    job.expect_start(&"4".into());
+    job.set_starting(&"4".into(), true);
     assert!(job.report(&workload()).stopped);
-    job.expect_start(&"5".into());
+    job.set_starting(&"5".into(), true);
     assert!(!job.report(&workload()).stopped);
     assert_eq!(job.stop(None, &why())[0].body()["metadata"]["annotations"][keys::STOPPING], "true");
 }

@@ -35,7 +35,7 @@ impl Application<'_> {
             return Plan::default();
         };
         let mut plan = Plan::of(app_state.unread().map(|it| Write::read(it.clone()).about(driver)));
-        if let Some(why) = app_state.obstacle(self.cache.now) {
+        if let Some(why) = app_state.obstacle(self.cache.now()) {
             let result = match self.driver.state {
                 State::Gated => "The driver stays gated",
                 _ => "The application cannot be resized",

@@ -48,7 +48,7 @@ impl<'a> Application<'a> {
     pub(super) fn new(cache: &'a Cache, driver: &'a Pod) -> Option<Self> {
         let own = driver.spark.as_ref().filter(|spark_pod| spark_pod.is_driver())?;
         let (mut executors, mut foreign_pods) = (Vec::new(), Vec::new());
-        for pod in cache.pods.of(&driver.owner) {
+        for pod in cache.pods().of(&driver.owner) {
             match pod.spark.as_ref().filter(|spark_pod| !spark_pod.is_driver()) {
                 None => {}
                 Some(_) if pod.owner_uid != driver.owner_uid => {
@@ -62,7 +62,7 @@ impl<'a> Application<'a> {
             }
         }
         executors.sort_by_key(|pod| (pod.submission.created, executor_id(pod)));
-        let app_state = cache.spark.app_state(&driver.object().key);
+        let app_state = cache.spark().app_state(&driver.object().key);
         Some(Self { cache, driver, executors, foreign_pods, app_state })
     }
 
@@ -104,7 +104,7 @@ impl<'a> Application<'a> {
 
     /// The number of executors for a Workload that holds no quota yet.
     fn to_ask_for(&self) -> Option<i32> {
-        let engine = &self.cache.engine;
+        let engine = self.cache.engine();
         let executors = |record: &WorkloadRecord| Some(record.pod_sets().get(EXECUTOR_SET)?.count);
         let mut records = self.cache.workloads_of(&self.driver.owner).map(|it| it.record);
         let slice = records.find(|it| !it.is_finished() && is_pending_slice(self.cache, it));
@@ -225,7 +225,7 @@ impl Owner for Application<'_> {
         if self.driver.is_terminal() {
             Phase::Finished
         } else {
-            gates::phase(self.pods(), self.cache.now)
+            gates::phase(self.pods(), self.cache.now())
         }
     }
 
@@ -244,11 +244,11 @@ impl Owner for Application<'_> {
     }
 
     fn stop(&self, _: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write> {
-        gates::stop(self.pods().filter(|pod| !pod.is_terminal()), why, self.cache.now)
+        gates::stop(self.pods().filter(|pod| !pod.is_terminal()), why, self.cache.now())
     }
 
     fn size(&self, workload: WorkloadView<'_>) -> Option<Size> {
-        let (record, now) = (workload.record, self.cache.now);
+        let (record, now) = (workload.record, self.cache.now());
         let app_state = self.app_state.filter(|_| self.driver.is_alive())?;
         let stopping = self.executors.iter().filter(|pod| pod.is_deleting() && pod.occupies(now));
         let held = self.alive_executors().count() + stopping.count().max(app_state.vacancies(now));

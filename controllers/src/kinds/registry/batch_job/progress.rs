@@ -1,15 +1,14 @@
 //! How far a Job has got.
 
 use k8s_openapi::api::batch::v1::JobStatus;
-
-use super::Spec;
+use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Progress {
+pub(super) struct Progress {
     ready: i32,
     /// Pods that have not ended, terminating ones aside.
     active: i32,
-    terminating: i32,
+    pub(super) terminating: i32,
     /// Pods that succeeded, including those that the Job controller has yet to count.
     succeeded: i32,
     /// Indexes that have used up their retries.
@@ -20,14 +19,15 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
-    pub(super) fn new(spec: &Spec, status: &JobStatus) -> Self {
+    pub(super) fn new(spec: &Value, status: &JobStatus) -> Self {
         let counted = status.succeeded.unwrap_or(0);
         let uncounted = status
             .uncounted_terminated_pods
             .iter()
             .flat_map(|pods| pods.succeeded.iter().flatten())
             .count();
-        let limit = spec.completions.filter(|_| spec.completion_mode.as_deref() == Some("Indexed"));
+        let completions = spec["completions"].as_i64().and_then(|it| i32::try_from(it).ok());
+        let limit = completions.filter(|_| spec["completionMode"] == "Indexed");
         let indexes = |list: &Option<String>| Some(count_below(list.as_ref()?, limit?));
         let failed_indexes = indexes(&status.failed_indexes).unwrap_or(0);
         // Kubernetes never lists an index as both completed and failed.
@@ -44,18 +44,18 @@ impl Progress {
             succeeded: counted.saturating_add(uncounted.try_into().unwrap_or(i32::MAX)),
             failed_indexes,
             done,
-            completions: spec.completions,
+            completions,
         }
     }
 
     /// Whether `count` pods are ready or have succeeded, less those that will never be made again.
-    pub(crate) fn is_ready(&self, count: i32) -> bool {
+    pub(super) fn is_ready(&self, count: i32) -> bool {
         self.ready.saturating_add(self.succeeded) >= count
             || (self.ready >= self.active && self.ready >= self.needed(count))
     }
 
     /// Whether a Job that runs `count` pods at a time has fewer than it needs.
-    pub(crate) fn is_short(&self, count: i32) -> bool {
+    pub(super) fn is_short(&self, count: i32) -> bool {
         self.active.saturating_add(self.terminating) < self.needed(count)
     }
 
@@ -72,7 +72,7 @@ impl Progress {
 
     /// How many of its Workload's `count` pods the Job will never need again. Completions that follow
     /// a partial admission go back to `count` at the next stop, so they are taken to be that.
-    pub(crate) fn reclaimable(&self, count: i32, completions_follow: bool) -> i32 {
+    pub(super) fn reclaimable(&self, count: i32, completions_follow: bool) -> i32 {
         let completions = self.completions.filter(|_| !completions_follow).unwrap_or(count);
         let remaining = completions.saturating_sub(self.done).max(0);
         if count > 1 && self.done > 0 { (count - remaining).max(0) } else { 0 }
@@ -91,14 +91,12 @@ fn count_below(list: &str, limit: i32) -> i32 {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 
     /// The progress of a Job that runs three pods at a time.
-    fn progress(mut spec: Value, status: Value) -> Progress {
-        spec["template"] = json!({});
-        let spec = serde_json::from_value(spec).unwrap();
+    fn progress(spec: Value, status: Value) -> Progress {
         Progress::new(&spec, &serde_json::from_value(status).unwrap())
     }
 

@@ -10,7 +10,7 @@ const JOB_CONTROLLER: &str = "kubernetes.io/job-controller";
 /// The `Suspended` condition. The Job controller turns it True once it has deleted the pods, and
 /// nothing else shows that it has seen a suspension: `active` may lag behind the pods that it made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Suspension {
+pub(super) enum Suspension {
     Confirmed,
     Denied,
     Unreported,
@@ -19,7 +19,7 @@ pub(crate) enum Suspension {
 }
 
 impl Suspension {
-    pub(crate) fn of(status: &JobStatus, managed_by: Option<&str>) -> Self {
+    pub(super) fn of(status: &JobStatus, managed_by: Option<&str>) -> Self {
         match conditions(status).find(|it| it.type_ == "Suspended").map(|it| it.status.as_str()) {
             Some("False") => Self::Denied,
             _ if managed_by.is_some_and(|it| it != JOB_CONTROLLER) => Self::Foreign,
@@ -33,19 +33,19 @@ impl Suspension {
 ///
 /// The reason and message must be the Job controller's own. It replaces any others on a running Job,
 /// with a new start time, and the API server then refuses that write and every later one.
-pub(crate) fn resumed() -> Value {
+pub(super) fn resumed() -> Value {
     json!({"type": "Suspended", "status": "False", "reason": "JobResumed", "message": "Job resumed"})
 }
 
 /// When the Job controller settled the outcome, which it stores only once the pods are gone.
-pub(crate) fn ending_since(status: &JobStatus) -> Option<Time> {
+pub(super) fn ending_since(status: &JobStatus) -> Option<Time> {
     conditions(status)
         .filter(|it| it.status == "True")
         .find(|it| matches!(it.type_.as_str(), "SuccessCriteriaMet" | "FailureTarget"))
         .and_then(|it| it.last_transition_time.clone())
 }
 
-pub(crate) fn outcome(status: &JobStatus) -> Option<Outcome> {
+pub(super) fn outcome(status: &JobStatus) -> Option<Outcome> {
     conditions(status).filter(|condition| condition.status == "True").find_map(|condition| {
         let reason = match condition.type_.as_str() {
             "Complete" => "Succeeded",

@@ -1,0 +1,63 @@
+//! The owners that are objects of their own, other than pods.
+
+use sluice_engine::ObjectKey;
+
+use super::Cache;
+use crate::kinds::{OwnerRecord, StatefulSet, StatefulSetObject};
+use crate::model::{OwnerKey, OwnerKind};
+
+impl Cache {
+    pub(super) fn set_stateful_set(&mut self, key: ObjectKey, set: Option<StatefulSetObject>) {
+        let set = set.map(|set| OwnerRecord::StatefulSet(StatefulSet::new(set, &self.config)));
+        self.set_owner(OwnerKey { kind: OwnerKind::StatefulSet, key }, set);
+    }
+
+    pub(super) fn set_owner(&mut self, key: OwnerKey, record: Option<OwnerRecord>) {
+        let object = record.as_ref().map(|record| record.object().clone());
+        if self.owners.get(&key).map(OwnerRecord::object) == object.as_ref() {
+            return;
+        }
+        let wants_queue =
+            |record: Option<&OwnerRecord>| record.is_some_and(OwnerRecord::wants_queue);
+        // Pods that a StatefulSet made before it was queued may be filed as plain Pods.
+        if key.kind == OwnerKind::StatefulSet
+            && self.owners.contains_key(&key)
+            && wants_queue(record.as_ref()) != wants_queue(self.owners.get(&key))
+        {
+            self.enqueue_owners(|pod| {
+                pod.namespace == key.key.namespace && pod.name.starts_with(&*key.key.name)
+            });
+        }
+        self.spark.drivers.set_owner(&self.config, &key, record.as_ref());
+        let prebuilt = record.as_ref().and_then(OwnerRecord::prebuilt);
+        let parent = |record: &OwnerRecord| record.as_job()?.parent.clone();
+        let links = |record: &OwnerRecord| {
+            (record.object().uid.clone(), record.wants_queue(), parent(record))
+        };
+        let stored = self.owners.get(&key);
+        let is_relinked = stored.map(links) != record.as_ref().map(links);
+        let old_ancestor =
+            stored.and_then(|it| self.queued_ancestor(it.as_job()?)).map(|it| it.0.clone());
+        let [old_parent, new_parent] = [stored, record.as_ref()].map(|it| Some(parent(it?)?.0));
+        let has_relatives =
+            old_parent.is_some() || new_parent.is_some() || self.children.contains(&key);
+        self.children.update(&key, old_parent, new_parent);
+        let old = match record {
+            Some(record) => self.owners.insert(key.clone(), record),
+            None => self.owners.remove(&key),
+        };
+        self.owners_by_prebuilt.update(
+            &key,
+            old.as_ref().and_then(OwnerRecord::prebuilt),
+            prebuilt,
+        );
+        if has_relatives {
+            self.follow_ancestry(&key, old_ancestor, is_relinked);
+        }
+        let gone = old
+            .as_ref()
+            .map(|old| &old.object().uid)
+            .filter(|&old| object.as_ref().is_none_or(|new| new.uid != *old));
+        self.enqueue_owner(key, gone);
+    }
+}

@@ -1,0 +1,221 @@
+//! The adapter for `batch/v1` Job.
+
+mod conditions;
+mod progress;
+mod rules;
+
+use k8s_openapi::api::batch::v1::JobStatus;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::core::DynamicObject;
+use serde_json::{Value, json};
+use sluice_crds::keys;
+use sluice_crds::validation::FieldError;
+use sluice_engine::{Event, Outcome, Urgency};
+
+use self::conditions::{Suspension, ending_since, outcome, resumed};
+use self::progress::Progress;
+use self::rules::{COMPLETIONS, PARALLELISM, completions_follow, pod_count};
+use crate::kinds::adapter::{Adapter, PodSetChange, PodSetSource, View};
+use crate::kinds::pod_set::indexed_by;
+use crate::kinds::{MAIN, Phase};
+use crate::model::Write;
+use crate::model::field::{Field, fault, field};
+use crate::model::object::{ObjectRef, annotation};
+
+const INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
+const SUSPEND: &str = "spec.suspend";
+
+pub(super) struct BatchJob;
+
+#[derive(Debug)]
+struct BatchView {
+    phase: Phase,
+    outcome: Option<Outcome>,
+    progress: Progress,
+    /// While this is set, Kubernetes refuses changes to the template.
+    has_start_time: bool,
+    has_stopping_annotation: bool,
+    suspension: Suspension,
+    ending_since: Option<Time>,
+    completions_follow_parallelism: bool,
+}
+
+impl Adapter for BatchJob {
+    fn suspend(&self) -> Field {
+        Field::at(SUSPEND)
+    }
+
+    fn size_fields(&self) -> Vec<Field> {
+        [PARALLELISM, COMPLETIONS].map(Field::at).into()
+    }
+
+    fn pod_sets(&self, job: &DynamicObject) -> Result<Vec<PodSetSource>, FieldError> {
+        Ok(vec![PodSetSource {
+            name: MAIN.to_owned(),
+            template: Field::at("spec.template"),
+            count: pod_count(job).try_into().unwrap_or(i32::MAX),
+            min_count: annotation(&job.metadata, keys::JOB_MIN_PARALLELISM)
+                .and_then(|it| it.parse().ok()),
+            ranks: indexed_by(INDEX_LABEL),
+        }])
+    }
+
+    fn view(&self, job: &DynamicObject, _: &[PodSetSource]) -> Result<Box<dyn View>, FieldError> {
+        let status: Option<JobStatus> = serde::Deserialize::deserialize(field(job, "status"))
+            .map_err(|error| fault("status", error))?;
+        let status = status.unwrap_or_default();
+        let (outcome, ending_since) = (outcome(&status), ending_since(&status));
+        let is_marked =
+            field(job, "spec.template.metadata.annotations").get(keys::WORKLOAD).is_some();
+        let suspension = Suspension::of(&status, field(job, "spec.managedBy").as_str());
+        let has_stopping_annotation = annotation(&job.metadata, keys::STOPPING).is_some();
+        let has_start_time = status.start_time.is_some();
+        let phase = if outcome.is_some() {
+            Phase::Finished
+        } else if field(job, SUSPEND) != true {
+            Phase::Running
+        } else if is_marked || has_start_time || ending_since.is_some() || has_stopping_annotation {
+            Phase::Stopping
+        } else if suspension == Suspension::Denied || status.active.unwrap_or(0) != 0 {
+            Phase::Draining
+        } else {
+            Phase::Suspended
+        };
+        Ok(Box::new(BatchView {
+            phase,
+            outcome,
+            progress: Progress::new(field(job, "spec"), &status),
+            has_start_time,
+            has_stopping_annotation,
+            suspension,
+            ending_since,
+            completions_follow_parallelism: completions_follow(job),
+        }))
+    }
+
+    fn can_be_elastic(&self) -> bool {
+        true
+    }
+
+    fn annotations(&self) -> &[&'static str] {
+        &[keys::JOB_MIN_PARALLELISM, keys::JOB_COMPLETIONS_EQUAL_PARALLELISM]
+    }
+
+    fn faults(&self, job: &DynamicObject) -> Vec<FieldError> {
+        rules::faults(job)
+    }
+
+    fn update_faults(
+        &self,
+        new: &DynamicObject,
+        old: &DynamicObject,
+        is_stopped: bool,
+    ) -> Vec<FieldError> {
+        rules::update_faults(new, old, is_stopped)
+    }
+
+    fn admitted_size(
+        &self,
+        new: &DynamicObject,
+        old: &DynamicObject,
+        submitted: i64,
+    ) -> Option<Value> {
+        rules::admitted_size(new, old, submitted)
+    }
+}
+
+impl BatchView {
+    /// The merge patch that gives the Job its new template and size.
+    fn reshape(&self, changes: &[PodSetChange<'_>]) -> Value {
+        let mut spec = json!({});
+        if let [PodSetChange { from, to, count }] = changes {
+            spec["template"] = from.patch_to(to);
+            if let Some(count) = count {
+                spec["parallelism"] = json!(count);
+                if self.completions_follow_parallelism {
+                    spec["completions"] = json!(count);
+                }
+            }
+        }
+        json!({"spec": spec})
+    }
+
+    /// Whether a stopping Job would pass for stopped before the Job controller has seen it suspended.
+    fn may_miss_the_suspension(&self) -> bool {
+        match self.suspension {
+            Suspension::Unreported => true,
+            // Someone else suspended the Job, so the condition may be from before the start.
+            Suspension::Confirmed => !self.has_stopping_annotation,
+            Suspension::Denied | Suspension::Foreign => false,
+        }
+    }
+}
+
+impl View for BatchView {
+    fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    fn outcome(&self) -> Option<&Outcome> {
+        self.outcome.as_ref()
+    }
+
+    fn is_ready(&self, count: i32) -> bool {
+        self.progress.is_ready(count)
+    }
+
+    /// The start time shows that the Job controller has tried to make the pods.
+    fn is_short_of_pods(&self, count: i32) -> Option<bool> {
+        (self.has_start_time && self.ending_since.is_none()).then(|| self.progress.is_short(count))
+    }
+
+    fn reclaimable(&self, _: usize, count: i32) -> i32 {
+        self.progress.reclaimable(count, self.completions_follow_parallelism)
+    }
+
+    fn terminating_pods(&self) -> usize {
+        self.progress.terminating.try_into().unwrap_or(0)
+    }
+
+    fn start(&self, job: ObjectRef, changes: &[PodSetChange<'_>]) -> Write {
+        let mut patch = self.reshape(changes);
+        patch["spec"]["suspend"] = json!(false);
+        Write::patch(job, patch, Urgency::Urgent)
+    }
+
+    /// Each write is chosen from what is stored, so that a stop can resume after any failure.
+    fn stop(
+        &self,
+        job: ObjectRef,
+        phase: Phase,
+        changes: &[PodSetChange<'_>],
+        stopped: Event,
+    ) -> Option<Write> {
+        let patch = |patch| Write::patch(job.clone(), patch, Urgency::Urgent);
+        let patch_status = |patch| Some(Write::merge_status(job.clone(), patch, Urgency::Urgent));
+        let stopping = |value: Option<&str>| json!({"annotations": {keys::STOPPING: value}});
+        // The `Suspended` condition is from before the start. After the next write it could not be told from a new one.
+        if phase == Phase::Running && self.suspension == Suspension::Confirmed {
+            return patch_status(json!({"status": {"conditions": [resumed()]}}));
+        }
+        if phase != Phase::Stopping {
+            let suspend = json!({"metadata": stopping(Some("true")), "spec": {"suspend": true}});
+            return Some(patch(suspend).with_events([stopped]));
+        }
+        // Kubernetes lets no Job finish without a start time, and gives none to one that is suspended.
+        if let Some(time) = &self.ending_since {
+            return patch_status(json!({"status": {"startTime": time}}))
+                .filter(|_| !self.has_start_time);
+        }
+        if self.may_miss_the_suspension() {
+            let status = json!({"startTime": null, "conditions": [resumed()]});
+            return patch_status(json!({"metadata": stopping(Some("true")), "status": status}));
+        }
+        if self.has_start_time {
+            return patch_status(json!({"status": {"startTime": null}}));
+        }
+        let mut restore = self.reshape(changes);
+        restore["metadata"] = stopping(None);
+        Some(patch(restore))
+    }
+}
