@@ -2,14 +2,8 @@
 
 use std::any::TypeId;
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceColumnDefinition, CustomResourceConversion, CustomResourceDefinition,
-    CustomResourceDefinitionNames, CustomResourceDefinitionSpec, CustomResourceDefinitionVersion,
-    CustomResourceSubresourceStatus, CustomResourceSubresources, CustomResourceValidation,
-    JSONSchemaProps, SelectableField, ServiceReference, WebhookClientConfig, WebhookConversion,
-};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::{NamespaceResourceScope, Resource};
-use kube::core::ObjectMeta;
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, json_schema};
@@ -51,7 +45,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         Definition::stored_only("MultiKueueCluster", &["mkc"], &["spec", "status"]),
     ]
     .map(|definition| {
-        let has_v1beta1 = definition.group == GROUP && definition.names.kind != Workload::KIND;
+        let has_v1beta1 = definition.group == GROUP && definition.kind != Workload::KIND;
         definition.finish(has_v1beta1)
     })
     .into()
@@ -90,13 +84,14 @@ fn yaml(command: &str, definitions: &[CustomResourceDefinition]) -> String {
 
 fn workload() -> Definition {
     const RESERVED_IN: &str = ".status.admission.clusterQueue";
-    Definition::of::<Workload>(&["kwl", "kueueworkload", "kueueworkloads"])
+    let mut definition = Definition::of::<Workload>(&["kwl", "kueueworkload", "kueueworkloads"])
         .column("Queue", "string", ".spec.queueName")
         .column("Reserved in", "string", RESERVED_IN)
         .column("Admitted", "string", &status_of("Admitted"))
         .column("Finished", "string", &status_of("Finished"))
-        .column("Age", "date", ".metadata.creationTimestamp")
-        .selectable(RESERVED_IN)
+        .column("Age", "date", ".metadata.creationTimestamp");
+    definition.version["selectableFields"] = json!([{"jsonPath": RESERVED_IN}]);
+    definition
 }
 
 fn status_of(condition: &str) -> String {
@@ -105,28 +100,31 @@ fn status_of(condition: &str) -> String {
 
 /// Names the default install's Service, so that until the operator has run a conversion fails rather
 /// than drops the fields that were renamed.
-fn conversion() -> CustomResourceConversion {
-    let service = ServiceReference {
-        namespace: DEFAULT_NAMESPACE.to_owned(),
-        name: InternalCertManagement::default().webhook_service_name,
-        path: Some(v1beta1::PATH.to_owned()),
-        port: Some(443),
-    };
-    let client_config = Some(WebhookClientConfig { service: Some(service), ..Default::default() });
-    let conversion_review_versions = vec!["v1".to_owned()];
-    let webhook = Some(WebhookConversion { client_config, conversion_review_versions });
-    CustomResourceConversion { strategy: "Webhook".to_owned(), webhook }
+fn conversion() -> Value {
+    let service = json!({
+        "namespace": DEFAULT_NAMESPACE,
+        "name": InternalCertManagement::default().webhook_service_name,
+        "path": v1beta1::PATH,
+        "port": 443,
+    });
+    json!({
+        "strategy": "Webhook",
+        "webhook": {"clientConfig": {"service": service}, "conversionReviewVersions": ["v1"]},
+    })
 }
 
 struct Definition {
     group: &'static str,
-    names: CustomResourceDefinitionNames,
+    kind: &'static str,
+    plural: String,
+    short_names: &'static [&'static str],
     scope: &'static str,
-    version: CustomResourceDefinitionVersion,
+    /// The entry of `spec.versions` for the stored version.
+    version: Value,
 }
 
 impl Definition {
-    fn of<K: Resource<Scope: 'static> + JsonSchema>(short_names: &[&str]) -> Self {
+    fn of<K: Resource<Scope: 'static> + JsonSchema>(short_names: &'static [&str]) -> Self {
         let schema = SchemaSettings::draft07()
             .with(|settings| {
                 settings.inline_subschemas = true;
@@ -137,7 +135,7 @@ impl Definition {
             .into_root_schema_for::<K>();
         let mut definition = Self::new(K::KIND, K::URL_PATH_SEGMENT, short_names, schema);
         definition.group = K::GROUP;
-        K::VERSION.clone_into(&mut definition.version.name);
+        definition.version["name"] = K::VERSION.into();
         if TypeId::of::<K::Scope>() == TypeId::of::<NamespaceResourceScope>() {
             definition.scope = "Namespaced";
         }
@@ -145,7 +143,7 @@ impl Definition {
     }
 
     /// A cluster-scoped kind that keeps whatever is put in `fields`, and that nothing reads.
-    fn stored_only(kind: &str, short_names: &[&str], fields: &[&str]) -> Self {
+    fn stored_only(kind: &'static str, short_names: &'static [&str], fields: &[&str]) -> Self {
         let anything = json!({
             "description": "Stored as given.",
             "type": "object",
@@ -161,106 +159,55 @@ impl Definition {
         Self::new(kind, &plural, short_names, schema)
     }
 
-    #[expect(clippy::expect_used, reason = "the input is fixed at compile time, and tested")]
-    fn new(kind: &str, plural: &str, short_names: &[&str], schema: Schema) -> Self {
-        let has_status = schema.pointer("/properties/status").is_some();
-        let schema: JSONSchemaProps =
-            serde_json::from_value(schema.into()).expect("the schema is OpenAPI");
-        Self {
-            names: CustomResourceDefinitionNames {
-                kind: kind.to_owned(),
-                list_kind: Some(format!("{kind}List")),
-                plural: plural.to_owned(),
-                singular: Some(kind.to_lowercase()),
-                short_names: Some(short_names.iter().map(|&name| name.to_owned()).collect()),
-                categories: None,
-            },
-            group: GROUP,
-            scope: "Cluster",
-            version: CustomResourceDefinitionVersion {
-                name: VERSION.to_owned(),
-                served: true,
-                storage: true,
-                schema: Some(CustomResourceValidation { open_api_v3_schema: Some(schema) }),
-                subresources: has_status.then(|| CustomResourceSubresources {
-                    status: Some(CustomResourceSubresourceStatus(json!({}))),
-                    scale: None,
-                }),
-                ..Default::default()
-            },
-        }
+    fn new(kind: &'static str, plural: &str, short_names: &'static [&str], schema: Schema) -> Self {
+        let version = json!({
+            "name": VERSION,
+            "served": true,
+            "storage": true,
+            "subresources": schema.pointer("/properties/status").map(|_| json!({"status": {}})),
+            "schema": {"openAPIV3Schema": schema},
+        });
+        let plural = plural.to_owned();
+        Self { group: GROUP, kind, plural, short_names, scope: "Cluster", version }
     }
 
     fn column(self, name: &str, type_: &str, path: &str) -> Self {
-        self.column_with_priority(name, type_, path, None)
+        self.with_column(json!({"name": name, "type": type_, "jsonPath": path}))
     }
 
     /// A column that only `kubectl get -o wide` shows.
     fn wide_column(self, name: &str, type_: &str, path: &str) -> Self {
-        self.column_with_priority(name, type_, path, Some(1))
+        self.with_column(json!({"name": name, "type": type_, "jsonPath": path, "priority": 1}))
     }
 
-    fn column_with_priority(
-        mut self,
-        name: &str,
-        type_: &str,
-        path: &str,
-        priority: Option<i32>,
-    ) -> Self {
-        let columns = &mut self.version.additional_printer_columns;
-        columns.get_or_insert_default().push(CustomResourceColumnDefinition {
-            name: name.to_owned(),
-            type_: type_.to_owned(),
-            json_path: path.to_owned(),
-            priority,
-            ..Default::default()
-        });
-        self
-    }
-
-    fn selectable(mut self, path: &str) -> Self {
-        let json_path = path.to_owned();
-        let fields = self.version.selectable_fields.get_or_insert_default();
-        fields.push(SelectableField { json_path });
+    fn with_column(mut self, column: Value) -> Self {
+        match &mut self.version["additionalPrinterColumns"] {
+            Value::Array(columns) => columns.push(column),
+            absent => *absent = json!([column]),
+        }
         self
     }
 
     #[expect(clippy::expect_used, reason = "the input is fixed at compile time, and tested")]
-    fn older_version(&self) -> CustomResourceDefinitionVersion {
-        let kind = &self.names.kind;
-        let mut schema = json!(self.version.schema);
-        v1beta1::schema::downgrade(kind, &mut schema["openAPIV3Schema"]);
-        let mut version = CustomResourceDefinitionVersion {
-            name: v1beta1::VERSION.to_owned(),
-            storage: false,
-            deprecated: Some(true),
-            schema: serde_json::from_value(schema).expect("the schema is OpenAPI"),
-            selectable_fields: None,
-            ..self.version.clone()
-        };
-        for column in version.additional_printer_columns.iter_mut().flatten() {
-            column.json_path = v1beta1::schema::path(kind, &column.json_path);
-        }
-        version
-    }
-
     fn finish(self, has_v1beta1: bool) -> CustomResourceDefinition {
-        let older = has_v1beta1.then(|| self.older_version());
-        let is_converted = v1beta1::CONVERTED_PLURALS.contains(&self.names.plural.as_str());
-        CustomResourceDefinition {
-            metadata: ObjectMeta {
-                name: Some(format!("{}.{}", self.names.plural, self.group)),
-                ..Default::default()
+        let Self { group, kind, plural, short_names, scope, version } = self;
+        let older = has_v1beta1.then(|| v1beta1::schema::version(kind, version.clone()));
+        let definition = json!({
+            "metadata": {"name": format!("{plural}.{group}")},
+            "spec": {
+                "group": group,
+                "names": {
+                    "kind": kind,
+                    "listKind": format!("{kind}List"),
+                    "plural": plural,
+                    "singular": kind.to_lowercase(),
+                    "shortNames": short_names,
+                },
+                "scope": scope,
+                "versions": Value::from_iter([version].into_iter().chain(older)),
+                "conversion": v1beta1::CONVERTED_PLURALS.contains(&&*plural).then(conversion),
             },
-            spec: CustomResourceDefinitionSpec {
-                group: self.group.to_owned(),
-                names: self.names,
-                scope: self.scope.to_owned(),
-                versions: [self.version].into_iter().chain(older).collect(),
-                conversion: is_converted.then(conversion),
-                ..Default::default()
-            },
-            status: None,
-        }
+        });
+        serde_json::from_value(definition).expect("the JSON is a CRD")
     }
 }

@@ -14,13 +14,24 @@ use crate::schema::cel::{present, unchanged};
 
 const RULES: &str = "x-kubernetes-validations";
 
-/// The v1beta1 form of a JSONPath, such as a printer column's.
-pub(crate) fn path(kind: &str, path: &str) -> String {
-    let renamed = RENAMED.iter().find(|it| it.0 == kind && path == format!(".{}.{}", it.1, it.3));
-    renamed.map_or(path.to_owned(), |(_, parent, old, _)| format!(".{parent}.{old}"))
+/// The v1beta1 entry of a CRD's `spec.versions`, made from the v1beta2 one.
+pub(crate) fn version(kind: &str, mut version: Value) -> Value {
+    version["name"] = super::VERSION.into();
+    version["storage"] = false.into();
+    version["deprecated"] = true.into();
+    version["selectableFields"] = Value::Null;
+    for column in version["additionalPrinterColumns"].as_array_mut().into_iter().flatten() {
+        for (_, parent, old, new) in RENAMED.iter().filter(|it| it.0 == kind) {
+            if column["jsonPath"] == format!(".{parent}.{new}") {
+                column["jsonPath"] = format!(".{parent}.{old}").into();
+            }
+        }
+    }
+    downgrade(kind, &mut version["schema"]["openAPIV3Schema"]);
+    version
 }
 
-pub(crate) fn downgrade(kind: &str, schema: &mut Value) {
+fn downgrade(kind: &str, schema: &mut Value) {
     for (_, parent, old, new) in RENAMED.iter().filter(|it| it.0 == kind) {
         let parent = at(schema, parent);
         rename(parent.get_mut("properties"), new, old);
