@@ -31,8 +31,6 @@ pub const WORKLOAD: &str = "kueue.x-k8s.io/workload";
 
 /// Label on a Workload: the UID of its owner.
 pub const JOB_UID: &str = "kueue.x-k8s.io/job-uid";
-/// Annotation on a Workload: the `namespace/name` of the slice that it replaces.
-pub const WORKLOAD_SLICE_REPLACEMENT_FOR: &str = "kueue.x-k8s.io/workload-slice-replacement-for";
 /// Finalizer that delays the deletion of whatever is still in use.
 pub const RESOURCE_IN_USE: &str = "kueue.x-k8s.io/resource-in-use";
 

@@ -4,10 +4,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_ignored::Path;
 use serde_json::Value;
 
-use super::{FieldError, Quoted, Report, is_dns_label, is_subdomain};
+use super::{FieldError, Report, is_dns_label, is_subdomain};
 use crate::PodTemplate;
 
 /// Checks the name, namespace, labels and annotations of an object of any kind.
@@ -19,19 +18,12 @@ pub fn metadata(object: &Value) -> Vec<FieldError> {
     };
     let name = metadata.name.as_deref().unwrap_or_default();
     if !is_subdomain(name) {
-        report.add(
-            "metadata.name",
-            format!("{} must be a lowercase RFC 1123 subdomain", Quoted(name)),
-        );
+        report.invalid("metadata.name", name, "must be a lowercase RFC 1123 subdomain");
     }
-    if let Some(namespace) = metadata.namespace.filter(|it| !is_dns_label(it)) {
-        report.add(
-            "metadata.namespace",
-            format!("{} must be a lowercase RFC 1123 label", Quoted(&namespace)),
-        );
+    if let Some(namespace) = metadata.namespace.as_deref().filter(|it| !is_dns_label(it)) {
+        report.invalid("metadata.namespace", namespace, "must be a lowercase RFC 1123 label");
     }
-    report.labels("metadata.labels", &metadata.labels.unwrap_or_default());
-    report.annotations("metadata.annotations", &metadata.annotations.unwrap_or_default());
+    report.metadata("metadata", metadata);
     report.0
 }
 
@@ -62,14 +54,6 @@ pub fn built_in<K: k8s_openapi::Resource + DeserializeOwned>(object: &Value) -> 
 }
 
 impl Report {
-    /// As kubectl does, this refuses a field that the type does not have.
-    fn decode_strictly<T: DeserializeOwned>(&mut self, path: &str, json: &Value) -> Option<T> {
-        let decoded = serde_ignored::deserialize(json, |field| {
-            self.add(format_args!("{path}{}", dotted(&field)), "unknown field");
-        });
-        decoded.ok().or_else(|| self.decode(path, json))
-    }
-
     fn pods(&mut self, path: &str, template: &Value, restart_policies: &[&str]) {
         self.template(path, &PodTemplate(template.clone()));
         let spec = &template["spec"];
@@ -97,16 +81,5 @@ impl Report {
         {
             self.add("spec.selector", "must be set, and match the labels of the template");
         }
-    }
-}
-
-fn dotted(path: &Path<'_>) -> String {
-    match path {
-        Path::Root => String::new(),
-        Path::Seq { parent, index } => format!("{}[{index}]", dotted(parent)),
-        Path::Map { parent, key } => format!("{}.{}", dotted(parent), key.escape_debug()),
-        Path::Some { parent }
-        | Path::NewtypeStruct { parent }
-        | Path::NewtypeVariant { parent } => dotted(parent),
     }
 }

@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use super::{FieldError, Quoted, Report, is_subdomain};
+use super::{FieldError, Report, is_subdomain};
 
 /// Checks the value of the annotation [`ADMISSION_GATED_BY`](crate::keys::ADMISSION_GATED_BY),
 /// reporting at `path`. `old` is `None` on create, and `Some(None)` if the annotation was absent.
@@ -30,7 +30,7 @@ pub fn admission_gates(
             continue;
         };
         // One fault is enough, and a value of nothing but commas would give thousands.
-        report.add(path, format!("{} {fault}", Quoted(gate)));
+        report.invalid(path, gate, fault);
         break;
     }
     report.0

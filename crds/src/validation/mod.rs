@@ -4,6 +4,7 @@
 //! assume nothing about the object, but do not repeat what the schema and its CEL rules refuse.
 
 mod built_in;
+mod decode;
 mod flavor;
 mod gates;
 mod policy;
@@ -43,6 +44,11 @@ struct Report(Vec<FieldError>);
 impl Report {
     fn add(&mut self, path: impl Display, message: impl Display) {
         self.0.push(FieldError { path: path.to_string(), message: message.to_string() });
+    }
+
+    /// A fault whose message starts with the user's `value`.
+    fn invalid(&mut self, path: impl Display, value: &str, rule: &str) {
+        self.add(path, format!("{} {rule}", Quoted(value)));
     }
 }
 

@@ -37,7 +37,7 @@ impl Report {
             if name.trim().is_empty() {
                 self.add(path, "must not be empty");
             } else if name != SubmitterLimit::EVERYONE && name.contains('*') {
-                self.add(path, format!("{} must be a whole name, not a pattern", Quoted(name)));
+                self.invalid(path, name, "must be a whole name, not a pattern");
             } else if !seen.insert(name) {
                 self.add(path, format!("Duplicate value: {}", Quoted(name)));
             }

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::{Container, Volume};
 use serde_json::{Value, json};
 
-use super::{FieldError, Quoted, Report, is_dns_label};
+use super::{FieldError, Report, is_dns_label};
 use crate::PrepareStep;
 
 /// Each pod and Workload has a copy of the step among its annotations, which may take 256 KiB together.
@@ -23,7 +23,7 @@ pub fn prepare_step(step: &PrepareStep, path: &str) -> Vec<FieldError> {
             || shared.split('/').any(|part| part == ".."))
     {
         let rule = "must be an absolute path other than /, with no ':' and no '..'";
-        report.add(format_args!("{path}.sharedPath"), format!("{} {rule}", Quoted(shared)));
+        report.invalid(format_args!("{path}.sharedPath"), shared, rule);
     }
     for (i, container) in step.init_containers.iter().enumerate() {
         let path = format!("{path}.initContainers[{i}]");
@@ -79,7 +79,7 @@ impl Report {
         } else {
             return;
         };
-        self.add(format_args!("{path}.name"), format!("{} {problem}", Quoted(name)));
+        self.invalid(format_args!("{path}.name"), name, problem);
     }
 
     fn step_container(&mut self, path: &str, container: &Container, step: &PrepareStep) {
@@ -119,8 +119,7 @@ impl Report {
             let path = format!("{path}.{list}[{i}]");
             // Any other volume would be one that the pod's author supplies.
             if !step.volumes.iter().any(|volume| volume["name"] == *name) {
-                let message = format!("{} is not one of the step's volumes", Quoted(name));
-                self.add(format_args!("{path}.name"), message);
+                self.invalid(format_args!("{path}.name"), name, "is not one of the step's volumes");
             }
             if place.is_empty() || taken.contains(&place) {
                 self.add(path, "must have a path that neither sharedPath nor another mount has");

@@ -74,9 +74,8 @@ impl Report {
                 for (k, quota) in flavor.resources.iter().enumerate() {
                     let path = format!("{path}.resources[{k}]");
                     if group.covered_resources.get(k) != Some(&quota.name) {
-                        let name = Quoted(&quota.name);
-                        let message = format!("{name} must match the name in coveredResources");
-                        self.add(format_args!("{path}.name"), message);
+                        let rule = "must match the name in coveredResources";
+                        self.invalid(format_args!("{path}.name"), &quota.name, rule);
                     }
                     self.quota(&path, quota, owner, has_parent);
                 }

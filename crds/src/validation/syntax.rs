@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use k8s_openapi::api::core::v1::Toleration;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 
-use super::{Quoted, Report};
+use super::Report;
 
 const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
 
@@ -48,7 +48,7 @@ impl Report {
         if !is_label_key(key) {
             let rule = "must be 1 to 63 letters, digits, '-', '_' or '.' that start and end with \
                         a letter or digit, after an optional prefix such as example.com/";
-            self.add(path, format!("{} {rule}", Quoted(key)));
+            self.invalid(path, key, rule);
         }
     }
 
@@ -56,7 +56,7 @@ impl Report {
         if !value.is_empty() && !is_label_name(value) {
             let rule = "must be at most 63 letters, digits, '-', '_' or '.' that start and end \
                         with a letter or digit";
-            self.add(path, format!("{} {rule}", Quoted(value)));
+            self.invalid(path, value, rule);
         }
     }
 
@@ -78,6 +78,11 @@ impl Report {
         if bytes > MAX_ANNOTATION_BYTES {
             self.add(path, format!("must have at most {MAX_ANNOTATION_BYTES} bytes"));
         }
+    }
+
+    pub(super) fn metadata(&mut self, path: &str, metadata: ObjectMeta) {
+        self.labels(format!("{path}.labels"), &metadata.labels.unwrap_or_default());
+        self.annotations(format!("{path}.annotations"), &metadata.annotations.unwrap_or_default());
     }
 
     pub(super) fn tolerations(&mut self, path: impl Display, tolerations: &[Toleration]) {
@@ -109,10 +114,10 @@ impl Report {
                     format_args!("{path}.values"),
                     "must be empty when operator is Exists or DoesNotExist",
                 ),
-                (other, _) => self.add(
-                    format_args!("{path}.operator"),
-                    format!("{} must be In, NotIn, Exists or DoesNotExist", Quoted(other)),
-                ),
+                (other, _) => {
+                    let rule = "must be In, NotIn, Exists or DoesNotExist";
+                    self.invalid(format_args!("{path}.operator"), other, rule);
+                }
             }
             for (j, value) in values.iter().enumerate() {
                 self.label_value(format_args!("{path}.values[{j}]"), value);

@@ -2,7 +2,6 @@
 
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Report;
@@ -14,13 +13,7 @@ impl Report {
             return;
         };
 
-        let metadata = decoded.metadata.unwrap_or_default();
-        if let Some(labels) = &metadata.labels {
-            self.labels(format_args!("{path}.metadata.labels"), labels);
-        }
-        if let Some(annotations) = &metadata.annotations {
-            self.annotations(format_args!("{path}.metadata.annotations"), annotations);
-        }
+        self.metadata(&format!("{path}.metadata"), decoded.metadata.unwrap_or_default());
 
         let spec = decoded.spec.unwrap_or_default();
         if spec.containers.is_empty() {
@@ -54,15 +47,6 @@ impl Report {
             };
             self.add(format_args!("{path}.resources.requests[{}]", name.escape_debug()), message);
         }
-    }
-
-    pub(super) fn decode<T: DeserializeOwned>(&mut self, path: &str, json: &Value) -> Option<T> {
-        let report = |error: serde_path_to_error::Error<_>| {
-            let field = error.path().to_string();
-            let path = format!("{path}.{}", field.escape_debug());
-            self.add(path.trim_end_matches('.'), error.inner());
-        };
-        serde_path_to_error::deserialize(json).map_err(report).ok()
     }
 
     /// k8s-openapi takes any string for a quantity, so quantities are found and parsed here.

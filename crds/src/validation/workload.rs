@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use super::{FieldError, Quoted, Report, admission_gates};
+use super::{FieldError, Report, admission_gates};
 use crate::{
     Admission, PodSet, PodSetTopologyRequest, PodSetUpdate, Workload, WorkloadStatus, keys,
 };
@@ -166,8 +166,7 @@ impl Report {
     ) -> Option<&'a PodSet> {
         let found = pod_sets.iter().find(|pod_set| pod_set.name == name);
         if found.is_none() {
-            let message = format!("{} is not the name of a pod set", Quoted(name));
-            self.add(format_args!("{path}.name"), message);
+            self.invalid(format_args!("{path}.name"), name, "is not the name of a pod set");
         }
         found
     }

@@ -27,14 +27,12 @@ impl Report {
         self.frozen_pod_set_updates(status, before);
 
         // A replacement slice stays in the cluster of the slice that it replaces.
-        let is_replacement =
-            is_elastic(new) && annotation(new, keys::WORKLOAD_SLICE_REPLACEMENT_FOR).is_some();
+        let is_replacement = is_elastic(new) && annotation(new, keys::SLICE_REPLACES).is_some();
         if let (Some(cluster), None) = (&status.cluster_name, &before.cluster_name)
             && !before.nominated_cluster_names.contains(cluster)
             && !is_replacement
         {
-            let message = format!("{} must be one of the nominatedClusterNames", Quoted(cluster));
-            self.add("status.clusterName", message);
+            self.invalid("status.clusterName", cluster, "must be one of the nominatedClusterNames");
         }
     }
 

@@ -219,8 +219,7 @@ fn an_elastic_pod_set_that_shrank_may_reclaim_fewer_pods() {
 
 #[test]
 fn a_replacement_slice_needs_no_nomination() {
-    let annotations =
-        json!({ keys::ELASTIC_JOB: "true", keys::WORKLOAD_SLICE_REPLACEMENT_FOR: "a/b" });
+    let annotations = json!({ keys::ELASTIC_JOB: "true", keys::SLICE_REPLACES: "a/b" });
     let slice = edited(&pending(), &json!({ "/metadata/annotations": annotations }));
     assert_eq!(update(&slice, json!({ "/status/clusterName": "west" })), []);
 }
