@@ -21,7 +21,7 @@ kind! {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 #[schemars(transform = cel::rule(
     ".resourceGroups",
     "has(self.cohortName) || !has(self.resourceGroups) || \
@@ -34,30 +34,26 @@ pub struct ClusterQueueSpec {
     #[schemars(transform = schema::name)]
     pub cohort_name: Option<String>,
     /// The quota, by group of resources and by flavor.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub resource_groups: Vec<ResourceGroup>,
     /// Workloads wait by priority, then by age. With StrictFIFO one that does not fit holds up those
     /// behind it. With BestEffortFIFO, the default, they may pass it.
-    #[serde(default)]
     pub queueing_strategy: QueueingStrategy,
     /// The namespaces whose Workloads may be admitted. An empty selector, {}, allows all. If absent,
     /// none is allowed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::label_selector")]
     pub namespace_selector: Option<LabelSelector>,
     /// Whether to settle for a flavor that needs borrowing or preemption, or try the next.
-    #[serde(default)]
     pub flavor_fungibility: FlavorFungibility,
     /// Which Workloads may be evicted to make room for one that waits here.
-    #[serde(default)]
     pub preemption: ClusterQueuePreemption,
     /// The AdmissionChecks that a Workload must pass between getting quota and starting.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub admission_checks_strategy: Option<AdmissionChecksStrategy>,
     /// None, the default, lets the queue run. Hold admits nothing more and lets admitted Workloads
     /// finish. HoldAndDrain evicts them too.
-    #[serde(default)]
     pub stop_policy: StopPolicy,
     /// How this queue competes in its cohort under fair sharing.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -72,30 +68,27 @@ pub struct ClusterQueueSpec {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub struct ClusterQueueStatus {
     /// Active says whether the queue can admit Workloads and, if not, why.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "schema::conditions")]
     pub conditions: Vec<Condition>,
     /// How many Workloads wait for quota.
-    #[serde(default)]
     #[schemars(transform = schema::no_default)]
     pub pending_workloads: i32,
     /// How many unfinished Workloads hold quota, admitted or not.
-    #[serde(default)]
     #[schemars(transform = schema::no_default)]
     pub reserving_workloads: i32,
     /// How many unfinished Workloads are admitted.
-    #[serde(default)]
     #[schemars(transform = schema::no_default)]
     pub admitted_workloads: i32,
     /// The quota that Workloads hold, admitted or not, by flavor.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), transform = schema::by_name)]
     pub flavors_reservation: Vec<FlavorUsage>,
     /// The quota that admitted Workloads hold, by flavor.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), transform = schema::by_name)]
     pub flavors_usage: Vec<FlavorUsage>,
     /// The queue's standing, present only while fair sharing is configured.

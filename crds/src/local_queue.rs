@@ -19,7 +19,7 @@ kind! {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub struct LocalQueueSpec {
     /// The ClusterQueue whose quota this queue uses. It cannot change.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -27,7 +27,6 @@ pub struct LocalQueueSpec {
     pub cluster_queue: Option<String>,
     /// None, the default, lets the queue run. Hold admits nothing more and lets admitted Workloads
     /// finish. HoldAndDrain evicts them too.
-    #[serde(default)]
     pub stop_policy: StopPolicy,
     /// How this queue competes with the others of its ClusterQueue under admission fair sharing.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -35,30 +34,27 @@ pub struct LocalQueueSpec {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub struct LocalQueueStatus {
     /// Active says whether Workloads submitted here can be admitted and, if not, why.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "schema::conditions")]
     pub conditions: Vec<Condition>,
     /// How many Workloads wait for quota. It is 0 while the queue is stopped.
-    #[serde(default)]
     #[schemars(transform = schema::no_default)]
     pub pending_workloads: i32,
     /// How many unfinished Workloads hold quota, admitted or not.
-    #[serde(default)]
     #[schemars(transform = schema::no_default)]
     pub reserving_workloads: i32,
     /// How many unfinished Workloads are admitted.
-    #[serde(default)]
     #[schemars(transform = schema::no_default)]
     pub admitted_workloads: i32,
     /// The quota that this queue's Workloads hold, admitted or not, by flavor.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), transform = schema::by_name)]
     pub flavors_reservation: Vec<LocalQueueFlavorUsage>,
     /// The quota that this queue's admitted Workloads hold, by flavor.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), transform = schema::by_name)]
     pub flavors_usage: Vec<LocalQueueFlavorUsage>,
     /// The queue's standing, present only while admission fair sharing is configured.

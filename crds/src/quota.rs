@@ -79,22 +79,17 @@ pub struct ResourceUsage {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub struct FairSharing {
     /// The claim on spare quota, relative to its siblings: twice the weight earns twice as much.
     /// With 0 it is always the last served. Defaults to 1.
-    #[serde(default = "default_weight")]
     #[schemars(extend("default" = 1))]
     pub weight: Quantity,
 }
 
-fn default_weight() -> Quantity {
-    Quantity::from_units(1)
-}
-
 impl Default for FairSharing {
     fn default() -> Self {
-        Self { weight: default_weight() }
+        Self { weight: Quantity::from_units(1) }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde::de::{DeserializeOwned, Error as _, IgnoredAny};
+use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::UserMessageFormatter;
 
@@ -51,16 +51,6 @@ pub(super) fn only_document<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<T, 
     <[T; 1]>::try_from(documents)
         .map(|[document]| document)
         .map_err(|documents| Error::DocumentCount(documents.len()))
-}
-
-/// A field of the header, which has been checked already.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Checked;
-
-impl<'de> Deserialize<'de> for Checked {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        IgnoredAny::deserialize(deserializer).map(|_| Self)
-    }
 }
 
 /// Reads `null`, which templating tools write for an unset value, as absent.

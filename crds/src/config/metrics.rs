@@ -32,7 +32,8 @@ pub(super) struct Fields {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct LocalQueueMetrics {
     enable: bool,
-    local_queue_selector: Option<Selector>,
+    #[serde(deserialize_with = "or_default")]
+    local_queue_selector: Selector,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -61,12 +62,7 @@ impl Fields {
     pub(super) fn resolve(&self) -> Metrics {
         let local_queues = match &self.local_queue_metrics {
             None => Some(LabelSelector::default()),
-            Some(it) => it.enable.then(|| {
-                it.local_queue_selector
-                    .as_ref()
-                    .map(Selector::to_label_selector)
-                    .unwrap_or_default()
-            }),
+            Some(it) => it.enable.then(|| it.local_queue_selector.to_label_selector()),
         };
         Metrics {
             bind_address: self
@@ -79,11 +75,8 @@ impl Fields {
     }
 
     pub(super) fn check(&self, rules: &mut Rules) {
-        let local_queues = self.local_queue_metrics.as_ref();
-        if let Some(selector) =
-            local_queues.and_then(|metrics| metrics.local_queue_selector.as_ref())
-        {
-            selector.check(rules, "metrics.localQueueMetrics.localQueueSelector");
+        if let Some(it) = &self.local_queue_metrics {
+            it.local_queue_selector.check(rules, "metrics.localQueueMetrics.localQueueSelector");
         }
         let labels = &self.custom_labels;
         rules.unique("metrics.customLabels[].name", labels.iter().map(|label| &label.name));

@@ -21,6 +21,7 @@ mod v1beta1;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use self::decode::{non_empty, or_default};
 pub use self::election::LeaderElection;
@@ -111,8 +112,8 @@ pub struct Configuration {
     // These fields are validated, and have no effect.
     #[serde(skip)]
     retired: Vec<&'static str>,
-    api_version: decode::Checked,
-    kind: decode::Checked,
+    api_version: IgnoredAny,
+    kind: IgnoredAny,
     pprof_bind_address: Option<BindAddress>,
     controller: Option<inert::Controller>,
     multi_kueue: Option<inert::MultiKueue>,

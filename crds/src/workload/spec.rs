@@ -1,6 +1,4 @@
-use std::borrow::Cow;
-
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{PodSetTopologyRequest, default_pod_set_name};
@@ -105,23 +103,14 @@ impl Default for PodSet {
 /// A core `PodTemplateSpec`, kept as JSON so that fields of a newer Kubernetes survive.
 ///
 /// The API server does not look inside it, so a stored one may hold anything.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
+#[schemars(extend("type" = "object", "x-kubernetes-preserve-unknown-fields" = true))]
 pub struct PodTemplate(pub serde_json::Value);
 
 impl Default for PodTemplate {
     fn default() -> Self {
         Self(serde_json::json!({}))
-    }
-}
-
-impl JsonSchema for PodTemplate {
-    fn schema_name() -> Cow<'static, str> {
-        "PodTemplate".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
     }
 }
 
