@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use kube::api::PostParams;
-use kube::core::Status;
 use kube::core::response::StatusDetails;
-use sluice_controllers::model::Write;
+use kube::core::{Request, Status};
+use serde_json::{Value, json};
+use sluice_controllers::model::object::Kind;
+use sluice_controllers::model::{FIELD_MANAGER, Write};
 
 /// Any webhook can ask for a pause, and a mistaken pause must not last long after the webhook is fixed.
 const MAX_RETRY_AFTER: Duration = Duration::from_mins(2);
@@ -71,10 +73,7 @@ pub(crate) fn set_retry_after(status: &mut Status, seconds: u64) {
 
 /// Marks a write as the operator's own.
 pub(crate) fn own_write() -> PostParams {
-    PostParams {
-        dry_run: false,
-        field_manager: Some(sluice_controllers::model::FIELD_MANAGER.to_owned()),
-    }
+    PostParams { dry_run: false, field_manager: Some(FIELD_MANAGER.to_owned()) }
 }
 
 pub(crate) async fn within<T>(
@@ -88,4 +87,17 @@ pub(crate) async fn within<T>(
 /// Returns the body of the reply.
 pub(crate) async fn send(client: &kube::Client, write: &Write) -> kube::Result<String> {
     client.request_text(write.request().map_err(kube::Error::HttpError)?).await
+}
+
+/// Creates a review, such as a TokenReview, from its `fields`. Returns the answer's `status`.
+pub(crate) async fn review(
+    client: &kube::Client,
+    kind: &Kind,
+    mut fields: Value,
+) -> kube::Result<Value> {
+    json_patch::merge(&mut fields, &json!({"apiVersion": kind.api_version, "kind": kind.name}));
+    let request =
+        Request::new(kind.path("")).create(&PostParams::default(), fields.to_string().into());
+    let mut answer: Value = client.request(request.map_err(kube::Error::BuildRequest)?).await?;
+    Ok(answer.get_mut("status").map(Value::take).unwrap_or_default())
 }

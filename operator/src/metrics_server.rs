@@ -8,12 +8,12 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, StatusCode};
-use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec};
-use k8s_openapi::api::authorization::v1::{
-    NonResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
-};
-use kube::{Api, Client};
+use k8s_openapi::api::authentication::v1::TokenReview;
+use k8s_openapi::api::authorization::v1::SubjectAccessReview;
+use kube::Client;
 use prometheus::{TEXT_FORMAT, TextEncoder};
+use serde_json::json;
+use sluice_controllers::model::object::Kind;
 use sluice_crds::config::{BindAddress, Configuration};
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -83,28 +83,19 @@ async fn answer(
 }
 
 async fn authorize(client: Client, token: &str) -> kube::Result<Result<(), StatusCode>> {
-    let spec = TokenReviewSpec { token: Some(token.to_owned()), audiences: None };
-    let review = Api::all(client.clone())
-        .create(&Default::default(), &TokenReview { spec, ..Default::default() })
-        .await?;
-    let Some(user) =
-        review.status.filter(|it| it.authenticated == Some(true)).and_then(|it| it.user)
-    else {
+    let question = json!({"spec": {"token": token}});
+    let identity = api::review(&client, Kind::of::<TokenReview>(), question).await?;
+    let user = &identity["user"];
+    if identity["authenticated"] != true || user.is_null() {
         return Ok(Err(StatusCode::UNAUTHORIZED));
-    };
-    let spec = SubjectAccessReviewSpec {
-        non_resource_attributes: Some(NonResourceAttributes {
-            path: Some(PATH.into()),
-            verb: Some("get".into()),
-        }),
-        user: user.username,
-        uid: user.uid,
-        groups: user.groups,
-        extra: user.extra,
-        resource_attributes: None,
-    };
-    let review = Api::all(client)
-        .create(&Default::default(), &SubjectAccessReview { spec, ..Default::default() })
-        .await?;
-    Ok(if review.status.is_some_and(|it| it.allowed) { Ok(()) } else { Err(StatusCode::FORBIDDEN) })
+    }
+    let question = json!({"spec": {
+        "nonResourceAttributes": {"path": PATH, "verb": "get"},
+        "user": user["username"],
+        "uid": user["uid"],
+        "groups": user["groups"],
+        "extra": user["extra"],
+    }});
+    let access = api::review(&client, Kind::of::<SubjectAccessReview>(), question).await?;
+    Ok(if access["allowed"] == true { Ok(()) } else { Err(StatusCode::FORBIDDEN) })
 }

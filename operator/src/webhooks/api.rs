@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Error;
-pub(super) use crate::api::{Failure, own_write, within};
+pub(super) use crate::api::{Failure, own_write, review, within};
 
 const DEADLINE: Duration = Duration::from_secs(15);
 pub(super) const RETRY_DELAY: Duration = Duration::from_secs(1);

@@ -17,28 +17,15 @@ use crate::api::set_retry_after;
 const DEADLINE: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 
-/// A read failed for a transient reason, so the request is neither allowed nor forbidden.
-#[derive(Debug)]
-pub(super) struct Undecided {
-    message: String,
-    retry_after: Duration,
-}
-
-impl Undecided {
-    /// Kubernetes' clients repeat a request by themselves after a 429 that says when to.
-    pub(super) fn status(&self) -> Status {
-        let mut status = Status::failure(&self.message, "TooManyRequests").with_code(429);
-        set_retry_after(&mut status, self.retry_after.as_secs().max(1));
-        status
-    }
-}
-
 /// Decides until nothing more is asked for. A read that cannot succeed is a fault, since webhooks
 /// fail closed.
+///
+/// After a transient failure the request is neither allowed nor forbidden. The error is then a 429
+/// that says when to repeat the request, which Kubernetes' clients do by themselves.
 pub(super) async fn decide_with_lookups(
     client: &Client,
     decide: impl Fn(&Stored) -> Verdict,
-) -> Result<Verdict, Undecided> {
+) -> Result<Verdict, Box<Status>> {
     let (mut stored, deadline) = (Stored::default(), Instant::now() + DEADLINE);
     loop {
         let verdict = decide(&stored);
@@ -50,10 +37,12 @@ pub(super) async fn decide_with_lookups(
             Ok(found) => stored.insert(address, found),
             Err(error) => {
                 let message = format!("could not be checked: failed to read {wanted}: {error}");
-                return match error.is_transient() {
-                    true => Err(Undecided { message, retry_after: error.pause(Duration::ZERO) }),
-                    false => Ok(Verdict::refusing(vec![fault("metadata", message)])),
-                };
+                if !error.is_transient() {
+                    return Ok(Verdict::refusing(vec![fault("metadata", message)]));
+                }
+                let mut status = Status::failure(&message, "TooManyRequests").with_code(429);
+                set_retry_after(&mut status, error.pause(Duration::ZERO).as_secs().max(1));
+                return Err(status.into());
             }
         }
     }

@@ -29,8 +29,10 @@ use axum::Router;
 use axum_server::Handle;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::core::v1::Namespace;
-use kube::api::PostParams;
+use kube::core::{ApiResource, DynamicObject};
 use kube::{Api, Client};
+use serde_json::{Value, json};
+use sluice_controllers::model::object::Kind;
 use sluice_crds::config::{Configuration, Webhook};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -82,10 +84,10 @@ impl Settings {
     }
 
     /// The part of a `clientConfig` that says where to call.
-    fn address(&self, path: &str) -> serde_json::Value {
+    fn address(&self, path: &str) -> Value {
         match &self.url {
-            Some(url) => serde_json::json!({"url": format!("{url}{path}")}),
-            None => serde_json::json!({"service": {
+            Some(url) => json!({"url": format!("{url}{path}")}),
+            None => json!({"service": {
                 "namespace": self.namespace,
                 "name": self.config.internal_cert_management.webhook_service_name,
                 "path": path,
@@ -177,7 +179,8 @@ impl Webhooks {
 }
 
 async fn require_namespace(client: &Client, name: &str) -> Result<(), Error> {
-    let namespaces = Api::<Namespace>::all(client.clone());
+    let namespaces =
+        Api::<DynamicObject>::all_with(client.clone(), &ApiResource::erase::<Namespace>(&()));
     match api::call(format!("read the namespace {name}"), namespaces.get_opt(name)).await? {
         Some(_) => Ok(()),
         None => Err(Error::MissingNamespace(name.to_owned())),
@@ -185,9 +188,7 @@ async fn require_namespace(client: &Client, name: &str) -> Result<(), Error> {
 }
 
 async fn own_user(client: &Client) -> Result<String, Error> {
-    let reviews = Api::<SelfSubjectReview>::all(client.clone());
-    let (params, question) = (PostParams::default(), SelfSubjectReview::default());
-    let answer =
-        api::call("learn the operator's user name", reviews.create(&params, &question)).await?;
-    answer.status.and_then(|status| status.user_info?.username).ok_or(Error::UnknownUser)
+    let review = api::review(client, Kind::of::<SelfSubjectReview>(), json!({}));
+    let status = api::call("learn the operator's user name", review).await?;
+    status["userInfo"]["username"].as_str().map(str::to_owned).ok_or(Error::UnknownUser)
 }

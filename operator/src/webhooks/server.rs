@@ -42,11 +42,8 @@ pub(super) fn router(client: Client, config: Arc<Configuration>, user: String) -
         router = router
             .route(&hook.path, post(move |context, body| handle(decide.clone(), context, body)));
     }
-    router.layer(DefaultBodyLimit::max(MAX_BODY_BYTES)).with_state(Arc::new(Context {
-        client,
-        config,
-        user,
-    }))
+    let context = Arc::new(Context { client, config, user });
+    router.layer(DefaultBodyLimit::max(MAX_BODY_BYTES)).with_state(context)
 }
 
 pub(super) async fn serve(
@@ -79,22 +76,16 @@ async fn handle(
     let new = request.object.as_ref().ok_or(incomplete)?;
     let (config, old, user) = (&*context.config, request.old_object.as_ref(), &request.user_info);
     let decide = |stored: &Stored| decide(&Review { config, new, old, user, stored });
+    let mut response = AdmissionResponse::from(&request);
     // The registration filters out the operator's own writes too, but the registration that Kueue
     // leaves behind does not.
-    let verdict = if is_own_write(&request, &context.user) {
-        Verdict::default()
-    } else {
+    if !is_own_write(&request, &context.user) {
+        let unencodable = (StatusCode::INTERNAL_SERVER_ERROR, "the patch cannot be encoded");
         match super::lookup::decide_with_lookups(&context.client, decide).await {
-            Ok(verdict) => verdict,
-            Err(undecided) => {
-                let mut response = AdmissionResponse::from(&request);
-                (response.allowed, response.result) = (false, undecided.status());
-                return Ok(Json(response.into_review()));
-            }
+            Ok(verdict) => response = respond(response, verdict).ok_or(unencodable)?,
+            Err(status) => (response.allowed, response.result) = (false, *status),
         }
-    };
-    let response = respond(AdmissionResponse::from(&request), verdict)
-        .ok_or((StatusCode::INTERNAL_SERVER_ERROR, "the patch cannot be encoded"))?;
+    }
     Ok(Json(response.into_review()))
 }
 

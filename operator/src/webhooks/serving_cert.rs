@@ -13,6 +13,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
 use rustls::ServerConfig;
 use tokio::sync::{Mutex, watch};
+use tracing::{info, warn};
 
 use super::certificate::Bundle;
 use super::{Error, Settings, api};
@@ -55,7 +56,7 @@ impl ServingCert {
         let folder = (!settings.config.internal_cert_management.enable).then(|| folder.to_owned());
         let source =
             Source { secrets: Api::namespaced(client, &settings.namespace), settings, folder };
-        let bundle = source.fetch(Bundle::repaired).await?;
+        let bundle = source.fetch(&Bundle::repaired).await?;
         let tls = RustlsConfig::from_config(source.server_config(&bundle)?);
         Ok(Self { source, bundle: watch::Sender::new(bundle), tls, turn: Arc::default() })
     }
@@ -76,16 +77,14 @@ impl ServingCert {
                 true => Ok(stored.clone()),
                 false => current.repaired(host, now),
             };
-            pause = self.refresh(restore).await.map_or_else(
-                |error| {
-                    tracing::warn!(
-                        error = &error as &dyn std::error::Error,
-                        "failed to refresh the certificate"
-                    );
-                    FILE_CHECK
-                },
-                |()| period,
-            );
+            pause = period;
+            if let Err(error) = self.refresh(&restore).await {
+                warn!(
+                    error = &error as &dyn std::error::Error,
+                    "failed to refresh the certificate"
+                );
+                pause = FILE_CHECK;
+            }
             // Bounds the rate of writes when another issuer insists on another certificate.
             tokio::time::sleep(api::RETRY_DELAY).await;
         }
@@ -97,7 +96,7 @@ impl ServingCert {
             true => stored.renewed(host, now),
             false => stored.repaired(host, now),
         };
-        self.refresh(step).await
+        self.refresh(&step).await
     }
 
     /// A handle that follows every refresh.
@@ -109,30 +108,22 @@ impl ServingCert {
         self.bundle.subscribe()
     }
 
-    async fn refresh(&self, revise: impl Revise) -> Result<(), Error> {
+    async fn refresh(&self, revise: Revise<'_>) -> Result<(), Error> {
         let _turn = self.turn.lock().await;
         let bundle = self.source.fetch(revise).await?;
         if bundle != *self.bundle.borrow() {
             self.tls.reload_from_config(self.source.server_config(&bundle)?);
             self.bundle.send_replace(bundle);
-            tracing::info!("serving a new certificate");
+            info!("serving a new certificate");
         }
         Ok(())
     }
 }
 
 /// From what the Secret holds, the host and the time, what it should hold.
-trait Revise: Fn(&Bundle, &str, Timestamp) -> Result<Bundle, rcgen::Error> {}
-impl<F: Fn(&Bundle, &str, Timestamp) -> Result<Bundle, rcgen::Error>> Revise for F {}
+type Revise<'a> = &'a (dyn Fn(&Bundle, &str, Timestamp) -> Result<Bundle, rcgen::Error> + Sync);
 
 impl Source {
-    async fn fetch(&self, revise: impl Revise) -> Result<Bundle, Error> {
-        match &self.folder {
-            Some(folder) => read_files(folder).await,
-            None => self.revise_secret(revise).await,
-        }
-    }
-
     fn server_config(&self, bundle: &Bundle) -> Result<Arc<ServerConfig>, Error> {
         super::tls::server_config(&self.settings.config.tls, &bundle.certificate, &bundle.key)
             .map_err(|source| Error::UseCertificate { origin: self.description(), source })
@@ -147,9 +138,14 @@ impl Source {
         }
     }
 
+    /// Reads the files, or else the Secret, and stores what `revise` makes of the Secret.
+    ///
     /// The write is conditional on what was read, so of two replicas that start together one gets a
     /// conflict, and on its next attempt finds the other's certificate.
-    async fn revise_secret(&self, revise: impl Revise) -> Result<Bundle, Error> {
+    async fn fetch(&self, revise: Revise<'_>) -> Result<Bundle, Error> {
+        if let Some(folder) = &self.folder {
+            return read_files(folder).await;
+        }
         let (secrets, name, description) =
             (&self.secrets, secret_name(&self.settings), self.description());
         let stored = api::call(format!("read {description}"), secrets.get_opt(name)).await?;
@@ -186,7 +182,7 @@ impl Source {
         } else {
             api::call(action, secrets.create(&params, &secret)).await?;
         }
-        tracing::info!(host, "stored the webhook certificate in {description}");
+        info!(host, "stored the webhook certificate in {description}");
         Ok(bundle)
     }
 }

@@ -10,10 +10,6 @@ use rustls::pki_types::ServerName;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WebhookUrl(Authority);
 
-#[derive(Debug, thiserror::Error)]
-#[error("expected https://HOST:PORT, with no user, path or query")]
-pub struct InvalidWebhookUrl;
-
 impl WebhookUrl {
     pub(super) fn host(&self) -> &str {
         self.0.host().trim_matches(['[', ']'])
@@ -25,11 +21,12 @@ impl WebhookUrl {
 }
 
 impl FromStr for WebhookUrl {
-    type Err = InvalidWebhookUrl;
+    type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let uri: Uri = text.parse().map_err(|_| InvalidWebhookUrl)?;
-        let authority = uri.authority().ok_or(InvalidWebhookUrl)?;
+        const INVALID: &str = "expected https://HOST:PORT, with no user, path or query";
+        let uri: Uri = text.parse().map_err(|_| INVALID)?;
+        let authority = uri.authority().ok_or(INVALID)?;
         let url = Self(authority.clone());
         let has_valid_port = url.port().is_some_and(|port| port != 0);
         let valid = uri.scheme() == Some(&Scheme::HTTPS)
@@ -37,7 +34,7 @@ impl FromStr for WebhookUrl {
             && !text.contains(['@', '?', '#'])
             && (has_valid_port || authority == authority.host())
             && ServerName::try_from(url.host()).is_ok();
-        valid.then_some(url).ok_or(InvalidWebhookUrl)
+        valid.then_some(url).ok_or(INVALID)
     }
 }
 
