@@ -37,7 +37,7 @@ pub struct Options {
     /// The address that the API server calls in place of the webhooks' Service.
     pub webhook_url: Option<WebhookUrl>,
     /// Where credentials that replace the first ones are found.
-    pub reload: Option<Reload>,
+    pub reload: Reload,
 }
 
 /// Why the operator could not start or go on.

@@ -58,9 +58,7 @@ impl Replica {
         let status = watch::Sender::new(Status::Down);
         let (server, mut credentials) = (ApiServer::new(cluster), JoinSet::new());
         health::start(&config.health, status.subscribe(), server.connection_health()).await?;
-        if let Some(reload) = reload {
-            credentials.spawn(server.follow_credentials(reload));
-        }
+        credentials.spawn(server.follow_credentials(reload));
 
         let (client, config) = (with_repaired_times(server.client()?), Arc::new(config));
         let election =

@@ -1,11 +1,11 @@
 //! Finds the objects of Kueue's own install that block Sluice's.
+//!
+//! Most are read as JSON, since only a few fields are needed and their decoders are slow to compile.
 
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::Service;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use kube::ResourceExt;
 use serde_json::{Value, json};
+use sluice_controllers::prepare::items;
 use sluice_crds::config::{Configuration, DEFAULT_NAMESPACE, InternalCertManagement};
 use sluice_crds::{VERSION, v1beta1};
 
@@ -23,8 +23,9 @@ pub(super) fn check_manager(manager: &Deployment, report: &mut Report) {
         return;
     }
     let (namespace, name) = (manager.namespace().unwrap_or_default(), manager.name_any());
-    let (object, json) = (format!("Deployment {namespace}/{name}"), json!(manager));
-    if json["spec"]["replicas"] != 0 || json["status"]["replicas"].as_i64() > Some(0) {
+    let (object, spec) = (format!("Deployment {namespace}/{name}"), manager.spec.as_ref());
+    let running = manager.status.as_ref().and_then(|it| it.replicas);
+    if spec.and_then(|it| it.replicas) != Some(0) || running > Some(0) {
         report.blocker(
             "KueueRunning",
             "Kueue is still running",
@@ -36,7 +37,7 @@ pub(super) fn check_manager(manager: &Deployment, report: &mut Report) {
     }
     let selector = json!({"matchLabels": {"control-plane": "controller-manager"}});
     if (namespace.as_str(), name.as_str()) == (DEFAULT_NAMESPACE, MANAGER)
-        && json["spec"]["selector"] != selector
+        && json!(spec.map(|it| &it.selector)) != selector
     {
         report.blocker(
             "SelectorDiffers",
@@ -48,23 +49,23 @@ pub(super) fn check_manager(manager: &Deployment, report: &mut Report) {
 }
 
 /// An apply merges selectors, so a key of Helm's would stay, and the Service would find no pod.
-pub(super) fn check_service(service: &Service, report: &mut Report) {
+pub(super) fn check_service(service: &Value, report: &mut Report) {
     let of_pods = [("app.kubernetes.io/name", "kueue"), ("control-plane", "controller-manager")];
-    let mut selector = service.spec.iter().flat_map(|it| it.selector.iter().flatten());
-    if selector.any(|(key, value)| !of_pods.contains(&(key, value))) {
+    let mut selector = service["spec"]["selector"].as_object().into_iter().flatten();
+    if selector.any(|(key, value)| !of_pods.contains(&(key, text(value)))) {
         report.blocker(
             "SelectorDiffers",
             "This Service would not select Sluice's pods",
             format!("Once Kueue has stopped, delete each with kubectl -n {DEFAULT_NAMESPACE} delete service"),
-            service.name_any(),
+            name_of(service),
         );
     }
 }
 
 /// Sluice replaces the two webhook configurations that have Kueue's usual names, and no others.
 pub(super) fn check_webhooks(configuration: &Value, report: &mut Report) {
-    let name = configuration["metadata"]["name"].as_str().unwrap_or_default();
-    let mut entries = configuration["webhooks"].as_array().into_iter().flatten();
+    let name = name_of(configuration);
+    let mut entries = items(&configuration["webhooks"]).iter();
     let is_kueues = entries
         .any(|it| it["name"] == "mclusterqueue.kb.io" || it["name"] == "vclusterqueue.kb.io");
     if is_kueues
@@ -101,8 +102,8 @@ pub(super) fn check_names(config: &Configuration, report: &mut Report) {
     }
 }
 
-pub(super) fn check_api_service(service: &APIService, report: &mut Report) {
-    let name = service.name_any();
+pub(super) fn check_api_service(service: &Value, report: &mut Report) {
+    let name = name_of(service);
     if name.ends_with(".visibility.kueue.x-k8s.io") {
         report.blocker(
             "VisibilityApi",
@@ -113,10 +114,10 @@ pub(super) fn check_api_service(service: &APIService, report: &mut Report) {
     }
 }
 
-pub(super) fn check_definition(definition: &CustomResourceDefinition, report: &mut Report) {
-    let object = format!("CRD {}", definition.name_any());
-    let mut stored = definition.status.iter().flat_map(|it| it.stored_versions.iter().flatten());
-    if definition.spec.group != sluice_crds::GROUP {
+pub(super) fn check_definition(definition: &Value, report: &mut Report) {
+    let object = format!("CRD {}", name_of(definition));
+    let mut stored = items(&definition["status"]["storedVersions"]).iter().map(text);
+    if definition["spec"]["group"] != sluice_crds::GROUP {
         return;
     }
     if !serves(definition, VERSION) {
@@ -131,7 +132,7 @@ pub(super) fn check_definition(definition: &CustomResourceDefinition, report: &m
             &object,
         );
     }
-    if definition.spec.names.kind == "Workload"
+    if definition["spec"]["names"]["kind"] == "Workload"
         && stored.any(|version| version == v1beta1::VERSION)
         && !has_overlay(definition)
     {
@@ -141,12 +142,21 @@ pub(super) fn check_definition(definition: &CustomResourceDefinition, report: &m
 }
 
 /// Kueue's Workload CRD serves v1beta1 too, but spells out the pod template's schema.
-pub(super) fn has_overlay(workloads: &CustomResourceDefinition) -> bool {
+pub(super) fn has_overlay(workloads: &Value) -> bool {
     let template = "/0/schema/openAPIV3Schema/properties/spec/properties/podSets/items/properties/template/x-kubernetes-preserve-unknown-fields";
-    serves(workloads, v1beta1::VERSION)
-        && json!(workloads.spec.versions).pointer(template).is_some()
+    serves(workloads, v1beta1::VERSION) && workloads["spec"]["versions"].pointer(template).is_some()
 }
 
-fn serves(definition: &CustomResourceDefinition, version: &str) -> bool {
-    definition.spec.versions.iter().any(|it| it.name == version && it.served)
+fn serves(definition: &Value, version: &str) -> bool {
+    items(&definition["spec"]["versions"])
+        .iter()
+        .any(|it| it["name"] == version && it["served"] == true)
+}
+
+fn name_of(object: &Value) -> &str {
+    text(&object["metadata"]["name"])
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
 }

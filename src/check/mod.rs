@@ -14,7 +14,7 @@ use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use kube::ResourceExt;
@@ -25,7 +25,7 @@ use sluice_crds::{GROUP, Workload};
 
 use self::report::Report;
 use self::usage::{Queues, WorkloadChecker};
-use crate::cluster::{CONFIG_KEY, CONFIG_MAP, Cluster, Error, Kind};
+use crate::cluster::{CONFIG_MAP, Cluster, Error, Kind, if_found, stored_file};
 use crate::configuration;
 use crate::terminal::Output;
 
@@ -44,25 +44,22 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
 
     let managers = managers(cluster).await?;
     managers.iter().for_each(|manager| install::check_manager(manager, &mut report));
-    for service in cluster.list::<APIService>(None, ListParams::default()).await? {
-        install::check_api_service(&service, &mut report);
-    }
+    let all = ListParams::default;
+    let check = |json: &Value| install::check_api_service(json, &mut report);
+    cluster.visit_json::<APIService>(None, all(), check).await?;
     for name in install::SERVICES {
-        let service = if_found(cluster, Some(DEFAULT_NAMESPACE), name).await?;
+        let service = if_found(cluster.get_json::<Service>(Some(DEFAULT_NAMESPACE), name).await)?;
         service.iter().for_each(|service| install::check_service(service, &mut report));
     }
     let mut check = |json: &Value| install::check_webhooks(json, &mut report);
-    cluster
-        .visit_json::<MutatingWebhookConfiguration>(None, ListParams::default(), &mut check)
-        .await?;
-    cluster
-        .visit_json::<ValidatingWebhookConfiguration>(None, ListParams::default(), check)
-        .await?;
-    let mut workloads = None;
+    cluster.visit_json::<MutatingWebhookConfiguration>(None, all(), &mut check).await?;
+    cluster.visit_json::<ValidatingWebhookConfiguration>(None, all(), check).await?;
+    let mut has_overlay = false;
     for name in sluice_crds::definitions().iter().map(ResourceExt::name_any) {
-        if let Some(stored) = if_found::<CustomResourceDefinition>(cluster, None, &name).await? {
+        let stored = cluster.get_json::<CustomResourceDefinition>(None, &name).await;
+        if let Some(stored) = if_found(stored)? {
             install::check_definition(&stored, &mut report);
-            workloads = workloads.or((name == format!("workloads.{GROUP}")).then_some(stored));
+            has_overlay |= name == format!("workloads.{GROUP}") && install::has_overlay(&stored);
         }
     }
 
@@ -81,10 +78,7 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
     };
     queues.check(&mut report);
     read_all::<sluice_crds::LocalQueue>(cluster, &mut report).await?;
-    let work = WorkloadChecker {
-        config: config.as_ref(),
-        has_overlay: workloads.as_ref().is_some_and(install::has_overlay),
-    };
+    let work = WorkloadChecker { config: config.as_ref(), has_overlay };
     visit(cluster, &mut report, |workload: Workload, report| work.check(workload, report)).await?;
 
     args.output.print(&report, Report::text)?;
@@ -126,24 +120,12 @@ async fn read_config_map(
     let volumes = pod.into_iter().flat_map(|pod| pod.volumes.iter().flatten());
     let mounted = volumes.filter_map(|volume| Some(volume.config_map.as_ref()?.name.as_str()));
     for name in mounted.chain([CONFIG_MAP]) {
-        let stored = if_found::<ConfigMap>(cluster, Some(namespace), name).await?;
-        if let Some(text) = stored.and_then(|it| it.data?.remove(CONFIG_KEY)) {
+        if let Some(text) = if_found(stored_file(cluster, namespace, name).await)?.flatten() {
             let origin = format!("ConfigMap {namespace}/{name}");
             return Ok(Some(settings::File { origin, bytes: text.into_bytes() }));
         }
     }
     Ok(None)
-}
-
-async fn if_found<K: Kind>(
-    cluster: &Cluster,
-    namespace: Option<&str>,
-    name: &str,
-) -> Result<Option<K>, Error> {
-    match cluster.get(namespace, name).await {
-        Err(Error::NotFound(_)) => Ok(None),
-        outcome => outcome.map(Some),
-    }
 }
 
 async fn read_all<K: Kind>(cluster: &Cluster, report: &mut Report) -> Result<Vec<K>, Error> {

@@ -99,7 +99,7 @@ impl Cluster {
         params: ListParams,
         visit: &mut dyn FnMut(&Value),
     ) -> Result<(), Error> {
-        let mut params = params.limit(PAGE);
+        let (mut params, kind) = (params.limit(PAGE), &collection.resource.kind);
         loop {
             let page =
                 self.send(collection, "list", collection.request.list(&params), None).await?;
@@ -108,12 +108,7 @@ impl Cluster {
             for item in page.items.into_iter().flatten() {
                 match decode::repaired(item.get()) {
                     Ok(json) => visit(&json),
-                    Err(error) => {
-                        terminal::note(&format!(
-                            "A {} is left out: {error}",
-                            collection.resource.kind
-                        ));
-                    }
+                    Err(error) => terminal::note(&format!("A {kind} is left out: {error}")),
                 }
             }
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
@@ -240,6 +235,14 @@ fn root_cause(error: &dyn std::error::Error) -> String {
 pub(crate) fn if_allowed<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
     match outcome {
         Err(Error::Forbidden(_)) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+/// `None` for an object that does not exist.
+pub(crate) fn if_found<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
+    match outcome {
+        Err(Error::NotFound(_)) => Ok(None),
         outcome => outcome.map(Some),
     }
 }

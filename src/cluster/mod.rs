@@ -8,11 +8,12 @@ mod target;
 
 use std::io;
 use std::path::PathBuf;
+use std::pin::Pin;
 
 use kube::config::InClusterError;
 
-pub(crate) use self::api::{Cluster, Kind, if_allowed};
-pub(crate) use self::snapshot::{CONFIG_KEY, CONFIG_MAP, Owner, Snapshot};
+pub(crate) use self::api::{Cluster, Kind, if_allowed, if_found};
+pub(crate) use self::snapshot::{CONFIG_MAP, Owner, Snapshot, stored_file};
 use self::source::Source;
 pub(crate) use self::target::{ResolvedTarget, Target, TargetArgs};
 use crate::configuration;
@@ -63,6 +64,10 @@ pub(crate) enum Error {
     #[error(transparent)]
     Configuration(#[from] configuration::Error),
     #[error(transparent)]
+    FeatureGates(sluice_crds::config::Error),
+    #[error(transparent)]
+    Operator(#[from] sluice_operator::Error),
+    #[error(transparent)]
     Print(#[from] PrintError),
 }
 
@@ -83,15 +88,22 @@ impl Args {
         command: impl AsyncFnOnce(&Cluster) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let config = self.source().read()?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(Error::Runtime)?;
-        let outcome =
-            runtime.block_on(async { command(&Cluster::new(config, self.namespace())?).await });
-        runtime.shutdown_background();
-        outcome
+        block_on(Box::pin(async { command(&Cluster::new(config, self.namespace())?).await }))
     }
 
     pub(crate) fn source(&self) -> Source {
         Source { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
     }
+}
+
+/// The command is boxed so that the runtime's loop is compiled once.
+pub(crate) fn block_on(
+    command: Pin<Box<dyn Future<Output = Result<(), Error>> + '_>>,
+) -> Result<(), Error> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(Error::Runtime)?;
+    let outcome = runtime.block_on(command);
+    // All state is in the API server, so there is nothing to wait for, least of all a DNS look-up.
+    runtime.shutdown_background();
+    outcome
 }

@@ -4,24 +4,22 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ConfigMap, LimitRange, Namespace};
-use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::core::v1::{ConfigMap, LimitRange};
 use kube::ResourceExt;
 use kube::api::ListParams;
 use kube::core::ObjectMeta;
 use serde::Serialize;
 use serde_json::json;
+use sluice_controllers::model::object::key_of;
 use sluice_crds::config::{Configuration, DEFAULT_NAMESPACE};
-use sluice_crds::{
-    AdmissionCheck, ClusterQueue, Cohort, LocalQueue, QueuePolicy, ResourceFlavor, Workload, keys,
-};
+use sluice_crds::{ClusterQueue, LocalQueue, Workload, keys};
 use sluice_engine::{Engine, ObjectKey, WorkloadRecord};
 
 use super::{Cluster, Error, Kind, if_allowed};
 use crate::configuration;
 
 pub(crate) const CONFIG_MAP: &str = "kueue-manager-config";
-pub(crate) const CONFIG_KEY: &str = "controller_manager_config.yaml";
+const CONFIG_KEY: &str = "controller_manager_config.yaml";
 
 pub(crate) struct Snapshot {
     pub(crate) config: Configuration,
@@ -66,7 +64,7 @@ impl Snapshot {
             Some(config) => config,
             None => stored_configuration(cluster, &mut left_out).await?,
         };
-        let mut it = Self { left_out, ..Self::new(&config) };
+        let mut it = Self { left_out, ..Self::new(config) };
         it.sees_every_workload = it.read_all_or_own(cluster, Self::add_workload, true).await?;
         let queues = match it.read_queues(cluster).await {
             Err(Error::Forbidden(_)) => {
@@ -88,11 +86,10 @@ impl Snapshot {
 
     /// The quota alone, with its use as the ClusterQueues report it.
     pub(crate) async fn of_queues(cluster: &Cluster) -> Result<Self, Error> {
-        let mut it = Self::new(&Configuration::default());
-        it.read_queues(cluster)
-            .await?
-            .iter()
-            .for_each(|queue| it.engine.charge_unseen(queue, false));
+        let mut it = Self::new(Configuration::default());
+        for queue in it.read_queues(cluster).await? {
+            it.engine.charge_unseen(&queue, false);
+        }
         it.engine.schedule(Timestamp::now());
         Ok(it)
     }
@@ -108,10 +105,10 @@ impl Snapshot {
         }
     }
 
-    fn new(config: &Configuration) -> Self {
+    fn new(config: Configuration) -> Self {
         Self {
-            config: config.clone(),
-            engine: Engine::new(config),
+            engine: Engine::new(&config),
+            config,
             workloads: BTreeMap::new(),
             left_out: Vec::new(),
             sees_every_workload: false,
@@ -121,27 +118,24 @@ impl Snapshot {
 
     fn add_workload(&mut self, workload: Workload) {
         let created = workload.creation_timestamp().map(|time| time.0).unwrap_or_default();
-        self.workloads
-            .insert(key_of(&workload), Details { owner: Owner::of(&workload.metadata), created });
+        self.workloads.insert(
+            key_of(&workload.metadata),
+            Details { owner: Owner::of(&workload.metadata), created },
+        );
         self.engine.set_workload(WorkloadRecord::new(workload));
     }
 
     fn add_local_queue(&mut self, queue: LocalQueue) {
-        self.engine.set_local_queue(&key_of(&queue), Some(&queue));
+        self.engine.set_local_queue(&key_of(&queue.metadata), Some(&queue));
     }
 
     async fn read_queues(&mut self, cluster: &Cluster) -> Result<Vec<ClusterQueue>, Error> {
-        let (all, engine) = (ListParams::default, &mut self.engine);
-        let queues = cluster.list::<ClusterQueue>(None, all()).await?;
-        cluster
-            .visit(None, all(), |it: Cohort| engine.set_cohort(&it.name_any(), Some(&it)))
-            .await?;
-        cluster
-            .visit(None, all(), |it: ResourceFlavor| engine.set_flavor(&it.name_any(), Some(&it)))
-            .await?;
+        let engine = &mut self.engine;
+        let queues = cluster.list::<ClusterQueue>(None, ListParams::default()).await?;
+        feed(engine, cluster, Engine::set_cohort).await?;
+        feed(engine, cluster, Engine::set_flavor).await?;
         queues.iter().for_each(|it| engine.set_cluster_queue(&it.name_any(), Some(it)));
-        let add_check = |it: AdmissionCheck| engine.set_admission_check(&it.name_any(), Some(&it));
-        if if_allowed(cluster.visit(None, all(), add_check).await)?.is_none() {
+        if if_allowed(feed(engine, cluster, Engine::set_admission_check).await)?.is_none() {
             // No role for users covers AdmissionChecks. A missing check would make its queue inactive.
             let active = json!({"type": keys::ACTIVE, "status": "True", "reason": "", "message": "", "lastTransitionTime": Timestamp::now()});
             let check = serde_json::from_value(json!({"status": {"conditions": [active]}})).ok();
@@ -158,36 +152,22 @@ impl Snapshot {
     /// Reads what changes a Workload's requests or limits who may submit it, such as LimitRanges and QueuePolicies.
     async fn read_limits_and_namespaces(&mut self, cluster: &Cluster) -> Result<(), Error> {
         let add_range = |it: &mut Self, range: LimitRange| {
-            it.engine.set_limit_range(&key_of(&range), Some(&range))
+            it.engine.set_limit_range(&key_of(&range.metadata), Some(&range))
         };
         self.read_all_or_own(cluster, add_range, false).await?;
-        self.read(cluster, |engine, name, it: QueuePolicy| {
-            engine.set_queue_policy(name, Some(&it))
-        })
-        .await?;
-        self.read(cluster, |engine, name, it: RuntimeClass| {
-            engine.set_runtime_class(name, Some(&it))
-        })
-        .await?;
-        let add_namespace =
-            |engine: &mut Engine, name: &str, it: Namespace| engine.set_namespace(name, Some(&it));
-        if !self.read(cluster, add_namespace).await?
+        self.read(cluster, Engine::set_queue_policy).await?;
+        self.read(cluster, Engine::set_runtime_class).await?;
+        if !self.read(cluster, Engine::set_namespace).await?
             && let Some(own) = if_allowed(cluster.get(None, &cluster.namespace).await)?
         {
-            add_namespace(&mut self.engine, &cluster.namespace, own);
+            self.engine.set_namespace(&cluster.namespace, Some(&own));
         }
         Ok(())
     }
 
     /// Returns whether the caller may list the kind.
-    async fn read<K: Kind>(
-        &mut self,
-        cluster: &Cluster,
-        add: fn(&mut Engine, &str, K),
-    ) -> Result<bool, Error> {
-        let add = |object: K| add(&mut self.engine, &object.name_any(), object);
-        let is_allowed =
-            if_allowed(cluster.visit(None, ListParams::default(), add).await)?.is_some();
+    async fn read<K: Kind>(&mut self, cluster: &Cluster, set: Setter<K>) -> Result<bool, Error> {
+        let is_allowed = if_allowed(feed(&mut self.engine, cluster, set).await)?.is_some();
         self.left_out.extend((!is_allowed).then(|| K::plural(&()).into_owned()));
         Ok(is_allowed)
     }
@@ -211,13 +191,24 @@ impl Snapshot {
     }
 }
 
+type Setter<K> = fn(&mut Engine, &str, Option<&K>);
+
+/// Gives the engine every object of a cluster-scoped kind.
+async fn feed<K: Kind>(
+    engine: &mut Engine,
+    cluster: &Cluster,
+    set: Setter<K>,
+) -> Result<(), Error> {
+    cluster.visit(None, ListParams::default(), |it: K| set(engine, &it.name_any(), Some(&it))).await
+}
+
 /// The file that the shipped manifests give the operator. Without one, every setting is at its default.
 async fn stored_configuration(
     cluster: &Cluster,
     left_out: &mut Vec<String>,
 ) -> Result<Configuration, Error> {
-    let text = match cluster.get::<ConfigMap>(Some(DEFAULT_NAMESPACE), CONFIG_MAP).await {
-        Ok(stored) => stored.data.unwrap_or_default().remove(CONFIG_KEY),
+    let text = match stored_file(cluster, DEFAULT_NAMESPACE, CONFIG_MAP).await {
+        Ok(text) => text,
         Err(Error::NotFound(_)) => return Ok(Configuration::default()),
         Err(Error::Forbidden(_)) => None,
         Err(error) => return Err(error),
@@ -227,6 +218,12 @@ async fn stored_configuration(
     Ok(config.unwrap_or_default())
 }
 
-fn key_of(object: &impl Kind) -> ObjectKey {
-    ObjectKey::new(&object.namespace().unwrap_or_default(), &object.name_any())
+/// The Configuration file in a ConfigMap, if it holds one.
+pub(crate) async fn stored_file(
+    cluster: &Cluster,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<String>, Error> {
+    let stored = cluster.get_json::<ConfigMap>(Some(namespace), name).await?;
+    Ok(stored["data"][CONFIG_KEY].as_str().map(str::to_owned))
 }

@@ -41,16 +41,11 @@ pub(super) async fn local_queues(cluster: &Cluster, args: &Args) -> Result<(), E
 }
 
 pub(super) async fn flavors(cluster: &Cluster, args: &Args) -> Result<(), Error> {
-    print(
-        args,
-        cluster.list(None, args.params()).await?,
-        &["NAME", "NODE LABELS"],
-        |flavor: &ResourceFlavor| {
-            let labels =
-                flavor.spec.node_labels.iter().map(|(key, value)| format!("{key}={value}"));
-            vec![flavor.name_any(), labels.collect::<Vec<_>>().join(", ")]
-        },
-    )
+    let flavors = cluster.list::<ResourceFlavor>(None, args.params()).await?;
+    print(args, flavors, &["NAME", "NODE LABELS"], |flavor| {
+        let labels = flavor.spec.node_labels.iter().map(|(key, value)| format!("{key}={value}"));
+        vec![flavor.name_any(), labels.collect::<Vec<_>>().join(", ")]
+    })
 }
 
 fn print<K: Kind + Serialize>(

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use kube::ResourceExt;
 use serde::Serialize;
+use sluice_controllers::model::object::key_of;
 use sluice_crds::{Workload, keys};
 use sluice_engine::{Explanation, ObjectKey, State, WorkloadRecord, format_duration};
 
@@ -90,9 +90,7 @@ async fn chosen(cluster: &Cluster, args: &Args) -> Result<Option<BTreeSet<Object
     let mut chosen = None;
     if args.selector.is_some() {
         let keys = chosen.insert(BTreeSet::new());
-        let add = |it: Workload| {
-            keys.extend(it.namespace().map(|ns| ObjectKey::new(&ns, &it.name_any())))
-        };
+        let add = |it: Workload| keys.extend([key_of(&it.metadata)]);
         cluster.visit(args.namespace(cluster), args.params(), add).await?;
     }
     if let Some(job) = &args.job {

@@ -3,18 +3,16 @@
 mod logging;
 
 use std::ffi::OsString;
-use std::io;
 use std::path::{Path, PathBuf};
 
-use sluice_crds::config::{self, FeatureGates};
+use sluice_crds::config::FeatureGates;
 use sluice_operator::{Options, Reload, WebhookUrl};
-use tokio::runtime;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{cluster, configuration};
+use crate::cluster::{self, Error};
+use crate::configuration;
 
 #[derive(clap::Args)]
-
 pub(crate) struct Args {
     /// Kueue's Configuration file [default: every setting at its default]
     #[arg(long, value_name = "FILE")]
@@ -38,20 +36,6 @@ pub(crate) struct Args {
     logging: logging::Args,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Error {
-    #[error(transparent)]
-    Configuration(#[from] configuration::Error),
-    #[error(transparent)]
-    FeatureGates(config::Error),
-    #[error(transparent)]
-    Cluster(#[from] cluster::Error),
-    #[error("failed to start the runtime")]
-    Runtime(#[source] io::Error),
-    #[error(transparent)]
-    Operator(#[from] sluice_operator::Error),
-}
-
 pub(crate) fn main(args: Args, cluster: &cluster::Args) -> Result<(), Error> {
     let mut config = configuration::read(args.config.as_deref())?.unwrap_or_default();
     if let Some(gates) = args.feature_gates {
@@ -65,15 +49,10 @@ pub(crate) fn main(args: Args, cluster: &cluster::Args) -> Result<(), Error> {
     let mut source = cluster.source();
     let cluster = source.read()?;
     let reload: Reload = Box::new(move || Ok(source.read()?));
-    let options = Options { config, webhook_url: args.webhook_url, reload: Some(reload) };
+    let options = Options { config, webhook_url: args.webhook_url, reload };
 
     // This runtime serves the webhooks, the Lease and the probes. The operator starts a thread of its own.
-    let runtime =
-        runtime::Builder::new_current_thread().enable_all().build().map_err(Error::Runtime)?;
-    let outcome = runtime.block_on(run_until_signalled(cluster, options));
-    // All state is in the API server, so there is nothing to wait for, least of all a DNS look-up.
-    runtime.shutdown_background();
-    outcome
+    cluster::block_on(Box::pin(run_until_signalled(cluster, options)))
 }
 
 /// Under the name `manager`, the program takes the command line of Kueue's Deployment, whose flags
