@@ -12,6 +12,7 @@ mod failover;
 mod failures;
 mod faults;
 mod install;
+mod job_sets;
 mod jobs;
 mod kinds;
 mod metrics;
