@@ -8,6 +8,7 @@ mod diagnosis;
 mod dry_run;
 mod failures;
 mod kinds;
+pub mod memory;
 pub mod metrics;
 pub mod model;
 pub mod prepare;

@@ -168,7 +168,8 @@ impl Operator {
         while let Some(task) = self.writer.poll_retry(now) {
             self.cache.work_queue().add_now(task);
         }
-        for (task, was_debounced) in self.cache.take_tasks(now.into_std()) {
+        self.cache.work_queue().advance(now.into_std());
+        for (task, was_debounced) in self.cache.take_tasks() {
             self.reconcile(task, was_debounced, now);
         }
         self.metrics.count_step(now.elapsed());

@@ -11,7 +11,7 @@ use crate::scope::{is_delegated, names_queue};
 
 /// This hook must be listed before the kind's other hooks, which then see the label.
 pub(super) fn hook(
-    kind: &Kind,
+    kind: &'static Kind,
     operations: &[&str],
     condition: Rule,
     decide: impl Fn(&Review<'_>) -> Verdict + Send + Sync + 'static,

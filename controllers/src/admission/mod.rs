@@ -83,6 +83,7 @@ pub fn is_not_own_write(user: &str) -> String {
 /// One entry of a webhook configuration, and the function behind it.
 pub struct Hook {
     pub phase: Phase,
+    pub(crate) kind: &'static Kind,
     pub name: String,
     pub path: String,
     pub rule: RuleWithOperations,
@@ -120,7 +121,7 @@ impl Hook {
     /// A hook with the name and path that Kueue gives to this kind.
     fn new(
         phase: Phase,
-        resource: &Kind,
+        resource: &'static Kind,
         operations: &[&str],
         scope: Scope,
         condition: Rule,
@@ -133,6 +134,7 @@ impl Hook {
         let (group, kind) = (resource.group.replace('.', "-"), resource.name.to_lowercase());
         Self {
             phase,
+            kind: resource,
             name: format!("{letter}{kind}.kb.io"),
             path: format!("/{verb}-{group}-{}-{kind}", resource.version()),
             rule: RuleWithOperations {

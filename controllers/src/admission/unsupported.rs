@@ -11,7 +11,7 @@ use crate::scope::names_queue;
 const PLACES: [&str; 2] = ["metadata", TEMPLATE_METADATA];
 
 /// An object that named a queue before is not seen again, so that it can be edited and deleted.
-pub(super) fn hook(kind: &Kind) -> Hook {
+pub(super) fn hook(kind: &'static Kind) -> Hook {
     let asks = || Rule::any(PLACES.map(names_queue));
     let condition = Rule::on_create(asks(), asks() & !asks().before());
     let mut hook =

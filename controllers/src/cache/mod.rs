@@ -22,7 +22,6 @@ mod writes;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::Instant;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
@@ -157,8 +156,8 @@ impl Cache {
     }
 
     /// The tasks to reconcile, each with whether its background writes may go out.
-    pub fn take_tasks(&mut self, now: Instant) -> IndexMap<Task, bool> {
-        let tasks = self.work_queue.take(now);
+    pub fn take_tasks(&mut self) -> IndexMap<Task, bool> {
+        let tasks = self.work_queue.take();
         for task in tasks.keys() {
             if let Task::Owner(owner) = task {
                 self.review_rollouts(owner);

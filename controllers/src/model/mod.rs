@@ -15,8 +15,8 @@ pub use self::plan::{Flow, Plan, Warnings};
 pub use self::rule::Rule;
 pub use self::task::{OwnerKey, OwnerKind, Task};
 pub use self::work_queue::WorkQueue;
-pub(crate) use self::write::merge_diff;
 pub use self::write::{Body, Purpose, Write};
+pub(crate) use self::write::{Verb, merge_diff};
 
 /// With the operator's user name, this marks a write as its own.
 pub const FIELD_MANAGER: &str = "sluice";

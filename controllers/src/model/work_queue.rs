@@ -44,12 +44,21 @@ impl WorkQueue {
         self.later.front().map(|(due, _)| *due)
     }
 
-    /// The tasks to reconcile, each with whether its background writes may go out.
-    pub fn take(&mut self, now: Instant) -> IndexMap<Task, bool> {
+    /// Makes ready the debounced tasks that are due.
+    pub fn advance(&mut self, now: Instant) {
         while let Some((_, task)) = self.later.pop_front_if(|(due, _)| *due <= now) {
             self.debouncing.remove(&task);
             self.add_now(task);
         }
+    }
+
+    /// Makes every debounced task ready, for a caller that has no clock and never polls for a deadline.
+    pub(crate) fn end_debounce(&mut self) {
+        self.debouncing.clear();
+        self.now.extend(self.undated.drain(..).map(|task| (task, true)));
+    }
+
+    pub(crate) fn take(&mut self) -> IndexMap<Task, bool> {
         std::mem::take(&mut self.now)
     }
 }

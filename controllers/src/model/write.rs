@@ -63,7 +63,7 @@ pub enum Purpose {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Verb {
+pub(crate) enum Verb {
     Create,
     Patch,
     PatchStatus,
@@ -195,6 +195,10 @@ impl Write {
         let evicts =
             wanted.conditions.iter().any(|it| it.type_ == keys::EVICTED && it.status == "True");
         self.purpose == Purpose::Reserve && !evicts
+    }
+
+    pub(crate) fn verb(&self) -> Verb {
+        self.verb
     }
 
     pub fn is_create(&self) -> bool {

@@ -47,7 +47,10 @@ impl Replicated for StatefulSet {
     const POD_BY_POD: bool = false;
 }
 
-pub(super) fn hooks<K: Replicated + 'static>(config: &Configuration, kind: &Kind) -> [Hook; 3] {
+pub(super) fn hooks<K: Replicated + 'static>(
+    config: &Configuration,
+    kind: &'static Kind,
+) -> [Hook; 3] {
     let in_template = |key| Field::at(TEMPLATE_METADATA).key("labels").key(key);
     let mut guarded = Vec::from(rules::queueing_keys());
     guarded.push(parent());

@@ -1,0 +1,118 @@
+//! An API server and an operator in memory, for `sluice simulate` and for tests.
+//!
+//! The hooks, the cache and the reconcilers are the operator's own. Every write is answered at once,
+//! and none fails. Kubernetes' controllers and the kubelet are left to the caller.
+
+mod api;
+mod hooks;
+
+use std::collections::HashMap;
+
+use sluice_engine::{Event, Name};
+
+use self::api::Answer;
+pub use self::api::{Api, Key, is_deleting, key_of};
+#[cfg(test)]
+pub(crate) use self::hooks::Request;
+use crate::cache::{Cache, Feed};
+use crate::model::object::ObjectRef;
+use crate::model::{Body, Task, Warnings};
+use crate::reconcile;
+
+/// The operator's loop, without its I/O.
+pub struct Operator {
+    cache: Cache,
+    feeds: HashMap<&'static str, &'static Feed>,
+    warnings: HashMap<Task, Warnings>,
+    /// The Events that the operator would have created, for the caller to take.
+    pub events: Vec<(ObjectRef, Event)>,
+}
+
+impl Operator {
+    /// Starts as a real one does, from a list of all that is stored.
+    pub fn start(api: &mut Api) -> Self {
+        let mut operator = Self {
+            cache: Cache::new(api.config.clone(), api.managed_namespaces.clone()),
+            feeds: Feed::all(&api.config).map(|feed| (feed.kind.name, feed)).collect(),
+            warnings: HashMap::new(),
+            events: Vec::new(),
+        };
+        api.list_again();
+        operator.observe(api);
+        operator.cache.set_listed();
+        operator
+    }
+
+    pub fn cache(&self) -> &Cache {
+        &self.cache
+    }
+
+    /// The warnings that hold now.
+    pub fn warnings(&self) -> impl Iterator<Item = &(ObjectRef, Event)> {
+        self.warnings.values().flat_map(Warnings::values)
+    }
+
+    /// Observes, decides, and sends the writes that are due. Returns false if there was nothing to do.
+    pub fn take_turn(&mut self, api: &mut Api) -> bool {
+        let has_changes = self.observe(api);
+        let cache = &mut self.cache;
+        // The webhooks here see every namespace at once.
+        cache
+            .wanted_namespaces(None)
+            .into_iter()
+            .for_each(|it| cache.set_registered_namespaces(it));
+        reconcile::decide(cache);
+        if cache.take_obstacle_cleared() {
+            self.warnings.keys().for_each(|task| cache.work_queue().add(task.clone()));
+        }
+        cache.work_queue().end_debounce();
+        let tasks = cache.take_tasks();
+        for task in tasks.keys() {
+            self.reconcile(api, task);
+        }
+        has_changes || !tasks.is_empty()
+    }
+
+    fn observe(&mut self, api: &mut Api) -> bool {
+        self.cache.set_time(api.now);
+        let changes = api.take_changes();
+        for (kind, key) in &changes {
+            let Some(feed) = self.feeds.get(&**kind) else { continue };
+            let Some(object) = api.get(&(kind.clone(), key.clone())) else {
+                self.cache.apply(feed, key.clone(), feed.removal(), &mut |_, _, _| {});
+                continue;
+            };
+            if let Err(why) = self.cache.insert(feed, object) {
+                let metadata =
+                    serde::Deserialize::deserialize(&object["metadata"]).unwrap_or_default();
+                self.cache.set_undecodable(ObjectRef::new(feed.kind, &metadata), &metadata, &why);
+            }
+        }
+        !changes.is_empty()
+    }
+
+    fn reconcile(&mut self, api: &mut Api, task: &Task) {
+        let plan = reconcile::plan(&self.cache, task);
+        for write in plan.writes {
+            self.cache.record_sent(&write);
+            match api.send(&write) {
+                Answer::Done => {
+                    self.events
+                        .extend(write.events.into_iter().map(|it| (write.subject.clone(), it)));
+                    self.events.extend(write.other_event.map(|it| *it));
+                }
+                Answer::Conflict => {}
+                Answer::Gone => self.cache.record_gone(&write),
+                Answer::Read(body) => self.cache.record_read(&write, Some(Body(body.to_string()))),
+            }
+        }
+        let known = self.warnings.remove(task).unwrap_or_default();
+        let is_new = |(uid, (_, event)): &(&Name, &(_, Event))| {
+            known.get(*uid).is_none_or(|(_, it)| it != event)
+        };
+        self.events.extend(plan.warnings.iter().filter(is_new).map(|(_, it)| it.clone()));
+        if !plan.warnings.is_empty() {
+            self.warnings.insert(task.clone(), plan.warnings);
+        }
+    }
+}
