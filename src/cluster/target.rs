@@ -128,12 +128,23 @@ impl Target {
                 owners.extend(controller(metadata).map(|it| it.uid.clone()));
                 let mut maps = [&metadata.annotations, &metadata.labels].into_iter().flatten();
                 group = maps.find_map(|it| it.get(keys::POD_GROUP_NAME).cloned());
+                // A Job may be a child, and then only the pod's marks name the Workload.
+                let is_of_job =
+                    controller(metadata).is_some_and(|it| it.kind == Framework::JOB.kind);
+                let marks = metadata.annotations.as_ref().filter(|_| is_of_job);
+                group = group.or_else(|| marks?.get(keys::WORKLOAD).cloned());
                 is_held = !pod["spec"]["schedulingGates"][0].is_null();
             }
             (Some((deployment, _)), Framework::DEPLOYMENT) => {
                 owners = self.pods_of(cluster, deployment).await?
             }
-            (Some((object, _)), _) => is_held = work.is_suspended(object),
+            (Some((object, metadata)), _) => {
+                let parents = || WorkKind::all().iter().filter(|it| it.has_child_jobs());
+                let parent = controller(metadata)
+                    .filter(|it| parents().any(|kind| kind.api.is_target_of(it)));
+                owners.extend(parent.map(|it| it.uid.clone()));
+                is_held = work.is_suspended(object);
+            }
         }
         owners.extend(metadata.as_ref().and_then(|it| it.uid.clone()));
         let mut found = Vec::new();

@@ -8,32 +8,35 @@ use sluice_engine::Name;
 
 use super::Cache;
 use crate::kinds::registry::MAX_DEPTH;
-use crate::kinds::{Job, Phase, Pod};
-use crate::model::{OwnerKey, Task};
+use crate::kinds::{Job, Pod};
+use crate::model::{OwnerId, OwnerKey, Task};
+
+/// All of one job that decides where pods are filed.
+#[derive(PartialEq)]
+pub(super) struct Links {
+    uid: Name,
+    wants_queue: bool,
+    parent: Option<OwnerId>,
+    ancestor: Option<OwnerKey>,
+}
 
 impl Cache {
-    /// The highest job above `job` that is queued, with its UID.
-    pub(crate) fn queued_ancestor<'a>(&'a self, job: &'a Job) -> Option<&'a (OwnerKey, Name)> {
-        let parent =
-            |child: &'a Job| child.parent.as_deref().and_then(|link| Some((link, self.job(link)?)));
+    /// The highest job above `job` that is queued.
+    pub(crate) fn queued_ancestor<'a>(&'a self, job: &'a Job) -> Option<&'a OwnerId> {
+        let parent = |child: &'a Job| child.parent().and_then(|id| Some((id, self.job(id)?)));
         let ancestors = successors(parent(job), |(_, job)| parent(job)).take(MAX_DEPTH);
-        ancestors.filter(|(_, job)| job.submission.wants_queue).last().map(|(link, _)| link)
+        ancestors.filter(|(_, job)| job.submission.wants_queue).last().map(|(id, _)| id)
     }
 
-    pub(crate) fn job(&self, (key, uid): &(OwnerKey, Name)) -> Option<&Job> {
-        self.owners.get(key)?.as_job().filter(|job| job.submission.object.uid == *uid)
+    pub(crate) fn job(&self, id: &OwnerId) -> Option<&Job> {
+        self.owners.get(&id.key)?.as_job().filter(|job| job.submission.object.uid == id.uid)
     }
 
-    /// The jobs that are not suspended, and that run on this one's quota.
-    pub(crate) fn running_descendants<'a>(
-        &'a self,
-        key: &'a OwnerKey,
-    ) -> impl Iterator<Item = &'a Job> {
-        let jobs =
-            self.descendants(key).into_iter().filter_map(|it| self.owners.get(&it)?.as_job());
-        jobs.filter(move |job| {
-            job.phase == Phase::Running && self.queued_ancestor(job).is_some_and(|it| it.0 == *key)
-        })
+    /// The jobs that run on this one's quota, at any depth, less those that are being deleted.
+    pub(crate) fn children_of(&self, key: &OwnerKey) -> Vec<&Job> {
+        let jobs = self.descendants(key).into_iter().filter_map(|it| self.owners.get(it)?.as_job());
+        let is_paid_for = |job: &&Job| self.queued_ancestor(job).is_some_and(|it| it.key == *key);
+        jobs.filter(|job| !job.submission.is_deleting).filter(is_paid_for).collect()
     }
 
     /// Sets the pod's owner to the one that pays for it now.
@@ -41,40 +44,46 @@ impl Cache {
         if !pod.owner.kind.is_job() {
             return;
         }
-        let maker =
-            pod.maker.take().map_or_else(|| (pod.owner.clone(), pod.owner_uid.clone()), |it| *it);
+        let own = || OwnerId { key: pod.owner.clone(), uid: pod.owner_uid.clone() };
+        let maker = pod.maker.as_deref().cloned().unwrap_or_else(own);
         let ancestor = self.job(&maker).and_then(|job| self.queued_ancestor(job));
-        (pod.owner, pod.owner_uid) = ancestor.unwrap_or(&maker).clone();
+        OwnerId { key: pod.owner, uid: pod.owner_uid } = ancestor.unwrap_or(&maker).clone();
         pod.maker = ancestor.map(|_| Box::new(maker));
     }
 
-    /// To be called when a job has changed that has a parent or children, or had. `old_ancestor` paid for it before.
-    pub(super) fn follow_ancestry(
-        &mut self,
-        key: &OwnerKey,
-        old_ancestor: Option<OwnerKey>,
-        is_relinked: bool,
-    ) {
-        let new_ancestor = self
-            .owners
-            .get(key)
-            .and_then(|it| self.queued_ancestor(it.as_job()?))
-            .map(|it| it.0.clone());
-        // An ancestor has not stopped while a child of it runs.
-        for ancestor in old_ancestor.iter().chain(&new_ancestor) {
-            self.enqueue_owner(ancestor.clone(), None);
+    /// `None` unless the job has a parent or children.
+    pub(super) fn links(&self, key: &OwnerKey) -> Option<Links> {
+        let job = self.owners.get(key)?.as_job()?;
+        (job.child.is_some() || self.children.contains(key)).then(|| Links {
+            uid: job.submission.object.uid.clone(),
+            wants_queue: job.submission.wants_queue,
+            parent: job.parent().cloned(),
+            ancestor: self.queued_ancestor(job).map(|it| it.key.clone()),
+        })
+    }
+
+    /// To be called when a job has changed, with its links from before.
+    pub(super) fn follow_ancestry(&mut self, key: &OwnerKey, old: Option<Links>) {
+        let new = self.links(key);
+        // An ancestor's phase and size depend on its children.
+        for ancestor in old.iter().chain(&new).filter_map(|it| it.ancestor.clone()) {
+            self.enqueue_owner(ancestor, None);
         }
-        if !is_relinked {
+        if old == new {
             return;
         }
-        for owner in self.descendants(key).into_iter().chain(old_ancestor).chain([key.clone()]) {
-            let keys: Vec<_> = self.pods.of(&owner).map(|pod| pod.object().key.clone()).collect();
-            for key in keys {
+        let [old_parent, new_parent] =
+            [&old, &new].map(|it| Some(it.as_ref()?.parent.as_ref()?.key.clone()));
+        self.children.update(key, old_parent, new_parent);
+        let makers: BTreeSet<_> = self.descendants(key).into_iter().chain([key]).cloned().collect();
+        for owner in makers.iter().cloned().chain(old.and_then(|it| it.ancestor)) {
+            let pods = self
+                .pods
+                .of(&owner)
+                .filter(|pod| pod.maker.as_ref().is_none_or(|it| makers.contains(&it.key)));
+            for key in Vec::from_iter(pods.map(|pod| pod.object().key.clone())) {
                 let Some(mut pod) = self.pods.remove(&key) else { continue };
                 self.file_under_ancestor(&mut pod);
-                if pod.owner != owner {
-                    self.enqueue_owner(pod.owner.clone(), None);
-                }
                 self.pods.insert(key, pod);
             }
             self.review_history(&owner);
@@ -83,10 +92,10 @@ impl Cache {
         }
     }
 
-    fn descendants(&self, key: &OwnerKey) -> BTreeSet<OwnerKey> {
+    fn descendants(&self, key: &OwnerKey) -> BTreeSet<&OwnerKey> {
         let (mut found, mut next) = (BTreeSet::new(), Vec::from_iter(self.children.get(key)));
         while let Some(child) = next.pop() {
-            if found.insert(child.clone()) {
+            if found.insert(child) {
                 next.extend(self.children.get(child));
             }
         }

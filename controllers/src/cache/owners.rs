@@ -30,18 +30,7 @@ impl Cache {
         }
         self.spark.drivers.set_owner(&self.config, &key, record.as_ref());
         let prebuilt = record.as_ref().and_then(OwnerRecord::prebuilt);
-        let parent = |record: &OwnerRecord| record.as_job()?.parent.clone();
-        let links = |record: &OwnerRecord| {
-            (record.object().uid.clone(), record.wants_queue(), parent(record))
-        };
-        let stored = self.owners.get(&key);
-        let is_relinked = stored.map(links) != record.as_ref().map(links);
-        let old_ancestor =
-            stored.and_then(|it| self.queued_ancestor(it.as_job()?)).map(|it| it.0.clone());
-        let [old_parent, new_parent] = [stored, record.as_ref()].map(|it| Some(parent(it?)?.0));
-        let has_relatives =
-            old_parent.is_some() || new_parent.is_some() || self.children.contains(&key);
-        self.children.update(&key, old_parent, new_parent);
+        let links = self.links(&key);
         let old = match record {
             Some(record) => self.owners.insert(key.clone(), record),
             None => self.owners.remove(&key),
@@ -51,9 +40,7 @@ impl Cache {
             old.as_ref().and_then(OwnerRecord::prebuilt),
             prebuilt,
         );
-        if has_relatives {
-            self.follow_ancestry(&key, old_ancestor, is_relinked);
-        }
+        self.follow_ancestry(&key, links);
         let gone = old
             .as_ref()
             .map(|old| &old.object().uid)

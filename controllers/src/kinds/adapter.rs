@@ -19,6 +19,9 @@ use crate::model::object::ObjectRef;
 /// The fault in a change of a running job.
 pub(crate) const IMMUTABLE: &str = "field is immutable unless the job is suspended";
 
+/// The most that a Workload may have.
+pub(crate) const MAX_POD_SETS: usize = 18;
+
 pub(crate) trait Adapter: Send + Sync {
     /// The boolean that holds a job back.
     fn suspend(&self) -> Field;

@@ -11,11 +11,12 @@ use sluice_crds::keys;
 use sluice_engine::Name;
 
 use super::adapter::{PodSetSource, View};
+use super::overlay::Overlay;
 use super::registry::{self, JobKind};
 use super::{OwnedPodSet, Phase, Pod, Submission};
 use crate::model::metadata::LeanMeta;
 use crate::model::object::controller;
-use crate::model::{OwnerKey, OwnerKind, decode};
+use crate::model::{OwnerId, OwnerKey, OwnerKind, decode};
 
 /// A job as it is watched. It stays untyped, so that its Workload gets all of each template.
 pub(crate) struct JobObject {
@@ -32,8 +33,17 @@ pub(crate) struct Job {
     pub(crate) phase: Phase,
     /// Kept only while Sluice may need them, since every job of the cluster is watched.
     pub(crate) pod_sets: Box<[Arc<OwnedPodSet>]>,
-    /// The job that controls this one, with its UID.
-    pub(crate) parent: Option<Box<(OwnerKey, Name)>>,
+    /// Set if another job controls this one.
+    pub(crate) child: Option<Box<Child>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Child {
+    pub(crate) parent: OwnerId,
+    /// The most pods that the child runs at once.
+    pub(crate) count: i32,
+    /// The ancestor's pod set that a start has put them in. Empty if the marks name none.
+    pub(crate) pod_set: Option<Name>,
 }
 
 impl JobObject {
@@ -67,6 +77,17 @@ impl Job {
         let mut submission = Submission::new(kind.api, &metadata, config);
         // A kind that is not turned on is watched only as the child of another.
         submission.wants_queue &= config.integrations.has(kind.framework);
+        let child = controller(&metadata).and_then(|reference| {
+            let kind = OwnerKind::Job(registry::parent_kind(config, reference)?.api);
+            let key = OwnerKey { kind, key: submission.object.key.sibling(&reference.name) };
+            let marks =
+                sources.first().map(|it| Overlay::of(it.template.get(&data))).unwrap_or_default();
+            Some(Box::new(Child {
+                parent: OwnerId { key, uid: reference.uid.as_str().into() },
+                count: sources.iter().map(|it| it.count).fold(0, i32::saturating_add),
+                pod_set: marks.pod_set().or(marks.is_started().then_some("")).map(Name::from),
+            }))
+        });
         let phase = view.phase();
         let is_needed =
             phase == Phase::Stopping || (submission.wants_queue && phase != Phase::Finished);
@@ -74,23 +95,54 @@ impl Job {
             let template = data.pointer_mut(source.template.pointer().as_str()).map(Value::take);
             Arc::new(OwnedPodSet::new(source, template.unwrap_or_default()))
         });
-        let parent = controller(&metadata).and_then(|reference| {
-            let kind = OwnerKind::Job(registry::parent_kind(config, reference)?.api);
-            let key = submission.object.key.sibling(&reference.name);
-            Some(Box::new((OwnerKey { kind, key }, reference.uid.as_str().into())))
-        });
-        Self { submission, view: view.into(), phase, pod_sets: pod_sets.collect(), parent }
+        Self { submission, view: view.into(), phase, pod_sets: pod_sets.collect(), child }
     }
 
-    /// A job has not stopped while a child of it runs, or a pod occupies a node, or is terminating and has yet to be seen.
-    pub(crate) fn with_pods(&self, pods: &[&Pod], has_running_child: bool, now: Timestamp) -> Self {
+    /// The job as its pods and children make it. It has not stopped while a child has not, or a pod occupies a
+    /// node, or is terminating and has yet to be seen.
+    pub(crate) fn with_pods(&self, pods: &[&Pod], children: &[&Self], now: Timestamp) -> Self {
         let has_pods = || {
             pods.iter().any(|pod| pod.occupies(now))
                 || pods.iter().filter(|pod| !pod.is_terminal()).count()
                     < self.view.terminating_pods()
         };
-        let is_draining = self.phase == Phase::Suspended && (has_running_child || has_pods());
-        Self { phase: if is_draining { Phase::Draining } else { self.phase }, ..self.clone() }
+        let has_children =
+            || children.iter().any(|it| !matches!(it.phase, Phase::Suspended | Phase::Finished));
+        let is_draining = self.phase == Phase::Suspended && (has_children() || has_pods());
+        let phase = if is_draining { Phase::Draining } else { self.phase };
+        Self { phase, pod_sets: self.sized_for(children), ..self.clone() }
+    }
+
+    /// Anybody can enlarge a child or add one. A pod set is then as large as its children together.
+    fn sized_for(&self, children: &[&Self]) -> Box<[Arc<OwnedPodSet>]> {
+        let mut counts = vec![0_i32; self.pod_sets.len()];
+        for child in children.iter().filter_map(|it| it.child.as_deref()) {
+            let Some(name) = &child.pod_set else { continue };
+            let index = self.pod_sets.iter().position(|it| it.shape.name == *name).unwrap_or(0);
+            counts
+                .get_mut(index)
+                .into_iter()
+                .for_each(|sum| *sum = sum.saturating_add(child.count));
+        }
+        let sized = |(pod_set, count): (&Arc<OwnedPodSet>, i32)| match count > pod_set.shape.count {
+            true => Arc::new(pod_set.resized(&pod_set.shape.name, count)),
+            false => pod_set.clone(),
+        };
+        self.pod_sets.iter().zip(counts).map(sized).collect()
+    }
+
+    /// Whether a pod that should exist by now does not. `None` while that is unknown.
+    pub(crate) fn lacks_pods(&self) -> Option<bool> {
+        let count = self
+            .child
+            .as_ref()
+            .map(|it| it.count)
+            .or((!self.pod_sets.is_empty()).then(|| self.count()));
+        self.view.is_short_of_pods(count.filter(|_| self.phase == Phase::Running)?)
+    }
+
+    pub(crate) fn parent(&self) -> Option<&OwnerId> {
+        Some(&self.child.as_ref()?.parent)
     }
 
     /// The most pods that the job runs at once.

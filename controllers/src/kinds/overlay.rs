@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sluice_crds::keys;
+use sluice_crds::{ResourceFlavorSpec, keys};
 
 use super::PodSetInfo;
 use crate::model::merge_diff;
@@ -125,6 +125,15 @@ impl Overlay {
         for key in [keys::POD_SET, keys::LOCAL_QUEUE_NAME, keys::CLUSTER_QUEUE_NAME] {
             self.labels.remove(key);
         }
+        self
+    }
+
+    /// Removes what a start on this flavor adds.
+    pub(crate) fn without_flavor(mut self, flavor: &ResourceFlavorSpec) -> Self {
+        self.node_selector.retain(|key, value| flavor.node_labels.get(key) != Some(value));
+        self.tolerations.retain(|it| {
+            !flavor.tolerations.iter().any(|theirs| identity(&json!(theirs)) == identity(it))
+        });
         self
     }
 

@@ -18,7 +18,7 @@ use super::{MAIN, OwnedPodSet, Submission, spark};
 use crate::failures::{PodHealth, PodStatus};
 use crate::model::metadata::LeanMeta;
 use crate::model::object::{Kind, ObjectRef, annotation, controller, label};
-use crate::model::{OwnerKey, OwnerKind};
+use crate::model::{OwnerId, OwnerKey, OwnerKind};
 use crate::scope::{self, EXECUTOR};
 
 /// The condition that tells a pod's owner why Sluice deletes it.
@@ -43,16 +43,16 @@ pub struct Pod {
     pub(crate) owner: OwnerKey,
     /// Empty for a group, which is not an API object.
     pub(crate) owner_uid: Name,
-    /// The child job that made the pod, with its UID, if the pod is filed under that job's queued ancestor.
-    pub(crate) maker: Option<Box<(OwnerKey, Name)>>,
+    /// The child job that made the pod, if the pod is filed under that job's queued ancestor.
+    pub(crate) maker: Option<Box<OwnerId>>,
     pub(crate) submission: Submission,
     pub(crate) state: State,
     pub(crate) is_ready: bool,
     pub(crate) health: PodHealth,
     /// Sluice has decided to delete the pod, so it counts as neither a success nor a failure.
     pub(crate) is_termination_target: bool,
-    /// The StatefulSet, with its UID, that controls the pod though it was queued as a plain Pod.
-    pub(crate) parent_stateful_set: Option<Box<(OwnerKey, Name)>>,
+    /// The StatefulSet that controls the pod though it was queued as a plain Pod.
+    pub(crate) parent_stateful_set: Option<Box<OwnerId>>,
     /// The pod's controller makes another if it is deleted.
     pub(crate) is_recreated_on_delete: bool,
     /// The pod's containers are restarted however they end.
@@ -125,13 +125,11 @@ impl Pod {
                 kind == OwnerKind::Pod && OwnerKind::StatefulSet.api().is_target_of(owner)
             })
             .map(|set| {
-                Box::new((
-                    OwnerKey {
-                        kind: OwnerKind::StatefulSet,
-                        key: submission.object.key.sibling(&set.name),
-                    },
-                    set.uid.as_str().into(),
-                ))
+                let key = OwnerKey {
+                    kind: OwnerKind::StatefulSet,
+                    key: submission.object.key.sibling(&set.name),
+                };
+                Box::new(OwnerId { key, uid: set.uid.as_str().into() })
             });
         let is_charged = is_sized || overlay.is_started() || overlay.pod_set().is_some();
         let shape = is_charged.then(|| PodShape::from_spec(&template["spec"]).ok()).flatten();

@@ -13,6 +13,7 @@ mod write;
 
 pub use self::plan::{Flow, Plan, Warnings};
 pub use self::rule::Rule;
+pub(crate) use self::task::OwnerId;
 pub use self::task::{OwnerKey, OwnerKind, Task};
 pub use self::work_queue::WorkQueue;
 pub use self::write::{Body, Purpose, Write};

@@ -38,6 +38,13 @@ pub struct OwnerKey {
     pub key: ObjectKey,
 }
 
+/// One object, told apart from any other that has had its name.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct OwnerId {
+    pub(crate) key: OwnerKey,
+    pub(crate) uid: Name,
+}
+
 impl OwnerKind {
     pub fn api(self) -> &'static Kind {
         match self {

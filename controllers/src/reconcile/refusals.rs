@@ -18,6 +18,7 @@ const MAX_EVENTS: usize = 40;
 pub(super) struct PodShortage<'a> {
     cache: &'a Cache,
     link: &'a OwnerLink,
+    short_uid: &'a str,
     newest_pod: Option<Timestamp>,
     recovered: Option<Timestamp>,
 }
@@ -37,7 +38,13 @@ impl<'a> PodShortage<'a> {
             owners::pod_summary(cache, link).filter(|it| it.is_short_of_pods == Some(true))?;
         let recovery = record.condition(keys::PODS_FAILING).filter(|it| it.status == "False");
         let recovered = recovery.map(|it| it.last_transition_time.0);
-        Some(Self { cache, link, newest_pod: pod_summary.newest_pod(), recovered })
+        Some(Self {
+            cache,
+            link,
+            short_uid: pod_summary.short_uid,
+            newest_pod: pod_summary.newest_pod(),
+            recovered,
+        })
     }
 
     /// Events outlast what they report, so one from before the newest pod or a recovery is ignored.
@@ -53,7 +60,7 @@ impl<'a> PodShortage<'a> {
         let last = self.cache.event_lookup(uid);
         last.is_none_or(|last| last.next <= self.cache.now() || Some(last.taken) < self.recovered).then(|| {
             let query = format!(
-                "limit={MAX_EVENTS}&fieldSelector=reason%3DFailedCreate,involvedObject.uid%3D{uid}"
+                "limit={MAX_EVENTS}&fieldSelector=reason%3DFailedCreate,involvedObject.uid%3D{}", self.short_uid
             );
             Write::list(ObjectRef::by_name(Kind::of::<Event>(), owner.key.clone()), query)
                 .about(&owner_object(self.link))

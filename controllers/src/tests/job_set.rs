@@ -2,8 +2,11 @@
 
 use serde_json::{Value, json};
 use sluice_crds::keys;
+use sluice_engine::Event;
 
 use super::fixture::*;
+use crate::kinds::registry::JobKind;
+use crate::kinds::{Job, JobObject, Phase, WorkKind};
 
 const ALL_WORK: &str = "manageJobsWithoutQueueName: true\nintegrations: {frameworks: [batch/job, pod, jobset.x-k8s.io/jobset]}";
 
@@ -151,7 +154,7 @@ fn the_job_of_a_set_that_is_not_queued_is_queued_by_itself() {
 fn a_job_that_claims_a_set_as_its_controller_runs_only_on_that_sets_quota() {
     let marks = with(label(keys::POD_SET, "workers"), annotation(keys::WORKLOAD, "any"));
     for (quota, template, running, reserved) in
-        [(0, marks.clone(), 0, "0"), (9, json!({}), 0, "2"), (9, marks.clone(), 3, "5")]
+        [(0, marks.clone(), 0, "0"), (9, json!({}), 0, "2"), (9, marks.clone(), 0, "5")]
     {
         let mut cluster = Cluster::configured(ALL_WORK, quota);
         let set = cluster.create(queued(job_set("train", 1)));
@@ -180,4 +183,60 @@ fn pods_get_the_prepare_step_of_their_sets_queue() {
         .into_iter()
         .map(|it| it["spec"]["initContainers"][0]["name"].clone());
     assert_eq!(Vec::from_iter(steps), ["fetch", "fetch"]);
+}
+
+#[test]
+fn a_set_whose_children_have_more_pods_than_it_says_waits_at_their_size() {
+    let mut cluster = Cluster::new(2);
+    cluster.create(queued(job_set("train", 1)));
+    cluster
+        .patch(&cluster.all("Job")[1], &json!({"spec": {"parallelism": 3, "completions": 3}}))
+        .unwrap();
+    assert_eq!((cluster.running_pods("train").len(), cluster.reserved()), (0, json!("0")));
+    assert_eq!(pod_sets(&cluster)[1].1, 3);
+    assert_eq!(cluster.restart(), 0);
+}
+
+#[test]
+fn the_jobs_of_a_set_do_not_keep_the_nodes_of_an_earlier_flavor() {
+    let mut cluster = Cluster::new(2);
+    cluster.create(queued(job_set("train", 1)));
+    let workload = cluster.all("Workload").remove(0);
+    cluster.patch(&workload, &json!({"spec": {"active": false}})).unwrap();
+    cluster
+        .patch(&flavor(), &json!({"spec": {"nodeLabels": {"pool": null, "zone": "b"}}}))
+        .unwrap();
+    cluster.patch(&workload, &json!({"spec": {"active": true}})).unwrap();
+    let selectors =
+        cluster.running_pods("train").into_iter().map(|it| it["spec"]["nodeSelector"].clone());
+    assert_eq!(Vec::from_iter(selectors), [json!({"zone": "b"}), json!({"zone": "b"})]);
+}
+
+#[test]
+fn a_job_that_was_queued_by_itself_gives_up_its_workload_when_its_set_is_queued() {
+    let mut cluster = Cluster::new(2);
+    let set = in_workers(job_set("train", 1), json!({"template": label(keys::QUEUE_NAME, QUEUE)}));
+    let set = cluster.create(set);
+    cluster.patch(&set, &queued(json!({"spec": {"suspend": true}}))).unwrap();
+    assert_eq!(cluster.all("Workload").len(), 1);
+    assert_eq!((cluster.running_pods("train").len(), cluster.reserved()), (2, json!("2")));
+}
+
+#[test]
+fn a_stop_makes_a_new_version_of_a_set_whose_start_may_be_on_its_way() {
+    let kind = JobKind::of(&WorkKind::all().iter().find(|it| it.api.name == "JobSet").unwrap().api)
+        .unwrap();
+    let mut set = with(job_set("train", 1), json!({"spec": {"suspend": true}}));
+    for (phase, next) in [(Phase::Starting, Phase::Stopping), (Phase::Stopping, Phase::Suspended)] {
+        let read = |set: &Value| {
+            Job::new(kind, JobObject::decode(kind, &set.to_string()).unwrap(), &Default::default())
+        };
+        let job = read(&set);
+        let write = job
+            .view
+            .stop(job.submission.object.clone(), phase, &[], Event::normal("Stopped", ""))
+            .unwrap();
+        set = with(set, write.body());
+        assert_eq!(read(&set).phase, next);
+    }
 }

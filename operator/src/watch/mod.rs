@@ -98,8 +98,10 @@ impl Watch {
             }
             SourceEvent::ListEnds => (self.inventory.end_list(), None),
             // Objects that cannot be listed may still exist, so those that are known stay.
-            SourceEvent::Refused if !self.inventory.unconfirmed.is_empty() => (Vec::new(), None),
-            SourceEvent::Absent | SourceEvent::Refused => (self.inventory.end_list(), None),
+            SourceEvent::Refused => {
+                self.inventory.present.extend(self.inventory.unconfirmed.drain());
+                (self.inventory.end_list(), None)
+            }
             // The end of a list sets the version again.
             SourceEvent::Listed(text) | SourceEvent::Changed(text) => {
                 let share = self.budget.take(&text).await;
@@ -129,7 +131,7 @@ pub(crate) fn changes<K: Resource>(
         loop {
             match source.next().await {
                 SourceEvent::ListBegins | SourceEvent::Listed(_) => continue,
-                SourceEvent::ListEnds | SourceEvent::Absent | SourceEvent::Refused => {}
+                SourceEvent::ListEnds | SourceEvent::Refused => {}
                 SourceEvent::Changed(text) | SourceEvent::Deleted(text) => {
                     source.advance(PartialMeta::of(&text).resource_version.as_deref());
                 }

@@ -30,9 +30,8 @@ type Reader = Pin<Box<dyn AsyncBufRead + Send>>;
 pub(super) enum SourceEvent {
     ListBegins,
     Listed(String),
+    /// An optional kind whose CRD is not installed has an empty list.
     ListEnds,
-    /// In place of `ListEnds`, for an optional kind whose CRD is not installed.
-    Absent,
     /// In place of `ListEnds`, for an optional kind whose list is refused for another reason.
     Refused,
     /// For `Changed` and `Deleted`, the caller must pass the object's version to [`Source::advance`].
@@ -251,7 +250,7 @@ impl Source {
         let health = self.connection_health.as_ref().filter(|_| !is_unavailable);
         self.backoff =
             Some(Backoff { pause, _interruption: health.map(ConnectionHealth::interrupt) });
-        let news = if code == 404 { SourceEvent::Absent } else { SourceEvent::Refused };
+        let news = if code == 404 { SourceEvent::ListEnds } else { SourceEvent::Refused };
         (is_unavailable && was_listing).then_some(news)
     }
 }

@@ -19,7 +19,8 @@ use super::{
     TEMPLATE_SPEC, Verdict, annotation, default_queue, fault, field, gates, label, label_path,
     reapply, rules, topology,
 };
-use crate::kinds::adapter::{IMMUTABLE, PodSetSource};
+use crate::kinds;
+use crate::kinds::adapter::{IMMUTABLE, MAX_POD_SETS, PodSetSource};
 use crate::kinds::registry::JobKind;
 use crate::model::Rule;
 use crate::model::field::Field;
@@ -27,8 +28,6 @@ use crate::model::object::Kind;
 use crate::scope::{is_delegated, names_queue, wants_queue};
 
 const TEMPLATE_GATES: &str = "spec.template.spec.schedulingGates";
-/// The most that a Workload may have.
-const MAX_POD_SETS: usize = 18;
 
 pub(super) fn hooks(config: &Configuration, kind: JobKind) -> [Hook; 4] {
     let (managed, suspended) = (|| wants_queue(config), || suspended(kind));
@@ -102,7 +101,7 @@ fn is_started_child(kind: JobKind, review: &Review<'_>) -> bool {
     kind.adapter.pod_sets(review.new).is_ok_and(|all| all.iter().all(is_marked))
         && review
             .queued_ancestor(review.new)
-            .is_some_and(|(kind, it)| !suspended(kind).holds_for(it))
+            .is_some_and(|(kind, it)| kind.phase(it) == Some(kinds::Phase::Running))
 }
 
 /// Whether the update is one that a job cannot take while it runs.

@@ -10,6 +10,7 @@ use sluice_crds::config::Framework;
 use sluice_crds::validation::FieldError;
 use sluice_crds::{ClusterQueue, LocalQueue, PrepareStep, QueuePolicy, Workload, keys};
 
+use crate::admission::job::suspended;
 use crate::admission::pod::holds_pods;
 use crate::admission::{
     Review, TEMPLATE_METADATA, annotation, fault, field, gates, label, label_path, rules,
@@ -67,13 +68,15 @@ pub(super) fn for_pod(review: &Review<'_>) -> Result<Option<Preparation>, FieldE
 /// A start puts the Workload's copy of the step among the annotations of the Job's template, in place
 /// of whatever was there, and Kubernetes lets nobody edit the template of a Job that runs.
 fn of_job(review: &Review<'_>, job: &OwnerReference) -> Result<Option<Preparation>, FieldError> {
-    let running =
-        review.owner(Kind::of::<Job>(), job).filter(|it| field(it, "spec.suspend") != true);
-    let job = running.ok_or_else(|| {
+    let unknown = || {
         let message = "the pod's Job is suspended or gone, so its prepare step is not known";
         fault("metadata.ownerReferences", message)
-    })?;
+    };
+    let running =
+        review.owner(Kind::of::<Job>(), job).filter(|it| field(it, "spec.suspend") != true);
+    let job = running.ok_or_else(unknown)?;
     let metadata = match review.queued_ancestor(job) {
+        Some((kind, ancestor)) if suspended(kind).holds_for(ancestor) => return Err(unknown()),
         // Anybody can write a child's template, so the copy is taken from the ancestor's.
         Some((kind, ancestor)) => {
             let first = kind.adapter.pod_sets(ancestor)?.into_iter().next();

@@ -16,6 +16,7 @@ use super::{
     DEFAULT_QUEUE, Hook, POD, Phase, Review, Scope, TEMPLATE_METADATA, Verdict, annotation, field,
     gates, label, merged, rules,
 };
+use crate::kinds;
 use crate::kinds::registry::JobKind;
 use crate::model::Rule;
 use crate::model::field::Field;
@@ -70,14 +71,14 @@ fn keep_running(kind: JobKind, review: &Review<'_>) -> Verdict {
         return Verdict::default();
     };
     let [asked, stored] = [new, old].map(|job| kind.adapter.pod_sets(job).unwrap_or_default());
-    let (mut kept, mut submitted_pods) = (new.clone(), None);
+    let (mut kept, mut submitted_pods) = (new.clone(), 0);
     for pod_set in &stored {
         let started = pod_set.template.get(&old.data);
         if !is_started(started) {
             return Verdict::default();
         }
         let submitted = submitted_pod_set(review, started);
-        submitted_pods = submitted["count"].as_i64();
+        submitted_pods += submitted["count"].as_i64().unwrap_or(0);
         let place = asked.iter().find(|it| it.name == pod_set.name).map(|it| it.template.pointer());
         if let Some(asked) = place.and_then(|place| kept.data.pointer_mut(place.as_str())) {
             let additions =
@@ -96,7 +97,7 @@ fn keep_running(kind: JobKind, review: &Review<'_>) -> Verdict {
     if label(new, QUEUE_NAME).is_none() && label(old, QUEUE_NAME) == Some(DEFAULT_QUEUE) {
         changes.push(json!({"metadata": {"labels": {QUEUE_NAME: DEFAULT_QUEUE}}}));
     }
-    changes.extend(submitted_pods.and_then(|count| kind.adapter.admitted_size(new, old, count)));
+    changes.extend(kind.adapter.admitted_size(new, old, submitted_pods));
 
     let mut kept = merged(&kept, &changes);
     let mut warnings = Vec::new();
@@ -107,7 +108,7 @@ fn keep_running(kind: JobKind, review: &Review<'_>) -> Verdict {
     if is_suspended(new) && !is_deliberate {
         let running = merged(&kept, &[kind.adapter.suspend().merge_patch(json!(false))]);
         if !job::needs_stop(kind, &Review { new: &running, ..*review }) {
-            let has_ended = kind.adapter.view(old, &stored).is_ok_and(|it| it.outcome().is_some());
+            let has_ended = kind.phase(old) == Some(kinds::Phase::Finished);
             warnings.extend((!has_ended).then(|| how_to_stop(kind.api.name, old)));
             kept = running;
         }

@@ -13,11 +13,11 @@ use sluice_engine::{Event, Outcome, Urgency};
 
 use super::expression::{Expression, from_json};
 use crate::kinds::Phase;
-use crate::kinds::adapter::{Adapter, PodSetChange, PodSetSource, View};
+use crate::kinds::adapter::{Adapter, MAX_POD_SETS, PodSetChange, PodSetSource, View};
 use crate::kinds::overlay::Overlay;
 use crate::model::Write;
 use crate::model::field::{Field, fault, field};
-use crate::model::object::ObjectRef;
+use crate::model::object::{ObjectRef, annotation};
 use crate::prepare::items;
 
 #[derive(Deserialize)]
@@ -69,6 +69,7 @@ struct DefinedView {
     phase: Phase,
     outcome: Option<Outcome>,
     is_ready: bool,
+    has_stopping_annotation: bool,
     templates: Vec<Template>,
 }
 
@@ -95,15 +96,16 @@ impl Definition {
         Ok(context)
     }
 
-    /// The item of each pod set, with its place.
+    /// The item of each pod set, with its place. One too many is enough to refuse a job, and bounds the cost.
     fn items<'a>(
         &'a self,
         job: &'a DynamicObject,
     ) -> impl Iterator<Item = (&'a PodSets, Field, &'a Value)> {
-        self.pod_sets.iter().flat_map(|rule| {
+        let all = self.pod_sets.iter().flat_map(|rule| {
             let list = items(rule.each.get(&job.data)).iter().enumerate();
             list.map(move |(index, item)| (rule, rule.each.clone().key(index.to_string()), item))
-        })
+        });
+        all.take(MAX_POD_SETS + 1)
     }
 
     fn outcome(&self, job: &DynamicObject) -> Option<Outcome> {
@@ -167,7 +169,11 @@ impl Adapter for Definition {
         pod_sets: &[PodSetSource],
     ) -> Result<Box<dyn View>, FieldError> {
         let mut context = self.context(job)?;
-        let (outcome, is_ready) = (self.outcome(job), self.ready.flag(&context) == Ok(true));
+        let (outcome, is_ready) = (
+            self.outcome(job),
+            pod_sets.len() <= MAX_POD_SETS && self.ready.flag(&context) == Ok(true),
+        );
+        let has_stopping_annotation = annotation(&job.metadata, keys::STOPPING).is_some();
         let is_marked = |source: &PodSetSource| {
             source.template.get(&job.data)["metadata"]["annotations"].get(keys::WORKLOAD).is_some()
         };
@@ -175,7 +181,7 @@ impl Adapter for Definition {
             Phase::Finished
         } else if self.suspend.get(&job.data) != true {
             Phase::Running
-        } else if pod_sets.iter().any(is_marked) {
+        } else if has_stopping_annotation || pod_sets.iter().any(is_marked) {
             Phase::Stopping
         } else if self.active.flag(&context) != Ok(false) {
             Phase::Draining
@@ -192,7 +198,14 @@ impl Adapter for Definition {
             }
         });
         let (suspend, templates) = (self.suspend.clone(), templates.collect());
-        Ok(Box::new(DefinedView { suspend, phase, outcome, is_ready, templates }))
+        Ok(Box::new(DefinedView {
+            suspend,
+            phase,
+            outcome,
+            is_ready,
+            has_stopping_annotation,
+            templates,
+        }))
     }
 }
 
@@ -229,7 +242,6 @@ impl View for DefinedView {
         self.write(job, false, changes)
     }
 
-    /// A start that may be on its way is for the stored version, and fails once this has made another.
     fn stop(
         &self,
         job: ObjectRef,
@@ -237,6 +249,12 @@ impl View for DefinedView {
         changes: &[PodSetChange<'_>],
         stopped: Event,
     ) -> Option<Write> {
+        // A start that may be on its way is for the stored version, and fails once there is another.
+        if phase == Phase::Starting || self.has_stopping_annotation {
+            let mark = (!self.has_stopping_annotation).then_some("true");
+            let patch = json!({"metadata": {"annotations": {keys::STOPPING: mark}}});
+            return Some(Write::patch(job, patch, Urgency::Urgent));
+        }
         let write = self.write(job, true, changes);
         Some(write.with_events((phase != Phase::Stopping).then_some(stopped)))
     }

@@ -9,6 +9,7 @@ podSets:
   - each: /spec/replicatedJobs
     template: /template/spec/template
     name: item.name
+    # The lesser of parallelism and completions, for each Job. `[x].map(name, ...)[0]` gives x a name.
     count: >-
       item.replicas * [item.template.spec].map(job,
         [has(job.parallelism) ? job.parallelism : 1].map(pods,

@@ -7,10 +7,12 @@ mod expression;
 use std::sync::LazyLock;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::core::DynamicObject;
 use sluice_crds::config::{Configuration, Framework};
 
 use self::batch_job::BatchJob;
 use self::definition::Definition;
+use super::Phase;
 use super::adapter::Adapter;
 use crate::model::object::{Kind, ObjectRef};
 use crate::model::{OwnerKey, OwnerKind};
@@ -99,6 +101,10 @@ impl WorkKind {
         matches!(self.held_by, HeldBy::Suspend(_))
     }
 
+    pub fn has_child_jobs(&'static self) -> bool {
+        self.as_job().is_some_and(|kind| kind.adapter.has_child_jobs())
+    }
+
     /// Whether an object of a kind of job is held.
     pub fn is_suspended(&'static self, object: &serde_json::Value) -> bool {
         self.as_job().is_some_and(|kind| kind.adapter.suspend().get(object) == true)
@@ -113,6 +119,11 @@ impl WorkKind {
 impl JobKind {
     pub(crate) fn of(api: &Kind) -> Option<Self> {
         KINDS.iter().find(|kind| kind.api == *api)?.as_job()
+    }
+
+    /// `None` for a job that cannot be read.
+    pub(crate) fn phase(self, job: &DynamicObject) -> Option<Phase> {
+        Some(self.adapter.view(job, &self.adapter.pod_sets(job).ok()?).ok()?.phase())
     }
 
     pub(crate) fn enabled(config: &Configuration) -> impl Iterator<Item = Self> {

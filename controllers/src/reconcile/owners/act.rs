@@ -6,8 +6,7 @@ use sluice_engine::Event;
 use super::lifecycle::{State, Step, StopReason, WorkloadFacts, next_step, retire};
 use super::workloads::OwnerWorkloads;
 use super::{
-    Owner, Phase, StartContext, StopCause, Submission, amend, children, ended, find, gates,
-    prebuilt, prepare,
+    Owner, Phase, StartContext, StopCause, Submission, amend, ended, find, gates, prebuilt, prepare,
 };
 use crate::cache::{Cache, WorkloadView};
 use crate::kinds::registry;
@@ -24,7 +23,11 @@ pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
     if let Some(owner) = owner.as_deref() {
         let preparation = prepare::choose(cache, key, owner, current);
         let reconcile = Reconcile { cache, key, owner, workload: current, preparation };
-        plan = reconcile.plan();
+        plan = reconcile.stop_children();
+        // A start waits until the children are as they were made.
+        if plan.writes.is_empty() || reconcile.step() != Step::Start {
+            plan.merge(reconcile.as_child().unwrap_or_else(|| reconcile.plan()));
+        }
         // A group is not an API object, so the reason that it has no Workload goes to each member.
         if key.kind == OwnerKind::Group && current.is_none() {
             shared = plan.warnings.values().next().map(|(_, event)| event.clone());
@@ -132,18 +135,7 @@ pub(super) struct Reconcile<'a> {
 impl Reconcile<'_> {
     fn plan(&self) -> Plan {
         let Submission { object, prebuilt, .. } = self.owner.submission();
-        if self.workload.is_none()
-            && let Some(plan) = children::plan(self.cache, self.key)
-        {
-            return plan;
-        }
         let step = self.step();
-        if step == Step::Wait && self.owner.phase() == Phase::Draining {
-            let plan = children::suspend(self.cache, self.key);
-            if !plan.writes.is_empty() {
-                return plan;
-            }
-        }
         if let Some(write) = self.update_preparation().filter(|_| !matches!(step, Step::Stop(_))) {
             return Plan::of([write]);
         }

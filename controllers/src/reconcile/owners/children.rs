@@ -1,37 +1,61 @@
-//! Jobs that other jobs control. Their ancestor's controller starts and stops them.
+//! Jobs that other jobs control. Their ancestor's controller starts them.
 
-use serde_json::json;
-use sluice_engine::{Event, Urgency};
+use sluice_crds::keys;
+use sluice_engine::Event;
 
 use super::Phase;
-use crate::cache::Cache;
+use super::act::Reconcile;
 use crate::kinds::Job;
-use crate::kinds::registry::JobKind;
-use crate::model::{OwnerKey, Plan, Write};
+use crate::kinds::adapter::PodSetChange;
+use crate::model::Plan;
 
-/// The plan for a job that is a child, or may turn out to be one. Neither is given a Workload.
-pub(super) fn plan(cache: &Cache, key: &OwnerKey) -> Option<Plan> {
-    let job = cache.owner(key)?.as_job()?;
-    let parent = job.parent.as_deref()?;
-    if cache.job(parent).is_some() {
-        return cache.queued_ancestor(job).map(|_| Plan::default());
+impl Reconcile<'_> {
+    /// The plan for a job that is a child, or may turn out to be one. Neither is given a Workload.
+    pub(super) fn as_child(&self) -> Option<Plan> {
+        let job = self.cache.owner(self.key)?.as_job()?;
+        let parent = job.parent()?;
+        if self.cache.job(parent).is_some() {
+            // A Workload of its own is from before the ancestor was queued.
+            let own = self.workload.and_then(|workload| self.discard(workload));
+            return self.cache.queued_ancestor(job).map(|_| Plan::of(own));
+        }
+        let mut plan = Plan::default();
+        if job.submission.wants_queue && job.phase == Phase::Suspended {
+            let (kind, name) = (parent.key.kind.api().name, &parent.key.key.name);
+            let message = format!("Waiting: its controller, {kind} {name}, has not been seen");
+            plan.warn(&job.submission.object, Event::normal("Waiting", message));
+        }
+        self.workload.is_none().then_some(plan)
     }
-    let mut plan = Plan::default();
-    if job.submission.wants_queue && job.phase == Phase::Suspended {
-        let (kind, name) = (parent.0.kind.api().name, &parent.0.key.name);
-        let message = format!("Waiting: its controller, {kind} {name}, has not been seen");
-        plan.warn(&job.submission.object, Event::normal("Waiting", message));
-    }
-    Some(plan)
-}
 
-/// Suspends the children of a stopped job. Its controller may be down, or may not know a child for its own.
-pub(super) fn suspend(cache: &Cache, key: &OwnerKey) -> Plan {
-    let suspend = |child: &Job| {
-        let object = child.submission.object.clone();
-        let patch = JobKind::of(object.kind)?.adapter.suspend().merge_patch(json!(true));
-        let event = Event::normal("Suspended", "The job that controls it is not admitted");
-        Some(Write::patch(object, patch, Urgency::Urgent).with_events([event]))
-    };
-    Plan::of(cache.running_descendants(key).filter_map(suspend))
+    /// Stops the children of a job that has stopped. Its controller may be down, or may not know a child for
+    /// its own. And it only adds to a child's template, which would keep an earlier flavor's nodes.
+    pub(super) fn stop_children(&self) -> Plan {
+        let is_due = |child: &&Job| {
+            matches!(
+                (self.owner.phase(), child.phase),
+                (Phase::Draining, Phase::Running | Phase::Stopping)
+                    | (Phase::Finished, Phase::Running)
+            )
+        };
+        let stop = |child: &Job| {
+            let restores = child.pod_sets.iter().map(|pod_set| {
+                let (from, flavors) =
+                    (&pod_set.template.overlay, self.cache.objects().flavors.values());
+                // The labels stay, so that the child is still counted in its pod set.
+                let mut to = flavors
+                    .fold(from.clone(), |overlay, flavor| overlay.without_flavor(&flavor.spec));
+                to.annotations.remove(keys::WORKLOAD);
+                PodSetChange { from, to: to.prepared_by(None), count: None }
+            });
+            let stopped = Event::normal("Suspended", "The job that controls it is not admitted");
+            child.view.stop(
+                child.submission.object.clone(),
+                child.phase,
+                &Vec::from_iter(restores),
+                stopped,
+            )
+        };
+        Plan::of(self.cache.children_of(self.key).into_iter().filter(is_due).filter_map(stop))
+    }
 }

@@ -169,8 +169,7 @@ fn find<'a>(cache: &'a Cache, key: &'a OwnerKey) -> Option<Box<dyn Owner + 'a>> 
         (_, Some(OwnerRecord::StatefulSet(set))) => Box::new(Replicas::new(cache, set, pods)),
         (_, Some(OwnerRecord::Job(job))) => {
             let pods: Vec<_> = pods.collect();
-            let job =
-                job.with_pods(&pods, cache.running_descendants(key).next().is_some(), cache.now());
+            let job = job.with_pods(&pods, &cache.children_of(key), cache.now());
             if job.is_elastic() {
                 Box::new(ElasticJob::new(cache, job, pods))
             } else {

@@ -8,7 +8,7 @@ use super::{OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission,
 use crate::cache::{Cache, WorkloadView};
 use crate::kinds::overlay::Conflict;
 use crate::kinds::pod::State;
-use crate::model::{Plan, Write};
+use crate::model::{OwnerId, Plan, Write};
 
 pub(super) struct PlainPod<'a> {
     pub(super) cache: &'a Cache,
@@ -74,9 +74,12 @@ impl Owner for PlainPod<'_> {
             return Plan::of(gates::remove_finalizer(pod).filter(|_| !is_awaited));
         }
         // A StatefulSet that is put in a queue would never replace an unready pod by itself, and could not start.
-        let is_superseded = pod.parent_stateful_set.as_deref().is_some_and(|(key, uid)| {
-            self.cache.owner(key).is_some_and(|set| set.object().uid == *uid && set.wants_queue())
-        });
+        let is_superseded =
+            pod.parent_stateful_set.as_deref().is_some_and(|OwnerId { key, uid }| {
+                self.cache
+                    .owner(key)
+                    .is_some_and(|set| set.object().uid == *uid && set.wants_queue())
+            });
         if is_superseded && !pod.is_ready {
             let event =
                 Event::normal("Stopped", "Replaced, since its StatefulSet is now in a queue");

@@ -12,11 +12,18 @@ pub(crate) struct PodSummary<'a> {
     kind: OwnerKind,
     /// Whether a pod that should exist by now does not. `None` while that is unknown.
     pub(crate) is_short_of_pods: Option<bool>,
+    /// The UID of the object whose Events would say why: the owner, or a child that lacks pods.
+    pub(crate) short_uid: &'a str,
 }
 
 pub(crate) fn pod_summary<'a>(cache: &'a Cache, link: &'a OwnerLink) -> Option<PodSummary<'a>> {
+    let children = cache.children_of(&link.owner).into_iter();
+    let child = children.filter_map(|it| Some((it.lacks_pods()?, &it.submission.object.uid))).max();
     Some(PodSummary {
-        is_short_of_pods: linked(cache, link)?.is_short_of_pods(),
+        is_short_of_pods: linked(cache, link)?
+            .is_short_of_pods()
+            .or(child.map(|(is_short, _)| is_short)),
+        short_uid: child.map_or(&link.uid, |(_, uid)| uid),
         pods: cache.pods().of(&link.owner).filter(|pod| pod.owner_uid == link.uid).collect(),
         kind: link.owner.kind,
     })

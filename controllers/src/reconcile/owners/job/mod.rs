@@ -45,10 +45,6 @@ impl Job {
         self.phase != Phase::Running
             || self.pod_sets.iter().all(|it| it.template.overlay.preparation().as_ref() == charged)
     }
-
-    fn is_running(&self) -> bool {
-        self.phase == Phase::Running && !self.pod_sets.is_empty()
-    }
 }
 
 /// The size changes only under partial admission.
@@ -89,14 +85,18 @@ impl Owner for Job {
         OwnerReport {
             outcome: self.view.outcome().cloned(),
             stopped: self.phase == Phase::Suspended,
-            pods_ready: Some(self.is_running() && self.view.is_ready(self.count())),
+            pods_ready: Some(
+                self.phase == Phase::Running
+                    && !self.pod_sets.is_empty()
+                    && self.view.is_ready(self.count()),
+            ),
             reclaimable: workload.pod_sets().iter().enumerate().map(reclaimable).collect(),
             ..OwnerReport::default()
         }
     }
 
     fn is_short_of_pods(&self) -> Option<bool> {
-        self.view.is_short_of_pods(self.count()).filter(|_| self.is_running())
+        self.lacks_pods()
     }
 
     fn start(&self, context: &StartContext<'_>) -> Result<Plan, Conflict> {
