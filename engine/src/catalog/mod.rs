@@ -4,6 +4,7 @@
 
 pub(crate) mod flavor;
 pub(crate) mod queue;
+#[path = "../queueing/trees.rs"]
 pub(crate) mod trees;
 
 use std::collections::{BTreeMap, HashMap};

@@ -1,5 +1,6 @@
 //! Deciding who gets quota next.
 
+#[path = "../model/assignment.rs"]
 mod assignment;
 mod cycle;
 mod diagnosis;
@@ -9,6 +10,7 @@ pub(crate) mod preempt;
 mod preemptors;
 mod round;
 mod scan;
+#[path = "../queueing/worklist.rs"]
 mod worklist;
 
 pub(crate) use assignment::Assignment;

@@ -6,8 +6,11 @@
 //! of one of its accounts has changed.
 
 mod allowance;
+#[path = "../../queueing/limit_checks.rs"]
 mod limit_checks;
+#[path = "../../catalog/policy.rs"]
 mod policy;
+#[path = "../../status/policy.rs"]
 mod status;
 mod usage_by_submitter;
 

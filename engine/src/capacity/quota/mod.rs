@@ -1,10 +1,15 @@
 //! Quota arithmetic over trees of cohorts.
 
 mod capacity;
+#[path = "../../catalog/forest.rs"]
 mod forest;
+#[path = "../ledger.rs"]
 mod ledger;
+#[path = "../share.rs"]
 mod share;
+#[path = "../tree.rs"]
 mod tree;
+#[path = "../../model/usage.rs"]
 mod usage;
 
 pub(crate) use self::capacity::{Against, Capacity};

@@ -7,7 +7,9 @@
 mod charge;
 mod coverage;
 mod deadlock;
+#[path = "../../queueing/stand_in.rs"]
 mod leftover;
+#[path = "../../model/requests.rs"]
 mod requests;
 mod resizing;
 mod too_large;

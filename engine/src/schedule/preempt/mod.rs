@@ -1,10 +1,12 @@
 //! Choosing whom to evict, so that a waiting Workload fits.
 
 mod candidates;
+#[path = "../../queueing/chain.rs"]
 mod chain;
 mod classic;
 mod fair;
 mod protection;
+#[path = "victims.rs"]
 mod trial;
 
 use std::collections::HashMap;
