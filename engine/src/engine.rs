@@ -1,21 +1,26 @@
-//! The engine's state, and the calls that drive it.
+//! The calls that drive the engine. Each hands over to the layer that owns the answer.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 
-use indexmap::IndexSet;
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{LimitRange, Namespace};
+use k8s_openapi::api::node::v1::RuntimeClass;
 use sluice_crds::config::Configuration;
+use sluice_crds::{
+    Admission, AdmissionCheck, ClusterQueue, ClusterQueueStatus, Cohort, CohortStatus, LocalQueue,
+    LocalQueueStatus, Quantity, QueuePolicy, QueuePolicyStatus, ResourceFlavor, ResourceFlavorSpec,
+    SubmitterUsage,
+};
 
-use crate::capacity::limits::Identity;
+use crate::capacity::{PodSetQuota, RealPods};
 use crate::catalog::Catalog;
-use crate::catalog::queue::{LocalQueue, Queue};
-use crate::catalog::trees::Trees;
-use crate::model::ids::{LocalQueueId, Names, QueueId, Table, WorkloadId};
-use crate::model::settings::Settings;
-use crate::model::workload::Shape;
-use crate::queueing::entry::Entry;
-use crate::queueing::readiness::Readiness;
-use crate::{Name, ObjectKey, Pool, WorkloadRecord};
+use crate::explain::{Explainer, Explanation, Namer, QueuePosition, QuotaNodeView, explain};
+use crate::model::{Name, ObjectKey, PodShape, Requests, WorkloadRecord};
+use crate::queueing::{Entry, Leftover, Queueing, Subject, View};
+use crate::schedule::{ScheduleStats, run_cycles};
+use crate::status::{
+    OwnerReport, QueueStatuses, WorkloadUpdate, eviction, is_eviction_due, workload_update,
+};
 
 /// Decides which Workloads hold quota, and what the status of every object should be.
 ///
@@ -31,86 +36,20 @@ use crate::{Name, ObjectKey, Pool, WorkloadRecord};
 /// and stays charged until a newer version of its Workload shows what became of it.
 #[derive(Debug, Default)]
 pub struct Engine {
-    pub(crate) settings: Settings,
-    pub(crate) now: Timestamp,
-    /// Reservations found before the first `schedule` are taken as they are.
-    pub(crate) started: bool,
-    pub(crate) names: Names,
-    pub(crate) catalog: Catalog,
-    pub(crate) trees: Trees,
-    pub(crate) queues: Table<QueueId, Queue>,
-    pub(crate) queue_ids: HashMap<Name, QueueId>,
-    pub(crate) local_queues: Table<LocalQueueId, LocalQueue>,
-    pub(crate) local_queue_ids: HashMap<ObjectKey, LocalQueueId>,
-    pub(crate) workloads: Table<WorkloadId, Entry>,
-    pub(crate) workload_ids: HashMap<ObjectKey, WorkloadId>,
-    /// By the Workload that they replace, oldest first.
-    pub(crate) slices: HashMap<ObjectKey, Vec<WorkloadId>>,
-    pub(crate) shapes: Pool<Shape>,
-    pub(crate) identities: Pool<Identity>,
-    pub(crate) timers: BTreeSet<(Timestamp, WorkloadId)>,
-    /// Reservations that somebody else wrote, still to be checked against quota.
-    pub(crate) unverified: Vec<WorkloadId>,
-    /// Reservations that may differ from their real pods.
-    pub(crate) to_resize: IndexSet<WorkloadId>,
-    pub(crate) readiness: Readiness,
-    /// When the usage of LocalQueues is next sampled.
-    pub(crate) next_sample: Option<Timestamp>,
-    /// The namespaces in which no reservation can be stored, each with the message that says so.
-    pub(crate) deferred_namespaces: HashMap<Name, String>,
-    pub(crate) touched: Touched,
-    pub(crate) stats: ScheduleStats,
+    queueing: Queueing,
+    stats: ScheduleStats,
 }
 
-/// An object whose wanted state may have changed.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Subject {
-    Workload(ObjectKey),
-    ClusterQueue(Name),
-    LocalQueue(ObjectKey),
-    Cohort(Name),
-}
-
-/// What the last [`Engine::schedule`] did.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct ScheduleStats {
-    pub judgements: u64,
-    pub reservations: u64,
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Touched {
-    /// Admissions and evictions, in the order in which they were decided.
-    pub(crate) decided: VecDeque<WorkloadId>,
-    pub(crate) workloads: IndexSet<WorkloadId>,
-    pub(crate) queues: IndexSet<QueueId>,
-    pub(crate) local_queues: IndexSet<LocalQueueId>,
-    pub(crate) cohorts: IndexSet<Name>,
-}
-
+/// Driving the engine.
 impl Engine {
     pub fn new(config: &Configuration) -> Self {
-        Self { settings: Settings::new(config), ..Self::default() }
+        Self { queueing: Queueing::new(Catalog::new(config)), stats: ScheduleStats::default() }
     }
 
     /// Runs the timers that are due, then admits until nothing more fits.
     pub fn schedule(&mut self, now: Timestamp) {
-        (self.now, self.stats) = (now, ScheduleStats::default());
-        self.build_trees();
-        self.verify_reservations();
-        if !std::mem::replace(&mut self.started, true) {
-            self.rebuild_holds();
-        }
-        self.resize_reservations();
-        self.sample_consumption();
-        while let Some(&(_, id)) = self.timers.first().filter(|(due, _)| *due <= now) {
-            self.review(id);
-        }
-        self.trees.wake_first(&self.readiness.resume());
-        while let Some(tree) = self.trees.next_runnable() {
-            self.run_tree(tree);
-        }
+        self.queueing.advance(now);
+        self.stats = run_cycles(&mut self.queueing);
     }
 
     pub fn stats(&self) -> ScheduleStats {
@@ -118,74 +57,296 @@ impl Engine {
     }
 
     pub fn poll_deadline(&self) -> Option<Timestamp> {
-        self.timers.first().map(|(due, _)| *due).into_iter().chain(self.next_sample).min()
+        self.queueing.next_deadline()
     }
 
     pub fn poll_touched(&mut self) -> Option<Subject> {
-        while let Some(id) =
-            self.touched.decided.pop_front().or_else(|| self.touched.workloads.pop())
-        {
-            if let Some(entry) = self.workloads.get(id) {
-                return Some(Subject::Workload(entry.record.key.clone()));
-            }
-        }
-        // Every change that can leave a queue's entry unused touches that queue, so unused entries are removed here.
-        if let Some(id) = self.touched.local_queues.pop() {
-            let queue = &self.local_queues[id];
-            let key = queue.key.clone();
-            if queue.config.is_none() && queue.members.is_empty() {
-                self.local_queue_ids.remove(&self.local_queues.remove(id).key);
-            }
-            return Some(Subject::LocalQueue(key));
-        }
-        let Some(id) = self.touched.queues.pop() else {
-            return self.touched.cohorts.pop().map(Subject::Cohort);
-        };
-        if let (Some(tree_position), Some(_)) =
-            (self.queues[id].tree_position, &self.settings.fair_sharing)
-        {
-            let tree = self.trees.all[tree_position.tree].capacity.tree();
-            self.touched.cohorts.extend(
-                tree.path(tree_position.node).skip(1).map(|node| tree.node(node).name.clone()),
-            );
-        }
-        let name = self.queues[id].name.clone();
-        if self.queues[id].is_forgettable() {
-            self.queue_ids.remove(&self.queues.remove(id).name);
-        }
-        Some(Subject::ClusterQueue(name))
+        self.queueing.poll_touched()
     }
 
+    fn catalog(&self) -> &Catalog {
+        self.queueing.view().catalog
+    }
+
+    fn entry(&self, key: &ObjectKey) -> Option<&Entry> {
+        self.queueing.view().workloads.find(key)
+    }
+
+    /// For the tests that recount what is held.
+    #[cfg(test)]
+    pub(crate) fn queueing(&self) -> &Queueing {
+        &self.queueing
+    }
+}
+
+/// Facts going in. A setter takes `None` for an object that is gone.
+impl Engine {
+    pub fn set_cluster_queue(&mut self, name: &str, queue: Option<&ClusterQueue>) {
+        self.queueing.set_cluster_queue(name, queue);
+    }
+
+    /// Changes of the policy's status are reported as those of the ClusterQueue of the same name.
+    pub fn set_queue_policy(&mut self, name: &str, policy: Option<&QueuePolicy>) {
+        self.queueing.set_queue_policy(name, policy);
+    }
+
+    pub fn set_cohort(&mut self, name: &str, cohort: Option<&Cohort>) {
+        self.queueing.set_cohort(name, cohort);
+    }
+
+    pub fn set_local_queue(&mut self, key: &ObjectKey, queue: Option<&LocalQueue>) {
+        self.queueing.set_local_queue(key, queue);
+    }
+
+    pub fn set_flavor(&mut self, name: &str, flavor: Option<&ResourceFlavor>) {
+        self.queueing.reconfigure(|catalog| catalog.set_flavor(name, flavor));
+    }
+
+    pub fn set_admission_check(&mut self, name: &str, check: Option<&AdmissionCheck>) {
+        self.queueing.reconfigure(|catalog| catalog.set_check(name, check));
+    }
+
+    pub fn set_namespace(&mut self, name: &str, namespace: Option<&Namespace>) {
+        self.queueing.reconfigure(|catalog| catalog.set_namespace(name, namespace));
+    }
+
+    pub fn set_limit_range(&mut self, key: &ObjectKey, range: Option<&LimitRange>) {
+        self.queueing.reconfigure(|catalog| catalog.set_limit_range(key, range));
+    }
+
+    pub fn set_runtime_class(&mut self, name: &str, class: Option<&RuntimeClass>) {
+        self.queueing.reconfigure(|catalog| catalog.set_runtime_class(name, class));
+    }
+
+    pub fn set_workload(&mut self, record: WorkloadRecord) {
+        self.queueing.set_workload(record);
+    }
+
+    pub fn remove_workload(&mut self, key: &ObjectKey) {
+        self.queueing.remove_workload(key);
+    }
+
+    /// For a Workload with a stored reservation, whose owner the caller starts and stops. Such a
+    /// Workload keeps its quota until that owner has stopped, also when it is deactivated.
+    pub fn set_real_pods(&mut self, key: &ObjectKey, pods: Option<RealPods>) {
+        self.queueing.set_real_pods(key, pods);
+    }
+
+    /// `key` is the caller's to choose, in the pods' namespace. No real Workload may have it.
+    pub fn set_leftover(&mut self, key: &ObjectKey, leftover: Option<&Leftover>) {
+        self.queueing.set_leftover(key, leftover);
+    }
+
+    /// Lets a waiting Workload count what is charged for the `leftover` pods that its owner has
+    /// adopted as paid, just as a slice counts what its predecessor holds.
+    pub fn set_adopted(&mut self, key: &ObjectKey, leftover: Option<&ObjectKey>) {
+        self.queueing.set_adopted(key, leftover);
+    }
+
+    /// Charges what the queue's status reports beyond the Workloads that have been set, to a stand-in
+    /// that outranks them all. To be called before the first [`Engine::schedule`]. For a caller who has
+    /// set every Workload, the rest can only be pods that no reservation covers.
+    pub fn charge_unseen(&mut self, queue: &ClusterQueue, has_every_workload: bool) {
+        self.queueing.charge_unseen(queue, has_every_workload);
+    }
+}
+
+/// Writes that the API server did not store.
+impl Engine {
+    /// Frees an admission of which no attempt over `version` was stored. Returns whether there was one.
+    pub fn admission_refused(
+        &mut self,
+        key: &ObjectKey,
+        version: &str,
+        why: &str,
+        now: Timestamp,
+    ) -> bool {
+        let Some(id) = self.queueing.refuse_admission(key, version, why, now) else { return false };
+        // The status may say so already, from the last time.
+        if self.workload_update(key, &OwnerReport::default()).is_none() {
+            self.queueing.set_refusal_reported(id);
+        }
+        true
+    }
+
+    /// Has the reservation withdrawn of a Workload under which nothing runs or can be started.
+    /// Returns whether it was admitted.
+    pub fn start_refused(&mut self, key: &ObjectKey, why: &str, now: Timestamp) -> bool {
+        self.queueing.refuse_start(key, why, now)
+    }
+
+    /// Frees a reservation whose end cannot be stored over `version`. Its owner must have stopped.
+    /// A later operator checks it against the quota before it starts that owner again.
+    pub fn release_refused(&mut self, key: &ObjectKey, version: &str, why: &str, now: Timestamp) {
+        self.queueing.refuse_release(key, version, why, now);
+    }
+
+    /// Keeps every Workload of the namespace out of the pending queues, and frees the admissions that are not
+    /// stored, but for those whose write `may_land`.
+    pub fn defer_namespace(
+        &mut self,
+        namespace: &Name,
+        message: String,
+        may_land: &dyn Fn(&ObjectKey) -> bool,
+    ) {
+        self.queueing.defer_namespace(namespace, message, may_land);
+    }
+
+    pub fn resume_namespace(&mut self, namespace: &str) {
+        self.queueing.resume_namespace(namespace);
+    }
+
+    /// What keeps the Workload out of the pending queue, where the same refusal keeps its status from saying so.
+    pub fn unstored_refusal(&self, key: &ObjectKey) -> Option<&str> {
+        self.queueing.view().unstored_refusal(key)
+    }
+}
+
+/// Wanted state.
+impl Engine {
+    /// The write that is due, if any. It must be conditional on the Workload's stored version.
+    pub fn workload_update(&self, key: &ObjectKey, owner: &OwnerReport) -> Option<WorkloadUpdate> {
+        workload_update(self.queueing.view(), self.entry(key)?, owner)
+    }
+
+    /// The status that `stored` should have. Conditions that others wrote are kept.
+    pub fn cluster_queue_status(&self, stored: &ClusterQueue) -> Option<ClusterQueueStatus> {
+        QueueStatuses::new(&self.queueing).cluster_queue(stored)
+    }
+
+    /// As [`Engine::cluster_queue_status`]. `unready` is a reason of the caller's to call it inactive.
+    pub fn local_queue_status(
+        &self,
+        stored: &LocalQueue,
+        unready: Option<&str>,
+    ) -> Option<LocalQueueStatus> {
+        QueueStatuses::new(&self.queueing).local_queue(stored, unready)
+    }
+
+    pub fn cohort_status(&self, stored: &Cohort) -> CohortStatus {
+        QueueStatuses::new(&self.queueing).cohort(stored)
+    }
+
+    /// As [`Engine::cluster_queue_status`].
+    pub fn queue_policy_status(&self, stored: &QueuePolicy) -> Option<QueuePolicyStatus> {
+        QueueStatuses::new(&self.queueing).queue_policy(stored)
+    }
+}
+
+/// What reconcilers ask.
+impl Engine {
     pub fn workload(&self, key: &ObjectKey) -> Option<&WorkloadRecord> {
         self.entry(key).map(|entry| &entry.record)
     }
 
-    pub(crate) fn entry(&self, key: &ObjectKey) -> Option<&Entry> {
-        self.workload_ids.get(key).map(|&id| &self.workloads[id])
+    /// The reservation under which the Workload's owner may run now.
+    pub fn admission(&self, key: &ObjectKey) -> Option<&Admission> {
+        self.entry(key)?.admission()
     }
 
-    pub(crate) fn queue_id(&mut self, name: &str) -> QueueId {
-        if let Some(&id) = self.queue_ids.get(name) {
-            return id;
-        }
-        let id = self.queues.insert(Queue::new(name.into()));
-        self.queue_ids.insert(self.queues[id].name.clone(), id);
-        self.touched.queues.insert(id);
-        id
+    /// The reason and message of an eviction that is under way. It may not be stored yet.
+    pub fn eviction(&self, key: &ObjectKey) -> Option<(&str, &str)> {
+        eviction(self.entry(key)?)
     }
 
-    pub(crate) fn local_queue_id(&mut self, key: ObjectKey) -> LocalQueueId {
-        *self.local_queue_ids.entry(key).or_insert_with_key(|key| {
-            let queue = LocalQueue {
-                key: key.clone(),
-                config: None,
-                counters: Default::default(),
-                members: IndexSet::new(),
-                consumption: Default::default(),
-            };
-            let id = self.local_queues.insert(queue);
-            self.touched.local_queues.insert(id);
-            id
-        })
+    /// Whether an admitted Workload's next write will end its admission, so that a start would be in vain.
+    pub fn is_eviction_due(&self, key: &ObjectKey) -> bool {
+        self.entry(key).is_some_and(|entry| is_eviction_due(self.catalog(), entry))
+    }
+
+    /// Whether the last [`schedule`](Self::schedule) left the Workload pending, with no preemption
+    /// under way for it. A slice that was left pending may do better by asking for less.
+    pub fn was_passed_over(&self, key: &ObjectKey) -> bool {
+        self.entry(key).is_some_and(|entry| entry.is_waiting() && entry.hold.is_none())
+    }
+
+    /// Whether the Workload waits for quota, or for room under a limit, that other work can give back.
+    pub fn waits_for_held_quota(&self, key: &ObjectKey) -> bool {
+        Explainer::new(&self.queueing).waits_for_held_quota(key)
+    }
+
+    /// The part of a Workload's stored reservation that is for at most `places` pods of one pod set.
+    pub fn room(&self, key: &ObjectKey, pod_set: &str, places: i32) -> Option<PodSetQuota<'_>> {
+        let entry = self.entry(key)?;
+        PodSetQuota::new(self.catalog(), &entry.record, entry.reservation()?.queue, pod_set, places)
+    }
+
+    /// What a pod would request, if it were made from `template` in `namespace` now.
+    pub fn estimate(&self, namespace: &str, template: &PodShape) -> Option<Requests> {
+        self.catalog().estimate(namespace, template)
+    }
+
+    pub fn namespace_labels(&self, name: &str) -> Option<&BTreeMap<String, String>> {
+        self.catalog().namespace_labels.get(name)
+    }
+
+    pub fn flavor(&self, name: &str) -> Option<&ResourceFlavorSpec> {
+        self.catalog().flavors.get(&self.catalog().names.flavors.find(name)?)
+    }
+
+    /// Whether a ClusterQueue lists the flavor.
+    pub fn is_flavor_in_use(&self, name: &str) -> bool {
+        !self.catalog().queues_with_flavor(name).is_empty()
+    }
+
+    /// Whether a ClusterQueue lists the AdmissionCheck.
+    pub fn is_admission_check_in_use(&self, name: &str) -> bool {
+        !self.catalog().queues_with_check(name).is_empty()
+    }
+
+    /// Whether a Workload holds quota in the ClusterQueue.
+    pub fn is_cluster_queue_in_use(&self, name: &str) -> bool {
+        let View { catalog, queues, workloads, .. } = self.queueing.view();
+        let mut holders = catalog.queues.id(name).into_iter().flat_map(|id| &queues[id].holders);
+        holders.any(|&id| workloads[id].record.leftover.is_none())
+    }
+}
+
+/// What people ask.
+impl Engine {
+    /// To be called after [`Engine::schedule`]. It changes no decision.
+    pub fn explain(&mut self, key: &ObjectKey, name: Namer<'_>) -> Option<Explanation> {
+        explain(&mut self.queueing, key, name)
+    }
+
+    /// The message that the Workload's status should have, if it waits.
+    pub fn reason_for_waiting(&self, key: &ObjectKey) -> Option<String> {
+        Some(self.queueing.view().wait(self.entry(key)?)?.message(&self.catalog().names))
+    }
+
+    /// Where the Workload holds quota, or else where its LocalQueue leads.
+    pub fn cluster_queue_of(&self, key: &ObjectKey) -> Option<&str> {
+        Explainer::new(&self.queueing).cluster_queue_of(key)
+    }
+
+    /// The position of each Workload that is in a ClusterQueue's pending queue.
+    pub fn queue_positions(&self) -> HashMap<&ObjectKey, QueuePosition> {
+        Explainer::new(&self.queueing).queue_positions()
+    }
+
+    /// Every tree, by the name of its root. To be called after [`Engine::schedule`].
+    pub fn quota_trees(&self) -> Vec<QuotaNodeView> {
+        Explainer::new(&self.queueing).quota_trees()
+    }
+
+    /// What the Workload is charged, by resource. A resource comes once for each flavor.
+    pub fn charge(&self, key: &ObjectKey) -> impl Iterator<Item = (&str, Quantity)> {
+        Explainer::new(&self.queueing).charge(key)
+    }
+
+    /// For a Workload that counts as pending: whether it is inadmissible, and so skipped until something changes.
+    pub fn is_set_aside(&self, key: &ObjectKey) -> Option<bool> {
+        Explainer::new(&self.queueing).is_set_aside(key)
+    }
+
+    /// The figure by which admission fair sharing orders a LocalQueue, where it does.
+    pub fn local_queue_usage(&self, key: &ObjectKey) -> Option<f64> {
+        Explainer::new(&self.queueing).local_queue_usage(key)
+    }
+
+    /// What each user has reserved in a ClusterQueue, with or without a QueuePolicy. The first is
+    /// the one with the largest part of all that is reserved of some resource.
+    pub fn usage_by_user(&self, queue: &str) -> Vec<SubmitterUsage> {
+        QueueStatuses::new(&self.queueing).usage_by_user(queue)
     }
 }

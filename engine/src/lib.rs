@@ -1,9 +1,9 @@
 //! Sluice's admission decisions, with no I/O and no clock.
 //!
+//! Each folder imports only those before it:
+//!
 //! ```text
-//! objects ───► catalog ──► capacity ─┐
-//!                                    ├─► schedule ─► status ─► wanted state
-//! Workloads ─► queueing ─────────────┘
+//! model < catalog < capacity < queueing < schedule, status < explain < engine
 //! ```
 //!
 //! [`Engine`] states the order of calls. This crate is internal to Sluice, and is not published.
@@ -17,17 +17,17 @@ mod queueing;
 mod schedule;
 mod status;
 
-pub use capacity::real_pods::{
-    AddedRequests, IfTooLarge, Leftover, PodSetQuota, RealPodSet, RealPods, Requests,
-};
-pub use engine::{Engine, ScheduleStats, Subject};
+pub use capacity::{IfTooLarge, PodSetQuota, RealPodSet, RealPods};
+pub use engine::Engine;
 pub use explain::{
     Explanation, Namer, QueuePosition, QuotaNodeView, QuotaRow, State, format_duration,
 };
-pub use model::key::{Name, ObjectKey};
-pub use model::pool::Pool;
-pub use model::workload::{PodSetShape, PodShape, WorkloadRecord};
-pub use status::lifecycle::{
+pub use model::{
+    AddedRequests, Name, ObjectKey, PodSetShape, PodShape, Pool, Requests, WorkloadRecord,
+};
+pub use queueing::{Leftover, Subject};
+pub use schedule::ScheduleStats;
+pub use status::{
     Event, Outcome, OwnerReport, SLICE_REPLACED, UnreadyPods, Urgency, WorkloadChange,
     WorkloadUpdate,
 };

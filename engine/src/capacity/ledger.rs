@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use super::{Amount, FlavorResource, QuotaTree, Usage};
-use crate::model::ids::QuotaNodeId;
+use super::QuotaTree;
+use crate::model::{Amount, FlavorResource, QuotaNodeId, Usage};
 
-/// [`Ledger::add`] and [`Ledger::remove`] undo each other exactly, so a trial needs no copy: it
-/// remembers what it removed, and adds it back.
+/// The only way to change a [`TreeUsage`]. Every change can be undone exactly, so a trial needs no copy.
 #[derive(Clone, Debug)]
-pub(crate) struct Ledger {
+pub(super) struct Ledger(TreeUsage);
+
+/// What each node of a tree uses, read-only.
+#[derive(Clone, Debug)]
+pub(crate) struct TreeUsage {
     tree: Arc<QuotaTree>,
     used: Vec<Amount>,
 }
@@ -22,10 +25,36 @@ pub(crate) struct BorrowingLevel {
 }
 
 impl Ledger {
-    pub(crate) fn new(tree: QuotaTree) -> Self {
-        Self { used: vec![0; tree.bounds.len()], tree: Arc::new(tree) }
+    pub(super) fn new(tree: Arc<QuotaTree>) -> Self {
+        Self(TreeUsage { used: vec![0; tree.bounds.len()], tree })
     }
 
+    pub(super) fn usage(&self) -> &TreeUsage {
+        &self.0
+    }
+
+    /// Adds `usage` (`sign` 1), or takes it out (`sign` -1).
+    pub(super) fn apply(&mut self, queue: QuotaNodeId, usage: &Usage, sign: i32) {
+        for (pair, amount) in usage.iter() {
+            self.change(queue, pair, amount * Amount::from(sign));
+        }
+    }
+
+    /// A parent sees only the usage beyond what its child keeps back.
+    fn change(&mut self, queue: QuotaNodeId, pair: FlavorResource, mut delta: Amount) {
+        let TreeUsage { tree, used } = &mut self.0;
+        let Some(column) = tree.column(pair) else { return };
+        for node in tree.path(queue) {
+            let cell = tree.cell(node, column);
+            let kept = tree.bounds[cell].kept;
+            let before = (used[cell] - kept).max(0);
+            used[cell] += delta;
+            delta = (used[cell] - kept).max(0) - before;
+        }
+    }
+}
+
+impl TreeUsage {
     /// The same tree with nothing in use.
     pub(crate) fn cleared(&self) -> Self {
         Self { tree: self.tree.clone(), used: vec![0; self.used.len()] }
@@ -33,40 +62,6 @@ impl Ledger {
 
     pub(crate) fn tree(&self) -> &Arc<QuotaTree> {
         &self.tree
-    }
-
-    pub(crate) fn add(&mut self, queue: QuotaNodeId, usage: &Usage) {
-        self.apply(queue, usage, 1);
-    }
-
-    pub(crate) fn remove(&mut self, queue: QuotaNodeId, usage: &Usage) {
-        self.apply(queue, usage, -1);
-    }
-
-    pub(crate) fn apply(&mut self, queue: QuotaNodeId, usage: &Usage, sign: i32) {
-        for (pair, amount) in usage.iter() {
-            self.change(queue, pair, amount * Amount::from(sign));
-        }
-    }
-
-    /// Looks at the ledger as it would be with `usage` added.
-    pub(crate) fn with<T>(
-        &mut self,
-        queue: QuotaNodeId,
-        usage: &Usage,
-        look: impl FnOnce(&Self) -> T,
-    ) -> T {
-        self.supposing(queue, usage, 1, look)
-    }
-
-    /// Looks at the ledger as it would be with `usage` removed.
-    pub(crate) fn without<T>(
-        &mut self,
-        queue: QuotaNodeId,
-        usage: &Usage,
-        look: impl FnOnce(&Self) -> T,
-    ) -> T {
-        self.supposing(queue, usage, -1, look)
     }
 
     pub(crate) fn borrows(&self, node: QuotaNodeId, pair: FlavorResource) -> bool {
@@ -145,47 +140,20 @@ impl Ledger {
             (self.tree.bounds[cell].kept - self.used[cell]).max(0)
         })
     }
-
-    fn supposing<T>(
-        &mut self,
-        queue: QuotaNodeId,
-        usage: &Usage,
-        sign: i32,
-        look: impl FnOnce(&Self) -> T,
-    ) -> T {
-        self.apply(queue, usage, sign);
-        let seen = look(self);
-        self.apply(queue, usage, -sign);
-        seen
-    }
-
-    /// A parent sees only the usage beyond what its child keeps back.
-    fn change(&mut self, queue: QuotaNodeId, pair: FlavorResource, mut delta: Amount) {
-        let Some(column) = self.tree.column(pair) else {
-            return;
-        };
-        for node in self.tree.path(queue) {
-            let cell = self.tree.cell(node, column);
-            let kept = self.tree.bounds[cell].kept;
-            let before = (self.used[cell] - kept).max(0);
-            self.used[cell] += delta;
-            delta = (self.used[cell] - kept).max(0) - before;
-        }
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::capacity::quota::{Quota, QuotaNode};
-    use crate::model::ids::{FlavorId, Id, ResourceId};
+    use crate::catalog::{Quota, QuotaNode};
+    use crate::model::{FlavorId, Id, ResourceId};
 
     fn cpu() -> FlavorResource {
         FlavorResource { flavor: FlavorId::from_index(0), resource: ResourceId::from_index(0) }
     }
 
     /// `root` holds `org` and C; `org` holds A and B.
-    fn example() -> (Ledger, [QuotaNodeId; 5]) {
+    fn example() -> (TreeUsage, [QuotaNodeId; 5]) {
         let rows = [
             (None, 0, None, None, 0),
             (Some(0), 2, Some(1), None, 0),
@@ -201,12 +169,12 @@ mod tests {
             quotas: vec![(cpu(), Quota { nominal, borrowing_limit, lending_limit })],
             weight: 1.0,
         });
-        let mut ledger = Ledger::new(QuotaTree::new(nodes.into()));
+        let mut ledger = Ledger::new(QuotaTree::new(nodes.into()).into());
         let ids = [0, 1, 2, 3, 4].map(QuotaNodeId::from_index);
         for (id, row) in ids.iter().zip(rows) {
-            ledger.add(*id, &Usage::from_iter([(cpu(), row.4)]));
+            ledger.apply(*id, &Usage::from_iter([(cpu(), row.4)]), 1);
         }
-        (ledger, ids)
+        (ledger.0, ids)
     }
 
     #[test]

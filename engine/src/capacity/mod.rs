@@ -1,9 +1,232 @@
-//! Who holds what: quota, user limits, reservations, holds, and the charge for real pods.
+//! Who holds how much: quota, user limits, and the charge for real pods.
+//!
+//! Each cohort tree has two ledgers. `actual` has every reservation. `planned` has the tree as it will
+//! be when the preemptions under way are over: without their victims, and with their preemptors. A
+//! Workload is judged against `planned`, and is admitted only when it fits both.
 
-#[path = "../queueing/hold.rs"]
-pub(crate) mod hold;
-pub(crate) mod limits;
-pub(crate) mod quota;
-pub(crate) mod real_pods;
-#[path = "../queueing/reserving.rs"]
-pub(crate) mod reservation;
+mod accounts;
+mod ledger;
+mod limits;
+mod real_pods;
+mod reservation;
+mod share;
+mod tree;
+mod trial;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub(crate) use self::accounts::AccountUsage;
+use self::accounts::{Charge, UsageBySubmitter};
+use self::ledger::Ledger;
+pub(crate) use self::ledger::TreeUsage;
+pub(crate) use self::limits::Cap;
+pub(crate) use self::real_pods::{
+    Concession, Excess, PODS_TOO_LARGE, RealPodsState, Running, SizeVerdict, TooLarge, pair_for,
+    real_usage, stored_usage,
+};
+pub use self::real_pods::{IfTooLarge, PodSetQuota, RealPodSet, RealPods};
+pub(crate) use self::reservation::{Reservation, ReservationPhase};
+pub(crate) use self::share::Share;
+pub(crate) use self::tree::QuotaTree;
+pub(crate) use self::trial::Trial;
+use crate::catalog::QuotaNode;
+use crate::model::{
+    Grant, Identity, LocalQueueId, Name, QueueId, QuotaNodeId, SideTable, Table, Tally, TreeId,
+    Usage,
+};
+
+/// Every ledger, total and account. A reservation or a hold is charged to all of them in one call.
+#[derive(Debug, Default)]
+pub(crate) struct Capacity {
+    trees: Table<TreeId, Ledgers>,
+    cohorts: HashMap<Name, TreePosition>,
+    queues: SideTable<QueueId, QueueUsage>,
+    local_queues: SideTable<LocalQueueId, Totals>,
+}
+
+#[derive(Debug)]
+struct Ledgers {
+    actual: Ledger,
+    planned: Ledger,
+    /// The number of preemptors that `planned` has.
+    holds: i32,
+    /// What `planned` has for the blocked heads of the current cycle.
+    claims: Vec<(QuotaNodeId, Usage)>,
+}
+
+#[derive(Debug, Default)]
+struct QueueUsage {
+    position: Option<TreePosition>,
+    totals: Totals,
+    by_submitter: UsageBySubmitter,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Totals {
+    pub(crate) reserved: Tally,
+    pub(crate) admitted: Tally,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TreePosition {
+    pub(crate) tree: TreeId,
+    pub(crate) node: QuotaNodeId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Against {
+    /// The tree as it is.
+    Actual,
+    /// The tree as it will be when the preemptions under way are over.
+    Planned,
+}
+
+impl Capacity {
+    /// Starts a tree from what its queues have reserved, with no preemption under way.
+    pub(crate) fn add_tree(&mut self, nodes: Vec<QuotaNode>) -> (TreeId, Arc<QuotaTree>) {
+        let layout = Arc::new(QuotaTree::new(nodes));
+        let mut actual = Ledger::new(layout.clone());
+        for (node, queue) in layout.queues() {
+            actual.apply(node, &self.queues[queue].totals.reserved.usage, 1);
+        }
+        let planned = actual.clone();
+        let tree = self.trees.insert(Ledgers { actual, planned, holds: 0, claims: Vec::new() });
+        for (node, QuotaNode { name, queue, .. }) in layout.nodes() {
+            match *queue {
+                Some(queue) => self.queues[queue].position.replace(TreePosition { tree, node }),
+                None => self.cohorts.insert(name.clone(), TreePosition { tree, node }),
+            };
+        }
+        (tree, layout)
+    }
+
+    /// The holds in the tree must have been released.
+    pub(crate) fn remove_tree(&mut self, tree: TreeId) {
+        for (_, node) in self.trees.remove(tree).actual.usage().tree().nodes() {
+            match node.queue {
+                Some(queue) => self.queues[queue].position.take(),
+                None => self.cohorts.remove(&node.name),
+            };
+        }
+    }
+
+    /// A reservation that is promised to a preemptor is left out of the planned tree.
+    pub(crate) fn reserve(&mut self, held: &Reservation, local: LocalQueueId, is_promised: bool) {
+        self.charge(held, local, is_promised, 1);
+    }
+
+    pub(crate) fn release(&mut self, held: &Reservation, local: LocalQueueId, is_promised: bool) {
+        self.charge(held, local, is_promised, -1);
+    }
+
+    /// Promises a reservation to a preemptor, or takes that promise back.
+    pub(crate) fn set_promised(&mut self, held: &Reservation, is_promised: bool) {
+        if let Some(TreePosition { tree, node }) = self.position(held.queue) {
+            self.trees[tree].planned.apply(node, &held.usage, if is_promised { -1 } else { 1 });
+        }
+    }
+
+    /// Holds quota for a preemptor (`sign` 1), or releases it (`sign` -1).
+    pub(crate) fn hold(&mut self, queue: QueueId, who: &Identity, grant: &Grant, sign: i32) {
+        let usage = &grant.assignment.usage;
+        if let Some(TreePosition { tree, node }) = self.position(queue) {
+            self.trees[tree].holds += sign;
+            self.trees[tree].planned.apply(node, usage, sign);
+        }
+        let charge = Charge { usage, is_workload: grant.demand.base.is_none(), is_held: true };
+        self.queues[queue].by_submitter.apply(&who.accounts, charge, sign);
+    }
+
+    /// Keeps quota from the later heads of one cycle, until [`Capacity::end_claims`].
+    pub(crate) fn claim(&mut self, TreePosition { tree, node }: TreePosition, usage: Usage) {
+        self.trees[tree].planned.apply(node, &usage, 1);
+        self.trees[tree].claims.push((node, usage));
+    }
+
+    pub(crate) fn end_claims(&mut self, tree: TreeId) {
+        let Ledgers { planned, claims, .. } = &mut self.trees[tree];
+        claims.drain(..).for_each(|(node, usage)| planned.apply(node, &usage, -1));
+    }
+
+    pub(crate) fn trial(&mut self, tree: TreeId, against: Against) -> Trial<'_> {
+        Trial::new(match against {
+            Against::Actual => &mut self.trees[tree].actual,
+            Against::Planned => &mut self.trees[tree].planned,
+        })
+    }
+
+    /// Nothing fits a queue that is in no tree.
+    pub(crate) fn fits(&self, against: Against, queue: QueueId, usage: &Usage) -> bool {
+        self.position(queue).is_some_and(|at| self.usage(at.tree, against).fits(at.node, usage))
+    }
+
+    pub(crate) fn usage(&self, tree: TreeId, against: Against) -> &TreeUsage {
+        self.ledger(tree, against).usage()
+    }
+
+    pub(crate) fn tree(&self, tree: TreeId) -> &Arc<QuotaTree> {
+        self.usage(tree, Against::Actual).tree()
+    }
+
+    pub(crate) fn trees(&self) -> impl Iterator<Item = TreeId> {
+        self.trees.iter().map(|(id, _)| id)
+    }
+
+    pub(crate) fn has_tree(&self, tree: TreeId) -> bool {
+        self.trees.get(tree).is_some()
+    }
+
+    pub(crate) fn has_holds(&self, tree: TreeId) -> bool {
+        self.trees[tree].holds > 0
+    }
+
+    /// Absent while the queue is missing, under a cycle, or waits for its tree to be built.
+    pub(crate) fn position(&self, queue: QueueId) -> Option<TreePosition> {
+        self.queues[queue].position
+    }
+
+    /// Absent unless a ClusterQueue is under the cohort.
+    pub(crate) fn cohort_position(&self, name: &str) -> Option<TreePosition> {
+        self.cohorts.get(name).copied()
+    }
+
+    pub(crate) fn totals(&self, queue: QueueId) -> &Totals {
+        &self.queues[queue].totals
+    }
+
+    pub(crate) fn local_totals(&self, queue: LocalQueueId) -> &Totals {
+        &self.local_queues[queue]
+    }
+
+    fn ledger(&self, tree: TreeId, against: Against) -> &Ledger {
+        match against {
+            Against::Actual => &self.trees[tree].actual,
+            Against::Planned => &self.trees[tree].planned,
+        }
+    }
+
+    fn charge(&mut self, held: &Reservation, local: LocalQueueId, is_promised: bool, sign: i32) {
+        let queue = &mut self.queues[held.queue];
+        let count = if held.is_leftover { 0 } else { sign };
+        for totals in [&mut queue.totals, &mut self.local_queues[local]] {
+            totals.reserved.apply(&held.usage, sign, count);
+            if held.admitted {
+                totals.admitted.apply(&held.usage, sign, count);
+            }
+        }
+        if let Some(TreePosition { tree, node }) = queue.position {
+            self.trees[tree].actual.apply(node, &held.usage, sign);
+            if !is_promised {
+                self.trees[tree].planned.apply(node, &held.usage, sign);
+            }
+        }
+        queue.by_submitter.apply(&held.identity.accounts, held.charge(), sign);
+        // Adopted pods count against their new submitter at once, though the queue is charged only once.
+        if let Some((usage, from)) = held.credit.as_deref().zip(held.adopted_from.as_ref()) {
+            let further = held.identity.accounts.iter().filter(|it| !from.accounts.contains(it));
+            let charge = Charge { usage, is_workload: false, is_held: false };
+            queue.by_submitter.apply(further, charge, sign);
+        }
+    }
+}

@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
-use super::{Amount, Ledger};
-use crate::model::ids::{QuotaNodeId, ResourceId};
+use super::TreeUsage;
+use crate::model::{Amount, QuotaNodeId, ResourceId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Share {
@@ -14,7 +14,7 @@ pub(crate) struct Share {
 }
 
 impl Share {
-    pub(crate) fn of(ledger: &Ledger, node: QuotaNodeId) -> Self {
+    pub(crate) fn of(ledger: &TreeUsage, node: QuotaNodeId) -> Self {
         let tree = ledger.tree();
         let Some(parent) = tree.node(node).parent else {
             return Self::default();

@@ -2,28 +2,8 @@
 
 use std::iter;
 
-use super::{Amount, FlavorResource};
-use crate::Name;
-use crate::model::ids::{Id, QueueId, QuotaNodeId};
-
-/// What a ClusterQueue or Cohort declares for one pair.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Quota {
-    pub(crate) nominal: Amount,
-    pub(crate) borrowing_limit: Option<Amount>,
-    pub(crate) lending_limit: Option<Amount>,
-}
-
-#[derive(Debug)]
-pub(crate) struct QuotaNode {
-    pub(crate) name: Name,
-    pub(crate) parent: Option<QuotaNodeId>,
-    pub(crate) children: Vec<QuotaNodeId>,
-    /// Set on ClusterQueues, which are the leaves.
-    pub(crate) queue: Option<QueueId>,
-    pub(crate) quotas: Vec<(FlavorResource, Quota)>,
-    pub(crate) weight: f64,
-}
+use crate::catalog::{Quota, QuotaNode};
+use crate::model::{Amount, FlavorResource, Id, QueueId, QuotaNodeId};
 
 /// What follows from the declared quotas, for one node and pair.
 #[derive(Clone, Copy, Debug, Default)]
@@ -142,10 +122,7 @@ impl QuotaTree {
             let bounds = &mut self.bounds[cell];
             bounds.subtree += bounds.declared.nominal;
             let Some(parent) = node.parent else { continue };
-            let lent = bounds
-                .declared
-                .lending_limit
-                .map_or(bounds.subtree, |limit| limit.min(bounds.subtree));
+            let lent = bounds.subtree.min(bounds.declared.lending_limit.unwrap_or(Amount::MAX));
             bounds.kept = bounds.subtree - lent;
             let above = self.cell(parent, column);
             self.bounds[above].subtree += lent;
@@ -164,9 +141,7 @@ impl QuotaTree {
                 None => own.subtree,
                 Some(parent) => {
                     let reach = own.kept + self.bounds[self.cell(parent, column)].potential;
-                    own.declared
-                        .borrowing_limit
-                        .map_or(reach, |limit| reach.min(own.subtree + limit))
+                    own.declared.borrowing_limit.map_or(reach, |it| reach.min(own.subtree + it))
                 }
             };
         }

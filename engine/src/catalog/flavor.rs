@@ -5,17 +5,9 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{Taint, Toleration};
 use sluice_crds::ResourceFlavorSpec;
 
-use crate::model::workload::{NodeRequirement, PodShape, PodToleration};
+use crate::model::{Mismatch, NodeRequirement, PodShape, PodToleration};
 
-/// Why a pod cannot run on a flavor's nodes.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Mismatch {
-    /// The taint, as kubectl writes it.
-    Taint(String),
-    Affinity,
-}
-
-pub(crate) fn mismatch(flavor: &ResourceFlavorSpec, pod: &PodShape) -> Option<Mismatch> {
+pub(crate) fn flavor_mismatch(flavor: &ResourceFlavorSpec, pod: &PodShape) -> Option<Mismatch> {
     let untolerated = flavor.node_taints.iter().find(|taint| {
         taint.effect != "PreferNoSchedule"
             && !pod.tolerations.iter().any(|tolerance| tolerates(tolerance, taint))
@@ -83,7 +75,10 @@ mod tests {
     use super::*;
 
     fn judge(flavor: Value, pod: Value) -> Option<Mismatch> {
-        mismatch(&serde_json::from_value(flavor).unwrap(), &PodShape::from_spec(&pod).unwrap())
+        flavor_mismatch(
+            &serde_json::from_value(flavor).unwrap(),
+            &PodShape::from_spec(&pod).unwrap(),
+        )
     }
 
     #[test]

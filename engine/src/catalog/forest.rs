@@ -2,9 +2,28 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{FlavorResource, Quota, QuotaNode};
-use crate::Name;
-use crate::model::ids::{Id, QueueId, QuotaNodeId};
+use super::queue::quotas;
+use super::weight;
+use crate::model::{Amount, FlavorResource, Id, Name, Names, QueueId, QuotaNodeId};
+
+/// What a ClusterQueue or Cohort declares for one pair.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Quota {
+    pub(crate) nominal: Amount,
+    pub(crate) borrowing_limit: Option<Amount>,
+    pub(crate) lending_limit: Option<Amount>,
+}
+
+#[derive(Debug)]
+pub(crate) struct QuotaNode {
+    pub(crate) name: Name,
+    pub(crate) parent: Option<QuotaNodeId>,
+    pub(crate) children: Vec<QuotaNodeId>,
+    /// Set on ClusterQueues, which are the leaves.
+    pub(crate) queue: Option<QueueId>,
+    pub(crate) quotas: Vec<(FlavorResource, Quota)>,
+    pub(crate) weight: f64,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct CohortConfig {
@@ -33,6 +52,16 @@ pub(crate) enum Layout {
     Cycle(Vec<Name>),
 }
 
+impl CohortConfig {
+    pub(crate) fn new(spec: &sluice_crds::CohortSpec, names: &mut Names) -> Self {
+        Self {
+            parent: spec.parent_name.as_deref().filter(|name| !name.is_empty()).map(Name::from),
+            quotas: quotas(&spec.resource_groups, names),
+            weight: weight(spec.fair_sharing.as_ref()),
+        }
+    }
+}
+
 impl Forest {
     pub(crate) fn cohort(&self, name: &str) -> Option<&CohortConfig> {
         self.cohorts.get(name)
@@ -52,7 +81,7 @@ impl Forest {
     }
 
     /// Lays out the whole tree that `cohort` belongs to. `leaf` describes a ClusterQueue.
-    pub(crate) fn layout(&self, cohort: &Name, leaf: impl Fn(QueueId) -> QuotaNode) -> Layout {
+    pub(super) fn layout(&self, cohort: &Name, leaf: impl Fn(QueueId) -> QuotaNode) -> Layout {
         let mut path = indexmap::IndexSet::from([cohort]);
         let mut top = cohort;
         while let Some(parent) = self.cohort(top).and_then(|config| config.parent.as_ref()) {

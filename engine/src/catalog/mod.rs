@@ -1,246 +1,193 @@
-//! The objects that an administrator sets up, and what a change to each one invalidates.
+//! The objects that an administrator sets up. Nothing here depends on a Workload.
 //!
-//! Each setter takes `None` for an object that is gone, and does nothing if nothing changed.
+//! Each setter takes `None` for an object that is gone, and returns `None` if nothing changed.
 
-pub(crate) mod flavor;
-pub(crate) mod queue;
-#[path = "../queueing/trees.rs"]
-pub(crate) mod trees;
+mod flavor;
+mod forest;
+mod inactive;
+mod policy;
+mod queue;
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{LimitRange, Namespace};
 use k8s_openapi::api::node::v1::RuntimeClass;
-use sluice_crds::{self as api, ResourceFlavorSpec, ResourceList, keys};
+use sluice_crds::config::Configuration;
+use sluice_crds::{
+    AdmissionCheck, ResourceFlavor, ResourceFlavorSpec, ResourceList, StopPolicy, keys,
+};
 
-use self::queue::{LocalQueueConfig, QueueConfig};
-use crate::capacity::quota::CohortConfig;
-use crate::model::conditions::true_condition;
-use crate::model::ids::{FlavorId, LocalQueueId, QueueId, WorkloadId};
-use crate::model::workload::{LimitRanges, parsed};
-use crate::queueing::consumption::Consumption;
-use crate::{Engine, Name, ObjectKey};
+pub(crate) use self::flavor::flavor_mismatch;
+use self::forest::Forest;
+pub(crate) use self::forest::{CohortConfig, Layout, Quota, QuotaNode};
+pub(crate) use self::inactive::Inactive;
+pub(crate) use self::policy::Policy;
+pub(crate) use self::queue::{Group, LocalQueue, LocalQueueConfig, Queue, QueueConfig, weight};
+use crate::model::{
+    AppliedLimits, Base, Demand, Environment, FlavorId, KeyedTable, LimitRanges, LocalQueueId,
+    Name, Names, ObjectKey, PODS, PodShape, QueueId, RESOURCE_CLAIMS, Requests, Settings, Wait,
+    WorkloadRecord, parsed, true_condition,
+};
 
 #[derive(Debug, Default)]
 pub(crate) struct Catalog {
+    pub(crate) settings: Settings,
+    pub(crate) names: Names,
+    pub(crate) queues: KeyedTable<Name, QueueId, Queue>,
+    pub(crate) local_queues: KeyedTable<ObjectKey, LocalQueueId, LocalQueue>,
+    pub(crate) forest: Forest,
     pub(crate) flavors: HashMap<FlavorId, ResourceFlavorSpec>,
-    pub(crate) checks: HashMap<Name, Check>,
     pub(crate) namespace_labels: HashMap<Name, BTreeMap<String, String>>,
+    checks: HashMap<Name, Check>,
     /// By namespace.
-    pub(crate) limit_ranges: HashMap<Name, LimitRanges>,
+    limit_ranges: HashMap<Name, LimitRanges>,
     /// By RuntimeClass.
-    pub(crate) overheads: HashMap<Name, ResourceList>,
+    overheads: HashMap<Name, ResourceList>,
 }
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Check {
-    pub(crate) is_active: bool,
+    is_active: bool,
     /// The check is for one of the controllers that are built into Kueue.
-    pub(crate) is_unsupported: bool,
+    is_unsupported: bool,
 }
 
-impl Engine {
-    pub fn set_cluster_queue(&mut self, name: &str, queue: Option<&api::ClusterQueue>) {
-        let id = self.queue_id(name);
-        self.touched.queues.insert(id);
-        let config = queue.map(|queue| QueueConfig::new(queue, &mut self.names));
-        if self.queues[id].config == config {
-            return;
-        }
-        let from = self.queues[id].cohort().cloned();
-        self.queues[id].config = config;
-        // Real pods count only in the resources that the queue covers.
-        self.to_resize.extend(&self.queues[id].holders);
-        // Limits count only the resources that the queue covers.
-        self.queues[id].pending_queue.limit_checks.make_all_due();
-        let to = self.queues[id].cohort().cloned();
-        self.invalidate_queue_tree(id);
-        self.invalidate_cohort_tree(to.as_ref());
-        self.trees.forest.move_queue(id, from, to);
-        self.review_queue(id);
+/// What a change to the catalog has put out of date.
+pub(crate) enum Stale<'a> {
+    TreesOf(Vec<QueueId>),
+    EligibilityIn(&'a str),
+    DemandsIn(&'a str),
+    DemandsWithRuntimeClass(&'a str),
+}
+
+impl Catalog {
+    pub(crate) fn new(config: &Configuration) -> Self {
+        Self { settings: Settings::new(config), ..Self::default() }
     }
 
-    pub fn set_cohort(&mut self, name: &str, cohort: Option<&api::Cohort>) {
-        let config = cohort.map(|cohort| CohortConfig {
-            parent: cohort
-                .spec
-                .parent_name
-                .as_deref()
-                .filter(|name| !name.is_empty())
-                .map(Name::from),
-            quotas: queue::quotas(&cohort.spec.resource_groups, &mut self.names),
-            weight: queue::weight(cohort.spec.fair_sharing.as_ref()),
-        });
-        if self.trees.forest.cohort(name) == config.as_ref() {
-            return;
-        }
-        let name = Name::from(name);
-        self.invalidate_cohort_tree(Some(&name));
-        self.invalidate_cohort_tree(config.as_ref().and_then(|config| config.parent.as_ref()));
-        self.trees.forest.set_cohort(&name, config);
-        self.trees.retry_cycles();
-        self.touched.cohorts.insert(name);
-    }
-
-    pub fn set_local_queue(&mut self, key: &ObjectKey, queue: Option<&api::LocalQueue>) {
-        let id = self.local_queue_id(key.clone());
-        self.touched.local_queues.insert(id);
-        let config = queue.map(|queue| LocalQueueConfig {
-            queue: self.queue_id(queue.spec.cluster_queue.as_deref().unwrap_or_default()),
-            stop_policy: queue.spec.stop_policy,
-            weight: queue::weight(queue.spec.fair_sharing.as_ref()),
-        });
-        let old = std::mem::replace(&mut self.local_queues[id].config, config);
-        // A standby copies the leader's usage from status.
-        if old == config && self.started {
-            return;
-        }
-        if old.is_none() || config.is_none() || !self.started {
-            let stored = queue.and_then(|queue| {
-                queue.status.as_ref()?.fair_sharing.as_ref()?.admission_fair_sharing_status.as_ref()
-            });
-            self.local_queues[id].consumption =
-                stored.map(Consumption::restore).unwrap_or_default();
-        }
-        if old == config {
-            return self.rank_local_queue(id);
-        }
-        if let Some(old) = old {
-            self.queues[old.queue].pending_queue.set_usage(id, None);
-            self.queues[old.queue].local_queues.remove(&id);
-            self.touched.queues.insert(old.queue);
-        }
-        if let Some(config) = config {
-            self.queues[config.queue].local_queues.insert(id);
-        }
-        self.rank_local_queue(id);
-        self.review_all(self.members([id]));
-    }
-
-    pub fn set_flavor(&mut self, name: &str, flavor: Option<&api::ResourceFlavor>) {
+    pub(crate) fn set_flavor(
+        &mut self,
+        name: &str,
+        flavor: Option<&ResourceFlavor>,
+    ) -> Option<Stale<'static>> {
         let id = self.names.flavors.intern(name);
-        if update(&mut self.catalog.flavors, id, flavor.map(|flavor| flavor.spec.clone())) {
-            for queue in self.queues_with_flavor(id) {
-                self.invalidate_queue_tree(queue);
-            }
-        }
+        update(&mut self.flavors, id, flavor.map(|flavor| flavor.spec.clone()))
+            .then(|| Stale::TreesOf(self.queues_with_flavor(name)))
     }
 
-    pub fn set_admission_check(&mut self, name: &str, check: Option<&api::AdmissionCheck>) {
-        let check = check.map(|check| Check {
-            is_active: check
-                .status
-                .as_ref()
-                .is_some_and(|status| true_condition(&status.conditions, keys::ACTIVE).is_some()),
+    pub(crate) fn set_check(
+        &mut self,
+        name: &str,
+        check: Option<&AdmissionCheck>,
+    ) -> Option<Stale<'static>> {
+        let check = check.map(|AdmissionCheck { spec, status, .. }| Check {
+            is_active: status
+                .iter()
+                .any(|it| true_condition(&it.conditions, keys::ACTIVE).is_some()),
             is_unsupported: matches!(
-                check.spec.controller_name.as_str(),
+                spec.controller_name.as_str(),
                 "kueue.x-k8s.io/provisioning-request" | "kueue.x-k8s.io/multikueue"
             ),
         });
-        if update(&mut self.catalog.checks, name.into(), check) {
-            for queue in self.queues_with_check(name) {
-                self.invalidate_queue_tree(queue);
-            }
-        }
+        update(&mut self.checks, name.into(), check)
+            .then(|| Stale::TreesOf(self.queues_with_check(name)))
     }
 
-    pub fn set_namespace(&mut self, name: &str, namespace: Option<&Namespace>) {
-        let labels =
-            namespace.map(|namespace| namespace.metadata.labels.clone().unwrap_or_default());
-        if update(&mut self.catalog.namespace_labels, name.into(), labels) {
-            self.review_all(self.namespace_members(name));
-        }
+    pub(crate) fn set_namespace<'a>(
+        &mut self,
+        name: &'a str,
+        namespace: Option<&Namespace>,
+    ) -> Option<Stale<'a>> {
+        let labels = namespace.map(|it| it.metadata.labels.clone().unwrap_or_default());
+        update(&mut self.namespace_labels, name.into(), labels)
+            .then_some(Stale::EligibilityIn(name))
     }
 
-    pub fn set_limit_range(&mut self, key: &ObjectKey, range: Option<&LimitRange>) {
-        let items =
-            range.and_then(|range| range.spec.clone()).map(|spec| spec.limits).unwrap_or_default();
-        let ranges = self.catalog.limit_ranges.entry(key.namespace.clone()).or_default();
+    pub(crate) fn set_limit_range<'a>(
+        &mut self,
+        key: &'a ObjectKey,
+        range: Option<&LimitRange>,
+    ) -> Option<Stale<'a>> {
+        let items = range.and_then(|it| it.spec.clone()).map(|it| it.limits).unwrap_or_default();
+        let ranges = self.limit_ranges.entry(key.namespace.clone()).or_default();
         let changed = ranges.set(&key.name, items);
         if ranges.is_empty() {
-            self.catalog.limit_ranges.remove(&key.namespace);
+            self.limit_ranges.remove(&key.namespace);
         }
-        if changed {
-            self.recompute_demands(self.namespace_members(&key.namespace));
-        }
+        changed.then_some(Stale::DemandsIn(&key.namespace))
     }
 
-    pub fn set_runtime_class(&mut self, name: &str, class: Option<&RuntimeClass>) {
-        let overhead =
-            class.and_then(|class| class.overhead.as_ref()?.pod_fixed.as_ref()).map(parsed);
-        if update(&mut self.catalog.overheads, name.into(), overhead) {
-            self.recompute_demands(
-                self.workloads.ids_where(|entry| entry.record.shape.uses_runtime_class(name)),
-            );
-        }
+    pub(crate) fn set_runtime_class<'a>(
+        &mut self,
+        name: &'a str,
+        class: Option<&RuntimeClass>,
+    ) -> Option<Stale<'a>> {
+        let overhead = class.and_then(|it| it.overhead.as_ref()?.pod_fixed.as_ref()).map(parsed);
+        update(&mut self.overheads, name.into(), overhead)
+            .then_some(Stale::DemandsWithRuntimeClass(name))
     }
 
-    pub fn namespace_labels(&self, name: &str) -> Option<&BTreeMap<String, String>> {
-        self.catalog.namespace_labels.get(name)
-    }
-
-    pub fn flavor(&self, name: &str) -> Option<&ResourceFlavorSpec> {
-        self.catalog.flavors.get(&self.names.flavors.find(name)?)
-    }
-
-    /// Whether a ClusterQueue lists the flavor.
-    pub fn is_flavor_in_use(&self, name: &str) -> bool {
-        self.names.flavors.find(name).is_some_and(|id| !self.queues_with_flavor(id).is_empty())
-    }
-
-    /// Whether a ClusterQueue lists the AdmissionCheck.
-    pub fn is_admission_check_in_use(&self, name: &str) -> bool {
-        !self.queues_with_check(name).is_empty()
-    }
-
-    /// Whether a Workload holds quota in the ClusterQueue.
-    pub fn is_cluster_queue_in_use(&self, name: &str) -> bool {
-        self.queue_ids.get(name).is_some_and(|&id| {
-            self.queues[id].holders.iter().any(|&it| self.workloads[it].record.leftover.is_none())
+    pub(crate) fn queues_with_flavor(&self, name: &str) -> Vec<QueueId> {
+        let id = self.names.flavors.find(name);
+        self.queues.ids_where(|it| {
+            it.config.iter().flat_map(QueueConfig::flavors).any(|it| Some(it) == id)
         })
     }
 
-    /// Looks again at everything that waits or runs in the queue.
-    pub(crate) fn review_queue(&mut self, id: QueueId) {
-        let queue = &self.queues[id];
-        self.touched.queues.insert(id);
-        self.touched.local_queues.extend(&queue.local_queues);
-        self.touched.workloads.extend(&queue.holders);
-        self.review_all(self.members(queue.local_queues.iter().copied()));
-    }
-
-    fn queues_with_flavor(&self, id: FlavorId) -> Vec<QueueId> {
-        self.queues.ids_where(|queue| {
-            queue.config.iter().flat_map(QueueConfig::flavors).any(|flavor| flavor == id)
+    pub(crate) fn queues_with_check(&self, name: &str) -> Vec<QueueId> {
+        self.queues.ids_where(|it| {
+            it.config.iter().flat_map(QueueConfig::checks).any(|it| it.name == name)
         })
     }
 
-    fn queues_with_check(&self, name: &str) -> Vec<QueueId> {
-        self.queues.ids_where(|queue| {
-            queue.config.iter().flat_map(QueueConfig::checks).any(|rule| rule.name == name)
-        })
+    /// The ClusterQueue that a LocalQueue leads to.
+    pub(crate) fn queue_of(&self, id: LocalQueueId) -> Option<QueueId> {
+        Some(self.local_queues[id].config?.queue)
     }
 
-    fn namespace_members(&self, namespace: &str) -> Vec<WorkloadId> {
-        self.members(self.local_queues.ids_where(|queue| &*queue.key.namespace == namespace))
+    /// The stop policy of each of the two queues, if it exists.
+    pub(crate) fn stop_policies(
+        &self,
+        local: LocalQueueId,
+        queue: QueueId,
+    ) -> [Option<StopPolicy>; 2] {
+        let local = self.local_queues[local].config.map(|config| config.stop_policy);
+        [local, self.queues[queue].spec().map(|spec| spec.stop_policy)]
     }
 
-    fn members(&self, queues: impl IntoIterator<Item = LocalQueueId>) -> Vec<WorkloadId> {
-        queues.into_iter().flat_map(|id| &self.local_queues[id].members).copied().collect()
-    }
-
-    fn review_all(&mut self, workloads: Vec<WorkloadId>) {
-        for id in workloads {
-            self.review(id);
+    /// Lays out the whole tree that the ClusterQueue belongs to.
+    pub(crate) fn layout(&self, id: QueueId) -> Layout {
+        let leaf = |id: QueueId| self.queues[id].as_leaf(id);
+        match self.queues[id].cohort() {
+            Some(cohort) => self.forest.layout(cohort, leaf),
+            None => Layout::Tree(vec![leaf(id)]),
         }
     }
 
-    /// A class computes its demand once, so every class concerned is emptied before any is refilled.
-    fn recompute_demands(&mut self, workloads: Vec<WorkloadId>) {
-        for &id in &workloads {
-            self.dequeue(id);
-        }
-        self.review_all(workloads);
+    pub(crate) fn demand(
+        &mut self,
+        record: &WorkloadRecord,
+        base: Option<Base>,
+        limits: Option<Arc<AppliedLimits>>,
+    ) -> Result<Demand, Wait> {
+        let limit_ranges = self.limit_ranges.get(&record.key.namespace);
+        let (overheads, resources) = (&self.overheads, &self.settings.resources);
+        let environment = Environment { limit_ranges, overheads, resources };
+        Demand::new(&record.shape, base, limits, &environment, &mut self.names.resources)
+    }
+
+    pub(crate) fn estimate(&self, namespace: &str, template: &PodShape) -> Option<Requests> {
+        let limit_ranges = self.limit_ranges.get(namespace);
+        let (overheads, resources) = (&self.overheads, &self.settings.resources);
+        Requests::in_environment(template, &Environment { limit_ranges, overheads, resources })
+    }
+
+    /// Whether pods may use the resource in this queue without any quota of it.
+    pub(crate) fn is_free(&self, queue: QueueId, resource: &str) -> bool {
+        let is_lenient = self.settings.ignores_uncovered() && resource != RESOURCE_CLAIMS;
+        let id = self.names.resources.find(resource);
+        (resource == PODS || is_lenient) && !id.is_some_and(|id| self.queues[queue].covers(id))
     }
 }
 

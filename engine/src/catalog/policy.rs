@@ -5,38 +5,20 @@ use std::sync::Arc;
 
 use sluice_crds::{QueuePolicy, SubmitterLimit, validation};
 
-use super::{Account, Identity};
-use crate::Name;
-use crate::capacity::quota::{Amount, stored_amount};
-use crate::model::ids::{Interner, ResourceId};
+use crate::model::{
+    Account, AppliedLimits, Identity, Interner, Limit, Measure, ResourceId, stored_amount,
+};
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Policy {
     /// What the webhook would have said first, had it seen the policy.
-    pub(super) invalid: Option<String>,
-    pub(super) limits: HashMap<Account, Arc<Limit>>,
-}
-
-/// What a limit is on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Measure {
-    Workloads,
-    Resource(ResourceId),
-}
-
-/// The most of each measure.
-pub(super) type Limit = [(Measure, Amount)];
-
-/// The limits that apply to one submitter, their own first. There is at least one.
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct AppliedLimits {
-    pub(super) user: Name,
-    pub(super) limits: Vec<(Account, Arc<Limit>)>,
+    pub(crate) invalid: Option<String>,
+    pub(crate) limits: HashMap<Account, Arc<Limit>>,
 }
 
 impl Policy {
     /// A faulty entry is left out, and the others still apply.
-    pub(super) fn new(stored: &QueuePolicy, resources: &mut Interner<ResourceId>) -> Self {
+    pub(crate) fn new(stored: &QueuePolicy, resources: &mut Interner<ResourceId>) -> Self {
         let faults = validation::queue_policy(stored);
         let mut limits = HashMap::new();
         for (index, entry) in stored.spec.limits.iter().enumerate() {
@@ -56,7 +38,7 @@ impl Policy {
         Self { invalid: faults.first().map(ToString::to_string), limits }
     }
 
-    pub(crate) fn applied_limits(&self, who: &Identity) -> Option<AppliedLimits> {
+    pub(super) fn applied_limits(&self, who: &Identity) -> Option<AppliedLimits> {
         let limit_of = |account: &Account| {
             let limit = self.limits.get(account).or_else(|| match account {
                 Account::User(_) => {
@@ -69,11 +51,5 @@ impl Policy {
         let limits: Vec<_> = who.accounts.iter().filter_map(limit_of).collect();
         (!limits.is_empty())
             .then(|| AppliedLimits { user: who.submitter.user.as_str().into(), limits })
-    }
-}
-
-impl AppliedLimits {
-    pub(crate) fn accounts(&self) -> impl Iterator<Item = &Account> {
-        self.limits.iter().map(|(account, _)| account)
     }
 }

@@ -5,60 +5,26 @@
 
 use std::collections::BTreeSet;
 
-use indexmap::IndexSet;
 use kube::core::Selector;
 use sluice_crds::{
     AdmissionCheckStrategyRule, AdmissionMode, ClusterQueue, ClusterQueueSpec, FairSharing,
     ResourceGroup, StopPolicy, validation,
 };
 
-use crate::capacity::limits::{AppliedLimits, Identity, Policy, UsageBySubmitter};
-use crate::capacity::quota::{FlavorResource, Quota, QuotaNode, Tally, stored_amount};
-use crate::model::ids::{
-    FlavorId, LocalQueueId, Names, QueueId, QuotaNodeId, ResourceId, TreeId, WorkloadId,
+use super::{Inactive, Policy, Quota, QuotaNode};
+use crate::model::{
+    AppliedLimits, FlavorId, FlavorResource, Identity, LocalQueueId, Name, Names, ObjectKey,
+    QueueId, ResourceId, Wait, stored_amount,
 };
-use crate::model::wait::Wait;
-use crate::queueing::consumption::Consumption;
-use crate::queueing::pending_queue::PendingQueue;
-use crate::{Name, ObjectKey};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Queue {
     pub(crate) name: Name,
     pub(crate) config: Option<QueueConfig>,
     /// Why an existing queue admits nothing.
     pub(crate) inactive: Option<Inactive>,
-    /// Absent while the queue is missing, under a cycle, or waits for its tree to be built.
-    pub(crate) tree_position: Option<TreePosition>,
-    pub(crate) pending_queue: PendingQueue,
-    pub(crate) counters: Counters,
-    /// The Workloads that hold quota here.
-    pub(crate) holders: IndexSet<WorkloadId>,
-    pub(crate) local_queues: BTreeSet<LocalQueueId>,
-    /// The waiting Workloads for which quota is held.
-    pub(crate) preemptors: IndexSet<WorkloadId>,
-    pub(crate) sticky: Option<WorkloadId>,
     pub(crate) policy: Option<Policy>,
-    pub(crate) usage_by_submitter: UsageBySubmitter,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct TreePosition {
-    pub(crate) tree: TreeId,
-    pub(crate) node: QuotaNodeId,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Inactive {
-    pub(crate) reason: &'static str,
-    pub(crate) why: String,
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Counters {
-    pub(crate) pending: i32,
-    pub(crate) reserved: Tally,
-    pub(crate) admitted: Tally,
+    pub(crate) local_queues: BTreeSet<LocalQueueId>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -84,10 +50,6 @@ pub(crate) struct Group {
 pub(crate) struct LocalQueue {
     pub(crate) key: ObjectKey,
     pub(crate) config: Option<LocalQueueConfig>,
-    pub(crate) counters: Counters,
-    /// Every Workload that names this queue, in whatever state.
-    pub(crate) members: IndexSet<WorkloadId>,
-    pub(crate) consumption: Consumption,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -98,26 +60,17 @@ pub(crate) struct LocalQueueConfig {
 }
 
 impl Queue {
-    pub(crate) fn new(name: Name) -> Self {
-        Self {
-            name,
-            config: None,
-            inactive: None,
-            tree_position: None,
-            pending_queue: PendingQueue::default(),
-            counters: Counters::default(),
-            holders: IndexSet::new(),
-            local_queues: BTreeSet::new(),
-            preemptors: IndexSet::new(),
-            sticky: None,
-            policy: None,
-            usage_by_submitter: UsageBySubmitter::default(),
-        }
-    }
-
     /// The configuration of a queue that may admit.
     pub(crate) fn active(&self) -> Option<&QueueConfig> {
         self.config.as_ref().filter(|_| self.inactive.is_none())
+    }
+
+    pub(crate) fn spec(&self) -> Option<&ClusterQueueSpec> {
+        Some(&self.config.as_ref()?.spec)
+    }
+
+    pub(crate) fn covers(&self, resource: ResourceId) -> bool {
+        self.config.as_ref().is_some_and(|config| config.covers(resource))
     }
 
     pub(crate) fn cohort(&self) -> Option<&Name> {
@@ -137,10 +90,8 @@ impl Queue {
 
     /// Whether admission fair sharing orders its LocalQueues.
     pub(crate) fn orders_by_usage(&self) -> bool {
-        let scope = self.config.as_ref().and_then(|config| config.spec.admission_scope.as_ref());
-        scope.is_some_and(|scope| {
-            scope.admission_mode == AdmissionMode::UsageBasedAdmissionFairSharing
-        })
+        let mode = self.spec().and_then(|spec| Some(spec.admission_scope.as_ref()?.admission_mode));
+        mode == Some(AdmissionMode::UsageBasedAdmissionFairSharing)
     }
 
     /// The limits that apply to a submitter here, if any do.
@@ -148,14 +99,7 @@ impl Queue {
         self.policy.as_ref()?.applied_limits(who)
     }
 
-    pub(crate) fn is_forgettable(&self) -> bool {
-        self.config.is_none()
-            && self.policy.is_none()
-            && self.holders.is_empty()
-            && self.local_queues.is_empty()
-    }
-
-    pub(crate) fn as_leaf(&self, id: QueueId) -> QuotaNode {
+    pub(super) fn as_leaf(&self, id: QueueId) -> QuotaNode {
         let config = self.config.as_ref();
         QuotaNode {
             name: self.name.clone(),
@@ -171,17 +115,9 @@ impl Queue {
 impl QueueConfig {
     pub(crate) fn new(queue: &ClusterQueue, names: &mut Names) -> Self {
         let spec = &queue.spec;
-        let group = |group: &ResourceGroup| Group {
-            resources: group
-                .covered_resources
-                .iter()
-                .map(|name| names.resources.intern(name))
-                .collect(),
-            flavors: group
-                .flavors
-                .iter()
-                .map(|flavor| names.flavors.intern(&flavor.name))
-                .collect(),
+        let group = |ResourceGroup { covered_resources, flavors, .. }: &ResourceGroup| Group {
+            resources: covered_resources.iter().map(|it| names.resources.intern(it)).collect(),
+            flavors: flavors.iter().map(|it| names.flavors.intern(&it.name)).collect(),
         };
         Self {
             spec: spec.clone(),
@@ -191,10 +127,7 @@ impl QueueConfig {
                 .find(|error| !error.path.starts_with("spec.admissionChecksStrategy"))
                 .map(ToString::to_string),
             cohort: spec.cohort_name.as_deref().filter(|name| !name.is_empty()).map(Name::from),
-            namespaces: spec
-                .namespace_selector
-                .clone()
-                .and_then(|selector| selector.try_into().ok()),
+            namespaces: spec.namespace_selector.clone().and_then(|it| it.try_into().ok()),
             groups: spec.resource_groups.iter().map(group).collect(),
             quotas: quotas(&spec.resource_groups, names),
         }
@@ -213,16 +146,13 @@ impl QueueConfig {
     }
 }
 
-pub(crate) fn quotas(groups: &[ResourceGroup], names: &mut Names) -> Vec<(FlavorResource, Quota)> {
+pub(super) fn quotas(groups: &[ResourceGroup], names: &mut Names) -> Vec<(FlavorResource, Quota)> {
     let mut quotas = Vec::new();
     for flavor in groups.iter().flat_map(|group| &group.flavors) {
         for quota in &flavor.resources {
             let amount = |quantity| stored_amount(&quota.name, quantity);
             quotas.push((
-                FlavorResource {
-                    flavor: names.flavors.intern(&flavor.name),
-                    resource: names.resources.intern(&quota.name),
-                },
+                names.intern_pair(&flavor.name, &quota.name),
                 Quota {
                     nominal: amount(quota.nominal_quota),
                     borrowing_limit: quota.borrowing_limit.map(amount),

@@ -9,7 +9,6 @@ mod overview;
 mod remedy;
 mod status;
 mod text;
-mod unseen;
 
 use std::collections::HashMap;
 
@@ -20,12 +19,11 @@ pub use self::duration::format_duration;
 use self::obstacles::ObstacleView;
 pub use self::overview::{QuotaNodeView, QuotaRow};
 pub use self::status::State;
-use crate::capacity::hold::preemptor_uid;
-use crate::capacity::reservation::Reservation;
-use crate::model::ids::{QueueId, WorkloadId};
-use crate::model::wait::{Wait, same_message};
-use crate::queueing::entry::{Entry, QueueState};
-use crate::{Engine, ObjectKey, WorkloadRecord};
+use crate::capacity::Capacity;
+use crate::catalog::Catalog;
+use crate::model::{ObjectKey, QueueId, Wait, WorkloadId, WorkloadRecord, same_message};
+use crate::queueing::{Entry, QueueState, Queueing, View, preemptor_uid};
+use crate::schedule::{Diagnosis, diagnose};
 
 /// No list of other jobs is longer than this.
 const MAX_LISTED: usize = 100;
@@ -76,67 +74,99 @@ impl Explanation {
     }
 }
 
-impl Engine {
-    /// To be called after [`Engine::schedule`]. It changes no decision.
-    pub fn explain(&mut self, key: &ObjectKey, name: Namer<'_>) -> Option<Explanation> {
-        let entry = self.entry(key)?;
+/// What an explanation or an overview is worked out from.
+pub(crate) struct Explainer<'a> {
+    view: View<'a>,
+    catalog: &'a Catalog,
+    capacity: &'a Capacity,
+}
+
+/// Takes `queueing` mutably for a trial, and leaves it as it was.
+pub(crate) fn explain(
+    queueing: &mut Queueing,
+    key: &ObjectKey,
+    name: Namer<'_>,
+) -> Option<Explanation> {
+    let id = queueing.view().workloads.id(key)?;
+    let diagnosis = match queueing.view().wait(&queueing.view().workloads[id]) {
+        // A preemptor's own share is already in the ledger that it would be judged against.
+        None | Some(Wait::Limited(_) | Wait::Preempting(_)) => None,
+        Some(_) => diagnose(queueing, id),
+    };
+    Some(Explainer::new(queueing).explain(id, diagnosis, name))
+}
+
+impl<'a> Explainer<'a> {
+    pub(crate) fn new(queueing: &'a Queueing) -> Self {
+        let view = queueing.view();
+        Self { view, catalog: view.catalog, capacity: queueing.capacity() }
+    }
+
+    fn explain(
+        &self,
+        id: WorkloadId,
+        diagnosis: Option<Diagnosis>,
+        name: Namer<'_>,
+    ) -> Explanation {
+        let entry = &self.view.workloads[id];
+        let key = &entry.record.key;
         let mut it = Explanation::of_status(&entry.record);
         it.preempted_by =
             status::preemption(&entry.record, self.preemptor_of(&entry.record).map(name));
-        let queue = self.local_queues[entry.local_queue].config.map(|config| config.queue);
+
         it.cluster_queue = self.cluster_queue_of(key).map(str::to_owned);
         if it.state != State::Pending {
-            return Some(it);
+            return it;
         }
-        let Some(wait) = self.wait(entry) else {
-            if entry.queue_state.grant().is_some() {
+        let Some(wait) = self.view.wait(entry) else {
+            if entry.grant().is_some() {
                 it.stored_reason = it.reason.replace("It fits, and is next to be admitted".into());
                 it.cause = Some("Fits");
                 it.remedies = vec![remedy::IF_IT_LASTS.into()];
             }
-            return Some(it);
+            return it;
         };
-        let message = wait.message(&self.names);
+        let message = wait.message(&self.catalog.names);
         it.stored_reason = it.reason.take().filter(|stored| !same_message(stored, &message));
         (it.cause, it.reason) = (Some((&wait).into()), Some(message));
-        it.place = queue
-            .and_then(|queue| self.positions_in(queue).find(|(at, _)| *at == key))
-            .map(|(_, place)| place);
+        let queue = self.catalog.queue_of(entry.local_queue);
+        it.place = queue.and_then(|id| Some(self.positions_in(id).find(|(at, _)| *at == key)?.1));
         let awaited = self.awaited(entry, &wait).into_iter().take(MAX_LISTED);
         it.waits_for = awaited.map(|id| self.name_of(id, name)).collect();
         it.remedies = Vec::from_iter(remedy::of(&wait, &entry.record));
-        self.add_obstacles(&mut it, key, &wait, name);
-        Some(it)
+        if let QueueState::Waiting { queue, .. } = entry.queue_state {
+            if let Wait::Limited(breach) = &wait {
+                it.can_never_fit = breach.can_never_fit();
+                it.obstacles.push(self.at_limit(queue, breach, name));
+            } else if let Some((diagnosis, position)) = diagnosis.zip(self.capacity.position(queue))
+            {
+                self.add_obstacles(&mut it, diagnosis, position, name);
+            }
+        }
+        it
     }
 
-    /// The message that the Workload's status should have, if it waits.
-    pub fn reason_for_waiting(&self, key: &ObjectKey) -> Option<String> {
-        Some(self.wait(self.entry(key)?)?.message(&self.names))
-    }
-
-    /// Where the Workload holds quota, or else where its LocalQueue leads.
-    pub fn cluster_queue_of(&self, key: &ObjectKey) -> Option<&str> {
-        let entry = self.entry(key)?;
+    pub(crate) fn cluster_queue_of(&self, key: &ObjectKey) -> Option<&'a str> {
+        let entry = self.view.workloads.find(key)?;
         let leads_to =
-            || Some(&*self.queues[self.local_queues[entry.local_queue].config?.queue].name);
+            || Some(&*self.catalog.queues[self.catalog.queue_of(entry.local_queue)?].name);
         entry.record.reservation().and_then(|it| it.cluster_queue.as_deref()).or_else(leads_to)
     }
 
-    /// The position of each Workload that is in a ClusterQueue's pending queue.
-    pub fn queue_positions(&self) -> HashMap<&ObjectKey, QueuePosition> {
-        self.queues.iter().flat_map(|(id, _)| self.positions_in(id)).collect()
+    pub(crate) fn queue_positions(&self) -> HashMap<&'a ObjectKey, QueuePosition> {
+        self.catalog.queues.iter().flat_map(|(id, _)| self.positions_in(id)).collect()
     }
 
-    fn positions_in(&self, queue: QueueId) -> impl Iterator<Item = (&ObjectKey, QueuePosition)> {
-        let order = self.queues[queue].pending_queue.order();
+    fn positions_in(&self, queue: QueueId) -> impl Iterator<Item = (&'a ObjectKey, QueuePosition)> {
+        let order = self.view.queues[queue].pending_queue.order();
         let of = order.len();
         (order.into_iter().zip(1..)).map(move |(id, position)| {
-            (&self.workloads[id].record.key, QueuePosition { position, of })
+            (&self.view.workloads[id].record.key, QueuePosition { position, of })
         })
     }
 
     fn name_of(&self, id: WorkloadId, name: Namer<'_>) -> String {
-        let record = &self.workloads[id].record;
+        let record = &self.view.workloads[id].record;
         match record.leftover {
             Some(_) => "pods that outlive their Workloads".into(),
             None if record.is_unseen() => "work that you may not see".into(),
@@ -146,47 +176,45 @@ impl Engine {
 
     fn preemptor_of(&self, victim: &WorkloadRecord) -> Option<&WorkloadRecord> {
         let uid = preemptor_uid(&victim.true_condition(keys::PREEMPTED)?.message)?;
-        self.workloads.iter().map(|(_, entry)| &entry.record).find(|record| *record.uid == *uid)
+        self.view
+            .workloads
+            .iter()
+            .map(|(_, entry)| &entry.record)
+            .find(|record| *record.uid == *uid)
     }
 
     /// The Workloads that must start, stop or become ready to end the wait, where no quota is short.
     fn awaited(&self, entry: &Entry, wait: &Wait) -> Vec<WorkloadId> {
         let QueueState::Waiting { queue, .. } = entry.queue_state else {
-            return Vec::from_iter(self.predecessor(entry).map(|(id, _)| id));
+            return Vec::from_iter(self.view.predecessor(entry).map(|(id, _)| id));
         };
-        let tree = self.queues[queue]
-            .tree_position
-            .map(|tree_position| &self.trees.all[tree_position.tree]);
-        let neighbours = || {
-            tree.iter()
-                .flat_map(|tree| tree.capacity.tree().queues())
-                .map(|(_, id)| &self.queues[id])
-        };
-        let head_of = |id: QueueId| Some(self.queues[id].pending_queue.blocked_head()?.1.workload);
-        let holds = |id: &WorkloadId, test: fn(&Reservation) -> bool| {
-            self.workloads[*id].queue_state.reservation().is_some_and(test)
-        };
+        let tree = self.capacity.position(queue).map(|position| position.tree);
+        let View { workloads, queues, .. } = self.view;
+        let neighbours =
+            tree.iter().flat_map(|&it| self.capacity.tree(it).queues()).map(|(_, id)| &queues[id]);
+        let head_of = |id: QueueId| Some(queues[id].pending_queue.blocked_head()?.1.workload);
+        let is_stopping =
+            |id: &WorkloadId| workloads.get(*id).and_then(Entry::evicted_at).is_some();
         match wait {
             Wait::Behind(_) => Vec::from_iter(head_of(queue)),
             Wait::QuotaClaimed => {
-                let claims = tree.iter().flat_map(|tree| tree.worklist.claims.keys());
+                let claims = tree.iter().flat_map(|&it| self.view.worklist(it).claims.keys());
                 claims.filter_map(|&id| head_of(id)).collect()
             }
-            Wait::Preempting(_) => {
-                let victims = entry.hold.iter().flat_map(|hold| &hold.victims).copied();
-                let is_left = |id: &_| {
-                    self.workloads.get(*id).is_some() && holds(id, |held| held.evicted_at.is_some())
-                };
-                victims.filter(is_left).collect()
-            }
-            Wait::HeldForPreemptor => neighbours().flat_map(|it| &it.preemptors).copied().collect(),
+            Wait::Preempting(_) => entry
+                .hold
+                .iter()
+                .flat_map(|hold| &hold.victims)
+                .copied()
+                .filter(is_stopping)
+                .collect(),
+            Wait::HeldForPreemptor => neighbours.flat_map(|it| &it.preemptors).copied().collect(),
             Wait::VictimsStopping => {
-                let holders = neighbours().flat_map(|it| &it.holders).copied();
-                holders.filter(|id| holds(id, |held| held.evicted_at.is_some())).collect()
+                neighbours.flat_map(|it| &it.holders).copied().filter(is_stopping).collect()
             }
-            Wait::PodsNotReady => self
-                .workloads
-                .ids_where(|it| it.queue_state.reservation().is_some_and(|held| !held.pods_ready)),
+            Wait::PodsNotReady => {
+                workloads.ids_where(|it| it.reservation().is_some_and(|held| !held.pods_ready))
+            }
             _ => Vec::new(),
         }
     }

@@ -6,16 +6,12 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use sluice_crds::Quantity;
 
-use super::{Explanation, MAX_LISTED, Namer};
-use crate::capacity::limits::ExceededLimit;
-use crate::capacity::quota::{Against, Amount, FlavorResource, Ledger};
-use crate::catalog::flavor::Mismatch;
-use crate::catalog::queue::TreePosition;
-use crate::model::ids::{QueueId, QuotaNodeId};
-use crate::model::wait::{Cause, Obstacle, Wait};
-use crate::queueing::entry::QueueState;
-use crate::schedule::preempt::HeldQuota;
-use crate::{Engine, ObjectKey};
+use super::{Explainer, Explanation, MAX_LISTED, Namer};
+use crate::capacity::{Against, TreePosition, TreeUsage};
+use crate::model::{
+    Amount, Cause, ExceededLimit, FlavorResource, Mismatch, Obstacle, QueueId, QuotaNodeId,
+};
+use crate::schedule::{Diagnosis, HeldQuota};
 
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -46,35 +42,17 @@ pub(super) struct UserPart {
     pub(super) amount: Quantity,
 }
 
-impl Engine {
+impl Explainer<'_> {
     pub(super) fn add_obstacles(
-        &mut self,
+        &self,
         it: &mut Explanation,
-        key: &ObjectKey,
-        wait: &Wait,
+        diagnosis: Diagnosis,
+        position: TreePosition,
         name: Namer<'_>,
     ) {
-        let Some(QueueState::Waiting { queue, class, rank }) =
-            self.entry(key).map(|entry| &entry.queue_state)
-        else {
-            return;
-        };
-        let (queue, rank) = (*queue, rank.clone());
-        if let Wait::Limited(breach) = wait {
-            it.can_never_fit = breach.can_never_fit();
-            return it.obstacles.push(self.at_limit(queue, breach, name));
-        }
-        let demand = self.queues[queue].pending_queue.class(*class).demand.clone().ok();
-        // A preemptor's own share is already in the ledger that it would be judged against.
-        let demand = demand.filter(|_| !matches!(wait, Wait::Preempting(_)));
-        let diagnosis = demand.and_then(|demand| self.diagnose(queue, &rank, &demand));
-        let Some((diagnosis, tree_position)) = diagnosis.zip(self.queues[queue].tree_position)
-        else {
-            return;
-        };
         it.can_never_fit = !diagnosis.fits_when_alone;
         for (cause, holdings) in diagnosis.causes {
-            let (obstruction, remedy) = self.obstruction(tree_position, &cause);
+            let (obstruction, remedy) = self.obstruction(position, &cause);
             // No amount of waiting helps a Workload that would not fit alone.
             let is_futile = it.can_never_fit && matches!(cause.obstacle, Obstacle::Short { .. });
             let is_alternative =
@@ -95,27 +73,29 @@ impl Engine {
         }
     }
 
-    fn at_limit(&self, queue: QueueId, breach: &ExceededLimit, name: Namer<'_>) -> ObstacleView {
-        let holdings = self.queues[queue].holders.iter().filter_map(|&workload| {
-            let amount = breach.part_of(self.workloads[workload].queue_state.reservation()?);
-            (amount > 0).then_some(HeldQuota {
-                workload,
-                amount,
-                protection: Some("a job at a limit preempts nobody"),
-            })
+    pub(super) fn at_limit(
+        &self,
+        queue: QueueId,
+        breach: &ExceededLimit,
+        name: Namer<'_>,
+    ) -> ObstacleView {
+        let holdings = self.view.queues[queue].holders.iter().filter_map(|&workload| {
+            let amount = self.view.workloads[workload].reservation()?.part_of(breach);
+            let protection = Some("a job at a limit preempts nobody");
+            (amount > 0).then_some(HeldQuota { workload, amount, protection })
         });
         let obstruction = ObstacleView {
-            resource: breach.resource().map(|id| self.names.resources.name(id).to_string()),
-            message: breach.message(&self.names),
+            resource: breach.resource().map(|id| self.catalog.names.resources.name(id).to_string()),
+            message: breach.message(&self.catalog.names),
             ..ObstacleView::default()
         };
         self.held_by(obstruction, holdings.collect(), name)
     }
 
     /// Describes the obstacle, and what would remove it.
-    fn obstruction(&self, tree_position: TreePosition, cause: &Cause) -> (ObstacleView, String) {
-        let ledger = self.trees.all[tree_position.tree].capacity.ledger(Against::Planned);
-        let queue = &ledger.tree().node(tree_position.node).name;
+    fn obstruction(&self, position: TreePosition, cause: &Cause) -> (ObstacleView, String) {
+        let ledger = self.capacity.usage(position.tree, Against::Planned);
+        let queue = &ledger.tree().node(position.node).name;
         let (flavor, resource) = match cause.obstacle {
             Obstacle::NotCovered(resource) => (None, Some(resource)),
             Obstacle::FlavorWithdrawn(flavor) | Obstacle::Mismatch(flavor, _) => {
@@ -125,8 +105,8 @@ impl Engine {
                 (Some(pair.flavor), Some(pair.resource))
             }
         };
-        let flavor = flavor.map(|id| self.names.flavors.name(id).to_string());
-        let resource = resource.map(|id| self.names.resources.name(id).to_string());
+        let flavor = flavor.map(|id| self.catalog.names.flavors.name(id).to_string());
+        let resource = resource.map(|id| self.catalog.names.resources.name(id).to_string());
         let [on, what] = [&flavor, &resource].map(|name| name.as_deref().unwrap_or_default());
         let quantity = |amount| Quantity::from_amount(what, amount);
         let (short, message, remedy) = match &cause.obstacle {
@@ -151,7 +131,7 @@ impl Engine {
                 format!("let the pods run on the nodes of flavor {on}"),
             ),
             &Obstacle::AboveCapacity { pair, request, capacity } => {
-                let bound = self.bound(&ledger.cleared(), tree_position.node, pair);
+                let bound = self.bound(&ledger.cleared(), position.node, pair);
                 let (short, request, capacity) =
                     (quantity(request - capacity), quantity(request), quantity(capacity));
                 (
@@ -165,31 +145,24 @@ impl Engine {
                 )
             }
             &Obstacle::Short { pair, missing } => {
-                let (left, short) =
-                    (ledger.bottleneck(tree_position.node, pair).1, quantity(missing));
+                let (left, short) = (ledger.bottleneck(position.node, pair).1, quantity(missing));
                 let to_free = quantity(missing - left.min(0));
+                let bound = self.bound(ledger, position.node, pair);
                 (
                     Some(short),
-                    format!(
-                        "{what} is {short} short: {}",
-                        self.bound(ledger, tree_position.node, pair)
-                    ),
+                    format!("{what} is {short} short: {bound}"),
                     format!("{to_free} {what} of flavor {on} must be freed, or added to the quota"),
                 )
             }
         };
         let pod_set = Some(cause.pod_set.to_string());
-        (
-            ObstacleView { pod_set, flavor, resource, short, message, ..ObstacleView::default() },
-            remedy,
-        )
+        (ObstacleView { pod_set, flavor, resource, short, message, ..Default::default() }, remedy)
     }
 
     /// Names the quota or limit that leaves the queue the least.
-    fn bound(&self, ledger: &Ledger, queue: QuotaNodeId, pair: FlavorResource) -> String {
+    fn bound(&self, ledger: &TreeUsage, queue: QuotaNodeId, pair: FlavorResource) -> String {
         let tree = ledger.tree();
-        let quantity =
-            |amount| Quantity::from_amount(self.names.resources.name(pair.resource), amount);
+        let quantity = |amount| self.catalog.names.quantity(pair.resource, amount);
         let (id, _) = ledger.bottleneck(queue, pair);
         let (node, used) = (tree.node(id), ledger.used(id, pair));
         let kind = if node.queue.is_some() { "ClusterQueue" } else { "cohort" };
@@ -205,11 +178,8 @@ impl Engine {
             let idle = ledger.unlent_and_free(other, pair);
             let is_apart = !tree.path(queue).any(|own| own == other);
             if idle > 0 && is_apart && tree.path(other).any(|above| above == id) {
-                text += &format!(
-                    "; the lendingLimit of {} keeps back {} more",
-                    lender.name,
-                    quantity(idle)
-                );
+                let (name, idle) = (&lender.name, quantity(idle));
+                text += &format!("; the lendingLimit of {name} keeps back {idle} more");
             }
         }
         text
@@ -224,7 +194,7 @@ impl Engine {
         let quantity = |amount| {
             Quantity::from_amount(obstruction.resource.as_deref().unwrap_or_default(), amount)
         };
-        let record = |holding: &HeldQuota| &self.workloads[holding.workload].record;
+        let record = |holding: &HeldQuota| &self.view.workloads[holding.workload].record;
         let user = |holding: &HeldQuota| record(holding).submitter().map(|it| it.user.clone());
         holdings.sort_by_key(|holding| (Reverse(holding.amount), &record(holding).key));
         let mut totals = BTreeMap::<_, Amount>::new();

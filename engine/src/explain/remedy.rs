@@ -2,8 +2,7 @@
 
 use sluice_crds::keys;
 
-use crate::WorkloadRecord;
-use crate::model::wait::Wait;
+use crate::model::{Wait, WorkloadRecord};
 
 pub(super) const IF_IT_LASTS: &str = "nothing. If this lasts, Sluice is not running, or has another configuration (pass it with --config)";
 

@@ -5,10 +5,8 @@ use serde::Serialize;
 use sluice_crds::{CheckState, keys};
 
 use super::Explanation;
-use crate::WorkloadRecord;
-use crate::capacity::hold::preemptor_uid;
-use crate::model::conditions::false_condition;
-use crate::model::wait::ON_HOLD;
+use crate::model::{ON_HOLD, WorkloadRecord, false_condition};
+use crate::queueing::preemptor_uid;
 
 /// The states that kueuectl shows.
 #[derive(

@@ -1,10 +1,10 @@
 //! A choice of flavors for a Workload.
 
-use sluice_crds::{Admission, PodSetAssignment, Quantity};
+use std::sync::Arc;
 
-use crate::capacity::quota::{FlavorResource, Usage};
-use crate::model::ids::Names;
-use crate::model::workload::Demand;
+use sluice_crds::{Admission, PodSetAssignment};
+
+use super::{Amount, Demand, FlavorResource, Names, PodSetShape, Usage};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Assignment {
@@ -28,29 +28,37 @@ impl Assignment {
     pub(crate) fn fits(&self) -> bool {
         self.contested.is_empty()
     }
+}
 
-    pub(crate) fn to_admission(&self, queue: &str, demand: &Demand, names: &Names) -> Admission {
-        let assignments =
-            demand.shape.pod_sets.iter().zip(&self.pod_sets).map(|(shape, choice)| {
-                let mut assignment = PodSetAssignment {
-                    name: shape.name.to_string(),
-                    count: Some(choice.count),
-                    ..Default::default()
-                };
-                for (pair, amount) in choice.usage.iter() {
-                    let resource = names.resources.name(pair.resource);
-                    assignment
-                        .flavors
-                        .insert(resource.to_string(), names.flavors.name(pair.flavor).to_string());
-                    assignment
-                        .resource_usage
-                        .insert(resource.to_string(), Quantity::from_amount(resource, amount));
-                }
-                assignment
-            });
-        Admission {
-            cluster_queue: Some(queue.to_owned()),
-            pod_set_assignments: assignments.collect(),
-        }
+/// A demand, with the flavors that were chosen for it.
+#[derive(Debug)]
+pub(crate) struct Grant {
+    pub(crate) demand: Arc<Demand>,
+    pub(crate) assignment: Assignment,
+}
+
+impl Grant {
+    pub(crate) fn to_admission(&self, queue: &str, names: &Names) -> Admission {
+        let assign = |(shape, choice): (&PodSetShape, &PodSetChoice)| {
+            pod_set_assignment(&shape.name, choice.count, choice.usage.iter(), names)
+        };
+        let pod_sets = self.demand.shape.pod_sets.iter().zip(&self.assignment.pod_sets);
+        let pod_set_assignments = pod_sets.map(assign).collect();
+        Admission { cluster_queue: Some(queue.to_owned()), pod_set_assignments }
     }
+}
+
+pub(crate) fn pod_set_assignment(
+    name: &str,
+    count: i32,
+    usage: impl Iterator<Item = (FlavorResource, Amount)>,
+    names: &Names,
+) -> PodSetAssignment {
+    let mut it = PodSetAssignment { name: name.into(), count: Some(count), ..Default::default() };
+    for (pair, amount) in usage {
+        let resource = names.resources.name(pair.resource).to_string();
+        it.flavors.insert(resource.clone(), names.flavors.name(pair.flavor).to_string());
+        it.resource_usage.insert(resource, names.quantity(pair.resource, amount));
+    }
+    it
 }

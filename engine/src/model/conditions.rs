@@ -51,17 +51,17 @@ pub(crate) fn whole_seconds(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
-pub(crate) fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
+pub(crate) fn find_condition<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
     conditions.iter().find(|condition| condition.type_ == kind)
 }
 
 pub(crate) fn true_condition<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
-    find(conditions, kind).filter(|condition| condition.status == "True")
+    find_condition(conditions, kind).filter(|condition| condition.status == "True")
 }
 
 pub(crate) fn false_condition<'a>(
     conditions: &'a [Condition],
     kind: &str,
 ) -> Option<&'a Condition> {
-    find(conditions, kind).filter(|condition| condition.status == "False")
+    find_condition(conditions, kind).filter(|condition| condition.status == "False")
 }

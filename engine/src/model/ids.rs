@@ -1,12 +1,15 @@
 //! Dense integer ids, which stand for names everywhere inside the engine.
 
+use std::collections::HashMap;
+use std::hash::Hash;
 use std::marker::PhantomData;
 use std::ops::{Index, IndexMut};
 
 use indexmap::IndexSet;
 use slab::Slab;
+use sluice_crds::{Quantity, ResourceList};
 
-use crate::Name;
+use super::{Amount, FlavorResource, Name};
 
 pub(crate) trait Id: Copy {
     fn from_index(index: usize) -> Self;
@@ -85,6 +88,86 @@ impl<I: Id, T> IndexMut<I> for Table<I, T> {
     }
 }
 
+/// A [`Table`] whose values are also found by a key.
+#[derive(Debug)]
+pub(crate) struct KeyedTable<K, I, T> {
+    values: Table<I, T>,
+    ids: HashMap<K, I>,
+}
+
+impl<K: Eq + Hash, I: Id, T> KeyedTable<K, I, T> {
+    pub(crate) fn id<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> Option<I>
+    where
+        K: std::borrow::Borrow<Q>,
+    {
+        self.ids.get(key).copied()
+    }
+
+    pub(crate) fn find(&self, key: &K) -> Option<&T> {
+        Some(&self.values[self.id(key)?])
+    }
+
+    /// The key must be new.
+    pub(crate) fn insert(&mut self, key: K, value: T) -> I {
+        *self.ids.entry(key).or_insert(self.values.insert(value))
+    }
+
+    pub(crate) fn remove(&mut self, key: &K) -> Option<T> {
+        Some(self.values.remove(self.ids.remove(key)?))
+    }
+}
+
+impl<K, I, T> Default for KeyedTable<K, I, T> {
+    fn default() -> Self {
+        Self { values: Table::default(), ids: HashMap::new() }
+    }
+}
+
+impl<K, I, T> std::ops::Deref for KeyedTable<K, I, T> {
+    type Target = Table<I, T>;
+
+    fn deref(&self) -> &Table<I, T> {
+        &self.values
+    }
+}
+
+impl<K, I, T> std::ops::DerefMut for KeyedTable<K, I, T> {
+    fn deref_mut(&mut self) -> &mut Table<I, T> {
+        &mut self.values
+    }
+}
+
+/// What one layer keeps for the ids of another layer's [`Table`]. Every id starts with the default.
+#[derive(Debug)]
+pub(crate) struct SideTable<I, T> {
+    values: Vec<T>,
+    default: T,
+    id: PhantomData<I>,
+}
+
+impl<I, T: Default> Default for SideTable<I, T> {
+    fn default() -> Self {
+        Self { values: Vec::new(), default: T::default(), id: PhantomData }
+    }
+}
+
+impl<I: Id, T> Index<I> for SideTable<I, T> {
+    type Output = T;
+
+    fn index(&self, id: I) -> &T {
+        self.values.get(id.index()).unwrap_or(&self.default)
+    }
+}
+
+impl<I: Id, T: Default> IndexMut<I> for SideTable<I, T> {
+    fn index_mut(&mut self, id: I) -> &mut T {
+        if id.index() >= self.values.len() {
+            self.values.resize_with(id.index() + 1, T::default);
+        }
+        &mut self.values[id.index()]
+    }
+}
+
 /// Gives each name an id that stays valid for good. It suits the few names of flavors and resources.
 #[derive(Debug)]
 pub(crate) struct Interner<I> {
@@ -116,4 +199,26 @@ impl<I> Default for Interner<I> {
 pub(crate) struct Names {
     pub(crate) flavors: Interner<FlavorId>,
     pub(crate) resources: Interner<ResourceId>,
+}
+
+impl Names {
+    pub(crate) fn intern_pair(&mut self, flavor: &str, resource: &str) -> FlavorResource {
+        let flavor = self.flavors.intern(flavor);
+        FlavorResource { flavor, resource: self.resources.intern(resource) }
+    }
+
+    pub(crate) fn find_pair(&self, flavor: &str, resource: &str) -> Option<FlavorResource> {
+        let flavor = self.flavors.find(flavor)?;
+        Some(FlavorResource { flavor, resource: self.resources.find(resource)? })
+    }
+
+    pub(crate) fn quantity(&self, resource: ResourceId, amount: Amount) -> Quantity {
+        Quantity::from_amount(self.resources.name(resource), amount)
+    }
+
+    pub(crate) fn list(&self, amounts: impl Iterator<Item = (ResourceId, Amount)>) -> ResourceList {
+        amounts
+            .map(|(id, it)| (self.resources.name(id).to_string(), self.quantity(id, it)))
+            .collect()
+    }
 }

@@ -1,9 +1,41 @@
 //! The data that the rest of the engine works on: ids, settings, Workloads and reasons for waiting.
 
-pub(crate) mod conditions;
-pub(crate) mod ids;
-pub(crate) mod key;
-pub(crate) mod pool;
-pub(crate) mod settings;
-pub(crate) mod wait;
-pub(crate) mod workload;
+mod assignment;
+mod conditions;
+mod ids;
+mod key;
+mod limits;
+mod pool;
+mod requests;
+mod settings;
+mod usage;
+mod wait;
+mod workload;
+
+pub(crate) use self::assignment::{Assignment, Grant, PodSetChoice, pod_set_assignment};
+pub(crate) use self::conditions::{
+    ConditionSetter, false_condition, shortened, true_condition, whole_seconds,
+};
+pub(crate) use self::ids::{
+    ClassId, FlavorId, Id, Interner, KeyedTable, LocalQueueId, Names, QueueId, QuotaNodeId,
+    ResourceId, SideTable, Table, TreeId, WorkloadId,
+};
+pub use self::key::{Name, ObjectKey};
+pub(crate) use self::limits::{
+    Account, AppliedLimits, ExceededLimit, Identity, Limit, Measure, bounded,
+};
+pub use self::pool::Pool;
+pub use self::requests::{AddedRequests, Requests};
+pub(crate) use self::requests::{PODS, RESOURCE_CLAIMS};
+pub(crate) use self::settings::{Settings, after, seconds};
+pub(crate) use self::usage::{Amount, FlavorResource, Tally, Usage, stored_amount};
+pub(crate) use self::wait::{
+    Cause, DEVICE_CLAIMS, GATED, Mismatch, ON_HOLD, Obstacle, Wait, same_message,
+};
+pub(crate) use self::workload::{
+    ADMISSION_CHECK, Base, DEACTIVATED_DUE_TO, Demand, Environment, LeftoverMark, LimitRanges,
+    NodeRequirement, PODS_READY_TIMEOUT, PodToleration, Shape, WAIT_FOR_RECOVERY, WAIT_FOR_START,
+    execution_deadline, parsed, pods_ready_deadline, pods_ready_review, queued_since,
+    retention_deadline,
+};
+pub use self::workload::{PodSetShape, PodShape, WorkloadRecord};

@@ -1,25 +1,26 @@
 //! What some pods request together.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 use std::iter::Sum;
 
 use sluice_crds::config::Resources;
 use sluice_crds::{Quantity, ResourceList};
 
-use crate::capacity::quota::{Amount, MAX_AMOUNT, stored_amount};
-use crate::model::workload::{Environment, charged_requests};
-use crate::{Name, PodShape};
+use super::usage::MAX_AMOUNT;
+use super::workload::charged_requests;
+use super::{Amount, Environment, Name, PodShape, stored_amount};
 
 /// Stands among the resources for a pod's device claims, which no quota covers.
 pub(crate) const RESOURCE_CLAIMS: &str = "resourceClaims";
-pub(super) const PODS: &str = "pods";
+pub(crate) const PODS: &str = "pods";
 
 /// The value of the annotation `sluice.dev/added-requests`, by pod set.
 pub type AddedRequests = BTreeMap<String, ResourceList>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Requests {
-    pub(super) pods: i32,
+    pub(crate) pods: i32,
     /// Sorted by resource, and each above zero.
     amounts: Vec<(Name, Amount)>,
 }
@@ -32,7 +33,7 @@ impl Requests {
         Self::in_environment(pod, &environment).unwrap_or(Self { pods: 1, amounts: Vec::new() })
     }
 
-    pub(super) fn in_environment(pod: &PodShape, environment: &Environment<'_>) -> Option<Self> {
+    pub(crate) fn in_environment(pod: &PodShape, environment: &Environment<'_>) -> Option<Self> {
         let mut requests = Self::from_list(1, &charged_requests(pod, environment).ok()?);
         requests.increase(&RESOURCE_CLAIMS.into(), pod.claim_count().try_into().ok()?);
         Some(requests)
@@ -90,12 +91,12 @@ impl Requests {
     }
 
     /// The amounts, and the pods themselves, of which a queue may have a quota too.
-    pub(super) fn with_pods(&self) -> impl Iterator<Item = (&str, Amount)> {
+    pub(crate) fn with_pods(&self) -> impl Iterator<Item = (&str, Amount)> {
         let pods = (self.pods > 0).then_some((PODS, self.pods.into()));
         self.amounts().map(|(name, amount)| (&**name, amount)).chain(pods)
     }
 
-    pub(super) fn plus(&self, other: &Self) -> Self {
+    pub(crate) fn plus(&self, other: &Self) -> Self {
         [self, other].into_iter().sum()
     }
 

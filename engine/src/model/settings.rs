@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use sluice_crds::config::{
-    AdmissionFairSharing, Configuration, FairSharing, Resources, WaitForPodsReady,
-    WorkloadRetention,
+    AdmissionFairSharing, Configuration, FairSharing, QuotaCheckStrategy, Resources,
+    WaitForPodsReady, WorkloadRetention,
 };
 
 #[derive(Debug, Default)]
@@ -28,6 +28,11 @@ impl Settings {
             resources: config.resources.clone(),
             retention: config.object_retention_policies.workloads,
         }
+    }
+
+    /// Whether pods may use a resource that their queue does not cover.
+    pub(crate) fn ignores_uncovered(&self) -> bool {
+        self.resources.quota_check_strategy == QuotaCheckStrategy::IgnoreUndeclared
     }
 }
 

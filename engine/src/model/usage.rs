@@ -1,8 +1,10 @@
 //! Amounts of resources, by flavor.
 
+use std::hash::Hash;
+
 use sluice_crds::Quantity;
 
-use crate::model::ids::{FlavorId, ResourceId};
+use super::{FlavorId, ResourceId};
 
 /// Milli-units for `cpu`, whole units for the rest.
 ///

@@ -2,13 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sluice_crds::Quantity;
-
-use crate::Name;
-use crate::capacity::limits::ExceededLimit;
-use crate::capacity::quota::{Amount, FlavorResource};
-use crate::catalog::flavor::Mismatch;
-use crate::model::ids::{FlavorId, Names, ResourceId};
+use super::{Amount, ExceededLimit, FlavorId, FlavorResource, Name, Names, ResourceId};
 
 /// The names of the variants are the `cause` in the JSON of `sluice explain`.
 #[derive(Clone, Debug, PartialEq, strum::IntoStaticStr, strum::VariantNames)]
@@ -76,6 +70,14 @@ pub(crate) enum Obstacle {
         pair: FlavorResource,
         missing: Amount,
     },
+}
+
+/// Why a pod cannot run on a flavor's nodes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Mismatch {
+    /// The taint, as kubectl writes it.
+    Taint(String),
+    Affinity,
 }
 
 pub(crate) const GATED: &str = "AdmissionGated";
@@ -153,8 +155,7 @@ impl Wait {
                 describe(causes, names)
             ),
             Self::QuotaClaimed => {
-                "Workload no longer fits: the free quota is kept for the head of another ClusterQueue in the cohort"
-                    .into()
+                "Workload no longer fits: the free quota is kept for the head of another ClusterQueue in the cohort".into()
             }
         }
     }
@@ -174,41 +175,36 @@ impl Cause {
 
 impl Obstacle {
     fn describe(&self, names: &Names) -> String {
-        let place = |pair: &FlavorResource| {
-            format!(
-                "{} in flavor {}",
-                names.resources.name(pair.resource),
-                names.flavors.name(pair.flavor)
-            )
-        };
-        let quantity = |pair: &FlavorResource, amount: &Amount| {
-            Quantity::from_amount(names.resources.name(pair.resource), *amount)
+        let resource = |id: &ResourceId| names.resources.name(*id);
+        let flavor = |id: &FlavorId| names.flavors.name(*id);
+        let place = |it: &FlavorResource| {
+            format!("{} in flavor {}", resource(&it.resource), flavor(&it.flavor))
         };
         match self {
-            Self::NotCovered(resource) => {
-                format!("resource {} unavailable in ClusterQueue", names.resources.name(*resource))
+            Self::NotCovered(id) => {
+                format!("resource {} unavailable in ClusterQueue", resource(id))
             }
-            Self::FlavorWithdrawn(flavor) => format!(
+            Self::FlavorWithdrawn(id) => format!(
                 "flavor {}, which its pods run on, is no longer in the ClusterQueue",
-                names.flavors.name(*flavor)
+                flavor(id)
             ),
-            Self::Mismatch(flavor, Mismatch::Taint(taint)) => {
-                format!("untolerated taint {taint} in flavor {}", names.flavors.name(*flavor))
+            Self::Mismatch(id, Mismatch::Taint(taint)) => {
+                format!("untolerated taint {taint} in flavor {}", flavor(id))
             }
-            Self::Mismatch(flavor, Mismatch::Affinity) => {
-                format!("flavor {} doesn't match node affinity", names.flavors.name(*flavor))
+            Self::Mismatch(id, Mismatch::Affinity) => {
+                format!("flavor {} doesn't match node affinity", flavor(id))
             }
             Self::AboveCapacity { pair, request, capacity } => format!(
                 "insufficient quota for {}, request ({}) > maximum capacity ({})",
                 place(pair),
-                quantity(pair, request),
-                quantity(pair, capacity)
+                names.quantity(pair.resource, *request),
+                names.quantity(pair.resource, *capacity)
             ),
             Self::Short { pair, missing } => {
+                let missing = names.quantity(pair.resource, *missing);
                 format!(
-                    "insufficient unused quota for {}, {}{SHORTFALL_SUFFIX}",
-                    place(pair),
-                    quantity(pair, missing)
+                    "insufficient unused quota for {}, {missing}{SHORTFALL_SUFFIX}",
+                    place(pair)
                 )
             }
         }

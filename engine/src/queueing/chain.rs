@@ -24,7 +24,7 @@ impl Chain {
     }
 
     /// Whether this Workload needs a higher priority to reclaim from that one.
-    pub(super) fn must_outrank(self, holder: Self) -> bool {
+    pub(crate) fn must_outrank(self, holder: Self) -> bool {
         self.is_too_long() && holder.0 > 0
     }
 }

@@ -6,13 +6,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use sluice_crds::config::AdmissionFairSharing;
-use sluice_crds::{AdmissionFairSharingStatus, Quantity, ResourceList};
+use sluice_crds::{AdmissionFairSharingStatus, LocalQueue, Quantity, ResourceList};
 
-use crate::capacity::quota::Usage;
-use crate::model::conditions::whole_seconds;
-use crate::model::ids::{LocalQueueId, Names};
-use crate::model::settings::after;
-use crate::{Engine, Name};
+use super::Queueing;
+use crate::capacity::Totals;
+use crate::model::{LocalQueueId, Name, Names, Usage, after, whole_seconds};
 
 /// Plain units, such as cores and bytes, by resource.
 type Units = BTreeMap<Name, f64>;
@@ -24,36 +22,28 @@ pub(crate) struct Consumption {
 }
 
 impl Consumption {
-    pub(crate) fn restore(stored: &AdmissionFairSharingStatus) -> Self {
-        let consumed = stored
-            .consumed_resources
-            .iter()
-            .map(|(name, amount)| (name.as_str().into(), amount.to_f64().max(0.0)));
-        Self { consumed: consumed.collect(), sampled: Some(stored.last_update.0) }
+    pub(super) fn restore(queue: &LocalQueue) -> Option<Self> {
+        let stored = stored_status(queue)?;
+        let amounts = stored.consumed_resources.iter();
+        let consumed = amounts.map(|(name, it)| (name.as_str().into(), it.to_f64().max(0.0)));
+        Some(Self { consumed: consumed.collect(), sampled: Some(stored.last_update.0) })
     }
 
     /// An idle queue keeps its `lastUpdate`, so that it is not written to.
-    pub(crate) fn status(
-        &self,
-        stored: Option<&AdmissionFairSharingStatus>,
-        now: Timestamp,
-    ) -> AdmissionFairSharingStatus {
-        let consumed_resources: ResourceList = self
-            .consumed
-            .iter()
-            .map(|(name, &amount)| (name.to_string(), Quantity::from_f64(amount)))
-            .collect();
-        let unchanged = stored.filter(|stored| stored.consumed_resources == consumed_resources);
+    pub(crate) fn status(&self, queue: &LocalQueue, now: Timestamp) -> AdmissionFairSharingStatus {
+        let amounts = self.consumed.iter();
+        let consumed_resources: ResourceList =
+            amounts.map(|(name, &it)| (name.to_string(), Quantity::from_f64(it))).collect();
+        let unchanged =
+            stored_status(queue).filter(|stored| stored.consumed_resources == consumed_resources);
         let last_update = unchanged
             .map_or(whole_seconds(self.sampled.unwrap_or(now)), |stored| stored.last_update.0);
         AdmissionFairSharingStatus { consumed_resources, last_update: Time(last_update) }
     }
 
     fn sample(&mut self, in_use: &Units, now: Timestamp, policy: &AdmissionFairSharing) {
-        let elapsed = self
-            .sampled
-            .replace(now)
-            .and_then(|last| Duration::try_from(now.duration_since(last)).ok());
+        let last = self.sampled.replace(now);
+        let elapsed = last.and_then(|last| Duration::try_from(now.duration_since(last)).ok());
         let alpha = alpha(elapsed.unwrap_or_default(), policy);
         let kept = if policy.usage_half_life_time.is_zero() { 0.0 } else { 1.0 - alpha };
         self.consumed.values_mut().for_each(|amount| *amount *= kept);
@@ -61,18 +51,16 @@ impl Consumption {
     }
 }
 
-impl Engine {
+impl Queueing {
     /// Samples every LocalQueue, once per interval.
     pub(crate) fn sample_consumption(&mut self) {
-        let Some(policy) = &self.settings.admission_fair_sharing else {
-            return;
-        };
+        let Some(policy) = &self.catalog.settings.admission_fair_sharing else { return };
         if self.next_sample.is_some_and(|due| due > self.now) {
             return;
         }
         // The stored usage is kept at startup, so that a restart alone changes nothing.
         if self.next_sample.replace(after(self.now, policy.usage_sampling_interval)).is_some() {
-            for id in self.local_queues.ids_where(|queue| queue.config.is_some()) {
+            for id in self.catalog.local_queues.ids_where(|queue| queue.config.is_some()) {
                 self.consume(id, &Usage::default());
             }
         }
@@ -81,61 +69,42 @@ impl Engine {
     /// Samples the LocalQueue, and charges it up front for `admitted`, so that one queue cannot fill
     /// the ClusterQueue between two samples.
     pub(crate) fn consume(&mut self, id: LocalQueueId, admitted: &Usage) {
-        let Some(policy) = &self.settings.admission_fair_sharing else {
-            return;
-        };
-        let queue = &mut self.local_queues[id];
-        queue.consumption.sample(
-            &units(&queue.counters.admitted.usage, &self.names),
-            self.now,
-            policy,
-        );
-        add(
-            &mut queue.consumption.consumed,
-            &units(admitted, &self.names),
-            alpha(policy.usage_sampling_interval, policy),
-        );
+        let Some(policy) = &self.catalog.settings.admission_fair_sharing else { return };
+        let (consumption, names) = (&mut self.local_queues[id].consumption, &self.catalog.names);
+        let in_use = units(&self.capacity.local_totals(id).admitted.usage, names);
+        consumption.sample(&in_use, self.now, policy);
+        let share = alpha(policy.usage_sampling_interval, policy);
+        add(&mut consumption.consumed, &units(admitted, names), share);
         self.touched.local_queues.insert(id);
         self.rank_local_queue(id);
     }
 
     /// Tells the pending queue how much the LocalQueue has used, counting reservations that await admission.
     pub(crate) fn rank_local_queue(&mut self, id: LocalQueueId) {
-        let local = &mut self.local_queues[id];
-        let (Some(policy), Some(config)) = (&self.settings.admission_fair_sharing, local.config)
-        else {
-            return;
-        };
+        let Some(policy) = &self.catalog.settings.admission_fair_sharing else { return };
+        let Some(config) = self.catalog.local_queues[id].config else { return };
+        let consumption = &mut self.local_queues[id].consumption;
         if self.started {
-            local.consumption.sampled.get_or_insert(self.now);
+            consumption.sampled.get_or_insert(self.now);
         }
-        let mut used = local.consumption.consumed.clone();
-        let mut reserved_only = local.counters.reserved.usage.clone();
-        local
-            .counters
-            .admitted
-            .usage
-            .iter()
-            .for_each(|(pair, amount)| reserved_only.add(pair, -amount));
-        add(
-            &mut used,
-            &units(&reserved_only, &self.names),
-            alpha(policy.usage_sampling_interval, policy),
-        );
-        let weighted = used
-            .iter()
-            .map(|(name, amount)| amount * policy.resource_weights.get(&**name).unwrap_or(&1.0));
+        let Totals { reserved, admitted } = self.capacity.local_totals(id);
+        let reserved_only = units(&reserved.usage.beyond(&admitted.usage), &self.catalog.names);
+        let mut used = consumption.consumed.clone();
+        add(&mut used, &reserved_only, alpha(policy.usage_sampling_interval, policy));
+        let weight = |name: &str| policy.resource_weights.get(name).unwrap_or(&1.0);
+        let weighted = used.iter().map(|(name, amount)| amount * weight(name));
         let usage = if config.weight > 0.0 {
             weighted.fold(0.0, |sum, amount| sum + amount) / config.weight
         } else {
             f64::INFINITY
         };
-        let queue = &mut self.queues[config.queue];
-        queue.pending_queue.set_usage(id, Some(usage));
-        if let Some(tree_position) = queue.tree_position {
-            self.trees.notify(tree_position, config.queue);
-        }
+        self.queues[config.queue].pending_queue.set_usage(id, Some(usage));
+        self.notify(config.queue);
     }
+}
+
+fn stored_status(queue: &LocalQueue) -> Option<&AdmissionFairSharingStatus> {
+    queue.status.as_ref()?.fair_sharing.as_ref()?.admission_fair_sharing_status.as_ref()
 }
 
 /// The weight that a sample gets, when it stands for `elapsed`.

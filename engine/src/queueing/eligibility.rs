@@ -4,44 +4,35 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use by_address::ByAddress;
-use kube::core::SelectorExt;
+use kube::core::{Selector, SelectorExt};
 use sluice_crds::{StopPolicy, keys};
 
-use crate::Engine;
-use crate::model::conditions;
-use crate::model::ids::{QueueId, WorkloadId};
-use crate::model::wait::Wait;
-use crate::model::workload::{Demand, Environment};
-use crate::queueing::entry::{Entry, QueueState};
-use crate::queueing::pending_queue::{ClassKey, Rank};
-use crate::status::lifecycle::queued_since;
+use super::pending_queue::ClassKey;
+use super::{Entry, QueueState, Queueing, Rank, View};
+use crate::model::{QueueId, Wait, WorkloadId, false_condition, queued_since};
 
 /// Where a Workload without a reservation belongs. The reason is absent where its status has one.
-pub(crate) enum Eligibility {
+pub(super) enum Eligibility {
     Excluded(Option<Wait>),
     Deferred(QueueId, Option<Wait>),
     Eligible(QueueId),
 }
 
-impl Engine {
-    pub(crate) fn eligibility(&self, entry: &Entry) -> Eligibility {
+impl View<'_> {
+    pub(super) fn eligibility(&self, entry: &Entry) -> Eligibility {
         let record = &entry.record;
         let conditions = &record.status.conditions;
         let lacks_pods = record.true_condition(keys::WAITING_FOR_REPLACEMENT_PODS).is_some();
 
-        if !record.active
-            || record.deleting
-            || record.is_finished()
-            || record.is_on_hold()
-            || lacks_pods
-        {
+        let has_ended = record.deleting || record.is_finished();
+        if !record.active || has_ended || record.is_on_hold() || lacks_pods {
             return Eligibility::Excluded(None);
         }
         if let Some(gates) = &record.gates {
             return Eligibility::Excluded(Some(Wait::Gated(gates.clone())));
         }
         let name = || record.queue_name.clone();
-        let queue = match self.local_queues[entry.local_queue].config {
+        let queue = match self.catalog.local_queues[entry.local_queue].config {
             None if record.queue_name.is_empty() => {
                 return Eligibility::Excluded(Some(Wait::NoQueueName));
             }
@@ -52,10 +43,11 @@ impl Engine {
             Some(config) => config.queue,
         };
         let selector =
-            self.queues[queue].config.as_ref().and_then(|config| config.namespaces.as_ref());
+            self.catalog.queues[queue].config.as_ref().and_then(|it| it.namespaces.as_ref());
         let labels = self.catalog.namespace_labels.get(&record.key.namespace);
+        let selects = |it: &Selector| it.selects_all() || labels.is_some_and(|all| it.matches(all));
 
-        if conditions::false_condition(conditions, keys::REQUEUED).is_some()
+        if false_condition(conditions, keys::REQUEUED).is_some()
             || record.true_condition(keys::DEACTIVATION_TARGET).is_some()
             || record.requeue_at().is_some_and(|due| due > self.now)
         {
@@ -66,15 +58,36 @@ impl Engine {
             Eligibility::Deferred(queue, Some(Wait::CheckFailed(check.name.clone())))
         } else if let Some(message) = self.refusal(entry) {
             Eligibility::Deferred(queue, Some(Wait::Refused(message.clone())))
-        } else if !selector.is_some_and(|selector| {
-            selector.selects_all() || labels.is_some_and(|l| selector.matches(l))
-        }) {
+        } else if !selector.is_some_and(selects) {
             Eligibility::Deferred(queue, Some(Wait::NamespaceNotSelected))
         } else {
             Eligibility::Eligible(queue)
         }
     }
 
+    /// Why the Workload waits. Absent where its status has the reason.
+    pub(crate) fn wait(&self, entry: &Entry) -> Option<Wait> {
+        let (id, verdict) = match (&entry.queue_state, self.eligibility(entry)) {
+            (QueueState::Reserved(_), _) | (_, Eligibility::Deferred(_, None)) => return None,
+            (_, Eligibility::Excluded(wait)) => return wait,
+            (_, Eligibility::Deferred(queue, wait)) => (queue, wait),
+            (QueueState::Waiting { queue, class, .. }, _) => {
+                (*queue, self.queues[*queue].pending_queue.class(*class).verdict().cloned())
+            }
+            (_, Eligibility::Eligible(queue)) => (queue, None),
+        };
+        let verdict = match verdict {
+            Some(Wait::Unassignable(causes)) if entry.chain.is_too_long() => {
+                Some(Wait::ChainCut(causes))
+            }
+            other => other,
+        };
+        let queue = &self.catalog.queues[id];
+        queue.inactive_wait().or(verdict).or_else(|| Some(Wait::Behind(queue.name.clone())))
+    }
+}
+
+impl Queueing {
     /// Leaves a Workload that is already at the right rank in the pending queue, with the verdict on its class.
     pub(crate) fn enqueue(&mut self, id: WorkloadId, queue: QueueId) {
         let entry = &self.workloads[id];
@@ -84,52 +97,33 @@ impl Engine {
             self.end_hold(id);
         }
         let Entry { record, local_queue, queue_state, hold, chain, .. } = &self.workloads[id];
-        let base = self.base(&self.workloads[id], queue);
-        let applied_limits = self.queues[queue].applied_limits(&record.identity).map(Arc::new);
+        let base = self.view().base(&self.workloads[id], queue);
+        let limits = self.catalog.queues[queue].applied_limits(&record.identity).map(Arc::new);
         let key = ClassKey {
-            applied_limits: applied_limits.clone(),
+            limits: limits.clone(),
             shape: ByAddress(record.shape.clone()),
             priority: record.priority,
             local_queue: *local_queue,
-            has_own_sub_queue: self.queues[queue].orders_by_usage(),
+            has_own_sub_queue: self.catalog.queues[queue].orders_by_usage(),
             only_member: (hold.is_some() || base.is_some() || chain.is_too_long()).then_some(id),
         };
         let rank = Rank {
             is_sticky: Reverse(self.queues[queue].sticky == Some(id)),
             priority: Reverse(record.priority),
-            since: queued_since(record, &self.settings),
+            since: queued_since(record, &self.catalog.settings),
             uid: record.uid.clone(),
             workload: id,
         };
         if let QueueState::Waiting { queue: at, class, rank: held } = queue_state
             && (*at, held) == (queue, &rank)
-            && self.queues[queue].pending_queue.class(*class).key == key
-            && self.queues[queue]
-                .pending_queue
-                .class(*class)
-                .demand
-                .as_ref()
-                .ok()
-                .is_none_or(|demand| demand.base == base)
+            && let class = self.queues[queue].pending_queue.class(*class)
+            && class.key == key
+            && class.demand.iter().all(|demand| demand.base == base)
         {
             return;
         }
         self.leave_state(id);
-        let record = &self.workloads[id].record;
-        let environment = Environment {
-            limit_ranges: self.catalog.limit_ranges.get(&record.key.namespace),
-            overheads: &self.catalog.overheads,
-            resources: &self.settings.resources,
-        };
-        let demand = || {
-            Demand::new(
-                &record.shape,
-                base,
-                applied_limits,
-                &environment,
-                &mut self.names.resources,
-            )
-        };
+        let demand = || self.catalog.demand(&self.workloads[id].record, base, limits);
         let class = self.queues[queue].pending_queue.insert(key, rank.clone(), demand);
         self.enter_state(id, QueueState::Waiting { queue, class, rank });
     }

@@ -1,15 +1,17 @@
-//! All that the engine holds about one Workload.
+//! All that the engine holds about one Workload, and about the Workloads of one queue.
 
+use indexmap::IndexSet;
 use jiff::Timestamp;
+use sluice_crds::Admission;
 
-use crate::capacity::hold::{Hold, Preemption};
-use crate::capacity::real_pods::RealPodsState;
-use crate::capacity::reservation::{Grant, Reservation, ReservationPhase};
-use crate::model::ids::{ClassId, LocalQueueId, QueueId, WorkloadId};
-use crate::queueing::pending_queue::Rank;
-use crate::queueing::refusal::Refusal;
-use crate::schedule::preempt::Chain;
-use crate::{ObjectKey, WorkloadRecord};
+use super::consumption::Consumption;
+use super::hold::Hold;
+use super::preemption::Preemption;
+use super::refusal::Refusal;
+use super::timers::Timer;
+use super::{Chain, PendingQueue, Rank};
+use crate::capacity::{RealPodsState, Reservation, ReservationPhase};
+use crate::model::{ClassId, Grant, LocalQueueId, ObjectKey, QueueId, WorkloadId, WorkloadRecord};
 
 #[derive(Debug)]
 pub(crate) struct Entry {
@@ -27,8 +29,8 @@ pub(crate) struct Entry {
     pub(crate) real: Option<Box<RealPodsState>>,
     /// The stand-in for pods that the Workload's owner has adopted, and that the Workload is to take over.
     pub(crate) adopted: Option<Box<ObjectKey>>,
-    /// The Workload's entry in the engine's timers.
-    pub(crate) deadline: Option<Timestamp>,
+    /// The earliest of the Workload's timers. The next is set when this one has run.
+    pub(super) timer: Option<Timer>,
 }
 
 #[derive(Debug, Default)]
@@ -46,6 +48,26 @@ pub(crate) enum QueueState {
     Reserved(Reservation),
 }
 
+#[derive(Debug, Default)]
+pub(crate) struct QueueEntry {
+    /// The number of Workloads that wait or are deferred.
+    pub(crate) pending: i32,
+    pub(crate) pending_queue: PendingQueue,
+    /// The Workloads that hold quota here.
+    pub(crate) holders: IndexSet<WorkloadId>,
+    /// The waiting Workloads for which quota is held.
+    pub(crate) preemptors: IndexSet<WorkloadId>,
+    pub(super) sticky: Option<WorkloadId>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct LocalQueueEntry {
+    pub(crate) pending: i32,
+    /// Every Workload that names this queue, in whatever state.
+    pub(super) members: IndexSet<WorkloadId>,
+    pub(crate) consumption: Consumption,
+}
+
 impl Entry {
     pub(crate) fn new(record: WorkloadRecord, local_queue: LocalQueueId) -> Self {
         Self {
@@ -59,7 +81,7 @@ impl Entry {
             chain: Chain::default(),
             real: None,
             adopted: None,
-            deadline: None,
+            timer: None,
         }
     }
 
@@ -67,12 +89,10 @@ impl Entry {
     pub(crate) fn builds_on(&self) -> Option<&ObjectKey> {
         self.record.replaces.as_ref().or(self.adopted.as_deref())
     }
-}
 
-impl QueueState {
     pub(crate) fn reservation(&self) -> Option<&Reservation> {
-        match self {
-            Self::Reserved(reservation) => Some(reservation),
+        match &self.queue_state {
+            QueueState::Reserved(reservation) => Some(reservation),
             _ => None,
         }
     }
@@ -82,5 +102,20 @@ impl QueueState {
             ReservationPhase::Assumed(grant) => Some(grant),
             _ => None,
         }
+    }
+
+    /// The reservation under which the Workload's owner may run now.
+    pub(crate) fn admission(&self) -> Option<&Admission> {
+        self.reservation().filter(|held| held.admitted && held.is_sound())?;
+        self.record.reservation()
+    }
+
+    /// When the eviction from its reservation was decided.
+    pub(crate) fn evicted_at(&self) -> Option<Timestamp> {
+        self.reservation()?.evicted_at
+    }
+
+    pub(crate) fn is_waiting(&self) -> bool {
+        matches!(self.queue_state, QueueState::Waiting { .. })
     }
 }

@@ -1,25 +1,17 @@
 //! Quota that a preemption frees is held for the preemptor.
 
 use std::collections::HashMap;
+use std::mem;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use sluice_crds::{QueueingStrategy, keys};
 
-use crate::capacity::limits::Charge;
-use crate::capacity::quota::QuotaTree;
-use crate::capacity::reservation::Grant;
-use crate::model::conditions::whole_seconds;
-use crate::model::ids::{QueueId, QuotaNodeId, TreeId, WorkloadId};
-use crate::model::settings::after;
-use crate::queueing::entry::QueueState;
-use crate::schedule::preempt::{Reason, Victim};
-use crate::{Engine, ObjectKey};
+use super::{Entry, QueueState, Queueing, preemptor_uid};
+use crate::model::{Grant, QueueId, TreeId, WorkloadId, after};
 
 /// How long after an eviction its victim is waited for.
 pub(crate) const HOLD_LIMIT: Duration = Duration::from_mins(5);
-
-const MESSAGE_START: &str = "Preempted to accommodate a workload (UID: ";
 
 #[derive(Debug)]
 pub(crate) struct Hold {
@@ -30,64 +22,7 @@ pub(crate) struct Hold {
     pub(crate) until: Timestamp,
 }
 
-/// An eviction that is decided, and not yet seen in the API server.
-#[derive(Debug)]
-pub(crate) struct Preemption {
-    pub(crate) preemptor: ObjectKey,
-    pub(crate) reason: Reason,
-    pub(crate) message: String,
-    pub(crate) decided: Timestamp,
-}
-
-impl Engine {
-    /// Evicts the victims, and holds what they free.
-    pub(crate) fn preempt(
-        &mut self,
-        id: WorkloadId,
-        queue: QueueId,
-        grant: Grant,
-        victims: &[Victim],
-    ) {
-        let Some(tree_position) = self.queues[queue].tree_position else {
-            return;
-        };
-        let tree = self.trees.all[tree_position.tree].capacity.tree().clone();
-        let preemptor = &self.workloads[id].record;
-        let (key, job_uid) =
-            (preemptor.key.clone(), preemptor.job_uid.as_deref().unwrap_or("UNKNOWN"));
-        let who = format!("{MESSAGE_START}{}, JobUID: {job_uid})", preemptor.uid);
-        let (decided, mut last_eviction) = (whole_seconds(self.now), Timestamp::MIN);
-        let chain = self.workloads[id].chain.extended();
-        for victim in victims {
-            let entry = &mut self.workloads[victim.workload];
-            let QueueState::Reserved(reservation) = &mut entry.queue_state else {
-                continue;
-            };
-            if reservation.evicted_at.is_none() {
-                let (why, ours, theirs) = (
-                    victim.reason.explanation(),
-                    path(&tree, tree_position.node),
-                    path(&tree, victim.node),
-                );
-                let message =
-                    format!("{who} due to {why}; preemptor path: {ours}; preemptee path: {theirs}");
-                entry.preemption = Some(Box::new(Preemption {
-                    preemptor: key.clone(),
-                    reason: victim.reason,
-                    message,
-                    decided,
-                }));
-                entry.chain = chain;
-                self.touched.decided.push_back(victim.workload);
-            }
-            last_eviction = last_eviction.max(*reservation.evicted_at.get_or_insert(decided));
-        }
-        self.hold(id, queue, victims.iter().map(|victim| victim.workload).collect(), last_eviction);
-        self.promise_victims(id, tree_position.tree);
-        self.set_held_grant(id, Some(grant));
-        self.trees.all[tree_position.tree].worklist.revisit_on_wake(queue);
-    }
-
+impl Queueing {
     /// Finds the preemptions that were under way when the last operator stopped.
     pub(crate) fn rebuild_holds(&mut self) {
         let mut by_preemptor: HashMap<&str, Vec<(WorkloadId, Timestamp)>> = HashMap::new();
@@ -106,14 +41,10 @@ impl Engine {
                 continue;
             };
             // A preemptor that has been evicted since has already used the quota that was held for it.
-            let served = entry
-                .record
-                .true_condition(keys::EVICTED)
-                .map(|evicted| evicted.last_transition_time.0);
-            let current = victims
-                .iter()
-                .filter(|&&(_, time)| Some(time) >= served && after(time, HOLD_LIMIT) > self.now);
-            let (victims, times): (Vec<_>, Vec<_>) = current.copied().unzip();
+            let served = entry.record.true_since(keys::EVICTED);
+            let is_current = |time| Some(time) >= served && after(time, HOLD_LIMIT) > self.now;
+            let (victims, times): (Vec<_>, Vec<_>) =
+                victims.iter().copied().filter(|&(_, time)| is_current(time)).unzip();
             found.extend(times.into_iter().max().map(|last| (last, id, *queue, victims)));
         }
         found.sort_unstable();
@@ -125,13 +56,11 @@ impl Engine {
     /// Takes the hold's victims out of `planned`, those that have yet to release their quota.
     pub(crate) fn promise_victims(&mut self, id: WorkloadId, tree: TreeId) {
         for victim in self.victims_of(id) {
-            let reservation =
-                self.workloads.get(victim).and_then(|entry| entry.queue_state.reservation());
-            let tree_position = reservation
-                .filter(|held| held.evicted_at.is_some())
-                .and_then(|held| self.queues[held.queue].tree_position);
-            if tree_position.is_some_and(|tree_position| tree_position.tree == tree)
-                && self.workloads[victim].promised_to.is_none()
+            let entry = self.workloads.get(victim).filter(|entry| entry.promised_to.is_none());
+            let held = entry.and_then(Entry::reservation).filter(|held| held.evicted_at.is_some());
+            if held
+                .and_then(|it| self.capacity.position(it.queue))
+                .is_some_and(|at| at.tree == tree)
             {
                 self.set_promise(victim, Some(id));
             }
@@ -141,13 +70,13 @@ impl Engine {
     /// Has the preemptor wait, besides, for every evicted Workload in the tree whose quota is promised
     /// to no preemptor. The preemptor may have counted on the victims of a hold that has ended since.
     pub(crate) fn adopt_victims(&mut self, id: WorkloadId, tree: TreeId) {
-        let queues = self.trees.all[tree].capacity.tree().queues();
+        let queues = self.capacity.tree(tree).queues();
         let holders = queues.flat_map(|(_, queue)| &self.queues[queue].holders);
         let orphans = holders.copied().filter(|&holder| {
             let entry = &self.workloads[holder];
-            let evicted_at = entry.queue_state.reservation().and_then(|held| held.evicted_at);
+
             entry.promised_to.is_none()
-                && evicted_at.is_some_and(|evicted| after(evicted, HOLD_LIMIT) > self.now)
+                && entry.evicted_at().is_some_and(|at| after(at, HOLD_LIMIT) > self.now)
         });
         let orphans: Vec<_> = orphans.collect();
         if let Some(hold) = &mut self.workloads[id].hold {
@@ -158,22 +87,15 @@ impl Engine {
 
     /// Replaces what `planned` and its submitter's accounts have for the preemptor, and returns what they had.
     pub(crate) fn set_held_grant(&mut self, id: WorkloadId, grant: Option<Grant>) -> Option<Grant> {
-        let hold = self.workloads[id].hold.as_mut()?;
-        let (queue, old) = (hold.queue, hold.grant.take());
-        old.iter().for_each(|old| self.charge_hold(id, queue, old, -1));
-        grant.iter().for_each(|new| self.charge_hold(id, queue, new, 1));
-        self.workloads[id].hold.as_mut()?.grant = grant;
-        old
-    }
-
-    fn charge_hold(&mut self, id: WorkloadId, queue: QueueId, grant: &Grant, sign: i32) {
-        let usage = &grant.assignment.usage;
-        if let Some(tree_position) = self.queues[queue].tree_position {
-            self.trees.all[tree_position.tree].capacity.hold(tree_position.node, usage, sign);
+        let Entry { hold, record, .. } = &mut self.workloads[id];
+        let (hold, who) = (hold.as_mut()?, record.identity.clone());
+        let (queue, old) = (hold.queue, mem::replace(&mut hold.grant, grant));
+        old.iter().for_each(|old| self.capacity.hold(queue, &who, old, -1));
+        hold.grant.iter().for_each(|new| self.capacity.hold(queue, &who, new, 1));
+        if old.is_some() || hold.grant.is_some() {
+            self.accounts_moved(queue, &who);
         }
-        let who = self.workloads[id].record.identity.clone();
-        let charge = Charge { usage, is_workload: grant.demand.base.is_none(), is_held: true };
-        self.charge_submitter(queue, &who, charge, sign);
+        old
     }
 
     /// Takes the hold out of `planned`, without ending it.
@@ -202,26 +124,19 @@ impl Engine {
         }
     }
 
-    fn hold(
+    pub(super) fn hold(
         &mut self,
         id: WorkloadId,
         queue: QueueId,
         victims: Vec<WorkloadId>,
         last_eviction: Timestamp,
     ) {
-        self.workloads[id].hold = Some(Box::new(Hold {
-            queue,
-            victims,
-            grant: None,
-            until: after(last_eviction, HOLD_LIMIT),
-        }));
-        let state = &mut self.queues[queue];
-        state.preemptors.insert(id);
-        let is_best_effort = state.active().is_some_and(|config| {
-            config.spec.queueing_strategy == QueueingStrategy::BestEffortFIFO
-        });
-        if let Some(displaced) = std::mem::replace(&mut state.sticky, is_best_effort.then_some(id))
-        {
+        let until = after(last_eviction, HOLD_LIMIT);
+        self.workloads[id].hold = Some(Box::new(Hold { queue, victims, grant: None, until }));
+        self.queues[queue].preemptors.insert(id);
+        let strategy = self.catalog.queues[queue].active().map(|it| it.spec.queueing_strategy);
+        let sticky = (strategy == Some(QueueingStrategy::BestEffortFIFO)).then_some(id);
+        if let Some(displaced) = mem::replace(&mut self.queues[queue].sticky, sticky) {
             self.review(displaced);
         }
         self.review(id);
@@ -234,22 +149,8 @@ impl Engine {
     fn set_promise(&mut self, victim: WorkloadId, preemptor: Option<WorkloadId>) {
         let entry = &mut self.workloads[victim];
         entry.promised_to = preemptor;
-        let Some(reservation) = entry.queue_state.reservation() else {
-            return;
-        };
-        if let Some(tree_position) = self.queues[reservation.queue].tree_position {
-            let capacity = &mut self.trees.all[tree_position.tree].capacity;
-            capacity.set_promised(tree_position.node, &reservation.usage, preemptor.is_some());
+        if let Some(held) = entry.reservation() {
+            self.capacity.set_promised(held, preemptor.is_some());
         }
     }
-}
-
-/// The UID of the Workload that the message of a `Preempted` condition names.
-pub(crate) fn preemptor_uid(message: &str) -> Option<&str> {
-    Some(message.split_once(MESSAGE_START)?.1.split_once(',')?.0)
-}
-
-/// The node's path in its tree, as `/root/…/name`.
-fn path(tree: &QuotaTree, node: QuotaNodeId) -> String {
-    tree.path(node).fold(String::new(), |below, node| format!("/{}{below}", tree.node(node).name))
 }

@@ -1,10 +1,141 @@
 //! Where each Workload stands, and the order of those that wait.
 
-pub(crate) mod consumption;
-pub(crate) mod eligibility;
-pub(crate) mod entry;
-pub(crate) mod pending_queue;
-pub(crate) mod readiness;
-pub(crate) mod refusal;
-pub(crate) mod slice;
-pub(crate) mod transitions;
+mod chain;
+mod consumption;
+mod decisions;
+mod eligibility;
+mod entry;
+mod hold;
+mod limit_checks;
+mod pending_queue;
+mod preemption;
+mod readiness;
+mod real_pods;
+mod reconfigure;
+mod refusal;
+mod reserving;
+mod slice;
+mod stand_in;
+mod timers;
+mod touched;
+mod transitions;
+mod trees;
+mod worklist;
+
+use std::collections::{BTreeSet, HashMap};
+use std::mem;
+
+use indexmap::IndexSet;
+use jiff::Timestamp;
+
+pub(crate) use self::chain::Chain;
+pub(crate) use self::entry::{Entry, QueueState};
+use self::entry::{LocalQueueEntry, QueueEntry};
+pub(crate) use self::hold::HOLD_LIMIT;
+pub(crate) use self::pending_queue::{PendingQueue, Rank};
+pub(crate) use self::preemption::{Reason, Victim, preemptor_uid};
+use self::readiness::Readiness;
+pub use self::stand_in::Leftover;
+use self::timers::TimerKind;
+pub use self::touched::Subject;
+use self::touched::Touched;
+use self::trees::Trees;
+pub(crate) use self::worklist::{QueueClass, Worklist};
+use crate::capacity::{Against, Capacity, Trial};
+use crate::catalog::Catalog;
+use crate::model::{
+    Identity, KeyedTable, LocalQueueId, Name, ObjectKey, Pool, QueueId, Shape, SideTable, TreeId,
+    WorkloadId,
+};
+
+/// Every Workload, kept in step with the catalog and with what it is charged.
+///
+/// The catalog and the capacity change only through this type, since each change to them can move a
+/// Workload. The layers above read a [`View`], and the scheduler acts through `decisions.rs`.
+#[derive(Debug, Default)]
+pub(crate) struct Queueing {
+    catalog: Catalog,
+    capacity: Capacity,
+    now: Timestamp,
+    /// Reservations found before the first [`Queueing::advance`] are taken as they are.
+    started: bool,
+    workloads: KeyedTable<ObjectKey, WorkloadId, Entry>,
+    /// By the Workload that they replace, oldest first.
+    slices: HashMap<ObjectKey, Vec<WorkloadId>>,
+    shapes: Pool<Shape>,
+    identities: Pool<Identity>,
+    queues: SideTable<QueueId, QueueEntry>,
+    local_queues: SideTable<LocalQueueId, LocalQueueEntry>,
+    trees: Trees,
+    timers: BTreeSet<(Timestamp, WorkloadId, TimerKind)>,
+    /// Reservations that somebody else wrote, still to be checked against quota.
+    unverified: Vec<WorkloadId>,
+    /// Reservations that may differ from their real pods.
+    to_resize: IndexSet<WorkloadId>,
+    readiness: Readiness,
+    /// When the usage of LocalQueues is next sampled.
+    next_sample: Option<Timestamp>,
+    /// The namespaces in which no reservation can be stored, each with the message that says so.
+    deferred_namespaces: HashMap<Name, String>,
+    touched: Touched,
+}
+
+/// The catalog and the Workloads, read-only. It has no ledger, so it can be read during a trial.
+#[derive(Clone, Copy)]
+pub(crate) struct View<'a> {
+    pub(crate) now: Timestamp,
+    pub(crate) catalog: &'a Catalog,
+    pub(crate) workloads: &'a KeyedTable<ObjectKey, WorkloadId, Entry>,
+    pub(crate) queues: &'a SideTable<QueueId, QueueEntry>,
+    pub(crate) local_queues: &'a SideTable<LocalQueueId, LocalQueueEntry>,
+    slices: &'a HashMap<ObjectKey, Vec<WorkloadId>>,
+    trees: &'a Trees,
+    deferred_namespaces: &'a HashMap<Name, String>,
+}
+
+impl Queueing {
+    pub(crate) fn new(catalog: Catalog) -> Self {
+        Self { catalog, ..Self::default() }
+    }
+
+    pub(crate) fn view(&self) -> View<'_> {
+        let Self { now, catalog, workloads, queues, local_queues, slices, trees, .. } = self;
+        let (now, deferred_namespaces) = (*now, &self.deferred_namespaces);
+        View { now, catalog, workloads, queues, local_queues, slices, trees, deferred_namespaces }
+    }
+
+    /// Lends a tree to a search, together with all that the search reads.
+    pub(crate) fn trial(&mut self, tree: TreeId, against: Against) -> (View<'_>, Trial<'_>) {
+        let Self { now, catalog, workloads, queues, local_queues, slices, trees, .. } = self;
+        let (now, deferred_namespaces) = (*now, &self.deferred_namespaces);
+        let view = View {
+            now,
+            catalog,
+            workloads,
+            queues,
+            local_queues,
+            slices,
+            trees,
+            deferred_namespaces,
+        };
+        (view, self.capacity.trial(tree, against))
+    }
+
+    pub(crate) fn capacity(&self) -> &Capacity {
+        &self.capacity
+    }
+
+    /// Does all that is due by `now`, short of admitting.
+    pub(crate) fn advance(&mut self, now: Timestamp) {
+        self.now = now;
+        self.build_trees();
+        self.verify_reservations();
+        if !mem::replace(&mut self.started, true) {
+            self.rebuild_holds();
+        }
+        self.resize_reservations();
+        self.sample_consumption();
+        self.run_timers();
+        self.resume_paused_trees();
+    }
+}

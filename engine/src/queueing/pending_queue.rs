@@ -5,17 +5,17 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::Hash;
 use std::mem;
 use std::sync::Arc;
 
 use by_address::ByAddress;
 use jiff::Timestamp;
 
-use crate::Name;
-use crate::capacity::limits::{AppliedLimits, LimitChecks};
-use crate::model::ids::{ClassId, LocalQueueId, Table, WorkloadId};
-use crate::model::wait::Wait;
-use crate::model::workload::{Demand, Shape};
+use super::limit_checks::LimitChecks;
+use crate::model::{
+    AppliedLimits, ClassId, Demand, LocalQueueId, Name, Shape, Table, Wait, WorkloadId,
+};
 
 /// A Workload's sort key in the pending queue. The least goes first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,7 +46,7 @@ pub(crate) struct ClassKey {
     pub(crate) local_queue: LocalQueueId,
     pub(crate) has_own_sub_queue: bool,
     /// Absent where no limit applies, so that the submitter then splits no class.
-    pub(crate) applied_limits: Option<Arc<AppliedLimits>>,
+    pub(crate) limits: Option<Arc<AppliedLimits>>,
     /// Set for a Workload whose verdict is its own, such as a preemptor.
     pub(crate) only_member: Option<WorkloadId>,
 }
@@ -78,14 +78,10 @@ pub(crate) struct PendingQueue {
     stale_verdicts: Vec<ClassId>,
     /// Classes that are out of `ready` while their submitter is at a limit. No wake-up concerns them.
     parked_at_limit: BTreeSet<ClassId>,
-    pub(crate) limit_checks: LimitChecks,
+    pub(super) limit_checks: LimitChecks,
 }
 
 impl Class {
-    pub(crate) fn members(&self) -> impl Iterator<Item = WorkloadId> + '_ {
-        self.members.iter().map(|rank| rank.workload)
-    }
-
     /// Why the class was turned down. There is none while it has not come up for a decision.
     pub(crate) fn verdict(&self) -> Option<&Wait> {
         self.defect().or(self.verdict.as_ref())
@@ -109,14 +105,14 @@ impl PendingQueue {
         self.usage.get(&queue).copied().unwrap_or(0.0)
     }
 
-    pub(crate) fn set_usage(&mut self, queue: LocalQueueId, usage: Option<f64>) {
+    pub(super) fn set_usage(&mut self, queue: LocalQueueId, usage: Option<f64>) {
         match usage {
             Some(usage) => self.usage.insert(queue, usage),
             None => self.usage.remove(&queue),
         };
     }
 
-    pub(crate) fn insert(
+    pub(super) fn insert(
         &mut self,
         key: ClassKey,
         rank: Rank,
@@ -131,9 +127,7 @@ impl PendingQueue {
                 verdict: None,
                 settled_verdict: None,
             });
-            key.applied_limits
-                .iter()
-                .for_each(|applied_limits| self.limit_checks.add(id, applied_limits));
+            key.limits.iter().for_each(|limits| self.limit_checks.add(id, limits));
             id
         });
         let is_first = self.classes[id].members.first().is_none_or(|first| rank < *first);
@@ -149,16 +143,14 @@ impl PendingQueue {
         id
     }
 
-    pub(crate) fn remove(&mut self, id: ClassId, rank: &Rank) {
+    pub(super) fn remove(&mut self, id: ClassId, rank: &Rank) {
         let was_listed = self.classes[id].members.first() == Some(rank) && self.unlist(id);
         let class = &mut self.classes[id];
         class.members.remove(rank);
         if class.members.is_empty() {
             let key = self.classes.remove(id).key;
             self.by_key.remove(&key);
-            key.applied_limits
-                .iter()
-                .for_each(|applied_limits| self.limit_checks.remove(id, applied_limits));
+            key.limits.iter().for_each(|limits| self.limit_checks.remove(id, limits));
             self.parked_at_limit.remove(&id);
             self.parked.remove(&id);
             self.blocker.take_if(|blocker| *blocker == id);
@@ -209,7 +201,7 @@ impl PendingQueue {
     }
 
     /// As [`PendingQueue::park`], but until [`PendingQueue::unpark_at_limit`].
-    pub(crate) fn park_at_limit(&mut self, id: ClassId, verdict: Wait) {
+    pub(super) fn park_at_limit(&mut self, id: ClassId, verdict: Wait) {
         self.unlist(id);
         self.parked.remove(&id);
         self.blocker.take_if(|blocker| *blocker == id);
@@ -217,7 +209,7 @@ impl PendingQueue {
         self.judge(id, verdict);
     }
 
-    pub(crate) fn unpark_at_limit(&mut self, id: ClassId) {
+    pub(super) fn unpark_at_limit(&mut self, id: ClassId) {
         if self.parked_at_limit.remove(&id) {
             self.stale_verdicts.push(id);
             self.list(id);
@@ -240,14 +232,12 @@ impl PendingQueue {
 
     /// Call when nothing more can be tried. Drops the verdicts of classes that woke but were not tried,
     /// and returns the Workloads that now wait for another cause than before.
-    pub(crate) fn settle(&mut self) -> Vec<WorkloadId> {
+    pub(super) fn settle(&mut self) -> Vec<WorkloadId> {
         let mut affected = Vec::new();
         for id in mem::take(&mut self.stale_verdicts) {
             let Some(class) = self.classes.get_mut(id) else { continue };
-            if !self.parked.contains(&id)
-                && !self.parked_at_limit.contains(&id)
-                && self.blocker != Some(id)
-            {
+            let is_parked = self.parked.contains(&id) || self.parked_at_limit.contains(&id);
+            if !is_parked && self.blocker != Some(id) {
                 class.verdict = None;
             }
             let is_news = match (&class.verdict, &class.settled_verdict) {
@@ -256,7 +246,7 @@ impl PendingQueue {
             };
             if is_news {
                 class.settled_verdict = class.verdict.clone();
-                affected.extend(class.members());
+                affected.extend(class.members.iter().map(|rank| rank.workload));
             }
         }
         affected
@@ -264,10 +254,7 @@ impl PendingQueue {
 
     fn first(&self) -> Option<(ClassId, &Rank)> {
         let usage = |sub_queue: &SubQueue| sub_queue.map_or(0.0, |queue| self.usage(queue));
-        let firsts = self
-            .ready
-            .iter()
-            .filter_map(|(sub_queue, classes)| Some((usage(sub_queue), classes.first()?)));
+        let firsts = self.ready.iter().filter_map(|(it, all)| Some((usage(it), all.first()?)));
         let (_, (rank, class)) =
             firsts.min_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.cmp(b.1)))?;
         Some((*class, rank))

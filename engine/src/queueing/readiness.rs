@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
-use crate::model::ids::TreeId;
-use crate::queueing::pending_queue::Rank;
+use super::Rank;
+use crate::model::TreeId;
 
 #[derive(Debug, Default)]
 pub(crate) struct Readiness {

@@ -4,11 +4,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::capacity::reservation::ReservationPhase;
-use crate::model::ids::WorkloadId;
-use crate::model::settings::after;
-use crate::queueing::entry::{Entry, QueueState};
-use crate::{Engine, Name, ObjectKey, OwnerReport, WorkloadRecord};
+use super::{Entry, QueueState, Queueing, View};
+use crate::capacity::ReservationPhase;
+use crate::model::{Name, ObjectKey, WorkloadId, WorkloadRecord, after};
 
 /// The pause doubles each time, since every attempt may cost somebody else a preemption.
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
@@ -70,45 +68,35 @@ impl Entry {
     }
 }
 
-impl Engine {
-    /// Frees an admission of which no attempt over `version` was stored. Returns whether there was one.
-    pub fn admission_refused(
+impl Queueing {
+    pub(crate) fn refuse_admission(
         &mut self,
         key: &ObjectKey,
         version: &str,
         why: &str,
         now: Timestamp,
-    ) -> bool {
-        let is_assumed = |id: &WorkloadId| {
-            let entry = &self.workloads[*id];
-            *entry.record.version == *version && entry.queue_state.grant().is_some()
-        };
-        let Some(id) = self.workload_ids.get(key).copied().filter(is_assumed) else { return false };
-        self.workloads[id].refuse(
-            format!("The API server refused the reservation: {why}"),
-            RefusedWrite::Reservation,
-            now,
-        );
+    ) -> Option<WorkloadId> {
+        let id = self.workloads.id(key)?;
+        let entry = &mut self.workloads[id];
+        entry.grant().filter(|_| *entry.record.version == *version)?;
+        let message = format!("The API server refused the reservation: {why}");
+        entry.refuse(message, RefusedWrite::Reservation, now);
         self.update_state(id);
-        // The status may say so already, from the last time.
-        if self.workload_update(key, &OwnerReport::default()).is_none() {
-            self.workloads[id].refusal.iter_mut().for_each(|refusal| refusal.unreported = None);
-            self.update_state(id);
-        }
-        true
+        Some(id)
     }
 
-    /// Has the reservation withdrawn of a Workload under which nothing runs or can be started.
-    /// Returns whether it was admitted.
-    pub fn start_refused(&mut self, key: &ObjectKey, why: &str, now: Timestamp) -> bool {
-        let id = self.workload_ids.get(key).filter(|_| self.admission(key).is_some());
-        let Some(&id) = id else { return false };
+    /// The Workload's status has the message of its refusal, so only the usual pause is left.
+    pub(crate) fn set_refusal_reported(&mut self, id: WorkloadId) {
+        self.workloads[id].refusal.iter_mut().for_each(|refusal| refusal.unreported = None);
+        self.update_state(id);
+    }
+
+    pub(crate) fn refuse_start(&mut self, key: &ObjectKey, why: &str, now: Timestamp) -> bool {
+        let id = self.workloads.id(key).filter(|&id| self.workloads[id].admission().is_some());
+        let Some(id) = id else { return false };
         let entry = &mut self.workloads[id];
-        entry.refuse(
-            format!("It was admitted and could not be started: {why}"),
-            RefusedWrite::Start,
-            now,
-        );
+        let message = format!("It was admitted and could not be started: {why}");
+        entry.refuse(message, RefusedWrite::Start, now);
         if let QueueState::Reserved(reservation) = &mut entry.queue_state {
             reservation.phase = ReservationPhase::Withdrawn;
         }
@@ -116,25 +104,24 @@ impl Engine {
         true
     }
 
-    /// Frees a reservation whose end cannot be stored over `version`. Its owner must have stopped.
-    /// A later operator checks it against the quota before it starts that owner again.
-    pub fn release_refused(&mut self, key: &ObjectKey, version: &str, why: &str, now: Timestamp) {
-        let Some(&id) = self.workload_ids.get(key) else { return };
+    pub(crate) fn refuse_release(
+        &mut self,
+        key: &ObjectKey,
+        version: &str,
+        why: &str,
+        now: Timestamp,
+    ) {
+        let Some(id) = self.workloads.id(key) else { return };
         let entry = &mut self.workloads[id];
-        if *entry.record.version == *version && entry.queue_state.reservation().is_some() {
-            entry.refuse(
-                format!("The API server refused its release: {why}"),
-                RefusedWrite::Release,
-                now,
-            );
+        if *entry.record.version == *version && entry.reservation().is_some() {
+            let message = format!("The API server refused its release: {why}");
+            entry.refuse(message, RefusedWrite::Release, now);
             self.update_state(id);
             self.relink_slices(key);
         }
     }
 
-    /// Keeps every Workload of the namespace out of the pending queues, and frees the admissions that are not
-    /// stored, but for those whose write `may_land`.
-    pub fn defer_namespace(
+    pub(crate) fn defer_namespace(
         &mut self,
         namespace: &Name,
         message: String,
@@ -142,37 +129,31 @@ impl Engine {
     ) {
         self.deferred_namespaces.entry(namespace.clone()).or_insert(message);
         for id in self.workloads_in(namespace) {
-            let Entry { queue_state, record, .. } = &self.workloads[id];
-            if queue_state.reservation().is_none()
-                || (queue_state.grant().is_some() && !may_land(&record.key))
+            let entry = &self.workloads[id];
+            if entry.reservation().is_none()
+                || (entry.grant().is_some() && !may_land(&entry.record.key))
             {
                 self.update_state(id);
             }
         }
     }
 
-    pub fn resume_namespace(&mut self, namespace: &str) {
+    pub(crate) fn resume_namespace(&mut self, namespace: &str) {
         if self.deferred_namespaces.remove(namespace).is_some() {
-            self.workloads_in(namespace).into_iter().for_each(|id| self.review(id));
+            self.review_all(self.workloads_in(namespace));
         }
     }
+}
 
-    /// What keeps the Workload out of the pending queue, where the same refusal keeps its status from saying so.
-    pub fn unstored_refusal(&self, key: &ObjectKey) -> Option<&str> {
+impl<'a> View<'a> {
+    pub(crate) fn unstored_refusal(self, key: &ObjectKey) -> Option<&'a str> {
         let message = self.deferred_namespaces.get(&key.namespace)?;
-        matches!(self.entry(key)?.queue_state, QueueState::Deferred(_)).then_some(message)
+        matches!(self.workloads.find(key)?.queue_state, QueueState::Deferred(_)).then_some(message)
     }
 
-    pub(crate) fn refusal<'a>(&'a self, entry: &'a Entry) -> Option<&'a String> {
-        let own = entry
-            .refusal
-            .as_ref()
-            .filter(|it| it.until(&entry.record) > self.now || entry.is_released());
+    pub(super) fn refusal(self, entry: &'a Entry) -> Option<&'a String> {
+        let own = entry.refusal.as_ref();
+        let own = own.filter(|it| it.until(&entry.record) > self.now || entry.is_released());
         own.map(|it| &it.message).or(self.deferred_namespaces.get(&entry.record.key.namespace))
-    }
-
-    fn workloads_in(&self, namespace: &str) -> Vec<WorkloadId> {
-        let queues = self.local_queues.iter().filter(|(_, it)| *it.key.namespace == *namespace);
-        queues.flat_map(|(_, it)| it.members.iter().copied()).collect()
     }
 }

@@ -3,51 +3,15 @@
 //! While both exist the slice keeps the flavors of its predecessor and is charged only the
 //! difference. Once it is admitted the predecessor finishes, and the slice is charged in full.
 
-use std::sync::Arc;
+use super::{Entry, QueueState, Queueing, View};
+use crate::capacity::Reservation;
+use crate::model::{Base, ObjectKey, PodSetShape, QueueId, Usage, WorkloadId};
 
-use sluice_crds::PodSetAssignment;
-
-use crate::capacity::limits::Identity;
-use crate::capacity::quota::{FlavorResource, Usage};
-use crate::capacity::reservation::{Reservation, ReservationPhase};
-use crate::model::ids::{FlavorId, QueueId, ResourceId, WorkloadId};
-use crate::queueing::entry::{Entry, QueueState};
-use crate::{Engine, ObjectKey};
-
-/// What a waiting slice starts from.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Base {
-    pub(crate) predecessor: WorkloadId,
-    pub(crate) usage: Usage,
-    /// The submitter who left the pods, if the predecessor stands for adopted pods.
-    pub(crate) left_by: Option<Arc<Identity>>,
-    /// The pairs that each pod set of the slice already runs on.
-    pairs: Vec<Vec<FlavorResource>>,
-}
-
-impl Base {
-    /// The flavor that the pod set must keep for these resources, if it has one.
-    pub(crate) fn flavor(&self, pod_set: usize, resources: &[ResourceId]) -> Option<FlavorId> {
-        self.pairs[pod_set]
-            .iter()
-            .find(|pair| resources.contains(&pair.resource))
-            .map(|pair| pair.flavor)
-    }
-}
-
-impl Engine {
-    /// Whether the last [`schedule`](Self::schedule) left the Workload pending, with no preemption
-    /// under way for it. A slice that was left pending may do better by asking for less.
-    pub fn was_passed_over(&self, key: &ObjectKey) -> bool {
-        self.entry(key).is_some_and(|entry| {
-            matches!(entry.queue_state, QueueState::Waiting { .. }) && entry.hold.is_none()
-        })
-    }
-
+impl<'a> View<'a> {
     /// The unfinished Workload that this one says it replaces, if they have the same owner. Or else
     /// the stand-in for the pods that its owner has adopted.
-    pub(crate) fn predecessor(&self, entry: &Entry) -> Option<(WorkloadId, &Entry)> {
-        let id = *self.workload_ids.get(entry.builds_on()?)?;
+    pub(crate) fn predecessor(self, entry: &Entry) -> Option<(WorkloadId, &'a Entry)> {
+        let id = self.workloads.id(entry.builds_on()?)?;
         let other = &self.workloads[id];
         let has_same_owner = entry.adopted.is_some()
             || (other.record.job_uid.is_some() && other.record.job_uid == entry.record.job_uid);
@@ -56,60 +20,42 @@ impl Engine {
 
     /// The reservation that a slice in `queue` builds on. It goes to one slice, and never along a chain.
     pub(crate) fn base_reservation(
-        &self,
+        self,
         entry: &Entry,
         queue: QueueId,
-    ) -> Option<(WorkloadId, &Reservation)> {
+    ) -> Option<(WorkloadId, &'a Reservation)> {
         let (id, predecessor) =
             self.predecessor(entry).filter(|(_, other)| self.predecessor(other).is_none())?;
-        let reservation =
-            predecessor.queue_state.reservation().filter(|held| held.queue == queue)?;
+        let reservation = predecessor.reservation().filter(|held| held.queue == queue)?;
         (self.successor(&predecessor.record.key)?.record.key == entry.record.key)
             .then_some((id, reservation))
     }
 
     /// Whether the Workload is a slice that has nothing to build on for now.
-    pub(crate) fn lacks_base(&self, entry: &Entry, queue: QueueId) -> bool {
-        let is_sound = |(_, held): (_, &Reservation)| {
-            held.evicted_at.is_none() && matches!(held.phase, ReservationPhase::Confirmed)
-        };
+    pub(crate) fn lacks_base(self, entry: &Entry, queue: QueueId) -> bool {
         entry.adopted.is_none()
             && self.predecessor(entry).is_some()
-            && !self.base_reservation(entry, queue).is_some_and(is_sound)
+            && !self.base_reservation(entry, queue).is_some_and(|(_, held)| held.is_sound())
     }
 
     /// The admitted slice that takes over from this Workload.
-    pub(crate) fn admitted_successor(&self, entry: &Entry) -> Option<&Entry> {
-        let admitted_successor = self
-            .successor(&entry.record.key)
-            .filter(|admitted_successor| !admitted_successor.record.deleting)?;
-        self.admission(&admitted_successor.record.key)
-            .and(admitted_successor.queue_state.reservation()?.credit.as_ref())
-            .map(|_| admitted_successor)
+    pub(crate) fn admitted_successor(self, entry: &Entry) -> Option<&'a Entry> {
+        let slice = self.successor(&entry.record.key).filter(|slice| !slice.record.deleting)?;
+        (slice.admission().is_some() && slice.reservation()?.credit.is_some()).then_some(slice)
     }
 
-    pub(crate) fn base(&self, entry: &Entry, queue: QueueId) -> Option<Base> {
+    pub(crate) fn base(self, entry: &Entry, queue: QueueId) -> Option<Base> {
         let (predecessor, reservation) = self.base_reservation(entry, queue)?;
         let running = &self.workloads[predecessor].record;
         let assignments = &running.reservation()?.pod_set_assignments;
         // A pod set with no pods was given the first flavor that matched, however full.
         let has_pods =
             |name: &str| running.pod_sets().iter().any(|it| *it.name == *name && it.count > 0);
-        let pairs_of = |assignment: &PodSetAssignment| {
-            let pair = |(resource, flavor): (&String, &String)| {
-                Some(FlavorResource {
-                    flavor: self.names.flavors.find(flavor)?,
-                    resource: self.names.resources.find(resource)?,
-                })
-            };
-            assignment.flavors.iter().filter_map(pair).collect()
-        };
-        let pairs = entry.record.pod_sets().iter().map(|pod_set| {
-            assignments
-                .iter()
-                .find(|assignment| assignment.name == *pod_set.name && has_pods(&pod_set.name))
-                .map(pairs_of)
-                .unwrap_or_default()
+        let names = &self.catalog.names;
+        let pairs = entry.record.pod_sets().iter().map(|PodSetShape { name, .. }| {
+            let given = assignments.iter().find(|it| it.name == **name && has_pods(name));
+            let flavors = given.into_iter().flat_map(|it| &it.flavors);
+            flavors.filter_map(|(resource, flavor)| names.find_pair(flavor, resource)).collect()
         });
         Some(Base {
             predecessor,
@@ -119,21 +65,24 @@ impl Engine {
         })
     }
 
+    /// The holder's quota is about to pass to a slice, so evicting it would free nothing.
+    pub(crate) fn is_handing_over(self, holder: &Entry) -> bool {
+        let slices = self.slices.get(&holder.record.key).into_iter().flatten();
+        let mut slices = slices.map(|&id| &self.workloads[id]);
+        slices.any(|it| it.grant().is_some() || it.reservation().is_some_and(|held| held.admitted))
+    }
+
+    fn successor(self, predecessor: &ObjectKey) -> Option<&'a Entry> {
+        let slices = self.slices.get(predecessor)?.iter().map(|&id| &self.workloads[id]);
+        slices.filter(|it| self.predecessor(it).is_some()).find(|it| !it.record.is_finished())
+    }
+}
+
+impl Queueing {
     /// Sets what a reservation for `full` is charged, given what its predecessor already pays for.
-    pub(crate) fn charge_net(&self, id: WorkloadId, reservation: &mut Reservation, full: Usage) {
-        let base =
-            self.base_reservation(&self.workloads[id], reservation.queue).map(|(_, held)| held);
-        let paid = base.map(|held| &held.usage);
-        reservation.adopted_from = base.and_then(Reservation::left_by);
-        reservation.credit = paid.map(|paid| {
-            Box::new(full.iter().map(|(pair, amount)| (pair, amount.min(paid.get(pair)))).collect())
-        });
-        reservation.usage = match paid {
-            Some(paid) => {
-                full.iter().map(|(pair, amount)| (pair, (amount - paid.get(pair)).max(0))).collect()
-            }
-            None => full,
-        };
+    pub(super) fn charge_net(&self, id: WorkloadId, held: Reservation, full: Usage) -> Reservation {
+        let base = self.view().base_reservation(&self.workloads[id], held.queue);
+        held.charged_for(full, base.map(|(_, base)| base))
     }
 
     pub(crate) fn index_slice(&mut self, id: WorkloadId) {
@@ -155,26 +104,18 @@ impl Engine {
     pub(crate) fn relink_slices(&mut self, predecessor: &ObjectKey) {
         for id in self.slices.get(predecessor).cloned().unwrap_or_default() {
             self.recharge(id);
-            self.touched.workloads.extend(self.workload_ids.get(predecessor));
+            self.touched.workloads.extend(self.workloads.id(predecessor));
         }
     }
 
     /// Works out again what a Workload is charged, or asks for, on top of its predecessor.
     pub(crate) fn recharge(&mut self, id: WorkloadId) {
-        if self.workloads[id].queue_state.reservation().is_some()
-            && let QueueState::Reserved(mut reservation) = self.leave_state(id)
+        if self.workloads[id].reservation().is_some()
+            && let QueueState::Reserved(held) = self.leave_state(id)
         {
-            let full = reservation.full_usage();
-            self.charge_net(id, &mut reservation, full);
-            self.enter_state(id, QueueState::Reserved(reservation));
+            let full = held.full_usage();
+            self.enter_state(id, QueueState::Reserved(self.charge_net(id, held, full)));
         }
         self.review(id);
-    }
-
-    fn successor(&self, predecessor: &ObjectKey) -> Option<&Entry> {
-        let slices = self.slices.get(predecessor)?.iter().map(|&id| &self.workloads[id]);
-        slices
-            .filter(|slice| self.predecessor(slice).is_some())
-            .find(|slice| !slice.record.is_finished())
     }
 }

@@ -1,6 +1,7 @@
-//! Pods that were allowed to run, and that no reservation covers any more.
+//! Quota that is in use with no Workload to show for it: by pods that no reservation covers any more,
+//! or by Workloads that the caller may not read.
 //!
-//! They are charged to a stand-in Workload that exists only here. It counts as usage and not as a
+//! It is charged to a stand-in Workload that exists only here. One for pods counts as usage and not as a
 //! Workload, and is never evicted. A preemptor waits for it if its pods are on their way out.
 
 use std::collections::BTreeMap;
@@ -8,12 +9,15 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use sluice_crds::{
-    Admission, PodSet, PodSetAssignment, Quantity, Submitter, Workload, WorkloadSpec,
+    Admission, ClusterQueue, PodSet, Submitter, Workload, WorkloadSpec, WorkloadStatus, keys,
 };
 
-use super::Requests;
-use crate::capacity::limits::Identity;
-use crate::{Engine, Name, ObjectKey, WorkloadRecord};
+use super::{Entry, Queueing};
+use crate::capacity::pair_for;
+use crate::model::{
+    ConditionSetter, Identity, LeftoverMark, Name, ObjectKey, Requests, WorkloadRecord,
+    pod_set_assignment, stored_amount,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Leftover {
@@ -28,19 +32,12 @@ pub struct Leftover {
     pub leaving_since: Option<Timestamp>,
 }
 
-/// What sets the record of a stand-in apart.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct LeftoverMark {
-    pub(crate) leaving_since: Option<Timestamp>,
-}
-
-impl Engine {
-    /// `key` is the caller's to choose, in the pods' namespace. No real Workload may have it.
-    pub fn set_leftover(&mut self, key: &ObjectKey, leftover: Option<&Leftover>) {
+impl Queueing {
+    pub(crate) fn set_leftover(&mut self, key: &ObjectKey, leftover: Option<&Leftover>) {
         let Some(mut record) = leftover.and_then(|leftover| self.stand_in(key, leftover)) else {
             return self.remove_workload(key);
         };
-        if let Some(old) = self.workload(key) {
+        if let Some(Entry { record: old, .. }) = self.workloads.find(key) {
             if let Some(mark) = &mut record.leftover {
                 let earlier = old.leftover.and_then(|old| old.leaving_since);
                 mark.leaving_since = mark.leaving_since.map(|now| earlier.unwrap_or(now));
@@ -53,12 +50,8 @@ impl Engine {
         self.set_workload(record);
     }
 
-    /// Lets a waiting Workload count what is charged for the `leftover` pods that its owner has
-    /// adopted as paid, just as a slice counts what its predecessor holds.
-    pub fn set_adopted(&mut self, key: &ObjectKey, leftover: Option<&ObjectKey>) {
-        let Some(&id) = self.workload_ids.get(key) else {
-            return;
-        };
+    pub(crate) fn set_adopted(&mut self, key: &ObjectKey, leftover: Option<&ObjectKey>) {
+        let Some(id) = self.workloads.id(key) else { return };
         let entry = &mut self.workloads[id];
         if entry.record.replaces.is_some() || entry.adopted.as_deref() == leftover {
             return;
@@ -70,42 +63,53 @@ impl Engine {
         self.recharge(id);
     }
 
+    pub(crate) fn charge_unseen(&mut self, queue: &ClusterQueue, has_every_workload: bool) {
+        let name = queue.metadata.name.clone().unwrap_or_default();
+        let id = self.queue_id(&name);
+        let pending = &mut self.queues[id].pending;
+        let reported = queue.status.iter().filter(|_| !has_every_workload);
+        *pending = reported.map(|status| status.pending_workloads).fold(*pending, i32::max);
+        let (names, seen) = (&mut self.catalog.names, &self.capacity.totals(id).reserved.usage);
+        let mut pod_set_assignments = Vec::new();
+        for flavor in queue.status.iter().flat_map(|status| &status.flavors_reservation) {
+            let rest = Vec::from_iter(flavor.resources.iter().map(|usage| {
+                let pair = names.intern_pair(&flavor.name, &usage.name);
+                (pair, (stored_amount(&usage.name, usage.total) - seen.get(pair)).max(0))
+            }));
+            pod_set_assignments.push(pod_set_assignment("", 0, rest.into_iter(), names));
+        }
+        let admission = Admission { cluster_queue: Some(name.clone()), pod_set_assignments };
+        let stand_in =
+            admitted_stand_in(Workload::new(&name, Default::default()), admission, self.now);
+        let leftover = has_every_workload.then_some(LeftoverMark { leaving_since: None });
+        self.set_workload(WorkloadRecord { priority: i32::MAX, leftover, ..stand_in });
+    }
+
     /// `None` if there is no queue to charge.
     fn stand_in(&self, key: &ObjectKey, leftover: &Leftover) -> Option<WorkloadRecord> {
-        let source = leftover.workload.as_ref().and_then(|key| self.workload(key));
         // A stand-in whose Workload has gone keeps what it copied from that Workload.
-        let source = [source, self.workload(key)].into_iter().flatten();
-        let source = source.filter_map(|record| Some((record, record.reservation()?))).next();
+        let mut sources =
+            leftover.workload.iter().chain([key]).filter_map(|it| self.workloads.find(it));
+        let source = sources.find_map(|it| Some((&it.record, it.record.reservation()?)));
+        let catalog = &self.catalog;
         let queue = match source {
-            Some((_, admission)) => *self.queue_ids.get(admission.cluster_queue.as_deref()?)?,
+            Some((_, admission)) => catalog.queues.id(admission.cluster_queue.as_deref()?)?,
             None => {
-                let local = self.local_queue_ids.get(&key.sibling(&leftover.local_queue))?;
-                self.local_queues[*local].config?.queue
+                catalog.queue_of(catalog.local_queues.id(&key.sibling(&leftover.local_queue))?)?
             }
         };
         let given = source.map_or(&[][..], |(_, admission)| &admission.pod_set_assignments);
         let assign = |(name, requests): (&Name, &Requests)| {
             let given = given.iter().find(|it| it.name == **name).or(given.first());
-            let mut assignment = PodSetAssignment {
-                name: name.to_string(),
-                count: Some(requests.pods),
-                ..PodSetAssignment::default()
-            };
             let flavors = given.map(|it| it.flavors.clone()).unwrap_or_default();
-            for (resource, amount) in requests.with_pods() {
-                if let Some(pair) =
-                    self.pair_for(queue, &flavors, &leftover.node_selector, resource)
-                {
-                    let flavor = self.names.flavors.name(pair.flavor).to_string();
-                    let quantity = Quantity::from_amount(resource, amount);
-                    assignment.flavors.insert(resource.to_owned(), flavor);
-                    assignment.resource_usage.insert(resource.to_owned(), quantity);
-                }
-            }
-            assignment
+            let selector = Some(&leftover.node_selector);
+            let usage = requests.with_pods().filter_map(|(resource, amount)| {
+                Some((pair_for(catalog, queue, &flavors, selector, resource)?, amount))
+            });
+            pod_set_assignment(name, requests.pods, usage, &catalog.names)
         };
         let admission = Admission {
-            cluster_queue: Some(self.queues[queue].name.to_string()),
+            cluster_queue: Some(self.catalog.queues[queue].name.to_string()),
             pod_set_assignments: leftover.pod_sets.iter().map(assign).collect(),
         };
         let pod_sets = leftover.pod_sets.iter().map(|(name, requests)| PodSet {
@@ -122,7 +126,17 @@ impl Engine {
             priority: source.map_or(0, |it| it.priority),
             identity: source.map_or_else(identity, |it| it.identity.clone()),
             leftover: Some(LeftoverMark { leaving_since: leftover.leaving_since }),
-            ..self.admitted_stand_in(Workload::new("", spec), admission)
+            ..admitted_stand_in(Workload::new("", spec), admission, self.now)
         })
     }
+}
+
+/// The record of a Workload that is stored nowhere, and is only there to be charged.
+fn admitted_stand_in(workload: Workload, admission: Admission, now: Timestamp) -> WorkloadRecord {
+    let mut status = WorkloadStatus { admission: Some(admission), ..WorkloadStatus::default() };
+    for kind in [keys::QUOTA_RESERVED, keys::ADMITTED, keys::PODS_READY] {
+        ConditionSetter { now, generation: None }.set(&mut status.conditions, kind, true, kind, "");
+    }
+    let record = WorkloadRecord::new(Workload { status: Some(status), ..workload });
+    WorkloadRecord { active: true, ..record }
 }

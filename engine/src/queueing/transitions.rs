@@ -1,25 +1,20 @@
 //! Transitions of a Workload's [`QueueState`]: in a pending queue, holding quota, or neither.
 //!
-//! Every transition is an [`Engine::leave_state`] and an [`Engine::enter_state`], and nothing else changes a counter.
+//! Every transition is an [`Queueing::leave_state`] and an [`Queueing::enter_state`], and nothing else changes a counter.
 
 use std::mem;
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use sluice_crds::keys;
 
-use crate::capacity::real_pods::SizeVerdict;
-use crate::capacity::reservation::{Reservation, ReservationPhase};
-use crate::model::ids::{QueueId, WorkloadId};
-use crate::queueing::eligibility::Eligibility;
-use crate::queueing::entry::{Entry, QueueState};
-use crate::queueing::refusal::RefusedWrite;
-use crate::schedule::preempt::Chain;
-use crate::status::lifecycle;
-use crate::{Engine, ObjectKey, WorkloadRecord};
+use super::eligibility::Eligibility;
+use super::refusal::RefusedWrite;
+use super::{Chain, Entry, QueueState, Queueing};
+use crate::capacity::{Reservation, ReservationPhase, SizeVerdict};
+use crate::model::{ObjectKey, WorkloadId, WorkloadRecord};
 
-impl Engine {
-    pub fn set_workload(&mut self, record: WorkloadRecord) {
+impl Queueing {
+    pub(crate) fn set_workload(&mut self, record: WorkloadRecord) {
         let (key, replaces) = (record.key.clone(), record.replaces.clone());
         self.store_workload(record);
         [Some(key), replaces].iter().flatten().for_each(|key| self.relink_slices(key));
@@ -28,7 +23,7 @@ impl Engine {
     fn store_workload(&mut self, mut record: WorkloadRecord) {
         record.shape = self.shapes.share(record.shape);
         record.identity = self.identities.share(record.identity);
-        if let Some(&id) = self.workload_ids.get(&record.key) {
+        if let Some(id) = self.workloads.id(&record.key) {
             let old = &self.workloads[id].record;
             if old.uid == record.uid
                 && old.queue_name == record.queue_name
@@ -39,24 +34,20 @@ impl Engine {
             self.remove_workload(&record.key);
         }
         let local_queue = self.local_queue_id(record.key.sibling(&record.queue_name));
-        let key = record.key.clone();
-        let id = self.workloads.insert(Entry::new(record, local_queue));
-        self.workload_ids.insert(key, id);
+        let id = self.workloads.insert(record.key.clone(), Entry::new(record, local_queue));
         self.local_queues[local_queue].members.insert(id);
         self.index_slice(id);
         self.update_state(id);
     }
 
-    pub fn remove_workload(&mut self, key: &ObjectKey) {
-        let Some(id) = self.workload_ids.remove(key) else {
-            return;
-        };
+    pub(crate) fn remove_workload(&mut self, key: &ObjectKey) {
+        let Some(id) = self.workloads.id(key) else { return };
         self.end_preempting(id);
         if let QueueState::Reserved(reservation) = self.leave_state(id) {
             self.wake(reservation.queue);
         }
-        self.set_deadline(id, None);
-        let entry = self.workloads.remove(id);
+        self.set_timer(id, None);
+        let Some(entry) = self.workloads.remove(key) else { return };
         self.local_queues[entry.local_queue].members.swap_remove(&id);
         self.touched.local_queues.insert(entry.local_queue);
         if let Some(predecessor) = entry.builds_on() {
@@ -86,7 +77,7 @@ impl Engine {
         let same_request = Arc::ptr_eq(&old.shape, &entry.record.shape)
             && old.priority == entry.record.priority
             && old.identity == entry.record.identity;
-        let Some(held) = entry.queue_state.reservation() else {
+        let Some(held) = entry.reservation() else {
             // What is held for a preemptor must follow what it asks for.
             if let Some(hold) = entry.hold.as_ref().filter(|_| !same_request) {
                 self.wake(hold.queue);
@@ -95,11 +86,11 @@ impl Engine {
         };
 
         // An admission that lost a race with a harmless edit is still the right decision.
-        let still_due = entry.queue_state.grant().is_some()
+        let still_due = entry.grant().is_some()
             && same_request
             && entry.record.reservation().is_none()
-            && self.queues[held.queue].active().is_some()
-            && matches!(self.eligibility(entry), Eligibility::Eligible(queue) if queue == held.queue);
+            && self.catalog.queues[held.queue].active().is_some()
+            && matches!(self.view().eligibility(entry), Eligibility::Eligible(queue) if queue == held.queue);
         if still_due {
             return self.review(id);
         }
@@ -112,7 +103,7 @@ impl Engine {
     /// Looks again at a Workload that did not change itself. Only a newer version of a Workload can
     /// end its reservation, since until then a write may still land.
     pub(crate) fn review(&mut self, id: WorkloadId) {
-        if self.workloads[id].queue_state.reservation().is_some() {
+        if self.workloads[id].reservation().is_some() {
             self.touch(id);
         } else {
             self.update_state(id);
@@ -126,40 +117,32 @@ impl Engine {
             entry.chain = Chain::default();
         }
         let stored = self.stored_reservation(id);
-        let held = self.workloads[id].queue_state.reservation();
+        let held = self.workloads[id].reservation();
         let keeps_all = |old: &&Reservation| {
-            stored
-                .as_ref()
-                .is_some_and(|new| new.queue == old.queue && new.usage.covers(&old.usage))
+            stored.iter().any(|new| new.queue == old.queue && new.usage.covers(&old.usage))
         };
-        let is_admitted_now =
-            |new: &&Reservation| new.admitted && held.is_some_and(|old| !old.admitted);
-        let consumed = stored
-            .as_ref()
-            .filter(is_admitted_now)
-            .filter(|new| self.queues[new.queue].orders_by_usage());
-        let consumed = consumed.map(|new| new.usage.clone());
+        let consumes = |new: &&Reservation| {
+            let is_admitted_now = new.admitted && held.is_some_and(|old| !old.admitted);
+            is_admitted_now && self.catalog.queues[new.queue].orders_by_usage()
+        };
+        let consumed = stored.as_ref().filter(consumes).map(|new| new.usage.clone());
         if let Some(old) = held.filter(|old| !keeps_all(old)) {
             self.wake(old.queue);
         }
-        match (stored, self.eligibility(&self.workloads[id])) {
+        match (stored, self.view().eligibility(&self.workloads[id])) {
             (Some(reservation), _) => {
                 if matches!(reservation.phase, ReservationPhase::Unverified) {
                     self.unverified.push(id);
                 }
-                self.workloads[id]
-                    .refusal
-                    .take_if(|refusal| refusal.write == RefusedWrite::Reservation);
+                self.workloads[id].refusal.take_if(|it| it.write == RefusedWrite::Reservation);
                 self.move_to(id, QueueState::Reserved(reservation));
             }
             (None, Eligibility::Excluded(_)) => self.move_to(id, QueueState::Idle),
-            (None, Eligibility::Deferred(queue, _)) => {
-                self.move_to(id, QueueState::Deferred(queue))
-            }
+            (None, Eligibility::Deferred(at, _)) => self.move_to(id, QueueState::Deferred(at)),
             (None, Eligibility::Eligible(queue)) => self.enqueue(id, queue),
         }
         let entry = &mut self.workloads[id];
-        if entry.queue_state.reservation().is_none() {
+        if entry.reservation().is_none() {
             (entry.preemption, entry.promised_to) = (None, None);
             entry.real.iter_mut().for_each(|real| real.verdict = None);
         } else if entry.record.true_condition(keys::EVICTED).is_some() {
@@ -170,12 +153,6 @@ impl Engine {
             self.consume(self.workloads[id].local_queue, &usage);
         }
         self.touch(id);
-    }
-
-    pub(crate) fn dequeue(&mut self, id: WorkloadId) {
-        if matches!(self.workloads[id].queue_state, QueueState::Waiting { .. }) {
-            self.leave_state(id);
-        }
     }
 
     /// For every state but `Waiting`.
@@ -208,44 +185,20 @@ impl Engine {
                 reservation.queue
             }
             QueueState::Deferred(queue) | QueueState::Waiting { queue, .. } => {
-                self.queues[*queue].counters.pending += sign;
-                self.local_queues[local_queue].counters.pending += sign;
+                self.queues[*queue].pending += sign;
+                self.local_queues[local_queue].pending += sign;
                 *queue
             }
         };
-        if let (QueueState::Waiting { .. }, Some(tree_position)) =
-            (queue_state, self.queues[queue].tree_position)
-        {
-            self.trees.notify(tree_position, queue);
+        if matches!(queue_state, QueueState::Waiting { .. }) {
+            self.notify(queue);
         }
         self.touched.queues.insert(queue);
         self.touched.local_queues.insert(local_queue);
     }
 
-    pub(crate) fn wake(&mut self, queue: QueueId) {
-        if let Some(tree_position) = self.queues[queue].tree_position {
-            self.trees.wake(tree_position.tree);
-        }
-    }
-
     fn touch(&mut self, id: WorkloadId) {
-        let entry = &self.workloads[id];
-        let own = [
-            entry.refusal.as_ref().map(|refusal| refusal.until(&entry.record)),
-            entry.hold.as_ref().map(|hold| hold.until),
-        ];
-        let deadlines = own
-            .into_iter()
-            .chain(lifecycle::deadlines(&entry.record, &self.settings, self.now))
-            .flatten();
-        self.set_deadline(id, deadlines.filter(|due| *due > self.now).min());
+        self.set_timer(id, self.next_timer(id));
         self.touched.workloads.insert(id);
-    }
-
-    fn set_deadline(&mut self, id: WorkloadId, deadline: Option<Timestamp>) {
-        if let Some(old) = mem::replace(&mut self.workloads[id].deadline, deadline) {
-            self.timers.remove(&(old, id));
-        }
-        self.timers.extend(deadline.map(|due| (due, id)));
     }
 }

@@ -3,40 +3,36 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
-use super::Assignment;
-use crate::model::ids::{ClassId, QueueId};
+use super::View;
+use crate::model::{Assignment, ClassId, QueueId, TreeId};
 
 /// A class, within the pending queue of its ClusterQueue.
-pub(super) type QueueClass = (QueueId, ClassId);
+pub(crate) type QueueClass = (QueueId, ClassId);
 
 #[derive(Debug, Default)]
 pub(crate) struct Worklist {
     /// Queues that may have a head.
-    pub(super) ready: BTreeSet<QueueId>,
-    /// Queues that have turned a class down since the last wake-up.
-    pub(super) inadmissible: BTreeSet<QueueId>,
+    pub(crate) ready: BTreeSet<QueueId>,
+    /// Queues that have turned a class down since the last wake-up, or that have a preemptor.
+    pub(crate) inadmissible: BTreeSet<QueueId>,
     /// The quota that each blocked head of a StrictFIFO queue keeps others from borrowing.
     pub(crate) claims: BTreeMap<QueueId, (ClassId, Assignment)>,
     /// Counts admissions and evictions.
-    pub(super) decisions: u64,
+    pub(crate) decisions: u64,
     /// Counts decisions, and verdicts that do not depend on other heads.
-    pub(super) progress: u64,
+    pub(crate) progress: u64,
     /// Classes that lost to another head, with `progress` as it was when their round began.
-    pub(super) lost_to_head: BTreeMap<QueueClass, u64>,
+    pub(crate) lost_to_head: BTreeMap<QueueClass, u64>,
     /// Classes that another admission can help, with `decisions` as it was when their round began.
-    pub(super) retry_on_admission: BTreeSet<(u64, QueueClass)>,
+    pub(crate) retry_on_admission: BTreeSet<(u64, QueueClass)>,
     is_woken: bool,
+    pub(super) is_runnable: bool,
 }
 
 impl Worklist {
     /// For a new tree, in which every queue is to be tried.
     pub(crate) fn new(queues: impl Iterator<Item = QueueId>) -> Self {
         Self { inadmissible: queues.collect(), is_woken: true, ..Self::default() }
-    }
-
-    /// Has the next wake-up look at the queue, for the sake of a preemptor in it.
-    pub(crate) fn revisit_on_wake(&mut self, queue: QueueId) {
-        self.inadmissible.insert(queue);
     }
 
     pub(crate) fn notify(&mut self, queue: QueueId) {
@@ -52,7 +48,7 @@ impl Worklist {
     }
 
     /// The queues whose pending queues are to be woken.
-    pub(super) fn take_woken(&mut self) -> Option<BTreeSet<QueueId>> {
+    pub(crate) fn take_woken(&mut self) -> Option<BTreeSet<QueueId>> {
         if !mem::take(&mut self.is_woken) {
             return None;
         }
@@ -62,26 +58,29 @@ impl Worklist {
         Some(mem::take(&mut self.inadmissible))
     }
 
-    pub(super) fn record_decision(&mut self) {
+    pub(crate) fn record_decision(&mut self) {
         self.decisions += 1;
         self.progress += 1;
     }
 
     /// The classes that lost to a head which has since been dealt with.
-    pub(super) fn take_lost_to_head(&mut self) -> Vec<QueueClass> {
+    pub(crate) fn take_lost_to_head(&mut self) -> Vec<QueueClass> {
         let progress = self.progress;
-        self.lost_to_head
-            .extract_if(.., |_, since| *since < progress)
-            .map(|(queue_class, _)| queue_class)
-            .collect()
+        self.lost_to_head.extract_if(.., |_, since| *since < progress).map(|(it, _)| it).collect()
     }
 
     /// The classes whose verdict predates an admission that may have changed it.
-    pub(super) fn take_retry_on_admission(&mut self) -> Vec<QueueClass> {
+    pub(crate) fn take_retry_on_admission(&mut self) -> Vec<QueueClass> {
         let mut stale = Vec::new();
         while self.retry_on_admission.first().is_some_and(|(since, _)| *since < self.decisions) {
             stale.extend(self.retry_on_admission.pop_first().map(|(_, queue_class)| queue_class));
         }
         stale
+    }
+}
+
+impl<'a> View<'a> {
+    pub(crate) fn worklist(self, tree: TreeId) -> &'a Worklist {
+        &self.trees.worklists[tree]
     }
 }

@@ -1,15 +1,11 @@
 //! One attempt for one Workload: flavors, then victims, then fewer pods.
 
-use sluice_crds::config::QuotaCheckStrategy;
-
-use super::Assignment;
+use super::cycle::TreeRun;
+use super::preempt::Search;
 use super::scan::{Attempt, Positions, Scan};
-use crate::Engine;
-use crate::capacity::quota::Against;
-use crate::model::ids::QueueId;
-use crate::model::workload::Demand;
-use crate::queueing::pending_queue::Rank;
-use crate::schedule::preempt::{Search, Victim};
+use crate::capacity::{Against, TreePosition};
+use crate::model::{Assignment, Demand, PODS, QueueId};
+use crate::queueing::{Queueing, Rank, Victim, View};
 
 #[derive(Debug, Default)]
 pub(super) struct Judgement {
@@ -19,29 +15,7 @@ pub(super) struct Judgement {
     pub(super) victims: Vec<Victim>,
 }
 
-impl Engine {
-    pub(super) fn judge(
-        &mut self,
-        queue: QueueId,
-        rank: &Rank,
-        demand: &Demand,
-        from: &Positions,
-    ) -> Option<Judgement> {
-        self.scan(queue, Some(rank), demand, Against::Planned, |scan| scan.judge(from))
-    }
-
-    /// Flavors that fit the full count, with no eviction.
-    pub(super) fn fit(
-        &mut self,
-        queue: QueueId,
-        demand: &Demand,
-        against: Against,
-    ) -> Option<Assignment> {
-        self.scan(queue, None, demand, against, |scan| {
-            scan.run(&Positions::new(), None).assignment
-        })?
-    }
-
+impl TreeRun<'_> {
     /// Flavors that fit as many pods as can be had, with no eviction.
     pub(super) fn fit_partly(
         &mut self,
@@ -49,59 +23,41 @@ impl Engine {
         demand: &Demand,
         against: Against,
     ) -> Option<Assignment> {
-        self.scan(queue, None, demand, against, |scan| {
-            scan.judge(&Positions::new()).attempt.assignment
-        })?
-    }
-
-    /// Runs a scan, if the queue is active and no limit forbids. With a `preemptor` it looks for victims too.
-    pub(super) fn scan<T>(
-        &mut self,
-        queue: QueueId,
-        preemptor: Option<&Rank>,
-        demand: &Demand,
-        against: Against,
-        run: impl FnOnce(&mut Scan<'_>) -> T,
-    ) -> Option<T> {
-        let (config, tree_position) =
-            (self.queues[queue].active()?, self.queues[queue].tree_position?);
-        let cap = self.allowance(queue, demand).ok()?;
-        let search = preemptor.map(|rank| Search {
-            config,
-            node: tree_position.node,
-            priority: rank.priority.0,
-            queued_since: rank.since,
-            chain: self.workloads[rank.workload].chain,
-            now: self.now,
-            predecessor: demand.base.as_ref().map(|base| base.predecessor),
-            settings: &self.settings,
-            queues: &self.queues,
-            workloads: &self.workloads,
-            slices: &self.slices,
-        });
-        let tree = &mut self.trees.all[tree_position.tree];
-        Some(run(&mut Scan {
-            queue: config,
-            node: tree_position.node,
-            flavors: &self.catalog.flavors,
-            pods: self.names.resources.find("pods").filter(|&pods| config.covers(pods)),
-            ignores_uncovered: self.settings.resources.quota_check_strategy
-                == QuotaCheckStrategy::IgnoreUndeclared,
-            demand,
-            cap,
-            ledger: tree.capacity.trial(against),
-            search,
-        }))
+        let mut scan = Scan::new(self.queueing, queue, None, demand, against)?;
+        scan.judge(&Positions::new()).attempt.assignment
     }
 }
 
-impl Scan<'_> {
+impl<'a> Scan<'a> {
+    /// Absent if the queue is inactive, or a limit forbids. With a `preemptor` it looks for victims too.
+    pub(super) fn new(
+        queueing: &'a mut Queueing,
+        id: QueueId,
+        preemptor: Option<&Rank>,
+        demand: &'a Demand,
+        against: Against,
+    ) -> Option<Self> {
+        let TreePosition { tree, node } = queueing.capacity().position(id)?;
+        let cap = queueing.capacity().allowance(queueing.view().catalog, id, demand).ok()?;
+        let (view @ View { catalog, .. }, trial) = queueing.trial(tree, against);
+        let queue = catalog.queues[id].active()?;
+        let search = preemptor.map(|rank| Search {
+            view,
+            config: queue,
+            node,
+            priority: rank.priority.0,
+            queued_since: rank.since,
+            chain: view.workloads[rank.workload].chain,
+            predecessor: demand.base.as_ref().map(|base| base.predecessor),
+        });
+        let pods = catalog.names.resources.find(PODS).filter(|&pods| queue.covers(pods));
+        Some(Self { catalog, queue, node, pods, demand, cap, trial, search })
+    }
+
     /// Preempting for the full count comes before shrinking.
     pub(super) fn judge(&mut self, from: &Positions) -> Judgement {
         let mut attempt = self.run(from, None);
-        if let Some(victims) =
-            attempt.assignment.as_ref().and_then(|assignment| self.victims_for(assignment))
-        {
+        if let Some(victims) = attempt.assignment.as_ref().and_then(|it| self.victims_for(it)) {
             return Judgement { attempt, victims };
         }
         let Some((assignment, victims)) = self.shrink(from) else {
@@ -116,12 +72,8 @@ impl Scan<'_> {
         if assignment.fits() {
             return Some(Vec::new());
         }
-        Some(
-            self.search
-                .as_ref()?
-                .run(self.ledger, &assignment.usage, &assignment.contested)?
-                .victims,
-        )
+        let Assignment { usage, contested, .. } = assignment;
+        Some(self.search.as_ref()?.run(&mut self.trial, usage, contested)?.victims)
     }
 
     /// Partial admission: a binary search for the fewest pods to leave out.
@@ -132,12 +84,8 @@ impl Scan<'_> {
         while low < high {
             let left_out = low.midpoint(high);
             let assignment = self.run(from, Some((index, full - left_out))).assignment;
-            match assignment
-                .and_then(|assignment| Some((self.victims_for(&assignment)?, assignment)))
-            {
-                Some((victims, assignment)) => {
-                    (high, best) = (left_out, Some((assignment, victims)))
-                }
+            match assignment.and_then(|it| self.victims_for(&it).map(|victims| (it, victims))) {
+                Some(found) => (high, best) = (left_out, Some(found)),
                 None => low = left_out + 1,
             }
         }

@@ -1,17 +1,22 @@
 //! Deciding who gets quota next.
 
-#[path = "../model/assignment.rs"]
-mod assignment;
 mod cycle;
 mod diagnosis;
 mod judge;
 mod order;
-pub(crate) mod preempt;
+mod preempt;
 mod preemptors;
 mod round;
 mod scan;
-#[path = "../queueing/worklist.rs"]
-mod worklist;
 
-pub(crate) use assignment::Assignment;
-pub(crate) use worklist::Worklist;
+pub(crate) use self::cycle::run_cycles;
+pub(crate) use self::diagnosis::{Diagnosis, diagnose};
+pub(crate) use self::preempt::HeldQuota;
+
+/// What the last `Engine::schedule` did.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct ScheduleStats {
+    pub judgements: u64,
+    pub reservations: u64,
+}

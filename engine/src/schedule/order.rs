@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::cycle::Head;
-use crate::capacity::quota::{Ledger, Share};
+use crate::capacity::{Share, Trial};
 
 /// Sorts so that the first to go is last: those who borrow least, then by priority and age.
 pub(super) fn by_borrowing(heads: &mut [Head]) {
@@ -15,8 +15,8 @@ pub(super) fn by_borrowing(heads: &mut [Head]) {
 
 /// The index of the winner of a tournament up the tree. Each cohort sends up one head, judged at
 /// the child that it came through, as if it were admitted.
-pub(super) fn by_share(heads: &[Head], ledger: &mut Ledger) -> Option<usize> {
-    let tree = ledger.tree().clone();
+pub(super) fn by_share(heads: &[Head], trial: &mut Trial<'_>) -> Option<usize> {
+    let tree = trial.tree().clone();
     let mut entrants: BTreeMap<_, _> =
         heads.iter().enumerate().map(|(index, head)| (head.node, (None, index))).collect();
     // Children have higher ids than their parents, so all of a cohort's children are compared before it.
@@ -26,11 +26,9 @@ pub(super) fn by_share(heads: &[Head], ledger: &mut Ledger) -> Option<usize> {
             return Some(index);
         };
         let Head { node: queue, assignment, rank, .. } = &heads[index];
-        let sort_key = ledger.with(*queue, &assignment.usage, |ledger| {
-            let borrows = assignment
-                .usage
-                .iter()
-                .any(|(pair, amount)| amount > 0 && ledger.borrows(node, pair));
+        let sort_key = trial.supposing(*queue, &assignment.usage, 1, |ledger| {
+            let mut amounts = assignment.usage.iter();
+            let borrows = amounts.any(|(pair, amount)| amount > 0 && ledger.borrows(node, pair));
             (borrows, Share::of(ledger, node), rank.priority_and_age())
         });
         let entrant = (Some(sort_key), index);

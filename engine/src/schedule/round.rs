@@ -6,12 +6,9 @@ use sluice_crds::{PreemptionPolicy, QueueingStrategy};
 
 use super::cycle::TreeRun;
 use super::scan::Positions;
-use super::worklist::QueueClass;
-use super::{Assignment, Worklist};
-use crate::capacity::quota::Against;
-use crate::model::ids::QueueId;
-use crate::model::wait::{Cause, Wait};
-use crate::model::workload::Demand;
+use crate::capacity::Against;
+use crate::model::{Assignment, Cause, Demand, QueueId, Wait};
+use crate::queueing::{QueueClass, Worklist};
 
 /// Each attempt resumes where the last one stopped. Every flavor has been tried once a position repeats.
 #[derive(Default)]
@@ -66,7 +63,7 @@ impl TreeRun<'_> {
         let verdict = if round.awaits_victims {
             Wait::VictimsStopping
         } else if self.has_holds
-            && self.engine.fit_partly(queue_class.0, demand, Against::Actual).is_some()
+            && self.fit_partly(queue_class.0, demand, Against::Actual).is_some()
         {
             Wait::HeldForPreemptor
         } else {
@@ -91,7 +88,7 @@ impl TreeRun<'_> {
     fn set_aside(&mut self, (queue, class): QueueClass, verdict: Wait, blocks: bool) {
         self.worklist().inadmissible.insert(queue);
         self.worklist().claims.remove(&queue);
-        let pending_queue = &mut self.engine.queues[queue].pending_queue;
+        let pending_queue = self.queueing.pending_queue(queue);
         if blocks {
             pending_queue.block(class, verdict)
         } else {
@@ -102,16 +99,14 @@ impl TreeRun<'_> {
     /// Pod sets choose greedily, so less room for one can leave more for the next. And a queue that
     /// starts to borrow, or borrows more, makes its Workloads candidates for reclamation.
     fn can_profit_from_admissions(&self, queue: QueueId, demand: &Demand) -> bool {
-        let config =
-            self.engine.queues[queue].config.as_ref().filter(|config| config.cohort.is_some());
+        let queue = &self.view().catalog.queues[queue];
+        let reclaims = queue.spec().map(|spec| spec.preemption.reclaim_within_cohort);
         demand.groups.len() > 1
-            || config.is_some_and(|config| {
-                config.spec.preemption.reclaim_within_cohort != PreemptionPolicy::Never
-            })
+            || (queue.cohort().is_some() && reclaims != Some(PreemptionPolicy::Never))
     }
 
     fn is_strict(&self, queue: QueueId) -> bool {
-        let config = self.engine.queues[queue].config.as_ref();
+        let config = self.view().catalog.queues[queue].config.as_ref();
         config.is_some_and(|config| config.spec.queueing_strategy == QueueingStrategy::StrictFIFO)
     }
 }

@@ -1,18 +1,16 @@
 //! The search for flavors: greedy, pod set by pod set, with no backtracking.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use sluice_crds::{FlavorFungibilityPolicy, FlavorFungibilityPreference, ResourceFlavorSpec};
+use sluice_crds::{FlavorFungibilityPolicy, FlavorFungibilityPreference};
 
-use super::assignment::{Assignment, PodSetChoice};
-use crate::capacity::limits::Cap;
-use crate::capacity::quota::{Amount, FlavorResource, Ledger, Usage};
-use crate::catalog::flavor;
-use crate::catalog::queue::{Group, QueueConfig};
-use crate::model::ids::{FlavorId, QuotaNodeId, ResourceId};
-use crate::model::wait::{Cause, Obstacle};
-use crate::model::workload::Demand;
-use crate::schedule::preempt::{Search, Solution};
+use super::preempt::{Search, Solution};
+use crate::capacity::{Cap, Trial};
+use crate::catalog::{Catalog, Group, QueueConfig, flavor_mismatch};
+use crate::model::{
+    Amount, Assignment, Cause, Demand, FlavorId, FlavorResource, Obstacle, PodSetChoice,
+    QuotaNodeId, ResourceId, Usage,
+};
 
 /// Where the next scan starts, by group of pod sets and resource group. Absent is the first flavor.
 pub(super) type Positions = BTreeMap<(usize, usize), usize>;
@@ -20,14 +18,14 @@ pub(super) type Positions = BTreeMap<(usize, usize), usize>;
 pub(super) struct Scan<'a> {
     pub(super) queue: &'a QueueConfig,
     pub(super) node: QuotaNodeId,
-    pub(super) flavors: &'a HashMap<FlavorId, ResourceFlavorSpec>,
+    pub(super) catalog: &'a Catalog,
     /// The id of the resource `pods`, if the queue covers it.
     pub(super) pods: Option<ResourceId>,
-    pub(super) ignores_uncovered: bool,
+
     pub(super) demand: &'a Demand,
     /// What the submitter's limits leave of the demand, which then stands for the full count.
     pub(super) cap: Cap,
-    pub(super) ledger: &'a mut Ledger,
+    pub(super) trial: Trial<'a>,
     /// Without a search for victims, only free quota is used.
     pub(super) search: Option<Search<'a>>,
 }
@@ -69,11 +67,8 @@ struct Offer {
 impl Scan<'_> {
     /// `reduced` gives one pod set, by index, a smaller count.
     pub(super) fn run(&mut self, from: &Positions, reduced: Option<(usize, i32)>) -> Attempt {
-        let choices = self
-            .demand
-            .pod_sets
-            .iter()
-            .map(|set| PodSetChoice { count: set.count, usage: Usage::default() });
+        let choice = |count| PodSetChoice { count, usage: Usage::default() };
+        let choices = self.demand.pod_sets.iter().map(|set| choice(set.count));
         let mut assignment = Assignment { pod_sets: choices.collect(), ..Assignment::default() };
         if let Some((index, count)) = reduced.or(self.cap) {
             assignment.pod_sets[index].count = count;
@@ -89,11 +84,8 @@ impl Scan<'_> {
             let next = self.assign(index, from, &mut assignment, &mut obstacles);
             if next.is_none() || assignment.contested.len() > contested_before {
                 let pod_set = &self.demand.shape.pod_sets[members[0]].name;
-                attempt.causes.extend(
-                    obstacles
-                        .into_iter()
-                        .map(|obstacle| Cause { pod_set: pod_set.clone(), obstacle }),
-                );
+                let cause = |obstacle| Cause { pod_set: pod_set.clone(), obstacle };
+                attempt.causes.extend(obstacles.into_iter().map(cause));
             }
             let Some(mut next) = next else { return attempt };
             attempt.next.append(&mut next);
@@ -120,7 +112,7 @@ impl Scan<'_> {
             }
         }
         let uncovered = requests.iter().filter(|&(&resource, &amount)| {
-            amount > 0 && !self.ignores_uncovered && !self.queue.covers(resource)
+            amount > 0 && !self.catalog.settings.ignores_uncovered() && !self.queue.covers(resource)
         });
         obstacles.extend(uncovered.map(|(&resource, _)| Obstacle::NotCovered(resource)));
         if !obstacles.is_empty() {
@@ -184,9 +176,8 @@ impl Scan<'_> {
     ) -> (Option<Offer>, Option<usize>) {
         let kept =
             self.demand.base.as_ref().and_then(|base| base.flavor(members[0], &group.resources));
-        obstacles.extend(
-            kept.filter(|kept| !group.flavors.contains(kept)).map(Obstacle::FlavorWithdrawn),
-        );
+        let withdrawn = kept.filter(|kept| !group.flavors.contains(kept));
+        obstacles.extend(withdrawn.map(Obstacle::FlavorWithdrawn));
         let mut best: Option<Offer> = None;
         for (position, &flavor) in group.flavors.iter().enumerate().skip(start) {
             if kept.is_some_and(|kept| kept != flavor) {
@@ -207,10 +198,7 @@ impl Scan<'_> {
                 offer.scores.push((pair, score));
             }
             if self.is_good_enough(offer.worst) {
-                return (
-                    Some(offer),
-                    Some(position + 1).filter(|&next| next < group.flavors.len()),
-                );
+                return (Some(offer), Some(position + 1).filter(|&it| it < group.flavors.len()));
             }
             let is_better =
                 best.as_ref().is_none_or(|best| self.rank(offer.worst) > self.rank(best.worst));
@@ -222,12 +210,9 @@ impl Scan<'_> {
     }
 
     fn mismatch(&self, flavor: FlavorId, members: &[usize]) -> Option<Obstacle> {
-        let spec = self.flavors.get(&flavor)?;
-        let mut pods = members
-            .iter()
-            .filter_map(|&member| self.demand.shape.pod_sets[member].pod.as_ref().ok());
-        pods.find_map(|pod| flavor::mismatch(spec, pod))
-            .map(|mismatch| Obstacle::Mismatch(flavor, mismatch))
+        let spec = self.catalog.flavors.get(&flavor)?;
+        let mut pods = members.iter().flat_map(|&member| &self.demand.shape.pod_sets[member].pod);
+        Some(Obstacle::Mismatch(flavor, pods.find_map(|pod| flavor_mismatch(spec, pod))?))
     }
 
     fn score(
@@ -236,25 +221,25 @@ impl Scan<'_> {
         amount: Amount,
         obstacles: &mut Vec<Obstacle>,
     ) -> Score {
-        let capacity = self.ledger.tree().potential(self.node, pair);
+        let capacity = self.trial.tree().potential(self.node, pair);
         if amount > capacity {
             obstacles.push(Obstacle::AboveCapacity { pair, request: amount, capacity });
             return Score { mode: Mode::NoFit, level: 0 };
         }
-        let reach = self.ledger.borrowing_level(self.node, pair, amount);
-        let available = self.ledger.available(self.node, pair);
+        let reach = self.trial.borrowing_level(self.node, pair, amount);
+        let available = self.trial.available(self.node, pair);
         if amount <= available {
             return Score { mode: Mode::Fit, level: reach.level };
         }
         obstacles.push(Obstacle::Short { pair, missing: amount - available });
         let is_entitled =
-            amount <= self.ledger.tree().declared(self.node, pair).nominal || reach.below_root;
+            amount <= self.trial.tree().declared(self.node, pair).nominal || reach.below_root;
         let Some(search) =
             self.search.as_ref().filter(|search| is_entitled || search.may_preempt_to_borrow())
         else {
             return Score { mode: Mode::NoFit, level: reach.level };
         };
-        match search.run(self.ledger, &Usage::from_iter([(pair, amount)]), &[pair]) {
+        match search.run(&mut self.trial, &Usage::from_iter([(pair, amount)]), &[pair]) {
             None => Score { mode: Mode::NoCandidates, level: reach.level },
             Some(Solution { victims, level }) => {
                 let evicts_own = victims.iter().any(|victim| victim.node == self.node);

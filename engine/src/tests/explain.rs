@@ -8,7 +8,7 @@ use strum::VariantNames;
 
 use super::fixture::*;
 use super::{checks, holds, loops, slices};
-use crate::model::wait::Wait;
+use crate::model::Wait;
 use crate::{Engine, ObjectKey, WorkloadRecord};
 
 #[derive(Default)]

@@ -2,26 +2,25 @@
 //!
 //! A Workload is admitted on an estimate. From then on it is charged the larger of its reservation
 //! and what its pods request, and [`resizing`] brings the reservation to that size or ends it. Pods
-//! that no reservation covers any more are charged by themselves, as a [`Leftover`].
+//! that no reservation covers any more are charged by themselves, as leftovers.
 
 mod charge;
 mod coverage;
 mod deadlock;
-#[path = "../../queueing/stand_in.rs"]
-mod leftover;
-#[path = "../../model/requests.rs"]
-mod requests;
 mod resizing;
 mod too_large;
 
+use jiff::Timestamp;
+use sluice_crds::Admission;
+
+pub(crate) use self::charge::{pair_for, real_usage, stored_usage};
 pub use self::coverage::PodSetQuota;
-pub use self::leftover::Leftover;
-pub(crate) use self::leftover::LeftoverMark;
-pub(crate) use self::requests::RESOURCE_CLAIMS;
-pub use self::requests::{AddedRequests, Requests};
-pub(crate) use self::resizing::SizeVerdict;
-pub(crate) use self::too_large::PODS_TOO_LARGE;
-use crate::{Engine, Name, ObjectKey};
+pub(crate) use self::deadlock::Concession;
+pub(crate) use self::resizing::{Excess, SizeVerdict};
+pub(crate) use self::too_large::{PODS_TOO_LARGE, TooLarge};
+use super::{Capacity, Reservation};
+use crate::catalog::Catalog;
+use crate::model::{Name, Requests, WorkloadId, WorkloadRecord};
 
 /// The pods that run, or wait to, under one Workload.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -68,7 +67,20 @@ pub(crate) struct RealPodsState {
     pub(crate) pods: RealPods,
     pub(crate) verdict: Option<SizeVerdict>,
     /// The pods are as this operator found them. Its configuration may charge them more than the last one did.
-    is_from_before: bool,
+    pub(crate) is_from_before: bool,
+}
+
+/// An admitted Workload whose pods are known, and all that the verdict on its size depends on.
+pub(crate) struct Running<'a> {
+    pub(crate) catalog: &'a Catalog,
+    pub(crate) capacity: &'a Capacity,
+    pub(crate) now: Timestamp,
+    pub(crate) id: WorkloadId,
+    pub(crate) record: &'a WorkloadRecord,
+    pub(crate) held: &'a Reservation,
+    pub(crate) is_promised: bool,
+    pub(crate) accepted: &'a Admission,
+    pub(crate) real: &'a RealPodsState,
 }
 
 impl RealPodSet {
@@ -78,28 +90,11 @@ impl RealPodSet {
 }
 
 impl RealPods {
+    pub(crate) fn has_gated(&self) -> bool {
+        self.pod_sets.iter().any(|pod_set| pod_set.gated.pods > 0)
+    }
+
     fn pod_set(&self, name: &str) -> Option<&RealPodSet> {
         self.pod_sets.iter().find(|pod_set| *pod_set.name == *name)
-    }
-}
-
-impl Engine {
-    /// For a Workload with a stored reservation, whose owner the caller starts and stops. Such a
-    /// Workload keeps its quota until that owner has stopped, also when it is deactivated.
-    pub fn set_real_pods(&mut self, key: &ObjectKey, pods: Option<RealPods>) {
-        let Some(&id) = self.workload_ids.get(key) else {
-            return;
-        };
-        let entry = &mut self.workloads[id];
-        if entry.real.as_ref().map(|real| &real.pods) == pods.as_ref() {
-            return;
-        }
-        let verdict = entry.real.take().and_then(|real| real.verdict);
-        entry.real = pods
-            .map(|pods| Box::new(RealPodsState { pods, verdict, is_from_before: !self.started }));
-        if entry.record.reservation().is_some() {
-            self.update_state(id);
-            self.relink_slices(key);
-        }
     }
 }

@@ -1,14 +1,11 @@
 //! The eviction of work whose real pods do not fit, and the size at which it queues again.
 
 use jiff::Timestamp;
-use sluice_crds::{Admission, Quantity};
+use sluice_crds::Quantity;
 
 use super::charge::reserved;
-use super::{AddedRequests, RealPodSet, RealPods, Requests, SizeVerdict};
-use crate::capacity::reservation::Reservation;
-use crate::model::conditions::whole_seconds;
-use crate::queueing::entry::Entry;
-use crate::{Engine, WorkloadRecord};
+use super::{RealPodSet, RealPodsState, Running, SizeVerdict};
+use crate::model::{AddedRequests, Requests, whole_seconds};
 
 /// The reason of the eviction.
 pub(crate) const PODS_TOO_LARGE: &str = "PodsTooLarge";
@@ -23,18 +20,17 @@ pub(crate) struct TooLarge {
     pub(crate) added: AddedRequests,
 }
 
-impl Engine {
+impl Running<'_> {
     /// Whether the pods are as their templates say, and exceed the reservation only because the queue
     /// covers a further resource or the operator's configuration has changed.
-    pub(super) fn have_only_rules_changed(&self, entry: &Entry, accepted: &Admission) -> bool {
-        let Some(real) = &entry.real else { return false };
+    pub(super) fn have_only_rules_changed(&self) -> bool {
+        let Self { record, accepted, real, .. } = self;
         accepted.pod_set_assignments.iter().all(|assignment| {
-            let template =
-                entry.record.pod_set(&assignment.name).and_then(|it| it.pod.as_ref().ok());
+            let template = record.template(&assignment.name);
             template.zip(real.pods.pod_set(&assignment.name)).is_none_or(|(template, pods)| {
-                let reserved = reserved(&entry.record, assignment);
-                let declared =
-                    Requests::of_pod(template, &self.settings.resources).scaled_to(reserved.pods);
+                let reserved = reserved(record, assignment);
+                let declared = Requests::of_pod(template, &self.catalog.settings.resources)
+                    .scaled_to(reserved.pods);
                 pods.gated.pods == 0
                     && pods.running.beyond(&reserved).amounts().all(|(name, _)| {
                         pods.running.get(name) <= declared.get(name)
@@ -44,17 +40,12 @@ impl Engine {
         })
     }
 
-    pub(super) fn too_large(
-        &self,
-        entry: &Entry,
-        held: &Reservation,
-        accepted: &Admission,
-        pods: &RealPods,
-    ) -> SizeVerdict {
+    pub(crate) fn too_large(&self) -> SizeVerdict {
+        let Self { record, accepted, real: RealPodsState { pods, .. }, .. } = self;
         let mut facts = Vec::new();
         for assignment in &accepted.pod_set_assignments {
             let real = pods.pod_set(&assignment.name).map(RealPodSet::alive).unwrap_or_default();
-            let reserved = reserved(&entry.record, assignment);
+            let reserved = reserved(record, assignment);
             facts.extend(real.beyond(&reserved).amounts().map(|(name, _)| {
                 let [real, reserved] =
                     [&real, &reserved].map(|it| Quantity::from_amount(name, it.get(name)));
@@ -62,61 +53,37 @@ impl Engine {
                 format!("{real} of {name} in pod set {pod_set}, where {reserved} is reserved")
             }));
         }
-        let message =
-            format!("Its pods request {}, and the difference does not fit", facts.join(", and "));
-        let added = self.to_add(&entry.record, held, accepted, pods);
-        SizeVerdict::TooLarge(TooLarge { decided: whole_seconds(self.now), message, added })
+        let facts = facts.join(", and ");
+        self.evict(format!("Its pods request {facts}, and the difference does not fit"))
     }
 
-    /// For a Job whose controller has replaced pods that still run.
-    pub(super) fn too_many(
-        &self,
-        entry: &Entry,
-        held: &Reservation,
-        accepted: &Admission,
-        pods: &RealPods,
-        message: &str,
-    ) -> SizeVerdict {
-        SizeVerdict::TooLarge(TooLarge {
-            decided: whole_seconds(self.now),
-            message: message.to_owned(),
-            added: self.to_add(&entry.record, held, accepted, pods),
-        })
+    pub(super) fn evict(&self, message: String) -> SizeVerdict {
+        let decided = whole_seconds(self.now);
+        SizeVerdict::TooLarge(TooLarge { decided, message, added: self.to_add() })
     }
 
     /// Pods that are alike stand for those that have yet to be made. A single pod may be an outlier, so
     /// it does not stand for them if that alone would keep the work out of its queue for good.
-    fn to_add(
-        &self,
-        record: &WorkloadRecord,
-        held: &Reservation,
-        accepted: &Admission,
-        pods: &RealPods,
-    ) -> AddedRequests {
+    fn to_add(&self) -> AddedRequests {
         let could_fit = |fewest| {
-            let size = |real: &RealPodSet| self.sizes(record, real, fewest).0;
-            let raised = self.raise(record, held.queue, accepted, pods, &size);
-            self.fits_alone(held, &self.stored_usage(record, &raised.admission))
+            let raised = self.raise(self.accepted, &|real| self.sizes(real, fewest).0);
+            self.fits_alone(&self.usage(&raised.admission))
         };
         let fewest = if !could_fit(1) && could_fit(2) { 2 } else { 1 };
         let added = |real: &RealPodSet| {
-            let (size, estimate) = self.sizes(record, real, fewest);
+            let (size, estimate) = self.sizes(real, fewest);
             Some((real.name.to_string(), size.beyond(&estimate).to_list()))
                 .filter(|(_, more)| !more.is_empty())
         };
-        pods.pod_sets.iter().filter_map(added).collect()
+        self.real.pods.pod_sets.iter().filter_map(added).collect()
     }
 
     /// What the whole pod set will request, and what its template says. It takes `fewest` pods that
     /// are alike to stand for the rest.
-    fn sizes(
-        &self,
-        record: &WorkloadRecord,
-        real: &RealPodSet,
-        fewest: i32,
-    ) -> (Requests, Requests) {
+    fn sizes(&self, real: &RealPodSet, fewest: i32) -> (Requests, Requests) {
+        let Self { record, catalog, .. } = self;
         let Some(pod_set) = record.pod_set(&real.name) else { return Default::default() };
-        let one = pod_set.pod.as_ref().ok().and_then(|it| self.estimate(&record.key.namespace, it));
+        let one = pod_set.pod.iter().find_map(|it| catalog.estimate(&record.key.namespace, it));
         let (one, seen) = (one.unwrap_or_default(), real.alive());
         let size = if seen.pods >= pod_set.count || (seen.pods >= fewest && !real.is_mixed) {
             seen.scaled_to(pod_set.count)

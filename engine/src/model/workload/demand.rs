@@ -4,17 +4,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use sluice_crds::config::Resources;
-use sluice_crds::{PodSetRequest, Quantity, ResourceList};
+use sluice_crds::{PodSetRequest, ResourceList};
 
 use super::requests::pod_requests;
 use super::transform::transform;
 use super::{LimitRanges, PodSetShape, PodShape, Shape};
-use crate::Name;
-use crate::capacity::limits::AppliedLimits;
-use crate::capacity::quota::{Amount, MAX_AMOUNT};
-use crate::model::ids::{Interner, ResourceId};
-use crate::model::wait::Wait;
-use crate::queueing::slice::Base;
+use crate::model::usage::MAX_AMOUNT;
+use crate::model::{
+    Amount, AppliedLimits, FlavorId, FlavorResource, Identity, Interner, Name, Names, ResourceId,
+    Usage, Wait, WorkloadId,
+};
 
 /// What the cluster adds to the pods of one namespace.
 pub(crate) struct Environment<'a> {
@@ -34,7 +33,7 @@ pub(crate) struct Demand {
     /// Set for a slice.
     pub(crate) base: Option<Base>,
     /// Set if limits apply to the Workload's submitter.
-    pub(crate) applied_limits: Option<Arc<AppliedLimits>>,
+    pub(crate) limits: Option<Arc<AppliedLimits>>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -46,11 +45,32 @@ pub(crate) struct PodSetDemand {
     declared: i32,
 }
 
+/// What a waiting slice starts from.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Base {
+    pub(crate) predecessor: WorkloadId,
+    pub(crate) usage: Usage,
+    /// The submitter who left the pods, if the predecessor stands for adopted pods.
+    pub(crate) left_by: Option<Arc<Identity>>,
+    /// The pairs that each pod set of the slice already runs on.
+    pub(crate) pairs: Vec<Vec<FlavorResource>>,
+}
+
+impl Base {
+    /// The flavor that the pod set must keep for these resources, if it has one.
+    pub(crate) fn flavor(&self, pod_set: usize, resources: &[ResourceId]) -> Option<FlavorId> {
+        self.pairs[pod_set]
+            .iter()
+            .find(|pair| resources.contains(&pair.resource))
+            .map(|pair| pair.flavor)
+    }
+}
+
 impl Demand {
     pub(crate) fn new(
         shape: &Arc<Shape>,
         base: Option<Base>,
-        applied_limits: Option<Arc<AppliedLimits>>,
+        limits: Option<Arc<AppliedLimits>>,
         environment: &Environment<'_>,
         resources: &mut Interner<ResourceId>,
     ) -> Result<Self, Wait> {
@@ -66,13 +86,7 @@ impl Demand {
                     .map_err(|wait| wait.at(&format!("spec.podSets[{index}].template.spec")))
             })
             .collect::<Result<_, _>>()?;
-        Ok(Self {
-            shape: shape.clone(),
-            pod_sets,
-            groups: groups(&shape.pod_sets),
-            base,
-            applied_limits,
-        })
+        Ok(Self { shape: shape.clone(), pod_sets, groups: groups(&shape.pod_sets), base, limits })
     }
 
     /// The index of the pod set that allows partial admission, and the fewest pods that it accepts.
@@ -82,20 +96,12 @@ impl Demand {
     }
 
     /// For `status.resourceRequests`.
-    pub(crate) fn totals(&self, resources: &Interner<ResourceId>) -> Vec<PodSetRequest> {
-        let totals = |demand: &PodSetDemand| {
-            let total = |(resource, amount)| {
-                let name = resources.name(resource);
-                (name.to_string(), Quantity::from_amount(name, amount))
-            };
-            demand.requests(demand.count).map(total).collect()
+    pub(crate) fn totals(&self, names: &Names) -> Vec<PodSetRequest> {
+        let total = |(shape, demand): (&PodSetShape, &PodSetDemand)| PodSetRequest {
+            name: shape.name.to_string(),
+            resources: names.list(demand.requests(demand.count)),
         };
-        (self.shape.pod_sets.iter().zip(&self.pod_sets))
-            .map(|(shape, demand)| PodSetRequest {
-                name: shape.name.to_string(),
-                resources: totals(demand),
-            })
-            .collect()
+        self.shape.pod_sets.iter().zip(&self.pod_sets).map(total).collect()
     }
 }
 
@@ -115,9 +121,8 @@ impl PodSetDemand {
         for (resource, quantity) in requests {
             let (amount, added) = (quantity.amount_of(&resource), shape.added.get(&resource));
             if amount.saturating_mul(count.max(1).into()).saturating_add(added) > MAX_AMOUNT {
-                return Err(Wait::Invalid(format!(
-                    "the total request for {resource} overflows 64 bits"
-                )));
+                let why = format!("the total request for {resource} overflows 64 bits");
+                return Err(Wait::Invalid(why));
             }
             amounts.push((resources.intern(&resource), amount, added));
         }

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::LimitRangeItem;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as RawQuantity;
 use sluice_crds::{Quantity, ResourceList};
 
-use crate::Name;
+use crate::model::Name;
 
 #[derive(Debug, Default)]
 pub(crate) struct LimitRanges {
@@ -55,17 +55,11 @@ impl Rules {
     /// Describes the first of `amounts` that is out of bounds.
     pub(super) fn breach(&self, amounts: &ResourceList) -> Option<String> {
         amounts.iter().find_map(|(resource, amount)| {
-            let low = self
-                .min
-                .get(resource)
-                .filter(|min| amount < min)
-                .map(|min| ("below the minimum", min));
-            let high = self
-                .max
-                .get(resource)
-                .filter(|max| amount > max)
-                .map(|max| ("above the maximum", max));
-            low.or(high).map(|(side, bound)| format!("{resource} of {amount} is {side} of {bound}"))
+            let low = self.min.get(resource).filter(|min| amount < min);
+            let high = self.max.get(resource).filter(|max| amount > max);
+            let low = low.map(|min| ("below the minimum", min));
+            low.or(high.map(|max| ("above the maximum", max)))
+                .map(|(side, bound)| format!("{resource} of {amount} is {side} of {bound}"))
         })
     }
 }
@@ -86,6 +80,6 @@ pub(crate) fn parsed<'a>(
 ) -> ResourceList {
     amounts
         .into_iter()
-        .filter_map(|(resource, raw)| Some((resource.clone(), raw.0.parse().ok()?)))
+        .filter_map(|(name, raw)| Some((name.clone(), raw.0.parse().ok()?)))
         .collect()
 }

@@ -1,5 +1,6 @@
 //! What the engine knows of a Workload, and what that asks for.
 
+mod deadlines;
 mod demand;
 mod limit_range;
 mod pod;
@@ -7,9 +8,13 @@ mod record;
 mod requests;
 mod transform;
 
-pub(crate) use demand::{Demand, Environment, charged_requests};
-pub(crate) use limit_range::{LimitRanges, parsed};
-pub use pod::PodShape;
-pub(crate) use pod::{NodeRequirement, PodToleration};
-pub(crate) use record::Shape;
-pub use record::{PodSetShape, WorkloadRecord};
+pub(crate) use self::deadlines::{
+    ADMISSION_CHECK, DEACTIVATED_DUE_TO, PODS_READY_TIMEOUT, WAIT_FOR_RECOVERY, WAIT_FOR_START,
+    execution_deadline, pods_ready_deadline, pods_ready_review, queued_since, retention_deadline,
+};
+pub(crate) use self::demand::{Base, Demand, Environment, charged_requests};
+pub(crate) use self::limit_range::{LimitRanges, parsed};
+pub use self::pod::PodShape;
+pub(crate) use self::pod::{NodeRequirement, PodToleration};
+pub(crate) use self::record::{LeftoverMark, Shape};
+pub use self::record::{PodSetShape, WorkloadRecord};

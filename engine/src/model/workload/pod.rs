@@ -1,6 +1,7 @@
 //! The part of a pod spec that admission depends on.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;

@@ -1,6 +1,7 @@
 //! A Workload, less its pod templates and the metadata that admission does not read.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -10,11 +11,11 @@ use sluice_crds::{
 };
 
 use super::PodShape;
-use crate::capacity::limits::Identity;
-use crate::capacity::real_pods::{LeftoverMark, RESOURCE_CLAIMS};
-use crate::model::conditions;
-use crate::model::wait::{DEVICE_CLAIMS, ON_HOLD};
-use crate::{AddedRequests, Name, ObjectKey, Requests};
+use crate::model::conditions::find_condition;
+use crate::model::{
+    AddedRequests, ConditionSetter, DEVICE_CLAIMS, Identity, Name, ON_HOLD, ObjectKey,
+    RESOURCE_CLAIMS, Requests, false_condition, true_condition,
+};
 
 #[derive(Clone, Debug)]
 pub struct WorkloadRecord {
@@ -41,6 +42,12 @@ pub struct WorkloadRecord {
     pub(crate) generation: Option<i64>,
     pub(crate) created: Timestamp,
     pub(crate) shape: Arc<Shape>,
+}
+
+/// What sets the record of a stand-in apart.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct LeftoverMark {
+    pub(crate) leaving_since: Option<Timestamp>,
 }
 
 /// Everything in a Workload's spec that decides what it is charged and where it fits.
@@ -90,10 +97,7 @@ impl WorkloadRecord {
         };
         let name = |text: Option<String>| Name::from(text.unwrap_or_default());
         let value = |all: &Option<BTreeMap<String, String>>, key: &str| {
-            all.as_ref()?
-                .get(key)
-                .filter(|value| !value.is_empty())
-                .map(|value| Name::from(value.as_str()))
+            all.as_ref()?.get(key).filter(|it| !it.is_empty()).map(|it| Name::from(it.as_str()))
         };
         let namespace = metadata.namespace.as_deref().unwrap_or_default();
         let replaces = value(&metadata.annotations, keys::SLICE_REPLACES).and_then(|text| {
@@ -137,7 +141,7 @@ impl WorkloadRecord {
 
     /// When the Workload was created, or last put back in its queue.
     pub fn waiting_since(&self) -> Timestamp {
-        self.true_condition(keys::REQUEUED).map_or(self.created, |it| it.last_transition_time.0)
+        self.true_since(keys::REQUEUED).unwrap_or(self.created)
     }
 
     pub fn pod_sets(&self) -> &[PodSetShape] {
@@ -148,6 +152,11 @@ impl WorkloadRecord {
         self.pod_sets().iter().find(|pod_set| *pod_set.name == *name)
     }
 
+    /// The template of a pod set, if it decodes.
+    pub(crate) fn template(&self, pod_set: &str) -> Option<&PodShape> {
+        self.pod_set(pod_set)?.pod.as_ref().ok()
+    }
+
     /// A feature that the Workload asks for and that Sluice lacks.
     pub fn unsupported_feature(&self) -> Option<&'static str> {
         self.shape.unsupported
@@ -155,7 +164,37 @@ impl WorkloadRecord {
 
     /// The condition of that type, if it is True.
     pub fn true_condition(&self, kind: &str) -> Option<&Condition> {
-        conditions::true_condition(&self.status.conditions, kind)
+        true_condition(&self.status.conditions, kind)
+    }
+
+    /// When the condition of that type became True, if it is.
+    pub(crate) fn true_since(&self, kind: &str) -> Option<Timestamp> {
+        Some(self.true_condition(kind)?.last_transition_time.0)
+    }
+
+    /// The condition of this type, whether or not it holds.
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        find_condition(&self.status.conditions, kind)
+    }
+
+    /// The stored status, with one condition set.
+    pub fn status_with(
+        &self,
+        kind: &str,
+        holds: bool,
+        reason: &str,
+        message: &str,
+        now: Timestamp,
+    ) -> WorkloadStatus {
+        let mut status = self.status.clone();
+        let setter = ConditionSetter { now, generation: self.generation };
+        setter.set(&mut status.conditions, kind, holds, reason, message);
+        status
+    }
+
+    /// Every real Workload has a namespace.
+    pub(crate) fn is_unseen(&self) -> bool {
+        self.key.namespace.is_empty()
     }
 
     pub fn is_finished(&self) -> bool {
@@ -164,16 +203,14 @@ impl WorkloadRecord {
 
     /// Whether the Workload is out of the pending queue because its owner is scaled to zero.
     pub fn is_on_hold(&self) -> bool {
-        conditions::false_condition(&self.status.conditions, keys::QUOTA_RESERVED)
+        false_condition(&self.status.conditions, keys::QUOTA_RESERVED)
             .is_some_and(|released| released.reason == ON_HOLD)
     }
 
     /// A check that says `Retry` or `Rejected`.
     pub(crate) fn failed_check(&self) -> Option<&AdmissionCheckState> {
-        self.status
-            .admission_checks
-            .iter()
-            .find(|check| matches!(check.state, CheckState::Retry | CheckState::Rejected))
+        let mut checks = self.status.admission_checks.iter();
+        checks.find(|check| matches!(check.state, CheckState::Retry | CheckState::Rejected))
     }
 
     pub(crate) fn requeue_at(&self) -> Option<Timestamp> {
@@ -195,10 +232,7 @@ impl PodSetShape {
             pod: PodShape::from_spec(&pod_set.template.0["spec"]),
             added: Requests::default(),
             reclaimable: 0,
-            group: pod_set
-                .topology_request
-                .as_ref()
-                .and_then(|request| request.pod_set_group_name.clone()),
+            group: pod_set.topology_request.as_ref().and_then(|it| it.pod_set_group_name.clone()),
         }
     }
 

@@ -3,9 +3,9 @@
 use sluice_crds::{Quantity, ResourceList};
 
 use super::limit_range::Rules;
-use super::pod::{Container, PodShape, Resources};
-use super::{Environment, LimitRanges};
-use crate::model::wait::Wait;
+use super::pod::{Container, Resources};
+use super::{Environment, LimitRanges, PodShape};
+use crate::model::Wait;
 
 pub(super) fn pod_requests(
     pod: &PodShape,
@@ -111,10 +111,8 @@ fn check_not_negative(amounts: &ResourceList, path: &str) -> Result<(), Wait> {
 
 pub(super) fn add(total: &mut ResourceList, amounts: &ResourceList) {
     for (resource, amount) in amounts {
-        total
-            .entry(resource.clone())
-            .and_modify(|sum| *sum = sum.saturating_add(*amount))
-            .or_insert(*amount);
+        let sum = total.entry(resource.clone());
+        sum.and_modify(|sum| *sum = sum.saturating_add(*amount)).or_insert(*amount);
     }
 }
 

@@ -12,9 +12,7 @@ pub(super) fn transform(mut requests: ResourceList, rules: &Resources) -> Resour
     });
     let (mut kept, mut generated) = (requests.clone(), ResourceList::new());
     for rule in &rules.transformations {
-        let Some(&input) = requests.get(&rule.input) else {
-            continue;
-        };
+        let Some(&input) = requests.get(&rule.input) else { continue };
         let multiplier = rule.multiply_by.as_ref().and_then(|name| requests.get(name));
         let input = multiplier.map_or(input, |&multiplier| input.saturating_mul(multiplier));
         let outputs =

@@ -6,12 +6,9 @@ use jiff::Timestamp;
 use sluice_crds::PreemptionPolicy;
 
 use super::Search;
-use crate::capacity::hold::HOLD_LIMIT;
-use crate::capacity::quota::{FlavorResource, Ledger, Usage};
-use crate::catalog::queue::Queue;
-use crate::model::ids::{LocalQueueId, QuotaNodeId, WorkloadId};
-use crate::model::settings::after;
-use crate::queueing::entry::Entry;
+use crate::capacity::TreeUsage;
+use crate::model::{FlavorResource, LocalQueueId, QuotaNodeId, Usage, WorkloadId, after};
+use crate::queueing::{Entry, HOLD_LIMIT, PendingQueue};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Candidate<'a> {
@@ -38,15 +35,13 @@ impl<'a> Search<'a> {
     /// borrow a contested pair, in victim order.
     pub(super) fn candidates(
         &self,
-        ledger: &Ledger,
+        ledger: &TreeUsage,
         contested: &[FlavorResource],
     ) -> Vec<Candidate<'a>> {
         let policies = &self.config.spec.preemption;
         let tree = ledger.tree();
-        let own = tree
-            .node(self.node)
-            .queue
-            .map(|queue| (self.node, queue, policies.within_cluster_queue));
+        let own =
+            tree.node(self.node).queue.map(|it| (self.node, it, policies.within_cluster_queue));
         let reclaims = policies.reclaim_within_cohort != PreemptionPolicy::Never;
         let borrowers = (reclaims.then(|| tree.queues()).into_iter().flatten())
             .filter(|&(node, _)| node != self.node && ledger.borrows_any(node, contested))
@@ -54,14 +49,14 @@ impl<'a> Search<'a> {
 
         let (mut candidates, mut by_usage) = (Vec::new(), Vec::new());
         for (node, queue, policy) in own.into_iter().chain(borrowers) {
-            let queue = &self.queues[queue];
-            if policy == PreemptionPolicy::Never || queue.active().is_none() {
+            let (settings, queue) = (&self.view.catalog.queues[queue], &self.view.queues[queue]);
+            if policy == PreemptionPolicy::Never || settings.active().is_none() {
                 continue;
             }
             let allowed =
-                queue.holders.iter().filter(|&&id| self.allows(policy, &self.workloads[id]));
+                queue.holders.iter().filter(|&&id| self.allows(policy, &self.view.workloads[id]));
             candidates.extend(allowed.filter_map(|&id| self.candidate(id, node, contested)));
-            by_usage.extend(queue.orders_by_usage().then_some((node, queue)));
+            by_usage.extend(settings.orders_by_usage().then_some((node, &queue.pending_queue)));
         }
         candidates.sort_unstable_by(|a, b| a.eviction_order().cmp(&b.eviction_order()));
         for (node, queue) in by_usage {
@@ -85,61 +80,48 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// The holder's quota is about to pass to a slice, so evicting it would free nothing.
-    fn is_handing_over(&self, holder: &Entry) -> bool {
-        let slices = self.slices.get(&holder.record.key).into_iter().flatten();
-        slices.map(|&id| &self.workloads[id].queue_state).any(|place| {
-            place.grant().is_some() || place.reservation().is_some_and(|held| held.admitted)
-        })
-    }
-
     fn candidate(
         &self,
         id: WorkloadId,
         node: QuotaNodeId,
         contested: &[FlavorResource],
     ) -> Option<Candidate<'a>> {
-        let entry = &self.workloads[id];
+        let entry = &self.view.workloads[id];
         // A slice that has not taken over yet goes when its predecessor does.
         let reservation = entry
-            .queue_state
             .reservation()
             .filter(|held| held.credit.is_none() && self.predecessor != Some(id))?;
         // A victim that has not stopped within `HOLD_LIMIT` is not waited for any longer.
-        let is_stuck =
-            reservation.evicted_at.is_some_and(|evicted| after(evicted, HOLD_LIMIT) <= self.now);
+        let is_stuck = reservation
+            .evicted_at
+            .is_some_and(|evicted| after(evicted, HOLD_LIMIT) <= self.view.now);
         if reservation.is_leftover && reservation.evicted_at.is_none() {
             return None;
         }
         let is_relevant = contested.iter().any(|&pair| reservation.usage.has(pair));
-        (is_relevant && !is_stuck && !self.is_handing_over(entry) && entry.promised_to.is_none())
-            .then(|| Candidate {
-                workload: id,
-                node,
-                usage: &reservation.usage,
-                priority: entry.record.priority,
-                is_evicted: reservation.evicted_at.is_some(),
-                local_queue: entry.local_queue,
-                reserved_at: reservation.since,
-                uid: &entry.record.uid,
-            })
+        (is_relevant
+            && !is_stuck
+            && !self.view.is_handing_over(entry)
+            && entry.promised_to.is_none())
+        .then(|| Candidate {
+            workload: id,
+            node,
+            usage: &reservation.usage,
+            priority: entry.record.priority,
+            is_evicted: reservation.evicted_at.is_some(),
+            local_queue: entry.local_queue,
+            reserved_at: reservation.since,
+            uid: &entry.record.uid,
+        })
     }
 }
 
 /// The usage of LocalQueues compares only within one ClusterQueue, so its candidates are reordered
 /// among the positions that they already have.
-fn heaviest_users_first(candidates: &mut [Candidate<'_>], node: QuotaNodeId, queue: &Queue) {
-    let mut own: Vec<_> =
-        candidates.iter().filter(|candidate| candidate.node == node).copied().collect();
-    own.sort_by(|a, b| {
-        queue
-            .pending_queue
-            .usage(b.local_queue)
-            .total_cmp(&queue.pending_queue.usage(a.local_queue))
-    });
-    for (place, candidate) in
-        candidates.iter_mut().filter(|candidate| candidate.node == node).zip(own)
-    {
+fn heaviest_users_first(candidates: &mut [Candidate<'_>], node: QuotaNodeId, queue: &PendingQueue) {
+    let mut own: Vec<_> = candidates.iter().filter(|it| it.node == node).copied().collect();
+    own.sort_by(|a, b| queue.usage(b.local_queue).total_cmp(&queue.usage(a.local_queue)));
+    for (place, candidate) in candidates.iter_mut().filter(|it| it.node == node).zip(own) {
         *place = candidate;
     }
 }

@@ -2,10 +2,11 @@
 
 use sluice_crds::BorrowWithinCohortPolicy;
 
+use super::Search;
 use super::candidates::Candidate;
-use super::trial::{Fit, Trial};
-use super::{Reason, Search};
-use crate::model::ids::QuotaNodeId;
+use super::victims::{Fit, Victims};
+use crate::model::QuotaNodeId;
+use crate::queueing::Reason;
 
 /// On what ground a candidate may be evicted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,16 +29,17 @@ struct Target<'a> {
 
 /// Leaves the victims removed from the trial, and returns whether there is a solution.
 pub(super) fn search<'a>(
-    trial: &mut Trial<'a>,
+    victims: &mut Victims<'a>,
     candidates: &[Candidate<'a>],
     search: &Search<'_>,
 ) -> bool {
-    let targets = targets(trial, candidates, search);
+    let targets = targets(victims, candidates, search);
     let may_borrow = search.config.spec.preemption.borrow_within_cohort.policy
         != BorrowWithinCohortPolicy::Never;
     let has = |ground| targets.iter().any(|target| target.ground == ground);
     let is_alone = targets.iter().all(|target| target.ground == Ground::OwnQueue);
-    let is_full = trial.contested.iter().any(|&pair| trial.ledger.headroom(trial.node, pair) <= 0);
+    let is_full =
+        victims.contested.iter().any(|&pair| victims.trial.headroom(victims.node, pair) <= 0);
     let attempts: &[Fit] = if is_alone || (!may_borrow && is_full) {
         &[Fit::Borrowing]
     } else if !may_borrow && !has(Ground::Entitlement) {
@@ -45,10 +47,10 @@ pub(super) fn search<'a>(
     } else {
         &[Fit::Borrowing, Fit::Strict]
     };
-    attempts.iter().any(|&test| attempt(trial, &targets, test))
+    attempts.iter().any(|&test| attempt(victims, &targets, test))
 }
 
-fn attempt<'a>(trial: &mut Trial<'a>, targets: &[Target<'a>], test: Fit) -> bool {
+fn attempt<'a>(victims: &mut Victims<'a>, targets: &[Target<'a>], test: Fit) -> bool {
     for target in targets {
         let reason = match (target.ground, test) {
             (Ground::Reclaim, Fit::Borrowing) => continue,
@@ -56,26 +58,25 @@ fn attempt<'a>(trial: &mut Trial<'a>, targets: &[Target<'a>], test: Fit) -> bool
             (Ground::Priority, _) => Reason::ReclaimWhileBorrowing,
             (Ground::OwnQueue, _) => Reason::Prioritization,
         };
-        if is_over_quota(trial, target.candidate.node, target.ancestor) {
-            trial.remove(target.candidate, reason);
-            if trial.fits(test) {
-                trial.minimise(test);
-                return true;
-            }
+        if is_over_quota(victims, target.candidate.node, target.ancestor)
+            && victims.add(target.candidate, reason, test)
+        {
+            victims.minimise(test);
+            return true;
         }
     }
-    trial.undo();
+    victims.trial.restore_all();
     false
 }
 
 /// The candidates that may be evicted, in the order of eviction.
 fn targets<'a>(
-    trial: &Trial<'a>,
+    victims: &Victims<'a>,
     candidates: &[Candidate<'a>],
     search: &Search<'_>,
 ) -> Vec<Target<'a>> {
-    let tree = trial.ledger.tree();
-    let entitled_height = entitled_height(trial);
+    let tree = victims.trial.tree();
+    let entitled_height = entitled_height(victims);
     let policy = &search.config.spec.preemption.borrow_within_cohort;
     let outranks = |priority: i32| {
         policy.policy != BorrowWithinCohortPolicy::Never
@@ -83,8 +84,8 @@ fn targets<'a>(
             && policy.max_priority_threshold.is_none_or(|threshold| priority <= threshold)
     };
     let target = |&candidate: &Candidate<'a>| {
-        let ancestor = tree.common_ancestor(trial.node, candidate.node);
-        let ground = if candidate.node == trial.node {
+        let ancestor = tree.common_ancestor(victims.node, candidate.node);
+        let ground = if candidate.node == victims.node {
             Ground::OwnQueue
         } else if entitled_height.is_some_and(|height| height < tree.height(ancestor)) {
             Ground::Entitlement
@@ -93,28 +94,21 @@ fn targets<'a>(
         } else {
             Ground::Reclaim
         };
-        is_over_quota(trial, candidate.node, ancestor).then_some(Target {
-            candidate,
-            ground,
-            ancestor,
-        })
+        let target = Target { candidate, ground, ancestor };
+        is_over_quota(victims, candidate.node, ancestor).then_some(target)
     };
     let mut targets: Vec<_> = candidates.iter().filter_map(target).collect();
-    targets.sort_by_key(|target| {
-        (
-            !target.candidate.is_evicted,
-            target.ground != Ground::Entitlement,
-            target.ground == Ground::OwnQueue,
-        )
+    targets.sort_by_key(|Target { candidate, ground, .. }| {
+        (!candidate.is_evicted, *ground != Ground::Entitlement, *ground == Ground::OwnQueue)
     });
     targets
 }
 
 /// The height of the lowest node, from the preemptor's queue upwards, within whose quota the whole request fits.
-fn entitled_height(trial: &Trial<'_>) -> Option<u32> {
-    let ledger = &*trial.ledger;
-    let mut remaining: Vec<_> = trial.request.iter().collect();
-    let entitled = ledger.tree().path(trial.node).find(|&node| {
+fn entitled_height(victims: &Victims<'_>) -> Option<u32> {
+    let ledger = &victims.trial;
+    let mut remaining: Vec<_> = victims.request.iter().collect();
+    let entitled = ledger.tree().path(victims.node).find(|&node| {
         let fits = remaining.iter().all(|&(pair, amount)| amount <= ledger.headroom(node, pair));
         for (pair, amount) in &mut remaining {
             *amount = (*amount - ledger.unlent_and_free(node, *pair)).max(0);
@@ -125,7 +119,7 @@ fn entitled_height(trial: &Trial<'_>) -> Option<u32> {
 }
 
 /// Whether every node from `node` up to, but not including, `ancestor` borrows something contested.
-fn is_over_quota(trial: &Trial<'_>, node: QuotaNodeId, ancestor: QuotaNodeId) -> bool {
-    let mut below = trial.ledger.tree().path(node).take_while(|&node| node != ancestor);
-    below.all(|node| trial.ledger.borrows_any(node, trial.contested))
+fn is_over_quota(victims: &Victims<'_>, node: QuotaNodeId, ancestor: QuotaNodeId) -> bool {
+    let mut below = victims.trial.tree().path(node).take_while(|&node| node != ancestor);
+    below.all(|node| victims.trial.borrows_any(node, victims.contested))
 }

@@ -5,24 +5,22 @@ use std::collections::{BTreeMap, VecDeque};
 
 use sluice_crds::config::PreemptionStrategy;
 
-use super::Reason;
 use super::candidates::Candidate;
-use super::trial::{Fit, Trial};
-use crate::capacity::quota::Share;
-use crate::model::ids::QuotaNodeId;
+use super::victims::{Fit, Victims};
+use crate::capacity::Share;
+use crate::model::QuotaNodeId;
+use crate::queueing::Reason;
 
 /// The candidates that are left in each queue, next first.
 type CandidatesByQueue<'a> = BTreeMap<QuotaNodeId, VecDeque<Candidate<'a>>>;
 
 /// Leaves the victims removed from the trial, and returns whether there is a solution.
 pub(super) fn search<'a>(
-    trial: &mut Trial<'a>,
+    victims: &mut Victims<'a>,
     candidates: &[Candidate<'a>],
     strategies: &[PreemptionStrategy],
 ) -> bool {
-    let Some((&first, rest)) = strategies.split_first() else {
-        return false;
-    };
+    let Some((&first, rest)) = strategies.split_first() else { return false };
     let mut pools = CandidatesByQueue::new();
     let (evicted, running): (Vec<&Candidate<'a>>, Vec<_>) =
         candidates.iter().partition(|candidate| candidate.is_evicted);
@@ -30,38 +28,35 @@ pub(super) fn search<'a>(
         pools.entry(candidate.node).or_default().push_back(candidate);
     }
     let mut spared = CandidatesByQueue::new();
-    let succeeded = first_pass(trial, pools, first, &mut spared)
-        || rest.first().is_some_and(|&second| second_pass(trial, spared, second));
+    let succeeded = first_pass(victims, pools, first, &mut spared)
+        || rest.first().is_some_and(|&second| second_pass(victims, spared, second));
     if succeeded {
-        trial.minimise(Fit::Borrowing);
+        victims.minimise(Fit::Borrowing);
     }
     succeeded
 }
 
 fn first_pass<'a>(
-    trial: &mut Trial<'a>,
+    victims: &mut Victims<'a>,
     mut pools: CandidatesByQueue<'a>,
     strategy: PreemptionStrategy,
     spared: &mut CandidatesByQueue<'a>,
 ) -> bool {
-    let is_entitled = trial
-        .contested
-        .iter()
-        .all(|&pair| trial.request.get(pair) <= trial.ledger.headroom(trial.node, pair));
-    while let Some(queue) = pick(trial, &pools) {
+    let Victims { trial, node, request, contested } = &*victims;
+    let is_entitled = contested.iter().all(|&it| request.get(it) <= trial.headroom(*node, it));
+    while let Some(queue) = pick(victims, &pools) {
         while let Some(candidate) = pools.get_mut(&queue).and_then(VecDeque::pop_front) {
-            let reason = if queue == trial.node {
+            let reason = if queue == victims.node {
                 Reason::Prioritization
             } else if is_entitled {
                 Reason::Reclamation
-            } else if is_fair(trial, &candidate, strategy) {
+            } else if is_fair(victims, &candidate, strategy) {
                 Reason::FairSharing
             } else {
                 spared.entry(queue).or_default().push_back(candidate);
                 continue;
             };
-            trial.remove(candidate, reason);
-            if trial.fits(Fit::Borrowing) {
+            if victims.add(candidate, reason, Fit::Borrowing) {
                 return true;
             }
             break;
@@ -72,44 +67,47 @@ fn first_pass<'a>(
 
 /// Takes at most one more victim from each queue.
 fn second_pass<'a>(
-    trial: &mut Trial<'a>,
+    victims: &mut Victims<'a>,
     mut pools: CandidatesByQueue<'a>,
     strategy: PreemptionStrategy,
 ) -> bool {
-    while let Some(queue) = pick(trial, &pools) {
+    while let Some(queue) = pick(victims, &pools) {
         let next = pools.remove(&queue).and_then(|mut pool| pool.pop_front());
-        if let Some(candidate) = next.filter(|candidate| is_fair(trial, candidate, strategy)) {
-            trial.remove(candidate, Reason::FairSharing);
-            if trial.fits(Fit::Borrowing) {
-                return true;
-            }
+        if let Some(candidate) = next.filter(|candidate| is_fair(victims, candidate, strategy))
+            && victims.add(candidate, Reason::FairSharing, Fit::Borrowing)
+        {
+            return true;
         }
     }
     false
 }
 
 /// Compares the two children of the lowest cohort that holds both the preemptor and the candidate.
-fn is_fair(trial: &mut Trial<'_>, candidate: &Candidate<'_>, strategy: PreemptionStrategy) -> bool {
-    let tree = trial.ledger.tree();
-    let ancestor = tree.common_ancestor(trial.node, candidate.node);
+fn is_fair(
+    victims: &mut Victims<'_>,
+    candidate: &Candidate<'_>,
+    strategy: PreemptionStrategy,
+) -> bool {
+    let tree = victims.trial.tree();
+    let ancestor = tree.common_ancestor(victims.node, candidate.node);
     let side =
         |queue| tree.path(queue).take_while(|&node| node != ancestor).last().unwrap_or(queue);
-    let (ours, theirs) = (side(trial.node), side(candidate.node));
-    let ours = trial.ledger.with(trial.node, trial.request, |ledger| Share::of(ledger, ours));
+    let (ours, theirs) = (side(victims.node), side(candidate.node));
+    let ours =
+        victims.trial.supposing(victims.node, victims.request, 1, |ledger| Share::of(ledger, ours));
     match strategy {
-        PreemptionStrategy::LessThanInitialShare => ours < Share::of(trial.ledger, theirs),
+        PreemptionStrategy::LessThanInitialShare => ours < Share::of(&victims.trial, theirs),
         PreemptionStrategy::LessThanOrEqualToFinalShare => {
-            ours <= trial
-                .ledger
-                .without(candidate.node, candidate.usage, |ledger| Share::of(ledger, theirs))
+            let Candidate { node, usage, .. } = *candidate;
+            ours <= victims.trial.supposing(node, usage, -1, |ledger| Share::of(ledger, theirs))
         }
     }
 }
 
 /// The queue to take from next: from the root down, always the child with the highest share.
-fn pick(trial: &mut Trial<'_>, pools: &CandidatesByQueue<'_>) -> Option<QuotaNodeId> {
-    let preemptor = trial.node;
-    trial.ledger.with(preemptor, trial.request, |ledger| {
+fn pick(victims: &mut Victims<'_>, pools: &CandidatesByQueue<'_>) -> Option<QuotaNodeId> {
+    let preemptor = victims.node;
+    victims.trial.supposing(preemptor, victims.request, 1, |ledger| {
         let tree = ledger.tree();
         let may_take_from = |node: QuotaNodeId| {
             tree.path(preemptor).any(|ours| ours == node)
@@ -120,11 +118,8 @@ fn pick(trial: &mut Trial<'_>, pools: &CandidatesByQueue<'_>) -> Option<QuotaNod
             eligible.filter_map(|(&queue, pool)| Some((queue, pool.front()?))).collect();
         let mut cohort = tree.root();
         while offers.len() > 1 {
-            let child = |queue| {
-                tree.path(queue)
-                    .find(|&node| tree.node(node).parent == Some(cohort))
-                    .unwrap_or(queue)
-            };
+            let is_child = |&node: &QuotaNodeId| tree.node(node).parent == Some(cohort);
+            let child = |queue| tree.path(queue).find(is_child).unwrap_or(queue);
             let &(best, _) = offers.iter().max_by_key(|&&(queue, next)| {
                 let is_cohort = child(queue) != queue;
                 let tie_break =

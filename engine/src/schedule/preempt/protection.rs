@@ -3,9 +3,9 @@
 use sluice_crds::PreemptionPolicy;
 
 use super::Search;
-use crate::capacity::quota::{Amount, FlavorResource, Ledger};
-use crate::model::ids::{QuotaNodeId, WorkloadId};
-use crate::queueing::entry::Entry;
+use crate::capacity::TreeUsage;
+use crate::model::{Amount, FlavorResource, QuotaNodeId, WorkloadId};
+use crate::queueing::Entry;
 
 pub(crate) struct HeldQuota {
     pub(crate) workload: WorkloadId,
@@ -18,7 +18,7 @@ impl Search<'_> {
     /// `has_victims` says that a search has found a way to make room.
     pub(crate) fn holdings(
         &self,
-        ledger: &Ledger,
+        ledger: &TreeUsage,
         pair: FlavorResource,
         missing: Amount,
         has_victims: bool,
@@ -33,11 +33,9 @@ impl Search<'_> {
             if !competes || !tree.path(node).any(|above| above == bottleneck) {
                 continue;
             }
-            for &workload in &self.queues[queue].holders {
-                let holder = &self.workloads[workload];
-                let Some(held) =
-                    holder.queue_state.reservation().filter(|it| it.usage.get(pair) > 0)
-                else {
+            for &workload in &self.view.queues[queue].holders {
+                let holder = &self.view.workloads[workload];
+                let Some(held) = holder.reservation().filter(|it| it.usage.get(pair) > 0) else {
                     continue;
                 };
                 let protection = (self.rule_against(ledger, holder, node, pair, request))
@@ -51,7 +49,7 @@ impl Search<'_> {
 
     fn rule_against(
         &self,
-        ledger: &Ledger,
+        ledger: &TreeUsage,
         holder: &Entry,
         node: QuotaNodeId,
         pair: FlavorResource,
@@ -66,8 +64,12 @@ impl Search<'_> {
         let is_entitled = ledger.borrowing_level(self.node, pair, request).below_root
             || (is_own && request <= ledger.tree().declared(node, pair).nominal);
         let threshold = policies.borrow_within_cohort.max_priority_threshold;
-        let is_above_threshold = threshold.is_some_and(|most| holder.record.priority > most);
-        if self.predecessor.is_some_and(|id| self.workloads[id].record.key == holder.record.key) {
+        let is_above_threshold = self.view.catalog.settings.fair_sharing.is_none()
+            && threshold.is_some_and(|most| holder.record.priority > most);
+        if self
+            .predecessor
+            .is_some_and(|id| self.view.workloads[id].record.key == holder.record.key)
+        {
             Some("it is the part of this job that runs")
         } else if holder.record.leftover.is_some() {
             Some("pods that outlive their Workload are never deleted")
@@ -86,11 +88,7 @@ impl Search<'_> {
             })
         } else if !is_entitled && !self.may_preempt_to_borrow() {
             Some("this job would have to borrow, and borrowWithinCohort is Never")
-        } else if !is_entitled
-            && !is_own
-            && self.settings.fair_sharing.is_none()
-            && is_above_threshold
-        {
+        } else if !is_entitled && !is_own && is_above_threshold {
             Some("this job would have to borrow, and that priority is above maxPriorityThreshold")
         } else {
             None
@@ -99,7 +97,7 @@ impl Search<'_> {
 
     /// Why a holder that no rule protects is spared all the same.
     fn why_spared(&self, node: QuotaNodeId) -> &'static str {
-        match self.settings.fair_sharing.is_some() && node != self.node {
+        match self.view.catalog.settings.fair_sharing.is_some() && node != self.node {
             true => "fair sharing lets too little be taken from that queue",
             false => "all that may be preempted would not make enough room",
         }

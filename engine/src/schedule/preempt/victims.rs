@@ -1,17 +1,18 @@
-//! Victims removed from a ledger tentatively. The list of them is the undo log.
+//! The victims that a search has chosen so far.
 
+use super::Solution;
 use super::candidates::Candidate;
-use super::{Reason, Solution, Victim};
-use crate::capacity::quota::{FlavorResource, Ledger, Usage};
-use crate::model::ids::QuotaNodeId;
+use crate::capacity::{TreeUsage, Trial};
+use crate::model::{FlavorResource, QuotaNodeId, Usage};
+use crate::queueing::{Reason, Victim};
 
-pub(super) struct Trial<'a> {
-    pub(super) ledger: &'a mut Ledger,
+pub(super) struct Victims<'a> {
+    /// The tree without them.
+    pub(super) trial: Trial<'a, Victim>,
     /// The preemptor's queue.
     pub(super) node: QuotaNodeId,
     pub(super) request: &'a Usage,
     pub(super) contested: &'a [FlavorResource],
-    removed: Vec<(Candidate<'a>, Reason)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,66 +22,32 @@ pub(super) enum Fit {
     Borrowing,
 }
 
-impl<'a> Trial<'a> {
-    pub(super) fn new(
-        ledger: &'a mut Ledger,
-        node: QuotaNodeId,
-        request: &'a Usage,
-        contested: &'a [FlavorResource],
-    ) -> Self {
-        Self { ledger, node, request, contested, removed: Vec::new() }
+impl Fit {
+    fn holds(self, ledger: &TreeUsage, node: QuotaNodeId, request: &Usage) -> bool {
+        let within_nominal = || request.iter().all(|(pair, it)| it <= ledger.headroom(node, pair));
+        ledger.fits(node, request) && (self == Self::Borrowing || within_nominal())
     }
+}
 
-    pub(super) fn remove(&mut self, candidate: Candidate<'a>, reason: Reason) {
-        self.ledger.remove(candidate.node, candidate.usage);
-        self.removed.push((candidate, reason));
-    }
-
-    pub(super) fn fits(&self, test: Fit) -> bool {
-        let within_nominal = || {
-            self.request
-                .iter()
-                .all(|(pair, amount)| amount <= self.ledger.headroom(self.node, pair))
-        };
-        self.ledger.fits(self.node, self.request) && (test == Fit::Borrowing || within_nominal())
+impl<'a> Victims<'a> {
+    /// Returns whether the request fits now.
+    pub(super) fn add(&mut self, candidate: Candidate<'a>, reason: Reason, test: Fit) -> bool {
+        let Candidate { workload, node, usage, .. } = candidate;
+        self.trial.remove(node, usage, Victim { workload, node, reason });
+        test.holds(&self.trial, self.node, self.request)
     }
 
     /// Spares the victims that are not needed, in reverse order. The last one made the request fit, so it stays.
     pub(super) fn minimise(&mut self, test: Fit) {
-        for index in (0..self.removed.len().saturating_sub(1)).rev() {
-            let (candidate, _) = self.removed[index];
-            self.ledger.add(candidate.node, candidate.usage);
-            if self.fits(test) {
-                self.removed.remove(index);
-            } else {
-                self.ledger.remove(candidate.node, candidate.usage);
-            }
-        }
-    }
-
-    pub(super) fn undo(&mut self) {
-        for (candidate, _) in self.removed.drain(..) {
-            self.ledger.add(candidate.node, candidate.usage);
+        let count = self.trial.removed().len();
+        for index in (0..count.saturating_sub(1)).rev() {
+            self.trial.restore_if(index, |ledger| test.holds(ledger, self.node, self.request));
         }
     }
 
     pub(super) fn solution(&self) -> Solution {
-        let victim = |&(Candidate { workload, node, .. }, reason): &(Candidate<'_>, Reason)| {
-            Victim { workload, node, reason }
-        };
-        let levels = self
-            .request
-            .iter()
-            .map(|(pair, amount)| self.ledger.borrowing_level(self.node, pair, amount).level);
-        Solution {
-            victims: self.removed.iter().map(victim).collect(),
-            level: levels.max().unwrap_or(0),
-        }
-    }
-}
-
-impl Drop for Trial<'_> {
-    fn drop(&mut self) {
-        self.undo();
+        let level = |(pair, amount)| self.trial.borrowing_level(self.node, pair, amount).level;
+        let level = self.request.iter().map(level).max().unwrap_or(0);
+        Solution { victims: self.trial.removed().copied().collect(), level }
     }
 }

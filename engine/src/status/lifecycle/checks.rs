@@ -2,37 +2,27 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use sluice_crds::{
-    AdmissionCheckState, AdmissionCheckStrategyRule, CheckState, DelayedTopologyRequestState, keys,
+    Admission, AdmissionCheckState, AdmissionCheckStrategyRule, CheckState,
+    DelayedTopologyRequestState, keys,
 };
 
-use super::{Draft, Event, Urgency};
-use crate::model::conditions::whole_seconds;
-use crate::model::ids::QueueId;
-use crate::model::settings::{after, seconds};
-
-pub(super) const ADMISSION_CHECK: &str = "AdmissionCheck";
+use super::draft::Draft;
+use super::{Event, Urgency};
+use crate::model::{ADMISSION_CHECK, QueueId, after, seconds, whole_seconds};
 
 impl Draft<'_> {
     /// Lists the checks that apply: those on any assigned flavor, or before a reservation, those
     /// that will apply whichever flavor is assigned.
     pub(super) fn list_checks(&mut self, queue: QueueId) {
-        let Some(config) = &self.engine.queues[queue].config else {
-            return;
-        };
+        let Some(config) = &self.catalog.queues[queue].config else { return };
         let applies = |rule: &&AdmissionCheckStrategyRule| {
             let covers =
                 |flavor: &String| rule.on_flavors.is_empty() || rule.on_flavors.contains(flavor);
             match &self.status.admission {
-                Some(admission) => admission
-                    .pod_set_assignments
-                    .iter()
-                    .flat_map(|set| set.flavors.values())
-                    .any(covers),
-                None => config
-                    .spec
-                    .resource_groups
-                    .iter()
-                    .flat_map(|group| &group.flavors)
+                Some(Admission { pod_set_assignments, .. }) => {
+                    pod_set_assignments.iter().flat_map(|set| set.flavors.values()).any(covers)
+                }
+                None => (config.spec.resource_groups.iter().flat_map(|group| &group.flavors))
                     .all(|flavor| covers(&flavor.name)),
             }
         };
@@ -44,11 +34,8 @@ impl Draft<'_> {
             return;
         }
         let state = |name: &String| {
-            stored
-                .iter()
-                .find(|check| check.name == *name)
-                .cloned()
-                .unwrap_or_else(|| self.pending(name, ""))
+            let known = stored.iter().find(|check| check.name == *name);
+            known.cloned().unwrap_or_else(|| self.pending(name, ""))
         };
         self.status.admission_checks = names.into_iter().map(state).collect();
         if self.status.admission.is_some() {
@@ -60,10 +47,7 @@ impl Draft<'_> {
     pub(super) fn apply_checks(&mut self) {
         let describe = |state| {
             let checks = self.status.admission_checks.iter().filter(|check| check.state == state);
-            checks
-                .map(|check| format!("{} ({})", check.name, check.message))
-                .collect::<Vec<_>>()
-                .join(", ")
+            Vec::from_iter(checks.map(|it| format!("{} ({})", it.name, it.message))).join(", ")
         };
         let (rejected, retried) = (describe(CheckState::Rejected), describe(CheckState::Retry));
         if !rejected.is_empty() {
@@ -125,7 +109,7 @@ impl Draft<'_> {
         AdmissionCheckState {
             name: name.to_owned(),
             state: CheckState::Pending,
-            last_transition_time: Time(whole_seconds(self.engine.now)),
+            last_transition_time: Time(whole_seconds(self.view.now)),
             message: message.to_owned(),
             requeue_after_seconds: None,
             retry_count: None,

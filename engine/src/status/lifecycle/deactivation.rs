@@ -3,23 +3,15 @@
 //! Spec and status cannot change in one write, so Sluice deactivates in three: it notes the cause
 //! in `DeactivationTarget`, clears `spec.active`, and evicts.
 
-use jiff::Timestamp;
 use sluice_crds::keys;
 
-use super::{Draft, Event, Urgency};
-use crate::WorkloadRecord;
-use crate::model::settings::{after, seconds};
+use super::draft::Draft;
+use super::{Event, Urgency};
+use crate::model::execution_deadline;
 
 pub(super) const DEACTIVATED: &str = "Deactivated";
-pub(super) const DEACTIVATED_DUE_TO: &str = "DeactivatedDueTo";
 pub(super) const MESSAGE: &str = "The workload is deactivated";
 const TIME_EXCEEDED: &str = "MaximumExecutionTimeExceeded";
-
-pub(super) fn execution_deadline(record: &WorkloadRecord) -> Option<Timestamp> {
-    let past = record.status.accumulated_past_execution_time_seconds.unwrap_or(0);
-    let left = record.max_execution_seconds?.saturating_sub(past);
-    Some(after(record.true_condition(keys::ADMITTED)?.last_transition_time.0, seconds(left)))
-}
 
 impl Draft<'_> {
     pub(super) fn deactivate(&mut self, cause: &str, message: &str) {
@@ -40,11 +32,9 @@ impl Draft<'_> {
     }
 
     pub(super) fn enforce_time_limit(&mut self) {
-        if execution_deadline(self.record).is_some_and(|due| due <= self.engine.now) {
-            let message = format!(
-                "It ran for its maximum of {}s",
-                self.record.max_execution_seconds.unwrap_or(0)
-            );
+        if execution_deadline(self.record).is_some_and(|due| due <= self.view.now) {
+            let most = self.record.max_execution_seconds.unwrap_or(0);
+            let message = format!("It ran for its maximum of {most}s");
             self.events.push(Event::warning(TIME_EXCEEDED, &message));
             self.status.accumulated_past_execution_time_seconds = None;
             self.deactivate(TIME_EXCEEDED, &message);

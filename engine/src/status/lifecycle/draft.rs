@@ -1,15 +1,17 @@
 //! A Workload's next status, while the rules are being applied to it.
 
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use sluice_crds::WorkloadStatus;
 
 use super::{Event, Urgency, WorkloadChange, WorkloadUpdate};
-use crate::model::conditions::{self, ConditionSetter};
-use crate::queueing::entry::Entry;
-use crate::{Engine, ObjectKey, WorkloadRecord};
+use crate::catalog::Catalog;
+use crate::model::{ConditionSetter, ObjectKey, WorkloadRecord, false_condition, true_condition};
+use crate::queueing::{Entry, View};
 
 pub(super) struct Draft<'a> {
-    pub(super) engine: &'a Engine,
+    pub(super) view: View<'a>,
+    pub(super) catalog: &'a Catalog,
     pub(super) entry: &'a Entry,
     /// The Workload as it is stored.
     pub(super) record: &'a WorkloadRecord,
@@ -20,10 +22,11 @@ pub(super) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(engine: &'a Engine, entry: &'a Entry) -> Self {
+    pub(super) fn new(view: View<'a>, entry: &'a Entry) -> Self {
         let record = &entry.record;
         Self {
-            engine,
+            view,
+            catalog: view.catalog,
             entry,
             record,
             status: record.status.clone(),
@@ -34,20 +37,26 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn set(&mut self, kind: &str, holds: bool, reason: &str, message: &str) {
-        let stamp = ConditionSetter { now: self.engine.now, generation: self.record.generation };
+        let stamp = ConditionSetter { now: self.view.now, generation: self.record.generation };
         stamp.set(&mut self.status.conditions, kind, holds, reason, message);
     }
 
     pub(super) fn true_condition(&self, kind: &str) -> Option<&Condition> {
-        conditions::true_condition(&self.status.conditions, kind)
+        true_condition(&self.status.conditions, kind)
     }
 
     pub(super) fn false_condition(&self, kind: &str) -> Option<&Condition> {
-        conditions::false_condition(&self.status.conditions, kind)
+        false_condition(&self.status.conditions, kind)
     }
 
-    pub(super) fn seconds_since(&self, time: jiff::Timestamp) -> i64 {
-        (self.engine.now.as_second() - time.as_second()).max(0)
+    pub(super) fn seconds_since(&self, time: Timestamp) -> i64 {
+        (self.view.now.as_second() - time.as_second()).max(0)
+    }
+
+    /// `past` seconds of execution, and those since the admission at `admitted`.
+    pub(super) fn execution_time(&self, past: Option<i32>, admitted: Option<Timestamp>) -> i32 {
+        let ran = admitted.map_or(0, |admitted| self.seconds_since(admitted));
+        past.unwrap_or(0).saturating_add(ran.try_into().unwrap_or(i32::MAX))
     }
 
     pub(super) fn raise_urgency(&mut self, urgency: Urgency) {

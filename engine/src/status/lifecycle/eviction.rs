@@ -3,51 +3,29 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use sluice_crds::config::RequeuingTimestamp;
 use sluice_crds::{StopPolicy, WorkloadSchedulingStatsEviction, keys};
 
-use super::checks::ADMISSION_CHECK;
-use super::deactivation::{DEACTIVATED, DEACTIVATED_DUE_TO};
-use super::pods_ready::PODS_READY_TIMEOUT;
+use super::deactivation::DEACTIVATED;
+use super::draft::Draft;
 use super::stop_policy::{CLUSTER_QUEUE_STOPPED, LOCAL_QUEUE_STOPPED};
-use super::{Draft, Event, OwnerReport, Urgency};
-use crate::WorkloadRecord;
-use crate::capacity::real_pods::PODS_TOO_LARGE;
-use crate::model::conditions::whole_seconds;
-use crate::model::settings::{Settings, after};
+use super::{Event, OwnerReport, Urgency};
+use crate::capacity::PODS_TOO_LARGE;
+use crate::model::{ADMISSION_CHECK, DEACTIVATED_DUE_TO, PODS_READY_TIMEOUT, after, whole_seconds};
 
 const NODE_FAILURES: &str = "NodeFailures";
 /// A displaced Pod's Workload is expected to end with the Pod, and so is not requeued. A Pod that is
 /// still there after this long still had its scheduling gate, and would otherwise wait for ever.
 const POD_PAUSE: Duration = Duration::from_secs(10);
 
-/// The time by which a Workload is ordered. One that was evicted through no fault of its own keeps its position.
-pub(crate) fn queued_since(record: &WorkloadRecord, settings: &Settings) -> Timestamp {
-    let by_eviction = settings
-        .pods_ready
-        .is_none_or(|policy| policy.requeuing_strategy.timestamp == RequeuingTimestamp::Eviction);
-    let goes_to_back =
-        |reason: &str| reason == ADMISSION_CHECK || (reason == PODS_READY_TIMEOUT && by_eviction);
-    let evicted =
-        record.true_condition(keys::EVICTED).filter(|evicted| goes_to_back(&evicted.reason));
-    evicted.map_or(record.created, |evicted| evicted.last_transition_time.0)
-}
-
 impl Draft<'_> {
     pub(super) fn evict_if_preempted(&mut self) {
-        let Some(preemption) = &self.entry.preemption else {
-            return;
-        };
+        let Some(preemption) = &self.entry.preemption else { return };
         self.evict(keys::PREEMPTED, "", &preemption.message);
         self.set(keys::PREEMPTED, true, preemption.reason.name(), &preemption.message);
         self.events.push(Event::normal(keys::PREEMPTED, &preemption.message));
-        let message = format!(
-            "Preempted workload {} due to {}",
-            self.record.key,
-            preemption.reason.explanation()
-        );
+        let why = preemption.reason.explanation();
+        let message = format!("Preempted workload {} due to {why}", self.record.key);
         self.preemptor_event =
             Some((preemption.preemptor.clone(), Event::normal("PreemptedWorkload", message)));
     }
@@ -63,10 +41,7 @@ impl Draft<'_> {
         self.status.nominated_cluster_names.clear();
         self.status.unhealthy_nodes.clear();
         let evictions = &mut self.status.scheduling_stats.get_or_insert_default().evictions;
-        match evictions
-            .iter_mut()
-            .find(|past| past.reason == reason && past.underlying_cause == cause)
-        {
+        match evictions.iter_mut().find(|it| it.reason == reason && it.underlying_cause == cause) {
             Some(past) => past.count = past.count.saturating_add(1),
             None => evictions.push(WorkloadSchedulingStatsEviction {
                 reason: reason.to_owned(),
@@ -82,23 +57,17 @@ impl Draft<'_> {
 
     /// Waits for the eviction to be stored: until that is seen, a start of the owner can still be decided.
     pub(super) fn release_if_stopped(&mut self, owner: &OwnerReport) {
-        let Some(evicted) = self
-            .record
-            .true_condition(keys::EVICTED)
-            .and(self.true_condition(keys::EVICTED))
-            .cloned()
-        else {
-            return;
-        };
+        let stored = self.record.true_condition(keys::EVICTED);
+        let Some(evicted) = stored.and(self.true_condition(keys::EVICTED)).cloned() else { return };
         if owner.stopped && self.record.reservation().is_some() && self.status.admission.is_some() {
             self.unreserve("Pending", &evicted.message);
             let was_displaced = matches!(evicted.reason.as_str(), keys::PREEMPTED | NODE_FAILURES);
             let pauses = was_displaced
                 && self.record.is_of_one_pod
-                && self.engine.settings.skips_reassignment_of_pods;
+                && self.catalog.settings.skips_reassignment_of_pods;
             if pauses {
                 self.status.requeue_state.get_or_insert_default().requeue_at =
-                    Some(Time(after(whole_seconds(self.engine.now), POD_PAUSE)));
+                    Some(Time(after(whole_seconds(self.view.now), POD_PAUSE)));
             }
             let returns_at_once = (was_displaced && !pauses) || evicted.reason == PODS_TOO_LARGE;
             self.set(keys::REQUEUED, returns_at_once, &evicted.reason, &evicted.message);
@@ -107,12 +76,11 @@ impl Draft<'_> {
 
     /// Requeues a released Workload, once what it was evicted for is over.
     pub(super) fn requeue(&mut self) {
-        let Some(held) = self.false_condition(keys::REQUEUED) else {
-            return;
-        };
-        let local = self.engine.local_queues[self.entry.local_queue].config;
-        let cluster = local.and_then(|local| self.engine.queues[local.queue].config.as_ref());
-        let has_waited = self.record.requeue_at().is_none_or(|due| due <= self.engine.now);
+        let Some(held) = self.false_condition(keys::REQUEUED) else { return };
+        let local = self.catalog.local_queues[self.entry.local_queue].config;
+        let queue = local.map(|local| &self.catalog.queues[local.queue]);
+        let is_open = |policy| policy == Some(StopPolicy::None);
+        let has_waited = self.record.requeue_at().is_none_or(|due| due <= self.view.now);
         let (reason, message) = match held.reason.as_str() {
             PODS_READY_TIMEOUT | ADMISSION_CHECK | keys::PREEMPTED | NODE_FAILURES
                 if has_waited =>
@@ -121,20 +89,13 @@ impl Draft<'_> {
                 self.status.requeue_state.take_if(|state| state.count.is_none());
                 ("BackoffFinished", "The workload backoff was finished")
             }
-            CLUSTER_QUEUE_STOPPED
-                if cluster.is_some_and(|config| config.spec.stop_policy == StopPolicy::None) =>
-            {
+            CLUSTER_QUEUE_STOPPED if is_open(queue.and_then(|it| Some(it.spec()?.stop_policy))) => {
                 ("ClusterQueueRestarted", "The ClusterQueue was restarted after being stopped")
             }
-            LOCAL_QUEUE_STOPPED
-                if local.is_some_and(|config| config.stop_policy == StopPolicy::None) =>
-            {
+            LOCAL_QUEUE_STOPPED if is_open(local.map(|config| config.stop_policy)) => {
                 ("LocalQueueRestarted", "The LocalQueue was restarted after being stopped")
             }
-            "Inadmissible"
-                if local
-                    .is_some_and(|local| self.engine.queues[local.queue].active().is_some()) =>
-            {
+            "Inadmissible" if queue.is_some_and(|queue| queue.active().is_some()) => {
                 ("ClusterQueueRestarted", "The ClusterQueue is active again")
             }
             reason if reason.starts_with(DEACTIVATED) => {

@@ -2,12 +2,13 @@
 
 use sluice_crds::keys;
 
-use super::{Draft, Event, SLICE_REPLACED, Urgency};
+use super::draft::Draft;
+use super::{Event, SLICE_REPLACED, Urgency};
 
 impl Draft<'_> {
     pub(super) fn finish_if_replaced(&mut self) {
-        if let Some(admitted_successor) = self.engine.admitted_successor(self.entry) {
-            let message = format!("Replaced by the slice {}", admitted_successor.record.key);
+        if let Some(slice) = self.view.admitted_successor(self.entry) {
+            let message = format!("Replaced by the slice {}", slice.record.key);
             self.set(keys::FINISHED, true, SLICE_REPLACED, &message);
             self.events.push(Event::normal(SLICE_REPLACED, message));
             self.raise_urgency(Urgency::Urgent);
@@ -17,21 +18,16 @@ impl Draft<'_> {
     /// The pods go on running, so growing restarts neither the wait for them nor their time limit.
     pub(super) fn inherit(&mut self) {
         let Some((_, predecessor)) =
-            self.engine.predecessor(self.entry).filter(|_| self.entry.adopted.is_none())
+            self.view.predecessor(self.entry).filter(|_| self.entry.adopted.is_none())
         else {
             return;
         };
         let record = &predecessor.record;
-        let ran = record
-            .true_condition(keys::ADMITTED)
-            .map_or(0, |admitted| self.seconds_since(admitted.last_transition_time.0));
-        let past = record.status.accumulated_past_execution_time_seconds.unwrap_or(0);
-        self.status.accumulated_past_execution_time_seconds =
-            Some(past.saturating_add(ran.try_into().unwrap_or(i32::MAX)));
+        let past = record.status.accumulated_past_execution_time_seconds;
+        let total = self.execution_time(past, record.true_since(keys::ADMITTED));
+        self.status.accumulated_past_execution_time_seconds = Some(total);
         self.status.conditions.retain(|condition| condition.type_ != keys::PODS_READY);
-        self.status
-            .conditions
-            .extend(record.status.conditions.iter().find(|c| c.type_ == keys::PODS_READY).cloned());
+        self.status.conditions.extend(record.condition(keys::PODS_READY).cloned());
     }
 
     /// The reasons and messages are part of Kueue's API. An eviction outranks an earlier failure.

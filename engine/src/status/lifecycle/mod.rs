@@ -5,29 +5,23 @@ mod checks;
 mod deactivation;
 mod draft;
 mod eviction;
-mod external_conditions;
 mod handover;
 mod on_hold;
 mod pods_ready;
 mod real_size;
 mod reclaim;
 mod reserving;
-mod retention;
 mod stop_policy;
 mod waiting;
 
-use jiff::Timestamp;
 use sluice_crds::{ReclaimablePod, StopPolicy, WorkloadStatus, keys};
 
 use self::draft::Draft;
-pub(crate) use self::eviction::queued_since;
 pub use self::pods_ready::UnreadyPods;
-use crate::capacity::real_pods::PODS_TOO_LARGE;
-use crate::capacity::reservation::ReservationPhase;
-use crate::model::ids::QueueId;
-use crate::model::settings::Settings;
-use crate::queueing::entry::Entry;
-use crate::{AddedRequests, Engine, ObjectKey, WorkloadRecord};
+use crate::capacity::{PODS_TOO_LARGE, ReservationPhase};
+use crate::catalog::Catalog;
+use crate::model::{AddedRequests, ObjectKey, QueueId, retention_deadline};
+use crate::queueing::{Entry, View};
 
 /// The reason of `Finished` on a Workload whose pods now run under a slice.
 pub const SLICE_REPLACED: &str = "WorkloadSliceReplaced";
@@ -98,6 +92,12 @@ pub struct Event {
     pub message: String,
 }
 
+impl WorkloadUpdate {
+    fn new(change: WorkloadChange, urgency: Urgency) -> Self {
+        Self { change, urgency, events: Vec::new(), preemptor_event: None }
+    }
+}
+
 impl Event {
     pub fn normal(reason: impl Into<String>, message: impl Into<String>) -> Self {
         Self { is_warning: false, reason: reason.into(), message: message.into() }
@@ -108,84 +108,53 @@ impl Event {
     }
 }
 
-impl Engine {
-    /// The reason and message of an eviction that is under way. It may not be stored yet.
-    pub fn eviction(&self, key: &ObjectKey) -> Option<(&str, &str)> {
-        let entry @ Entry { record, preemption, .. } = self.entry(key)?;
-        if let Some(preemption) = preemption {
-            return Some((keys::PREEMPTED, &preemption.message));
-        }
-        let stored = record
-            .true_condition(keys::EVICTED)
-            .map(|evicted| (evicted.reason.as_str(), evicted.message.as_str()));
-        let deactivated = record
-            .true_condition(keys::DEACTIVATION_TARGET)
-            .map_or(deactivation::MESSAGE, |target| &target.message);
-        let too_large = entry.too_large().map(|it| (PODS_TOO_LARGE, it.message.as_str()));
-        stored
-            .or(too_large)
-            .or((!record.active).then_some((deactivation::DEACTIVATED, deactivated)))
+pub(crate) fn eviction(entry: &Entry) -> Option<(&str, &str)> {
+    let Entry { record, preemption, .. } = entry;
+    if let Some(preemption) = preemption {
+        return Some((keys::PREEMPTED, &preemption.message));
     }
-
-    /// Whether an admitted Workload's next write will end its admission, so that a start would be in vain.
-    pub fn is_eviction_due(&self, key: &ObjectKey) -> bool {
-        let Some((entry, held)) =
-            self.entry(key).and_then(|entry| Some((entry, entry.queue_state.reservation()?)))
-        else {
-            return false;
-        };
-        let local = self.local_queues[entry.local_queue].config.map(|config| config.stop_policy);
-        let cluster = self.queues[held.queue].config.as_ref().map(|config| config.spec.stop_policy);
-        [local, cluster].contains(&Some(StopPolicy::HoldAndDrain))
-            || entry.record.true_condition(keys::DEACTIVATION_TARGET).is_some()
-            || entry.record.failed_check().is_some()
-    }
-
-    /// The write that is due, if any. It must be conditional on the Workload's stored version.
-    pub fn workload_update(&self, key: &ObjectKey, owner: &OwnerReport) -> Option<WorkloadUpdate> {
-        let entry = self.entry(key)?;
-        let record = &entry.record;
-        let update = |change, urgency| WorkloadUpdate {
-            change,
-            urgency,
-            events: Vec::new(),
-            preemptor_event: None,
-        };
-        let expired = || {
-            let (_, deletion) = retention::expiry(record, &self.settings.retention)
-                .filter(|(due, _)| *due <= self.now)?;
-            Some(update(deletion, Urgency::Normal))
-        };
-        if record.is_finished() {
-            return expired();
-        }
-        if owner.outcome.is_none()
-            && record.active
-            && record.true_condition(keys::DEACTIVATION_TARGET).is_some()
-        {
-            return Some(update(WorkloadChange::Deactivate, Urgency::Urgent));
-        }
-        if let Some(added) = real_size::unrecorded(entry).filter(|_| owner.outcome.is_none()) {
-            return Some(update(WorkloadChange::AddRequests(added.clone()), Urgency::Urgent));
-        }
-        let mut draft = Draft::new(self, entry);
-        draft.advance(owner);
-        draft.finish().or_else(expired)
-    }
+    let stored = record.true_condition(keys::EVICTED).map(|it| (&*it.reason, &*it.message));
+    let target = record.true_condition(keys::DEACTIVATION_TARGET);
+    let deactivated = target.map_or(deactivation::MESSAGE, |target| &target.message);
+    let too_large = entry.too_large().map(|it| (PODS_TOO_LARGE, it.message.as_str()));
+    stored.or(too_large).or((!record.active).then_some((deactivation::DEACTIVATED, deactivated)))
 }
 
-/// The times at which a Workload's status may be due to change by itself.
-pub(crate) fn deadlines(
-    record: &WorkloadRecord,
-    settings: &Settings,
-    now: Timestamp,
-) -> [Option<Timestamp>; 4] {
-    [
-        record.requeue_at(),
-        deactivation::execution_deadline(record),
-        settings.pods_ready.and_then(|policy| pods_ready::next_review(record, &policy, now)),
-        retention::expiry(record, &settings.retention).map(|(due, _)| due),
-    ]
+pub(crate) fn is_eviction_due(catalog: &Catalog, entry: &Entry) -> bool {
+    let Some(held) = entry.reservation() else { return false };
+    catalog.stop_policies(entry.local_queue, held.queue).contains(&Some(StopPolicy::HoldAndDrain))
+        || entry.record.true_condition(keys::DEACTIVATION_TARGET).is_some()
+        || entry.record.failed_check().is_some()
+}
+
+pub(crate) fn workload_update(
+    view: View<'_>,
+    entry: &Entry,
+    owner: &OwnerReport,
+) -> Option<WorkloadUpdate> {
+    let record = &entry.record;
+    let update = WorkloadUpdate::new;
+    let expired = || {
+        retention_deadline(record, &view.catalog.settings).filter(|due| *due <= view.now)?;
+        let deletion =
+            if record.is_finished() { WorkloadChange::Delete } else { WorkloadChange::DeleteOwner };
+        Some(update(deletion, Urgency::Normal))
+    };
+    if record.is_finished() {
+        return expired();
+    }
+    if owner.outcome.is_none()
+        && record.active
+        && record.true_condition(keys::DEACTIVATION_TARGET).is_some()
+    {
+        return Some(update(WorkloadChange::Deactivate, Urgency::Urgent));
+    }
+    if let Some(added) = real_size::unrecorded(entry).filter(|_| owner.outcome.is_none()) {
+        return Some(update(WorkloadChange::AddRequests(added.clone()), Urgency::Urgent));
+    }
+    let mut draft = Draft::new(view, entry);
+    draft.advance(owner);
+    draft.finish().or_else(expired)
 }
 
 impl Draft<'_> {
@@ -198,7 +167,7 @@ impl Draft<'_> {
             self.set(keys::FINISHED, true, outcome.reason, &outcome.message);
             return self.raise_urgency(Urgency::Normal);
         }
-        match self.entry.queue_state.reservation().map(|held| (held.queue, &held.phase)) {
+        match self.entry.reservation().map(|held| (held.queue, &held.phase)) {
             // The Workload was judged on a status that is out of date. The correction alone is written,
             // and it is judged again.
             Some((_, ReservationPhase::Assumed(_)))
@@ -248,8 +217,8 @@ impl Draft<'_> {
 
     fn wait(&mut self) {
         self.clear_stale_conditions();
-        if let Some(local) = self.engine.local_queues[self.entry.local_queue].config {
-            self.list_checks(local.queue);
+        if let Some(queue) = self.catalog.queue_of(self.entry.local_queue) {
+            self.list_checks(queue);
         }
         self.requeue();
         self.explain_wait();

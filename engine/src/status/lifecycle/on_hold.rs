@@ -2,8 +2,9 @@
 
 use sluice_crds::keys;
 
-use super::{Draft, OwnerReport, Urgency};
-use crate::model::wait::ON_HOLD;
+use super::draft::Draft;
+use super::{OwnerReport, Urgency};
+use crate::model::ON_HOLD;
 
 impl Draft<'_> {
     pub(super) fn track_hold(&mut self, owner: &OwnerReport) {

@@ -2,10 +2,11 @@
 
 use sluice_crds::keys;
 
-use super::{Draft, Event, Urgency};
-use crate::capacity::real_pods::{PODS_TOO_LARGE, SizeVerdict};
-use crate::queueing::entry::Entry;
-use crate::{AddedRequests, PodSetShape};
+use super::draft::Draft;
+use super::{Event, Urgency};
+use crate::capacity::{PODS_TOO_LARGE, SizeVerdict};
+use crate::model::{AddedRequests, PodSetShape};
+use crate::queueing::Entry;
 
 /// What a Workload must say before it is evicted for its size, so that it is not admitted at the
 /// estimate again. Its pods will be gone by then.
@@ -30,8 +31,7 @@ impl Draft<'_> {
                 let message = "The reservation now matches what the pods really request";
                 self.events.push(Event::normal("QuotaResized", message));
                 // Pods that run are charged already, so their write can wait for the rest of them.
-                let mut pod_sets = self.entry.real.iter().flat_map(|real| &real.pods.pod_sets);
-                if pod_sets.any(|pod_set| pod_set.gated.pods() > 0) {
+                if self.entry.real.as_ref().is_some_and(|real| real.pods.has_gated()) {
                     self.raise_urgency(Urgency::Urgent);
                 }
             }

@@ -2,7 +2,8 @@
 
 use sluice_crds::ReclaimablePod;
 
-use super::{Draft, Urgency};
+use super::Urgency;
+use super::draft::Draft;
 
 impl Draft<'_> {
     /// Whether the status says that more pods are done than the owner does, as it may after an edit.
@@ -24,10 +25,6 @@ impl Draft<'_> {
     }
 
     fn reclaimable(&self, pod_set: &str) -> i32 {
-        self.status
-            .reclaimable_pods
-            .iter()
-            .find(|pods| pods.name == pod_set)
-            .map_or(0, |pods| pods.count)
+        self.status.reclaimable_pods.iter().find(|it| it.name == pod_set).map_or(0, |it| it.count)
     }
 }

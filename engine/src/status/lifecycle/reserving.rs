@@ -2,35 +2,28 @@
 
 use sluice_crds::keys;
 
-use super::{Draft, Event, OwnerReport, Urgency};
-use crate::capacity::reservation::Grant;
-use crate::model::ids::QueueId;
+use super::draft::Draft;
+use super::{Event, OwnerReport, Urgency};
+use crate::model::{Grant, QueueId};
 
 const NO_RESERVATION: &str = "The workload has no reservation";
 
 impl Draft<'_> {
     pub(super) fn reserve(&mut self, queue: QueueId, grant: &Grant) {
-        let name = &self.engine.queues[queue].name;
+        let name = &self.catalog.queues[queue].name;
         let message = format!("Quota reserved in ClusterQueue {name}");
         let waited = self.seconds_since(self.record.waiting_since());
-        self.events.push(Event::normal(
-            keys::QUOTA_RESERVED,
-            format!("{message}, after waiting {waited}s"),
-        ));
+        let event = format!("{message}, after waiting {waited}s");
+        self.events.push(Event::normal(keys::QUOTA_RESERVED, event));
         self.clear_stale_conditions();
         self.report_if_ungated();
-        self.status.admission =
-            Some(grant.assignment.to_admission(name, &grant.demand, &self.engine.names));
+        self.status.admission = Some(grant.to_admission(name, &self.catalog.names));
         self.status.resource_requests.clear();
         self.set(keys::QUOTA_RESERVED, true, keys::QUOTA_RESERVED, &message);
         for kind in [keys::EVICTED, keys::PREEMPTED] {
             if let Some(past) = self.true_condition(kind) {
-                self.set(
-                    kind,
-                    false,
-                    keys::QUOTA_RESERVED,
-                    &format!("Previously: {}", past.message),
-                );
+                let message = format!("Previously: {}", past.message);
+                self.set(kind, false, keys::QUOTA_RESERVED, &message);
             }
         }
         self.list_checks(queue);
@@ -39,12 +32,9 @@ impl Draft<'_> {
     }
 
     pub(super) fn admit(&mut self) {
-        let queue =
-            self.status.admission.as_ref().and_then(|admission| admission.cluster_queue.as_deref());
-        self.events.push(Event::normal(
-            keys::ADMITTED,
-            format!("Admitted by ClusterQueue {}", queue.unwrap_or_default()),
-        ));
+        let queue = self.status.admission.as_ref().and_then(|it| it.cluster_queue.as_deref());
+        let message = format!("Admitted by ClusterQueue {}", queue.unwrap_or_default());
+        self.events.push(Event::normal(keys::ADMITTED, message));
         self.inherit();
         self.set(keys::ADMITTED, true, keys::ADMITTED, "The workload is admitted");
         self.raise_urgency(Urgency::Urgent);
@@ -52,14 +42,10 @@ impl Draft<'_> {
 
     /// An outside owner may have released the Workload without turning every condition off.
     pub(super) fn clear_stale_conditions(&mut self) {
-        if self
-            .true_condition(keys::ADMITTED)
-            .or(self.true_condition(keys::QUOTA_RESERVED))
-            .is_some()
+        if [keys::ADMITTED, keys::QUOTA_RESERVED].iter().any(|it| self.true_condition(it).is_some())
         {
-            let message = self
-                .false_condition(keys::QUOTA_RESERVED)
-                .map_or(NO_RESERVATION.into(), |released| released.message.clone());
+            let released = self.false_condition(keys::QUOTA_RESERVED);
+            let message = released.map_or(NO_RESERVATION.into(), |it| it.message.clone());
             self.unreserve("Pending", &message);
         }
     }
@@ -88,10 +74,9 @@ impl Draft<'_> {
         self.reset_checks();
         self.set(keys::QUOTA_RESERVED, false, reason, message);
         if let Some(admitted) = self.true_condition(keys::ADMITTED) {
-            let ran = i32::try_from(self.seconds_since(admitted.last_transition_time.0))
-                .unwrap_or(i32::MAX);
-            let past = self.status.accumulated_past_execution_time_seconds.get_or_insert(0);
-            *past = past.saturating_add(ran);
+            let past = self.status.accumulated_past_execution_time_seconds;
+            let total = self.execution_time(past, Some(admitted.last_transition_time.0));
+            self.status.accumulated_past_execution_time_seconds = Some(total);
             let reason = if self.status.admission_checks.is_empty() {
                 "NoReservation"
             } else {

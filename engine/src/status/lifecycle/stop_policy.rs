@@ -2,20 +2,16 @@
 
 use sluice_crds::{StopPolicy, keys};
 
-use super::Draft;
-use crate::model::ids::QueueId;
-use crate::model::wait::Wait;
+use super::draft::Draft;
+use crate::model::{QueueId, Wait};
 
 pub(super) const CLUSTER_QUEUE_STOPPED: &str = "ClusterQueueStopped";
 pub(super) const LOCAL_QUEUE_STOPPED: &str = "LocalQueueStopped";
 
 impl Draft<'_> {
     pub(super) fn apply_stop_policies(&mut self, queue: QueueId) {
-        let local = self.engine.local_queues[self.entry.local_queue]
-            .config
-            .map(|config| config.stop_policy);
-        let queue = &self.engine.queues[queue];
-        let cluster = queue.config.as_ref().map(|config| config.spec.stop_policy);
+        let [local, cluster] = self.catalog.stop_policies(self.entry.local_queue, queue);
+        let queue = &self.catalog.queues[queue];
         if self.true_condition(keys::ADMITTED).is_some() {
             if local == Some(StopPolicy::HoldAndDrain) {
                 self.evict(LOCAL_QUEUE_STOPPED, "", "The LocalQueue is stopped");
@@ -33,7 +29,7 @@ impl Draft<'_> {
             Some(_) => Some(Wait::LocalQueueStopped(self.record.queue_name.clone())),
         };
         if let Some(wait) = wait {
-            self.unreserve(wait.reason(), &wait.message(&self.engine.names));
+            self.unreserve(wait.reason(), &wait.message(&self.catalog.names));
         }
     }
 }

@@ -12,21 +12,21 @@ pub(super) fn submit_and_check(cluster: &mut Cluster, workload: Object) -> usize
     cluster.apply(workload);
     cluster.deliver();
     cluster.decide();
-    let (rules, engine) = (Rules::new(cluster), &cluster.engine);
-    let holds = engine.workloads.iter().filter(|(_, entry)| entry.hold.is_some());
+    let (rules, view) = (Rules::new(cluster), cluster.engine.queueing().view());
+    let holds = view.workloads.iter().filter(|(_, entry)| entry.hold.is_some());
     // After any other decision, the usage that the preemptor was judged against is not known.
     let is_alone = rules.charges == before && holds.count() == 1;
-    let entry = engine.entry(&ObjectKey::new("default", &name)).unwrap();
+    let entry = view.workloads.find(&ObjectKey::new("default", &name)).unwrap();
     let Some(hold) = entry.hold.as_ref().filter(|_| is_alone) else {
         return 0;
     };
     let usage = hold.grant.as_ref().unwrap().assignment.usage.iter();
     let amounts = usage.map(|(pair, amount)| {
-        let flavor = engine.names.flavors.name(pair.flavor).to_string();
-        ((flavor, engine.names.resources.name(pair.resource).to_string()), amount)
+        let flavor = view.catalog.names.flavors.name(pair.flavor).to_string();
+        ((flavor, view.catalog.names.resources.name(pair.resource).to_string()), amount)
     });
     let request = Charge { queue: entry.record.queue_name.to_string(), amounts: amounts.collect() };
-    let victims = hold.victims.iter().map(|&id| &*engine.workloads[id].record.key.name);
+    let victims = hold.victims.iter().map(|&id| &*view.workloads[id].record.key.name);
     rules.assert_minimal(&cluster.seen[&name], &request, &Vec::from_iter(victims));
     hold.victims.len()
 }

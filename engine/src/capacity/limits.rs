@@ -1,0 +1,129 @@
+//! How much of a request its submitter's limits allow.
+//!
+//! Usage is charged to its submitter whether or not there is a policy.
+
+use super::accounts::UsageBySubmitter;
+use super::{AccountUsage, Against, Capacity, Reservation};
+use crate::catalog::Catalog;
+use crate::model::{
+    Account, Amount, AppliedLimits, Demand, ExceededLimit, Identity, Measure, PODS, QueueId, Usage,
+};
+
+/// The index of the pod set that may shrink, and the most pods that it may have. Absent if the
+/// limits allow them all.
+pub(crate) type Cap = Option<(usize, i32)>;
+
+/// One figure of one limit.
+struct Bound<'a> {
+    account: &'a Account,
+    measure: Measure,
+    most: Amount,
+    /// Zero for an account that is above its limit, which may still ask for nothing more.
+    room: Amount,
+}
+
+impl UsageBySubmitter {
+    /// Whether a charged reservation may grow. `discounted` is charged too, and is not to count.
+    pub(super) fn admits_growth<'a>(
+        &self,
+        limits: &AppliedLimits,
+        growth: &Usage,
+        discounted: impl Iterator<Item = (&'a Identity, &'a Usage)> + Clone,
+    ) -> bool {
+        let growth = AccountUsage::of(growth);
+        self.bounds(limits).all(|Bound { account, measure, most, .. }| {
+            let theirs = discounted.clone().filter(|(who, _)| who.accounts.contains(account));
+            let discount: Amount =
+                theirs.map(|(_, it)| AccountUsage::of(it).measure(measure)).sum();
+            growth.measure(measure) <= (most - self.committed(account, measure) + discount).max(0)
+        })
+    }
+
+    fn bounds<'a>(&'a self, limits: &'a AppliedLimits) -> impl Iterator<Item = Bound<'a>> {
+        limits.limits.iter().flat_map(move |(account, limit)| {
+            limit.iter().map(move |&(measure, most)| {
+                let room = (most - self.committed(account, measure)).max(0);
+                Bound { account, measure, most, room }
+            })
+        })
+    }
+}
+
+impl Capacity {
+    /// Whether a reservation that is not charged yet fits the quota and its submitter's limits.
+    pub(crate) fn has_room_for(&self, catalog: &Catalog, held: &Reservation) -> bool {
+        let (need, used) = (held.charge().total(), &self.queues[held.queue].by_submitter);
+        let limits = catalog.queues[held.queue].applied_limits(&held.identity);
+        let mut bounds = limits.iter().flat_map(|limits| used.bounds(limits));
+        self.fits(Against::Actual, held.queue, &held.usage)
+            && bounds.all(|bound| need.measure(bound.measure) <= bound.room)
+    }
+
+    pub(crate) fn allowance(
+        &self,
+        catalog: &Catalog,
+        queue: QueueId,
+        demand: &Demand,
+    ) -> Result<Cap, Box<ExceededLimit>> {
+        let Some(limits) = &demand.limits else {
+            return Ok(None);
+        };
+        let shrinkable = demand.shrinkable();
+        let base = demand.base.as_ref().map(|base| {
+            let workloads = base.left_by.is_none().into();
+            (AccountUsage { workloads, ..AccountUsage::of(&base.usage) }, &base.left_by)
+        });
+        // Adopted pods are paid for only in the accounts of whoever left them.
+        let paid = |bound: &Bound<'_>| match &base {
+            Some((_, Some(left_by))) if !left_by.accounts.contains(bound.account) => 0,
+            Some((paid, _)) => paid.measure(bound.measure),
+            None => 0,
+        };
+        let least = total(catalog, queue, demand, shrinkable);
+        let spare = |bound: &Bound<'_>| bound.room + paid(bound) - least.measure(bound.measure);
+        let excess =
+            |bound: &Bound<'_>| Some(least.measure(bound.measure)).filter(|&n| n > bound.most);
+        let used = &self.queues[queue].by_submitter;
+        let passed = used.bounds(limits).filter(|bound| spare(bound) < 0);
+        // A limit that no waiting can meet is the one to report.
+        if let Some(bound) = passed.min_by_key(|bound| excess(bound).is_none()) {
+            return Err(Box::new(ExceededLimit {
+                queue: catalog.queues[queue].name.clone(),
+                user: limits.user.clone(),
+                account: bound.account.clone(),
+                measure: bound.measure,
+                most: bound.most,
+                excess: excess(&bound),
+            }));
+        }
+        let Some((index, fewest)) = shrinkable.filter(|&(i, n)| n < demand.pod_sets[i].count)
+        else {
+            return Ok(None);
+        };
+        let one_more = total(catalog, queue, demand, Some((index, fewest + 1)));
+        let further_pods = used.bounds(limits).filter_map(|bound| {
+            spare(&bound)
+                .checked_div(one_more.measure(bound.measure) - least.measure(bound.measure))
+        });
+        let most = further_pods.min().and_then(|n| i32::try_from(n + Amount::from(fewest)).ok());
+        Ok(most.filter(|&most| most < demand.pod_sets[index].count).map(|most| (index, most)))
+    }
+}
+
+/// What the queue would charge, with no more than so many pods in one pod set.
+fn total(catalog: &Catalog, queue: QueueId, demand: &Demand, cap: Cap) -> AccountUsage {
+    let pods = catalog.names.resources.find(PODS);
+    let mut total = AccountUsage { workloads: 1, ..AccountUsage::default() };
+    for (index, pod_set) in demand.pod_sets.iter().enumerate() {
+        let count = (cap.filter(|&(capped, _)| capped == index))
+            .map_or(pod_set.count, |(_, most)| most.min(pod_set.count));
+        for (resource, amount) in
+            pod_set.requests(count).chain(pods.map(|pods| (pods, count.into())))
+        {
+            if catalog.queues[queue].covers(resource) {
+                total.add(resource, amount);
+            }
+        }
+    }
+    total
+}

@@ -1,0 +1,66 @@
+//! What keeps a ClusterQueue from admitting.
+
+use sluice_crds::{ResourceFlavorSpec, StopPolicy};
+
+use super::{Catalog, Check};
+use crate::model::{Name, QueueId};
+
+/// The most that the schema allows in a Workload's status, though a ClusterQueue may list more.
+const MAX_CHECKS: usize = 8;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Inactive {
+    pub(crate) reason: &'static str,
+    pub(crate) why: String,
+}
+
+impl Catalog {
+    /// The first such thing. `cycle` has the cohorts of the cycle that the queue is under, if any.
+    pub(crate) fn why_inactive(&self, id: QueueId, cycle: &[Name]) -> Option<Inactive> {
+        let config = self.queues[id].config.as_ref()?;
+        let flavors = |test: fn(Option<&ResourceFlavorSpec>) -> bool| {
+            let found = config.flavors().filter(|id| test(self.flavors.get(id)));
+            listed(found.map(|id| &**self.names.flavors.name(id)))
+        };
+        let checks = |test: fn(Option<&Check>) -> bool| {
+            let names = config.checks().map(|rule| rule.name.as_str());
+            listed(names.filter(|&name| test(self.checks.get(name))))
+        };
+        let unsupported = |what: &str| ("Unsupported", format!("Sluice does not support {what}"));
+        let invalid = |why: &str| ("Invalid", format!("it is invalid: {why}"));
+        let (reason, why) = if config.deleting {
+            ("Terminating", "it is being deleted".into())
+        } else if config.spec.stop_policy != StopPolicy::None {
+            ("Stopped", "it is stopped".into())
+        } else if let Some(error) = &config.invalid {
+            invalid(error)
+        } else if let Some(names) = flavors(|it| it.is_none()) {
+            ("FlavorNotFound", format!("it references missing ResourceFlavor(s): {names}"))
+        } else if let Some(names) = checks(|it| it.is_none()) {
+            ("AdmissionCheckNotFound", format!("it references missing AdmissionCheck(s): {names}"))
+        } else if let Some(names) = checks(|it| it.is_some_and(|it| it.is_unsupported)) {
+            unsupported(&format!(
+                "MultiKueue or ProvisioningRequest, which AdmissionCheck(s) {names} ask for"
+            ))
+        } else if let Some(names) = checks(|it| it.is_some_and(|it| !it.is_active)) {
+            ("AdmissionCheckInactive", format!("it references inactive AdmissionCheck(s): {names}"))
+        } else if let Some(first) = cycle.first() {
+            ("CohortCycle", format!("its cohorts form a cycle: {} -> {first}", cycle.join(" -> ")))
+        } else if let Some(names) = flavors(|it| it.is_some_and(|it| it.topology_name.is_some())) {
+            unsupported(&format!(
+                "topology-aware scheduling, which ResourceFlavor(s) {names} ask for"
+            ))
+        } else if config.checks().filter(|rule| rule.on_flavors.is_empty()).count() > MAX_CHECKS {
+            invalid(&format!("a Workload can have at most {MAX_CHECKS} AdmissionChecks"))
+        } else if config.spec.concurrent_admission_policy.is_some() {
+            unsupported("concurrentAdmissionPolicy")
+        } else {
+            return None;
+        };
+        Some(Inactive { reason, why })
+    }
+}
+
+fn listed<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
+    Some(names.collect::<Vec<_>>().join(", ")).filter(|list| !list.is_empty())
+}

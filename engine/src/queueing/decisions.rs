@@ -1,0 +1,45 @@
+//! What the scheduler may change, besides the holds of `hold.rs`.
+
+use super::{PendingQueue, QueueState, Queueing, Rank, Worklist};
+use crate::capacity::{Reservation, ReservationPhase, TreePosition};
+use crate::model::{Grant, QueueId, TreeId, Usage, WorkloadId, whole_seconds};
+
+impl Queueing {
+    /// Charges an admission at once, ahead of its write.
+    pub(crate) fn assume(&mut self, id: WorkloadId, queue: QueueId, tree: TreeId, grant: Grant) {
+        let full = grant.assignment.pod_sets.iter().flat_map(|it| it.usage.iter()).collect();
+        let (since, phase) = (whole_seconds(self.now), ReservationPhase::Assumed(Box::new(grant)));
+        let reservation = Reservation::new(queue, &self.workloads[id].record, since, phase);
+        self.move_to(id, QueueState::Reserved(self.charge_net(id, reservation, full)));
+        self.touched.decided.push_back(id);
+        self.readiness.served(tree);
+    }
+
+    /// Whether `blockAdmission` forbids a reservation now. If so, the tree is woken when it no longer does.
+    pub(crate) fn pause_if_blocked(&mut self, tree: TreeId, head: &Rank) -> bool {
+        let blocks = self.catalog.settings.pods_ready.is_some_and(|policy| policy.block_admission);
+        blocks && self.readiness.pause_if_any_unready(tree, head)
+    }
+
+    pub(crate) fn claim(&mut self, position: TreePosition, usage: Usage) {
+        self.capacity.claim(position, usage);
+    }
+
+    pub(crate) fn end_claims(&mut self, tree: TreeId) {
+        self.capacity.end_claims(tree);
+    }
+
+    pub(crate) fn worklist(&mut self, tree: TreeId) -> &mut Worklist {
+        &mut self.trees.worklists[tree]
+    }
+
+    /// For verdicts. Only a transition can add or remove a Workload.
+    pub(crate) fn pending_queue(&mut self, queue: QueueId) -> &mut PendingQueue {
+        &mut self.queues[queue].pending_queue
+    }
+
+    /// Call when nothing more can be tried in the queue.
+    pub(crate) fn settle(&mut self, queue: QueueId) {
+        self.touched.workloads.extend(self.queues[queue].pending_queue.settle());
+    }
+}

@@ -1,0 +1,65 @@
+//! What is due for a Workload at a time of its own, with no change to any object.
+
+use std::mem;
+
+use jiff::Timestamp;
+
+use super::{Entry, Queueing};
+use crate::model::{WorkloadId, execution_deadline, pods_ready_review, retention_deadline};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum TimerKind {
+    /// The quota that is held for a preemptor is held no longer.
+    HoldExpiry,
+    /// The pause after a write that the API server refused is over.
+    RefusalEnd,
+    /// The back-off after an eviction is over.
+    BackoffEnd,
+    /// `maximumExecutionTimeSeconds` is used up.
+    TimeLimit,
+    /// The pods must be ready.
+    PodsReady,
+    /// The Workload, or its owner, is to be deleted.
+    Retention,
+}
+
+pub(super) type Timer = (Timestamp, TimerKind);
+
+impl Queueing {
+    pub(crate) fn next_deadline(&self) -> Option<Timestamp> {
+        self.timers.first().map(|&(due, ..)| due).into_iter().chain(self.next_sample).min()
+    }
+
+    pub(super) fn run_timers(&mut self) {
+        while let Some(&(_, id, kind)) = self.timers.first().filter(|(due, ..)| *due <= self.now) {
+            if kind == TimerKind::HoldExpiry {
+                self.end_hold(id);
+            }
+            // The review has the status worked out again, and replaces the timer.
+            self.review(id);
+        }
+    }
+
+    /// The earliest of the Workload's timers that is still to come.
+    pub(super) fn next_timer(&self, id: WorkloadId) -> Option<Timer> {
+        let (Entry { record, refusal, hold, .. }, now) = (&self.workloads[id], self.now);
+        let settings = &self.catalog.settings;
+        let pods_ready = settings.pods_ready.and_then(|it| pods_ready_review(record, &it, now));
+        let timers = [
+            (hold.as_ref().map(|hold| hold.until), TimerKind::HoldExpiry),
+            (refusal.as_ref().map(|refusal| refusal.until(record)), TimerKind::RefusalEnd),
+            (record.requeue_at(), TimerKind::BackoffEnd),
+            (execution_deadline(record), TimerKind::TimeLimit),
+            (pods_ready, TimerKind::PodsReady),
+            (retention_deadline(record, settings), TimerKind::Retention),
+        ];
+        timers.into_iter().filter_map(|(due, kind)| Some((due.filter(|it| *it > now)?, kind))).min()
+    }
+
+    pub(super) fn set_timer(&mut self, id: WorkloadId, timer: Option<Timer>) {
+        if let Some((due, kind)) = mem::replace(&mut self.workloads[id].timer, timer) {
+            self.timers.remove(&(due, id, kind));
+        }
+        self.timers.extend(timer.map(|(due, kind)| (due, id, kind)));
+    }
+}
