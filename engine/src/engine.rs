@@ -14,12 +14,16 @@ use sluice_crds::{
 
 use crate::capacity::{PodSetQuota, RealPods};
 use crate::catalog::Catalog;
-use crate::explain::{Explainer, Explanation, Namer, QueuePosition, QuotaNodeView, explain};
+use crate::explain::{
+    Explanation, Namer, QueuePosition, QuotaNodeView, cluster_queue_of, explain, positions_in,
+    quota_trees,
+};
 use crate::model::{Name, ObjectKey, PodShape, Requests, WorkloadRecord};
-use crate::queueing::{Entry, Leftover, Queueing, Subject, View};
+use crate::queueing::{Entry, Leftover, QueueState, Queueing, Subject, View};
 use crate::schedule::{ScheduleStats, run_cycles};
 use crate::status::{
-    OwnerReport, QueueStatuses, WorkloadUpdate, eviction, is_eviction_due, workload_update,
+    OwnerReport, WorkloadUpdate, eviction, is_eviction_due, of_cluster_queue, of_cohort,
+    of_local_queue, of_policy, usage_by_user, workload_update,
 };
 
 /// Decides which Workloads hold quota, and what the status of every object should be.
@@ -71,12 +75,6 @@ impl Engine {
     fn entry(&self, key: &ObjectKey) -> Option<&Entry> {
         self.queueing.view().workloads.find(key)
     }
-
-    /// For the tests that recount what is held.
-    #[cfg(test)]
-    pub(crate) fn queueing(&self) -> &Queueing {
-        &self.queueing
-    }
 }
 
 /// Facts going in. A setter takes `None` for an object that is gone.
@@ -99,23 +97,23 @@ impl Engine {
     }
 
     pub fn set_flavor(&mut self, name: &str, flavor: Option<&ResourceFlavor>) {
-        self.queueing.reconfigure(|catalog| catalog.set_flavor(name, flavor));
+        self.queueing.set_flavor(name, flavor);
     }
 
     pub fn set_admission_check(&mut self, name: &str, check: Option<&AdmissionCheck>) {
-        self.queueing.reconfigure(|catalog| catalog.set_check(name, check));
+        self.queueing.set_admission_check(name, check);
     }
 
     pub fn set_namespace(&mut self, name: &str, namespace: Option<&Namespace>) {
-        self.queueing.reconfigure(|catalog| catalog.set_namespace(name, namespace));
+        self.queueing.set_namespace(name, namespace);
     }
 
     pub fn set_limit_range(&mut self, key: &ObjectKey, range: Option<&LimitRange>) {
-        self.queueing.reconfigure(|catalog| catalog.set_limit_range(key, range));
+        self.queueing.set_limit_range(key, range);
     }
 
     pub fn set_runtime_class(&mut self, name: &str, class: Option<&RuntimeClass>) {
-        self.queueing.reconfigure(|catalog| catalog.set_runtime_class(name, class));
+        self.queueing.set_runtime_class(name, class);
     }
 
     pub fn set_workload(&mut self, record: WorkloadRecord) {
@@ -211,7 +209,7 @@ impl Engine {
 
     /// The status that `stored` should have. Conditions that others wrote are kept.
     pub fn cluster_queue_status(&self, stored: &ClusterQueue) -> Option<ClusterQueueStatus> {
-        QueueStatuses::new(&self.queueing).cluster_queue(stored)
+        of_cluster_queue(&self.queueing, stored)
     }
 
     /// As [`Engine::cluster_queue_status`]. `unready` is a reason of the caller's to call it inactive.
@@ -220,16 +218,16 @@ impl Engine {
         stored: &LocalQueue,
         unready: Option<&str>,
     ) -> Option<LocalQueueStatus> {
-        QueueStatuses::new(&self.queueing).local_queue(stored, unready)
+        of_local_queue(&self.queueing, stored, unready)
     }
 
     pub fn cohort_status(&self, stored: &Cohort) -> CohortStatus {
-        QueueStatuses::new(&self.queueing).cohort(stored)
+        of_cohort(&self.queueing, stored)
     }
 
     /// As [`Engine::cluster_queue_status`].
     pub fn queue_policy_status(&self, stored: &QueuePolicy) -> Option<QueuePolicyStatus> {
-        QueueStatuses::new(&self.queueing).queue_policy(stored)
+        of_policy(&self.queueing, stored)
     }
 }
 
@@ -262,7 +260,8 @@ impl Engine {
 
     /// Whether the Workload waits for quota, or for room under a limit, that other work can give back.
     pub fn waits_for_held_quota(&self, key: &ObjectKey) -> bool {
-        Explainer::new(&self.queueing).waits_for_held_quota(key)
+        let wait = self.entry(key).and_then(|entry| self.queueing.view().wait(entry));
+        wait.is_some_and(|wait| wait.is_for_held_quota())
     }
 
     /// The part of a Workload's stored reservation that is for at most `places` pods of one pod set.
@@ -273,7 +272,7 @@ impl Engine {
 
     /// What a pod would request, if it were made from `template` in `namespace` now.
     pub fn estimate(&self, namespace: &str, template: &PodShape) -> Option<Requests> {
-        self.catalog().estimate(namespace, template)
+        Requests::estimate(&self.catalog().pod_defaults, namespace, template)
     }
 
     pub fn namespace_labels(&self, name: &str) -> Option<&BTreeMap<String, String>> {
@@ -316,37 +315,61 @@ impl Engine {
 
     /// Where the Workload holds quota, or else where its LocalQueue leads.
     pub fn cluster_queue_of(&self, key: &ObjectKey) -> Option<&str> {
-        Explainer::new(&self.queueing).cluster_queue_of(key)
+        cluster_queue_of(self.catalog(), self.entry(key)?)
     }
 
     /// The position of each Workload that is in a ClusterQueue's pending queue.
     pub fn queue_positions(&self) -> HashMap<&ObjectKey, QueuePosition> {
-        Explainer::new(&self.queueing).queue_positions()
+        let queues = self.catalog().queues.iter();
+        queues.flat_map(|(id, _)| positions_in(self.queueing.view(), id)).collect()
     }
 
     /// Every tree, by the name of its root. To be called after [`Engine::schedule`].
     pub fn quota_trees(&self) -> Vec<QuotaNodeView> {
-        Explainer::new(&self.queueing).quota_trees()
+        quota_trees(&self.queueing)
     }
 
     /// What the Workload is charged, by resource. A resource comes once for each flavor.
     pub fn charge(&self, key: &ObjectKey) -> impl Iterator<Item = (&str, Quantity)> {
-        Explainer::new(&self.queueing).charge(key)
+        let (names, held) = (&self.catalog().names, self.entry(key).and_then(Entry::reservation));
+        let usage = held.into_iter().flat_map(|held| held.usage.iter());
+        usage.map(|(pair, it)| {
+            (&**names.resources.name(pair.resource), names.quantity(pair.resource, it))
+        })
     }
 
     /// For a Workload that counts as pending: whether it is inadmissible, and so skipped until something changes.
     pub fn is_set_aside(&self, key: &ObjectKey) -> Option<bool> {
-        Explainer::new(&self.queueing).is_set_aside(key)
+        match self.entry(key)?.queue_state {
+            QueueState::Waiting { queue, class, .. } => {
+                Some(self.queueing.view().queues[queue].pending_queue.is_set_aside(class))
+            }
+            QueueState::Deferred(_) => Some(true),
+            QueueState::Idle | QueueState::Reserved(_) => None,
+        }
     }
 
     /// The figure by which admission fair sharing orders a LocalQueue, where it does.
     pub fn local_queue_usage(&self, key: &ObjectKey) -> Option<f64> {
-        Explainer::new(&self.queueing).local_queue_usage(key)
+        let View { catalog, queues, .. } = self.queueing.view();
+        let id =
+            catalog.settings.admission_fair_sharing.as_ref().and(catalog.local_queues.id(key))?;
+        Some(queues[catalog.queue_of(id)?].pending_queue.usage(id))
     }
 
     /// What each user has reserved in a ClusterQueue, with or without a QueuePolicy. The first is
     /// the one with the largest part of all that is reserved of some resource.
     pub fn usage_by_user(&self, queue: &str) -> Vec<SubmitterUsage> {
-        QueueStatuses::new(&self.queueing).usage_by_user(queue)
+        usage_by_user(&self.queueing, queue)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    impl super::Engine {
+        /// For the tests that recount what is held.
+        pub(crate) fn queueing(&self) -> &crate::queueing::Queueing {
+            &self.queueing
+        }
     }
 }

@@ -35,21 +35,16 @@ impl Ledger {
 
     /// Adds `usage` (`sign` 1), or takes it out (`sign` -1).
     pub(super) fn apply(&mut self, queue: QuotaNodeId, usage: &Usage, sign: i32) {
-        for (pair, amount) in usage.iter() {
-            self.change(queue, pair, amount * Amount::from(sign));
-        }
-    }
-
-    /// A parent sees only the usage beyond what its child keeps back.
-    fn change(&mut self, queue: QuotaNodeId, pair: FlavorResource, mut delta: Amount) {
         let TreeUsage { tree, used } = &mut self.0;
-        let Some(column) = tree.column(pair) else { return };
-        for node in tree.path(queue) {
-            let cell = tree.cell(node, column);
-            let kept = tree.bounds[cell].kept;
-            let before = (used[cell] - kept).max(0);
-            used[cell] += delta;
-            delta = (used[cell] - kept).max(0) - before;
+        for (pair, amount) in usage.iter() {
+            let Some(column) = tree.column(pair) else { continue };
+            let mut delta = amount * Amount::from(sign);
+            for cell in tree.path(queue).map(|node| tree.cell(node, column)) {
+                // A parent sees only the usage beyond what its child keeps back.
+                let lent = |used: Amount| (used - tree.bounds[cell].kept).max(0);
+                used[cell] += delta;
+                delta = lent(used[cell]) - lent(used[cell] - delta);
+            }
         }
     }
 }
@@ -77,7 +72,7 @@ impl TreeUsage {
     }
 
     pub(crate) fn used(&self, node: QuotaNodeId, pair: FlavorResource) -> Amount {
-        self.tree.column(pair).map_or(0, |column| self.used[self.tree.cell(node, column)])
+        self.tree.cell_of(node, pair).map_or(0, |cell| self.used[cell])
     }
 
     pub(crate) fn available(&self, queue: QuotaNodeId, pair: FlavorResource) -> Amount {
@@ -128,17 +123,13 @@ impl TreeUsage {
 
     /// The quota of the node's subtree less its usage: negative while it borrows.
     pub(crate) fn headroom(&self, node: QuotaNodeId, pair: FlavorResource) -> Amount {
-        self.tree.column(pair).map_or(0, |column| {
-            let cell = self.tree.cell(node, column);
-            self.tree.bounds[cell].subtree - self.used[cell]
-        })
+        let cell = self.tree.cell_of(node, pair);
+        cell.map_or(0, |cell| self.tree.bounds[cell].subtree - self.used[cell])
     }
 
     pub(crate) fn unlent_and_free(&self, node: QuotaNodeId, pair: FlavorResource) -> Amount {
-        self.tree.column(pair).map_or(0, |column| {
-            let cell = self.tree.cell(node, column);
-            (self.tree.bounds[cell].kept - self.used[cell]).max(0)
-        })
+        let cell = self.tree.cell_of(node, pair);
+        cell.map_or(0, |cell| (self.tree.bounds[cell].kept - self.used[cell]).max(0))
     }
 }
 
@@ -182,7 +173,10 @@ mod tests {
         let (ledger, ids) = example();
         assert_eq!(ids.map(|id| ledger.used(id, cpu())), [11, 9, 3, 9, 2]);
         assert_eq!(ids.map(|id| ledger.available(id, cpu())), [9, 4, 7, 2, 9]);
-        assert_eq!(ids.map(|id| ledger.tree().potential(id, cpu())), [20, 13, 19, 11, 20]);
+        assert_eq!(
+            ids.map(|id| ledger.tree().bounds_of(id, cpu()).potential),
+            [20, 13, 19, 11, 20]
+        );
     }
 
     #[test]

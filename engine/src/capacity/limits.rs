@@ -2,11 +2,10 @@
 //!
 //! Usage is charged to its submitter whether or not there is a policy.
 
-use super::accounts::UsageBySubmitter;
-use super::{AccountUsage, Against, Capacity, Reservation};
+use super::{AccountUsage, Against, Capacity, Excess, Reservation, UsageBySubmitter};
 use crate::catalog::Catalog;
 use crate::model::{
-    Account, Amount, AppliedLimits, Demand, ExceededLimit, Identity, Measure, PODS, QueueId, Usage,
+    Account, Amount, AppliedLimits, Demand, ExceededLimit, Measure, PODS, QueueId, Usage,
 };
 
 /// The index of the pod set that may shrink, and the most pods that it may have. Absent if the
@@ -23,20 +22,21 @@ struct Bound<'a> {
 }
 
 impl UsageBySubmitter {
-    /// Whether a charged reservation may grow. `discounted` is charged too, and is not to count.
-    pub(super) fn admits_growth<'a>(
+    /// Whether the limits leave room for `growth`. `discounted` is charged too, and is not to count.
+    pub(super) fn admits(
         &self,
-        limits: &AppliedLimits,
-        growth: &Usage,
-        discounted: impl Iterator<Item = (&'a Identity, &'a Usage)> + Clone,
+        limits: Option<AppliedLimits>,
+        growth: &AccountUsage,
+        discounted: &[&Excess],
     ) -> bool {
-        let growth = AccountUsage::of(growth);
-        self.bounds(limits).all(|Bound { account, measure, most, .. }| {
-            let theirs = discounted.clone().filter(|(who, _)| who.accounts.contains(account));
-            let discount: Amount =
-                theirs.map(|(_, it)| AccountUsage::of(it).measure(measure)).sum();
-            growth.measure(measure) <= (most - self.committed(account, measure) + discount).max(0)
-        })
+        limits.iter().flat_map(|it| self.bounds(it)).all(
+            |Bound { account, measure, most, .. }| {
+                let theirs = discounted.iter().filter(|it| it.identity.accounts.contains(account));
+                let discount = theirs.map(|it| AccountUsage::of(&it.usage, false).get(measure));
+                let used = self.committed(account, measure) - discount.sum::<Amount>();
+                growth.get(measure) <= (most - used).max(0)
+            },
+        )
     }
 
     fn bounds<'a>(&'a self, limits: &'a AppliedLimits) -> impl Iterator<Item = Bound<'a>> {
@@ -52,11 +52,10 @@ impl UsageBySubmitter {
 impl Capacity {
     /// Whether a reservation that is not charged yet fits the quota and its submitter's limits.
     pub(crate) fn has_room_for(&self, catalog: &Catalog, held: &Reservation) -> bool {
-        let (need, used) = (held.charge().total(), &self.queues[held.queue].by_submitter);
+        let need = AccountUsage::of(&held.usage, held.is_workload());
         let limits = catalog.queues[held.queue].applied_limits(&held.identity);
-        let mut bounds = limits.iter().flat_map(|limits| used.bounds(limits));
         self.fits(Against::Actual, held.queue, &held.usage)
-            && bounds.all(|bound| need.measure(bound.measure) <= bound.room)
+            && self.queues[held.queue].by_submitter.admits(limits, &need, &[])
     }
 
     pub(crate) fn allowance(
@@ -69,20 +68,17 @@ impl Capacity {
             return Ok(None);
         };
         let shrinkable = demand.shrinkable();
-        let base = demand.base.as_ref().map(|base| {
-            let workloads = base.left_by.is_none().into();
-            (AccountUsage { workloads, ..AccountUsage::of(&base.usage) }, &base.left_by)
-        });
+        let base = demand.base.as_ref();
+        let base = base.map(|it| (AccountUsage::of(&it.usage, it.left_by.is_none()), &it.left_by));
         // Adopted pods are paid for only in the accounts of whoever left them.
         let paid = |bound: &Bound<'_>| match &base {
             Some((_, Some(left_by))) if !left_by.accounts.contains(bound.account) => 0,
-            Some((paid, _)) => paid.measure(bound.measure),
+            Some((paid, _)) => paid.get(bound.measure),
             None => 0,
         };
         let least = total(catalog, queue, demand, shrinkable);
-        let spare = |bound: &Bound<'_>| bound.room + paid(bound) - least.measure(bound.measure);
-        let excess =
-            |bound: &Bound<'_>| Some(least.measure(bound.measure)).filter(|&n| n > bound.most);
+        let spare = |bound: &Bound<'_>| bound.room + paid(bound) - least.get(bound.measure);
+        let excess = |bound: &Bound<'_>| Some(least.get(bound.measure)).filter(|&n| n > bound.most);
         let used = &self.queues[queue].by_submitter;
         let passed = used.bounds(limits).filter(|bound| spare(bound) < 0);
         // A limit that no waiting can meet is the one to report.
@@ -96,14 +92,13 @@ impl Capacity {
                 excess: excess(&bound),
             }));
         }
-        let Some((index, fewest)) = shrinkable.filter(|&(i, n)| n < demand.pod_sets[i].count)
-        else {
+        let Some((index, fewest)) = shrinkable else { return Ok(None) };
+        if fewest >= demand.pod_sets[index].count {
             return Ok(None);
-        };
+        }
         let one_more = total(catalog, queue, demand, Some((index, fewest + 1)));
         let further_pods = used.bounds(limits).filter_map(|bound| {
-            spare(&bound)
-                .checked_div(one_more.measure(bound.measure) - least.measure(bound.measure))
+            spare(&bound).checked_div(one_more.get(bound.measure) - least.get(bound.measure))
         });
         let most = further_pods.min().and_then(|n| i32::try_from(n + Amount::from(fewest)).ok());
         Ok(most.filter(|&most| most < demand.pod_sets[index].count).map(|most| (index, most)))
@@ -113,16 +108,13 @@ impl Capacity {
 /// What the queue would charge, with no more than so many pods in one pod set.
 fn total(catalog: &Catalog, queue: QueueId, demand: &Demand, cap: Cap) -> AccountUsage {
     let pods = catalog.names.resources.find(PODS);
-    let mut total = AccountUsage { workloads: 1, ..AccountUsage::default() };
+    let mut total = AccountUsage::of(&Usage::default(), true);
     for (index, pod_set) in demand.pod_sets.iter().enumerate() {
         let count = (cap.filter(|&(capped, _)| capped == index))
             .map_or(pod_set.count, |(_, most)| most.min(pod_set.count));
-        for (resource, amount) in
-            pod_set.requests(count).chain(pods.map(|pods| (pods, count.into())))
-        {
-            if catalog.queues[queue].covers(resource) {
-                total.add(resource, amount);
-            }
+        let requests = pod_set.requests(count).chain(pods.map(|pods| (pods, count.into())));
+        for (resource, amount) in requests.filter(|&(it, _)| catalog.queues[queue].covers(it)) {
+            total.add(Measure::Resource(resource), amount);
         }
     }
     total

@@ -39,7 +39,8 @@ use crate::model::{
 /// Every ledger, total and account. A reservation or a hold is charged to all of them in one call.
 #[derive(Debug, Default)]
 pub(crate) struct Capacity {
-    trees: Table<TreeId, Ledgers>,
+    /// By the name of the root, and its ClusterQueue if it is one.
+    trees: Table<(Name, Option<QueueId>), TreeId, Ledgers>,
     cohorts: HashMap<Name, TreePosition>,
     queues: SideTable<QueueId, QueueUsage>,
     local_queues: SideTable<LocalQueueId, Totals>,
@@ -85,13 +86,14 @@ pub(crate) enum Against {
 impl Capacity {
     /// Starts a tree from what its queues have reserved, with no preemption under way.
     pub(crate) fn add_tree(&mut self, nodes: Vec<QuotaNode>) -> (TreeId, Arc<QuotaTree>) {
+        let root = (nodes[0].name.clone(), nodes[0].queue);
         let layout = Arc::new(QuotaTree::new(nodes));
         let mut actual = Ledger::new(layout.clone());
         for (node, queue) in layout.queues() {
             actual.apply(node, &self.queues[queue].totals.reserved.usage, 1);
         }
-        let planned = actual.clone();
-        let tree = self.trees.insert(Ledgers { actual, planned, holds: 0, claims: Vec::new() });
+        let ledgers = Ledgers { planned: actual.clone(), actual, holds: 0, claims: Vec::new() };
+        let tree = self.trees.insert(root, ledgers);
         for (node, QuotaNode { name, queue, .. }) in layout.nodes() {
             match *queue {
                 Some(queue) => self.queues[queue].position.replace(TreePosition { tree, node }),
@@ -102,8 +104,10 @@ impl Capacity {
     }
 
     /// The holds in the tree must have been released.
-    pub(crate) fn remove_tree(&mut self, tree: TreeId) {
-        for (_, node) in self.trees.remove(tree).actual.usage().tree().nodes() {
+    pub(crate) fn remove_tree(&mut self, layout: &QuotaTree) {
+        let root = layout.node(layout.root());
+        self.trees.remove(&(root.name.clone(), root.queue));
+        for (_, node) in layout.nodes() {
             match node.queue {
                 Some(queue) => self.queues[queue].position.take(),
                 None => self.cohorts.remove(&node.name),
@@ -135,7 +139,7 @@ impl Capacity {
             self.trees[tree].planned.apply(node, usage, sign);
         }
         let charge = Charge { usage, is_workload: grant.demand.base.is_none(), is_held: true };
-        self.queues[queue].by_submitter.apply(&who.accounts, charge, sign);
+        who.accounts.iter().for_each(|it| self.queues[queue].by_submitter.apply(it, charge, sign));
     }
 
     /// Keeps quota from the later heads of one cycle, until [`Capacity::end_claims`].
@@ -221,12 +225,14 @@ impl Capacity {
                 self.trees[tree].planned.apply(node, &held.usage, sign);
             }
         }
-        queue.by_submitter.apply(&held.identity.accounts, held.charge(), sign);
+        let accounts = held.identity.accounts.iter();
+        let charge = Charge { usage: &held.usage, is_workload: held.is_workload(), is_held: false };
+        accounts.clone().for_each(|account| queue.by_submitter.apply(account, charge, sign));
         // Adopted pods count against their new submitter at once, though the queue is charged only once.
         if let Some((usage, from)) = held.credit.as_deref().zip(held.adopted_from.as_ref()) {
-            let further = held.identity.accounts.iter().filter(|it| !from.accounts.contains(it));
+            let further = accounts.filter(|it| !from.accounts.contains(it));
             let charge = Charge { usage, is_workload: false, is_held: false };
-            queue.by_submitter.apply(further, charge, sign);
+            further.for_each(|account| queue.by_submitter.apply(account, charge, sign));
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::accounts::Charge;
+use super::AccountUsage;
 use crate::model::{Amount, ExceededLimit, Grant, Identity, QueueId, Usage, WorkloadRecord};
 
 #[derive(Debug)]
@@ -80,13 +80,13 @@ impl Reservation {
 
     /// How much of the limit the reservation takes up.
     pub(crate) fn part_of(&self, limit: &ExceededLimit) -> Amount {
-        let is_charged = self.identity.accounts.contains(&limit.account);
-        if is_charged { self.charge().total().measure(limit.measure) } else { 0 }
+        let total = AccountUsage::of(&self.usage, self.is_workload());
+        if self.identity.accounts.contains(&limit.account) { total.get(limit.measure) } else { 0 }
     }
 
-    pub(super) fn charge(&self) -> Charge<'_> {
+    pub(super) fn is_workload(&self) -> bool {
         let is_slice = self.credit.is_some() && self.adopted_from.is_none();
-        Charge { usage: &self.usage, is_workload: !is_slice && !self.is_leftover, is_held: false }
+        !is_slice && !self.is_leftover
     }
 
     pub(crate) fn left_by(&self) -> Option<Arc<Identity>> {

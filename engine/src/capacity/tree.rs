@@ -7,14 +7,14 @@ use crate::model::{Amount, FlavorResource, Id, QueueId, QuotaNodeId};
 
 /// What follows from the declared quotas, for one node and pair.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Bounds {
-    pub(super) declared: Quota,
+pub(crate) struct Bounds {
+    pub(crate) declared: Quota,
     /// The node's own quota and all that its children lend.
-    pub(super) subtree: Amount,
+    pub(crate) subtree: Amount,
     /// The part of `subtree` that is never lent.
     pub(super) kept: Amount,
     /// The most the node could use if nobody else used anything.
-    pub(super) potential: Amount,
+    pub(crate) potential: Amount,
 }
 
 #[derive(Debug)]
@@ -32,18 +32,11 @@ impl QuotaTree {
             nodes.iter().flat_map(|node| node.quotas.iter().map(|(pair, _)| *pair)).collect();
         pairs.sort_unstable();
         pairs.dedup();
-        let mut tree = Self {
-            heights: vec![0; nodes.len()],
-            bounds: vec![Bounds::default(); nodes.len() * pairs.len()],
-            nodes,
-            pairs,
-        };
-        for index in (0..tree.nodes.len()).rev() {
-            tree.lend_upwards(QuotaNodeId::from_index(index));
-        }
-        for index in 0..tree.nodes.len() {
-            tree.set_potential(QuotaNodeId::from_index(index));
-        }
+        let bounds = vec![Bounds::default(); nodes.len() * pairs.len()];
+        let mut tree = Self { heights: vec![0; nodes.len()], nodes, pairs, bounds };
+        let ids = (0..tree.nodes.len()).map(QuotaNodeId::from_index);
+        ids.clone().rev().for_each(|id| tree.lend_upwards(id));
+        ids.for_each(|id| tree.set_potential(id));
         tree
     }
 
@@ -68,9 +61,14 @@ impl QuotaTree {
         QuotaNodeId::from_index(0)
     }
 
+    /// Whether `node` is `above`, or is under it.
+    pub(crate) fn is_within(&self, node: QuotaNodeId, above: QuotaNodeId) -> bool {
+        self.path(node).any(|it| it == above)
+    }
+
     /// The lowest node that is, or is above, both.
     pub(crate) fn common_ancestor(&self, a: QuotaNodeId, b: QuotaNodeId) -> QuotaNodeId {
-        self.path(a).find(|&above| self.path(b).any(|node| node == above)).unwrap_or(self.root())
+        self.path(a).find(|&above| self.is_within(b, above)).unwrap_or(self.root())
     }
 
     /// Every pair that anybody in the tree declares.
@@ -82,19 +80,6 @@ impl QuotaTree {
         self.heights[node.index()]
     }
 
-    pub(crate) fn declared(&self, node: QuotaNodeId, pair: FlavorResource) -> Quota {
-        self.bounds_of(node, pair).declared
-    }
-
-    /// The node's own quota and all that its children may lend.
-    pub(crate) fn subtree(&self, node: QuotaNodeId, pair: FlavorResource) -> Amount {
-        self.bounds_of(node, pair).subtree
-    }
-
-    pub(crate) fn potential(&self, node: QuotaNodeId, pair: FlavorResource) -> Amount {
-        self.bounds_of(node, pair).potential
-    }
-
     /// The pair's index among those that anybody in the tree declares.
     pub(super) fn column(&self, pair: FlavorResource) -> Option<usize> {
         self.pairs.binary_search(&pair).ok()
@@ -104,16 +89,19 @@ impl QuotaTree {
         node.index() * self.pairs.len() + column
     }
 
-    fn bounds_of(&self, node: QuotaNodeId, pair: FlavorResource) -> Bounds {
-        self.column(pair).map(|column| self.bounds[self.cell(node, column)]).unwrap_or_default()
+    pub(super) fn cell_of(&self, node: QuotaNodeId, pair: FlavorResource) -> Option<usize> {
+        Some(self.cell(node, self.column(pair)?))
+    }
+
+    pub(crate) fn bounds_of(&self, node: QuotaNodeId, pair: FlavorResource) -> Bounds {
+        self.cell_of(node, pair).map(|cell| self.bounds[cell]).unwrap_or_default()
     }
 
     /// Must run for the node's children first.
     fn lend_upwards(&mut self, id: QuotaNodeId) {
         let node = &self.nodes[id.index()];
         for &(pair, quota) in &node.quotas {
-            if let Some(column) = self.column(pair) {
-                let cell = self.cell(id, column);
+            if let Some(cell) = self.cell_of(id, pair) {
                 self.bounds[cell].declared = quota;
             }
         }

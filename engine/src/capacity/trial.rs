@@ -1,7 +1,6 @@
 //! A ledger that a search may change, and that is as it was once the search is over.
 
-use super::TreeUsage;
-use super::ledger::Ledger;
+use super::{Ledger, TreeUsage};
 use crate::model::{QuotaNodeId, Usage};
 
 pub(crate) struct Trial<'a, T = ()> {
@@ -33,11 +32,9 @@ impl<'a, T> Trial<'a, T> {
     /// Undoes one removal, if the result passes the test.
     pub(crate) fn restore_if(&mut self, index: usize, test: impl FnOnce(&TreeUsage) -> bool) {
         let (node, usage, _) = self.removed[index];
-        self.ledger.apply(node, usage, 1);
-        if test(self) {
+        if self.supposing(node, usage, 1, test) {
+            self.ledger.apply(node, usage, 1);
             self.removed.remove(index);
-        } else {
-            self.ledger.apply(node, usage, -1);
         }
     }
 

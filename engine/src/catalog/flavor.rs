@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{Taint, Toleration};
+use k8s_openapi::api::core::v1::Taint;
 use sluice_crds::ResourceFlavorSpec;
 
-use crate::model::{Mismatch, NodeRequirement, PodShape, PodToleration};
+use crate::model::{Mismatch, NodeRequirement, PodShape};
 
 pub(crate) fn flavor_mismatch(flavor: &ResourceFlavorSpec, pod: &PodShape) -> Option<Mismatch> {
-    let untolerated = flavor.node_taints.iter().find(|taint| {
-        taint.effect != "PreferNoSchedule"
-            && !pod.tolerations.iter().any(|tolerance| tolerates(tolerance, taint))
-            && !flavor.tolerations.iter().any(|toleration| tolerates(&tolerance(toleration), taint))
-    });
+    let own = pod.tolerations.iter().map(|it| [&*it.key, &it.operator, &it.value, &it.effect]);
+    let added = flavor.tolerations.iter().map(|it| [&it.key, &it.operator, &it.value, &it.effect]);
+    let all = own.chain(added.map(|fields| fields.map(|it| it.as_deref().unwrap_or_default())));
+    let mut taints = flavor.node_taints.iter().filter(|taint| taint.effect != "PreferNoSchedule");
+    let untolerated = taints.find(|taint| !all.clone().any(|it| tolerates(it, taint)));
     if let Some(Taint { key, value, effect, .. }) = untolerated {
         return Some(Mismatch::Taint(match value.as_deref().unwrap_or_default() {
             "" => format!("{key}:{effect}"),
@@ -22,37 +22,18 @@ pub(crate) fn flavor_mismatch(flavor: &ResourceFlavorSpec, pod: &PodShape) -> Op
     (!selects(pod, &flavor.node_labels)).then_some(Mismatch::Affinity)
 }
 
-fn tolerance(toleration: &Toleration) -> PodToleration {
-    let text = |field: &Option<String>| field.clone().unwrap_or_default();
-    PodToleration {
-        key: text(&toleration.key),
-        operator: text(&toleration.operator),
-        value: text(&toleration.value),
-        effect: text(&toleration.effect),
-    }
-}
-
-fn tolerates(tolerance: &PodToleration, taint: &Taint) -> bool {
-    (tolerance.effect.is_empty() || tolerance.effect == taint.effect)
-        && (tolerance.key.is_empty() || tolerance.key == taint.key)
-        && match tolerance.operator.as_str() {
-            "Exists" => true,
-            "" | "Equal" => tolerance.value == taint.value.as_deref().unwrap_or_default(),
-            _ => false,
-        }
+fn tolerates([key, operator, value, effect]: [&str; 4], taint: &Taint) -> bool {
+    let has_value = value == taint.value.as_deref().unwrap_or_default();
+    (effect.is_empty() || effect == taint.effect)
+        && (key.is_empty() || key == taint.key)
+        && (operator == "Exists" || (matches!(operator, "" | "Equal") && has_value))
 }
 
 /// A flavor says nothing about the keys it does not define, so those always match.
 fn selects(pod: &PodShape, labels: &BTreeMap<String, String>) -> bool {
-    let term_holds = |term: &Vec<NodeRequirement>| {
-        term.iter().all(|requirement| {
-            labels.get(&requirement.key).is_none_or(|label| meets(label, requirement))
-        })
-    };
-    pod.node_selector
-        .iter()
-        .all(|(key, wanted)| labels.get(key).is_none_or(|label| label == wanted))
-        && (pod.node_terms.is_empty() || pod.node_terms.iter().any(term_holds))
+    let is_met = |it: &NodeRequirement| labels.get(&it.key).is_none_or(|label| meets(label, it));
+    pod.node_selector.iter().all(|(key, wanted)| labels.get(key).is_none_or(|it| it == wanted))
+        && (pod.node_terms.is_empty() || pod.node_terms.iter().any(|term| term.iter().all(is_met)))
 }
 
 fn meets(label: &String, requirement: &NodeRequirement) -> bool {

@@ -1,10 +1,13 @@
 //! The parent of each cohort and ClusterQueue, by name. Trees are built from this when their configuration changes.
 
 use std::collections::{BTreeSet, HashMap};
+use std::iter;
 
-use super::queue::quotas;
-use super::weight;
-use crate::model::{Amount, FlavorResource, Id, Name, Names, QueueId, QuotaNodeId};
+use indexmap::IndexSet;
+use sluice_crds::{FairSharing, ResourceGroup};
+
+use super::{Catalog, Queue, weight};
+use crate::model::{Amount, FlavorResource, Id, Name, Names, QueueId, QuotaNodeId, stored_amount};
 
 /// What a ClusterQueue or Cohort declares for one pair.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,8 +28,9 @@ pub(crate) struct QuotaNode {
     pub(crate) weight: f64,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct CohortConfig {
+/// What a ClusterQueue or a Cohort says of its place in a tree.
+#[derive(Debug, PartialEq)]
+pub(crate) struct NodeConfig {
     pub(crate) parent: Option<Name>,
     pub(crate) quotas: Vec<(FlavorResource, Quota)>,
     pub(crate) weight: f64,
@@ -35,39 +39,42 @@ pub(crate) struct CohortConfig {
 #[derive(Debug, Default)]
 pub(crate) struct Forest {
     /// A cohort that is only named has no entry here, and so no quota and no parent.
-    cohorts: HashMap<Name, CohortConfig>,
+    pub(crate) cohorts: HashMap<Name, NodeConfig>,
     children: HashMap<Name, BTreeSet<Child>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Child {
+pub(crate) enum Child {
     Queue(QueueId),
     Cohort(Name),
 }
 
-#[derive(Debug)]
-pub(crate) enum Layout {
-    Tree(Vec<QuotaNode>),
-    /// The cohorts on the cycle, in order, starting with the first by name.
-    Cycle(Vec<Name>),
-}
-
-impl CohortConfig {
-    pub(crate) fn new(spec: &sluice_crds::CohortSpec, names: &mut Names) -> Self {
-        Self {
-            parent: spec.parent_name.as_deref().filter(|name| !name.is_empty()).map(Name::from),
-            quotas: quotas(&spec.resource_groups, names),
-            weight: weight(spec.fair_sharing.as_ref()),
+impl NodeConfig {
+    pub(crate) fn new(
+        parent: Option<&str>,
+        groups: &[ResourceGroup],
+        sharing: Option<&FairSharing>,
+        names: &mut Names,
+    ) -> Self {
+        let mut quotas = Vec::new();
+        for flavor in groups.iter().flat_map(|group| &group.flavors) {
+            for it in &flavor.resources {
+                let amount = |quantity| stored_amount(&it.name, quantity);
+                let quota = Quota {
+                    nominal: amount(it.nominal_quota),
+                    borrowing_limit: it.borrowing_limit.map(amount),
+                    lending_limit: it.lending_limit.map(amount),
+                };
+                quotas.push((names.intern_pair(&flavor.name, &it.name), quota));
+            }
         }
+        let parent = parent.filter(|name| !name.is_empty()).map(Name::from);
+        Self { parent, quotas, weight: weight(sharing) }
     }
 }
 
 impl Forest {
-    pub(crate) fn cohort(&self, name: &str) -> Option<&CohortConfig> {
-        self.cohorts.get(name)
-    }
-
-    pub(crate) fn set_cohort(&mut self, name: &Name, config: Option<CohortConfig>) {
+    pub(crate) fn set_cohort(&mut self, name: &Name, config: Option<NodeConfig>) {
         let to = config.as_ref().and_then(|config| config.parent.clone());
         let old = match config {
             Some(config) => self.cohorts.insert(name.clone(), config),
@@ -76,65 +83,57 @@ impl Forest {
         self.move_child(Child::Cohort(name.clone()), old.and_then(|old| old.parent), to);
     }
 
-    pub(crate) fn move_queue(&mut self, queue: QueueId, from: Option<Name>, to: Option<Name>) {
-        self.move_child(Child::Queue(queue), from, to);
-    }
-
-    /// Lays out the whole tree that `cohort` belongs to. `leaf` describes a ClusterQueue.
-    pub(super) fn layout(&self, cohort: &Name, leaf: impl Fn(QueueId) -> QuotaNode) -> Layout {
-        let mut path = indexmap::IndexSet::from([cohort]);
-        let mut top = cohort;
-        while let Some(parent) = self.cohort(top).and_then(|config| config.parent.as_ref()) {
-            if let (start, false) = path.insert_full(parent) {
-                let mut cycle: Vec<Name> = path.into_iter().skip(start).cloned().collect();
-                let first = (0..cycle.len()).min_by_key(|&index| &cycle[index]).unwrap_or(0);
-                cycle.rotate_left(first);
-                return Layout::Cycle(cycle);
-            }
-            top = parent;
-        }
-        let mut nodes = vec![self.cohort_node(top)];
-        let mut next = 0;
-        while next < nodes.len() {
-            let children =
-                self.children.get(&nodes[next].name).filter(|_| nodes[next].queue.is_none());
-            for child in children.into_iter().flatten() {
-                let node = match child {
-                    Child::Queue(queue) => leaf(*queue),
-                    Child::Cohort(name) => self.cohort_node(name),
-                };
-                let id = QuotaNodeId::from_index(nodes.len());
-                nodes[next].children.push(id);
-                nodes.push(QuotaNode { parent: Some(QuotaNodeId::from_index(next)), ..node });
-            }
-            next += 1;
-        }
-        Layout::Tree(nodes)
-    }
-
-    fn cohort_node(&self, name: &Name) -> QuotaNode {
-        let config = self.cohort(name);
-        QuotaNode {
-            name: name.clone(),
-            parent: None,
-            children: Vec::new(),
-            queue: None,
-            quotas: config.map(|config| config.quotas.clone()).unwrap_or_default(),
-            weight: config.map_or(1.0, |config| config.weight),
-        }
-    }
-
-    fn move_child(&mut self, child: Child, from: Option<Name>, to: Option<Name>) {
+    pub(crate) fn move_child(&mut self, child: Child, from: Option<Name>, to: Option<Name>) {
         if let Some(from) = from
-            && let Some(siblings) = self.children.get_mut(&from)
+            && self.children.get_mut(&from).is_some_and(|all| all.remove(&child) && all.is_empty())
         {
-            siblings.remove(&child);
-            if siblings.is_empty() {
-                self.children.remove(&from);
-            }
+            self.children.remove(&from);
         }
         if let Some(to) = to {
             self.children.entry(to).or_default().insert(child);
         }
+    }
+}
+
+impl Catalog {
+    /// Lays out the whole tree that the ClusterQueue belongs to. The error has the cohorts of the cycle
+    /// that it is under, in order, starting with the first by name.
+    pub(crate) fn layout(&self, queue: QueueId) -> Result<Vec<QuotaNode>, Vec<Name>> {
+        let parent = |name: &&Name| self.forest.cohorts.get(*name)?.parent.as_ref();
+        let mut path = IndexSet::new();
+        for cohort in iter::successors(self.queues[queue].cohort(), parent) {
+            if let (start, false) = path.insert_full(cohort) {
+                let mut cycle: Vec<Name> = path.into_iter().skip(start).cloned().collect();
+                let first = (0..cycle.len()).min_by_key(|&index| &cycle[index]).unwrap_or(0);
+                cycle.rotate_left(first);
+                return Err(cycle);
+            }
+        }
+        let root = path.pop().map_or(Child::Queue(queue), |top| Child::Cohort(top.clone()));
+        let (mut nodes, mut next) = (vec![self.node(&root, None)], 0);
+        while let Some(QuotaNode { name, queue, .. }) = nodes.get(next) {
+            for child in
+                self.forest.children.get(name).filter(|_| queue.is_none()).into_iter().flatten()
+            {
+                let id = QuotaNodeId::from_index(nodes.len());
+                nodes[next].children.push(id);
+                nodes.push(self.node(child, Some(QuotaNodeId::from_index(next))));
+            }
+            next += 1;
+        }
+        Ok(nodes)
+    }
+
+    fn node(&self, child: &Child, parent: Option<QuotaNodeId>) -> QuotaNode {
+        let (name, queue, declared) = match child {
+            Child::Queue(id) => {
+                let Queue { name, config, .. } = &self.queues[*id];
+                (name, Some(*id), config.as_ref().map(|config| &config.node))
+            }
+            Child::Cohort(name) => (name, None, self.forest.cohorts.get(name)),
+        };
+        let (quotas, weight) =
+            declared.map_or((Vec::new(), 1.0), |it| (it.quotas.clone(), it.weight));
+        QuotaNode { name: name.clone(), parent, children: Vec::new(), queue, quotas, weight }
     }
 }

@@ -3,11 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use sluice_crds::{QueuePolicy, SubmitterLimit, validation};
+use sluice_crds::{QueuePolicy, validation};
 
-use crate::model::{
-    Account, AppliedLimits, Identity, Interner, Limit, Measure, ResourceId, stored_amount,
-};
+use crate::model::{Account, Interner, Limit, Measure, ResourceId, stored_amount};
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Policy {
@@ -36,20 +34,5 @@ impl Policy {
             limits.extend(users.chain(groups).map(|account| (account, limit.clone())));
         }
         Self { invalid: faults.first().map(ToString::to_string), limits }
-    }
-
-    pub(super) fn applied_limits(&self, who: &Identity) -> Option<AppliedLimits> {
-        let limit_of = |account: &Account| {
-            let limit = self.limits.get(account).or_else(|| match account {
-                Account::User(_) => {
-                    self.limits.get(&Account::User(SubmitterLimit::EVERYONE.into()))
-                }
-                Account::Group(_) => None,
-            });
-            Some((account.clone(), limit?.clone()))
-        };
-        let limits: Vec<_> = who.accounts.iter().filter_map(limit_of).collect();
-        (!limits.is_empty())
-            .then(|| AppliedLimits { user: who.submitter.user.as_str().into(), limits })
     }
 }

@@ -8,13 +8,13 @@ use std::collections::BTreeSet;
 use kube::core::Selector;
 use sluice_crds::{
     AdmissionCheckStrategyRule, AdmissionMode, ClusterQueue, ClusterQueueSpec, FairSharing,
-    ResourceGroup, StopPolicy, validation,
+    ResourceGroup, StopPolicy, SubmitterLimit, validation,
 };
 
-use super::{Inactive, Policy, Quota, QuotaNode};
+use super::{Inactive, NodeConfig, Policy};
 use crate::model::{
-    AppliedLimits, FlavorId, FlavorResource, Identity, LocalQueueId, Name, Names, ObjectKey,
-    QueueId, ResourceId, Wait, stored_amount,
+    Account, AppliedLimits, FlavorId, Identity, LocalQueueId, Name, Names, ObjectKey, QueueId,
+    ResourceId, Wait,
 };
 
 #[derive(Debug, Default)]
@@ -33,11 +33,11 @@ pub(crate) struct QueueConfig {
     pub(crate) deleting: bool,
     /// What the webhook would have said, had it seen the queue.
     pub(crate) invalid: Option<String>,
-    pub(crate) cohort: Option<Name>,
+
     /// An absent selector selects no namespace.
     pub(crate) namespaces: Option<Selector>,
     pub(crate) groups: Vec<Group>,
-    pub(crate) quotas: Vec<(FlavorResource, Quota)>,
+    pub(crate) node: NodeConfig,
 }
 
 #[derive(Debug, PartialEq)]
@@ -74,18 +74,16 @@ impl Queue {
     }
 
     pub(crate) fn cohort(&self) -> Option<&Name> {
-        self.config.as_ref()?.cohort.as_ref()
+        self.config.as_ref()?.node.parent.as_ref()
     }
 
     /// Why the queue admits nothing, if that is so.
     pub(crate) fn inactive_wait(&self) -> Option<Wait> {
         let queue = self.name.clone();
-        match (&self.config, &self.inactive) {
-            (None, _) => Some(Wait::NoClusterQueue(queue)),
-            (_, inactive) => {
-                Some(Wait::ClusterQueueInactive { queue, why: inactive.as_ref()?.why.clone() })
-            }
+        if self.config.is_none() {
+            return Some(Wait::NoClusterQueue(queue));
         }
+        Some(Wait::ClusterQueueInactive { queue, why: self.inactive.as_ref()?.why.clone() })
     }
 
     /// Whether admission fair sharing orders its LocalQueues.
@@ -96,25 +94,22 @@ impl Queue {
 
     /// The limits that apply to a submitter here, if any do.
     pub(crate) fn applied_limits(&self, who: &Identity) -> Option<AppliedLimits> {
-        self.policy.as_ref()?.applied_limits(who)
-    }
-
-    pub(super) fn as_leaf(&self, id: QueueId) -> QuotaNode {
-        let config = self.config.as_ref();
-        QuotaNode {
-            name: self.name.clone(),
-            parent: None,
-            children: Vec::new(),
-            queue: Some(id),
-            quotas: config.map(|config| config.quotas.clone()).unwrap_or_default(),
-            weight: weight(config.and_then(|config| config.spec.fair_sharing.as_ref())),
-        }
+        let all = &self.policy.as_ref()?.limits;
+        let everyone = || all.get(&Account::User(SubmitterLimit::EVERYONE.into()));
+        let limit_of = |account: &Account| match account {
+            Account::User(_) => all.get(account).or_else(everyone),
+            Account::Group(_) => all.get(account),
+        };
+        let limits = who.accounts.iter().filter_map(|it| Some((it.clone(), limit_of(it)?.clone())));
+        let limits = Some(Vec::from_iter(limits)).filter(|limits| !limits.is_empty())?;
+        Some(AppliedLimits { user: who.submitter.user.as_str().into(), limits })
     }
 }
 
 impl QueueConfig {
     pub(crate) fn new(queue: &ClusterQueue, names: &mut Names) -> Self {
         let spec = &queue.spec;
+        let (cohort, sharing) = (spec.cohort_name.as_deref(), spec.fair_sharing.as_ref());
         let group = |ResourceGroup { covered_resources, flavors, .. }: &ResourceGroup| Group {
             resources: covered_resources.iter().map(|it| names.resources.intern(it)).collect(),
             flavors: flavors.iter().map(|it| names.flavors.intern(&it.name)).collect(),
@@ -126,10 +121,10 @@ impl QueueConfig {
                 // An update may leave a check on a flavor that the queue no longer has.
                 .find(|error| !error.path.starts_with("spec.admissionChecksStrategy"))
                 .map(ToString::to_string),
-            cohort: spec.cohort_name.as_deref().filter(|name| !name.is_empty()).map(Name::from),
+
             namespaces: spec.namespace_selector.clone().and_then(|it| it.try_into().ok()),
             groups: spec.resource_groups.iter().map(group).collect(),
-            quotas: quotas(&spec.resource_groups, names),
+            node: NodeConfig::new(cohort, &spec.resource_groups, sharing, names),
         }
     }
 
@@ -144,24 +139,6 @@ impl QueueConfig {
     pub(crate) fn covers(&self, resource: ResourceId) -> bool {
         self.groups.iter().any(|group| group.resources.contains(&resource))
     }
-}
-
-pub(super) fn quotas(groups: &[ResourceGroup], names: &mut Names) -> Vec<(FlavorResource, Quota)> {
-    let mut quotas = Vec::new();
-    for flavor in groups.iter().flat_map(|group| &group.flavors) {
-        for quota in &flavor.resources {
-            let amount = |quantity| stored_amount(&quota.name, quantity);
-            quotas.push((
-                names.intern_pair(&flavor.name, &quota.name),
-                Quota {
-                    nominal: amount(quota.nominal_quota),
-                    borrowing_limit: quota.borrowing_limit.map(amount),
-                    lending_limit: quota.lending_limit.map(amount),
-                },
-            ));
-        }
-    }
-    quotas
 }
 
 pub(crate) fn weight(fair_sharing: Option<&FairSharing>) -> f64 {

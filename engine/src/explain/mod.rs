@@ -10,13 +10,12 @@ mod remedy;
 mod status;
 mod text;
 
-use std::collections::HashMap;
-
 use serde::Serialize;
 use sluice_crds::keys;
 
 pub use self::duration::format_duration;
 use self::obstacles::ObstacleView;
+pub(crate) use self::overview::quota_trees;
 pub use self::overview::{QuotaNodeView, QuotaRow};
 pub use self::status::State;
 use crate::capacity::Capacity;
@@ -74,11 +73,12 @@ impl Explanation {
     }
 }
 
-/// What an explanation or an overview is worked out from.
-pub(crate) struct Explainer<'a> {
+/// What an explanation is worked out from.
+pub(super) struct Explainer<'a> {
     view: View<'a>,
     catalog: &'a Catalog,
     capacity: &'a Capacity,
+    name: Namer<'a>,
 }
 
 /// Takes `queueing` mutably for a trial, and leaves it as it was.
@@ -93,28 +93,22 @@ pub(crate) fn explain(
         None | Some(Wait::Limited(_) | Wait::Preempting(_)) => None,
         Some(_) => diagnose(queueing, id),
     };
-    Some(Explainer::new(queueing).explain(id, diagnosis, name))
+    let (view, capacity) = (queueing.view(), queueing.capacity());
+    Some(Explainer { view, catalog: view.catalog, capacity, name }.explain(id, diagnosis))
 }
 
-impl<'a> Explainer<'a> {
-    pub(crate) fn new(queueing: &'a Queueing) -> Self {
-        let view = queueing.view();
-        Self { view, catalog: view.catalog, capacity: queueing.capacity() }
-    }
-
-    fn explain(
-        &self,
-        id: WorkloadId,
-        diagnosis: Option<Diagnosis>,
-        name: Namer<'_>,
-    ) -> Explanation {
+impl Explainer<'_> {
+    fn explain(&self, id: WorkloadId, diagnosis: Option<Diagnosis>) -> Explanation {
         let entry = &self.view.workloads[id];
         let key = &entry.record.key;
         let mut it = Explanation::of_status(&entry.record);
-        it.preempted_by =
-            status::preemption(&entry.record, self.preemptor_of(&entry.record).map(name));
-
-        it.cluster_queue = self.cluster_queue_of(key).map(str::to_owned);
+        let preempted = entry.record.true_condition(keys::PREEMPTED);
+        let mut records = self.view.workloads.iter().map(|(_, entry)| &entry.record);
+        let preemptor = preempted
+            .and_then(|it| preemptor_uid(&it.message))
+            .and_then(|uid| records.find(|it| *it.uid == *uid));
+        it.preempted_by = status::preemption(&entry.record, preemptor.map(self.name));
+        it.cluster_queue = cluster_queue_of(self.catalog, entry).map(str::to_owned);
         if it.state != State::Pending {
             return it;
         }
@@ -130,57 +124,27 @@ impl<'a> Explainer<'a> {
         it.stored_reason = it.reason.take().filter(|stored| !same_message(stored, &message));
         (it.cause, it.reason) = (Some((&wait).into()), Some(message));
         let queue = self.catalog.queue_of(entry.local_queue);
-        it.place = queue.and_then(|id| Some(self.positions_in(id).find(|(at, _)| *at == key)?.1));
+        it.place =
+            queue.and_then(|id| Some(positions_in(self.view, id).find(|(at, _)| *at == key)?.1));
         let awaited = self.awaited(entry, &wait).into_iter().take(MAX_LISTED);
-        it.waits_for = awaited.map(|id| self.name_of(id, name)).collect();
+        it.waits_for = awaited.map(|id| self.name_of(id)).collect();
         it.remedies = Vec::from_iter(remedy::of(&wait, &entry.record));
-        if let QueueState::Waiting { queue, .. } = entry.queue_state {
-            if let Wait::Limited(breach) = &wait {
-                it.can_never_fit = breach.can_never_fit();
-                it.obstacles.push(self.at_limit(queue, breach, name));
-            } else if let Some((diagnosis, position)) = diagnosis.zip(self.capacity.position(queue))
-            {
-                self.add_obstacles(&mut it, diagnosis, position, name);
-            }
+        if let (Wait::Limited(breach), Some(queue)) = (&wait, queue) {
+            it.can_never_fit = breach.can_never_fit();
+            it.obstacles.push(self.at_limit(queue, breach));
+        } else if let Some(diagnosis) = diagnosis {
+            self.add_obstacles(&mut it, diagnosis);
         }
         it
     }
 
-    pub(crate) fn cluster_queue_of(&self, key: &ObjectKey) -> Option<&'a str> {
-        let entry = self.view.workloads.find(key)?;
-        let leads_to =
-            || Some(&*self.catalog.queues[self.catalog.queue_of(entry.local_queue)?].name);
-        entry.record.reservation().and_then(|it| it.cluster_queue.as_deref()).or_else(leads_to)
-    }
-
-    pub(crate) fn queue_positions(&self) -> HashMap<&'a ObjectKey, QueuePosition> {
-        self.catalog.queues.iter().flat_map(|(id, _)| self.positions_in(id)).collect()
-    }
-
-    fn positions_in(&self, queue: QueueId) -> impl Iterator<Item = (&'a ObjectKey, QueuePosition)> {
-        let order = self.view.queues[queue].pending_queue.order();
-        let of = order.len();
-        (order.into_iter().zip(1..)).map(move |(id, position)| {
-            (&self.view.workloads[id].record.key, QueuePosition { position, of })
-        })
-    }
-
-    fn name_of(&self, id: WorkloadId, name: Namer<'_>) -> String {
+    fn name_of(&self, id: WorkloadId) -> String {
         let record = &self.view.workloads[id].record;
         match record.leftover {
             Some(_) => "pods that outlive their Workloads".into(),
             None if record.is_unseen() => "work that you may not see".into(),
-            None => name(record),
+            None => (self.name)(record),
         }
-    }
-
-    fn preemptor_of(&self, victim: &WorkloadRecord) -> Option<&WorkloadRecord> {
-        let uid = preemptor_uid(&victim.true_condition(keys::PREEMPTED)?.message)?;
-        self.view
-            .workloads
-            .iter()
-            .map(|(_, entry)| &entry.record)
-            .find(|record| *record.uid == *uid)
     }
 
     /// The Workloads that must start, stop or become ready to end the wait, where no quota is short.
@@ -201,13 +165,9 @@ impl<'a> Explainer<'a> {
                 let claims = tree.iter().flat_map(|&it| self.view.worklist(it).claims.keys());
                 claims.filter_map(|&id| head_of(id)).collect()
             }
-            Wait::Preempting(_) => entry
-                .hold
-                .iter()
-                .flat_map(|hold| &hold.victims)
-                .copied()
-                .filter(is_stopping)
-                .collect(),
+            Wait::Preempting(_) => {
+                entry.hold.iter().flat_map(|it| &it.victims).copied().filter(is_stopping).collect()
+            }
             Wait::HeldForPreemptor => neighbours.flat_map(|it| &it.preemptors).copied().collect(),
             Wait::VictimsStopping => {
                 neighbours.flat_map(|it| &it.holders).copied().filter(is_stopping).collect()
@@ -218,4 +178,19 @@ impl<'a> Explainer<'a> {
             _ => Vec::new(),
         }
     }
+}
+
+pub(crate) fn cluster_queue_of<'a>(catalog: &'a Catalog, entry: &'a Entry) -> Option<&'a str> {
+    let leads_to = || Some(&*catalog.queues[catalog.queue_of(entry.local_queue)?].name);
+    entry.record.reservation().and_then(|it| it.cluster_queue.as_deref()).or_else(leads_to)
+}
+
+pub(crate) fn positions_in(
+    view: View<'_>,
+    queue: QueueId,
+) -> impl Iterator<Item = (&ObjectKey, QueuePosition)> {
+    let order = view.queues[queue].pending_queue.order();
+    let of = order.len();
+    let keys = order.into_iter().map(move |id| &view.workloads[id].record.key);
+    keys.zip((1..).map(move |position| QueuePosition { position, of }))
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use sluice_crds::Quantity;
 
-use super::{Explainer, Explanation, MAX_LISTED, Namer};
+use super::{Explainer, Explanation, MAX_LISTED};
 use crate::capacity::{Against, TreePosition, TreeUsage};
 use crate::model::{
     Amount, Cause, ExceededLimit, FlavorResource, Mismatch, Obstacle, QueueId, QuotaNodeId,
@@ -43,53 +43,42 @@ pub(super) struct UserPart {
 }
 
 impl Explainer<'_> {
-    pub(super) fn add_obstacles(
-        &self,
-        it: &mut Explanation,
-        diagnosis: Diagnosis,
-        position: TreePosition,
-        name: Namer<'_>,
-    ) {
+    pub(super) fn add_obstacles(&self, it: &mut Explanation, diagnosis: Diagnosis) {
         it.can_never_fit = !diagnosis.fits_when_alone;
         for (cause, holdings) in diagnosis.causes {
-            let (obstruction, remedy) = self.obstruction(position, &cause);
+            let (obstruction, remedy) = self.obstruction(diagnosis.position, &cause);
             // No amount of waiting helps a Workload that would not fit alone.
             let is_futile = it.can_never_fit && matches!(cause.obstacle, Obstacle::Short { .. });
-            let is_alternative =
-                it.obstacles.last().is_some_and(|last| last.flavor != obstruction.flavor)
-                    && (obstruction.resource.is_none()
-                        || it.obstacles.iter().any(|it| {
-                            it.resource.is_none() || it.resource == obstruction.resource
-                        }));
-            let remedy = if is_alternative && !it.remedies.is_empty() {
-                format!("or {remedy}")
-            } else {
-                remedy
+            let ObstacleView { flavor, resource, .. } = &obstruction;
+            let overlaps = |it: &ObstacleView| {
+                resource.is_none() || it.resource.is_none() || it.resource == *resource
             };
+            let is_alternative = !it.remedies.is_empty()
+                && it.obstacles.last().is_some_and(|last| last.flavor != *flavor)
+                && it.obstacles.iter().any(overlaps);
+            let remedy = if is_alternative { format!("or {remedy}") } else { remedy };
             if !is_futile && !it.remedies.contains(&remedy) {
                 it.remedies.push(remedy);
             }
-            it.obstacles.push(self.held_by(obstruction, holdings, name));
+            it.obstacles.push(self.held_by(obstruction, holdings));
         }
     }
 
-    pub(super) fn at_limit(
-        &self,
-        queue: QueueId,
-        breach: &ExceededLimit,
-        name: Namer<'_>,
-    ) -> ObstacleView {
+    pub(super) fn at_limit(&self, queue: QueueId, breach: &ExceededLimit) -> ObstacleView {
         let holdings = self.view.queues[queue].holders.iter().filter_map(|&workload| {
             let amount = self.view.workloads[workload].reservation()?.part_of(breach);
             let protection = Some("a job at a limit preempts nobody");
             (amount > 0).then_some(HeldQuota { workload, amount, protection })
         });
         let obstruction = ObstacleView {
-            resource: breach.resource().map(|id| self.catalog.names.resources.name(id).to_string()),
+            resource: breach
+                .measure
+                .resource()
+                .map(|id| self.catalog.names.resources.name(id).to_string()),
             message: breach.message(&self.catalog.names),
             ..ObstacleView::default()
         };
-        self.held_by(obstruction, holdings.collect(), name)
+        self.held_by(obstruction, holdings.collect())
     }
 
     /// Describes the obstacle, and what would remove it.
@@ -98,9 +87,7 @@ impl Explainer<'_> {
         let queue = &ledger.tree().node(position.node).name;
         let (flavor, resource) = match cause.obstacle {
             Obstacle::NotCovered(resource) => (None, Some(resource)),
-            Obstacle::FlavorWithdrawn(flavor) | Obstacle::Mismatch(flavor, _) => {
-                (Some(flavor), None)
-            }
+            Obstacle::FlavorWithdrawn(id) | Obstacle::Mismatch(id, _) => (Some(id), None),
             Obstacle::AboveCapacity { pair, .. } | Obstacle::Short { pair, .. } => {
                 (Some(pair.flavor), Some(pair.resource))
             }
@@ -168,7 +155,7 @@ impl Explainer<'_> {
         let kind = if node.queue.is_some() { "ClusterQueue" } else { "cohort" };
         let quota = quantity(ledger.headroom(id, pair) + used);
         let mut text = format!("{kind} {} has a quota of {quota}", node.name);
-        if let Some(limit) = node.parent.and(tree.declared(id, pair).borrowing_limit) {
+        if let Some(limit) = node.parent.and(tree.bounds_of(id, pair).declared.borrowing_limit) {
             text += &format!(" and a borrowingLimit of {}", quantity(limit));
         }
         if used > 0 {
@@ -176,8 +163,8 @@ impl Explainer<'_> {
         }
         for (other, lender) in tree.nodes() {
             let idle = ledger.unlent_and_free(other, pair);
-            let is_apart = !tree.path(queue).any(|own| own == other);
-            if idle > 0 && is_apart && tree.path(other).any(|above| above == id) {
+            let is_apart = !tree.is_within(queue, other);
+            if idle > 0 && is_apart && tree.is_within(other, id) {
                 let (name, idle) = (&lender.name, quantity(idle));
                 text += &format!("; the lendingLimit of {name} keeps back {idle} more");
             }
@@ -185,15 +172,9 @@ impl Explainer<'_> {
         text
     }
 
-    fn held_by(
-        &self,
-        obstruction: ObstacleView,
-        mut holdings: Vec<HeldQuota>,
-        name: Namer<'_>,
-    ) -> ObstacleView {
-        let quantity = |amount| {
-            Quantity::from_amount(obstruction.resource.as_deref().unwrap_or_default(), amount)
-        };
+    fn held_by(&self, obstruction: ObstacleView, mut holdings: Vec<HeldQuota>) -> ObstacleView {
+        let resource = obstruction.resource.as_deref().unwrap_or_default();
+        let quantity = |amount| Quantity::from_amount(resource, amount);
         let record = |holding: &HeldQuota| &self.view.workloads[holding.workload].record;
         let user = |holding: &HeldQuota| record(holding).submitter().map(|it| it.user.clone());
         holdings.sort_by_key(|holding| (Reverse(holding.amount), &record(holding).key));
@@ -204,15 +185,13 @@ impl Explainer<'_> {
         let mut totals = Vec::from_iter(totals);
         totals.sort_by_key(|&(_, amount)| Reverse(amount));
         let holders = holdings.iter().take(MAX_LISTED).map(|holding| Holder {
-            job: self.name_of(holding.workload, name),
+            job: self.name_of(holding.workload),
             submitter: user(holding),
             amount: quantity(holding.amount),
             not_preempted_because: holding.protection,
         });
-        let users = totals
-            .into_iter()
-            .take(MAX_LISTED)
-            .map(|(user, amount)| UserPart { user, amount: quantity(amount) });
+        let part = |(user, amount)| UserPart { user, amount: quantity(amount) };
+        let users = totals.into_iter().take(MAX_LISTED).map(part);
         let (holders, users) = (holders.collect(), users.collect());
         ObstacleView { holders, users, holder_count: holdings.len(), ..obstruction }
     }

@@ -2,8 +2,8 @@
 
 use indexmap::IndexMap;
 
-use super::obstacles::{Holder, ObstacleView};
-use super::{Explanation, State};
+use super::obstacles::Holder;
+use super::{Explanation, ObstacleView, State};
 
 /// Jobs and users beyond this number are counted, and not named.
 const MAX_NAMED: usize = 4;

@@ -18,7 +18,7 @@ pub(crate) trait Id: Copy {
 
 macro_rules! ids {
     ($($name:ident),*) => {$(
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub(crate) struct $name(u32);
 
         impl Id for $name {
@@ -35,20 +35,32 @@ macro_rules! ids {
 
 ids!(ClassId, FlavorId, LocalQueueId, QuotaNodeId, QueueId, ResourceId, TreeId, WorkloadId);
 
-/// Values addressed by one kind of id. The id of a removed value is used again.
+/// Values addressed by one kind of id, and by a key. The id of a removed value is used again.
 #[derive(Debug)]
-pub(crate) struct Table<I, T> {
+pub(crate) struct Table<K, I, T> {
     slots: Slab<T>,
-    id: PhantomData<I>,
+    ids: HashMap<K, I>,
 }
 
-impl<I: Id, T> Table<I, T> {
-    pub(crate) fn insert(&mut self, value: T) -> I {
-        I::from_index(self.slots.insert(value))
+impl<K: Eq + Hash, I: Id, T> Table<K, I, T> {
+    /// The key must be new.
+    pub(crate) fn insert(&mut self, key: K, value: T) -> I {
+        *self.ids.entry(key).or_insert(I::from_index(self.slots.insert(value)))
     }
 
-    pub(crate) fn remove(&mut self, id: I) -> T {
-        self.slots.remove(id.index())
+    pub(crate) fn remove(&mut self, key: &K) -> Option<T> {
+        Some(self.slots.remove(self.ids.remove(key)?.index()))
+    }
+
+    pub(crate) fn id<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> Option<I>
+    where
+        K: std::borrow::Borrow<Q>,
+    {
+        self.ids.get(key).copied()
+    }
+
+    pub(crate) fn find(&self, key: &K) -> Option<&T> {
+        self.get(self.id(key)?)
     }
 
     pub(crate) fn get(&self, id: I) -> Option<&T> {
@@ -68,13 +80,13 @@ impl<I: Id, T> Table<I, T> {
     }
 }
 
-impl<I, T> Default for Table<I, T> {
+impl<K, I, T> Default for Table<K, I, T> {
     fn default() -> Self {
-        Self { slots: Slab::new(), id: PhantomData }
+        Self { slots: Slab::new(), ids: HashMap::new() }
     }
 }
 
-impl<I: Id, T> Index<I> for Table<I, T> {
+impl<K, I: Id, T> Index<I> for Table<K, I, T> {
     type Output = T;
 
     fn index(&self, id: I) -> &T {
@@ -82,73 +94,18 @@ impl<I: Id, T> Index<I> for Table<I, T> {
     }
 }
 
-impl<I: Id, T> IndexMut<I> for Table<I, T> {
+impl<K, I: Id, T> IndexMut<I> for Table<K, I, T> {
     fn index_mut(&mut self, id: I) -> &mut T {
         &mut self.slots[id.index()]
     }
 }
 
-/// A [`Table`] whose values are also found by a key.
-#[derive(Debug)]
-pub(crate) struct KeyedTable<K, I, T> {
-    values: Table<I, T>,
-    ids: HashMap<K, I>,
-}
-
-impl<K: Eq + Hash, I: Id, T> KeyedTable<K, I, T> {
-    pub(crate) fn id<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> Option<I>
-    where
-        K: std::borrow::Borrow<Q>,
-    {
-        self.ids.get(key).copied()
-    }
-
-    pub(crate) fn find(&self, key: &K) -> Option<&T> {
-        Some(&self.values[self.id(key)?])
-    }
-
-    /// The key must be new.
-    pub(crate) fn insert(&mut self, key: K, value: T) -> I {
-        *self.ids.entry(key).or_insert(self.values.insert(value))
-    }
-
-    pub(crate) fn remove(&mut self, key: &K) -> Option<T> {
-        Some(self.values.remove(self.ids.remove(key)?))
-    }
-}
-
-impl<K, I, T> Default for KeyedTable<K, I, T> {
-    fn default() -> Self {
-        Self { values: Table::default(), ids: HashMap::new() }
-    }
-}
-
-impl<K, I, T> std::ops::Deref for KeyedTable<K, I, T> {
-    type Target = Table<I, T>;
-
-    fn deref(&self) -> &Table<I, T> {
-        &self.values
-    }
-}
-
-impl<K, I, T> std::ops::DerefMut for KeyedTable<K, I, T> {
-    fn deref_mut(&mut self) -> &mut Table<I, T> {
-        &mut self.values
-    }
-}
-
 /// What one layer keeps for the ids of another layer's [`Table`]. Every id starts with the default.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct SideTable<I, T> {
     values: Vec<T>,
     default: T,
     id: PhantomData<I>,
-}
-
-impl<I, T: Default> Default for SideTable<I, T> {
-    fn default() -> Self {
-        Self { values: Vec::new(), default: T::default(), id: PhantomData }
-    }
 }
 
 impl<I: Id, T> Index<I> for SideTable<I, T> {
@@ -169,7 +126,7 @@ impl<I: Id, T: Default> IndexMut<I> for SideTable<I, T> {
 }
 
 /// Gives each name an id that stays valid for good. It suits the few names of flavors and resources.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Interner<I> {
     names: IndexSet<Name>,
     id: PhantomData<I>,
@@ -186,12 +143,6 @@ impl<I: Id> Interner<I> {
 
     pub(crate) fn name(&self, id: I) -> &Name {
         &self.names[id.index()]
-    }
-}
-
-impl<I> Default for Interner<I> {
-    fn default() -> Self {
-        Self { names: IndexSet::new(), id: PhantomData }
     }
 }
 
@@ -217,8 +168,7 @@ impl Names {
     }
 
     pub(crate) fn list(&self, amounts: impl Iterator<Item = (ResourceId, Amount)>) -> ResourceList {
-        amounts
-            .map(|(id, it)| (self.resources.name(id).to_string(), self.quantity(id, it)))
-            .collect()
+        let entry = |(id, amount)| (self.resources.name(id).to_string(), self.quantity(id, amount));
+        amounts.map(entry).collect()
     }
 }

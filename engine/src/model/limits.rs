@@ -26,7 +26,7 @@ pub(crate) struct Identity {
 }
 
 /// What a limit is on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Measure {
     Workloads,
     Resource(ResourceId),
@@ -70,23 +70,18 @@ impl Identity {
     }
 }
 
-impl AppliedLimits {
-    pub(crate) fn accounts(&self) -> impl Iterator<Item = &Account> {
-        self.limits.iter().map(|(account, _)| account)
+impl Measure {
+    pub(crate) fn resource(self) -> Option<ResourceId> {
+        match self {
+            Self::Workloads => None,
+            Self::Resource(resource) => Some(resource),
+        }
     }
 }
 
 impl ExceededLimit {
     pub(crate) fn can_never_fit(&self) -> bool {
         self.excess.is_some()
-    }
-
-    /// The resource that is limited. Absent for a number of Workloads.
-    pub(crate) fn resource(&self) -> Option<ResourceId> {
-        match self.measure {
-            Measure::Workloads => None,
-            Measure::Resource(resource) => Some(resource),
-        }
     }
 
     pub(crate) fn message(&self, names: &Names) -> String {

@@ -17,8 +17,8 @@ pub(crate) use self::conditions::{
     ConditionSetter, false_condition, shortened, true_condition, whole_seconds,
 };
 pub(crate) use self::ids::{
-    ClassId, FlavorId, Id, Interner, KeyedTable, LocalQueueId, Names, QueueId, QuotaNodeId,
-    ResourceId, SideTable, Table, TreeId, WorkloadId,
+    ClassId, FlavorId, Id, Interner, LocalQueueId, Names, QueueId, QuotaNodeId, ResourceId,
+    SideTable, Table, TreeId, WorkloadId,
 };
 pub use self::key::{Name, ObjectKey};
 pub(crate) use self::limits::{
@@ -33,9 +33,8 @@ pub(crate) use self::wait::{
     Cause, DEVICE_CLAIMS, GATED, Mismatch, ON_HOLD, Obstacle, Wait, same_message,
 };
 pub(crate) use self::workload::{
-    ADMISSION_CHECK, Base, DEACTIVATED_DUE_TO, Demand, Environment, LeftoverMark, LimitRanges,
-    NodeRequirement, PODS_READY_TIMEOUT, PodToleration, Shape, WAIT_FOR_RECOVERY, WAIT_FOR_START,
-    execution_deadline, parsed, pods_ready_deadline, pods_ready_review, queued_since,
-    retention_deadline,
+    ADMISSION_CHECK, Base, DEACTIVATED_DUE_TO, Demand, LeftoverMark, NodeRequirement,
+    PODS_READY_TIMEOUT, PodDefaults, Shape, WAIT_FOR_RECOVERY, WAIT_FOR_START, execution_deadline,
+    parsed, pods_ready_deadline, pods_ready_review, queued_since, retention_deadline,
 };
 pub use self::workload::{PodSetShape, PodShape, WorkloadRecord};

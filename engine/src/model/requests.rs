@@ -8,8 +8,8 @@ use sluice_crds::config::Resources;
 use sluice_crds::{Quantity, ResourceList};
 
 use super::usage::MAX_AMOUNT;
-use super::workload::charged_requests;
-use super::{Amount, Environment, Name, PodShape, stored_amount};
+use super::workload::{pod_requests, transform};
+use super::{Amount, Name, PodDefaults, PodShape, stored_amount};
 
 /// Stands among the resources for a pod's device claims, which no quota covers.
 pub(crate) const RESOURCE_CLAIMS: &str = "resourceClaims";
@@ -28,15 +28,22 @@ pub struct Requests {
 impl Requests {
     /// A real pod has had the defaults of its namespace applied already, so it is given none.
     pub fn of_pod(pod: &PodShape, resources: &Resources) -> Self {
-        let environment =
-            Environment { limit_ranges: None, overheads: &Default::default(), resources };
-        Self::in_environment(pod, &environment).unwrap_or(Self { pods: 1, amounts: Vec::new() })
+        let list = pod_requests(pod, None, None).map(|list| transform(list, resources));
+        list.map_or(Self { pods: 1, amounts: Vec::new() }, |list| Self::with_claims(pod, &list))
     }
 
-    pub(crate) fn in_environment(pod: &PodShape, environment: &Environment<'_>) -> Option<Self> {
-        let mut requests = Self::from_list(1, &charged_requests(pod, environment).ok()?);
-        requests.increase(&RESOURCE_CLAIMS.into(), pod.claim_count().try_into().ok()?);
-        Some(requests)
+    pub(crate) fn estimate(
+        defaults: &PodDefaults,
+        namespace: &str,
+        pod: &PodShape,
+    ) -> Option<Self> {
+        Some(Self::with_claims(pod, &defaults.requests(namespace, pod).ok()?))
+    }
+
+    fn with_claims(pod: &PodShape, list: &ResourceList) -> Self {
+        let mut requests = Self::from_list(1, list);
+        requests.increase(&RESOURCE_CLAIMS.into(), pod.resource_claims.len() as Amount);
+        requests
     }
 
     pub(crate) fn from_list(pods: i32, list: &ResourceList) -> Self {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use sluice_crds::config::{
-    AdmissionFairSharing, Configuration, FairSharing, QuotaCheckStrategy, Resources,
-    WaitForPodsReady, WorkloadRetention,
+    AdmissionFairSharing, Configuration, FairSharing, QuotaCheckStrategy, WaitForPodsReady,
+    WorkloadRetention,
 };
 
 #[derive(Debug, Default)]
@@ -14,7 +14,8 @@ pub(crate) struct Settings {
     pub(crate) admission_fair_sharing: Option<AdmissionFairSharing>,
     pub(crate) pods_ready: Option<WaitForPodsReady>,
     pub(crate) skips_reassignment_of_pods: bool,
-    pub(crate) resources: Resources,
+    /// Pods may use a resource that their queue does not cover.
+    pub(crate) ignores_uncovered: bool,
     pub(crate) retention: WorkloadRetention,
 }
 
@@ -25,14 +26,10 @@ impl Settings {
             admission_fair_sharing: config.admission_fair_sharing.clone(),
             pods_ready: config.wait_for_pods_ready(),
             skips_reassignment_of_pods: config.skips_reassignment_of_pods(),
-            resources: config.resources.clone(),
+            ignores_uncovered: config.resources.quota_check_strategy
+                == QuotaCheckStrategy::IgnoreUndeclared,
             retention: config.object_retention_policies.workloads,
         }
-    }
-
-    /// Whether pods may use a resource that their queue does not cover.
-    pub(crate) fn ignores_uncovered(&self) -> bool {
-        self.resources.quota_check_strategy == QuotaCheckStrategy::IgnoreUndeclared
     }
 }
 

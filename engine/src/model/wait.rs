@@ -107,6 +107,13 @@ impl Wait {
         matches!(self, Self::Invalid(_) | Self::Unsupported(_))
     }
 
+    /// Whether what is lacking is quota, or room under a limit, that other work can give back.
+    pub(crate) fn is_for_held_quota(&self) -> bool {
+        let is_short = |cause: &Cause| matches!(cause.obstacle, Obstacle::Short { .. });
+        matches!(self, Self::Unassignable(causes) if causes.iter().any(is_short))
+            || matches!(self, Self::Limited(breach) if !breach.can_never_fit())
+    }
+
     /// Puts the path of a pod spec before a validation error in it.
     pub(crate) fn at(mut self, path: &str) -> Self {
         if let Self::Invalid(why) | Self::RequestAboveLimit(why) | Self::OutsideLimitRange(why) =

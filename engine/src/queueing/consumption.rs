@@ -93,12 +93,9 @@ impl Queueing {
         add(&mut used, &reserved_only, alpha(policy.usage_sampling_interval, policy));
         let weight = |name: &str| policy.resource_weights.get(name).unwrap_or(&1.0);
         let weighted = used.iter().map(|(name, amount)| amount * weight(name));
-        let usage = if config.weight > 0.0 {
-            weighted.fold(0.0, |sum, amount| sum + amount) / config.weight
-        } else {
-            f64::INFINITY
-        };
-        self.queues[config.queue].pending_queue.set_usage(id, Some(usage));
+        let sum = weighted.fold(0.0, |sum, amount| sum + amount);
+        let usage = if config.weight > 0.0 { sum / config.weight } else { f64::INFINITY };
+        self.queues[config.queue].pending_queue.usage.insert(id, usage);
         self.notify(config.queue);
     }
 }

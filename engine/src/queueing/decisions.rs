@@ -1,6 +1,6 @@
 //! What the scheduler may change, besides the holds of `hold.rs`.
 
-use super::{PendingQueue, QueueState, Queueing, Rank, Worklist};
+use super::{PendingQueue, QueueState, Queueing, Worklist};
 use crate::capacity::{Reservation, ReservationPhase, TreePosition};
 use crate::model::{Grant, QueueId, TreeId, Usage, WorkloadId, whole_seconds};
 
@@ -13,12 +13,6 @@ impl Queueing {
         self.move_to(id, QueueState::Reserved(self.charge_net(id, reservation, full)));
         self.touched.decided.push_back(id);
         self.readiness.served(tree);
-    }
-
-    /// Whether `blockAdmission` forbids a reservation now. If so, the tree is woken when it no longer does.
-    pub(crate) fn pause_if_blocked(&mut self, tree: TreeId, head: &Rank) -> bool {
-        let blocks = self.catalog.settings.pods_ready.is_some_and(|policy| policy.block_admission);
-        blocks && self.readiness.pause_if_any_unready(tree, head)
     }
 
     pub(crate) fn claim(&mut self, position: TreePosition, usage: Usage) {

@@ -9,7 +9,8 @@ use sluice_crds::{StopPolicy, keys};
 
 use super::pending_queue::ClassKey;
 use super::{Entry, QueueState, Queueing, Rank, View};
-use crate::model::{QueueId, Wait, WorkloadId, false_condition, queued_since};
+use crate::catalog::Catalog;
+use crate::model::{Demand, QueueId, Wait, WorkloadId, false_condition, queued_since};
 
 /// Where a Workload without a reservation belongs. The reason is absent where its status has one.
 pub(super) enum Eligibility {
@@ -18,7 +19,13 @@ pub(super) enum Eligibility {
     Eligible(QueueId),
 }
 
-impl View<'_> {
+impl<'a> View<'a> {
+    /// Where the Workload waits and for what, if it is in a pending queue with a valid demand.
+    pub(crate) fn waiting(self, entry: &'a Entry) -> Option<(QueueId, &'a Rank, &'a Arc<Demand>)> {
+        let QueueState::Waiting { queue, class, ref rank } = entry.queue_state else { return None };
+        Some((queue, rank, self.queues[queue].pending_queue.class(class).demand.as_ref().ok()?))
+    }
+
     pub(super) fn eligibility(&self, entry: &Entry) -> Eligibility {
         let record = &entry.record;
         let conditions = &record.status.conditions;
@@ -123,7 +130,9 @@ impl Queueing {
             return;
         }
         self.leave_state(id);
-        let demand = || self.catalog.demand(&self.workloads[id].record, base, limits);
+        let (record, Catalog { pod_defaults, names, .. }) =
+            (&self.workloads[id].record, &mut self.catalog);
+        let demand = || Demand::new(record, base, limits, pod_defaults, &mut names.resources);
         let class = self.queues[queue].pending_queue.insert(key, rank.clone(), demand);
         self.enter_state(id, QueueState::Waiting { queue, class, rank });
     }

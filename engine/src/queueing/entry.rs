@@ -4,12 +4,13 @@ use indexmap::IndexSet;
 use jiff::Timestamp;
 use sluice_crds::Admission;
 
+use super::chain::Chain;
 use super::consumption::Consumption;
 use super::hold::Hold;
 use super::preemption::Preemption;
 use super::refusal::Refusal;
 use super::timers::Timer;
-use super::{Chain, PendingQueue, Rank};
+use super::{PendingQueue, Rank};
 use crate::capacity::{RealPodsState, Reservation, ReservationPhase};
 use crate::model::{ClassId, Grant, LocalQueueId, ObjectKey, QueueId, WorkloadId, WorkloadRecord};
 

@@ -35,17 +35,14 @@ impl Queueing {
         }
         let mut found = Vec::new();
         for (id, entry) in self.workloads.iter() {
-            let (QueueState::Waiting { queue, .. }, Some(victims)) =
-                (&entry.queue_state, by_preemptor.get(&*entry.record.uid))
-            else {
-                continue;
-            };
+            let QueueState::Waiting { queue, .. } = entry.queue_state else { continue };
+            let Some(victims) = by_preemptor.get(&*entry.record.uid) else { continue };
             // A preemptor that has been evicted since has already used the quota that was held for it.
             let served = entry.record.true_since(keys::EVICTED);
             let is_current = |time| Some(time) >= served && after(time, HOLD_LIMIT) > self.now;
             let (victims, times): (Vec<_>, Vec<_>) =
                 victims.iter().copied().filter(|&(_, time)| is_current(time)).unzip();
-            found.extend(times.into_iter().max().map(|last| (last, id, *queue, victims)));
+            found.extend(times.into_iter().max().map(|last| (last, id, queue, victims)));
         }
         found.sort_unstable();
         for (last_eviction, id, queue, victims) in found {
@@ -58,10 +55,8 @@ impl Queueing {
         for victim in self.victims_of(id) {
             let entry = self.workloads.get(victim).filter(|entry| entry.promised_to.is_none());
             let held = entry.and_then(Entry::reservation).filter(|held| held.evicted_at.is_some());
-            if held
-                .and_then(|it| self.capacity.position(it.queue))
-                .is_some_and(|at| at.tree == tree)
-            {
+            let position = held.and_then(|held| self.capacity.position(held.queue));
+            if position.is_some_and(|at| at.tree == tree) {
                 self.set_promise(victim, Some(id));
             }
         }

@@ -21,14 +21,14 @@ pub(super) struct LimitChecks {
 
 impl LimitChecks {
     pub(super) fn add(&mut self, class: ClassId, limits: &AppliedLimits) {
-        for account in limits.accounts() {
+        for (account, _) in &limits.limits {
             self.bound.entry(account.clone()).or_default().insert(class);
         }
         self.new.insert(class);
     }
 
     pub(super) fn remove(&mut self, class: ClassId, limits: &AppliedLimits) {
-        for account in limits.accounts() {
+        for (account, _) in &limits.limits {
             if self.bound.get_mut(account).is_some_and(|all| all.remove(&class) && all.is_empty()) {
                 self.bound.remove(account);
                 self.moved.remove(account);

@@ -28,13 +28,13 @@ use std::mem;
 use indexmap::IndexSet;
 use jiff::Timestamp;
 
-pub(crate) use self::chain::Chain;
 pub(crate) use self::entry::{Entry, QueueState};
 use self::entry::{LocalQueueEntry, QueueEntry};
 pub(crate) use self::hold::HOLD_LIMIT;
 pub(crate) use self::pending_queue::{PendingQueue, Rank};
 pub(crate) use self::preemption::{Reason, Victim, preemptor_uid};
 use self::readiness::Readiness;
+pub(crate) use self::refusal::RefusedWrite;
 pub use self::stand_in::Leftover;
 use self::timers::TimerKind;
 pub use self::touched::Subject;
@@ -44,14 +44,14 @@ pub(crate) use self::worklist::{QueueClass, Worklist};
 use crate::capacity::{Against, Capacity, Trial};
 use crate::catalog::Catalog;
 use crate::model::{
-    Identity, KeyedTable, LocalQueueId, Name, ObjectKey, Pool, QueueId, Shape, SideTable, TreeId,
+    Identity, LocalQueueId, Name, ObjectKey, Pool, QueueId, Shape, SideTable, Table, TreeId,
     WorkloadId,
 };
 
 /// Every Workload, kept in step with the catalog and with what it is charged.
 ///
 /// The catalog and the capacity change only through this type, since each change to them can move a
-/// Workload. The layers above read a [`View`], and the scheduler acts through `decisions.rs`.
+/// Workload. The layers above read a [`View`], and the scheduler acts through a few methods.
 #[derive(Debug, Default)]
 pub(crate) struct Queueing {
     catalog: Catalog,
@@ -59,7 +59,7 @@ pub(crate) struct Queueing {
     now: Timestamp,
     /// Reservations found before the first [`Queueing::advance`] are taken as they are.
     started: bool,
-    workloads: KeyedTable<ObjectKey, WorkloadId, Entry>,
+    workloads: Table<ObjectKey, WorkloadId, Entry>,
     /// By the Workload that they replace, oldest first.
     slices: HashMap<ObjectKey, Vec<WorkloadId>>,
     shapes: Pool<Shape>,
@@ -85,7 +85,7 @@ pub(crate) struct Queueing {
 pub(crate) struct View<'a> {
     pub(crate) now: Timestamp,
     pub(crate) catalog: &'a Catalog,
-    pub(crate) workloads: &'a KeyedTable<ObjectKey, WorkloadId, Entry>,
+    pub(crate) workloads: &'a Table<ObjectKey, WorkloadId, Entry>,
     pub(crate) queues: &'a SideTable<QueueId, QueueEntry>,
     pub(crate) local_queues: &'a SideTable<LocalQueueId, LocalQueueEntry>,
     slices: &'a HashMap<ObjectKey, Vec<WorkloadId>>,

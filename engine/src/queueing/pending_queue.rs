@@ -64,12 +64,11 @@ pub(crate) struct Class {
 
 #[derive(Debug, Default)]
 pub(crate) struct PendingQueue {
-    classes: Table<ClassId, Class>,
-    by_key: HashMap<ClassKey, ClassId>,
+    classes: Table<ClassKey, ClassId, Class>,
     /// The first member of each class that may be tried.
     ready: BTreeMap<SubQueue, BTreeSet<(Rank, ClassId)>>,
     /// What each LocalQueue has used lately. The sub-queue that has used least goes first.
-    usage: HashMap<LocalQueueId, f64>,
+    pub(super) usage: HashMap<LocalQueueId, f64>,
     /// Classes that are out of `ready` until the next wake-up.
     parked: BTreeSet<ClassId>,
     /// A class that failed but stays in `ready`, and so blocks the queue while it is first.
@@ -105,29 +104,17 @@ impl PendingQueue {
         self.usage.get(&queue).copied().unwrap_or(0.0)
     }
 
-    pub(super) fn set_usage(&mut self, queue: LocalQueueId, usage: Option<f64>) {
-        match usage {
-            Some(usage) => self.usage.insert(queue, usage),
-            None => self.usage.remove(&queue),
-        };
-    }
-
     pub(super) fn insert(
         &mut self,
         key: ClassKey,
         rank: Rank,
         demand: impl FnOnce() -> Result<Demand, Wait>,
     ) -> ClassId {
-        let id = *self.by_key.entry(key).or_insert_with_key(|key| {
-            let demand = demand().map(Arc::new);
-            let id = self.classes.insert(Class {
-                key: key.clone(),
-                demand,
-                members: BTreeSet::new(),
-                verdict: None,
-                settled_verdict: None,
-            });
-            key.limits.iter().for_each(|limits| self.limit_checks.add(id, limits));
+        let id = self.classes.id(&key).unwrap_or_else(|| {
+            let (demand, members) = (demand().map(Arc::new), BTreeSet::new());
+            let class = Class { key, demand, members, verdict: None, settled_verdict: None };
+            let id = self.classes.insert(class.key.clone(), class);
+            self.classes[id].key.limits.iter().for_each(|limits| self.limit_checks.add(id, limits));
             id
         });
         let is_first = self.classes[id].members.first().is_none_or(|first| rank < *first);
@@ -148,8 +135,8 @@ impl PendingQueue {
         let class = &mut self.classes[id];
         class.members.remove(rank);
         if class.members.is_empty() {
-            let key = self.classes.remove(id).key;
-            self.by_key.remove(&key);
+            let key = class.key.clone();
+            self.classes.remove(&key);
             key.limits.iter().for_each(|limits| self.limit_checks.remove(id, limits));
             self.parked_at_limit.remove(&id);
             self.parked.remove(&id);
@@ -275,11 +262,8 @@ impl PendingQueue {
 
     fn unlist(&mut self, id: ClassId) -> bool {
         let class = &self.classes[id];
-        let (Some(first), Some(sub_queue)) =
-            (class.members.first(), self.ready.get_mut(&class.sub_queue()))
-        else {
-            return false;
-        };
+        let Some(first) = class.members.first() else { return false };
+        let Some(sub_queue) = self.ready.get_mut(&class.sub_queue()) else { return false };
         let was_listed = sub_queue.remove(&(first.clone(), id));
         if sub_queue.is_empty() && class.key.has_own_sub_queue {
             self.ready.remove(&class.sub_queue());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
-use super::Rank;
+use super::{Queueing, Rank};
 use crate::model::TreeId;
 
 #[derive(Debug, Default)]
@@ -17,13 +17,6 @@ pub(crate) struct Readiness {
 }
 
 impl Readiness {
-    pub(crate) fn pause_if_any_unready(&mut self, tree: TreeId, head: &Rank) -> bool {
-        if self.unready > 0 {
-            self.paused.entry(tree).or_insert_with(|| head.clone());
-        }
-        self.unready > 0
-    }
-
     pub(crate) fn served(&mut self, tree: TreeId) {
         if !self.served.insert(tree) {
             self.served = BTreeSet::from([tree]);
@@ -40,5 +33,17 @@ impl Readiness {
         let mut trees: Vec<_> = paused.keys().copied().collect();
         trees.sort_by_key(|tree| (self.served.contains(tree), paused[tree].priority_and_age()));
         trees
+    }
+}
+
+impl Queueing {
+    /// Whether `blockAdmission` forbids a reservation now. If so, the tree is woken when it no longer does.
+    pub(crate) fn pause_if_blocked(&mut self, tree: TreeId, head: &Rank) -> bool {
+        let blocks = self.catalog.settings.pods_ready.is_some_and(|policy| policy.block_admission);
+        let is_blocked = blocks && self.readiness.unready > 0;
+        if is_blocked {
+            self.readiness.paused.entry(tree).or_insert_with(|| head.clone());
+        }
+        is_blocked
     }
 }

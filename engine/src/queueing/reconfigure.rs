@@ -2,30 +2,56 @@
 //!
 //! Each setter takes `None` for an object that is gone, and does nothing if nothing changed.
 
+use std::collections::HashMap;
+use std::hash::Hash;
 use std::mem;
 
-use sluice_crds::{ClusterQueue, Cohort, LocalQueue, QueuePolicy};
+use k8s_openapi::api::core::v1::{LimitRange, Namespace};
+use k8s_openapi::api::node::v1::RuntimeClass;
+use sluice_crds::{AdmissionCheck, ClusterQueue, Cohort, LocalQueue, QueuePolicy, ResourceFlavor};
 
 use super::Queueing;
 use super::consumption::Consumption;
-use crate::catalog::{Catalog, CohortConfig, LocalQueueConfig, Policy, QueueConfig, Stale, weight};
-use crate::model::{LocalQueueId, Name, ObjectKey, QueueId, WorkloadId};
+use crate::catalog::{Check, Child, LocalQueueConfig, NodeConfig, Policy, QueueConfig, weight};
+use crate::model::{LocalQueueId, Name, ObjectKey, QueueId, WorkloadId, parsed};
 
 impl Queueing {
-    pub(crate) fn reconfigure<'a>(&mut self, set: impl FnOnce(&mut Catalog) -> Option<Stale<'a>>) {
-        match set(&mut self.catalog) {
-            Some(Stale::TreesOf(queues)) => {
-                queues.into_iter().for_each(|id| self.invalidate_queue_tree(id))
-            }
-            Some(Stale::EligibilityIn(namespace)) => self.review_all(self.workloads_in(namespace)),
-            Some(Stale::DemandsIn(namespace)) => {
-                self.recompute_demands(self.workloads_in(namespace))
-            }
-            Some(Stale::DemandsWithRuntimeClass(name)) => {
-                let users = self.workloads.ids_where(|it| it.record.shape.uses_runtime_class(name));
-                self.recompute_demands(users);
-            }
-            None => {}
+    pub(crate) fn set_flavor(&mut self, name: &str, flavor: Option<&ResourceFlavor>) {
+        let id = self.catalog.names.flavors.intern(name);
+        if update(&mut self.catalog.flavors, id, flavor.map(|flavor| flavor.spec.clone())) {
+            self.invalidate_queue_trees(self.catalog.queues_with_flavor(name));
+        }
+    }
+
+    pub(crate) fn set_admission_check(&mut self, name: &str, check: Option<&AdmissionCheck>) {
+        if update(&mut self.catalog.checks, name.into(), check.map(Check::new)) {
+            self.invalidate_queue_trees(self.catalog.queues_with_check(name));
+        }
+    }
+
+    pub(crate) fn set_namespace(&mut self, name: &str, namespace: Option<&Namespace>) {
+        let labels = namespace.map(|it| it.metadata.labels.clone().unwrap_or_default());
+        if update(&mut self.catalog.namespace_labels, name.into(), labels) {
+            self.review_all(self.workloads_in(name));
+        }
+    }
+
+    pub(crate) fn set_limit_range(&mut self, key: &ObjectKey, range: Option<&LimitRange>) {
+        let items = range.and_then(|it| it.spec.clone()).map(|it| it.limits);
+        let all = &mut self.catalog.pod_defaults.limit_ranges;
+        let mut ranges = all.get(&key.namespace).cloned().unwrap_or_default();
+        ranges.insert(key.name.clone(), items.unwrap_or_default());
+        ranges.retain(|_, items| !items.is_empty());
+        if update(all, key.namespace.clone(), Some(ranges).filter(|it| !it.is_empty())) {
+            self.recompute_demands(self.workloads_in(&key.namespace));
+        }
+    }
+
+    pub(crate) fn set_runtime_class(&mut self, name: &str, class: Option<&RuntimeClass>) {
+        let overhead = class.and_then(|it| it.overhead.as_ref()?.pod_fixed.as_ref()).map(parsed);
+        if update(&mut self.catalog.pod_defaults.overheads, name.into(), overhead) {
+            let users = self.workloads.ids_where(|it| it.record.shape.uses_runtime_class(name));
+            self.recompute_demands(users);
         }
     }
 
@@ -44,9 +70,9 @@ impl Queueing {
         self.to_resize.extend(&self.queues[id].holders);
         // Limits count only the resources that the queue covers.
         self.queues[id].pending_queue.limit_checks.make_all_due();
-        self.invalidate_queue_tree(id);
+        self.invalidate_queue_trees([id]);
         self.invalidate_cohort_tree(to.as_ref());
-        self.catalog.forest.move_queue(id, from, to);
+        self.catalog.forest.move_child(Child::Queue(id), from, to);
         self.review_queue(id);
     }
 
@@ -62,15 +88,18 @@ impl Queueing {
     }
 
     pub(crate) fn set_cohort(&mut self, name: &str, cohort: Option<&Cohort>) {
-        let config = cohort.map(|cohort| CohortConfig::new(&cohort.spec, &mut self.catalog.names));
-        if self.catalog.forest.cohort(name) == config.as_ref() {
+        let config = cohort.map(|Cohort { spec, .. }| {
+            let (parent, sharing) = (spec.parent_name.as_deref(), spec.fair_sharing.as_ref());
+            NodeConfig::new(parent, &spec.resource_groups, sharing, &mut self.catalog.names)
+        });
+        if self.catalog.forest.cohorts.get(name) == config.as_ref() {
             return;
         }
         let name = Name::from(name);
         self.invalidate_cohort_tree(Some(&name));
         self.invalidate_cohort_tree(config.as_ref().and_then(|config| config.parent.as_ref()));
         self.catalog.forest.set_cohort(&name, config);
-        self.trees.retry_cycles();
+        self.trees.needs_tree.append(&mut self.trees.under_cycle);
         self.touched.cohorts.insert(name);
     }
 
@@ -95,7 +124,7 @@ impl Queueing {
             return self.rank_local_queue(id);
         }
         if let Some(old) = old {
-            self.queues[old.queue].pending_queue.set_usage(id, None);
+            self.queues[old.queue].pending_queue.usage.remove(&id);
             self.catalog.queues[old.queue].local_queues.remove(&id);
             self.touched.queues.insert(old.queue);
         }
@@ -136,4 +165,16 @@ impl Queueing {
         }
         self.review_all(workloads);
     }
+}
+
+/// Returns whether the map changed.
+fn update<K: Eq + Hash, V: PartialEq>(map: &mut HashMap<K, V>, key: K, value: Option<V>) -> bool {
+    if map.get(&key) == value.as_ref() {
+        return false;
+    }
+    match value {
+        Some(value) => map.insert(key, value),
+        None => map.remove(&key),
+    };
+    true
 }

@@ -43,22 +43,15 @@ impl Refusal {
 }
 
 impl Entry {
-    /// Why the Workload's reservation is being withdrawn, if that is for a start that was not stored.
-    pub(crate) fn refused_start(&self) -> Option<&str> {
-        Some(&self.unreported(RefusedWrite::Start)?.message)
+    /// The message of such a refusal, while the status does not have it.
+    pub(crate) fn refused(&self, write: RefusedWrite) -> Option<&str> {
+        let refusal = self.refusal.as_ref().filter(|refusal| refusal.write == write)?;
+        refusal.is_unreported(&self.record).then_some(&refusal.message)
     }
 
-    /// Why the Workload's reservation is still stored, if it is no longer charged.
-    pub(crate) fn refused_release(&self) -> Option<&str> {
-        Some(&self.unreported(RefusedWrite::Release)?.message)
-    }
-
+    /// Whether the Workload's reservation is still stored, and is no longer charged.
     pub(crate) fn is_released(&self) -> bool {
-        self.refused_release().is_some()
-    }
-
-    fn unreported(&self, write: RefusedWrite) -> Option<&Refusal> {
-        self.refusal.as_deref().filter(|it| it.write == write && it.is_unreported(&self.record))
+        self.refused(RefusedWrite::Release).is_some()
     }
 
     fn refuse(&mut self, message: String, write: RefusedWrite, now: Timestamp) {

@@ -5,8 +5,7 @@ use std::hash::Hash;
 
 use indexmap::IndexSet;
 
-use super::Queueing;
-use super::entry::{LocalQueueEntry, QueueEntry};
+use super::{LocalQueueEntry, QueueEntry, Queueing};
 use crate::catalog::{LocalQueue, Queue};
 use crate::model::{LocalQueueId, Name, ObjectKey, QueueId, WorkloadId};
 

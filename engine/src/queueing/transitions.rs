@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use sluice_crds::keys;
 
+use super::chain::Chain;
 use super::eligibility::Eligibility;
-use super::refusal::RefusedWrite;
-use super::{Chain, Entry, QueueState, Queueing};
+use super::{Entry, QueueState, Queueing, RefusedWrite};
 use crate::capacity::{Reservation, ReservationPhase, SizeVerdict};
 use crate::model::{ObjectKey, WorkloadId, WorkloadRecord};
 

@@ -8,22 +8,18 @@ use std::{iter, mem};
 
 use super::{Queueing, Worklist};
 use crate::capacity::TreePosition;
-use crate::catalog::{Layout, QuotaNode};
+use crate::catalog::QuotaNode;
 use crate::model::{Name, QueueId, SideTable, TreeId};
 
 #[derive(Debug, Default)]
 pub(super) struct Trees {
     pub(super) worklists: SideTable<TreeId, Worklist>,
-    needs_tree: BTreeSet<QueueId>,
-    under_cycle: BTreeSet<QueueId>,
+    pub(super) needs_tree: BTreeSet<QueueId>,
+    pub(super) under_cycle: BTreeSet<QueueId>,
     runnable: VecDeque<TreeId>,
 }
 
 impl Trees {
-    pub(super) fn retry_cycles(&mut self) {
-        self.needs_tree.append(&mut self.under_cycle);
-    }
-
     fn make_runnable(&mut self, id: TreeId) -> &mut Worklist {
         if !mem::replace(&mut self.worklists[id].is_runnable, true) {
             self.runnable.push_back(id);
@@ -48,7 +44,7 @@ impl Queueing {
     /// Quota was freed, so whatever was turned down in the queue's tree is to be tried again.
     pub(super) fn wake(&mut self, queue: QueueId) {
         if let Some(position) = self.capacity.position(queue) {
-            self.trees.make_runnable(position.tree).wake();
+            self.trees.make_runnable(position.tree).is_woken = true;
         }
     }
 
@@ -56,20 +52,22 @@ impl Queueing {
     pub(super) fn resume_paused_trees(&mut self) {
         for tree in self.readiness.resume().into_iter().rev() {
             if self.capacity.has_tree(tree) {
-                self.trees.make_runnable(tree).wake();
+                self.trees.make_runnable(tree).is_woken = true;
                 self.trees.runnable.push_front(tree);
             }
         }
     }
 
-    pub(super) fn invalidate_queue_tree(&mut self, id: QueueId) {
-        self.invalidate_tree(self.capacity.position(id));
-        self.trees.under_cycle.remove(&id);
-        if self.catalog.queues[id].config.is_some() {
-            self.trees.needs_tree.insert(id);
-        } else {
-            self.trees.needs_tree.remove(&id);
-            self.catalog.queues[id].inactive = None;
+    pub(super) fn invalidate_queue_trees(&mut self, queues: impl IntoIterator<Item = QueueId>) {
+        for id in queues {
+            self.invalidate_tree(self.capacity.position(id));
+            self.trees.under_cycle.remove(&id);
+            if self.catalog.queues[id].config.is_some() {
+                self.trees.needs_tree.insert(id);
+            } else {
+                self.trees.needs_tree.remove(&id);
+                self.catalog.queues[id].inactive = None;
+            }
         }
     }
 
@@ -80,8 +78,8 @@ impl Queueing {
     pub(super) fn build_trees(&mut self) {
         while let Some(id) = self.trees.needs_tree.pop_first() {
             match self.catalog.layout(id) {
-                Layout::Tree(nodes) => self.build_tree(nodes),
-                Layout::Cycle(cohorts) => {
+                Ok(nodes) => self.build_tree(nodes),
+                Err(cohorts) => {
                     self.trees.under_cycle.insert(id);
                     self.update_inactive(id, &cohorts);
                 }
@@ -96,7 +94,7 @@ impl Queueing {
         for preemptor in preemptors.copied().collect::<Vec<_>>() {
             self.lift_hold(preemptor);
         }
-        self.capacity.remove_tree(tree);
+        self.capacity.remove_tree(&layout);
         self.trees.worklists[tree] = Worklist::default();
         self.trees.needs_tree.extend(layout.queues().map(|(_, queue)| queue));
         let cohorts = layout.nodes().filter(|(_, node)| node.queue.is_none());

@@ -25,7 +25,7 @@ pub(crate) struct Worklist {
     pub(crate) lost_to_head: BTreeMap<QueueClass, u64>,
     /// Classes that another admission can help, with `decisions` as it was when their round began.
     pub(crate) retry_on_admission: BTreeSet<(u64, QueueClass)>,
-    is_woken: bool,
+    pub(super) is_woken: bool,
     pub(super) is_runnable: bool,
 }
 
@@ -41,10 +41,6 @@ impl Worklist {
         if self.claims.contains_key(&queue) {
             self.progress += 1;
         }
-    }
-
-    pub(crate) fn wake(&mut self) {
-        self.is_woken = true;
     }
 
     /// The queues whose pending queues are to be woken.
@@ -71,11 +67,9 @@ impl Worklist {
 
     /// The classes whose verdict predates an admission that may have changed it.
     pub(crate) fn take_retry_on_admission(&mut self) -> Vec<QueueClass> {
-        let mut stale = Vec::new();
-        while self.retry_on_admission.first().is_some_and(|(since, _)| *since < self.decisions) {
-            stale.extend(self.retry_on_admission.pop_first().map(|(_, queue_class)| queue_class));
-        }
-        stale
+        let stale =
+            self.retry_on_admission.extract_if(..(self.decisions, Default::default()), |_| true);
+        stale.map(|(_, queue_class)| queue_class).collect()
     }
 }
 

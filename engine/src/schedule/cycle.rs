@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use sluice_crds::PreemptionPolicy;
 
-use super::judge::Judgement;
 use super::round::Round;
 use super::scan::{Attempt, Scan};
 use super::{ScheduleStats, order};
@@ -89,9 +88,7 @@ impl TreeRun<'_> {
         while let Some(head) = self.take_by_share(&mut heads) {
             self.act(head);
         }
-        while let Some(head) = heads.pop() {
-            self.act(head);
-        }
+        heads.into_iter().rev().for_each(|head| self.act(head));
         self.queueing.end_claims(self.tree);
         true
     }
@@ -126,10 +123,9 @@ impl TreeRun<'_> {
         self.stats.judgements += 1;
         let mut round =
             self.rounds.remove(&queue_class).unwrap_or_else(|| Round::new(self.worklist()));
-        let Judgement { attempt, victims } =
+        let Attempt { assignment, causes, next, victims } =
             Scan::new(self.queueing, id, Some(&rank), &demand, Against::Planned)?
                 .judge(&round.positions);
-        let Attempt { assignment, causes, next } = attempt;
         round.advance(next, causes);
         let Some(assignment) = assignment else {
             self.retry_or_turn_down(queue_class, &demand, round);
@@ -227,7 +223,7 @@ impl TreeRun<'_> {
 /// The quota that a head which is entitled to it, but cannot have it yet, keeps from later heads.
 fn claim(ledger: &TreeUsage, node: QuotaNodeId, assignment: &Assignment) -> Usage {
     let claimed = assignment.usage.iter().map(|(pair, request)| {
-        let quota = ledger.tree().declared(node, pair);
+        let quota = ledger.tree().bounds_of(node, pair).declared;
         let beyond_nominal = if assignment.level > 0 { quota.borrowing_limit } else { Some(0) };
         let room =
             beyond_nominal.map_or(request, |extra| quota.nominal + extra - ledger.used(node, pair));

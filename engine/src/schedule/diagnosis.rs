@@ -1,32 +1,40 @@
 //! A full judgement of one Workload, for a person. It decides nothing.
+//!
+//! It says who holds the quota that the Workload lacks, and why it may not take it from them.
 
-use super::HeldQuota;
-use super::judge::Judgement;
+use sluice_crds::PreemptionPolicy;
+
+use super::preempt::Search;
 use super::scan::{Positions, Scan};
-use crate::capacity::Against;
-use crate::model::{Cause, Obstacle, WorkloadId};
-use crate::queueing::{QueueState, Queueing};
+use crate::capacity::{Against, TreePosition, TreeUsage};
+use crate::model::{Amount, Cause, FlavorResource, Obstacle, QuotaNodeId, WorkloadId};
+use crate::queueing::Queueing;
 
 pub(crate) struct Diagnosis {
+    pub(crate) position: TreePosition,
     /// Each cause, with the Workloads that hold what is short.
     pub(crate) causes: Vec<(Cause, Vec<HeldQuota>)>,
     pub(crate) fits_when_alone: bool,
 }
 
+pub(crate) struct HeldQuota {
+    pub(crate) workload: WorkloadId,
+    pub(crate) amount: Amount,
+    /// Why the holder is not preempted. Absent for a holder that is stopping, or that may be preempted.
+    pub(crate) protection: Option<&'static str>,
+}
+
 /// `None` unless the Workload waits in an active queue, and no limit forbids.
 pub(crate) fn diagnose(queueing: &mut Queueing, id: WorkloadId) -> Option<Diagnosis> {
-    let view = queueing.view();
-    let QueueState::Waiting { queue, class, ref rank } = view.workloads[id].queue_state else {
-        return None;
-    };
-    let demand = view.queues[queue].pending_queue.class(class).demand.clone().ok()?;
-    let rank = rank.clone();
+    let (queue, rank, demand) = queueing.view().waiting(&queueing.view().workloads[id])?;
+    let (rank, demand) = (rank.clone(), demand.clone());
+    let position = queueing.capacity().position(queue)?;
     let mut scan = Scan::new(queueing, queue, Some(&rank), &demand, Against::Planned)?;
-    let Judgement { attempt, victims } = scan.judge(&Positions::new());
+    let attempt = scan.judge(&Positions::new());
     let with_holders = |cause: Cause| {
         let holders = match (&cause.obstacle, &scan.search) {
             (&Obstacle::Short { pair, missing }, Some(search)) => {
-                search.holdings(&scan.trial, pair, missing, !victims.is_empty())
+                search.holdings(&scan.trial, pair, missing, !attempt.victims.is_empty())
             }
             _ => Vec::new(),
         };
@@ -34,8 +42,92 @@ pub(crate) fn diagnose(queueing: &mut Queueing, id: WorkloadId) -> Option<Diagno
     };
     let causes = attempt.causes.into_iter().map(with_holders).collect();
     let paid = demand.base.as_ref().map(|base| &base.usage);
-    let alone = scan.trial.alone(scan.node, paid, |trial| {
-        Scan { trial, search: None, ..scan }.judge(&Positions::new()).attempt.assignment
-    });
-    Some(Diagnosis { causes, fits_when_alone: alone.is_some_and(|assignment| assignment.fits()) })
+    let alone = scan
+        .trial
+        .alone(scan.node, paid, |trial| Scan { trial, search: None, ..scan }.fit_partly());
+    Some(Diagnosis { position, causes, fits_when_alone: alone.is_some_and(|it| it.fits()) })
+}
+
+impl Search<'_> {
+    /// `has_victims` says that a search has found a way to make room.
+    fn holdings(
+        &self,
+        ledger: &TreeUsage,
+        pair: FlavorResource,
+        missing: Amount,
+        has_victims: bool,
+    ) -> Vec<HeldQuota> {
+        let tree = ledger.tree();
+        let (bottleneck, left) = ledger.bottleneck(self.node, pair);
+        let request = missing + left.max(0);
+        let mut holdings = Vec::new();
+        for (node, queue) in tree.queues() {
+            // What a queue uses of the quota that it never lends is not available to other queues.
+            let competes = node == self.node || ledger.unlent_and_free(node, pair) == 0;
+            if !competes || !tree.is_within(node, bottleneck) {
+                continue;
+            }
+            // Why a holder that no rule protects is spared all the same.
+            let why_spared =
+                match self.view.catalog.settings.fair_sharing.is_some() && node != self.node {
+                    true => "fair sharing lets too little be taken from that queue",
+                    false => "all that may be preempted would not make enough room",
+                };
+            for &workload in &self.view.queues[queue].holders {
+                let held = self.view.workloads[workload].reservation();
+                let Some(held) = held.filter(|it| it.usage.get(pair) > 0) else { continue };
+                let protection = (self.rule_against(ledger, workload, node, pair, request))
+                    .or((!has_victims).then_some(why_spared))
+                    .filter(|_| held.evicted_at.is_none());
+                holdings.push(HeldQuota { workload, amount: held.usage.get(pair), protection });
+            }
+        }
+        holdings
+    }
+
+    fn rule_against(
+        &self,
+        ledger: &TreeUsage,
+        id: WorkloadId,
+        node: QuotaNodeId,
+        pair: FlavorResource,
+        request: Amount,
+    ) -> Option<&'static str> {
+        let holder = &self.view.workloads[id];
+        let policies = &self.config.spec.preemption;
+        let is_own = node == self.node;
+        let (policy, never) = match is_own {
+            true => (policies.within_cluster_queue, "withinClusterQueue is Never"),
+            false => (policies.reclaim_within_cohort, "reclaimWithinCohort is Never"),
+        };
+        let is_entitled = ledger.borrowing_level(self.node, pair, request).below_root
+            || (is_own && request <= ledger.tree().bounds_of(node, pair).declared.nominal);
+        let threshold = policies.borrow_within_cohort.max_priority_threshold;
+        let is_above_threshold = self.view.catalog.settings.fair_sharing.is_none()
+            && threshold.is_some_and(|most| holder.record.priority > most);
+        if self.predecessor == Some(id) {
+            Some("it is the part of this job that runs")
+        } else if holder.record.leftover.is_some() {
+            Some("pods that outlive their Workload are never deleted")
+        } else if policy == PreemptionPolicy::Never {
+            Some(never)
+        } else if !is_own && !ledger.borrows(node, pair) {
+            Some("that queue is within its own quota")
+        } else if holder.record.is_unseen() {
+            Some("you may not see its priority")
+        } else if !self.allows(policy, holder) {
+            Some(match policy {
+                PreemptionPolicy::LowerOrNewerEqualPriority => {
+                    "only a lower priority, or an equal and newer one, may be preempted"
+                }
+                _ => "only a lower priority may be preempted",
+            })
+        } else if !is_entitled && !self.may_preempt_to_borrow() {
+            Some("this job would have to borrow, and borrowWithinCohort is Never")
+        } else if !is_entitled && !is_own && is_above_threshold {
+            Some("this job would have to borrow, and that priority is above maxPriorityThreshold")
+        } else {
+            None
+        }
+    }
 }

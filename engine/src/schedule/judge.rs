@@ -1,39 +1,17 @@
 //! One attempt for one Workload: flavors, then victims, then fewer pods.
 
-use super::cycle::TreeRun;
 use super::preempt::Search;
 use super::scan::{Attempt, Positions, Scan};
 use crate::capacity::{Against, TreePosition};
 use crate::model::{Assignment, Demand, PODS, QueueId};
 use crate::queueing::{Queueing, Rank, Victim, View};
 
-#[derive(Debug, Default)]
-pub(super) struct Judgement {
-    /// The attempt's causes and positions are always those of the full count.
-    pub(super) attempt: Attempt,
-    /// Empty if the assignment fits, or if no eviction would help.
-    pub(super) victims: Vec<Victim>,
-}
-
-impl TreeRun<'_> {
-    /// Flavors that fit as many pods as can be had, with no eviction.
-    pub(super) fn fit_partly(
-        &mut self,
-        queue: QueueId,
-        demand: &Demand,
-        against: Against,
-    ) -> Option<Assignment> {
-        let mut scan = Scan::new(self.queueing, queue, None, demand, against)?;
-        scan.judge(&Positions::new()).attempt.assignment
-    }
-}
-
 impl<'a> Scan<'a> {
     /// Absent if the queue is inactive, or a limit forbids. With a `preemptor` it looks for victims too.
     pub(super) fn new(
         queueing: &'a mut Queueing,
         id: QueueId,
-        preemptor: Option<&Rank>,
+        preemptor: Option<&'a Rank>,
         demand: &'a Demand,
         against: Against,
     ) -> Option<Self> {
@@ -41,30 +19,27 @@ impl<'a> Scan<'a> {
         let cap = queueing.capacity().allowance(queueing.view().catalog, id, demand).ok()?;
         let (view @ View { catalog, .. }, trial) = queueing.trial(tree, against);
         let queue = catalog.queues[id].active()?;
-        let search = preemptor.map(|rank| Search {
-            view,
-            config: queue,
-            node,
-            priority: rank.priority.0,
-            queued_since: rank.since,
-            chain: view.workloads[rank.workload].chain,
-            predecessor: demand.base.as_ref().map(|base| base.predecessor),
-        });
+        let predecessor = demand.base.as_ref().map(|base| base.predecessor);
+        let search = preemptor.map(|rank| Search { view, config: queue, node, rank, predecessor });
         let pods = catalog.names.resources.find(PODS).filter(|&pods| queue.covers(pods));
         Some(Self { catalog, queue, node, pods, demand, cap, trial, search })
     }
 
+    /// Flavors that fit as many pods as can be had.
+    pub(super) fn fit_partly(mut self) -> Option<Assignment> {
+        self.judge(&Positions::new()).assignment
+    }
+
     /// Preempting for the full count comes before shrinking.
-    pub(super) fn judge(&mut self, from: &Positions) -> Judgement {
+    /// The causes and positions are always those of the full count.
+    pub(super) fn judge(&mut self, from: &Positions) -> Attempt {
         let mut attempt = self.run(from, None);
         if let Some(victims) = attempt.assignment.as_ref().and_then(|it| self.victims_for(it)) {
-            return Judgement { attempt, victims };
+            attempt.victims = victims;
+        } else if let Some((assignment, victims)) = self.shrink(from) {
+            (attempt.assignment, attempt.victims) = (Some(assignment), victims);
         }
-        let Some((assignment, victims)) = self.shrink(from) else {
-            return Judgement { attempt, victims: Vec::new() };
-        };
-        attempt.assignment = Some(assignment);
-        Judgement { attempt, victims }
+        attempt
     }
 
     /// The victims that the assignment needs, which is none if it fits. Absent if it cannot be had.

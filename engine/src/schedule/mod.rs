@@ -10,8 +10,7 @@ mod round;
 mod scan;
 
 pub(crate) use self::cycle::run_cycles;
-pub(crate) use self::diagnosis::{Diagnosis, diagnose};
-pub(crate) use self::preempt::HeldQuota;
+pub(crate) use self::diagnosis::{Diagnosis, HeldQuota, diagnose};
 
 /// What the last `Engine::schedule` did.
 #[derive(Clone, Copy, Debug, Default)]

@@ -6,7 +6,6 @@ use super::cycle::TreeRun;
 use super::scan::{Positions, Scan};
 use crate::capacity::Against;
 use crate::model::{Grant, QueueId, WorkloadId};
-use crate::queueing::QueueState;
 
 impl TreeRun<'_> {
     /// Admits each preemptor of these queues that now fits, and ends each hold that no longer can.
@@ -17,26 +16,21 @@ impl TreeRun<'_> {
         preemptors.sort_by_key(|&id| view.workloads[id].hold.as_ref().map(|hold| hold.until));
         for id in preemptors {
             self.queueing.promise_victims(id, self.tree);
-            if self.serve(id).is_some() {
-                continue;
-            }
-            self.queueing.adopt_victims(id, self.tree);
             if self.serve(id).is_none() {
-                self.queueing.end_hold(id);
-                self.queueing.review(id);
+                self.queueing.adopt_victims(id, self.tree);
+                if self.serve(id).is_none() {
+                    self.queueing.end_hold(id);
+                    self.queueing.review(id);
+                }
             }
         }
     }
 
     /// Returns `None` if the preemptor would not fit even with its victims gone, or is at a limit.
     fn serve(&mut self, id: WorkloadId) -> Option<()> {
-        let QueueState::Waiting { queue, class, ref rank } = self.view().workloads[id].queue_state
-        else {
-            return None;
-        };
-        let rank = rank.clone();
+        let (queue, rank, demand) = self.view().waiting(&self.view().workloads[id])?;
+        let (rank, demand) = (rank.clone(), demand.clone());
         self.queueing.capacity().position(queue)?;
-        let demand = self.view().queues[queue].pending_queue.class(class).demand.clone().ok()?;
         let held = self.queueing.set_held_grant(id, None);
         let cap = self.queueing.capacity().allowance(self.view().catalog, queue, &demand).ok()?;
         let held = held
@@ -48,7 +42,9 @@ impl TreeRun<'_> {
             .and_then(|mut scan| scan.run(&Positions::new(), None).assignment);
         let assignment = (free.into_iter().chain(held))
             .find(|assignment| self.fits(Against::Planned, queue, &assignment.usage))
-            .or_else(|| self.fit_partly(queue, &demand, Against::Planned))?;
+            .or_else(|| {
+                Scan::new(self.queueing, queue, None, &demand, Against::Planned)?.fit_partly()
+            })?;
         let grant = Grant { demand, assignment };
         if self.fits(Against::Actual, queue, &grant.assignment.usage)
             && !self.queueing.pause_if_blocked(self.tree, &rank)

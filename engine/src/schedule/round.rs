@@ -5,10 +5,10 @@ use std::mem;
 use sluice_crds::{PreemptionPolicy, QueueingStrategy};
 
 use super::cycle::TreeRun;
-use super::scan::Positions;
+use super::scan::{Positions, Scan};
 use crate::capacity::Against;
 use crate::model::{Assignment, Cause, Demand, QueueId, Wait};
-use crate::queueing::{QueueClass, Worklist};
+use crate::queueing::{PendingQueue, QueueClass, Worklist};
 
 /// Each attempt resumes where the last one stopped. Every flavor has been tried once a position repeats.
 #[derive(Default)]
@@ -51,30 +51,33 @@ impl TreeRun<'_> {
         demand: &Demand,
         round: Round,
     ) {
+        let (queue, class) = queue_class;
         if !round.tried.contains(&round.positions) {
             self.rounds.insert(queue_class, round);
             return;
         }
         if round.lost_to_other_head {
-            self.set_aside(queue_class, Wait::QuotaClaimed, self.is_strict(queue_class.0));
+            self.set_aside(queue_class, Wait::QuotaClaimed, self.is_strict(queue));
             self.worklist().lost_to_head.insert(queue_class, round.progress_at_start);
             return;
         }
         let verdict = if round.awaits_victims {
             Wait::VictimsStopping
         } else if self.has_holds
-            && self.fit_partly(queue_class.0, demand, Against::Actual).is_some()
+            && Scan::new(self.queueing, queue, None, demand, Against::Actual)
+                .and_then(Scan::fit_partly)
+                .is_some()
         {
             Wait::HeldForPreemptor
         } else {
             Wait::Unassignable(round.causes)
         };
         self.turn_down(queue_class, verdict);
-        if self.can_profit_from_admissions(queue_class.0, demand) {
+        if self.can_profit_from_admissions(queue, demand) {
             self.worklist().retry_on_admission.insert((round.decisions_at_start, queue_class));
         }
-        if let Some(assignment) = round.claim.filter(|_| self.is_strict(queue_class.0)) {
-            self.worklist().claims.insert(queue_class.0, (queue_class.1, assignment));
+        if let Some(assignment) = round.claim.filter(|_| self.is_strict(queue)) {
+            self.worklist().claims.insert(queue, (class, assignment));
         }
     }
 
@@ -88,12 +91,8 @@ impl TreeRun<'_> {
     fn set_aside(&mut self, (queue, class): QueueClass, verdict: Wait, blocks: bool) {
         self.worklist().inadmissible.insert(queue);
         self.worklist().claims.remove(&queue);
-        let pending_queue = self.queueing.pending_queue(queue);
-        if blocks {
-            pending_queue.block(class, verdict)
-        } else {
-            pending_queue.park(class, verdict)
-        }
+        let set_aside = if blocks { PendingQueue::block } else { PendingQueue::park };
+        set_aside(self.queueing.pending_queue(queue), class, verdict);
     }
 
     /// Pod sets choose greedily, so less room for one can leave more for the next. And a queue that

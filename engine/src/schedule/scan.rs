@@ -11,6 +11,7 @@ use crate::model::{
     Amount, Assignment, Cause, Demand, FlavorId, FlavorResource, Obstacle, PodSetChoice,
     QuotaNodeId, ResourceId, Usage,
 };
+use crate::queueing::Victim;
 
 /// Where the next scan starts, by group of pod sets and resource group. Absent is the first flavor.
 pub(super) type Positions = BTreeMap<(usize, usize), usize>;
@@ -36,6 +37,8 @@ pub(super) struct Attempt {
     pub(super) assignment: Option<Assignment>,
     pub(super) causes: Vec<Cause>,
     pub(super) next: Positions,
+    /// Empty if the assignment fits, or if no eviction would help.
+    pub(super) victims: Vec<Victim>,
 }
 
 /// How an amount could be had, from worst to best.
@@ -112,7 +115,7 @@ impl Scan<'_> {
             }
         }
         let uncovered = requests.iter().filter(|&(&resource, &amount)| {
-            amount > 0 && !self.catalog.settings.ignores_uncovered() && !self.queue.covers(resource)
+            amount > 0 && !self.catalog.settings.ignores_uncovered && !self.queue.covers(resource)
         });
         obstacles.extend(uncovered.map(|(&resource, _)| Obstacle::NotCovered(resource)));
         if !obstacles.is_empty() {
@@ -143,9 +146,7 @@ impl Scan<'_> {
             }
             for &member in members {
                 let requests = self.requests(member, assignment.pod_sets[member].count);
-                for (resource, amount) in
-                    requests.filter(|(resource, _)| group.resources.contains(resource))
-                {
+                for (resource, amount) in requests.filter(|it| group.resources.contains(&it.0)) {
                     let pair = FlavorResource { flavor: offer.flavor, resource };
                     assignment.pod_sets[member].usage.add(pair, amount);
                     assignment.usage.add(pair, amount);
@@ -221,7 +222,7 @@ impl Scan<'_> {
         amount: Amount,
         obstacles: &mut Vec<Obstacle>,
     ) -> Score {
-        let capacity = self.trial.tree().potential(self.node, pair);
+        let capacity = self.trial.tree().bounds_of(self.node, pair).potential;
         if amount > capacity {
             obstacles.push(Obstacle::AboveCapacity { pair, request: amount, capacity });
             return Score { mode: Mode::NoFit, level: 0 };
@@ -232,11 +233,10 @@ impl Scan<'_> {
             return Score { mode: Mode::Fit, level: reach.level };
         }
         obstacles.push(Obstacle::Short { pair, missing: amount - available });
-        let is_entitled =
-            amount <= self.trial.tree().declared(self.node, pair).nominal || reach.below_root;
-        let Some(search) =
-            self.search.as_ref().filter(|search| is_entitled || search.may_preempt_to_borrow())
-        else {
+        let is_entitled = amount <= self.trial.tree().bounds_of(self.node, pair).declared.nominal
+            || reach.below_root;
+        let search = self.search.as_ref();
+        let Some(search) = search.filter(|it| is_entitled || it.may_preempt_to_borrow()) else {
             return Score { mode: Mode::NoFit, level: reach.level };
         };
         match search.run(&mut self.trial, &Usage::from_iter([(pair, amount)]), &[pair]) {

@@ -1,16 +1,16 @@
 //! Work that cannot queue again, and whose gated pods wait for quota that only other such work holds.
 
 use std::collections::HashMap;
+use std::mem;
 use std::sync::Arc;
-use std::{iter, mem};
 
 use sluice_crds::Admission;
 
 use super::charge::{reserved, set_usage};
 use super::{IfTooLarge, RealPodSet, Running, SizeVerdict};
-use crate::capacity::accounts::{Charge, UsageBySubmitter};
-use crate::capacity::ledger::Ledger;
-use crate::capacity::{Capacity, Reservation, TreePosition};
+use crate::capacity::{
+    AccountUsage, Capacity, Charge, Ledger, Reservation, TreePosition, UsageBySubmitter,
+};
 use crate::catalog::Catalog;
 use crate::model::{Identity, PODS, QueueId, QuotaNodeId, TreeId, Usage, WorkloadId};
 
@@ -60,14 +60,14 @@ impl<'a> StalledUsage<'a> {
         }
         let charge = Charge { usage: &stalled.holds, is_workload: false, is_held: false };
         let used = self.by_submitter.entry(stalled.queue).or_default();
-        used.apply(&stalled.identity.accounts, charge, sign);
+        stalled.identity.accounts.iter().for_each(|account| used.apply(account, charge, sign));
     }
 
     fn fits(&mut self, queue: QueueId, who: &Identity, growth: &Usage) -> bool {
         let has_quota = self.ledger(queue).is_none_or(|(it, node)| it.usage().fits(node, growth));
         let limits = self.catalog.queues[queue].applied_limits(who);
         let used = self.by_submitter.entry(queue).or_default();
-        has_quota && limits.is_none_or(|limits| used.admits_growth(&limits, growth, iter::empty()))
+        has_quota && used.admits(limits, &AccountUsage::of(growth, false), &[])
     }
 }
 

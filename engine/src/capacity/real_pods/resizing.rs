@@ -10,7 +10,7 @@ use sluice_crds::Admission;
 use super::charge::{reserved, set_usage, shortfalls};
 use super::too_large::{LET_GO, SLOW_TO_STOP};
 use super::{IfTooLarge, RealPodSet, RealPodsState, Running, TooLarge, pair_for, stored_usage};
-use crate::capacity::{Against, TreePosition};
+use crate::capacity::{AccountUsage, Against, TreePosition};
 use crate::model::{Identity, QueueId, Requests, Usage, WorkloadId};
 
 /// What is decided, and not yet stored.
@@ -116,11 +116,9 @@ impl Running<'_> {
         let mut lowered = stored.clone();
         for assignment in &mut lowered.pod_set_assignments {
             let reserved = reserved(record, assignment);
-            let Some(real) = pods.pod_set(&assignment.name).filter(|real| {
-                !real.is_mixed && real.running.pods == reserved.pods && real.stopping.pods == 0
-            }) else {
-                continue;
-            };
+            let real =
+                pods.pod_set(&assignment.name).filter(|it| !it.is_mixed && it.stopping.pods == 0);
+            let Some(real) = real.filter(|it| it.running.pods == reserved.pods) else { continue };
             for (resource, amount) in reserved.amounts().filter(|_| reserved.pods > 0) {
                 let used = real.running.with_pods().find(|(name, _)| *name == &**resource);
                 let used = used.map_or(0, |(_, used)| used);
@@ -162,12 +160,11 @@ impl Running<'_> {
             }
             ledger.usage().fits(node, growth)
         };
-        let same_queue = excesses.iter().filter(|excess| excess.queue == queue);
-        let discounted = same_queue.map(|excess| (&*excess.identity, &excess.usage));
+        let discounted = Vec::from_iter(excesses.iter().filter(|excess| excess.queue == queue));
         let limits = self.catalog.queues[queue].applied_limits(&self.held.identity);
         let used = &capacity.queues[queue].by_submitter;
         fits(Against::Actual)
             && fits(Against::Planned)
-            && limits.is_none_or(|limits| used.admits_growth(&limits, growth, discounted))
+            && used.admits(limits, &AccountUsage::of(growth, false), &discounted)
     }
 }

@@ -29,7 +29,7 @@ impl Running<'_> {
             let template = record.template(&assignment.name);
             template.zip(real.pods.pod_set(&assignment.name)).is_none_or(|(template, pods)| {
                 let reserved = reserved(record, assignment);
-                let declared = Requests::of_pod(template, &self.catalog.settings.resources)
+                let declared = Requests::of_pod(template, &self.catalog.pod_defaults.resources)
                     .scaled_to(reserved.pods);
                 pods.gated.pods == 0
                     && pods.running.beyond(&reserved).amounts().all(|(name, _)| {
@@ -81,9 +81,10 @@ impl Running<'_> {
     /// What the whole pod set will request, and what its template says. It takes `fewest` pods that
     /// are alike to stand for the rest.
     fn sizes(&self, real: &RealPodSet, fewest: i32) -> (Requests, Requests) {
-        let Self { record, catalog, .. } = self;
+        let (record, defaults) = (self.record, &self.catalog.pod_defaults);
         let Some(pod_set) = record.pod_set(&real.name) else { return Default::default() };
-        let one = pod_set.pod.iter().find_map(|it| catalog.estimate(&record.key.namespace, it));
+        let template = pod_set.pod.as_ref().ok();
+        let one = template.and_then(|it| Requests::estimate(defaults, &record.key.namespace, it));
         let (one, seen) = (one.unwrap_or_default(), real.alive());
         let size = if seen.pods >= pod_set.count || (seen.pods >= fewest && !real.is_mixed) {
             seen.scaled_to(pod_set.count)

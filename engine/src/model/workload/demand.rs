@@ -1,27 +1,15 @@
 //! What a waiting Workload asks for, in integers.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use sluice_crds::config::Resources;
 use sluice_crds::{PodSetRequest, ResourceList};
 
-use super::requests::pod_requests;
-use super::transform::transform;
-use super::{LimitRanges, PodSetShape, PodShape, Shape};
+use super::{PodDefaults, PodSetShape, Shape, WorkloadRecord};
 use crate::model::usage::MAX_AMOUNT;
 use crate::model::{
-    Amount, AppliedLimits, FlavorId, FlavorResource, Identity, Interner, Name, Names, ResourceId,
-    Usage, Wait, WorkloadId,
+    Amount, AppliedLimits, FlavorId, FlavorResource, Identity, Interner, Names, ResourceId, Usage,
+    Wait, WorkloadId,
 };
-
-/// What the cluster adds to the pods of one namespace.
-pub(crate) struct Environment<'a> {
-    pub(crate) limit_ranges: Option<&'a LimitRanges>,
-    /// By RuntimeClass.
-    pub(crate) overheads: &'a HashMap<Name, ResourceList>,
-    pub(crate) resources: &'a Resources,
-}
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Demand {
@@ -68,24 +56,28 @@ impl Base {
 
 impl Demand {
     pub(crate) fn new(
-        shape: &Arc<Shape>,
+        record: &WorkloadRecord,
         base: Option<Base>,
         limits: Option<Arc<AppliedLimits>>,
-        environment: &Environment<'_>,
+        defaults: &PodDefaults,
         resources: &mut Interner<ResourceId>,
     ) -> Result<Self, Wait> {
+        let (shape, namespace) = (&record.shape, &*record.key.namespace);
         if let Some(feature) = shape.unsupported {
             return Err(Wait::Unsupported(feature));
         }
         if shape.pod_sets.is_empty() {
             return Err(Wait::Invalid("spec.podSets is empty".into()));
         }
-        let pod_sets = (shape.pod_sets.iter().enumerate())
-            .map(|(index, pod_set)| {
-                PodSetDemand::new(pod_set, environment, resources)
-                    .map_err(|wait| wait.at(&format!("spec.podSets[{index}].template.spec")))
-            })
-            .collect::<Result<_, _>>()?;
+        let mut pod_sets = Vec::with_capacity(shape.pod_sets.len());
+        for (index, pod_set) in shape.pod_sets.iter().enumerate() {
+            let pod = pod_set.pod.as_ref().map_err(|why| Wait::Invalid(why.clone()));
+            let demand = pod
+                .and_then(|pod| defaults.requests(namespace, pod))
+                .and_then(|requests| PodSetDemand::new(pod_set, requests, resources));
+            pod_sets
+                .push(demand.map_err(|it| it.at(&format!("spec.podSets[{index}].template.spec")))?);
+        }
         Ok(Self { shape: shape.clone(), pod_sets, groups: groups(&shape.pod_sets), base, limits })
     }
 
@@ -108,12 +100,11 @@ impl Demand {
 impl PodSetDemand {
     fn new(
         shape: &PodSetShape,
-        environment: &Environment<'_>,
+        mut requests: ResourceList,
         resources: &mut Interner<ResourceId>,
     ) -> Result<Self, Wait> {
-        let pod = shape.pod.as_ref().map_err(|why| Wait::Invalid(why.clone()))?;
         let count = shape.live_count();
-        let mut requests = charged_requests(pod, environment)?;
+
         for (resource, _) in shape.added.amounts() {
             requests.entry(resource.to_string()).or_default();
         }
@@ -137,13 +128,6 @@ impl PodSetDemand {
             (resource, per_pod * count + share)
         })
     }
-}
-
-pub(crate) fn charged_requests(
-    pod: &PodShape,
-    environment: &Environment<'_>,
-) -> Result<ResourceList, Wait> {
-    Ok(transform(pod_requests(pod, environment)?, environment.resources))
 }
 
 fn groups(pod_sets: &[PodSetShape]) -> Vec<Vec<usize>> {

@@ -8,10 +8,8 @@ use sluice_crds::{Quantity, ResourceList};
 
 use crate::model::Name;
 
-#[derive(Debug, Default)]
-pub(crate) struct LimitRanges {
-    by_name: BTreeMap<Name, Vec<LimitRangeItem>>,
-}
+/// By name. No list is empty.
+pub(crate) type LimitRanges = BTreeMap<Name, Vec<LimitRangeItem>>;
 
 /// The rules of every LimitRange for one type, `Container` or `Pod`.
 #[derive(Debug, Default)]
@@ -22,26 +20,12 @@ pub(super) struct Rules {
     max: ResourceList,
 }
 
-impl LimitRanges {
-    /// Returns whether anything changed.
-    pub(crate) fn set(&mut self, name: &Name, items: Vec<LimitRangeItem>) -> bool {
-        let changed = self.by_name.get(name).map_or(&[][..], Vec::as_slice) != items;
-        if items.is_empty() {
-            self.by_name.remove(name);
-        } else {
-            self.by_name.insert(name.clone(), items);
-        }
-        changed
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.by_name.is_empty()
-    }
-
+impl Rules {
     /// The first default by name wins, and so does the tightest bound.
-    pub(super) fn rules(&self, kind: &str) -> Rules {
-        let mut rules = Rules::default();
-        for item in self.by_name.values().flatten().filter(|item| item.type_ == kind) {
+    pub(super) fn of(ranges: Option<&LimitRanges>, kind: &str) -> Self {
+        let mut rules = Self::default();
+        let items = ranges.into_iter().flat_map(BTreeMap::values).flatten();
+        for item in items.filter(|item| item.type_ == kind) {
             merge(&mut rules.default_limits, &item.default, |first, _| first);
             merge(&mut rules.default_requests, &item.default_request, |first, _| first);
             merge(&mut rules.min, &item.min, Ord::max);
@@ -49,9 +33,7 @@ impl LimitRanges {
         }
         rules
     }
-}
 
-impl Rules {
     /// Describes the first of `amounts` that is out of bounds.
     pub(super) fn breach(&self, amounts: &ResourceList) -> Option<String> {
         amounts.iter().find_map(|(resource, amount)| {

@@ -6,15 +6,15 @@ mod limit_range;
 mod pod;
 mod record;
 mod requests;
-mod transform;
 
 pub(crate) use self::deadlines::{
     ADMISSION_CHECK, DEACTIVATED_DUE_TO, PODS_READY_TIMEOUT, WAIT_FOR_RECOVERY, WAIT_FOR_START,
     execution_deadline, pods_ready_deadline, pods_ready_review, queued_since, retention_deadline,
 };
-pub(crate) use self::demand::{Base, Demand, Environment, charged_requests};
-pub(crate) use self::limit_range::{LimitRanges, parsed};
+pub(crate) use self::demand::{Base, Demand};
+pub(crate) use self::limit_range::parsed;
+pub(crate) use self::pod::NodeRequirement;
 pub use self::pod::PodShape;
-pub(crate) use self::pod::{NodeRequirement, PodToleration};
 pub(crate) use self::record::{LeftoverMark, Shape};
 pub use self::record::{PodSetShape, WorkloadRecord};
+pub(crate) use self::requests::{PodDefaults, pod_requests, transform};

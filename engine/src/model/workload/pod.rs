@@ -21,7 +21,7 @@ pub struct PodShape {
     pub(super) overhead: ResourceList,
     pub(super) runtime_class_name: Option<String>,
     #[serde(deserialize_with = "or_default")]
-    pub(super) resource_claims: Vec<ResourceClaim>,
+    pub(crate) resource_claims: Vec<ResourceClaim>,
     #[serde(deserialize_with = "or_default")]
     pub(crate) node_selector: BTreeMap<String, String>,
     #[serde(deserialize_with = "or_default")]
@@ -49,7 +49,7 @@ pub(super) struct Resources {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
-pub(super) struct ResourceClaim {}
+pub(crate) struct ResourceClaim {}
 
 /// A toleration, less the time limit, which plays no part in admission.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -87,10 +87,6 @@ impl PodShape {
             && self.overhead == other.overhead
             && self.runtime_class_name == other.runtime_class_name
             && self.resource_claims == other.resource_claims
-    }
-
-    pub(crate) fn claim_count(&self) -> usize {
-        self.resource_claims.len()
     }
 }
 

@@ -86,7 +86,7 @@ impl WorkloadRecord {
             .collect();
         let claims_devices = |set: &PodSetShape| {
             set.added.get(RESOURCE_CLAIMS) > 0
-                || set.pod.as_ref().is_ok_and(|pod| pod.claim_count() > 0)
+                || set.pod.as_ref().is_ok_and(|pod| !pod.resource_claims.is_empty())
         };
         let unsupported = if spec.pod_sets.iter().any(asks_for_topology) {
             Some("topology-aware scheduling")

@@ -1,19 +1,40 @@
-//! What one pod will request once Kubernetes has applied its defaults.
+//! What one pod will request once Kubernetes has applied its defaults, and what it is charged for that.
 
-use sluice_crds::{Quantity, ResourceList};
+use std::collections::HashMap;
 
-use super::limit_range::Rules;
+use sluice_crds::config::TransformationStrategy;
+use sluice_crds::{Quantity, ResourceList, config};
+
+use super::PodShape;
+use super::limit_range::{LimitRanges, Rules};
 use super::pod::{Container, Resources};
-use super::{Environment, LimitRanges, PodShape};
-use crate::model::Wait;
+use crate::model::{Name, Wait};
 
-pub(super) fn pod_requests(
+/// What the cluster adds to a pod's requests, and how the administrator has them transformed.
+#[derive(Debug, Default)]
+pub(crate) struct PodDefaults {
+    /// By namespace.
+    pub(crate) limit_ranges: HashMap<Name, LimitRanges>,
+    /// By RuntimeClass.
+    pub(crate) overheads: HashMap<Name, ResourceList>,
+    pub(crate) resources: config::Resources,
+}
+
+impl PodDefaults {
+    /// What a pod is charged that is made in the namespace.
+    pub(crate) fn requests(&self, namespace: &str, pod: &PodShape) -> Result<ResourceList, Wait> {
+        let overhead = pod.runtime_class_name.as_deref().and_then(|it| self.overheads.get(it));
+        let requests = pod_requests(pod, self.limit_ranges.get(namespace), overhead)?;
+        Ok(transform(requests, &self.resources))
+    }
+}
+
+pub(crate) fn pod_requests(
     pod: &PodShape,
-    environment: &Environment<'_>,
+    ranges: Option<&LimitRanges>,
+    class_overhead: Option<&ResourceList>,
 ) -> Result<ResourceList, Wait> {
-    let none = LimitRanges::default();
-    let ranges = environment.limit_ranges.unwrap_or(&none);
-    let rules = ranges.rules("Container");
+    let rules = Rules::of(ranges, "Container");
 
     let (mut running, mut peak) = (ResourceList::new(), ResourceList::new());
     for (index, container) in pod.init_containers.iter().enumerate() {
@@ -34,13 +55,12 @@ pub(super) fn pod_requests(
 
     check(&pod.resources, "the pod")?;
     total.extend(pod_level_requests(pod));
-    let class_overhead =
-        pod.runtime_class_name.as_deref().and_then(|class| environment.overheads.get(class));
+
     let overhead = class_overhead.filter(|_| pod.overhead.is_empty()).unwrap_or(&pod.overhead);
     check_not_negative(overhead, "overhead")?;
     add(&mut total, overhead);
 
-    match ranges.rules("Pod").breach(&total) {
+    match Rules::of(ranges, "Pod").breach(&total) {
         Some(breach) => Err(Wait::OutsideLimitRange(format!("the pod: {breach}"))),
         None => Ok(total),
     }
@@ -109,7 +129,7 @@ fn check_not_negative(amounts: &ResourceList, path: &str) -> Result<(), Wait> {
     }
 }
 
-pub(super) fn add(total: &mut ResourceList, amounts: &ResourceList) {
+fn add(total: &mut ResourceList, amounts: &ResourceList) {
     for (resource, amount) in amounts {
         let sum = total.entry(resource.clone());
         sum.and_modify(|sum| *sum = sum.saturating_add(*amount)).or_insert(*amount);
@@ -120,4 +140,26 @@ fn raise(total: &mut ResourceList, amounts: ResourceList) {
     for (resource, amount) in amounts {
         total.entry(resource).and_modify(|most| *most = amount.max(*most)).or_insert(amount);
     }
+}
+
+/// One pass: what a transformation yields is neither transformed again nor excluded.
+pub(crate) fn transform(mut requests: ResourceList, rules: &config::Resources) -> ResourceList {
+    requests.retain(|name, _| {
+        !rules.exclude_resource_prefixes.iter().any(|prefix| name.starts_with(prefix))
+    });
+    let (mut kept, mut generated) = (requests.clone(), ResourceList::new());
+    for rule in &rules.transformations {
+        let Some(&input) = requests.get(&rule.input) else { continue };
+        let multiplier = rule.multiply_by.as_ref().and_then(|name| requests.get(name));
+        let input = multiplier.map_or(input, |&multiplier| input.saturating_mul(multiplier));
+        let outputs =
+            rule.outputs.iter().map(|(name, &factor)| (name.clone(), input.saturating_mul(factor)));
+        add(&mut generated, &outputs.collect());
+        if rule.strategy == TransformationStrategy::Replace {
+            kept.remove(&rule.input);
+        }
+    }
+    generated.values_mut().for_each(|amount| *amount = (*amount).max(Quantity::ZERO));
+    add(&mut kept, &generated);
+    kept
 }

@@ -65,17 +65,15 @@ impl<'a> Search<'a> {
         candidates
     }
 
-    pub(super) fn allows(&self, policy: PreemptionPolicy, holder: &Entry) -> bool {
-        let priority = holder.record.priority;
+    pub(crate) fn allows(&self, policy: PreemptionPolicy, holder: &Entry) -> bool {
+        let order = holder.record.priority.cmp(&self.rank.priority.0);
+        let chain = || self.view.workloads[self.rank.workload].chain;
         match policy {
             PreemptionPolicy::Never => false,
-            PreemptionPolicy::Any => {
-                priority < self.priority || !self.chain.must_outrank(holder.chain)
-            }
-            PreemptionPolicy::LowerPriority => priority < self.priority,
+            PreemptionPolicy::Any => order.is_lt() || !chain().must_outrank(holder.chain),
+            PreemptionPolicy::LowerPriority => order.is_lt(),
             PreemptionPolicy::LowerOrNewerEqualPriority => {
-                priority < self.priority
-                    || (priority == self.priority && holder.record.created > self.queued_since)
+                order.is_lt() || (order.is_eq() && holder.record.created > self.rank.since)
             }
         }
     }
@@ -87,30 +85,22 @@ impl<'a> Search<'a> {
         contested: &[FlavorResource],
     ) -> Option<Candidate<'a>> {
         let entry = &self.view.workloads[id];
+        let held =
+            entry.reservation().filter(|it| contested.iter().any(|&pair| it.usage.has(pair)))?;
         // A slice that has not taken over yet goes when its predecessor does.
-        let reservation = entry
-            .reservation()
-            .filter(|held| held.credit.is_none() && self.predecessor != Some(id))?;
+        let is_slice = held.credit.is_some() || self.predecessor == Some(id);
         // A victim that has not stopped within `HOLD_LIMIT` is not waited for any longer.
-        let is_stuck = reservation
-            .evicted_at
-            .is_some_and(|evicted| after(evicted, HOLD_LIMIT) <= self.view.now);
-        if reservation.is_leftover && reservation.evicted_at.is_none() {
-            return None;
-        }
-        let is_relevant = contested.iter().any(|&pair| reservation.usage.has(pair));
-        (is_relevant
-            && !is_stuck
-            && !self.view.is_handing_over(entry)
-            && entry.promised_to.is_none())
-        .then(|| Candidate {
+        let can_go =
+            held.evicted_at.map_or(!held.is_leftover, |at| after(at, HOLD_LIMIT) > self.view.now);
+        let is_taken = entry.promised_to.is_some() || self.view.is_handing_over(entry);
+        (can_go && !is_slice && !is_taken).then(|| Candidate {
             workload: id,
             node,
-            usage: &reservation.usage,
+            usage: &held.usage,
             priority: entry.record.priority,
-            is_evicted: reservation.evicted_at.is_some(),
+            is_evicted: held.evicted_at.is_some(),
             local_queue: entry.local_queue,
-            reserved_at: reservation.since,
+            reserved_at: held.since,
             uid: &entry.record.uid,
         })
     }

@@ -2,9 +2,9 @@
 
 use sluice_crds::BorrowWithinCohortPolicy;
 
-use super::Search;
 use super::candidates::Candidate;
-use super::victims::{Fit, Victims};
+use super::victims::Fit;
+use super::{Search, Victims};
 use crate::model::QuotaNodeId;
 use crate::queueing::Reason;
 
@@ -80,7 +80,7 @@ fn targets<'a>(
     let policy = &search.config.spec.preemption.borrow_within_cohort;
     let outranks = |priority: i32| {
         policy.policy != BorrowWithinCohortPolicy::Never
-            && priority < search.priority
+            && priority < search.rank.priority.0
             && policy.max_priority_threshold.is_none_or(|threshold| priority <= threshold)
     };
     let target = |&candidate: &Candidate<'a>| {

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, VecDeque};
 
 use sluice_crds::config::PreemptionStrategy;
 
+use super::Victims;
 use super::candidates::Candidate;
-use super::victims::{Fit, Victims};
+use super::victims::Fit;
 use crate::capacity::Share;
 use crate::model::QuotaNodeId;
 use crate::queueing::Reason;
@@ -22,9 +23,8 @@ pub(super) fn search<'a>(
 ) -> bool {
     let Some((&first, rest)) = strategies.split_first() else { return false };
     let mut pools = CandidatesByQueue::new();
-    let (evicted, running): (Vec<&Candidate<'a>>, Vec<_>) =
-        candidates.iter().partition(|candidate| candidate.is_evicted);
-    for &candidate in evicted.into_iter().chain(running) {
+    let evicted = candidates.iter().filter(|candidate| candidate.is_evicted);
+    for &candidate in evicted.chain(candidates.iter().filter(|candidate| !candidate.is_evicted)) {
         pools.entry(candidate.node).or_default().push_back(candidate);
     }
     let mut spared = CandidatesByQueue::new();
@@ -110,8 +110,7 @@ fn pick(victims: &mut Victims<'_>, pools: &CandidatesByQueue<'_>) -> Option<Quot
     victims.trial.supposing(preemptor, victims.request, 1, |ledger| {
         let tree = ledger.tree();
         let may_take_from = |node: QuotaNodeId| {
-            tree.path(preemptor).any(|ours| ours == node)
-                || tree.pairs().any(|pair| ledger.borrows(node, pair))
+            tree.is_within(preemptor, node) || tree.pairs().any(|pair| ledger.borrows(node, pair))
         };
         let eligible = pools.iter().filter(|&(&queue, _)| tree.path(queue).all(may_take_from));
         let mut offers: Vec<_> =

@@ -3,27 +3,22 @@
 mod candidates;
 mod classic;
 mod fair;
-mod protection;
 mod victims;
 
-use jiff::Timestamp;
 use sluice_crds::{BorrowWithinCohortPolicy, PreemptionPolicy};
 
-pub(crate) use self::protection::HeldQuota;
 use self::victims::Victims;
 use crate::capacity::Trial;
 use crate::catalog::QueueConfig;
 use crate::model::{FlavorResource, QuotaNodeId, Usage, WorkloadId};
-use crate::queueing::{Chain, Victim, View};
+use crate::queueing::{Rank, Victim, View};
 
 /// A waiting Workload, and every Workload that it might evict.
 pub(crate) struct Search<'a> {
     pub(crate) view: View<'a>,
     pub(crate) config: &'a QueueConfig,
     pub(crate) node: QuotaNodeId,
-    pub(crate) priority: i32,
-    pub(crate) queued_since: Timestamp,
-    pub(crate) chain: Chain,
+    pub(crate) rank: &'a Rank,
 
     /// A slice gains nothing by evicting what it builds on.
     pub(crate) predecessor: Option<WorkloadId>,

@@ -6,8 +6,7 @@ use sluice_crds::{
     DelayedTopologyRequestState, keys,
 };
 
-use super::draft::Draft;
-use super::{Event, Urgency};
+use super::{Draft, Event, Urgency};
 use crate::model::{ADMISSION_CHECK, QueueId, after, seconds, whole_seconds};
 
 impl Draft<'_> {

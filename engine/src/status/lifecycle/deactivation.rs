@@ -5,8 +5,7 @@
 
 use sluice_crds::keys;
 
-use super::draft::Draft;
-use super::{Event, Urgency};
+use super::{Draft, Event, Urgency};
 use crate::model::execution_deadline;
 
 pub(super) const DEACTIVATED: &str = "Deactivated";

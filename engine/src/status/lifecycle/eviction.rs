@@ -7,9 +7,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use sluice_crds::{StopPolicy, WorkloadSchedulingStatsEviction, keys};
 
 use super::deactivation::DEACTIVATED;
-use super::draft::Draft;
 use super::stop_policy::{CLUSTER_QUEUE_STOPPED, LOCAL_QUEUE_STOPPED};
-use super::{Event, OwnerReport, Urgency};
+use super::{Draft, Event, OwnerReport, Urgency};
 use crate::capacity::PODS_TOO_LARGE;
 use crate::model::{ADMISSION_CHECK, DEACTIVATED_DUE_TO, PODS_READY_TIMEOUT, after, whole_seconds};
 

@@ -5,8 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use sluice_crds::config::RequeuingStrategy;
 use sluice_crds::{RequeueState, keys};
 
-use super::Urgency;
-use super::draft::Draft;
+use super::{Draft, Urgency};
 use crate::model::{
     PODS_READY_TIMEOUT, WAIT_FOR_RECOVERY, WAIT_FOR_START, after, pods_ready_deadline, seconds,
     whole_seconds,

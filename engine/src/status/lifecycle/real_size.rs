@@ -2,8 +2,7 @@
 
 use sluice_crds::keys;
 
-use super::draft::Draft;
-use super::{Event, Urgency};
+use super::{Draft, Event, Urgency};
 use crate::capacity::{PODS_TOO_LARGE, SizeVerdict};
 use crate::model::{AddedRequests, PodSetShape};
 use crate::queueing::Entry;

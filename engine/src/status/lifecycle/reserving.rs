@@ -2,9 +2,9 @@
 
 use sluice_crds::keys;
 
-use super::draft::Draft;
-use super::{Event, OwnerReport, Urgency};
+use super::{Draft, Event, OwnerReport, Urgency};
 use crate::model::{Grant, QueueId};
+use crate::queueing::RefusedWrite;
 
 const NO_RESERVATION: &str = "The workload has no reservation";
 
@@ -51,7 +51,7 @@ impl Draft<'_> {
     }
 
     pub(super) fn withdraw(&mut self) {
-        if let Some(message) = self.entry.refused_start() {
+        if let Some(message) = self.entry.refused(RefusedWrite::Start) {
             return self.unreserve("Pending", message);
         }
         let message = "A reservation that this operator did not make was withdrawn, because it does not fit the quota or its submitter's limits";
@@ -64,7 +64,7 @@ impl Draft<'_> {
     pub(super) fn retry_release(&mut self, owner: &OwnerReport) {
         let has_its_own =
             self.true_condition(keys::EVICTED).is_some() || owner.on_hold == Some(true);
-        if let Some(message) = self.entry.refused_release().filter(|_| !has_its_own) {
+        if let Some(message) = self.entry.refused(RefusedWrite::Release).filter(|_| !has_its_own) {
             self.unreserve("Pending", message);
         }
     }

@@ -2,7 +2,7 @@
 
 use sluice_crds::{StopPolicy, keys};
 
-use super::draft::Draft;
+use super::Draft;
 use crate::model::{QueueId, Wait};
 
 pub(super) const CLUSTER_QUEUE_STOPPED: &str = "ClusterQueueStopped";

@@ -2,10 +2,8 @@
 
 use sluice_crds::keys;
 
-use super::Event;
-use super::draft::Draft;
+use super::{Draft, Event};
 use crate::model::{GATED, same_message, shortened};
-use crate::queueing::QueueState;
 
 impl Draft<'_> {
     pub(super) fn report_if_ungated(&mut self) {
@@ -30,9 +28,7 @@ impl Draft<'_> {
             self.status.admission = None;
             self.set(keys::QUOTA_RESERVED, false, reason, message);
         }
-        if let QueueState::Waiting { queue, class, .. } = self.entry.queue_state
-            && let Ok(demand) = &self.view.queues[queue].pending_queue.class(class).demand
-        {
+        if let Some((_, _, demand)) = self.view.waiting(self.entry) {
             self.status.resource_requests = demand.totals(&self.catalog.names);
         }
     }
