@@ -155,7 +155,7 @@ mod tests {
         let nodes = rows.map(|(parent, nominal, borrowing_limit, lending_limit, _)| QuotaNode {
             name: "".into(),
             parent: parent.map(QuotaNodeId::from_index),
-            children: Vec::new(),
+
             queue: None,
             quotas: vec![(cpu(), Quota { nominal, borrowing_limit, lending_limit })],
             weight: 1.0,

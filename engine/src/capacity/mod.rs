@@ -14,6 +14,7 @@ mod tree;
 mod trial;
 
 use std::collections::HashMap;
+use std::iter;
 use std::sync::Arc;
 
 pub(crate) use self::accounts::AccountUsage;
@@ -32,7 +33,7 @@ pub(crate) use self::tree::QuotaTree;
 pub(crate) use self::trial::Trial;
 use crate::catalog::QuotaNode;
 use crate::model::{
-    Grant, Identity, LocalQueueId, Name, QueueId, QuotaNodeId, SideTable, Table, Tally, TreeId,
+    Amount, Grant, Identity, LocalQueueId, Name, QueueId, QuotaNodeId, SideTable, Table, TreeId,
     Usage,
 };
 
@@ -67,6 +68,13 @@ struct QueueUsage {
 pub(crate) struct Totals {
     pub(crate) reserved: Tally,
     pub(crate) admitted: Tally,
+}
+
+/// The running total over a set of Workloads.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tally {
+    pub(crate) count: i32,
+    pub(crate) usage: Usage,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -212,11 +220,12 @@ impl Capacity {
 
     fn charge(&mut self, held: &Reservation, local: LocalQueueId, is_promised: bool, sign: i32) {
         let queue = &mut self.queues[held.queue];
-        let count = if held.is_leftover { 0 } else { sign };
-        for totals in [&mut queue.totals, &mut self.local_queues[local]] {
-            totals.reserved.apply(&held.usage, sign, count);
-            if held.admitted {
-                totals.admitted.apply(&held.usage, sign, count);
+        for Totals { reserved, admitted } in [&mut queue.totals, &mut self.local_queues[local]] {
+            for Tally { count, usage } in
+                iter::once(reserved).chain(held.admitted.then_some(admitted))
+            {
+                *count += if held.is_leftover { 0 } else { sign };
+                held.usage.iter().for_each(|(pair, it)| usage.add(pair, it * Amount::from(sign)));
             }
         }
         if let Some(TreePosition { tree, node }) = queue.position {

@@ -1,6 +1,5 @@
 //! The parent of each cohort and ClusterQueue, by name. Trees are built from this when their configuration changes.
 
-use std::collections::{BTreeSet, HashMap};
 use std::iter;
 
 use indexmap::IndexSet;
@@ -21,7 +20,6 @@ pub(crate) struct Quota {
 pub(crate) struct QuotaNode {
     pub(crate) name: Name,
     pub(crate) parent: Option<QuotaNodeId>,
-    pub(crate) children: Vec<QuotaNodeId>,
     /// Set on ClusterQueues, which are the leaves.
     pub(crate) queue: Option<QueueId>,
     pub(crate) quotas: Vec<(FlavorResource, Quota)>,
@@ -34,13 +32,6 @@ pub(crate) struct NodeConfig {
     pub(crate) parent: Option<Name>,
     pub(crate) quotas: Vec<(FlavorResource, Quota)>,
     pub(crate) weight: f64,
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Forest {
-    /// A cohort that is only named has no entry here, and so no quota and no parent.
-    pub(crate) cohorts: HashMap<Name, NodeConfig>,
-    children: HashMap<Name, BTreeSet<Child>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,16 +64,7 @@ impl NodeConfig {
     }
 }
 
-impl Forest {
-    pub(crate) fn set_cohort(&mut self, name: &Name, config: Option<NodeConfig>) {
-        let to = config.as_ref().and_then(|config| config.parent.clone());
-        let old = match config {
-            Some(config) => self.cohorts.insert(name.clone(), config),
-            None => self.cohorts.remove(name),
-        };
-        self.move_child(Child::Cohort(name.clone()), old.and_then(|old| old.parent), to);
-    }
-
+impl Catalog {
     pub(crate) fn move_child(&mut self, child: Child, from: Option<Name>, to: Option<Name>) {
         if let Some(from) = from
             && self.children.get_mut(&from).is_some_and(|all| all.remove(&child) && all.is_empty())
@@ -93,13 +75,11 @@ impl Forest {
             self.children.entry(to).or_default().insert(child);
         }
     }
-}
 
-impl Catalog {
     /// Lays out the whole tree that the ClusterQueue belongs to. The error has the cohorts of the cycle
     /// that it is under, in order, starting with the first by name.
     pub(crate) fn layout(&self, queue: QueueId) -> Result<Vec<QuotaNode>, Vec<Name>> {
-        let parent = |name: &&Name| self.forest.cohorts.get(*name)?.parent.as_ref();
+        let parent = |name: &&Name| self.cohorts.get(*name)?.parent.as_ref();
         let mut path = IndexSet::new();
         for cohort in iter::successors(self.queues[queue].cohort(), parent) {
             if let (start, false) = path.insert_full(cohort) {
@@ -112,13 +92,9 @@ impl Catalog {
         let root = path.pop().map_or(Child::Queue(queue), |top| Child::Cohort(top.clone()));
         let (mut nodes, mut next) = (vec![self.node(&root, None)], 0);
         while let Some(QuotaNode { name, queue, .. }) = nodes.get(next) {
-            for child in
-                self.forest.children.get(name).filter(|_| queue.is_none()).into_iter().flatten()
-            {
-                let id = QuotaNodeId::from_index(nodes.len());
-                nodes[next].children.push(id);
-                nodes.push(self.node(child, Some(QuotaNodeId::from_index(next))));
-            }
+            let children = self.children.get(name).filter(|_| queue.is_none());
+            let parent = Some(QuotaNodeId::from_index(next));
+            nodes.extend(children.into_iter().flatten().map(|child| self.node(child, parent)));
             next += 1;
         }
         Ok(nodes)
@@ -130,10 +106,10 @@ impl Catalog {
                 let Queue { name, config, .. } = &self.queues[*id];
                 (name, Some(*id), config.as_ref().map(|config| &config.node))
             }
-            Child::Cohort(name) => (name, None, self.forest.cohorts.get(name)),
+            Child::Cohort(name) => (name, None, self.cohorts.get(name)),
         };
         let (quotas, weight) =
             declared.map_or((Vec::new(), 1.0), |it| (it.quotas.clone(), it.weight));
-        QuotaNode { name: name.clone(), parent, children: Vec::new(), queue, quotas, weight }
+        QuotaNode { name: name.clone(), parent, queue, quotas, weight }
     }
 }

@@ -6,13 +6,12 @@ mod inactive;
 mod policy;
 mod queue;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use sluice_crds::config::Configuration;
 use sluice_crds::{AdmissionCheck, ResourceFlavorSpec, StopPolicy, keys};
 
 pub(crate) use self::flavor::flavor_mismatch;
-use self::forest::Forest;
 pub(crate) use self::forest::{Child, NodeConfig, Quota, QuotaNode};
 pub(crate) use self::inactive::Inactive;
 pub(crate) use self::policy::Policy;
@@ -28,7 +27,10 @@ pub(crate) struct Catalog {
     pub(crate) names: Names,
     pub(crate) queues: Table<Name, QueueId, Queue>,
     pub(crate) local_queues: Table<ObjectKey, LocalQueueId, LocalQueue>,
-    pub(crate) forest: Forest,
+    /// A cohort that is only named has no entry here, and so no quota and no parent.
+    pub(crate) cohorts: HashMap<Name, NodeConfig>,
+    /// By cohort.
+    children: HashMap<Name, BTreeSet<Child>>,
     pub(crate) flavors: HashMap<FlavorId, ResourceFlavorSpec>,
     pub(crate) namespace_labels: HashMap<Name, BTreeMap<String, String>>,
     pub(crate) checks: HashMap<Name, Check>,

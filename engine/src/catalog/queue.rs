@@ -33,7 +33,6 @@ pub(crate) struct QueueConfig {
     pub(crate) deleting: bool,
     /// What the webhook would have said, had it seen the queue.
     pub(crate) invalid: Option<String>,
-
     /// An absent selector selects no namespace.
     pub(crate) namespaces: Option<Selector>,
     pub(crate) groups: Vec<Group>,

@@ -18,7 +18,6 @@ use self::obstacles::ObstacleView;
 pub(crate) use self::overview::quota_trees;
 pub use self::overview::{QuotaNodeView, QuotaRow};
 pub use self::status::State;
-use crate::capacity::Capacity;
 use crate::catalog::Catalog;
 use crate::model::{ObjectKey, QueueId, Wait, WorkloadId, WorkloadRecord, same_message};
 use crate::queueing::{Entry, QueueState, Queueing, View, preemptor_uid};
@@ -74,10 +73,10 @@ impl Explanation {
 }
 
 /// What an explanation is worked out from.
-pub(super) struct Explainer<'a> {
+struct Explainer<'a> {
+    queueing: &'a Queueing,
     view: View<'a>,
     catalog: &'a Catalog,
-    capacity: &'a Capacity,
     name: Namer<'a>,
 }
 
@@ -93,8 +92,8 @@ pub(crate) fn explain(
         None | Some(Wait::Limited(_) | Wait::Preempting(_)) => None,
         Some(_) => diagnose(queueing, id),
     };
-    let (view, capacity) = (queueing.view(), queueing.capacity());
-    Some(Explainer { view, catalog: view.catalog, capacity, name }.explain(id, diagnosis))
+    let view = queueing.view();
+    Some(Explainer { queueing, view, catalog: view.catalog, name }.explain(id, diagnosis))
 }
 
 impl Explainer<'_> {
@@ -152,17 +151,18 @@ impl Explainer<'_> {
         let QueueState::Waiting { queue, .. } = entry.queue_state else {
             return Vec::from_iter(self.view.predecessor(entry).map(|(id, _)| id));
         };
-        let tree = self.capacity.position(queue).map(|position| position.tree);
+        let capacity = self.queueing.capacity();
+        let tree = capacity.position(queue).map(|position| position.tree);
         let View { workloads, queues, .. } = self.view;
         let neighbours =
-            tree.iter().flat_map(|&it| self.capacity.tree(it).queues()).map(|(_, id)| &queues[id]);
+            tree.iter().flat_map(|&it| capacity.tree(it).queues()).map(|(_, id)| &queues[id]);
         let head_of = |id: QueueId| Some(queues[id].pending_queue.blocked_head()?.1.workload);
         let is_stopping =
             |id: &WorkloadId| workloads.get(*id).and_then(Entry::evicted_at).is_some();
         match wait {
             Wait::Behind(_) => Vec::from_iter(head_of(queue)),
             Wait::QuotaClaimed => {
-                let claims = tree.iter().flat_map(|&it| self.view.worklist(it).claims.keys());
+                let claims = tree.iter().flat_map(|&it| self.queueing.claims(it).keys());
                 claims.filter_map(|&id| head_of(id)).collect()
             }
             Wait::Preempting(_) => {

@@ -83,7 +83,7 @@ impl Explainer<'_> {
 
     /// Describes the obstacle, and what would remove it.
     fn obstruction(&self, position: TreePosition, cause: &Cause) -> (ObstacleView, String) {
-        let ledger = self.capacity.usage(position.tree, Against::Planned);
+        let ledger = self.queueing.capacity().usage(position.tree, Against::Planned);
         let queue = &ledger.tree().node(position.node).name;
         let (flavor, resource) = match cause.obstacle {
             Obstacle::NotCovered(resource) => (None, Some(resource)),

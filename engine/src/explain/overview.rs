@@ -84,8 +84,8 @@ fn quota_node(state: &Queueing, ledger: &TreeUsage, id: QuotaNodeId) -> QuotaNod
     if let Some(queue) = node.queue {
         return QuotaNodeView { resources, ..queue_node(state.view(), queue) };
     }
-    let mut children: Vec<_> =
-        node.children.iter().map(|&it| quota_node(state, ledger, it)).collect();
+    let children = tree.nodes().filter(|(_, child)| child.parent == Some(id));
+    let mut children: Vec<_> = children.map(|(it, _)| quota_node(state, ledger, it)).collect();
     children.sort_by(|a, b| a.name.cmp(&b.name));
     let waiting = children.iter().map(|child| child.waiting).fold(0, i32::saturating_add);
     let name = node.name.to_string();

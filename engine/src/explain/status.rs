@@ -5,7 +5,7 @@ use serde::Serialize;
 use sluice_crds::{CheckState, keys};
 
 use super::Explanation;
-use crate::model::{ON_HOLD, WorkloadRecord, false_condition};
+use crate::model::{ON_HOLD, ObjectKey, WorkloadRecord, false_condition};
 use crate::queueing::preemptor_uid;
 
 /// The states that kueuectl shows.
@@ -26,7 +26,7 @@ impl WorkloadRecord {
     pub fn state(&self) -> State {
         if self.is_finished() {
             State::Finished
-        } else if self.true_condition(keys::ADMITTED).is_some() {
+        } else if self.is_true(keys::ADMITTED) {
             State::Admitted
         } else if self.reservation().is_some() {
             State::QuotaReserved
@@ -36,16 +36,9 @@ impl WorkloadRecord {
     }
 }
 
-/// A cause, its message and what would end it.
-type StatusReason = (Option<&'static str>, String, Option<String>);
-
 impl Explanation {
     pub fn of_status(record: &WorkloadRecord) -> Self {
-        let (cause, reason, remedy) = match status_reason(record) {
-            Some((cause, reason, remedy)) => (cause, Some(reason), remedy),
-            None => (None, None, None),
-        };
-        let preempted_by = preemption(record, None);
+        let failing = record.true_condition(keys::PODS_FAILING);
         Self {
             workload: record.key.name.to_string(),
             state: record.state(),
@@ -53,14 +46,9 @@ impl Explanation {
             local_queue: record.queue_name.to_string(),
             cluster_queue: record.reservation().and_then(|it| it.cluster_queue.clone()),
             priority: record.priority,
-            cause,
-            reason,
-            preempted_by,
-            pods_failing: record
-                .true_condition(keys::PODS_FAILING)
-                .map(|it| format!("{}: {}", it.reason, it.message)),
-            remedies: Vec::from_iter(remedy),
-            ..Self::default()
+            preempted_by: preemption(record, None),
+            pods_failing: failing.map(|it| format!("{}: {}", it.reason, it.message)),
+            ..status_reason(record)
         }
     }
 
@@ -90,65 +78,51 @@ pub(super) fn preemption(record: &WorkloadRecord, name: Option<String>) -> Optio
         format!("the Workload with the UID {}", preemptor_uid(message).unwrap_or("unknown"))
     });
     let why = message.split_once(") due to ").map_or(&**message, |(_, why)| why);
-    Some(format!(
-        "{name} at {}, for {}",
-        last_transition_time.0,
-        why.split(';').next().unwrap_or(why)
-    ))
+    let why = why.split(';').next().unwrap_or(why);
+    Some(format!("{name} at {}, for {why}", last_transition_time.0))
 }
 
-fn status_reason(record: &WorkloadRecord) -> Option<StatusReason> {
-    let conditions = &record.status.conditions;
+/// An explanation with nothing but a cause, its message and what would end it.
+fn status_reason(record: &WorkloadRecord) -> Explanation {
     let evicted = record.true_condition(keys::EVICTED);
-    if let Some(finished) = record.true_condition(keys::FINISHED) {
+    let (cause, why, remedy) = if let Some(finished) = record.true_condition(keys::FINISHED) {
         let text = format!("{}: {}", finished.reason, finished.message);
-        return Some((None, text.trim_end_matches([':', ' ']).to_owned(), None));
-    }
-    if !record.active {
+        (None, text.trim_end_matches([':', ' ']).to_owned(), None)
+    } else if !record.active {
         let why = evicted.filter(|it| it.reason.starts_with("Deactivated"));
         let why = why.map_or("The workload is deactivated", |it| &it.message);
-        let resume =
-            format!("sluice resume workload {} -n {}", record.key.name, record.key.namespace);
-        return Some((Some("Deactivated"), why.to_owned(), Some(resume)));
-    }
-    match (record.state(), evicted) {
-        (State::Admitted | State::QuotaReserved, Some(evicted)) => {
-            let why = format!("Evicted ({}), and its pods are stopping", evicted.reason);
-            return Some((Some("Evicted"), why, None));
-        }
-        (State::Admitted, None) => return None,
-        (State::QuotaReserved, None) => return Some(pending_checks(record)),
-        _ => {}
-    }
-    if record.is_on_hold() {
-        let remedy = "scale it up".to_owned();
-        return Some((Some(ON_HOLD), "Its owner is scaled to zero".to_owned(), Some(remedy)));
-    }
-    if let Some(lacking) = record.true_condition(keys::WAITING_FOR_REPLACEMENT_PODS) {
+        let ObjectKey { name, namespace } = &record.key;
+        let resume = format!("sluice resume workload {name} -n {namespace}");
+        (Some("Deactivated"), why.to_owned(), Some(resume))
+    } else if let Some(evicted) = evicted.filter(|_| record.state() != State::Pending) {
+        (Some("Evicted"), format!("Evicted ({}), and its pods are stopping", evicted.reason), None)
+    } else if record.state() == State::Admitted {
+        return Explanation::default();
+    } else if record.state() == State::QuotaReserved {
+        let remedy = "the controller of each check must set it to Ready".to_owned();
+        (Some("AdmissionChecks"), pending_checks(record), Some(remedy))
+    } else if record.is_on_hold() {
+        (Some(ON_HOLD), "Its owner is scaled to zero".to_owned(), Some("scale it up".to_owned()))
+    } else if let Some(lacking) = record.true_condition(keys::WAITING_FOR_REPLACEMENT_PODS) {
+        let why = format!("Its group lacks pods: {}", lacking.message);
         let remedy = "create the pods that the group lacks".to_owned();
-        return Some((
-            Some("WaitingForReplacementPods"),
-            format!("Its group lacks pods: {}", lacking.message),
-            Some(remedy),
-        ));
-    }
-    if let Some(due) = record.requeue_at() {
+        (Some("WaitingForReplacementPods"), why, Some(remedy))
+    } else if let Some(due) = record.requeue_at() {
         let why = evicted.map_or("an admission check asked for it", |it| &it.message);
-        return Some((Some("Backoff"), format!("Out of line until {due}: {why}"), None));
-    }
-    let why = false_condition(conditions, keys::QUOTA_RESERVED)
-        .map_or("Sluice has not yet said why it waits", |it| &it.message);
-    Some((None, why.to_owned(), None))
+        (Some("Backoff"), format!("Out of line until {due}: {why}"), None)
+    } else {
+        let stored = false_condition(&record.status.conditions, keys::QUOTA_RESERVED);
+        let why = stored.map_or("Sluice has not yet said why it waits", |it| &it.message);
+        (None, why.to_owned(), None)
+    };
+    Explanation { cause, reason: Some(why), remedies: Vec::from_iter(remedy), ..Default::default() }
 }
 
-fn pending_checks(record: &WorkloadRecord) -> StatusReason {
+fn pending_checks(record: &WorkloadRecord) -> String {
     let open = record.status.admission_checks.iter().filter(|it| it.state != CheckState::Ready);
-    let open: Vec<_> = open
-        .map(|check| match check.message.as_str() {
-            "" => format!("{} is {:?}", check.name, check.state),
-            message => format!("{} is {:?} ({message})", check.name, check.state),
-        })
-        .collect();
-    let why = format!("Waiting for admission checks: {}", open.join(", "));
-    (Some("AdmissionChecks"), why, Some("the controller of each check must set it to Ready".into()))
+    let open = open.map(|check| match check.message.as_str() {
+        "" => format!("{} is {:?}", check.name, check.state),
+        message => format!("{} is {:?} ({message})", check.name, check.state),
+    });
+    format!("Waiting for admission checks: {}", Vec::from_iter(open).join(", "))
 }

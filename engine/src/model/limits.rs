@@ -20,7 +20,7 @@ pub(crate) enum Account {
 pub(crate) struct Identity {
     pub(crate) submitter: Submitter,
     /// False where the namespace stands in for a submitter that is not known.
-    pub(crate) is_stamped: bool,
+    pub(super) is_stamped: bool,
     /// The user's account, then each group's once, by name.
     pub(crate) accounts: Vec<Account>,
 }

@@ -28,13 +28,12 @@ pub use self::pool::Pool;
 pub use self::requests::{AddedRequests, Requests};
 pub(crate) use self::requests::{PODS, RESOURCE_CLAIMS};
 pub(crate) use self::settings::{Settings, after, seconds};
-pub(crate) use self::usage::{Amount, FlavorResource, Tally, Usage, stored_amount};
+pub(crate) use self::usage::{Amount, FlavorResource, Usage, stored_amount};
 pub(crate) use self::wait::{
     Cause, DEVICE_CLAIMS, GATED, Mismatch, ON_HOLD, Obstacle, Wait, same_message,
 };
 pub(crate) use self::workload::{
     ADMISSION_CHECK, Base, DEACTIVATED_DUE_TO, Demand, LeftoverMark, NodeRequirement,
-    PODS_READY_TIMEOUT, PodDefaults, Shape, WAIT_FOR_RECOVERY, WAIT_FOR_START, execution_deadline,
-    parsed, pods_ready_deadline, pods_ready_review, queued_since, retention_deadline,
+    PODS_READY_TIMEOUT, PodDefaults, Shape, WAIT_FOR_RECOVERY, WAIT_FOR_START, parsed,
 };
 pub use self::workload::{PodSetShape, PodShape, WorkloadRecord};

@@ -16,7 +16,7 @@ pub(crate) struct Settings {
     pub(crate) skips_reassignment_of_pods: bool,
     /// Pods may use a resource that their queue does not cover.
     pub(crate) ignores_uncovered: bool,
-    pub(crate) retention: WorkloadRetention,
+    pub(super) retention: WorkloadRetention,
 }
 
 impl Settings {

@@ -77,20 +77,3 @@ impl FromIterator<(FlavorResource, Amount)> for Usage {
         usage
     }
 }
-
-/// The running total over a set of Workloads.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Tally {
-    pub(crate) count: i32,
-    pub(crate) usage: Usage,
-}
-
-impl Tally {
-    /// Counts a usage in (`sign` 1) or out (`sign` -1), and adds `workloads` to the count.
-    pub(crate) fn apply(&mut self, usage: &Usage, sign: i32, workloads: i32) {
-        self.count += workloads;
-        for (pair, amount) in usage.iter() {
-            self.usage.add(pair, amount * Amount::from(sign));
-        }
-    }
-}

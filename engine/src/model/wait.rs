@@ -170,13 +170,11 @@ impl Wait {
 
 impl Cause {
     pub(crate) fn same_cause(&self, other: &Self) -> bool {
-        self.pod_set == other.pod_set
-            && match (&self.obstacle, &other.obstacle) {
-                (Obstacle::Short { pair: ours, .. }, Obstacle::Short { pair: theirs, .. }) => {
-                    ours == theirs
-                }
-                (ours, theirs) => ours == theirs,
-            }
+        let same_obstacle = match (&self.obstacle, &other.obstacle) {
+            (Obstacle::Short { pair: a, .. }, Obstacle::Short { pair: b, .. }) => a == b,
+            (a, b) => a == b,
+        };
+        self.pod_set == other.pod_set && same_obstacle
     }
 }
 

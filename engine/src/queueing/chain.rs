@@ -15,11 +15,11 @@ pub(crate) struct Chain(u8);
 
 impl Chain {
     /// The chain of this Workload's victims.
-    pub(crate) fn extended(self) -> Self {
+    pub(super) fn extended(self) -> Self {
         Self(self.0.saturating_add(1))
     }
 
-    pub(crate) fn is_too_long(self) -> bool {
+    pub(super) fn is_too_long(self) -> bool {
         self.0 >= LONGEST
     }
 

@@ -53,7 +53,7 @@ impl Consumption {
 
 impl Queueing {
     /// Samples every LocalQueue, once per interval.
-    pub(crate) fn sample_consumption(&mut self) {
+    pub(super) fn sample_consumption(&mut self) {
         let Some(policy) = &self.catalog.settings.admission_fair_sharing else { return };
         if self.next_sample.is_some_and(|due| due > self.now) {
             return;
@@ -68,7 +68,7 @@ impl Queueing {
 
     /// Samples the LocalQueue, and charges it up front for `admitted`, so that one queue cannot fill
     /// the ClusterQueue between two samples.
-    pub(crate) fn consume(&mut self, id: LocalQueueId, admitted: &Usage) {
+    pub(super) fn consume(&mut self, id: LocalQueueId, admitted: &Usage) {
         let Some(policy) = &self.catalog.settings.admission_fair_sharing else { return };
         let (consumption, names) = (&mut self.local_queues[id].consumption, &self.catalog.names);
         let in_use = units(&self.capacity.local_totals(id).admitted.usage, names);
@@ -80,7 +80,7 @@ impl Queueing {
     }
 
     /// Tells the pending queue how much the LocalQueue has used, counting reservations that await admission.
-    pub(crate) fn rank_local_queue(&mut self, id: LocalQueueId) {
+    pub(super) fn rank_local_queue(&mut self, id: LocalQueueId) {
         let Some(policy) = &self.catalog.settings.admission_fair_sharing else { return };
         let Some(config) = self.catalog.local_queues[id].config else { return };
         let consumption = &mut self.local_queues[id].consumption;

@@ -1,8 +1,10 @@
-//! What the scheduler may change, besides the holds of `hold.rs`.
+//! The scheduler's access to admissions, claims, worklists and verdicts.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{PendingQueue, QueueState, Queueing, Worklist};
 use crate::capacity::{Reservation, ReservationPhase, TreePosition};
-use crate::model::{Grant, QueueId, TreeId, Usage, WorkloadId, whole_seconds};
+use crate::model::{Assignment, ClassId, Grant, QueueId, TreeId, Usage, WorkloadId, whole_seconds};
 
 impl Queueing {
     /// Charges an admission at once, ahead of its write.
@@ -12,7 +14,9 @@ impl Queueing {
         let reservation = Reservation::new(queue, &self.workloads[id].record, since, phase);
         self.move_to(id, QueueState::Reserved(self.charge_net(id, reservation, full)));
         self.touched.decided.push_back(id);
-        self.readiness.served(tree);
+        if !self.readiness.served.insert(tree) {
+            self.readiness.served = BTreeSet::from([tree]);
+        }
     }
 
     pub(crate) fn claim(&mut self, position: TreePosition, usage: Usage) {
@@ -25,6 +29,10 @@ impl Queueing {
 
     pub(crate) fn worklist(&mut self, tree: TreeId) -> &mut Worklist {
         &mut self.trees.worklists[tree]
+    }
+
+    pub(crate) fn claims(&self, tree: TreeId) -> &BTreeMap<QueueId, (ClassId, Assignment)> {
+        &self.trees.worklists[tree].claims
     }
 
     /// For verdicts. Only a transition can add or remove a Workload.

@@ -10,7 +10,7 @@ use sluice_crds::{StopPolicy, keys};
 use super::pending_queue::ClassKey;
 use super::{Entry, QueueState, Queueing, Rank, View};
 use crate::catalog::Catalog;
-use crate::model::{Demand, QueueId, Wait, WorkloadId, false_condition, queued_since};
+use crate::model::{Demand, QueueId, Wait, WorkloadId, false_condition};
 
 /// Where a Workload without a reservation belongs. The reason is absent where its status has one.
 pub(super) enum Eligibility {
@@ -29,7 +29,7 @@ impl<'a> View<'a> {
     pub(super) fn eligibility(&self, entry: &Entry) -> Eligibility {
         let record = &entry.record;
         let conditions = &record.status.conditions;
-        let lacks_pods = record.true_condition(keys::WAITING_FOR_REPLACEMENT_PODS).is_some();
+        let lacks_pods = record.is_true(keys::WAITING_FOR_REPLACEMENT_PODS);
 
         let has_ended = record.deleting || record.is_finished();
         if !record.active || has_ended || record.is_on_hold() || lacks_pods {
@@ -55,7 +55,7 @@ impl<'a> View<'a> {
         let selects = |it: &Selector| it.selects_all() || labels.is_some_and(|all| it.matches(all));
 
         if false_condition(conditions, keys::REQUEUED).is_some()
-            || record.true_condition(keys::DEACTIVATION_TARGET).is_some()
+            || record.is_true(keys::DEACTIVATION_TARGET)
             || record.requeue_at().is_some_and(|due| due > self.now)
         {
             Eligibility::Deferred(queue, None)
@@ -96,7 +96,7 @@ impl<'a> View<'a> {
 
 impl Queueing {
     /// Leaves a Workload that is already at the right rank in the pending queue, with the verdict on its class.
-    pub(crate) fn enqueue(&mut self, id: WorkloadId, queue: QueueId) {
+    pub(super) fn enqueue(&mut self, id: WorkloadId, queue: QueueId) {
         let entry = &self.workloads[id];
         if matches!(entry.queue_state, QueueState::Waiting { queue: at, .. } if at != queue) {
             self.end_preempting(id);
@@ -117,7 +117,7 @@ impl Queueing {
         let rank = Rank {
             is_sticky: Reverse(self.queues[queue].sticky == Some(id)),
             priority: Reverse(record.priority),
-            since: queued_since(record, &self.catalog.settings),
+            since: record.queued_since(&self.catalog.settings),
             uid: record.uid.clone(),
             workload: id,
         };

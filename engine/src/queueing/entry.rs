@@ -19,7 +19,7 @@ pub(crate) struct Entry {
     pub(crate) record: WorkloadRecord,
     pub(crate) local_queue: LocalQueueId,
     pub(crate) queue_state: QueueState,
-    pub(crate) refusal: Option<Box<Refusal>>,
+    pub(super) refusal: Option<Box<Refusal>>,
     /// Set while the Workload waits for its victims.
     pub(crate) hold: Option<Box<Hold>>,
     /// Set on a victim until its eviction is stored.
@@ -70,7 +70,7 @@ pub(crate) struct LocalQueueEntry {
 }
 
 impl Entry {
-    pub(crate) fn new(record: WorkloadRecord, local_queue: LocalQueueId) -> Self {
+    pub(super) fn new(record: WorkloadRecord, local_queue: LocalQueueId) -> Self {
         Self {
             record,
             local_queue,
@@ -87,7 +87,7 @@ impl Entry {
     }
 
     /// The Workload or stand-in whose quota this Workload takes over once it is admitted.
-    pub(crate) fn builds_on(&self) -> Option<&ObjectKey> {
+    pub(super) fn builds_on(&self) -> Option<&ObjectKey> {
         self.record.replaces.as_ref().or(self.adopted.as_deref())
     }
 

@@ -24,7 +24,7 @@ pub(crate) struct Hold {
 
 impl Queueing {
     /// Finds the preemptions that were under way when the last operator stopped.
-    pub(crate) fn rebuild_holds(&mut self) {
+    pub(super) fn rebuild_holds(&mut self) {
         let mut by_preemptor: HashMap<&str, Vec<(WorkloadId, Timestamp)>> = HashMap::new();
         for (id, entry) in self.workloads.iter() {
             if let Some(preempted) = entry.record.true_condition(keys::PREEMPTED)
@@ -69,7 +69,6 @@ impl Queueing {
         let holders = queues.flat_map(|(_, queue)| &self.queues[queue].holders);
         let orphans = holders.copied().filter(|&holder| {
             let entry = &self.workloads[holder];
-
             entry.promised_to.is_none()
                 && entry.evicted_at().is_some_and(|at| after(at, HOLD_LIMIT) > self.now)
         });
@@ -94,7 +93,7 @@ impl Queueing {
     }
 
     /// Takes the hold out of `planned`, without ending it.
-    pub(crate) fn lift_hold(&mut self, id: WorkloadId) {
+    pub(super) fn lift_hold(&mut self, id: WorkloadId) {
         self.set_held_grant(id, None);
         for victim in self.victims_of(id) {
             if self.workloads.get(victim).is_some_and(|entry| entry.promised_to == Some(id)) {
@@ -112,7 +111,7 @@ impl Queueing {
     }
 
     /// Ends a preemptor's hold and its sticky position at the head, since it no longer waits.
-    pub(crate) fn end_preempting(&mut self, id: WorkloadId) {
+    pub(super) fn end_preempting(&mut self, id: WorkloadId) {
         self.end_hold(id);
         if let QueueState::Waiting { queue, .. } = self.workloads[id].queue_state {
             self.queues[queue].sticky.take_if(|sticky| *sticky == id);

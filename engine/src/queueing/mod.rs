@@ -87,9 +87,7 @@ pub(crate) struct View<'a> {
     pub(crate) catalog: &'a Catalog,
     pub(crate) workloads: &'a Table<ObjectKey, WorkloadId, Entry>,
     pub(crate) queues: &'a SideTable<QueueId, QueueEntry>,
-    pub(crate) local_queues: &'a SideTable<LocalQueueId, LocalQueueEntry>,
     slices: &'a HashMap<ObjectKey, Vec<WorkloadId>>,
-    trees: &'a Trees,
     deferred_namespaces: &'a HashMap<Name, String>,
 }
 
@@ -99,30 +97,23 @@ impl Queueing {
     }
 
     pub(crate) fn view(&self) -> View<'_> {
-        let Self { now, catalog, workloads, queues, local_queues, slices, trees, .. } = self;
-        let (now, deferred_namespaces) = (*now, &self.deferred_namespaces);
-        View { now, catalog, workloads, queues, local_queues, slices, trees, deferred_namespaces }
+        let Self { now, catalog, workloads, queues, slices, deferred_namespaces, .. } = self;
+        View { now: *now, catalog, workloads, queues, slices, deferred_namespaces }
     }
 
     /// Lends a tree to a search, together with all that the search reads.
     pub(crate) fn trial(&mut self, tree: TreeId, against: Against) -> (View<'_>, Trial<'_>) {
-        let Self { now, catalog, workloads, queues, local_queues, slices, trees, .. } = self;
-        let (now, deferred_namespaces) = (*now, &self.deferred_namespaces);
-        let view = View {
-            now,
-            catalog,
-            workloads,
-            queues,
-            local_queues,
-            slices,
-            trees,
-            deferred_namespaces,
-        };
+        let Self { now, catalog, workloads, queues, slices, deferred_namespaces, .. } = self;
+        let view = View { now: *now, catalog, workloads, queues, slices, deferred_namespaces };
         (view, self.capacity.trial(tree, against))
     }
 
     pub(crate) fn capacity(&self) -> &Capacity {
         &self.capacity
+    }
+
+    pub(crate) fn local_queue(&self, id: LocalQueueId) -> &LocalQueueEntry {
+        &self.local_queues[id]
     }
 
     /// Does all that is due by `now`, short of admitting.

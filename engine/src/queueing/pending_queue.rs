@@ -21,7 +21,7 @@ use crate::model::{
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Rank {
     /// The last preemptor of a BestEffortFIFO queue stays at its head.
-    pub(crate) is_sticky: Reverse<bool>,
+    pub(super) is_sticky: Reverse<bool>,
     pub(crate) priority: Reverse<i32>,
     pub(crate) since: Timestamp,
     pub(crate) uid: Name,
@@ -44,11 +44,11 @@ pub(crate) struct ClassKey {
     pub(crate) shape: ByAddress<Arc<Shape>>,
     pub(crate) priority: i32,
     pub(crate) local_queue: LocalQueueId,
-    pub(crate) has_own_sub_queue: bool,
+    pub(super) has_own_sub_queue: bool,
     /// Absent where no limit applies, so that the submitter then splits no class.
     pub(crate) limits: Option<Arc<AppliedLimits>>,
     /// Set for a Workload whose verdict is its own, such as a preemptor.
-    pub(crate) only_member: Option<WorkloadId>,
+    pub(super) only_member: Option<WorkloadId>,
 }
 
 #[derive(Debug)]

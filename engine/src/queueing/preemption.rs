@@ -15,12 +15,14 @@ pub(crate) struct Victim {
     pub(crate) reason: Reason,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The names of the variants are the reasons of the `Preempted` condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[expect(clippy::enum_variant_names)]
 pub(crate) enum Reason {
-    Prioritization,
-    Reclamation,
-    FairSharing,
-    ReclaimWhileBorrowing,
+    InClusterQueue,
+    InCohortReclamation,
+    InCohortFairSharing,
+    InCohortReclaimWhileBorrowing,
 }
 
 /// An eviction that is decided, and not yet seen in the API server.
@@ -33,22 +35,12 @@ pub(crate) struct Preemption {
 }
 
 impl Reason {
-    /// As in the `Preempted` condition.
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Prioritization => "InClusterQueue",
-            Self::Reclamation => "InCohortReclamation",
-            Self::FairSharing => "InCohortFairSharing",
-            Self::ReclaimWhileBorrowing => "InCohortReclaimWhileBorrowing",
-        }
-    }
-
     pub(crate) fn explanation(self) -> &'static str {
         match self {
-            Self::Prioritization => "prioritization in the ClusterQueue",
-            Self::Reclamation => "reclamation within the cohort",
-            Self::FairSharing => "Fair Sharing within the cohort",
-            Self::ReclaimWhileBorrowing => "reclamation within the cohort while borrowing",
+            Self::InClusterQueue => "prioritization in the ClusterQueue",
+            Self::InCohortReclamation => "reclamation within the cohort",
+            Self::InCohortFairSharing => "Fair Sharing within the cohort",
+            Self::InCohortReclaimWhileBorrowing => "reclamation within the cohort while borrowing",
         }
     }
 }

@@ -13,27 +13,7 @@ pub(crate) struct Readiness {
     /// The paused trees, with the first Workload that each was kept from admitting.
     paused: BTreeMap<TreeId, Rank>,
     /// The trees that have had their turn in this round.
-    served: BTreeSet<TreeId>,
-}
-
-impl Readiness {
-    pub(crate) fn served(&mut self, tree: TreeId) {
-        if !self.served.insert(tree) {
-            self.served = BTreeSet::from([tree]);
-        }
-    }
-
-    /// The trees to wake. Only the first will get to admit, so they take turns at being first, in
-    /// the order of their heads.
-    pub(crate) fn resume(&mut self) -> Vec<TreeId> {
-        if self.unready > 0 {
-            return Vec::new();
-        }
-        let paused = mem::take(&mut self.paused);
-        let mut trees: Vec<_> = paused.keys().copied().collect();
-        trees.sort_by_key(|tree| (self.served.contains(tree), paused[tree].priority_and_age()));
-        trees
-    }
+    pub(super) served: BTreeSet<TreeId>,
 }
 
 impl Queueing {
@@ -45,5 +25,16 @@ impl Queueing {
             self.readiness.paused.entry(tree).or_insert_with(|| head.clone());
         }
         is_blocked
+    }
+
+    /// Wakes the paused trees ahead of all others. Only the first will get to admit, so they take turns
+    /// at being first, in the order of their heads.
+    pub(super) fn resume_paused_trees(&mut self) {
+        let Readiness { unready: ..=0, paused, served } = &mut self.readiness else { return };
+        let paused = mem::take(paused);
+        let mut trees: Vec<_> =
+            paused.keys().filter(|&&tree| self.capacity.has_tree(tree)).collect();
+        trees.sort_by_key(|&tree| (served.contains(tree), paused[tree].priority_and_age()));
+        trees.into_iter().rev().for_each(|&tree| self.trees.wake_first(tree));
     }
 }

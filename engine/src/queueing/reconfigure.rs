@@ -48,7 +48,8 @@ impl Queueing {
     }
 
     pub(crate) fn set_runtime_class(&mut self, name: &str, class: Option<&RuntimeClass>) {
-        let overhead = class.and_then(|it| it.overhead.as_ref()?.pod_fixed.as_ref()).map(parsed);
+        let fixed = class.and_then(|it| Some(&it.overhead.as_ref()?.pod_fixed));
+        let overhead = fixed.filter(|it| it.is_some()).map(parsed);
         if update(&mut self.catalog.pod_defaults.overheads, name.into(), overhead) {
             let users = self.workloads.ids_where(|it| it.record.shape.uses_runtime_class(name));
             self.recompute_demands(users);
@@ -72,7 +73,7 @@ impl Queueing {
         self.queues[id].pending_queue.limit_checks.make_all_due();
         self.invalidate_queue_trees([id]);
         self.invalidate_cohort_tree(to.as_ref());
-        self.catalog.forest.move_child(Child::Queue(id), from, to);
+        self.catalog.move_child(Child::Queue(id), from, to);
         self.review_queue(id);
     }
 
@@ -92,13 +93,14 @@ impl Queueing {
             let (parent, sharing) = (spec.parent_name.as_deref(), spec.fair_sharing.as_ref());
             NodeConfig::new(parent, &spec.resource_groups, sharing, &mut self.catalog.names)
         });
-        if self.catalog.forest.cohorts.get(name) == config.as_ref() {
+        let (name, cohorts) = (Name::from(name), &mut self.catalog.cohorts);
+        let [from, to] = [cohorts.get(&name), config.as_ref()].map(|it| it?.parent.clone());
+        if !update(cohorts, name.clone(), config) {
             return;
         }
-        let name = Name::from(name);
         self.invalidate_cohort_tree(Some(&name));
-        self.invalidate_cohort_tree(config.as_ref().and_then(|config| config.parent.as_ref()));
-        self.catalog.forest.set_cohort(&name, config);
+        self.invalidate_cohort_tree(to.as_ref());
+        self.catalog.move_child(Child::Cohort(name.clone()), from, to);
         self.trees.needs_tree.append(&mut self.trees.under_cycle);
         self.touched.cohorts.insert(name);
     }

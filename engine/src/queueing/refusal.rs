@@ -33,7 +33,7 @@ pub(crate) enum RefusedWrite {
 }
 
 impl Refusal {
-    pub(crate) fn until(&self, record: &WorkloadRecord) -> Timestamp {
+    pub(super) fn until(&self, record: &WorkloadRecord) -> Timestamp {
         after(self.since, if self.is_unreported(record) { LAST_PAUSE } else { self.pause })
     }
 

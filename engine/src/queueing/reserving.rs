@@ -41,8 +41,8 @@ impl Queueing {
         };
         let reservation = Reservation {
             is_leftover,
-            admitted: record.true_condition(keys::ADMITTED).is_some(),
-            pods_ready: record.true_condition(keys::PODS_READY).is_some(),
+            admitted: record.is_true(keys::ADMITTED),
+            pods_ready: record.is_true(keys::PODS_READY),
             evicted_at,
             ..Reservation::new(queue, record, record.true_since(keys::QUOTA_RESERVED)?, phase)
         };

@@ -19,7 +19,7 @@ impl<'a> View<'a> {
     }
 
     /// The reservation that a slice in `queue` builds on. It goes to one slice, and never along a chain.
-    pub(crate) fn base_reservation(
+    fn base_reservation(
         self,
         entry: &Entry,
         queue: QueueId,
@@ -32,7 +32,7 @@ impl<'a> View<'a> {
     }
 
     /// Whether the Workload is a slice that has nothing to build on for now.
-    pub(crate) fn lacks_base(self, entry: &Entry, queue: QueueId) -> bool {
+    pub(super) fn lacks_base(self, entry: &Entry, queue: QueueId) -> bool {
         entry.adopted.is_none()
             && self.predecessor(entry).is_some()
             && !self.base_reservation(entry, queue).is_some_and(|(_, held)| held.is_sound())
@@ -44,7 +44,7 @@ impl<'a> View<'a> {
         (slice.admission().is_some() && slice.reservation()?.credit.is_some()).then_some(slice)
     }
 
-    pub(crate) fn base(self, entry: &Entry, queue: QueueId) -> Option<Base> {
+    pub(super) fn base(self, entry: &Entry, queue: QueueId) -> Option<Base> {
         let (predecessor, reservation) = self.base_reservation(entry, queue)?;
         let running = &self.workloads[predecessor].record;
         let assignments = &running.reservation()?.pod_set_assignments;
@@ -85,13 +85,13 @@ impl Queueing {
         held.charged_for(full, base.map(|(_, base)| base))
     }
 
-    pub(crate) fn index_slice(&mut self, id: WorkloadId) {
+    pub(super) fn index_slice(&mut self, id: WorkloadId) {
         if let Some(predecessor) = self.workloads[id].builds_on() {
             self.slices.entry(predecessor.clone()).or_default().push(id);
         }
     }
 
-    pub(crate) fn unindex_slice(&mut self, id: WorkloadId, predecessor: &ObjectKey) {
+    pub(super) fn unindex_slice(&mut self, id: WorkloadId, predecessor: &ObjectKey) {
         if let Some(slices) = self.slices.get_mut(predecessor) {
             slices.retain(|&slice| slice != id);
             if slices.is_empty() {
@@ -101,7 +101,7 @@ impl Queueing {
     }
 
     /// Call after a Workload, or a slice that names it, has changed or gone.
-    pub(crate) fn relink_slices(&mut self, predecessor: &ObjectKey) {
+    pub(super) fn relink_slices(&mut self, predecessor: &ObjectKey) {
         for id in self.slices.get(predecessor).cloned().unwrap_or_default() {
             self.recharge(id);
             self.touched.workloads.extend(self.workloads.id(predecessor));
@@ -109,7 +109,7 @@ impl Queueing {
     }
 
     /// Works out again what a Workload is charged, or asks for, on top of its predecessor.
-    pub(crate) fn recharge(&mut self, id: WorkloadId) {
+    pub(super) fn recharge(&mut self, id: WorkloadId) {
         if self.workloads[id].reservation().is_some()
             && let QueueState::Reserved(held) = self.leave_state(id)
         {

@@ -1,11 +1,13 @@
 //! What is due for a Workload at a time of its own, with no change to any object.
 
 use std::mem;
+use std::time::Duration;
 
 use jiff::Timestamp;
+use sluice_crds::keys;
 
 use super::{Entry, Queueing};
-use crate::model::{WorkloadId, execution_deadline, pods_ready_review, retention_deadline};
+use crate::model::{WorkloadId, after};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum TimerKind {
@@ -22,6 +24,10 @@ pub(super) enum TimerKind {
     /// The Workload, or its owner, is to be deleted.
     Retention,
 }
+
+/// The time of an owner's last progress is in its report and not in the Workload, so no timer can be
+/// set for it. A Workload that is spared for its progress is looked at again this often.
+const REVIEW: Duration = Duration::from_mins(1);
 
 pub(super) type Timer = (Timestamp, TimerKind);
 
@@ -44,14 +50,22 @@ impl Queueing {
     pub(super) fn next_timer(&self, id: WorkloadId) -> Option<Timer> {
         let (Entry { record, refusal, hold, .. }, now) = (&self.workloads[id], self.now);
         let settings = &self.catalog.settings;
-        let pods_ready = settings.pods_ready.and_then(|it| pods_ready_review(record, &it, now));
+        let pods_ready = settings.pods_ready.and_then(|policy| {
+            let (due, _) = record.pods_ready_deadline(&record.status, &policy)?;
+            let is_reported = record.condition(keys::PODS_READY).is_some();
+            Some(if policy.is_implicit && is_reported && due <= now {
+                after(now, REVIEW)
+            } else {
+                due
+            })
+        });
         let timers = [
             (hold.as_ref().map(|hold| hold.until), TimerKind::HoldExpiry),
             (refusal.as_ref().map(|refusal| refusal.until(record)), TimerKind::RefusalEnd),
             (record.requeue_at(), TimerKind::BackoffEnd),
-            (execution_deadline(record), TimerKind::TimeLimit),
+            (record.execution_deadline(), TimerKind::TimeLimit),
             (pods_ready, TimerKind::PodsReady),
-            (retention_deadline(record, settings), TimerKind::Retention),
+            (record.retention_deadline(settings), TimerKind::Retention),
         ];
         timers.into_iter().filter_map(|(due, kind)| Some((due.filter(|it| *it > now)?, kind))).min()
     }

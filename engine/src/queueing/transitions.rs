@@ -110,7 +110,7 @@ impl Queueing {
         }
     }
 
-    pub(crate) fn update_state(&mut self, id: WorkloadId) {
+    pub(super) fn update_state(&mut self, id: WorkloadId) {
         let entry = &mut self.workloads[id];
         let evicted = entry.record.true_condition(keys::EVICTED);
         if evicted.is_some_and(|evicted| evicted.reason != keys::PREEMPTED) {
@@ -145,7 +145,7 @@ impl Queueing {
         if entry.reservation().is_none() {
             (entry.preemption, entry.promised_to) = (None, None);
             entry.real.iter_mut().for_each(|real| real.verdict = None);
-        } else if entry.record.true_condition(keys::EVICTED).is_some() {
+        } else if entry.record.is_true(keys::EVICTED) {
             entry.preemption = None;
         }
         self.to_resize.extend(entry.real.as_ref().map(|_| id));
@@ -156,13 +156,13 @@ impl Queueing {
     }
 
     /// For every state but `Waiting`.
-    pub(crate) fn move_to(&mut self, id: WorkloadId, queue_state: QueueState) {
+    pub(super) fn move_to(&mut self, id: WorkloadId, queue_state: QueueState) {
         self.end_preempting(id);
         self.leave_state(id);
         self.enter_state(id, queue_state);
     }
 
-    pub(crate) fn leave_state(&mut self, id: WorkloadId) -> QueueState {
+    pub(super) fn leave_state(&mut self, id: WorkloadId) -> QueueState {
         let queue_state = mem::take(&mut self.workloads[id].queue_state);
         if let QueueState::Waiting { queue, class, rank } = &queue_state {
             self.queues[*queue].pending_queue.remove(*class, rank);
@@ -171,7 +171,7 @@ impl Queueing {
         queue_state
     }
 
-    pub(crate) fn enter_state(&mut self, id: WorkloadId, queue_state: QueueState) {
+    pub(super) fn enter_state(&mut self, id: WorkloadId, queue_state: QueueState) {
         self.count(id, &queue_state, 1);
         self.workloads[id].queue_state = queue_state;
     }

@@ -20,6 +20,11 @@ pub(super) struct Trees {
 }
 
 impl Trees {
+    pub(super) fn wake_first(&mut self, id: TreeId) {
+        self.make_runnable(id).is_woken = true;
+        self.runnable.push_front(id);
+    }
+
     fn make_runnable(&mut self, id: TreeId) -> &mut Worklist {
         if !mem::replace(&mut self.worklists[id].is_runnable, true) {
             self.runnable.push_back(id);
@@ -45,16 +50,6 @@ impl Queueing {
     pub(super) fn wake(&mut self, queue: QueueId) {
         if let Some(position) = self.capacity.position(queue) {
             self.trees.make_runnable(position.tree).is_woken = true;
-        }
-    }
-
-    /// Wakes the trees that `blockAdmission` paused, and has them run ahead of all others.
-    pub(super) fn resume_paused_trees(&mut self) {
-        for tree in self.readiness.resume().into_iter().rev() {
-            if self.capacity.has_tree(tree) {
-                self.trees.make_runnable(tree).is_woken = true;
-                self.trees.runnable.push_front(tree);
-            }
         }
     }
 

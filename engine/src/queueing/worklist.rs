@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
-use super::View;
-use crate::model::{Assignment, ClassId, QueueId, TreeId};
+use crate::model::{Assignment, ClassId, QueueId};
 
 /// A class, within the pending queue of its ClusterQueue.
 pub(crate) type QueueClass = (QueueId, ClassId);
@@ -31,11 +30,11 @@ pub(crate) struct Worklist {
 
 impl Worklist {
     /// For a new tree, in which every queue is to be tried.
-    pub(crate) fn new(queues: impl Iterator<Item = QueueId>) -> Self {
+    pub(super) fn new(queues: impl Iterator<Item = QueueId>) -> Self {
         Self { inadmissible: queues.collect(), is_woken: true, ..Self::default() }
     }
 
-    pub(crate) fn notify(&mut self, queue: QueueId) {
+    pub(super) fn notify(&mut self, queue: QueueId) {
         self.ready.insert(queue);
         // The claimant may have left, or have been overtaken.
         if self.claims.contains_key(&queue) {
@@ -70,11 +69,5 @@ impl Worklist {
         let stale =
             self.retry_on_admission.extract_if(..(self.decisions, Default::default()), |_| true);
         stale.map(|(_, queue_class)| queue_class).collect()
-    }
-}
-
-impl<'a> View<'a> {
-    pub(crate) fn worklist(self, tree: TreeId) -> &'a Worklist {
-        &self.trees.worklists[tree]
     }
 }

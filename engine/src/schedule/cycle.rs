@@ -84,7 +84,6 @@ impl TreeRun<'_> {
         }
 
         order::by_borrowing(&mut heads);
-
         while let Some(head) = self.take_by_share(&mut heads) {
             self.act(head);
         }
@@ -142,7 +141,7 @@ impl TreeRun<'_> {
             let (queue_class, rank, assignment) = ((id, class), rank.clone(), assignment.clone());
             Some(Head { queue_class, node, rank, assignment, victims: Vec::new(), attempt: None })
         };
-        self.view().worklist(self.tree).claims.iter().filter_map(claimant).collect()
+        self.queueing.claims(self.tree).iter().filter_map(claimant).collect()
     }
 
     fn act(&mut self, head: Head) {
@@ -193,7 +192,6 @@ impl TreeRun<'_> {
     pub(super) fn admit(&mut self, queue: QueueId, workload: WorkloadId, grant: Grant) {
         self.queueing.assume(workload, queue, self.tree, grant);
         self.stats.reservations += 1;
-
         self.worklist().record_decision();
     }
 

@@ -22,7 +22,6 @@ pub(super) struct Scan<'a> {
     pub(super) catalog: &'a Catalog,
     /// The id of the resource `pods`, if the queue covers it.
     pub(super) pods: Option<ResourceId>,
-
     pub(super) demand: &'a Demand,
     /// What the submitter's limits leave of the demand, which then stands for the full count.
     pub(super) cap: Cap,

@@ -10,9 +10,9 @@ use sluice_crds::{
     LocalQueueStatus, Quantity, ResourceUsage, StopPolicy, keys,
 };
 
-use crate::capacity::{Against, Share, Totals, TreePosition};
+use crate::capacity::{Against, Share, Tally, Totals, TreePosition};
 use crate::catalog::{Inactive, Queue, QueueConfig};
-use crate::model::{ConditionSetter, Names, ObjectKey, Tally};
+use crate::model::{ConditionSetter, Names, ObjectKey};
 use crate::queueing::{Queueing, View};
 
 /// The schema allows no more flavors in a status, though a spec may have more.
@@ -46,7 +46,7 @@ pub(crate) fn of_local_queue(
     stored: &LocalQueue,
     unready: Option<&str>,
 ) -> Option<LocalQueueStatus> {
-    let (View { now, catalog, local_queues, .. }, metadata) = (state.view(), &stored.metadata);
+    let (View { now, catalog, .. }, metadata) = (state.view(), &stored.metadata);
     let key = ObjectKey::new(metadata.namespace.as_deref()?, metadata.name.as_deref()?);
     let id = catalog.local_queues.id(&key)?;
     let local = catalog.local_queues[id].config?;
@@ -73,12 +73,12 @@ pub(crate) fn of_local_queue(
     };
     let sharing = |_| LocalQueueFairSharingStatus {
         weighted_share: 0,
-        admission_fair_sharing_status: Some(local_queues[id].consumption.status(stored, now)),
+        admission_fair_sharing_status: Some(state.local_queue(id).consumption.status(stored, now)),
     };
     let Totals { reserved, admitted } = state.capacity().local_totals(id);
     Some(LocalQueueStatus {
         conditions,
-        pending_workloads: local_queues[id].pending,
+        pending_workloads: state.local_queue(id).pending,
         reserving_workloads: reserved.count,
         admitted_workloads: admitted.count,
         flavors_reservation: flavors(reserved),

@@ -47,10 +47,7 @@ pub(crate) struct Base {
 impl Base {
     /// The flavor that the pod set must keep for these resources, if it has one.
     pub(crate) fn flavor(&self, pod_set: usize, resources: &[ResourceId]) -> Option<FlavorId> {
-        self.pairs[pod_set]
-            .iter()
-            .find(|pair| resources.contains(&pair.resource))
-            .map(|pair| pair.flavor)
+        Some(self.pairs[pod_set].iter().find(|pair| resources.contains(&pair.resource))?.flavor)
     }
 }
 
@@ -71,12 +68,10 @@ impl Demand {
         }
         let mut pod_sets = Vec::with_capacity(shape.pod_sets.len());
         for (index, pod_set) in shape.pod_sets.iter().enumerate() {
-            let pod = pod_set.pod.as_ref().map_err(|why| Wait::Invalid(why.clone()));
-            let demand = pod
-                .and_then(|pod| defaults.requests(namespace, pod))
-                .and_then(|requests| PodSetDemand::new(pod_set, requests, resources));
-            pod_sets
-                .push(demand.map_err(|it| it.at(&format!("spec.podSets[{index}].template.spec")))?);
+            let at = |wait: Wait| wait.at(&format!("spec.podSets[{index}].template.spec"));
+            let pod = pod_set.pod.as_ref().map_err(|why| at(Wait::Invalid(why.clone())))?;
+            let requests = defaults.requests(namespace, pod).map_err(at)?;
+            pod_sets.push(PodSetDemand::new(pod_set, requests, resources).map_err(at)?);
         }
         Ok(Self { shape: shape.clone(), pod_sets, groups: groups(&shape.pod_sets), base, limits })
     }
@@ -104,7 +99,6 @@ impl PodSetDemand {
         resources: &mut Interner<ResourceId>,
     ) -> Result<Self, Wait> {
         let count = shape.live_count();
-
         for (resource, _) in shape.added.amounts() {
             requests.entry(resource.to_string()).or_default();
         }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::LimitRangeItem;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as RawQuantity;
-use sluice_crds::{Quantity, ResourceList};
+use sluice_crds::ResourceList;
 
-use crate::model::Name;
+use super::requests::merge;
+use crate::model::{Name, Wait};
 
 /// By name. No list is empty.
 pub(crate) type LimitRanges = BTreeMap<Name, Vec<LimitRangeItem>>;
@@ -26,42 +27,31 @@ impl Rules {
         let mut rules = Self::default();
         let items = ranges.into_iter().flat_map(BTreeMap::values).flatten();
         for item in items.filter(|item| item.type_ == kind) {
-            merge(&mut rules.default_limits, &item.default, |first, _| first);
-            merge(&mut rules.default_requests, &item.default_request, |first, _| first);
-            merge(&mut rules.min, &item.min, Ord::max);
-            merge(&mut rules.max, &item.max, Ord::min);
+            merge(&mut rules.default_limits, &parsed(&item.default), |first, _| first);
+            merge(&mut rules.default_requests, &parsed(&item.default_request), |first, _| first);
+            merge(&mut rules.min, &parsed(&item.min), Ord::max);
+            merge(&mut rules.max, &parsed(&item.max), Ord::min);
         }
         rules
     }
 
-    /// Describes the first of `amounts` that is out of bounds.
-    pub(super) fn breach(&self, amounts: &ResourceList) -> Option<String> {
-        amounts.iter().find_map(|(resource, amount)| {
-            let low = self.min.get(resource).filter(|min| amount < min);
-            let high = self.max.get(resource).filter(|max| amount > max);
-            let low = low.map(|min| ("below the minimum", min));
-            low.or(high.map(|max| ("above the maximum", max)))
-                .map(|(side, bound)| format!("{resource} of {amount} is {side} of {bound}"))
-        })
-    }
-}
-
-fn merge(
-    into: &mut ResourceList,
-    from: &Option<BTreeMap<String, RawQuantity>>,
-    choose: fn(Quantity, Quantity) -> Quantity,
-) {
-    for (resource, amount) in parsed(from.iter().flatten()) {
-        into.entry(resource).and_modify(|known| *known = choose(*known, amount)).or_insert(amount);
+    /// The error describes the first of `amounts` that is out of bounds.
+    pub(super) fn check(&self, amounts: &ResourceList, path: &str) -> Result<(), Wait> {
+        for (resource, amount) in amounts {
+            let (side, bound) = match (self.min.get(resource), self.max.get(resource)) {
+                (Some(min), _) if amount < min => ("below the minimum", min),
+                (_, Some(max)) if amount > max => ("above the maximum", max),
+                _ => continue,
+            };
+            let why = format!("{path}: {resource} of {amount} is {side} of {bound}");
+            return Err(Wait::OutsideLimitRange(why));
+        }
+        Ok(())
     }
 }
 
 /// The API server has already checked the quantities of built-in kinds.
-pub(crate) fn parsed<'a>(
-    amounts: impl IntoIterator<Item = (&'a String, &'a RawQuantity)>,
-) -> ResourceList {
-    amounts
-        .into_iter()
-        .filter_map(|(name, raw)| Some((name.clone(), raw.0.parse().ok()?)))
-        .collect()
+pub(crate) fn parsed(amounts: &Option<BTreeMap<String, RawQuantity>>) -> ResourceList {
+    let amounts = amounts.iter().flatten();
+    amounts.filter_map(|(name, raw)| Some((name.clone(), raw.0.parse().ok()?))).collect()
 }

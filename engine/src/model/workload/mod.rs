@@ -9,7 +9,6 @@ mod requests;
 
 pub(crate) use self::deadlines::{
     ADMISSION_CHECK, DEACTIVATED_DUE_TO, PODS_READY_TIMEOUT, WAIT_FOR_RECOVERY, WAIT_FOR_START,
-    execution_deadline, pods_ready_deadline, pods_ready_review, queued_since, retention_deadline,
 };
 pub(crate) use self::demand::{Base, Demand};
 pub(crate) use self::limit_range::parsed;

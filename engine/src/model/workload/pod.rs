@@ -36,7 +36,7 @@ pub struct PodShape {
 pub(super) struct Container {
     #[serde(deserialize_with = "or_default")]
     pub(super) resources: Resources,
-    restart_policy: Option<String>,
+    pub(super) restart_policy: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -87,12 +87,6 @@ impl PodShape {
             && self.overhead == other.overhead
             && self.runtime_class_name == other.runtime_class_name
             && self.resource_claims == other.resource_claims
-    }
-}
-
-impl Container {
-    pub(super) fn is_sidecar(&self) -> bool {
-        self.restart_policy.as_deref() == Some("Always")
     }
 }
 

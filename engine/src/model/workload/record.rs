@@ -78,12 +78,15 @@ impl WorkloadRecord {
         // Decoding leaves spare room in every list, which a copy does not have.
         let status = status.as_ref().cloned().unwrap_or_default();
         let added = metadata.annotations.as_ref().and_then(|all| all.get(keys::ADDED_REQUESTS));
-        let added = added.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-        let pod_sets: Vec<_> = spec
-            .pod_sets
-            .iter()
-            .map(|pod_set| PodSetShape::new(pod_set).less_reclaimed(&status).plus(&added))
-            .collect();
+        let added = added.and_then(|text| serde_json::from_str::<AddedRequests>(text).ok());
+        let shape = |pod_set: &PodSet| {
+            let done = status.reclaimable_pods.iter().find(|pods| pods.name == pod_set.name);
+            let added = added.as_ref().and_then(|added| added.get(&pod_set.name));
+            let added = added.map(|list| Requests::from_list(0, list)).unwrap_or_default();
+            let reclaimable = done.map_or(0, |pods| pods.count.max(0));
+            PodSetShape { reclaimable, added, ..PodSetShape::new(pod_set) }
+        };
+        let pod_sets: Vec<_> = spec.pod_sets.iter().map(shape).collect();
         let claims_devices = |set: &PodSetShape| {
             set.added.get(RESOURCE_CLAIMS) > 0
                 || set.pod.as_ref().is_ok_and(|pod| !pod.resource_claims.is_empty())
@@ -167,6 +170,10 @@ impl WorkloadRecord {
         true_condition(&self.status.conditions, kind)
     }
 
+    pub(crate) fn is_true(&self, kind: &str) -> bool {
+        self.true_condition(kind).is_some()
+    }
+
     /// When the condition of that type became True, if it is.
     pub(crate) fn true_since(&self, kind: &str) -> Option<Timestamp> {
         Some(self.true_condition(kind)?.last_transition_time.0)
@@ -198,7 +205,7 @@ impl WorkloadRecord {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.true_condition(keys::FINISHED).is_some()
+        self.is_true(keys::FINISHED)
     }
 
     /// Whether the Workload is out of the pending queue because its owner is scaled to zero.
@@ -234,16 +241,6 @@ impl PodSetShape {
             reclaimable: 0,
             group: pod_set.topology_request.as_ref().and_then(|it| it.pod_set_group_name.clone()),
         }
-    }
-
-    fn less_reclaimed(self, status: &WorkloadStatus) -> Self {
-        let reclaimable = status.reclaimable_pods.iter().find(|pods| pods.name == *self.name);
-        Self { reclaimable: reclaimable.map_or(0, |pods| pods.count.max(0)), ..self }
-    }
-
-    fn plus(self, added: &AddedRequests) -> Self {
-        let added = added.get(&*self.name).map(|list| Requests::from_list(0, list));
-        Self { added: added.unwrap_or_default(), ..self }
     }
 
     /// How many of its pods still need quota.

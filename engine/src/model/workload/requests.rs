@@ -40,30 +40,28 @@ pub(crate) fn pod_requests(
     for (index, container) in pod.init_containers.iter().enumerate() {
         let mut requests =
             container_requests(container, &rules, &format!("initContainers[{index}]"))?;
-        if container.is_sidecar() {
+        let is_sidecar = container.restart_policy.as_deref() == Some("Always");
+        if is_sidecar {
             add(&mut running, &requests);
         } else {
             add(&mut requests, &running);
-            raise(&mut peak, requests);
+            merge(&mut peak, &requests, Ord::max);
         }
     }
     for (index, container) in pod.containers.iter().enumerate() {
         add(&mut running, &container_requests(container, &rules, &format!("containers[{index}]"))?);
     }
     let mut total = running;
-    raise(&mut total, peak);
+    merge(&mut total, &peak, Ord::max);
 
     check(&pod.resources, "the pod")?;
     total.extend(pod_level_requests(pod));
-
     let overhead = class_overhead.filter(|_| pod.overhead.is_empty()).unwrap_or(&pod.overhead);
     check_not_negative(overhead, "overhead")?;
     add(&mut total, overhead);
 
-    match Rules::of(ranges, "Pod").breach(&total) {
-        Some(breach) => Err(Wait::OutsideLimitRange(format!("the pod: {breach}"))),
-        None => Ok(total),
-    }
+    Rules::of(ranges, "Pod").check(&total, "the pod")?;
+    Ok(total)
 }
 
 /// As in a real pod, a container's own limit comes before a LimitRange's default request.
@@ -72,23 +70,16 @@ fn container_requests(
     rules: &Rules,
     path: &str,
 ) -> Result<ResourceList, Wait> {
-    let own = &container.resources;
-    let layered =
-        |layers: &[&ResourceList]| layers.iter().copied().flat_map(ResourceList::clone).collect();
+    let Resources { requests, limits } = &container.resources;
+    let layers = [&rules.default_limits, &rules.default_requests, limits, requests];
     let resources = Resources {
-        requests: layered(&[
-            &rules.default_limits,
-            &rules.default_requests,
-            &own.limits,
-            &own.requests,
-        ]),
-        limits: layered(&[&rules.default_limits, &own.limits]),
+        requests: layers.into_iter().flat_map(ResourceList::clone).collect(),
+        limits: [&rules.default_limits, limits].into_iter().flat_map(ResourceList::clone).collect(),
     };
     check(&resources, path)?;
-    match rules.breach(&resources.requests).or_else(|| rules.breach(&resources.limits)) {
-        Some(breach) => Err(Wait::OutsideLimitRange(format!("{path}: {breach}"))),
-        None => Ok(resources.requests),
-    }
+    rules.check(&resources.requests, path)?;
+    rules.check(&resources.limits, path)?;
+    Ok(resources.requests)
 }
 
 /// A pod-level limit stands in for a missing request, unless containers ask for that CPU or memory.
@@ -121,25 +112,25 @@ fn check(resources: &Resources, path: &str) -> Result<(), Wait> {
 }
 
 fn check_not_negative(amounts: &ResourceList, path: &str) -> Result<(), Wait> {
-    match amounts.iter().find(|(_, amount)| amount.is_negative()) {
-        Some((resource, amount)) => {
-            Err(Wait::Invalid(format!("{path}: {resource} is negative ({amount})")))
-        }
-        None => Ok(()),
+    let Some((name, amount)) = amounts.iter().find(|(_, it)| it.is_negative()) else {
+        return Ok(());
+    };
+    Err(Wait::Invalid(format!("{path}: {name} is negative ({amount})")))
+}
+
+pub(super) fn merge(
+    total: &mut ResourceList,
+    amounts: &ResourceList,
+    combine: fn(Quantity, Quantity) -> Quantity,
+) {
+    for (resource, &amount) in amounts {
+        let known = total.entry(resource.clone());
+        known.and_modify(|known| *known = combine(*known, amount)).or_insert(amount);
     }
 }
 
 fn add(total: &mut ResourceList, amounts: &ResourceList) {
-    for (resource, amount) in amounts {
-        let sum = total.entry(resource.clone());
-        sum.and_modify(|sum| *sum = sum.saturating_add(*amount)).or_insert(*amount);
-    }
-}
-
-fn raise(total: &mut ResourceList, amounts: ResourceList) {
-    for (resource, amount) in amounts {
-        total.entry(resource).and_modify(|most| *most = amount.max(*most)).or_insert(amount);
-    }
+    merge(total, amounts, Quantity::saturating_add);
 }
 
 /// One pass: what a transformation yields is neither transformed again nor excluded.

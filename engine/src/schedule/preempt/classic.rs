@@ -54,9 +54,9 @@ fn attempt<'a>(victims: &mut Victims<'a>, targets: &[Target<'a>], test: Fit) -> 
     for target in targets {
         let reason = match (target.ground, test) {
             (Ground::Reclaim, Fit::Borrowing) => continue,
-            (Ground::Entitlement | Ground::Reclaim, _) => Reason::Reclamation,
-            (Ground::Priority, _) => Reason::ReclaimWhileBorrowing,
-            (Ground::OwnQueue, _) => Reason::Prioritization,
+            (Ground::Entitlement | Ground::Reclaim, _) => Reason::InCohortReclamation,
+            (Ground::Priority, _) => Reason::InCohortReclaimWhileBorrowing,
+            (Ground::OwnQueue, _) => Reason::InClusterQueue,
         };
         if is_over_quota(victims, target.candidate.node, target.ancestor)
             && victims.add(target.candidate, reason, test)

@@ -47,11 +47,11 @@ fn first_pass<'a>(
     while let Some(queue) = pick(victims, &pools) {
         while let Some(candidate) = pools.get_mut(&queue).and_then(VecDeque::pop_front) {
             let reason = if queue == victims.node {
-                Reason::Prioritization
+                Reason::InClusterQueue
             } else if is_entitled {
-                Reason::Reclamation
+                Reason::InCohortReclamation
             } else if is_fair(victims, &candidate, strategy) {
-                Reason::FairSharing
+                Reason::InCohortFairSharing
             } else {
                 spared.entry(queue).or_default().push_back(candidate);
                 continue;
@@ -74,7 +74,7 @@ fn second_pass<'a>(
     while let Some(queue) = pick(victims, &pools) {
         let next = pools.remove(&queue).and_then(|mut pool| pool.pop_front());
         if let Some(candidate) = next.filter(|candidate| is_fair(victims, candidate, strategy))
-            && victims.add(candidate, Reason::FairSharing, Fit::Borrowing)
+            && victims.add(candidate, Reason::InCohortFairSharing, Fit::Borrowing)
         {
             return true;
         }

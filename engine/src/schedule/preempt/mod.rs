@@ -19,7 +19,6 @@ pub(crate) struct Search<'a> {
     pub(crate) config: &'a QueueConfig,
     pub(crate) node: QuotaNodeId,
     pub(crate) rank: &'a Rank,
-
     /// A slice gains nothing by evicting what it builds on.
     pub(crate) predecessor: Option<WorkloadId>,
 }

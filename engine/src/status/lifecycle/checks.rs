@@ -2,8 +2,8 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use sluice_crds::{
-    Admission, AdmissionCheckState, AdmissionCheckStrategyRule, CheckState,
-    DelayedTopologyRequestState, keys,
+    AdmissionCheckState, AdmissionCheckStrategyRule, CheckState, DelayedTopologyRequestState,
+    WorkloadStatus, keys,
 };
 
 use super::{Draft, Event, Urgency};
@@ -14,15 +14,12 @@ impl Draft<'_> {
     /// that will apply whichever flavor is assigned.
     pub(super) fn list_checks(&mut self, queue: QueueId) {
         let Some(config) = &self.catalog.queues[queue].config else { return };
-        let applies = |rule: &&AdmissionCheckStrategyRule| {
-            let covers =
-                |flavor: &String| rule.on_flavors.is_empty() || rule.on_flavors.contains(flavor);
-            match &self.status.admission {
-                Some(Admission { pod_set_assignments, .. }) => {
-                    pod_set_assignments.iter().flat_map(|set| set.flavors.values()).any(covers)
-                }
-                None => (config.spec.resource_groups.iter().flat_map(|group| &group.flavors))
-                    .all(|flavor| covers(&flavor.name)),
+        let offered = config.spec.resource_groups.iter().flat_map(|group| &group.flavors);
+        let applies = |AdmissionCheckStrategyRule { on_flavors, .. }: &&_| {
+            let covers = |flavor: &String| on_flavors.is_empty() || on_flavors.contains(flavor);
+            match self.status.admission.as_ref().map(|admission| &admission.pod_set_assignments) {
+                Some(given) => given.iter().flat_map(|set| set.flavors.values()).any(covers),
+                None => offered.clone().all(|flavor| covers(&flavor.name)),
             }
         };
         let mut names: Vec<&String> =
@@ -61,14 +58,13 @@ impl Draft<'_> {
     }
 
     pub(super) fn admit_if_cleared(&mut self) {
-        let mut assignments =
-            self.status.admission.iter().flat_map(|admission| &admission.pod_set_assignments);
-        let is_cleared =
-            self.status.admission_checks.iter().all(|check| check.state == CheckState::Ready)
-                && assignments.all(|set| {
-                    set.delayed_topology_request != Some(DelayedTopologyRequestState::Pending)
-                });
-        if is_cleared && self.true_condition(keys::ADMITTED).is_none() {
+        let WorkloadStatus { admission, admission_checks, .. } = &self.status;
+        let mut given = admission.iter().flat_map(|admission| &admission.pod_set_assignments);
+        let is_cleared = admission_checks.iter().all(|check| check.state == CheckState::Ready)
+            && given.all(|it| {
+                it.delayed_topology_request != Some(DelayedTopologyRequestState::Pending)
+            });
+        if is_cleared && !self.is_true(keys::ADMITTED) {
             self.admit();
         }
     }

@@ -6,7 +6,6 @@
 use sluice_crds::keys;
 
 use super::{Draft, Event, Urgency};
-use crate::model::execution_deadline;
 
 pub(super) const DEACTIVATED: &str = "Deactivated";
 pub(super) const MESSAGE: &str = "The workload is deactivated";
@@ -22,7 +21,7 @@ impl Draft<'_> {
         if let Some(target) = self.record.true_condition(keys::DEACTIVATION_TARGET) {
             self.status.conditions.retain(|condition| condition.type_ != keys::DEACTIVATION_TARGET);
             self.evict(DEACTIVATED, &target.reason, &format!("{MESSAGE}. {}", target.message));
-        } else if self.true_condition(keys::EVICTED).is_none() {
+        } else if !self.is_true(keys::EVICTED) {
             self.evict(DEACTIVATED, "", MESSAGE);
         }
         if self.status.requeue_state.take().is_some() {
@@ -31,7 +30,7 @@ impl Draft<'_> {
     }
 
     pub(super) fn enforce_time_limit(&mut self) {
-        if execution_deadline(self.record).is_some_and(|due| due <= self.view.now) {
+        if self.record.execution_deadline().is_some_and(|due| due <= self.view.now) {
             let most = self.record.max_execution_seconds.unwrap_or(0);
             let message = format!("It ran for its maximum of {most}s");
             self.events.push(Event::warning(TIME_EXCEEDED, &message));

@@ -45,6 +45,10 @@ impl<'a> Draft<'a> {
         true_condition(&self.status.conditions, kind)
     }
 
+    pub(super) fn is_true(&self, kind: &str) -> bool {
+        self.true_condition(kind).is_some()
+    }
+
     pub(super) fn false_condition(&self, kind: &str) -> Option<&Condition> {
         false_condition(&self.status.conditions, kind)
     }

@@ -21,7 +21,7 @@ impl Draft<'_> {
     pub(super) fn evict_if_preempted(&mut self) {
         let Some(preemption) = &self.entry.preemption else { return };
         self.evict(keys::PREEMPTED, "", &preemption.message);
-        self.set(keys::PREEMPTED, true, preemption.reason.name(), &preemption.message);
+        self.set(keys::PREEMPTED, true, preemption.reason.into(), &preemption.message);
         self.events.push(Event::normal(keys::PREEMPTED, &preemption.message));
         let why = preemption.reason.explanation();
         let message = format!("Preempted workload {} due to {why}", self.record.key);

@@ -3,6 +3,7 @@
 use sluice_crds::keys;
 
 use super::{Draft, Event, SLICE_REPLACED, Urgency};
+use crate::queueing::Entry;
 
 impl Draft<'_> {
     pub(super) fn finish_if_replaced(&mut self) {
@@ -16,12 +17,9 @@ impl Draft<'_> {
 
     /// The pods go on running, so growing restarts neither the wait for them nor their time limit.
     pub(super) fn inherit(&mut self) {
-        let Some((_, predecessor)) =
-            self.view.predecessor(self.entry).filter(|_| self.entry.adopted.is_none())
-        else {
-            return;
-        };
-        let record = &predecessor.record;
+        let predecessor =
+            self.view.predecessor(self.entry).filter(|_| self.entry.adopted.is_none());
+        let Some((_, Entry { record, .. })) = predecessor else { return };
         let past = record.status.accumulated_past_execution_time_seconds;
         let total = self.execution_time(past, record.true_since(keys::ADMITTED));
         self.status.accumulated_past_execution_time_seconds = Some(total);

@@ -19,7 +19,7 @@ use self::draft::Draft;
 pub use self::pods_ready::UnreadyPods;
 use crate::capacity::{PODS_TOO_LARGE, ReservationPhase};
 use crate::catalog::Catalog;
-use crate::model::{AddedRequests, ObjectKey, QueueId, retention_deadline};
+use crate::model::{AddedRequests, ObjectKey, QueueId};
 use crate::queueing::{Entry, View};
 
 /// The reason of `Finished` on a Workload whose pods now run under a slice.
@@ -91,12 +91,6 @@ pub struct Event {
     pub message: String,
 }
 
-impl WorkloadUpdate {
-    fn new(change: WorkloadChange, urgency: Urgency) -> Self {
-        Self { change, urgency, events: Vec::new(), preemptor_event: None }
-    }
-}
-
 impl Event {
     pub fn normal(reason: impl Into<String>, message: impl Into<String>) -> Self {
         Self { is_warning: false, reason: reason.into(), message: message.into() }
@@ -122,7 +116,7 @@ pub(crate) fn eviction(entry: &Entry) -> Option<(&str, &str)> {
 pub(crate) fn is_eviction_due(catalog: &Catalog, entry: &Entry) -> bool {
     let Some(held) = entry.reservation() else { return false };
     catalog.stop_policies(entry.local_queue, held.queue).contains(&Some(StopPolicy::HoldAndDrain))
-        || entry.record.true_condition(keys::DEACTIVATION_TARGET).is_some()
+        || entry.record.is_true(keys::DEACTIVATION_TARGET)
         || entry.record.failed_check().is_some()
 }
 
@@ -132,24 +126,23 @@ pub(crate) fn workload_update(
     owner: &OwnerReport,
 ) -> Option<WorkloadUpdate> {
     let record = &entry.record;
-    let update = WorkloadUpdate::new;
+    let update = |change, urgency| {
+        Some(WorkloadUpdate { change, urgency, events: Vec::new(), preemptor_event: None })
+    };
     let expired = || {
-        retention_deadline(record, &view.catalog.settings).filter(|due| *due <= view.now)?;
+        record.retention_deadline(&view.catalog.settings).filter(|due| *due <= view.now)?;
         let deletion =
             if record.is_finished() { WorkloadChange::Delete } else { WorkloadChange::DeleteOwner };
-        Some(update(deletion, Urgency::Normal))
+        update(deletion, Urgency::Normal)
     };
     if record.is_finished() {
         return expired();
     }
-    if owner.outcome.is_none()
-        && record.active
-        && record.true_condition(keys::DEACTIVATION_TARGET).is_some()
-    {
-        return Some(update(WorkloadChange::Deactivate, Urgency::Urgent));
+    if owner.outcome.is_none() && record.active && record.is_true(keys::DEACTIVATION_TARGET) {
+        return update(WorkloadChange::Deactivate, Urgency::Urgent);
     }
     if let Some(added) = real_size::unrecorded(entry).filter(|_| owner.outcome.is_none()) {
-        return Some(update(WorkloadChange::AddRequests(added.clone()), Urgency::Urgent));
+        return update(WorkloadChange::AddRequests(added.clone()), Urgency::Urgent);
     }
     let mut draft = Draft::new(view, entry);
     draft.advance(owner);
@@ -204,10 +197,8 @@ impl Draft<'_> {
             &|draft| draft.enforce_readiness(owner.trouble),
         ];
         for rule in rules {
-            let is_ending = [keys::EVICTED, keys::DEACTIVATION_TARGET, keys::FINISHED]
-                .iter()
-                .any(|kind| self.true_condition(kind).is_some());
-            if is_ending || self.status.admission.is_none() {
+            let endings = [keys::EVICTED, keys::DEACTIVATION_TARGET, keys::FINISHED];
+            if endings.iter().any(|kind| self.is_true(kind)) || self.status.admission.is_none() {
                 return;
             }
             rule(self);

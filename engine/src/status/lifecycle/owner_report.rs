@@ -9,8 +9,7 @@ impl Draft<'_> {
     /// An owner that is scaled to zero keeps its Workload, out of the pending queue.
     pub(super) fn track_hold(&mut self, owner: &OwnerReport) {
         // The release of an evicted Workload comes first, since the release says when the Workload may be requeued.
-        let is_evicted =
-            self.true_condition(keys::EVICTED).is_some() && self.status.admission.is_some();
+        let is_evicted = self.is_true(keys::EVICTED) && self.status.admission.is_some();
         let is_on_hold =
             self.false_condition(keys::QUOTA_RESERVED).is_some_and(|it| it.reason == ON_HOLD);
         match owner.on_hold {

@@ -7,8 +7,7 @@ use sluice_crds::{RequeueState, keys};
 
 use super::{Draft, Urgency};
 use crate::model::{
-    PODS_READY_TIMEOUT, WAIT_FOR_RECOVERY, WAIT_FOR_START, after, pods_ready_deadline, seconds,
-    whole_seconds,
+    PODS_READY_TIMEOUT, WAIT_FOR_RECOVERY, WAIT_FOR_START, after, seconds, whole_seconds,
 };
 
 /// What decides whether an owner with unready pods is evicted, where the configuration has no `waitForPodsReady`.
@@ -21,15 +20,13 @@ pub struct UnreadyPods {
 
 impl Draft<'_> {
     pub(super) fn track_readiness(&mut self, is_ready: Option<bool>) {
-        let (Some(is_ready), Some(_)) = (is_ready, self.catalog.settings.pods_ready) else {
-            return;
-        };
-        let is_admitted = self.true_condition(keys::ADMITTED).is_some();
+        let Some(is_ready) = self.catalog.settings.pods_ready.and(is_ready) else { return };
+        let is_admitted = self.is_true(keys::ADMITTED);
         // Pods that go because of an eviction do not change `PodsReady`.
-        if is_admitted && self.true_condition(keys::EVICTED).is_some() {
+        if is_admitted && self.is_true(keys::EVICTED) {
             return;
         }
-        let was_ready = self.true_condition(keys::PODS_READY).is_some();
+        let was_ready = self.is_true(keys::PODS_READY);
         let was = self.false_condition(keys::PODS_READY).map(|condition| condition.reason.as_str());
         let (holds, reason, message) = match (is_admitted, is_ready) {
             (true, true) if was_ready => return,
@@ -52,7 +49,7 @@ impl Draft<'_> {
 
     pub(super) fn enforce_readiness(&mut self, trouble: Option<UnreadyPods>) {
         let Some(policy) = &self.catalog.settings.pods_ready else { return };
-        let deadline = pods_ready_deadline(self.record, &self.status, policy);
+        let deadline = self.record.pods_ready_deadline(&self.status, policy);
         let Some((_, cause)) = deadline.filter(|(due, _)| *due <= self.view.now) else { return };
         let is_stalled = |UnreadyPods { last_progress, is_serving }| {
             !(is_serving && cause == WAIT_FOR_RECOVERY)
@@ -78,9 +75,8 @@ impl Draft<'_> {
 
 /// The backoff doubles with each requeue. Even without a maximum it stays a date that can be stored.
 fn backoff(strategy: &RequeuingStrategy, count: i32) -> i32 {
-    let doubled = strategy
-        .backoff_base_seconds
-        .saturating_mul(2_i32.saturating_pow(count.unsigned_abs() - 1));
+    let factor = 2_i32.saturating_pow(count.unsigned_abs() - 1);
+    let doubled = strategy.backoff_base_seconds.saturating_mul(factor);
     match strategy.backoff_max_seconds {
         0 => doubled,
         max => doubled.min(max),

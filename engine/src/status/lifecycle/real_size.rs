@@ -14,8 +14,7 @@ pub(super) fn unrecorded(entry: &Entry) -> Option<&AddedRequests> {
     let is_recorded = |pod_set: &PodSetShape| {
         pod_set.added.to_list() == added.get(&*pod_set.name).cloned().unwrap_or_default()
     };
-    let is_due = record.true_condition(keys::EVICTED).is_none()
-        && !record.pod_sets().iter().all(is_recorded);
+    let is_due = !record.is_true(keys::EVICTED) && !record.pod_sets().iter().all(is_recorded);
     is_due.then_some(added)
 }
 

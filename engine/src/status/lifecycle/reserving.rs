@@ -42,8 +42,7 @@ impl Draft<'_> {
 
     /// An outside owner may have released the Workload without turning every condition off.
     pub(super) fn clear_stale_conditions(&mut self) {
-        if [keys::ADMITTED, keys::QUOTA_RESERVED].iter().any(|it| self.true_condition(it).is_some())
-        {
+        if self.is_true(keys::ADMITTED) || self.is_true(keys::QUOTA_RESERVED) {
             let released = self.false_condition(keys::QUOTA_RESERVED);
             let message = released.map_or(NO_RESERVATION.into(), |it| it.message.clone());
             self.unreserve("Pending", &message);
@@ -62,8 +61,7 @@ impl Draft<'_> {
     /// Retries the refused release of a reservation that is no longer charged. A stored eviction or an
     /// owner scaled to zero has its own release.
     pub(super) fn retry_release(&mut self, owner: &OwnerReport) {
-        let has_its_own =
-            self.true_condition(keys::EVICTED).is_some() || owner.on_hold == Some(true);
+        let has_its_own = self.is_true(keys::EVICTED) || owner.on_hold == Some(true);
         if let Some(message) = self.entry.refused(RefusedWrite::Release).filter(|_| !has_its_own) {
             self.unreserve("Pending", message);
         }

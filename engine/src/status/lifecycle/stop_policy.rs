@@ -12,7 +12,7 @@ impl Draft<'_> {
     pub(super) fn apply_stop_policies(&mut self, queue: QueueId) {
         let [local, cluster] = self.catalog.stop_policies(self.entry.local_queue, queue);
         let queue = &self.catalog.queues[queue];
-        if self.true_condition(keys::ADMITTED).is_some() {
+        if self.is_true(keys::ADMITTED) {
             if local == Some(StopPolicy::HoldAndDrain) {
                 self.evict(LOCAL_QUEUE_STOPPED, "", "The LocalQueue is stopped");
             } else if cluster == Some(StopPolicy::HoldAndDrain) {
