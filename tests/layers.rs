@@ -52,7 +52,7 @@ fn imports(member: &str) -> BTreeMap<String, BTreeSet<String>> {
 
 #[test]
 fn no_modules_import_each_other_in_a_circle() {
-    for member in ["engine", "controllers", "operator", "simulator", "."] {
+    for member in ["crds", "engine", "controllers", "operator", "simulator", "."] {
         let mut left = imports(member);
         while let Some(bottom) =
             left.keys().find(|it| left[*it].iter().all(|used| !left.contains_key(used)))
