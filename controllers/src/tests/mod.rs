@@ -2,6 +2,7 @@
 
 mod conditions;
 mod fixture;
+mod harness;
 mod job_set;
 mod lifecycle;
 mod real_pods;
