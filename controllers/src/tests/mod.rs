@@ -1,8 +1,15 @@
 //! Whole lifecycles, with the real hooks and reconcilers, on an API server that is only in memory.
 
+mod bad_input;
+mod cohorts;
 mod conditions;
+mod edits;
 mod fixture;
 mod harness;
 mod job_set;
+mod jobs;
 mod lifecycle;
+mod namespaces;
+mod policy;
+mod queues;
 mod real_pods;

@@ -2,48 +2,14 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use sluice_e2e::harness::{
-    Scenario, cluster_queue, cohort, flavor, job, local_queue, scenario, workload,
-};
+use sluice_e2e::harness::{Scenario, cohort, job, workload};
 
-#[test]
-fn huge_and_negative_requests_are_never_admitted_and_earn_no_credit() -> Result<()> {
-    scenario(async |cluster| {
-        cluster.create(flavor("default")).await?;
-        let queue = cluster_queue("team").cpu("4").quota("default", "memory", "4Gi");
-        let queue = cluster.create(queue).await?;
-        cluster.create(local_queue("team", "team")).await?;
-
-        let negative = workload("negative", "team").cpu("-4").text();
-        let refusal = cluster.kubectl().apply_refused(&negative).await?;
-        let path = "spec.podSets[0].template.spec.containers[0].resources.requests[cpu]";
-        assert!(refusal.contains(path), "{refusal}");
-
-        let half = Value::from(workload("half", "team").request("memory", "5E"));
-        let template = &half["spec"]["podSets"][0]["template"];
-        let pod_sets = ["a", "b"].map(|name| json!({"name": name, "template": template}));
-        let manifests: [(Value, _); 4] = [
-            (job("millis", "team").cpu("9223372036854776").into(), "cpu overflows"),
-            (job("product", "team").cpu("10T").pods(1000).into(), "cpu overflows"),
-            (
-                workload("sum", "team").spec(json!({"podSets": pod_sets})).into(),
-                "insufficient quota for memory",
-            ),
-            (job("parse", "team").request("memory", "100E").into(), "memory overflows"),
-        ];
-        let mut huge = Vec::new();
-        for (manifest, cause) in manifests {
-            huge.push((cluster.create(manifest).await?, cause));
-        }
-        for (object, cause) in huge {
-            object.wait_until_waiting(cause).await?;
-        }
-        queue.wait_for_reserved("0").await?;
-
-        let first = cluster.create(job("first", "team").cpu("4")).await?;
-        first.wait_for_running_pods(1).await?;
-        let second = cluster.create(job("second", "team").cpu("4")).await?;
-        second.wait_until_waiting("4 more needed").await.map(drop)
+fn policy(name: &str, limit: Value) -> Value {
+    json!({
+        "apiVersion": "sluice.dev/v1alpha1",
+        "kind": "QueuePolicy",
+        "metadata": {"name": name},
+        "spec": {"limits": [limit]},
     })
 }
 
@@ -61,7 +27,16 @@ fn invalid_objects_that_are_already_stored_are_reported_and_stop_nothing_else() 
         let hen = cluster.create(cohort("hen").parent("egg")).await?;
         let circular = cluster.create_queue("circular", "4").await?;
         circular.patch(json!({"spec": {"cohortName": "egg"}})).await?;
+        let unnamed = cluster.create(policy("stored", json!({"maxWorkloads": 1}))).await?;
         cluster.start_operator().await?;
+
+        let refused = policy("refused", json!({"users": ["a"], "maxWorkloads": -1}));
+        let refusal = cluster.kubectl().apply_refused(&refused.to_string()).await?;
+        assert!(refusal.contains("spec.limits[0].maxWorkloads"), "{refusal}");
+        // A refusal names a new fault beside the one that is stored.
+        let volume = json!({"name": "key", "secret": {"name": "store"}});
+        let refusal = unnamed.patch(json!({"spec": {"prepare": {"volumes": [volume]}}})).await;
+        assert!(format!("{refusal:?}").contains("spec.prepare.volumes[0].secret.secretName"));
 
         let first = cluster.create(job("first", "team").cpu("4")).await?;
         let stuck = cluster.create(job("stuck", "circular").cpu("1")).await?;

@@ -5,29 +5,6 @@ use serde_json::json;
 use sluice_e2e::harness::{cluster_queue, flavor, job, local_queue, scenario};
 
 #[test]
-fn a_job_waits_for_quota_and_then_runs() -> Result<()> {
-    scenario(async |cluster| {
-        let queue = cluster.create_queue("team", "4").await?;
-        let first = cluster.create(job("first", "team").cpu("1").pods(3)).await?;
-        first.wait_for_running_pods(3).await?;
-
-        let second = cluster.create(job("second", "team").cpu("3")).await?;
-        let waiting = second.workload().await?;
-        let shortfall = "insufficient unused quota for cpu in flavor default, 2 more needed";
-        waiting.wait_for_message("QuotaReserved", "False", shortfall).await?;
-        second.wait_for_field("/spec/suspend", true).await?;
-        queue.wait_for_field("/status/pendingWorkloads", 1).await?;
-
-        let finished = first.workload().await?;
-        first.succeed().await?;
-        assert_eq!(finished.wait_for_condition("Finished", "True").await?.reason, "Succeeded");
-        second.wait_for_running_pods(1).await?;
-        assert_eq!(second.wait_for_event("Started").await?, "Admitted by clusterQueue team");
-        Ok(())
-    })
-}
-
-#[test]
 fn a_job_runs_on_its_flavors_nodes_and_is_as_submitted_again_after_a_stop() -> Result<()> {
     scenario(async |cluster| {
         let toleration = json!({"key": "spot", "operator": "Exists", "effect": "NoSchedule"});

@@ -1,13 +1,11 @@
 //! The end-to-end tests, a module per topic. They are one binary so that they share control planes.
 
 mod bad_input;
-mod cohorts;
 mod commands;
 mod connections;
 mod crash;
 mod crds;
 mod deletion;
-mod edits;
 mod failover;
 mod failures;
 mod faults;
@@ -23,7 +21,6 @@ mod outages;
 mod overload;
 mod policy;
 mod prepare;
-mod queues;
 mod real_pods;
 mod requests;
 mod samples;

@@ -5,6 +5,17 @@ use k8s_openapi::api::batch::v1::Job;
 use sluice_e2e::harness::*;
 use sluice_e2e::workspace_path;
 
+const OTHER_SAMPLES: [&str; 8] = [
+    "admission-fair-sharing",
+    "borrowing",
+    "deployments",
+    "elastic-jobs",
+    "fair-sharing",
+    "pods",
+    "quota",
+    "statefulsets",
+];
+
 #[test]
 fn every_sample_job_is_admitted_and_completes() -> Result<()> {
     scenario(async |cluster| {
@@ -30,6 +41,17 @@ fn every_sample_job_is_admitted_and_completes() -> Result<()> {
         assert_eq!(rows.len(), 7, "{table}");
         for row in &rows[1..] {
             assert_eq!(row[2..6], ["batch", row[0], "True", "True"], "{table}");
+        }
+
+        // Tests in memory run the other samples, and apply no schema.
+        for folder in OTHER_SAMPLES {
+            for file in std::fs::read_dir(samples.join(folder))? {
+                let file = file?.path();
+                if !file.ends_with("configuration.yaml") {
+                    let args = ["apply", "--dry-run=server", "-f", file.to_str().unwrap()];
+                    cluster.kubectl().run(&args).await?;
+                }
+            }
         }
         Ok(())
     })

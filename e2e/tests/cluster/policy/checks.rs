@@ -69,56 +69,6 @@ fn checks_admit_with_their_updates_and_can_retry_or_reject() -> Result<()> {
     })
 }
 
-#[test]
-fn a_queue_needs_its_check_to_be_active_and_keeps_it_from_being_deleted() -> Result<()> {
-    scenario(async |cluster| {
-        cluster.create_queue("other", "1").await?;
-        let queue = cluster_queue("team").cpu("2").spec(listing(&["budget"]));
-        let queue = cluster.create(queue).await?;
-        cluster.create(local_queue("team", "team")).await?;
-        let checked = cluster.create(job("checked", "team").cpu("1")).await?;
-        let workload = checked.workload().await?;
-        wait_for_reason(&queue, "Active", "False", "AdmissionCheckNotFound").await?;
-        checked.wait_until_waiting("ClusterQueue team is inactive").await?;
-        run(cluster, job("unaffected", "other").cpu("1")).await?;
-
-        let check = create_check(cluster, "budget").await?;
-        set_check_active(&check, "False").await?;
-        wait_for_reason(&queue, "Active", "False", "AdmissionCheckInactive").await?;
-        assert!(!workload.is("QuotaReserved").await?);
-        set_check_active(&check, "True").await?;
-        workload.wait_for_condition("QuotaReserved", "True").await?;
-
-        // A reservation that is not an admission yet is simply taken back.
-        queue.patch(json!({"spec": {"stopPolicy": "Hold"}})).await?;
-        wait_for_reason(&workload, "QuotaReserved", "False", "Inadmissible").await?;
-        assert_eq!(evictions(&checked).await?, 0);
-        queue.patch(json!({"spec": {"stopPolicy": "None"}})).await?;
-        workload.wait_for_condition("QuotaReserved", "True").await?;
-
-        check
-            .wait_for_field("/metadata/finalizers", json!(["kueue.x-k8s.io/resource-in-use"]))
-            .await?;
-        check.delete().await?;
-        let picky =
-            job("picky", "team").cpu("1").pod_spec(json!({"nodeSelector": {"pool": "reserved"}}));
-        let picky = cluster.create(picky).await?.workload().await?;
-        picky.wait_for_condition("QuotaReserved", "True").await?;
-        let conflict = json!([{"name": "main", "nodeSelector": {"pool": "spot"}}]);
-        answer(cluster, &picky, "budget", json!({"state": "Ready", "podSetUpdates": conflict}))
-            .await?;
-        wait_for_reason(&picky, "Finished", "True", "FailedToStart").await?;
-        assert!(check.exists().await?);
-        assert!(!workload.is("Admitted").await?);
-
-        queue.patch(json!({"spec": {"admissionChecksStrategy": null}})).await?;
-        check.wait_until_gone().await?;
-        checked.wait_for_running_pods(1).await?;
-        assert!(states(&workload).await?.is_empty());
-        Ok(())
-    })
-}
-
 fn listing(checks: &[&str]) -> Value {
     let rules: Vec<_> = checks.iter().map(|name| json!({"name": name})).collect();
     json!({"admissionChecksStrategy": {"admissionChecks": rules}})

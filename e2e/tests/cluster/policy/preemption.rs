@@ -1,8 +1,7 @@
 //! Who makes way for whom, and what both are told.
 
 use anyhow::Result;
-use serde_json::json;
-use sluice_e2e::harness::{cluster_queue, cohort, flavor, local_queue, scenario};
+use sluice_e2e::harness::scenario;
 
 use super::support::*;
 
@@ -53,52 +52,6 @@ fn the_sample_reclaims_lent_quota_and_then_preempts_in_its_own_queue() -> Result
             let over = wait_for_reason(&victim, name, "False", "QuotaReserved").await?;
             assert_eq!(over.message, format!("Previously: {message}"));
         }
-        Ok(())
-    })
-}
-
-#[test]
-fn a_queue_reclaims_for_its_subtree_and_borrows_by_preempting_up_to_a_threshold() -> Result<()> {
-    scenario(async |cluster| {
-        create_priority_classes(cluster).await?;
-        cluster.create(priority_class("top", 100)).await?;
-        cluster.create(flavor("default")).await?;
-        cluster.create(cohort("root").cpu("2")).await?;
-        cluster.create(cohort("org").parent("root").cpu("2")).await?;
-        let inside = cluster_queue("inside").cohort("org").cpu("2");
-        let policy = json!({"preemption": {
-            "reclaimWithinCohort": "LowerPriority",
-            "borrowWithinCohort": {"policy": "LowerPriority", "maxPriorityThreshold": 5},
-        }});
-        cluster.create(inside.spec(policy)).await?;
-        let outside = cluster_queue("outside").cohort("root").cpu("0");
-        cluster.create(outside.quota("default", "memory", "1Gi")).await?;
-        for name in ["inside", "outside"] {
-            cluster.create(local_queue(name, name)).await?;
-        }
-
-        // These amounts are spelled otherwise in a Workload's status, which is no edit of it.
-        let borrower =
-            |class, cpu, memory| ranked_job(class, "outside", cpu, class).request("memory", memory);
-        let (low, medium, high) = tokio::try_join!(
-            run(cluster, borrower("low", "3", "1M")),
-            run(cluster, borrower("medium", "2", "1500k")),
-            run(cluster, borrower("high", "1", "128000")),
-        )?;
-
-        // More than the queue's own quota, but within that of `org`.
-        run(cluster, ranked_job("first", "inside", "3", "top")).await?;
-        let message = wait_until_preempted(&low, "InCohortReclamation").await?;
-        let paths = "preemptor path: /root/org/inside; preemptee path: /root/outside";
-        assert!(message.ends_with(paths), "{message}");
-        assert_eq!(evictions(&medium).await?, 0);
-
-        run(cluster, ranked_job("second", "inside", "2", "top")).await?;
-        wait_until_preempted(&medium, "InCohortReclaimWhileBorrowing").await?;
-
-        let third = cluster.create(ranked_job("third", "inside", "1", "top")).await?;
-        third.wait_until_waiting("1 more needed").await?;
-        assert_eq!(evictions(&high).await?, 0);
         Ok(())
     })
 }

@@ -45,32 +45,3 @@ async fn assert_size(job: &Object, size: i32) -> Result<()> {
     assert_eq!(spec["completions"], size);
     Ok(())
 }
-
-#[test]
-fn the_quota_of_pods_that_are_done_goes_to_the_next_job() -> Result<()> {
-    scenario(async |cluster| {
-        let queue = cluster.create_queue("team", "3").await?;
-        let wide = cluster.create(job("wide", "team").cpu("1").pods(3)).await?;
-        let pods = wide.wait_for_running_pods(3).await?;
-        let next = cluster.create(job("next", "team").cpu("2")).await?;
-        next.wait_until_waiting("2 more needed").await?;
-
-        pods[0].succeed().await?;
-        queue.wait_for_reserved("2").await?;
-        assert!(!next.workload().await?.is("QuotaReserved").await?);
-        pods[1].succeed().await?;
-        next.wait_for_running_pods(1).await?;
-        assert_eq!(
-            wide.workload().await?.field("/status/reclaimablePods").await?,
-            json!([{"name": "main", "count": 2}])
-        );
-        assert_eq!(assigned(&wide, "count").await?, 3);
-
-        // After a stop it asks only for the pod that it still needs.
-        set_active(&wide, false).await?;
-        wait_until_evicted(&wide, "Deactivated").await?;
-        set_active(&wide, true).await?;
-        wide.wait_for_running_pods(1).await?;
-        queue.wait_for_reserved("3").await
-    })
-}

@@ -1,51 +1,10 @@
-//! Stop policies, and stops that are interrupted.
+//! Stops that are interrupted.
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use sluice_crds::LocalQueue;
 use sluice_e2e::harness::*;
 
 use super::support::*;
-
-#[test]
-fn either_kind_of_queue_can_be_held_drained_and_resumed() -> Result<()> {
-    scenario(async |cluster| {
-        let whole = cluster.create_queue("whole", "2").await?;
-        cluster.create_queue("local", "2").await?;
-        let local = cluster.object::<LocalQueue>("local").await?;
-        tokio::try_join!(
-            hold_drain_and_resume(cluster, &whole, "ClusterQueue"),
-            hold_drain_and_resume(cluster, &local, "LocalQueue"),
-        )
-        .map(drop)
-    })
-}
-
-async fn hold_drain_and_resume(cluster: &Cluster, queue: &Object, kind: &str) -> Result<()> {
-    let name = queue.name();
-    let set = async |policy| queue.patch(json!({"spec": {"stopPolicy": policy}})).await;
-    let early = run(cluster, job(&format!("{name}-early"), name).cpu("1")).await?;
-    let workload = early.workload().await?;
-
-    set("Hold").await?;
-    wait_for_reason(queue, "Active", "False", "Stopped").await?;
-    let late = cluster.create(job(&format!("{name}-late"), name).cpu("1")).await?;
-    let held = late.wait_until_waiting(&format!("{kind} {name} is inactive")).await?;
-    assert_eq!(held.reason, "Inadmissible");
-    assert_eq!(evictions(&early).await?, 0);
-
-    set("HoldAndDrain").await?;
-    let stopped = format!("{kind}Stopped");
-    wait_until_evicted(&early, &stopped).await?;
-    wait_for_reason(&workload, "Requeued", "False", &stopped).await?;
-    workload.wait_for_event(&format!("EvictedDueTo{stopped}")).await?;
-    queue.wait_for_reserved("0").await?;
-
-    set("None").await?;
-    wait_for_reason(&workload, "Requeued", "True", &format!("{kind}Restarted")).await?;
-    early.wait_for_running_pods(1).await?;
-    late.wait_for_running_pods(1).await.map(drop)
-}
 
 #[test]
 fn a_half_stopped_job_is_restored_and_can_start_on_another_flavor() -> Result<()> {

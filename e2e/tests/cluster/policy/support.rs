@@ -1,12 +1,10 @@
 //! Steps that several of these tests take.
 
-use std::fs;
-
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde_json::{Value, json};
-use sluice_e2e::harness::{Cluster, Manifest, Object, Scenario, job};
+use sluice_e2e::harness::{Cluster, Manifest, Object, job};
 use sluice_e2e::workspace_path;
 
 pub(super) const PRIORITY_CLASS: &str = "kueue.x-k8s.io/priority-class";
@@ -15,11 +13,6 @@ pub(super) const PRIORITY_CLASS: &str = "kueue.x-k8s.io/priority-class";
 pub(super) struct Sample(pub(super) &'static str);
 
 impl Sample {
-    /// A scenario whose operator has the sample's configuration file.
-    pub(super) fn configured(&self) -> Result<Scenario> {
-        Ok(Scenario::default().config(&fs::read_to_string(self.path("configuration.yaml"))?))
-    }
-
     pub(super) async fn apply(&self, cluster: &Cluster, file: &str) -> Result<()> {
         let args = ["apply", "-f", &self.path(file)];
         cluster.kubectl().run(&args).await.map(drop)
@@ -52,24 +45,10 @@ pub(super) fn ranked_job(name: &str, queue: &str, cpu: &str, class: &str) -> Man
     job(name, queue).cpu(cpu).label(PRIORITY_CLASS, class)
 }
 
-/// Creates a Job of one pod, and waits until that runs.
-pub(super) async fn run(cluster: &Cluster, job: Manifest<Job>) -> Result<Object> {
-    let job = cluster.create(job).await?;
-    job.wait_for_running_pods(1).await?;
-    Ok(job)
-}
-
 /// Waits until the Job of that name runs so many pods.
 pub(super) async fn running(cluster: &Cluster, name: &str, pods: usize) -> Result<Object> {
     let job = cluster.object::<Job>(name).await?;
     job.wait_for_running_pods(pods).await?;
-    Ok(job)
-}
-
-/// Waits until the Job of that name waits because of `cause`.
-pub(super) async fn waiting(cluster: &Cluster, name: &str, cause: &str) -> Result<Object> {
-    let job = cluster.object::<Job>(name).await?;
-    job.wait_until_waiting(cause).await?;
     Ok(job)
 }
 
