@@ -8,6 +8,7 @@ mod fixture;
 mod harness;
 mod job_set;
 mod jobs;
+mod kinds;
 mod lifecycle;
 mod namespaces;
 mod policy;

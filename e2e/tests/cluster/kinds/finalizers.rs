@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use sluice_crds::{Workload, keys};
 use sluice_e2e::harness::PodState::*;
-use sluice_e2e::harness::{Fault, Requests, stateful_set};
+use sluice_e2e::harness::{Fault, Requests};
 
 use super::groups::member;
 use super::*;
@@ -16,58 +16,12 @@ async fn plant(pod: &Object) -> Result<()> {
     pod.patch(json!({"metadata": {"finalizers": [keys::MANAGED]}})).await
 }
 
-async fn running_set(cluster: &Cluster, name: &str) -> Result<(Object, Object)> {
-    let set = cluster.create(stateful_set(name, "team").cpu("1")).await?;
-    let [pod] = cluster.pods(name).wait_for([Running]).await?;
-    set.wait_for_field("/status/availableReplicas", 1).await?;
-    assert_eq!(pod.field(FINALIZERS).await?, Value::Null);
-    Ok((set, pod))
-}
-
 async fn running_group(cluster: &Cluster, name: &str) -> Result<(Object, [Object; 3])> {
     for suffix in ["a", "b", "c"] {
         cluster.create(member(name, suffix, 3)).await?;
     }
     let pods = cluster.pods(name).wait_for([Running; 3]).await?;
     Ok((cluster.object::<Workload>(name).await?, pods))
-}
-
-#[test]
-fn it_leaves_a_sets_pod_when_only_the_pod_changed_the_set_is_gone_or_the_operator_was_down()
--> Result<()> {
-    every_kind().run(async |cluster| {
-        let queue = cluster.create_queue("team", "3").await?;
-        let (set, pod) = running_set(cluster, "kept").await?;
-        let (orphaning, orphan) = running_set(cluster, "orphaning").await?;
-        let (deleted, dependent) = running_set(cluster, "deleted").await?;
-
-        // Only the pod changes.
-        let (version, uid) = (set.field(VERSION).await?, pod.field(UID).await?);
-        plant(&pod).await?;
-        pod.wait_for_field(FINALIZERS, Value::Null).await?;
-        assert_eq!(set.field(VERSION).await?, version);
-        assert_eq!(pod.field(UID).await?, uid);
-
-        // The set is already gone.
-        kubectl(cluster, "delete statefulset orphaning --cascade=orphan").await?;
-        orphaning.wait_until_gone().await?;
-        plant(&orphan).await?;
-        orphan.wait_for_field(FINALIZERS, Value::Null).await?;
-
-        // The operator is down, while one pod is deleted by itself and one with its set.
-        cluster.kill_operator().await;
-        for (stuck, delete) in [(&pod, &pod), (&dependent, &deleted)] {
-            plant(stuck).await?;
-            delete.delete().await?;
-            stuck.wait_for_field("/metadata/deletionGracePeriodSeconds", 0).await?;
-        }
-        let old = cluster.pods("kept").uids().await?;
-        cluster.start_operator().await?;
-        dependent.wait_until_gone().await?;
-        cluster.pods("kept").wait_until_replaced(&old).await?;
-        cluster.pods("kept").wait_for([Running]).await?;
-        queue.wait_for_reserved("2").await
-    })
 }
 
 #[test]

@@ -5,11 +5,8 @@ mod deletion;
 mod deployments;
 mod finalizers;
 mod groups;
-mod guards;
-mod interruptions;
 mod pods;
 mod resizing;
-mod samples;
 mod scope;
 mod stateful_sets;
 
@@ -71,11 +68,6 @@ fn slice(workload: &Value) -> Slice {
         (None, Some(_)) => Slice::Admitted(count.unwrap_or_default()),
         (None, None) => Slice::Waiting(count.unwrap_or_default()),
     }
-}
-
-/// The JSON pointer of a label.
-fn label(key: &str) -> String {
-    format!("/metadata/labels/{}", key.replace('/', "~1"))
 }
 
 /// The JSON pointer of an annotation.

@@ -1,64 +1,14 @@
 //! Plain Pods.
 
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
+use serde_json::json;
 use sluice_crds::keys;
 use sluice_e2e::eventually;
 use sluice_e2e::harness::PodState::*;
-use sluice_e2e::harness::{Fault, Requests, cluster_queue, flavor, local_queue, pod};
+use sluice_e2e::harness::{Fault, Requests, pod};
 use sluice_e2e::nodes::STOP_AFTER;
 
 use super::*;
-
-fn controlled_by(api_version: &str, kind: &str) -> Value {
-    json!({"metadata": {"ownerReferences": [{
-        "apiVersion": api_version,
-        "kind": kind,
-        "name": "owner",
-        "uid": "00000000-0000-0000-0000-000000000001",
-        "controller": true,
-    }]}})
-}
-
-#[test]
-fn a_pod_is_gated_until_admitted_unless_an_external_framework_controls_it() -> Result<()> {
-    let external = "  externalFrameworks: [Pipeline.v1.example.com]";
-    every_kind_and(external).run(async |cluster| {
-        let toleration = json!({"key": "spot", "operator": "Exists", "effect": "NoSchedule"});
-        let spot = flavor("spot").node_label("pool", "spot");
-        cluster.create(spot.spec(json!({"tolerations": [toleration]}))).await?;
-        let queue = cluster.create(cluster_queue("team").quota("spot", "cpu", "2")).await?;
-        cluster.create(local_queue("team", "team")).await?;
-
-        let first = cluster.create(pod("first", "team").cpu("2")).await?;
-        first.wait_for_field("/status/phase", "Running").await?;
-        assert_eq!(first.field("/spec/nodeSelector/pool").await?, "spot");
-        assert_eq!(first.field(&label(keys::MANAGED)).await?, "true");
-        assert_eq!(first.field(FINALIZERS).await?, json!([keys::MANAGED]));
-        assert_contains(&first.wait_for_event("Started").await?, "team");
-
-        let workflow = controlled_by("argoproj.io/v1alpha1", "Workflow");
-        let step = cluster.create(pod("step", "team").cpu("1").merge(workflow)).await?;
-        step.wait_until_waiting("1 more needed").await?;
-        cluster.pods("step").wait_for([Gated]).await?;
-
-        let pipeline = controlled_by("example.com/v1", "Pipeline");
-        let external = cluster.create(pod("external", "team").cpu("1").merge(pipeline)).await?;
-        external.wait_for_field("/status/phase", "Running").await?;
-        assert_eq!(external.field(FINALIZERS).await?, Value::Null);
-
-        first.succeed().await?;
-        step.wait_for_field("/status/phase", "Running").await?;
-        step.fail().await?;
-        for (pod, reason) in [(first, "Succeeded"), (step, "Failed")] {
-            let workload = pod.workload().await?;
-            assert_eq!(workload.wait_for_condition("Finished", "True").await?.reason, reason);
-            pod.wait_for_field(FINALIZERS, Value::Null).await?;
-        }
-        assert!(external.workloads().await?.is_empty());
-        queue.wait_for_reserved("0").await
-    })
-}
 
 #[test]
 fn a_pod_that_is_preempted_or_loses_its_workload_is_told_why_and_deleted() -> Result<()> {

@@ -1,13 +1,11 @@
-//! What Sluice manages: the same for every kind, whether the operator is up or down.
+//! What runs, of every kind, while the operator is down.
 
 use anyhow::Result;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 use sluice_crds::keys;
 use sluice_e2e::harness::PodState::*;
-use sluice_e2e::harness::{
-    local_queue, plain_deployment, plain_job, plain_pod, plain_stateful_set,
-};
+use sluice_e2e::harness::{plain_deployment, plain_job, plain_pod, plain_stateful_set};
 
 use super::*;
 
@@ -30,92 +28,6 @@ fn one_of_each(namespace: &str, name: &str, queue: Option<&str>) -> [Value; 4] {
 
 async fn create_all(cluster: &Cluster, manifests: [Value; 4]) -> Result<Vec<Object>> {
     try_join_all(manifests.map(|manifest| cluster.create(manifest))).await
-}
-
-#[derive(Clone, Copy)]
-enum Place {
-    Selected,
-    BesideDefaultQueue,
-    /// Outside the selector, although it has a `default` LocalQueue.
-    Exempt,
-}
-
-#[derive(Clone, Copy)]
-enum Outcome {
-    Untouched,
-    WaitsIn(&'static str),
-}
-
-async fn check_rule(cluster: &Cluster, rows: &[(Place, Option<&str>, Outcome)]) -> Result<()> {
-    cluster.create_queue("team", "0").await?;
-    try_join_all(rows.iter().map(async |&(place, queue, outcome)| {
-        let namespace = cluster.new_namespace().await?;
-        if matches!(place, Place::Exempt) {
-            kubectl(cluster, &format!("label namespace {namespace} exempt=yes")).await?;
-        }
-        if !matches!(place, Place::Selected) {
-            let default =
-                cluster.create(local_queue("default", "team").namespace(&namespace)).await?;
-            default.wait_for_condition("Active", "True").await?;
-        }
-        let owners = create_all(cluster, one_of_each(&namespace, "it", queue)).await?;
-        let pods = cluster.pods_in(&namespace, "");
-        let wanted = match outcome {
-            Outcome::Untouched => {
-                let pods = pods.wait_for([Running; 4]).await?;
-                for object in owners.iter().chain(&pods) {
-                    let mut object: Value = object.get().await?;
-                    object["metadata"]["managedFields"].take();
-                    let marks = object.to_string().matches("kueue.x-k8s.io").count();
-                    let named = object.pointer(&label(keys::QUEUE_NAME)).and_then(Value::as_str);
-                    assert!(named.is_none() || named == queue, "{object}");
-                    assert_eq!(marks, usize::from(named.is_some()), "{object}");
-                }
-                String::new()
-            }
-            Outcome::WaitsIn(queue) => {
-                // A suspended Job has no pod.
-                pods.wait_for([Gated; 3]).await?;
-                format!("[{queue}]").repeat(4)
-            }
-        };
-        let names = "-o=go-template={{range .items}}[{{or .spec.queueName \"\"}}]{{end}}";
-        eventually(&format!("the Workloads of {namespace} to be in {wanted}"), async || {
-            let found =
-                cluster.kubectl().run(&["get", "workloads", "-n", &namespace, names]).await?;
-            ensure!(found == wanted, "they are in {found}");
-            Ok(())
-        })
-        .await
-    }))
-    .await
-    .map(drop)
-}
-
-#[test]
-fn one_namespace_rule_holds_for_every_kind() -> Result<()> {
-    use Outcome::*;
-    use Place::*;
-    for (manage_unlabelled, unlabelled) in [(false, Untouched), (true, WaitsIn(""))] {
-        let config = format!(
-            "
-manageJobsWithoutQueueName: {manage_unlabelled}
-managedJobsNamespaceSelector:
-  matchExpressions:
-    - {{key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, kueue-system]}}
-    - {{key: exempt, operator: DoesNotExist}}
-"
-        );
-        let rows = [
-            (Selected, Some("named"), WaitsIn("named")),
-            (Selected, None, unlabelled),
-            (BesideDefaultQueue, None, WaitsIn("default")),
-            (Exempt, Some("named"), Untouched),
-            (Exempt, None, Untouched),
-        ];
-        every_kind_and(&config).run(async |cluster| check_rule(cluster, &rows).await)?;
-    }
-    Ok(())
 }
 
 #[test]

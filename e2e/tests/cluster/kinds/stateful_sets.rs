@@ -5,8 +5,7 @@ use futures::future::try_join_all;
 use serde_json::json;
 use sluice_crds::keys;
 use sluice_e2e::harness::PodState::*;
-use sluice_e2e::harness::{job, plain_stateful_set, pod, stateful_set};
-use sluice_e2e::nodes::UNREADY;
+use sluice_e2e::harness::{job, pod, stateful_set};
 
 use super::Slice::*;
 use super::*;
@@ -62,63 +61,6 @@ fn a_set_rolls_under_the_quota_that_it_fills_and_returns_after_an_eviction() -> 
             queue.wait_for_reserved("3").await?;
         }
         Ok(())
-    })
-}
-
-#[test]
-fn a_set_can_be_given_another_queue_until_a_replica_is_ready() -> Result<()> {
-    every_kind().run(async |cluster| {
-        let old = cluster.create_queue("old", "4").await?;
-        let new = cluster.create_queue("new", "8").await?;
-        let wait_until_moved = async |set: &Object, count| {
-            let queue = "/status/admission/clusterQueue";
-            eventually(&format!("{set} to be admitted by the new queue"), async || {
-                let found = set.workload().await?.field(queue).await?;
-                ensure!(found == "new", "it is in {found}");
-                Ok(())
-            })
-            .await?;
-            wait_for_slices(set, [Admitted(count)]).await.map(drop)
-        };
-
-        let misspelled = async |(name, policy)| {
-            let set = stateful_set(name, "missing").policy(policy).cpu("1").pods(2);
-            let set = cluster.create(set).await?;
-            set.wait_until_waiting("LocalQueue missing doesn't exist").await?;
-            set_queue(&set, "new").await?;
-            cluster.pods(name).wait_for([Running; 2]).await?;
-            wait_until_moved(&set, 2).await?;
-            set.wait_for_field("/status/readyReplicas", 2).await?;
-            assert_refused(set_queue(&set, "old").await, "scale it to 0");
-            anyhow::Ok(())
-        };
-        try_join_all(POLICIES.map(misspelled)).await?;
-
-        let unready = async |(name, policy, queue): (&str, &str, Option<&str>)| {
-            let set =
-                plain_stateful_set(name).policy(policy).cpu("1").pod_annotation(UNREADY, "true");
-            let set = match queue {
-                Some(queue) => cluster.create(set.queue(queue)).await?,
-                None => cluster.create(set).await?,
-            };
-            let pods = cluster.pods(name);
-            pods.wait_for([Running]).await?;
-            let before = pods.uids().await?;
-            set_queue(&set, "new").await?;
-            pods.wait_until_replaced(&before).await?;
-            let [pod] = pods.wait_for([Running]).await?;
-            assert_eq!(pod.field(&label(keys::CLUSTER_QUEUE_NAME)).await?, "new");
-            wait_until_moved(&set, 1).await
-        };
-        let cases = [
-            ("moved-ordered", "OrderedReady", Some("old")),
-            ("moved-parallel", "Parallel", Some("old")),
-            ("added-ordered", "OrderedReady", None),
-            ("added-parallel", "Parallel", None),
-        ];
-        try_join_all(cases.map(unready)).await?;
-        old.wait_for_reserved("0").await?;
-        new.wait_for_reserved("8").await
     })
 }
 
