@@ -1,6 +1,5 @@
 //! A test's handle to its sandbox and operator.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::PoisonError;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -146,15 +145,6 @@ impl Cluster {
     /// The operator's writes in this test, in order.
     pub fn operator_writes(&self) -> Result<Vec<Write>> {
         Ok(self.writes()?.into_iter().filter(Write::is_operators).collect())
-    }
-
-    /// The number of the operator's writes in this test, by [`Write::resource`].
-    pub fn operator_write_counts(&self) -> Result<BTreeMap<String, usize>> {
-        let mut counts = BTreeMap::new();
-        for write in self.operator_writes()? {
-            *counts.entry(write.resource).or_default() += 1;
-        }
-        Ok(counts)
     }
 
     pub(super) async fn start_proxies(&self) -> Result<()> {

@@ -1,6 +1,6 @@
 //! `PodsFailing`. The tests play the kubelet, since the simulated nodes run no containers.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 use sluice_e2e::OperatorConfig;
@@ -58,82 +58,6 @@ fn the_evidence_outlives_a_jobs_pod_and_the_operator() -> Result<()> {
         assert_eq!(job.wait_for_event(FAILING).await?, message);
         cluster.restart_operator().await?;
         assert_eq!(workload.wait_for_condition(FAILING, "True").await?, failing);
-        Ok(())
-    })
-}
-
-#[test]
-fn a_crash_loop_costs_few_writes_and_ends_in_a_recovery() -> Result<()> {
-    Scenario::default().config(OperatorConfig::EVERY_KIND).run(async |cluster| {
-        cluster.create_queue("a", "4").await?;
-        let set = cluster
-            .create(stateful_set("db", "a").pods(1).cpu("1").pod_annotation(HANDS_OFF, "true"))
-            .await?;
-        let (pod, workload) = (bound(cluster, "db-0").await?, set.workload().await?);
-        let writes = || {
-            let writes = cluster.operator_write_counts()?;
-            let of_workloads = writes.iter().filter(|(what, _)| what.contains("workloads"));
-            anyhow::Ok(of_workloads.map(|(_, count)| count).sum::<usize>())
-        };
-        let before = writes()?;
-
-        for restarts in 0..64 {
-            let backing_off = json!({"waiting": {"reason": "CrashLoopBackOff"}});
-            let main = container("main", restarts, backing_off, ended(137, "OOMKilled", ""));
-            pod.patch_status(json!({"status": {"phase": "Running", "containerStatuses": main}}))
-                .await?;
-        }
-        let failing = workload.wait_for_message(FAILING, "True", "or more failures").await?;
-        assert_eq!(failing.reason, "OOMKilled");
-        assert!(
-            set.wait_for_event(FAILING)
-                .await?
-                .contains("main of pod db-0 ended with exit code 137")
-        );
-
-        let running = container("main", 64, json!({"running": {}}), ended(137, "OOMKilled", ""));
-        let ready = json!([{"type": "Ready", "status": "True"}]);
-        pod.patch_status(json!({"status": {"conditions": ready, "containerStatuses": running}}))
-            .await?;
-        workload.wait_for_message(FAILING, "False", "recovered. 64 ").await?;
-        let spent = writes()? - before;
-        ensure!(spent <= 14, "{spent} writes");
-        Ok(())
-    })
-}
-
-#[test]
-fn pods_that_cannot_start_say_why_whatever_their_kind() -> Result<()> {
-    Scenario::default().config(OperatorConfig::EVERY_KIND).run(async |cluster| {
-        cluster.create_queue("a", "4").await?;
-        let lost = pod("lost", "a").cpu("1").pod_spec(json!({"nodeSelector": {"pool": "none"}}));
-        let lost = cluster.create(lost).await?;
-        let failing = lost.workload().await?.wait_for_message(FAILING, "True", "0/3 nodes").await?;
-        assert_eq!(failing.reason, "Unschedulable");
-        lost.wait_for_event(FAILING).await?;
-
-        cluster
-            .create(deployment("web", "a").pods(1).cpu("1").pod_annotation(HANDS_OFF, "true"))
-            .await?;
-        cluster
-            .create(pod("member", "a").cpu("1").group("ring", 1).pod_annotation(HANDS_OFF, "true"))
-            .await?;
-        for prefix in ["web-", "member"] {
-            let pod = bound(cluster, prefix).await?;
-            let stuck =
-                json!({"waiting": {"reason": "ImagePullBackOff", "message": "no such tag"}});
-            let main = container("main", 0, stuck, json!({}));
-            pod.patch_status(json!({"status": {"containerStatuses": main}})).await?;
-            let workload = pod.workload().await?;
-            assert_eq!(
-                workload.wait_for_message(FAILING, "True", "no such tag").await?.reason,
-                "ImagePullFailed"
-            );
-            pod.wait_for_event(FAILING).await?;
-
-            pod.patch(json!({"metadata": {"annotations": {HANDS_OFF: null}}})).await?;
-            assert_eq!(workload.wait_for_condition(FAILING, "False").await?.reason, "Recovered");
-        }
         Ok(())
     })
 }

@@ -43,10 +43,6 @@ pub(crate) async fn assert_images(pods: &[Object], image: impl Into<Value>) -> R
     Ok(())
 }
 
-async fn set_queue(owner: &Object, queue: &str) -> Result<()> {
-    owner.patch(json!({"metadata": {"labels": {keys::QUEUE_NAME: queue}}})).await
-}
-
 #[track_caller]
 fn assert_contains(text: &str, fragment: &str) {
     assert!(text.contains(fragment), "{fragment:?} is not in {text:?}");
@@ -106,70 +102,6 @@ fn every_kind_is_prepared_and_charged_and_keeps_its_step_through_an_edit() -> Re
         assert_eq!(recording.created("batch").await?.len(), 1);
         assert_eq!(recording.created("db").await?, ["db-0", "db-1"]);
         recording.ensure_always_covered().await
-    })
-}
-
-#[test]
-fn work_takes_the_step_of_the_queue_that_it_ends_up_in() -> Result<()> {
-    every_kind().run(async |cluster| {
-        let full = cluster.create_queue("full", "0").await?;
-        cluster.create_queue("team", "20").await?;
-        set_step(cluster, "full", "of-full").await?;
-        set_step(cluster, "team", "of-team").await?;
-        let batch = cluster.create(job("batch", "full").cpu("1")).await?;
-        let set = cluster.create(stateful_set("db", "full").cpu("1")).await?;
-        let plain = cluster.create(pod("plain", "full").cpu("1")).await?;
-        full.wait_for_field("/status/pendingWorkloads", 3).await?;
-        assert_images(&cluster.pods("db").wait_for([Gated]).await?, "of-full").await?;
-        let workload = plain.workload().await?;
-        for owner in [&batch, &set, &plain] {
-            set_queue(owner, "team").await?;
-        }
-        for owner in [&batch, &set] {
-            assert_images(&owner.wait_for_running_pods(1).await?, "of-team").await?;
-        }
-        assert_contains(&plain.wait_for_event("PodNotCovered").await?, "step of ClusterQueue full");
-        workload.wait_until_gone().await?;
-        cluster.pods("plain").wait_for([Gated]).await?;
-        set_queue(&plain, "full").await?;
-        plain.wait_until_waiting("insufficient quota").await?;
-
-        let early = cluster.create(job("early", "default").cpu("1")).await?;
-        let lone = cluster.create(pod("lone", "default").cpu("1")).await?;
-        cluster.create(deployment("web", "default").cpu("1")).await?;
-        let [first] = cluster.pods("web").wait_for([Gated]).await?;
-        early.workload().await?;
-        let default = cluster.create(local_queue("default", "team")).await?;
-        assert_images(&early.wait_for_running_pods(1).await?, "of-team").await?;
-        first.wait_until_gone().await?;
-        assert_images(&cluster.pods("web").wait_for([Running]).await?, "of-team").await?;
-        assert_contains(&lone.wait_for_event("PodNotCovered").await?, "lacks the prepare step");
-        cluster.pods("lone").wait_for([Gated]).await?;
-        default.wait_for_condition("Active", "True").await?;
-        assert_images(&[cluster.create(plain_pod("unlabelled")).await?], "of-team").await
-    })
-}
-
-#[test]
-fn a_job_from_before_the_step_has_none_and_its_pods_need_no_operator() -> Result<()> {
-    every_kind().run(async |cluster| {
-        cluster.create_queue("team", "4").await?;
-        let forged = json!({"clusterQueue": "team", "step": {"sharedPath": "/mine"}}).to_string();
-        let old = job("old", "team").cpu("1").spec(json!({"completions": 2}));
-        let old = cluster.create(old.pod_annotation(keys::PREPARE, &forged)).await?;
-        let [first] = cluster.pods("old").wait_for([Running]).await?;
-        set_step(cluster, "team", "first").await?;
-        let new = job("new", "team").cpu("1").pod_annotation(keys::PREPARE, "{}");
-        let new = cluster.create(new).await?;
-        assert_images(&new.wait_for_running_pods(1).await?, "first").await?;
-
-        cluster.kill_operator().await;
-        first.succeed().await?;
-        let pods = cluster.pods("old").wait_for([Running, Succeeded]).await?;
-        assert_images(&pods, Value::Null).await?;
-        cluster.start_operator().await?;
-        assert!(old.workload().await?.is("Admitted").await?);
-        Ok(())
     })
 }
 

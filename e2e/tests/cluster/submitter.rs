@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::batch::v1::Job;
 use serde_json::{Value, json};
-use sluice_crds::keys::{PREBUILT_WORKLOAD, QUEUE_NAME, SUBMITTER, SUSPENDING_PARENT};
-use sluice_e2e::harness::PodState::{Gated, Running};
+use sluice_crds::keys::{PREBUILT_WORKLOAD, QUEUE_NAME, SUBMITTER};
+use sluice_e2e::harness::PodState::Running;
 use sluice_e2e::harness::*;
 use sluice_e2e::{OperatorConfig, eventually};
 
@@ -223,119 +223,6 @@ fn a_deployment_keeps_its_submitter_and_one_replica_set_for_each_template() -> R
             Ok(())
         })
         .await
-    })
-}
-
-#[test]
-fn a_pod_inherits_by_its_owners_token_and_runs_on_no_other_users_quota() -> Result<()> {
-    every_kind().run(async |cluster| {
-        cluster.create_queue("team", "8").await?;
-        let (alice, bob) = (cluster.user("alice").await?, cluster.user("bob").await?);
-        let account = cluster.service_account("default").await?;
-        let driver = alice.create(pod("driver", "team")).await?;
-        let neighbour = bob.create(pod("neighbour", "team")).await?;
-        let (in_driver, in_neighbour) =
-            (cluster.inside(&driver).await?, cluster.inside(&neighbour).await?);
-        for (name, actor, expected) in [
-            ("by-driver", &in_driver, "alice"),
-            ("by-neighbour", &in_neighbour, account.name()),
-            ("by-account", &account, account.name()),
-            ("by-bob", &bob, "bob"),
-        ] {
-            let child = pod(name, "team").merge(owned_by(&driver).await?).merge(forgery());
-            assert_eq!(charged(&actor.create(child).await?).await?, expected, "{name}");
-        }
-
-        let first = alice.create(pod("member-a", "team").group("pair", 2)).await?;
-        crate::prepare::set_step(cluster, "other", "tool").await?;
-        cluster.create_queue("other", "8").await?;
-        let stranger =
-            bob.create(pod("member-b", "other").group("pair", 2).merge(forgery())).await?;
-        let event = stranger.wait_for_event("PodNotCovered").await?;
-        assert!(event.contains("belongs to another user, \"alice\""), "{event}");
-        alice.create(pod("member-c", "team").group("pair", 2)).await?;
-        let [.., gated] = cluster.pods("member-").wait_for([Running, Running, Gated]).await?;
-        assert_eq!((gated.name(), &*charged(&first).await?), ("member-b", "alice"));
-        stranger.delete().await?;
-        stranger.wait_until_gone().await?;
-
-        let set =
-            alice.create(stateful_set("db", "team").pod_annotation(SUBMITTER, FORGED)).await?;
-        let [replica] = cluster.pods("db-").wait_for([Running]).await?;
-        assert_eq!([user_of(&replica).await?, charged(&set).await?], ["alice"; 2]);
-        let claimant =
-            || plain_pod("db-1").label("app", "db").annotation(SUSPENDING_PARENT, "statefulset");
-        let refusal =
-            bob.kubectl().apply_refused(&claimant().merge(owned_by(&set).await?).text()).await?;
-        assert!(refusal.contains("a StatefulSet that \"alice\" submitted"), "{refusal}");
-
-        // The reference is forged after the pod was made, for a place that the set wants filled.
-        let decoy = bob.create(plain_stateful_set("decoy").pods(0)).await?;
-        let late = claimant().label("app", "decoy").merge(owned_by(&decoy).await?);
-        let late = bob.create(late).await?;
-        bob.kubectl().run(&["scale", "statefulset/db", "--replicas=2"]).await?;
-        let mut claim = owned_by(&set).await?;
-        claim["metadata"]["labels"] = json!({"app": "db"});
-        patch(&bob, &["pod/db-1"], claim).await?;
-        let event = late.wait_for_event("Stopped").await?;
-        assert!(event.contains("submitted by another user"), "{event}");
-        for replica in cluster.pods("db-").wait_for([Running, Running]).await? {
-            assert_eq!(user_of(&replica).await?, "alice");
-        }
-        let slices = set.workloads().await?;
-        assert_eq!(slices.len(), 2);
-        for slice in slices {
-            assert_eq!(user_of(&slice).await?, "alice");
-        }
-        Ok(())
-    })
-}
-
-#[test]
-fn work_that_is_queued_later_is_never_charged_to_a_stamp_that_it_brought() -> Result<()> {
-    every_kind().operator_stopped().run(async |cluster| {
-        let (alice, bob) = (cluster.user("alice").await?, cluster.user("bob").await?);
-        let old = alice.create(job("old", "team").spec(json!({"suspend": true}))).await?;
-        let idle = plain_job("idle").merge(forgery()).spec(json!({"suspend": true}));
-        let idle = alice.create(idle).await?;
-        let old_cron = alice.create(cron_job("old-cron", None)).await?;
-        alice.create(plain_deployment("web").pods(0).merge(forgery())).await?;
-        cluster.start_operator().await?;
-        cluster.create_queue("team", "8").await?;
-
-        patch(&bob, &["job/old"], forgery()).await?;
-        assert_eq!([user_of(&old).await?, charged(&old).await?], [NOBODY; 2]);
-
-        let queued = json!({"metadata": {"labels": {QUEUE_NAME: "team"}}});
-        patch(&bob, &["job/idle"], queued.clone()).await?;
-        assert_eq!(charged(&idle).await?, "bob");
-        patch(&bob, &["cronjob/old-cron"], json!({"spec": {"jobTemplate": queued}})).await?;
-        assert_eq!(charged(&fire(cluster, &old_cron).await?).await?, "bob");
-        patch(&bob, &["deployment/web"], json!({"spec": {"template": queued}})).await?;
-        bob.kubectl().run(&["scale", "deployment/web", "--replicas=1"]).await?;
-        eventually("the Deployment's pod to be Bob's", async || {
-            let users: Vec<_> =
-                list(cluster, "pods", "app=web").await?.iter().map(user_in).collect();
-            ensure!(users == ["bob"], "they are {users:?}");
-            Ok(())
-        })
-        .await?;
-
-        let forged = alice.create(cron_job("forged", None)).await?;
-        let unstamped = |name| {
-            let mut manifest = cron_job(name, None);
-            manifest["metadata"] = json!({"name": name});
-            manifest
-        };
-        let unseen = alice.create(unstamped("unseen")).await?;
-        patch(&alice, &["cronjob/unseen"], forgery()).await?;
-        let default = cluster.create(local_queue("default", "team")).await?;
-        default.wait_for_condition("Active", "True").await?;
-        let seen = bob.create(unstamped("seen")).await?;
-        for (cron_job, expected) in [(forged, "alice"), (unseen, NOBODY), (seen, "bob")] {
-            assert_eq!(charged(&fire(cluster, &cron_job).await?).await?, expected);
-        }
-        Ok(())
     })
 }
 

@@ -8,7 +8,7 @@
 //!
 //! The recount reads plain JSON and has its own arithmetic, so it shares no mistake with the operator.
 
-pub(super) mod amount;
+mod amount;
 mod charges;
 mod jobs;
 mod observer;

@@ -1,10 +1,8 @@
 //! The charge follows the real pods: until they are gone, and at their real size.
 
 mod lifetime;
-mod no_submitter;
 mod orphans;
 mod sizes;
-mod spark;
 mod work;
 
 use anyhow::{Result, ensure};

@@ -1,9 +1,8 @@
 //! Running work of any kind that requests 2 CPUs in all, in a queue that has its name.
 
-use anyhow::{Context, Result};
-use kube::{Api, ResourceExt};
+use anyhow::Result;
 use serde_json::{Value, json};
-use sluice_crds::{Workload, keys};
+use sluice_crds::keys;
 use sluice_e2e::harness::PodState::Running;
 use sluice_e2e::harness::*;
 use sluice_e2e::nodes::STOP_AFTER;
@@ -43,12 +42,9 @@ pub(super) struct Order<'a> {
     pub(super) name: &'a str,
     /// If set, the pods have this grace period in seconds, and never stop by themselves.
     pub(super) grace: Option<u32>,
-    /// On what the user creates.
-    pub(super) finalizer: Option<&'a str>,
 }
 
 pub(super) struct Work {
-    name: String,
     /// What the user created.
     pub(super) owners: Vec<Object>,
     /// A driver comes before its executor.
@@ -72,7 +68,7 @@ impl Order<'_> {
             true => pods.wait_for([Running]).await?.to_vec(),
             false => pods.wait_for([Running; 2]).await?.to_vec(),
         };
-        Ok(Work { name: self.name.to_owned(), owners, pods })
+        Ok(Work { owners, pods })
     }
 
     fn manifests(&self) -> Vec<Value> {
@@ -93,8 +89,7 @@ impl Order<'_> {
     }
 
     fn owner<K: RunsPods>(&self, manifest: Manifest<K>) -> Value {
-        let finalizers = json!({"metadata": {"finalizers": self.finalizer.map(|it| [it])}});
-        self.graced(manifest).queue(self.name).merge(finalizers).into()
+        self.graced(manifest).queue(self.name).into()
     }
 
     fn graced<K: RunsPods>(&self, manifest: Manifest<K>) -> Manifest<K> {
@@ -104,18 +99,5 @@ impl Order<'_> {
                 .pod_annotation(STOP_AFTER, "1h"),
             None => manifest,
         }
-    }
-}
-
-impl Work {
-    /// The one Workload of the queue that is admitted.
-    pub(super) async fn workload(&self, cluster: &Cluster) -> Result<Object> {
-        let all = Api::<Workload>::default_namespaced(cluster.client());
-        let all = all.list(&Default::default()).await?;
-        let admitted = all.iter().find(|it| {
-            json!(it).pointer("/status/admission/clusterQueue").is_some_and(|it| *it == self.name)
-        });
-        let admitted = admitted.context("no Workload is admitted")?;
-        cluster.object::<Workload>(&admitted.name_any()).await
     }
 }

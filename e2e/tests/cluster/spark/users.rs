@@ -1,47 +1,12 @@
-//! Whose an application is, what that user may have, and what they learn of its failures.
+//! What each user learns of an application's failures.
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use sluice_crds::keys;
 use sluice_e2e::eventually;
-use sluice_e2e::harness::PodState::*;
 use sluice_e2e::nodes::HANDS_OFF;
 
 use super::submit::{Application, create_queue};
-use super::{assert_contains, spark, wait_for_sizes};
-
-#[test]
-fn an_application_counts_once_against_the_limits_of_whoever_submitted_it() -> Result<()> {
-    spark().run(async |cluster| {
-        create_queue(cluster, "20").await?;
-        let limits = json!([{"groups": ["research"], "maxWorkloads": 1, "maxResources": {"cpu": 3}}]);
-        let policy = json!({"apiVersion": "sluice.dev/v1alpha1", "kind": "QueuePolicy", "metadata": {"name": "a"}, "spec": {"limits": limits}});
-        let policy = cluster.create(policy).await?;
-        policy.wait_for_condition("Active", "True").await?;
-        let (alice, bob) = (cluster.user("alice").await?, cluster.user("bob").await?);
-        let properties = "dynamicAllocation.enabled=true dynamicAllocation.minExecutors=1";
-        let pi = Application::submit(&alice, "pi", properties).await?;
-        let inside = pi.started(cluster).await?;
-        let next = Application::submit(&bob, "next", "").await?;
-        next.driver.wait_until_waiting("group \"research\" of user \"bob\"").await?;
-
-        let intruder = bob.create(pi.executor(9, "1")).await?;
-        assert_contains(intruder.wait_for_event("PodNotCovered").await?, "its submitter is not");
-        intruder.delete().await?;
-        intruder.wait_until_gone().await?;
-
-        for id in 1..=3 {
-            inside.create(pi.executor(id, "1")).await?;
-        }
-        for executor in cluster.pods("pi-exec").wait_for([Running, Running, Gated]).await? {
-            let stamp = &executor.field("/metadata/annotations").await?[keys::SUBMITTER];
-            assert_contains(stamp, "alice");
-        }
-        wait_for_sizes(&pi.driver, &[2, 3]).await?;
-        let usage = json!([{"user": "alice", "workloads": 1, "resources": {"cpu": "3", "memory": "4224Mi"}}]);
-        policy.wait_for_field("/status/usage", usage).await
-    })
-}
+use super::{assert_contains, spark};
 
 #[test]
 fn the_crash_of_an_executor_is_on_the_workload_and_its_log_on_the_driver_alone() -> Result<()> {

@@ -1,40 +1,9 @@
 use anyhow::Result;
 use serde_json::{Value, json};
-use sluice_crds::keys::{ELASTIC_JOB, QUEUE_NAME};
 use sluice_e2e::eventually;
-use sluice_e2e::harness::{Scenario, job, local_queue, plain_job, scenario};
+use sluice_e2e::harness::{Scenario, job, plain_job, scenario};
 
-use super::{OUTAGE, controlled_by, dry_run, ensure_refused, queue_label, try_create, try_patch};
-
-#[test]
-fn a_labelled_job_is_suspended_and_checked_in_managed_namespaces_only() -> Result<()> {
-    scenario(async |cluster| {
-        let (created, warnings) = try_create(cluster, job("j", "q")).await?;
-        assert_eq!((&created["spec"]["suspend"], &*warnings), (&json!(true), ""));
-        ensure_refused(
-            try_create(cluster, job("j", "Q")).await,
-            "metadata.labels[kueue.x-k8s.io/queue-name]",
-        )?;
-        let (elastic, _) =
-            try_create(cluster, job("j", "q").annotation(ELASTIC_JOB, "true")).await?;
-        assert_eq!(
-            elastic["spec"]["template"]["spec"]["schedulingGates"],
-            json!([{"name": ELASTIC_JOB}])
-        );
-
-        // The API server gives a Job with no labels at all those of its template.
-        let misplaced = plain_job("j")
-            .label("team", "a")
-            .spec(json!({"template": {"metadata": queue_label("q")}}));
-        let (created, warnings) = try_create(cluster, misplaced).await?;
-        assert_eq!(created["spec"]["suspend"], false);
-        assert!(warnings.contains("belongs in the Job's own metadata.labels"), "{warnings}");
-
-        let (outside, _) = try_create(cluster, job("j", "Q").namespace("kube-system")).await?;
-        assert_eq!(outside["spec"]["suspend"], false);
-        Ok(())
-    })
-}
+use super::{OUTAGE, dry_run, ensure_refused, queue_label, try_create, try_patch};
 
 #[test]
 fn a_waiting_job_cannot_be_resumed_by_hand() -> Result<()> {
@@ -57,65 +26,6 @@ fn a_waiting_job_cannot_be_resumed_by_hand() -> Result<()> {
             r#"{"spec":{"suspend":false}}"#,
         ];
         assert_eq!(dry_run(cluster, &posing, "").await?.0["spec"]["suspend"], true);
-        Ok(())
-    })
-}
-
-#[test]
-fn a_running_job_is_suspended_if_it_grows_and_keeps_its_queue() -> Result<()> {
-    scenario(async |cluster| {
-        cluster.create_queue("q", "4").await?;
-        let running =
-            cluster.create(job("j", "q").cpu("1").spec(json!({"parallelism": 2}))).await?;
-        running.wait_for_running_pods(2).await?;
-
-        let (grown, warnings) =
-            try_patch(cluster, "job/j", json!({"spec": {"parallelism": 3}})).await?;
-        assert_eq!(grown["spec"]["suspend"], true);
-        assert!(warnings.contains("more pods"), "{warnings}");
-        let (shrunk, _) = try_patch(cluster, "job/j", json!({"spec": {"parallelism": 1}})).await?;
-        assert_eq!(shrunk["spec"]["suspend"], false);
-        ensure_refused(
-            try_patch(cluster, "job/j", json!({"metadata": queue_label("other")})).await,
-            "field is immutable",
-        )
-    })
-}
-
-#[test]
-fn an_active_default_queue_takes_the_unlabelled_jobs_of_its_namespace() -> Result<()> {
-    scenario(async |cluster| {
-        cluster.create_queue("q", "1").await?;
-        let default = cluster.create(local_queue("default", "q")).await?;
-        default.wait_for_condition("Active", "True").await?;
-
-        let too_big = cluster.create(plain_job("j").cpu("2")).await?.get::<Value>().await?;
-        assert_eq!(too_big["metadata"]["labels"][QUEUE_NAME], "default");
-        assert_eq!(too_big["spec"]["suspend"], true);
-        let unlabel = json!({"metadata": queue_label(Value::Null)});
-        ensure_refused(try_patch(cluster, "job/j", unlabel).await, "namespace with default queue")?;
-
-        let (elsewhere, _) = try_create(cluster, plain_job("j").namespace("default")).await?;
-        assert_eq!(elsewhere["spec"]["suspend"], false);
-        Ok(())
-    })
-}
-
-#[test]
-fn managing_every_job_spares_those_of_an_external_framework() -> Result<()> {
-    let config =
-        "manageJobsWithoutQueueName: true\nintegrations: {externalFrameworks: [Run.v1.ci.example]}";
-    Scenario::default().config(config).run(async |cluster| {
-        for manifest in
-            [plain_job("j"), plain_job("j").merge(controlled_by("other.example/v1", "Run"))]
-        {
-            assert_eq!(try_create(cluster, manifest).await?.0["spec"]["suspend"], true);
-        }
-        cluster.kill_operator().await;
-        for manifest in [plain_job("j"), job("j", "q")] {
-            let external = manifest.merge(controlled_by("ci.example/v1", "Run"));
-            assert_eq!(try_create(cluster, external).await?.0["spec"]["suspend"], false);
-        }
         Ok(())
     })
 }

@@ -1,4 +1,4 @@
-//! The webhooks as the API server calls them, which is the only place where their conditions run.
+//! The webhooks as the API server calls them.
 
 mod certificates;
 mod jobs;

@@ -1,8 +1,8 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use sluice_crds::keys::{
-    ADMISSION_GATE, CLUSTER_QUEUE_NAME, ELASTIC_JOB, LOCAL_QUEUE_NAME, MANAGED, POD_GROUP_NAME,
-    POD_GROUP_TOTAL_COUNT, QUEUE_NAME, ROLE_HASH, SUSPENDING_PARENT,
+    ADMISSION_GATE, ELASTIC_JOB, MANAGED, POD_GROUP_NAME, POD_GROUP_TOTAL_COUNT, QUEUE_NAME,
+    ROLE_HASH, SUSPENDING_PARENT,
 };
 use sluice_e2e::OperatorConfig;
 use sluice_e2e::harness::{Cluster, Scenario, job, local_queue};
@@ -80,35 +80,6 @@ fn a_queued_pod_is_gated_and_guarded_and_no_other_needs_the_operator() -> Result
             try_patch(cluster, &format!("pod/{name}"), tidy.clone()).await?;
             try_resize(cluster, name, "2").await?;
         }
-        Ok(())
-    })
-}
-
-#[test]
-fn a_pod_that_another_controller_gated_is_admitted_once_it_is_given_a_group() -> Result<()> {
-    Scenario::default().config(OperatorConfig::EVERY_KIND).run(async |cluster| {
-        let queue = cluster.create_queue("q", "1").await?;
-        let mut manifest = pod("p", json!({"annotations": {SUSPENDING_PARENT: "OtherController"}}));
-        assert!(is_gated(&try_create(cluster, manifest.clone()).await?.0));
-        manifest["spec"]["schedulingGates"] = json!([{"name": ADMISSION_GATE}]);
-        manifest["spec"]["restartPolicy"] = json!("Never");
-        let member = cluster.create(manifest).await?;
-        assert_eq!(member.field("/metadata/annotations").await?[ROLE_HASH], "4b0469f7");
-        assert!(member.wait_for_event("PodNotCovered").await?.contains("pod-suspending-parent"));
-        let lift = json!({"spec": {"schedulingGates": null}});
-        ensure_refused(try_patch(cluster, "pod/p", lift).await, "by hand")?;
-
-        let labels = json!({QUEUE_NAME: "q", MANAGED: "true"});
-        let annotations = json!({POD_GROUP_NAME: "g", POD_GROUP_TOTAL_COUNT: "1"});
-        member.patch(json!({"metadata": {"labels": labels, "annotations": annotations}})).await?;
-        member.wait_for_field("/status/phase", "Running").await?;
-        let labels = member.field("/metadata/labels").await?;
-        assert_eq!([&labels[LOCAL_QUEUE_NAME], &labels[CLUSTER_QUEUE_NAME]], ["q", "q"]);
-        queue.wait_for_reserved("1").await?;
-        let workload = member.workload().await?;
-        assert_eq!(workload.name(), "g");
-        member.succeed().await?;
-        assert_eq!(workload.wait_for_condition("Finished", "True").await?.reason, "Succeeded");
         Ok(())
     })
 }

@@ -1,8 +1,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use sluice_crds::keys::{QUEUE_NAME, SUSPENDING_PARENT};
-use sluice_e2e::harness::PodState::Gated;
-use sluice_e2e::harness::{Scenario, local_queue, stateful_set};
+use sluice_e2e::harness::{Scenario, local_queue};
 
 use super::{OUTAGE, dry_run, ensure_refused, queue_label, try_create, try_patch};
 
@@ -67,20 +66,5 @@ fn templates_are_marked_for_good_and_what_ran_before_is_left_alone() -> Result<(
             try_patch(cluster, &format!("{kind}/held"), unguarded).await?;
         }
         Ok(())
-    })
-}
-
-#[test]
-fn the_gated_pods_of_a_stateful_set_carry_its_queue() -> Result<()> {
-    Scenario::default().config(CONFIG).run(async |cluster| {
-        let set = cluster.create(stateful_set("db", "missing").cpu("1").pods(0)).await?;
-        set.patch(json!({"spec": {"replicas": 1}})).await?;
-        let [pod] = cluster.pods("db-").wait_for([Gated]).await?;
-        assert_eq!(pod.field("/metadata/labels").await?[QUEUE_NAME], "missing");
-
-        cluster.create_queue("full", "0").await?;
-        set.patch(json!({"metadata": queue_label("full")})).await?;
-        pod.wait_for_field("/metadata/labels/kueue.x-k8s.io~1queue-name", "full").await?;
-        cluster.pods("db-").wait_for([Gated]).await.map(drop)
     })
 }

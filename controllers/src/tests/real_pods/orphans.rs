@@ -1,9 +1,9 @@
-//! The charge follows the real pods.
+//! Pods that their owner has let go.
 
 use serde_json::json;
 use sluice_crds::keys;
 
-use super::fixture::*;
+use crate::tests::fixture::*;
 
 #[test]
 fn a_job_that_replaces_a_pod_which_it_has_let_go_runs_on_only_if_both_fit() {
