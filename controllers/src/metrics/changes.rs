@@ -9,7 +9,7 @@ use sluice_engine::{ObjectKey, SLICE_REPLACED, WorkloadRecord};
 use super::Metrics;
 use super::catalog::*;
 use super::series::{Queues, Series};
-use crate::cache::{Cache, WorkloadDetails};
+use crate::cache::{AdminObjects, Cache, WorkloadDetails};
 use crate::model::OwnerKind;
 use crate::reconcile::owners;
 
@@ -24,22 +24,15 @@ fn since(now: Timestamp, record: &WorkloadRecord, condition: &str) -> Option<f64
 impl Metrics {
     /// To be called before the engine is given `new`.
     pub fn count_change(&mut self, cache: &Cache, new: &WorkloadRecord, details: &WorkloadDetails) {
-        let local = cache.objects().local_queues.get(&new.key.sibling(&new.queue_name));
-        let has_series = local.is_some_and(|it| self.covers(it));
+        let has_series = self.covers(cache, &new.key.sibling(&new.queue_name));
         let (Some(counts), now) = (&mut self.counts, cache.now()) else { return };
-        match cache.engine().workload(&new.key).filter(|old| old.uid == new.uid) {
-            Some(old) => count_update(cache, counts, has_series, old, new, details),
-            None => {
-                if let Some((link, created)) =
-                    details.link().and_then(|it| Some((it, owners::first_submitted(cache, it)?)))
-                {
-                    counts.add(
-                        &CREATION_LATENCY,
-                        &[("job_kind", link.owner.kind.api().name)],
-                        seconds_since(now, created),
-                    );
-                }
-            }
+        if let Some(old) = cache.engine().workload(&new.key).filter(|old| old.uid == new.uid) {
+            count_update(cache, counts, has_series, old, new, details);
+        } else if let Some(link) = details.link()
+            && let Some(created) = owners::first_submitted(cache, link)
+        {
+            let kind = ("job_kind", link.owner.kind.api().name);
+            counts.add(&CREATION_LATENCY, &[kind], seconds_since(now, created));
         }
     }
 
@@ -47,20 +40,15 @@ impl Metrics {
     pub fn count_ungating(&mut self, cache: &Cache, pod: &ObjectKey) {
         let (Some(owner), now) = (cache.pods().owner_of(pod), cache.now()) else { return };
         let admitted = cache.workloads_of(owner).find_map(|it| {
-            Some((
-                cache.engine().admission(&it.record.key)?.cluster_queue.clone()?,
-                since(now, it.record, keys::ADMITTED)?,
-            ))
+            let queue = cache.engine().admission(&it.record.key)?.cluster_queue.as_deref()?;
+            Some((queue, since(now, it.record, keys::ADMITTED)?))
         });
         if let Some((counts, (queue, waited))) = self.counts.as_mut().zip(admitted) {
             let gate = if owner.kind.is_job() { keys::ELASTIC_JOB } else { keys::ADMISSION_GATE };
-            let is_group =
-                matches!(owner.kind, OwnerKind::Group | OwnerKind::StatefulSet).to_string();
-            counts.add(
-                &UNGATING_LATENCY,
-                &[("name", gate), ("cluster_queue", &queue), ("is_group", &is_group)],
-                waited,
-            );
+            let is_group = matches!(owner.kind, OwnerKind::Group | OwnerKind::StatefulSet);
+            let labels =
+                [("name", gate), ("cluster_queue", queue), ("is_group", &is_group.to_string())];
+            counts.add(&UNGATING_LATENCY, &labels, waited);
         }
     }
 }
@@ -82,6 +70,7 @@ fn count_update(
     let became = |kind| new.true_condition(kind).filter(|_| old.true_condition(kind).is_none());
     let waited = Some(seconds_since(now, new.waiting_since()));
     let has_checks = !new.status.admission_checks.is_empty();
+    let waited_for_checks = since(now, new, keys::QUOTA_RESERVED).filter(|_| has_checks);
     let is_first_start =
         new.true_condition(keys::PODS_READY).is_some_and(|it| it.reason == "Started");
     for (condition, metric, value) in [
@@ -89,11 +78,7 @@ fn count_update(
         (keys::QUOTA_RESERVED, &RESERVATION_WAIT, waited),
         (keys::ADMITTED, &ADMITTED, Some(1.0)),
         (keys::ADMITTED, &ADMISSION_WAIT, waited),
-        (
-            keys::ADMITTED,
-            &CHECKS_WAIT,
-            since(now, new, keys::QUOTA_RESERVED).filter(|_| has_checks),
-        ),
+        (keys::ADMITTED, &CHECKS_WAIT, waited_for_checks),
         (keys::PODS_READY, &READY_WAIT, waited.filter(|_| is_first_start)),
         (keys::PODS_READY, &START_WAIT, since(now, new, keys::ADMITTED).filter(|_| is_first_start)),
         (keys::FINISHED, &FINISHED, Some(1.0)),
@@ -103,16 +88,12 @@ fn count_update(
         }
     }
     if became(keys::ADMITTED).is_some() {
-        let cohort = cache
-            .objects()
-            .cluster_queues
-            .get(cluster)
-            .and_then(|it| it.spec.cohort_name.as_deref());
-        let ancestors = iter::successors(cohort, |name| {
-            cache.objects().cohorts.get(*name)?.spec.parent_name.as_deref()
-        });
+        let AdminObjects { cluster_queues, cohorts, .. } = cache.objects();
+        let cohort = cluster_queues.get(cluster).and_then(|it| it.spec.cohort_name.as_deref());
+        let ancestors =
+            iter::successors(cohort, |it| cohorts.get(*it)?.spec.parent_name.as_deref());
         // The count is bounded, since the stored Cohorts may form a cycle.
-        for cohort in ancestors.take(cache.objects().cohorts.len() + 1) {
+        for cohort in ancestors.take(cohorts.len() + 1) {
             counts.add(&COHORT_ADMITTED, &[("cohort", cohort), class], 1.0);
         }
     }
@@ -120,16 +101,10 @@ fn count_update(
         counts.add(&REPLACED, &[("cluster_queue", cluster)], 1.0);
     }
     if let Some(preempted) = became(keys::PREEMPTED) {
-        let path = preempted
-            .message
-            .split_once("preemptor path: ")
-            .and_then(|(_, it)| it.split(';').next());
-        let preemptor = path.and_then(|it| it.rsplit('/').next()).unwrap_or(cluster);
-        counts.add(
-            &PREEMPTED,
-            &[("preempting_cluster_queue", preemptor), ("reason", &preempted.reason)],
-            1.0,
-        );
+        let path = preempted.message.split_once("preemptor path: ");
+        let preemptor = path.and_then(|(_, it)| it.split(';').next()?.rsplit('/').next());
+        let queue = ("preempting_cluster_queue", preemptor.unwrap_or(cluster));
+        counts.add(&PREEMPTED, &[queue, ("reason", &preempted.reason)], 1.0);
     }
     if old.reservation().or(new.reservation()).is_some() {
         count_evictions(now, counts, queues, class, old, new);
@@ -161,10 +136,7 @@ fn count_evictions(
     if let Some(evicted) = old.true_condition(keys::EVICTED).filter(|_| new.reservation().is_none())
     {
         let reason = evicted.reason.split("DueTo").next().unwrap_or_default();
-        counts.add(
-            &EVICTION_LATENCY,
-            &[queue, ("reason", reason)],
-            seconds_since(now, evicted.last_transition_time.0),
-        );
+        let took = seconds_since(now, evicted.last_transition_time.0);
+        counts.add(&EVICTION_LATENCY, &[queue, ("reason", reason)], took);
     }
 }

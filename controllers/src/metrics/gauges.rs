@@ -1,6 +1,9 @@
 //! What the queues and cohorts hold now.
 
-use sluice_crds::{ClusterQueue, FairSharingStatus, LocalQueue, Quantity, keys};
+use sluice_crds::{
+    ClusterQueue, ClusterQueueStatus, Cohort, FairSharingStatus, FlavorUsage, LocalQueue, Quantity,
+    keys,
+};
 use sluice_engine::{ObjectKey, QuotaNodeView};
 
 use super::Metrics;
@@ -19,17 +22,15 @@ struct GaugeReader<'a> {
 }
 
 pub(super) fn of_queues(metrics: &Metrics, cache: &Cache, series: &mut Series) {
-    let mut it = GaugeReader {
-        metrics,
-        cache,
-        series,
-        has_resources: cache.config().metrics().has_cluster_queue_resources,
-    };
+    let has_resources = cache.config().metrics().has_cluster_queue_resources;
+    let mut it = GaugeReader { metrics, cache, series, has_resources };
     for root in cache.engine().quota_trees() {
         it.node(&root, "", if root.kind == "Cohort" { &root.name } else { "" });
     }
-    for (key, queue) in cache.objects().local_queues.iter().filter(|(_, it)| metrics.covers(it)) {
-        it.local_queue(key, queue);
+    for (key, queue) in &cache.objects().local_queues {
+        if metrics.covers(cache, key) {
+            it.local_queue(key, queue);
+        }
     }
     cache.all_workloads().for_each(|workload| it.workload(workload));
 }
@@ -54,14 +55,11 @@ impl GaugeReader<'_> {
             self.series.add(&COHORT_QUOTA, &labels, line.pooled.to_f64());
             self.series.add(&COHORT_RESERVATION, &labels, line.used.to_f64());
         }
-        let status = self
-            .cache
-            .engine()
-            .cohort_status(&sluice_crds::Cohort::new(&node.name, Default::default()));
-        status
-            .fair_sharing
-            .iter()
-            .for_each(|it| self.series.add(&COHORT_SHARE, &[cohort], share(it)));
+        let status =
+            self.cache.engine().cohort_status(&Cohort::new(&node.name, Default::default()));
+        if let Some(fair_sharing) = &status.fair_sharing {
+            self.series.add(&COHORT_SHARE, &[cohort], share(fair_sharing));
+        }
         let admitted = node.children.iter().map(|child| self.node(child, &node.name, root)).sum();
         self.series.add(&COHORT_ACTIVE, &[cohort], admitted);
         admitted
@@ -83,9 +81,8 @@ impl GaugeReader<'_> {
         self.series.add(&RESERVING, &[own], status.reserving_workloads.into());
         self.series.add(&ACTIVE, &[own], status.admitted_workloads.into());
         // These gauges are summed Workload by Workload, and must exist even for a queue with no Workload.
-        [STATUS_ACTIVE, STATUS_INADMISSIBLE]
-            .iter()
-            .for_each(|status| self.series.add(&PENDING, &[own, *status], 0.0));
+        self.series.add(&PENDING, &[own, STATUS_ACTIVE], 0.0);
+        self.series.add(&PENDING, &[own, STATUS_INADMISSIBLE], 0.0);
         [&RETAINED, &FAILING].iter().for_each(|metric| self.series.add(metric, &[own], 0.0));
         if self.has_resources {
             self.resources(name, queue, &status);
@@ -93,16 +90,9 @@ impl GaugeReader<'_> {
         Some(status.admitted_workloads.into())
     }
 
-    fn resources(
-        &mut self,
-        name: &str,
-        queue: &ClusterQueue,
-        status: &sluice_crds::ClusterQueueStatus,
-    ) {
-        let (own, cohort) = (
-            ("cluster_queue", name),
-            ("cohort", queue.spec.cohort_name.as_deref().unwrap_or_default()),
-        );
+    fn resources(&mut self, name: &str, queue: &ClusterQueue, status: &ClusterQueueStatus) {
+        let own = ("cluster_queue", name);
+        let cohort = ("cohort", queue.spec.cohort_name.as_deref().unwrap_or_default());
         let mut add = |metric, flavor: &str, resource: &str, amount: Option<Quantity>| {
             let labels = [cohort, own, ("flavor", flavor), ("resource", resource)];
             self.series.add(metric, &labels, amount.map_or(f64::INFINITY, Quantity::to_f64));
@@ -114,92 +104,69 @@ impl GaugeReader<'_> {
                 add(&LENDING_LIMIT, &flavor.name, &quota.name, quota.lending_limit);
             }
         }
-        for (metric, flavors) in
-            [(&RESERVATION, &status.flavors_reservation), (&USAGE, &status.flavors_usage)]
-        {
-            for flavor in flavors {
-                flavor
-                    .resources
-                    .iter()
-                    .for_each(|it| add(metric, &flavor.name, &it.name, Some(it.total)));
+        let totals = [(&RESERVATION, &status.flavors_reservation), (&USAGE, &status.flavors_usage)];
+        for (metric, flavors) in totals {
+            for FlavorUsage { name, resources } in flavors {
+                resources.iter().for_each(|it| add(metric, name, &it.name, Some(it.total)));
             }
         }
         for resource in queue.spec.resource_groups.iter().flat_map(|it| &it.covered_resources) {
             self.series.add(&DEMAND, &[own, ("resource", resource)], 0.0);
         }
-        status
-            .fair_sharing
-            .iter()
-            .for_each(|it| self.series.add(&QUEUE_SHARE, &[own, cohort], share(it)));
+        if let Some(fair_sharing) = &status.fair_sharing {
+            self.series.add(&QUEUE_SHARE, &[own, cohort], share(fair_sharing));
+        }
     }
 
     fn local_queue(&mut self, key: &ObjectKey, queue: &LocalQueue) {
         let Some(status) = self.cache.engine().local_queue_status(queue, None) else { return };
         let [name, namespace] = local_labels(key);
-        let active = status
-            .conditions
-            .iter()
-            .find(|it| it.type_ == keys::ACTIVE)
-            .map_or("Unknown", |it| &it.status);
+        let condition = status.conditions.iter().find(|it| it.type_ == keys::ACTIVE);
+        let active = condition.map_or("Unknown", |it| &it.status);
         for each in ["True", "False", "Unknown"] {
-            self.series.add(
-                &LOCAL_STATUS,
-                &[name, namespace, ("active", each)],
-                (each == active).into(),
-            );
+            let labels = [name, namespace, ("active", each)];
+            self.series.add(&LOCAL_STATUS, &labels, (each == active).into());
         }
         self.series.add_local(&RESERVING, key, &[], status.reserving_workloads.into());
         self.series.add_local(&ACTIVE, key, &[], status.admitted_workloads.into());
         self.series.add_local(&RETAINED, key, &[], 0.0);
-        [STATUS_ACTIVE, STATUS_INADMISSIBLE]
-            .iter()
-            .for_each(|status| self.series.add_local(&PENDING, key, &[*status], 0.0));
+        self.series.add_local(&PENDING, key, &[STATUS_ACTIVE], 0.0);
+        self.series.add_local(&PENDING, key, &[STATUS_INADMISSIBLE], 0.0);
         for (metric, flavors) in [
             (&LOCAL_RESERVATION, &status.flavors_reservation),
             (&LOCAL_USAGE, &status.flavors_usage),
         ] {
-            for (flavor, usage) in
-                flavors.iter().flat_map(|it| it.resources.iter().map(move |usage| (it, usage)))
-            {
-                let labels = [name, namespace, ("flavor", &flavor.name), ("resource", &usage.name)];
-                self.series.add(metric, &labels, usage.total.to_f64());
+            for flavor in flavors {
+                for it in &flavor.resources {
+                    let labels =
+                        [name, namespace, ("flavor", &flavor.name), ("resource", &it.name)];
+                    self.series.add(metric, &labels, it.total.to_f64());
+                }
             }
         }
-        if let Some((usage, cluster)) =
-            self.cache.engine().local_queue_usage(key).zip(queue.spec.cluster_queue.as_deref())
-        {
-            self.series.add(
-                &LOCAL_CONSUMPTION,
-                &[name, namespace, ("cluster_queue", cluster)],
-                usage,
-            );
+        let usage = self.cache.engine().local_queue_usage(key);
+        if let Some((usage, cluster)) = usage.zip(queue.spec.cluster_queue.as_deref()) {
+            let labels = [name, namespace, ("cluster_queue", cluster)];
+            self.series.add(&LOCAL_CONSUMPTION, &labels, usage);
         }
     }
 
     fn workload(&mut self, WorkloadView { record, .. }: WorkloadView<'_>) {
         let (cache, local) = (self.cache, record.key.sibling(&record.queue_name));
-        let cluster = cache.engine().cluster_queue_of(&record.key);
-        let Some(cluster) =
-            cluster.filter(|name| cache.objects().cluster_queues.contains_key(*name))
-        else {
+        let exists = |name: &&str| cache.objects().cluster_queues.contains_key(*name);
+        let Some(cluster) = cache.engine().cluster_queue_of(&record.key).filter(exists) else {
             return;
         };
-        let has_series =
-            cache.objects().local_queues.get(&local).is_some_and(|it| self.metrics.covers(it));
-        let (queues, own) =
-            (Queues { cluster, local: has_series.then_some(&local) }, ("cluster_queue", cluster));
+        let local = self.metrics.covers(cache, &local).then_some(&local);
+        let (queues, own) = (Queues { cluster, local }, ("cluster_queue", cluster));
         if record.is_finished() {
             self.series.add_to_both(&RETAINED, queues, &[], 1.0);
         } else if record.true_condition(keys::PODS_FAILING).is_some() {
             self.series.add(&FAILING, &[own], 1.0);
         }
         if let Some(is_set_aside) = cache.engine().is_set_aside(&record.key) {
-            self.series.add_to_both(
-                &PENDING,
-                queues,
-                &[if is_set_aside { STATUS_INADMISSIBLE } else { STATUS_ACTIVE }],
-                1.0,
-            );
+            let status = if is_set_aside { STATUS_INADMISSIBLE } else { STATUS_ACTIVE };
+            self.series.add_to_both(&PENDING, queues, &[status], 1.0);
             let requests = record.status.resource_requests.iter().flat_map(|it| &it.resources);
             for (resource, amount) in requests.filter(|_| self.has_resources) {
                 self.series.add(&DEMAND, &[own, ("resource", resource)], amount.to_f64());

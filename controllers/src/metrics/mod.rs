@@ -9,16 +9,16 @@ mod changes;
 mod gauges;
 mod series;
 
+use std::env::consts::{ARCH, OS};
 use std::time::Duration;
 
 use kube::core::{Selector, SelectorExt};
 use prometheus::proto::MetricFamily;
-use sluice_crds::LocalQueue;
 use sluice_crds::config::{BindAddress, Configuration};
 use sluice_engine::{ObjectKey, ScheduleStats, Urgency};
 
 use self::series::Series;
-use crate::cache::Cache;
+use crate::cache::{AdminObjects, Cache};
 use crate::model::object::Kind;
 
 /// What the writer has in hand.
@@ -37,10 +37,8 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn new(config: &Configuration) -> Self {
-        Self {
-            counts: None,
-            local_queues: config.metrics().local_queues.and_then(|it| it.try_into().ok()),
-        }
+        let local_queues = config.metrics().local_queues.and_then(|it| it.try_into().ok());
+        Self { counts: None, local_queues }
     }
 
     pub fn begin_counting(&mut self, config: &Configuration) {
@@ -49,11 +47,8 @@ impl Metrics {
     }
 
     pub fn count_decisions(&mut self, stats: ScheduleStats, took: Duration) {
-        let Some(counts) =
-            self.counts.as_mut().filter(|_| stats.judgements + stats.reservations > 0)
-        else {
-            return;
-        };
+        let has_judged = stats.judgements + stats.reservations > 0;
+        let Some(counts) = self.counts.as_mut().filter(|_| has_judged) else { return };
         let result = [("result", if stats.reservations > 0 { "success" } else { "inadmissible" })];
         counts.add(&catalog::ATTEMPTS, &result, 1.0);
         counts.add(&catalog::ATTEMPT_DURATION, &result, took.as_secs_f64());
@@ -61,9 +56,8 @@ impl Metrics {
     }
 
     pub fn count_step(&mut self, took: Duration) {
-        self.counts
-            .iter_mut()
-            .for_each(|it| it.add(&catalog::STEP_DURATION, &[], took.as_secs_f64()));
+        let Some(counts) = &mut self.counts else { return };
+        counts.add(&catalog::STEP_DURATION, &[], took.as_secs_f64());
     }
 
     pub fn count_write(&mut self, kind: &Kind, result: &str, took: Duration) {
@@ -72,7 +66,9 @@ impl Metrics {
         counts.add(&catalog::WRITE_DURATION, &[], took.as_secs_f64());
     }
 
-    fn covers(&self, queue: &LocalQueue) -> bool {
+    /// Whether the LocalQueue exists, and has series of its own.
+    fn covers(&self, cache: &Cache, key: &ObjectKey) -> bool {
+        let Some(queue) = cache.objects().local_queues.get(key) else { return false };
         let labels = queue.metadata.labels.clone().unwrap_or_default();
         self.local_queues.as_ref().is_some_and(|selector| selector.matches(&labels))
     }
@@ -81,14 +77,9 @@ impl Metrics {
 pub fn gather(metrics: &Metrics, cache: &Cache, writer: &WriterLoad) -> Vec<MetricFamily> {
     let counts = metrics.counts.as_ref();
     let mut about = Series::new(None);
-    let platform = format!(
-        "{}/{}",
-        std::env::consts::OS,
-        std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64")
-    );
-    let version = ("git_version", concat!("sluice-v", env!("CARGO_PKG_VERSION")));
+    let platform = format!("{OS}/{}", ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64"));
     let build = [
-        version,
+        ("git_version", concat!("sluice-v", env!("CARGO_PKG_VERSION"))),
         ("git_commit", ""),
         ("build_date", ""),
         ("go_version", ""),
@@ -132,25 +123,14 @@ fn is_of_what_exists<'a>(
     label: &dyn Fn(&str) -> Option<&'a str>,
 ) -> bool {
     let queue = label("cluster_queue").or(label("preempting_cluster_queue"));
-    let local = label("namespace")
-        .zip(label("name"))
-        .map(|(namespace, name)| ObjectKey::new(namespace, name));
+    let local = label("namespace").zip(label("name"));
+    let AdminObjects { cluster_queues, cohorts, .. } = cache.objects();
     let is_named = |name| {
-        cache
-            .objects()
-            .cluster_queues
-            .values()
-            .any(|it| it.spec.cohort_name.as_deref() == Some(name))
-            || cache
-                .objects()
-                .cohorts
-                .values()
-                .any(|it| it.spec.parent_name.as_deref() == Some(name))
+        cluster_queues.values().any(|it| it.spec.cohort_name.as_deref() == Some(name))
+            || cohorts.values().any(|it| it.spec.parent_name.as_deref() == Some(name))
     };
-    queue.is_none_or(|name| cache.objects().cluster_queues.contains_key(name))
-        && local.is_none_or(|key| {
-            cache.objects().local_queues.get(&key).is_some_and(|it| metrics.covers(it))
-        })
-        && label("cohort")
-            .is_none_or(|name| cache.objects().cohorts.contains_key(name) || is_named(name))
+    queue.is_none_or(|name| cluster_queues.contains_key(name))
+        && local
+            .is_none_or(|(namespace, name)| metrics.covers(cache, &ObjectKey::new(namespace, name)))
+        && label("cohort").is_none_or(|name| cohorts.contains_key(name) || is_named(name))
 }

@@ -38,10 +38,8 @@ pub(super) fn local_labels(key: &ObjectKey) -> [Label<'_>; 2] {
 impl Series {
     pub(super) fn new(replica_role: Option<&str>) -> Self {
         let labels = replica_role.map(|role| [("replica_role".to_owned(), role.to_owned())].into());
-        Self {
-            registry: Registry::new_custom(None, labels).unwrap_or_default(),
-            families: HashMap::new(),
-        }
+        let registry = Registry::new_custom(None, labels).unwrap_or_default();
+        Self { registry, families: HashMap::new() }
     }
 
     /// Adds to a counter or a gauge, or observes for a histogram.
@@ -94,11 +92,8 @@ impl Series {
     fn add_to(&mut self, metric: &Metric, is_local: bool, labels: &[Label<'_>], value: f64) {
         let (names, values): (Vec<_>, Vec<_>) = labels.iter().copied().unzip();
         let family = self.families.entry((metric.name, is_local)).or_insert_with(|| {
-            let (name, shape) = if is_local {
-                metric.local_queue_variant()
-            } else {
-                (metric.name.into(), &metric.shape)
-            };
+            let own = (metric.name.into(), &metric.shape);
+            let (name, shape) = if is_local { metric.local_queue_variant() } else { own };
             let family = Family::new(Opts::new(name, metric.help), shape, &names).ok()?;
             self.registry.register(family.collector()).ok().map(|()| family)
         });
