@@ -62,11 +62,9 @@ pub(crate) fn failing_condition(facts: FailureFacts<'_>) -> Option<FailingCondit
         has_succeeded.unwrap_or_else(|| !is_unhealthy && healthy_since.iter().any(shows_recovery));
     let new_failures = history.filter(|history| history.count > reported && !history.is_over);
     if has_recovered {
-        let past = new_failures.map_or_else(
-            || failing.map(|it| it.message.clone()),
-            |new_failures| failing.map(|_| describe(new_failures, new_failures.count, true)),
-        )?;
-        return Some(FailingCondition::recovery(&past));
+        let stored = &failing?.message;
+        let past = new_failures.map(|history| describe(history, history.count, true));
+        return Some(FailingCondition::recovery(past.as_ref().unwrap_or(stored)));
     }
 
     let history = new_failures

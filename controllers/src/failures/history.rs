@@ -47,21 +47,17 @@ pub(crate) struct FailureHistory {
 impl PodHealth {
     pub(crate) fn of(status: &PodStatus, metadata: &ObjectMeta) -> Self {
         let (symptom, crashes) = status.examine(metadata).unzip();
-        let is_unhealthy =
-            symptom.as_ref().is_some_and(|symptom| symptom.severity != Severity::Restarted);
+        let (crashes, has_succeeded) = (crashes.unwrap_or(0), status.phase == "Succeeded");
+        let is_unhealthy = symptom.as_ref().is_some_and(|it| it.severity != Severity::Restarted);
         let is_up = status.holds("Ready") && metadata.deletion_timestamp.is_none();
+        let blocking = symptom.as_ref().filter(|it| it.severity == Severity::Blocked);
         Self {
-            obstacle: symptom
-                .as_ref()
-                .filter(|it| it.severity == Severity::Blocked)
-                .map(|it| it.reason),
+            obstacle: blocking.map(|it| it.reason),
             // What a pod gets through on its way to the next crash is no progress.
-            last_progress: status
-                .last_step()
-                .filter(|_| status.phase == "Succeeded" || crashes.unwrap_or(0) == 0),
+            last_progress: status.last_step().filter(|_| has_succeeded || crashes == 0),
             symptom: symptom.map(Box::new),
-            crashes: crashes.unwrap_or(0),
-            healthy_since: (status.phase == "Succeeded" || (is_up && !is_unhealthy))
+            crashes,
+            healthy_since: (has_succeeded || (is_up && !is_unhealthy))
                 .then(|| status.ready_since().unwrap_or(Timestamp::MIN)),
         }
     }

@@ -54,11 +54,8 @@ impl Refusal {
         let is_reported = stored.is_some_and(|it| {
             Self::is_reported_by(it) && cause_words(&it.message).eq(cause_words(&message))
         });
-        (!is_reported).then_some(FailingCondition {
-            is_failing: true,
-            reason: CREATE_REFUSED,
-            message,
-        })
+        let condition = FailingCondition { is_failing: true, reason: CREATE_REFUSED, message };
+        (!is_reported).then_some(condition)
     }
 }
 
