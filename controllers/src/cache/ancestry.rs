@@ -77,10 +77,9 @@ impl Cache {
         self.children.update(key, old_parent, new_parent);
         let makers: BTreeSet<_> = self.descendants(key).into_iter().chain([key]).cloned().collect();
         for owner in makers.iter().cloned().chain(old.and_then(|it| it.ancestor)) {
-            let pods = self
-                .pods
-                .of(&owner)
-                .filter(|pod| pod.maker.as_ref().is_none_or(|it| makers.contains(&it.key)));
+            let may_move =
+                |pod: &&Pod| pod.maker.as_ref().is_none_or(|it| makers.contains(&it.key));
+            let pods = self.pods.of(&owner).filter(may_move);
             for key in Vec::from_iter(pods.map(|pod| pod.object().key.clone())) {
                 let Some(mut pod) = self.pods.remove(&key) else { continue };
                 self.file_under_ancestor(&mut pod);

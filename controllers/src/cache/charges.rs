@@ -97,10 +97,8 @@ impl Cache {
 
     /// Whether a pod of the Workload's owner may still be using a node.
     pub(crate) fn owner_has_live_pods(&self, workload: WorkloadView<'_>) -> bool {
-        let Some(link) = workload.details.link().filter(|_| !workload.was_replaced()) else {
-            return false;
-        };
-        self.pods.of(&link.owner).any(|pod| pod.owner_uid == link.uid && pod.occupies(self.now))
+        let link = workload.details.link().filter(|_| !workload.was_replaced());
+        link.is_some_and(|link| self.pods.linked_to(link).any(|pod| pod.occupies(self.now)))
     }
 
     pub(crate) fn set_charges(&mut self, owner: OwnerKey, charges: Charges) {

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::core::ObjectMeta;
+use serde_json::Value;
 use sluice_crds::config::Configuration;
 use sluice_crds::{PriorityClassRef, Submitter, Workload, keys};
-use sluice_engine::{Name, ObjectKey, WorkloadRecord};
+use sluice_engine::{Name, ObjectKey, Urgency, WorkloadRecord};
 
 use crate::kinds::{TemplateDigest, registry};
 use crate::model::object::{Kind, ObjectRef, annotation, label};
@@ -67,15 +68,18 @@ pub struct WorkloadView<'a> {
     pub details: &'a WorkloadDetails,
 }
 
+impl OwnerLink {
+    pub(crate) fn object(&self) -> ObjectRef {
+        let OwnerKey { kind, key } = &self.owner;
+        ObjectRef { uid: self.uid.clone(), ..ObjectRef::by_name(kind.api(), key.clone()) }
+    }
+}
+
 impl WorkloadView<'_> {
     pub fn object(&self) -> ObjectRef {
         let WorkloadRecord { key, uid, version, .. } = self.record;
-        ObjectRef {
-            kind: Kind::of::<Workload>(),
-            key: key.clone(),
-            uid: uid.clone(),
-            version: version.clone(),
-        }
+        let (kind, key) = (Kind::of::<Workload>(), key.clone());
+        ObjectRef { kind, key, uid: uid.clone(), version: version.clone() }
     }
 
     /// The name by which pods know this Workload and every other slice of its owner.
@@ -87,6 +91,23 @@ impl WorkloadView<'_> {
     pub(crate) fn was_replaced(&self) -> bool {
         let finished = self.record.true_condition(keys::FINISHED);
         finished.is_some_and(|finished| finished.reason == sluice_engine::SLICE_REPLACED)
+    }
+
+    pub(crate) fn is_reserved(&self) -> bool {
+        self.record.reservation().is_some()
+    }
+
+    /// Whether the Workload has not finished, and is not being deleted.
+    pub(crate) fn is_alive(&self) -> bool {
+        !self.record.is_finished() && !self.record.deleting
+    }
+
+    pub(crate) fn is_owned_by(&self, uid: &str) -> bool {
+        self.details.link().is_some_and(|link| *link.uid == *uid)
+    }
+
+    pub(crate) fn patch(&self, patch: Value) -> Write {
+        Write::patch(self.object(), patch, Urgency::Normal)
     }
 
     /// Removes Sluice's finalizer, if it is there.
@@ -108,32 +129,22 @@ impl WorkloadDetails {
         };
         let is_adopted = annotation(metadata, keys::ADOPTED).is_some();
         let may_edit_references = is_adopted || kind.is_none_or(|kind| kind == OwnerKind::Group);
-        let templates = spec
-            .pod_sets
-            .iter()
-            .filter(|_| kind.is_some())
-            .map(|pod_set| TemplateDigest::new(&pod_set.template.0));
-        let succeeded = annotation(metadata, keys::SUCCEEDED_MEMBERS)
-            .into_iter()
-            .flat_map(|list| list.split(','));
+        let references = metadata.owner_references.as_ref().filter(|_| may_edit_references);
+        let pod_sets = spec.pod_sets.iter().filter(|_| kind.is_some());
+        let succeeded = annotation(metadata, keys::SUCCEEDED_MEMBERS).map(|list| list.split(','));
         Self {
             ownership,
             user: Submitter::of(metadata).map(|submitter| submitter.user.as_str().into()),
             priority_class: spec.priority_class_ref.clone(),
             has_stale_priority: false,
-            templates: templates.collect(),
+            templates: pod_sets.map(|pod_set| TemplateDigest::new(&pod_set.template.0)).collect(),
             finalizers: metadata.finalizers.clone().unwrap_or_default(),
-            references: metadata
-                .owner_references
-                .as_ref()
-                .filter(|_| may_edit_references)
-                .cloned()
-                .unwrap_or_default(),
+            references: references.cloned().unwrap_or_default(),
             is_adopted,
             is_size_enforced: annotation(metadata, keys::SIZE_ENFORCED).is_some(),
             first_slice: annotation(metadata, keys::SLICE_NAME).map(Name::from),
             preparation: Preparation::of(metadata),
-            succeeded_members: succeeded.map(str::to_owned).collect(),
+            succeeded_members: succeeded.into_iter().flatten().map(str::to_owned).collect(),
             shrinking_to: None,
             is_status_refused: false,
         }
@@ -155,11 +166,8 @@ impl Ownership {
     fn new(key: &ObjectKey, metadata: &ObjectMeta, config: &Configuration) -> Self {
         let references = metadata.owner_references.as_deref().unwrap_or_default();
         let known = |kind, name: &str, uid: &str| {
-            Self::Known(OwnerLink {
-                owner: OwnerKey { kind, key: key.sibling(name) },
-                uid: uid.into(),
-                is_gone: false,
-            })
+            let owner = OwnerKey { kind, key: key.sibling(name) };
+            Self::Known(OwnerLink { owner, uid: uid.into(), is_gone: false })
         };
         for reference in references {
             let kind =

@@ -3,17 +3,13 @@
 use jiff::Timestamp;
 use sluice_crds::keys;
 
-use super::{Cache, OwnerLink};
+use super::Cache;
 use crate::failures::{FailureHistory, PodHealth, stored_count};
 use crate::kinds::Pod;
 use crate::model::OwnerKey;
 
 impl Cache {
-    pub(crate) fn history(&self, link: &OwnerLink) -> Option<&FailureHistory> {
-        self.history_of(&link.owner, &link.uid)
-    }
-
-    pub(crate) fn history_of(&self, owner: &OwnerKey, uid: &str) -> Option<&FailureHistory> {
+    pub(crate) fn history(&self, owner: &OwnerKey, uid: &str) -> Option<&FailureHistory> {
         self.pods.histories.get(owner).filter(|history| *history.owner == *uid)
     }
 
@@ -52,10 +48,10 @@ impl Cache {
         if !self.pods.histories.contains_key(owner) {
             return;
         }
-        let recoveries = self.stored_failures(owner).filter(|(_, is_failing)| !is_failing);
+        let recovery = self.stored_failures(owner).filter(|(_, is_failing)| !is_failing).max();
         if self.pods.of(owner).next().is_none() && self.workloads_of(owner).next().is_none() {
             self.pods.histories.remove(owner);
-        } else if let Some((count, _)) = recoveries.max()
+        } else if let Some((count, _)) = recovery
             && let Some(history) = self.pods.histories.get_mut(owner)
         {
             history.close(count);
@@ -63,12 +59,10 @@ impl Cache {
     }
 
     /// The count and the status of each `PodsFailing` that the owner has.
-    fn stored_failures(&self, owner: &OwnerKey) -> impl Iterator<Item = (u32, bool)> + use<> {
-        let own = self
-            .workloads_of(owner)
-            .filter(|it| it.details.link().is_some_and(|link| !link.is_gone));
-        let conditions = own.filter_map(|workload| workload.record.condition(keys::PODS_FAILING));
-        let stored: Vec<_> = conditions.map(|it| (stored_count(it), it.status == "True")).collect();
-        stored.into_iter()
+    fn stored_failures(&self, owner: &OwnerKey) -> impl Iterator<Item = (u32, bool)> {
+        self.workloads_of(owner)
+            .filter(|it| it.details.link().is_some_and(|link| !link.is_gone))
+            .filter_map(|workload| workload.record.condition(keys::PODS_FAILING))
+            .map(|it| (stored_count(it), it.status == "True"))
     }
 }

@@ -24,14 +24,9 @@ impl Cache {
     /// The last version that decoded stays in force, so that no quota is freed by mistake. The object
     /// must still be possible to delete.
     pub fn set_undecodable(&mut self, object: ObjectRef, metadata: &ObjectMeta, why: &str) {
-        let finalizers =
-            metadata.finalizers.as_deref().filter(|_| metadata.deletion_timestamp.is_some());
-        let release = Write::finalizer(
-            object.clone(),
-            finalizers.unwrap_or_default(),
-            keys::RESOURCE_IN_USE,
-            false,
-        );
+        let is_deleting = metadata.deletion_timestamp.is_some();
+        let stored = metadata.finalizers.as_deref().filter(|_| is_deleting).unwrap_or_default();
+        let release = Write::finalizer(object.clone(), stored, keys::RESOURCE_IN_USE, false);
         self.warn(object, "Undecodable", why, release);
     }
 

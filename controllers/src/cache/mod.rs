@@ -20,7 +20,7 @@ mod webhook_namespaces;
 mod workload;
 mod writes;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -43,8 +43,7 @@ use self::invalid::InvalidObject;
 use self::pods::Pods;
 pub(crate) use self::priorities::{Priorities, Priority};
 use self::refusals::EventLookup;
-use self::rollouts::Rollouts;
-use crate::kinds::{Applications, OwnerRecord};
+use crate::kinds::{Applications, OwnerRecord, Rollout, Submission};
 use crate::model::object::{Kind, ObjectRef};
 use crate::model::{OwnerKey, Task, WorkQueue};
 use crate::scope::DEFAULT_QUEUE;
@@ -73,7 +72,7 @@ pub struct Cache {
     /// Every watch has delivered its first list.
     is_listed: bool,
     charges: ChargeIndex,
-    rollouts: Rollouts,
+    rollouts: BTreeMap<ObjectKey, Rollout>,
     managed_namespaces: Selector,
     workloads: HashMap<ObjectKey, Box<WorkloadDetails>>,
     workloads_by_owner: BTreeSet<(OwnerKey, Name)>,
@@ -185,16 +184,18 @@ impl Cache {
         self.engine.namespace_labels(name).map(|labels| self.managed_namespaces.matches(labels))
     }
 
+    /// Whether the owner asks for a queue, in a namespace that is known to be selected.
+    pub(crate) fn manages(&self, owner: &Submission) -> bool {
+        owner.wants_queue && self.manages_namespace(&owner.object.key.namespace) == Some(true)
+    }
+
     fn set_cluster_queue(&mut self, key: ObjectKey, queue: Option<ClusterQueue>) {
         self.engine.set_cluster_queue(&key.name, queue.as_ref());
         if self.store(|it| &mut it.cluster_queues, key.name, queue, Task::ClusterQueue) {
             self.invalidate_leftovers();
             let flavors = deleting(&self.objects.flavors).map(Task::Flavor);
-            for task in
-                flavors.chain(deleting(&self.objects.admission_checks).map(Task::AdmissionCheck))
-            {
-                self.work_queue.add(task);
-            }
+            let checks = deleting(&self.objects.admission_checks).map(Task::AdmissionCheck);
+            flavors.chain(checks).for_each(|task| self.work_queue.add(task));
         }
     }
 
@@ -294,8 +295,6 @@ impl Cache {
 }
 
 fn deleting<K: kube::Resource>(objects: &HashMap<Name, K>) -> impl Iterator<Item = Name> {
-    objects
-        .iter()
-        .filter(|(_, object)| object.meta().deletion_timestamp.is_some())
-        .map(|(name, _)| name.clone())
+    let deleting = objects.iter().filter(|(_, object)| object.meta().deletion_timestamp.is_some());
+    deleting.map(|(name, _)| name.clone())
 }

@@ -17,34 +17,29 @@ impl Cache {
         if self.owners.get(&key).map(OwnerRecord::object) == object.as_ref() {
             return;
         }
-        let wants_queue =
-            |record: Option<&OwnerRecord>| record.is_some_and(OwnerRecord::wants_queue);
+        let wants_queue = record.as_ref().is_some_and(OwnerRecord::wants_queue);
         // Pods that a StatefulSet made before it was queued may be filed as plain Pods.
         if key.kind == OwnerKind::StatefulSet
-            && self.owners.contains_key(&key)
-            && wants_queue(record.as_ref()) != wants_queue(self.owners.get(&key))
+            && self.owners.get(&key).is_some_and(|old| old.wants_queue() != wants_queue)
         {
             self.enqueue_owners(|pod| {
                 pod.namespace == key.key.namespace && pod.name.starts_with(&*key.key.name)
             });
         }
-        self.spark.drivers.set_owner(&self.config, &key, record.as_ref());
+        if self.config.extensions.spark {
+            self.spark.drivers.set_owner(&key, record.as_ref());
+        }
         let prebuilt = record.as_ref().and_then(OwnerRecord::prebuilt);
         let links = self.links(&key);
         let old = match record {
             Some(record) => self.owners.insert(key.clone(), record),
             None => self.owners.remove(&key),
         };
-        self.owners_by_prebuilt.update(
-            &key,
-            old.as_ref().and_then(OwnerRecord::prebuilt),
-            prebuilt,
-        );
+        let old_prebuilt = old.as_ref().and_then(OwnerRecord::prebuilt);
+        self.owners_by_prebuilt.update(&key, old_prebuilt, prebuilt);
         self.follow_ancestry(&key, links);
-        let gone = old
-            .as_ref()
-            .map(|old| &old.object().uid)
-            .filter(|&old| object.as_ref().is_none_or(|new| new.uid != *old));
+        let old_uid = old.as_ref().map(|old| &old.object().uid);
+        let gone = old_uid.filter(|&old| object.as_ref().is_none_or(|new| new.uid != *old));
         self.enqueue_owner(key, gone);
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use jiff::Timestamp;
 use sluice_engine::{Name, ObjectKey};
 
-use super::Cache;
+use super::{Cache, OwnerLink};
 use crate::failures::{FailureHistory, PodHealth};
 use crate::kinds::{Pod, PodObject};
 use crate::model::OwnerKey;
@@ -22,6 +22,11 @@ pub struct Pods {
 impl Pods {
     pub fn of(&self, owner: &OwnerKey) -> impl Iterator<Item = &Pod> {
         self.by_owner.get(owner).into_iter().flat_map(BTreeMap::values)
+    }
+
+    /// As [`Self::of`], less the pods of any other object that has had the owner's name.
+    pub(crate) fn linked_to(&self, link: &OwnerLink) -> impl Iterator<Item = &Pod> {
+        self.of(&link.owner).filter(|pod| pod.owner_uid == link.uid)
     }
 
     pub(crate) fn owner_of(&self, pod: &ObjectKey) -> Option<&OwnerKey> {
@@ -75,15 +80,13 @@ impl Cache {
     pub(super) fn set_pod(&mut self, key: ObjectKey, object: Option<PodObject>) {
         let mut pod = object.and_then(|object| Pod::new(object, &self.config));
         pod.iter_mut().for_each(|pod| self.file_under_ancestor(pod));
-        if self
-            .pods
-            .get_mut(&key)
-            .zip(pod.as_ref())
-            .is_some_and(|(old, new)| old.object() == new.object())
-        {
+        let versions = self.pods.get_mut(&key).zip(pod.as_ref());
+        if versions.is_some_and(|(old, new)| old.object() == new.object()) {
             return;
         }
-        self.spark.drivers.set_pod(&self.config, &key, pod.as_ref());
+        if self.config.extensions.spark {
+            self.spark.drivers.set_pod(&key, pod.as_ref());
+        }
         let mut health = PodHealth::default();
         let old = self.pods.remove(&key);
         self.pods.deadlines.extend(self.spark.observe(old.as_ref(), pod.as_ref(), self.now));

@@ -37,10 +37,8 @@ pub(crate) struct MissingClass {
 
 impl Priorities {
     pub(crate) fn workload_class(&self, class: &PriorityClassRef) -> Option<WorkloadClass> {
-        self.workload_classes
-            .get(class.name.as_str())
-            .copied()
-            .filter(|_| class.kind == PriorityClassKind::WorkloadPriorityClass)
+        let found = self.workload_classes.get(class.name.as_str()).copied();
+        found.filter(|_| class.kind == PriorityClassKind::WorkloadPriorityClass)
     }
 
     /// The class in the owner's label, else that of its pods, else the lowest global default.
@@ -52,20 +50,16 @@ impl Priorities {
         let defaults = self.pod_classes.iter().filter(|(_, (_, is_default))| *is_default);
         let default =
             || defaults.min_by_key(|(name, (value, _))| (*value, *name)).map(|(name, _)| &**name);
-        let (kind, name, value) = match (workload_class, pod_class.or_else(default)) {
-            (Some(name), _) => (
-                PriorityClassKind::WorkloadPriorityClass,
-                name,
-                self.workload_classes.get(name).map(|class| &class.value),
-            ),
-            (None, Some(name)) => (
-                PriorityClassKind::PriorityClass,
-                name,
-                self.pod_classes.get(name).map(|class| &class.0),
-            ),
+        let (kind, name) = match (workload_class, pod_class.or_else(default)) {
+            (Some(name), _) => (PriorityClassKind::WorkloadPriorityClass, name),
+            (None, Some(name)) => (PriorityClassKind::PriorityClass, name),
             (None, None) => return Ok(Priority::default()),
         };
-        let value = *value.ok_or_else(|| MissingClass { kind, name: name.to_owned() })?;
+        let value = match workload_class {
+            Some(_) => self.workload_classes.get(name).map(|class| class.value),
+            None => self.pod_classes.get(name).map(|(value, _)| *value),
+        };
+        let value = value.ok_or_else(|| MissingClass { kind, name: name.to_owned() })?;
         Ok(Priority { value, class: Some(PriorityClassRef::new(kind, name)) })
     }
 }
@@ -82,29 +76,20 @@ impl Cache {
         };
         let new =
             WorkloadClass { value: class.value, was_edited: class.metadata.generation > Some(1) };
-        if self
-            .priorities
-            .workload_classes
-            .insert(key.name.clone(), new)
-            .is_some_and(|old| old.value == new.value)
-        {
+        let old = self.priorities.workload_classes.insert(key.name.clone(), new);
+        if old.is_some_and(|old| old.value == new.value) {
             return;
         }
         if self.is_listed || new.was_edited {
-            self.enqueue_stale_priorities(
-                &PriorityClassRef::new(PriorityClassKind::WorkloadPriorityClass, &key.name),
-                new.value,
-            );
+            let class = PriorityClassRef::new(PriorityClassKind::WorkloadPriorityClass, &key.name);
+            self.enqueue_stale_priorities(&class, new.value);
         }
         self.enqueue_owners(|_| true);
     }
 
     pub(super) fn set_priority_class(&mut self, key: ObjectKey, class: Option<PriorityClass>) {
-        match class {
-            Some(class) => self
-                .priorities
-                .pod_classes
-                .insert(key.name, (class.value, class.global_default == Some(true))),
+        match class.map(|class| (class.value, class.global_default == Some(true))) {
+            Some(class) => self.priorities.pod_classes.insert(key.name, class),
             None => self.priorities.pod_classes.remove(&key.name),
         };
         self.enqueue_owners(|_| true);

@@ -30,10 +30,7 @@ impl Cache {
         let Some(key) = registry::owner_key(&self.config, owner) else { return };
         let now = self.now;
         self.event_lookups.retain(|_, lookup| now.duration_since(lookup.next) < LOOKUP_EXPIRY);
-        let last = self
-            .event_lookups
-            .get(&owner.uid)
-            .map(|lookup| lookup.next.duration_since(lookup.taken));
+        let last = self.event_lookup(&owner.uid).map(|it| it.next.duration_since(it.taken));
         let next = now + last.map_or(FIRST_PAUSE, |pause| LAST_PAUSE.min(pause * 2));
         let refusal = events.and_then(|Body(list)| Refusal::latest(&list));
         self.event_lookups.insert(owner.uid.clone(), EventLookup { taken: now, next, refusal });

@@ -22,7 +22,7 @@ impl Cache {
         let tasks =
             (it.cluster_queues.keys().chain(it.policies.keys()).cloned().map(Task::ClusterQueue))
                 .chain(it.local_queues.keys().cloned().map(Task::LocalQueue))
-                .chain(self.rollout_tasks())
+                .chain(self.rollouts.keys().cloned().map(Task::Rollout))
                 .chain(it.cohorts.keys().cloned().map(Task::Cohort))
                 .chain(it.flavors.keys().cloned().map(Task::Flavor))
                 .chain(it.topologies.keys().cloned().map(Task::Topology))

@@ -48,10 +48,8 @@ impl Cache {
 
     /// Queues a reconcile of the Workloads that refer to `class` and have another value.
     pub(super) fn enqueue_stale_priorities(&mut self, class: &PriorityClassRef, value: i32) {
-        for (key, details) in self
-            .workloads
-            .iter_mut()
-            .filter(|(_, details)| details.priority_class.as_ref() == Some(class))
+        let workloads = self.workloads.iter_mut();
+        for (key, details) in workloads.filter(|(_, it)| it.priority_class.as_ref() == Some(class))
         {
             details.has_stale_priority =
                 self.engine.workload(key).is_some_and(|record| record.priority != value);
@@ -110,24 +108,20 @@ impl Cache {
         let may_have_missed_an_edit = !self.is_listed || details.link().is_some();
         let class =
             details.priority_class.as_ref().and_then(|class| self.priorities.workload_class(class));
-        details.has_stale_priority = class
-            .filter(|class| Some(class.value) != workload.spec.priority)
-            .is_some_and(|class| {
-                old.as_ref().map_or(class.was_edited && may_have_missed_an_edit, |old| {
-                    old.has_stale_priority
-                })
-            });
-        if self.engine.workload(&key).map(|old| &*old.version)
-            == workload.metadata.resource_version.as_deref()
-        {
+        if let Some(class) = class.filter(|class| Some(class.value) != workload.spec.priority) {
+            let is_missed = class.was_edited && may_have_missed_an_edit;
+            details.has_stale_priority = old.as_ref().map_or(is_missed, |it| it.has_stale_priority);
+        }
+        let old_version = self.engine.workload(&key).map(|old| &*old.version);
+        if old_version == workload.metadata.resource_version.as_deref() {
             details.shrinking_to = old.and_then(|old| old.shrinking_to);
         }
         let mut record = WorkloadRecord::new(workload);
         record.key = key.clone();
         on_workload(self, &record, &details);
         self.index_for_charges(&key, &details, true);
-        self.workloads.insert(key, Box::new(details));
-        let (key, is_ownerless) = (record.key.clone(), self.owner_of(&record.key).is_none());
+        let is_ownerless = details.link().is_none();
+        self.workloads.insert(key.clone(), Box::new(details));
         self.engine.set_workload(record);
         // The Workload has no owner any more, so no pods are charged to it.
         if is_ownerless {

@@ -1,7 +1,7 @@
 //! What the cache learns from its own writes, before or without any watch event.
 
 use k8s_openapi::api::core::v1::Event;
-use sluice_engine::ObjectKey;
+use sluice_engine::{Name, ObjectKey};
 
 use super::Cache;
 use crate::kinds::{OwnerRecord, registry};
@@ -66,7 +66,7 @@ impl Cache {
     /// Admits nothing in a namespace whose writes fail. See [`sluice_engine::Engine::defer_namespace`].
     pub fn defer_namespace(
         &mut self,
-        namespace: &sluice_engine::Name,
+        namespace: &Name,
         message: String,
         may_be_stored: &dyn Fn(&ObjectKey) -> bool,
     ) {
@@ -77,11 +77,8 @@ impl Cache {
         self.engine.resume_namespace(namespace);
     }
 
-    fn set_starting(
-        &mut self,
-        ObjectRef { kind, key, version, .. }: &ObjectRef,
-        is_starting: bool,
-    ) {
+    fn set_starting(&mut self, target: &ObjectRef, is_starting: bool) {
+        let ObjectRef { kind, key, version, .. } = target;
         let job = OwnerKey { kind: OwnerKind::Job(kind), key: key.clone() };
         if let Some(OwnerRecord::Job(job)) = self.owners.get_mut(&job) {
             job.set_starting(version, is_starting);

@@ -30,16 +30,12 @@ pub(super) fn plan(
     let shortage = PodShortage::of(cache, workload.record, link);
     let stored = workload.record.condition(keys::PODS_FAILING);
     let refused = shortage.as_ref().and_then(|it| it.refusal()?.failing_condition(stored));
-    let failing_condition =
-        refused.or_else(|| match stored.filter(|it| Refusal::is_reported_by(it)) {
-            Some(reported) => refusals::have_ended(cache, workload.record, link)
-                .then(|| FailingCondition::recovery(&reported.message)),
-            None => condition_from_pods(cache, workload.record, link, report),
-        });
-    match failing_condition {
-        Some(failing_condition) => Some(store(cache, workload, link, failing_condition)),
-        None => shortage?.lookup(),
-    }
+    let condition = refused.or_else(|| match stored.filter(|it| Refusal::is_reported_by(it)) {
+        Some(reported) => refusals::have_ended(cache, workload.record, link)
+            .then(|| FailingCondition::recovery(&reported.message)),
+        None => condition_from_pods(cache, workload.record, link, report),
+    });
+    condition.map(|it| store(cache, workload, link, it)).or_else(|| shortage?.lookup())
 }
 
 /// The condition may be due after the Workload has finished, since a pod's watch can run behind its owner's.
@@ -49,16 +45,17 @@ fn condition_from_pods(
     link: &OwnerLink,
     report: &OwnerReport,
 ) -> Option<FailingCondition> {
-    let (history, stored) = (cache.history(link), record.condition(keys::PODS_FAILING));
+    let history = cache.history(&link.owner, &link.uid);
+    let stored = record.condition(keys::PODS_FAILING);
     let finished = record.true_condition(keys::FINISHED).map(|finished| finished.reason.as_str());
     let has_had_pods = stored.is_some()
         || record.reservation().is_some()
         || record.true_condition(keys::EVICTED).is_some();
-    if (history.is_none() && stored.is_none()) || !has_had_pods || finished == Some(SLICE_REPLACED)
-    {
+    let has_failed = history.is_some() || stored.is_some();
+    if !has_failed || !has_had_pods || finished == Some(SLICE_REPLACED) {
         return None;
     }
-    let pods = || cache.pods().of(&link.owner).filter(|pod| pod.owner_uid == link.uid);
+    let pods = || cache.pods().linked_to(link);
     let healthy = pods().filter(|_| report.pods_ready != Some(false));
     failing_condition(FailureFacts {
         history,
@@ -74,30 +71,23 @@ fn store(
     cache: &Cache,
     workload: WorkloadView<'_>,
     link: &OwnerLink,
-    failing_condition: FailingCondition,
+    FailingCondition { is_failing, reason, message }: FailingCondition,
 ) -> Write {
     let record = workload.record;
-    let wanted = record.status_with(
-        keys::PODS_FAILING,
-        failing_condition.is_failing,
-        failing_condition.reason,
-        &failing_condition.message,
-        cache.now(),
-    );
+    let wanted = record.status_with(keys::PODS_FAILING, is_failing, reason, &message, cache.now());
     // A change from one failure to the next can wait for a burst of them to end.
-    let is_recount = failing_condition.is_failing
-        && !record.is_finished()
-        && record.true_condition(keys::PODS_FAILING).is_some();
+    let is_recount =
+        is_failing && !record.is_finished() && record.true_condition(keys::PODS_FAILING).is_some();
     let urgency = if is_recount { Urgency::Background } else { Urgency::Normal };
-    let owner = match (link.owner.kind, cache.history(link)) {
+    let owner = match (link.owner.kind, cache.history(&link.owner, &link.uid)) {
         // A group is not an API object.
         (OwnerKind::Group, Some(history)) => history.pod.clone(),
         (OwnerKind::Group, None) => workload.object(),
-        _ => refusals::owner_object(link),
+        _ => link.object(),
     };
-    let event = match failing_condition.is_failing {
-        true => Event::warning(keys::PODS_FAILING, failing_condition.message),
-        false => Event::normal("PodsRecovered", failing_condition.message),
+    let event = match is_failing {
+        true => Event::warning(keys::PODS_FAILING, message),
+        false => Event::normal("PodsRecovered", message),
     };
     Write::workload_status(workload.object(), &record.status, wanted.into(), urgency)
         .about(&owner)

@@ -23,11 +23,8 @@ pub(super) fn policy(cache: &Cache, name: &str) -> Option<Write> {
 pub(super) fn local_queue(cache: &Cache, key: &ObjectKey) -> Option<Write> {
     let queue = cache.objects().local_queues.get(key)?;
     // Going by the stored condition keeps a queue that is in use from flapping at each restart.
-    let was_active = queue
-        .status
-        .iter()
-        .flat_map(|status| &status.conditions)
-        .any(|condition| condition.type_ == keys::ACTIVE && condition.status == "True");
+    let mut conditions = queue.status.iter().flat_map(|status| &status.conditions);
+    let was_active = conditions.any(|it| it.type_ == keys::ACTIVE && it.status == "True");
     let awaits_webhook =
         &*key.name == DEFAULT_QUEUE && !was_active && !cache.is_defaulted(&key.namespace);
     let unready = awaits_webhook.then_some("the webhook for this namespace is being registered");
@@ -35,35 +32,25 @@ pub(super) fn local_queue(cache: &Cache, key: &ObjectKey) -> Option<Write> {
 }
 
 pub(super) fn flavor(cache: &Cache, name: &str) -> Option<Write> {
-    reconcile_finalizer(cache.objects().flavors.get(name)?, || {
-        cache.engine().is_flavor_in_use(name)
-    })
+    let flavor = cache.objects().flavors.get(name)?;
+    reconcile_finalizer(flavor, || cache.engine().is_flavor_in_use(name))
 }
 
 pub(super) fn admission_check(cache: &Cache, name: &str) -> Option<Write> {
-    reconcile_finalizer(cache.objects().admission_checks.get(name)?, || {
-        cache.engine().is_admission_check_in_use(name)
-    })
+    let check = cache.objects().admission_checks.get(name)?;
+    reconcile_finalizer(check, || cache.engine().is_admission_check_in_use(name))
 }
 
 pub(super) fn topology(cache: &Cache, name: &str) -> Option<Write> {
-    let is_in_use = || {
-        cache
-            .objects()
-            .flavors
-            .values()
-            .any(|flavor| flavor.spec.topology_name.as_deref() == Some(name))
-    };
+    let flavors = &cache.objects().flavors;
+    let is_in_use = || flavors.values().any(|it| it.spec.topology_name.as_deref() == Some(name));
     reconcile_finalizer(cache.objects().topologies.get(name)?, is_in_use)
 }
 
 pub(super) fn cohort(cache: &Cache, name: &str) -> Option<Write> {
     let cohort = cache.objects().cohorts.get(name)?;
-    status(
-        cohort,
-        &Some(cohort.status.clone().unwrap_or_default()),
-        cache.engine().cohort_status(cohort),
-    )
+    let stored = Some(cohort.status.clone().unwrap_or_default());
+    status(cohort, &stored, cache.engine().cohort_status(cohort))
 }
 
 /// Keeps the finalizer on an object until it is being deleted and is no longer in use.

@@ -34,15 +34,15 @@ impl<'a> PodShortage<'a> {
         if !has_controller || cache.engine().admission(&record.key).is_none() {
             return None;
         }
-        let pod_summary =
+        let pods =
             owners::pod_summary(cache, link).filter(|it| it.is_short_of_pods == Some(true))?;
         let recovery = record.condition(keys::PODS_FAILING).filter(|it| it.status == "False");
         let recovered = recovery.map(|it| it.last_transition_time.0);
         Some(Self {
             cache,
             link,
-            short_uid: pod_summary.short_uid,
-            newest_pod: pod_summary.newest_pod(),
+            short_uid: pods.short_uid,
+            newest_pod: pods.newest_pod(),
             recovered,
         })
     }
@@ -63,7 +63,7 @@ impl<'a> PodShortage<'a> {
                 "limit={MAX_EVENTS}&fieldSelector=reason%3DFailedCreate,involvedObject.uid%3D{}", self.short_uid
             );
             Write::list(ObjectRef::by_name(Kind::of::<Event>(), owner.key.clone()), query)
-                .about(&owner_object(self.link))
+                .about(&self.link.object())
         })
     }
 }
@@ -76,8 +76,4 @@ pub(super) fn have_ended(cache: &Cache, record: &WorkloadRecord, link: &OwnerLin
             owners::pod_summary(cache, link).is_some_and(|it| it.is_short_of_pods == Some(false))
         }
     }
-}
-
-pub(super) fn owner_object(OwnerLink { owner, uid, .. }: &OwnerLink) -> ObjectRef {
-    ObjectRef { uid: uid.clone(), ..ObjectRef::by_name(owner.kind.api(), owner.key.clone()) }
 }

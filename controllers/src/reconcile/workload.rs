@@ -2,31 +2,29 @@
 
 use serde_json::json;
 use sluice_crds::keys;
-use sluice_engine::{Event, ObjectKey, OwnerReport, Urgency, WorkloadChange};
+use sluice_engine::{Event, ObjectKey, OwnerReport, WorkloadChange};
 
 use crate::cache::{Cache, Ownership, WorkloadView};
 use crate::model::{Purpose, Write};
-use crate::reconcile::owners;
+use crate::reconcile::{failures, owners};
 
 pub(super) fn plan(cache: &Cache, key: &ObjectKey) -> Option<Write> {
     let workload = cache.workload(key)?;
     let record = workload.record;
     let (report, is_done) = match &workload.details.ownership {
-        Ownership::Known(link) => (
-            super::failures::with_trouble(cache, workload, owners::report(cache, link, record)),
-            false,
-        ),
+        Ownership::Known(link) => {
+            (failures::with_trouble(cache, workload, owners::report(cache, link, record)), false)
+        }
         Ownership::External => (OwnerReport::default(), record.is_finished()),
         Ownership::Orphaned => (owners::not_found(), record.is_finished()),
         Ownership::None => (OwnerReport::default(), record.is_finished() || record.deleting),
     };
-    is_done
-        .then(|| workload.release())
-        .flatten()
+    let release = if is_done { workload.release() } else { None };
+    release
         .or_else(|| release_unfinished(cache, workload))
         .or_else(|| reprioritize(cache, workload))
         .or_else(|| update(cache, workload, &report))
-        .or_else(|| super::failures::plan(cache, workload, &report))
+        .or_else(|| failures::plan(cache, workload, &report))
 }
 
 pub(crate) fn update(
@@ -70,9 +68,8 @@ pub(crate) fn update(
         }
         WorkloadChange::DeleteOwner => owners::delete(cache, workload)?,
     };
-    let other_event = update
-        .preemptor_event
-        .and_then(|(key, event)| Some((cache.workload(&key)?.object(), event)));
+    let on_preemptor = |(key, event)| Some((cache.workload(&key)?.object(), event));
+    let other_event = update.preemptor_event.and_then(on_preemptor);
     Some(write.with_events(update.events).with_other_event(other_event))
 }
 
@@ -90,7 +87,5 @@ fn reprioritize(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write> {
     let class =
         workload.details.priority_class.as_ref().filter(|_| workload.details.has_stale_priority);
     let value = cache.priorities().workload_class(class?)?.value;
-    (!workload.record.is_finished()).then(|| {
-        Write::patch(workload.object(), json!({"spec": {"priority": value}}), Urgency::Normal)
-    })
+    (!workload.record.is_finished()).then(|| workload.patch(json!({"spec": {"priority": value}})))
 }

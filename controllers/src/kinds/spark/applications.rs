@@ -19,6 +19,8 @@ use crate::model::{Body, OwnerKey, OwnerKind};
 const CONFIG_MAP_WAIT: SignedDuration = SignedDuration::from_secs(10);
 /// Spark replaces an executor within a second or three, and that must need no new admission.
 const REPLACEMENT_WAIT: SignedDuration = SignedDuration::from_secs(5);
+const PROPERTIES_KEY: &str = "spark.properties";
+const TEMPLATE_KEY: &str = "podspec-configmap-key";
 
 #[derive(Debug, Default)]
 pub(crate) struct Applications {
@@ -84,7 +86,7 @@ impl Applications {
             }
         }
         if let Some(pod) = new.filter(|pod| pod.is_alive() && pod.submission.wants_queue)
-            && let Some(driver) = pod.spark.as_ref().and_then(|spark_pod| spark_pod.driver())
+            && let Some(driver) = pod.spark.as_ref().and_then(|spark_pod| spark_pod.driver.as_ref())
             && !self.states.contains_key(&pod.object().key)
         {
             let app_state = ApplicationState::new(pod, driver);
@@ -102,14 +104,9 @@ impl Applications {
         body: Option<Body>,
     ) -> Option<OwnerKey> {
         let app_state = self.states.get_mut(&driver.key)?;
-        app_state.sizing.learn(config_map, body.as_ref(), "spark.properties", Sizing::parse);
-        app_state.template.learn(
-            config_map,
-            body.as_ref(),
-            "podspec-configmap-key",
-            Template::parse,
-        );
-        Some(owner(&driver.key))
+        app_state.sizing.learn(config_map, body.as_ref(), PROPERTIES_KEY, Sizing::parse);
+        app_state.template.learn(config_map, body.as_ref(), TEMPLATE_KEY, Template::parse);
+        Some(OwnerKey { kind: OwnerKind::Pod, key: driver.key.clone() })
     }
 
     pub(crate) fn app_state(&self, driver: &ObjectKey) -> Option<&ApplicationState> {
@@ -121,18 +118,12 @@ impl ApplicationState {
     fn new(pod: &Pod, driver: &Driver) -> Self {
         let object = pod.object();
         let unmounted = "it has no ConfigMap volume spark-conf-volume-driver, which spark-submit adds in cluster mode";
+        let no_properties = Content::Broken(unmounted.into());
+        let no_template = Content::Parsed(Template::default());
         Self {
             uid: object.uid.clone(),
-            sizing: ConfigMapFile::new(
-                object,
-                driver.properties.as_deref(),
-                Content::Broken(unmounted.into()),
-            ),
-            template: ConfigMapFile::new(
-                object,
-                driver.template.as_deref(),
-                Content::Parsed(Template::default()),
-            ),
+            sizing: ConfigMapFile::new(object, driver.properties.as_deref(), no_properties),
+            template: ConfigMapFile::new(object, driver.template.as_deref(), no_template),
             overdue: after(pod.submission.created, CONFIG_MAP_WAIT),
             vacancies: Vec::new(),
             has_scaled_down: false,
@@ -164,13 +155,10 @@ impl<T> ConfigMapFile<T> {
                 let why = format!("no ConfigMap can have the name {name:?}");
                 Self { config_map: None, content: Content::Broken(why) }
             }
-            Some(name) => Self {
-                config_map: Some(ObjectRef::by_name(
-                    Kind::of::<ConfigMap>(),
-                    driver.key.sibling(name),
-                )),
-                content: Content::Unread,
-            },
+            Some(name) => {
+                let object = ObjectRef::by_name(Kind::of::<ConfigMap>(), driver.key.sibling(name));
+                Self { config_map: Some(object), content: Content::Unread }
+            }
         }
     }
 
@@ -218,10 +206,6 @@ impl<T> ConfigMapFile<T> {
             _ => None,
         }
     }
-}
-
-fn owner(driver: &ObjectKey) -> OwnerKey {
-    OwnerKey { kind: OwnerKind::Pod, key: driver.clone() }
 }
 
 fn after(time: Timestamp, wait: SignedDuration) -> Timestamp {

@@ -5,7 +5,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use sluice_crds::config::Configuration;
 use sluice_crds::keys;
 use sluice_engine::{Name, ObjectKey};
 
@@ -32,30 +31,21 @@ struct Namespace {
 
 impl Drivers {
     /// A driver that is being deleted can make executors until it has stopped.
-    pub(crate) fn set_pod(&mut self, config: &Configuration, key: &ObjectKey, pod: Option<&Pod>) {
+    pub(crate) fn set_pod(&mut self, key: &ObjectKey, pod: Option<&Pod>) {
         let is_driver = |pod: &&Pod| {
             let label = |key| pod.overlay.label(key);
             label(SPARK_ROLE_LABEL) == Some(DRIVER)
                 && label(keys::MANAGED).or(label(keys::POD_SET)).is_some()
                 && !pod.is_terminal()
         };
-        if config.extensions.spark {
-            self.set(OwnerKind::Pod, key, pod.filter(is_driver).map(|pod| &pod.owner));
-        }
+        self.set(OwnerKind::Pod, key, pod.filter(is_driver).map(|pod| &pod.owner));
     }
 
     /// A Job's pods are not gated, so the Job stands for them before they exist.
-    pub(crate) fn set_owner(
-        &mut self,
-        config: &Configuration,
-        key: &OwnerKey,
-        record: Option<&OwnerRecord>,
-    ) {
+    pub(crate) fn set_owner(&mut self, key: &OwnerKey, record: Option<&OwnerRecord>) {
         let makes_drivers = matches!(record, Some(OwnerRecord::Job(job))
             if job.makes_pods_labelled(SPARK_ROLE_LABEL, DRIVER));
-        if config.extensions.spark {
-            self.set(key.kind, &key.key, makes_drivers.then_some(key));
-        }
+        self.set(key.kind, &key.key, makes_drivers.then_some(key));
     }
 
     /// The namespaces, in order, in which the webhook should see executors, each with its serial.

@@ -13,16 +13,10 @@ const EXECUTOR_ID: &str = "spark-exec-id";
 #[derive(Debug)]
 pub(crate) struct SparkPod {
     pub(crate) submitter: Option<String>,
-    pub(crate) role: Role,
-}
-
-#[derive(Debug)]
-pub(crate) enum Role {
-    Driver(Driver),
-    /// Spark numbers an application's executors from 1, in the order in which it makes them.
-    Executor {
-        id: i32,
-    },
+    /// `None` for an executor.
+    pub(crate) driver: Option<Driver>,
+    /// Spark numbers an application's executors from 1, in the order in which it makes them. 0 if unknown.
+    pub(crate) executor_id: i32,
 }
 
 #[derive(Debug)]
@@ -47,34 +41,17 @@ impl SparkPod {
                 spec["volumes"].as_array()?.iter().find(|volume| volume["name"] == name)?;
             volume["configMap"]["name"].as_str().map(str::to_owned)
         };
-        let role = match role(metadata)? {
-            DRIVER => Role::Driver(Driver {
-                properties: config_map(SPARK_CONF_VOLUME),
-                template: config_map(TEMPLATE_VOLUME),
-                has_made_executors: annotation(metadata, keys::SPARK_STARTED).is_some(),
-            }),
-            _ => Role::Executor {
-                id: label(metadata, EXECUTOR_ID).and_then(|id| id.parse().ok()).unwrap_or(0),
-            },
-        };
-        Some(Self { submitter: Submitter::of(metadata).map(|submitter| submitter.user), role })
+        let driver = (role(metadata)? == DRIVER).then(|| Driver {
+            properties: config_map(SPARK_CONF_VOLUME),
+            template: config_map(TEMPLATE_VOLUME),
+            has_made_executors: annotation(metadata, keys::SPARK_STARTED).is_some(),
+        });
+        let submitter = Submitter::of(metadata).map(|submitter| submitter.user);
+        let executor_id = label(metadata, EXECUTOR_ID).and_then(|id| id.parse().ok()).unwrap_or(0);
+        Some(Self { submitter, driver, executor_id })
     }
 
     pub(crate) fn is_driver(&self) -> bool {
-        self.driver().is_some()
-    }
-
-    pub(crate) fn driver(&self) -> Option<&Driver> {
-        match &self.role {
-            Role::Driver(driver) => Some(driver),
-            Role::Executor { .. } => None,
-        }
-    }
-
-    pub(crate) fn executor_id(&self) -> Option<i32> {
-        match self.role {
-            Role::Driver(_) => None,
-            Role::Executor { id } => Some(id),
-        }
+        self.driver.is_some()
     }
 }

@@ -5,12 +5,9 @@ use sluice_engine::Event;
 
 use super::lifecycle::{State, Step, StopReason, WorkloadFacts, next_step, retire};
 use super::workloads::OwnerWorkloads;
-use super::{
-    Owner, Phase, StartContext, StopCause, Submission, amend, ended, find, gates, prebuilt, prepare,
-};
+use super::{Owner, Phase, StartContext, StopCause, Submission, ended, find, gates};
 use crate::cache::{Cache, WorkloadView};
 use crate::kinds::registry;
-use crate::model::object::ObjectRef;
 use crate::model::{Flow, OwnerKey, OwnerKind, Plan, Write};
 use crate::prepare::Preparation;
 use crate::reconcile;
@@ -21,8 +18,10 @@ pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
         OwnerWorkloads::new(cache, key, owner.as_deref());
     let (mut plan, mut shared) = (Plan::default(), None);
     if let Some(owner) = owner.as_deref() {
-        let preparation = prepare::choose(cache, key, owner, current);
-        let reconcile = Reconcile { cache, key, owner, workload: current, preparation };
+        let (submission, workload) = (owner.submission(), current);
+        let mut reconcile =
+            Reconcile { cache, key, owner, submission, workload, preparation: None };
+        reconcile.preparation = reconcile.choose_preparation();
         plan = reconcile.stop_children();
         // A start waits until the children are as they were made.
         if plan.writes.is_empty() || reconcile.step() != Step::Start {
@@ -44,9 +43,9 @@ pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
         if let Some(event) = &shared {
             plan.warn(pod.object(), event.clone());
         }
-        let gated_forever =
-            gated_forever.map(|why| pod.awaited_parent(cache.config()).unwrap_or(why));
-        plan.merge(gated_forever.map(|why| gates::not_covered(pod, why)).unwrap_or_default());
+        if let Some(why) = gated_forever {
+            plan.merge(gates::not_covered(pod, pod.awaited_parent(cache.config()).unwrap_or(why)));
+        }
     }
     // Only plain Pods and group members are given a finalizer. Any other pod has it from an older Kueue.
     if matches!(key.kind, OwnerKind::Job(_) | OwnerKind::StatefulSet)
@@ -54,11 +53,8 @@ pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
     {
         plan.merge(Plan::of(cache.pods().of(key).filter_map(gates::remove_finalizer)));
     }
-    plan.merge(Plan::of(
-        ownerless_workloads
-            .into_iter()
-            .filter_map(|ownerless| settle_ownerless(cache, key, ownerless)),
-    ));
+    let settled = ownerless_workloads.into_iter().filter_map(|it| settle_ownerless(cache, it));
+    plan.merge(Plan::of(settled));
     let queue = owner.as_deref().map_or("", |owner| &owner.submission().queue_name);
     Plan { flow: Flow::of(&key.key.namespace, queue), ..plan }
 }
@@ -77,13 +73,13 @@ fn why_gated_forever(
     owner: Option<&dyn Owner>,
     current: Option<WorkloadView<'_>>,
 ) -> Option<&'static str> {
-    let is_watched = || registry::owner_kinds(cache.config()).any(|kind| kind == key.kind);
+    let is_unmanaged = match owner {
+        Some(owner) => !owner.submission().wants_queue && owner.phase() != Phase::Finished,
+        None => !registry::owner_kinds(cache.config()).any(|kind| kind == key.kind),
+    };
     if cache.manages_namespace(&key.key.namespace) == Some(false) {
         Some("its namespace is no longer one that Sluice manages")
-    } else if owner.map_or_else(
-        || !is_watched(),
-        |owner| !owner.submission().wants_queue && owner.phase() != Phase::Finished,
-    ) {
+    } else if is_unmanaged {
         Some("Sluice no longer manages it, or the owner that had it gated")
     } else {
         let is_left = owner.is_some_and(|owner| {
@@ -95,38 +91,40 @@ fn why_gated_forever(
 }
 
 /// The Workload's watch can run ahead of the owner's, so a missing owner may not have been deleted.
-fn settle_ownerless(cache: &Cache, key: &OwnerKey, ownerless: WorkloadView<'_>) -> Option<Write> {
+fn settle_ownerless(cache: &Cache, ownerless: WorkloadView<'_>) -> Option<Write> {
     if ownerless.record.is_finished() {
         return ownerless.release().filter(|_| !cache.owner_has_live_pods(ownerless));
     }
-    let uid = ownerless.details.link().filter(|link| !link.is_gone)?.uid.clone();
-    Some(Write::confirm_gone(ObjectRef {
-        uid,
-        ..ObjectRef::by_name(key.kind.api(), key.key.clone())
-    }))
+    let link = ownerless.details.link().filter(|link| !link.is_gone)?;
+    Some(Write::confirm_gone(link.object()))
 }
 
 /// The messages of the pending admission checks that hold up a reserved Workload.
 fn pending_checks_event(workload: WorkloadView<'_>) -> Option<Event> {
     let record = workload.record;
-    let pending = record
-        .status
-        .admission_checks
-        .iter()
-        .filter(|check| check.state == CheckState::Pending && !check.message.is_empty());
-    let messages: Vec<_> =
-        pending.map(|check| format!("{}: {}", check.name, check.message)).collect();
-    let is_held_up = record.reservation().is_some()
+    let messages: Vec<_> = (record.status.admission_checks.iter())
+        .filter(|check| check.state == CheckState::Pending && !check.message.is_empty())
+        .map(|check| format!("{}: {}", check.name, check.message))
+        .collect();
+    let is_held_up = workload.is_reserved()
         && record.true_condition(keys::ADMITTED).is_none()
         && record.true_condition(keys::EVICTED).is_none();
     (is_held_up && !messages.is_empty())
         .then(|| Event::normal("UpdatedAdmissionCheck", messages.join("; ")))
 }
 
+fn finished_event(workload: WorkloadView<'_>) -> Option<Event> {
+    let finished = workload.record.true_condition(keys::FINISHED)?;
+    let message = format!("Workload {} is finished: {}", workload.record.key, finished.message);
+    let is_warning = matches!(finished.reason.as_str(), "FailedToStart" | "OutOfSync");
+    Some(Event { is_warning, ..Event::normal("FinishedWorkload", message) })
+}
+
 pub(super) struct Reconcile<'a> {
     pub(super) cache: &'a Cache,
     pub(super) key: &'a OwnerKey,
     pub(super) owner: &'a dyn Owner,
+    pub(super) submission: &'a Submission,
     pub(super) workload: Option<WorkloadView<'a>>,
     /// The copy of the prepare step that the owner's Workload is to have.
     pub(super) preparation: Option<Preparation>,
@@ -134,7 +132,7 @@ pub(super) struct Reconcile<'a> {
 
 impl Reconcile<'_> {
     fn plan(&self) -> Plan {
-        let Submission { object, prebuilt, .. } = self.owner.submission();
+        let Submission { object, prebuilt, .. } = self.submission;
         let step = self.step();
         if let Some(write) = self.update_preparation().filter(|_| !matches!(step, Step::Stop(_))) {
             return Plan::of([write]);
@@ -144,7 +142,7 @@ impl Reconcile<'_> {
                 Plan::default()
             }
             (Step::CreateWorkload, _) => match prebuilt {
-                Some(key) => prebuilt::adopt(self.cache, self.owner, key),
+                Some(key) => self.adopt(key),
                 None => self.with_priority(|priority| self.create(None, priority)),
             },
             (Step::Stop(reason), workload) => {
@@ -152,7 +150,7 @@ impl Reconcile<'_> {
             }
             (_, None) => Plan::default(),
             (Step::RewriteWorkload | Step::DeleteWorkload, Some(workload))
-                if prebuilt.is_some() && self.owner.submission().wants_queue =>
+                if prebuilt.is_some() && self.submission.wants_queue =>
             {
                 let has_step = self.preparation.as_ref().is_some_and(Preparation::has_step);
                 let hint = if has_step { " with its queue's prepare step" } else { "" };
@@ -160,7 +158,7 @@ impl Reconcile<'_> {
                 self.finish(workload, "OutOfSync", message)
             }
             (Step::Wait, Some(workload)) => {
-                let mut plan = amend::plan(self.cache, self.owner.submission(), workload);
+                let mut plan = self.amend(workload);
                 if let Some(checks_event) = pending_checks_event(workload) {
                     plan.warn(object, checks_event);
                 }
@@ -183,28 +181,20 @@ impl Reconcile<'_> {
             }
             // The Workload's admission says where the remaining pods are charged, also after a restart.
             (Step::ReleaseWorkload, Some(workload))
-                if (workload.record.is_finished() || self.owner.submission().is_deleting)
+                if (workload.record.is_finished() || self.submission.is_deleting)
                     && self.cache.owner_has_live_pods(workload) =>
             {
                 Plan::default()
             }
             (Step::ReleaseWorkload, Some(workload)) => {
-                let finished = workload.record.true_condition(keys::FINISHED).map(|finished| {
-                    let message = format!(
-                        "Workload {} is finished: {}",
-                        workload.record.key, finished.message
-                    );
-                    let is_warning =
-                        matches!(finished.reason.as_str(), "FailedToStart" | "OutOfSync");
-                    Event { is_warning, ..Event::normal("FinishedWorkload", message) }
-                });
+                let finished = finished_event(workload);
                 Plan::of(workload.release().map(|write| write.about(object).with_events(finished)))
             }
         }
     }
 
     fn step(&self) -> Step {
-        let (submission, phase) = (self.owner.submission(), self.owner.phase());
+        let (submission, phase) = (self.submission, self.owner.phase());
         let facts = self.workload.map(|workload| self.facts(workload));
         let is_selected = self.cache.manages_namespace(&submission.object.key.namespace);
         let is_withdrawn = self.workload.is_some_and(|workload| {
@@ -247,49 +237,43 @@ impl Reconcile<'_> {
             State::Finished
         } else if self.cache.engine().admission(&record.key).is_some() {
             State::Admitted
-        } else if record.reservation().is_some() {
+        } else if workload.is_reserved() {
             State::Reserved
         } else {
             State::Waiting
         };
-        WorkloadFacts {
-            state,
-            is_deleting: record.deleting,
-            matches: self.owner.is_described_by(workload),
-        }
+        let matches = self.owner.is_described_by(workload);
+        WorkloadFacts { state, is_deleting: record.deleting, matches }
     }
 
     fn explain(&self, reason: StopReason) -> StopCause<'_> {
         let eviction =
             self.workload.and_then(|workload| self.cache.engine().eviction(&workload.record.key));
-        let (reason, message) = match (reason, eviction) {
+        let cause = |reason: &str, message| StopCause { reason: reason.to_owned(), message };
+        match (reason, eviction) {
             (StopReason::NoMatchingWorkload, _) => {
-                ("NoMatchingWorkload".to_owned(), "No matching Workload")
+                cause("NoMatchingWorkload", "No matching Workload")
             }
-            (StopReason::WorkloadDeleted, _) => {
-                ("WorkloadDeleted".to_owned(), "Workload is deleted")
-            }
+            (StopReason::WorkloadDeleted, _) => cause("WorkloadDeleted", "Workload is deleted"),
             (StopReason::NotAdmitted, Some((reason, message))) => {
-                (format!("WorkloadEvictedDueTo{reason}"), message)
+                cause(&format!("WorkloadEvictedDueTo{reason}"), message)
             }
             (StopReason::NotAdmitted, None) => {
-                ("NotAdmitted".to_owned(), "Not admitted by cluster queue")
+                cause("NotAdmitted", "Not admitted by cluster queue")
             }
-        };
-        StopCause { reason, message }
+        }
     }
 
     fn start(&self, workload: WorkloadView<'_>) -> Plan {
-        let (cache, submission) = (self.cache, self.owner.submission());
-        let context = match super::pod_set_infos::pod_set_infos(cache.engine(), workload) {
-            Ok(pod_set_infos) => StartContext { cache, workload, pod_set_infos },
-            Err(why) => return Plan::warning(&submission.object, "CannotStart", why),
+        let context = match StartContext::new(self.cache, workload) {
+            Ok(context) => context,
+            Err(why) => return Plan::warning(&self.submission.object, "CannotStart", why),
         };
         match self.owner.start(&context) {
             Ok(mut plan) => {
                 // A gated pod may stay gated for long, and must not hold up an edit of the priority.
                 if plan.writes.is_empty() {
-                    plan.merge(amend::plan(self.cache, submission, workload));
+                    plan.merge(self.amend(workload));
                 }
                 plan
             }

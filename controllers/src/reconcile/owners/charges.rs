@@ -33,9 +33,8 @@ fn charges(cache: &Cache, key: &OwnerKey) -> Charges {
     for pod in cache.pods().of(key).filter(|pod| pod.occupies(cache.now())) {
         by_uid.entry(&pod.owner_uid).or_default().push(pod);
     }
-    let is_reserved = |workload: WorkloadView<'_>| workload.record.reservation().is_some();
     if !by_uid.values().flatten().any(|pod| pod.ran_by_admission())
-        && !cache.workloads_of(key).any(is_reserved)
+        && !cache.workloads_of(key).any(|it| it.is_reserved())
     {
         let real_pods = cache.workloads_of(key).map(|it| (it.record.key.clone(), None)).collect();
         return Charges { real_pods, ..Charges::default() };
@@ -73,7 +72,7 @@ fn charges(cache: &Cache, key: &OwnerKey) -> Charges {
 }
 
 fn holds_quota(workload: WorkloadView<'_>) -> bool {
-    workload.record.reservation().is_some() && !workload.record.is_finished()
+    workload.is_reserved() && !workload.record.is_finished()
 }
 
 /// No real Workload has a slash in its name.
@@ -137,17 +136,15 @@ fn leftover(
     pods: &[&Pod],
     first_slices: &mut BTreeSet<ObjectKey>,
 ) -> Option<Leftover> {
-    let own = cache.workloads_of(key).find(|it| {
-        it.details.link().is_some_and(|link| link.uid == *uid)
-            && it.record.reservation().is_some()
-            && !it.was_replaced()
-    });
+    let own = cache
+        .workloads_of(key)
+        .find(|it| it.is_owned_by(uid) && it.is_reserved() && !it.was_replaced());
     let pods: Vec<_> = pods.iter().filter(|pod| own.is_some() || pod.ran_by_admission()).collect();
     let newest = pods.iter().max_by_key(|pod| pod.submission.created)?;
     let source = own.or_else(|| {
         first_slices.extend(pods.iter().filter_map(|pod| pod.first_slice()));
         let slices = cache.slices_of(&newest.first_slice()?);
-        slices.filter(|it| it.record.reservation().is_some()).min_by_key(WorkloadView::was_replaced)
+        slices.filter(WorkloadView::is_reserved).min_by_key(WorkloadView::was_replaced)
     });
     let owner_of = |source: WorkloadView<'_>| {
         let owner = linked(cache, source.details.link()?)?;
@@ -169,18 +166,13 @@ fn leftover(
         _ => true,
     });
     let are_leaving = !are_left_behind || pods.iter().all(|pod| pod.is_deleting());
+    let Pod { overlay, submission, .. } = newest;
+    let local_queue = overlay.label(keys::LOCAL_QUEUE_NAME);
     let mut leftover = Leftover {
         workload: source.map(|source| source.record.key.clone()),
-        local_queue: newest
-            .overlay
-            .label(keys::LOCAL_QUEUE_NAME)
-            .map_or(newest.submission.queue_name.clone(), Name::from),
-        node_selector: newest.overlay.node_selector().clone(),
-        submitter: newest
-            .submission
-            .annotations
-            .get(keys::SUBMITTER)
-            .and_then(|it| Submitter::parse(it)),
+        local_queue: local_queue.map_or(submission.queue_name.clone(), Name::from),
+        node_selector: overlay.node_selector().clone(),
+        submitter: submission.annotations.get(keys::SUBMITTER).and_then(|it| Submitter::parse(it)),
         leaving_since: are_leaving.then_some(cache.now()),
         ..Leftover::default()
     };

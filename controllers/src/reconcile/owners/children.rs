@@ -40,8 +40,8 @@ impl Reconcile<'_> {
         };
         let stop = |child: &Job| {
             let restores = child.pod_sets.iter().map(|pod_set| {
-                let (from, flavors) =
-                    (&pod_set.template.overlay, self.cache.objects().flavors.values());
+                let from = &pod_set.template.overlay;
+                let flavors = self.cache.objects().flavors.values();
                 // The labels stay, so that the child is still counted in its pod set.
                 let mut to = flavors
                     .fold(from.clone(), |overlay, flavor| overlay.without_flavor(&flavor.spec));
@@ -49,12 +49,8 @@ impl Reconcile<'_> {
                 PodSetChange { from, to: to.prepared_by(None), count: None }
             });
             let stopped = Event::normal("Suspended", "The job that controls it is not admitted");
-            child.view.stop(
-                child.submission.object.clone(),
-                child.phase,
-                &Vec::from_iter(restores),
-                stopped,
-            )
+            let object = child.submission.object.clone();
+            child.view.stop(object, child.phase, &Vec::from_iter(restores), stopped)
         };
         Plan::of(self.cache.children_of(self.key).into_iter().filter(is_due).filter_map(stop))
     }

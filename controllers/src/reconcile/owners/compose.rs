@@ -1,13 +1,14 @@
-//! The writes that make, rewrite and get rid of an owner's Workloads.
+//! The writes that make, edit and get rid of an owner's Workloads.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
-use serde_json::json;
-use sluice_crds::{Workload, keys};
+use serde_json::{Value, json};
+use sluice_crds::{PriorityClassKind, Workload, keys};
 use sluice_engine::{AddedRequests, Event, Urgency};
 
 use super::act::Reconcile;
-use super::{OwnedPodSet, prebuilt, slices, wrap};
+use super::{OwnedPodSet, wrap};
 use crate::cache::{Priority, WorkloadView};
 use crate::model::object::{Kind, ObjectRef};
 use crate::model::{Plan, Write};
@@ -15,7 +16,7 @@ use crate::model::{Plan, Write};
 impl Reconcile<'_> {
     /// Makes the owner's first Workload, or the slice that is to replace `current`.
     pub(super) fn create(&self, current: Option<WorkloadView<'_>>, priority: Priority) -> Plan {
-        let object = &self.owner.submission().object;
+        let object = &self.submission.object;
         let names = self.owner.workload_names();
         let mut keys = names.iter().map(|name| object.key.sibling(name));
         // Reusing the name that `current` replaced would make each the other's slice.
@@ -23,31 +24,25 @@ impl Reconcile<'_> {
         let Some(key) =
             keys.find(|key| self.cache.workload(key).is_none() && replaced != Some(key))
         else {
-            let message = format!(
-                "Workload {} exists and belongs to something else",
-                names.first().map_or("", String::as_str)
-            );
+            let name = names.first().map_or("", String::as_str);
+            let message = format!("Workload {name} exists and belongs to something else");
             return Plan::warning(object, "WorkloadNameConflict", message);
         };
         self.with_pod_sets(current, |pod_sets| {
             let mut workload = wrap::workload(self.owner, &key.name, pod_sets, priority);
             if let Some(current) = current {
-                json_patch::merge(
-                    &mut workload["metadata"]["annotations"],
-                    &slices::annotations(current),
-                );
+                let annotations = &mut workload["metadata"]["annotations"];
+                annotations[keys::SLICE_REPLACES] = json!(current.record.key.to_string());
+                annotations[keys::SLICE_NAME] = json!(current.first_slice().name);
             }
             self.annotate_preparation(&mut workload);
             if let Some(added) = self.added_requests(pod_sets) {
                 workload["metadata"]["annotations"][keys::ADDED_REQUESTS] = json!(added);
             }
-            let event = Event::normal("CreatedWorkload", format!("Created Workload: {key}"));
-            Write::create(
-                ObjectRef::by_name(Kind::of::<Workload>(), key),
-                &workload,
-                Urgency::Normal,
-            )
-            .with_events([event])
+            let message = format!("Created Workload: {key}");
+            let target = ObjectRef::by_name(Kind::of::<Workload>(), key);
+            let write = Write::create(target, &workload, Urgency::Normal);
+            self.with_event(write, "CreatedWorkload", message)
         })
     }
 
@@ -61,38 +56,78 @@ impl Reconcile<'_> {
         let priority =
             Some(priority).filter(|priority| priority.class != workload.details.priority_class);
         self.with_pod_sets(current, |pod_sets| {
-            let mut patch =
-                json!({"spec": wrap::spec(self.owner.submission(), pod_sets, priority)});
+            let mut patch = json!({"spec": wrap::spec(self.submission, pod_sets, priority)});
             self.annotate_preparation(&mut patch);
             let added = self.added_requests(pod_sets);
             if added.is_some() || workload.record.pod_sets().iter().any(|it| !it.added.is_zero()) {
                 patch["metadata"]["annotations"][keys::ADDED_REQUESTS] = json!(added);
             }
-            let event = Event::normal(
-                "UpdatedWorkload",
-                format!("Updated Workload: {}", workload.record.key),
-            );
             // An owner that is first given a queue is given a submitter with it.
-            let patch = self.owner.submission().with_submitter(patch);
-            Write::patch(workload.object(), patch, Urgency::Normal).with_events([event])
+            let patch = self.submission.with_submitter(patch);
+            self.update(workload, patch, "Updated Workload")
         })
+    }
+
+    /// The edits to an owner that its Workload follows in place, even while it holds quota.
+    pub(super) fn amend(&self, workload: WorkloadView<'_>) -> Plan {
+        let (submission, record) = (self.submission, workload.record);
+        if submission.prebuilt.is_some() || !submission.wants_queue || record.is_finished() {
+            return Plan::default();
+        }
+        let patch = if record.gates != submission.gates {
+            json!({"metadata": {"annotations": {keys::ADMISSION_GATED_BY: submission.gates}}})
+        } else if let Some(class) = self.new_priority_class(workload) {
+            match self.cache.priorities().resolve(Some(class), None) {
+                Ok(Priority { value, class }) => {
+                    json!({"spec": {"priority": value, "priorityClassRef": class}})
+                }
+                Err(missing) => {
+                    let message = format!("The priority is unchanged: {missing}");
+                    return Plan::warning(&submission.object, "ErrWorkloadCompose", message);
+                }
+            }
+        } else {
+            return Plan::default();
+        };
+        Plan::of([self.update(workload, patch, "Updated Workload")])
+    }
+
+    /// Under a reservation, the API allows a change only from one WorkloadPriorityClass to another.
+    fn new_priority_class(&self, workload: WorkloadView<'_>) -> Option<&str> {
+        let wanted = self.submission.priority_class.as_deref()?;
+        let current = workload.details.priority_class.as_ref();
+        let current = current.filter(|it| it.kind == PriorityClassKind::WorkloadPriorityClass);
+        current.map_or(!workload.is_reserved(), |it| it.name != wanted).then_some(wanted)
     }
 
     pub(super) fn delete(&self, workload: WorkloadView<'_>) -> Write {
         if workload.details.is_adopted {
-            return prebuilt::disown(self.owner, workload);
+            return self.disown(workload);
         }
-        let event = Event::normal(
-            "DeletedWorkload",
-            format!("Deleted Workload {}, which is no longer needed", workload.record.key),
-        );
-        Write::delete(workload.object(), Urgency::Normal)
-            .about(&self.owner.submission().object)
-            .with_events([event])
+        let message =
+            format!("Deleted Workload {}, which is no longer needed", workload.record.key);
+        let write = Write::delete(workload.object(), Urgency::Normal);
+        self.with_event(write, "DeletedWorkload", message)
     }
 
     pub(super) fn discard(&self, workload: WorkloadView<'_>) -> Option<Write> {
         if workload.record.deleting { workload.release() } else { Some(self.delete(workload)) }
+    }
+
+    /// Patches the Workload, with an Event on the owner that begins with `what`.
+    pub(super) fn update(&self, workload: WorkloadView<'_>, patch: Value, what: &str) -> Write {
+        let message = format!("{what}: {}", workload.record.key);
+        self.with_event(workload.patch(patch), "UpdatedWorkload", message)
+    }
+
+    /// Gives the write a normal Event, on the owner.
+    pub(super) fn with_event(&self, write: Write, reason: &str, message: String) -> Write {
+        write.about(&self.submission.object).with_events([Event::normal(reason, message)])
+    }
+
+    /// Tells the owner why no Workload can be made for it yet.
+    pub(super) fn waiting(&self, why: impl Display) -> Plan {
+        Plan::warning(&self.submission.object, "ErrWorkloadCompose", format!("Waiting: {why}"))
     }
 
     /// The value of the `ADDED_REQUESTS` annotation, if real pods request more than these pod sets say.
@@ -110,32 +145,24 @@ impl Reconcile<'_> {
         current: Option<WorkloadView<'_>>,
         write: impl FnOnce(&[Arc<OwnedPodSet>]) -> Write,
     ) -> Plan {
-        let object = &self.owner.submission().object;
         let mut pod_sets = match self.owner.pod_sets().and_then(|pod_sets| self.prepare(pod_sets)) {
             Ok(pod_sets) => pod_sets,
-            Err(why) => {
-                return Plan::warning(object, "ErrWorkloadCompose", format!("Waiting: {why}"));
-            }
+            Err(why) => return self.waiting(why),
         };
-        for (pod_set, original) in
-            pod_sets.iter_mut().zip(current.iter().flat_map(|current| &current.details.templates))
-        {
+        let originals = current.iter().flat_map(|current| &current.details.templates);
+        for (pod_set, original) in pod_sets.iter_mut().zip(originals) {
             *pod_set = Arc::new(pod_set.with_overlay(&original.overlay));
         }
-        Plan::of([write(&pod_sets).about(object)])
+        Plan::of([write(&pod_sets)])
     }
 
     pub(super) fn with_priority(&self, plan: impl FnOnce(Priority) -> Plan) -> Plan {
-        let submission = self.owner.submission();
         let pod_sets = self.owner.pod_sets().unwrap_or_default();
         let pod_class = pod_sets.iter().find_map(|pod_set| pod_set.priority_class.as_deref());
-        match self.cache.priorities().resolve(submission.priority_class.as_deref(), pod_class) {
+        let workload_class = self.submission.priority_class.as_deref();
+        match self.cache.priorities().resolve(workload_class, pod_class) {
             Ok(priority) => plan(priority),
-            Err(missing) => Plan::warning(
-                &submission.object,
-                "ErrWorkloadCompose",
-                format!("Waiting: {missing}"),
-            ),
+            Err(missing) => self.waiting(missing),
         }
     }
 }

@@ -8,9 +8,14 @@ use sluice_engine::{Event, Urgency};
 
 use super::gated_pods::GatedPods;
 use super::{Phase, Pod, StartContext, StopCause};
-use crate::kinds::overlay::Conflict;
+use crate::kinds::overlay::{Conflict, Overlay};
 use crate::kinds::pod::{State, TERMINATION_TARGET};
 use crate::model::{Plan, Purpose, Write};
+
+/// Whether the pod is gated, and is not being deleted.
+pub(super) fn is_waiting(pod: &Pod) -> bool {
+    pod.is_alive() && pod.state == State::Gated
+}
 
 pub(super) fn phase<'a>(pods: impl Iterator<Item = &'a Pod> + Clone, now: Timestamp) -> Phase {
     let any_alive = |state| pods.clone().any(|pod| pod.is_alive() && pod.state == state);
@@ -57,9 +62,7 @@ pub(super) fn lift(
     let is_sound = |pod: &Pod| pod.shape().is_some();
     let (next, mut plan) =
         select_covered(context, index, pods, |pod| is_sound(pod) && is_eligible(pod));
-    for pod in
-        pods.iter().filter(|pod| pod.is_alive() && pod.state == State::Gated && !is_sound(pod))
-    {
+    for pod in pods.iter().filter(|pod| is_waiting(pod) && !is_sound(pod)) {
         plan.merge(not_covered(pod, "its spec does not decode"));
     }
     let has_started = pods.iter().any(|pod| pod.state != State::Gated);
@@ -77,13 +80,9 @@ pub(super) fn lift(
 }
 
 /// Gives the pod `overlay`, less the gates of Sluice.
-pub(super) fn ungate(pod: &Pod, overlay: &crate::kinds::overlay::Overlay) -> Write {
-    Write::patch(
-        pod.object().clone(),
-        pod.overlay.patch_to(&overlay.clone().ungated()),
-        Urgency::Urgent,
-    )
-    .for_purpose(Purpose::Start)
+pub(super) fn ungate(pod: &Pod, overlay: &Overlay) -> Write {
+    let patch = pod.overlay.patch_to(&overlay.clone().ungated());
+    Write::patch(pod.object().clone(), patch, Urgency::Urgent).for_purpose(Purpose::Start)
 }
 
 pub(super) fn not_covered(pod: &Pod, why: &str) -> Plan {
@@ -98,8 +97,7 @@ pub(super) fn stop<'a>(
 ) -> Vec<Write> {
     let next_write = |pod: &Pod| {
         if pod.is_termination_target {
-            return Write::delete(pod.object().clone(), Urgency::Urgent)
-                .with_events([Event::normal("Stopped", why.message)]);
+            return delete(pod, why.message, Urgency::Urgent);
         }
         let condition = json!({
             "type": TERMINATION_TARGET,
@@ -108,13 +106,14 @@ pub(super) fn stop<'a>(
             "message": why.message,
             "lastTransitionTime": Time(now),
         });
-        Write::merge_status(
-            pod.object().clone(),
-            json!({"status": {"conditions": [condition]}}),
-            Urgency::Urgent,
-        )
+        let patch = json!({"status": {"conditions": [condition]}});
+        Write::merge_status(pod.object().clone(), patch, Urgency::Urgent)
     };
     pods.filter(|pod| !pod.is_deleting()).map(next_write).collect()
+}
+
+pub(super) fn delete(pod: &Pod, why: &str, urgency: Urgency) -> Write {
+    Write::delete(pod.object().clone(), urgency).with_events([Event::normal("Stopped", why)])
 }
 
 /// Removes the finalizer of Sluice, if the pod has it.

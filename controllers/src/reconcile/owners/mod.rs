@@ -5,7 +5,6 @@
 //! sees all of the owner's pods and Workloads, also when the owner is gone.
 
 mod act;
-mod amend;
 mod charges;
 mod children;
 mod compose;
@@ -16,7 +15,6 @@ mod job;
 mod lifecycle;
 mod matching;
 mod plain_pod;
-mod pod_set_infos;
 mod pod_summary;
 mod prebuilt;
 mod prepare;
@@ -25,6 +23,7 @@ mod resize;
 pub(crate) mod rollout;
 mod slices;
 mod spark;
+mod start_context;
 mod stateful_set;
 mod workloads;
 mod wrap;
@@ -44,6 +43,7 @@ use self::plain_pod::PlainPod;
 pub(crate) use self::pod_summary::pod_summary;
 use self::resize::Size;
 use self::spark::Application;
+use self::start_context::StartContext;
 use self::stateful_set::Replicas;
 use crate::cache::{Cache, OwnerLink, WorkloadView};
 use crate::kinds::overlay::Conflict;
@@ -125,37 +125,16 @@ trait Owner {
     }
 }
 
-/// An admission, ready to be carried out.
-struct StartContext<'a> {
-    cache: &'a Cache,
-    workload: WorkloadView<'a>,
-    /// One for each pod set of the Workload.
-    pod_set_infos: Vec<PodSetInfo>,
-}
-
 /// Why an owner is stopped.
 struct StopCause<'a> {
     reason: String,
     message: &'a str,
 }
 
-impl StartContext<'_> {
-    fn started(&self) -> Event {
-        let queue = self
-            .workload
-            .record
-            .reservation()
-            .and_then(|admission| admission.cluster_queue.as_deref());
-        Event::normal("Started", format!("Admitted by clusterQueue {}", queue.unwrap_or_default()))
-    }
-}
-
 fn find<'a>(cache: &'a Cache, key: &'a OwnerKey) -> Option<Box<dyn Owner + 'a>> {
     let record = cache.owner(key);
-    let pods = cache
-        .pods()
-        .of(key)
-        .filter(move |pod| record.is_none_or(|record| pod.owner_uid == record.object().uid));
+    let is_own = move |pod: &&Pod| record.is_none_or(|it| pod.owner_uid == it.object().uid);
+    let pods = cache.pods().of(key).filter(is_own);
     Some(match (key.kind, record) {
         (OwnerKind::Pod, _) => {
             // The executors of a Spark driver are filed with it.
@@ -201,16 +180,12 @@ pub(crate) fn delete(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write>
     let link = workload.details.link().filter(|_| !is_pending_slice(cache, workload.record))?;
     let owner = linked(cache, link).filter(|owner| !owner.submission().is_deleting)?;
     // A group is not an API object. Deleting its Workload deletes its pods.
-    let object = if link.owner.kind == OwnerKind::Group {
-        workload.object()
-    } else {
-        owner.submission().object.clone()
+    let object = match link.owner.kind {
+        OwnerKind::Group => workload.object(),
+        _ => owner.submission().object.clone(),
     };
-    let event = Event::normal(
-        "Deleted",
-        "Deleted, since its Workload was deactivated and its retention period is over",
-    );
-    Some(Write::delete(object, Urgency::Normal).with_events([event]))
+    let message = "Deleted, since its Workload was deactivated and its retention period is over";
+    Some(Write::delete(object, Urgency::Normal).with_events([Event::normal("Deleted", message)]))
 }
 
 /// The state of a Workload's owner, as the engine needs it.
@@ -223,11 +198,8 @@ pub fn report(cache: &Cache, link: &OwnerLink, workload: &WorkloadRecord) -> Own
         not_found()
     } else if is_pending_slice(cache, workload) {
         // Nothing runs under a slice until it has taken over.
-        OwnerReport {
-            outcome: owner.report(workload).outcome,
-            stopped: true,
-            ..OwnerReport::default()
-        }
+        let outcome = owner.report(workload).outcome;
+        OwnerReport { outcome, stopped: true, ..OwnerReport::default() }
     } else {
         owner.report(workload)
     }
@@ -236,6 +208,11 @@ pub fn report(cache: &Cache, link: &OwnerLink, workload: &WorkloadRecord) -> Own
 fn is_pending_slice(cache: &Cache, workload: &WorkloadRecord) -> bool {
     let predecessor = workload.replaces.as_ref().and_then(|key| cache.engine().workload(key));
     predecessor.is_some_and(|predecessor| !predecessor.is_finished())
+}
+
+/// A count of pods, in the type that the API has for one.
+fn count(pods: impl Iterator) -> i32 {
+    pods.count().try_into().unwrap_or(i32::MAX)
 }
 
 pub(crate) fn not_found() -> OwnerReport {

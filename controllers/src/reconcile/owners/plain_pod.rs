@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use sluice_engine::{Event, Outcome, OwnerReport, Urgency, WorkloadRecord};
+use sluice_engine::{Outcome, OwnerReport, Urgency, WorkloadRecord};
 
+use super::matching::describes;
 use super::{OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission, gates};
 use crate::cache::{Cache, WorkloadView};
 use crate::kinds::overlay::Conflict;
@@ -26,8 +27,7 @@ impl Owner for PlainPod<'_> {
 
     /// A running pod's requests can only shrink, and what its containers run no longer matters.
     fn is_described_by(&self, workload: WorkloadView<'_>) -> bool {
-        self.pod.state == State::Running
-            || crate::reconcile::owners::matching::describes(workload, self, false)
+        self.pod.state == State::Running || describes(workload, self, false)
     }
 
     fn phase(&self) -> Phase {
@@ -67,25 +67,18 @@ impl Owner for PlainPod<'_> {
     /// The finalizer is there so that the Workload learns how the pod ended.
     fn housekeeping(&self, workload: Option<WorkloadView<'_>>) -> Plan {
         let pod = self.pod;
-        let is_awaited = workload
-            .is_some_and(|workload| !workload.record.is_finished() && !workload.record.deleting);
+        let is_awaited = workload.is_some_and(|workload| workload.is_alive());
         // On a pod that is not queued, such as a StatefulSet's orphan, the finalizer was left by an older Kueue.
         if !pod.is_alive() || !pod.submission.wants_queue {
             return Plan::of(gates::remove_finalizer(pod).filter(|_| !is_awaited));
         }
         // A StatefulSet that is put in a queue would never replace an unready pod by itself, and could not start.
-        let is_superseded =
-            pod.parent_stateful_set.as_deref().is_some_and(|OwnerId { key, uid }| {
-                self.cache
-                    .owner(key)
-                    .is_some_and(|set| set.object().uid == *uid && set.wants_queue())
-            });
-        if is_superseded && !pod.is_ready {
-            let event =
-                Event::normal("Stopped", "Replaced, since its StatefulSet is now in a queue");
-            return Plan::of([
-                Write::delete(pod.object().clone(), Urgency::Normal).with_events([event])
-            ]);
+        let is_queued = |OwnerId { key, uid }: &OwnerId| {
+            self.cache.owner(key).is_some_and(|set| set.object().uid == *uid && set.wants_queue())
+        };
+        if pod.parent_stateful_set.as_deref().is_some_and(is_queued) && !pod.is_ready {
+            let why = "Replaced, since its StatefulSet is now in a queue";
+            return Plan::of([gates::delete(pod, why, Urgency::Normal)]);
         }
         Plan::default()
     }

@@ -19,12 +19,11 @@ pub(crate) struct PodSummary<'a> {
 pub(crate) fn pod_summary<'a>(cache: &'a Cache, link: &'a OwnerLink) -> Option<PodSummary<'a>> {
     let children = cache.children_of(&link.owner).into_iter();
     let child = children.filter_map(|it| Some((it.lacks_pods()?, &it.submission.object.uid))).max();
+    let is_short_of_pods = linked(cache, link)?.is_short_of_pods();
     Some(PodSummary {
-        is_short_of_pods: linked(cache, link)?
-            .is_short_of_pods()
-            .or(child.map(|(is_short, _)| is_short)),
+        is_short_of_pods: is_short_of_pods.or(child.map(|(is_short, _)| is_short)),
         short_uid: child.map_or(&link.uid, |(_, uid)| uid),
-        pods: cache.pods().of(&link.owner).filter(|pod| pod.owner_uid == link.uid).collect(),
+        pods: cache.pods().linked_to(link).collect(),
         kind: link.owner.kind,
     })
 }

@@ -4,84 +4,15 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use sluice_crds::keys;
-use sluice_engine::{Event, Name, Urgency};
+use sluice_engine::Urgency;
 
 use super::act::Reconcile;
 use super::lifecycle::{Step, WorkloadFacts, retire};
-use super::{OwnedPodSet, Owner, Phase, Pod, gates, pod_set};
-use crate::cache::{Cache, WorkloadView};
+use super::{OwnedPodSet, Phase, Pod, Submission, gates, pod_set};
+use crate::cache::WorkloadView;
 use crate::kinds::pod::State;
-use crate::model::{OwnerKey, OwnerKind, Plan, Purpose, Write};
+use crate::model::{OwnerKind, Plan, Purpose, Write};
 use crate::prepare::{Preparation, isolation, reserved_names};
-
-/// The copy of the prepare step for the owner's Workload. The first that was made for its ClusterQueue stands, be it
-/// the Workload's or a pod's. `None` leaves a Workload that has no copy without one.
-pub(super) fn choose(
-    cache: &Cache,
-    key: &OwnerKey,
-    owner: &dyn Owner,
-    workload: Option<WorkloadView<'_>>,
-) -> Option<Preparation> {
-    let submission = owner.submission();
-    let workload = workload.filter(|workload| is_in_queue_of(owner, *workload));
-    let stored = workload.and_then(|workload| workload.details.preparation.clone());
-    let Some(name) = cluster_queue(cache, owner, workload) else {
-        return if workload.is_some() { stored } else { Some(Preparation::default()) };
-    };
-    let policy = cache.objects().policies.get(name);
-    if workload.is_some() && stored.is_none() {
-        // The Workload is older than the policy, or else was made by hand and must not be a way round it.
-        let since = policy.and_then(|policy| policy.metadata.creation_timestamp.as_ref());
-        let has_started = !matches!(owner.phase(), Phase::Suspended | Phase::Draining);
-        if has_started || since.is_none_or(|since| submission.created < since.0) {
-            return None;
-        }
-    }
-    let oldest_pods = || {
-        let copies =
-            alive(cache, key, owner).filter_map(|pod| Some((pod, pod.overlay.preparation()?)));
-        let copies = copies.filter(|(_, copy)| copy.is_for(name));
-        copies.min_by_key(|(pod, _)| pod.submission.created).map(|(_, copy)| copy)
-    };
-    let current = || Preparation::new(name, policy.and_then(|it| it.spec.prepare.as_ref()));
-    Some(stored.filter(|copy| copy.is_for(name)).or_else(oldest_pods).unwrap_or_else(current))
-}
-
-/// A prebuilt Workload names the queue for its owner.
-fn is_in_queue_of(owner: &dyn Owner, workload: WorkloadView<'_>) -> bool {
-    let submission = owner.submission();
-    submission.prebuilt.is_some() || workload.record.queue_name == submission.queue_name
-}
-
-/// The ClusterQueue in which the owner runs or will run, once that exists or has a QueuePolicy.
-fn cluster_queue<'a>(
-    cache: &'a Cache,
-    owner: &dyn Owner,
-    workload: Option<WorkloadView<'a>>,
-) -> Option<&'a str> {
-    let submission = owner.submission();
-    let record = workload.map(|workload| workload.record);
-    if let Some(admission) = record.and_then(|record| record.reservation()) {
-        return admission.cluster_queue.as_deref();
-    }
-    let queue: &Name = record.map_or(&submission.queue_name, |record| &record.queue_name);
-    let queue = cache.objects().local_queues.get(&submission.object.key.sibling(queue))?;
-    let name = queue.spec.cluster_queue.as_deref()?;
-    (cache.objects().cluster_queues.contains_key(name)
-        || cache.objects().policies.contains_key(name))
-    .then_some(name)
-}
-
-fn alive<'a>(
-    cache: &'a Cache,
-    key: &'a OwnerKey,
-    owner: &'a dyn Owner,
-) -> impl Iterator<Item = &'a Pod> {
-    let user = owner.submission().user.as_ref();
-    cache.pods().of(key).filter(move |pod| {
-        pod.is_alive() && *pod.owner_uid == *owner.uid() && !pod.submission.is_foreign_to(user)
-    })
-}
 
 /// Why a pod with the copy `carried` cannot run where `wanted` applies. An edit of the policy is no
 /// reason: what the pod really requests is checked before its gate is lifted.
@@ -98,6 +29,60 @@ fn mismatch(carried: &Preparation, wanted: &Preparation) -> Option<String> {
 }
 
 impl Reconcile<'_> {
+    /// The copy of the prepare step for the owner's Workload. The first that was made for its ClusterQueue stands, be it
+    /// the Workload's or a pod's. `None` leaves a Workload that has no copy without one.
+    pub(super) fn choose_preparation(&self) -> Option<Preparation> {
+        let workload = self.workload_in_queue();
+        let stored = workload.and_then(|workload| workload.details.preparation.clone());
+        let Some(name) = self.cluster_queue() else {
+            return if workload.is_some() { stored } else { Some(Preparation::default()) };
+        };
+        let policy = self.cache.objects().policies.get(name);
+        if workload.is_some() && stored.is_none() {
+            // The Workload is older than the policy, or else was made by hand and must not be a way round it.
+            let since = policy.and_then(|policy| policy.metadata.creation_timestamp.as_ref());
+            let has_started = !matches!(self.owner.phase(), Phase::Suspended | Phase::Draining);
+            if has_started || since.is_none_or(|since| self.submission.created < since.0) {
+                return None;
+            }
+        }
+        let oldest_pods = || {
+            let copies =
+                self.alive_pods().filter_map(|pod| Some((pod, pod.overlay.preparation()?)));
+            let copies = copies.filter(|(_, copy)| copy.is_for(name));
+            copies.min_by_key(|(pod, _)| pod.submission.created).map(|(_, copy)| copy)
+        };
+        let current = || Preparation::new(name, policy.and_then(|it| it.spec.prepare.as_ref()));
+        Some(stored.filter(|copy| copy.is_for(name)).or_else(oldest_pods).unwrap_or_else(current))
+    }
+
+    /// The Workload, if it is in the owner's queue. A prebuilt Workload names the queue for its owner.
+    fn workload_in_queue(&self) -> Option<WorkloadView<'_>> {
+        let Submission { prebuilt, queue_name, .. } = self.submission;
+        self.workload.filter(|it| prebuilt.is_some() || it.record.queue_name == *queue_name)
+    }
+
+    /// The ClusterQueue in which the owner runs or will run, once that exists or has a QueuePolicy.
+    fn cluster_queue(&self) -> Option<&str> {
+        let record = self.workload_in_queue().map(|workload| workload.record);
+        let objects = self.cache.objects();
+        if let Some(admission) = record.and_then(|record| record.reservation()) {
+            return admission.cluster_queue.as_deref();
+        }
+        let queue = record.map_or(&self.submission.queue_name, |record| &record.queue_name);
+        let queue = objects.local_queues.get(&self.submission.object.key.sibling(queue))?;
+        let name = queue.spec.cluster_queue.as_deref()?;
+        (objects.cluster_queues.contains_key(name) || objects.policies.contains_key(name))
+            .then_some(name)
+    }
+
+    fn alive_pods(&self) -> impl Iterator<Item = &Pod> {
+        let (uid, user) = (self.owner.uid(), self.submission.user.as_ref());
+        self.cache.pods().of(self.key).filter(move |pod| {
+            pod.is_alive() && *pod.owner_uid == *uid && !pod.submission.is_foreign_to(user)
+        })
+    }
+
     /// Adds the step to the pod sets of a Workload. The error says why their pods would be refused.
     pub(super) fn prepare(
         &self,
@@ -106,8 +91,7 @@ impl Reconcile<'_> {
         // A group has no template: each pod set is a real pod, with the step that applied when it was created.
         let preparation = self.preparation.as_ref().filter(|_| self.key.kind != OwnerKind::Group);
         if let Some(step) = preparation.and_then(Preparation::step) {
-            let are_templates =
-                self.key.kind.is_job() || alive(self.cache, self.key, self.owner).next().is_none();
+            let are_templates = self.key.kind.is_job() || self.alive_pods().next().is_none();
             for spec in pod_sets.iter().map(|pod_set| pod_set.pod_spec()) {
                 let mut faults = isolation::faults(&step, &spec);
                 if are_templates {
@@ -131,18 +115,15 @@ impl Reconcile<'_> {
     /// Gives a Workload the copy of the step that it could not have when it was made. Its pod sets follow as
     /// after any edit, since they no longer describe the owner.
     pub(super) fn update_preparation(&self) -> Option<Write> {
-        let workload = self.workload.filter(|workload| {
+        let workload = self.workload_in_queue().filter(|workload| {
             self.preparation.is_some()
                 && self.preparation != workload.details.preparation
-                && is_in_queue_of(self.owner, *workload)
-                && !workload.record.is_finished()
-                && !workload.record.deleting
+                && workload.is_alive()
                 && self.is_queued()
         })?;
         let mut patch = json!({});
         self.annotate_preparation(&mut patch);
-        let write = Write::patch(workload.object(), patch, Urgency::Normal);
-        Some(write.about(&self.owner.submission().object))
+        Some(workload.patch(patch).about(&self.submission.object))
     }
 
     /// An owner that cannot start because a pod has the wrong prepare step has no use for quota. An owner
@@ -155,7 +136,7 @@ impl Reconcile<'_> {
         let mismatched_pods =
             if phase == Phase::Suspended { self.mismatched_pods() } else { Vec::new() };
         let is_stuck = mismatched_pods.iter().any(|(pod, _)| !pod.is_recreated_on_delete)
-            && self.owner.submission().prebuilt.is_none();
+            && self.submission.prebuilt.is_none();
         match workload {
             _ if mismatched_pods.is_empty() => None,
             Some(workload) if is_stuck => Some(retire(phase, workload)),
@@ -169,10 +150,8 @@ impl Reconcile<'_> {
         for (pod, why) in self.mismatched_pods() {
             rest.writes.retain(|it| it.purpose != Purpose::Start || it.target != *pod.object());
             if pod.is_recreated_on_delete {
-                let event = Event::normal("Stopped", format!("Replaced, since {why}"));
-                plan.writes.push(
-                    Write::delete(pod.object().clone(), Urgency::Normal).with_events([event]),
-                );
+                let why = format!("Replaced, since {why}");
+                plan.writes.push(gates::delete(pod, &why, Urgency::Normal));
             } else {
                 plan.merge(gates::not_covered(pod, &format!("{why}; create it again")));
             }
@@ -189,17 +168,15 @@ impl Reconcile<'_> {
         let Some(wanted) = self.preparation.as_ref().filter(|_| self.is_queued()) else {
             return Vec::new();
         };
-        let gated = alive(self.cache, self.key, self.owner).filter(|pod| pod.state == State::Gated);
+        let gated = self.alive_pods().filter(|pod| pod.state == State::Gated);
         let judge = |pod: &Pod| mismatch(&pod.overlay.preparation().unwrap_or_default(), wanted);
         gated.filter_map(|pod| Some((pod, judge(pod)?))).collect()
     }
 
     fn is_queued(&self) -> bool {
-        let submission = self.owner.submission();
-        submission.wants_queue
-            && !submission.is_deleting
-            && (submission.prebuilt.is_none() || self.workload.is_some())
-            && self.cache.manages_namespace(&submission.object.key.namespace) == Some(true)
+        self.cache.manages(self.submission)
+            && !self.submission.is_deleting
+            && (self.submission.prebuilt.is_none() || self.workload.is_some())
     }
 }
 

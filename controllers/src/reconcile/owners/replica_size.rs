@@ -5,17 +5,22 @@ use std::sync::Arc;
 
 use sluice_engine::{PodSetShape, Requests};
 
-use super::{OwnedPodSet, Pod, pod_set};
+use super::{OwnedPodSet, Pod, Submission, pod_set};
 use crate::cache::{Cache, WorkloadView};
 
 /// The pods of one pod set that run or wait to, in the order in which they get its places.
 pub(super) struct ReplicaSizer<'a> {
-    pub(super) cache: &'a Cache,
-    pub(super) namespace: &'a str,
+    cache: &'a Cache,
+    namespace: &'a str,
     pub(super) pods: Vec<&'a Pod>,
 }
 
-impl ReplicaSizer<'_> {
+impl<'a> ReplicaSizer<'a> {
+    pub(super) fn new(cache: &'a Cache, owner: &'a Submission, pods: &[&'a Pod]) -> Self {
+        let pods = pods.iter().copied().filter(|pod| pod.is_alive() && pod.shape().is_some());
+        Self { cache, namespace: &owner.object.key.namespace, pods: pods.collect() }
+    }
+
     /// A real pod, if all the pods request the same.
     pub(super) fn typical(&self) -> Option<&Arc<OwnedPodSet>> {
         let last = self.pods.last()?;

@@ -1,8 +1,7 @@
 //! Carries out a change of size.
 
 use serde_json::json;
-use sluice_crds::keys;
-use sluice_engine::{Event, Urgency};
+use sluice_engine::Urgency;
 
 use super::act::Reconcile;
 use super::resize::{Resize, Slice, next_resize};
@@ -15,9 +14,7 @@ impl Reconcile<'_> {
         current: WorkloadView<'_>,
         slice: Option<WorkloadView<'_>>,
     ) -> Plan {
-        if let Some(slice) =
-            slice.filter(|slice| slice.record.is_finished() || slice.record.deleting)
-        {
+        if let Some(slice) = slice.filter(|slice| !slice.is_alive()) {
             // A finished slice stays for as long as the owner does, unless it stands in the way of another.
             let is_in_the_way = !slice.record.deleting
                 && !current.record.is_finished()
@@ -36,10 +33,8 @@ impl Reconcile<'_> {
         let (Some(size), [fixed @ .., pod_set]) = (size, current.record.pod_sets()) else {
             return Plan::of(slice.map(|slice| self.delete(slice)));
         };
-        let priority = Priority {
-            value: current.record.priority,
-            class: current.details.priority_class.clone(),
-        };
+        let class = current.details.priority_class.clone();
+        let priority = Priority { value: current.record.priority, class };
         let state = slice.map(|slice| match slice.record.reservation() {
             Some(_) if self.cache.engine().admission(&slice.record.key).is_some() => {
                 Slice::Admitted
@@ -51,37 +46,21 @@ impl Reconcile<'_> {
             },
         });
         // A shrink that may have landed is completed, since no pod may take the places that it gives up.
-        let step = current
-            .details
-            .shrinking_to
-            .map_or_else(|| next_resize(pod_set.count, size, state), Resize::ShrinkTo);
+        let unfinished_shrink = current.details.shrinking_to.map(Resize::ShrinkTo);
+        let step = unfinished_shrink.unwrap_or_else(|| next_resize(pod_set.count, size, state));
         match (step, slice) {
             (Resize::CreateSlice, _) => self.create(Some(current), priority),
             (Resize::RewriteSlice, Some(slice)) => self.rewrite(slice, Some(current), priority),
             (Resize::DeleteSlice, Some(slice)) => Plan::of([self.delete(slice)]),
             (Resize::ShrinkTo(count), _) => {
                 let total = fixed.iter().fold(count, |sum, other| sum.saturating_add(other.count));
-                let event = Event::normal(
-                    "UpdatedWorkload",
-                    format!("Shrank Workload {} to {total} pods", current.record.key),
-                );
-                let write = Write::set(
-                    current.object(),
-                    [(format!("/spec/podSets/{}/count", fixed.len()), json!(count))],
-                    Urgency::Normal,
-                );
-                Plan::of([write
-                    .for_purpose(Purpose::Shrink(count))
-                    .about(&self.owner.submission().object)
-                    .with_events([event])])
+                let message = format!("Shrank Workload {} to {total} pods", current.record.key);
+                let field = (format!("/spec/podSets/{}/count", fixed.len()), json!(count));
+                let write = Write::set(current.object(), [field], Urgency::Normal)
+                    .for_purpose(Purpose::Shrink(count));
+                Plan::of([self.with_event(write, "UpdatedWorkload", message)])
             }
             _ => Plan::default(),
         }
     }
-}
-
-/// The annotations of a slice that is to replace `current`.
-pub(super) fn annotations(current: WorkloadView<'_>) -> serde_json::Value {
-    let key = &current.record.key;
-    json!({keys::SLICE_REPLACES: key.to_string(), keys::SLICE_NAME: current.details.first_slice.as_ref().unwrap_or(&key.name)})
 }

@@ -68,16 +68,13 @@ impl<'a> Replicas<'a> {
     fn own(&self) -> Vec<&'a Pod> {
         let key =
             OwnerKey { kind: OwnerKind::StatefulSet, key: self.set.submission.object.key.clone() };
-        let workloads: Vec<_> = (self.cache.workloads_of(&key))
-            .filter(|it| it.details.link().is_some_and(|link| *link.uid == *self.uid()))
-            .collect();
+        let workloads: Vec<_> =
+            self.cache.workloads_of(&key).filter(|it| it.is_owned_by(self.uid())).collect();
         let is_admitted =
             workloads.iter().any(|it| it.record.true_condition(keys::ADMITTED).is_some());
         let is_adopted = |pod: &Pod| {
-            pod.state == State::Running
-                && pod
-                    .first_slice()
-                    .is_some_and(|first| workloads.iter().all(|it| it.first_slice() != first))
+            let is_of_another = |first| workloads.iter().all(|it| it.first_slice() != first);
+            pod.state == State::Running && pod.first_slice().is_some_and(is_of_another)
         };
         self.pods.iter().copied().filter(|pod| is_admitted || !is_adopted(pod)).collect()
     }
@@ -114,12 +111,7 @@ impl<'a> Replicas<'a> {
     }
 
     fn sizer(&self) -> ReplicaSizer<'_> {
-        let pods = self.alive().filter(|pod| pod.shape().is_some()).collect();
-        ReplicaSizer {
-            cache: self.cache,
-            namespace: &self.set.submission.object.key.namespace,
-            pods,
-        }
+        ReplicaSizer::new(self.cache, &self.set.submission, &self.pods)
     }
 
     /// The template, unless other webhooks make every real pod larger. One pod alone may be an exception.
@@ -131,11 +123,8 @@ impl<'a> Replicas<'a> {
     }
 
     fn replace(&self, pods: impl Iterator<Item = &'a Pod>, message: &str) -> Plan {
-        Plan::of(gates::stop(
-            pods,
-            &StopCause { reason: "NotAdmitted".to_owned(), message },
-            self.cache.now(),
-        ))
+        let why = StopCause { reason: "NotAdmitted".to_owned(), message };
+        Plan::of(gates::stop(pods, &why, self.cache.now()))
     }
 }
 
@@ -164,11 +153,8 @@ impl Owner for Replicas<'_> {
     }
 
     fn pod_sets(&self) -> Result<Vec<Arc<OwnedPodSet>>, String> {
-        Ok(self
-            .model()
-            .iter()
-            .map(|model| Arc::new(model.resized(MAIN, self.set.replicas)))
-            .collect())
+        let pod_set = self.model().map(|model| Arc::new(model.resized(MAIN, self.set.replicas)));
+        Ok(Vec::from_iter(pod_set))
     }
 
     fn added_to(&self, pod_set: &PodSetShape) -> Requests {
@@ -181,12 +167,12 @@ impl Owner for Replicas<'_> {
         let [pod_set] = record.pod_sets() else {
             return false;
         };
+        let has_its_pods = || {
+            pod_set.count == self.set.replicas
+                && self.model().is_some_and(|it| self.sizer().is_asked_by(workload, pod_set, it))
+        };
         record.queue_name == self.set.submission.queue_name
-            && (record.reservation().is_some()
-                || (pod_set.count == self.set.replicas
-                    && self
-                        .model()
-                        .is_some_and(|model| self.sizer().is_asked_by(workload, pod_set, model))))
+            && (workload.is_reserved() || has_its_pods())
     }
 
     fn phase(&self) -> Phase {
@@ -233,16 +219,13 @@ impl Owner for Replicas<'_> {
         let mut plan = gates::lift(context, 0, &self.pods, is_entitled)?;
         // An ordered set removes no surplus pod while a lower one waits, and that one may be waiting for its quota.
         if plan.writes.is_empty()
-            && self.alive().any(|pod| pod.state == State::Gated && is_entitled(pod))
+            && self.pods.iter().any(|pod| gates::is_waiting(pod) && is_entitled(pod))
         {
-            plan.merge(self.replace(
-                self.surplus().next_back().into_iter(),
-                "Its quota is needed for a pod that the set is to keep",
-            ));
+            let why = "Its quota is needed for a pod that the set is to keep";
+            plan.merge(self.replace(self.surplus().next_back().into_iter(), why));
         }
-        plan.merge(
-            self.replace(self.unadmitted_pods(), "It was not started under the set's reservation"),
-        );
+        let why = "It was not started under the set's reservation";
+        plan.merge(self.replace(self.unadmitted_pods(), why));
         Ok(plan)
     }
 
@@ -273,16 +256,12 @@ impl Owner for Replicas<'_> {
 
     fn housekeeping(&self, workload: Option<WorkloadView<'_>>) -> Plan {
         let submission = &self.set.submission;
-        let is_managed = submission.wants_queue
-            && self.cache.manages_namespace(&submission.object.key.namespace) == Some(true);
-        if !is_managed || submission.is_deleting {
+        if !self.cache.manages(submission) || submission.is_deleting {
             return Plan::default();
         }
         // Left gated, another user's pod would keep its name from the pod that the set needs.
-        let mut plan = self.replace(
-            self.foreign_pods.iter().copied(),
-            "It was submitted by another user than its StatefulSet",
-        );
+        let why = "It was submitted by another user than its StatefulSet";
+        let mut plan = self.replace(self.foreign_pods.iter().copied(), why);
         // An ordered set removes no pod while one below it is unready, and so might never reach zero.
         if submission.is_idle && workload.is_some() {
             let unready = self.surplus().filter(|pod| !pod.is_ready);

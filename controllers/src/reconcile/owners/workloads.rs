@@ -1,12 +1,9 @@
 //! The Workloads that name one owner, sorted by the part that each plays.
 
-use sluice_engine::ObjectKey;
-
 use super::Owner;
 use crate::cache::{Cache, WorkloadView};
 use crate::model::{OwnerKey, OwnerKind};
 
-#[derive(Default)]
 pub(super) struct OwnerWorkloads<'a> {
     /// The Workload that the owner runs under, or waits with.
     pub(super) current: Option<WorkloadView<'a>>,
@@ -21,9 +18,7 @@ pub(super) struct OwnerWorkloads<'a> {
 
 impl<'a> OwnerWorkloads<'a> {
     pub(super) fn new(cache: &'a Cache, key: &'a OwnerKey, owner: Option<&dyn Owner>) -> Self {
-        let is_own = |workload: &WorkloadView<'_>| {
-            workload.details.link().map(|link| &*link.uid) == owner.map(Owner::uid)
-        };
+        let is_own = |it: &WorkloadView<'_>| owner.is_some_and(|owner| it.is_owned_by(owner.uid()));
         let (mut own, ownerless_workloads): (Vec<_>, Vec<_>) =
             cache.workloads_of(key).partition(is_own);
         // Anybody who may write a Workload can point it at an owner. A group goes by its Workload's user.
@@ -33,37 +28,27 @@ impl<'a> OwnerWorkloads<'a> {
         };
         let foreign: Vec<_> = own.extract_if(.., is_foreign).collect();
         let prebuilt = owner.and_then(|owner| owner.submission().prebuilt.as_ref());
-        let running: Vec<&ObjectKey> = own
-            .iter()
-            .map(|workload| workload.record)
-            .filter(|record| !record.is_finished())
-            .map(|record| &record.key)
-            .collect();
+        let unfinished = own.iter().filter(|workload| !workload.record.is_finished());
+        let running: Vec<_> = unfinished.map(|workload| &workload.record.key).collect();
         let is_pending_slice = |workload: &WorkloadView<'_>| {
             workload.record.replaces.as_ref().is_some_and(|old| running.contains(&old))
         };
 
         // Of several Workloads, the one that holds quota is the one to keep.
-        own.sort_by_key(|workload| {
-            (workload.record.is_finished(), workload.record.reservation().is_none())
-        });
+        own.sort_by_key(|workload| (workload.record.is_finished(), !workload.is_reserved()));
         let mut take = |test: &dyn Fn(&WorkloadView<'_>) -> bool| {
             own.iter().position(test).map(|index| own.remove(index))
         };
-        let current = take(&|workload| {
-            !workload.was_replaced()
-                && !is_pending_slice(workload)
-                && prebuilt
-                    .map_or(!workload.details.is_adopted || key.kind == OwnerKind::Group, |key| {
-                        *key == workload.record.key
-                    })
-        });
-        let slice = current.and_then(|current| {
-            take(&|other| other.record.replaces.as_ref() == Some(&current.record.key))
-        });
-        let replaced = current.and_then(|current| {
-            take(&|other| current.record.replaces.as_ref() == Some(&other.record.key))
-        });
+        let is_eligible = |workload: &WorkloadView<'_>| match prebuilt {
+            Some(prebuilt) => *prebuilt == workload.record.key,
+            None => !workload.details.is_adopted || key.kind == OwnerKind::Group,
+        };
+        let replaces = |new: &WorkloadView<'_>, old: &WorkloadView<'_>| {
+            new.record.replaces.as_ref() == Some(&old.record.key)
+        };
+        let current = take(&|it| !it.was_replaced() && !is_pending_slice(it) && is_eligible(it));
+        let slice = current.and_then(|current| take(&|other| replaces(other, &current)));
+        let replaced = current.and_then(|current| take(&|other| replaces(&current, other)));
         own.extend(foreign);
         Self { current, slice, replaced, surplus: own, ownerless_workloads }
     }

@@ -49,14 +49,13 @@ impl Sizing {
             ["spark.kubernetes.node.selector.", "spark.kubernetes.executor.node.selector."];
         let image = (properties.text("spark.kubernetes.executor.container.image"))
             .or(properties.text("spark.kubernetes.container.image"));
+        let container_name = properties.text("spark.kubernetes.executor.podTemplateContainerName");
         Ok(Self {
             executors: counts(&properties)?,
             keeps_executors: properties.flag("spark.kubernetes.executor.deleteOnTermination")?
                 == Some(false),
             container: json!({"image": image, "resources": resources(&properties)?}),
-            container_name: properties
-                .text("spark.kubernetes.executor.podTemplateContainerName")
-                .map(str::to_owned),
+            container_name: container_name.map(str::to_owned),
             node_selector: selectors.iter().flat_map(|prefix| properties.under(prefix)).collect(),
         })
     }

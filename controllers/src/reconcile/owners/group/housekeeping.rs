@@ -26,17 +26,12 @@ pub(super) fn referenced(workload: WorkloadView<'_>) -> HashSet<&str> {
 impl<'a> Group<'a> {
     /// Evicted members are left out, or the garbage collector would delete the Workload with them.
     pub(super) fn references(&self) -> Vec<Value> {
-        self.pods()
-            .filter(|pod| !pod.is_termination_target)
-            .map(|pod| reference(pod.object(), false))
-            .collect()
+        let staying = self.pods().filter(|pod| !pod.is_termination_target);
+        staying.map(|pod| reference(pod.object(), false)).collect()
     }
 
     pub(super) fn plan_housekeeping(&self) -> Plan {
-        let workload = self
-            .workload
-            .filter(|workload| !workload.record.is_finished() && !workload.record.deleting);
-        let Some(workload) = workload else {
+        let Some(workload) = self.workload.filter(WorkloadView::is_alive) else {
             let is_over = self.workload.is_some() || self.outcome().is_some();
             let done = self.members.iter().filter(|member| {
                 member.pod.is_deleting() || !member.is_live() || (is_over && !member.pod.is_alive())
@@ -84,15 +79,10 @@ impl<'a> Group<'a> {
             plan.writes.push(self.record(workload, &success_records));
         }
         if self.submission.prebuilt.is_none() {
-            plan.merge(
-                self.delete_excess(self.roles.iter().flat_map(|role| role.excess.iter().copied())),
-            );
+            let excess = self.roles.iter().flat_map(|role| role.excess.iter().copied());
+            plan.merge(self.delete_excess(excess));
         }
-        for member in self
-            .members
-            .iter()
-            .filter(|member| member.pod.is_alive() && member.pod.state == State::Gated)
-        {
+        for member in self.members.iter().filter(|member| gates::is_waiting(member.pod)) {
             if let Err(why) = member.place_in(workload) {
                 plan.merge(gates::not_covered(member.pod, &why));
             }
@@ -151,39 +141,22 @@ impl<'a> Group<'a> {
             others.map(|reference| json!(reference)).chain(self.references()).collect();
         let mut metadata = json!({"ownerReferences": references});
         if !success_records.is_empty() {
-            let all: Vec<&str> = workload
-                .details
-                .succeeded_members
-                .iter()
-                .chain(success_records)
-                .map(String::as_str)
-                .collect();
+            let all = workload.details.succeeded_members.iter().chain(success_records);
+            let all: Vec<&str> = all.map(String::as_str).collect();
             metadata["annotations"] = json!({keys::SUCCEEDED_MEMBERS: all.join(",")});
         }
-        let added = references
-            .len()
-            .checked_sub(workload.details.references.len())
-            .filter(|&added| added > 0);
-        let event = added.map(|added| {
-            Event::normal("OwnerReferencesAdded", format!("Added {added} owner reference(s)"))
-        });
-        Write::patch(workload.object(), json!({"metadata": metadata}), Urgency::Normal)
-            .with_events(event)
+        let added = references.len().saturating_sub(workload.details.references.len());
+        let event =
+            Event::normal("OwnerReferencesAdded", format!("Added {added} owner reference(s)"));
+        workload.patch(json!({"metadata": metadata})).with_events((added > 0).then_some(event))
     }
 
     fn delete_excess(&self, excess: impl Iterator<Item = &'a Pod>) -> Plan {
-        let is_managed = self.submission.wants_queue
-            && self.cache.manages_namespace(&self.submission.object.key.namespace) == Some(true);
-        let event = || {
-            Event::normal(
-                "ExcessPodDeleted",
-                "Deleted, since its group has enough pods of its role",
-            )
-        };
-        Plan::of(
-            excess.filter(|_| is_managed).map(|pod| {
-                Write::delete(pod.object().clone(), Urgency::Normal).with_events([event()])
-            }),
-        )
+        let is_managed = self.cache.manages(&self.submission);
+        Plan::of(excess.filter(|_| is_managed).map(|pod| {
+            let message = "Deleted, since its group has enough pods of its role";
+            Write::delete(pod.object().clone(), Urgency::Normal)
+                .with_events([Event::normal("ExcessPodDeleted", message)])
+        }))
     }
 }

@@ -7,12 +7,11 @@ use jiff::Timestamp;
 use sluice_engine::{PodSetShape, Requests};
 
 use crate::cache::WorkloadView;
+use crate::kinds::adapter::MAX_POD_SETS;
 use crate::kinds::pod::{Membership, State};
 use crate::model::digest::short_sha256;
-use crate::reconcile::owners::{OwnedPodSet, Pod};
+use crate::reconcile::owners::{OwnedPodSet, Pod, Submission, count};
 
-/// A Workload has at most this many pod sets.
-const MAX_ROLES: usize = 18;
 /// The longest name of a pod set.
 const MAX_NAME: usize = 63;
 const SIZE_DIGITS: usize = 6;
@@ -51,12 +50,8 @@ impl Member<'_> {
 
     /// A sort key. The member that sorts first has the best claim to a place: it has started, and came first.
     pub(super) fn claim_order(&self) -> impl Ord + use<> {
-        (
-            !self.has_succeeded(),
-            self.pod.state == State::Gated,
-            self.pod.submission.created,
-            self.pod.object().key.name.clone(),
-        )
+        let Submission { created, object, .. } = &self.pod.submission;
+        (!self.has_succeeded(), self.pod.state == State::Gated, *created, object.key.name.clone())
     }
 
     /// How a success is remembered once the pod is gone.
@@ -67,10 +62,8 @@ impl Member<'_> {
 
     /// The index of the member's pod set. The error says why the Workload has no place for it.
     pub(super) fn place_in(&self, workload: WorkloadView<'_>) -> Result<usize, String> {
-        self.places_in(workload)?
-            .first()
-            .copied()
-            .ok_or_else(|| "the Workload has no pod set for its role".to_owned())
+        let first = self.places_in(workload)?.first().copied();
+        first.ok_or_else(|| "the Workload has no pod set for its role".to_owned())
     }
 
     /// The pod sets that the member could fill, those with the same requests first.
@@ -89,13 +82,9 @@ impl Member<'_> {
         if self.membership.total.map(i64::from) != Some(total) {
             return Err(format!("it disagrees with its group, whose size is {total}"));
         }
-        if self.pod.submission.queue_name != record.queue_name
-            && self.pod.submission.prebuilt.is_none()
-        {
-            return Err(format!(
-                "it disagrees with its group, whose queue is {}",
-                record.queue_name
-            ));
+        let (submission, queue) = (&self.pod.submission, &record.queue_name);
+        if submission.queue_name != *queue && submission.prebuilt.is_none() {
+            return Err(format!("it disagrees with its group, whose queue is {queue}"));
         }
         // Another operator may have given the same shape another name.
         let same_shape =
@@ -104,12 +93,8 @@ impl Member<'_> {
     }
 
     fn requests_like(&self, pod_set: &PodSetShape) -> bool {
-        pod_set
-            .pod
-            .as_ref()
-            .ok()
-            .zip(self.pod.shape())
-            .is_some_and(|(role, pod)| role.same_requests(pod))
+        let shapes = pod_set.pod.as_ref().ok().zip(self.pod.shape());
+        shapes.is_some_and(|(role, pod)| role.same_requests(pod))
     }
 }
 
@@ -139,7 +124,7 @@ impl<'a> Role<'a> {
     }
 
     pub(super) fn alive(&self) -> i32 {
-        self.pods.iter().filter(|pod| pod.is_alive()).count().try_into().unwrap_or(i32::MAX)
+        count(self.pods.iter().filter(|pod| pod.is_alive()))
     }
 }
 
@@ -152,15 +137,9 @@ pub(super) fn roles<'a>(
     let (pod_sets, success_records) =
         (workload.record.pod_sets(), &workload.details.succeeded_members);
     let role = |pod_set: &PodSetShape| {
-        let remembered = success_records
-            .iter()
-            .filter(|success_record| success_record.split('/').next() == Some(&pod_set.name))
-            .count();
-        Role {
-            count: pod_set.count,
-            succeeded: remembered.try_into().unwrap_or(i32::MAX),
-            ..Role::default()
-        }
+        let is_its_own = |record: &&String| record.split('/').next() == Some(&pod_set.name);
+        let succeeded = count(success_records.iter().filter(is_its_own));
+        Role { count: pod_set.count, succeeded, ..Role::default() }
     };
     let mut roles: Vec<Role<'a>> = pod_sets.iter().map(role).collect();
     let mut filled = vec![0_i32; roles.len()];
@@ -201,31 +180,17 @@ pub(super) fn roles<'a>(
 /// The size that the live members agree on. The error says what they disagree about.
 pub(super) fn agreed_total(live: &[Member<'_>]) -> Result<usize, String> {
     let first = live.first().ok_or("the group has fewer runnable pods than expected: none")?;
-    let differs = |what: &str, same: &dyn Fn(&Member<'_>) -> bool| match live
-        .iter()
-        .find(|member| !same(member))
-    {
-        Some(other) => Err(format!(
-            "pods {} and {} of the group disagree on {what}",
-            first.pod.object().key.name,
-            other.pod.object().key.name
-        )),
-        None => Ok(()),
+    let agree_on = |what: &str, same: &dyn Fn(&Member<'_>) -> bool| {
+        let Some(other) = live.iter().find(|member| !same(member)) else { return Ok(()) };
+        let (one, other) = (&first.pod.object().key.name, &other.pod.object().key.name);
+        Err(format!("pods {one} and {other} of the group disagree on {what}"))
     };
-    differs("its size, in pod-group-total-count", &|other| {
-        other.membership.total == first.membership.total
-    })?;
-    differs("the queue", &|other| {
-        other.pod.submission.queue_name == first.pod.submission.queue_name
-    })?;
-    differs("the labels to copy", &|other| {
-        other.pod.submission.labels == first.pod.submission.labels
-    })?;
-    first
-        .membership
-        .total
-        .and_then(|total| total.try_into().ok())
-        .ok_or_else(|| "pod-group-total-count must be a number above 0".to_owned())
+    let (total, submission) = (first.membership.total, &first.pod.submission);
+    agree_on("its size, in pod-group-total-count", &|it| it.membership.total == total)?;
+    agree_on("the queue", &|it| it.pod.submission.queue_name == submission.queue_name)?;
+    agree_on("the labels to copy", &|it| it.pod.submission.labels == submission.labels)?;
+    let total = total.and_then(|total| total.try_into().ok());
+    total.ok_or_else(|| "pod-group-total-count must be a number above 0".to_owned())
 }
 
 /// One pod set for each role and size, by name. The error says why the group is not ready for a Workload.
@@ -237,10 +202,8 @@ pub(super) fn compose(live: &[Member<'_>]) -> Result<Vec<Arc<OwnedPodSet>>, Stri
     let mut by_role: BTreeMap<String, (Member<'_>, i32)> = BTreeMap::new();
     match live {
         [first, ..] if first.membership.is_fast => {
-            by_role.insert(
-                first.membership.role.clone(),
-                (*first, first.membership.total.unwrap_or(1)),
-            );
+            let Membership { role, total, .. } = first.membership;
+            by_role.insert(role.clone(), (*first, total.unwrap_or(1)));
         }
         _ if live.len() < total => {
             return Err(format!(
@@ -262,8 +225,9 @@ pub(super) fn compose(live: &[Member<'_>]) -> Result<Vec<Arc<OwnedPodSet>>, Stri
             }
         }
     }
-    if by_role.len() > MAX_ROLES {
-        return Err(format!("the group has {} roles, and the limit is {MAX_ROLES}", by_role.len()));
+    let roles = by_role.len();
+    if roles > MAX_POD_SETS {
+        return Err(format!("the group has {roles} roles, and the limit is {MAX_POD_SETS}"));
     }
     let pod_sets = by_role.into_iter().filter_map(|(role, (model, count))| {
         Some(Arc::new(model.pod.pod_set.as_ref()?.resized(&role, count)))

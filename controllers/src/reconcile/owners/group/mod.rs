@@ -55,24 +55,14 @@ impl<'a> Group<'a> {
             Some(pod) => Submission { is_deleting: false, ..pod.submission.clone() },
             None => Submission::of_workload(workload?),
         };
-        let roles = workload
-            .map(|workload| members::roles(&members, workload, cache.now()))
-            .unwrap_or_default();
-        let role_of = (roles.iter().enumerate())
-            .flat_map(|(index, role)| {
-                role.quota_users().into_iter().map(move |pod| (&*pod.object().uid, index))
-            })
-            .collect();
-        Some(Self {
-            cache,
-            name: &key.key.name,
-            members,
-            foreign_pods,
-            workload,
-            roles,
-            role_of,
-            submission,
-        })
+        let roles =
+            workload.map(|it| members::roles(&members, it, cache.now())).unwrap_or_default();
+        let mut role_of = HashMap::new();
+        for (index, role) in roles.iter().enumerate() {
+            role_of.extend(role.quota_users().into_iter().map(|pod| (&*pod.object().uid, index)));
+        }
+        let name = &key.key.name;
+        Some(Self { cache, name, members, foreign_pods, workload, roles, role_of, submission })
     }
 
     fn pods(&self) -> impl Iterator<Item = &'a Pod> + Clone {
@@ -95,11 +85,9 @@ impl<'a> Group<'a> {
     /// Whether the group goes on without a member that has failed. Under fast admission, a member that is
     /// absent may be still to come.
     fn continues_without_failed(&self) -> bool {
-        self.members.iter().any(|member| !member.membership.is_retriable)
-            && self
-                .members
-                .iter()
-                .all(|member| !member.membership.is_fast && !member.membership.is_serving)
+        let memberships = || self.members.iter().map(|member| member.membership);
+        memberships().any(|it| !it.is_retriable)
+            && memberships().all(|it| !it.is_fast && !it.is_serving)
     }
 
     fn has_started(&self) -> bool {
@@ -117,10 +105,8 @@ impl<'a> Group<'a> {
                 self.members.first()?.membership.total?.into(),
             ),
         };
-        let is_final = |member: &Member<'_>| {
-            !member.membership.is_retriable
-                && !member.membership.is_serving
-                && !member.pod.is_termination_target
+        let is_final = |Member { pod, membership }: &Member<'_>| {
+            !membership.is_retriable && !membership.is_serving && !pod.is_termination_target
         };
         let message = format!("Pods succeeded: {succeeded}/{total}.");
         if succeeded >= total {
@@ -173,7 +159,7 @@ impl Owner for Group<'_> {
     /// not fit it are left gated, so that one mismatched pod cannot end the others.
     fn is_described_by(&self, workload: WorkloadView<'_>) -> bool {
         let record = workload.record;
-        if record.reservation().is_some() || self.submission.prebuilt.is_some() {
+        if workload.is_reserved() || self.submission.prebuilt.is_some() {
             return !self.pods().any(Pod::is_alive)
                 || self.roles.iter().any(|role| !role.pods.is_empty());
         }
@@ -248,30 +234,19 @@ impl Owner for Group<'_> {
 
     /// A member that comes late, or in place of another, may be larger than its role.
     fn growth(&self, workload: WorkloadView<'_>, _: Option<WorkloadView<'_>>) -> Growth<'_> {
-        let gated_by_role = self.roles.iter().enumerate().map(|(index, role)| {
-            GatedPods::new(
-                self.cache,
-                workload.record,
-                index,
-                &role.quota_users(),
-                role.count,
-                |_| true,
-            )
+        let placed = self.roles.iter().enumerate().flat_map(|(index, role)| {
+            let pods = role.quota_users();
+            GatedPods::new(self.cache, workload.record, index, &pods, role.count, |_| true).placed
         });
         let runs = self.pods().any(|pod| pod.is_alive() && pod.is_ungated());
-        Growth {
-            gated: gated_by_role.flat_map(|gated_pods| gated_pods.placed).collect(),
-            if_too_large: if runs { IfTooLarge::Wait } else { IfTooLarge::Requeue },
-        }
+        let if_too_large = if runs { IfTooLarge::Wait } else { IfTooLarge::Requeue };
+        Growth { gated: placed.collect(), if_too_large }
     }
 
     fn stop(&self, workload: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write> {
         let spares_none = workload.is_some_and(|workload| workload.record.deleting);
-        gates::stop(
-            self.pods().filter(|pod| spares_none || pod.is_ungated()),
-            why,
-            self.cache.now(),
-        )
+        let pods = self.pods().filter(|pod| spares_none || pod.is_ungated());
+        gates::stop(pods, why, self.cache.now())
     }
 
     fn is_deleted_with_workload(&self) -> bool {

@@ -35,11 +35,8 @@ impl<'a> Group<'a> {
     pub(super) fn unreplaced(&self, workload: WorkloadView<'_>) -> HashSet<&'a str> {
         let eviction = self.cache.engine().eviction(&workload.record.key);
         let was_preempted = eviction.is_some_and(|(reason, _)| reason == keys::PREEMPTED);
-        let mut lapsed: Vec<_> = self
-            .members
-            .iter()
-            .filter(|member| self.may_be_retained(member, was_preempted))
-            .collect();
+        let mut lapsed: Vec<_> =
+            self.members.iter().filter(|it| self.may_be_retained(it, was_preempted)).collect();
         lapsed.sort_by_key(|member| Reverse(member.pod.submission.created));
         let mut empty: Vec<_> = (self.roles.iter())
             .map(|role| role.count.saturating_sub(role.succeeded).saturating_sub(role.alive()))
@@ -66,11 +63,8 @@ impl<'a> Group<'a> {
             && self.submission.prebuilt.is_none()
             && pod.state != State::Gated
             && !member.has_succeeded();
-        let retention = if was_preempted && pod.is_termination_target {
-            RETENTION_IF_PREEMPTED
-        } else {
-            RETENTION
-        };
+        let is_preempted = was_preempted && pod.is_termination_target;
+        let retention = if is_preempted { RETENTION_IF_PREEMPTED } else { RETENTION };
         awaits_its_creator && pod.retention_end(retention).is_some_and(|end| self.cache.now() < end)
     }
 }

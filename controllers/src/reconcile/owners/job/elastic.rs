@@ -11,12 +11,13 @@ use crate::kinds::overlay::Conflict;
 use crate::kinds::pod::State;
 use crate::model::{Plan, Write};
 use crate::reconcile::owners::gated_pods::GatedPods;
+use crate::reconcile::owners::matching::describes;
 use crate::reconcile::owners::resize::Size;
 use crate::reconcile::owners::{
     Growth, MAIN, OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission, gates, wrap,
 };
 
-pub(in crate::reconcile::owners) struct ElasticJob<'a> {
+pub(crate) struct ElasticJob<'a> {
     cache: &'a Cache,
     job: Job,
     /// Oldest first.
@@ -24,11 +25,7 @@ pub(in crate::reconcile::owners) struct ElasticJob<'a> {
 }
 
 impl<'a> ElasticJob<'a> {
-    pub(in crate::reconcile::owners) fn new(
-        cache: &'a Cache,
-        job: Job,
-        mut pods: Vec<&'a Pod>,
-    ) -> Self {
+    pub(crate) fn new(cache: &'a Cache, job: Job, mut pods: Vec<&'a Pod>) -> Self {
         pods.sort_by_key(|pod| pod.submission.created);
         Self { cache, job, pods }
     }
@@ -62,19 +59,14 @@ impl Owner for ElasticJob<'_> {
     }
 
     fn is_described_by(&self, workload: WorkloadView<'_>) -> bool {
-        crate::reconcile::owners::matching::describes(
-            workload,
-            self,
-            workload.record.reservation().is_some(),
-        ) && self.job.has_step_of(workload)
+        describes(workload, self, workload.is_reserved()) && self.job.has_step_of(workload)
     }
 
     fn phase(&self) -> Phase {
         let has_gated_pods = self.pods.iter().any(|pod| pod.is_alive() && pod.overlay.is_gated());
-        if self.job.phase == Phase::Running && has_gated_pods {
-            Phase::Starting
-        } else {
-            self.job.phase
+        match self.job.phase {
+            Phase::Running if has_gated_pods => Phase::Starting,
+            phase => phase,
         }
     }
 
@@ -86,11 +78,8 @@ impl Owner for ElasticJob<'_> {
         let waiting = i32::try_from(self.gated_pods(workload).too_large.len()).unwrap_or(0);
         let needed = (covered - waiting).max(covered.min(1));
         let pods_ready = Some(self.job.phase == Phase::Running && self.job.view.is_ready(needed));
-        OwnerReport {
-            pods_ready,
-            reclaimable: vec![ReclaimablePod { name: MAIN.to_owned(), count: 0 }],
-            ..self.job.report(workload)
-        }
+        let reclaimable = vec![ReclaimablePod { name: MAIN.to_owned(), count: 0 }];
+        OwnerReport { pods_ready, reclaimable, ..self.job.report(workload) }
     }
 
     fn is_short_of_pods(&self) -> Option<bool> {
@@ -122,13 +111,8 @@ impl Owner for ElasticJob<'_> {
     }
 
     fn size(&self, workload: WorkloadView<'_>) -> Option<Size> {
-        let occupied = self
-            .pods
-            .iter()
-            .filter(|pod| pod.occupies(self.cache.now()))
-            .count()
-            .try_into()
-            .ok()?;
+        let occupying = self.pods.iter().filter(|pod| pod.occupies(self.cache.now()));
+        let occupied = occupying.count().try_into().ok()?;
         // The pods that Kueue has reclaimed would be taken off a smaller count again. A slice has none.
         let needs_slice = workload.record.pod_sets().iter().any(|it| it.live_count() < it.count);
         Some(Size { wanted: self.wanted(), occupied, needs_slice })

@@ -34,9 +34,8 @@ impl Job {
             Ok(change(pod_set, placed.prepared_by(preparation), Some(info.count)))
         });
         let changes = changes.collect::<Result<Vec<_>, _>>()?;
-        Ok(Some(
-            self.view.start(self.submission.object.clone(), &changes).for_purpose(Purpose::Start),
-        ))
+        let write = self.view.start(self.submission.object.clone(), &changes);
+        Ok(Some(write.for_purpose(Purpose::Start)))
     }
 
     /// The pods of a started job get the prepare step in its templates, so that must be the one that is charged.
@@ -82,14 +81,11 @@ impl Owner for Job {
             name: pod_set.name.to_string(),
             count: self.view.reclaimable(index, pod_set.count),
         };
+        let is_running = self.phase == Phase::Running && !self.pod_sets.is_empty();
         OwnerReport {
             outcome: self.view.outcome().cloned(),
             stopped: self.phase == Phase::Suspended,
-            pods_ready: Some(
-                self.phase == Phase::Running
-                    && !self.pod_sets.is_empty()
-                    && self.view.is_ready(self.count()),
-            ),
+            pods_ready: Some(is_running && self.view.is_ready(self.count())),
             reclaimable: workload.pod_sets().iter().enumerate().map(reclaimable).collect(),
             ..OwnerReport::default()
         }

@@ -11,18 +11,12 @@ use crate::reconcile::owners::{Pod, gates};
 
 impl Application<'_> {
     pub(super) fn plan_housekeeping(&self) -> Plan {
-        let is_managed = self.driver.submission.wants_queue
-            && self.cache.manages_namespace(&self.driver.object().key.namespace) == Some(true);
-        if !is_managed {
+        if !self.cache.manages(&self.driver.submission) {
             return Plan::default();
         }
-        let mut plan = if self.driver.is_alive() {
-            let mut plan = self.find_size();
-            plan.merge(Plan::of(self.mark_as_started()));
-            plan
-        } else {
-            self.delete_executors()
-        };
+        let mut plan =
+            if self.driver.is_alive() { self.find_size() } else { self.delete_executors() };
+        plan.merge(Plan::of(self.mark_as_started()));
         plan.merge(Plan::of(self.keep_executor_log()));
         for (pod, why) in self.foreign_pods.iter().filter(|(pod, _)| pod.is_alive()) {
             plan.merge(gates::not_covered(pod, why));
@@ -50,22 +44,24 @@ impl Application<'_> {
     fn mark_as_started(&self) -> Option<Write> {
         let counts = self.sizing()?.executors;
         let is_due = counts.min < counts.initial
+            && self.driver.is_alive()
             && self.driver.state == State::Running
             && !self.is_marked_as_started()
             && self.has_made_executors(counts);
-        is_due.then(|| {
-            let patch = json!({"metadata": {"annotations": {keys::SPARK_STARTED: "true"}}});
-            Write::patch(self.driver.object().clone(), patch, Urgency::Normal)
-        })
+        is_due.then(|| self.annotate_driver(keys::SPARK_STARTED, "true"))
     }
 
     /// Spark deletes a failed executor, and its log, within seconds.
     fn keep_executor_log(&self) -> Option<Write> {
         let driver = Some(self.driver).filter(|driver| !driver.is_deleting())?;
-        let history = self.cache.history_of(&driver.owner, &driver.owner_uid)?;
+        let history = self.cache.history(&driver.owner, &driver.owner_uid)?;
         let log = history.newer_log(driver.overlay.annotation(keys::EXECUTOR_LOG))?;
-        let patch = json!({"metadata": {"annotations": {keys::EXECUTOR_LOG: log}}});
-        Some(Write::patch(driver.object().clone(), patch, Urgency::Normal))
+        Some(self.annotate_driver(keys::EXECUTOR_LOG, log))
+    }
+
+    fn annotate_driver(&self, key: &str, value: &str) -> Write {
+        let patch = json!({"metadata": {"annotations": {key: value}}});
+        Write::patch(self.driver.object().clone(), patch, Urgency::Normal)
     }
 
     /// A driver that is killed leaves its executors behind, and the gated ones would never end.
@@ -77,9 +73,7 @@ impl Application<'_> {
                 && !self.driver.is_deleting()
                 && self.sizing().is_some_and(|sizing| sizing.keeps_executors)
         };
-        Plan::of(self.alive_executors().filter(|pod| !is_kept(pod)).map(|pod| {
-            Write::delete(pod.object().clone(), Urgency::Urgent)
-                .with_events([Event::normal("Stopped", "Its driver has ended")])
-        }))
+        let unwanted = self.alive_executors().filter(|pod| !is_kept(pod));
+        Plan::of(unwanted.map(|pod| gates::delete(pod, "Its driver has ended", Urgency::Urgent)))
     }
 }

@@ -18,7 +18,7 @@ use super::plain_pod::PlainPod;
 use super::replica_size::ReplicaSizer;
 use super::resize::Size;
 use super::{
-    Growth, OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission, gates,
+    Growth, OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission, count, gates,
     is_pending_slice, wrap,
 };
 use crate::cache::{Cache, WorkloadView};
@@ -74,21 +74,21 @@ impl<'a> Application<'a> {
         self.executors.iter().copied().chain([self.driver])
     }
 
-    fn alive_executors(&self) -> impl DoubleEndedIterator<Item = &'a Pod> {
+    fn alive_executors(&self) -> impl Iterator<Item = &'a Pod> {
         self.executors.iter().copied().filter(|pod| pod.is_alive())
     }
 
     /// Whether the driver has the `SPARK_STARTED` annotation, which outlasts both the executors and a restart
     /// of the operator.
     fn is_marked_as_started(&self) -> bool {
-        let driver = self.driver.spark.as_ref().and_then(|spark_pod| spark_pod.driver());
+        let driver = self.driver.spark.as_ref().and_then(|spark_pod| spark_pod.driver.as_ref());
         driver.is_some_and(|driver| driver.has_made_executors)
     }
 
     /// Spark makes its initial executors a few at a time, so the first one alone proves nothing.
     fn has_made_executors(&self, counts: ExecutorCounts) -> bool {
         self.is_marked_as_started()
-            || count(self.executors.len()) >= counts.initial
+            || count(self.executors.iter()) >= counts.initial
             || self.executors.iter().any(|pod| executor_id(pod) >= counts.initial)
             || self.app_state.is_some_and(|app_state| app_state.has_scaled_down)
     }
@@ -98,7 +98,7 @@ impl<'a> Application<'a> {
         if self.driver.state != State::Running {
             return Some(counts.initial);
         }
-        let alive = count(self.alive_executors().count());
+        let alive = count(self.alive_executors());
         Some(allocation::wanted(counts, alive, self.has_made_executors(counts)))
     }
 
@@ -119,8 +119,7 @@ impl<'a> Application<'a> {
     }
 
     fn sizer(&self) -> ReplicaSizer<'_> {
-        let pods = self.alive_executors().filter(|pod| pod.shape().is_some()).collect();
-        ReplicaSizer { cache: self.cache, namespace: &self.driver.object().key.namespace, pods }
+        ReplicaSizer::new(self.cache, &self.driver.submission, &self.executors)
     }
 
     /// A real executor if all are alike, and else the estimate, as for those of resource profiles.
@@ -218,7 +217,7 @@ impl Owner for Application<'_> {
             && record.max_execution_seconds == submission.max_execution_seconds
             && (self.driver.state != State::Gated
                 || driver.pod.as_ref().ok() == self.driver.shape())
-            && (record.reservation().is_some() || has_its_executors())
+            && (workload.is_reserved() || has_its_executors())
     }
 
     fn phase(&self) -> Phase {
@@ -252,9 +251,10 @@ impl Owner for Application<'_> {
         let app_state = self.app_state.filter(|_| self.driver.is_alive())?;
         let stopping = self.executors.iter().filter(|pod| pod.is_deleting() && pod.occupies(now));
         let held = self.alive_executors().count() + stopping.count().max(app_state.vacancies(now));
+        let reserved = record.pod_sets().get(EXECUTOR_SET)?.count;
         Some(Size {
             wanted: self.wanted()?,
-            occupied: count(held).min(record.pod_sets().get(EXECUTOR_SET)?.count),
+            occupied: held.try_into().unwrap_or(i32::MAX).min(reserved),
             needs_slice: !self.gated_pods(record).too_large.is_empty(),
         })
     }
@@ -269,9 +269,5 @@ impl Owner for Application<'_> {
 }
 
 fn executor_id(pod: &Pod) -> i32 {
-    pod.spark.as_ref().and_then(|spark_pod| spark_pod.executor_id()).unwrap_or(0)
-}
-
-fn count(pods: usize) -> i32 {
-    pods.try_into().unwrap_or(i32::MAX)
+    pod.spark.as_ref().map_or(0, |spark_pod| spark_pod.executor_id)
 }
