@@ -7,7 +7,6 @@ use kube::core::DynamicObject;
 use super::Review;
 use crate::kinds::registry::{self, JobKind, MAX_DEPTH};
 use crate::model::object::controller;
-use crate::scope::wants_queue;
 
 impl Review<'_> {
     /// The highest job above `job` that is queued. It pays for the pods of `job`.
@@ -18,6 +17,6 @@ impl Review<'_> {
             Some((kind, self.owner(kind.api, reference)?))
         };
         let ancestors = successors(parent(job), |(_, it)| parent(it)).take(MAX_DEPTH);
-        ancestors.filter(|(_, it)| wants_queue(self.config).holds_for(*it)).last()
+        ancestors.filter(|(_, it)| self.wants_queue(it)).last()
     }
 }

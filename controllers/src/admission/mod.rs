@@ -34,14 +34,13 @@ use sluice_crds::validation::FieldError;
 
 pub(crate) use self::offline::OfflineHooks;
 pub use self::own_kinds::probe;
-use self::replicated::{Deployment, StatefulSet};
 pub use self::stored::Stored;
 use crate::kinds::WorkKind;
 pub use crate::model::field::fault;
-use crate::model::field::{Field, annotation_path, field, label_path};
+use crate::model::field::{Faults, Field, annotation, field};
 use crate::model::object::{Kind, parse_bool};
 use crate::model::{FIELD_MANAGER, Rule};
-use crate::scope::DEFAULT_QUEUE;
+use crate::scope::{DEFAULT_QUEUE, wants_queue};
 
 const TEMPLATE_METADATA: &str = "spec.template.metadata";
 const TEMPLATE_SPEC: &str = "spec.template.spec";
@@ -57,11 +56,8 @@ pub fn all(config: &Configuration) -> Vec<Hook> {
     for kind in WorkKind::enabled(config) {
         match (kind.as_job(), kind.framework) {
             (Some(kind), _) => hooks.extend(job::hooks(config, kind)),
-            (_, Framework::DEPLOYMENT) => {
-                hooks.extend(replicated::hooks::<Deployment>(config, &kind.api))
-            }
-            (_, Framework::STATEFUL_SET) => {
-                hooks.extend(replicated::hooks::<StatefulSet>(config, &kind.api))
+            (_, Framework::DEPLOYMENT | Framework::STATEFUL_SET) => {
+                hooks.extend(replicated::hooks(config, kind.framework, &kind.api))
             }
             // Every supported kind has pods, so their hooks follow from the whole list.
             (_, Framework::POD) => {}
@@ -152,6 +148,16 @@ impl Hook {
         }
     }
 
+    /// A validating hook for creates and updates.
+    fn validating(
+        kind: &'static Kind,
+        scope: Scope,
+        condition: Rule,
+        decide: fn(&Review<'_>) -> Verdict,
+    ) -> Self {
+        Self::new(Phase::Validating, kind, CREATE_AND_UPDATE, scope, condition, decide)
+    }
+
     /// Tells a hook of Sluice's own from the one that Kueue has for the same kind.
     fn named(self, prefix: &str) -> Self {
         Self {
@@ -187,12 +193,20 @@ pub struct Review<'a> {
 
 impl Review<'_> {
     fn meets(&self, rule: &Rule) -> bool {
-        rule.matches(self.new, self.old, self.user.username.as_deref().unwrap_or_default())
+        rule.matches(self.new, self.old, self.username())
+    }
+
+    fn username(&self) -> &str {
+        self.user.username.as_deref().unwrap_or_default()
+    }
+
+    fn wants_queue(&self, object: &DynamicObject) -> bool {
+        wants_queue(self.config).holds_for(object)
     }
 
     /// Another object of the same namespace.
     fn sibling(&self, kind: &'static Kind, name: &str) -> Option<&DynamicObject> {
-        self.stored.get_as(kind, self.new.metadata.namespace.as_deref()?, name)
+        self.stored.get(kind, self.new.metadata.namespace.as_deref()?, name)
     }
 
     /// The object that a reference names, unless it is another of the same name.
@@ -247,8 +261,4 @@ fn merged(object: &DynamicObject, changes: &[Value]) -> DynamicObject {
 /// A label's value. An empty one counts as absent.
 fn label<'a>(object: &'a DynamicObject, key: &str) -> Option<&'a str> {
     object.labels().get(key).map(String::as_str).filter(|value| !value.is_empty())
-}
-
-fn annotation<'a>(object: &'a DynamicObject, key: &str) -> Option<&'a str> {
-    object.annotations().get(key).map(String::as_str)
 }

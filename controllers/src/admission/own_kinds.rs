@@ -10,7 +10,7 @@ use serde_json::json;
 use sluice_crds::validation::{self, FieldError};
 use sluice_crds::{ClusterQueue, Cohort, QueuePolicy, ResourceFlavor, Workload, keys};
 
-use super::{CREATE, CREATE_AND_UPDATE, Hook, Phase, Review, Scope, Verdict, fault, field};
+use super::{CREATE, Hook, Phase, Review, Scope, Verdict, fault, field};
 use crate::model::Rule;
 use crate::model::field::Field;
 use crate::model::object::Kind;
@@ -32,12 +32,8 @@ pub(super) fn hooks() -> Vec<Hook> {
 
 /// Labels a flavor of this name, so that a dry run shows whether the API server has this entry yet.
 pub fn probe(name: &str) -> Hook {
-    let label = |review: &Review<'_>| {
-        Verdict::merging(
-            review.new,
-            &json!({"metadata": {"labels": {"sluice.dev/probed": "true"}}}),
-        )
-    };
+    let probed = json!({"metadata": {"labels": {"sluice.dev/probed": "true"}}});
+    let label = move |review: &Review<'_>| Verdict::merging(review.new, &probed);
     let (flavors, condition) = (Kind::of::<ResourceFlavor>(), Field::at("metadata.name").is(name));
     Hook::new(Phase::Mutating, flavors, CREATE, Scope::Everywhere, condition, label).named("probe")
 }
@@ -50,14 +46,7 @@ fn finalizer<K: Resource>() -> Hook {
 /// Sees creates, and updates that change the spec or meet `guard`.
 fn validator<K: Resource>(guard: Rule, decide: fn(&Review<'_>) -> Verdict) -> Hook {
     let condition = Rule::on_create(Rule::ALWAYS, Field::at("spec").changed() | guard);
-    Hook::new(
-        Phase::Validating,
-        Kind::of::<K>(),
-        CREATE_AND_UPDATE,
-        Scope::Everywhere,
-        condition,
-        decide,
-    )
+    Hook::validating(Kind::of::<K>(), Scope::Everywhere, condition, decide)
 }
 
 fn workload_guards() -> Rule {
@@ -108,7 +97,7 @@ fn cycle(review: &Review<'_>, parent: &str) -> Option<FieldError> {
     let (mut chain, mut next) = (vec![name.as_str()], parent);
     while !chain.contains(&next) {
         chain.push(next);
-        next = parent_name(review.stored.get::<Cohort>("", next)?)?;
+        next = parent_name(review.stored.get(Kind::of::<Cohort>(), "", next)?)?;
     }
     // A cycle higher up is already stored, and is not this Cohort's doing.
     let message = || format!("would form a cycle: {} -> {next}", chain.join(" -> "));

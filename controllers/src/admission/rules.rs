@@ -3,6 +3,7 @@
 //! Every kind has the *queueing* keys. Jobs and Pods also have the *workload* keys, which describe
 //! one Workload.
 
+use kube::ResourceExt;
 use kube::core::DynamicObject;
 use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::keys::{
@@ -10,7 +11,7 @@ use sluice_crds::keys::{
 };
 use sluice_crds::validation::{FieldError, admission_gates, is_subdomain};
 
-use super::{TEMPLATE_METADATA, annotation, annotation_path, fault, field, label, label_path};
+use super::{Faults, TEMPLATE_METADATA, annotation, fault, field, label};
 use crate::model::field::Field;
 use crate::scope::wants_queue;
 
@@ -48,37 +49,26 @@ pub(super) fn new_faults(
 
 pub(super) fn queueing_faults(object: &DynamicObject) -> Vec<FieldError> {
     let mut faults = gate_faults(object, None);
-    if label(object, QUEUE_NAME).is_some_and(|queue| !is_subdomain(queue)) {
-        faults.push(fault(label_path(QUEUE_NAME), NOT_A_NAME));
-    }
+    let has_bad_name = label(object, QUEUE_NAME).is_some_and(|queue| !is_subdomain(queue));
+    faults.add_if(has_bad_name, Field::label(QUEUE_NAME), NOT_A_NAME);
     faults
 }
 
 pub(super) fn workload_faults(object: &DynamicObject) -> Vec<FieldError> {
     let mut faults = Vec::new();
-    if annotation_or_label(object, PREBUILT_WORKLOAD).is_some_and(|name| !is_subdomain(name)) {
-        faults.push(fault(annotation_or_label_path(object, PREBUILT_WORKLOAD), NOT_A_NAME));
-    }
-    let max_exec_time =
-        object.metadata.labels.as_ref().and_then(|labels| labels.get(MAX_EXEC_TIME));
-    if max_exec_time.is_some_and(|seconds| !seconds.parse::<i32>().is_ok_and(|seconds| seconds > 0))
-    {
-        faults.push(fault(
-            label_path(MAX_EXEC_TIME),
-            format_args!("must be an integer from 1 to {}", i32::MAX),
-        ));
-    }
+    let has_bad_name =
+        annotation_or_label(object, PREBUILT_WORKLOAD).is_some_and(|name| !is_subdomain(name));
+    faults.add_if(has_bad_name, annotation_or_label_path(object, PREBUILT_WORKLOAD), NOT_A_NAME);
+    let seconds = object.labels().get(MAX_EXEC_TIME).map(|text| text.parse::<i32>());
+    let message = format!("must be an integer from 1 to {}", i32::MAX);
+    faults.add_if(!matches!(seconds, None | Some(Ok(1..))), Field::label(MAX_EXEC_TIME), message);
     faults
 }
 
 /// For the kinds that cannot be elastic.
 pub(super) fn elastic_fault(object: &DynamicObject, kind: &str) -> Option<FieldError> {
-    is_elastic(object).then(|| {
-        fault(
-            annotation_path(ELASTIC_JOB),
-            format_args!("elastic job is not supported for a {kind}"),
-        )
-    })
+    let message = format_args!("elastic job is not supported for a {kind}");
+    is_elastic(object).then(|| fault(Field::annotation(ELASTIC_JOB), message))
 }
 
 /// What is wrong with a change of the queueing keys, but for the queue itself.
@@ -88,19 +78,11 @@ pub(super) fn queueing_update_faults(
     stopped: bool,
 ) -> Vec<FieldError> {
     let mut faults = Vec::new();
-    match (label(old, PRIORITY_CLASS), label(new, PRIORITY_CLASS)) {
-        (Some(_), None) => faults.push(fault(label_path(PRIORITY_CLASS), "cannot be removed")),
-        (None, Some(_)) if !stopped => {
-            faults.push(fault(
-                label_path(PRIORITY_CLASS),
-                "cannot be added to a non-suspended workload",
-            ));
-        }
-        _ => {}
-    }
-    if is_elastic(new) != is_elastic(old) {
-        faults.push(fault(annotation_path(ELASTIC_JOB), IMMUTABLE));
-    }
+    let [had_class, has_class] = [old, new].map(|it| label(it, PRIORITY_CLASS).is_some());
+    faults.add_if(had_class && !has_class, Field::label(PRIORITY_CLASS), "cannot be removed");
+    let message = "cannot be added to a non-suspended workload";
+    faults.add_if(!had_class && has_class && !stopped, Field::label(PRIORITY_CLASS), message);
+    faults.add_if(is_elastic(new) != is_elastic(old), Field::annotation(ELASTIC_JOB), IMMUTABLE);
     // The value's own faults are reported by `queueing_faults`.
     let own = gate_faults(new, None);
     faults.extend(gate_faults(new, Some(old)).into_iter().filter(|fault| !own.contains(fault)));
@@ -117,23 +99,20 @@ pub(super) fn update_faults(
     let stopped = is_stopped(new);
     let mut faults = queueing_update_faults(new, old, stopped);
     let changed = |key| label(new, key) != label(old, key);
-    if changed(QUEUE_NAME) && !stopped {
-        faults.push(fault(label_path(QUEUE_NAME), immutable));
-    }
+    faults.add_if(changed(QUEUE_NAME) && !stopped, Field::label(QUEUE_NAME), immutable);
     if annotation_or_label(new, PREBUILT_WORKLOAD) != annotation_or_label(old, PREBUILT_WORKLOAD)
         && !(stopped || is_elastic(new))
     {
         faults.push(fault(annotation_or_label_path(new, PREBUILT_WORKLOAD), immutable));
     }
-    if changed(MAX_EXEC_TIME) && !(stopped && is_stopped(old)) {
-        faults.push(fault(label_path(MAX_EXEC_TIME), immutable));
-    }
+    let stays_stopped = stopped && is_stopped(old);
+    faults.add_if(changed(MAX_EXEC_TIME) && !stays_stopped, Field::label(MAX_EXEC_TIME), immutable);
     faults
 }
 
 fn gate_faults(new: &DynamicObject, old: Option<&DynamicObject>) -> Vec<FieldError> {
     let gates = |object| annotation(object, ADMISSION_GATED_BY);
-    admission_gates(&annotation_path(ADMISSION_GATED_BY), gates(new), old.map(gates))
+    admission_gates(&Field::annotation(ADMISSION_GATED_BY).to_string(), gates(new), old.map(gates))
 }
 
 /// A warning for a queue label that an external framework's claim makes void.
@@ -172,9 +151,9 @@ pub(super) fn annotation_or_label<'a>(object: &'a DynamicObject, key: &str) -> O
     crate::model::object::annotation(&object.metadata, key).or_else(|| label(object, key))
 }
 
-pub(super) fn annotation_or_label_path(object: &DynamicObject, key: &str) -> String {
+pub(super) fn annotation_or_label_path(object: &DynamicObject, key: &'static str) -> Field {
     match crate::model::object::annotation(&object.metadata, key) {
-        Some(_) => annotation_path(key),
-        None => label_path(key),
+        Some(_) => Field::annotation(key),
+        None => Field::label(key),
     }
 }

@@ -31,15 +31,7 @@ pub struct Stored {
 
 impl Stored {
     /// The namespace is empty for a cluster-scoped kind.
-    pub(super) fn get<K: k8s_openapi::Resource>(
-        &self,
-        namespace: &str,
-        name: &str,
-    ) -> Option<&DynamicObject> {
-        self.get_as(Kind::of::<K>(), namespace, name)
-    }
-
-    pub(super) fn get_as(
+    pub(super) fn get(
         &self,
         kind: &'static Kind,
         namespace: &str,

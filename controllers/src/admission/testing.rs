@@ -8,8 +8,6 @@ use super::{Review, Stored, Verdict};
 use crate::kinds::registry::JobKind;
 use crate::model::object::Kind;
 
-pub(super) type Decide = fn(&Review<'_>) -> Verdict;
-
 pub(super) fn batch_job() -> JobKind {
     JobKind::of(Kind::of::<k8s_openapi::api::batch::v1::Job>()).unwrap()
 }
@@ -29,7 +27,12 @@ pub(super) struct Request<'a> {
 }
 
 impl Request<'_> {
-    pub(super) fn review(&self, decide: Decide, old: Option<&Value>, new: &Value) -> Verdict {
+    pub(super) fn review(
+        &self,
+        decide: impl Fn(&Review<'_>) -> Verdict,
+        old: Option<&Value>,
+        new: &Value,
+    ) -> Verdict {
         let object = |json: &Value| serde_json::from_value(json.clone()).unwrap();
         let (new, old, mut stored) = (&object(new), old.map(object), Stored::default());
         loop {
@@ -53,18 +56,18 @@ pub(super) fn user(name: &str, groups: &[&str]) -> UserInfo {
 
 pub(super) fn review(
     config: &Configuration,
-    decide: Decide,
+    decide: impl Fn(&Review<'_>) -> Verdict,
     old: Option<&Value>,
     new: &Value,
 ) -> Verdict {
     Request { config: config.clone(), ..Request::default() }.review(decide, old, new)
 }
 
-pub(super) fn create(decide: Decide, new: &Value) -> Verdict {
+pub(super) fn create(decide: impl Fn(&Review<'_>) -> Verdict, new: &Value) -> Verdict {
     review(&Configuration::default(), decide, None, new)
 }
 
-pub(super) fn update(decide: Decide, old: &Value, new: &Value) -> Verdict {
+pub(super) fn update(decide: impl Fn(&Review<'_>) -> Verdict, old: &Value, new: &Value) -> Verdict {
     review(&Configuration::default(), decide, Some(old), new)
 }
 

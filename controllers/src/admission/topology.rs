@@ -1,7 +1,5 @@
 //! The topology annotations of a pod template.
 
-use std::fmt::Display;
-
 use serde::Deserialize;
 use serde_json::Value;
 use sluice_crds::keys::{
@@ -12,7 +10,7 @@ use sluice_crds::keys::{
 };
 use sluice_crds::validation::{FieldError, is_label_key};
 
-use super::{fault, parse_bool};
+use super::{Faults, fault, parse_bool};
 
 #[derive(Deserialize)]
 struct Constraint {
@@ -23,60 +21,39 @@ struct Constraint {
 /// Checks the `annotations` of the template whose metadata is at `path`, for `pod_count` pods.
 pub(super) fn faults(path: &str, annotations: &Value, pod_count: i64) -> Vec<FieldError> {
     let mut faults = Vec::new();
-    let mut refuse = |key: &str, message: &dyn Display| {
-        faults.push(fault(format_args!("{path}.annotations[{key}]"), message));
-    };
+    let at = |key: &str| format!("{path}.annotations[{key}]");
     let get = |key: &str| annotations[key].as_str();
     let has = |key: &str| get(key).is_some();
 
     let mut modes = [REQUIRED, PREFERRED, UNCONSTRAINED].into_iter().filter(|key| has(key));
     if let (Some(first), Some(second)) = (modes.next(), modes.next()) {
-        refuse(second, &format_args!("must not be combined with {first}"));
+        faults.push(fault(at(second), format!("must not be combined with {first}")));
     }
     for key in [REQUIRED, PREFERRED, SLICE_LEVEL] {
-        if get(key).is_some_and(|level| !is_label_key(level)) {
-            refuse(key, &"must be a label key");
-        }
+        faults.add_if(!get(key).is_none_or(is_label_key), at(key), "must be a label key");
     }
-    if get(UNCONSTRAINED).is_some_and(|value| parse_bool(value).is_none()) {
-        refuse(UNCONSTRAINED, &"must be true or false");
-    }
+    let is_no_bool = get(UNCONSTRAINED).is_some_and(|value| parse_bool(value).is_none());
+    faults.add_if(is_no_bool, at(UNCONSTRAINED), "must be true or false");
 
     for (key, partner) in [(SLICE_LEVEL, SLICE_SIZE), (SLICE_SIZE, SLICE_LEVEL)] {
-        if has(partner) && !has(key) {
-            refuse(key, &format_args!("must be set when {partner} is"));
-        }
+        faults.add_if(has(partner) && !has(key), at(key), format!("must be set when {partner} is"));
     }
-    if get(SLICE_SIZE)
-        .is_some_and(|size| !size.parse().is_ok_and(|size| (1..=pod_count).contains(&size)))
-    {
-        refuse(
-            SLICE_SIZE,
-            &format_args!("must be an integer from 1 to the pod count, {pod_count}"),
-        );
-    }
-    if let Some(constraints) = get(CONSTRAINTS) {
-        if has(SLICE_LEVEL) || has(SLICE_SIZE) {
-            refuse(
-                CONSTRAINTS,
-                &format_args!("must not be combined with {SLICE_LEVEL} or {SLICE_SIZE}"),
-            );
-        }
-        if let Err(message) = check_constraints(constraints, pod_count) {
-            refuse(CONSTRAINTS, &message);
-        }
+    let is_size = |text: &str| text.parse().is_ok_and(|size| (1..=pod_count).contains(&size));
+    let message = format!("must be an integer from 1 to the pod count, {pod_count}");
+    faults.add_if(!get(SLICE_SIZE).is_none_or(is_size), at(SLICE_SIZE), message);
+    let has_slices = has(SLICE_LEVEL) || has(SLICE_SIZE);
+    let message = format!("must not be combined with {SLICE_LEVEL} or {SLICE_SIZE}");
+    faults.add_if(has(CONSTRAINTS) && has_slices, at(CONSTRAINTS), message);
+    if let Some(Err(message)) = get(CONSTRAINTS).map(|json| check_constraints(json, pod_count)) {
+        faults.push(fault(at(CONSTRAINTS), message));
     }
 
     if let Some(group) = get(GROUP) {
-        if group.parse::<i64>().is_ok() {
-            refuse(GROUP, &"must not be a number");
-        }
-        if has(SLICE_LEVEL) || has(SLICE_SIZE) || has(CONSTRAINTS) {
-            refuse(GROUP, &"must not be combined with slices");
-        }
-        if !has(REQUIRED) && !has(PREFERRED) {
-            refuse(GROUP, &format_args!("needs {REQUIRED} or {PREFERRED}"));
-        }
+        faults.add_if(group.parse::<i64>().is_ok(), at(GROUP), "must not be a number");
+        let is_sliced = has_slices || has(CONSTRAINTS);
+        faults.add_if(is_sliced, at(GROUP), "must not be combined with slices");
+        let has_level = has(REQUIRED) || has(PREFERRED);
+        faults.add_if(!has_level, at(GROUP), format!("needs {REQUIRED} or {PREFERRED}"));
     }
     faults
 }
@@ -84,11 +61,8 @@ pub(super) fn faults(path: &str, annotations: &Value, pod_count: i64) -> Vec<Fie
 /// An elastic job's later pods could not be promised a place beside its first.
 pub(super) fn elastic_faults(path: &str, annotations: &Value) -> Vec<FieldError> {
     let asked = [REQUIRED, PREFERRED].into_iter().filter(|key| annotations[key].is_string());
-    asked
-        .map(|key| {
-            fault(format_args!("{path}.annotations[{key}]"), "cannot be set on an elastic job")
-        })
-        .collect()
+    let message = "cannot be set on an elastic job";
+    asked.map(|key| fault(format_args!("{path}.annotations[{key}]"), message)).collect()
 }
 
 fn check_constraints(json: &str, pod_count: i64) -> Result<(), String> {

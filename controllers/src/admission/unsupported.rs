@@ -3,7 +3,7 @@
 
 use sluice_crds::keys;
 
-use super::{CREATE_AND_UPDATE, Hook, Phase, Review, Scope, TEMPLATE_METADATA, Verdict, fault};
+use super::{Hook, Review, Scope, TEMPLATE_METADATA, Verdict, fault};
 use crate::model::Rule;
 use crate::model::object::Kind;
 use crate::scope::names_queue;
@@ -14,8 +14,7 @@ const PLACES: [&str; 2] = ["metadata", TEMPLATE_METADATA];
 pub(super) fn hook(kind: &'static Kind) -> Hook {
     let asks = || Rule::any(PLACES.map(names_queue));
     let condition = Rule::on_create(asks(), asks() & !asks().before());
-    let mut hook =
-        Hook::new(Phase::Validating, kind, CREATE_AND_UPDATE, Scope::Managed, condition, refuse);
+    let mut hook = Hook::validating(kind, Scope::Managed, condition, refuse);
     hook.rule.api_versions = Some(vec!["*".to_owned()]);
     hook
 }

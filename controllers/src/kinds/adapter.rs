@@ -1,6 +1,6 @@
 //! What a kind of job supplies. A job is held by a suspend field of its own, and its pods are not gated.
 //!
-//! The webhooks and the reconciler know a kind only through these two traits.
+//! The webhooks and the reconciler know a kind only through these traits.
 
 use std::fmt::Debug;
 
@@ -13,7 +13,7 @@ use sluice_engine::{Event, Outcome};
 use super::Phase;
 use super::overlay::Overlay;
 use crate::model::Write;
-use crate::model::field::Field;
+use crate::model::field::{Field, true_conditions};
 use crate::model::object::ObjectRef;
 
 /// The fault in a change of a running job.
@@ -22,7 +22,7 @@ pub(crate) const IMMUTABLE: &str = "field is immutable unless the job is suspend
 /// The most that a Workload may have.
 pub(crate) const MAX_POD_SETS: usize = 18;
 
-pub(crate) trait Adapter: Send + Sync {
+pub(crate) trait Adapter: OwnRules + Send + Sync {
     /// The boolean that holds a job back.
     fn suspend(&self) -> Field;
 
@@ -47,7 +47,10 @@ pub(crate) trait Adapter: Send + Sync {
     fn can_be_elastic(&self) -> bool {
         false
     }
+}
 
+/// What the hooks check for one kind alone. By default, nothing.
+pub(crate) trait OwnRules {
     /// The annotations that the kind's own rules read.
     fn annotations(&self) -> &[&'static str] {
         &[]
@@ -130,4 +133,14 @@ pub(crate) struct PodSetChange<'a> {
     pub(crate) to: Overlay,
     /// The new size, under partial admission.
     pub(crate) count: Option<i32>,
+}
+
+/// How a job has ended, if it has a true condition of one of these two types.
+pub(super) fn outcome(job: &DynamicObject, succeeded: &str, failed: &str) -> Option<Outcome> {
+    let ends = [(succeeded, "Succeeded"), (failed, "Failed")];
+    true_conditions(job).find_map(|condition| {
+        let (_, reason) = ends.into_iter().find(|(name, _)| condition["type"] == *name)?;
+        let message = condition["message"].as_str().unwrap_or_default().to_owned();
+        Some(Outcome { reason, message })
+    })
 }

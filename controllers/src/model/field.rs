@@ -118,14 +118,27 @@ pub(crate) fn field<'a>(object: &'a DynamicObject, path: &str) -> &'a Value {
     path.split('.').fold(&object.data, |value, step| &value[step])
 }
 
+pub(crate) fn true_conditions(object: &DynamicObject) -> impl Iterator<Item = &Value> {
+    let conditions = field(object, "status.conditions").as_array().into_iter().flatten();
+    conditions.filter(|condition| condition["status"] == "True")
+}
+
+/// An annotation's value, even an empty one, which a hook may have to refuse.
+pub(crate) fn annotation<'a>(object: &'a DynamicObject, key: &str) -> Option<&'a str> {
+    object.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+}
+
 pub fn fault(path: impl Display, message: impl Display) -> FieldError {
     FieldError { path: path.to_string(), message: message.to_string() }
 }
 
-pub(crate) fn label_path(key: &str) -> String {
-    format!("metadata.labels[{key}]")
+/// The faults found so far, in the order in which a refusal lists them.
+pub(crate) trait Faults {
+    fn add_if(&mut self, is_fault: bool, path: impl Display, message: impl Display);
 }
 
-pub(crate) fn annotation_path(key: &str) -> String {
-    format!("metadata.annotations[{key}]")
+impl Faults for Vec<FieldError> {
+    fn add_if(&mut self, is_fault: bool, path: impl Display, message: impl Display) {
+        self.extend(is_fault.then(|| fault(path, message)));
+    }
 }

@@ -15,8 +15,8 @@ use sluice_crds::validation::{FieldError, is_dns_label};
 use sluice_crds::{LocalQueue, keys};
 
 use super::{
-    CREATE, CREATE_AND_UPDATE, DEFAULT_QUEUE, Hook, Phase, Review, Scope, TEMPLATE_METADATA,
-    TEMPLATE_SPEC, Verdict, annotation, default_queue, fault, field, gates, label, label_path,
+    CREATE, CREATE_AND_UPDATE, DEFAULT_QUEUE, Faults, Hook, Phase, Review, Scope,
+    TEMPLATE_METADATA, TEMPLATE_SPEC, Verdict, annotation, default_queue, field, gates, label,
     reapply, rules, topology,
 };
 use crate::kinds;
@@ -70,9 +70,9 @@ enum QuotaBypass {
 /// A job counts as managed if it is so before or after the update. Otherwise one request could both
 /// remove the queue label and resume it.
 fn quota_bypass(kind: JobKind, review: &Review<'_>) -> Option<QuotaBypass> {
-    let &Review { config, new, old, .. } = review;
-    let is_managed = |job: &DynamicObject| wants_queue(config).holds_for(job);
-    if suspended(kind).holds_for(new) || !(is_managed(new) || old.is_some_and(is_managed)) {
+    let &Review { new, old, .. } = review;
+    let is_managed = review.wants_queue(new) || old.is_some_and(|old| review.wants_queue(old));
+    if suspended(kind).holds_for(new) || !is_managed {
         return None;
     }
     let bypass = match old {
@@ -132,10 +132,9 @@ fn give_default_queue(kind: JobKind, review: &Review<'_>) -> Verdict {
 }
 
 pub(super) fn suspend(kind: JobKind, review: &Review<'_>) -> Verdict {
-    let &Review { config, new, old, .. } = review;
-    let is_managed = |job: &DynamicObject| wants_queue(config).holds_for(job);
+    let &Review { new, old, .. } = review;
     let mut verdict = Verdict::default();
-    if old.is_none() && is_managed(new) && is_elastic(kind).holds_for(new) {
+    if old.is_none() && review.wants_queue(new) && is_elastic(kind).holds_for(new) {
         let gated = gates::adding(field(new, TEMPLATE_SPEC), gates::ELASTIC);
         verdict = Verdict::merging(new, &json!({"spec": {"template": {"spec": gated}}}));
     }
@@ -146,7 +145,7 @@ pub(super) fn suspend(kind: JobKind, review: &Review<'_>) -> Verdict {
     let name = kind.api.name;
     verdict.warnings.extend(match quota_bypass {
         QuotaBypass::Created => None,
-        QuotaBypass::Resumed | QuotaBypass::Grown if !is_managed(new) => Some(format!(
+        QuotaBypass::Resumed | QuotaBypass::Grown if !review.wants_queue(new) => Some(format!(
             "the {name} is left suspended because it was in a queue; now that it is not, another update can resume it"
         )),
         QuotaBypass::Resumed => Some(format!(
@@ -161,10 +160,9 @@ pub(super) fn suspend(kind: JobKind, review: &Review<'_>) -> Verdict {
 
 pub(super) fn validate(kind: JobKind, review: &Review<'_>) -> Verdict {
     let &Review { config, new, old, .. } = review;
-    let is_managed = |job: &DynamicObject| wants_queue(config).holds_for(job);
     let mut verdict = Verdict::default();
-    let managed_old = old.filter(|&old| is_managed(old));
-    if is_managed(new) {
+    let managed_old = old.filter(|&old| review.wants_queue(old));
+    if review.wants_queue(new) {
         verdict.faults = rules::new_faults(|job| faults(kind, job), new, managed_old);
     }
     match old {
@@ -172,27 +170,19 @@ pub(super) fn validate(kind: JobKind, review: &Review<'_>) -> Verdict {
             rules::overruled_label(config, new)
                 .or_else(|| rules::misplaced_label(config, new, kind.api.name)),
         ),
-        Some(old) if managed_old.is_some() || is_managed(new) => {
+        Some(old) if managed_old.is_some() || review.wants_queue(new) => {
             verdict.faults.extend(update_faults(kind, new, old));
-            if label(old, keys::QUEUE_NAME).is_some()
+            let leaves_queue = label(old, keys::QUEUE_NAME).is_some()
                 && label(new, keys::QUEUE_NAME).is_none()
-                && review.sibling(Kind::of::<LocalQueue>(), DEFAULT_QUEUE).is_some()
-            {
-                verdict.faults.push(fault(
-                    label_path(keys::QUEUE_NAME),
-                    "queue-name must not be empty in namespace with default queue",
-                ));
-            }
+                && review.sibling(Kind::of::<LocalQueue>(), DEFAULT_QUEUE).is_some();
+            let message = "queue-name must not be empty in namespace with default queue";
+            verdict.faults.add_if(leaves_queue, Field::label(keys::QUEUE_NAME), message);
         }
         Some(_) => {}
     }
     // Only a mutating webhook that ran after ours can bring this about.
-    if quota_bypass(kind, review).is_some() {
-        verdict.faults.push(fault(
-            kind.adapter.suspend(),
-            "must be true until the Workload is admitted; another webhook queued the job too late or resumed it",
-        ));
-    }
+    let message = "must be true until the Workload is admitted; another webhook queued the job too late or resumed it";
+    verdict.faults.add_if(quota_bypass(kind, review).is_some(), kind.adapter.suspend(), message);
     verdict
 }
 
@@ -209,13 +199,10 @@ fn faults(kind: JobKind, job: &DynamicObject) -> Vec<FieldError> {
     } else if rules::is_elastic(job) {
         let annotations = &field(job, TEMPLATE_METADATA)["annotations"];
         faults.extend(topology::elastic_faults(TEMPLATE_METADATA, annotations));
-        if !has_elastic_gate().holds_for(job) {
-            let gate = gates::ELASTIC;
-            let message = format!(
-                "must hold {gate}, which keeps an elastic job's new pods waiting for quota"
-            );
-            faults.push(fault(TEMPLATE_GATES, message));
-        }
+        let gate = gates::ELASTIC;
+        let message =
+            format!("must hold {gate}, which keeps an elastic job's new pods waiting for quota");
+        faults.add_if(!has_elastic_gate().holds_for(job), TEMPLATE_GATES, message);
     }
     faults.extend(kind.adapter.faults(job));
     faults
@@ -223,23 +210,15 @@ fn faults(kind: JobKind, job: &DynamicObject) -> Vec<FieldError> {
 
 fn pod_set_faults(job: &DynamicObject, pod_sets: &[PodSetSource]) -> Vec<FieldError> {
     let (mut faults, mut names) = (Vec::new(), HashSet::new());
-    if !(1..=MAX_POD_SETS).contains(&pod_sets.len()) {
-        faults
-            .push(fault("spec", format_args!("must have from 1 to {MAX_POD_SETS} pod templates")));
-    }
+    let message = format!("must have from 1 to {MAX_POD_SETS} pod templates");
+    faults.add_if(!(1..=MAX_POD_SETS).contains(&pod_sets.len()), "spec", message);
     for PodSetSource { name, template, count, .. } in pod_sets {
-        if !is_dns_label(name) || !names.insert(name) {
-            let message = format!(
-                "its name, {name:?}, must be an RFC 1123 label that no other pod template has"
-            );
-            faults.push(fault(template, message));
-        }
-        let annotations = &template.get(&job.data)["metadata"]["annotations"];
-        faults.extend(topology::faults(
-            &format!("{template}.metadata"),
-            annotations,
-            (*count).into(),
-        ));
+        let message =
+            format!("its name, {name:?}, must be an RFC 1123 label that no other pod template has");
+        faults.add_if(!is_dns_label(name) || !names.insert(name), template, message);
+        let metadata = template.clone().key("metadata");
+        let annotations = &metadata.get(&job.data)["annotations"];
+        faults.extend(topology::faults(&metadata.to_string(), annotations, (*count).into()));
     }
     faults
 }

@@ -8,10 +8,11 @@ use sluice_crds::keys::{
 };
 use sluice_crds::validation::{FieldError, is_dns_label, is_subdomain};
 
+use super::update::UNLESS_GATED;
 use crate::admission::rules::{
     IMMUTABLE, NOT_A_NAME, annotation_or_label, annotation_or_label_path,
 };
-use crate::admission::{annotation, annotation_path, fault, field, label, shape};
+use crate::admission::{Faults, annotation, fault, field, label, shape};
 use crate::model::field::Field;
 use crate::model::object;
 
@@ -44,37 +45,25 @@ pub(super) fn total_count(pod: &DynamicObject) -> Option<i32> {
 pub(super) fn faults(pod: &DynamicObject) -> Vec<FieldError> {
     let mut faults = Vec::new();
     let has_count = annotation(pod, TOTAL_COUNT).is_some();
+    let name_path = annotation_or_label_path(pod, NAME);
     let Some(name) = annotation_or_label(pod, NAME) else {
-        if has_count {
-            faults.push(fault(
-                annotation_or_label_path(pod, NAME),
-                format_args!("should be set, since {TOTAL_COUNT} is"),
-            ));
-        }
+        faults.add_if(has_count, name_path, format_args!("should be set, since {TOTAL_COUNT} is"));
         return faults;
     };
-    if !is_subdomain(name) {
-        faults.push(fault(annotation_or_label_path(pod, NAME), NOT_A_NAME));
-    }
+    faults.add_if(!is_subdomain(name), name_path, NOT_A_NAME);
     if total_count(pod).is_none() {
         let message = match has_count {
             true => format!("must be an integer from 1 to {}", i32::MAX),
             false => format!("should be set, since {NAME} is"),
         };
-        faults.push(fault(annotation_path(TOTAL_COUNT), message));
+        faults.push(fault(Field::annotation(TOTAL_COUNT), message));
     }
-    if annotation(pod, ROLE_HASH).is_some_and(|role| !is_dns_label(role)) {
-        faults.push(fault(
-            annotation_path(ROLE_HASH),
-            "must be a lowercase RFC 1123 label, since it names a pod set",
-        ));
-    }
-    if annotation_or_label(pod, PREBUILT_WORKLOAD).is_some_and(|workload| workload != name) {
-        faults.push(fault(
-            annotation_or_label_path(pod, PREBUILT_WORKLOAD),
-            format_args!("must be the name of the pod's group, {name:?}"),
-        ));
-    }
+    let has_bad_role = annotation(pod, ROLE_HASH).is_some_and(|role| !is_dns_label(role));
+    let message = "must be a lowercase RFC 1123 label, since it names a pod set";
+    faults.add_if(has_bad_role, Field::annotation(ROLE_HASH), message);
+    let names_other = annotation_or_label(pod, PREBUILT_WORKLOAD).is_some_and(|it| it != name);
+    let message = format!("must be the name of the pod's group, {name:?}");
+    faults.add_if(names_other, annotation_or_label_path(pod, PREBUILT_WORKLOAD), message);
     faults
 }
 
@@ -85,23 +74,14 @@ pub(super) fn update_faults(
 ) -> Vec<FieldError> {
     let mut faults = Vec::new();
     let changed = |key| annotation(new, key) != annotation(old, key);
-    if annotation_or_label(new, NAME) != annotation_or_label(old, NAME) {
-        faults.push(fault(annotation_or_label_path(new, NAME), IMMUTABLE));
-    }
-    if changed(ROLE_HASH) {
-        faults.push(fault(annotation_path(ROLE_HASH), IMMUTABLE));
-    }
-    if changed(TOTAL_COUNT) && !gated {
-        faults.push(fault(annotation_path(TOTAL_COUNT), super::update::UNLESS_GATED));
-    }
-    if changed(RETRIABLE_IN_GROUP)
+    let is_moved = annotation_or_label(new, NAME) != annotation_or_label(old, NAME);
+    faults.add_if(is_moved, annotation_or_label_path(new, NAME), IMMUTABLE);
+    faults.add_if(changed(ROLE_HASH), Field::annotation(ROLE_HASH), IMMUTABLE);
+    faults.add_if(changed(TOTAL_COUNT) && !gated, Field::annotation(TOTAL_COUNT), UNLESS_GATED);
+    let is_withdrawn = changed(RETRIABLE_IN_GROUP)
         && annotation(old, RETRIABLE_IN_GROUP) == Some("false")
-        && annotation_or_label(old, NAME).is_some()
-    {
-        faults.push(fault(
-            annotation_path(RETRIABLE_IN_GROUP),
-            "cannot be withdrawn once it is \"false\"",
-        ));
-    }
+        && annotation_or_label(old, NAME).is_some();
+    let message = "cannot be withdrawn once it is \"false\"";
+    faults.add_if(is_withdrawn, Field::annotation(RETRIABLE_IN_GROUP), message);
     faults
 }

@@ -10,11 +10,11 @@ use sluice_crds::keys::{MANAGED, POD_GROUP_NAME, PRIORITY_CLASS, QUEUE_NAME, SUS
 use sluice_crds::validation::FieldError;
 
 use super::{group, is_mirror, spark};
-use crate::admission::{Review, annotation, annotation_path, fault, field, gates, label, rules};
+use crate::admission::{Review, annotation, fault, field, gates, label, rules};
 use crate::model::Rule;
 use crate::model::field::Field;
 use crate::model::object::{self, Kind, controller};
-use crate::scope::{DRIVER, EXECUTOR, has_foreign_parent, wants_queue};
+use crate::scope::{DRIVER, EXECUTOR, has_foreign_parent};
 
 /// The frameworks that have their pods gated, and the kind that controls those pods.
 const PARENTS: [(Framework, &Kind); 2] = [
@@ -61,9 +61,7 @@ impl<'a> Hold<'a> {
             None if has_foreign_parent(config).holds_for(pod) => Some(Self::ForeignParent),
             None if spark::leads_application(config, pod) => Some(Self::Driver),
             None if let Some(hold) = spark::hold_of_executor(review) => Some(hold),
-            None => (super::is_queueable(config).holds_for(pod)
-                && wants_queue(config).holds_for(pod))
-            .then_some(Self::Plain),
+            None => super::asks_for_queue(config).holds_for(pod).then_some(Self::Plain),
         }
     }
 
@@ -129,7 +127,7 @@ impl<'a> Hold<'a> {
     pub(super) fn parent_fault(self, review: &Review<'_>) -> Option<FieldError> {
         let pod = review.new;
         let parent = object::annotation(&pod.metadata, SUSPENDING_PARENT)?;
-        let refusal = |message| Some(fault(annotation_path(SUSPENDING_PARENT), message));
+        let refusal = |message| Some(fault(Field::annotation(SUSPENDING_PARENT), message));
         let kind = match self {
             Self::Parent(kind) => kind,
             Self::ForeignParent => return None,
@@ -141,18 +139,15 @@ impl<'a> Hold<'a> {
         };
         // A backup is restored pods first, and without their references. A Deployment's pod is
         // queued by itself meanwhile, and a StatefulSet's waits for the set.
-        let awaits_adoption = wants_queue(review.config).holds_for(pod);
+        let awaits_adoption = review.wants_queue(pod);
         if !controller(&pod.metadata).map_or(awaits_adoption, |owner| kind.is_target_of(owner)) {
             return refusal(format!(
                 "is forged: it says {parent:?}, but no {} controls this pod; remove it",
                 kind.name
             ));
         }
-        rules::annotation_or_label(pod, POD_GROUP_NAME).map(|_| {
-            fault(
-                rules::annotation_or_label_path(pod, POD_GROUP_NAME),
-                format_args!("cannot be set on a pod that is queued through its {parent}"),
-            )
-        })
+        rules::annotation_or_label(pod, POD_GROUP_NAME)?;
+        let message = format!("cannot be set on a pod that is queued through its {parent}");
+        Some(fault(rules::annotation_or_label_path(pod, POD_GROUP_NAME), message))
     }
 }

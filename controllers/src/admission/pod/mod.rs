@@ -22,8 +22,8 @@ use sluice_crds::validation::FieldError;
 
 use self::hold::{Hold, has_parent, parents};
 use super::{
-    CREATE, CREATE_AND_UPDATE, Hook, POD, Phase, Review, Scope, Verdict, annotation, default_queue,
-    fault, field, gates, label, label_path, merged, reapply, rules, topology,
+    CREATE, Faults, Hook, POD, Phase, Review, Scope, Verdict, annotation, default_queue, fault,
+    field, gates, label, merged, reapply, rules, topology,
 };
 use crate::kinds::registry::watches_batch_jobs;
 use crate::model::Rule;
@@ -67,8 +67,7 @@ pub(super) fn hooks(config: &Configuration) -> Vec<Hook> {
     }
     let on_create = (held | is_marked()).only_if(holds_pods(config));
     let condition = !is_mirror() & Rule::on_create(on_create, update::condition(config));
-    let validator =
-        Hook::new(Phase::Validating, POD, CREATE_AND_UPDATE, Scope::Managed, condition, validate);
+    let validator = Hook::validating(POD, Scope::Managed, condition, validate);
     hooks.push(validator.with_subresources(&["resize"]));
     hooks
 }
@@ -86,14 +85,18 @@ fn is_queueable(config: &Configuration) -> Rule {
     if config.integrations.has(Framework::POD) { Rule::ALWAYS } else { spark::is_driver(config) }
 }
 
+fn asks_for_queue(config: &Configuration) -> Rule {
+    is_queueable(config) & wants_queue(config)
+}
+
 pub(super) fn holds_pods(config: &Configuration) -> bool {
     config.integrations.has(Framework::POD)
         || config.extensions.spark
         || parents(config).next().is_some()
 }
 
-/// A managed Job's quota covers its pods, so they get `spared` in place of the verdict.
-fn unless_of_managed_job(review: &Review<'_>, verdict: Verdict, spared: Verdict) -> Verdict {
+/// A managed Job's quota covers its pods, so they are not held.
+fn is_of_managed_job(review: &Review<'_>) -> bool {
     let &Review { config, new, user, .. } = review;
     // Anybody can name a Job as a pod's controller. The reference is trusted only from the control plane.
     let job = controller(&new.metadata)
@@ -101,12 +104,11 @@ fn unless_of_managed_job(review: &Review<'_>, verdict: Verdict, spared: Verdict)
         .and_then(|reference| review.owner(Kind::of::<Job>(), reference));
     let is_managed = (wants_queue(config) | is_delegated(config))
         .only_if(config.integrations.has(Framework::JOB));
-    let is_spared = job.is_some_and(|job| {
+    job.is_some_and(|job| {
         is_managed.holds_for(job)
             || (Field::annotation(WORKLOAD).is_set().holds_for(new)
                 && review.queued_ancestor(job).is_some())
-    });
-    if is_spared { spared } else { verdict }
+    })
 }
 
 fn is_control_plane(user: &UserInfo) -> bool {
@@ -125,10 +127,11 @@ fn give_default_queue(review: &Review<'_>) -> Verdict {
         || !is_queueable(config).holds_for(new)
         || label(&restored::as_resubmitted(config, new), QUEUE_NAME).is_some()
         || !matches!(Hold::of(review), None | Some(Hold::Plain | Hold::Driver))
+        || is_of_managed_job(review)
     {
         return Verdict::default();
     }
-    unless_of_managed_job(review, verdict, Verdict::default())
+    verdict
 }
 
 fn hold(review: &Review<'_>) -> Verdict {
@@ -140,14 +143,13 @@ fn hold(review: &Review<'_>) -> Verdict {
     };
     let mut changes = vec![hold.marks(pod), hold.inheritance(review)];
     changes.extend(hold.spark_role().map(|_| spark::fall_back_to_logs(pod)).or(unmarked));
+    if hold.is_self_declared() && is_of_managed_job(review) {
+        return Verdict::default();
+    }
     // The API server would refuse a pod that has both a node and the gate first, and not say why it has the gate.
-    let verdict = match field(pod, "spec.nodeName").as_str() {
+    match field(pod, "spec.nodeName").as_str() {
         None | Some("") => Verdict::between(asked, &merged(pod, &changes)),
         _ => Verdict::refusing(vec![fault("spec.nodeName", BOUND)]),
-    };
-    match hold.is_self_declared() {
-        true => unless_of_managed_job(review, verdict, Verdict::default()),
-        false => verdict,
     }
 }
 
@@ -162,12 +164,9 @@ fn validate(review: &Review<'_>) -> Verdict {
         return Verdict::refusing(faults);
     }
     let mut unheld = Verdict::default();
-    if label(new, MANAGED).is_some() && holds_pods(config) {
-        unheld.faults.push(fault(
-            label_path(MANAGED),
-            "is set by Sluice on the pods that it queues, and this is not one; remove it",
-        ));
-    }
+    let is_marked = label(new, MANAGED).is_some() && holds_pods(config);
+    let message = "is set by Sluice on the pods that it queues, and this is not one; remove it";
+    unheld.faults.add_if(is_marked, Field::label(MANAGED), message);
     let Some(hold) = Hold::of(review) else {
         unheld.warnings.extend(rules::overruled_label(config, new));
         return unheld;
@@ -176,16 +175,11 @@ fn validate(review: &Review<'_>) -> Verdict {
     faults.extend(hold.parent_fault(review));
     faults.extend(spark::faults(new, hold.spark_role()));
     // Only a mutating webhook that ran after ours can bring this about.
-    if !Verdict::merging(new, &hold.marks(new)).patch.is_empty() {
-        faults.push(fault(
-            label_path(QUEUE_NAME),
-            "the pod lacks the gate, label or finalizer of a queued pod; another webhook queued it too late or removed them",
-        ));
-    }
-    match hold.is_self_declared() {
-        true => unless_of_managed_job(review, Verdict::refusing(faults), unheld),
-        false => Verdict::refusing(faults),
-    }
+    let lacks_marks = !Verdict::merging(new, &hold.marks(new)).patch.is_empty();
+    let message = "the pod lacks the gate, label or finalizer of a queued pod; another webhook queued it too late or removed them";
+    faults.add_if(lacks_marks, Field::label(QUEUE_NAME), message);
+    let is_spared = hold.is_self_declared() && is_of_managed_job(review);
+    if is_spared { unheld } else { Verdict::refusing(faults) }
 }
 
 /// What is wrong with a held pod, whatever it was before.
@@ -193,9 +187,8 @@ fn faults(pod: &DynamicObject) -> Vec<FieldError> {
     let mut faults = rules::queueing_faults(pod);
     faults.extend(rules::workload_faults(pod));
     faults.extend(rules::elastic_fault(pod, Framework::POD.kind));
-    if label(pod, MANAGED).is_some_and(|value| value != "true") {
-        faults.push(fault(label_path(MANAGED), "must be \"true\""));
-    }
+    let has_bad_mark = label(pod, MANAGED).is_some_and(|value| value != "true");
+    faults.add_if(has_bad_mark, Field::label(MANAGED), "must be \"true\"");
     faults.extend(group::faults(pod));
     // A pod does not say how many replicas its parent has.
     let alone = if annotation(pod, SUSPENDING_PARENT).is_some() { i32::MAX } else { 1 };

@@ -46,12 +46,11 @@ pub(super) fn as_resubmitted(config: &Configuration, pod: &DynamicObject) -> Dyn
 
 /// Merge patches that remove these keys, be they labels or annotations.
 fn removals(pod: &DynamicObject, keys: &[&str]) -> Vec<Value> {
+    let removal = |map: &str, key: &str| json!({"metadata": {map: {key: null}}});
     let mut removals = Vec::new();
     for &key in keys {
-        removals.extend(label(pod, key).map(|_| json!({"metadata": {"labels": {key: null}}})));
-        removals.extend(
-            annotation(pod, key).map(|_| json!({"metadata": {"annotations": {key: null}}})),
-        );
+        removals.extend(label(pod, key).map(|_| removal("labels", key)));
+        removals.extend(annotation(pod, key).map(|_| removal("annotations", key)));
     }
     removals
 }

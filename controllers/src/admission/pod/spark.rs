@@ -15,7 +15,7 @@ use sluice_crds::validation::FieldError;
 
 use super::Hold;
 use crate::admission::rules::{annotation_or_label, annotation_or_label_path};
-use crate::admission::{Review, annotation, annotation_path, fault, field, label, label_path};
+use crate::admission::{Faults, Review, annotation, fault, field, label};
 use crate::model::Rule;
 use crate::model::field::Field;
 use crate::model::object::{Kind, controller};
@@ -102,7 +102,7 @@ pub(super) fn faults(pod: &DynamicObject, role: Option<&str>) -> Vec<FieldError>
     let Some(role) = role else {
         let message = "is set by Sluice on the pods of a queued Spark application, and this is not one; remove it";
         let forged =
-            annotation(pod, SPARK_ROLE).map(|_| fault(annotation_path(SPARK_ROLE), message));
+            annotation(pod, SPARK_ROLE).map(|_| fault(Field::annotation(SPARK_ROLE), message));
         return forged.into_iter().collect();
     };
     let message = format!("cannot be set on a Spark {role}, which is queued with its application");
@@ -110,32 +110,21 @@ pub(super) fn faults(pod: &DynamicObject, role: Option<&str>) -> Vec<FieldError>
     set.map(|key| fault(annotation_or_label_path(pod, key), &message)).collect()
 }
 
-pub(super) fn update_faults(
-    &Review { new, user, .. }: &Review<'_>,
-    old: &DynamicObject,
-) -> Vec<FieldError> {
+pub(super) fn update_faults(review: &Review<'_>, old: &DynamicObject) -> Vec<FieldError> {
+    let new = review.new;
     let role = annotation(old, SPARK_ROLE);
     let controller = |pod: &DynamicObject| {
         controller(&pod.metadata)
             .map(|it| [&it.api_version, &it.kind, &it.name, &it.uid].map(String::clone))
     };
-    let is_collector = user.username.as_deref().is_some_and(|it| GARBAGE_COLLECTORS.contains(&it));
-    let changes = [
-        (annotation_path(SPARK_ROLE), annotation(new, SPARK_ROLE) != role),
-        (
-            label_path(SPARK_ROLE_LABEL),
-            role.is_some() && label(new, SPARK_ROLE_LABEL) != label(old, SPARK_ROLE_LABEL),
-        ),
-        (
-            "metadata.ownerReferences".to_owned(),
-            role == Some(EXECUTOR) && !is_collector && controller(new) != controller(old),
-        ),
-    ];
+    let is_collector = review.meets(&Rule::user_in(&GARBAGE_COLLECTORS));
+    let is_relabelled = label(new, SPARK_ROLE_LABEL) != label(old, SPARK_ROLE_LABEL);
+    let is_moved = !is_collector && controller(new) != controller(old);
     let message =
         "field is immutable, since it says which Spark application's quota the pod runs on";
-    changes
-        .into_iter()
-        .filter(|(_, is_changed)| *is_changed)
-        .map(|(path, _)| fault(path, message))
-        .collect()
+    let mut faults = Vec::new();
+    faults.add_if(annotation(new, SPARK_ROLE) != role, Field::annotation(SPARK_ROLE), message);
+    faults.add_if(role.is_some() && is_relabelled, Field::label(SPARK_ROLE_LABEL), message);
+    faults.add_if(role == Some(EXECUTOR) && is_moved, "metadata.ownerReferences", message);
+    faults
 }

@@ -6,13 +6,15 @@ use sluice_crds::config::Configuration;
 use sluice_crds::keys::{MANAGED, POD_SET, QUEUE_NAME, SUSPENDING_PARENT, WORKLOAD};
 use sluice_crds::validation::FieldError;
 
-use super::{group, has_gate, has_parent, holds_pods, is_controlled_by_job, is_queueable, spark};
-use crate::admission::{
-    annotation, annotation_path, fault, field, gates, label, label_path, rules, shape,
+use super::{
+    asks_for_queue, group, has_gate, has_parent, holds_pods, is_controlled_by_job, is_queueable,
+    spark,
 };
+use crate::admission::{Faults, annotation, fault, field, gates, label, rules, shape};
 use crate::kinds::registry::watches_batch_jobs;
 use crate::model::Rule;
 use crate::model::field::Field;
+use crate::prepare::items;
 use crate::scope::{has_foreign_parent, names_queue, wants_queue};
 
 pub(super) const UNLESS_GATED: &str = "field is immutable unless the pod is gated";
@@ -63,32 +65,28 @@ pub(super) fn faults(
     old: &DynamicObject,
 ) -> Vec<FieldError> {
     let mut faults = Vec::new();
-    let parent = annotation(old, SUSPENDING_PARENT);
+    let changed = |key| annotation(new, key) != annotation(old, key);
     let [held, awaits_parent, of_job] =
         [is_held, awaits_parent, is_of_started_job].map(|rule| rule(config).holds_for(old));
     if watches_batch_jobs(config) {
         faults.extend(lift_fault(new, old, gates::ELASTIC));
     }
-    if (held || of_job) && label(new, POD_SET) != label(old, POD_SET) {
-        faults.push(fault(
-            label_path(POD_SET),
-            "field is immutable, since it says which quota the pod runs on",
-        ));
-    }
-    if of_job && annotation(new, WORKLOAD) != annotation(old, WORKLOAD) {
-        faults.push(fault(annotation_path(WORKLOAD), SET_BY_SLUICE));
-    }
+    let is_moved = label(new, POD_SET) != label(old, POD_SET);
+    let message = "field is immutable, since it says which quota the pod runs on";
+    faults.add_if((held || of_job) && is_moved, Field::label(POD_SET), message);
+    faults.add_if(of_job && changed(WORKLOAD), Field::annotation(WORKLOAD), SET_BY_SLUICE);
     // An elastic Job's pod is charged as its template, also while it is gated.
     if (held || of_job) && !has_gate(gates::ADMISSION).holds_for(old) {
         faults.extend(growth_faults(field(new, "spec"), field(old, "spec")));
     }
     if holds_pods(config) {
-        if label(new, MANAGED) != label(old, MANAGED) && !awaits_parent {
-            faults.push(fault(label_path(MANAGED), SET_BY_SLUICE));
-        }
-        if annotation(new, SUSPENDING_PARENT) != parent {
-            faults.push(fault(annotation_path(SUSPENDING_PARENT), SET_BY_SLUICE));
-        }
+        let is_relabelled = label(new, MANAGED) != label(old, MANAGED);
+        faults.add_if(is_relabelled && !awaits_parent, Field::label(MANAGED), SET_BY_SLUICE);
+        faults.add_if(
+            changed(SUSPENDING_PARENT),
+            Field::annotation(SUSPENDING_PARENT),
+            SET_BY_SLUICE,
+        );
     }
     if held {
         faults.extend(lift_fault(new, old, gates::ADMISSION));
@@ -98,53 +96,40 @@ pub(super) fn faults(
     if held && !awaits_parent {
         faults.extend(group::update_faults(new, old, has_gate(gates::ADMISSION).holds_for(new)));
     }
-    let objection = match (label(old, QUEUE_NAME), label(new, QUEUE_NAME)) {
-        (Some(_), None) if held => Some(
-            "cannot be removed from a queued pod; name another queue while it is gated, or delete it",
-        ),
-        (None, Some(_))
-            if !held
-                && is_queueable(config).holds_for(new)
-                && wants_queue(config).holds_for(new) =>
-        {
-            Some(
-                "cannot be added to an existing pod, since only a new pod can be gated; create it again with the label",
-            )
+    let message = match (label(old, QUEUE_NAME), label(new, QUEUE_NAME)) {
+        (Some(_), None) if held => {
+            "cannot be removed from a queued pod; name another queue while it is gated, or delete it"
         }
-        _ => None,
+        (None, Some(_)) if !held && asks_for_queue(config).holds_for(new) => {
+            "cannot be added to an existing pod, since only a new pod can be gated; create it again with the label"
+        }
+        _ => return faults,
     };
-    faults.extend(objection.map(|message| fault(label_path(QUEUE_NAME), message)));
+    faults.push(fault(Field::label(QUEUE_NAME), message));
     faults
 }
 
 fn lift_fault(new: &DynamicObject, old: &DynamicObject, gate: &'static str) -> Option<FieldError> {
-    (has_gate(gate).holds_for(old) && !has_gate(gate).holds_for(new)).then(|| {
-        fault(
-            "spec.schedulingGates",
-            format_args!(
-                "the gate {gate} cannot be removed by hand: Sluice lifts it when the pod is admitted (see `kubectl get workloads`)"
-            ),
-        )
-    })
+    let is_lifted = has_gate(gate).holds_for(old) && !has_gate(gate).holds_for(new);
+    let message = format_args!(
+        "the gate {gate} cannot be removed by hand: Sluice lifts it when the pod is admitted (see `kubectl get workloads`)"
+    );
+    is_lifted.then(|| fault("spec.schedulingGates", message))
 }
 
 fn growth_faults(new: &Value, old: &Value) -> Vec<FieldError> {
-    let mut holders = vec![("spec".to_owned(), new, old)];
-    for list in ["initContainers", "containers"] {
-        let containers = new[list].as_array().into_iter().flatten().enumerate();
-        holders.extend(containers.map(|(index, container)| {
-            (format!("spec.{list}[{index}]"), container, &old[list][index])
-        }));
-    }
+    let message = "cannot grow once the pod is admitted, since no quota is reserved for more; create a larger pod instead";
     let mut faults = Vec::new();
-    for (path, new, old) in holders {
-        let grown = shape::grown(&new["resources"]["requests"], &old["resources"]["requests"]);
-        faults.extend(grown.map(|resource| {
-            fault(
-                format_args!("{path}.resources.requests[{resource}]"),
-                "cannot grow once the pod is admitted, since no quota is reserved for more; create a larger pod instead",
-            )
-        }));
+    let mut check = |path: &str, new: &Value, old: &Value| {
+        for resource in shape::grown(&new["resources"]["requests"], &old["resources"]["requests"]) {
+            faults.push(fault(format_args!("{path}.resources.requests[{resource}]"), message));
+        }
+    };
+    check("spec", new, old);
+    for list in ["initContainers", "containers"] {
+        for (index, container) in items(&new[list]).iter().enumerate() {
+            check(&format!("spec.{list}[{index}]"), container, &old[list][index]);
+        }
     }
     faults
 }

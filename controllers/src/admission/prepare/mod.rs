@@ -13,12 +13,9 @@ use sluice_crds::keys::{MANAGED, PREPARE};
 use sluice_crds::validation::FieldError;
 use sluice_crds::{PrepareStep, Workload};
 
-use super::{
-    CREATE, CREATE_AND_UPDATE, Hook, POD, Phase, Review, Scope, Verdict, annotation,
-    annotation_path, fault, field, gates,
-};
+use super::{CREATE, Hook, POD, Phase, Review, Scope, Verdict, annotation, fault, field, gates};
 use crate::model::Rule;
-use crate::model::field::Field;
+use crate::model::field::{Field, true_conditions};
 use crate::model::object::Kind;
 use crate::prepare::{Preparation, isolation, items, reserved_names};
 use crate::scope::names_queue;
@@ -41,20 +38,12 @@ pub(super) fn hooks() -> [Hook; 3] {
 
     let reshaped = Rule::any_changed([INIT_CONTAINERS, EPHEMERAL_CONTAINERS].map(Field::at));
     let condition = Rule::on_create(has_step(), copy().changed() | (has_step() & reshaped));
-    let pod_guard =
-        Hook::new(Phase::Validating, POD, CREATE_AND_UPDATE, Scope::Managed, condition, guard_pod)
-            .with_subresources(&["resize", "ephemeralcontainers"]);
+    let pod_guard = Hook::validating(POD, Scope::Managed, condition, guard_pod)
+        .with_subresources(&["resize", "ephemeralcontainers"]);
 
-    let (workloads, condition) =
-        (Kind::of::<Workload>(), Rule::on_create(copy().is_present(), copy().changed()));
-    let workload_guard = Hook::new(
-        Phase::Validating,
-        workloads,
-        CREATE_AND_UPDATE,
-        Scope::Everywhere,
-        condition,
-        guard_workload,
-    );
+    let condition = Rule::on_create(copy().is_present(), copy().changed());
+    let workload_guard =
+        Hook::validating(Kind::of::<Workload>(), Scope::Everywhere, condition, guard_workload);
 
     [injector, pod_guard, workload_guard].map(|hook| hook.named("prepare"))
 }
@@ -118,9 +107,7 @@ fn ephemeral_container_faults(
     new: &DynamicObject,
     old: &DynamicObject,
 ) -> Vec<FieldError> {
-    let is_initialized = items(field(old, "status.conditions"))
-        .iter()
-        .any(|condition| condition["type"] == "Initialized" && condition["status"] == "True");
+    let is_initialized = true_conditions(old).any(|it| it["type"] == "Initialized");
     let sees_all = ["spec.shareProcessNamespace", "spec.hostPID"].map(|path| field(old, path));
     let sees_step = |container: &Value| {
         step.init_containers.iter().any(|it| it["name"] == container["targetContainerName"])
@@ -144,7 +131,7 @@ fn guard_workload(review: &Review<'_>) -> Verdict {
         (None, None) => None,
         (None, Some(copy)) => match source::current(review, source::queue_of(new)) {
             Ok(current) if current.text() == copy => None,
-            Ok(_) => Some(fault(annotation_path(PREPARE), "is set by Sluice; remove it")),
+            Ok(_) => Some(fault(Field::annotation(PREPARE), "is set by Sluice; remove it")),
             Err(fault) => Some(fault),
         },
     };
@@ -153,7 +140,7 @@ fn guard_workload(review: &Review<'_>) -> Verdict {
 
 fn copy_change(new: &DynamicObject, old: &DynamicObject) -> Option<FieldError> {
     (annotation(new, PREPARE) != annotation(old, PREPARE))
-        .then(|| fault(annotation_path(PREPARE), "field is immutable, since Sluice sets it"))
+        .then(|| fault(Field::annotation(PREPARE), "field is immutable, since Sluice sets it"))
 }
 
 fn step_of(pod: &DynamicObject) -> Option<PrepareStep> {

@@ -12,13 +12,13 @@ use sluice_crds::{ClusterQueue, LocalQueue, PrepareStep, QueuePolicy, Workload, 
 
 use crate::admission::job::suspended;
 use crate::admission::pod::holds_pods;
-use crate::admission::{
-    Review, TEMPLATE_METADATA, annotation, fault, field, gates, label, label_path, rules,
-};
+use crate::admission::{Review, TEMPLATE_METADATA, annotation, fault, field, gates, label, rules};
 use crate::kinds::registry::watches_batch_jobs;
+use crate::model::field::Field;
+use crate::model::field::true_conditions;
 use crate::model::object::{Kind, controller};
-use crate::prepare::{Preparation, items};
-use crate::scope::{EXECUTOR, has_foreign_parent, wants_queue};
+use crate::prepare::Preparation;
+use crate::scope::{EXECUTOR, has_foreign_parent};
 
 /// `None` for a pod that is in no queue, or whose Job has no step.
 pub(super) fn for_pod(review: &Review<'_>) -> Result<Option<Preparation>, FieldError> {
@@ -82,19 +82,15 @@ fn of_job(review: &Review<'_>, job: &OwnerReference) -> Result<Option<Preparatio
             let first = kind.adapter.pod_sets(ancestor)?.into_iter().next();
             first.map(|pod_set| &pod_set.template.get(&ancestor.data)["metadata"])
         }
-        None => Some(field(job, TEMPLATE_METADATA)).filter(|_| {
-            review.config.integrations.has(Framework::JOB)
-                && wants_queue(review.config).holds_for(job)
-        }),
+        None => Some(field(job, TEMPLATE_METADATA))
+            .filter(|_| review.config.integrations.has(Framework::JOB) && review.wants_queue(job)),
     };
     Ok(metadata.and_then(|it| Preparation::parse(it["annotations"][keys::PREPARE].as_str()?)))
 }
 
 /// A Workload's copy of the step, unless the Workload has finished or its LocalQueue now names another ClusterQueue.
 fn copy_in_force(review: &Review<'_>, workload: &DynamicObject) -> Option<Preparation> {
-    let is_finished = items(field(workload, "status.conditions"))
-        .iter()
-        .any(|condition| condition["type"] == keys::FINISHED && condition["status"] == "True");
+    let is_finished = true_conditions(workload).any(|it| it["type"] == keys::FINISHED);
     let copy = Preparation::of(&workload.metadata).filter(|_| !is_finished)?;
     let cluster_queue = (field(workload, "status.admission.clusterQueue").as_str())
         .or_else(|| cluster_queue_of(review, queue_of(workload)));
@@ -106,14 +102,14 @@ pub(super) fn current(review: &Review<'_>, queue: &str) -> Result<Preparation, F
     let Some(name) = cluster_queue_of(review, queue) else {
         return Ok(Preparation::default());
     };
-    let Some(policy) = review.stored.get::<QueuePolicy>("", name) else {
-        let exists = review.stored.get::<ClusterQueue>("", name).is_some();
+    let Some(policy) = review.stored.get(Kind::of::<QueuePolicy>(), "", name) else {
+        let exists = review.stored.get(Kind::of::<ClusterQueue>(), "", name).is_some();
         return Ok(if exists { Preparation::new(name, None) } else { Preparation::default() });
     };
     let step =
         Option::<PrepareStep>::deserialize(field(policy, "spec.prepare")).map_err(|error| {
             let message = format!("the prepare step of QueuePolicy {name} cannot be read: {error}");
-            fault(label_path(keys::QUEUE_NAME), message)
+            fault(Field::label(keys::QUEUE_NAME), message)
         })?;
     Ok(Preparation::new(name, step.as_ref()))
 }

@@ -63,11 +63,11 @@ pub(super) fn keep_placed(review: &Review<'_>) -> Verdict {
 }
 
 fn keep_running(kind: JobKind, review: &Review<'_>) -> Verdict {
-    let &Review { config, new, old, .. } = review;
+    let &Review { new, old, .. } = review;
     let is_suspended = |job| suspended(kind).holds_for(job);
     // Kubernetes holds a Job's template fixed until a stop has cleared the start time.
     let is_fixed = |old| !is_suspended(old) || !field(old, "status.startTime").is_null();
-    let Some(old) = old.filter(|&old| is_fixed(old) && wants_queue(config).holds_for(old)) else {
+    let Some(old) = old.filter(|&old| is_fixed(old) && review.wants_queue(old)) else {
         return Verdict::default();
     };
     let [asked, stored] = [new, old].map(|job| kind.adapter.pod_sets(job).unwrap_or_default());

@@ -2,9 +2,8 @@ use serde_json::{Value, json};
 use sluice_crds::keys::*;
 
 use super::keep_placed;
-use crate::admission::testing::{Decide, batch_job};
 use crate::admission::testing::{
-    Request, all, annotation, controlled_by, label, merged, patched, spec,
+    Request, all, annotation, batch_job, controlled_by, label, merged, patched, spec,
 };
 use crate::admission::{Review, Verdict, job};
 
@@ -55,7 +54,7 @@ fn validate(review: &Review<'_>) -> Verdict {
 }
 
 /// Runs an update through these hooks, beside the Workload. Returns the result and the warnings.
-fn apply_with(hooks: &[Decide], old: &Value, asked: &Value) -> (Value, String) {
+fn apply_with(hooks: &[fn(&Review<'_>) -> Verdict], old: &Value, asked: &Value) -> (Value, String) {
     let pod_set = json!({"name": "main", "count": 4, "template": own_pod()});
     let stored =
         &[json!({"kind": "Workload", "metadata": {"name": "w"}, "spec": {"podSets": [pod_set]}})];

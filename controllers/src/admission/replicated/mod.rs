@@ -13,8 +13,8 @@ use sluice_crds::keys::{MANAGED, POD_GROUP_NAME, PRIORITY_CLASS, QUEUE_NAME, SUS
 use sluice_crds::validation::FieldError;
 
 use super::{
-    CREATE_AND_UPDATE, DEFAULT_QUEUE, Hook, Phase, Review, Scope, TEMPLATE_METADATA, TEMPLATE_SPEC,
-    Verdict, default_queue, fault, field, label, label_path, pod, rules, shape,
+    CREATE_AND_UPDATE, DEFAULT_QUEUE, Faults, Hook, Phase, Review, Scope, TEMPLATE_METADATA,
+    TEMPLATE_SPEC, Verdict, default_queue, fault, field, label, pod, rules, shape,
 };
 use crate::model::Rule;
 use crate::model::field::Field;
@@ -25,43 +25,29 @@ use crate::scope::{is_delegated, names_queue, wants_queue};
 const LEADER_WORKER_SET: &str = "leaderworkerset.x-k8s.io/leaderworkerset";
 const PARTITION: &str = "spec.updateStrategy.rollingUpdate.partition";
 
-/// What a kind supplies.
-pub(super) trait Replicated {
-    const FRAMEWORK: Framework;
-    /// Whether each pod has a Workload of its own, and so needs the labels that describe it.
-    /// Otherwise one Workload covers them all, and fixes their shape.
-    const POD_BY_POD: bool;
+/// Whether each pod has a Workload of its own, and so needs the labels that describe it.
+/// Otherwise one Workload covers them all, and fixes their shape.
+fn is_pod_by_pod(framework: Framework) -> bool {
+    framework == Framework::DEPLOYMENT
 }
 
-pub(super) struct Deployment;
-
-impl Replicated for Deployment {
-    const FRAMEWORK: Framework = Framework::DEPLOYMENT;
-    const POD_BY_POD: bool = true;
-}
-
-pub(super) struct StatefulSet;
-
-impl Replicated for StatefulSet {
-    const FRAMEWORK: Framework = Framework::STATEFUL_SET;
-    const POD_BY_POD: bool = false;
-}
-
-pub(super) fn hooks<K: Replicated + 'static>(
+pub(super) fn hooks(
     config: &Configuration,
+    framework: Framework,
     kind: &'static Kind,
 ) -> [Hook; 3] {
     let in_template = |key| Field::at(TEMPLATE_METADATA).key("labels").key(key);
     let mut guarded = Vec::from(rules::queueing_keys());
     guarded.push(parent());
-    if K::POD_BY_POD {
+    if is_pod_by_pod(framework) {
         guarded.extend([MANAGED, QUEUE_NAME, PRIORITY_CLASS].map(in_template));
     } else {
         guarded.extend([TEMPLATE_SPEC, PARTITION].map(Field::at));
     }
-    let is_concerned = marked::<K>() | (names_queue("metadata") & wants_queue(config));
+    let is_concerned = marked(framework) | (names_queue("metadata") & wants_queue(config));
     let on_update = (is_concerned.clone().before() | is_concerned) & Rule::any_changed(guarded);
-    let hook = |phase, on_create, decide: fn(&Review<'_>) -> Verdict| {
+    let hook = |phase, on_create, decide: fn(Framework, &Review<'_>) -> Verdict| {
+        let decide = move |review: &Review<'_>| decide(framework, review);
         let condition = Rule::on_create(on_create, on_update.clone());
         Hook::new(phase, kind, CREATE_AND_UPDATE, Scope::Managed, condition, decide)
     };
@@ -72,9 +58,9 @@ pub(super) fn hooks<K: Replicated + 'static>(
     let lacks_default = default_queue::applies(config) & may_get_default_queue();
     [
         default_queue::hook(kind, CREATE_AND_UPDATE, lacks_default, give_default_queue),
-        hook(Phase::Mutating, asks(), mark::<K>)
-            .called_last_if(!marked::<K>() | lacks_queue.only_if(K::POD_BY_POD)),
-        hook(Phase::Validating, asks() | marked::<K>() | misplaced, validate::<K>),
+        hook(Phase::Mutating, asks(), mark)
+            .called_last_if(!marked(framework) | lacks_queue.only_if(is_pod_by_pod(framework))),
+        hook(Phase::Validating, asks() | marked(framework) | misplaced, validate),
     ]
 }
 
@@ -94,23 +80,24 @@ fn give_default_queue(review: &Review<'_>) -> Verdict {
 
 /// An object becomes managed when it is created, or by a queue label while no replica is ready. A new
 /// setting or a new `default` queue is no reason to restart what is already there.
-fn is_managed<K: Replicated>(&Review { config, new, old, .. }: &Review<'_>) -> bool {
-    let wanted = wants_queue(config).holds_for(new);
+fn is_managed(framework: Framework, review: &Review<'_>) -> bool {
+    let &Review { new, old, .. } = review;
+    let wanted = review.wants_queue(new);
     match old {
-        Some(old) if marked::<K>().holds_for(old) => wanted || wants_queue(config).holds_for(old),
+        Some(old) if marked(framework).holds_for(old) => wanted || review.wants_queue(old),
         _ if is_foreign().holds_for(new) => false,
         Some(old) => wanted && label(new, QUEUE_NAME).is_some() && !has_ready_replica(old),
         None => wanted,
     }
 }
 
-fn mark<K: Replicated>(review: &Review<'_>) -> Verdict {
+fn mark(framework: Framework, review: &Review<'_>) -> Verdict {
     let &Review { config, new, old, .. } = review;
-    if !is_managed::<K>(review) {
+    if !is_managed(framework, review) {
         return Verdict::default();
     }
-    let mut metadata = json!({"annotations": {SUSPENDING_PARENT: K::FRAMEWORK.name}});
-    if K::POD_BY_POD {
+    let mut metadata = json!({"annotations": {SUSPENDING_PARENT: framework.name}});
+    if is_pod_by_pod(framework) {
         let copied = [QUEUE_NAME, PRIORITY_CLASS].map(|key| Some((key, label(new, key)?)));
         let labels = copied.into_iter().flatten().chain([(MANAGED, "true")]);
         metadata["labels"] = labels.collect::<Value>();
@@ -118,31 +105,26 @@ fn mark<K: Replicated>(review: &Review<'_>) -> Verdict {
     let change = json!({"spec": {"template": {"metadata": metadata}}});
     let mut verdict = Verdict::merging(new, &change);
     if old.is_none() && label(new, QUEUE_NAME).is_some() {
-        verdict.warnings.extend(rules::misplaced_label(config, new, K::FRAMEWORK.kind));
+        verdict.warnings.extend(rules::misplaced_label(config, new, framework.kind));
     }
     verdict
 }
 
-fn validate<K: Replicated>(review: &Review<'_>) -> Verdict {
+fn validate(framework: Framework, review: &Review<'_>) -> Verdict {
     let &Review { config, new, old, .. } = review;
-    let kind = K::FRAMEWORK.kind;
-    let parent_path = format!("{TEMPLATE_METADATA}.annotations[{SUSPENDING_PARENT}]");
-    let marked_old = old.filter(|&old| marked::<K>().holds_for(old));
+    let kind = framework.kind;
+    let marked_old = old.filter(|&old| marked(framework).holds_for(old));
     let mut verdict = Verdict::default();
     if let Some(old) = old
-        && (wants_queue(config).holds_for(new) || wants_queue(config).holds_for(old))
+        && (review.wants_queue(new) || review.wants_queue(old))
     {
         verdict.faults.extend(queue_change_fault(kind, new, old));
     }
-    if !is_managed::<K>(review) {
-        if marked::<K>().holds_for(new) && marked_old.is_none() {
-            verdict.faults.push(fault(
-                parent_path,
-                format_args!(
-                    "is set by Sluice on a {kind} that it queues, and this is not one; remove it"
-                ),
-            ));
-        }
+    if !is_managed(framework, review) {
+        let is_forged = marked(framework).holds_for(new) && marked_old.is_none();
+        let message =
+            format!("is set by Sluice on a {kind} that it queues, and this is not one; remove it");
+        verdict.faults.add_if(is_forged, parent(), message);
         if old.is_none() {
             verdict.warnings.extend(
                 rules::overruled_label(config, new)
@@ -151,40 +133,31 @@ fn validate<K: Replicated>(review: &Review<'_>) -> Verdict {
         }
         return verdict;
     }
-    verdict.faults.extend(rules::new_faults(faults::<K>, new, marked_old));
+    verdict.faults.extend(rules::new_faults(|it| faults(framework, it), new, marked_old));
     if let Some(old) = old {
         verdict.faults.extend(rules::queueing_update_faults(new, old, !has_ready_replica(old)));
-        if !K::POD_BY_POD {
-            verdict.faults.extend(shared_workload_faults::<K>(new, old));
+        if !is_pod_by_pod(framework) {
+            verdict.faults.extend(shared_workload_faults(framework, new, old));
         }
     }
     // Only a mutating webhook that ran after ours can bring this about.
-    if !mark::<K>(review).patch.is_empty() {
-        verdict.faults.push(fault(
-            parent_path,
-            "the template lacks the marks that get its pods gated; another webhook set the queue too late or removed them",
-        ));
-    }
+    let message = "the template lacks the marks that get its pods gated; another webhook set the queue too late or removed them";
+    verdict.faults.add_if(!mark(framework, review).patch.is_empty(), parent(), message);
     verdict
 }
 
 /// What is wrong with a managed object, whatever it was before. What would get each of its pods
 /// refused is refused here, where the user sees it.
-fn faults<K: Replicated>(object: &DynamicObject) -> Vec<FieldError> {
-    let kind = K::FRAMEWORK.kind;
+fn faults(framework: Framework, object: &DynamicObject) -> Vec<FieldError> {
+    let kind = framework.kind;
     let mut faults = rules::queueing_faults(object);
     faults.extend(rules::elastic_fault(object, kind));
-    let is_set = |value: &Value| value.as_str().is_some_and(|text| !text.is_empty());
-    if is_set(&field(object, TEMPLATE_SPEC)["nodeName"]) {
-        faults.push(fault(format_args!("{TEMPLATE_SPEC}.nodeName"), pod::BOUND));
-    }
+    let node_name = Field::at(TEMPLATE_SPEC).key("nodeName");
+    faults.add_if(node_name.clone().is_set().holds_for(object), node_name, pod::BOUND);
     for map in ["labels", "annotations"] {
-        if is_set(&field(object, TEMPLATE_METADATA)[map][POD_GROUP_NAME]) {
-            faults.push(fault(
-                format_args!("{TEMPLATE_METADATA}.{map}[{POD_GROUP_NAME}]"),
-                format_args!("cannot be set on the pods of a queued {kind}"),
-            ));
-        }
+        let group = Field::at(TEMPLATE_METADATA).key(map).key(POD_GROUP_NAME);
+        let message = format!("cannot be set on the pods of a queued {kind}");
+        faults.add_if(group.clone().is_set().holds_for(object), group, message);
     }
     faults
 }
@@ -199,39 +172,33 @@ fn queue_change_fault(kind: &str, new: &DynamicObject, old: &DynamicObject) -> O
         ),
         _ => return None,
     };
-    Some(fault(label_path(QUEUE_NAME), message))
+    Some(fault(Field::label(QUEUE_NAME), message))
 }
 
-fn shared_workload_faults<K: Replicated>(
+fn shared_workload_faults(
+    framework: Framework,
     new: &DynamicObject,
     old: &DynamicObject,
 ) -> Vec<FieldError> {
-    let kind = K::FRAMEWORK.kind;
+    let kind = framework.kind;
     let partition = |set| field(set, PARTITION).as_i64().unwrap_or(0);
     let is_first_rollout_possible = !has_ready_replica(old)
         && field(old, "status.currentRevision") != field(old, "status.updateRevision");
-    if marked::<K>().holds_for(old) && is_first_rollout_possible && partition(new) > partition(old)
-    {
-        let message = "cannot be raised during a rollout with no ready replica, since the pods below it might never be gated";
-        return vec![fault(PARTITION, message)];
-    }
-    if !marked::<K>().holds_for(old) {
-        let pinned = partition(new) > 0;
+    if !marked(framework).holds_for(old) {
         let message = format!(
             "must be 0 when the {kind} is first given a queue, since the pods below it would keep the old template and never be gated"
         );
-        return Vec::from_iter(pinned.then(|| fault(PARTITION, message)));
+        return Vec::from_iter((partition(new) > 0).then(|| fault(PARTITION, message)));
+    }
+    if is_first_rollout_possible && partition(new) > partition(old) {
+        let message = "cannot be raised during a rollout with no ready replica, since the pods below it might never be gated";
+        return vec![fault(PARTITION, message)];
     }
     let changed = shape::differences(field(new, TEMPLATE_SPEC), field(old, TEMPLATE_SPEC));
-    let refuse = |key| {
-        fault(
-            format_args!("{TEMPLATE_SPEC}.{key}"),
-            format_args!(
-                "field is immutable: the pods of a queued {kind} keep their requests, ports and placement; create it again to change them"
-            ),
-        )
-    };
-    changed.into_iter().map(refuse).collect()
+    let message = format!(
+        "field is immutable: the pods of a queued {kind} keep their requests, ports and placement; create it again to change them"
+    );
+    changed.iter().map(|key| fault(format_args!("{TEMPLATE_SPEC}.{key}"), &message)).collect()
 }
 
 fn parent() -> Field {
@@ -242,8 +209,8 @@ fn is_foreign() -> Rule {
     parent().is(LEADER_WORKER_SET)
 }
 
-fn marked<K: Replicated>() -> Rule {
-    parent().is(K::FRAMEWORK.name)
+fn marked(framework: Framework) -> Rule {
+    parent().is(framework.name)
 }
 
 fn has_ready_replica(object: &DynamicObject) -> bool {

@@ -18,10 +18,7 @@ use sluice_crds::keys::{SUBMITTER, SUSPENDING_PARENT};
 use sluice_crds::validation::FieldError;
 
 use self::kinds::StampedKind;
-use super::{
-    CREATE, CREATE_AND_UPDATE, Hook, Phase, Review, Scope, Verdict, annotation, annotation_path,
-    fault,
-};
+use super::{CREATE, CREATE_AND_UPDATE, Hook, Phase, Review, Scope, Verdict, annotation, fault};
 use crate::model::Rule;
 use crate::model::field::Field;
 use crate::model::object::{Kind, controller};
@@ -39,36 +36,28 @@ pub(super) fn hooks(config: &Configuration) -> Vec<Hook> {
         let stamper = hook("submitter", CREATE_AND_UPDATE, kind.scope(), condition)
             .with_subresources(&["status"]);
         hooks.push(Hook { was_missed: kind.lacks_stamp(), ..stamper });
-        hooks.extend(kind.runs_unlabelled().filter(|_| !kind.is_only_queued_itself()).map(
-            |unlabelled| {
-                hook(
-                    "default-queue-submitter",
-                    CREATE,
-                    Scope::DefaultQueue,
-                    unlabelled & !kind.needs_stamp(),
-                )
-            },
-        ));
+        if let Some(unlabelled) = kind.runs_unlabelled().filter(|_| !kind.is_only_queued_itself()) {
+            let condition = unlabelled & !kind.needs_stamp();
+            hooks.push(hook("default-queue-submitter", CREATE, Scope::DefaultQueue, condition));
+        }
     }
     hooks
 }
 
 fn stamp(review: &Review<'_>) -> Verdict {
     let &Review { config, new, old, .. } = review;
+    let gains_queue =
+        || StampedKind::of(config, new).is_some_and(|it| review.meets(&it.gains_queue()));
     let due = match old {
         None => origin::of_new_object(review),
         // Any stamp that the object carried is dropped, since that may be from before Sluice was installed.
-        Some(_)
-            if StampedKind::of(config, new).is_some_and(|it| review.meets(&it.gains_queue())) =>
-        {
-            origin::of_request(review).map(Some)
-        }
+        Some(_) if gains_queue() => origin::of_request(review).map(Some),
         Some(_) if origin::follows_its_deployment(review) => return Verdict::default(),
         Some(old) => Ok(annotation(old, SUBMITTER).map(str::to_owned)),
     };
     let due = match due {
         Ok(due) => due,
-        Err(why) => return Verdict::refusing(vec![fault(annotation_path(SUBMITTER), why)]),
+        Err(why) => return Verdict::refusing(vec![fault(Field::annotation(SUBMITTER), why)]),
     };
     if let Some(fault) = other_submitter_fault(review, due.as_deref()) {
         return Verdict::refusing(vec![fault]);
@@ -88,12 +77,8 @@ fn other_submitter_fault(review: &Review<'_>, stamp: Option<&str>) -> Option<Fie
     }
     let set = review.owner(Kind::of::<StatefulSet>(), controller(&new.metadata)?)?;
     let (ours, theirs) = (Submitter::parse(stamp?)?.user, Submitter::of(&set.metadata)?.user);
-    (ours != theirs).then(|| {
-        fault(
-            "metadata.ownerReferences",
-            format_args!(
-                "a pod from {ours:?} cannot run on the quota of a StatefulSet that {theirs:?} submitted; a controller that makes such pods belongs in --trusted-controllers"
-            ),
-        )
-    })
+    let message = format_args!(
+        "a pod from {ours:?} cannot run on the quota of a StatefulSet that {theirs:?} submitted; a controller that makes such pods belongs in --trusted-controllers"
+    );
+    (ours != theirs).then(|| fault("metadata.ownerReferences", message))
 }

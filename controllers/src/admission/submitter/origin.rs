@@ -61,7 +61,7 @@ pub(super) fn of_request(review: &Review<'_>) -> Result<String, String> {
     let submitter = match gateway_stamp(review) {
         Some(text) => parse_gateway_stamp(text)?,
         None => Submitter {
-            user: username(review).to_owned(),
+            user: review.username().to_owned(),
             groups: review.user.groups.clone().unwrap_or_default(),
         },
     };
@@ -108,11 +108,11 @@ fn requesting_owner_pod<'a>(review: &'a Review<'_>) -> Option<&'a DynamicObject>
     let pod = review.owner(Kind::of::<Pod>(), reference).filter(|pod| was_seen(review, pod))?;
     let account = field(pod, "spec.serviceAccountName").as_str().unwrap_or("default");
     let own_name = format!("system:serviceaccount:{}:{account}", pod.namespace()?);
-    (username(review) == own_name).then_some(pod)
+    (review.username() == own_name).then_some(pod)
 }
 
 fn is_trusted_controller(review: &Review<'_>) -> bool {
-    let name = username(review);
+    let name = review.username();
     name == CONTROLLER_MANAGER
         || name.strip_prefix(CONTROLLER_ACCOUNT).is_some_and(|name| CONTROLLERS.contains(&name))
         || review.config.extensions.trusted_controllers.iter().any(|trusted| trusted == name)
@@ -120,7 +120,7 @@ fn is_trusted_controller(review: &Review<'_>) -> bool {
 
 /// The stamp that a request carries, if it is a gateway's.
 fn gateway_stamp<'a>(review: &Review<'a>) -> Option<&'a str> {
-    let is_gateway = review.config.extensions.gateways.iter().any(|name| name == username(review));
+    let is_gateway = review.config.extensions.gateways.iter().any(|name| name == review.username());
     annotation(review.new, SUBMITTER).filter(|_| is_gateway)
 }
 
@@ -140,8 +140,4 @@ fn parse_gateway_stamp(text: &str) -> Result<Submitter, String> {
         ));
     }
     Ok(submitter)
-}
-
-fn username<'a>(review: &Review<'a>) -> &'a str {
-    review.user.username.as_deref().unwrap_or_default()
 }

@@ -13,10 +13,12 @@ use sluice_engine::{Event, Outcome, Urgency};
 
 use super::expression::{Expression, from_json};
 use crate::kinds::Phase;
-use crate::kinds::adapter::{Adapter, MAX_POD_SETS, PodSetChange, PodSetSource, View};
+use crate::kinds::adapter::{
+    Adapter, MAX_POD_SETS, OwnRules, PodSetChange, PodSetSource, View, outcome,
+};
 use crate::kinds::overlay::Overlay;
 use crate::model::Write;
-use crate::model::field::{Field, fault, field};
+use crate::model::field::{Field, fault};
 use crate::model::object::{ObjectRef, annotation};
 use crate::prepare::items;
 
@@ -107,21 +109,9 @@ impl Definition {
         });
         all.take(MAX_POD_SETS + 1)
     }
-
-    fn outcome(&self, job: &DynamicObject) -> Option<Outcome> {
-        let mut conditions =
-            items(field(job, "status.conditions")).iter().filter(|it| it["status"] == "True");
-        conditions.find_map(|condition| {
-            let ends =
-                [(&self.succeeded_condition, "Succeeded"), (&self.failed_condition, "Failed")];
-            let (_, reason) = ends.into_iter().find(|(name, _)| condition["type"] == **name)?;
-            Some(Outcome {
-                reason,
-                message: condition["message"].as_str().unwrap_or_default().to_owned(),
-            })
-        })
-    }
 }
+
+impl OwnRules for Definition {}
 
 impl Adapter for Definition {
     fn suspend(&self) -> Field {
@@ -169,10 +159,8 @@ impl Adapter for Definition {
         pod_sets: &[PodSetSource],
     ) -> Result<Box<dyn View>, FieldError> {
         let mut context = self.context(job)?;
-        let (outcome, is_ready) = (
-            self.outcome(job),
-            pod_sets.len() <= MAX_POD_SETS && self.ready.flag(&context) == Ok(true),
-        );
+        let outcome = outcome(job, &self.succeeded_condition, &self.failed_condition);
+        let is_ready = pod_sets.len() <= MAX_POD_SETS && self.ready.flag(&context) == Ok(true);
         let has_stopping_annotation = annotation(&job.metadata, keys::STOPPING).is_some();
         let is_marked = |source: &PodSetSource| {
             source.template.get(&job.data)["metadata"]["annotations"].get(keys::WORKLOAD).is_some()

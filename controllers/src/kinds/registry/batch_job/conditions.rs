@@ -3,7 +3,6 @@
 use k8s_openapi::api::batch::v1::{JobCondition, JobStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
-use sluice_engine::Outcome;
 
 const JOB_CONTROLLER: &str = "kubernetes.io/job-controller";
 
@@ -43,17 +42,6 @@ pub(super) fn ending_since(status: &JobStatus) -> Option<Time> {
         .filter(|it| it.status == "True")
         .find(|it| matches!(it.type_.as_str(), "SuccessCriteriaMet" | "FailureTarget"))
         .and_then(|it| it.last_transition_time.clone())
-}
-
-pub(super) fn outcome(status: &JobStatus) -> Option<Outcome> {
-    conditions(status).filter(|condition| condition.status == "True").find_map(|condition| {
-        let reason = match condition.type_.as_str() {
-            "Complete" => "Succeeded",
-            "Failed" => "Failed",
-            _ => return None,
-        };
-        Some(Outcome { reason, message: condition.message.clone().unwrap_or_default() })
-    })
 }
 
 fn conditions(status: &JobStatus) -> impl Iterator<Item = &JobCondition> {

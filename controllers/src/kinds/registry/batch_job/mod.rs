@@ -12,10 +12,10 @@ use sluice_crds::keys;
 use sluice_crds::validation::FieldError;
 use sluice_engine::{Event, Outcome, Urgency};
 
-use self::conditions::{Suspension, ending_since, outcome, resumed};
+use self::conditions::{Suspension, ending_since, resumed};
 use self::progress::Progress;
 use self::rules::{COMPLETIONS, PARALLELISM, completions_follow, pod_count};
-use crate::kinds::adapter::{Adapter, PodSetChange, PodSetSource, View};
+use crate::kinds::adapter::{Adapter, PodSetChange, PodSetSource, View, outcome};
 use crate::kinds::pod_set::indexed_by;
 use crate::kinds::{MAIN, Phase};
 use crate::model::Write;
@@ -64,7 +64,7 @@ impl Adapter for BatchJob {
         let status: Option<JobStatus> = serde::Deserialize::deserialize(field(job, "status"))
             .map_err(|error| fault("status", error))?;
         let status = status.unwrap_or_default();
-        let (outcome, ending_since) = (outcome(&status), ending_since(&status));
+        let (outcome, ending_since) = (outcome(job, "Complete", "Failed"), ending_since(&status));
         let is_marked =
             field(job, "spec.template.metadata.annotations").get(keys::WORKLOAD).is_some();
         let suspension = Suspension::of(&status, field(job, "spec.managedBy").as_str());
@@ -95,32 +95,6 @@ impl Adapter for BatchJob {
 
     fn can_be_elastic(&self) -> bool {
         true
-    }
-
-    fn annotations(&self) -> &[&'static str] {
-        &[keys::JOB_MIN_PARALLELISM, keys::JOB_COMPLETIONS_EQUAL_PARALLELISM]
-    }
-
-    fn faults(&self, job: &DynamicObject) -> Vec<FieldError> {
-        rules::faults(job)
-    }
-
-    fn update_faults(
-        &self,
-        new: &DynamicObject,
-        old: &DynamicObject,
-        is_stopped: bool,
-    ) -> Vec<FieldError> {
-        rules::update_faults(new, old, is_stopped)
-    }
-
-    fn admitted_size(
-        &self,
-        new: &DynamicObject,
-        old: &DynamicObject,
-        submitted: i64,
-    ) -> Option<Value> {
-        rules::admitted_size(new, old, submitted)
     }
 }
 

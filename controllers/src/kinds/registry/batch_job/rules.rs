@@ -1,6 +1,5 @@
 //! What a Job's own annotations must satisfy.
 
-use kube::ResourceExt;
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
 use sluice_crds::keys::{
@@ -8,8 +7,9 @@ use sluice_crds::keys::{
 };
 use sluice_crds::validation::FieldError;
 
-use crate::kinds::adapter::IMMUTABLE;
-use crate::model::field::{annotation_path, fault, field};
+use super::BatchJob;
+use crate::kinds::adapter::{IMMUTABLE, OwnRules};
+use crate::model::field::{Faults, Field, annotation, field};
 use crate::model::object::parse_bool;
 
 pub(super) const PARALLELISM: &str = "spec.parallelism";
@@ -21,75 +21,64 @@ pub(super) fn pod_count(job: &DynamicObject) -> i64 {
     parallelism(job).min(field(job, COMPLETIONS).as_i64().unwrap_or(i64::MAX))
 }
 
-pub(super) fn faults(job: &DynamicObject) -> Vec<FieldError> {
-    let mut faults = Vec::new();
-    let count = pod_count(job);
-    let min_parallelism = annotation(job, JOB_MIN_PARALLELISM);
-    if min_parallelism.is_some_and(|min| !min.parse().is_ok_and(|min| (1..count).contains(&min))) {
-        faults.push(fault(
-            annotation_path(JOB_MIN_PARALLELISM),
-            format_args!("must be an integer of at least 1 and below the pod count, {count}"),
-        ));
+impl OwnRules for BatchJob {
+    fn annotations(&self) -> &[&'static str] {
+        &[JOB_MIN_PARALLELISM, COMPLETIONS_FOLLOW]
     }
-    if min_parallelism.is_some() && annotation(job, ELASTIC_JOB) == Some("true") {
-        faults.push(fault(annotation_path(JOB_MIN_PARALLELISM), "cannot be set on an elastic job"));
-    }
-    match annotation(job, COMPLETIONS_FOLLOW).map(parse_bool) {
-        Some(None) => {
-            faults.push(fault(annotation_path(COMPLETIONS_FOLLOW), "must be true or false"))
-        }
-        Some(Some(true)) => {
-            if field(job, COMPLETION_MODE) != "Indexed" {
-                faults.push(fault(
-                    COMPLETION_MODE,
-                    format_args!("must be Indexed when {COMPLETIONS_FOLLOW} is true"),
-                ));
-            }
-            if field(job, COMPLETIONS).as_i64() != Some(parallelism(job)) {
-                faults.push(fault(
-                    COMPLETIONS,
-                    format_args!("must equal parallelism when {COMPLETIONS_FOLLOW} is true"),
-                ));
-            }
-        }
-        Some(Some(false)) | None => {}
-    }
-    faults
-}
 
-pub(super) fn update_faults(
-    new: &DynamicObject,
-    old: &DynamicObject,
-    is_stopped: bool,
-) -> Vec<FieldError> {
-    let mut faults = Vec::new();
-    let was_running = field(old, "spec.suspend") != true;
-    if was_running
-        && annotation(old, JOB_MIN_PARALLELISM).is_some()
-        && parallelism(new) != parallelism(old)
-    {
-        faults.push(fault(
-            PARALLELISM,
-            format_args!("cannot change while a Job with {JOB_MIN_PARALLELISM} runs"),
-        ));
+    fn faults(&self, job: &DynamicObject) -> Vec<FieldError> {
+        let mut faults = Vec::new();
+        let count = pod_count(job);
+        if let Some(min) = annotation(job, JOB_MIN_PARALLELISM) {
+            let path = Field::annotation(JOB_MIN_PARALLELISM);
+            let message =
+                format!("must be an integer of at least 1 and below the pod count, {count}");
+            faults.add_if(!min.parse().is_ok_and(|min| (1..count).contains(&min)), &path, message);
+            let is_elastic = annotation(job, ELASTIC_JOB) == Some("true");
+            faults.add_if(is_elastic, path, "cannot be set on an elastic job");
+        }
+        let is_no_bool =
+            annotation(job, COMPLETIONS_FOLLOW).is_some_and(|it| parse_bool(it).is_none());
+        faults.add_if(is_no_bool, Field::annotation(COMPLETIONS_FOLLOW), "must be true or false");
+        if completions_follow(job) {
+            let message = format!("must be Indexed when {COMPLETIONS_FOLLOW} is true");
+            faults.add_if(field(job, COMPLETION_MODE) != "Indexed", COMPLETION_MODE, message);
+            let differs = field(job, COMPLETIONS).as_i64() != Some(parallelism(job));
+            let message = format!("must equal parallelism when {COMPLETIONS_FOLLOW} is true");
+            faults.add_if(differs, COMPLETIONS, message);
+        }
+        faults
     }
-    if completions_follow(new) != completions_follow(old) && !is_stopped {
-        faults.push(fault(annotation_path(COMPLETIONS_FOLLOW), IMMUTABLE));
-    }
-    faults
-}
 
-pub(super) fn admitted_size(
-    new: &DynamicObject,
-    old: &DynamicObject,
-    submitted: i64,
-) -> Option<Value> {
-    annotation(old, JOB_MIN_PARALLELISM)?;
-    let mut size = json!({"parallelism": field(old, PARALLELISM)});
-    if completions_follow(old) {
-        size["completions"] = field(old, COMPLETIONS).clone();
+    fn update_faults(
+        &self,
+        new: &DynamicObject,
+        old: &DynamicObject,
+        is_stopped: bool,
+    ) -> Vec<FieldError> {
+        let mut faults = Vec::new();
+        let was_running = field(old, "spec.suspend") != true;
+        let is_fixed = was_running && annotation(old, JOB_MIN_PARALLELISM).is_some();
+        let message = format!("cannot change while a Job with {JOB_MIN_PARALLELISM} runs");
+        faults.add_if(is_fixed && parallelism(new) != parallelism(old), PARALLELISM, message);
+        let is_switched = completions_follow(new) != completions_follow(old);
+        faults.add_if(is_switched && !is_stopped, Field::annotation(COMPLETIONS_FOLLOW), IMMUTABLE);
+        faults
     }
-    (pod_count(old) < submitted && pod_count(new) == submitted).then(|| json!({"spec": size}))
+
+    fn admitted_size(
+        &self,
+        new: &DynamicObject,
+        old: &DynamicObject,
+        submitted: i64,
+    ) -> Option<Value> {
+        annotation(old, JOB_MIN_PARALLELISM)?;
+        let mut size = json!({"parallelism": field(old, PARALLELISM)});
+        if completions_follow(old) {
+            size["completions"] = field(old, COMPLETIONS).clone();
+        }
+        (pod_count(old) < submitted && pod_count(new) == submitted).then(|| json!({"spec": size}))
+    }
 }
 
 pub(super) fn completions_follow(job: &DynamicObject) -> bool {
@@ -98,9 +87,4 @@ pub(super) fn completions_follow(job: &DynamicObject) -> bool {
 
 fn parallelism(job: &DynamicObject) -> i64 {
     field(job, PARALLELISM).as_i64().unwrap_or(1)
-}
-
-/// An empty annotation is not absent here, but malformed.
-fn annotation<'a>(job: &'a DynamicObject, key: &str) -> Option<&'a str> {
-    job.annotations().get(key).map(String::as_str)
 }
