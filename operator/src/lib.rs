@@ -74,3 +74,8 @@ pub fn run_until(
         }
     })
 }
+
+/// An error as a field of a log line, which then shows its causes too.
+fn with_causes<E: std::error::Error + 'static>(error: &E) -> &(dyn std::error::Error + 'static) {
+    error
+}

@@ -18,7 +18,7 @@ use sluice_crds::config::{BindAddress, Configuration};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::webhooks::Webhooks;
-use crate::{Error, api, listen};
+use crate::{Error, api, listen, with_causes};
 
 /// A request for all metrics, which the operator answers between two steps.
 pub(crate) type Scrape = oneshot::Sender<Vec<prometheus::proto::MetricFamily>>;
@@ -66,10 +66,7 @@ async fn answer(
         .filter(|it| it.0.eq_ignore_ascii_case("Bearer") && !it.1.is_empty())
         .ok_or(StatusCode::UNAUTHORIZED)?;
     api::within(DEADLINE, authorize(client, token)).await.map_err(|error| {
-        tracing::warn!(
-            error = &error as &dyn std::error::Error,
-            "failed to check a caller of {PATH}"
-        );
+        tracing::warn!(error = with_causes(&error), "failed to check a caller of {PATH}");
         StatusCode::INTERNAL_SERVER_ERROR
     })??;
     let (scrape, families) = oneshot::channel();

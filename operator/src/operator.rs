@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use sluice_controllers::cache::Cache;
 use sluice_controllers::metrics::{self, Metrics};
 use sluice_controllers::model::{OwnerKind, Purpose, Task};
-use sluice_controllers::reconcile::{self};
+use sluice_controllers::reconcile;
 use sluice_controllers::scope::WebhookNamespaces;
 use sluice_engine::Urgency;
 use tokio::sync::{mpsc, watch};
@@ -161,11 +161,11 @@ impl Operator {
         reconcile::decide(&mut self.cache);
         self.metrics.count_decisions(self.cache.engine().stats(), now.elapsed());
         if self.cache.take_obstacle_cleared() {
-            self.writer
-                .tasks_with_warnings()
-                .for_each(|task| self.cache.work_queue().add_debounced(task.clone()));
+            for task in self.writer.events.active_warnings.tasks() {
+                self.cache.work_queue().add_debounced(task.clone());
+            }
         }
-        while let Some(task) = self.writer.poll_retry(now) {
+        while let Some(task) = self.writer.backlog.pop_retry(now) {
             self.cache.work_queue().add_now(task);
         }
         self.cache.work_queue().advance(now.into_std());
@@ -187,22 +187,22 @@ impl Operator {
 
     fn reconcile(&mut self, task: Task, was_debounced: bool, now: Instant) {
         let mut plan = reconcile::plan(&self.cache, &task);
-        self.write_failures.amend(&mut self.cache, &self.writer, &task, &mut plan, now);
+        self.write_failures.amend(&mut self.cache, &self.writer.backlog, &task, &mut plan, now);
         let can_wait = !plan.writes.is_empty()
             && plan.writes.iter().all(|write| write.urgency == Urgency::Background);
-        if can_wait && !was_debounced && !self.writer.is_pending(&task) {
+        if can_wait && !was_debounced && !self.writer.backlog.is_pending(&task) {
             plan.writes.clear();
             self.cache.work_queue().add_debounced(task.clone());
         }
-        self.writer.submit(&task, plan.flow, plan.writes);
-        self.writer.set_warnings(&task, plan.warnings, now);
+        self.writer.backlog.submit(&task, plan.flow, plan.writes);
+        self.writer.events.set_warnings(&task, plan.warnings, now);
     }
 
     fn complete(&mut self, completion: Completion) {
         self.cache.set_time(Timestamp::now());
         let Completion { write, reply, took, .. } = &completion;
         self.metrics.count_write(write.target.kind, reply.result(), *took);
-        self.write_failures.learn(&mut self.cache, &self.writer, &completion);
+        self.write_failures.learn(&mut self.cache, &self.writer.backlog, &completion);
         let Completion { write, reply, .. } = completion;
         let target = &write.target;
         match (write.purpose, reply) {

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::node::v1::RuntimeClass;
 use kube::Client;
 use sluice_controllers::cache::{Cache, Feed, OnWorkload};
-use sluice_controllers::model::object::{Kind, ObjectRef};
+use sluice_controllers::model::object::ObjectRef;
 use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinSet;
 
@@ -39,11 +38,7 @@ impl Watches {
         let budget = Budget::new(CHANNEL_BYTES);
         let (mut tasks, mut relists) = (JoinSet::new(), Vec::new());
         for feed in Feed::all(cache.config()) {
-            let mut watch = Watch::new(feed, client.clone(), server, budget.clone());
-            // Any kind would do as the heartbeat. RuntimeClass seldom changes, and is always there.
-            if feed.kind == Kind::of::<RuntimeClass>() {
-                watch.use_as_heartbeat();
-            }
+            let watch = Watch::new(feed, client.clone(), server.clone(), budget.clone());
             let relist = Arc::new(Notify::new());
             if feed.shows_decisions() {
                 relists.push(relist.clone());

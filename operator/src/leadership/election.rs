@@ -17,6 +17,7 @@ use tracing::{info, warn};
 use super::lease::{self, ObservedLease};
 use crate::api::{self, Failure};
 use crate::watch::changes;
+use crate::with_causes;
 
 /// A stop is not held up for longer, since the Lease ends by itself.
 const RELEASE_DEADLINE: Duration = Duration::from_secs(3);
@@ -63,7 +64,7 @@ impl Election {
                     lease_guard.send_replace(Some(until));
                 }
                 Ok(Err(error)) => {
-                    warn!(error = &error as &dyn std::error::Error, "failed to renew the Lease");
+                    warn!(error = with_causes(&error), "failed to renew the Lease");
                     pause = retry_period / 4;
                 }
                 Ok(Ok(Attempt::Taken(_))) | Err(_) => break,
@@ -90,7 +91,7 @@ impl Election {
             }
         };
         if let Err(error) = api::within(RELEASE_DEADLINE, release).await {
-            warn!(error = &error as &dyn std::error::Error, "failed to release the Lease");
+            warn!(error = with_causes(&error), "failed to release the Lease");
         }
     }
 
@@ -105,10 +106,9 @@ impl Election {
                 Ok(Attempt::Won(sent)) => return sent,
                 Ok(Attempt::Taken(free)) => next = next.min(free),
                 Err(Failure::Refused { code: 409, .. }) => {}
-                Err(error) => warn!(
-                    error = &error as &dyn std::error::Error,
-                    "failed to take the Lease {name}; retrying"
-                ),
+                Err(error) => {
+                    warn!(error = with_causes(&error), "failed to take the Lease {name}; retrying")
+                }
             }
             if !std::mem::replace(&mut has_said, true) {
                 info!("standing by as {}", self.identity);

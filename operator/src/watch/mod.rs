@@ -23,8 +23,6 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use self::source::{Source, SourceEvent};
 use crate::connection::ApiServer;
 
-const HEARTBEAT_SECONDS: u32 = 5;
-
 pub(crate) enum WatchEvent {
     Changed(ObjectKey, Change),
     Removed(ObjectKey),
@@ -69,18 +67,11 @@ impl Watch {
     pub(crate) fn new(
         feed: &'static Feed,
         client: Client,
-        server: &ApiServer,
+        server: ApiServer,
         budget: Budget,
     ) -> Self {
-        let mut source =
-            Source::all(client, feed.kind.path(""), server.url(), server.connection_health());
-        source.is_optional = feed.is_optional();
+        let source = Source::all(client, feed, server);
         Self { feed, source, budget, inventory: Inventory::default() }
-    }
-
-    /// Renews the watch often, so that it soon notices when every connection goes silent.
-    pub(crate) fn use_as_heartbeat(&mut self) {
-        self.source.watch_seconds = HEARTBEAT_SECONDS;
     }
 
     /// Starts again from a consistent list, which ends in [`WatchEvent::Relisted`].

@@ -6,22 +6,27 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use futures::{AsyncBufRead, AsyncBufReadExt};
+use k8s_openapi::api::node::v1::RuntimeClass;
 use kube::Client;
 use kube::api::{ListParams, WatchParams};
 use kube::core::{ListMeta, Request, Status};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use sluice_controllers::cache::Feed;
+use sluice_controllers::model::object::Kind;
 use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
 
 use super::PartialMeta;
 use super::items::ListSplitter;
 use crate::api::Failure;
-use crate::connection::{ConnectionHealth, Interruption};
+use crate::connection::{ApiServer, Interruption};
 
 const PAGE_SIZE: u32 = 500;
 /// How long one request of a watch lasts, which bounds how long its silence goes unnoticed.
 const WATCH_SECONDS: u32 = 40;
+/// One watch is renewed this often, so that it soon notices when every connection goes silent.
+const HEARTBEAT_SECONDS: u32 = 5;
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(5);
 
@@ -45,11 +50,11 @@ pub(super) struct Source {
     fields: Option<String>,
     /// What is watched, for the log.
     subject: String,
-    server: Option<String>,
-    connection_health: Option<ConnectionHealth>,
-    pub(super) watch_seconds: u32,
+    /// If this is set, failures show in the health probes.
+    server: Option<ApiServer>,
+    watch_seconds: u32,
     /// The kind need not be served. Its refusals then hold up nothing, and fail no probe.
-    pub(super) is_optional: bool,
+    is_optional: bool,
     state: State,
     /// Where the watch resumes.
     version: String,
@@ -76,18 +81,14 @@ struct Backoff {
 }
 
 impl Source {
-    /// A source for every object of a kind. Its failures show in the health probes.
-    pub(super) fn all(
-        client: Client,
-        path: String,
-        server: String,
-        connection_health: ConnectionHealth,
-    ) -> Self {
-        let subject = path.rsplit('/').next().unwrap_or_default().to_owned();
+    pub(super) fn all(client: Client, feed: &Feed, server: ApiServer) -> Self {
+        // Any kind would do as the heartbeat. RuntimeClass seldom changes, and is always there.
+        let is_heartbeat = feed.kind == Kind::of::<RuntimeClass>();
         Self {
             server: Some(server),
-            connection_health: Some(connection_health),
-            ..Self::new(client, path, subject)
+            watch_seconds: if is_heartbeat { HEARTBEAT_SECONDS } else { WATCH_SECONDS },
+            is_optional: feed.is_optional(),
+            ..Self::new(client, feed.kind.path(""), feed.kind.plural.to_owned())
         }
     }
 
@@ -103,7 +104,6 @@ impl Source {
             fields: None,
             subject,
             server: None,
-            connection_health: None,
             watch_seconds: WATCH_SECONDS,
             is_optional: false,
             state: State::Unlisted,
@@ -234,7 +234,7 @@ impl Source {
             self.expired = Some(Instant::now());
             return None;
         }
-        let (server, subject) = (&self.server, &self.subject);
+        let (server, subject) = (self.server.as_ref().map(ApiServer::url), &self.subject);
         match code {
             404 if is_unavailable && self.backoff.is_some() => {}
             404 if is_unavailable => info!("{subject} will be watched once their CRD is installed"),
@@ -247,9 +247,9 @@ impl Source {
         let pause =
             self.backoff.as_ref().map_or(FIRST_RETRY, |it| MAX_RETRY_DELAY.min(it.pause * 2));
         self.not_before = Instant::now() + failure.pause(pause);
-        let health = self.connection_health.as_ref().filter(|_| !is_unavailable);
-        self.backoff =
-            Some(Backoff { pause, _interruption: health.map(ConnectionHealth::interrupt) });
+        let server = self.server.as_ref().filter(|_| !is_unavailable);
+        let _interruption = server.map(|it| it.connection_health().interrupt());
+        self.backoff = Some(Backoff { pause, _interruption });
         let news = if code == 404 { SourceEvent::ListEnds } else { SourceEvent::Refused };
         (is_unavailable && was_listing).then_some(news)
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Error;
 pub(super) use crate::api::{Failure, own_write, review, within};
+use crate::with_causes;
 
 const DEADLINE: Duration = Duration::from_secs(15);
 pub(super) const RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -24,10 +25,7 @@ where
     loop {
         match attempt().await {
             Err(Error::Api { action, source }) if source.is_transient() => {
-                tracing::warn!(
-                    error = &source as &dyn std::error::Error,
-                    "failed to {action}; retrying"
-                );
+                tracing::warn!(error = with_causes(&source), "failed to {action}; retrying");
             }
             outcome => return outcome,
         }

@@ -18,6 +18,7 @@ use tokio::time;
 use super::registrar::{PAUSE_AFTER_WRITE, Registrar};
 use super::{Error, Settings, api};
 use crate::watch::changes;
+use crate::with_causes;
 
 /// One review may hold every object of a list.
 pub(super) const MAX_BODY_BYTES: usize = 64 << 20;
@@ -61,7 +62,7 @@ impl Registrar {
             let authority = bundles.borrow_and_update().authority.clone();
             if let Err(error) = self.patch_definition(&definitions, name, &authority).await {
                 tracing::warn!(
-                    error = &error as &dyn std::error::Error,
+                    error = with_causes(&error),
                     "failed to register the conversion webhook; retrying"
                 );
                 time::sleep(api::RETRY_DELAY).await;

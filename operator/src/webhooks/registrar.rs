@@ -20,6 +20,7 @@ use super::serving_cert::ServingCert;
 use super::{Error, Settings, api, probe};
 use crate::leadership::LeaseGuard;
 use crate::watch::changes;
+use crate::with_causes;
 
 /// Bounds the rate of writes when another controller insists on other entries.
 pub(super) const PAUSE_AFTER_WRITE: Duration = Duration::from_millis(250);
@@ -63,7 +64,7 @@ impl Registrar {
                 Ok(wrote) => wrote,
                 Err(error) => {
                     tracing::warn!(
-                        error = &error as &dyn std::error::Error,
+                        error = with_causes(&error),
                         "failed to register the webhooks; retrying"
                     );
                     time::sleep(api::RETRY_DELAY).await;
@@ -104,7 +105,7 @@ impl Registrar {
     async fn renew(&self, trusted: &[u8]) -> Duration {
         self.wait_for_lease().await;
         let Err(error) = self.serving_cert.renew(trusted).await else { return RENEWAL_CHECK };
-        tracing::warn!(error = &error as &dyn std::error::Error, "failed to renew the certificate");
+        tracing::warn!(error = with_causes(&error), "failed to renew the certificate");
         TRUST_DELAY
     }
 

@@ -18,6 +18,7 @@ use tracing::{info, warn};
 use super::certificate::Bundle;
 use super::{Error, Settings, api};
 use crate::watch::changes;
+use crate::with_causes;
 
 const AUTHORITY: &str = "ca.crt";
 const AUTHORITY_KEY: &str = "ca.key";
@@ -79,10 +80,7 @@ impl ServingCert {
             };
             pause = period;
             if let Err(error) = self.refresh(&restore).await {
-                warn!(
-                    error = &error as &dyn std::error::Error,
-                    "failed to refresh the certificate"
-                );
+                warn!(error = with_causes(&error), "failed to refresh the certificate");
                 pause = FILE_CHECK;
             }
             // Bounds the rate of writes when another issuer insists on another certificate.

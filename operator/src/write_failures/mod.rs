@@ -12,13 +12,13 @@ use sluice_controllers::cache::{Cache, WorkloadView};
 use sluice_controllers::model::object::ObjectRef;
 use sluice_controllers::model::{OwnerKind, Plan, Purpose, Task, Write};
 use sluice_controllers::reconcile::owners;
-use sluice_engine::{Event, ObjectKey, Urgency};
+use sluice_engine::{Event, Name, ObjectKey, Urgency};
 use tokio::time::Instant;
 
 use self::loops::{Fingerprint, Loops};
 use self::reservations::ReservationFailures;
 use self::starts::StartFailures;
-use crate::writer::{Completion, Reply, Writer, undone_warning};
+use crate::writer::{Backlog, Completion, Reply, undone_warning};
 
 #[derive(Default)]
 pub(crate) struct WriteFailures {
@@ -45,7 +45,7 @@ impl WriteFailures {
         }
     }
 
-    pub(crate) fn learn(&mut self, cache: &mut Cache, writer: &Writer, completion: &Completion) {
+    pub(crate) fn learn(&mut self, cache: &mut Cache, backlog: &Backlog, completion: &Completion) {
         let Completion { task: Some(task), write, reply, in_doubt, should_give_up, .. } =
             completion
         else {
@@ -76,11 +76,9 @@ impl WriteFailures {
             Purpose::Reserve if *should_give_up || !reply.is_transient() => {
                 cache.record_unstored(write, why);
                 if reply.is_transient() && self.reservations.record_given_up(&target.key, now) {
-                    let may_be_stored =
-                        |key: &ObjectKey| writer.may_be_stored(&Task::Workload(key.clone()));
                     let message =
                         format!("The API server stores no reservation in this namespace: {why}");
-                    cache.defer_namespace(&target.key.namespace, message, &may_be_stored);
+                    defer_namespace(cache, backlog, &target.key.namespace, message);
                 }
             }
             Purpose::Release if *should_give_up && has_stopped(cache, &target.key) => {
@@ -90,7 +88,7 @@ impl WriteFailures {
                 cache.record_unstored(write, why);
                 if *should_give_up {
                     let why = format!("failed to {}: {why}", write.action());
-                    self.give_up_start(cache, writer, task, &why, now);
+                    self.give_up_start(cache, backlog, task, &why, now);
                 }
             }
             _ => {}
@@ -101,12 +99,12 @@ impl WriteFailures {
     pub(crate) fn amend(
         &mut self,
         cache: &mut Cache,
-        writer: &Writer,
+        backlog: &Backlog,
         task: &Task,
         plan: &mut Plan,
         now: Instant,
     ) {
-        let mut warnings: Vec<_> = writer.write_warnings(task).cloned().collect();
+        let mut warnings: Vec<_> = backlog.warnings(task).cloned().collect();
         let is_held_back = |write: &mut Write| {
             self.loops.has_any(task)
                 && fingerprint(cache, task, write)
@@ -115,7 +113,7 @@ impl WriteFailures {
         for write in plan.writes.extract_if(.., is_held_back).collect::<Vec<_>>() {
             let event = undone_warning(&write);
             let has_freed = match write.purpose {
-                Purpose::Start => self.give_up_start(cache, writer, task, &event.message, now),
+                Purpose::Start => self.give_up_start(cache, backlog, task, &event.message, now),
                 Purpose::Reserve => cache.record_unstored(&write, &event.message),
                 _ => false,
             };
@@ -139,7 +137,7 @@ impl WriteFailures {
     fn give_up_start(
         &mut self,
         cache: &mut Cache,
-        writer: &Writer,
+        backlog: &Backlog,
         task: &Task,
         why: &str,
         now: Instant,
@@ -151,9 +149,7 @@ impl WriteFailures {
         };
         if self.starts.record_given_up(&key, now) {
             let message = format!("Work in this namespace cannot be started: {why}");
-            let may_be_stored =
-                |key: &ObjectKey| writer.may_be_stored(&Task::Workload(key.clone()));
-            cache.defer_namespace(&key.namespace, message, &may_be_stored);
+            defer_namespace(cache, backlog, &key.namespace, message);
         }
         true
     }
@@ -173,6 +169,11 @@ impl WriteFailures {
             cache.work_queue().add(task.clone());
         }
     }
+}
+
+fn defer_namespace(cache: &mut Cache, backlog: &Backlog, namespace: &Name, message: String) {
+    let may_be_stored = |key: &ObjectKey| backlog.may_be_stored(&Task::Workload(key.clone()));
+    cache.defer_namespace(namespace, message, &may_be_stored);
 }
 
 /// Whether nothing of the Workload's owner runs, or may be starting.

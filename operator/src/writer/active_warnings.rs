@@ -17,7 +17,7 @@ const SPACING: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_mins(15);
 
 #[derive(Debug, Default)]
-pub(super) struct ActiveWarnings {
+pub(crate) struct ActiveWarnings {
     by_task: HashMap<Task, BTreeMap<Name, ActiveWarning>>,
     schedule: BTreeSet<(Instant, Task, Name)>,
 }
@@ -63,7 +63,7 @@ impl ActiveWarnings {
         news
     }
 
-    pub(super) fn tasks(&self) -> impl Iterator<Item = &Task> {
+    pub(crate) fn tasks(&self) -> impl Iterator<Item = &Task> {
         self.by_task.keys()
     }
 

@@ -23,7 +23,7 @@ const MAX_RETRY_DELAY_IF_UNDONE: Duration = Duration::from_mins(2);
 pub(super) type SlotKey = (Task, Option<(&'static Kind, ObjectKey)>);
 
 #[derive(Debug, Default)]
-pub(super) struct Backlog {
+pub(crate) struct Backlog {
     slots: BTreeMap<SlotKey, Slot>,
     queue: FairQueue<SlotKey>,
     backoffs: BTreeSet<(Instant, SlotKey)>,
@@ -68,7 +68,7 @@ struct History {
 
 impl Backlog {
     /// Replaces all that `task` wanted before.
-    pub(super) fn submit(&mut self, task: &Task, flow: Flow, writes: Vec<Write>) {
+    pub(crate) fn submit(&mut self, task: &Task, flow: Flow, writes: Vec<Write>) {
         let mut unwanted: BTreeSet<SlotKey> =
             self.slots_of(task).map(|(key, _)| key.clone()).collect();
         for write in writes {
@@ -88,12 +88,13 @@ impl Backlog {
     }
 
     /// Whether a write of the task is queued, or waits to be tried again.
-    pub(super) fn is_pending(&self, task: &Task) -> bool {
+    pub(crate) fn is_pending(&self, task: &Task) -> bool {
         let is_pending = |it: &Slot| matches!(it.state, State::Queued(_)) || it.failing.is_some();
         self.slots_of(task).any(|(_, slot)| is_pending(slot))
     }
 
-    pub(super) fn may_be_stored(&self, task: &Task) -> bool {
+    /// Whether a write of the task may have been stored, or may still be.
+    pub(crate) fn may_be_stored(&self, task: &Task) -> bool {
         self.slots_of(task).any(|(_, slot)| slot.state == State::InFlight || slot.history.in_doubt)
     }
 
@@ -101,7 +102,8 @@ impl Backlog {
         self.slots.get(key)?.failing.as_deref()
     }
 
-    pub(super) fn warnings(&self, task: &Task) -> impl Iterator<Item = &(ObjectRef, Event)> {
+    /// The warnings about the task's writes that keep failing.
+    pub(crate) fn warnings(&self, task: &Task) -> impl Iterator<Item = &(ObjectRef, Event)> {
         self.slots_of(task).filter_map(|(_, slot)| slot.failing.as_ref()?.warning.as_ref())
     }
 
@@ -177,7 +179,7 @@ impl Backlog {
     }
 
     /// A task whose write is due again. It must be planned afresh and submitted.
-    pub(super) fn pop_retry(&mut self, now: Instant) -> Option<Task> {
+    pub(crate) fn pop_retry(&mut self, now: Instant) -> Option<Task> {
         self.next_retry().filter(|due| *due <= now)?;
         let (_, key) = self.backoffs.pop_first()?;
         self.slots.get_mut(&key)?.state = State::Idle;

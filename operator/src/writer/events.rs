@@ -24,12 +24,12 @@ const MAX_MESSAGE_BYTES: usize = 1024;
 const DELAY: Duration = Duration::from_millis(200);
 
 #[derive(Debug, Default)]
-pub(super) struct Events {
+pub(crate) struct Events {
     /// Events that repeat what a write has stored.
     routine: VecDeque<Entry>,
     /// Warnings report what no condition does, so routine Events take neither their room nor their turn.
     warnings: VecDeque<Entry>,
-    pub(super) active_warnings: ActiveWarnings,
+    pub(crate) active_warnings: ActiveWarnings,
     pub(super) dropped: u64,
 }
 
@@ -48,8 +48,8 @@ impl Events {
         }
     }
 
-    /// Replaces the task's warnings. Only a new one is sent now.
-    pub(super) fn set_warnings(&mut self, task: &Task, warnings: Warnings, now: Instant) {
+    /// Replaces the task's warnings. Each has an Event for as long as it applies. Only a new one is sent now.
+    pub(crate) fn set_warnings(&mut self, task: &Task, warnings: Warnings, now: Instant) {
         for (subject, event) in self.active_warnings.set(task, warnings, now) {
             if !try_push(&mut self.warnings, &subject, event) {
                 self.count_drop();

@@ -15,15 +15,15 @@ use std::time::Duration;
 
 use kube::Client;
 use sluice_controllers::metrics::WriterLoad;
-use sluice_controllers::model::object::ObjectRef;
-use sluice_controllers::model::{Flow, Task, Warnings, Write};
+use sluice_controllers::model::{Task, Write};
 use sluice_crds::config::ClientConnection;
-use sluice_engine::{Event, Urgency};
+use sluice_engine::Urgency;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::{debug, warn};
 
-use self::backlog::{Backlog, SlotKey};
+pub(crate) use self::backlog::Backlog;
+use self::backlog::SlotKey;
 use self::events::Events;
 use self::failing::Failing;
 pub(crate) use self::failing::undone_warning;
@@ -34,8 +34,8 @@ use self::traffic::Traffic;
 
 pub(crate) struct Writer {
     client: Client,
-    backlog: Backlog,
-    events: Events,
+    pub(crate) backlog: Backlog,
+    pub(crate) events: Events,
     traffic: Traffic,
     in_flight: JoinSet<(Sent, Outcome)>,
 }
@@ -81,35 +81,6 @@ impl Writer {
         }
     }
 
-    /// Replaces the writes that `task` asked for before.
-    pub(crate) fn submit(&mut self, task: &Task, flow: Flow, writes: Vec<Write>) {
-        self.backlog.submit(task, flow, writes);
-    }
-
-    /// Replaces the warnings of `task`. Each has an Event for as long as it applies.
-    pub(crate) fn set_warnings(&mut self, task: &Task, warnings: Warnings, now: Instant) {
-        self.events.set_warnings(task, warnings, now);
-    }
-
-    pub(crate) fn tasks_with_warnings(&self) -> impl Iterator<Item = &Task> {
-        self.events.active_warnings.tasks()
-    }
-
-    /// The warnings about the task's writes that keep failing.
-    pub(crate) fn write_warnings(&self, task: &Task) -> impl Iterator<Item = &(ObjectRef, Event)> {
-        self.backlog.warnings(task)
-    }
-
-    /// Whether a write of the task is queued, or waits to be tried again.
-    pub(crate) fn is_pending(&self, task: &Task) -> bool {
-        self.backlog.is_pending(task)
-    }
-
-    /// Whether a write of the task may have been stored, or may still be.
-    pub(crate) fn may_be_stored(&self, task: &Task) -> bool {
-        self.backlog.may_be_stored(task)
-    }
-
     pub(crate) fn load(&self) -> WriterLoad {
         let urgencies = [Urgency::Urgent, Urgency::Normal, Urgency::Background];
         WriterLoad {
@@ -117,11 +88,6 @@ impl Writer {
             in_flight: self.traffic.in_flight(),
             dropped_events: self.events.dropped,
         }
-    }
-
-    /// A task whose write had no visible effect, and that must be submitted again.
-    pub(crate) fn poll_retry(&mut self, now: Instant) -> Option<Task> {
-        self.backlog.pop_retry(now)
     }
 
     pub(crate) fn deadline(&self, now: Instant) -> Option<Instant> {
