@@ -35,7 +35,7 @@ enum By {
     User,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct UserRow {
     cluster_queue: String,
@@ -76,13 +76,8 @@ async fn by_user(cluster: &Cluster, is_everywhere: bool) -> Result<Vec<UserRow>,
         let cluster_queue =
             snapshot.engine.cluster_queue_of(&record.key).unwrap_or_default().to_owned();
         let user = record.user().to_owned();
-        let row = rows.entry((cluster_queue.clone(), user.clone())).or_insert(UserRow {
-            cluster_queue,
-            user,
-            running: 0,
-            waiting: 0,
-            resources: ResourceList::new(),
-        });
+        let key = (cluster_queue.clone(), user.clone());
+        let row = rows.entry(key).or_insert(UserRow { cluster_queue, user, ..UserRow::default() });
         *(if is_running { &mut row.running } else { &mut row.waiting }) += 1;
         for (resource, amount) in snapshot.engine.charge(&record.key).filter(|_| is_running) {
             let total = row.resources.entry(resource.to_owned()).or_insert(Quantity::ZERO);

@@ -2,9 +2,10 @@
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use sluice_crds::{ClusterQueue, LocalQueue, StopPolicy, Workload};
+use sluice_controllers::model::object::Kind;
+use sluice_crds::{ClusterQueue, GROUP, LocalQueue, StopPolicy, Workload};
 
-use crate::cluster::{Cluster, Error, Kind, TargetArgs};
+use crate::cluster::{Cluster, Error, TargetArgs, Typed};
 use crate::terminal::{Items, Output, plain};
 
 #[derive(clap::Args)]
@@ -40,7 +41,7 @@ enum DryRun {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Change {
-    kind: String,
+    kind: &'static str,
     name: String,
     namespace: Option<String>,
     spec: Value,
@@ -87,28 +88,24 @@ async fn set_policy(cluster: &Cluster, args: &Args, policy: StopPolicy) -> Resul
     let verb = if policy == StopPolicy::None { "resumed" } else { "stopped" };
     let line = |it: &Change| {
         let suffix = if it.dry_run { " (dry run)" } else { "" };
-        format!(
-            "{}.{}/{} {verb}{suffix}\n",
-            it.kind.to_lowercase(),
-            sluice_crds::GROUP,
-            plain(&it.name)
-        )
+        format!("{}.{GROUP}/{} {verb}{suffix}\n", it.kind.to_lowercase(), plain(&it.name))
     };
     Ok(args.output.print(&Items { items }, |list| list.items.iter().map(line).collect())?)
 }
 
-async fn change<K: Kind>(
+async fn change<K: Typed>(
     cluster: &Cluster,
     args: &Args,
     namespace: Option<&str>,
     name: &str,
     spec: Value,
 ) -> Result<Change, Error> {
+    let kind = Kind::of::<K>();
     let dry_run = args.dry_run != DryRun::None;
     match args.dry_run {
         DryRun::Client => drop(cluster.get::<K>(namespace, name).await?),
-        _ => cluster.patch::<K>(namespace, name, &json!({"spec": spec}), dry_run).await?,
+        _ => cluster.patch(kind, namespace, name, &json!({"spec": spec}), dry_run).await?,
     }
-    let (kind, namespace) = (K::kind(&()).into_owned(), namespace.map(str::to_owned));
-    Ok(Change { kind, name: name.to_owned(), namespace, spec, dry_run })
+    let namespace = namespace.map(str::to_owned);
+    Ok(Change { kind: kind.name, name: name.to_owned(), namespace, spec, dry_run })
 }

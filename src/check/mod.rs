@@ -20,12 +20,13 @@ use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use kube::ResourceExt;
 use kube::api::ListParams;
 use serde_json::Value;
+use sluice_controllers::model::object::Kind;
 use sluice_crds::config::DEFAULT_NAMESPACE;
 use sluice_crds::{GROUP, Workload};
 
 use self::report::Report;
 use self::usage::{Queues, WorkloadChecker};
-use crate::cluster::{CONFIG_MAP, Cluster, Error, Kind, if_found, stored_file};
+use crate::cluster::{CONFIG_MAP, Cluster, Error, Typed, if_found, stored_file};
 use crate::configuration;
 use crate::terminal::Output;
 
@@ -45,18 +46,18 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
     let managers = managers(cluster).await?;
     managers.iter().for_each(|manager| install::check_manager(manager, &mut report));
     let all = ListParams::default;
-    let check = |json: &Value| install::check_api_service(json, &mut report);
-    cluster.visit_json::<APIService>(None, all(), check).await?;
+    let check = &mut |json: &Value| install::check_api_service(json, &mut report);
+    cluster.visit_json(Kind::of::<APIService>(), None, all(), check).await?;
     for name in install::SERVICES {
-        let service = if_found(cluster.get_json::<Service>(Some(DEFAULT_NAMESPACE), name).await)?;
-        service.iter().for_each(|service| install::check_service(service, &mut report));
+        let service = cluster.get_json(Kind::of::<Service>(), Some(DEFAULT_NAMESPACE), name).await;
+        if_found(service)?.iter().for_each(|service| install::check_service(service, &mut report));
     }
-    let mut check = |json: &Value| install::check_webhooks(json, &mut report);
-    cluster.visit_json::<MutatingWebhookConfiguration>(None, all(), &mut check).await?;
-    cluster.visit_json::<ValidatingWebhookConfiguration>(None, all(), check).await?;
+    let check = &mut |json: &Value| install::check_webhooks(json, &mut report);
+    cluster.visit_json(Kind::of::<MutatingWebhookConfiguration>(), None, all(), check).await?;
+    cluster.visit_json(Kind::of::<ValidatingWebhookConfiguration>(), None, all(), check).await?;
     let mut has_overlay = false;
     for name in sluice_crds::definitions().iter().map(ResourceExt::name_any) {
-        let stored = cluster.get_json::<CustomResourceDefinition>(None, &name).await;
+        let stored = cluster.get_json(Kind::of::<CustomResourceDefinition>(), None, &name).await;
         if let Some(stored) = if_found(stored)? {
             install::check_definition(&stored, &mut report);
             has_overlay |= name == format!("workloads.{GROUP}") && install::has_overlay(&stored);
@@ -128,27 +129,27 @@ async fn read_config_map(
     Ok(None)
 }
 
-async fn read_all<K: Kind>(cluster: &Cluster, report: &mut Report) -> Result<Vec<K>, Error> {
+async fn read_all<K: Typed>(cluster: &Cluster, report: &mut Report) -> Result<Vec<K>, Error> {
     let mut all = Vec::new();
     visit(cluster, report, |object, _| all.push(object)).await.map(|()| all)
 }
 
 /// What cannot be read is a finding, so that the rest of the report is still made.
-async fn visit<K: Kind>(
+async fn visit<K: Typed>(
     cluster: &Cluster,
     report: &mut Report,
     mut visit: impl FnMut(K, &mut Report),
 ) -> Result<(), Error> {
-    let decode = |json: &Value| match K::deserialize(json) {
+    let decode = &mut |json: &Value| match K::deserialize(json) {
         Ok(object) => visit(object, report),
         Err(error) => report.blocker(
             "Undecodable",
             format!("Sluice cannot decode an object: {error}"),
             "Correct or delete it",
-            format!("{} {}", K::kind(&()), json["metadata"]["name"].as_str().unwrap_or_default()),
+            format!("{} {}", K::KIND, json["metadata"]["name"].as_str().unwrap_or_default()),
         ),
     };
-    match cluster.visit_json::<K>(None, ListParams::default(), decode).await {
+    match cluster.visit_json(Kind::of::<K>(), None, ListParams::default(), decode).await {
         Ok(()) | Err(Error::MissingCrd(_)) => {}
         Err(Error::Refused { message, .. }) if message.contains("conversion webhook") => {
             report.blocker(

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use kube::api::{GetParams, ListParams, Patch, PatchParams};
-use kube::core::{ApiResource, GroupVersionKind, ListMeta, Request};
+use kube::core::{ListMeta, Request};
 use kube::{Client, Config, Resource};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use sluice_controllers::model::{decode, object};
+use sluice_controllers::model::decode;
+use sluice_controllers::model::object::Kind;
 
 use super::Error;
 use crate::terminal;
@@ -18,8 +19,12 @@ const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 const DEADLINE: Duration = Duration::from_secs(30);
 const PAGE: u32 = 500;
 
-pub(crate) trait Kind: Resource<DynamicType = ()> + DeserializeOwned {}
-impl<K: Resource<DynamicType = ()> + DeserializeOwned> Kind for K {}
+/// A kind that has a Rust type. Requests take a [`Kind`], so that their code is compiled once.
+pub(crate) trait Typed:
+    k8s_openapi::Resource + Resource<DynamicType = ()> + DeserializeOwned
+{
+}
+impl<K: k8s_openapi::Resource + Resource<DynamicType = ()> + DeserializeOwned> Typed for K {}
 
 pub(crate) struct Cluster {
     client: Client,
@@ -35,12 +40,6 @@ struct Page<'a> {
     metadata: ListMeta,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
-}
-
-/// The objects of one kind, as a value, so that the code of a request is compiled once for all kinds.
-struct Collection {
-    resource: ApiResource,
-    request: Request,
 }
 
 impl Cluster {
@@ -59,56 +58,38 @@ impl Cluster {
     }
 
     /// Calls `visit` for each object. An object that does not decode is named on standard error and skipped.
-    pub(crate) async fn visit<K: Kind>(
+    pub(crate) async fn visit<K: Typed>(
         &self,
         namespace: Option<&str>,
         params: ListParams,
         mut visit: impl FnMut(K),
     ) -> Result<(), Error> {
-        let decode = |item: &Value| match K::deserialize(item) {
+        let mut decode = |item: &Value| match K::deserialize(item) {
             Ok(object) => visit(object),
             Err(error) => {
                 let name = &item["metadata"]["name"];
-                terminal::note(&format!("{} {name} is left out: {error}", K::kind(&())));
+                terminal::note(&format!("{} {name} is left out: {error}", K::KIND));
             }
         };
-        self.visit_json::<K>(namespace, params, decode).await
+        self.visit_json(Kind::of::<K>(), namespace, params, &mut decode).await
     }
 
-    pub(crate) async fn visit_json<K: Kind>(
+    pub(crate) async fn visit_json(
         &self,
+        kind: &Kind,
         namespace: Option<&str>,
         params: ListParams,
-        mut visit: impl FnMut(&Value),
-    ) -> Result<(), Error> {
-        self.visit_pages(&Collection::of::<K>(namespace), params, &mut visit).await
-    }
-
-    pub(crate) async fn visit_kind(
-        &self,
-        kind: &object::Kind,
-        namespace: &str,
         visit: &mut dyn FnMut(&Value),
     ) -> Result<(), Error> {
-        self.visit_pages(&Collection::new(kind, namespace), ListParams::default(), visit).await
-    }
-
-    async fn visit_pages(
-        &self,
-        collection: &Collection,
-        params: ListParams,
-        visit: &mut dyn FnMut(&Value),
-    ) -> Result<(), Error> {
-        let (mut params, kind) = (params.limit(PAGE), &collection.resource.kind);
+        let mut params = params.limit(PAGE);
         loop {
             let page =
-                self.send(collection, "list", collection.request.list(&params), None).await?;
-            let page: Page<'_> =
-                serde_json::from_str(&page).map_err(|why| collection.undecodable(&why))?;
+                self.send(kind, "list", collection(kind, namespace).list(&params), None).await?;
+            let page: Page<'_> = serde_json::from_str(&page).map_err(undecodable(kind))?;
             for item in page.items.into_iter().flatten() {
                 match decode::repaired(item.get()) {
                     Ok(json) => visit(&json),
-                    Err(error) => terminal::note(&format!("A {kind} is left out: {error}")),
+                    Err(error) => terminal::note(&format!("A {} is left out: {error}", kind.name)),
                 }
             }
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
@@ -118,7 +99,7 @@ impl Cluster {
         }
     }
 
-    pub(crate) async fn list<K: Kind>(
+    pub(crate) async fn list<K: Typed>(
         &self,
         namespace: Option<&str>,
         params: ListParams,
@@ -127,42 +108,29 @@ impl Cluster {
         self.visit(namespace, params, |object| all.push(object)).await.map(|()| all)
     }
 
-    pub(crate) async fn get<K: Kind>(
+    pub(crate) async fn get<K: Typed>(
         &self,
         namespace: Option<&str>,
         name: &str,
     ) -> Result<K, Error> {
-        let json = self.get_json::<K>(namespace, name).await?;
-        decode::object(&json.to_string())
-            .map_err(|why| Collection::of::<K>(namespace).undecodable(&why))
+        let json = self.get_json(Kind::of::<K>(), namespace, name).await?;
+        decode::object(&json.to_string()).map_err(undecodable(Kind::of::<K>()))
     }
 
-    pub(crate) async fn get_json<K: Kind>(
+    pub(crate) async fn get_json(
         &self,
+        kind: &Kind,
         namespace: Option<&str>,
         name: &str,
     ) -> Result<Value, Error> {
-        self.get_from(&Collection::of::<K>(namespace), namespace, name).await
+        let request = collection(kind, namespace).get(name, &GetParams::default());
+        let text = self.send(kind, "get", request, Some((namespace, name))).await?;
+        decode::repaired(&text).map_err(undecodable(kind))
     }
 
-    /// In the caller's namespace.
-    pub(crate) async fn get_kind(&self, kind: &object::Kind, name: &str) -> Result<Value, Error> {
-        self.get_from(&Collection::new(kind, &self.namespace), Some(&self.namespace), name).await
-    }
-
-    async fn get_from(
+    pub(crate) async fn patch(
         &self,
-        collection: &Collection,
-        namespace: Option<&str>,
-        name: &str,
-    ) -> Result<Value, Error> {
-        let request = collection.request.get(name, &GetParams::default());
-        let text = self.send(collection, "get", request, Some((namespace, name))).await?;
-        decode::repaired(&text).map_err(|why| collection.undecodable(&why))
-    }
-
-    pub(crate) async fn patch<K: Kind>(
-        &self,
+        kind: &Kind,
         namespace: Option<&str>,
         name: &str,
         patch: &Value,
@@ -171,14 +139,13 @@ impl Cluster {
         // Not the operator's field manager, whose writes skip the webhooks.
         let params =
             PatchParams { dry_run, field_manager: Some("sluice-cli".into()), ..Default::default() };
-        let collection = Collection::of::<K>(namespace);
-        let request = collection.request.patch(name, &params, &Patch::Merge(patch));
-        self.send(&collection, "change", request, Some((namespace, name))).await.map(drop)
+        let request = collection(kind, namespace).patch(name, &params, &Patch::Merge(patch));
+        self.send(kind, "change", request, Some((namespace, name))).await.map(drop)
     }
 
     async fn send(
         &self,
-        collection: &Collection,
+        kind: &Kind,
         verb: &str,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
         object: Option<(Option<&str>, &str)>,
@@ -192,7 +159,7 @@ impl Cluster {
             Err(_) => return Err(unreachable(format!("no answer within {DEADLINE:?}").into())),
         };
         let names_object = status.details.as_ref().is_some_and(|it| !it.name.is_empty());
-        let ApiResource { kind, plural, group, version, .. } = &collection.resource;
+        let (Kind { name: kind, plural, group, .. }, version) = (kind, kind.version());
         Err(match (status.code, object.filter(|_| names_object)) {
             (404, Some((Some(namespace), name))) => {
                 Error::NotFound(format!("{kind} {namespace}/{name}"))
@@ -205,25 +172,12 @@ impl Cluster {
     }
 }
 
-impl Collection {
-    fn of<K: Kind>(namespace: Option<&str>) -> Self {
-        Self {
-            resource: ApiResource::erase::<K>(&()),
-            request: Request::new(K::url_path(&(), namespace)),
-        }
-    }
+fn collection(kind: &Kind, namespace: Option<&str>) -> Request {
+    Request::new(kind.path(namespace.unwrap_or_default()))
+}
 
-    fn new(kind: &object::Kind, namespace: &str) -> Self {
-        let gvk = GroupVersionKind::gvk(kind.group, kind.version(), kind.name);
-        Self {
-            resource: ApiResource::from_gvk_with_plural(&gvk, kind.plural),
-            request: Request::new(kind.path(namespace)),
-        }
-    }
-
-    fn undecodable(&self, why: &dyn ToString) -> Error {
-        Error::Undecodable { kind: self.resource.kind.clone(), why: why.to_string() }
-    }
+pub(super) fn undecodable<E: ToString>(kind: &Kind) -> impl FnOnce(E) -> Error {
+    |why| Error::Undecodable { kind: kind.name, why: why.to_string() }
 }
 
 /// The innermost error's message. The outer errors only name the layer that passed it on.

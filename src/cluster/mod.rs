@@ -12,7 +12,7 @@ use std::pin::Pin;
 
 use kube::config::InClusterError;
 
-pub(crate) use self::api::{Cluster, Kind, if_allowed, if_found};
+pub(crate) use self::api::{Cluster, Typed, if_allowed, if_found};
 pub(crate) use self::snapshot::{CONFIG_MAP, Owner, Snapshot, stored_file};
 use self::source::Source;
 pub(crate) use self::target::{ResolvedTarget, Target, TargetArgs};
@@ -57,7 +57,7 @@ pub(crate) enum Error {
     #[error("the cluster refused to {action}: {message}")]
     Refused { action: String, message: String },
     #[error("the stored {kind} cannot be decoded: {why}")]
-    Undecodable { kind: String, why: String },
+    Undecodable { kind: &'static str, why: String },
     /// The command line asks for what cannot be done.
     #[error("{0}")]
     Request(String),

@@ -10,12 +10,12 @@ use kube::api::ListParams;
 use kube::core::ObjectMeta;
 use serde::Serialize;
 use serde_json::json;
-use sluice_controllers::model::object::key_of;
+use sluice_controllers::model::object::{Kind, key_of};
 use sluice_crds::config::{Configuration, DEFAULT_NAMESPACE};
 use sluice_crds::{ClusterQueue, LocalQueue, Workload, keys};
 use sluice_engine::{Engine, ObjectKey, WorkloadRecord};
 
-use super::{Cluster, Error, Kind, if_allowed};
+use super::{Cluster, Error, Typed, if_allowed};
 use crate::configuration;
 
 pub(crate) const CONFIG_MAP: &str = "kueue-manager-config";
@@ -166,14 +166,14 @@ impl Snapshot {
     }
 
     /// Returns whether the caller may list the kind.
-    async fn read<K: Kind>(&mut self, cluster: &Cluster, set: Setter<K>) -> Result<bool, Error> {
+    async fn read<K: Typed>(&mut self, cluster: &Cluster, set: Setter<K>) -> Result<bool, Error> {
         let is_allowed = if_allowed(feed(&mut self.engine, cluster, set).await)?.is_some();
         self.left_out.extend((!is_allowed).then(|| K::plural(&()).into_owned()));
         Ok(is_allowed)
     }
 
     /// Returns whether the caller may list the kind in every namespace.
-    async fn read_all_or_own<K: Kind>(
+    async fn read_all_or_own<K: Typed>(
         &mut self,
         cluster: &Cluster,
         add: fn(&mut Self, K),
@@ -194,7 +194,7 @@ impl Snapshot {
 type Setter<K> = fn(&mut Engine, &str, Option<&K>);
 
 /// Gives the engine every object of a cluster-scoped kind.
-async fn feed<K: Kind>(
+async fn feed<K: Typed>(
     engine: &mut Engine,
     cluster: &Cluster,
     set: Setter<K>,
@@ -224,6 +224,6 @@ pub(crate) async fn stored_file(
     namespace: &str,
     name: &str,
 ) -> Result<Option<String>, Error> {
-    let stored = cluster.get_json::<ConfigMap>(Some(namespace), name).await?;
+    let stored = cluster.get_json(Kind::of::<ConfigMap>(), Some(namespace), name).await?;
     Ok(stored["data"][CONFIG_KEY].as_str().map(str::to_owned))
 }

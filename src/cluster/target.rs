@@ -15,6 +15,7 @@ use sluice_crds::config::Framework;
 use sluice_crds::validation::is_subdomain;
 use sluice_crds::{ClusterQueue, LocalQueue, Workload, keys};
 
+use super::api::undecodable;
 use super::{Cluster, Error, if_allowed};
 
 #[derive(clap::Args)]
@@ -100,27 +101,21 @@ impl Target {
         let (mut owners, mut group, mut is_held) = (Vec::new(), None, false);
         if self.kind == Kind::of::<Workload>() {
             let metadata = Some(cluster.get::<Workload>(namespace, &self.name).await?.metadata);
-            return Ok(ResolvedTarget {
-                metadata,
-                is_held,
-                owners,
-                workloads: vec![self.name.clone()],
-            });
+            let workloads = vec![self.name.clone()];
+            return Ok(ResolvedTarget { metadata, is_held, owners, workloads });
         }
         let Some(work) = WorkKind::all().iter().find(|it| it.api == *self.kind) else {
             return Err(Error::Request(format!("{self} is no job; see `sluice queues`")));
         };
         // Untyped, since only a few fields are read and a pod spec's decoder is slow to compile.
-        let object = match (cluster.get_kind(self.kind, &self.name).await, work.framework) {
-            (object, Framework::DEPLOYMENT) => Some(object?),
-            (object, _) => if_allowed(object)?,
-        };
+        let object =
+            match (cluster.get_json(self.kind, namespace, &self.name).await, work.framework) {
+                (object, Framework::DEPLOYMENT) => Some(object?),
+                (object, _) => if_allowed(object)?,
+            };
         let metadata =
             object.as_ref().map(|it| ObjectMeta::deserialize(&it["metadata"])).transpose();
-        let metadata = metadata.map_err(|why| Error::Undecodable {
-            kind: self.kind.name.into(),
-            why: why.to_string(),
-        })?;
+        let metadata = metadata.map_err(undecodable(self.kind))?;
         match (object.as_ref().zip(metadata.as_ref()), work.framework) {
             (None, _) => {}
             (Some((pod, metadata)), Framework::POD) => {
@@ -147,27 +142,24 @@ impl Target {
             }
         }
         owners.extend(metadata.as_ref().and_then(|it| it.uid.clone()));
-        let mut found = Vec::new();
+        let (mut open, mut finished) = (Vec::new(), Vec::new());
         let keep = |workload: Workload| {
             let is_owned = workload.owner_references().iter().any(|owner| match metadata {
                 Some(_) => owners.contains(&owner.uid),
                 None => self.kind.is_target_of(owner) && owner.name == self.name,
             });
             if is_owned || group == workload.metadata.name {
-                found.push((
-                    workload.has_condition(keys::FINISHED),
-                    workload.creation_timestamp(),
-                    workload.name_any(),
-                ));
+                let list =
+                    if workload.has_condition(keys::FINISHED) { &mut finished } else { &mut open };
+                list.push((workload.creation_timestamp(), workload.name_any()));
             }
         };
         cluster.visit(namespace, ListParams::default(), keep).await?;
-        found.sort();
-        let (finished, mut open): (Vec<_>, Vec<_>) = found.into_iter().partition(|it| it.0);
+        open.sort();
         if open.is_empty() {
-            open.extend(finished.into_iter().last());
+            open.extend(finished.into_iter().max());
         }
-        let workloads = open.into_iter().map(|it| it.2).collect();
+        let workloads = open.into_iter().map(|(_, name)| name).collect();
         Ok(ResolvedTarget { metadata, is_held, owners, workloads })
     }
 
@@ -177,14 +169,14 @@ impl Target {
         let selector = selector.and_then(|it| Selector::try_from(it).ok());
         let params = ListParams::default().labels_from(&selector.unwrap_or_default());
         let mut uids = Vec::new();
-        let keep = |pod: &Value| {
+        let mut keep = |pod: &Value| {
             let pod = ObjectMeta::deserialize(&pod["metadata"]).unwrap_or_default();
             let mut parents = pod.owner_references.iter().flatten();
             if parents.any(|it| it.name.rsplit_once('-').is_some_and(|it| it.0 == self.name)) {
                 uids.extend(pod.uid);
             }
         };
-        cluster.visit_json::<Pod>(Some(&cluster.namespace), params, keep).await?;
+        cluster.visit_json(Kind::of::<Pod>(), Some(&cluster.namespace), params, &mut keep).await?;
         Ok(uids)
     }
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use k8s_openapi::api::core::v1::Pod;
 use serde::Serialize;
+use sluice_controllers::model::object::Kind;
 use sluice_controllers::{log_lines, pods_with_log_lines};
 use sluice_crds::keys;
 use sluice_engine::{Explanation, ObjectKey, State};
@@ -97,7 +98,7 @@ async fn read_logs(
     let failures = records.filter_map(|record| record.true_condition(keys::PODS_FAILING));
     let mut logs = Vec::new();
     for name in failures.flat_map(|failure| pods_with_log_lines(&failure.message)) {
-        match cluster.get_json::<Pod>(Some(&cluster.namespace), name).await {
+        match cluster.get_json(Kind::of::<Pod>(), Some(&cluster.namespace), name).await {
             Ok(pod) => logs.extend(log_lines(&pod)),
             Err(Error::Forbidden(_)) => snapshot.left_out.push(format!("pod {name}")),
             Err(Error::NotFound(_)) => {}

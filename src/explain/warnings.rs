@@ -9,13 +9,14 @@ use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use kube::api::ListParams;
 use kube::core::ObjectMeta;
+use sluice_controllers::model::object::Kind;
 use sluice_controllers::{Diagnosis, WorkKind};
 use sluice_crds::config::Configuration;
 use sluice_crds::{
     ClusterQueue, LocalQueue, QueuePolicy, ResourceFlavor, Workload, WorkloadPriorityClass, keys,
 };
 
-use crate::cluster::{Cluster, Error, Kind, ResolvedTarget, if_allowed};
+use crate::cluster::{Cluster, Error, ResolvedTarget, if_allowed};
 
 /// Why an object has no Workload, or is held although its Workload is admitted.
 ///
@@ -81,42 +82,34 @@ async fn diagnose(
     cluster: &Cluster,
     config: &Configuration,
 ) -> Result<HashMap<String, String>, Error> {
-    let diagnosis = Diagnosis::new(config.clone()).map_err(|it| Error::Request(it.to_string()))?;
-    let (mut it, own) = (Reader { cluster, diagnosis }, Some(cluster.namespace.as_str()));
-    it.read::<WorkloadPriorityClass>(None).await?;
-    it.read::<PriorityClass>(None).await?;
-    it.read::<ClusterQueue>(None).await?;
-    it.read::<QueuePolicy>(None).await?;
-    it.read::<ResourceFlavor>(None).await?;
-    it.read::<RuntimeClass>(None).await?;
-    it.read::<Namespace>(None).await?;
-    it.read::<LimitRange>(own).await?;
-    it.read::<LocalQueue>(own).await?;
-    it.read::<Workload>(own).await?;
+    let mut diagnosis =
+        Diagnosis::new(config.clone()).map_err(|it| Error::Request(it.to_string()))?;
+    let mut read = async |kind: &Kind, namespace: Option<&str>| {
+        let add = &mut |object: &_| diagnosis.add(kind.name, object);
+        cluster.visit_json(kind, namespace, ListParams::default(), add).await
+    };
+    let own = Some(cluster.namespace.as_str());
+    read(Kind::of::<WorkloadPriorityClass>(), None).await?;
+    read(Kind::of::<PriorityClass>(), None).await?;
+    read(Kind::of::<ClusterQueue>(), None).await?;
+    read(Kind::of::<QueuePolicy>(), None).await?;
+    read(Kind::of::<ResourceFlavor>(), None).await?;
+    read(Kind::of::<RuntimeClass>(), None).await?;
+    read(Kind::of::<Namespace>(), None).await?;
+    read(Kind::of::<LimitRange>(), own).await?;
+    read(Kind::of::<LocalQueue>(), own).await?;
+    read(Kind::of::<Workload>(), own).await?;
     let is_read = |kind: &&WorkKind| {
         kind.is_job() && (!kind.is_custom() || config.integrations.has(kind.framework))
     };
-    for kind @ WorkKind { api, .. } in WorkKind::all().iter().filter(is_read) {
-        let add = &mut |object: &_| it.diagnosis.add(api.name, object);
-        match cluster.visit_kind(api, &cluster.namespace, add).await {
+    for kind in WorkKind::all().iter().filter(is_read) {
+        match read(&kind.api, own).await {
             // A kind from a CRD that is absent, or not for the caller to read, says nothing about other work.
             Err(Error::MissingCrd(_) | Error::Forbidden(_)) if kind.is_custom() => {}
             outcome => outcome?,
         }
     }
-    it.read::<StatefulSet>(own).await?;
-    it.read::<Pod>(own).await?;
-    Ok(it.diagnosis.warnings(Timestamp::now()))
-}
-
-struct Reader<'a> {
-    cluster: &'a Cluster,
-    diagnosis: Diagnosis,
-}
-
-impl Reader<'_> {
-    async fn read<K: Kind>(&mut self, namespace: Option<&str>) -> Result<(), Error> {
-        let add = |object: &_| self.diagnosis.add(&K::kind(&()), object);
-        self.cluster.visit_json::<K>(namespace, ListParams::default(), add).await
-    }
+    read(Kind::of::<StatefulSet>(), own).await?;
+    read(Kind::of::<Pod>(), own).await?;
+    Ok(diagnosis.warnings(Timestamp::now()))
 }

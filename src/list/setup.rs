@@ -5,7 +5,7 @@ use serde::Serialize;
 use sluice_crds::{ClusterQueue, LocalQueue, ResourceFlavor, keys};
 
 use super::{Args, age};
-use crate::cluster::{Cluster, Error, Kind};
+use crate::cluster::{Cluster, Error, Typed};
 use crate::terminal::{Items, Table};
 
 pub(super) async fn cluster_queues(cluster: &Cluster, args: &Args) -> Result<(), Error> {
@@ -48,7 +48,7 @@ pub(super) async fn flavors(cluster: &Cluster, args: &Args) -> Result<(), Error>
     })
 }
 
-fn print<K: Kind + Serialize>(
+fn print<K: Typed + Serialize>(
     args: &Args,
     mut items: Vec<K>,
     headings: &[&str],
