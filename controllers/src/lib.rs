@@ -5,7 +5,6 @@
 pub mod admission;
 pub mod cache;
 mod diagnosis;
-mod dry_run;
 mod failures;
 mod kinds;
 pub mod memory;
@@ -18,7 +17,6 @@ pub mod scope;
 mod tests;
 
 pub use self::diagnosis::Diagnosis;
-pub use self::dry_run::{DryRun, Submitted};
 pub use self::failures::{log_lines, pods_with_log_lines};
 pub use self::kinds::WorkKind;
 

@@ -1,7 +1,7 @@
-//! Runs manifests through the engine in virtual time.
+//! Runs manifests through the operator in virtual time.
 //!
 //! ```text
-//! input ─► objects ─► schema, scenario (the operator's hooks and reconcile) ─► simulation ─► report, plot
+//! input ─► objects ─► schema, scenario (the operator's hooks) ─► simulation (its reconcilers) ─► report, plot
 //! ```
 
 mod input;
@@ -17,13 +17,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use sluice_controllers::DryRun;
 use sluice_crds::config::Configuration;
 
 use self::input::Input;
-use self::objects::Skipped;
 use self::report::Report;
-use self::scenario::Scenario;
 use self::simulation::Outcome;
 
 const MAX_MIB: u64 = 256;
@@ -45,14 +42,11 @@ pub enum Error {
     #[error("the input has no objects")]
     Empty,
     #[error(transparent)]
-    DryRun(#[from] sluice_controllers::InvalidSelector),
+    Selector(#[from] sluice_controllers::InvalidSelector),
 }
 
 /// What came of a simulation.
-pub struct Simulated {
-    outcome: Outcome,
-    skipped: Skipped,
-}
+pub struct Simulated(Outcome);
 
 /// `files` are manifests, folders of them, or `-` for standard input. An object that names no namespace is in `namespace`.
 pub fn simulate(
@@ -62,19 +56,17 @@ pub fn simulate(
 ) -> Result<Simulated, Error> {
     let input = Input::read(files)?;
     let objects = objects::collect(&input, namespace)?;
-    let Scenario { engine, queues, jobs, skipped } =
-        scenario::assemble(&input, objects, DryRun::new(config)?)?;
-    Ok(Simulated { outcome: simulation::run(engine, queues, jobs), skipped })
+    Ok(Simulated(simulation::run(scenario::assemble(&input, objects, config)?)))
 }
 
 impl Simulated {
     pub fn report(&self) -> Report<'_> {
-        Report::new(&self.outcome, &self.skipped)
+        Report::new(&self.0)
     }
 
     /// Draws each queue's use against its quota, as SVG. Returns a remark for whatever is left out.
     pub fn plot(&self, path: &Path) -> io::Result<Vec<String>> {
-        plot::draw(path, &self.outcome).map(Vec::from_iter)
+        plot::draw(path, &self.0).map(Vec::from_iter)
     }
 }
 

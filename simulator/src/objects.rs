@@ -60,8 +60,8 @@ impl ExportedState {
 pub(super) struct Skipped(pub(super) BTreeMap<(String, &'static str), usize>);
 
 impl Skipped {
-    pub(super) fn add(&mut self, object: &Value, reason: &'static str) {
-        *self.0.entry((text(&object["kind"]).to_owned(), reason)).or_default() += 1;
+    pub(super) fn add(&mut self, kind: &str, reason: &'static str) {
+        *self.0.entry((kind.to_owned(), reason)).or_default() += 1;
     }
 }
 
@@ -81,7 +81,7 @@ pub(super) fn collect(input: &Input, namespace: &str) -> Result<Objects, Error> 
             return Err(Error::TooMany);
         }
         let Some(role) = role_of(&json).map_err(|fault| input.fault(origin, &json, &fault))? else {
-            skipped.add(&json, "Sluice does not manage this kind");
+            skipped.add(text(&json["kind"]), "Sluice does not manage this kind");
             return Ok(());
         };
         let (own_owner_ids, exported_state) =
@@ -99,7 +99,7 @@ pub(super) fn collect(input: &Input, namespace: &str) -> Result<Objects, Error> 
         };
         bytes += object.text.len() as u64;
         if all.insert(name, object).is_some() {
-            skipped.add(&json, "a later one has the same name");
+            skipped.add(text(&json["kind"]), "a later one has the same name");
         }
         if bytes > MAX_BYTES { Err(Error::TooLarge) } else { Ok(()) }
     })?;
@@ -110,10 +110,10 @@ pub(super) fn collect(input: &Input, namespace: &str) -> Result<Objects, Error> 
     for object in all.into_values() {
         match object.role {
             Role::Work if object.owner_ids.iter().any(|owner_id| owner_ids.contains(owner_id)) => {
-                objects.skipped.add(&object.json(), "its owner is in the input");
+                objects.skipped.add(text(&object.json()["kind"]), "its owner is in the input");
             }
             Role::Work if object.exported_state == ExportedState::Ended => {
-                objects.skipped.add(&object.json(), "it has ended")
+                objects.skipped.add(text(&object.json()["kind"]), "it has ended")
             }
             Role::Work => objects.work.push(object),
             _ => objects.setup.push(object),
@@ -165,6 +165,7 @@ fn as_submitted(json: &mut Value, role: Role, namespace: &str, number: usize) {
         "resourceVersion": null,
         "creationTimestamp": null,
         "deletionTimestamp": null,
+        "deletionGracePeriodSeconds": null,
         "managedFields": null,
     }});
     if let (None, Some(prefix)) = (metadata["name"].as_str(), metadata["generateName"].as_str()) {

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
-use super::objects::Skipped;
 use super::simulation::{Outcome, Run, Series};
 
 #[derive(Serialize)]
@@ -73,7 +72,7 @@ impl Serialize for Seconds {
 }
 
 impl<'a> Report<'a> {
-    pub(super) fn new(outcome: &'a Outcome, skipped: &'a Skipped) -> Self {
+    pub(super) fn new(outcome: &'a Outcome) -> Self {
         let mut by_queue = HashMap::<_, Vec<_>>::new();
         for run in &outcome.runs {
             by_queue.entry(run.cluster_queue.as_ref()).or_default().push(run);
@@ -104,7 +103,8 @@ impl<'a> Report<'a> {
             duration: Seconds(outcome.end),
             workloads: outcome.runs.iter().map(WorkloadRow::new).collect(),
             queues: queues.collect(),
-            skipped: skipped
+            skipped: outcome
+                .skipped
                 .0
                 .iter()
                 .map(|((kind, reason), &count)| SkippedRow { kind, count, reason })
@@ -116,8 +116,8 @@ impl<'a> Report<'a> {
 impl<'a> WorkloadRow<'a> {
     fn new(run: &'a Run) -> Self {
         Self {
-            name: &run.job.key.name,
-            namespace: &run.job.key.namespace,
+            name: &run.job.name,
+            namespace: &run.job.namespace,
             kind: &run.job.kind,
             queue: &run.job.queue,
             cluster_queue: run.cluster_queue.as_deref(),

@@ -1,103 +1,90 @@
-//! Builds the scenario from the objects: an engine with its queues, and the jobs to submit.
+//! Builds the scenario from the objects: an API server that has the queues, and the jobs to submit.
+//!
+//! All work passes the hooks here, so that a fault is found before any time is played.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use jiff::Timestamp;
-use kube::ResourceExt;
-use serde::Deserialize;
 use serde_json::{Value, json};
-use sluice_controllers::{DryRun, Submitted};
+use sluice_controllers::admission::fault;
+use sluice_controllers::cache::Feed;
+use sluice_controllers::memory::{Api, Key, Operator, key_of};
+use sluice_crds::config::Configuration;
 use sluice_crds::validation::FieldError;
-use sluice_crds::{ClusterQueue, Submitter, Workload, keys};
-use sluice_engine::{Engine, ObjectKey};
+use sluice_crds::{Submitter, keys};
+use sluice_engine::{Name, ObjectKey};
 
 use super::input::Input;
 use super::objects::{Objects, Skipped};
 use super::schema::{Schemas, text};
+use super::simulation::{is_gated, new_uid, pod_of, uid_of};
 use super::{Error, MAX_OBJECTS, progress};
 
 const MAX_DURATION: Duration = Duration::from_hours(24 * 366);
+pub(super) const NOT_QUEUED: &str =
+    "it names no queue, or the configuration leaves out its kind or namespace";
 
 pub(super) struct Scenario {
-    pub(super) engine: Engine,
-    pub(super) queues: Vec<ClusterQueue>,
+    pub(super) api: Api,
+    pub(super) operator: Operator,
     pub(super) jobs: Vec<Job>,
     pub(super) skipped: Skipped,
 }
 
 /// One Workload's worth of work: a replica of a Deployment, or the whole of anything else.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Job {
     pub(super) kind: String,
-    pub(super) key: ObjectKey,
+    pub(super) namespace: Name,
+    pub(super) name: Name,
     pub(super) queue: String,
     pub(super) arrival: Duration,
     pub(super) length: Option<Duration>,
-    /// The Workload as JSON, or the reason why the job has none.
-    workload: Result<Arc<str>, String>,
-}
-
-impl Job {
-    pub(super) fn workload(&self) -> Result<Workload, String> {
-        serde_json::from_str(&self.workload.clone()?).map_err(|error| error.to_string())
-    }
-}
-
-/// A pod group arrives with the member that completes it, and ends with its longest-running member.
-struct Group {
-    /// The group's index in the list of jobs.
-    index: usize,
-    arrivals: Vec<Duration>,
-    /// How many members it took to make its Workload.
-    needed: usize,
+    /// Why the hooks refuse a StatefulSet's pods.
+    pub(super) refusal: Option<String>,
+    /// Each object's arrival, and its JSON as the hooks have left it.
+    pub(super) objects: IndexMap<Key, (Duration, Arc<str>)>,
 }
 
 struct ScenarioBuilder {
-    dry_run: DryRun,
+    scenario: Scenario,
     schemas: Schemas,
-    jobs: Vec<Job>,
-    groups: HashMap<ObjectKey, Group>,
-    skipped: Skipped,
+    /// By the name of the kind, for each kind that the operator watches.
+    feeds: HashMap<&'static str, &'static Feed>,
+    /// Each pod group's index in the list of jobs.
+    groups: HashMap<ObjectKey, usize>,
+    /// How many more objects and replicas there may be.
+    room: usize,
 }
 
 pub(super) fn assemble(
     input: &Input,
-    objects: Objects,
-    dry_run: DryRun,
+    Objects { setup, work, skipped }: Objects,
+    config: Configuration,
 ) -> Result<Scenario, Error> {
-    let Objects { setup, work, skipped } = objects;
     let bar = progress("Checking", setup.len() + work.len());
-    let mut it = ScenarioBuilder {
-        dry_run,
-        schemas: Schemas::default(),
-        jobs: Vec::new(),
-        groups: HashMap::new(),
-        skipped,
-    };
-    let mut queues = Vec::new();
+    let feeds = Feed::all(&config).map(|feed| (feed.kind.name, feed)).collect();
+    let mut api = Api::new(config, Timestamp::UNIX_EPOCH)?;
+    api.trust_submitters();
+    api.new_uid = new_uid;
+    let mut operator = Operator::start(&mut api);
+    (operator.skips_background_writes, operator.assumes_pod_defaults) = (true, true);
+    let scenario = Scenario { api, operator, jobs: Vec::new(), skipped };
+    let (schemas, groups) = Default::default();
+    let mut it = ScenarioBuilder { scenario, schemas, feeds, groups, room: MAX_OBJECTS };
     for object in bar.wrap_iter(setup.into_iter()) {
         let mut json = object.json();
         it.set_up(&mut json).map_err(|fault| input.fault(object.origin, &json, &fault))?;
-        queues.extend(
-            ClusterQueue::deserialize(&json).ok().filter(|_| json["kind"] == "ClusterQueue"),
-        );
     }
-    for object in work {
+    for object in bar.wrap_iter(work.into_iter()) {
         let mut json = object.json();
-        let job =
-            it.submit(&mut json).map_err(|fault| input.fault(object.origin, &json, &fault))?;
-        let replicas = json["spec"]["replicas"].as_u64().filter(|_| json["kind"] == "Deployment");
-        let copies = job.as_ref().map_or(0, |_| replicas.unwrap_or(1) as usize);
-        if it.jobs.len() + copies > MAX_OBJECTS {
-            return Err(Error::TooMany);
-        }
-        it.jobs.extend(job.into_iter().cycle().take(copies));
-        bar.inc(1);
+        let job = it.check(&mut json).map_err(|fault| input.fault(object.origin, &json, &fault))?;
+        job.map(|(job, pod)| it.add(job, pod, &json["spec"])).transpose()?;
     }
-    queues.sort_by_key(ResourceExt::name_any);
-    Ok(Scenario { engine: it.dry_run.into_engine(), queues, jobs: it.jobs, skipped: it.skipped })
+    Ok(it.scenario)
 }
 
 impl ScenarioBuilder {
@@ -107,11 +94,23 @@ impl ScenarioBuilder {
             let active = json!({"type": keys::ACTIVE, "status": "True", "reason": "Simulated", "message": "", "lastTransitionTime": Timestamp::UNIX_EPOCH});
             json["status"] = json!({"conditions": [active]});
         }
-        self.dry_run.set_up(json)
+        self.admit(json).map(|it| self.scenario.api.store(it))
     }
 
-    /// `None` if the object adds no job.
-    fn submit(&mut self, json: &mut Value) -> Result<Option<Job>, FieldError> {
+    /// The object as it would be stored. One that the operator could not decode is refused too.
+    fn admit(&self, json: &Value) -> Result<Value, FieldError> {
+        let admitted = self.scenario.api.admit(&Default::default(), json)?;
+        // Only a Deployment's pods are submitted. The operator needs Kubernetes' defaults to decode the Deployment.
+        if let Some(feed) =
+            self.feeds.get(text(&json["kind"])).filter(|_| json["kind"] != "Deployment")
+        {
+            feed.decode(&admitted.to_string()).map_err(|why| fault("spec", why))?;
+        }
+        Ok(admitted)
+    }
+
+    /// The object's job, with the pod of which it has replicas if it has any. `None` if it is skipped.
+    fn check(&mut self, json: &mut Value) -> Result<Option<(Job, Option<Value>)>, FieldError> {
         self.schemas.admit(json)?;
         let (arrival, length) = (
             duration(json, keys::SUBMIT_AFTER)?.unwrap_or_default(),
@@ -119,56 +118,114 @@ impl ScenarioBuilder {
         );
         let deadline = json["spec"]["activeDeadlineSeconds"].as_u64().map(Duration::from_secs);
         let length = length.into_iter().chain(deadline.filter(|it| *it <= MAX_DURATION)).min();
+        json["metadata"]["uid"] = json!(uid_of(self.scenario.jobs.len()));
+        let (kind, metadata) = (text(&json["kind"]), &json["metadata"]);
         if json["spec"]["replicas"] == 0 {
-            self.skipped.add(json, "it has no replicas");
-            return Ok(None);
+            return Ok(self.skip(kind, "it has no replicas"));
         }
-        let metadata = &json["metadata"];
-        if metadata["annotations"][keys::SUBMITTER]
-            .as_str()
-            .is_some_and(|it| Submitter::parse(it).is_none())
-        {
-            let path = format!("metadata.annotations[{}]", keys::SUBMITTER);
-            return Err(FieldError {
-                path,
-                message: r#"must be JSON, as in {"user": "alice", "groups": ["research"]}"#.into(),
-            });
+        let submitter = metadata["annotations"][keys::SUBMITTER].as_str();
+        if submitter.is_some_and(|it| Submitter::parse(it).is_none()) {
+            let message = r#"must be JSON, as in {"user": "alice", "groups": ["research"]}"#;
+            return Err(fault(format_args!("metadata.annotations[{}]", keys::SUBMITTER), message));
         }
-        if ["labels", "annotations"]
-            .iter()
-            .any(|it| metadata[it][keys::PREBUILT_WORKLOAD].is_string())
-        {
-            self.skipped.add(json, "its prebuilt Workload stands for it");
-            return Ok(None);
+        if marks(json, keys::PREBUILT_WORKLOAD).next().is_some() {
+            return Ok(self.skip(kind, "its prebuilt Workload stands for it"));
         }
-        let Some(Submitted { group, queue, workload, .. }) = self.dry_run.submit(json)? else {
-            self.skipped.add(
-                json,
-                "it names no queue, or the configuration leaves out its kind or namespace",
-            );
-            return Ok(None);
+        if !self.feeds.contains_key(kind) {
+            return Ok(self.skip(kind, NOT_QUEUED));
+        }
+        // A namespace that was not set up is taken to exist.
+        let namespace = json!({"kind": "Namespace", "metadata": {"name": metadata["namespace"]}});
+        if self.scenario.api.get(&key_of(&namespace)).is_none() {
+            self.scenario.api.store(namespace);
+        }
+        let mut object = self.admit(json)?;
+        let (pod, refusal) = match self.admit_replica(&object) {
+            // A StatefulSet has a Workload also without its pods.
+            Err(fault) if kind == "StatefulSet" => {
+                (None, Some(format!("Its pods are refused: {fault}")))
+            }
+            pod => (pod?, None),
         };
-        let workload = workload.map(|workload| json!(workload).to_string().into());
-        let key = ObjectKey::new(
-            text(&metadata["namespace"]),
-            group.as_deref().unwrap_or(text(&metadata["name"])),
-        );
-        let kind = if group.is_some() { "PodGroup" } else { text(&json["kind"]) }.to_owned();
-        if group.is_some() {
-            let new = Group { index: self.jobs.len(), arrivals: Vec::new(), needed: 1 };
-            let group = self.groups.entry(key.clone()).or_insert(new);
-            group.arrivals.insert(group.arrivals.partition_point(|it| *it < arrival), arrival);
-            if let Some(job) = self.jobs.get_mut(group.index) {
-                if job.workload.is_err() {
-                    (group.needed, job.workload) = (group.arrivals.len(), workload);
-                }
-                job.arrival = group.arrivals[group.needed - 1];
-                job.length = job.length.zip(length).map(|(a, b)| a.max(b));
-                return Ok(None);
+        let queue = match (kind, &pod) {
+            ("Deployment", None) => return Ok(self.skip(kind, NOT_QUEUED)),
+            ("Deployment", Some(pod)) => &pod["metadata"]["labels"][keys::QUEUE_NAME],
+            ("Workload", _) => &object["spec"]["queueName"],
+            _ => &object["metadata"]["labels"][keys::QUEUE_NAME],
+        };
+        let queue = text(queue).to_owned();
+        if kind == "Workload" {
+            // The Workload's owner is not submitted, and the operator would finish a Workload whose owner is missing.
+            let unowned = json!({"ownerReferences": null, "labels": {keys::JOB_UID: null}, "annotations": {keys::IS_GROUP_WORKLOAD: null}});
+            json_patch::merge(&mut object["metadata"], &unowned);
+        }
+        let group = marks(&object, keys::POD_GROUP_NAME)
+            .find(|name| kind == "Pod" && !name.is_empty() && is_gated(&object));
+        let key = key_of(&object);
+        let job = Job {
+            kind: group.map_or(kind, |_| "PodGroup").to_owned(),
+            namespace: key.1.namespace.clone(),
+            name: group.unwrap_or(&key.1.name).into(),
+            queue,
+            arrival,
+            length,
+            refusal,
+            objects: [(key, (arrival, object.to_string().into()))].into(),
+        };
+        Ok(Some((job, pod)))
+    }
+
+    fn skip<T>(&mut self, kind: &str, reason: &'static str) -> Option<T> {
+        self.scenario.skipped.add(kind, reason);
+        None
+    }
+
+    /// A pod of a Deployment or StatefulSet, if the hooks hold it. They read its owner from the API server.
+    fn admit_replica(&mut self, owner: &Value) -> Result<Option<Value>, FieldError> {
+        let Some(pod) = pod_of(owner) else { return Ok(None) };
+        self.scenario.api.store(owner.clone());
+        let admitted = self.admit(&pod);
+        self.scenario.api.remove(&key_of(owner));
+        let pod = admitted
+            .map_err(|it| FieldError { path: format!("spec.template.{}", it.path), ..it })?;
+        Ok(Some(pod).filter(is_gated))
+    }
+
+    fn add(&mut self, mut job: Job, pod: Option<Value>, spec: &Value) -> Result<(), Error> {
+        let count = spec["replicas"].as_u64().filter(|_| pod.is_some()).unwrap_or(1);
+        self.room = self.room.checked_sub(count as usize).ok_or(Error::TooMany)?;
+        let (jobs, key) = (&mut self.scenario.jobs, ObjectKey::new(&job.namespace, &job.name));
+        let first = spec["ordinals"]["start"].as_u64().unwrap_or(0);
+        let (pod, arrival) = (pod.map(|it| Arc::<str>::from(it.to_string())), job.arrival);
+        let index = jobs.len();
+        // No valid name has an underscore, so a replica cannot take the name of another pod.
+        let replicas = (first..first + count).filter_map(|ordinal| {
+            let name = key.sibling(&format!("{}_{index}-{ordinal}", key.name));
+            Some((("Pod".into(), name), (arrival, pod.clone()?)))
+        });
+        match job.kind.as_str() {
+            "Deployment" => {
+                jobs.extend(replicas.map(|it| Job { objects: [it].into(), ..job.clone() }))
+            }
+            // A pod group ends with its longest-running member.
+            "PodGroup" if let Some(&index) = self.groups.get(&key) => {
+                let group = &mut jobs[index];
+                group.length = group.length.zip(job.length).map(|(a, b)| a.max(b));
+                group.objects.extend(job.objects);
+            }
+            kind => {
+                self.groups.extend((kind == "PodGroup").then(|| (key.clone(), index)));
+                job.objects.extend(replicas);
+                jobs.push(job);
             }
         }
-        Ok(Some(Job { kind, key, queue, arrival, length, workload }))
+        Ok(())
     }
+}
+
+/// The values of the annotation and of the label that have this key.
+fn marks<'a>(json: &'a Value, key: &'a str) -> impl Iterator<Item = &'a str> {
+    ["annotations", "labels"].into_iter().filter_map(move |it| json["metadata"][it][key].as_str())
 }
 
 /// Reads a duration from the object's annotations or else its pod template's, as on the sandbox's nodes.

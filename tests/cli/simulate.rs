@@ -233,3 +233,32 @@ fn an_export_is_played_in_the_order_that_the_cluster_had() {
     );
     assert_eq!(report["skipped"][0]["reason"], "it has ended");
 }
+
+#[test]
+fn a_pod_is_charged_the_defaults_of_its_namespace() {
+    let limits = json!([{"type": "Container", "defaultRequest": {"cpu": 3}}]);
+    let range = json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "r"}, "spec": {"limits": limits}});
+    let bare = json!({"spec": {"containers": [{"name": "c", "image": "i"}]}});
+    let report = play(
+        "integrations: {frameworks: [batch/job, pod]}",
+        &[range, with(work("Pod", "pod", 0, "0s 9s"), bare), work("Job", "next", 2, "1s 1s")],
+    );
+    assert_eq!(timeline(&report), json!([["pod", 0, 9, 0], ["next", 9, 10, 0]]));
+}
+
+#[test]
+fn a_workload_and_a_job_that_arrive_together_are_served_in_the_order_of_the_input() {
+    let job = work("Job", "first", 4, "0s 10s");
+    let pod_sets = json!([{"name": "main", "count": 1, "template": job["spec"]["template"]}]);
+    let workload = json!({
+        "apiVersion": sluice_crds::API_VERSION,
+        "kind": "Workload",
+        "metadata": {"name": "second", "annotations": job["metadata"]["annotations"]},
+        "spec": {"queueName": "q", "podSets": pod_sets},
+    });
+    let urgent = labelled(work("Job", "urgent", 4, "15s 1s"), "priority-class", "high");
+    assert_eq!(
+        timeline(&play("", &[job, workload, urgent])),
+        json!([["first", 0, 10, 0], ["second", 10, 26, 1], ["urgent", 15, 16, 0]])
+    );
+}

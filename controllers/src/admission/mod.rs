@@ -4,7 +4,6 @@ mod ancestry;
 mod default_queue;
 mod gates;
 mod job;
-mod offline;
 mod own_kinds;
 mod pod;
 mod prepare;
@@ -32,7 +31,6 @@ use serde_json::{Value, json};
 use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::validation::FieldError;
 
-pub(crate) use self::offline::OfflineHooks;
 pub use self::own_kinds::probe;
 pub use self::stored::Stored;
 use crate::kinds::WorkKind;

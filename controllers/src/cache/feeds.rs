@@ -137,10 +137,6 @@ impl Feed {
             || [Kind::of::<Workload>(), Kind::of::<Pod>()].contains(&self.kind)
     }
 
-    pub(crate) fn of_admin_kind(name: &str) -> Option<&'static Self> {
-        ADMIN_FEEDS.iter().find(|feed| feed.kind.name == name)
-    }
-
     pub fn of_workloads() -> &'static Self {
         &WORKLOAD_FEED
     }

@@ -1,10 +1,9 @@
 //! Fills the cache by hand, in place of the watches.
 
 use serde_json::Value;
-use sluice_engine::Engine;
+use sluice_engine::ObjectKey;
 
 use super::{Cache, Feed};
-use crate::model::OwnerKey;
 
 impl Cache {
     /// The error names the field that does not decode.
@@ -14,15 +13,10 @@ impl Cache {
         Ok(())
     }
 
-    pub(crate) fn into_engine(self) -> Engine {
-        self.engine
-    }
-
-    pub(crate) fn forget_work(&mut self, owner: &OwnerKey) {
-        self.owners.remove(owner);
-        let pods: Vec<_> = self.pods.of(owner).map(|pod| pod.object().key.clone()).collect();
-        pods.into_iter().for_each(|key| self.set_pod(key, None));
-        self.work_queue = Default::default();
-        self.charges.stale.clear();
+    /// Charges a pod as if the API server had applied its LimitRanges and RuntimeClass.
+    pub(crate) fn assume_pod_defaults(&mut self, key: &ObjectKey) -> Option<()> {
+        let pod = self.pods.get_mut(key)?;
+        pod.requests = self.engine.estimate(&key.namespace, pod.shape()?)?;
+        Some(())
     }
 }

@@ -8,7 +8,8 @@ mod hooks;
 
 use std::collections::HashMap;
 
-use sluice_engine::{Event, Name};
+use indexmap::IndexSet;
+use sluice_engine::{Event, Name, Urgency};
 
 use self::api::Answer;
 pub use self::api::{Api, Key, is_deleting, key_of};
@@ -26,6 +27,10 @@ pub struct Operator {
     warnings: HashMap<Task, Warnings>,
     /// The Events that the operator would have created, for the caller to take.
     pub events: Vec<(ObjectRef, Event)>,
+    /// While this is set, no waiting message or queue status is written.
+    pub skips_background_writes: bool,
+    /// While this is set, a pod counts with the defaults that a real API server would have given it.
+    pub assumes_pod_defaults: bool,
 }
 
 impl Operator {
@@ -36,6 +41,8 @@ impl Operator {
             feeds: Feed::all(&api.config).map(|feed| (feed.kind.name, feed)).collect(),
             warnings: HashMap::new(),
             events: Vec::new(),
+            skips_background_writes: false,
+            assumes_pod_defaults: false,
         };
         api.list_again();
         operator.observe(api);
@@ -54,7 +61,7 @@ impl Operator {
 
     /// Observes, decides, and sends the writes that are due. Returns false if there was nothing to do.
     pub fn take_turn(&mut self, api: &mut Api) -> bool {
-        let has_changes = self.observe(api);
+        let has_changes = !self.observe(api).is_empty();
         let cache = &mut self.cache;
         // The webhooks here see every namespace at once.
         cache
@@ -65,15 +72,23 @@ impl Operator {
         if cache.take_obstacle_cleared() {
             self.warnings.keys().for_each(|task| cache.work_queue().add(task.clone()));
         }
-        cache.work_queue().end_debounce();
-        let tasks = cache.take_tasks();
-        for task in tasks.keys() {
-            self.reconcile(api, task);
-        }
+        let tasks = self.take_tasks();
+        tasks.iter().for_each(|task| self.reconcile(api, task));
         has_changes || !tasks.is_empty()
     }
 
-    fn observe(&mut self, api: &mut Api) -> bool {
+    /// Lets the engine decide. This and the next three are the steps of a turn, for a caller that orders them itself.
+    pub fn decide(&mut self) {
+        reconcile::decide(&mut self.cache);
+    }
+
+    pub fn take_tasks(&mut self) -> Vec<Task> {
+        self.cache.work_queue().end_debounce();
+        self.cache.take_tasks().into_keys().collect()
+    }
+
+    /// Brings the cache up to date, and returns the objects that have changed.
+    pub fn observe(&mut self, api: &mut Api) -> IndexSet<Key> {
         self.cache.set_time(api.now);
         let changes = api.take_changes();
         for (kind, key) in &changes {
@@ -86,13 +101,17 @@ impl Operator {
                 let metadata =
                     serde::Deserialize::deserialize(&object["metadata"]).unwrap_or_default();
                 self.cache.set_undecodable(ObjectRef::new(feed.kind, &metadata), &metadata, &why);
+            } else if self.assumes_pod_defaults && &**kind == "Pod" {
+                self.cache.assume_pod_defaults(key);
             }
         }
-        !changes.is_empty()
+        changes
     }
 
-    fn reconcile(&mut self, api: &mut Api, task: &Task) {
-        let plan = reconcile::plan(&self.cache, task);
+    /// Sends the writes that the task calls for.
+    pub fn reconcile(&mut self, api: &mut Api, task: &Task) {
+        let mut plan = reconcile::plan(&self.cache, task);
+        plan.writes.retain(|it| it.urgency < Urgency::Background || !self.skips_background_writes);
         for write in plan.writes {
             self.cache.record_sent(&write);
             match api.send(&write) {

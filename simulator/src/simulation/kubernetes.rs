@@ -1,0 +1,175 @@
+//! What surrounds the operator in a cluster: the users, Kubernetes' controllers, the kubelet and the
+//! controllers of admission checks. Each answers a change at once.
+
+use serde_json::{Value, json};
+use sluice_controllers::memory::{Key, is_deleting};
+use sluice_controllers::prepare::items;
+use sluice_crds::{CheckState, keys};
+use sluice_engine::{ObjectKey, OwnerReport, Urgency, WorkloadChange};
+
+use super::Simulation;
+use crate::schema::text;
+
+/// How the UIDs of a job's objects and Workloads begin. The engine breaks ties by UID, and so by the input's order.
+pub(crate) fn uid_of(job: usize) -> String {
+    format!("job-{job:06}")
+}
+
+pub(super) fn index_of(uid: &str) -> Option<usize> {
+    uid.strip_prefix("job-")?.get(..6)?.parse().ok()
+}
+
+/// A pod or a Workload may be made again, and must then have another UID.
+pub(crate) fn new_uid(object: &Value, number: u64) -> String {
+    let metadata = &object["metadata"];
+    match metadata["uid"].as_str() {
+        Some(own) if object["kind"] != "Pod" => own.to_owned(),
+        own => format!("{}-{number}", own.unwrap_or(text(&metadata["ownerReferences"][0]["uid"]))),
+    }
+}
+
+pub(crate) fn is_gated(pod: &Value) -> bool {
+    items(&pod["spec"]["schedulingGates"]).iter().any(|gate| gate["name"] == keys::ADMISSION_GATE)
+}
+
+/// A pod as a StatefulSet, or the ReplicaSet of a Deployment, would make it. `None` for any other kind.
+pub(crate) fn pod_of(owner: &Value) -> Option<Value> {
+    let kind = match text(&owner["kind"]) {
+        "Deployment" => "ReplicaSet",
+        kind @ "StatefulSet" => kind,
+        _ => return None,
+    };
+    let (own, mut pod) = (&owner["metadata"], owner["spec"]["template"].clone());
+    let parent = json!({"apiVersion": "apps/v1", "kind": kind, "name": own["name"], "uid": own["uid"], "controller": true});
+    let metadata = json!({
+        "name": own["name"],
+        "namespace": own["namespace"],
+        "ownerReferences": [parent],
+        "annotations": {keys::SUBMITTER: own["annotations"][keys::SUBMITTER]},
+    });
+    json_patch::merge(&mut pod, &json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata}));
+    Some(pod)
+}
+
+impl Simulation {
+    /// Stores one of the job's objects, in place of any earlier one of its name.
+    pub(super) fn create(&mut self, job: usize, object: usize) -> Option<()> {
+        let ((_, key), (_, json)) = self.outcome.runs[job].job.objects.get_index(object)?;
+        let mut json: Value = serde_json::from_str(json).ok()?;
+        json_patch::merge(&mut json["metadata"], &json!({"name": key.name, "uid": uid_of(job)}));
+        self.api.store(json);
+        self.outcome.runs[job].is_deleted = false;
+        Some(())
+    }
+
+    /// The operator then finishes the job's Workload.
+    pub(super) fn delete(&mut self, job: usize) {
+        self.set_running(job, false);
+        let run = &mut self.outcome.runs[job];
+        run.is_deleted = true;
+        run.job.objects.keys().for_each(|key| self.api.remove(key));
+    }
+
+    /// To be called when the operator has seen the change. What it does not queue is never run.
+    pub(super) fn react_to(&mut self, key: &Key) -> Option<()> {
+        let job = index_of(text(&self.api.get(key)?["metadata"]["uid"]))?;
+        match (&*key.0, &self.outcome.runs[job].workload) {
+            ("Workload", _) => self.follow_workload(job, key),
+            ("Job", Some(_)) => self.run_job(job, key),
+            ("Pod", Some(_)) => self.run_pod(job, key),
+            _ => None,
+        }
+    }
+
+    /// A Job's pods are only counted in its status, so that a large Job costs no more than a small one.
+    fn run_job(&mut self, job: usize, key: &Key) -> Option<()> {
+        let object = self.api.get(key)?;
+        let runs = object["spec"]["suspend"] != true;
+        if runs != (object["status"]["conditions"][0]["status"] == "False") {
+            let pods = if runs { object["spec"]["parallelism"].as_u64().unwrap_or(1) } else { 0 };
+            let suspended =
+                json!({"type": "Suspended", "status": if runs { "False" } else { "True" }});
+            self.api.set_status(
+                key,
+                &json!({"active": pods, "ready": pods, "conditions": [suspended]}),
+            );
+        }
+        self.set_running(job, runs);
+        Some(())
+    }
+
+    fn run_pod(&mut self, job: usize, key: &Key) -> Option<()> {
+        let (pod, run) = (self.api.get(key)?, &mut self.outcome.runs[job]);
+        let phase = &pod["status"]["phase"];
+        if phase.is_null() && !is_gated(pod) {
+            let ready =
+                json!({"type": "Ready", "status": "True", "lastTransitionTime": self.api.now});
+            self.api.set_status(key, &json!({"phase": "Running", "conditions": [ready]}));
+            self.set_running(job, true);
+        } else if *phase == "Running" && is_deleting(pod) {
+            if run.job.kind == "StatefulSet" {
+                let object = run.job.objects.get_index_of(key)?;
+                self.create(job, object);
+            } else {
+                run.is_deleted = true;
+                self.api.set_status(key, &json!({"phase": "Failed"}));
+            }
+            self.set_running(job, false);
+        }
+        Some(())
+    }
+
+    fn follow_workload(&mut self, job: usize, key: &Key) -> Option<()> {
+        let (engine, run) = (self.operator.cache().engine(), &mut self.outcome.runs[job]);
+        let record = engine.workload(&key.1)?;
+        if run.workload.replace(key.1.clone()).is_none() {
+            run.cluster_queue = engine.cluster_queue_of(&key.1).map(str::to_owned);
+            run.warning = None;
+        }
+        let (evicted, is_reserved) =
+            (record.true_condition(keys::EVICTED), record.reservation().is_some());
+        let is_preempted = evicted.is_some_and(|it| it.reason == keys::PREEMPTED);
+        let is_lost =
+            evicted.is_some() && run.admitted.is_some() && run.job.kind.starts_with("Pod");
+        let failure = record.true_condition(keys::FINISHED).filter(|_| run.finished.is_none());
+        run.reason = evicted.or(failure).and_then(|it| match is_lost {
+            true => Some(format!(
+                "Evicted ({}), which deletes a pod, and nothing makes it again",
+                it.reason
+            )),
+            false => (!is_preempted).then(|| it.message.clone()),
+        });
+        let awaits_checks =
+            record.status.admission_checks.iter().any(|it| it.state != CheckState::Ready);
+        if record.is_finished() || (is_lost && !is_reserved) {
+            // A replica that met its time limit is not made again, or the simulation would never end.
+            let is_replaced = is_preempted && run.job.kind == "Deployment";
+            self.api.remove(key);
+            self.delete(job);
+            is_replaced.then(|| self.create(job, 0));
+        } else if is_reserved && evicted.is_none() && awaits_checks {
+            let mut checks = record.status.admission_checks.clone();
+            checks.iter_mut().for_each(|it| it.state = CheckState::Ready);
+            self.api.set_status(key, &json!({"admissionChecks": checks}));
+        } else if is_reserved && run.job.kind == "Workload" {
+            let runs = evicted.is_none() && record.true_condition(keys::ADMITTED).is_some();
+            self.set_running(job, runs);
+        }
+        Some(())
+    }
+
+    /// Whoever creates a Workload by itself must also say in its status when the work is ready, and has stopped.
+    pub(super) fn report_on_own_workload(&mut self, key: &ObjectKey, runs: bool) -> Option<()> {
+        let report =
+            OwnerReport { stopped: !runs, pods_ready: Some(runs), ..OwnerReport::default() };
+        let update = self.operator.cache().engine().workload_update(key, &report);
+        if let WorkloadChange::Status(status) =
+            update.filter(|it| it.urgency < Urgency::Background)?.change
+        {
+            let mut workload = self.api.get(&("Workload".into(), key.clone()))?.clone();
+            workload["status"] = json!(status);
+            self.api.store(workload);
+        }
+        Some(())
+    }
+}
