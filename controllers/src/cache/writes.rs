@@ -44,7 +44,7 @@ impl Cache {
         let ObjectRef { key, version, .. } = &write.target;
         match write.purpose {
             Purpose::Reserve => return self.engine.admission_refused(key, version, why, self.now),
-            Purpose::Release => _ = self.engine.release_refused(key, version, why, self.now),
+            Purpose::Release => self.engine.release_refused(key, version, why, self.now),
             Purpose::Start => self.set_starting(&write.target, false),
             _ => {}
         }

@@ -221,6 +221,7 @@ fn is_controlled(metadata: &ObjectMeta, wanted: Option<&(String, String)>) -> bo
     })
 }
 
+#[expect(clippy::wrong_self_convention, reason = "each method makes a rule that owns the field")]
 impl Field {
     pub(crate) fn is(self, text: &str) -> Rule {
         Rule(Node::Field(self, Test::Is(text.to_owned())))

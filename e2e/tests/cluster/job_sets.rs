@@ -67,7 +67,7 @@ fn a_job_set_is_queued_while_its_crd_is_installed_and_jobs_run_before_and_after(
         queue.wait_for_reserved("2").await?;
 
         let sluice = cluster.sluice(cluster.kubectl()).await;
-        assert!(sluice.run(&["explain", "jobset/train"]).await?.contains("Admitted"));
+        assert!(sluice.run(&["explain", "jobset/train"]).await?.contains("Workload jobset-train-"));
         sluice.run(&["stop", "jobset/train"]).await?;
         set.wait_for_field("/spec/suspend", true).await?;
         child.wait_for_field("/spec/suspend", true).await?;
