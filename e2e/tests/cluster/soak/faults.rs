@@ -8,7 +8,7 @@ use sluice_e2e::harness::{Cluster, Fault, Requests};
 use tokio::time::sleep;
 
 use super::Tally;
-use super::dice::Dice;
+use super::random::Random;
 
 #[derive(Clone, Copy, Debug)]
 enum Process {
@@ -32,7 +32,7 @@ enum Network {
 /// Causes each fault once, and goes on until the given time.
 pub(super) async fn upset_processes(
     cluster: &Cluster,
-    dice: &mut Dice,
+    random: &mut Random,
     until: Instant,
     tally: &Tally,
 ) -> Result<()> {
@@ -44,20 +44,20 @@ pub(super) async fn upset_processes(
         LeaderPausedPastItsLease,
         ApiServerRestarted,
     ];
-    let mut deck = dice.shuffled(once).to_vec();
-    while !deck.is_empty() || Instant::now() < until {
-        let fault = deck.pop().unwrap_or_else(|| dice.pick(&once[..4]));
+    let mut series = random.shuffled(once).to_vec();
+    while !series.is_empty() || Instant::now() < until {
+        let fault = series.pop().unwrap_or_else(|| random.pick(&once[..4]));
         cluster.leader().await?;
-        sleep(dice.millis(2000..=6000)).await;
-        strike(cluster, fault, dice).await?;
+        sleep(random.millis(2000..=6000)).await;
+        strike(cluster, fault, random).await?;
         tally.add(format!("{fault:?}"), 1);
     }
     Ok(())
 }
 
-async fn strike(cluster: &Cluster, fault: Process, dice: &mut Dice) -> Result<()> {
+async fn strike(cluster: &Cluster, fault: Process, random: &mut Random) -> Result<()> {
     let leader = cluster.leader().await?;
-    let outage = dice.millis(500..=3000);
+    let outage = random.millis(500..=3000);
     match fault {
         Process::LeaderKilled => {
             leader.process().await.kill();
@@ -90,12 +90,12 @@ async fn strike(cluster: &Cluster, fault: Process, dice: &mut Dice) -> Result<()
 /// Strikes every replica alike, so that a change of leader is no way out. Counts what was hit.
 pub(super) async fn upset_network(
     cluster: &Cluster,
-    dice: &mut Dice,
+    random: &mut Random,
     is_over: &Cell<bool>,
     tally: &Tally,
 ) -> Result<()> {
     use Network::*;
-    let deck = [
+    let series = [
         RequestsDropped,
         RequestsDelayed,
         RequestsFailed,
@@ -104,36 +104,36 @@ pub(super) async fn upset_network(
         WatchesExpired,
     ];
     loop {
-        for kind in dice.shuffled(deck) {
+        for kind in random.shuffled(series) {
             if is_over.get() {
                 return Ok(());
             }
-            tally.add(format!("{kind:?}"), disturb(cluster, kind, dice).await?);
-            sleep(dice.millis(0..=1000)).await;
+            tally.add(format!("{kind:?}"), disturb(cluster, kind, random).await?);
+            sleep(random.millis(0..=1000)).await;
         }
     }
 }
 
-async fn disturb(cluster: &Cluster, kind: Network, dice: &mut Dice) -> Result<usize> {
+async fn disturb(cluster: &Cluster, kind: Network, random: &mut Random) -> Result<usize> {
     let replicas = cluster.replicas().iter();
-    let period = dice.pick(&[1, 2, 3, 5]);
+    let period = random.pick(&[1, 2, 3, 5]);
     let (fault, requests) = match kind {
         Network::RequestsDropped => (Fault::Drop, Requests::all().one_in(period)),
         Network::RequestsDelayed => {
-            (Fault::Delay(dice.millis(100..=1500)), Requests::all().one_in(period))
+            (Fault::Delay(random.millis(100..=1500)), Requests::all().one_in(period))
         }
         Network::RequestsFailed => {
-            (Fault::Fail(dice.pick(&[429, 500, 503, 504])), Requests::all().one_in(period))
+            (Fault::Fail(random.pick(&[429, 500, 503, 504])), Requests::all().one_in(period))
         }
         Network::RepliesLost => (Fault::LoseReply, Requests::writes().one_in(period)),
         Network::WatchEventsHeld => {
-            let resource = dice.pick(&["workloads", "pods", "jobs", "statefulsets"]);
+            let resource = random.pick(&["workloads", "pods", "jobs", "statefulsets"]);
             (Fault::HoldReply, Requests::watches_of(resource))
         }
         Network::WatchesExpired => return replicas.map(|it| it.expire_watches()).sum(),
     };
     let injections = replicas.map(|replica| replica.inject(fault, requests.clone()));
     let injections = injections.collect::<Result<Vec<_>>>()?;
-    sleep(dice.millis(1000..=3000)).await;
+    sleep(random.millis(1000..=3000)).await;
     Ok(injections.iter().map(|injection| injection.hits().len()).sum())
 }

@@ -2,8 +2,8 @@
 //!
 //! A seed fixes the choices of work and faults. It cannot fix how they interleave.
 
-mod dice;
 mod faults;
+mod random;
 mod units;
 mod webhooks;
 mod work;
@@ -17,7 +17,7 @@ use anyhow::{Context, Result, ensure};
 use sluice_e2e::OperatorConfig;
 use sluice_e2e::harness::Scenario;
 
-use dice::Dice;
+use random::Random;
 use webhooks::Webhooks;
 use work::Work;
 
@@ -34,11 +34,11 @@ fn the_promises_hold_under_faults() -> Result<()> {
     println!("seed {seed}");
     let config = format!("{}{ELECTION}\n{RETENTION}", OperatorConfig::EVERY_KIND);
     Scenario::default().config(&config).flag("--spark").replicas(2).proxied().run(async |cluster| {
-        let mut seeds = Dice::new(seed);
-        let [work_dice, mut process_dice, mut network_dice, mut webhook_dice] =
+        let mut seeds = Random::new(seed);
+        let [work_random, mut process_random, mut network_random, mut webhook_random] =
             [(); 4].map(|()| seeds.split());
         let (done, faults) = (Tally::default(), Tally::default());
-        let mut work = Work::prepare(cluster, work_dice, &done).await?;
+        let mut work = Work::prepare(cluster, work_random, &done).await?;
         let webhooks = Webhooks::register(cluster).await?;
         let observer = cluster.observer().await?;
 
@@ -53,12 +53,13 @@ fn the_promises_hold_under_faults() -> Result<()> {
                 let is_over = Cell::new(false);
                 let processes = async {
                     let until = start + ROUND;
-                    faults::upset_processes(cluster, &mut process_dice, until, &faults).await?;
+                    faults::upset_processes(cluster, &mut process_random, until, &faults).await?;
                     is_over.set(true);
                     Ok(())
                 };
-                let network = faults::upset_network(cluster, &mut network_dice, &is_over, &faults);
-                let outages = webhooks.upset(&mut webhook_dice, &is_over, &faults);
+                let network =
+                    faults::upset_network(cluster, &mut network_random, &is_over, &faults);
+                let outages = webhooks.upset(&mut webhook_random, &is_over, &faults);
                 tokio::try_join!(processes, network, outages, work.go_on(&is_over))?;
                 elapsed += start.elapsed();
                 cluster.leader().await?;

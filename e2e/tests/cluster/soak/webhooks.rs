@@ -8,7 +8,7 @@ use sluice_e2e::harness::{Answer, Cluster, Hook, Review, Webhook};
 use tokio::time::sleep;
 
 use super::Tally;
-use super::dice::Dice;
+use super::random::Random;
 
 /// The annotation, `true` or `false`, by which a pod asks for a sidecar.
 pub(super) const SIDECAR: &str = "example.com/sidecar";
@@ -41,17 +41,17 @@ impl Webhooks {
     /// Takes one after the other down for a moment, and counts the calls that failed.
     pub(super) async fn upset(
         &self,
-        dice: &mut Dice,
+        random: &mut Random,
         is_over: &Cell<bool>,
         tally: &Tally,
     ) -> Result<()> {
         for (name, webhook, decide) in self.0.iter().cycle().take_while(|_| !is_over.get()) {
             let before = webhook.calls();
             webhook.answer(|_| Answer::Down);
-            sleep(dice.millis(500..=2500)).await;
+            sleep(random.millis(500..=2500)).await;
             tally.add(*name, webhook.calls() - before);
             webhook.answer(*decide);
-            sleep(dice.millis(3000..=7000)).await;
+            sleep(random.millis(3000..=7000)).await;
         }
         Ok(())
     }

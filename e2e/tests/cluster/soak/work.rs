@@ -8,7 +8,7 @@ use sluice_e2e::harness::{Actor, Cluster, cluster_queue, flavor, local_queue};
 use tokio::time::sleep;
 
 use super::Tally;
-use super::dice::Dice;
+use super::random::Random;
 use super::units::{Kind, Order, Orphans, Unit};
 
 const QUEUES: [&str; 2] = ["a", "b"];
@@ -21,9 +21,9 @@ const MOST_ORPHANED: usize = 2;
 pub(super) struct Work<'a> {
     cluster: &'a Cluster,
     user: Actor<'a>,
-    dice: Dice,
+    random: Random,
     tally: &'a Tally,
-    deck: Vec<Kind>,
+    series: Vec<Kind>,
     units: Vec<Unit>,
     orphans: Vec<Orphans>,
     submitted: usize,
@@ -32,7 +32,7 @@ pub(super) struct Work<'a> {
 impl<'a> Work<'a> {
     pub(super) async fn prepare(
         cluster: &'a Cluster,
-        dice: Dice,
+        random: Random,
         tally: &'a Tally,
     ) -> Result<Self> {
         cluster.create(flavor("default").node_label("pool", "reserved")).await?;
@@ -57,9 +57,9 @@ impl<'a> Work<'a> {
         Ok(Self {
             cluster,
             user,
-            dice,
+            random,
             tally,
-            deck: Vec::new(),
+            series: Vec::new(),
             units: Vec::new(),
             orphans: Vec::new(),
             submitted: 0,
@@ -72,23 +72,23 @@ impl<'a> Work<'a> {
                 self.delete().await?;
             }
             self.submit().await?;
-            sleep(self.dice.millis(50..=450)).await;
+            sleep(self.random.millis(50..=450)).await;
 
-            let (chosen, size) = (self.dice.index(self.units.len()), self.dice.among(0..=4));
+            let (chosen, size) = (self.random.index(self.units.len()), self.random.among(0..=4));
             if self.units[chosen].resize(size).await? {
                 self.tally.add(format!("{:?} resizes", self.units[chosen].order.kind), 1);
             }
             for unit in &mut self.units {
                 self.tally.add("Spark executors", unit.create_executors(&self.user).await);
             }
-            sleep(self.dice.millis(50..=450)).await;
+            sleep(self.random.millis(50..=450)).await;
         }
         Ok(())
     }
 
     async fn delete(&mut self) -> Result<()> {
-        let unit = self.units.remove(self.dice.index(MOST_UNITS / 2));
-        if self.dice.index(3) > 0 {
+        let unit = self.units.remove(self.random.index(MOST_UNITS / 2));
+        if self.random.index(3) > 0 {
             self.tally.add("deletions", 1);
             return unit.delete().await;
         }
@@ -101,9 +101,9 @@ impl<'a> Work<'a> {
     }
 
     async fn submit(&mut self) -> Result<()> {
-        let kind = self.deck.pop().unwrap_or_else(|| {
-            let [first, rest @ ..] = self.dice.shuffled(Kind::ALL);
-            self.deck.extend(rest);
+        let kind = self.series.pop().unwrap_or_else(|| {
+            let [first, rest @ ..] = self.random.shuffled(Kind::ALL);
+            self.series.extend(rest);
             first
         });
         self.submitted += 1;
@@ -112,15 +112,15 @@ impl<'a> Work<'a> {
         let order = Order {
             kind,
             name: format!("{kind:?}-{}", self.submitted).to_lowercase(),
-            queue: self.dice.pick(&[QUEUES[0], QUEUES[1], busier, busier]),
-            priority: self.dice.pick(&PRIORITIES),
-            pods: self.dice.among(1..=3),
-            cpu: self.dice.pick(&["500m", "1", "1", "2"]),
-            memory: self.dice.pick(&["512Mi", "1Gi", "2Gi", "3Gi"]),
-            is_meshed: self.dice.pick(&[false, false, true]),
-            stops_after: self.dice.pick(&["0s", "0s", "1s", "2s", "5s"]),
-            seconds: self.dice.among(1..=6),
-            is_variant: self.dice.pick(&[false, true]),
+            queue: self.random.pick(&[QUEUES[0], QUEUES[1], busier, busier]),
+            priority: self.random.pick(&PRIORITIES),
+            pods: self.random.among(1..=3),
+            cpu: self.random.pick(&["500m", "1", "1", "2"]),
+            memory: self.random.pick(&["512Mi", "1Gi", "2Gi", "3Gi"]),
+            is_meshed: self.random.pick(&[false, false, true]),
+            stops_after: self.random.pick(&["0s", "0s", "1s", "2s", "5s"]),
+            seconds: self.random.among(1..=6),
+            is_variant: self.random.pick(&[false, true]),
         };
         self.units.push(Unit::submit(self.cluster, &self.user, &order).await?);
         self.tally.add(format!("{kind:?}"), 1);
