@@ -262,3 +262,42 @@ fn a_workload_and_a_job_that_arrive_together_are_served_in_the_order_of_the_inpu
         json!([["first", 0, 10, 0], ["second", 10, 26, 1], ["urgent", 15, 16, 0]])
     );
 }
+
+/// `large` takes its share from both of team b's. The Deployment's new pod reclaims that team's own quota,
+/// and `borrower` comes back beside it.
+#[test]
+fn a_loop_of_preemptions_ends_though_its_pod_is_a_new_one_each_time() {
+    let team = |name: &str, cpu: u32| {
+        let flavors =
+            json!([{"name": "default", "resources": [{"name": "cpu", "nominalQuota": cpu}]}]);
+        let spec = json!({
+            "cohortName": "all",
+            "namespaceSelector": {},
+            "preemption": {"reclaimWithinCohort": "Any"},
+            "resourceGroups": [{"coveredResources": ["cpu"], "flavors": flavors}],
+        });
+        [("ClusterQueue", spec), ("LocalQueue", json!({"clusterQueue": name}))].map(|(kind, spec)| {
+            json!({"apiVersion": sluice_crds::API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec})
+        })
+    };
+    let all = [
+        labelled(
+            labelled(work("Job", "borrower", 8, "0s 1m"), "priority-class", "high"),
+            "queue-name",
+            "b",
+        ),
+        labelled(
+            with(work("Deployment", "web", 2, "1s 1m"), json!({"spec": {"replicas": 1}})),
+            "queue-name",
+            "b",
+        ),
+        labelled(work("Job", "large", 11, "2s 1m"), "queue-name", "a"),
+    ];
+    let report = play(
+        "integrations: {frameworks: [batch/job, deployment]}\nfairSharing: {preemptionStrategies: [LessThanOrEqualToFinalShare, LessThanInitialShare]}",
+        &[&team("a", 8)[..], &team("b", 4), &all].concat(),
+    );
+    let runs = report["workloads"].as_array().unwrap();
+    assert!(runs.iter().all(|it| it["finished"].is_number()), "{report}");
+    assert!((2..=4).contains(&runs[1]["preemptions"].as_u64().unwrap()), "{report}");
+}

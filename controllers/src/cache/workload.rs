@@ -118,6 +118,9 @@ impl Cache {
         }
         let mut record = WorkloadRecord::new(workload);
         record.key = key.clone();
+        let pod = details.link().filter(|link| link.owner.kind == OwnerKind::Pod);
+        record.recreated_by =
+            pod.and_then(|link| self.pods.of(&link.owner).next()?.recreated_by.clone());
         on_workload(self, &record, &details);
         self.index_for_charges(&key, &details, true);
         let is_ownerless = details.link().is_none();

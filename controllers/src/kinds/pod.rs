@@ -53,8 +53,8 @@ pub struct Pod {
     pub(crate) is_termination_target: bool,
     /// The StatefulSet that controls the pod though it was queued as a plain Pod.
     pub(crate) parent_stateful_set: Option<Box<OwnerId>>,
-    /// The pod's controller makes another if it is deleted.
-    pub(crate) is_recreated_on_delete: bool,
+    /// The UID of the controller that makes another pod if this one is deleted.
+    pub(crate) recreated_by: Option<Name>,
     /// The pod's containers are restarted however they end.
     pub(crate) never_ends: bool,
     pub(crate) finalizers: Vec<String>,
@@ -148,7 +148,7 @@ impl Pod {
             is_termination_target: status.holds(TERMINATION_TARGET),
             parent_stateful_set,
             never_ends,
-            is_recreated_on_delete: is_recreated_on_delete(&metadata),
+            recreated_by: recreated_by(&metadata),
             finalizers: metadata.finalizers.clone().unwrap_or_default(),
             membership: (kind == OwnerKind::Group).then(|| Box::new(Membership::new(&metadata))),
             pod_set: is_sized
@@ -322,12 +322,13 @@ fn owner<'a>(
     of_spark.or(of_set).or(of_group).or(itself).or_else(of_job)
 }
 
-fn is_recreated_on_delete(pod: &ObjectMeta) -> bool {
-    controller(pod).is_some_and(|parent| {
+fn recreated_by(pod: &ObjectMeta) -> Option<Name> {
+    let parent = controller(pod).filter(|parent| {
         match (parent.api_version.as_str(), parent.kind.as_str()) {
             ("apps/v1", _) | ("batch/v1", "Job") | ("v1", "ReplicationController") => true,
             ("v1", "Pod") => spark::role(pod) == Some(EXECUTOR),
             _ => false,
         }
-    })
+    });
+    parent.map(|it| it.uid.as_str().into())
 }

@@ -28,6 +28,7 @@ use std::mem;
 use indexmap::IndexSet;
 use jiff::Timestamp;
 
+use self::chain::ReplacedChains;
 pub(crate) use self::entry::{Entry, QueueState};
 use self::entry::{LocalQueueEntry, QueueEntry};
 pub(crate) use self::hold::HOLD_LIMIT;
@@ -73,6 +74,7 @@ pub(crate) struct Queueing {
     /// Reservations that may differ from their real pods.
     to_resize: IndexSet<WorkloadId>,
     readiness: Readiness,
+    replaced_chains: ReplacedChains,
     /// When the usage of LocalQueues is next sampled.
     next_sample: Option<Timestamp>,
     /// The namespaces in which no reservation can be stored, each with the message that says so.

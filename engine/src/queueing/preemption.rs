@@ -73,6 +73,9 @@ impl Queueing {
                 entry.preemption =
                     Some(Box::new(Preemption { preemptor, reason, message, decided }));
                 entry.chain = chain;
+                if let Some(controller) = &entry.record.recreated_by {
+                    self.replaced_chains.record(controller, chain, self.now);
+                }
                 self.touched.decided.push_back(victim.workload);
             }
             last_eviction = last_eviction.max(*reservation.evicted_at.get_or_insert(decided));

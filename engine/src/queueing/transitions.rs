@@ -34,7 +34,9 @@ impl Queueing {
             self.remove_workload(&record.key);
         }
         let local_queue = self.local_queue_id(record.key.sibling(&record.queue_name));
+        let chain = record.recreated_by.as_ref().map(|it| self.replaced_chains.of(it, self.now));
         let id = self.workloads.insert(record.key.clone(), Entry::new(record, local_queue));
+        self.workloads[id].chain = chain.unwrap_or_default();
         self.local_queues[local_queue].members.insert(id);
         self.index_slice(id);
         self.update_state(id);

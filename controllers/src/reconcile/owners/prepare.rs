@@ -135,7 +135,7 @@ impl Reconcile<'_> {
     ) -> Option<Step> {
         let mismatched_pods =
             if phase == Phase::Suspended { self.mismatched_pods() } else { Vec::new() };
-        let is_stuck = mismatched_pods.iter().any(|(pod, _)| !pod.is_recreated_on_delete)
+        let is_stuck = mismatched_pods.iter().any(|(pod, _)| pod.recreated_by.is_none())
             && self.submission.prebuilt.is_none();
         match workload {
             _ if mismatched_pods.is_empty() => None,
@@ -149,7 +149,7 @@ impl Reconcile<'_> {
         let mut plan = Plan::default();
         for (pod, why) in self.mismatched_pods() {
             rest.writes.retain(|it| it.purpose != Purpose::Start || it.target != *pod.object());
-            if pod.is_recreated_on_delete {
+            if pod.recreated_by.is_some() {
                 let why = format!("Replaced, since {why}");
                 plan.writes.push(gates::delete(pod, &why, Urgency::Normal));
             } else {

@@ -33,6 +33,8 @@ pub struct WorkloadRecord {
     /// Set on a slice: the Workload that it is to replace.
     pub replaces: Option<ObjectKey>,
     pub status: WorkloadStatus,
+    /// The UID of the controller that makes another pod, with another Workload, if this one's is evicted.
+    pub recreated_by: Option<Name>,
     pub(crate) job_uid: Option<Name>,
     /// The Workload's one owner is a Pod that is in no group.
     pub(crate) is_of_one_pod: bool,
@@ -117,6 +119,7 @@ impl WorkloadRecord {
             identity: Arc::new(Identity::of(Submitter::of(&metadata), namespace)),
             leftover: None,
             gates: value(&metadata.annotations, keys::ADMISSION_GATED_BY),
+            recreated_by: None,
             job_uid: value(&metadata.labels, keys::JOB_UID),
             key: ObjectKey { namespace: name(metadata.namespace), name: name(metadata.name) },
             uid: name(metadata.uid),

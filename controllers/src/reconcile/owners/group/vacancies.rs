@@ -59,7 +59,7 @@ impl<'a> Group<'a> {
         }
         // The replacement of a serving member, or of one that a controller makes, may need its name.
         let awaits_its_creator = !member.membership.is_serving
-            && !pod.is_recreated_on_delete
+            && pod.recreated_by.is_none()
             && self.submission.prebuilt.is_none()
             && pod.state != State::Gated
             && !member.has_succeeded();
