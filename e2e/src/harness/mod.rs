@@ -43,6 +43,7 @@ pub fn scenario(body: impl AsyncFnOnce(&Cluster) -> Result<()>) -> Result<()> {
 /// Runs `body` on a cluster that never has an operator. It is for tests of the sandbox itself.
 pub fn without_operator(body: impl AsyncFnOnce(&Cluster) -> Result<()>) -> Result<()> {
     on_cluster(Path::new("sluice"), OperatorConfig::default(), 1, async |cluster| {
+        wipe::delete_certificate(cluster).await?;
         body(cluster).await?;
         cluster.wait_until_webhooks_are_gone().await?;
         wipe::delete_everything(cluster).await
@@ -72,7 +73,7 @@ impl Scenario {
         self
     }
 
-    /// Begins with no operator and no webhooks, so that the body can store anything that the
+    /// Begins with no operator, webhooks or certificate, so that the body can store anything that the
     /// schema allows before it calls [`Cluster::start_operator`].
     pub fn operator_stopped(mut self) -> Self {
         self.starts_stopped = true;
@@ -101,6 +102,9 @@ impl Scenario {
         }
         let replicas = self.replicas.map_or(1, NonZeroUsize::get);
         on_cluster(binary, config.clone(), replicas, async |cluster| {
+            if self.starts_stopped || self.replicas.is_some() {
+                wipe::delete_certificate(cluster).await?;
+            }
             if self.is_proxied {
                 cluster.start_proxies().await?;
             }

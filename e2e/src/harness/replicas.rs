@@ -44,8 +44,9 @@ impl Replica {
             };
             std::fs::write(&log, "")?;
             let mut operator = Operator::new(sandbox, binary, config.clone(), &log)?;
-            if let Some(endpoint) = endpoints.next() {
-                operator.serve_behind(endpoint, index);
+            match endpoints.next() {
+                Some(endpoint) => operator.serve_behind(endpoint, index),
+                None => operator.serve_on(sandbox.webhook_port.clone()),
             }
             Ok(Self { operator: operator.into(), log, proxy: OnceLock::new() })
         };

@@ -72,7 +72,6 @@ pub(super) async fn delete_leftovers(cluster: &Cluster) -> Result<()> {
     let leftovers = [
         (ApiResource::erase::<admission::MutatingWebhookConfiguration>(&()), None),
         (ApiResource::erase::<admission::ValidatingWebhookConfiguration>(&()), None),
-        (ApiResource::erase::<Secret>(&()), Some(OPERATOR_NAMESPACE)),
         (ApiResource::erase::<Lease>(&()), Some(OPERATOR_NAMESPACE)),
         // Events about cluster-scoped objects, whose names the next test may use again.
         (ApiResource::erase::<Event>(&()), Some("default")),
@@ -80,6 +79,13 @@ pub(super) async fn delete_leftovers(cluster: &Cluster) -> Result<()> {
     for (kind, namespace) in leftovers {
         api(&cluster.client(), &kind, namespace).delete_collection(&now, &all).await?;
     }
+    Ok(())
+}
+
+/// The certificate outlasts a test, since a new one would have the next operator rewrite the CRDs.
+pub(super) async fn delete_certificate(cluster: &Cluster) -> Result<()> {
+    let secrets = Api::<Secret>::namespaced(cluster.client(), OPERATOR_NAMESPACE);
+    secrets.delete_collection(&DeleteParams::default(), &ListParams::default()).await?;
     Ok(())
 }
 

@@ -6,6 +6,7 @@ mod probes;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::admissionregistration::v1::{
@@ -33,7 +34,7 @@ pub struct Operator {
     config_file: PathBuf,
     kubeconfig: PathBuf,
     log: PathBuf,
-    webhook: Port,
+    webhook: Arc<Port>,
     health: Port,
     /// Set only when the scenario has several replicas.
     endpoint: Option<Endpoint>,
@@ -59,7 +60,7 @@ impl Operator {
                 OPERATOR_NAMESPACE,
             )?,
             log: log.to_owned(),
-            webhook: Port::claim()?,
+            webhook: Port::claim()?.into(),
             health: Port::claim()?,
             endpoint: None,
             admin: sandbox.client("default")?,
@@ -70,6 +71,10 @@ impl Operator {
     pub(crate) fn serve_behind(&mut self, endpoint: Endpoint, number: usize) {
         self.config_file.set_file_name(format!("sluice-{number}.yaml"));
         self.endpoint = Some(endpoint);
+    }
+
+    pub(crate) fn serve_on(&mut self, port: Arc<Port>) {
+        self.webhook = port;
     }
 
     /// From its next start, the operator reaches the API server through the proxy at `url`.
@@ -86,7 +91,7 @@ impl Operator {
         retry_lost_ports(async || {
             if std::mem::replace(&mut lost_a_port, true) {
                 self.kill();
-                (self.webhook, self.health) = (Port::claim()?, Port::claim()?);
+                (self.webhook, self.health) = (Port::claim()?.into(), Port::claim()?);
             }
             self.spawn()?;
             self.wait_until_ready().await
@@ -98,7 +103,7 @@ impl Operator {
     pub fn spawn(&mut self) -> Result<()> {
         ensure!(self.process.is_none(), "the operator is running");
         std::fs::write(&self.config_file, self.config.file(&self.webhook, &self.health)?)?;
-        let address = self.endpoint.as_ref().map_or(&self.webhook, Endpoint::address);
+        let address = self.endpoint.as_ref().map_or(&*self.webhook, Endpoint::address);
         let mut command = tethered(&self.binary);
         command
             .env_clear()

@@ -7,6 +7,7 @@ mod real_node;
 mod state;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
@@ -38,6 +39,8 @@ pub struct Sandbox {
     etcd: Process,
     api_port: Port,
     etcd_ports: [Port; 2],
+    /// For one operator after another. A new address would have each rewrite the CRDs, which is slow.
+    pub(crate) webhook_port: Arc<Port>,
     credentials: Credentials,
     // Last, so that the state folder is released only once nothing writes to it.
     components: Components,
@@ -79,6 +82,7 @@ impl Sandbox {
             etcd,
             api_port,
             etcd_ports,
+            webhook_port: Port::claim()?.into(),
             credentials,
             components,
         };
