@@ -60,15 +60,11 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
 async fn by_user(cluster: &Cluster, is_everywhere: bool) -> Result<Vec<UserRow>, Error> {
     let snapshot = Snapshot::take(cluster, None).await?;
     if is_everywhere && !snapshot.sees_every_workload {
-        terminal::note(&format!(
-            "Only the namespace {} is counted: you may read no other",
-            cluster.namespace
-        ));
+        let own = &cluster.namespace;
+        terminal::note(&format!("Only the namespace {own} is counted: you may read no other"));
     }
-    let keys = snapshot
-        .workloads
-        .keys()
-        .filter(|key| is_everywhere || *key.namespace == cluster.namespace);
+    let keys = snapshot.workloads.keys();
+    let keys = keys.filter(|key| is_everywhere || *key.namespace == cluster.namespace);
     let records = keys.filter_map(|key| snapshot.engine.workload(key));
     let mut rows = BTreeMap::new();
     for record in records.filter(|it| it.active && !it.is_finished()) {
@@ -92,14 +88,8 @@ fn users_text(rows: &[UserRow]) -> String {
     for row in rows {
         let uses: Vec<_> =
             row.resources.iter().map(|(name, amount)| format!("{name}={amount}")).collect();
-        let user = row.user.as_str();
-        table.row(&[
-            &row.cluster_queue,
-            user,
-            &row.running.to_string(),
-            &row.waiting.to_string(),
-            &uses.join(" "),
-        ]);
+        let [running, waiting] = [row.running, row.waiting].map(|it| it.to_string());
+        table.row(&[&row.cluster_queue, &row.user, &running, &waiting, &uses.join(" ")]);
     }
     table.text()
 }
@@ -138,11 +128,10 @@ fn add_rows(
     }
     for line in &node.resources {
         let below = format!("{trunk}{}", if node.children.is_empty() { "" } else { "│" });
-        let names = std::mem::replace(&mut heading, [below, String::new()])
-            .into_iter()
-            .chain([line.flavor.clone(), line.resource.clone()]);
+        let own = std::mem::replace(&mut heading, [below, String::new()]);
+        let names = own.iter().chain([&line.flavor, &line.resource]);
         let amounts = [line.quota, line.used, line.borrowed, line.free].map(|it| it.to_string());
-        table.styled_row(names.map(|name| plain(&name)).chain(amounts).chain([bar(line)]));
+        table.styled_row(names.map(|name| plain(name)).chain(amounts).chain([bar(line)]));
     }
     for (child, place) in node.children.iter().zip(1..) {
         let (branch, below) =
@@ -159,10 +148,7 @@ fn bar(line: &QuotaRow) -> String {
     let ends = [used - borrowed, used, whole - free, whole]
         .map(|end| (end / whole * BAR_WIDTH).ceil() as usize);
     let starts = [0].into_iter().chain(ends);
-    let parts = starts.zip(ends).zip(PARTS);
-    parts
-        .map(|((start, end), (mark, _, colour))| {
-            styled(colour.on_default(), &mark.repeat(end.saturating_sub(start)))
-        })
-        .collect()
+    let lengths = starts.zip(ends).map(|(start, end)| end.saturating_sub(start));
+    let parts = PARTS.into_iter().zip(lengths);
+    parts.map(|((mark, _, colour), len)| styled(colour.on_default(), &mark.repeat(len))).collect()
 }

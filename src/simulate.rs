@@ -65,48 +65,25 @@ fn text(report: &Report<'_>) -> String {
     for SkippedRow { kind, count, reason } in &report.skipped {
         summary += &format!("Skipped {count} {}: {reason}\n", plain(kind));
     }
-    let timeline = jobs_table(
-        &["QUEUE", "SUBMITTED", "ADMITTED", "FINISHED", "PREEMPTIONS"],
-        report.workloads.iter(),
-        |it| {
-            vec![
-                it.queue.to_owned(),
-                time(Some(it.submitted)),
-                time(it.admitted),
-                time(it.finished),
-                it.preemptions.to_string(),
-            ]
-        },
-    );
-    let stuck = jobs_table(
-        &["NEVER", "WHY"],
-        report.workloads.iter().filter(|it| it.reason.is_some()),
-        |it| {
-            let never = if it.admitted.is_some() { "finishes" } else { "starts" };
-            vec![never.to_owned(), it.reason.unwrap_or_default().to_owned()]
-        },
-    );
-    [timeline, queues_table(report), stuck, Some(summary)]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join("\n")
+    let headings = ["QUEUE", "SUBMITTED", "ADMITTED", "FINISHED", "PREEMPTIONS"];
+    let timeline = jobs_table(&headings, report.workloads.iter(), |it| {
+        let [submitted, admitted, finished] =
+            [Some(it.submitted), it.admitted, it.finished].map(time);
+        vec![it.queue.to_owned(), submitted, admitted, finished, it.preemptions.to_string()]
+    });
+    let stuck = report.workloads.iter().filter(|it| it.reason.is_some());
+    let stuck = jobs_table(&["NEVER", "WHY"], stuck, |it| {
+        let never = if it.admitted.is_some() { "finishes" } else { "starts" };
+        vec![never.to_owned(), it.reason.unwrap_or_default().to_owned()]
+    });
+    let sections = [timeline, queues_table(report), stuck, Some(summary)];
+    sections.into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
 
 fn queues_table(report: &Report<'_>) -> Option<String> {
-    let mut table = Table::new(&[
-        "CLUSTERQUEUE",
-        "JOBS",
-        "STARTED",
-        "MEAN WAIT",
-        "MAX WAIT",
-        "PREEMPTIONS",
-        "FLAVOR",
-        "RESOURCE",
-        "QUOTA",
-        "PEAK",
-        "MEAN USE",
-    ]);
+    let of_queue = ["CLUSTERQUEUE", "JOBS", "STARTED", "MEAN WAIT", "MAX WAIT", "PREEMPTIONS"];
+    let of_resource = ["FLAVOR", "RESOURCE", "QUOTA", "PEAK", "MEAN USE"];
+    let mut table = Table::new(&[&of_queue[..], &of_resource[..]].concat());
     for queue in &report.queues {
         let mut own = [
             queue.name.to_owned(),

@@ -125,14 +125,11 @@ struct Definition {
 
 impl Definition {
     fn of<K: Resource<Scope: 'static> + JsonSchema>(short_names: &'static [&str]) -> Self {
-        let schema = SchemaSettings::draft07()
-            .with(|settings| {
-                settings.inline_subschemas = true;
-                settings.meta_schema = None;
-            })
-            .with_transform(RecursiveTransform(fit_to_kubernetes))
-            .into_generator()
-            .into_root_schema_for::<K>();
+        let mut settings =
+            SchemaSettings::draft07().with_transform(RecursiveTransform(fit_to_kubernetes));
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+        let schema = settings.into_generator().into_root_schema_for::<K>();
         let mut definition = Self::new(K::KIND, K::URL_PATH_SEGMENT, short_names, schema);
         definition.group = K::GROUP;
         definition.version["name"] = K::VERSION.into();

@@ -25,19 +25,13 @@ pub(crate) async fn start(
     status: watch::Receiver<Status>,
     connection_health: ConnectionHealth,
 ) -> Result<(), listen::Error> {
-    let BindAddress::On { host, port } = &health.health_probe_bind_address else {
-        return Ok(());
-    };
+    let BindAddress::On { host, port } = &health.health_probe_bind_address else { return Ok(()) };
     let listener = listen::bind("health probes", host.as_deref(), *port).await?;
     let health = health.clone();
     // The endpoints' names are the user's text, so they are compared rather than made into routes.
     let router = Router::new().fallback(move |uri: Uri| {
-        std::future::ready(answer(
-            &health,
-            uri.path(),
-            *status.borrow(),
-            connection_health.connection_state(),
-        ))
+        let connection_state = connection_health.connection_state();
+        std::future::ready(answer(&health, uri.path(), *status.borrow(), connection_state))
     });
     tokio::spawn(axum::serve(listener, router).into_future());
     Ok(())

@@ -22,8 +22,6 @@ mod webhooks;
 mod write_failures;
 mod writer;
 
-use std::pin::pin;
-
 use futures::future::LocalBoxFuture;
 use sluice_crds::config::{self, Configuration};
 
@@ -64,12 +62,11 @@ pub enum Error {
 pub fn run_until(
     cluster: kube::Config,
     options: Options,
-    stop: LocalBoxFuture<'_, ()>,
+    mut stop: LocalBoxFuture<'_, ()>,
 ) -> LocalBoxFuture<'_, Result<(), Error>> {
     Box::pin(async move {
-        let mut stop = pin!(stop);
         tokio::select! {
-            replica = Replica::start(cluster, options) => replica?.run(stop).await,
+            replica = Replica::start(cluster, options) => replica?.run(&mut stop).await,
             () = &mut stop => Ok(()),
         }
     })

@@ -29,12 +29,8 @@ pub(crate) async fn bind(
             TcpListener::bind(&anywhere[..]).await
         }
     };
-    let listener = bound.map_err(|source| Error {
-        purpose,
-        host: host.unwrap_or_default().to_owned(),
-        port,
-        source,
-    })?;
+    let host = host.unwrap_or_default().to_owned();
+    let listener = bound.map_err(|source| Error { purpose, host, port, source })?;
     if let Ok(address) = listener.local_addr() {
         tracing::info!(%address, "listening for {purpose}");
     }

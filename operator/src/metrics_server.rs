@@ -62,9 +62,8 @@ async fn answer(
     headers: HeaderMap,
 ) -> Result<Response, StatusCode> {
     let token = headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()?.split_once(' '));
-    let (_, token) = token
-        .filter(|it| it.0.eq_ignore_ascii_case("Bearer") && !it.1.is_empty())
-        .ok_or(StatusCode::UNAUTHORIZED)?;
+    let bearer = token.filter(|it| it.0.eq_ignore_ascii_case("Bearer") && !it.1.is_empty());
+    let (_, token) = bearer.ok_or(StatusCode::UNAUTHORIZED)?;
     api::within(DEADLINE, authorize(client, token)).await.map_err(|error| {
         tracing::warn!(error = with_causes(&error), "failed to check a caller of {PATH}");
         StatusCode::INTERNAL_SERVER_ERROR
@@ -73,9 +72,8 @@ async fn answer(
     let operator = operator.borrow().clone();
     operator.and_then(|it| it.try_send(scrape).ok()).ok_or(StatusCode::SERVICE_UNAVAILABLE)?;
     let families = families.await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
-    let text = TextEncoder::new()
-        .encode_to_string(&families)
-        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    let text = TextEncoder::new().encode_to_string(&families);
+    let text = text.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(CONTENT_TYPE, TEXT_FORMAT)], text).into_response())
 }
 

@@ -231,18 +231,12 @@ impl Operator {
     fn deadline(&mut self) -> Instant {
         let now = Instant::now();
         let engine = self.cache.deadline().map(|due| {
-            now + Duration::try_from(due.duration_since(Timestamp::now()))
-                .unwrap_or_default()
-                .min(MAX_SLEEP)
+            let wait = Duration::try_from(due.duration_since(Timestamp::now()));
+            now + wait.unwrap_or_default().min(MAX_SLEEP)
         });
-        let deadlines = [
-            engine,
-            self.cache.work_queue().poll_deadline(now.into_std()).map(Instant::from_std),
-            self.writer.deadline(now),
-            self.write_failures.deadline(),
-        ]
-        .into_iter()
-        .flatten();
+        let debounce = self.cache.work_queue().poll_deadline(now.into_std()).map(Instant::from_std);
+        let all = [engine, debounce, self.writer.deadline(now), self.write_failures.deadline()];
+        let deadlines = all.into_iter().flatten();
         deadlines.filter(|_| self.role == Role::Leader).fold(now + MAX_SLEEP, Instant::min)
     }
 }

@@ -1,9 +1,9 @@
 //! The life of one process: it serves webhooks throughout, and stands by and leads in turn.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::LocalBoxFuture;
 use kube::core::Selector;
 use sluice_controllers::WorkKind;
 use sluice_controllers::scope::WebhookNamespaces;
@@ -32,7 +32,8 @@ const WARM_UP: Duration = Duration::from_secs(10);
 
 pub(crate) struct Replica {
     server: ApiServer,
-    _credentials: JoinSet<()>,
+    #[expect(dead_code, reason = "dropping the set ends the task that follows the credentials")]
+    credentials: JoinSet<()>,
     config: Arc<Configuration>,
     managed: Selector,
     webhooks: Webhooks,
@@ -68,23 +69,11 @@ impl Replica {
             .instrument(tracing::error_span!("start", server = server.url()))
             .await?;
         let scrapes = metrics_server::start(client, &config, &mut webhooks).await?;
-        Ok(Self {
-            server,
-            _credentials: credentials,
-            config,
-            managed,
-            webhooks,
-            scrapes,
-            election,
-            status,
-        })
+        Ok(Self { server, credentials, config, managed, webhooks, scrapes, election, status })
     }
 
-    pub(crate) async fn run(
-        mut self,
-        mut stop: Pin<&mut impl Future<Output = ()>>,
-    ) -> Result<(), Error> {
-        while let End::LostLease = self.term(stop.as_mut()).await? {
+    pub(crate) async fn run(mut self, stop: &mut LocalBoxFuture<'_, ()>) -> Result<(), Error> {
+        while let End::LostLease = self.term(stop).await? {
             warn!("lost the Lease, and stopped writing");
         }
         if let Some(election) = &self.election {
@@ -95,7 +84,7 @@ impl Replica {
     }
 
     /// Each term starts with an empty cache, since a leader's cache holds decisions that its successor may undo.
-    async fn term(&mut self, stop: Pin<&mut impl Future<Output = ()>>) -> Result<End, Error> {
+    async fn term(&mut self, stop: &mut LocalBoxFuture<'_, ()>) -> Result<End, Error> {
         self.status.send_replace(Status::Serving);
         let mut leading = JoinSet::new();
         let lease_guard = self.election.clone().map_or(LeaseGuard::Unlimited, |election| {
@@ -117,12 +106,8 @@ impl Replica {
             scrapes: self.scrapes.connect(),
             lease_guard: lease_guard.clone(),
         };
-        let mut operator = OperatorThread::spawn(
-            self.server.clone(),
-            self.config.clone(),
-            self.managed.clone(),
-            channels,
-        );
+        let (server, config) = (self.server.clone(), self.config.clone());
+        let mut operator = OperatorThread::spawn(server, config, self.managed.clone(), channels);
         let keep_conversion = self.webhooks.registrar(lease_guard.clone()).keep_conversion();
         let registrar = self.webhooks.registrar(lease_guard);
         // Only a leader publishes the webhooks' namespaces, and only after the lists: an earlier

@@ -43,7 +43,7 @@ impl Watches {
             if feed.shows_decisions() {
                 relists.push(relist.clone());
             }
-            tasks.spawn(forward(feed, watch, relist, sender.clone()));
+            tasks.spawn(forward(watch, relist, sender.clone()));
         }
         (Self { updates, relists, pending_lists: tasks.len(), pending_relists: 0 }, tasks)
     }
@@ -87,12 +87,8 @@ impl Watches {
     }
 }
 
-async fn forward(
-    feed: &'static Feed,
-    mut watch: Watch,
-    relist: Arc<Notify>,
-    updates: mpsc::Sender<Update>,
-) {
+async fn forward(mut watch: Watch, relist: Arc<Notify>, updates: mpsc::Sender<Update>) {
+    let feed = watch.feed;
     loop {
         let (events, mut permit) = tokio::select! {
             next = watch.next() => next,

@@ -7,14 +7,10 @@ use std::process::{Command, ExitCode};
 
 fn main() -> ExitCode {
     let run = |own: PathBuf| {
-        Command::new(own.with_file_name("sluice"))
-            .arg0("kubectl sluice")
-            .args(env::args_os().skip(1))
-            .exec()
+        let mut sluice = Command::new(own.with_file_name("sluice"));
+        sluice.arg0("kubectl sluice").args(env::args_os().skip(1)).exec()
     };
-    eprintln!(
-        "error: failed to run the sluice beside this program: {}",
-        env::current_exe().map_or_else(|it| it, run)
-    );
+    let error = env::current_exe().map_or_else(|it| it, run);
+    eprintln!("error: failed to run the sluice beside this program: {error}");
     ExitCode::FAILURE
 }

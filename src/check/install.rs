@@ -26,25 +26,17 @@ pub(super) fn check_manager(manager: &Deployment, report: &mut Report) {
     let (object, spec) = (format!("Deployment {namespace}/{name}"), manager.spec.as_ref());
     let running = manager.status.as_ref().and_then(|it| it.replicas);
     if spec.and_then(|it| it.replicas) != Some(0) || running > Some(0) {
-        report.blocker(
-            "KueueRunning",
-            "Kueue is still running",
-            format!(
-                "Stop it last of all: kubectl -n {namespace} scale deployment {name} --replicas=0"
-            ),
-            &object,
-        );
+        let stop = format!("kubectl -n {namespace} scale deployment {name} --replicas=0");
+        let remedy = format!("Stop it last of all: {stop}");
+        report.blocker("KueueRunning", "Kueue is still running", remedy, &object);
     }
     let selector = json!({"matchLabels": {"control-plane": "controller-manager"}});
-    if (namespace.as_str(), name.as_str()) == (DEFAULT_NAMESPACE, MANAGER)
-        && json!(spec.map(|it| &it.selector)) != selector
-    {
-        report.blocker(
-            "SelectorDiffers",
-            "Sluice's Deployment cannot be applied over this one, whose selector differs",
-            format!("Once Kueue has stopped: kubectl -n {namespace} delete deployment {name}"),
-            object,
-        );
+    let is_replaced = namespace == DEFAULT_NAMESPACE && name == MANAGER;
+    if is_replaced && json!(spec.map(|it| &it.selector)) != selector {
+        let problem = "Sluice's Deployment cannot be applied over this one, whose selector differs";
+        let remedy =
+            format!("Once Kueue has stopped: kubectl -n {namespace} delete deployment {name}");
+        report.blocker("SelectorDiffers", problem, remedy, object);
     }
 }
 
@@ -53,12 +45,10 @@ pub(super) fn check_service(service: &Value, report: &mut Report) {
     let of_pods = [("app.kubernetes.io/name", "kueue"), ("control-plane", "controller-manager")];
     let mut selector = service["spec"]["selector"].as_object().into_iter().flatten();
     if selector.any(|(key, value)| !of_pods.contains(&(key, text(value)))) {
-        report.blocker(
-            "SelectorDiffers",
-            "This Service would not select Sluice's pods",
-            format!("Once Kueue has stopped, delete each with kubectl -n {DEFAULT_NAMESPACE} delete service"),
-            name_of(service),
-        );
+        let problem = "This Service would not select Sluice's pods";
+        let delete = format!("kubectl -n {DEFAULT_NAMESPACE} delete service");
+        let remedy = format!("Once Kueue has stopped, delete each with {delete}");
+        report.blocker("SelectorDiffers", problem, remedy, name_of(service));
     }
 }
 
@@ -68,31 +58,20 @@ pub(super) fn check_webhooks(configuration: &Value, report: &mut Report) {
     let mut entries = items(&configuration["webhooks"]).iter();
     let is_kueues = entries
         .any(|it| it["name"] == "mclusterqueue.kb.io" || it["name"] == "vclusterqueue.kb.io");
-    if is_kueues
-        && !["mutating", "validating"]
-            .iter()
-            .any(|it| name == format!("kueue-{it}-webhook-configuration"))
-    {
-        report.blocker(
-            "OtherNames",
-            "Sluice would not replace this webhook configuration, and it would go on refusing requests",
-            "Once Kueue has stopped, delete each",
-            name,
-        );
+    let replaced = ["mutating", "validating"].map(|it| format!("kueue-{it}-webhook-configuration"));
+    if is_kueues && !replaced.iter().any(|it| it == name) {
+        let problem = "Sluice would not replace this webhook configuration, and it would go on refusing requests";
+        report.blocker("OtherNames", problem, "Once Kueue has stopped, delete each", name);
     }
 }
 
 pub(super) fn check_names(config: &Configuration, report: &mut Report) {
     let (given, shipped) = (&config.internal_cert_management, InternalCertManagement::default());
+    let has_shipped_service = given.webhook_service_name == shipped.webhook_service_name;
+    let has_shipped_secret = given.webhook_secret_name == shipped.webhook_secret_name;
     for (field, is_shipped) in [
-        (
-            "internalCertManagement.webhookServiceName",
-            given.webhook_service_name == shipped.webhook_service_name,
-        ),
-        (
-            "internalCertManagement.webhookSecretName",
-            given.webhook_secret_name == shipped.webhook_secret_name,
-        ),
+        ("internalCertManagement.webhookServiceName", has_shipped_service),
+        ("internalCertManagement.webhookSecretName", has_shipped_secret),
         ("namespace", config.namespace.as_deref().is_none_or(|it| it == DEFAULT_NAMESPACE)),
     ] {
         if !is_shipped {
@@ -105,12 +84,9 @@ pub(super) fn check_names(config: &Configuration, report: &mut Report) {
 pub(super) fn check_api_service(service: &Value, report: &mut Report) {
     let name = name_of(service);
     if name.ends_with(".visibility.kueue.x-k8s.io") {
-        report.blocker(
-            "VisibilityApi",
-            "Sluice does not serve the visibility API, and an APIService that nobody serves hangs every namespace deletion",
-            "Once Kueue has stopped, delete each with kubectl delete apiservice",
-            name,
-        );
+        let problem = "Sluice does not serve the visibility API, and an APIService that nobody serves hangs every namespace deletion";
+        let remedy = "Once Kueue has stopped, delete each with kubectl delete apiservice";
+        report.blocker("VisibilityApi", problem, remedy, name);
     }
 }
 
@@ -125,12 +101,10 @@ pub(super) fn check_definition(definition: &Value, report: &mut Report) {
         report.blocker("KueueTooOld", problem, "Upgrade it to v0.19 first", &object);
     }
     if let Some(unknown) = stored.clone().find(|it| *it != VERSION && *it != v1beta1::VERSION) {
-        report.blocker(
-            "StoredVersion",
-            format!("Objects may be stored as {unknown}, which Sluice does not serve"),
-            "Rewrite every object of the kind, then take that version out of status.storedVersions",
-            &object,
-        );
+        let problem = format!("Objects may be stored as {unknown}, which Sluice does not serve");
+        let remedy =
+            "Rewrite every object of the kind, then take that version out of status.storedVersions";
+        report.blocker("StoredVersion", problem, remedy, &object);
     }
     if definition["spec"]["names"]["kind"] == "Workload"
         && stored.any(|version| version == v1beta1::VERSION)
@@ -148,9 +122,8 @@ pub(super) fn has_overlay(workloads: &Value) -> bool {
 }
 
 fn serves(definition: &Value, version: &str) -> bool {
-    items(&definition["spec"]["versions"])
-        .iter()
-        .any(|it| it["name"] == version && it["served"] == true)
+    let versions = items(&definition["spec"]["versions"]);
+    versions.iter().any(|it| it["name"] == version && it["served"] == true)
 }
 
 fn name_of(object: &Value) -> &str {

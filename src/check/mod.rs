@@ -93,11 +93,9 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
 /// The Deployments of Kueue or Sluice. Helm may give Kueue's any name and namespace.
 async fn managers(cluster: &Cluster) -> Result<Vec<Deployment>, Error> {
     let mut all = Vec::<Deployment>::new();
-    for params in [
-        ListParams::default().fields(&format!("metadata.name={}", install::MANAGER)),
-        ListParams::default()
-            .labels("app.kubernetes.io/name=kueue,control-plane=controller-manager"),
-    ] {
+    let name = format!("metadata.name={}", install::MANAGER);
+    let labels = "app.kubernetes.io/name=kueue,control-plane=controller-manager";
+    for params in [ListParams::default().fields(&name), ListParams::default().labels(labels)] {
         let mut found = cluster.list::<Deployment>(None, params).await?;
         found.retain(|it| all.iter().all(|known| known.uid() != it.uid()));
         all.extend(found);
@@ -152,12 +150,10 @@ async fn visit<K: Typed>(
     match cluster.visit_json(Kind::of::<K>(), None, ListParams::default(), decode).await {
         Ok(()) | Err(Error::MissingCrd(_)) => {}
         Err(Error::Refused { message, .. }) if message.contains("conversion webhook") => {
-            report.blocker(
-                "Unreadable",
-                "Objects that are stored as v1beta1 cannot be read, since nothing converts them",
-                "Check again while Kueue or Sluice runs",
-                K::plural(&()),
-            );
+            let problem =
+                "Objects that are stored as v1beta1 cannot be read, since nothing converts them";
+            let remedy = "Check again while Kueue or Sluice runs";
+            report.blocker("Unreadable", problem, remedy, K::plural(&()));
         }
         Err(error) => return Err(error),
     }

@@ -61,13 +61,9 @@ impl Report {
             if objects.len() > MAX_SHOWN {
                 shown.push(format!("and {} more, which -o json shows", objects.len() - MAX_SHOWN));
             }
-            text += &format!(
-                "{}  {}\n  Found  {}\n  To do  {}\n\n",
-                styled(BOLD, &format!("{level:?}")),
-                plain(problem),
-                plain(&shown.join(", ")),
-                plain(remedy),
-            );
+            let level = styled(BOLD, &format!("{level:?}"));
+            let [problem, found, remedy] = [problem, &shown.join(", "), remedy].map(|it| plain(it));
+            text += &format!("{level}  {problem}\n  Found  {found}\n  To do  {remedy}\n\n");
         }
         if self.blockers() == 0 {
             text += "Nothing stands in the way of Sluice.\n";

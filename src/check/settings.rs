@@ -37,13 +37,8 @@ pub(super) fn check(
         report.add(Level::Warning, "UnsupportedFramework", problem, remedy, framework.name);
     }
     for warning in config.warnings() {
-        report.add(
-            Level::Warning,
-            "IgnoredSetting",
-            warning,
-            "Nothing, unless you rely on it",
-            &origin,
-        );
+        let remedy = "Nothing, unless you rely on it";
+        report.add(Level::Warning, "IgnoredSetting", warning, remedy, &origin);
     }
     Some(config)
 }

@@ -44,16 +44,13 @@ impl Queues {
         for queue in &self.queues {
             let conditions = engine.cluster_queue_status(queue).unwrap_or_default().conditions;
             let active = conditions.into_iter().find(|it| it.type_ == keys::ACTIVE);
-            if let Some(active) =
-                active.filter(|it| SLUICE_ONLY_REASONS.contains(&it.reason.as_str()))
-            {
+            let active = active.filter(|it| SLUICE_ONLY_REASONS.contains(&it.reason.as_str()));
+            if let Some(active) = active {
                 let why = active.message.split_once(": ").map_or(&*active.message, |it| it.1);
-                report.blocker(
-                    "InactiveQueue",
-                    format!("A queue would admit nothing: {why}"),
-                    "Take that out of the queue, or stay with Kueue",
-                    format!("ClusterQueue {}", queue.name_any()),
-                );
+                let problem = format!("A queue would admit nothing: {why}");
+                let remedy = "Take that out of the queue, or stay with Kueue";
+                let object = format!("ClusterQueue {}", queue.name_any());
+                report.blocker("InactiveQueue", problem, remedy, object);
             }
         }
     }
@@ -82,29 +79,22 @@ impl WorkloadChecker<'_> {
         let object = format!("Workload {namespace}/{}", workload.name_any());
         let remedy = "Let that work end and submit no more of it, or stay with Kueue";
 
+        let mut unsupported = WorkKind::all().iter().filter(|it| !it.is_supported());
         match framework_of(&workload) {
             Some(framework) if self.is_external(framework) => {}
-            Some(framework)
-                if WorkKind::all()
-                    .iter()
-                    .any(|it| it.framework == framework && !it.is_supported()) =>
-            {
+            Some(framework) if unsupported.any(|it| it.framework == framework) => {
                 let problem = format!("Sluice cannot queue a {}", framework.kind);
                 report.add(level, "UnsupportedFramework", problem, remedy, &object);
             }
-            Some(framework) if !self.is_enabled(framework) => report.add(
-                level,
-                "FrameworkNotEnabled",
-                format!("The configuration does not have {}s queued", framework.kind),
-                format!("Add {framework} to integrations.frameworks"),
-                &object,
-            ),
+            Some(framework) if !self.is_enabled(framework) => {
+                let problem = format!("The configuration does not have {}s queued", framework.kind);
+                let remedy = format!("Add {framework} to integrations.frameworks");
+                report.add(level, "FrameworkNotEnabled", problem, remedy, &object);
+            }
             _ => {}
         }
-        let mut writes = workload.managed_fields().iter();
-        if !self.has_overlay
-            && writes.any(|write| write.api_version.as_deref() == Some(v1beta1::API_VERSION))
-        {
+        let mut written_as = workload.managed_fields().iter().flat_map(|it| &it.api_version);
+        if !self.has_overlay && written_as.any(|it| it == v1beta1::API_VERSION) {
             let problem =
                 "Workloads are written as v1beta1, which the default install does not serve";
             report.add(level, "NeedsOverlay", problem, USE_OVERLAY, &object);

@@ -46,15 +46,12 @@ impl Cluster {
     pub(super) fn new(mut config: Config, namespace: Option<&str>) -> Result<Self, Error> {
         (config.default_retry, config.connect_timeout) = (false, Some(CONNECT_DEADLINE));
         let server = config.cluster_url.to_string();
-        Ok(Self {
-            is_namespace_given: namespace.is_some(),
-            namespace: namespace.unwrap_or(&config.default_namespace).to_owned(),
-            client: (config.try_into()).map_err(|error: kube::Error| Error::Unreachable {
-                server: server.clone(),
-                source: error.into(),
-            })?,
-            server,
-        })
+        let is_namespace_given = namespace.is_some();
+        let namespace = namespace.unwrap_or(&config.default_namespace).to_owned();
+        match Client::try_from(config) {
+            Ok(client) => Ok(Self { client, server, namespace, is_namespace_given }),
+            Err(error) => Err(Error::Unreachable { server, source: error.into() }),
+        }
     }
 
     /// Calls `visit` for each object. An object that does not decode is named on standard error and skipped.

@@ -118,10 +118,8 @@ impl Snapshot {
 
     fn add_workload(&mut self, workload: Workload) {
         let created = workload.creation_timestamp().map(|time| time.0).unwrap_or_default();
-        self.workloads.insert(
-            key_of(&workload.metadata),
-            Details { owner: Owner::of(&workload.metadata), created },
-        );
+        let details = Details { owner: Owner::of(&workload.metadata), created };
+        self.workloads.insert(key_of(&workload.metadata), details);
         self.engine.set_workload(WorkloadRecord::new(workload));
     }
 

@@ -68,9 +68,8 @@ fn is_qualified_by(kind: &Kind, qualifier: &str) -> bool {
 
 impl Target {
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
-        let (written, name) = text
-            .split_once('/')
-            .ok_or_else(|| format!("{text:?} is not KIND/NAME, such as job/train"))?;
+        let malformed = || format!("{text:?} is not KIND/NAME, such as job/train");
+        let (written, name) = text.split_once('/').ok_or_else(malformed)?;
         let lowercase = written.to_lowercase();
         let (short, qualifier) = lowercase.split_once('.').unwrap_or((&lowercase, ""));
         let work = || WorkKind::all().iter().filter(|it| it.is_supported());
@@ -85,10 +84,8 @@ impl Target {
         };
         if !is_qualified_by(kind, qualifier) {
             let group = Some(kind.group).filter(|group| !group.is_empty()).unwrap_or("core");
-            return Err(format!(
-                "unknown kind {written:?}; the only {} that Sluice knows is of the API group {group}",
-                kind.name
-            ));
+            let known = format!("the only {} that Sluice knows", kind.name);
+            return Err(format!("unknown kind {written:?}; {known} is of the API group {group}"));
         }
         match is_subdomain(name) {
             true => Ok(Self { kind, name: name.to_owned() }),
@@ -108,11 +105,9 @@ impl Target {
             return Err(Error::Request(format!("{self} is no job; see `sluice queues`")));
         };
         // Untyped, since only a few fields are read and a pod spec's decoder is slow to compile.
-        let object =
-            match (cluster.get_json(self.kind, namespace, &self.name).await, work.framework) {
-                (object, Framework::DEPLOYMENT) => Some(object?),
-                (object, _) => if_allowed(object)?,
-            };
+        let object = cluster.get_json(self.kind, namespace, &self.name).await;
+        let is_needed = work.framework == Framework::DEPLOYMENT;
+        let object = if is_needed { Some(object?) } else { if_allowed(object)? };
         let metadata =
             object.as_ref().map(|it| ObjectMeta::deserialize(&it["metadata"])).transpose();
         let metadata = metadata.map_err(undecodable(self.kind))?;

@@ -68,9 +68,8 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
             warnings::failing_write(cluster, metadata, last_transition).await?
         }
         None if keys.is_empty() => {
-            return Err(Error::Request(format!(
-                "no Workload stands for {target}, and you may not read that itself"
-            )));
+            let why = format!("no Workload stands for {target}, and you may not read that itself");
+            return Err(Error::Request(why));
         }
         _ => None,
     };
@@ -122,8 +121,7 @@ fn explain(snapshot: &mut Snapshot, key: &ObjectKey) -> Option<Explanation> {
 
 impl Answer {
     fn text(&self) -> String {
-        let mut text =
-            styled(BOLD, &format!("{} {}/{}", self.kind, self.namespace, self.name)) + "\n";
+        let title = styled(BOLD, &format!("{} {}/{}", self.kind, self.namespace, self.name));
         let mut table = Table::default();
         let mut line = |heading: &str, text: &str| {
             table.styled_row([format!("  {}", styled(BOLD, heading)), plain(text)]);
@@ -144,7 +142,6 @@ impl Answer {
         if !self.left_out.is_empty() {
             line("Left out", &format!("you may not read {}", self.left_out.join("; ")));
         }
-        text.push_str(&table.text());
-        text
+        format!("{title}\n{}", table.text())
     }
 }

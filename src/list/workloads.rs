@@ -47,18 +47,16 @@ pub(super) async fn main(cluster: &Cluster, args: &Args) -> Result<(), Error> {
     let chosen = chosen(cluster, args).await?;
     let snapshot = Snapshot::take(cluster, None).await?;
     if args.all_namespaces && !snapshot.sees_every_workload {
-        return Err(Error::Forbidden(
-            "you may not list workloads in every namespace; leave out -A".into(),
-        ));
+        let why = "you may not list workloads in every namespace; leave out -A";
+        return Err(Error::Forbidden(why.into()));
     }
     let knows_positions = snapshot.sees_every_workload && snapshot.sees_queues;
     let places =
         if knows_positions { snapshot.engine.queue_positions() } else { Default::default() };
     let mut items = Vec::new();
     for (key, details) in &snapshot.workloads {
-        let is_wanted =
-            args.namespace(cluster).is_none_or(|namespace| *key.namespace == *namespace)
-                && chosen.as_ref().is_none_or(|chosen| chosen.contains(key));
+        let is_wanted = args.namespace(cluster).is_none_or(|it| *key.namespace == *it)
+            && chosen.as_ref().is_none_or(|chosen| chosen.contains(key));
         let Some(record) = snapshot.engine.workload(key).filter(|_| is_wanted) else { continue };
         items.push(Row {
             name: key.name.to_string(),

@@ -62,11 +62,8 @@ pub(crate) fn normalize_args(mut words: Vec<OsString>) -> Vec<OsString> {
         words.insert(1, "run".into());
     }
     if words.get(1).is_some_and(|command| command == "run") {
-        let is_go_flag = |word: &str| {
-            ["-config", "-kubeconfig", "-feature-gates", "-zap-"]
-                .iter()
-                .any(|it| word.starts_with(it))
-        };
+        let go_flags = ["-config", "-kubeconfig", "-feature-gates", "-zap-"];
+        let is_go_flag = |word: &str| go_flags.iter().any(|it| word.starts_with(it));
         for word in words.iter_mut().filter(|word| word.to_str().is_some_and(is_go_flag)) {
             *word = [OsString::from("-"), std::mem::take(word)].into_iter().collect();
         }

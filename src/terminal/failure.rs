@@ -6,9 +6,7 @@ use std::iter;
 use std::process::ExitCode;
 
 pub(crate) fn exit_code(outcome: Result<(), impl Error>) -> ExitCode {
-    let Err(error) = outcome else {
-        return ExitCode::SUCCESS;
-    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
     // With standard error closed, the status is all that is left to report with.
     let _ = writeln!(io::stderr(), "error: {}", one_line(&error));
     ExitCode::FAILURE

@@ -30,9 +30,7 @@ impl Table {
         // A write to a `Vec` cannot fail.
         let _ = writer.write_all(self.0.join("\n").as_bytes());
         let aligned = writer.into_inner().unwrap_or_default();
-        String::from_utf8_lossy(&aligned)
-            .lines()
-            .map(|line| line.trim_end().to_owned() + "\n")
-            .collect()
+        let aligned = String::from_utf8_lossy(&aligned);
+        aligned.lines().map(|line| line.trim_end().to_owned() + "\n").collect()
     }
 }

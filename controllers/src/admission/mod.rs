@@ -32,10 +32,10 @@ use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::validation::FieldError;
 
 pub use self::own_kinds::probe;
-pub use self::stored::Stored;
+pub use self::stored::{LookupKey, Stored};
 use crate::kinds::WorkKind;
 pub use crate::model::field::fault;
-use crate::model::field::{Faults, Field, annotation, field};
+use crate::model::field::{Faults, Field, Update, annotation, field};
 use crate::model::object::{Kind, parse_bool};
 use crate::model::{FIELD_MANAGER, Rule};
 use crate::scope::{DEFAULT_QUEUE, wants_queue};
@@ -158,11 +158,8 @@ impl Hook {
 
     /// Tells a hook of Sluice's own from the one that Kueue has for the same kind.
     fn named(self, prefix: &str) -> Self {
-        Self {
-            name: format!("{prefix}.{}", self.name),
-            path: format!("{}/{prefix}", self.path),
-            ..self
-        }
+        let (name, path) = (format!("{prefix}.{}", self.name), format!("{}/{prefix}", self.path));
+        Self { name, path, ..self }
     }
 
     fn with_subresources(mut self, names: &[&str]) -> Self {

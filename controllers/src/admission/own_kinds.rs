@@ -50,10 +50,8 @@ fn validator<K: Resource>(guard: Rule, decide: fn(&Review<'_>) -> Verdict) -> Ho
 }
 
 fn workload_guards() -> Rule {
-    let reserved = || {
-        Field::at("status.conditions")
-            .has_item(&[("type", keys::QUOTA_RESERVED), ("status", "True")])
-    };
+    let condition = [("type", keys::QUOTA_RESERVED), ("status", "True")];
+    let reserved = || Field::at("status.conditions").has_item(&condition);
     let annotations = [keys::ADMISSION_GATED_BY, keys::ELASTIC_JOB].map(Field::annotation);
     let status = ["admission", "admissionChecks", "reclaimablePods", "clusterName"]
         .map(|it| Field::at("status").key(it));

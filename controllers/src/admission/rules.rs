@@ -11,7 +11,7 @@ use sluice_crds::keys::{
 };
 use sluice_crds::validation::{FieldError, admission_gates, is_subdomain};
 
-use super::{Faults, TEMPLATE_METADATA, annotation, fault, field, label};
+use super::{Faults, Review, TEMPLATE_METADATA, Update, annotation, fault, field, label};
 use crate::model::field::Field;
 use crate::scope::wants_queue;
 
@@ -72,11 +72,8 @@ pub(super) fn elastic_fault(object: &DynamicObject, kind: &str) -> Option<FieldE
 }
 
 /// What is wrong with a change of the queueing keys, but for the queue itself.
-pub(super) fn queueing_update_faults(
-    new: &DynamicObject,
-    old: &DynamicObject,
-    stopped: bool,
-) -> Vec<FieldError> {
+pub(super) fn queueing_update_faults(update: Update<'_>, stopped: bool) -> Vec<FieldError> {
+    let Update { new, old } = update;
     let mut faults = Vec::new();
     let [had_class, has_class] = [old, new].map(|it| label(it, PRIORITY_CLASS).is_some());
     faults.add_if(had_class && !has_class, Field::label(PRIORITY_CLASS), "cannot be removed");
@@ -91,20 +88,17 @@ pub(super) fn queueing_update_faults(
 
 /// What is wrong with a change of either set of keys. `immutable` says when it would be allowed.
 pub(super) fn update_faults(
-    new: &DynamicObject,
-    old: &DynamicObject,
+    update @ Update { new, old }: Update<'_>,
     is_stopped: &dyn Fn(&DynamicObject) -> bool,
     immutable: &str,
 ) -> Vec<FieldError> {
     let stopped = is_stopped(new);
-    let mut faults = queueing_update_faults(new, old, stopped);
+    let mut faults = queueing_update_faults(update, stopped);
     let changed = |key| label(new, key) != label(old, key);
     faults.add_if(changed(QUEUE_NAME) && !stopped, Field::label(QUEUE_NAME), immutable);
-    if annotation_or_label(new, PREBUILT_WORKLOAD) != annotation_or_label(old, PREBUILT_WORKLOAD)
-        && !(stopped || is_elastic(new))
-    {
-        faults.push(fault(annotation_or_label_path(new, PREBUILT_WORKLOAD), immutable));
-    }
+    let [prebuilt, before] = [new, old].map(|it| annotation_or_label(it, PREBUILT_WORKLOAD));
+    let is_swapped = prebuilt != before && !(stopped || is_elastic(new));
+    faults.add_if(is_swapped, annotation_or_label_path(new, PREBUILT_WORKLOAD), immutable);
     let stays_stopped = stopped && is_stopped(old);
     faults.add_if(changed(MAX_EXEC_TIME) && !stays_stopped, Field::label(MAX_EXEC_TIME), immutable);
     faults
@@ -113,6 +107,11 @@ pub(super) fn update_faults(
 fn gate_faults(new: &DynamicObject, old: Option<&DynamicObject>) -> Vec<FieldError> {
     let gates = |object| annotation(object, ADMISSION_GATED_BY);
     admission_gates(&Field::annotation(ADMISSION_GATED_BY).to_string(), gates(new), old.map(gates))
+}
+
+/// A warning for a queue label that has no effect, for either reason below.
+pub(super) fn void_label(review: &Review<'_>, kind: &str) -> Option<String> {
+    overruled_label(review.config, review.new).or_else(|| misplaced_label(review, kind))
 }
 
 /// A warning for a queue label that an external framework's claim makes void.
@@ -125,11 +124,8 @@ pub(super) fn overruled_label(config: &Configuration, object: &DynamicObject) ->
 }
 
 /// A warning for a queue label in the template that differs from the object's own.
-pub(super) fn misplaced_label(
-    config: &Configuration,
-    object: &DynamicObject,
-    kind: &str,
-) -> Option<String> {
+pub(super) fn misplaced_label(review: &Review<'_>, kind: &str) -> Option<String> {
+    let &Review { config, new: object, .. } = review;
     if config.integrations.has(Framework::POD) && !wants_queue(config).holds_for(object) {
         // There the template's label queues the pods one by one.
         return None;

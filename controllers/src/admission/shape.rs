@@ -43,12 +43,9 @@ fn quantity(amount: &Value) -> Quantity {
 }
 
 fn by_value(resources: &Value) -> Value {
-    let Some(resources) = resources.as_object() else {
-        return Value::Null;
-    };
-    (resources.iter())
-        .map(|(resource, amount)| (resource, quantity(amount).ceil_millis().to_string()))
-        .collect()
+    let Some(resources) = resources.as_object() else { return Value::Null };
+    let millis = |amount| quantity(amount).ceil_millis().to_string();
+    resources.iter().map(|(resource, amount)| (resource, millis(amount))).collect()
 }
 
 fn shape(spec: &Value, amounts: fn(&Value) -> Value) -> Map<String, Value> {
@@ -57,10 +54,7 @@ fn shape(spec: &Value, amounts: fn(&Value) -> Value) -> Map<String, Value> {
         |c: &Value| json!({"ports": c["ports"], "resources": {"requests": requests(c)}});
     let mut shape = Map::new();
     for key in WHOLE_FIELDS {
-        let value = match key {
-            "overhead" => amounts(&spec[key]),
-            _ => spec[key].clone(),
-        };
+        let value = if key == "overhead" { amounts(&spec[key]) } else { spec[key].clone() };
         shape.insert(key.to_owned(), value);
     }
     for key in ["containers", "initContainers"] {
@@ -87,10 +81,9 @@ fn go_json(parent: &str, value: &Value) -> String {
                 let rank = order.iter().position(|field| field == key);
                 (rank.unwrap_or(order.len()), key)
             });
-            let fields: Vec<_> = (fields.into_iter())
-                .map(|(key, value)| format!("{}:{}", json!(key), go_json(key, value)))
-                .collect();
-            format!("{{{}}}", fields.join(","))
+            let fields =
+                fields.iter().map(|(key, it)| format!("{}:{}", json!(key), go_json(key, it)));
+            format!("{{{}}}", Vec::from_iter(fields).join(","))
         }
         scalar => scalar.to_string(),
     }

@@ -22,15 +22,12 @@ pub(super) fn hook(kind: &'static Kind) -> Hook {
 fn refuse(&Review { new, old, .. }: &Review<'_>) -> Verdict {
     let place = |object| PLACES.into_iter().find(|place| names_queue(place).holds_for(object));
     let kind = new.types.as_ref().map_or("object", |types| &types.kind);
-    match place(new) {
-        Some(metadata) if old.and_then(place).is_none() => Verdict::refusing(vec![fault(
-            format_args!("{metadata}.labels[{}]", keys::QUEUE_NAME),
-            format_args!(
-                "Sluice cannot queue a {kind} yet; remove the label to run it outside any quota, or use a Job"
-            ),
-        )]),
-        _ => Verdict::default(),
-    }
+    let Some(metadata) = place(new).filter(|_| old.and_then(place).is_none()) else {
+        return Verdict::default();
+    };
+    let remedy = "remove the label to run it outside any quota, or use a Job";
+    let path = format!("{metadata}.labels[{}]", keys::QUEUE_NAME);
+    Verdict::refusing(vec![fault(path, format!("Sluice cannot queue a {kind} yet; {remedy}"))])
 }
 
 #[cfg(test)]

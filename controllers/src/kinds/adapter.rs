@@ -13,7 +13,7 @@ use sluice_engine::{Event, Outcome};
 use super::Phase;
 use super::overlay::Overlay;
 use crate::model::Write;
-use crate::model::field::{Field, true_conditions};
+use crate::model::field::{Field, Update, true_conditions};
 use crate::model::object::ObjectRef;
 
 /// The fault in a change of a running job.
@@ -61,23 +61,13 @@ pub(crate) trait OwnRules {
         Vec::new()
     }
 
-    fn update_faults(
-        &self,
-        _new: &DynamicObject,
-        _old: &DynamicObject,
-        _is_stopped: bool,
-    ) -> Vec<FieldError> {
+    fn update_faults(&self, _: Update<'_>, _is_stopped: bool) -> Vec<FieldError> {
         Vec::new()
     }
 
     /// A merge patch that keeps the size of a running job that was admitted in part, if the update only
     /// asks for the `submitted` number of pods again.
-    fn admitted_size(
-        &self,
-        _new: &DynamicObject,
-        _old: &DynamicObject,
-        _submitted: i64,
-    ) -> Option<Value> {
+    fn admitted_size(&self, _: Update<'_>, _submitted: i64) -> Option<Value> {
         None
     }
 }

@@ -59,9 +59,8 @@ pub(crate) struct Rollout {
 
 impl Rollout {
     /// `None` for any Deployment that is not queued or not at that point, so nothing is kept of those.
-    pub(crate) fn new(
-        DeploymentObject { metadata, spec, status }: DeploymentObject,
-    ) -> Option<Self> {
+    pub(crate) fn new(deployment: DeploymentObject) -> Option<Self> {
+        let DeploymentObject { metadata, spec, status } = deployment;
         let strategy = spec.strategy.rolling_update?;
         let surge = resolve(strategy.max_surge.as_ref()?, spec.replicas, 99)?;
         // Kubernetes uses a `maxUnavailable` of 1 when both it and `maxSurge` come to 0.

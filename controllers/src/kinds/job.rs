@@ -101,10 +101,9 @@ impl Job {
     /// The job as its pods and children make it. It has not stopped while a child has not, or a pod occupies a
     /// node, or is terminating and has yet to be seen.
     pub(crate) fn with_pods(&self, pods: &[&Pod], children: &[&Self], now: Timestamp) -> Self {
+        let unfinished = || pods.iter().filter(|pod| !pod.is_terminal()).count();
         let has_pods = || {
-            pods.iter().any(|pod| pod.occupies(now))
-                || pods.iter().filter(|pod| !pod.is_terminal()).count()
-                    < self.view.terminating_pods()
+            pods.iter().any(|pod| pod.occupies(now)) || unfinished() < self.view.terminating_pods()
         };
         let has_children =
             || children.iter().any(|it| !matches!(it.phase, Phase::Suspended | Phase::Finished));
@@ -119,10 +118,8 @@ impl Job {
         for child in children.iter().filter_map(|it| it.child.as_deref()) {
             let Some(name) = &child.pod_set else { continue };
             let index = self.pod_sets.iter().position(|it| it.shape.name == *name).unwrap_or(0);
-            counts
-                .get_mut(index)
-                .into_iter()
-                .for_each(|sum| *sum = sum.saturating_add(child.count));
+            let Some(sum) = counts.get_mut(index) else { continue };
+            *sum = sum.saturating_add(child.count);
         }
         let sized = |(pod_set, count): (&Arc<OwnedPodSet>, i32)| match count > pod_set.shape.count {
             true => Arc::new(pod_set.resized(&pod_set.shape.name, count)),
@@ -133,11 +130,8 @@ impl Job {
 
     /// Whether a pod that should exist by now does not. `None` while that is unknown.
     pub(crate) fn lacks_pods(&self) -> Option<bool> {
-        let count = self
-            .child
-            .as_ref()
-            .map(|it| it.count)
-            .or((!self.pod_sets.is_empty()).then(|| self.count()));
+        let own = (!self.pod_sets.is_empty()).then(|| self.count());
+        let count = self.child.as_ref().map(|it| it.count).or(own);
         self.view.is_short_of_pods(count.filter(|_| self.phase == Phase::Running)?)
     }
 

@@ -131,9 +131,8 @@ impl Overlay {
     /// Removes what a start on this flavor adds.
     pub(crate) fn without_flavor(mut self, flavor: &ResourceFlavorSpec) -> Self {
         self.node_selector.retain(|key, value| flavor.node_labels.get(key) != Some(value));
-        self.tolerations.retain(|it| {
-            !flavor.tolerations.iter().any(|theirs| identity(&json!(theirs)) == identity(it))
-        });
+        let added: Vec<_> = flavor.tolerations.iter().map(|it| json!(it)).collect();
+        self.tolerations.retain(|it| !added.iter().any(|theirs| identity(theirs) == identity(it)));
         self
     }
 
@@ -207,12 +206,8 @@ fn merge(
     for (key, theirs) in from {
         let ours = into.entry(key.clone()).or_insert_with(|| theirs.clone());
         if ours != theirs {
-            return Err(Conflict {
-                field,
-                key: key.clone(),
-                ours: ours.clone(),
-                theirs: theirs.clone(),
-            });
+            let [key, ours, theirs] = [key, &*ours, theirs].map(String::clone);
+            return Err(Conflict { field, key, ours, theirs });
         }
     }
     Ok(())

@@ -99,10 +99,8 @@ pub(crate) struct Membership {
 
 impl Pod {
     /// Returns `None` for a pod that is of no concern to Sluice.
-    pub(crate) fn new(
-        PodObject { metadata, spec, status }: PodObject,
-        config: &Configuration,
-    ) -> Option<Self> {
+    pub(crate) fn new(pod: PodObject, config: &Configuration) -> Option<Self> {
+        let PodObject { metadata, spec, status } = pod;
         let (kind, name, owner_uid) = owner(&metadata, config)?;
         let mut submission = Submission::new(OwnerKind::Pod.api(), &metadata, config);
         let spark = spark::SparkPod::of(&metadata, &spec).map(Box::new);
@@ -120,17 +118,12 @@ impl Pod {
         }
 
         let is_sized = !kind.is_job() && (is_held || overlay.is_gated());
-        let parent_stateful_set = controller(&metadata)
-            .filter(|owner| {
-                kind == OwnerKind::Pod && OwnerKind::StatefulSet.api().is_target_of(owner)
-            })
-            .map(|set| {
-                let key = OwnerKey {
-                    kind: OwnerKind::StatefulSet,
-                    key: submission.object.key.sibling(&set.name),
-                };
-                Box::new(OwnerId { key, uid: set.uid.as_str().into() })
-            });
+        let set = controller(&metadata).filter(|it| OwnerKind::StatefulSet.api().is_target_of(it));
+        let parent_stateful_set = set.filter(|_| kind == OwnerKind::Pod).map(|set| {
+            let key = submission.object.key.sibling(&set.name);
+            let key = OwnerKey { kind: OwnerKind::StatefulSet, key };
+            Box::new(OwnerId { key, uid: set.uid.as_str().into() })
+        });
         let is_charged = is_sized || overlay.is_started() || overlay.pod_set().is_some();
         let shape = is_charged.then(|| PodShape::from_spec(&template["spec"]).ok()).flatten();
         Some(Self {
@@ -170,18 +163,13 @@ impl Pod {
 
     /// The prebuilt Workload that the pod's owner waits for.
     pub(crate) fn prebuilt(&self) -> Option<ObjectKey> {
-        match self.owner.kind {
-            OwnerKind::Pod => self.submission.prebuilt.clone(),
-            _ => None,
-        }
+        self.submission.prebuilt.clone().filter(|_| self.owner.kind == OwnerKind::Pod)
     }
 
     /// When a terminating pod is slow to stop, and when it stops holding quota, since its node may be lost.
     pub(crate) fn stop_deadlines(&self) -> impl Iterator<Item = Timestamp> {
-        [self.slow_stop_at, self.grace_period_end]
-            .into_iter()
-            .flatten()
-            .filter(|_| self.is_ungated())
+        let deadlines = [self.slow_stop_at, self.grace_period_end];
+        deadlines.into_iter().flatten().filter(|_| self.is_ungated())
     }
 
     pub(crate) fn is_slow_to_stop(&self, now: Timestamp) -> bool {
@@ -246,15 +234,13 @@ impl Pod {
     /// The Workload that let the pod run, or the first of its slices.
     pub(crate) fn first_slice(&self) -> Option<ObjectKey> {
         let annotation = |key| self.overlay.annotation(key);
-        Some(
-            self.object().key.sibling(annotation(keys::SLICE_NAME).or(annotation(keys::WORKLOAD))?),
-        )
+        let name = annotation(keys::SLICE_NAME).or(annotation(keys::WORKLOAD))?;
+        Some(self.object().key.sibling(name))
     }
 
     /// Whether the pod may be using a node.
     pub(crate) fn occupies(&self, now: Timestamp) -> bool {
-        self.is_ungated()
-            && self.grace_period_end.is_none_or(|grace_period_end| now < grace_period_end)
+        self.is_ungated() && self.grace_period_end.is_none_or(|end| now < end)
     }
 
     pub(crate) fn shape(&self) -> Option<&PodShape> {
@@ -265,11 +251,10 @@ impl Pod {
 impl Membership {
     fn new(metadata: &ObjectMeta) -> Self {
         let says = |key, value| annotation(metadata, key) == Some(value);
+        let total = annotation(metadata, keys::POD_GROUP_TOTAL_COUNT);
         Self {
             role: annotation(metadata, keys::ROLE_HASH).unwrap_or(MAIN).to_owned(),
-            total: annotation(metadata, keys::POD_GROUP_TOTAL_COUNT)
-                .and_then(|total| total.parse().ok())
-                .filter(|&total| total > 0),
+            total: total.and_then(|total| total.parse().ok()).filter(|&total| total > 0),
             is_fast: says(keys::POD_GROUP_FAST_ADMISSION, "true"),
             is_serving: says(keys::POD_GROUP_SERVING, "true"),
             is_retriable: !says(keys::RETRIABLE_IN_GROUP, "false"),
@@ -301,9 +286,8 @@ fn owner<'a>(
         .filter(|_| parent.map_or(!is_managed, |parent| parent == Framework::STATEFUL_SET.name));
     let group =
         annotation(metadata, keys::POD_GROUP_NAME).or(label(metadata, keys::POD_GROUP_NAME));
-    let is_replica = [Framework::DEPLOYMENT, Framework::STATEFUL_SET]
-        .iter()
-        .any(|framework| parent == Some(framework.name));
+    let replicated = [Framework::DEPLOYMENT.name, Framework::STATEFUL_SET.name];
+    let is_replica = parent.is_some_and(|parent| replicated.contains(&parent));
     let of_group =
         group.filter(|_| is_managed && !is_replica).map(|name| (OwnerKind::Group, name, ""));
     let has_finalizer =
@@ -323,12 +307,11 @@ fn owner<'a>(
 }
 
 fn recreated_by(pod: &ObjectMeta) -> Option<Name> {
-    let parent = controller(pod).filter(|parent| {
-        match (parent.api_version.as_str(), parent.kind.as_str()) {
-            ("apps/v1", _) | ("batch/v1", "Job") | ("v1", "ReplicationController") => true,
-            ("v1", "Pod") => spark::role(pod) == Some(EXECUTOR),
-            _ => false,
-        }
-    });
-    parent.map(|it| it.uid.as_str().into())
+    let parent = controller(pod)?;
+    let recreates = match (parent.api_version.as_str(), parent.kind.as_str()) {
+        ("apps/v1", _) | ("batch/v1", "Job") | ("v1", "ReplicationController") => true,
+        ("v1", "Pod") => spark::role(pod) == Some(EXECUTOR),
+        _ => false,
+    };
+    recreates.then(|| parent.uid.as_str().into())
 }

@@ -35,9 +35,8 @@ impl TemplateDigest {
         let mut hasher = DefaultHasher::new();
         for list in ["initContainers", "containers"] {
             for container in template["spec"][list].as_array().into_iter().flatten() {
-                ["name", "image", "command", "args"]
-                    .map(|field| &container[field])
-                    .hash(&mut hasher);
+                let program = ["name", "image", "command", "args"].map(|field| &container[field]);
+                program.hash(&mut hasher);
             }
         }
         Self { overlay: Overlay::of(template), programs: hasher.finish() }
@@ -48,13 +47,8 @@ impl OwnedPodSet {
     pub(crate) fn new(source: PodSetSource, template: Value) -> Self {
         let PodSetSource { name, count, min_count, ranks, .. } = source;
         let topology_request = Some(topology_request(&template["metadata"]["annotations"], ranks));
-        Self::from(PodSet {
-            name,
-            count,
-            min_count,
-            topology_request,
-            template: PodTemplate(portable(template)),
-        })
+        let template = PodTemplate(portable(template));
+        Self::from(PodSet { name, count, min_count, topology_request, template })
     }
 
     /// A pod set for the kinds that are started pod by pod. Nothing is ever restored from their Workloads, so
@@ -63,13 +57,8 @@ impl OwnedPodSet {
         let topology_request =
             Some(topology_request(&template["metadata"]["annotations"], indexed_by(index_label)));
         template["metadata"] = json!({});
-        Self::from(PodSet {
-            name: name.to_owned(),
-            count: 1,
-            min_count: None,
-            topology_request,
-            template: PodTemplate(portable(template)),
-        })
+        let (name, template) = (name.to_owned(), PodTemplate(portable(template)));
+        Self::from(PodSet { name, count: 1, min_count: None, topology_request, template })
     }
 
     pub(crate) fn resized(&self, name: &str, count: i32) -> Self {
@@ -94,13 +83,11 @@ impl OwnedPodSet {
 impl From<PodSet> for OwnedPodSet {
     fn from(pod_set: PodSet) -> Self {
         let template = &pod_set.template.0;
+        let priority_class = template["spec"]["priorityClassName"].as_str();
         Self {
             shape: PodSetShape::new(&pod_set),
             template: TemplateDigest::new(template),
-            priority_class: template["spec"]["priorityClassName"]
-                .as_str()
-                .filter(|name| !name.is_empty())
-                .map(str::to_owned),
+            priority_class: priority_class.filter(|name| !name.is_empty()).map(str::to_owned),
             json: to_raw_value(&pod_set).unwrap_or_default(),
         }
     }
@@ -111,9 +98,7 @@ pub(crate) fn prepared(
     pod_sets: Vec<Arc<OwnedPodSet>>,
     preparation: Option<&Preparation>,
 ) -> Vec<Arc<OwnedPodSet>> {
-    let Some(step) = preparation.and_then(Preparation::step) else {
-        return pod_sets;
-    };
+    let Some(step) = preparation.and_then(Preparation::step) else { return pod_sets };
     let prepare = |pod_set: &Arc<OwnedPodSet>| {
         let mut pod_set = pod_set.parsed();
         pod_set.template.0.get_mut("spec").into_iter().for_each(|spec| step.apply(spec));
@@ -153,6 +138,7 @@ pub(crate) fn indexed_by(label: &str) -> PodSetTopologyRequest {
 fn topology_request(annotations: &Value, ranks: PodSetTopologyRequest) -> PodSetTopologyRequest {
     let text = |key: &str| annotations[key].as_str().map(str::to_owned);
     let constraints = text(keys::POD_SET_SLICE_REQUIRED_TOPOLOGY_CONSTRAINTS);
+    let constraints = constraints.and_then(|list| serde_json::from_str(&list).ok());
     PodSetTopologyRequest {
         required: text(keys::POD_SET_REQUIRED_TOPOLOGY),
         preferred: text(keys::POD_SET_PREFERRED_TOPOLOGY),
@@ -161,9 +147,7 @@ fn topology_request(annotations: &Value, ranks: PodSetTopologyRequest) -> PodSet
         pod_set_group_name: text(keys::POD_SET_GROUP_NAME),
         pod_set_slice_required_topology: text(keys::POD_SET_SLICE_REQUIRED_TOPOLOGY),
         pod_set_slice_size: text(keys::POD_SET_SLICE_SIZE).and_then(|size| size.parse().ok()),
-        podset_slice_required_topology_constraints: (constraints
-            .and_then(|list| serde_json::from_str(&list).ok()))
-        .unwrap_or_default(),
+        podset_slice_required_topology_constraints: constraints.unwrap_or_default(),
         ..ranks
     }
 }

@@ -43,10 +43,8 @@ pub(crate) struct StatefulSet {
 }
 
 impl StatefulSet {
-    pub(crate) fn new(
-        StatefulSetObject { metadata, spec }: StatefulSetObject,
-        config: &Configuration,
-    ) -> Self {
+    pub(crate) fn new(set: StatefulSetObject, config: &Configuration) -> Self {
+        let StatefulSetObject { metadata, spec } = set;
         let mut submission = Submission::new(OwnerKind::StatefulSet.api(), &metadata, config);
         let replicas = spec.replicas.unwrap_or(1);
         // Without the annotation the set's pods are never gated, and stopping them would only churn.

@@ -14,6 +14,8 @@ use crate::model::object::{Kind, ObjectRef, annotation, label};
 
 const PROVISIONING_PARAMETERS: &str = "provreq.kueue.x-k8s.io/";
 
+type Entries = BTreeMap<String, String>;
+
 /// What the user asked for in an owner's metadata. It is read the same way for every kind.
 #[derive(Clone, Debug)]
 pub(crate) struct Submission {
@@ -49,24 +51,15 @@ impl Submission {
         let object = ObjectRef::new(kind, metadata);
         let prebuilt = annotation(metadata, keys::PREBUILT_WORKLOAD)
             .or(label(metadata, keys::PREBUILT_WORKLOAD));
-        let copied = |all: &Option<BTreeMap<String, String>>,
-                      is_copied: &dyn Fn(&String) -> bool| {
-            all.iter()
-                .flatten()
-                .filter(|(key, _)| is_copied(key))
-                .map(|(key, value)| (key.clone(), value.clone()))
-                .collect()
-        };
+        let created = metadata.creation_timestamp.as_ref();
+        let keys_to_copy = &config.integrations.label_keys_to_copy;
         Self {
             gates: annotation(metadata, keys::ADMISSION_GATED_BY).map(Name::from),
             prebuilt: prebuilt.map(|name| object.key.sibling(name)),
             object,
             generation: metadata.generation.unwrap_or(0),
             is_idle: false,
-            created: metadata
-                .creation_timestamp
-                .as_ref()
-                .map_or(Timestamp::UNIX_EPOCH, |time| time.0),
+            created: created.map_or(Timestamp::UNIX_EPOCH, |time| time.0),
             user: submitter.as_ref().map(|submitter| submitter.user.as_str().into()),
             is_deleting: metadata.deletion_timestamp.is_some(),
             wants_queue: crate::scope::wants_queue(config).holds_for(metadata),
@@ -74,10 +67,8 @@ impl Submission {
             priority_class: label(metadata, keys::PRIORITY_CLASS).map(str::to_owned),
             max_execution_seconds: label(metadata, keys::MAX_EXEC_TIME)
                 .and_then(|seconds| seconds.parse().ok()),
-            labels: copied(&metadata.labels, &|key| {
-                config.integrations.label_keys_to_copy.contains(key)
-            }),
-            annotations: copied(&metadata.annotations, &|key| {
+            labels: copied(&metadata.labels, |key| keys_to_copy.contains(key)),
+            annotations: copied(&metadata.annotations, |key| {
                 key.starts_with(PROVISIONING_PARAMETERS)
                     || (key == keys::SUBMITTER && submitter.is_some())
                     || [keys::ADMISSION_GATED_BY, keys::ELASTIC_JOB].contains(&key.as_str())
@@ -102,6 +93,11 @@ impl Submission {
     pub(crate) fn is_elastic(&self) -> bool {
         self.annotations.get(keys::ELASTIC_JOB).is_some_and(|flag| flag == "true")
     }
+}
+
+fn copied(all: &Option<Entries>, is_copied: impl Fn(&String) -> bool) -> Entries {
+    let wanted = all.iter().flatten().filter(|(key, _)| is_copied(key));
+    wanted.map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
 #[cfg(test)]

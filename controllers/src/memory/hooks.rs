@@ -63,11 +63,8 @@ impl<'a> Request<'a> {
     }
 
     pub(crate) fn meets_condition(&self, hook: &Hook) -> bool {
-        hook.condition.matches(
-            &self.new,
-            self.old.as_ref(),
-            self.user.username.as_deref().unwrap_or_default(),
-        )
+        let user = self.user.username.as_deref().unwrap_or_default();
+        hook.condition.matches(&self.new, self.old.as_ref(), user)
     }
 
     /// Applies the hook's patch, or returns its first fault.
@@ -86,13 +83,9 @@ impl<'a> Request<'a> {
     fn verdict(&self, hook: &Hook) -> Verdict {
         let (Self { api, user, old, new, .. }, mut stored) = (self, Stored::default());
         loop {
-            let verdict = (hook.decide)(&Review {
-                config: &api.config,
-                new,
-                old: old.as_ref(),
-                user,
-                stored: &stored,
-            });
+            let review =
+                Review { config: &api.config, new, old: old.as_ref(), user, stored: &stored };
+            let verdict = (hook.decide)(&review);
             let Some(wanted) = stored.take_unread() else { return verdict };
             let ObjectKey { namespace, name } = &wanted.key;
             let found = match wanted.label {

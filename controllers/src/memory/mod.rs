@@ -64,10 +64,9 @@ impl Operator {
         let has_changes = !self.observe(api).is_empty();
         let cache = &mut self.cache;
         // The webhooks here see every namespace at once.
-        cache
-            .wanted_namespaces(None)
-            .into_iter()
-            .for_each(|it| cache.set_registered_namespaces(it));
+        if let Some(wanted) = cache.wanted_namespaces(None) {
+            cache.set_registered_namespaces(wanted);
+        }
         reconcile::decide(cache);
         if cache.take_obstacle_cleared() {
             self.warnings.keys().for_each(|task| cache.work_queue().add(task.clone()));

@@ -21,6 +21,13 @@ pub(crate) struct Object<'a> {
     data: &'a Value,
 }
 
+/// One object, after an update and before it.
+#[derive(Clone, Copy)]
+pub(crate) struct Update<'a> {
+    pub(crate) new: &'a DynamicObject,
+    pub(crate) old: &'a DynamicObject,
+}
+
 impl Field {
     /// From a dotted path such as `spec.suspend`.
     pub(crate) fn at(path: &'static str) -> Self {

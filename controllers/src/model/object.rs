@@ -59,12 +59,8 @@ pub struct ObjectRef {
 
 impl ObjectRef {
     pub fn new(kind: &'static Kind, metadata: &ObjectMeta) -> Self {
-        Self {
-            kind,
-            key: key_of(metadata),
-            uid: text(&metadata.uid),
-            version: text(&metadata.resource_version),
-        }
+        let (uid, version) = (text(&metadata.uid), text(&metadata.resource_version));
+        Self { kind, key: key_of(metadata), uid, version }
     }
 
     pub fn of<K: k8s_openapi::Metadata<Ty = ObjectMeta>>(object: &K) -> Self {

@@ -120,13 +120,13 @@ impl Rule {
     }
 
     fn cel(&self, object: &str) -> String {
-        let joined = |rules: &[Self], operator, empty: &str| match rules {
-            [] => empty.to_owned(),
-            [only] => only.cel(object),
-            _ => format!(
-                "({})",
-                Vec::from_iter(rules.iter().map(|it| it.cel(object))).join(operator)
-            ),
+        let joined = |rules: &[Self], operator, empty: &str| {
+            let parts: Vec<_> = rules.iter().map(|it| it.cel(object)).collect();
+            match &parts[..] {
+                [] => empty.to_owned(),
+                [only] => only.clone(),
+                _ => format!("({})", parts.join(operator)),
+            }
         };
         match &self.0 {
             Node::All(rules) => joined(rules, " && ", "true"),
@@ -139,19 +139,15 @@ impl Rule {
             }
             Node::Field(field, test) => format!("({})", test.cel(field, object)),
             Node::HasController(wanted) => {
-                let of_kind = wanted.as_ref().map(|(group, kind)| match group.as_str() {
-                    "" => format!(" && o.kind == {} && !o.apiVersion.contains('/')", json!(kind)),
-                    _ => format!(
-                        " && o.kind == {} && o.apiVersion.startsWith({})",
-                        json!(kind),
-                        json!(format!("{group}/"))
-                    ),
+                let of_kind = wanted.as_ref().map_or_else(String::new, |(group, kind)| {
+                    let of_group = match group.as_str() {
+                        "" => "!o.apiVersion.contains('/')".to_owned(),
+                        _ => format!("o.apiVersion.startsWith({})", json!(format!("{group}/"))),
+                    };
+                    format!(" && o.kind == {} && {of_group}", json!(kind))
                 });
                 let references = format!("{object}.?metadata.?ownerReferences.orValue([])");
-                format!(
-                    "{references}.exists(o, o.?controller.orValue(false){})",
-                    of_kind.unwrap_or_default()
-                )
+                format!("{references}.exists(o, o.?controller.orValue(false){of_kind})")
             }
             Node::UserIn(names) => format!("(request.userInfo.username in {})", json!(names)),
             Node::IsResize => "(request.?subResource.orValue('') == 'resize')".to_owned(),
@@ -214,11 +210,8 @@ fn select(object: &str, field: &Field) -> String {
 }
 
 fn is_controlled(metadata: &ObjectMeta, wanted: Option<&(String, String)>) -> bool {
-    controller(metadata).is_some_and(|owner| {
-        wanted.is_none_or(|(group, kind)| {
-            owner.kind == *kind && group_of(&owner.api_version) == group
-        })
-    })
+    let Some(owner) = controller(metadata) else { return false };
+    wanted.is_none_or(|(group, kind)| owner.kind == *kind && group_of(&owner.api_version) == group)
 }
 
 #[expect(clippy::wrong_self_convention, reason = "each method makes a rule that owns the field")]

@@ -30,10 +30,8 @@ impl Preparation {
 
     pub(crate) fn new(cluster_queue: &str, step: Option<&PrepareStep>) -> Self {
         let step = step.filter(|step| **step != PrepareStep::default());
-        Self {
-            cluster_queue: Some(cluster_queue.to_owned()),
-            step: step.and_then(|step| to_raw_value(step).ok()),
-        }
+        let step = step.and_then(|step| to_raw_value(step).ok());
+        Self { cluster_queue: Some(cluster_queue.to_owned()), step }
     }
 
     pub(crate) fn parse(text: &str) -> Option<Self> {

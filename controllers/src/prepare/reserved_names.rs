@@ -6,6 +6,7 @@ use sluice_crds::validation::FieldError;
 use sluice_crds::{PrepareStep, Quantity};
 
 use super::{find_by_name, items};
+use crate::model::field::Faults;
 
 /// The fields that the API server and LimitRanges fill in.
 const DEFAULTED: [&str; 15] = [
@@ -35,17 +36,13 @@ pub(crate) fn conflicts(step: &PrepareStep, spec: &Value) -> Vec<FieldError> {
         [("initContainers", &containers), ("containers", &containers), ("volumes", &volumes)]
     {
         for (i, item) in items(&spec[list]).iter().enumerate() {
-            if find_by_name(genuine, &item["name"])
-                .is_some_and(|genuine| list == "containers" || !is_stored_form(item, genuine))
-            {
-                faults.push(FieldError {
-                    path: format!("spec.{list}[{i}]"),
-                    message: format!(
-                        "{} belongs to the queue's prepare step, and cannot be supplied or altered; remove or rename it",
-                        item["name"]
-                    ),
-                });
-            }
+            let name = &item["name"];
+            let Some(genuine) = find_by_name(genuine, name) else { continue };
+            let is_other = list == "containers" || !is_stored_form(item, genuine);
+            let message = format_args!(
+                "{name} belongs to the queue's prepare step, and cannot be supplied or altered; remove or rename it"
+            );
+            faults.add_if(is_other, format_args!("spec.{list}[{i}]"), message);
         }
     }
     faults

@@ -44,13 +44,12 @@ pub(super) fn configuration(bytes: &[u8]) -> Result<Configuration, Error> {
 }
 
 pub(super) fn only_document<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<T, Error> {
-    let documents: Vec<T> =
-        serde_saphyr::read(&mut bytes).collect::<Result<_, _>>().map_err(|error| {
-            Error::Decode(error.without_snippet().render_with_formatter(&UserMessageFormatter))
-        })?;
-    <[T; 1]>::try_from(documents)
-        .map(|[document]| document)
-        .map_err(|documents| Error::DocumentCount(documents.len()))
+    let documents: Result<Vec<T>, _> = serde_saphyr::read(&mut bytes).collect();
+    let documents = documents.map_err(|error| {
+        Error::Decode(error.without_snippet().render_with_formatter(&UserMessageFormatter))
+    })?;
+    let [only] = <[T; 1]>::try_from(documents).map_err(|all| Error::DocumentCount(all.len()))?;
+    Ok(only)
 }
 
 /// Reads `null`, which templating tools write for an unset value, as absent.
@@ -77,9 +76,8 @@ pub(super) fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Dur
 pub(super) fn optional_duration<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<Duration>, D::Error> {
-    Option::<String>::deserialize(deserializer)?
-        .map(|text| parse_duration(&text).map_err(D::Error::custom))
-        .transpose()
+    let text = Option::<String>::deserialize(deserializer)?;
+    text.map(|text| parse_duration(&text).map_err(D::Error::custom)).transpose()
 }
 
 fn parse_duration(text: &str) -> Result<Duration, String> {

@@ -54,23 +54,15 @@ impl Fields {
     pub(super) fn check(&self, rules: &mut Rules) {
         let Some(it) = self.resolve() else { return };
         rules.subdomain("leaderElection.resourceName", &it.name);
-        it.namespace
-            .iter()
-            .for_each(|name| rules.dns_label("leaderElection.resourceNamespace", name));
-        rules.require(
-            it.lease_duration > it.renew_deadline,
-            "leaderElection.leaseDuration",
-            "must be longer than renewDeadline",
-        );
-        rules.require(
-            it.renew_deadline > it.retry_period,
-            "leaderElection.renewDeadline",
-            "must be longer than retryPeriod",
-        );
-        rules.require(
-            matches!(self.resource_lock.as_deref(), None | Some("leases")),
-            "leaderElection.resourceLock",
-            "must be \"leases\"",
-        );
+        if let Some(name) = &it.namespace {
+            rules.dns_label("leaderElection.resourceNamespace", name);
+        }
+        let message = "must be longer than renewDeadline";
+        let has_margin = it.lease_duration > it.renew_deadline;
+        rules.require(has_margin, "leaderElection.leaseDuration", message);
+        let can_retry = it.renew_deadline > it.retry_period;
+        rules.require(can_retry, "leaderElection.renewDeadline", "must be longer than retryPeriod");
+        let is_lease = matches!(self.resource_lock.as_deref(), None | Some("leases"));
+        rules.require(is_lease, "leaderElection.resourceLock", "must be \"leases\"");
     }
 }

@@ -24,11 +24,8 @@ pub struct Integrations {
 
 impl Default for Integrations {
     fn default() -> Self {
-        Self {
-            frameworks: vec![Framework::JOB],
-            external_frameworks: Vec::new(),
-            label_keys_to_copy: Vec::new(),
-        }
+        let frameworks = vec![Framework::JOB];
+        Self { frameworks, external_frameworks: Vec::new(), label_keys_to_copy: Vec::new() }
     }
 }
 
@@ -43,21 +40,16 @@ impl Integrations {
         let mut controllers = owners.iter().filter(|owner| owner.controller == Some(true));
         controllers.any(|owner| {
             let group = owner.api_version.split_once('/').map_or("", |(group, _)| group);
-            self.external_frameworks
-                .iter()
-                .any(|external| external.kind == owner.kind && external.group == group)
+            self.external_frameworks.iter().any(|it| it.kind == owner.kind && it.group == group)
         })
     }
 
     pub(super) fn check(&self, rules: &mut Rules) {
         let names = self.frameworks.iter().map(|framework| framework.name);
         rules.unique("integrations.frameworks", names);
-        ExternalFramework::check_all(
-            rules,
-            "integrations.externalFrameworks",
-            self.external_frameworks.iter(),
-            &self.frameworks,
-        );
+        let path = "integrations.externalFrameworks";
+        let externals = self.external_frameworks.iter();
+        ExternalFramework::check_all(rules, path, externals, &self.frameworks);
         for key in &self.label_keys_to_copy {
             rules.label_key("integrations.labelKeysToCopy", key);
         }
@@ -133,11 +125,8 @@ impl<'de> Deserialize<'de> for Framework {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let name = String::deserialize(deserializer)?;
         Self::ALL.iter().find(|known| known.name == name).copied().ok_or_else(|| {
-            let known: Vec<_> = Self::ALL.iter().map(|known| known.name).collect();
-            D::Error::custom(format!(
-                "unknown framework {name:?}, expected one of {}",
-                known.join(", ")
-            ))
+            let known = Vec::from_iter(Self::ALL.iter().map(|known| known.name)).join(", ");
+            D::Error::custom(format!("unknown framework {name:?}, expected one of {known}"))
         })
     }
 }
@@ -177,11 +166,9 @@ impl TryFrom<String> for ExternalFramework {
 
     fn try_from(text: String) -> Result<Self, String> {
         match text.splitn(3, '.').collect::<Vec<_>>()[..] {
-            [kind, version, group] if !kind.is_empty() && !version.is_empty() => Ok(Self {
-                kind: kind.to_owned(),
-                version: version.to_owned(),
-                group: group.to_owned(),
-            }),
+            [kind, version, group] if !kind.is_empty() && !version.is_empty() => {
+                Ok(Self { kind: kind.into(), version: version.into(), group: group.into() })
+            }
             _ => Err(format!("{text:?} is not of the form Kind.version.group")),
         }
     }

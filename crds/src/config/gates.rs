@@ -57,16 +57,14 @@ impl FromStr for FeatureGates {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let settings = text.split(',').filter(|setting| !setting.trim().is_empty());
-        settings
-            .map(|setting| {
-                let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
-                let on = value.trim().to_ascii_lowercase().parse();
-                on.map(|on| (name.trim().to_owned(), on))
-                    .map_err(|_| format!("{setting:?} is not of the form NAME=true or NAME=false"))
-            })
-            .collect::<Result<_, _>>()
-            .map(Self)
+        let mut gates = BTreeMap::new();
+        for setting in text.split(',').filter(|setting| !setting.trim().is_empty()) {
+            let malformed = |_| format!("{setting:?} is not of the form NAME=true or NAME=false");
+            let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
+            let on = value.trim().to_ascii_lowercase().parse::<bool>().map_err(malformed)?;
+            gates.insert(name.trim().to_owned(), on);
+        }
+        Ok(Self(gates))
     }
 }
 

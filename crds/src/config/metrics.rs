@@ -64,11 +64,9 @@ impl Fields {
             None => Some(LabelSelector::default()),
             Some(it) => it.enable.then(|| it.local_queue_selector.to_label_selector()),
         };
+        let default_address = BindAddress::On { host: None, port: 8443 };
         Metrics {
-            bind_address: self
-                .bind_address
-                .clone()
-                .unwrap_or(BindAddress::On { host: None, port: 8443 }),
+            bind_address: self.bind_address.clone().unwrap_or(default_address),
             has_cluster_queue_resources: self.enable_cluster_queue_resources,
             local_queues,
         }
@@ -89,11 +87,9 @@ impl Fields {
             (SourceKind::Cohort, 6),
             (SourceKind::Workload, 2),
         ] {
-            rules.require(
-                labels.iter().filter(|label| label.source_kind == kind).count() <= most,
-                "metrics.customLabels",
-                format_args!("at most {most} may have the sourceKind {kind:?}"),
-            );
+            let count = labels.iter().filter(|label| label.source_kind == kind).count();
+            let message = format_args!("at most {most} may have the sourceKind {kind:?}");
+            rules.require(count <= most, "metrics.customLabels", message);
         }
     }
 }

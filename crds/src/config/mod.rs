@@ -215,11 +215,9 @@ impl Configuration {
 
     fn check_unmanaged(&self, rules: &mut Rules, namespace: &str) {
         if let Some(selector) = &self.managed_jobs_namespace_selector {
-            rules.require(
-                !selector.matches_namespace(namespace),
-                "managedJobsNamespaceSelector",
-                format_args!("must not match the namespace {namespace:?}"),
-            );
+            let is_managed = selector.matches_namespace(namespace);
+            let message = format_args!("must not match the namespace {namespace:?}");
+            rules.require(!is_managed, "managedJobsNamespaceSelector", message);
         }
     }
 }

@@ -59,11 +59,8 @@ impl Health {
             .map(|name| name.trim_matches('/'));
         rules.require(!readiness.is_empty(), "health.readinessEndpointName", "must not be empty");
         rules.require(!liveness.is_empty(), "health.livenessEndpointName", "must not be empty");
-        rules.require(
-            readiness != liveness,
-            "health.livenessEndpointName",
-            "must differ from readinessEndpointName",
-        );
+        let message = "must differ from readinessEndpointName";
+        rules.require(readiness != liveness, "health.livenessEndpointName", message);
     }
 }
 
@@ -120,11 +117,8 @@ impl InternalCertManagement {
         let path = "internalCertManagement.webhookServiceName";
         let service = &self.webhook_service_name;
         rules.dns_label(path, service);
-        rules.require(
-            !service.starts_with(|c: char| c.is_ascii_digit()),
-            path,
-            "must start with a letter",
-        );
+        let starts_with_digit = service.starts_with(|c: char| c.is_ascii_digit());
+        rules.require(!starts_with_digit, path, "must start with a letter");
         rules.subdomain("internalCertManagement.webhookSecretName", &self.webhook_secret_name);
     }
 }
@@ -147,15 +141,9 @@ impl Default for ClientConnection {
 
 impl ClientConnection {
     pub(super) fn check(&self, rules: &mut Rules) {
-        rules.require(
-            self.qps.is_normal(),
-            "clientConnection.qps",
-            "must be a positive number, or a negative one for no limit",
-        );
-        rules.require(
-            self.qps < 0.0 || self.burst > 0,
-            "clientConnection.burst",
-            "must be at least 1",
-        );
+        let message = "must be a positive number, or a negative one for no limit";
+        rules.require(self.qps.is_normal(), "clientConnection.qps", message);
+        let allows_calls = self.qps < 0.0 || self.burst > 0;
+        rules.require(allows_calls, "clientConnection.burst", "must be at least 1");
     }
 }

@@ -115,14 +115,11 @@ pub enum PreemptionStrategy {
 impl FairSharing {
     pub(super) fn check(&self, rules: &mut Rules) {
         use PreemptionStrategy::{LessThanInitialShare, LessThanOrEqualToFinalShare};
-        rules.require(
-            matches!(
-                self.preemption_strategies[..],
-                [_] | [LessThanOrEqualToFinalShare, LessThanInitialShare]
-            ),
-            "fairSharing.preemptionStrategies",
-            "must list LessThanOrEqualToFinalShare, LessThanInitialShare, or both in that order",
-        );
+        let both = [LessThanOrEqualToFinalShare, LessThanInitialShare];
+        let is_valid = self.preemption_strategies.len() == 1 || self.preemption_strategies == both;
+        let message =
+            "must list LessThanOrEqualToFinalShare, LessThanInitialShare, or both in that order";
+        rules.require(is_valid, "fairSharing.preemptionStrategies", message);
     }
 }
 
@@ -151,17 +148,12 @@ impl Default for AdmissionFairSharing {
 
 impl AdmissionFairSharing {
     pub(super) fn check(&self, rules: &mut Rules) {
-        rules.require(
-            !self.usage_sampling_interval.is_zero(),
-            "admissionFairSharing.usageSamplingInterval",
-            "must be above 0",
-        );
+        let path = "admissionFairSharing.usageSamplingInterval";
+        rules.require(!self.usage_sampling_interval.is_zero(), path, "must be above 0");
         for (resource, &weight) in &self.resource_weights {
-            rules.require(
-                weight.is_finite() && weight >= 0.0,
-                format_args!("admissionFairSharing.resourceWeights[{resource:?}]"),
-                "must be a number of at least 0",
-            );
+            let path = format_args!("admissionFairSharing.resourceWeights[{resource:?}]");
+            let is_valid = weight.is_finite() && weight >= 0.0;
+            rules.require(is_valid, path, "must be a number of at least 0");
         }
     }
 }
@@ -211,12 +203,10 @@ pub enum TransformationStrategy {
 
 impl Resources {
     pub(super) fn check(&self, rules: &mut Rules) {
-        rules.require(
-            self.quota_check_strategy == QuotaCheckStrategy::BlockUndeclared
-                || self.exclude_resource_prefixes.is_empty(),
-            "resources.excludeResourcePrefixes",
-            "must be empty when quotaCheckStrategy is IgnoreUndeclared",
-        );
+        let blocks = self.quota_check_strategy == QuotaCheckStrategy::BlockUndeclared;
+        let is_valid = blocks || self.exclude_resource_prefixes.is_empty();
+        let message = "must be empty when quotaCheckStrategy is IgnoreUndeclared";
+        rules.require(is_valid, "resources.excludeResourcePrefixes", message);
         let inputs = self.transformations.iter().map(|transformation| &transformation.input);
         rules.unique("resources.transformations[].input", inputs);
         DeviceClassMapping::check_all(rules, &self.device_class_mappings);

@@ -26,12 +26,7 @@ impl Rules {
         }
     }
 
-    pub(super) fn count(
-        &mut self,
-        path: impl Display,
-        count: usize,
-        allowed: RangeInclusive<usize>,
-    ) {
+    pub(super) fn count(&mut self, path: &str, count: usize, allowed: RangeInclusive<usize>) {
         let (least, most) = (allowed.start(), allowed.end());
         let message = format_args!("must have from {least} to {most} entries");
         self.require(allowed.contains(&count), path, message);

@@ -33,14 +33,10 @@ struct Requirement {
 
 impl Selector {
     pub(super) fn all_but(namespaces: &[&str]) -> Self {
-        Self {
-            match_labels: BTreeMap::new(),
-            match_expressions: vec![Requirement {
-                key: NAMESPACE_NAME_LABEL.to_owned(),
-                operator: "NotIn".to_owned(),
-                values: namespaces.iter().map(ToString::to_string).collect(),
-            }],
-        }
+        let values = namespaces.iter().map(ToString::to_string).collect();
+        let not_in =
+            Requirement { key: NAMESPACE_NAME_LABEL.into(), operator: "NotIn".into(), values };
+        Self { match_labels: BTreeMap::new(), match_expressions: vec![not_in] }
     }
 
     /// Empty collections are left out, as the API server does when it stores a selector.
@@ -69,21 +65,17 @@ impl Selector {
             rules.label_key(format_args!("{path}.matchLabels"), key);
             rules.label_value(format_args!("{path}.matchLabels"), value);
         }
-        for (index, Requirement { key, operator, values }) in
-            self.match_expressions.iter().enumerate()
-        {
+        for (index, requirement) in self.match_expressions.iter().enumerate() {
+            let Requirement { key, operator, values } = requirement;
             let at = |field| format!("{path}.matchExpressions[{index}].{field}");
             rules.label_key(at("key"), key);
             for value in values {
                 rules.label_value(at("values"), value);
             }
+            let is_empty = values.is_empty();
             match operator.as_str() {
-                "In" | "NotIn" => {
-                    rules.require(!values.is_empty(), at("values"), "must not be empty")
-                }
-                "Exists" | "DoesNotExist" => {
-                    rules.require(values.is_empty(), at("values"), "must be empty")
-                }
+                "In" | "NotIn" => rules.require(!is_empty, at("values"), "must not be empty"),
+                "Exists" | "DoesNotExist" => rules.require(is_empty, at("values"), "must be empty"),
                 _ => rules.refuse(
                     at("operator"),
                     format_args!("{operator:?} is none of In, NotIn, Exists and DoesNotExist"),

@@ -77,21 +77,17 @@ impl Tls {
     }
 
     pub(super) fn check(&self, rules: &mut Rules) {
-        rules.require(
-            self.min_version == TlsVersion::Tls12 || self.cipher_suites.is_empty(),
-            "tls.cipherSuites",
-            "must be empty when minVersion is VersionTLS13",
-        );
+        let is_valid = self.min_version == TlsVersion::Tls12 || self.cipher_suites.is_empty();
+        let message = "must be empty when minVersion is VersionTLS13";
+        rules.require(is_valid, "tls.cipherSuites", message);
         for suite in &self.cipher_suites {
             let known =
                 [OFFERED_SUITES, LEGACY_SUITES].iter().any(|list| list.contains(&suite.as_str()));
             rules.syntax(known, "tls.cipherSuites", suite, "cipher suite");
         }
-        rules.require(
-            OFFERED_CURVES.iter().any(|&curve| self.allows_curve(curve)),
-            "tls.curvePreferences",
-            format_args!("must include one of {OFFERED_CURVES:?}"),
-        );
+        let has_curve = OFFERED_CURVES.iter().any(|&curve| self.allows_curve(curve));
+        let message = format_args!("must include one of {OFFERED_CURVES:?}");
+        rules.require(has_curve, "tls.curvePreferences", message);
     }
 
     pub(super) fn warnings(&self) -> impl Iterator<Item = String> {

@@ -11,9 +11,10 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{DeserializeSeed, IgnoredAny, IntoDeserializer, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::PreemptionStrategy::{LessThanInitialShare, LessThanOrEqualToFinalShare};
 use super::decode::{only_document, or_default};
 use super::policy::WaitForPodsReadyFields;
-use super::{Configuration, Error, FairSharing, Integrations, PreemptionStrategy};
+use super::{Configuration, Error, FairSharing, Integrations};
 
 const DEFAULT_PODS_READY_TIMEOUT: Duration = Duration::from_mins(5);
 
@@ -34,10 +35,7 @@ pub(super) fn configuration(bytes: &[u8]) -> Result<Configuration, Error> {
     let fair_sharing = sections.fair_sharing.filter(|_| extras.fair_sharing.enable == Some(true));
     config.fair_sharing = fair_sharing.map(|WithoutHiddenKeys(mut it)| {
         if it.preemption_strategies.is_empty() {
-            it.preemption_strategies = vec![
-                PreemptionStrategy::LessThanOrEqualToFinalShare,
-                PreemptionStrategy::LessThanInitialShare,
-            ];
+            it.preemption_strategies = vec![LessThanOrEqualToFinalShare, LessThanInitialShare];
         }
         it
     });

@@ -90,10 +90,8 @@ impl Quantity {
     /// The sum, spelled like `self` unless that is zero.
     #[must_use]
     pub fn saturating_add(self, other: Self) -> Self {
-        Self {
-            nanos: self.nanos.saturating_add(other.nanos),
-            format: if self.is_zero() { other } else { self }.format,
-        }
+        let format = if self.is_zero() { other.format } else { self.format };
+        Self { nanos: self.nanos.saturating_add(other.nanos), format }
     }
 
     /// The product, rounded up to a nano-unit and spelled like `self`.
@@ -107,10 +105,7 @@ impl Quantity {
             .saturating_mul(right)
             .saturating_add(fraction * (right / NANOS_PER_UNIT))
             .saturating_add((fraction * (right % NANOS_PER_UNIT)).div_ceil(NANOS_PER_UNIT));
-        Self {
-            nanos: signed(magnitude, self.is_negative() != other.is_negative()),
-            format: self.format,
-        }
+        Self { nanos: signed(magnitude, self.is_negative() != other.is_negative()), ..self }
     }
 
     const fn decimal(nanos: i128) -> Self {

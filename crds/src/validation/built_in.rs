@@ -12,10 +12,8 @@ use crate::PodTemplate;
 /// Checks the name, namespace, labels and annotations of an object of any kind.
 pub fn metadata(object: &Value) -> Vec<FieldError> {
     let mut report = Report::default();
-    let Some(metadata) = report.decode_strictly::<ObjectMeta>("metadata", &object["metadata"])
-    else {
-        return report.0;
-    };
+    let metadata = report.decode_strictly::<ObjectMeta>("metadata", &object["metadata"]);
+    let Some(metadata) = metadata else { return report.0 };
     let name = metadata.name.as_deref().unwrap_or_default();
     if !is_subdomain(name) {
         report.invalid("metadata.name", name, "must be a lowercase RFC 1123 subdomain");
@@ -42,9 +40,8 @@ pub fn built_in<K: k8s_openapi::Resource + DeserializeOwned>(object: &Value) -> 
             _ => {}
         }
         for count in ["parallelism", "completions", "replicas"] {
-            if spec[count].as_i64().is_some_and(|count| count < 0) {
-                report.add(format_args!("spec.{count}"), "must not be negative");
-            }
+            let is_negative = spec[count].as_i64().is_some_and(|count| count < 0);
+            report.add_if(is_negative, format_args!("spec.{count}"), "must not be negative");
         }
     }
     for fault in &mut report.0 {
@@ -65,9 +62,8 @@ impl Report {
         for list in ["initContainers", "containers"] {
             for (i, container) in spec[list].as_array().into_iter().flatten().enumerate() {
                 let path = format!("{path}.spec.{list}[{i}]");
-                if container["image"].as_str().is_none_or(str::is_empty) {
-                    self.add(format_args!("{path}.image"), "must be set");
-                }
+                let lacks_image = container["image"].as_str().is_none_or(str::is_empty);
+                self.add_if(lacks_image, format_args!("{path}.image"), "must be set");
                 self.requests_within_limits(&path, container);
             }
         }
@@ -77,9 +73,8 @@ impl Report {
         let selector = LabelSelector::deserialize(&spec["selector"]).ok();
         let selector = selector.and_then(|selector| Selector::try_from(selector).ok());
         let labels = Deserialize::deserialize(&spec["template"]["metadata"]["labels"]);
-        if !selector.is_some_and(|it| !it.selects_all() && it.matches(&labels.unwrap_or_default()))
-        {
-            self.add("spec.selector", "must be set, and match the labels of the template");
-        }
+        let selects =
+            selector.is_some_and(|it| !it.selects_all() && it.matches(&labels.unwrap_or_default()));
+        self.add_if(!selects, "spec.selector", "must be set, and match the labels of the template");
     }
 }

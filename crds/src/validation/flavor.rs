@@ -14,9 +14,8 @@ pub fn resource_flavor(new: &ResourceFlavor) -> Vec<FieldError> {
         if let Some(value) = &taint.value {
             report.label_value(format_args!("{path}.value"), value);
         }
-        if !seen.insert((&taint.key, &taint.effect)) {
-            report.add(path, "taints must be unique by key and effect");
-        }
+        let is_repeated = !seen.insert((&taint.key, &taint.effect));
+        report.add_if(is_repeated, path, "taints must be unique by key and effect");
     }
     report.tolerations("spec.tolerations", &new.spec.tolerations);
     report.0

@@ -46,6 +46,12 @@ impl Report {
         self.0.push(FieldError { path: path.to_string(), message: message.to_string() });
     }
 
+    fn add_if(&mut self, is_fault: bool, path: impl Display, message: impl Display) {
+        if is_fault {
+            self.add(path, message);
+        }
+    }
+
     /// A fault whose message starts with the user's `value`.
     fn invalid(&mut self, path: impl Display, value: &str, rule: &str) {
         self.add(path, format!("{} {rule}", Quoted(value)));

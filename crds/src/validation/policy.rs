@@ -45,9 +45,8 @@ impl Report {
     }
 
     fn maxima(&mut self, path: &str, limit: &SubmitterLimit) {
-        if limit.max_resources.is_empty() && limit.max_workloads.is_none() {
-            self.add(path, "must set maxResources or maxWorkloads");
-        }
+        let is_unlimited = limit.max_resources.is_empty() && limit.max_workloads.is_none();
+        self.add_if(is_unlimited, path, "must set maxResources or maxWorkloads");
         for (resource, &quantity) in &limit.max_resources {
             if super::is_label_key(resource) {
                 self.not_negative(format_args!("{path}.maxResources[{resource}]"), quantity);

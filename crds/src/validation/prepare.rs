@@ -60,9 +60,9 @@ const SOURCE_NAMES: [(&str, &str); 5] = [
 impl Report {
     /// `volume` has known fields only, since Kubernetes takes a misspelt source for an emptyDir.
     fn volume_source(&mut self, path: &str, volume: &Value) {
-        if volume.as_object().into_iter().flatten().filter(|(key, _)| *key != "name").count() != 1 {
-            self.add(path, "must have exactly one source, such as secret or configMap");
-        }
+        let sources = volume.as_object().into_iter().flatten().filter(|(key, _)| *key != "name");
+        let message = "must have exactly one source, such as secret or configMap";
+        self.add_if(sources.count() != 1, path, message);
         for (source, field) in SOURCE_NAMES {
             if volume.get(source).is_some_and(|it| it[field].as_str().is_none_or(str::is_empty)) {
                 self.add(format_args!("{path}.{source}.{field}"), "must be set");
@@ -83,20 +83,15 @@ impl Report {
     }
 
     fn step_container(&mut self, path: &str, container: &Container, step: &PrepareStep) {
-        if container.image.as_deref().is_none_or(|image| image.trim().is_empty()) {
-            self.add(format_args!("{path}.image"), "must be set");
-        }
+        let lacks_image = container.image.as_deref().is_none_or(|image| image.trim().is_empty());
+        self.add_if(lacks_image, format_args!("{path}.image"), "must be set");
         let pull_policy = container.image_pull_policy.as_deref();
-        if !matches!(pull_policy, None | Some("Always" | "IfNotPresent" | "Never")) {
-            self.add(
-                format_args!("{path}.imagePullPolicy"),
-                "must be Always, IfNotPresent or Never",
-            );
-        }
-        for (i, _) in
-            container.env.iter().flatten().enumerate().filter(|(_, it)| it.name.is_empty())
-        {
-            self.add(format_args!("{path}.env[{i}].name"), "must be set");
+        let is_known = matches!(pull_policy, None | Some("Always" | "IfNotPresent" | "Never"));
+        let message = "must be Always, IfNotPresent or Never";
+        self.add_if(!is_known, format_args!("{path}.imagePullPolicy"), message);
+        for (i, variable) in container.env.iter().flatten().enumerate() {
+            let path = format_args!("{path}.env[{i}].name");
+            self.add_if(variable.name.is_empty(), path, "must be set");
         }
         for (field, is_set) in [
             ("restartPolicy", container.restart_policy.as_deref() == Some("Always")),
@@ -105,10 +100,8 @@ impl Report {
             ("readinessProbe", container.readiness_probe.is_some()),
             ("startupProbe", container.startup_probe.is_some()),
         ] {
-            if is_set {
-                let message = "is for sidecars, and a prepare container must succeed before the application starts";
-                self.add(format_args!("{path}.{field}"), message);
-            }
+            let message = "is for sidecars, and a prepare container must succeed before the application starts";
+            self.add_if(is_set, format_args!("{path}.{field}"), message);
         }
         let mounts = container.volume_mounts.iter().flatten().enumerate();
         let mounts = mounts.map(|(i, it)| ("volumeMounts", i, &it.name, &it.mount_path));
@@ -121,9 +114,8 @@ impl Report {
             if !step.volumes.iter().any(|volume| volume["name"] == *name) {
                 self.invalid(format_args!("{path}.name"), name, "is not one of the step's volumes");
             }
-            if place.is_empty() || taken.contains(&place) {
-                self.add(path, "must have a path that neither sharedPath nor another mount has");
-            }
+            let message = "must have a path that neither sharedPath nor another mount has";
+            self.add_if(place.is_empty() || taken.contains(&place), path, message);
             taken.push(place);
         }
     }

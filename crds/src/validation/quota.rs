@@ -61,16 +61,13 @@ impl Report {
             for (j, resource) in group.covered_resources.iter().enumerate() {
                 let path = format!("{path}.coveredResources[{j}]");
                 self.label_key(&path, resource);
-                if !resources.insert(resource) {
-                    self.add(path, format!("Duplicate value: {}", Quoted(resource)));
-                }
+                let message = format_args!("Duplicate value: {}", Quoted(resource));
+                self.add_if(!resources.insert(resource), path, message);
             }
             for (j, flavor) in group.flavors.iter().enumerate() {
                 let path = format!("{path}.flavors[{j}]");
-                if !flavors.insert(&flavor.name) {
-                    let message = format!("Duplicate value: {}", Quoted(&flavor.name));
-                    self.add(format_args!("{path}.name"), message);
-                }
+                let message = format_args!("Duplicate value: {}", Quoted(&flavor.name));
+                self.add_if(!flavors.insert(&flavor.name), format_args!("{path}.name"), message);
                 for (k, quota) in flavor.resources.iter().enumerate() {
                     let path = format!("{path}.resources[{k}]");
                     if group.covered_resources.get(k) != Some(&quota.name) {
@@ -92,13 +89,8 @@ impl Report {
             let Some(limit) = limit else { continue };
             let path = format!("{path}.{field}");
             self.not_negative(&path, limit);
-            match (owner, has_parent) {
-                (_, true) => {}
-                (QuotaOwner::ClusterQueue, false) => {
-                    self.add(path, "must be nil when cohort is empty")
-                }
-                (QuotaOwner::Cohort, false) => self.add(path, "must be nil when parent is empty"),
-            }
+            let parent = if owner == QuotaOwner::Cohort { "parent" } else { "cohort" };
+            self.add_if(!has_parent, path, format_args!("must be nil when {parent} is empty"));
         }
         // A cohort also lends what its members lend to it, so it may lend more than it has.
         if owner == QuotaOwner::ClusterQueue && quota.lending_limit > Some(nominal) {
@@ -108,16 +100,14 @@ impl Report {
     }
 
     pub(super) fn not_negative(&mut self, path: impl std::fmt::Display, quantity: Quantity) {
-        if quantity.is_negative() {
-            self.add(path, format!("{quantity} must be greater than or equal to 0"));
-        }
+        let message = format_args!("{quantity} must be greater than or equal to 0");
+        self.add_if(quantity.is_negative(), path, message);
     }
 
     fn totals(&mut self, groups: &[ResourceGroup]) {
         let mut at_most = |path: &str, limit: usize, what: &str, count: usize| {
-            if count > limit {
-                self.add(path, format!("must have at most {limit} {what}, not {count}"));
-            }
+            let message = format_args!("must have at most {limit} {what}, not {count}");
+            self.add_if(count > limit, path, message);
         };
         let path = "spec.resourceGroups";
         let flavors = groups.iter().map(|g| g.flavors.len()).sum();
@@ -132,14 +122,10 @@ impl Report {
     }
 
     fn weight(&mut self, fair_sharing: Option<&FairSharing>) {
-        let Some(&FairSharing { weight }) = fair_sharing else {
-            return;
-        };
+        let Some(&FairSharing { weight }) = fair_sharing else { return };
         let path = "spec.fairSharing.weight";
         self.not_negative(path, weight);
-        if weight == Quantity::SMALLEST {
-            self.add(path, "must be 0 or greater than 1n");
-        }
+        self.add_if(weight == Quantity::SMALLEST, path, "must be 0 or greater than 1n");
     }
 
     fn check_flavors(&mut self, spec: &ClusterQueueSpec, old: Option<&ClusterQueueSpec>) {
@@ -152,13 +138,11 @@ impl Report {
             if already_stored.contains(rule) {
                 continue;
             }
+            let path = format!("spec.admissionChecksStrategy.admissionChecks[{i}].onFlavors");
             for (j, flavor) in rule.on_flavors.iter().enumerate() {
-                if !flavors.contains(flavor) {
-                    self.add(
-                        format!("spec.admissionChecksStrategy.admissionChecks[{i}].onFlavors[{j}]"),
-                        format!("{} is not a flavor of this ClusterQueue", Quoted(flavor)),
-                    );
-                }
+                let message =
+                    format_args!("{} is not a flavor of this ClusterQueue", Quoted(flavor));
+                self.add_if(!flavors.contains(flavor), format_args!("{path}[{j}]"), message);
             }
         }
     }

@@ -75,9 +75,8 @@ impl Report {
             }
         }
         let bytes: usize = entries.iter().map(|(k, v)| k.len() + v.len()).sum();
-        if bytes > MAX_ANNOTATION_BYTES {
-            self.add(path, format!("must have at most {MAX_ANNOTATION_BYTES} bytes"));
-        }
+        let message = format_args!("must have at most {MAX_ANNOTATION_BYTES} bytes");
+        self.add_if(bytes > MAX_ANNOTATION_BYTES, path, message);
     }
 
     pub(super) fn metadata(&mut self, path: &str, metadata: ObjectMeta) {
@@ -104,17 +103,16 @@ impl Report {
             let path = format!("{path}.matchExpressions[{i}]");
             self.label_key(format_args!("{path}.key"), &expression.key);
             let values = expression.values.as_deref().unwrap_or_default();
-            match (expression.operator.as_str(), values.is_empty()) {
-                ("In" | "NotIn", false) | ("Exists" | "DoesNotExist", true) => {}
-                ("In" | "NotIn", true) => self.add(
-                    format_args!("{path}.values"),
-                    "must be specified when operator is In or NotIn",
-                ),
-                ("Exists" | "DoesNotExist", false) => self.add(
-                    format_args!("{path}.values"),
-                    "must be empty when operator is Exists or DoesNotExist",
-                ),
-                (other, _) => {
+            match expression.operator.as_str() {
+                "In" | "NotIn" => {
+                    let message = "must be specified when operator is In or NotIn";
+                    self.add_if(values.is_empty(), format_args!("{path}.values"), message);
+                }
+                "Exists" | "DoesNotExist" => {
+                    let message = "must be empty when operator is Exists or DoesNotExist";
+                    self.add_if(!values.is_empty(), format_args!("{path}.values"), message);
+                }
+                other => {
                     let rule = "must be In, NotIn, Exists or DoesNotExist";
                     self.invalid(format_args!("{path}.operator"), other, rule);
                 }

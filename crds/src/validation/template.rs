@@ -9,25 +9,20 @@ use crate::{PodTemplate, Quantity};
 
 impl Report {
     pub(super) fn template(&mut self, path: &str, template: &PodTemplate) {
-        let Some(decoded) = self.decode::<PodTemplateSpec>(path, &template.0) else {
-            return;
-        };
+        let Some(decoded) = self.decode::<PodTemplateSpec>(path, &template.0) else { return };
 
         self.metadata(&format!("{path}.metadata"), decoded.metadata.unwrap_or_default());
 
         let spec = decoded.spec.unwrap_or_default();
-        if spec.containers.is_empty() {
-            let path = format!("{path}.spec.containers");
-            self.add(path, "must have at least one container");
-        }
+        let message = "must have at least one container";
+        self.add_if(spec.containers.is_empty(), format_args!("{path}.spec.containers"), message);
         for (field, containers) in [
             ("initContainers", spec.init_containers.unwrap_or_default()),
             ("containers", spec.containers),
         ] {
             for (i, container) in containers.iter().enumerate() {
-                if container.name.is_empty() {
-                    self.add(format_args!("{path}.spec.{field}[{i}].name"), "must be set");
-                }
+                let path = format_args!("{path}.spec.{field}[{i}].name");
+                self.add_if(container.name.is_empty(), path, "must be set");
             }
         }
         self.quantities(path, &template.0, &mut Vec::new());
@@ -56,9 +51,8 @@ impl Report {
                 Ok(quantity) => self.not_negative(path, quantity),
                 Err(error) => self.add(path, error),
             }
-            if keys.last() == Some(&"pods") {
-                self.add(path, "the key pods is reserved for counting pods");
-            }
+            let is_reserved = keys.last() == Some(&"pods");
+            self.add_if(is_reserved, path, "the key pods is reserved for counting pods");
         } else if let Value::Array(items) = value {
             for (i, item) in items.iter().enumerate() {
                 self.quantities(&format!("{path}[{i}]"), item, keys);

@@ -34,11 +34,9 @@ pub fn workload(new: &Workload, old: Option<&Workload>) -> Vec<FieldError> {
 pub fn workload_warnings(new: &Workload) -> Vec<FieldError> {
     let mut report = Report::default();
     for (i, pod_set) in new.spec.pod_sets.iter().enumerate() {
-        let request = pod_set.topology_request.as_ref();
-        if request.is_some_and(|request| request.sub_group_count.is_some_and(i32::is_negative)) {
-            let path = format!("spec.podSets[{i}].topologyRequest.subGroupCount");
-            report.add(path, "should not be negative");
-        }
+        let count = pod_set.topology_request.as_ref().and_then(|request| request.sub_group_count);
+        let path = format_args!("spec.podSets[{i}].topologyRequest.subGroupCount");
+        report.add_if(count.is_some_and(i32::is_negative), path, "should not be negative");
     }
     report.0
 }
@@ -78,9 +76,8 @@ impl Report {
                 self.add(format_args!("{path}.minCount"), message);
             }
         }
-        if pod_sets.iter().filter_map(|set| set.min_count).count() > 1 {
-            self.add("spec.podSets", "at most one podSet can use minCount");
-        }
+        let partial = pod_sets.iter().filter_map(|set| set.min_count);
+        self.add_if(partial.count() > 1, "spec.podSets", "at most one podSet can use minCount");
     }
 
     fn slices(&mut self, path: &str, request: &PodSetTopologyRequest) {
@@ -88,16 +85,13 @@ impl Report {
         const SIZE: &str = "podSetSliceSize";
 
         let level = &request.pod_set_slice_required_topology;
-        match (level, request.pod_set_slice_size) {
-            (Some(_), None) => {
-                self.add(format!("{path}.{SIZE}"), format!("must be set with {LEVEL}"))
-            }
-            (None, Some(_)) => {
-                self.add(format!("{path}.{LEVEL}"), format!("must be set with {SIZE}"))
-            }
-            (Some(_), Some(..=0)) => self.add(format!("{path}.{SIZE}"), "must be greater than 0"),
-            _ => {}
-        }
+        let (field, message) = match (level, request.pod_set_slice_size) {
+            (Some(_), None) => (SIZE, format!("must be set with {LEVEL}")),
+            (None, Some(_)) => (LEVEL, format!("must be set with {SIZE}")),
+            (Some(_), Some(..=0)) => (SIZE, "must be greater than 0".to_owned()),
+            _ => return,
+        };
+        self.add(format_args!("{path}.{field}"), message);
     }
 
     fn status(&mut self, status: &WorkloadStatus, pod_sets: &[PodSet]) {
@@ -112,13 +106,11 @@ impl Report {
         }
         for (i, pods) in status.reclaimable_pods.iter().enumerate() {
             let path = format!("status.reclaimablePods[{i}]");
-            if let Some(PodSet { count, .. }) = self.known_pod_set(&path, &pods.name, pod_sets)
-                && pods.count > *count
-            {
-                let message =
-                    format!("{} must be at most the pod set's count, {count}", pods.count);
-                self.add(format_args!("{path}.count"), message);
-            }
+            let pod_set = self.known_pod_set(&path, &pods.name, pod_sets);
+            let Some(&PodSet { count, .. }) = pod_set else { continue };
+            let message =
+                format_args!("{} must be at most the pod set's count, {count}", pods.count);
+            self.add_if(pods.count > count, format_args!("{path}.count"), message);
         }
     }
 
@@ -150,9 +142,8 @@ impl Report {
             for (resource, &usage) in &assignment.resource_usage {
                 let path = format!("{path}.resourceUsage[{}]", resource.escape_debug());
                 self.not_negative(&path, usage);
-                if count > 0 && usage.amount_of(resource) % count != 0 {
-                    self.add(path, format!("{usage} is not a multiple of {count}"));
-                }
+                let is_uneven = count > 0 && usage.amount_of(resource) % count != 0;
+                self.add_if(is_uneven, path, format_args!("{usage} is not a multiple of {count}"));
             }
         }
     }

@@ -22,7 +22,7 @@ impl Report {
             self.add("status.admission", IMMUTABLE);
         }
         if was_reserved && new.has_condition(keys::QUOTA_RESERVED) {
-            self.reclaimable_pods_never_shrink(new, status, before);
+            self.reclaimable_pods_never_shrink(new, before);
         }
         self.frozen_pod_set_updates(status, before);
 
@@ -49,25 +49,18 @@ impl Report {
                 ("minCount", *min_count == old.min_count),
                 ("topologyRequest", *topology_request == old.topology_request),
             ] {
-                if !allowed {
-                    self.add(format_args!("spec.podSets[{i}].{field}"), FROZEN);
-                }
+                self.add_if(!allowed, format_args!("spec.podSets[{i}].{field}"), FROZEN);
             }
         }
     }
 
     /// Quota that was given back may have gone to another Workload, so it cannot be taken again.
-    fn reclaimable_pods_never_shrink(
-        &mut self,
-        new: &Workload,
-        status: &WorkloadStatus,
-        before: &WorkloadStatus,
-    ) {
+    fn reclaimable_pods_never_shrink(&mut self, new: &Workload, before: &WorkloadStatus) {
         for old in &before.reclaimable_pods {
             if is_elastic(new) && is_scaled_down(new, &old.name) {
                 continue;
             }
-            let mut entries = status.reclaimable_pods.iter().enumerate();
+            let mut entries = new.status.iter().flat_map(|it| &it.reclaimable_pods).enumerate();
             match entries.find(|(_, pods)| pods.name == old.name) {
                 None => self.add(
                     "status.reclaimablePods",
@@ -107,10 +100,8 @@ fn without_topology(admission: &Admission) -> Admission {
 /// Whether the pod set now has fewer pods than were admitted.
 fn is_scaled_down(workload: &Workload, name: &str) -> bool {
     let admission = workload.status.iter().flat_map(|status| &status.admission);
-    let admitted = admission
-        .flat_map(|admission| &admission.pod_set_assignments)
-        .find(|assignment| assignment.name == name)
-        .and_then(|assignment| assignment.count);
+    let mut assignments = admission.flat_map(|admission| &admission.pod_set_assignments);
+    let admitted = assignments.find(|it| it.name == name).and_then(|it| it.count);
     let mut pod_sets = workload.spec.pod_sets.iter();
     pod_sets.any(|pod_set| pod_set.name == name && Some(pod_set.count) < admitted)
 }

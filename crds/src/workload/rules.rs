@@ -15,12 +15,9 @@ pub(super) fn across_spec_and_status(schema: &mut Schema) {
     let was_reserved = was_reserved();
 
     let path = ".status.admission.podSetAssignments";
-    let expression = format!(
-        "!({}) || {} == {} || !({reserved})",
-        present("self", ".status.admission"),
-        length(path),
-        length(".spec.podSets"),
-    );
+    let has_admission = present("self", ".status.admission");
+    let (assignments, pod_sets) = (length(path), length(".spec.podSets"));
+    let expression = format!("!({has_admission}) || {assignments} == {pod_sets} || !({reserved})");
     rule(path, &expression, "must have one assignment for each pod set")(schema);
 
     // The group decides the kind, and only a WorkloadPriorityClass may be swapped for another.
@@ -48,10 +45,8 @@ pub(crate) fn was_reserved() -> String {
 }
 
 fn is_true(root: &str, condition: &str) -> String {
-    format!(
-        "{} && {root}.status.conditions.exists(c, c.type == '{condition}' && c.status == 'True')",
-        present(root, ".status.conditions"),
-    )
+    let test = format!("c.type == '{condition}' && c.status == 'True'");
+    format!("{} && {root}.status.conditions.exists(c, {test})", present(root, ".status.conditions"))
 }
 
 fn length(path: &str) -> String {

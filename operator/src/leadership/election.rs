@@ -129,11 +129,8 @@ impl Election {
         api::within(deadline, async {
             let stored = self.leases.get_opt(name).await?;
             if let Some(stored) = &stored {
-                *observed = Some(ObservedLease::new(
-                    &stored.spec.clone().unwrap_or_default(),
-                    observed.take(),
-                    Instant::now(),
-                ));
+                let spec = stored.spec.clone().unwrap_or_default();
+                *observed = Some(ObservedLease::new(&spec, observed.take(), Instant::now()));
             }
             // Deleting a Lease does not stop its holder, so the Lease as last observed still counts.
             let free = observed.as_ref().map(|it| it.free_at(&self.identity));
@@ -143,12 +140,8 @@ impl Election {
             let (exists, mut lease, sent) =
                 (stored.is_some(), stored.unwrap_or_default(), Instant::now());
             let old = lease.spec.unwrap_or_default();
-            lease.spec = Some(lease::claimed(
-                old,
-                &self.identity,
-                self.settings.lease_duration,
-                Timestamp::now(),
-            ));
+            let duration = self.settings.lease_duration;
+            lease.spec = Some(lease::claimed(old, &self.identity, duration, Timestamp::now()));
             lease.metadata.name = Some(name.clone());
             match exists {
                 true => self.leases.replace(name, &params, &lease).await?,

@@ -16,9 +16,8 @@ pub(super) struct ObservedLease {
 
 impl ObservedLease {
     pub(super) fn new(spec: &LeaseSpec, before: Option<Self>, now: Instant) -> Self {
-        before
-            .filter(|before| before.spec == *spec)
-            .unwrap_or(Self { spec: spec.clone(), since: now })
+        let unchanged = before.filter(|before| before.spec == *spec);
+        unchanged.unwrap_or(Self { spec: spec.clone(), since: now })
     }
 
     /// When `identity` may take the Lease, if it is not renewed until then.

@@ -57,7 +57,7 @@ impl Budget {
 
 /// Everything that happens to objects of one kind. Failures are logged and retried, without end.
 pub(crate) struct Watch {
-    feed: &'static Feed,
+    pub(crate) feed: &'static Feed,
     source: Source,
     budget: Budget,
     inventory: Inventory,

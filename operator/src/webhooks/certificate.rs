@@ -121,11 +121,8 @@ fn params(
 ) -> Result<CertificateParams, rcgen::Error> {
     let midnight_before = |time: Timestamp| {
         let date = Offset::UTC.to_datetime(time);
-        rcgen::date_time_ymd(
-            date.year().into(),
-            date.month().unsigned_abs(),
-            date.day().unsigned_abs(),
-        )
+        let [month, day] = [date.month(), date.day()].map(i8::unsigned_abs);
+        rcgen::date_time_ymd(date.year().into(), month, day)
     };
     let mut params = CertificateParams::new(hosts)?;
     params.distinguished_name.push(DnType::CommonName, name);

@@ -61,10 +61,8 @@ impl Registrar {
             self.wait_for_lease().await;
             let authority = bundles.borrow_and_update().authority.clone();
             if let Err(error) = self.patch_definition(&definitions, name, &authority).await {
-                tracing::warn!(
-                    error = with_causes(&error),
-                    "failed to register the conversion webhook; retrying"
-                );
+                let error = with_causes(&error);
+                tracing::warn!(error, "failed to register the conversion webhook; retrying");
                 time::sleep(api::RETRY_DELAY).await;
                 continue;
             }
@@ -83,10 +81,8 @@ impl Registrar {
         authority: &[u8],
     ) -> Result<(), Error> {
         let stored = api::call(format!("read {name}"), definitions.get_opt(name)).await?;
-        let Some(patch) = stored.and_then(|it| patch(&it.data["spec"], &self.settings, authority))
-        else {
-            return Ok(());
-        };
+        let patch = stored.and_then(|it| patch(&it.data["spec"], &self.settings, authority));
+        let Some(patch) = patch else { return Ok(()) };
         let params =
             PatchParams { field_manager: api::own_write().field_manager, ..Default::default() };
         self.wait_for_lease().await;

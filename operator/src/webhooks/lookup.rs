@@ -6,8 +6,9 @@ use std::time::Duration;
 use kube::Client;
 use kube::api::ListParams;
 use kube::core::{DynamicObject, ObjectList, Request, Status};
-use sluice_controllers::admission::{Stored, Verdict, fault};
+use sluice_controllers::admission::{LookupKey, Stored, Verdict, fault};
 use sluice_controllers::model::object::ObjectRef;
+use sluice_engine::ObjectKey;
 use tokio::time::Instant;
 
 use super::api;
@@ -29,13 +30,11 @@ pub(super) async fn decide_with_lookups(
     let (mut stored, deadline) = (Stored::default(), Instant::now() + DEADLINE);
     loop {
         let verdict = decide(&stored);
-        let Some(address) = stored.take_unread() else {
-            return Ok(verdict);
-        };
-        let wanted = ObjectRef::by_name(address.kind, address.key.clone());
-        match read_by(deadline, client, &wanted, address.label).await {
+        let Some(address) = stored.take_unread() else { return Ok(verdict) };
+        match read_by(deadline, client, &address).await {
             Ok(found) => stored.insert(address, found),
             Err(error) => {
+                let wanted = ObjectRef::by_name(address.kind, address.key);
                 let message = format!("could not be checked: failed to read {wanted}: {error}");
                 if !error.is_transient() {
                     return Ok(Verdict::refusing(vec![fault("metadata", message)]));
@@ -52,13 +51,12 @@ pub(super) async fn decide_with_lookups(
 async fn read_by(
     deadline: Instant,
     client: &Client,
-    object: &ObjectRef,
-    label: Option<&str>,
+    wanted: &LookupKey,
 ) -> Result<Vec<DynamicObject>, api::Failure> {
     let mut pause = FIRST_RETRY;
     loop {
         let time_left = deadline.saturating_duration_since(Instant::now());
-        match api::within(time_left, read(client, object, label)).await {
+        match api::within(time_left, read(client, wanted)).await {
             Err(error)
                 if error.is_transient() && Instant::now() + error.pause(pause) < deadline =>
             {
@@ -70,13 +68,10 @@ async fn read_by(
     }
 }
 
-async fn read(
-    client: &Client,
-    object: &ObjectRef,
-    label: Option<&str>,
-) -> kube::Result<Vec<DynamicObject>> {
-    let (collection, name) = (Request::new(object.collection_path()), &object.key.name);
-    if let Some(label) = label {
+async fn read(client: &Client, wanted: &LookupKey) -> kube::Result<Vec<DynamicObject>> {
+    let ObjectKey { namespace, name } = &wanted.key;
+    let collection = Request::new(wanted.kind.path(namespace));
+    if let Some(label) = wanted.label {
         let request = collection.list(&ListParams::default().labels(&format!("{label}={name}")));
         let list: ObjectList<_> =
             client.request(request.map_err(kube::Error::BuildRequest)?).await?;

@@ -121,10 +121,9 @@ pub(crate) async fn start(client: Client, settings: Settings) -> Result<Webhooks
     api::retry_transient(|| require_namespace(&client, &settings.namespace)).await?;
     let user = api::retry_transient(|| own_user(&client)).await?;
     let settings = Arc::new(settings);
-    let serving_cert = api::retry_transient(|| {
-        ServingCert::load(client.clone(), settings.clone(), &settings.config.webhook.cert_dir)
-    })
-    .await?;
+    let folder = &settings.config.webhook.cert_dir;
+    let load = || ServingCert::load(client.clone(), settings.clone(), folder);
+    let serving_cert = api::retry_transient(load).await?;
 
     let router = server::router(client.clone(), settings.config.clone(), user.clone());
     let (server, mut tasks) = (Handle::new(), JoinSet::new());

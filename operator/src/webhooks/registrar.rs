@@ -63,10 +63,8 @@ impl Registrar {
             let wrote = match self.register(&registration).await {
                 Ok(wrote) => wrote,
                 Err(error) => {
-                    tracing::warn!(
-                        error = with_causes(&error),
-                        "failed to register the webhooks; retrying"
-                    );
+                    let error = with_causes(&error);
+                    tracing::warn!(error, "failed to register the webhooks; retrying");
                     time::sleep(api::RETRY_DELAY).await;
                     continue;
                 }

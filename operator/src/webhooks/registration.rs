@@ -42,16 +42,13 @@ impl Registration<'_> {
             exclusions.keep(&mut entry, same_name.unwrap_or(&Value::Null));
             Some(entry)
         };
-        admission::all(&self.settings.config)
-            .into_iter()
-            .chain([admission::probe(&self.probe_name())])
-            .filter(|hook| hook.phase == configuration.phase())
-            .filter_map(|hook| match configuration {
-                WebhookConfiguration::Last => second_call(hook),
-                _ => Some(hook),
-            })
-            .filter_map(entry)
-            .collect()
+        let mut hooks = admission::all(&self.settings.config);
+        hooks.push(admission::probe(&self.probe_name()));
+        let hooks = hooks.into_iter().filter(|hook| hook.phase == configuration.phase());
+        match configuration {
+            WebhookConfiguration::Last => hooks.filter_map(second_call).filter_map(entry).collect(),
+            _ => hooks.filter_map(entry).collect(),
+        }
     }
 
     pub(super) fn managed_selector(&self) -> Value {
@@ -60,11 +57,9 @@ impl Registration<'_> {
 
     /// The name changes whenever Sluice's part of the entries does.
     pub(super) fn probe_name(&self) -> String {
-        let conditions: String = (admission::all(&self.settings.config).into_iter())
-            .flat_map(|hook| [Some(hook.condition), hook.was_missed])
-            .flatten()
-            .map(|rule| rule.to_string())
-            .collect();
+        let hooks = admission::all(&self.settings.config).into_iter();
+        let rules = hooks.flat_map(|hook| [Some(hook.condition), hook.was_missed]).flatten();
+        let conditions: String = rules.map(|rule| rule.to_string()).collect();
         let scopes = [Scope::Managed, Scope::DefaultQueue, Scope::SparkDriver];
         let rest = format!("{:?} {:?}", self.authority, scopes.map(|it| self.namespaces(it)));
         format!("sluice-probe-{}", short_sha1(&[&conditions, &rest], 12))
@@ -101,10 +96,7 @@ impl Registration<'_> {
             None => {
                 // A new entry calls the same server as the others, so it copies their CA bundle.
                 let same_name = stored.iter().filter(|entry| entry["name"] == hook.name);
-                same_name
-                    .chain(stored)
-                    .find_map(|entry| entry["clientConfig"].get("caBundle"))
-                    .cloned()
+                same_name.chain(stored).find_map(|it| it["clientConfig"].get("caBundle")).cloned()
             }
         };
         if let Some(ca_bundle) = ca_bundle {

@@ -128,11 +128,10 @@ impl Source {
     }
 
     fn description(&self) -> String {
+        let (namespace, name) = (&self.settings.namespace, secret_name(&self.settings));
         match &self.folder {
             Some(folder) => format!("{folder:?}"),
-            None => {
-                format!("the Secret {}/{}", self.settings.namespace, secret_name(&self.settings))
-            }
+            None => format!("the Secret {namespace}/{name}"),
         }
     }
 
@@ -190,11 +189,9 @@ async fn read_files(directory: &Path) -> Result<Bundle, Error> {
         let contents = tokio::fs::read(&path).await;
         contents.map_err(|source| Error::ReadCertificate { path, source })
     };
-    Ok(Bundle {
-        certificate: read(directory.join(CERTIFICATE)).await?,
-        key: read(directory.join(KEY)).await?,
-        ..Bundle::default()
-    })
+    let certificate = read(directory.join(CERTIFICATE)).await?;
+    let key = read(directory.join(KEY)).await?;
+    Ok(Bundle { certificate, key, ..Bundle::default() })
 }
 
 fn secret_name(settings: &Settings) -> &str {

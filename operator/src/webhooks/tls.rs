@@ -34,9 +34,8 @@ pub(super) fn server_config(
     certificate: &[u8],
     key: &[u8],
 ) -> Result<Arc<ServerConfig>, Error> {
-    let chain = CertificateDer::pem_slice_iter(certificate)
-        .collect::<Result<_, _>>()
-        .map_err(Error::Certificate)?;
+    let chain: Result<_, _> = CertificateDer::pem_slice_iter(certificate).collect();
+    let chain = chain.map_err(Error::Certificate)?;
     let key = PrivateKeyDer::from_pem_slice(key).map_err(Error::Key)?;
 
     let mut provider = provider();

@@ -49,10 +49,8 @@ impl Loops {
     ) -> Option<Instant> {
         let streak =
             self.streaks.entry((task.clone(), write)).or_insert(Streak { length: 0, last: now });
-        *streak = Streak {
-            length: if now < streak.last + GAP { streak.length + 1 } else { 1 },
-            last: now,
-        };
+        streak.length = if now < streak.last + GAP { streak.length + 1 } else { 1 };
+        streak.last = now;
         let pauses = self.pauses.get(task);
         let is_spared = is_stop && pauses.is_some_and(|it| it.values().any(|it| now < it.until));
         let length = match pauses.and_then(|it| it.get(&write)) {

@@ -46,11 +46,8 @@ impl WriteFailures {
     }
 
     pub(crate) fn learn(&mut self, cache: &mut Cache, backlog: &Backlog, completion: &Completion) {
-        let Completion { task: Some(task), write, reply, in_doubt, should_give_up, .. } =
-            completion
-        else {
-            return;
-        };
+        let Completion { task, write, reply, in_doubt, should_give_up, .. } = completion;
+        let Some(task) = task else { return };
         let (now, target) = (Instant::now(), &write.target);
         let is_workload_status = matches!(task, Task::Workload(_)) && write.is_status();
         let Some(why) = reply.failure() else {

@@ -66,6 +66,12 @@ struct History {
     in_doubt: bool,
 }
 
+impl PendingWrite {
+    fn belongs_at(&self, ticket: Ticket) -> bool {
+        (self.urgency, self.flow) == (ticket.urgency, ticket.flow)
+    }
+}
+
 impl Backlog {
     /// Replaces all that `task` wanted before.
     pub(crate) fn submit(&mut self, task: &Task, flow: Flow, writes: Vec<Write>) {
@@ -150,9 +156,7 @@ impl Backlog {
         sent: Instant,
         now: Instant,
     ) -> bool {
-        let Some(slot) = self.slots.get_mut(&key) else {
-            return true;
-        };
+        let Some(slot) = self.slots.get_mut(&key) else { return true };
         let factor = 2_u32.pow(slot.history.attempts.saturating_sub(1).min(16));
         let backoff = MAX_RETRY_DELAY.min(FIRST_RETRY * factor).max(*retry_after);
         let pause = match reply {
@@ -188,16 +192,10 @@ impl Backlog {
 
     /// Brings the slot's state up to date with its pending write.
     fn advance(&mut self, key: SlotKey) {
-        let Some(slot) = self.slots.get_mut(&key) else {
-            return;
-        };
+        let Some(slot) = self.slots.get_mut(&key) else { return };
         match (slot.state, &slot.wanted) {
             (State::InFlight, _) => return,
-            (State::Queued(ticket), Some(pending))
-                if (pending.urgency, pending.flow) == (ticket.urgency, ticket.flow) =>
-            {
-                return;
-            }
+            (State::Queued(ticket), Some(pending)) if pending.belongs_at(ticket) => return,
             (State::Backoff(_), Some(pending)) if pending.version == slot.history.version => return,
             (State::Queued(ticket), _) => self.queue.remove(ticket),
             (State::Backoff(due), _) => drop(self.backoffs.remove(&(due, key.clone()))),

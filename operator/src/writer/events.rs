@@ -120,11 +120,8 @@ impl Entry {
             "count": 1,
         });
         let key = ObjectKey::new(event_namespace(&key.namespace), &name);
-        Write::create(
-            ObjectRef::by_name(Kind::of::<core::Event>(), key),
-            &body,
-            Urgency::Background,
-        )
+        let target = ObjectRef::by_name(Kind::of::<core::Event>(), key);
+        Write::create(target, &body, Urgency::Background)
     }
 }
 

@@ -18,18 +18,16 @@ pub(super) struct Throttle {
 impl Throttle {
     pub(super) fn new(limits: &ClientConnection, now: Instant) -> Self {
         // A negative rate turns throttling off.
-        let interval = Duration::try_from_secs_f64(limits.qps.recip())
-            .unwrap_or_default()
-            .min(Duration::from_hours(1));
+        let interval = Duration::try_from_secs_f64(limits.qps.recip()).unwrap_or_default();
+        let interval = interval.min(Duration::from_hours(1));
         let slack = interval.saturating_mul(limits.burst.max(1).unsigned_abs() - 1);
         Self { interval, slack, caught_up: now, paused_until: now }
     }
 
     /// When the next request may be sent.
     pub(super) fn ready_at(&self) -> Instant {
-        self.caught_up
-            .checked_sub(self.slack)
-            .map_or(self.paused_until, |at| at.max(self.paused_until))
+        let earliest = self.caught_up.checked_sub(self.slack);
+        earliest.map_or(self.paused_until, |at| at.max(self.paused_until))
     }
 
     pub(super) fn take(&mut self, now: Instant) {

@@ -16,8 +16,8 @@ use sluice_crds::{LocalQueue, keys};
 
 use super::{
     CREATE, CREATE_AND_UPDATE, DEFAULT_QUEUE, Faults, Hook, Phase, Review, Scope,
-    TEMPLATE_METADATA, TEMPLATE_SPEC, Verdict, annotation, default_queue, field, gates, label,
-    reapply, rules, topology,
+    TEMPLATE_METADATA, TEMPLATE_SPEC, Update, Verdict, annotation, default_queue, field, gates,
+    label, reapply, rules, topology,
 };
 use crate::kinds;
 use crate::kinds::adapter::{IMMUTABLE, MAX_POD_SETS, PodSetSource};
@@ -44,18 +44,14 @@ pub(super) fn hooks(config: &Configuration, kind: JobKind) -> [Hook; 4] {
         .chain([Field::at(TEMPLATE_METADATA).key("annotations"), Field::at(TEMPLATE_GATES)]);
     let misplaced = names_queue(TEMPLATE_METADATA) & !is_delegated(config);
     let lacks_gate = Rule::on_create(is_elastic(kind) & !has_elastic_gate(), Rule::NEVER);
+    let is_checked = resumed() | resized() | Rule::any_changed(guarded);
     let give_default = move |review: &Review<'_>| give_default_queue(kind, review);
     [
         default_queue::hook(kind.api, CREATE, default_queue::applies(config), give_default),
         reapply::job_hook(config, kind),
         hook(Phase::Mutating, managed(), resumed() | (!suspended() & resized()), suspend)
             .called_last_if(!suspended() | lacks_gate),
-        hook(
-            Phase::Validating,
-            managed() | misplaced,
-            resumed() | resized() | Rule::any_changed(guarded),
-            validate,
-        ),
+        hook(Phase::Validating, managed() | misplaced, is_checked, validate),
     ]
 }
 
@@ -98,10 +94,9 @@ fn is_started_child(kind: JobKind, review: &Review<'_>) -> bool {
         let annotations = &pod_set.template.get(&review.new.data)["metadata"]["annotations"];
         annotations[keys::WORKLOAD].as_str().is_some_and(|name| !name.is_empty())
     };
+    let runs = |(kind, job): (JobKind, _)| kind.phase(job) == Some(kinds::Phase::Running);
     kind.adapter.pod_sets(review.new).is_ok_and(|all| all.iter().all(is_marked))
-        && review
-            .queued_ancestor(review.new)
-            .is_some_and(|(kind, it)| kind.phase(it) == Some(kinds::Phase::Running))
+        && review.queued_ancestor(review.new).is_some_and(runs)
 }
 
 /// Whether the update is one that a job cannot take while it runs.
@@ -114,8 +109,8 @@ fn update_faults(kind: JobKind, new: &DynamicObject, old: &DynamicObject) -> Vec
     let is_stopped = |job: &DynamicObject| {
         suspended(kind).holds_for(job) && annotation(job, keys::STOPPING) != Some("true")
     };
-    let mut faults = rules::update_faults(new, old, &is_stopped, IMMUTABLE);
-    faults.extend(kind.adapter.update_faults(new, old, is_stopped(new)));
+    let mut faults = rules::update_faults(Update { new, old }, &is_stopped, IMMUTABLE);
+    faults.extend(kind.adapter.update_faults(Update { new, old }, is_stopped(new)));
     faults
 }
 
@@ -138,9 +133,7 @@ pub(super) fn suspend(kind: JobKind, review: &Review<'_>) -> Verdict {
         let gated = gates::adding(field(new, TEMPLATE_SPEC), gates::ELASTIC);
         verdict = Verdict::merging(new, &json!({"spec": {"template": {"spec": gated}}}));
     }
-    let Some(quota_bypass) = quota_bypass(kind, review) else {
-        return verdict;
-    };
+    let Some(quota_bypass) = quota_bypass(kind, review) else { return verdict };
     verdict.set(&kind.adapter.suspend(), true);
     let name = kind.api.name;
     verdict.warnings.extend(match quota_bypass {
@@ -159,17 +152,14 @@ pub(super) fn suspend(kind: JobKind, review: &Review<'_>) -> Verdict {
 }
 
 pub(super) fn validate(kind: JobKind, review: &Review<'_>) -> Verdict {
-    let &Review { config, new, old, .. } = review;
+    let &Review { new, old, .. } = review;
     let mut verdict = Verdict::default();
     let managed_old = old.filter(|&old| review.wants_queue(old));
     if review.wants_queue(new) {
         verdict.faults = rules::new_faults(|job| faults(kind, job), new, managed_old);
     }
     match old {
-        None => verdict.warnings.extend(
-            rules::overruled_label(config, new)
-                .or_else(|| rules::misplaced_label(config, new, kind.api.name)),
-        ),
+        None => verdict.warnings.extend(rules::void_label(review, kind.api.name)),
         Some(old) if managed_old.is_some() || review.wants_queue(new) => {
             verdict.faults.extend(update_faults(kind, new, old));
             let leaves_queue = label(old, keys::QUEUE_NAME).is_some()

@@ -12,7 +12,7 @@ use super::update::UNLESS_GATED;
 use crate::admission::rules::{
     IMMUTABLE, NOT_A_NAME, annotation_or_label, annotation_or_label_path,
 };
-use crate::admission::{Faults, annotation, fault, field, label, shape};
+use crate::admission::{Faults, Update, annotation, fault, field, label, shape};
 use crate::model::field::Field;
 use crate::model::object;
 
@@ -67,11 +67,7 @@ pub(super) fn faults(pod: &DynamicObject) -> Vec<FieldError> {
     faults
 }
 
-pub(super) fn update_faults(
-    new: &DynamicObject,
-    old: &DynamicObject,
-    gated: bool,
-) -> Vec<FieldError> {
+pub(super) fn update_faults(Update { new, old }: Update<'_>, gated: bool) -> Vec<FieldError> {
     let mut faults = Vec::new();
     let changed = |key| annotation(new, key) != annotation(old, key);
     let is_moved = annotation_or_label(new, NAME) != annotation_or_label(old, NAME);

@@ -28,10 +28,8 @@ pub(super) fn parents(config: &Configuration) -> impl Iterator<Item = (Framework
 
 /// The pod is held for a Deployment or a StatefulSet.
 pub(super) fn has_parent(config: &Configuration) -> Rule {
-    Rule::any(
-        parents(config)
-            .map(|(framework, _)| Field::annotation(SUSPENDING_PARENT).is(framework.name)),
-    )
+    let names = parents(config).map(|(framework, _)| framework.name);
+    Rule::any(names.map(|name| Field::annotation(SUSPENDING_PARENT).is(name)))
 }
 
 #[derive(Clone, Copy)]
@@ -141,10 +139,8 @@ impl<'a> Hold<'a> {
         // queued by itself meanwhile, and a StatefulSet's waits for the set.
         let awaits_adoption = review.wants_queue(pod);
         if !controller(&pod.metadata).map_or(awaits_adoption, |owner| kind.is_target_of(owner)) {
-            return refusal(format!(
-                "is forged: it says {parent:?}, but no {} controls this pod; remove it",
-                kind.name
-            ));
+            let why = format!("it says {parent:?}, but no {} controls this pod", kind.name);
+            return refusal(format!("is forged: {why}; remove it"));
         }
         rules::annotation_or_label(pod, POD_GROUP_NAME)?;
         let message = format!("cannot be set on a pod that is queued through its {parent}");

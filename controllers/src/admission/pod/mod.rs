@@ -22,8 +22,8 @@ use sluice_crds::validation::FieldError;
 
 use self::hold::{Hold, has_parent, parents};
 use super::{
-    CREATE, Faults, Hook, POD, Phase, Review, Scope, Verdict, annotation, default_queue, fault,
-    field, gates, label, merged, reapply, rules, topology,
+    CREATE, Faults, Hook, POD, Phase, Review, Scope, Update, Verdict, annotation, default_queue,
+    fault, field, gates, label, merged, reapply, rules, topology,
 };
 use crate::kinds::registry::watches_batch_jobs;
 use crate::model::Rule;
@@ -113,10 +113,9 @@ fn is_of_managed_job(review: &Review<'_>) -> bool {
 
 fn is_control_plane(user: &UserInfo) -> bool {
     let groups = user.groups.as_deref().unwrap_or_default();
+    let trusted = ["system:masters", "system:serviceaccounts:kube-system"];
     user.username.as_deref() == Some("system:kube-controller-manager")
-        || groups.iter().any(|group| {
-            matches!(group.as_str(), "system:masters" | "system:serviceaccounts:kube-system")
-        })
+        || groups.iter().any(|group| trusted.contains(&group.as_str()))
 }
 
 fn give_default_queue(review: &Review<'_>) -> Verdict {
@@ -159,7 +158,7 @@ fn validate(review: &Review<'_>) -> Verdict {
         return Verdict::default();
     }
     if let Some(old) = old {
-        let mut faults = update::faults(config, new, old);
+        let mut faults = update::faults(config, Update { new, old });
         faults.extend(spark::update_faults(review, old));
         return Verdict::refusing(faults);
     }

@@ -53,12 +53,10 @@ pub(super) fn update_condition() -> Rule {
 /// executors will be, so the driver is queued as any other Pod. So is a driver that asks for another
 /// Workload, if the Pod integration is on.
 pub(super) fn leads_application(config: &Configuration, pod: &DynamicObject) -> bool {
-    let is_plain = match OTHER_WORKLOADS.iter().any(|key| annotation_or_label(pod, key).is_some()) {
-        true => config.integrations.has(Framework::POD),
-        false => {
-            !items(field(pod, "spec.volumes")).iter().any(|it| it["name"] == SPARK_CONF_VOLUME)
-        }
-    };
+    let volumes = items(field(pod, "spec.volumes"));
+    let has_conf = volumes.iter().any(|it| it["name"] == SPARK_CONF_VOLUME);
+    let names_other = OTHER_WORKLOADS.iter().any(|key| annotation_or_label(pod, key).is_some());
+    let is_plain = if names_other { config.integrations.has(Framework::POD) } else { !has_conf };
     is_driver(config).holds_for(pod) && wants_queue(config).holds_for(pod) && !is_plain
 }
 

@@ -10,7 +10,7 @@ use super::{
     asks_for_queue, group, has_gate, has_parent, holds_pods, is_controlled_by_job, is_queueable,
     spark,
 };
-use crate::admission::{Faults, annotation, fault, field, gates, label, rules, shape};
+use crate::admission::{Faults, Update, annotation, fault, field, gates, label, rules, shape};
 use crate::kinds::registry::watches_batch_jobs;
 use crate::model::Rule;
 use crate::model::field::Field;
@@ -59,11 +59,8 @@ fn awaits_parent(config: &Configuration) -> Rule {
     has_foreign_parent(config) & !Field::label(MANAGED).is_set() & has_gate(gates::ADMISSION)
 }
 
-pub(super) fn faults(
-    config: &Configuration,
-    new: &DynamicObject,
-    old: &DynamicObject,
-) -> Vec<FieldError> {
+pub(super) fn faults(config: &Configuration, update: Update<'_>) -> Vec<FieldError> {
+    let Update { new, old } = update;
     let mut faults = Vec::new();
     let changed = |key| annotation(new, key) != annotation(old, key);
     let [held, awaits_parent, of_job] =
@@ -82,19 +79,16 @@ pub(super) fn faults(
     if holds_pods(config) {
         let is_relabelled = label(new, MANAGED) != label(old, MANAGED);
         faults.add_if(is_relabelled && !awaits_parent, Field::label(MANAGED), SET_BY_SLUICE);
-        faults.add_if(
-            changed(SUSPENDING_PARENT),
-            Field::annotation(SUSPENDING_PARENT),
-            SET_BY_SLUICE,
-        );
+        let is_reparented = changed(SUSPENDING_PARENT);
+        faults.add_if(is_reparented, Field::annotation(SUSPENDING_PARENT), SET_BY_SLUICE);
     }
     if held {
         faults.extend(lift_fault(new, old, gates::ADMISSION));
         faults.extend(rules::new_faults(super::faults, new, Some(old)));
-        faults.extend(rules::update_faults(new, old, &is_stopped, UNLESS_GATED));
+        faults.extend(rules::update_faults(update, &is_stopped, UNLESS_GATED));
     }
     if held && !awaits_parent {
-        faults.extend(group::update_faults(new, old, has_gate(gates::ADMISSION).holds_for(new)));
+        faults.extend(group::update_faults(update, has_gate(gates::ADMISSION).holds_for(new)));
     }
     let message = match (label(old, QUEUE_NAME), label(new, QUEUE_NAME)) {
         (Some(_), None) if held => {

@@ -15,7 +15,7 @@ use sluice_crds::{PrepareStep, Workload};
 
 use super::{CREATE, Hook, POD, Phase, Review, Scope, Verdict, annotation, fault, field, gates};
 use crate::model::Rule;
-use crate::model::field::{Field, true_conditions};
+use crate::model::field::{Field, Update, true_conditions};
 use crate::model::object::Kind;
 use crate::prepare::{Preparation, isolation, items, reserved_names};
 use crate::scope::names_queue;
@@ -95,32 +95,26 @@ fn guard_pod(&Review { new, old, .. }: &Review<'_>) -> Verdict {
             let message = format!("belongs to the queue's prepare step, and {problem}");
             faults.push(fault(format_args!("{INIT_CONTAINERS}[{name}]"), message));
         }
-        faults
-            .extend(old.map(|old| ephemeral_container_faults(&step, new, old)).unwrap_or_default());
+        if let Some(old) = old {
+            faults.extend(ephemeral_container_faults(&step, Update { new, old }));
+        }
     }
     Verdict::refusing(faults)
 }
 
 /// Only an ephemeral container can run beside the step's, whose processes would show it their files.
-fn ephemeral_container_faults(
-    step: &PrepareStep,
-    new: &DynamicObject,
-    old: &DynamicObject,
-) -> Vec<FieldError> {
+fn ephemeral_container_faults(step: &PrepareStep, update: Update<'_>) -> Vec<FieldError> {
+    let Update { new, old } = update;
     let is_initialized = true_conditions(old).any(|it| it["type"] == "Initialized");
     let sees_all = ["spec.shareProcessNamespace", "spec.hostPID"].map(|path| field(old, path));
     let sees_step = |container: &Value| {
         step.init_containers.iter().any(|it| it["name"] == container["targetContainerName"])
             || (sees_all.contains(&&json!(true)) && !is_initialized)
     };
-    let added = items(field(new, EPHEMERAL_CONTAINERS)).iter().enumerate();
-    added
-        .filter(|(_, it)| !items(field(old, EPHEMERAL_CONTAINERS)).contains(it) && sees_step(it))
-        .map(|(i, _)| {
-            let message = "cannot share a process namespace with the queue's prepare step";
-            fault(format_args!("{EPHEMERAL_CONTAINERS}[{i}]"), message)
-        })
-        .collect()
+    let [now, before] = [new, old].map(|pod| items(field(pod, EPHEMERAL_CONTAINERS)));
+    let prying = now.iter().enumerate().filter(|(_, it)| !before.contains(it) && sees_step(it));
+    let message = "cannot share a process namespace with the queue's prepare step";
+    prying.map(|(i, _)| fault(format_args!("{EPHEMERAL_CONTAINERS}[{i}]"), message)).collect()
 }
 
 /// A new Workload may have only the copy of the step that Sluice would give it, as one from a backup does.

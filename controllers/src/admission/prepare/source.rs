@@ -14,8 +14,7 @@ use crate::admission::job::suspended;
 use crate::admission::pod::holds_pods;
 use crate::admission::{Review, TEMPLATE_METADATA, annotation, fault, field, gates, label, rules};
 use crate::kinds::registry::watches_batch_jobs;
-use crate::model::field::Field;
-use crate::model::field::true_conditions;
+use crate::model::field::{Field, true_conditions};
 use crate::model::object::{Kind, controller};
 use crate::prepare::Preparation;
 use crate::scope::{EXECUTOR, has_foreign_parent};
@@ -44,15 +43,13 @@ pub(super) fn for_pod(review: &Review<'_>) -> Result<Option<Preparation>, FieldE
     let set = is_of_set.then(|| owner(Kind::of::<StatefulSet>())).flatten();
     let prebuilt =
         rules::annotation_or_label(pod, keys::PREBUILT_WORKLOAD).filter(|_| set.is_none());
+    let named = prebuilt.or(rules::annotation_or_label(pod, keys::POD_GROUP_NAME));
     let workloads = match set.and_then(|set| set.metadata.uid.as_deref()) {
         Some(uid) => {
             let namespace = pod.metadata.namespace.as_deref().unwrap_or_default();
             review.stored.labelled::<Workload>(namespace, keys::JOB_UID, uid).iter().collect()
         }
-        None => Vec::from_iter(
-            (prebuilt.or(rules::annotation_or_label(pod, keys::POD_GROUP_NAME)))
-                .and_then(|name| review.sibling(Kind::of::<Workload>(), name)),
-        ),
+        None => Vec::from_iter(named.and_then(|it| review.sibling(Kind::of::<Workload>(), it))),
     };
     let queue = match (prebuilt, workloads.first()) {
         (Some(_), Some(workload)) => queue_of(workload),
@@ -106,11 +103,11 @@ pub(super) fn current(review: &Review<'_>, queue: &str) -> Result<Preparation, F
         let exists = review.stored.get(Kind::of::<ClusterQueue>(), "", name).is_some();
         return Ok(if exists { Preparation::new(name, None) } else { Preparation::default() });
     };
-    let step =
-        Option::<PrepareStep>::deserialize(field(policy, "spec.prepare")).map_err(|error| {
-            let message = format!("the prepare step of QueuePolicy {name} cannot be read: {error}");
-            fault(Field::label(keys::QUEUE_NAME), message)
-        })?;
+    let step = Option::<PrepareStep>::deserialize(field(policy, "spec.prepare"));
+    let step = step.map_err(|error| {
+        let message = format!("the prepare step of QueuePolicy {name} cannot be read: {error}");
+        fault(Field::label(keys::QUEUE_NAME), message)
+    })?;
     Ok(Preparation::new(name, step.as_ref()))
 }
 

@@ -13,8 +13,8 @@ use sluice_crds::keys::{self, MANAGED, POD_SET, QUEUE_NAME, STOPPING, WORKLOAD};
 
 use super::job::{self, suspended};
 use super::{
-    DEFAULT_QUEUE, Hook, POD, Phase, Review, Scope, TEMPLATE_METADATA, Verdict, annotation, field,
-    gates, label, merged, rules,
+    DEFAULT_QUEUE, Hook, POD, Phase, Review, Scope, TEMPLATE_METADATA, Update, Verdict, annotation,
+    field, gates, label, merged, rules,
 };
 use crate::kinds;
 use crate::kinds::registry::JobKind;
@@ -33,9 +33,8 @@ pub(super) fn job_hook(config: &Configuration, kind: JobKind) -> Hook {
     // A rule cannot look at the templates in a list, so a kind that has those counts as started while it runs.
     let is_started = Field::at(TEMPLATE_METADATA).key("labels").key(POD_SET).is_set()
         | (!Field::at(TEMPLATE).is_present() & !suspended(kind));
-    let guarded = [Field::at(TEMPLATE), Field::label(QUEUE_NAME)]
-        .into_iter()
-        .chain(kind.adapter.size_fields());
+    let mut guarded = vec![Field::at(TEMPLATE), Field::label(QUEUE_NAME)];
+    guarded.extend(kind.adapter.size_fields());
     let undone = (suspended(kind) & (!suspended(kind) & !Rule::HAS_CONTROLLER).before())
         | Rule::any_changed(guarded);
     let condition = (is_started & wants_queue(config)).before() & undone;
@@ -97,7 +96,7 @@ fn keep_running(kind: JobKind, review: &Review<'_>) -> Verdict {
     if label(new, QUEUE_NAME).is_none() && label(old, QUEUE_NAME) == Some(DEFAULT_QUEUE) {
         changes.push(json!({"metadata": {"labels": {QUEUE_NAME: DEFAULT_QUEUE}}}));
     }
-    changes.extend(kind.adapter.admitted_size(new, old, submitted_pods));
+    changes.extend(kind.adapter.admitted_size(Update { new, old }, submitted_pods));
 
     let mut kept = merged(&kept, &changes);
     let mut warnings = Vec::new();

@@ -14,7 +14,7 @@ use sluice_crds::validation::FieldError;
 
 use super::{
     CREATE_AND_UPDATE, DEFAULT_QUEUE, Faults, Hook, Phase, Review, Scope, TEMPLATE_METADATA,
-    TEMPLATE_SPEC, Verdict, default_queue, fault, field, label, pod, rules, shape,
+    TEMPLATE_SPEC, Update, Verdict, default_queue, fault, field, label, pod, rules, shape,
 };
 use crate::model::Rule;
 use crate::model::field::Field;
@@ -71,11 +71,8 @@ fn may_get_default_queue() -> Rule {
 }
 
 fn give_default_queue(review: &Review<'_>) -> Verdict {
-    if review.meets(&may_get_default_queue()) {
-        default_queue::give(review)
-    } else {
-        Verdict::default()
-    }
+    let may_get = review.meets(&may_get_default_queue());
+    if may_get { default_queue::give(review) } else { Verdict::default() }
 }
 
 /// An object becomes managed when it is created, or by a queue label while no replica is ready. A new
@@ -92,7 +89,7 @@ fn is_managed(framework: Framework, review: &Review<'_>) -> bool {
 }
 
 fn mark(framework: Framework, review: &Review<'_>) -> Verdict {
-    let &Review { config, new, old, .. } = review;
+    let &Review { new, old, .. } = review;
     if !is_managed(framework, review) {
         return Verdict::default();
     }
@@ -105,13 +102,13 @@ fn mark(framework: Framework, review: &Review<'_>) -> Verdict {
     let change = json!({"spec": {"template": {"metadata": metadata}}});
     let mut verdict = Verdict::merging(new, &change);
     if old.is_none() && label(new, QUEUE_NAME).is_some() {
-        verdict.warnings.extend(rules::misplaced_label(config, new, framework.kind));
+        verdict.warnings.extend(rules::misplaced_label(review, framework.kind));
     }
     verdict
 }
 
 fn validate(framework: Framework, review: &Review<'_>) -> Verdict {
-    let &Review { config, new, old, .. } = review;
+    let &Review { new, old, .. } = review;
     let kind = framework.kind;
     let marked_old = old.filter(|&old| marked(framework).holds_for(old));
     let mut verdict = Verdict::default();
@@ -126,18 +123,16 @@ fn validate(framework: Framework, review: &Review<'_>) -> Verdict {
             format!("is set by Sluice on a {kind} that it queues, and this is not one; remove it");
         verdict.faults.add_if(is_forged, parent(), message);
         if old.is_none() {
-            verdict.warnings.extend(
-                rules::overruled_label(config, new)
-                    .or_else(|| rules::misplaced_label(config, new, kind)),
-            );
+            verdict.warnings.extend(rules::void_label(review, kind));
         }
         return verdict;
     }
     verdict.faults.extend(rules::new_faults(|it| faults(framework, it), new, marked_old));
     if let Some(old) = old {
-        verdict.faults.extend(rules::queueing_update_faults(new, old, !has_ready_replica(old)));
+        let update = Update { new, old };
+        verdict.faults.extend(rules::queueing_update_faults(update, !has_ready_replica(old)));
         if !is_pod_by_pod(framework) {
-            verdict.faults.extend(shared_workload_faults(framework, new, old));
+            verdict.faults.extend(shared_workload_faults(framework, update));
         }
     }
     // Only a mutating webhook that ran after ours can bring this about.
@@ -175,11 +170,8 @@ fn queue_change_fault(kind: &str, new: &DynamicObject, old: &DynamicObject) -> O
     Some(fault(Field::label(QUEUE_NAME), message))
 }
 
-fn shared_workload_faults(
-    framework: Framework,
-    new: &DynamicObject,
-    old: &DynamicObject,
-) -> Vec<FieldError> {
+fn shared_workload_faults(framework: Framework, update: Update<'_>) -> Vec<FieldError> {
+    let Update { new, old } = update;
     let kind = framework.kind;
     let partition = |set| field(set, PARTITION).as_i64().unwrap_or(0);
     let is_first_rollout_possible = !has_ready_replica(old)

@@ -18,18 +18,15 @@ use crate::scope::{DRIVER, SPARK_ROLE_LABEL, is_delegated, names_queue};
 
 const OWN: &str = "metadata";
 const OF_PODS: QueueMarker = QueueMarker::Label(TEMPLATE_METADATA, Framework::POD);
+const OF_CRON_JOBS: QueueMarker = QueueMarker::Label("spec.jobTemplate.metadata", Framework::JOB);
+const OF_CRON_PODS: QueueMarker =
+    QueueMarker::Label("spec.jobTemplate.spec.template.metadata", Framework::POD);
 const JOB: &Kind = Kind::of::<Job>();
 const WORKLOAD: &Kind = Kind::of::<Workload>();
 
 /// Each marker of a kind takes precedence over the markers after it.
 const BUILT_IN: [(&Kind, &[QueueMarker]); 9] = [
-    (
-        Kind::of::<CronJob>(),
-        &[
-            QueueMarker::Label("spec.jobTemplate.metadata", Framework::JOB),
-            QueueMarker::Label("spec.jobTemplate.spec.template.metadata", Framework::POD),
-        ],
-    ),
+    (Kind::of::<CronJob>(), &[OF_CRON_JOBS, OF_CRON_PODS]),
     (JOB, &[QueueMarker::Label(OWN, Framework::JOB), OF_PODS]),
     (Kind::of::<Deployment>(), &[QueueMarker::Label(OWN, Framework::DEPLOYMENT), OF_PODS]),
     (Kind::of::<ReplicaSet>(), &[OF_PODS, QueueMarker::CopiedFromDeployment]),
@@ -69,9 +66,8 @@ impl<'a> StampedKind<'a> {
             Self { kind, config, markers }
         };
         let others = JobKind::enabled(config).filter(|kind| kind.api != JOB);
-        (BUILT_IN.into_iter().map(move |(kind, markers)| new(kind, markers))).chain(
-            others.map(move |kind| new(kind.api, &[QueueMarker::Label(OWN, kind.framework)])),
-        )
+        let others = others.map(move |it| new(it.api, &[QueueMarker::Label(OWN, it.framework)]));
+        BUILT_IN.into_iter().map(move |(kind, markers)| new(kind, markers)).chain(others)
     }
 
     pub(super) fn of(config: &'a Configuration, object: &DynamicObject) -> Option<Self> {
@@ -84,11 +80,8 @@ impl<'a> StampedKind<'a> {
 
     /// An update is the first to give the object a queue.
     pub(super) fn gains_queue(&self) -> Rule {
-        Rule::any(
-            self.rules()
-                .enumerate()
-                .map(|(rank, rule)| rule & !Rule::any(self.rules().take(rank + 1)).before()),
-        )
+        let had_any_up_to = |rank: usize| Rule::any(self.rules().take(rank + 1)).before();
+        Rule::any(self.rules().enumerate().map(|(rank, rule)| rule & !had_any_up_to(rank)))
     }
 
     /// The object shows that it leads to queued work, and so was stamped.

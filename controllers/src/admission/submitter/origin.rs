@@ -40,11 +40,9 @@ pub(super) fn of_new_object(review: &Review<'_>) -> Result<Option<String>, Strin
         && let Some(reference) = controller(&review.new.metadata)
     {
         // Anybody can write a stamp on a kind that no hook sees.
-        let Some(stamped_kind) = StampedKind::all(review.config)
-            .find(|stamped_kind| stamped_kind.kind.is_target_of(reference))
-        else {
-            return Ok(None);
-        };
+        let stamped_kind =
+            StampedKind::all(review.config).find(|it| it.kind.is_target_of(reference));
+        let Some(stamped_kind) = stamped_kind else { return Ok(None) };
         if let Some(owner) = review.owner(stamped_kind.kind, reference) {
             return Ok(inherited_stamp(review, owner));
         }
@@ -67,13 +65,10 @@ pub(super) fn of_request(review: &Review<'_>) -> Result<String, String> {
     };
     let stamp = serde_json::to_string(&submitter).map_err(|error| error.to_string())?;
     // To leave out a group would lift that group's limit.
-    if stamp.len() > MAX_STAMP_BYTES {
-        return Err(format!(
-            "the user and groups take {} bytes, and the limit is {MAX_STAMP_BYTES}",
-            stamp.len()
-        ));
-    }
-    Ok(stamp)
+    let size = stamp.len();
+    let excess =
+        || format!("the user and groups take {size} bytes, and the limit is {MAX_STAMP_BYTES}");
+    if size > MAX_STAMP_BYTES { Err(excess()) } else { Ok(stamp) }
 }
 
 /// The Deployment controller copies a Deployment's annotations to the one ReplicaSet that has its

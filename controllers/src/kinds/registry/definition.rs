@@ -186,14 +186,9 @@ impl Adapter for Definition {
             }
         });
         let (suspend, templates) = (self.suspend.clone(), templates.collect());
-        Ok(Box::new(DefinedView {
-            suspend,
-            phase,
-            outcome,
-            is_ready,
-            has_stopping_annotation,
-            templates,
-        }))
+        let view =
+            DefinedView { suspend, phase, outcome, is_ready, has_stopping_annotation, templates };
+        Ok(Box::new(view))
     }
 }
 

@@ -38,12 +38,8 @@ static KINDS: LazyLock<Vec<WorkKind>> = LazyLock::new(|| {
             },
         };
         let api_version = format!("{group}/{version}").leak().trim_start_matches('/');
-        WorkKind {
-            framework,
-            api: Kind { name: kind, group, api_version, plural },
-            short_name,
-            held_by,
-        }
+        let api = Kind { name: kind, group, api_version, plural };
+        WorkKind { framework, api, short_name, held_by }
     };
     Framework::ALL.iter().map(entry).collect()
 });
@@ -146,10 +142,8 @@ pub(crate) fn parent_kind(config: &Configuration, reference: &OwnerReference) ->
 /// The kinds of the owners that are objects, and that Sluice reconciles. Pods always are, so that none keeps a finalizer.
 pub(crate) fn owner_kinds(config: &Configuration) -> impl Iterator<Item = OwnerKind> {
     let sets = config.integrations.has(Framework::STATEFUL_SET).then_some(OwnerKind::StatefulSet);
-    JobKind::enabled(config)
-        .map(|kind| OwnerKind::Job(kind.api))
-        .chain(sets)
-        .chain([OwnerKind::Pod])
+    let jobs = JobKind::enabled(config).map(|kind| OwnerKind::Job(kind.api));
+    jobs.chain(sets).chain([OwnerKind::Pod])
 }
 
 /// The owner that a write goes to.

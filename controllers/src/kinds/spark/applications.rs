@@ -163,10 +163,7 @@ impl<T> ConfigMapFile<T> {
     }
 
     pub(crate) fn parsed(&self) -> Option<&T> {
-        match &self.content {
-            Content::Parsed(parsed) => Some(parsed),
-            _ => None,
-        }
+        if let Content::Parsed(parsed) = &self.content { Some(parsed) } else { None }
     }
 
     fn unread(&self) -> Option<&ObjectRef> {

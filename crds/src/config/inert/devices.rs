@@ -52,10 +52,8 @@ impl DeviceClassMapping {
             mapping.check(rules, &path);
             for earlier in &mappings[..index] {
                 if let Some(class) = mapping.class_also_charged_by(earlier) {
-                    rules.refuse(
-                        format_args!("{path}.deviceClassNames"),
-                        format_args!("{class:?} is already mapped to {:?}", earlier.name),
-                    );
+                    let message = format_args!("{class:?} is already mapped to {:?}", earlier.name);
+                    rules.refuse(format_args!("{path}.deviceClassNames"), message);
                 }
             }
         }
@@ -72,13 +70,12 @@ impl DeviceClassMapping {
         for (index, source) in self.sources.iter().enumerate() {
             let path = format!("{path}.sources[{index}]");
             match (&source.counter, &source.capacity) {
-                (Some(counter), None) => rules.require(
-                    [&counter.name, &counter.driver, &counter.device_selector.cel.expression]
-                        .iter()
-                        .all(|text| !text.is_empty()),
-                    format_args!("{path}.counter"),
-                    "needs a name, a driver and an expression",
-                ),
+                (Some(Measure { name, driver, device_selector }), None) => {
+                    let parts = [name, driver, &device_selector.cel.expression];
+                    let is_whole = parts.iter().all(|text| !text.is_empty());
+                    let message = "needs a name, a driver and an expression";
+                    rules.require(is_whole, format_args!("{path}.counter"), message);
+                }
                 (None, Some(_)) => rules.refuse(
                     format_args!("{path}.capacity"),
                     "needs the feature gate KueueDRAIntegrationConsumableCapacity, which is off",

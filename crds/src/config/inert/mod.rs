@@ -20,11 +20,8 @@ pub(super) fn check(config: &Configuration, rules: &mut Rules) {
         multi_kueue.check(rules);
     }
     if let Some(server) = &config.visibility_server {
-        rules.require(
-            server.bind_port != Some(0),
-            "visibilityServer.bindPort",
-            "must be from 1 to 65535",
-        );
+        let is_valid = server.bind_port != Some(0);
+        rules.require(is_valid, "visibilityServer.bindPort", "must be from 1 to 65535");
     }
 }
 
@@ -32,12 +29,9 @@ pub(super) fn warnings(config: &Configuration) -> impl Iterator<Item = String> {
     fn is_set<T: Default + PartialEq>(section: &Option<T>) -> bool {
         section.as_ref().is_some_and(|section| *section != T::default())
     }
+    let has_pprof = matches!(config.pprof_bind_address, Some(BindAddress::On { .. }));
     [
-        (
-            matches!(config.pprof_bind_address, Some(BindAddress::On { .. })),
-            "pprofBindAddress",
-            "no profiles are served",
-        ),
+        (has_pprof, "pprofBindAddress", "no profiles are served"),
         (is_set(&config.controller), "controller", "clientConnection is the only limit on work"),
         (
             !config.resources.device_class_mappings.is_empty(),

@@ -81,28 +81,18 @@ impl MultiKueue {
             rules.label_value("multiKueue.origin", origin);
         }
         if let Some(dispatcher) = &self.incremental_dispatcher_config {
-            rules.require(
-                self.dispatcher_name.as_deref() == Some(INCREMENTAL_DISPATCHER),
-                "multiKueue.incrementalDispatcherConfig",
-                format_args!("needs the dispatcherName {INCREMENTAL_DISPATCHER}"),
-            );
-            rules.require(
-                dispatcher.step_size.is_none_or(|size| size >= 1),
-                "multiKueue.incrementalDispatcherConfig.stepSize",
-                "must be at least 1",
-            );
+            let path = "multiKueue.incrementalDispatcherConfig";
+            let is_chosen = self.dispatcher_name.as_deref() == Some(INCREMENTAL_DISPATCHER);
+            let message = format_args!("needs the dispatcherName {INCREMENTAL_DISPATCHER}");
+            rules.require(is_chosen, path, message);
+            let is_positive = dispatcher.step_size.is_none_or(|size| size >= 1);
+            rules.require(is_positive, format_args!("{path}.stepSize"), "must be at least 1");
         }
-        ExternalFramework::check_all(
-            rules,
-            "multiKueue.externalFrameworks",
-            self.external_frameworks.iter().map(|framework| &framework.name),
-            Framework::ALL,
-        );
-        let profile = &self.cluster_profile;
-        rules.require(
-            profile.access_providers.is_empty() || profile.credentials_providers.is_empty(),
-            "multiKueue.clusterProfile",
-            "must not have both accessProviders and credentialsProviders",
-        );
+        let names = self.external_frameworks.iter().map(|framework| &framework.name);
+        ExternalFramework::check_all(rules, "multiKueue.externalFrameworks", names, Framework::ALL);
+        let ClusterProfile { access_providers, credentials_providers } = &self.cluster_profile;
+        let lacks_one = access_providers.is_empty() || credentials_providers.is_empty();
+        let message = "must not have both accessProviders and credentialsProviders";
+        rules.require(lacks_one, "multiKueue.clusterProfile", message);
     }
 }

@@ -21,22 +21,15 @@ pub(super) struct Progress {
 impl Progress {
     pub(super) fn new(spec: &Value, status: &JobStatus) -> Self {
         let counted = status.succeeded.unwrap_or(0);
-        let uncounted = status
-            .uncounted_terminated_pods
-            .iter()
-            .flat_map(|pods| pods.succeeded.iter().flatten())
-            .count();
+        let uncounted = status.uncounted_terminated_pods.as_ref();
+        let uncounted = uncounted.and_then(|pods| pods.succeeded.as_ref()).map_or(0, Vec::len);
         let completions = spec["completions"].as_i64().and_then(|it| i32::try_from(it).ok());
         let limit = completions.filter(|_| spec["completionMode"] == "Indexed");
         let indexes = |list: &Option<String>| Some(count_below(list.as_ref()?, limit?));
         let failed_indexes = indexes(&status.failed_indexes).unwrap_or(0);
         // Kubernetes never lists an index as both completed and failed.
-        let done = match limit {
-            Some(_) => {
-                indexes(&status.completed_indexes).unwrap_or(0).saturating_add(failed_indexes)
-            }
-            None => counted,
-        };
+        let completed_indexes = indexes(&status.completed_indexes).unwrap_or(0);
+        let done = limit.map_or(counted, |_| completed_indexes.saturating_add(failed_indexes));
         Self {
             ready: status.ready.unwrap_or(0),
             active: status.active.unwrap_or(0),

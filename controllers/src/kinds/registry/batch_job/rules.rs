@@ -9,7 +9,7 @@ use sluice_crds::validation::FieldError;
 
 use super::BatchJob;
 use crate::kinds::adapter::{IMMUTABLE, OwnRules};
-use crate::model::field::{Faults, Field, annotation, field};
+use crate::model::field::{Faults, Field, Update, annotation, field};
 use crate::model::object::parse_bool;
 
 pub(super) const PARALLELISM: &str = "spec.parallelism";
@@ -50,12 +50,7 @@ impl OwnRules for BatchJob {
         faults
     }
 
-    fn update_faults(
-        &self,
-        new: &DynamicObject,
-        old: &DynamicObject,
-        is_stopped: bool,
-    ) -> Vec<FieldError> {
+    fn update_faults(&self, Update { new, old }: Update<'_>, is_stopped: bool) -> Vec<FieldError> {
         let mut faults = Vec::new();
         let was_running = field(old, "spec.suspend") != true;
         let is_fixed = was_running && annotation(old, JOB_MIN_PARALLELISM).is_some();
@@ -66,12 +61,7 @@ impl OwnRules for BatchJob {
         faults
     }
 
-    fn admitted_size(
-        &self,
-        new: &DynamicObject,
-        old: &DynamicObject,
-        submitted: i64,
-    ) -> Option<Value> {
+    fn admitted_size(&self, Update { new, old }: Update<'_>, submitted: i64) -> Option<Value> {
         annotation(old, JOB_MIN_PARALLELISM)?;
         let mut size = json!({"parallelism": field(old, PARALLELISM)});
         if completions_follow(old) {

@@ -111,12 +111,10 @@ fn resources(properties: &Properties) -> Result<Value, String> {
 fn memory_mib(properties: &Properties) -> Result<u64, String> {
     let language = properties.text("spark.kubernetes.resource.type");
     let heap = properties.mib("spark.executor.memory", MIB)?.unwrap_or(DEFAULT_MEMORY_MIB);
+    let is_jvm = !matches!(language, Some("python" | "r"));
     let factor = (properties.factor("spark.executor.memoryOverheadFactor")?)
         .or(properties.factor("spark.kubernetes.memoryOverheadFactor")?)
-        .unwrap_or(match language {
-            Some("python" | "r") => NON_JVM_OVERHEAD_FACTOR,
-            _ => JVM_OVERHEAD_FACTOR,
-        });
+        .unwrap_or(if is_jvm { JVM_OVERHEAD_FACTOR } else { NON_JVM_OVERHEAD_FACTOR });
     let least = properties.mib("spark.executor.minMemoryOverhead", MIB)?;
     // Spark cuts the product to a 32-bit integer, which saturates as this cast does.
     let share = u64::from(((factor * heap as f64) as i32).unsigned_abs());

@@ -26,9 +26,8 @@ impl Properties {
 
     /// The properties whose keys begin with `prefix`, less the prefix.
     pub(super) fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.0
-            .iter()
-            .filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value.trim())))
+        let all = self.0.iter();
+        all.filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value.trim())))
     }
 
     pub(super) fn count(&self, key: &str) -> Result<Option<i32>, String> {

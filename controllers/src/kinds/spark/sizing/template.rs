@@ -15,10 +15,8 @@ pub(crate) struct Template(Value);
 
 impl Template {
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
-        let pod: Option<Value> =
-            serde_saphyr::read(&mut text.as_bytes()).next().transpose().map_err(|error| {
-                error.without_snippet().render_with_formatter(&UserMessageFormatter)
-            })?;
+        let pod: Option<Value> = (serde_saphyr::read(&mut text.as_bytes()).next().transpose())
+            .map_err(|it| it.without_snippet().render_with_formatter(&UserMessageFormatter))?;
         let spec = pod.unwrap_or_default()["spec"].clone();
         if !spec.is_null() {
             PodShape::from_spec(&spec).map_err(|why| format!("spec: {why}"))?;
