@@ -14,17 +14,11 @@ use sluice_crds::{
 
 use crate::capacity::{PodSetQuota, RealPods};
 use crate::catalog::Catalog;
-use crate::explain::{
-    Explanation, Namer, QueuePosition, QuotaNodeView, cluster_queue_of, explain, positions_in,
-    quota_trees,
-};
+use crate::explain::{self, Explanation, Namer, QueuePosition, QuotaNodeView};
 use crate::model::{Name, ObjectKey, PodShape, Requests, WorkloadRecord};
 use crate::queueing::{Entry, Leftover, QueueState, Queueing, Subject, View};
 use crate::schedule::{ScheduleStats, run_cycles};
-use crate::status::{
-    OwnerReport, WorkloadUpdate, eviction, is_eviction_due, of_cluster_queue, of_cohort,
-    of_local_queue, of_policy, usage_by_user, workload_update,
-};
+use crate::status::{self, OwnerReport, WorkloadUpdate};
 
 /// Decides which Workloads hold quota, and what the status of every object should be.
 ///
@@ -204,12 +198,12 @@ impl Engine {
 impl Engine {
     /// The write that is due, if any. It must be conditional on the Workload's stored version.
     pub fn workload_update(&self, key: &ObjectKey, owner: &OwnerReport) -> Option<WorkloadUpdate> {
-        workload_update(self.queueing.view(), self.entry(key)?, owner)
+        status::workload_update(self.queueing.view(), self.entry(key)?, owner)
     }
 
     /// The status that `stored` should have. Conditions that others wrote are kept.
     pub fn cluster_queue_status(&self, stored: &ClusterQueue) -> Option<ClusterQueueStatus> {
-        of_cluster_queue(&self.queueing, stored)
+        status::of_cluster_queue(&self.queueing, stored)
     }
 
     /// As [`Engine::cluster_queue_status`]. `unready` is a reason of the caller's to call it inactive.
@@ -218,16 +212,16 @@ impl Engine {
         stored: &LocalQueue,
         unready: Option<&str>,
     ) -> Option<LocalQueueStatus> {
-        of_local_queue(&self.queueing, stored, unready)
+        status::of_local_queue(&self.queueing, stored, unready)
     }
 
     pub fn cohort_status(&self, stored: &Cohort) -> CohortStatus {
-        of_cohort(&self.queueing, stored)
+        status::of_cohort(&self.queueing, stored)
     }
 
     /// As [`Engine::cluster_queue_status`].
     pub fn queue_policy_status(&self, stored: &QueuePolicy) -> Option<QueuePolicyStatus> {
-        of_policy(&self.queueing, stored)
+        status::of_policy(&self.queueing, stored)
     }
 }
 
@@ -244,12 +238,12 @@ impl Engine {
 
     /// The reason and message of an eviction that is under way. It may not be stored yet.
     pub fn eviction(&self, key: &ObjectKey) -> Option<(&str, &str)> {
-        eviction(self.entry(key)?)
+        status::eviction(self.entry(key)?)
     }
 
     /// Whether an admitted Workload's next write will end its admission, so that a start would be in vain.
     pub fn is_eviction_due(&self, key: &ObjectKey) -> bool {
-        self.entry(key).is_some_and(|entry| is_eviction_due(self.catalog(), entry))
+        self.entry(key).is_some_and(|entry| status::is_eviction_due(self.catalog(), entry))
     }
 
     /// Whether the last [`schedule`](Self::schedule) left the Workload pending, with no preemption
@@ -272,7 +266,7 @@ impl Engine {
 
     /// What a pod would request, if it were made from `template` in `namespace` now.
     pub fn estimate(&self, namespace: &str, template: &PodShape) -> Option<Requests> {
-        Requests::estimate(&self.catalog().pod_defaults, namespace, template)
+        self.catalog().pod_defaults.estimate(namespace, template)
     }
 
     pub fn namespace_labels(&self, name: &str) -> Option<&BTreeMap<String, String>> {
@@ -305,7 +299,7 @@ impl Engine {
 impl Engine {
     /// To be called after [`Engine::schedule`]. It changes no decision.
     pub fn explain(&mut self, key: &ObjectKey, name: Namer<'_>) -> Option<Explanation> {
-        explain(&mut self.queueing, key, name)
+        explain::explain(&mut self.queueing, key, name)
     }
 
     /// The message that the Workload's status should have, if it waits.
@@ -315,18 +309,18 @@ impl Engine {
 
     /// Where the Workload holds quota, or else where its LocalQueue leads.
     pub fn cluster_queue_of(&self, key: &ObjectKey) -> Option<&str> {
-        cluster_queue_of(self.catalog(), self.entry(key)?)
+        explain::cluster_queue_of(self.catalog(), self.entry(key)?)
     }
 
     /// The position of each Workload that is in a ClusterQueue's pending queue.
     pub fn queue_positions(&self) -> HashMap<&ObjectKey, QueuePosition> {
         let queues = self.catalog().queues.iter();
-        queues.flat_map(|(id, _)| positions_in(self.queueing.view(), id)).collect()
+        queues.flat_map(|(id, _)| explain::positions_in(self.queueing.view(), id)).collect()
     }
 
     /// Every tree, by the name of its root. To be called after [`Engine::schedule`].
     pub fn quota_trees(&self) -> Vec<QuotaNodeView> {
-        quota_trees(&self.queueing)
+        explain::quota_trees(&self.queueing)
     }
 
     /// What the Workload is charged, by resource. A resource comes once for each flavor.
@@ -360,7 +354,7 @@ impl Engine {
     /// What each user has reserved in a ClusterQueue, with or without a QueuePolicy. The first is
     /// the one with the largest part of all that is reserved of some resource.
     pub fn usage_by_user(&self, queue: &str) -> Vec<SubmitterUsage> {
-        usage_by_user(&self.queueing, queue)
+        status::usage_by_user(&self.queueing, queue)
     }
 }
 

@@ -32,10 +32,9 @@ impl Input {
         let (mut files, mut room) = (Vec::new(), MAX_BYTES);
         for argument in arguments {
             for path in expand(argument)? {
-                let bytes = read_within(&path, room)
-                    .map_err(|source| Error::Read { path: path.clone(), source })?;
-                let bytes = bytes.ok_or(Error::TooLarge)?;
-                room -= bytes.len() as u64;
+                let unreadable = |source| Error::Read { path: path.clone(), source };
+                let bytes = read_up_to(&path, room + 1).map_err(unreadable)?;
+                room = room.checked_sub(bytes.len() as u64).ok_or(Error::TooLarge)?;
                 files.push((path, bytes));
             }
         }
@@ -82,11 +81,8 @@ impl Input {
 
     fn place(&self, file: usize, line: u64) -> String {
         let path = &self.0[file].0;
-        if is_stdin(path) {
-            format!("standard input:{line}")
-        } else {
-            format!("{}:{line}", path.display())
-        }
+        let name = if is_stdin(path) { Path::new("standard input") } else { path };
+        format!("{}:{line}", name.display())
     }
 }
 
@@ -131,11 +127,10 @@ fn expand(argument: &Path) -> Result<Vec<PathBuf>, Error> {
     if files.is_empty() { Err(Error::EmptyFolder(argument.into())) } else { Ok(files) }
 }
 
-/// `None` if there is more than `room`.
-fn read_within(path: &Path, room: u64) -> io::Result<Option<Vec<u8>>> {
+fn read_up_to(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let source: Box<dyn Read> =
         if is_stdin(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let mut bytes = Vec::new();
-    source.take(room + 1).read_to_end(&mut bytes)?;
-    Ok(Some(bytes).filter(|bytes| bytes.len() as u64 <= room))
+    source.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }

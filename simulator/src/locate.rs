@@ -14,14 +14,10 @@ pub(super) fn line(document: &Spanned<Outline>, path: &str) -> u64 {
     loop {
         rest = rest.trim_start_matches(['.', '[', ']']);
         // A key may have dots in it, so it is matched against the path, which is not split.
-        let leads_on = |key: &str| {
-            rest.strip_prefix(key)
-                .is_some_and(|it| it.is_empty() || it.starts_with(['.', '[', ']']))
-        };
+        let ends_key = |after: &str| after.is_empty() || after.starts_with(['.', '[', ']']);
+        let leads_on = |key: &str| rest.strip_prefix(key).is_some_and(ends_key);
         let steps = outline.0.iter().filter(|(key, ..)| !key.is_empty() && leads_on(key));
-        let Some((key, at, inner)) = steps.max_by_key(|(key, ..)| key.len()) else {
-            return line;
-        };
+        let Some((key, at, inner)) = steps.max_by_key(|(key, ..)| key.len()) else { return line };
         (outline, line, rest) = (inner, *at, &rest[key.len()..]);
     }
 }

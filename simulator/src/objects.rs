@@ -8,7 +8,7 @@ use sluice_crds::keys;
 use sluice_crds::validation::FieldError;
 
 use super::input::{Input, MAX_BYTES, Origin};
-use super::schema::{self, Role, text};
+use super::schema::{self, Role, fault, text};
 use super::{Error, MAX_OBJECTS};
 
 pub(super) struct Objects {
@@ -74,7 +74,7 @@ impl Object {
 /// A later object takes the place of an earlier one of the same name, so a change can follow an export.
 pub(super) fn collect(input: &Input, namespace: &str) -> Result<Objects, Error> {
     let (mut all, mut skipped) = (IndexMap::new(), Skipped::default());
-    let (mut owner_ids, mut count, mut bytes) = (HashSet::new(), 0, 0);
+    let (mut known_owners, mut count, mut bytes) = (HashSet::new(), 0, 0);
     input.visit(|origin, mut json| {
         count += 1;
         if count > MAX_OBJECTS {
@@ -84,22 +84,17 @@ pub(super) fn collect(input: &Input, namespace: &str) -> Result<Objects, Error> 
             skipped.add(text(&json["kind"]), "Sluice does not manage this kind");
             return Ok(());
         };
-        let (own_owner_ids, exported_state) =
-            (owner_ids_of(&json, namespace), ExportedState::of(&json));
-        owner_ids.extend(json["metadata"]["uid"].as_str().map(str::to_owned));
+        let owner_ids = owner_ids_of(&json, namespace);
+        let exported_state = ExportedState::of(&json);
+        known_owners.extend(json["metadata"]["uid"].as_str().map(str::to_owned));
         as_submitted(&mut json, role, namespace, count);
-        let name = identity(text(&json["kind"]), &json, text(&json["metadata"]["name"]));
-        owner_ids.extend((json["kind"] == "Deployment").then(|| name.clone()));
-        let object = Object {
-            origin,
-            text: json.to_string(),
-            role,
-            owner_ids: own_owner_ids,
-            exported_state,
-        };
+        let (kind, metadata) = (text(&json["kind"]), &json["metadata"]);
+        let name = identity(kind, text(&metadata["namespace"]), text(&metadata["name"]));
+        known_owners.extend((kind == "Deployment").then(|| name.clone()));
+        let object = Object { origin, text: json.to_string(), role, owner_ids, exported_state };
         bytes += object.text.len() as u64;
         if all.insert(name, object).is_some() {
-            skipped.add(text(&json["kind"]), "a later one has the same name");
+            skipped.add(kind, "a later one has the same name");
         }
         if bytes > MAX_BYTES { Err(Error::TooLarge) } else { Ok(()) }
     })?;
@@ -109,7 +104,7 @@ pub(super) fn collect(input: &Input, namespace: &str) -> Result<Objects, Error> 
     let mut objects = Objects { setup: Vec::new(), work: Vec::new(), skipped };
     for object in all.into_values() {
         match object.role {
-            Role::Work if object.owner_ids.iter().any(|owner_id| owner_ids.contains(owner_id)) => {
+            Role::Work if object.owner_ids.iter().any(|id| known_owners.contains(id)) => {
                 objects.skipped.add(text(&object.json()["kind"]), "its owner is in the input");
             }
             Role::Work if object.exported_state == ExportedState::Ended => {
@@ -124,32 +119,27 @@ pub(super) fn collect(input: &Input, namespace: &str) -> Result<Objects, Error> 
 }
 
 fn role_of(json: &Value) -> Result<Option<Role>, FieldError> {
-    let fault =
-        |path: &str, message: &str| Err(FieldError { path: path.into(), message: message.into() });
-    if let Some(field) =
-        ["apiVersion", "kind"].into_iter().find(|field| text(&json[field]).is_empty())
-    {
-        return fault(field, "must be set, as in every Kubernetes object");
+    let missing = ["apiVersion", "kind"].into_iter().find(|field| text(&json[field]).is_empty());
+    if let Some(field) = missing {
+        return Err(fault(field, "must be set, as in every Kubernetes object"));
     }
     let role = schema::role(text(&json["apiVersion"]), text(&json["kind"]))?;
-    match role {
-        Some(_) if !json["metadata"].is_object() => {
-            fault("metadata", "must be set, and have a name")
-        }
-        _ => Ok(role),
+    if role.is_some() && !json["metadata"].is_object() {
+        return Err(fault("metadata", "must be set, and have a name"));
     }
+    Ok(role)
 }
 
-fn identity(kind: &str, object: &Value, name: &str) -> String {
-    format!("{kind}/{}/{name}", text(&object["metadata"]["namespace"]))
+fn identity(kind: &str, namespace: &str, name: &str) -> String {
+    format!("{kind}/{namespace}/{name}")
 }
 
 fn owner_ids_of(json: &Value, namespace: &str) -> Vec<String> {
     let owners = json["metadata"]["ownerReferences"].as_array().into_iter().flatten();
-    let place = json!({"metadata": {"namespace": json["metadata"]["namespace"].as_str().unwrap_or(namespace)}});
+    let namespace = json["metadata"]["namespace"].as_str().unwrap_or(namespace);
     let owner_ids = owners.map(|owner| match text(&owner["name"]).rsplit_once('-') {
         Some((deployment, _)) if owner["kind"] == "ReplicaSet" => {
-            identity("Deployment", &place, deployment)
+            identity("Deployment", namespace, deployment)
         }
         _ => text(&owner["uid"]).to_owned(),
     });

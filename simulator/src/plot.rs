@@ -24,11 +24,10 @@ type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 
 /// Returns a remark if charts were left out.
 pub(super) fn draw(path: &Path, outcome: &Outcome) -> io::Result<Option<String>> {
-    let rows = outcome
-        .queues
-        .iter()
-        .flat_map(|(name, queue)| queue.series.chunks(MAX_COLUMNS).map(move |row| (name, row)));
-    let mut rows: Vec<_> = rows.collect();
+    let mut rows = Vec::new();
+    for (name, queue) in &outcome.queues {
+        rows.extend(queue.series.chunks(MAX_COLUMNS).map(|row| (name, row)));
+    }
     let columns = rows.iter().map(|(_, row)| row.len()).max().unwrap_or(1);
     let left_out = rows.split_off(rows.len().min(MAX_CHARTS / columns));
     // What runs for ever shows in the margin after the last change.
@@ -39,21 +38,18 @@ pub(super) fn draw(path: &Path, outcome: &Outcome) -> io::Result<Option<String>>
         page.fill(&WHITE)?;
         let (top, charts) = page.split_vertically(LEGEND_HEIGHT);
         legend(&top)?;
-        for (areas, (queue, row)) in
-            charts.split_evenly((rows.len().max(1), columns)).chunks(columns).zip(&rows)
-        {
-            areas
-                .iter()
-                .zip(*row)
-                .try_for_each(|(area, series)| chart(area, queue, series, end))?;
+        let grid = charts.split_evenly((rows.len().max(1), columns));
+        for (areas, (queue, row)) in grid.chunks(columns).zip(&rows) {
+            for (area, series) in areas.iter().zip(*row) {
+                chart(area, queue, series, end)?;
+            }
         }
         page.present()
     };
     page(SVGBackend::with_string(&mut svg, size).into_drawing_area()).map_err(io::Error::other)?;
     fs::write(path, svg)?;
-    Ok(left_out.first().map(|(queue, _)| {
-        format!("The plot ends before {queue}: it has room for {MAX_CHARTS} charts")
-    }))
+    let Some((queue, _)) = left_out.first() else { return Ok(None) };
+    Ok(Some(format!("The plot ends before {queue}: it has room for {MAX_CHARTS} charts")))
 }
 
 fn legend(area: &Area<'_>) -> Drawn {
@@ -70,19 +66,16 @@ fn chart(area: &Area<'_>, queue: &str, series: &Series, end: f64) -> Drawn {
     let is_bytes = series.resource.contains("memory")
         || series.resource.contains("storage")
         || series.resource.starts_with("hugepages-");
-    let sizes = [
-        (2f64.powi(40) * 4.0, 2f64.powi(40), ", TiB"),
-        (2f64.powi(30), 2f64.powi(30), ", GiB"),
-        (0.0, 2f64.powi(20), ", MiB"),
-    ];
+    let [mib, gib, tib] = [20, 30, 40].map(|power| 2f64.powi(power));
+    let sizes = [(4.0 * tib, tib, ", TiB"), (gib, gib, ", GiB"), (0.0, mib, ", MiB")];
     let (_, scale, unit) =
         sizes.into_iter().find(|it| is_bytes && top >= it.0).unwrap_or((0.0, 1.0, ""));
     let times =
         [(432_000.0, 86_400.0, "days"), (18_000.0, 3600.0, "hours"), (300.0, 60.0, "minutes")];
     let (_, tick, time_unit) =
         times.into_iter().find(|it| end >= it.0).unwrap_or((0.0, 1.0, "seconds"));
-    let (end, quota, height) =
-        (end / tick, series.quota / scale, if top > 0.0 { top / scale * 1.1 } else { 1.0 });
+    let (end, quota) = (end / tick, series.quota / scale);
+    let height = if top > 0.0 { top / scale * 1.1 } else { 1.0 };
 
     let mut chart = ChartBuilder::on(area)
         .caption(format!("{queue}: {} ({}{unit})", series.resource, series.flavor), (FONT, 18))
@@ -91,29 +84,19 @@ fn chart(area: &Area<'_>, queue: &str, series: &Series, end: f64) -> Drawn {
         .y_label_area_size(44)
         .build_cartesian_2d(0.0..end, 0.0..height)?;
     let number = |value: &f64| format!("{}", (value * 1e3).round() / 1e3);
-    (chart
-        .configure_mesh()
-        .disable_mesh()
-        .x_labels(8)
-        .y_labels(6)
-        .x_desc(time_unit)
-        .label_style((FONT, 15)))
-    .x_label_formatter(&number)
-    .y_label_formatter(&number)
-    .draw()?;
+    let mut axes = chart.configure_mesh();
+    axes.disable_mesh().x_labels(8).y_labels(6).x_desc(time_unit).label_style((FONT, 15));
+    axes.x_label_formatter(&number).y_label_formatter(&number).draw()?;
     let runs = series.steps.chunks(series.steps.len().div_ceil(MAX_STEPS));
-    let steps: Vec<_> = runs
-        .map(|run| (run[0].0 / tick, run.iter().map(|it| it.1).fold(0.0, f64::max) / scale))
-        .collect();
+    let peak = |run: &[(f64, f64)]| run.iter().map(|it| it.1).fold(0.0, f64::max);
+    let steps: Vec<_> = runs.map(|run| (run[0].0 / tick, peak(run) / scale)).collect();
     for (colour, ceiling) in [(BORROWED, f64::MAX), (USED, quota)] {
         let ends = steps.iter().skip(1).map(|step| step.0).chain([end]);
-        let corners = steps
-            .iter()
-            .zip(ends)
-            .flat_map(|(&(from, used), to)| [from, to].map(|x| (x, used.min(ceiling))));
+        let spans = steps.iter().zip(ends);
+        let corners =
+            spans.flat_map(|(&(from, used), to)| [from, to].map(|x| (x, used.min(ceiling))));
         chart.draw_series(AreaSeries::new(corners, 0.0, colour))?;
     }
-    chart
-        .draw_series(LineSeries::new([(0.0, quota), (end, quota)], QUOTA.stroke_width(2)))
-        .map(drop)
+    let quota_line = LineSeries::new([(0.0, quota), (end, quota)], QUOTA.stroke_width(2));
+    chart.draw_series(quota_line).map(drop)
 }

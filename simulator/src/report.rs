@@ -77,38 +77,29 @@ impl<'a> Report<'a> {
         for run in &outcome.runs {
             by_queue.entry(run.cluster_queue.as_ref()).or_default().push(run);
         }
+        let end = outcome.end.as_secs_f64();
         let queues = outcome.queues.iter().map(|(name, queue)| {
             let runs = by_queue.remove(&Some(name)).unwrap_or_default();
             let waits: Vec<_> =
                 runs.iter().filter_map(|run| Some(run.admitted? - run.job.arrival)).collect();
+            let total_wait: Duration = waits.iter().sum();
             QueueRow {
                 name,
                 workloads: runs.len(),
                 started: waits.len(),
                 preemptions: runs.iter().map(|run| run.preemptions).sum(),
-                mean_wait: waits
-                    .iter()
-                    .sum::<Duration>()
-                    .checked_div(waits.len() as u32)
-                    .map(Seconds),
+                mean_wait: total_wait.checked_div(waits.len() as u32).map(Seconds),
                 max_wait: waits.into_iter().max().map(Seconds),
-                resources: queue
-                    .series
-                    .iter()
-                    .map(|it| ResourceRow::new(it, outcome.end.as_secs_f64()))
-                    .collect(),
+                resources: queue.series.iter().map(|it| ResourceRow::new(it, end)).collect(),
             }
         });
+        let skipped = outcome.skipped.0.iter();
+        let skipped = skipped.map(|((kind, reason), &count)| SkippedRow { kind, count, reason });
         Self {
             duration: Seconds(outcome.end),
             workloads: outcome.runs.iter().map(WorkloadRow::new).collect(),
             queues: queues.collect(),
-            skipped: outcome
-                .skipped
-                .0
-                .iter()
-                .map(|((kind, reason), &count)| SkippedRow { kind, count, reason })
-                .collect(),
+            skipped: skipped.collect(),
         }
     }
 }

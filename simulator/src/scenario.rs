@@ -101,9 +101,8 @@ impl ScenarioBuilder {
     fn admit(&self, json: &Value) -> Result<Value, FieldError> {
         let admitted = self.scenario.api.admit(&Default::default(), json)?;
         // Only a Deployment's pods are submitted. The operator needs Kubernetes' defaults to decode the Deployment.
-        if let Some(feed) =
-            self.feeds.get(text(&json["kind"])).filter(|_| json["kind"] != "Deployment")
-        {
+        let kind = text(&json["kind"]);
+        if let Some(feed) = self.feeds.get(kind).filter(|_| kind != "Deployment") {
             feed.decode(&admitted.to_string()).map_err(|why| fault("spec", why))?;
         }
         Ok(admitted)
@@ -112,10 +111,8 @@ impl ScenarioBuilder {
     /// The object's job, with the pod of which it has replicas if it has any. `None` if it is skipped.
     fn check(&mut self, json: &mut Value) -> Result<Option<(Job, Option<Value>)>, FieldError> {
         self.schemas.admit(json)?;
-        let (arrival, length) = (
-            duration(json, keys::SUBMIT_AFTER)?.unwrap_or_default(),
-            duration(json, keys::RUN_FOR)?,
-        );
+        let arrival = duration(json, keys::SUBMIT_AFTER)?.unwrap_or_default();
+        let length = duration(json, keys::RUN_FOR)?;
         let deadline = json["spec"]["activeDeadlineSeconds"].as_u64().map(Duration::from_secs);
         let length = length.into_iter().chain(deadline.filter(|it| *it <= MAX_DURATION)).min();
         json["metadata"]["uid"] = json!(uid_of(self.scenario.jobs.len()));
@@ -230,24 +227,16 @@ fn marks<'a>(json: &'a Value, key: &'a str) -> impl Iterator<Item = &'a str> {
 
 /// Reads a duration from the object's annotations or else its pod template's, as on the sandbox's nodes.
 fn duration(json: &Value, key: &str) -> Result<Option<Duration>, FieldError> {
-    let places = [
-        ("metadata", &json["metadata"]),
-        ("spec.template.metadata", &json["spec"]["template"]["metadata"]),
-    ];
-    let Some((place, text)) =
-        places.into_iter().find_map(|(place, it)| Some((place, it["annotations"][key].as_str()?)))
-    else {
-        return Ok(None);
-    };
+    let own = json["metadata"]["annotations"][key].as_str();
+    let of_template = json["spec"]["template"]["metadata"]["annotations"][key].as_str();
+    let Some(text) = own.or(of_template) else { return Ok(None) };
+    let place = if own.is_some() { "metadata" } else { "spec.template.metadata" };
+    let has_digit = text.contains(|c: char| c.is_ascii_digit());
     let parsed = text.parse::<kube::core::Duration>().ok();
-    let parsed =
-        parsed.filter(|it| !it.is_negative() && text.contains(|c: char| c.is_ascii_digit()));
+    let parsed = parsed.filter(|it| has_digit && !it.is_negative()).map(Duration::from);
     // Parsing goes through floating point, and times that are meant to be equal must be.
-    let rounded = parsed
-        .map(Duration::from)
-        .filter(|it| *it <= MAX_DURATION)
-        .map(|it| Duration::from_millis((it.as_secs_f64() * 1e3).round() as u64));
-    rounded.map(Some).ok_or_else(|| FieldError {
+    let round = |it: Duration| Duration::from_millis((it.as_secs_f64() * 1e3).round() as u64);
+    parsed.filter(|it| *it <= MAX_DURATION).map(round).map(Some).ok_or_else(|| FieldError {
         path: format!("{place}.annotations[{key}]"),
         message: format!("{text:.64?} must be a duration such as 90s or 1h30m, of at most a year"),
     })

@@ -14,6 +14,10 @@ use serde_json::{Map, Value, json};
 use sluice_crds::v1beta1;
 use sluice_crds::validation::{self, FieldError};
 
+/// The error is the first fault.
+type Checked = Result<(), FieldError>;
+type Fields = Map<String, Value>;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
     ClusterSetup,
@@ -61,7 +65,7 @@ pub(super) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn fault(path: &str, message: impl Into<String>) -> FieldError {
+pub(super) fn fault(path: &str, message: impl Into<String>) -> FieldError {
     FieldError { path: path.trim_start_matches('.').to_owned(), message: message.into() }
 }
 
@@ -96,7 +100,7 @@ pub(super) struct Schemas {
 impl Schemas {
     /// Gives an object of one of Sluice's kinds its defaults and the stored version, and returns the
     /// first fault.
-    pub(super) fn admit(&mut self, object: &mut Value) -> Result<(), FieldError> {
+    pub(super) fn admit(&mut self, object: &mut Value) -> Checked {
         self.check(object)?;
         if object["apiVersion"] == v1beta1::API_VERSION {
             v1beta1::convert(object, sluice_crds::API_VERSION)
@@ -105,7 +109,7 @@ impl Schemas {
         Ok(())
     }
 
-    fn check(&mut self, object: &mut Value) -> Result<(), FieldError> {
+    fn check(&mut self, object: &mut Value) -> Checked {
         let first = |faults: Vec<FieldError>| faults.into_iter().next().map_or(Ok(()), Err);
         first(validation::metadata(object))?;
         let kind = text(&object["kind"]).to_owned();
@@ -128,13 +132,8 @@ impl Schemas {
         });
         self.patterns.conform(schema, object, "")?;
         let broken = self.validator.validate_compiled(rules, object, None).err();
-        first(
-            broken
-                .into_iter()
-                .flat_map(|all| all.into_vec())
-                .map(|it| fault(&it.field_path, it.message))
-                .collect(),
-        )
+        let broken = broken.into_iter().flat_map(|all| all.into_vec());
+        first(broken.map(|it| fault(&it.field_path, it.message)).collect())
     }
 }
 
@@ -143,10 +142,8 @@ struct Patterns(HashMap<String, Option<Regex>>);
 
 impl Patterns {
     /// Kubernetes' own dialect of JSON Schema, as far as the CRDs use it.
-    fn conform(&mut self, schema: &Value, value: &mut Value, path: &str) -> Result<(), FieldError> {
-        let require = |holds: bool, message: &dyn Fn() -> String| {
-            if holds { Ok(()) } else { Err(fault(path, message())) }
-        };
+    fn conform(&mut self, schema: &Value, value: &mut Value, path: &str) -> Checked {
+        let refuse = |message: String| Err(fault(path, message));
         let is_quantity = schema["x-kubernetes-int-or-string"] == true;
         if is_quantity && value.is_f64() {
             *value = value.to_string().into();
@@ -160,38 +157,31 @@ impl Patterns {
             _ if is_quantity => ("a quantity", value.is_number() || value.is_string()),
             _ => return Ok(()),
         };
-        require(has_type, &|| format!("must be {wanted}"))?;
-        let allowed = schema["enum"].as_array();
-        require(allowed.is_none_or(|it| it.contains(value)), &|| {
-            format!("must be one of {}", schema["enum"])
-        })?;
+        if !has_type {
+            return refuse(format!("must be {wanted}"));
+        }
+        if schema["enum"].as_array().is_some_and(|allowed| !allowed.contains(value)) {
+            return refuse(format!("must be one of {}", schema["enum"]));
+        }
+        let entries = value.as_object().map_or(0, Map::len);
         let (size, least, most, unit) = match &*value {
             Value::Number(number) => (number.as_i64().unwrap_or(0), "minimum", "maximum", ""),
             Value::String(text) => {
                 (text.chars().count() as i64, "minLength", "maxLength", " characters")
             }
             Value::Array(items) => (items.len() as i64, "minItems", "maxItems", " items"),
-            other => (
-                other.as_object().map_or(0, Map::len) as i64,
-                "minProperties",
-                "maxProperties",
-                " entries",
-            ),
+            _ => (entries as i64, "minProperties", "maxProperties", " entries"),
         };
-        for (bound, word, sign) in [(least, "least", -1.0), (most, "most", 1.0)] {
-            if let Some(bound) = schema[bound].as_f64() {
-                require((size as f64 - bound) * sign <= 0.0, &|| {
-                    format!("must be at {word} {bound}{unit}")
-                })?;
-            }
+        if let Some(least) = schema[least].as_f64().filter(|&least| least > size as f64) {
+            return refuse(format!("must be at least {least}{unit}"));
+        }
+        if let Some(most) = schema[most].as_f64().filter(|&most| most < size as f64) {
+            return refuse(format!("must be at most {most}{unit}"));
         }
         match value {
             Value::String(text) => {
-                let pattern = schema["pattern"].as_str();
-                let is_match = pattern.is_none_or(|pattern| self.matches(pattern, text));
-                require(is_match, &|| {
-                    format!("{text:.64?} must match {}", pattern.unwrap_or_default())
-                })
+                let unmet = schema["pattern"].as_str().filter(|it| !self.matches(it, text));
+                unmet.map_or(Ok(()), |pattern| refuse(format!("{text:.64?} must match {pattern}")))
             }
             Value::Array(items) => self.conform_items(schema, items, path),
             Value::Object(fields) => self.conform_fields(schema, fields, path),
@@ -199,12 +189,7 @@ impl Patterns {
         }
     }
 
-    fn conform_items(
-        &mut self,
-        schema: &Value,
-        items: &mut [Value],
-        path: &str,
-    ) -> Result<(), FieldError> {
+    fn conform_items(&mut self, schema: &Value, items: &mut [Value], path: &str) -> Checked {
         let mut seen = HashSet::new();
         for (index, item) in items.iter_mut().enumerate() {
             let path = format!("{path}[{index}]");
@@ -222,12 +207,7 @@ impl Patterns {
         Ok(())
     }
 
-    fn conform_fields(
-        &mut self,
-        schema: &Value,
-        fields: &mut Map<String, Value>,
-        path: &str,
-    ) -> Result<(), FieldError> {
+    fn conform_fields(&mut self, schema: &Value, fields: &mut Fields, path: &str) -> Checked {
         if schema["x-kubernetes-preserve-unknown-fields"] == true {
             return Ok(());
         }

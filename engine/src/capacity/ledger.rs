@@ -85,9 +85,7 @@ impl TreeUsage {
         queue: QuotaNodeId,
         pair: FlavorResource,
     ) -> (QuotaNodeId, Amount) {
-        let Some(column) = self.tree.column(pair) else {
-            return (queue, 0);
-        };
+        let Some(column) = self.tree.column(pair) else { return (queue, 0) };
         // Each ancestor caps what may come from above it. `below` is the unlent quota passed so far.
         let (mut below, mut tightest) = (0, (queue, Amount::MAX));
         for node in self.tree.path(queue) {

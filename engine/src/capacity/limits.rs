@@ -29,14 +29,13 @@ impl UsageBySubmitter {
         growth: &AccountUsage,
         discounted: &[&Excess],
     ) -> bool {
-        limits.iter().flat_map(|it| self.bounds(it)).all(
-            |Bound { account, measure, most, .. }| {
-                let theirs = discounted.iter().filter(|it| it.identity.accounts.contains(account));
-                let discount = theirs.map(|it| AccountUsage::of(&it.usage, false).get(measure));
-                let used = self.committed(account, measure) - discount.sum::<Amount>();
-                growth.get(measure) <= (most - used).max(0)
-            },
-        )
+        let has_room = |Bound { account, measure, most, .. }| {
+            let theirs = discounted.iter().filter(|it| it.identity.accounts.contains(account));
+            let discount = theirs.map(|it| AccountUsage::of(&it.usage, false).get(measure));
+            let used = self.committed(account, measure) - discount.sum::<Amount>();
+            growth.get(measure) <= (most - used).max(0)
+        };
+        limits.iter().flat_map(|it| self.bounds(it)).all(has_room)
     }
 
     fn bounds<'a>(&'a self, limits: &'a AppliedLimits) -> impl Iterator<Item = Bound<'a>> {
@@ -64,9 +63,7 @@ impl Capacity {
         queue: QueueId,
         demand: &Demand,
     ) -> Result<Cap, Box<ExceededLimit>> {
-        let Some(limits) = &demand.limits else {
-            return Ok(None);
-        };
+        let Some(limits) = &demand.limits else { return Ok(None) };
         let shrinkable = demand.shrinkable();
         let base = demand.base.as_ref();
         let base = base.map(|it| (AccountUsage::of(&it.usage, it.left_by.is_none()), &it.left_by));

@@ -221,9 +221,8 @@ impl Capacity {
     fn charge(&mut self, held: &Reservation, local: LocalQueueId, is_promised: bool, sign: i32) {
         let queue = &mut self.queues[held.queue];
         for Totals { reserved, admitted } in [&mut queue.totals, &mut self.local_queues[local]] {
-            for Tally { count, usage } in
-                iter::once(reserved).chain(held.admitted.then_some(admitted))
-            {
+            let tallies = iter::once(reserved).chain(held.admitted.then_some(admitted));
+            for Tally { count, usage } in tallies {
                 *count += if held.is_leftover { 0 } else { sign };
                 held.usage.iter().for_each(|(pair, it)| usage.add(pair, it * Amount::from(sign)));
             }

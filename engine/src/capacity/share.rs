@@ -14,9 +14,7 @@ pub(crate) struct Share {
 impl Share {
     pub(crate) fn of(ledger: &TreeUsage, node: QuotaNodeId) -> Self {
         let tree = ledger.tree();
-        let Some(parent) = tree.node(node).parent else {
-            return Self::default();
-        };
+        let Some(parent) = tree.node(node).parent else { return Self::default() };
         let ratio = |resource: ResourceId| {
             let pairs = || tree.pairs().filter(|pair| pair.resource == resource);
             let borrowed: Amount = pairs().map(|pair| (-ledger.headroom(node, pair)).max(0)).sum();

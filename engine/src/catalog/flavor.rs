@@ -36,12 +36,11 @@ fn selects(pod: &PodShape, labels: &BTreeMap<String, String>) -> bool {
         && (pod.node_terms.is_empty() || pod.node_terms.iter().any(|term| term.iter().all(is_met)))
 }
 
-fn meets(label: &String, requirement: &NodeRequirement) -> bool {
-    let numbers =
-        || Some((label.parse::<i64>().ok()?, requirement.values.first()?.parse::<i64>().ok()?));
-    match requirement.operator.as_str() {
-        "In" => requirement.values.contains(label),
-        "NotIn" => !requirement.values.contains(label),
+fn meets(label: &String, NodeRequirement { operator, values, .. }: &NodeRequirement) -> bool {
+    let numbers = || Some((label.parse::<i64>().ok()?, values.first()?.parse::<i64>().ok()?));
+    match operator.as_str() {
+        "In" => values.contains(label),
+        "NotIn" => !values.contains(label),
         "Exists" => true,
         "Gt" => numbers().is_some_and(|(label, bound)| label > bound),
         "Lt" => numbers().is_some_and(|(label, bound)| label < bound),

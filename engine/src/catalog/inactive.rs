@@ -39,17 +39,15 @@ impl Catalog {
         } else if let Some(names) = checks(|it| it.is_none()) {
             ("AdmissionCheckNotFound", format!("it references missing AdmissionCheck(s): {names}"))
         } else if let Some(names) = checks(|it| it.is_some_and(|it| it.is_unsupported)) {
-            unsupported(&format!(
-                "MultiKueue or ProvisioningRequest, which AdmissionCheck(s) {names} ask for"
-            ))
+            let feature = "MultiKueue or ProvisioningRequest";
+            unsupported(&format!("{feature}, which AdmissionCheck(s) {names} ask for"))
         } else if let Some(names) = checks(|it| it.is_some_and(|it| !it.is_active)) {
             ("AdmissionCheckInactive", format!("it references inactive AdmissionCheck(s): {names}"))
         } else if let Some(first) = cycle.first() {
             ("CohortCycle", format!("its cohorts form a cycle: {} -> {first}", cycle.join(" -> ")))
         } else if let Some(names) = flavors(|it| it.is_some_and(|it| it.topology_name.is_some())) {
-            unsupported(&format!(
-                "topology-aware scheduling, which ResourceFlavor(s) {names} ask for"
-            ))
+            let feature = "topology-aware scheduling";
+            unsupported(&format!("{feature}, which ResourceFlavor(s) {names} ask for"))
         } else if config.checks().filter(|rule| rule.on_flavors.is_empty()).count() > MAX_CHECKS {
             invalid(&format!("a Workload can have at most {MAX_CHECKS} AdmissionChecks"))
         } else if config.spec.concurrent_admission_policy.is_some() {

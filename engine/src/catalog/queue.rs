@@ -113,14 +113,13 @@ impl QueueConfig {
             resources: covered_resources.iter().map(|it| names.resources.intern(it)).collect(),
             flavors: flavors.iter().map(|it| names.flavors.intern(&it.name)).collect(),
         };
+        let faults = validation::cluster_queue(queue, None);
+        // An update may leave a check on a flavor that the queue no longer has.
+        let fault = faults.iter().find(|it| !it.path.starts_with("spec.admissionChecksStrategy"));
         Self {
             spec: spec.clone(),
             deleting: queue.metadata.deletion_timestamp.is_some(),
-            invalid: (validation::cluster_queue(queue, None).iter())
-                // An update may leave a check on a flavor that the queue no longer has.
-                .find(|error| !error.path.starts_with("spec.admissionChecksStrategy"))
-                .map(ToString::to_string),
-
+            invalid: fault.map(ToString::to_string),
             namespaces: spec.namespace_selector.clone().and_then(|it| it.try_into().ok()),
             groups: spec.resource_groups.iter().map(group).collect(),
             node: NodeConfig::new(cohort, &spec.resource_groups, sharing, names),

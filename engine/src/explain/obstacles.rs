@@ -70,15 +70,10 @@ impl Explainer<'_> {
             let protection = Some("a job at a limit preempts nobody");
             (amount > 0).then_some(HeldQuota { workload, amount, protection })
         });
-        let obstruction = ObstacleView {
-            resource: breach
-                .measure
-                .resource()
-                .map(|id| self.catalog.names.resources.name(id).to_string()),
-            message: breach.message(&self.catalog.names),
-            ..ObstacleView::default()
-        };
-        self.held_by(obstruction, holdings.collect())
+        let names = &self.catalog.names;
+        let resource = breach.measure.resource().map(|id| names.resources.name(id).to_string());
+        let message = breach.message(names);
+        self.held_by(ObstacleView { resource, message, ..Default::default() }, holdings.collect())
     }
 
     /// Describes the obstacle, and what would remove it.
@@ -135,11 +130,9 @@ impl Explainer<'_> {
                 let (left, short) = (ledger.bottleneck(position.node, pair).1, quantity(missing));
                 let to_free = quantity(missing - left.min(0));
                 let bound = self.bound(ledger, position.node, pair);
-                (
-                    Some(short),
-                    format!("{what} is {short} short: {bound}"),
-                    format!("{to_free} {what} of flavor {on} must be freed, or added to the quota"),
-                )
+                let remedy =
+                    format!("{to_free} {what} of flavor {on} must be freed, or added to the quota");
+                (Some(short), format!("{what} is {short} short: {bound}"), remedy)
             }
         };
         let pod_set = Some(cause.pod_set.to_string());

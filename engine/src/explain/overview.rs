@@ -63,9 +63,8 @@ fn quota_node(state: &Queueing, ledger: &TreeUsage, id: QuotaNodeId) -> QuotaNod
     let (mut quotas, mut used) = (Usage::default(), Usage::default());
     for (_, below) in tree.nodes().filter(|&(it, _)| tree.is_within(it, id)) {
         below.quotas.iter().for_each(|&(pair, quota)| quotas.add(pair, quota.nominal));
-        let reserved =
-            below.queue.iter().flat_map(|&it| state.capacity().totals(it).reserved.usage.iter());
-        reserved.for_each(|(pair, amount)| used.add(pair, amount));
+        let reserved = below.queue.map(|it| &state.capacity().totals(it).reserved.usage);
+        reserved.into_iter().flat_map(Usage::iter).for_each(|(pair, it)| used.add(pair, it));
     }
     let line = |(pair, quota): (FlavorResource, Amount)| {
         let resource = names.resources.name(pair.resource);

@@ -56,18 +56,13 @@ impl Explanation {
     pub fn summary(&self) -> &str {
         let failure = self.pods_failing.as_deref().and_then(|text| text.split(':').next());
         let reason = self.reason.as_deref().map(|text| {
-            let flavors =
-                text.strip_prefix("couldn't assign flavors").and_then(|it| it.split_once(": "));
-            let text = flavors.map_or(text, |(_, obstacles)| obstacles);
-            [", ", ". ", "; ", ": "]
-                .iter()
-                .fold(text, |text, end| text.split(end).next().unwrap_or(text))
+            let flavors = text.strip_prefix("couldn't assign flavors");
+            let text = flavors.and_then(|it| it.split_once(": ")).map_or(text, |(_, why)| why);
+            let clause_ends = [", ", ". ", "; ", ": "];
+            clause_ends.iter().fold(text, |text, end| text.split(end).next().unwrap_or(text))
         });
-        match self.state {
-            State::Admitted | State::Finished => failure.or(reason),
-            _ => reason,
-        }
-        .unwrap_or_default()
+        let has_started = matches!(self.state, State::Admitted | State::Finished);
+        failure.filter(|_| has_started).or(reason).unwrap_or_default()
     }
 }
 

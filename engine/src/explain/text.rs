@@ -19,8 +19,8 @@ impl Explanation {
         lines.extend(self.reason.clone().filter(|_| !is_spelt_out).map(|text| ("Why", text)));
         lines.extend(self.stored_reason.clone().map(|text| ("Last status", text)));
         if !self.waits_for.is_empty() {
-            lines
-                .push(("Waits for", some_of(self.waits_for.iter().cloned(), self.waits_for.len())));
+            let jobs = some_of(self.waits_for.iter().cloned(), self.waits_for.len());
+            lines.push(("Waits for", jobs));
         }
         let mut told = None;
         for obstacle in &self.obstacles {
@@ -33,10 +33,8 @@ impl Explanation {
             }
         }
         if self.can_never_fit {
-            lines.push((
-                "Outlook",
-                "it can never fit as things are set up, however long it waits".into(),
-            ));
+            let outlook = "it can never fit as things are set up, however long it waits";
+            lines.push(("Outlook", outlook.into()));
         }
         lines.extend(self.preempted_by.clone().map(|text| ("Preempted by", text)));
         lines.extend(self.pods_failing.clone().map(|text| ("Pods failing", text)));
@@ -51,10 +49,8 @@ impl Explanation {
             State::Admitted => "admitted",
             State::Finished => "finished",
         };
-        let by = self
-            .submitter
-            .as_ref()
-            .map_or("no known submitter".into(), |user| format!("submitted by {user}"));
+        let by = self.submitter.as_ref().map(|user| format!("submitted by {user}"));
+        let by = by.as_deref().unwrap_or("no known submitter");
         format!("{state}; {by}; Workload {}", self.workload)
     }
 
@@ -63,9 +59,7 @@ impl Explanation {
             if self.local_queue.is_empty() { "none".into() } else { self.local_queue.clone() };
         text.extend(self.cluster_queue.as_ref().map(|name| format!(" (ClusterQueue {name})")));
         text += &format!("; priority {}", self.priority);
-        text.extend(
-            self.place.map(|place| format!("; number {} of {} in line", place.position, place.of)),
-        );
+        text.extend(self.place.map(|it| format!("; number {} of {} in line", it.position, it.of)));
         text
     }
 }
@@ -98,11 +92,8 @@ impl ObstacleView {
         }
         for (why, jobs) in spared.into_iter().filter_map(|(why, jobs)| Some((why?, jobs))) {
             let count = jobs.len();
-            let whom = if count == self.holders.len() {
-                "any of them".into()
-            } else {
-                some_of(jobs.into_iter(), count)
-            };
+            let is_all = count == self.holders.len();
+            let whom = if is_all { "any of them".into() } else { some_of(jobs.into_iter(), count) };
             lines.push(("Can't preempt", format!("{whom}: {why}")));
         }
         lines

@@ -30,15 +30,13 @@ impl ConditionSetter {
             observed_generation: self.generation,
             last_transition_time: Time(whole_seconds(self.now)),
         };
-        match conditions.iter_mut().find(|stored| stored.type_ == kind) {
-            Some(stored) => {
-                if stored.status == condition.status {
-                    condition.last_transition_time = stored.last_transition_time.clone();
-                }
-                *stored = condition;
-            }
-            None => conditions.push(condition),
+        let Some(stored) = conditions.iter_mut().find(|stored| stored.type_ == kind) else {
+            return conditions.push(condition);
+        };
+        if stored.status == condition.status {
+            condition.last_transition_time = stored.last_transition_time.clone();
         }
+        *stored = condition;
     }
 }
 

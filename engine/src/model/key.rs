@@ -1,7 +1,6 @@
 //! Names of API objects.
 
 use std::fmt;
-use std::hash::Hash;
 use std::sync::Arc;
 
 /// The name of an object. Cheap to clone, because indexes hold many copies.

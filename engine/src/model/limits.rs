@@ -1,6 +1,5 @@
 //! Submitters, the limits that apply to them, and the limit that keeps one waiting.
 
-use std::hash::Hash;
 use std::sync::Arc;
 
 use sluice_crds::Submitter;
@@ -57,13 +56,10 @@ pub(crate) struct ExceededLimit {
 impl Identity {
     pub(crate) fn of(submitter: Option<Submitter>, namespace: &str) -> Self {
         let is_stamped = submitter.is_some();
-        let submitter = submitter.unwrap_or_else(|| Submitter {
-            user: format!("namespace:{namespace}"),
-            groups: Vec::new(),
-        });
-        let groups = submitter.groups.iter().map(|group| Account::Group(group.as_str().into()));
-        let mut accounts: Vec<_> =
-            groups.chain([Account::User(submitter.user.as_str().into())]).collect();
+        let unknown = || Submitter { user: format!("namespace:{namespace}"), groups: Vec::new() };
+        let submitter = submitter.unwrap_or_else(unknown);
+        let mut accounts = vec![Account::User(submitter.user.as_str().into())];
+        accounts.extend(submitter.groups.iter().map(|group| Account::Group(group.as_str().into())));
         accounts.sort_unstable();
         accounts.dedup();
         Self { submitter, is_stamped, accounts }

@@ -1,7 +1,6 @@
 //! What some pods request together.
 
 use std::collections::BTreeMap;
-use std::hash::Hash;
 use std::iter::Sum;
 
 use sluice_crds::config::Resources;
@@ -9,7 +8,7 @@ use sluice_crds::{Quantity, ResourceList};
 
 use super::usage::MAX_AMOUNT;
 use super::workload::{pod_requests, transform};
-use super::{Amount, Name, PodDefaults, PodShape, stored_amount};
+use super::{Amount, Name, PodShape, stored_amount};
 
 /// Stands among the resources for a pod's device claims, which no quota covers.
 pub(crate) const RESOURCE_CLAIMS: &str = "resourceClaims";
@@ -32,15 +31,7 @@ impl Requests {
         list.map_or(Self { pods: 1, amounts: Vec::new() }, |list| Self::with_claims(pod, &list))
     }
 
-    pub(crate) fn estimate(
-        defaults: &PodDefaults,
-        namespace: &str,
-        pod: &PodShape,
-    ) -> Option<Self> {
-        Some(Self::with_claims(pod, &defaults.requests(namespace, pod).ok()?))
-    }
-
-    fn with_claims(pod: &PodShape, list: &ResourceList) -> Self {
+    pub(super) fn with_claims(pod: &PodShape, list: &ResourceList) -> Self {
         let mut requests = Self::from_list(1, list);
         requests.increase(&RESOURCE_CLAIMS.into(), pod.resource_claims.len() as Amount);
         requests
@@ -53,9 +44,8 @@ impl Requests {
     }
 
     pub fn to_list(&self) -> ResourceList {
-        let quantity =
-            |(name, amount): (&Name, _)| (name.to_string(), Quantity::from_amount(name, amount));
-        self.amounts().map(quantity).collect()
+        let amounts = self.amounts();
+        amounts.map(|(name, it)| (name.to_string(), Quantity::from_amount(name, it))).collect()
     }
 
     /// How many pods these are.

@@ -1,7 +1,5 @@
 //! Amounts of resources, by flavor.
 
-use std::hash::Hash;
-
 use sluice_crds::Quantity;
 
 use super::{FlavorId, ResourceId};

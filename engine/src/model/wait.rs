@@ -57,19 +57,16 @@ pub(crate) struct Cause {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Obstacle {
+    /// The queue has no quota of the resource.
     NotCovered(ResourceId),
     /// A slice must stay on a flavor that the queue no longer offers.
     FlavorWithdrawn(FlavorId),
+    /// The pods cannot run on the flavor's nodes.
     Mismatch(FlavorId, Mismatch),
-    AboveCapacity {
-        pair: FlavorResource,
-        request: Amount,
-        capacity: Amount,
-    },
-    Short {
-        pair: FlavorResource,
-        missing: Amount,
-    },
+    /// The request would not fit even if nothing else ran.
+    AboveCapacity { pair: FlavorResource, request: Amount, capacity: Amount },
+    /// The request would fit if other work gave back what is `missing`.
+    Short { pair: FlavorResource, missing: Amount },
 }
 
 /// Why a pod cannot run on a flavor's nodes.
@@ -207,10 +204,8 @@ impl Obstacle {
             ),
             Self::Short { pair, missing } => {
                 let missing = names.quantity(pair.resource, *missing);
-                format!(
-                    "insufficient unused quota for {}, {missing}{SHORTFALL_SUFFIX}",
-                    place(pair)
-                )
+                let place = place(pair);
+                format!("insufficient unused quota for {place}, {missing}{SHORTFALL_SUFFIX}")
             }
         }
     }
@@ -232,9 +227,8 @@ fn describe(causes: &[Cause], names: &Names) -> String {
 pub(crate) fn same_message(stored: &str, wanted: &str) -> bool {
     fn without_shortfalls(message: &str) -> impl Iterator<Item = &str> {
         message.split_inclusive(SHORTFALL_SUFFIX).map(|part| {
-            let before_amount =
-                part.strip_suffix(SHORTFALL_SUFFIX).and_then(|part| part.rsplit_once(' '));
-            before_amount.map_or(part, |(text, _)| text)
+            let with_amount = part.strip_suffix(SHORTFALL_SUFFIX);
+            with_amount.and_then(|it| it.rsplit_once(' ')).map_or(part, |(text, _)| text)
         })
     }
     without_shortfalls(stored).eq(without_shortfalls(wanted))

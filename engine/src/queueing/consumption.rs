@@ -31,14 +31,12 @@ impl Consumption {
 
     /// An idle queue keeps its `lastUpdate`, so that it is not written to.
     pub(crate) fn status(&self, queue: &LocalQueue, now: Timestamp) -> AdmissionFairSharingStatus {
-        let amounts = self.consumed.iter();
-        let consumed_resources: ResourceList =
-            amounts.map(|(name, &it)| (name.to_string(), Quantity::from_f64(it))).collect();
-        let unchanged =
-            stored_status(queue).filter(|stored| stored.consumed_resources == consumed_resources);
-        let last_update = unchanged
-            .map_or(whole_seconds(self.sampled.unwrap_or(now)), |stored| stored.last_update.0);
-        AdmissionFairSharingStatus { consumed_resources, last_update: Time(last_update) }
+        let quantity = |(name, it): (&Name, &f64)| (name.to_string(), Quantity::from_f64(*it));
+        let consumed: ResourceList = self.consumed.iter().map(quantity).collect();
+        let unchanged = stored_status(queue).filter(|stored| stored.consumed_resources == consumed);
+        let sampled = whole_seconds(self.sampled.unwrap_or(now));
+        let last_update = Time(unchanged.map_or(sampled, |stored| stored.last_update.0));
+        AdmissionFairSharingStatus { consumed_resources: consumed, last_update }
     }
 
     fn sample(&mut self, in_use: &Units, now: Timestamp, policy: &AdmissionFairSharing) {

@@ -130,8 +130,8 @@ impl Queueing {
             return;
         }
         self.leave_state(id);
-        let (record, Catalog { pod_defaults, names, .. }) =
-            (&self.workloads[id].record, &mut self.catalog);
+        let record = &self.workloads[id].record;
+        let Catalog { pod_defaults, names, .. } = &mut self.catalog;
         let demand = || Demand::new(record, base, limits, pod_defaults, &mut names.resources);
         let class = self.queues[queue].pending_queue.insert(key, rank.clone(), demand);
         self.enter_state(id, QueueState::Waiting { queue, class, rank });

@@ -41,11 +41,9 @@ pub(crate) enum QueueState {
     Idle,
     /// Counts as pending, but may not be tried yet.
     Deferred(QueueId),
-    Waiting {
-        queue: QueueId,
-        class: ClassId,
-        rank: Rank,
-    },
+    /// In the ClusterQueue's pending queue.
+    Waiting { queue: QueueId, class: ClassId, rank: Rank },
+    /// Charged for quota, whether or not that is stored yet.
     Reserved(Reservation),
 }
 

@@ -32,8 +32,7 @@ impl Queueing {
     pub(super) fn resume_paused_trees(&mut self) {
         let Readiness { unready: ..=0, paused, served } = &mut self.readiness else { return };
         let paused = mem::take(paused);
-        let mut trees: Vec<_> =
-            paused.keys().filter(|&&tree| self.capacity.has_tree(tree)).collect();
+        let mut trees = Vec::from_iter(paused.keys().filter(|&&it| self.capacity.has_tree(it)));
         trees.sort_by_key(|&tree| (served.contains(tree), paused[tree].priority_and_age()));
         trees.into_iter().rev().for_each(|&tree| self.trees.wake_first(tree));
     }

@@ -39,8 +39,8 @@ impl Queueing {
         if entry.real.as_ref().map(|real| &real.pods) == pods.as_ref() {
             return;
         }
-        let (verdict, is_from_before) =
-            (entry.real.take().and_then(|it| it.verdict), !self.started);
+        let verdict = entry.real.take().and_then(|it| it.verdict);
+        let is_from_before = !self.started;
         entry.real = pods.map(|pods| Box::new(RealPodsState { pods, verdict, is_from_before }));
         if entry.record.reservation().is_some() {
             self.update_state(id);
@@ -92,34 +92,19 @@ impl Queueing {
     }
 
     fn running(&self, id: WorkloadId) -> Option<Running<'_>> {
-        let (Self { catalog, capacity, now, .. }, entry) = (self, &self.workloads[id]);
+        let Self { ref catalog, ref capacity, now, .. } = *self;
+        let entry = &self.workloads[id];
         let held = entry.reservation().filter(|held| held.admitted && held.is_sound())?;
         let (record, real, accepted) = (&entry.record, entry.real.as_ref()?, entry.accepted()?);
         let is_promised = entry.promised_to.is_some();
-        Some(Running {
-            catalog,
-            capacity,
-            now: *now,
-            id,
-            record,
-            held,
-            is_promised,
-            accepted,
-            real,
-        })
+        Some(Running { catalog, capacity, now, id, record, held, is_promised, accepted, real })
     }
 
     fn excess(&self, id: WorkloadId) -> Option<Excess> {
         let entry @ Entry { record, promised_to, .. } = &self.workloads[id];
-        let Reservation { queue, usage, .. } = entry.reservation()?;
+        let Reservation { queue, ref usage, .. } = *entry.reservation()?;
         let usage = usage.beyond(&stored_usage(&self.catalog.names, record, entry.accepted()?));
         let (identity, is_promised) = (record.identity.clone(), promised_to.is_some());
-        (usage != Usage::default()).then_some(Excess {
-            id,
-            queue: *queue,
-            identity,
-            is_promised,
-            usage,
-        })
+        (usage != Usage::default()).then_some(Excess { id, queue, identity, is_promised, usage })
     }
 }

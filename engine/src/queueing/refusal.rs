@@ -123,9 +123,8 @@ impl Queueing {
         self.deferred_namespaces.entry(namespace.clone()).or_insert(message);
         for id in self.workloads_in(namespace) {
             let entry = &self.workloads[id];
-            if entry.reservation().is_none()
-                || (entry.grant().is_some() && !may_land(&entry.record.key))
-            {
+            let is_unstored = entry.grant().is_some() && !may_land(&entry.record.key);
+            if entry.reservation().is_none() || is_unstored {
                 self.update_state(id);
             }
         }

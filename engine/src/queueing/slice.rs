@@ -19,23 +19,17 @@ impl<'a> View<'a> {
     }
 
     /// The reservation that a slice in `queue` builds on. It goes to one slice, and never along a chain.
-    fn base_reservation(
-        self,
-        entry: &Entry,
-        queue: QueueId,
-    ) -> Option<(WorkloadId, &'a Reservation)> {
-        let (id, predecessor) =
-            self.predecessor(entry).filter(|(_, other)| self.predecessor(other).is_none())?;
-        let reservation = predecessor.reservation().filter(|held| held.queue == queue)?;
-        (self.successor(&predecessor.record.key)?.record.key == entry.record.key)
-            .then_some((id, reservation))
+    fn base_reservation(self, entry: &Entry, queue: QueueId) -> Option<&'a Reservation> {
+        let (_, base) = self.predecessor(entry).filter(|(_, it)| self.predecessor(it).is_none())?;
+        let reservation = base.reservation().filter(|held| held.queue == queue)?;
+        (self.successor(&base.record.key)?.record.key == entry.record.key).then_some(reservation)
     }
 
     /// Whether the Workload is a slice that has nothing to build on for now.
     pub(super) fn lacks_base(self, entry: &Entry, queue: QueueId) -> bool {
         entry.adopted.is_none()
             && self.predecessor(entry).is_some()
-            && !self.base_reservation(entry, queue).is_some_and(|(_, held)| held.is_sound())
+            && !self.base_reservation(entry, queue).is_some_and(Reservation::is_sound)
     }
 
     /// The admitted slice that takes over from this Workload.
@@ -45,8 +39,8 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn base(self, entry: &Entry, queue: QueueId) -> Option<Base> {
-        let (predecessor, reservation) = self.base_reservation(entry, queue)?;
-        let running = &self.workloads[predecessor].record;
+        let (predecessor, Entry { record: running, .. }) = self.predecessor(entry)?;
+        let reservation = self.base_reservation(entry, queue)?;
         let assignments = &running.reservation()?.pod_set_assignments;
         // A pod set with no pods was given the first flavor that matched, however full.
         let has_pods =
@@ -57,12 +51,8 @@ impl<'a> View<'a> {
             let flavors = given.into_iter().flat_map(|it| &it.flavors);
             flavors.filter_map(|(resource, flavor)| names.find_pair(flavor, resource)).collect()
         });
-        Some(Base {
-            predecessor,
-            usage: reservation.usage.clone(),
-            left_by: reservation.left_by(),
-            pairs: pairs.collect(),
-        })
+        let (usage, left_by) = (reservation.usage.clone(), reservation.left_by());
+        Some(Base { predecessor, usage, left_by, pairs: pairs.collect() })
     }
 
     /// The holder's quota is about to pass to a slice, so evicting it would free nothing.
@@ -82,7 +72,7 @@ impl Queueing {
     /// Sets what a reservation for `full` is charged, given what its predecessor already pays for.
     pub(super) fn charge_net(&self, id: WorkloadId, held: Reservation, full: Usage) -> Reservation {
         let base = self.view().base_reservation(&self.workloads[id], held.queue);
-        held.charged_for(full, base.map(|(_, base)| base))
+        held.charged_for(full, base)
     }
 
     pub(super) fn index_slice(&mut self, id: WorkloadId) {

@@ -92,11 +92,10 @@ impl Queueing {
             leftover.workload.iter().chain([key]).filter_map(|it| self.workloads.find(it));
         let source = sources.find_map(|it| Some((&it.record, it.record.reservation()?)));
         let catalog = &self.catalog;
+        let local_queue = || catalog.local_queues.id(&key.sibling(&leftover.local_queue));
         let queue = match source {
             Some((_, admission)) => catalog.queues.id(admission.cluster_queue.as_deref()?)?,
-            None => {
-                catalog.queue_of(catalog.local_queues.id(&key.sibling(&leftover.local_queue))?)?
-            }
+            None => catalog.queue_of(local_queue()?)?,
         };
         let given = source.map_or(&[][..], |(_, admission)| &admission.pod_set_assignments);
         let assign = |(name, requests): (&Name, &Requests)| {

@@ -53,11 +53,8 @@ impl Queueing {
         let pods_ready = settings.pods_ready.and_then(|policy| {
             let (due, _) = record.pods_ready_deadline(&record.status, &policy)?;
             let is_reported = record.condition(keys::PODS_READY).is_some();
-            Some(if policy.is_implicit && is_reported && due <= now {
-                after(now, REVIEW)
-            } else {
-                due
-            })
+            let is_spared = policy.is_implicit && is_reported && due <= now;
+            Some(if is_spared { after(now, REVIEW) } else { due })
         });
         let timers = [
             (hold.as_ref().map(|hold| hold.until), TimerKind::HoldExpiry),

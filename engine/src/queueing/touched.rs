@@ -1,7 +1,6 @@
 //! The objects whose wanted state may have changed.
 
 use std::collections::VecDeque;
-use std::hash::Hash;
 
 use indexmap::IndexSet;
 

@@ -66,8 +66,7 @@ impl Worklist {
 
     /// The classes whose verdict predates an admission that may have changed it.
     pub(crate) fn take_retry_on_admission(&mut self) -> Vec<QueueClass> {
-        let stale =
-            self.retry_on_admission.extract_if(..(self.decisions, Default::default()), |_| true);
-        stale.map(|(_, queue_class)| queue_class).collect()
+        let current = (self.decisions, QueueClass::default());
+        self.retry_on_admission.extract_if(..current, |_| true).map(|(_, it)| it).collect()
     }
 }

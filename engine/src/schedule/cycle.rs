@@ -77,8 +77,7 @@ impl TreeRun<'_> {
         self.has_holds = self.queueing.capacity().has_holds(self.tree);
         self.visited.extend(&queues);
         queues.iter().for_each(|&queue| self.queueing.check_limits(queue));
-        let mut heads: Vec<Head> =
-            queues.into_iter().filter_map(|queue| self.judge_head(queue)).collect();
+        let mut heads = Vec::from_iter(queues.into_iter().filter_map(|id| self.judge_head(id)));
         if !heads.is_empty() {
             heads.extend(self.claimants());
         }

@@ -22,9 +22,7 @@ pub(super) fn by_share(heads: &[Head], trial: &mut Trial<'_>) -> Option<usize> {
     // Children have higher ids than their parents, so all of a cohort's children are compared before it.
     loop {
         let (node, (_, index)) = entrants.pop_last()?;
-        let Some(parent) = tree.node(node).parent else {
-            return Some(index);
-        };
+        let Some(parent) = tree.node(node).parent else { return Some(index) };
         let Head { node: queue, assignment, rank, .. } = &heads[index];
         let sort_key = trial.supposing(*queue, &assignment.usage, 1, |ledger| {
             let mut amounts = assignment.usage.iter();

@@ -61,13 +61,11 @@ impl TreeRun<'_> {
             self.worklist().lost_to_head.insert(queue_class, round.progress_at_start);
             return;
         }
+        let mut fit_now =
+            || Scan::new(self.queueing, queue, None, demand, Against::Actual)?.fit_partly();
         let verdict = if round.awaits_victims {
             Wait::VictimsStopping
-        } else if self.has_holds
-            && Scan::new(self.queueing, queue, None, demand, Against::Actual)
-                .and_then(Scan::fit_partly)
-                .is_some()
-        {
+        } else if self.has_holds && fit_now().is_some() {
             Wait::HeldForPreemptor
         } else {
             Wait::Unassignable(round.causes)

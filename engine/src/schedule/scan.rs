@@ -155,11 +155,7 @@ impl Scan<'_> {
         Some(next)
     }
 
-    fn requests(
-        &self,
-        pod_set: usize,
-        count: i32,
-    ) -> impl Iterator<Item = (ResourceId, Amount)> + '_ {
+    fn requests(&self, pod_set: usize, count: i32) -> impl Iterator<Item = (ResourceId, Amount)> {
         let pods = self.pods.map(|pods| (pods, Amount::from(count)));
         self.demand.pod_sets[pod_set].requests(count).chain(pods)
     }

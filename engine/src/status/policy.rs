@@ -24,16 +24,13 @@ pub(crate) fn of_policy(state: &Queueing, stored: &QueuePolicy) -> Option<QueueP
     let id = catalog.queues.id(name)?;
     let queue = &catalog.queues[id];
     let policy = queue.policy.as_ref()?;
-    let (is_active, reason, mut message) = match (&policy.invalid, &queue.config) {
-        (Some(fault), _) => {
-            (false, "Invalid", format!("Only the limits without a fault apply: {fault}"))
-        }
-        (_, None) => {
-            (false, "ClusterQueueDoesNotExist", format!("ClusterQueue {name} doesn't exist"))
-        }
+    let is_active = policy.invalid.is_none() && queue.config.is_some();
+    let (reason, mut message) = match (&policy.invalid, &queue.config) {
+        (Some(fault), _) => ("Invalid", format!("Only the limits without a fault apply: {fault}")),
+        (_, None) => ("ClusterQueueDoesNotExist", format!("ClusterQueue {name} doesn't exist")),
         (_, Some(config)) => {
             let remark = idle_limits(&catalog.names, policy, config);
-            (true, "Ready", format!("Applies to ClusterQueue {name}{remark}"))
+            ("Ready", format!("Applies to ClusterQueue {name}{remark}"))
         }
     };
     let users = state.capacity().largest_users(id);
@@ -43,9 +40,8 @@ pub(crate) fn of_policy(state: &Queueing, stored: &QueuePolicy) -> Option<QueueP
     let mut conditions = stored.status.iter().flat_map(|it| it.conditions.clone()).collect();
     let stamp = ConditionSetter { now, generation: stored.metadata.generation };
     stamp.set(&mut conditions, keys::ACTIVE, is_active, reason, &message);
-    let shown = users.into_iter().take(MAX_REPORTED_USERS);
-    let usage =
-        shown.map(|(user, total)| report_user(&catalog.names, (bounded(user), total))).collect();
+    let shown = users.into_iter().take(MAX_REPORTED_USERS).map(|(user, it)| (bounded(user), it));
+    let usage = shown.map(|user| report_user(&catalog.names, user)).collect();
     Some(QueuePolicyStatus { conditions, usage })
 }
 
@@ -57,9 +53,8 @@ fn report_user(names: &Names, (user, total): (&str, &AccountUsage)) -> Submitter
 /// A remark on the limited resources that the queue never charges, if there are any.
 fn idle_limits(names: &Names, policy: &Policy, config: &QueueConfig) -> String {
     let measures = policy.limits.values().flat_map(|limit| limit.iter());
-    let idle =
-        measures.filter_map(|(measure, _)| measure.resource()).filter(|&id| !config.covers(id));
-    let idle = idle.map(|id| &**names.resources.name(id));
+    let limited = measures.filter_map(|(measure, _)| measure.resource());
+    let idle = limited.filter(|&id| !config.covers(id)).map(|id| &**names.resources.name(id));
     match Vec::from_iter(BTreeSet::from_iter(idle)).join(", ") {
         names if names.is_empty() => names,
         names => format!(". It does not cover {names}, so limits on that have no effect"),

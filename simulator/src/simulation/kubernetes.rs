@@ -87,12 +87,10 @@ impl Simulation {
         let runs = object["spec"]["suspend"] != true;
         if runs != (object["status"]["conditions"][0]["status"] == "False") {
             let pods = if runs { object["spec"]["parallelism"].as_u64().unwrap_or(1) } else { 0 };
-            let suspended =
-                json!({"type": "Suspended", "status": if runs { "False" } else { "True" }});
-            self.api.set_status(
-                key,
-                &json!({"active": pods, "ready": pods, "conditions": [suspended]}),
-            );
+            let suspended = if runs { "False" } else { "True" };
+            let conditions = json!([{"type": "Suspended", "status": suspended}]);
+            let status = json!({"active": pods, "ready": pods, "conditions": conditions});
+            self.api.set_status(key, &status);
         }
         self.set_running(job, runs);
         Some(())
@@ -126,8 +124,8 @@ impl Simulation {
             run.cluster_queue = engine.cluster_queue_of(&key.1).map(str::to_owned);
             run.warning = None;
         }
-        let (evicted, is_reserved) =
-            (record.true_condition(keys::EVICTED), record.reservation().is_some());
+        let evicted = record.true_condition(keys::EVICTED);
+        let is_reserved = record.reservation().is_some();
         let is_preempted = evicted.is_some_and(|it| it.reason == keys::PREEMPTED);
         let is_lost =
             evicted.is_some() && run.admitted.is_some() && run.job.kind.starts_with("Pod");
@@ -163,9 +161,8 @@ impl Simulation {
         let report =
             OwnerReport { stopped: !runs, pods_ready: Some(runs), ..OwnerReport::default() };
         let update = self.operator.cache().engine().workload_update(key, &report);
-        if let WorkloadChange::Status(status) =
-            update.filter(|it| it.urgency < Urgency::Background)?.change
-        {
+        let change = update.filter(|it| it.urgency < Urgency::Background)?.change;
+        if let WorkloadChange::Status(status) = change {
             let mut workload = self.api.get(&("Workload".into(), key.clone()))?.clone();
             workload["status"] = json!(status);
             self.api.store(workload);

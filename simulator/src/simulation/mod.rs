@@ -68,19 +68,12 @@ pub(super) struct Series {
 /// Events at the same instant are handled in this order, and then the engine schedules.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
-    Finish {
-        job: usize,
-        start: usize,
-    },
+    /// The job has run for its length, unless it has been stopped since that start.
+    Finish { job: usize, start: usize },
     /// Keeps time going until the engine's own timer has fired.
-    TimeLimit {
-        job: usize,
-        start: usize,
-    },
-    Arrive {
-        job: usize,
-        object: usize,
-    },
+    TimeLimit { job: usize, start: usize },
+    /// One of the job's objects is submitted.
+    Arrive { job: usize, object: usize },
 }
 
 struct Simulation {
@@ -142,10 +135,8 @@ impl Queue {
         let status = engine.cluster_queue_status(&self.object).unwrap_or_default();
         for series in &mut self.series {
             let flavor = status.flavors_reservation.iter().find(|it| it.name == series.flavor);
-            let usage = flavor
-                .into_iter()
-                .flat_map(|it| &it.resources)
-                .find(|it| it.name == series.resource);
+            let usage =
+                flavor.and_then(|it| it.resources.iter().find(|it| it.name == series.resource));
             let used = usage.map_or(0.0, |it| it.total.to_f64());
             if series.steps.last().is_none_or(|&(_, last)| last != used) {
                 series.steps.push((now, used));
@@ -294,10 +285,8 @@ impl Simulation {
             let limit =
                 run.workload.as_ref().and_then(|it| engine.workload(it)?.max_execution_seconds);
             let limit = limit.map(|it| Duration::from_secs(it.unsigned_abs().into()));
-            for (delay, event) in [
-                (run.job.length, Event::Finish { job, start }),
-                (limit, Event::TimeLimit { job, start }),
-            ] {
+            let finish = (run.job.length, Event::Finish { job, start });
+            for (delay, event) in [finish, (limit, Event::TimeLimit { job, start })] {
                 self.events.extend(delay.map(|it| Reverse((self.now.saturating_add(it), event))));
             }
         }
@@ -312,11 +301,10 @@ impl Simulation {
         for run in &mut outcome.runs {
             outcome.end = outcome.end.max(run.job.arrival);
             let workload = run.workload.as_ref().and_then(|key| engine.workload(key));
+            let deactivated = workload.filter(|it| !it.active).map(|_| "It is deactivated".into());
             run.reason = (run.reason.take())
                 .or_else(|| engine.reason_for_waiting(&workload?.key))
-                .or_else(|| {
-                    workload.filter(|it| !it.active).map(|_| "It is deactivated".to_owned())
-                })
+                .or(deactivated)
                 .or(run.warning.take().filter(|_| run.admitted.is_none()))
                 .or(run.job.refusal.take());
         }

@@ -82,20 +82,15 @@ impl Running<'_> {
     }
 
     /// A pod set that seems to have more pods than are reserved is left as it is: a watch is running behind.
-    pub(super) fn raise(
-        &self,
-        admission: &Admission,
-        need: &dyn Fn(&RealPodSet) -> Requests,
-    ) -> Raised {
+    pub(super) fn raise(&self, from: &Admission, need: &dyn Fn(&RealPodSet) -> Requests) -> Raised {
         let (catalog, record, queue) = (self.catalog, self.record, self.held.queue);
-        let mut raised = Raised { admission: admission.clone(), is_impossible: false };
+        let mut raised = Raised { admission: from.clone(), is_impossible: false };
         for assignment in &mut raised.admission.pod_set_assignments {
             let reserved = reserved(record, assignment);
             let need = self.real.pods.pod_set(&assignment.name).map(need).unwrap_or_default();
             let selector = record.template(&assignment.name).map(|it| &it.node_selector);
-            for (resource, short) in
-                shortfalls(&need, &reserved).filter(|_| need.pods <= reserved.pods)
-            {
+            let lacking = shortfalls(&need, &reserved).filter(|_| need.pods <= reserved.pods);
+            for (resource, short) in lacking {
                 match pair_for(catalog, queue, &assignment.flavors, selector, resource) {
                     Some(pair) => {
                         let flavor = catalog.names.flavors.name(pair.flavor).to_string();

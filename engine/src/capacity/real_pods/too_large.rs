@@ -25,18 +25,17 @@ impl Running<'_> {
     /// covers a further resource or the operator's configuration has changed.
     pub(super) fn have_only_rules_changed(&self) -> bool {
         let Self { record, accepted, real, .. } = self;
+        let resources = &self.catalog.pod_defaults.resources;
         accepted.pod_set_assignments.iter().all(|assignment| {
-            let template = record.template(&assignment.name);
-            template.zip(real.pods.pod_set(&assignment.name)).is_none_or(|(template, pods)| {
-                let reserved = reserved(record, assignment);
-                let declared = Requests::of_pod(template, &self.catalog.pod_defaults.resources)
-                    .scaled_to(reserved.pods);
-                pods.gated.pods == 0
-                    && pods.running.beyond(&reserved).amounts().all(|(name, _)| {
-                        pods.running.get(name) <= declared.get(name)
-                            && (real.is_from_before || !assignment.flavors.contains_key(&**name))
-                    })
-            })
+            let Some(template) = record.template(&assignment.name) else { return true };
+            let Some(pods) = real.pods.pod_set(&assignment.name) else { return true };
+            let reserved = reserved(record, assignment);
+            let declared = Requests::of_pod(template, resources).scaled_to(reserved.pods);
+            pods.gated.pods == 0
+                && pods.running.beyond(&reserved).amounts().all(|(name, _)| {
+                    pods.running.get(name) <= declared.get(name)
+                        && (real.is_from_before || !assignment.flavors.contains_key(&**name))
+                })
         })
     }
 
@@ -84,7 +83,7 @@ impl Running<'_> {
         let (record, defaults) = (self.record, &self.catalog.pod_defaults);
         let Some(pod_set) = record.pod_set(&real.name) else { return Default::default() };
         let template = pod_set.pod.as_ref().ok();
-        let one = template.and_then(|it| Requests::estimate(defaults, &record.key.namespace, it));
+        let one = template.and_then(|it| defaults.estimate(&record.key.namespace, it));
         let (one, seen) = (one.unwrap_or_default(), real.alive());
         let size = if seen.pods >= pod_set.count || (seen.pods >= fewest && !real.is_mixed) {
             seen.scaled_to(pod_set.count)

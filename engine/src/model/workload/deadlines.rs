@@ -61,9 +61,8 @@ impl WorkloadRecord {
             return Some(after(finished, settings.retention.after_finished?));
         }
         let is_stopped = !self.active && self.reservation().is_none();
-        let evicted = self.true_condition(keys::EVICTED);
-        let evicted =
-            evicted.filter(|it| is_stopped && it.reason.starts_with(DEACTIVATED_DUE_TO))?;
+        let evicted = self.true_condition(keys::EVICTED).filter(|_| is_stopped);
+        let evicted = evicted.filter(|it| it.reason.starts_with(DEACTIVATED_DUE_TO))?;
         Some(after(evicted.last_transition_time.0, settings.retention.after_deactivated_by_kueue?))
     }
 }

@@ -1,7 +1,6 @@
 //! The part of a pod spec that admission depends on.
 
 use std::collections::BTreeMap;
-use std::hash::Hash;
 
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -121,11 +120,8 @@ fn required_node_terms<'de, D: Deserializer<'de>>(
         match_expressions: Option<Vec<NodeRequirement>>,
     }
 
-    let terms = Option::<Affinity>::deserialize(from)?.and_then(|affinity| {
-        affinity
-            .node_affinity?
-            .required_during_scheduling_ignored_during_execution?
-            .node_selector_terms
-    });
+    let affinity = Option::<Affinity>::deserialize(from)?.and_then(|it| it.node_affinity);
+    let required = affinity.and_then(|it| it.required_during_scheduling_ignored_during_execution);
+    let terms = required.and_then(|it| it.node_selector_terms);
     Ok(terms.into_iter().flatten().map(|term| term.match_expressions.unwrap_or_default()).collect())
 }

@@ -1,7 +1,6 @@
 //! A Workload, less its pod templates and the metadata that admission does not read.
 
 use std::collections::BTreeMap;
-use std::hash::Hash;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -108,11 +107,9 @@ impl WorkloadRecord {
         let replaces = value(&metadata.annotations, keys::SLICE_REPLACES).and_then(|text| {
             Some(ObjectKey::new(namespace, text.strip_prefix(namespace)?.strip_prefix('/')?))
         });
+        let owners = metadata.owner_references.as_deref();
         let is_of_one_pod = value(&metadata.annotations, keys::IS_GROUP_WORKLOAD).is_none()
-            && matches!(
-                metadata.owner_references.as_deref(),
-                Some([owner]) if owner.kind == "Pod" && owner.api_version == "v1"
-            );
+            && matches!(owners, Some([owner]) if owner.kind == "Pod" && owner.api_version == "v1");
         Self {
             replaces,
             is_of_one_pod,

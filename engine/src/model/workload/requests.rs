@@ -7,8 +7,8 @@ use sluice_crds::{Quantity, ResourceList, config};
 
 use super::PodShape;
 use super::limit_range::{LimitRanges, Rules};
-use super::pod::{Container, Resources};
-use crate::model::{Name, Wait};
+use super::pod::Resources;
+use crate::model::{Name, Requests, Wait};
 
 /// What the cluster adds to a pod's requests, and how the administrator has them transformed.
 #[derive(Debug, Default)]
@@ -27,6 +27,10 @@ impl PodDefaults {
         let requests = pod_requests(pod, self.limit_ranges.get(namespace), overhead)?;
         Ok(transform(requests, &self.resources))
     }
+
+    pub(crate) fn estimate(&self, namespace: &str, pod: &PodShape) -> Option<Requests> {
+        Some(Requests::with_claims(pod, &self.requests(namespace, pod).ok()?))
+    }
 }
 
 pub(crate) fn pod_requests(
@@ -38,8 +42,8 @@ pub(crate) fn pod_requests(
 
     let (mut running, mut peak) = (ResourceList::new(), ResourceList::new());
     for (index, container) in pod.init_containers.iter().enumerate() {
-        let mut requests =
-            container_requests(container, &rules, &format!("initContainers[{index}]"))?;
+        let path = format!("initContainers[{index}]");
+        let mut requests = container_requests(&container.resources, &rules, &path)?;
         let is_sidecar = container.restart_policy.as_deref() == Some("Always");
         if is_sidecar {
             add(&mut running, &requests);
@@ -49,7 +53,8 @@ pub(crate) fn pod_requests(
         }
     }
     for (index, container) in pod.containers.iter().enumerate() {
-        add(&mut running, &container_requests(container, &rules, &format!("containers[{index}]"))?);
+        let path = format!("containers[{index}]");
+        add(&mut running, &container_requests(&container.resources, &rules, &path)?);
     }
     let mut total = running;
     merge(&mut total, &peak, Ord::max);
@@ -65,12 +70,8 @@ pub(crate) fn pod_requests(
 }
 
 /// As in a real pod, a container's own limit comes before a LimitRange's default request.
-fn container_requests(
-    container: &Container,
-    rules: &Rules,
-    path: &str,
-) -> Result<ResourceList, Wait> {
-    let Resources { requests, limits } = &container.resources;
+fn container_requests(own: &Resources, rules: &Rules, path: &str) -> Result<ResourceList, Wait> {
+    let Resources { requests, limits } = own;
     let layers = [&rules.default_limits, &rules.default_requests, limits, requests];
     let resources = Resources {
         requests: layers.into_iter().flat_map(ResourceList::clone).collect(),
@@ -86,17 +87,14 @@ fn container_requests(
 fn pod_level_requests(pod: &PodShape) -> impl Iterator<Item = (String, Quantity)> {
     let is_huge_pages = |resource: &str| resource.starts_with("hugepages-");
     let containers_ask = |resource: &str| {
-        let mut all =
-            pod.containers.iter().chain(&pod.init_containers).map(|container| &container.resources);
+        let mut all = pod.containers.iter().chain(&pod.init_containers).map(|it| &it.resources);
         all.any(|own| own.requests.contains_key(resource) || own.limits.contains_key(resource))
     };
-    (pod.resources.limits.iter())
-        .filter(move |(resource, _)| is_huge_pages(resource) || !containers_ask(resource))
-        .chain(&pod.resources.requests)
-        .filter(move |(resource, _)| {
-            matches!(resource.as_str(), "cpu" | "memory") || is_huge_pages(resource)
-        })
-        .map(|(resource, amount)| (resource.clone(), *amount))
+    let stands_in = move |name: &str| is_huge_pages(name) || !containers_ask(name);
+    let is_pod_level = move |name: &str| matches!(name, "cpu" | "memory") || is_huge_pages(name);
+    let limits = pod.resources.limits.iter().filter(move |(name, _)| stands_in(name));
+    let all = limits.chain(&pod.resources.requests).filter(move |(name, _)| is_pod_level(name));
+    all.map(|(name, amount)| (name.clone(), *amount))
 }
 
 fn check(resources: &Resources, path: &str) -> Result<(), Wait> {
@@ -112,9 +110,8 @@ fn check(resources: &Resources, path: &str) -> Result<(), Wait> {
 }
 
 fn check_not_negative(amounts: &ResourceList, path: &str) -> Result<(), Wait> {
-    let Some((name, amount)) = amounts.iter().find(|(_, it)| it.is_negative()) else {
-        return Ok(());
-    };
+    let negative = amounts.iter().find(|(_, amount)| amount.is_negative());
+    let Some((name, amount)) = negative else { return Ok(()) };
     Err(Wait::Invalid(format!("{path}: {name} is negative ({amount})")))
 }
 
@@ -135,9 +132,8 @@ fn add(total: &mut ResourceList, amounts: &ResourceList) {
 
 /// One pass: what a transformation yields is neither transformed again nor excluded.
 pub(crate) fn transform(mut requests: ResourceList, rules: &config::Resources) -> ResourceList {
-    requests.retain(|name, _| {
-        !rules.exclude_resource_prefixes.iter().any(|prefix| name.starts_with(prefix))
-    });
+    let excluded = &rules.exclude_resource_prefixes;
+    requests.retain(|name, _| !excluded.iter().any(|prefix| name.starts_with(prefix)));
     let (mut kept, mut generated) = (requests.clone(), ResourceList::new());
     for rule in &rules.transformations {
         let Some(&input) = requests.get(&rule.input) else { continue };

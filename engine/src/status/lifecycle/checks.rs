@@ -1,5 +1,6 @@
 //! AdmissionChecks: outside controllers that must agree before a reservation becomes an admission.
 
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use sluice_crds::{
     AdmissionCheckState, AdmissionCheckStrategyRule, CheckState, DelayedTopologyRequestState,
@@ -22,8 +23,7 @@ impl Draft<'_> {
                 None => offered.clone().all(|flavor| covers(&flavor.name)),
             }
         };
-        let mut names: Vec<&String> =
-            config.checks().filter(applies).map(|rule| &rule.name).collect();
+        let mut names = Vec::from_iter(config.checks().filter(applies).map(|rule| &rule.name));
         names.sort();
         let stored = &self.status.admission_checks;
         if stored.len() == names.len() && stored.iter().all(|check| names.contains(&&check.name)) {
@@ -31,7 +31,7 @@ impl Draft<'_> {
         }
         let state = |name: &String| {
             let known = stored.iter().find(|check| check.name == *name);
-            known.cloned().unwrap_or_else(|| self.pending(name, ""))
+            known.cloned().unwrap_or_else(|| pending(name, "", self.view.now))
         };
         self.status.admission_checks = names.into_iter().map(state).collect();
         if self.status.admission.is_some() {
@@ -60,10 +60,9 @@ impl Draft<'_> {
     pub(super) fn admit_if_cleared(&mut self) {
         let WorkloadStatus { admission, admission_checks, .. } = &self.status;
         let mut given = admission.iter().flat_map(|admission| &admission.pod_set_assignments);
+        let delayed = Some(DelayedTopologyRequestState::Pending);
         let is_cleared = admission_checks.iter().all(|check| check.state == CheckState::Ready)
-            && given.all(|it| {
-                it.delayed_topology_request != Some(DelayedTopologyRequestState::Pending)
-            });
+            && given.all(|it| it.delayed_topology_request != delayed);
         if is_cleared && !self.is_true(keys::ADMITTED) {
             self.admit();
         }
@@ -72,19 +71,15 @@ impl Draft<'_> {
     /// A check's state applies only to the reservation that is ending.
     pub(super) fn reset_checks(&mut self) {
         self.postpone_for_retry();
-        let reset = |check: &AdmissionCheckState| match check.state {
-            CheckState::Pending => check.clone(),
-            state => AdmissionCheckState {
-                requeue_after_seconds: check.requeue_after_seconds,
-                retry_count: (state == CheckState::Retry)
-                    .then(|| check.retry_count.unwrap_or(0).saturating_add(1)),
-                ..self.pending(
-                    &check.name,
-                    &format!("Reset to Pending after eviction. Previously: {state:?}"),
-                )
-            },
-        };
-        self.status.admission_checks = self.status.admission_checks.iter().map(reset).collect();
+        let checks = self.status.admission_checks.iter_mut();
+        for check in checks.filter(|check| check.state != CheckState::Pending) {
+            let AdmissionCheckState { state, requeue_after_seconds, .. } = *check;
+            let retries = check.retry_count.unwrap_or(0).saturating_add(1);
+            let retry_count = (state == CheckState::Retry).then_some(retries);
+            let message = format!("Reset to Pending after eviction. Previously: {state:?}");
+            let reset = pending(&check.name, &message, self.view.now);
+            *check = AdmissionCheckState { requeue_after_seconds, retry_count, ..reset };
+        }
     }
 
     fn postpone_for_retry(&mut self) {
@@ -95,20 +90,19 @@ impl Draft<'_> {
         });
         if let Some(latest) = times.max() {
             let requeue_at = &mut self.status.requeue_state.get_or_insert_default().requeue_at;
-            *requeue_at =
-                Some(Time(requeue_at.as_ref().map_or(latest, |earlier| earlier.0.max(latest))));
+            *requeue_at = requeue_at.take().max(Some(Time(latest)));
         }
     }
+}
 
-    fn pending(&self, name: &str, message: &str) -> AdmissionCheckState {
-        AdmissionCheckState {
-            name: name.to_owned(),
-            state: CheckState::Pending,
-            last_transition_time: Time(whole_seconds(self.view.now)),
-            message: message.to_owned(),
-            requeue_after_seconds: None,
-            retry_count: None,
-            pod_set_updates: Vec::new(),
-        }
+fn pending(name: &str, message: &str, now: Timestamp) -> AdmissionCheckState {
+    AdmissionCheckState {
+        name: name.to_owned(),
+        state: CheckState::Pending,
+        last_transition_time: Time(whole_seconds(now)),
+        message: message.to_owned(),
+        requeue_after_seconds: None,
+        retry_count: None,
+        pod_set_updates: Vec::new(),
     }
 }

@@ -28,22 +28,17 @@ impl Draft<'_> {
     /// The reasons and messages are part of Kueue's API. An eviction outranks an earlier failure.
     pub(super) fn track_replacements(&mut self, lacks_pods: Option<bool>) {
         let kind = keys::WAITING_FOR_REPLACEMENT_PODS;
-        let (stored, evicted) =
-            (self.true_condition(kind), self.true_condition(keys::EVICTED).cloned());
-        match (lacks_pods, stored, evicted) {
-            (Some(true), _, Some(evicted))
-                if stored.is_none_or(|it| it.reason != evicted.reason) =>
-            {
-                self.set(kind, true, &evicted.reason, &evicted.message);
+        let stored = self.true_condition(kind).map(|it| &it.reason);
+        let evicted = self.true_condition(keys::EVICTED).cloned();
+        let (holds, reason, message) = match (lacks_pods, stored, &evicted) {
+            (Some(true), _, Some(evicted)) if stored != Some(&evicted.reason) => {
+                (true, &*evicted.reason, &*evicted.message)
             }
-            (Some(true), None, None) => {
-                self.set(kind, true, "PodsFailed", "Some Failed pods need replacement");
-            }
-            (Some(false), Some(_), _) => {
-                self.set(kind, false, keys::PODS_READY, "No pods need replacement");
-            }
+            (Some(true), None, None) => (true, "PodsFailed", "Some Failed pods need replacement"),
+            (Some(false), Some(_), _) => (false, keys::PODS_READY, "No pods need replacement"),
             _ => return,
-        }
+        };
+        self.set(kind, holds, reason, message);
         self.raise_urgency(Urgency::Urgent);
     }
 

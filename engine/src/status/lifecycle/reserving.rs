@@ -75,11 +75,8 @@ impl Draft<'_> {
             let past = self.status.accumulated_past_execution_time_seconds;
             let total = self.execution_time(past, Some(admitted.last_transition_time.0));
             self.status.accumulated_past_execution_time_seconds = Some(total);
-            let reason = if self.status.admission_checks.is_empty() {
-                "NoReservation"
-            } else {
-                "NoReservationUnsatisfiedChecks"
-            };
+            let unchecked = self.status.admission_checks.is_empty();
+            let reason = if unchecked { "NoReservation" } else { "NoReservationUnsatisfiedChecks" };
             self.set(keys::ADMITTED, false, reason, NO_RESERVATION);
         }
         self.raise_urgency(Urgency::Urgent);
