@@ -18,12 +18,13 @@ impl StateFolder {
     /// Claims and empties `path`, or gives `None` if a running sandbox has it.
     pub fn claim(path: &Path) -> Result<Option<Self>> {
         let path = std::path::absolute(path)?;
-        fs::create_dir_all(&path)
-            .with_context(|| format!("failed to create {}", path.display()))?;
-        let lock = path.with_added_extension("lock");
-        // In this order, since somebody else may be creating the lock just now.
+        let (parent, lock) = (path.with_file_name(""), path.with_added_extension("lock"));
+        fs::create_dir_all(&parent)
+            .with_context(|| format!("failed to create {}", parent.display()))?;
+        // Somebody else may be creating the lock just now, and then removing the folder to empty it.
+        let has_files = fs::read_dir(&path).is_ok_and(|mut files| files.next().is_some());
         ensure!(
-            fs::read_dir(&path)?.next().is_none() || lock.exists(),
+            !has_files || lock.exists(),
             "{} holds files that are not a sandbox's; name an empty folder",
             path.display()
         );
@@ -58,6 +59,23 @@ impl StateFolder {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn of_several_that_claim_a_new_folder_at_once_exactly_one_gets_it() -> Result<()> {
+        let (root, start) = (tempfile::tempdir()?, std::sync::Barrier::new(8));
+        for round in 0..300 {
+            let claim = || {
+                start.wait();
+                StateFolder::claim(&root.path().join(round.to_string()))
+            };
+            let claims = std::thread::scope(|scope| {
+                [(); 8].map(|()| scope.spawn(claim)).map(|it| it.join().unwrap())
+            });
+            let claims = claims.into_iter().collect::<Result<Vec<_>>>()?;
+            assert_eq!(claims.iter().flatten().count(), 1);
+        }
+        Ok(())
+    }
 
     #[test]
     fn a_folder_in_use_or_with_other_files_is_not_emptied() -> Result<()> {
