@@ -240,3 +240,27 @@ fn a_stop_makes_a_new_version_of_a_set_whose_start_may_be_on_its_way() {
         assert_eq!(read(&set).phase, next);
     }
 }
+
+#[test]
+fn a_job_that_its_running_set_has_not_started_is_told_so() {
+    let mut cluster = Cluster::configured(ALL_WORK, 9);
+    let set = cluster.create(queued(job_set("train", 1)));
+    cluster.create(controlled_by(job("guest", 1), &set));
+    let operator = cluster.operator.as_ref().unwrap();
+    let warnings: Vec<_> =
+        operator.warnings().map(|(job, it)| (&*job.key.name, &*it.message)).collect();
+    assert_eq!(
+        warnings,
+        [("guest", "Waiting: its controller, JobSet train, runs, and has not started it")]
+    );
+}
+
+#[test]
+fn the_jobs_of_a_set_outside_the_managed_namespaces_are_not_touched() {
+    let settings =
+        format!("{ALL_WORK}\nmanagedJobsNamespaceSelector: {{matchLabels: {{queued: 'yes'}}}}");
+    let mut cluster = Cluster::configured(&settings, 9);
+    let set = cluster.create(queued(job_set("train", 1)));
+    cluster.patch(&set, &json!({"spec": {"suspend": true}})).unwrap();
+    assert!(cluster.all("Job").iter().all(|job| !job["status"]["startTime"].is_null()));
+}

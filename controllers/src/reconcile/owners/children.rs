@@ -14,23 +14,33 @@ impl Reconcile<'_> {
     pub(super) fn as_child(&self) -> Option<Plan> {
         let job = self.cache.owner(self.key)?.as_job()?;
         let parent = job.parent()?;
-        if self.cache.job(parent).is_some() {
+        let (mut plan, phase) = (Plan::default(), self.cache.job(parent).map(|it| it.phase));
+        if phase.is_some() {
+            self.cache.queued_ancestor(job)?;
             // A Workload of its own is from before the ancestor was queued.
-            let own = self.workload.and_then(|workload| self.discard(workload));
-            return self.cache.queued_ancestor(job).map(|_| Plan::of(own));
+            plan.writes.extend(self.workload.and_then(|workload| self.discard(workload)));
+        } else if self.workload.is_some() {
+            return None;
         }
-        let mut plan = Plan::default();
-        if job.submission.wants_queue && job.phase == Phase::Suspended {
+        let why = match phase {
+            None => "has not been seen",
+            Some(Phase::Running) => "runs, and has not started it",
+            Some(_) => return Some(plan),
+        };
+        if self.cache.manages(&job.submission) && job.phase == Phase::Suspended {
             let (kind, name) = (parent.key.kind.api().name, &parent.key.key.name);
-            let message = format!("Waiting: its controller, {kind} {name}, has not been seen");
+            let message = format!("Waiting: its controller, {kind} {name}, {why}");
             plan.warn(&job.submission.object, Event::normal("Waiting", message));
         }
-        self.workload.is_none().then_some(plan)
+        Some(plan)
     }
 
     /// Stops the children of a job that has stopped. Its controller may be down, or may not know a child for
     /// its own. And it only adds to a child's template, which would keep an earlier flavor's nodes.
     pub(super) fn stop_children(&self) -> Plan {
+        if !self.key.kind.is_job() || !self.cache.manages(self.submission) {
+            return Plan::default();
+        }
         let is_due = |child: &&Job| {
             matches!(
                 (self.owner.phase(), child.phase),
