@@ -47,8 +47,10 @@ impl ReplacedChains {
         if self.0.len() == self.0.capacity() {
             self.0.retain(|_, (at, _)| now.duration_since(*at) < REPLACEMENT_WINDOW);
         }
-        let longest = Chain(chain.0.max(self.of(controller, now).0));
-        self.0.insert(controller.clone(), (now, longest));
+        // A shorter chain is of another preemption, which must not keep a long one alive.
+        if chain.0 >= self.of(controller, now).0 {
+            self.0.insert(controller.clone(), (now, chain));
+        }
     }
 
     pub(super) fn of(&self, controller: &Name, now: Timestamp) -> Chain {
