@@ -10,7 +10,7 @@ use crate::terminal::{Items, Output, plain};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "KIND is clusterqueue, localqueue, workload, job, jobset, statefulset or pod."
+    after_help = "KIND is clusterqueue, localqueue, workload, or a kind of work such as job, statefulset or pod."
 )]
 pub(crate) struct Args {
     #[command(flatten)]
