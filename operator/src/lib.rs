@@ -27,7 +27,7 @@ use sluice_crds::config::{self, Configuration};
 
 pub use self::connection::Reload;
 use self::replica::Replica;
-pub use self::webhooks::WebhookUrl;
+pub use self::webhooks::{WebhookUrl, crypto_provider};
 
 /// How the operator is to run.
 pub struct Options {

@@ -92,6 +92,7 @@ impl Args {
     }
 
     pub(crate) fn source(&self) -> Source {
+        sluice_operator::crypto_provider().install_default().ok();
         Source { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
     }
 }

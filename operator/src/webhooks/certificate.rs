@@ -17,6 +17,8 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use sluice_crds::config::Tls;
 use x509_parser::time::ASN1Time;
 
+/// A handshake with rcgen's default, P-384, takes several times as long.
+const ALGORITHM: &rcgen::SignatureAlgorithm = &rcgen::PKCS_ECDSA_P256_SHA256;
 const DAY: Duration = Duration::from_hours(24);
 const LIFETIME: Duration = DAY.saturating_mul(3650);
 /// A certificate with less time left than this is replaced.
@@ -90,7 +92,7 @@ impl Bundle {
         let mut params = params("kueue-ca", Vec::new(), now)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(ALGORITHM)?;
         let mut authority = params.self_signed(&key)?.pem().into_bytes();
         if self.authorities(now).next().is_some() {
             authority.extend(&self.authority);
@@ -105,7 +107,7 @@ impl Bundle {
         let mut params = params("kueue-webhook-server", vec![host.to_owned()], now)?;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(ALGORITHM)?;
         Ok(Self {
             certificate: params.signed_by(&key, &issuer)?.pem().into_bytes(),
             key: key.serialize_pem().into_bytes(),

@@ -39,6 +39,7 @@ use tokio::task::JoinSet;
 
 use self::registrar::Registrar;
 use self::serving_cert::ServingCert;
+pub use self::tls::provider as crypto_provider;
 pub use self::url::WebhookUrl;
 use crate::leadership::LeaseGuard;
 

@@ -20,12 +20,15 @@ pub enum Error {
     Unusable(#[from] rustls::Error),
 }
 
+/// Prefers X25519, as Kubernetes does. The first of ring's own list is P-384, which is far slower.
 #[expect(
     deprecated,
     reason = "ring lacks post-quantum algorithms, but is the provider that the client uses"
 )]
-pub(super) fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
+pub fn provider() -> CryptoProvider {
+    let mut provider = rustls::crypto::ring::default_provider();
+    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+    provider
 }
 
 /// Fails unless the key belongs to the certificate.
