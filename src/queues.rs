@@ -50,7 +50,7 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
         let items = by_user(cluster, args.all_namespaces || !cluster.is_namespace_given).await?;
         return Ok(args.output.print(&Items { items }, |it| users_text(&it.items))?);
     }
-    let items = Snapshot::of_queues(cluster).await?.engine.quota_trees();
+    let items = Snapshot::of_queues(cluster).await?.quota_trees();
     if items.is_empty() {
         terminal::note("There are no ClusterQueues");
     }

@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use sluice_crds::config::{Configuration, DEFAULT_NAMESPACE};
+use sluice_crds::config::Configuration;
 
-use crate::InvalidSelector;
-use crate::cache::{Cache, Feed};
+use crate::cache::{Cache, Feed, Reader};
 use crate::kinds::WorkKind;
 use crate::reconcile::{self, owners};
-use crate::scope::SPARK_ROLE_LABEL;
+use crate::scope::{InvalidSelector, SPARK_ROLE_LABEL, managed_namespaces};
 
-/// A diagnosis must be given every object that a namespace's work depends on, or it takes that object for missing.
+/// A diagnosis must be given the objects of all of its [`feeds`](Self::feeds), or it takes them for missing.
 pub struct Diagnosis {
     cache: Cache,
 }
@@ -23,20 +22,21 @@ impl Diagnosis {
         // The caller may not have the operator's real settings, and a kind that seems to be off would cause a warning.
         let kinds = WorkKind::all().iter().filter(|it| it.is_supported() && !it.is_custom());
         config.integrations.frameworks.extend(kinds.map(|it| it.framework));
-        let own = config.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
-        let managed = config.managed_namespaces(own).try_into()?;
+        let managed = managed_namespaces(&config)?;
         let mut cache = Cache::new(Arc::new(config), managed);
         cache.set_listed();
         Ok(Self { cache })
     }
 
+    pub fn feeds(&self) -> Vec<&'static Feed> {
+        let all = Feed::all(self.cache.config());
+        all.filter(|feed| matches!(feed.reader, Reader::Owners | Reader::Both)).collect()
+    }
+
     /// An object that does not decode is passed over, as the operator does. So is a Spark
     /// application, whose size is in objects that only the operator reads.
-    pub fn add(&mut self, kind: &str, object: &Value) {
-        let is_of_spark =
-            kind == "Pod" && object["metadata"]["labels"].get(SPARK_ROLE_LABEL).is_some();
-        let feed = Feed::all(self.cache.config()).find(|feed| feed.kind.name == kind);
-        if let Some(feed) = feed.filter(|_| !is_of_spark) {
+    pub fn add(&mut self, feed: &Feed, object: &Value) {
+        if feed.kind.name != "Pod" || object["metadata"]["labels"][SPARK_ROLE_LABEL].is_null() {
             self.cache.insert(feed, object).ok();
         }
     }

@@ -19,7 +19,3 @@ mod tests;
 pub use self::diagnosis::Diagnosis;
 pub use self::failures::{log_lines, pods_with_log_lines};
 pub use self::kinds::WorkKind;
-
-#[derive(Debug, thiserror::Error)]
-#[error("invalid managedJobsNamespaceSelector")]
-pub struct InvalidSelector(#[from] kube::core::ParseExpressionError);

@@ -6,8 +6,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kube::core::ObjectMeta;
-use sluice_crds::config::{Configuration, Framework};
+use kube::core::{ObjectMeta, Selector};
+use sluice_crds::config::{Configuration, DEFAULT_NAMESPACE, Framework};
 use sluice_crds::keys;
 
 use crate::model::Rule;
@@ -24,6 +24,10 @@ pub(crate) const EXECUTOR: &str = "executor";
 /// The volume that holds `spark.properties`. `spark-submit` gives it to a driver in cluster mode.
 pub(crate) const SPARK_CONF_VOLUME: &str = "spark-conf-volume-driver";
 
+#[derive(Debug, thiserror::Error)]
+#[error("invalid managedJobsNamespaceSelector")]
+pub struct InvalidSelector(#[from] kube::core::ParseExpressionError);
+
 /// The namespaces in which the webhooks see work that names no queue.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct WebhookNamespaces {
@@ -31,6 +35,12 @@ pub struct WebhookNamespaces {
     pub default_queue: BTreeSet<String>,
     /// The namespaces that have a queued Spark driver, each with the serial of the request to cover it.
     pub executors: BTreeMap<String, u64>,
+}
+
+/// `managedJobsNamespaceSelector`, for a caller that does not run in the operator's namespace.
+pub(crate) fn managed_namespaces(config: &Configuration) -> Result<Selector, InvalidSelector> {
+    let own = config.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
+    Ok(config.managed_namespaces(own).try_into()?)
 }
 
 /// The metadata at this dotted path has a queue label that is not empty.

@@ -9,7 +9,6 @@ use sluice_crds::config::Configuration;
 use sluice_crds::{
     Admission, AdmissionCheck, ClusterQueue, ClusterQueueStatus, Cohort, CohortStatus, LocalQueue,
     LocalQueueStatus, Quantity, QueuePolicy, QueuePolicyStatus, ResourceFlavor, ResourceFlavorSpec,
-    SubmitterUsage,
 };
 
 use crate::capacity::{PodSetQuota, RealPods};
@@ -350,12 +349,6 @@ impl Engine {
             catalog.settings.admission_fair_sharing.as_ref().and(catalog.local_queues.id(key))?;
         Some(queues[catalog.queue_of(id)?].pending_queue.usage(id))
     }
-
-    /// What each user has reserved in a ClusterQueue, with or without a QueuePolicy. The first is
-    /// the one with the largest part of all that is reserved of some resource.
-    pub fn usage_by_user(&self, queue: &str) -> Vec<SubmitterUsage> {
-        status::usage_by_user(&self.queueing, queue)
-    }
 }
 
 #[cfg(test)]
@@ -364,6 +357,14 @@ mod tests {
         /// For the tests that recount what is held.
         pub(crate) fn queueing(&self) -> &crate::queueing::Queueing {
             &self.queueing
+        }
+
+        /// All that a QueuePolicy's status would list, if it had no limit.
+        pub(crate) fn usage_by_user(&self, queue: &str) -> Vec<sluice_crds::SubmitterUsage> {
+            let catalog = self.catalog();
+            let queue = catalog.queues.id(queue).into_iter();
+            let users = queue.flat_map(|id| self.queueing.capacity().largest_users(id));
+            users.map(|user| crate::status::policy::report_user(&catalog.names, user)).collect()
         }
     }
 }

@@ -42,7 +42,7 @@ pub enum Error {
     #[error("the input has no objects")]
     Empty,
     #[error(transparent)]
-    Selector(#[from] sluice_controllers::InvalidSelector),
+    Selector(#[from] sluice_controllers::scope::InvalidSelector),
 }
 
 /// What came of a simulation.

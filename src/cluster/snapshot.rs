@@ -2,24 +2,28 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ConfigMap, LimitRange};
-use kube::ResourceExt;
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
 use kube::core::ObjectMeta;
-use serde::Serialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sluice_controllers::cache::{Cache, Feed, Reader};
 use sluice_controllers::model::object::{Kind, key_of};
+use sluice_controllers::prepare::items;
 use sluice_crds::config::{Configuration, DEFAULT_NAMESPACE};
-use sluice_crds::{ClusterQueue, LocalQueue, Workload, keys};
+use sluice_crds::keys;
 use sluice_engine::{Engine, ObjectKey, WorkloadRecord};
 
-use super::{Cluster, Error, Typed, if_allowed};
-use crate::configuration;
+use super::{Cluster, Error, if_allowed};
+use crate::{configuration, terminal};
 
 pub(crate) const CONFIG_MAP: &str = "kueue-manager-config";
 const CONFIG_KEY: &str = "controller_manager_config.yaml";
+/// A caller who may not read all of these is told nothing about quota.
+const QUOTA: [&str; 3] = ["ClusterQueue", "Cohort", "ResourceFlavor"];
 
 pub(crate) struct Snapshot {
     pub(crate) config: Configuration,
@@ -64,34 +68,14 @@ impl Snapshot {
             Some(config) => config,
             None => stored_configuration(cluster, &mut left_out).await?,
         };
-        let mut it = Self { left_out, ..Self::new(config) };
-        it.sees_every_workload = it.read_all_or_own(cluster, Self::add_workload, true).await?;
-        let queues = match it.read_queues(cluster).await {
-            Err(Error::Forbidden(_)) => {
-                it.left_out.push("ClusterQueues, cohorts and flavors".into());
-                Vec::new()
-            }
-            queues => queues?,
-        };
-        it.read_all_or_own(cluster, Self::add_local_queue, false).await?;
-        if it.sees_queues {
-            it.read_limits_and_namespaces(cluster).await?;
-        }
-        for queue in &queues {
-            it.engine.charge_unseen(queue, it.sees_every_workload);
-        }
-        it.engine.schedule(Timestamp::now());
-        Ok(it)
+        Reading { left_out, ..Reading::new(cluster, &config) }.read_everything(config).await
     }
 
     /// The quota alone, with its use as the ClusterQueues report it.
-    pub(crate) async fn of_queues(cluster: &Cluster) -> Result<Self, Error> {
-        let mut it = Self::new(Configuration::default());
-        for queue in it.read_queues(cluster).await? {
-            it.engine.charge_unseen(&queue, false);
-        }
-        it.engine.schedule(Timestamp::now());
-        Ok(it)
+    pub(crate) async fn of_queues(cluster: &Cluster) -> Result<Engine, Error> {
+        let mut reading = Reading::new(cluster, &Configuration::default());
+        reading.read_quota().await?;
+        Ok(reading.cache.into_engine(false, Timestamp::now()))
     }
 
     /// Names a Workload by its owner, if it has one, for [`Engine::explain`].
@@ -104,100 +88,104 @@ impl Snapshot {
             None => format!("Workload {}", record.key),
         }
     }
+}
 
-    fn new(config: Configuration) -> Self {
-        Self {
-            engine: Engine::new(&config),
-            config,
-            workloads: BTreeMap::new(),
-            left_out: Vec::new(),
-            sees_every_workload: false,
-            sees_queues: false,
+/// Fills a cache through the operator's own feeds, so that the engine is given what the operator's is.
+struct Reading<'a> {
+    cluster: &'a Cluster,
+    cache: Cache,
+    workloads: BTreeMap<ObjectKey, Details>,
+    /// The AdmissionChecks that ClusterQueues name.
+    checks: Vec<String>,
+    left_out: Vec<String>,
+}
+
+impl<'a> Reading<'a> {
+    fn new(cluster: &'a Cluster, config: &Configuration) -> Self {
+        let cache = Cache::new(Arc::new(config.clone()), Default::default());
+        let (workloads, checks, left_out) = Default::default();
+        Self { cluster, cache, workloads, checks, left_out }
+    }
+
+    async fn read_everything(mut self, config: Configuration) -> Result<Snapshot, Error> {
+        let sees_queues = if_allowed(self.read_quota().await)?.is_some();
+        if !sees_queues {
+            self.cache = Self::new(self.cluster, &config).cache;
+            self.left_out.push("ClusterQueues, cohorts and flavors".into());
         }
-    }
-
-    fn add_workload(&mut self, workload: Workload) {
-        let created = workload.creation_timestamp().map(|time| time.0).unwrap_or_default();
-        let details = Details { owner: Owner::of(&workload.metadata), created };
-        self.workloads.insert(key_of(&workload.metadata), details);
-        self.engine.set_workload(WorkloadRecord::new(workload));
-    }
-
-    fn add_local_queue(&mut self, queue: LocalQueue) {
-        self.engine.set_local_queue(&key_of(&queue.metadata), Some(&queue));
-    }
-
-    async fn read_queues(&mut self, cluster: &Cluster) -> Result<Vec<ClusterQueue>, Error> {
-        let engine = &mut self.engine;
-        let queues = cluster.list::<ClusterQueue>(None, ListParams::default()).await?;
-        feed(engine, cluster, Engine::set_cohort).await?;
-        feed(engine, cluster, Engine::set_flavor).await?;
-        queues.iter().for_each(|it| engine.set_cluster_queue(&it.name_any(), Some(it)));
-        if if_allowed(feed(engine, cluster, Engine::set_admission_check).await)?.is_none() {
-            // No role for users covers AdmissionChecks. A missing check would make its queue inactive.
-            let active = json!({"type": keys::ACTIVE, "status": "True", "reason": "", "message": "", "lastTransitionTime": Timestamp::now()});
-            let check = serde_json::from_value(json!({"status": {"conditions": [active]}})).ok();
-            let strategies = queues.iter().flat_map(|it| &it.spec.admission_checks_strategy);
-            for rule in strategies.flat_map(|it| &it.admission_checks) {
-                engine.set_admission_check(&rule.name, check.as_ref());
-                self.left_out.push(format!("AdmissionCheck {}", rule.name));
+        let mut sees_every_workload = false;
+        for feed in self.feeds(|kind| !QUOTA.contains(&kind) && kind != "AdmissionCheck") {
+            if sees_queues || matches!(feed.kind.name, "Workload" | "LocalQueue") {
+                let sees_all = self.read_all_or_own(feed).await?;
+                sees_every_workload |= sees_all && feed.kind.name == "Workload";
             }
         }
-        self.sees_queues = true;
-        Ok(queues)
+        let Self { cache, workloads, left_out, .. } = self;
+        let engine = cache.into_engine(sees_every_workload, Timestamp::now());
+        Ok(Snapshot { config, engine, workloads, left_out, sees_every_workload, sees_queues })
     }
 
-    /// Reads what changes a Workload's requests or limits who may submit it, such as LimitRanges and QueuePolicies.
-    async fn read_limits_and_namespaces(&mut self, cluster: &Cluster) -> Result<(), Error> {
-        let add_range = |it: &mut Self, range: LimitRange| {
-            it.engine.set_limit_range(&key_of(&range.metadata), Some(&range))
-        };
-        self.read_all_or_own(cluster, add_range, false).await?;
-        self.read(cluster, Engine::set_queue_policy).await?;
-        self.read(cluster, Engine::set_runtime_class).await?;
-        if !self.read(cluster, Engine::set_namespace).await?
-            && let Some(own) = if_allowed(cluster.get(None, &cluster.namespace).await)?
-        {
-            self.engine.set_namespace(&cluster.namespace, Some(&own));
+    async fn read_quota(&mut self) -> Result<(), Error> {
+        for feed in self.feeds(|kind| QUOTA.contains(&kind)) {
+            self.read(feed, None).await?;
+        }
+        for feed in self.feeds(|kind| kind == "AdmissionCheck") {
+            if if_allowed(self.read(feed, None).await)?.is_none() {
+                // No role for users covers AdmissionChecks. A missing check would make its queue inactive.
+                let active = json!({"type": keys::ACTIVE, "status": "True", "reason": "", "message": "", "lastTransitionTime": Timestamp::now()});
+                for name in std::mem::take(&mut self.checks) {
+                    let status = json!({"conditions": [active]});
+                    self.add(feed, &json!({"metadata": {"name": name}, "status": status}));
+                    self.left_out.push(format!("AdmissionCheck {name}"));
+                }
+            }
         }
         Ok(())
     }
 
-    /// Returns whether the caller may list the kind.
-    async fn read<K: Typed>(&mut self, cluster: &Cluster, set: Setter<K>) -> Result<bool, Error> {
-        let is_allowed = if_allowed(feed(&mut self.engine, cluster, set).await)?.is_some();
-        self.left_out.extend((!is_allowed).then(|| K::plural(&()).into_owned()));
-        Ok(is_allowed)
+    fn feeds(&self, is_wanted: fn(&str) -> bool) -> Vec<&'static Feed> {
+        let all = Feed::all(self.cache.config()).filter(|feed| is_wanted(feed.kind.name));
+        all.filter(|feed| matches!(feed.reader, Reader::Engine | Reader::Both)).collect()
     }
 
-    /// Returns whether the caller may list the kind in every namespace.
-    async fn read_all_or_own<K: Typed>(
-        &mut self,
-        cluster: &Cluster,
-        add: fn(&mut Self, K),
-        is_needed: bool,
-    ) -> Result<bool, Error> {
-        let (all, plural) = (ListParams::default, K::plural(&()));
-        if if_allowed(cluster.visit(None, all(), |it| add(self, it)).await)?.is_some() {
+    /// Returns whether the caller may list all objects of the kind.
+    async fn read_all_or_own(&mut self, feed: &Feed) -> Result<bool, Error> {
+        let (cluster, Kind { name, plural, .. }) = (self.cluster, feed.kind);
+        if if_allowed(self.read(feed, None).await)?.is_some() {
             return Ok(true);
         }
-        let own = cluster.visit(Some(&cluster.namespace), all(), |it| add(self, it)).await;
-        let own = if is_needed { Some(own?) } else { if_allowed(own)? };
-        self.left_out
-            .push(own.map_or(plural.to_string(), |()| format!("{plural} of other namespaces")));
+        let own = match *name {
+            "Workload" => Some(self.read(feed, Some(&cluster.namespace)).await?),
+            _ if feed.is_namespaced => if_allowed(self.read(feed, Some(&cluster.namespace)).await)?,
+            "Namespace" => {
+                let own = if_allowed(cluster.get_json(feed.kind, None, &cluster.namespace).await)?;
+                own.and_then(|own| self.cache.insert(feed, &own).ok().and(None))
+            }
+            _ => None,
+        };
+        self.left_out.push(format!("{plural}{}", own.map_or("", |()| " of other namespaces")));
         Ok(false)
     }
-}
 
-type Setter<K> = fn(&mut Engine, &str, Option<&K>);
+    async fn read(&mut self, feed: &Feed, namespace: Option<&str>) -> Result<(), Error> {
+        let cluster = self.cluster;
+        let add = &mut |object: &_| self.add(feed, object);
+        cluster.visit_json(feed.kind, namespace, ListParams::default(), add).await
+    }
 
-/// Gives the engine every object of a cluster-scoped kind.
-async fn feed<K: Typed>(
-    engine: &mut Engine,
-    cluster: &Cluster,
-    set: Setter<K>,
-) -> Result<(), Error> {
-    cluster.visit(None, ListParams::default(), |it: K| set(engine, &it.name_any(), Some(&it))).await
+    fn add(&mut self, feed: &Feed, object: &Value) {
+        let kind = feed.kind.name;
+        if let Err(why) = self.cache.insert(feed, object) {
+            terminal::note(&format!("{kind} {} is left out: {why}", object["metadata"]["name"]));
+        } else if kind == "Workload" {
+            let metadata = ObjectMeta::deserialize(&object["metadata"]).unwrap_or_default();
+            let created = metadata.creation_timestamp.as_ref().map(|it| it.0).unwrap_or_default();
+            self.workloads
+                .insert(key_of(&metadata), Details { owner: Owner::of(&metadata), created });
+        }
+        let checks = items(&object["spec"]["admissionChecksStrategy"]["admissionChecks"]);
+        self.checks.extend(checks.iter().filter_map(|it| Some(it["name"].as_str()?.to_owned())));
+    }
 }
 
 /// The file that the shipped manifests give the operator. Without one, every setting is at its default.

@@ -3,18 +3,12 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::{Event, LimitRange, Namespace, Pod};
-use k8s_openapi::api::node::v1::RuntimeClass;
-use k8s_openapi::api::scheduling::v1::PriorityClass;
+use k8s_openapi::api::core::v1::Event;
 use kube::api::ListParams;
 use kube::core::ObjectMeta;
-use sluice_controllers::model::object::Kind;
-use sluice_controllers::{Diagnosis, WorkKind};
+use sluice_controllers::Diagnosis;
 use sluice_crds::config::Configuration;
-use sluice_crds::{
-    ClusterQueue, LocalQueue, QueuePolicy, ResourceFlavor, Workload, WorkloadPriorityClass, keys,
-};
+use sluice_crds::keys;
 
 use crate::cluster::{Cluster, Error, ResolvedTarget, if_allowed};
 
@@ -84,32 +78,14 @@ async fn diagnose(
 ) -> Result<HashMap<String, String>, Error> {
     let mut diagnosis =
         Diagnosis::new(config.clone()).map_err(|it| Error::Request(it.to_string()))?;
-    let mut read = async |kind: &Kind, namespace: Option<&str>| {
-        let add = &mut |object: &_| diagnosis.add(kind.name, object);
-        cluster.visit_json(kind, namespace, ListParams::default(), add).await
-    };
-    let own = Some(cluster.namespace.as_str());
-    read(Kind::of::<WorkloadPriorityClass>(), None).await?;
-    read(Kind::of::<PriorityClass>(), None).await?;
-    read(Kind::of::<ClusterQueue>(), None).await?;
-    read(Kind::of::<QueuePolicy>(), None).await?;
-    read(Kind::of::<ResourceFlavor>(), None).await?;
-    read(Kind::of::<RuntimeClass>(), None).await?;
-    read(Kind::of::<Namespace>(), None).await?;
-    read(Kind::of::<LimitRange>(), own).await?;
-    read(Kind::of::<LocalQueue>(), own).await?;
-    read(Kind::of::<Workload>(), own).await?;
-    let is_read = |kind: &&WorkKind| {
-        kind.is_job() && (!kind.is_custom() || config.integrations.has(kind.framework))
-    };
-    for kind in WorkKind::all().iter().filter(is_read) {
-        match read(&kind.api, own).await {
+    for feed in diagnosis.feeds() {
+        let namespace = feed.is_namespaced.then_some(cluster.namespace.as_str());
+        let add = &mut |object: &_| diagnosis.add(feed, object);
+        match cluster.visit_json(feed.kind, namespace, ListParams::default(), add).await {
             // A kind from a CRD that is absent, or not for the caller to read, says nothing about other work.
-            Err(Error::MissingCrd(_) | Error::Forbidden(_)) if kind.is_custom() => {}
+            Err(Error::MissingCrd(_) | Error::Forbidden(_)) if feed.is_optional() => {}
             outcome => outcome?,
         }
     }
-    read(Kind::of::<StatefulSet>(), own).await?;
-    read(Kind::of::<Pod>(), own).await?;
     Ok(diagnosis.warnings(Timestamp::now()))
 }

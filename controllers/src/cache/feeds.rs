@@ -31,6 +31,18 @@ pub struct Feed {
     removal: fn(&Self) -> Change,
     /// Set for a kind that `integrations.frameworks` can name.
     work: Option<&'static WorkKind>,
+    pub is_namespaced: bool,
+    pub reader: Reader,
+}
+
+/// What depends on the objects of a kind, beside their own reconciler.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reader {
+    Engine,
+    /// The reconcilers of owners.
+    Owners,
+    Both,
+    Neither,
 }
 
 /// An object that has been decoded, or the lack of one, ready for [`Cache::apply`].
@@ -59,35 +71,32 @@ struct WorkloadObject {
 }
 
 macro_rules! feed {
-    ($kind:ty, $set:expr) => {
-        feed!($kind, $kind, $set)
-    };
-    ($kind:ty, $decoded:ty, $set:expr) => {
+    ($kind:ty, $reader:ident, $set:expr) => {
         Feed {
             kind: Kind::of::<$kind>(),
-            decode: |_, text| decoded(text, |object| change::<$decoded>(Some(object), $set)),
-            removal: |_| change::<$decoded>(None, $set),
+            decode: |_, text| decoded(text, |object| change(Some(object), $set)),
+            removal: |_| change(None, $set),
             work: None,
+            is_namespaced: false,
+            reader: Reader::$reader,
         }
     };
 }
 
 /// The kinds that an administrator sets up.
 static ADMIN_FEEDS: [Feed; 12] = [
-    feed!(ClusterQueue, Cache::set_cluster_queue),
-    feed!(LocalQueue, Cache::set_local_queue),
-    feed!(QueuePolicy, Cache::set_policy),
-    feed!(Cohort, Cache::set_cohort),
-    feed!(ResourceFlavor, Cache::set_flavor),
-    feed!(WorkloadPriorityClass, Cache::set_workload_priority_class),
-    feed!(AdmissionCheck, Cache::set_admission_check),
-    feed!(Topology, Cache::set_topology),
-    feed!(PriorityClass, Cache::set_priority_class),
-    feed!(Namespace, Cache::set_namespace),
-    feed!(LimitRange, |cache, key, range| cache.engine.set_limit_range(&key, range.as_ref())),
-    feed!(RuntimeClass, |cache, key, class| cache
-        .engine
-        .set_runtime_class(&key.name, class.as_ref())),
+    feed!(ClusterQueue, Both, Cache::set_cluster_queue),
+    feed!(Cohort, Engine, Cache::set_cohort),
+    feed!(ResourceFlavor, Both, Cache::set_flavor),
+    feed!(AdmissionCheck, Engine, Cache::set_admission_check),
+    Feed { is_namespaced: true, ..feed!(LocalQueue, Both, Cache::set_local_queue) },
+    Feed { is_namespaced: true, ..feed!(LimitRange, Both, Cache::set_limit_range) },
+    feed!(QueuePolicy, Both, Cache::set_policy),
+    feed!(RuntimeClass, Both, Cache::set_runtime_class),
+    feed!(Namespace, Both, Cache::set_namespace),
+    feed!(WorkloadPriorityClass, Owners, Cache::set_workload_priority_class),
+    feed!(PriorityClass, Owners, Cache::set_priority_class),
+    feed!(Topology, Neither, Cache::set_topology),
 ];
 
 static WORKLOAD_FEED: Feed = Feed {
@@ -95,22 +104,25 @@ static WORKLOAD_FEED: Feed = Feed {
     decode: |_, text| decoded(text, |object| workload_change(Some(object))),
     removal: |_| workload_change(None),
     work: None,
+    is_namespaced: true,
+    reader: Reader::Both,
 };
 
 static WORK_FEEDS: LazyLock<Vec<Feed>> = LazyLock::new(|| {
     let feed = |work: &'static WorkKind| {
         let feed = match work.framework {
-            Framework::POD => feed!(Pod, _, Cache::set_pod),
-            Framework::DEPLOYMENT => feed!(apps::Deployment, _, Cache::set_deployment),
-            Framework::STATEFUL_SET => feed!(apps::StatefulSet, _, Cache::set_stateful_set),
+            Framework::POD => feed!(Pod, Owners, Cache::set_pod),
+            Framework::DEPLOYMENT => feed!(apps::Deployment, Neither, Cache::set_deployment),
+            Framework::STATEFUL_SET => feed!(apps::StatefulSet, Owners, Cache::set_stateful_set),
             _ => Feed {
                 kind: &work.api,
                 decode: decoded_job,
                 removal: |it| it.job_change(None),
-                work: None,
+                reader: Reader::Owners,
+                ..WORKLOAD_FEED
             },
         };
-        Feed { work: Some(work), ..feed }
+        Feed { work: Some(work), is_namespaced: true, ..feed }
     };
     WorkKind::all().iter().filter(|it| it.is_supported()).map(feed).collect()
 });
@@ -135,10 +147,6 @@ impl Feed {
     pub fn shows_decisions(&self) -> bool {
         self.work.is_some_and(WorkKind::is_job)
             || [Kind::of::<Workload>(), Kind::of::<Pod>()].contains(&self.kind)
-    }
-
-    pub fn of_workloads() -> &'static Self {
-        &WORKLOAD_FEED
     }
 
     /// The error names the field.

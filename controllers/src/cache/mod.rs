@@ -25,7 +25,8 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::core::v1::{LimitRange, Namespace};
+use k8s_openapi::api::node::v1::RuntimeClass;
 use kube::core::{Selector, SelectorExt};
 use sluice_crds::config::Configuration;
 use sluice_crds::{
@@ -37,7 +38,7 @@ use sluice_engine::{Engine, Name, ObjectKey, Subject};
 use self::charges::ChargeIndex;
 pub(crate) use self::charges::Charges;
 pub use self::details::{OwnerLink, Ownership, WorkloadDetails, WorkloadView};
-pub use self::feeds::{Change, Feed, OnWorkload};
+pub use self::feeds::{Change, Feed, OnWorkload, Reader};
 use self::index::OwnerIndex;
 use self::invalid::InvalidObject;
 use self::pods::Pods;
@@ -245,6 +246,14 @@ impl Cache {
     fn set_admission_check(&mut self, key: ObjectKey, check: Option<AdmissionCheck>) {
         self.engine.set_admission_check(&key.name, check.as_ref());
         self.store(|it| &mut it.admission_checks, key.name, check, Task::AdmissionCheck);
+    }
+
+    fn set_limit_range(&mut self, key: ObjectKey, range: Option<LimitRange>) {
+        self.engine.set_limit_range(&key, range.as_ref());
+    }
+
+    fn set_runtime_class(&mut self, key: ObjectKey, class: Option<RuntimeClass>) {
+        self.engine.set_runtime_class(&key.name, class.as_ref());
     }
 
     fn set_namespace(&mut self, key: ObjectKey, namespace: Option<Namespace>) {

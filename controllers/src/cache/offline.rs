@@ -1,16 +1,26 @@
 //! Fills the cache by hand, in place of the watches.
 
+use jiff::Timestamp;
 use serde_json::Value;
-use sluice_engine::ObjectKey;
+use sluice_engine::{Engine, ObjectKey};
 
 use super::{Cache, Feed};
 
 impl Cache {
     /// The error names the field that does not decode.
-    pub(crate) fn insert(&mut self, feed: &Feed, json: &Value) -> Result<(), String> {
+    pub fn insert(&mut self, feed: &Feed, json: &Value) -> Result<(), String> {
         let decoded = feed.decode(&json.to_string())?;
         self.apply(feed, decoded.key, decoded.change, &mut |_, _, _| {});
         Ok(())
+    }
+
+    /// The engine after it has decided. It charges what the ClusterQueues report beyond the Workloads given.
+    pub fn into_engine(mut self, has_every_workload: bool, now: Timestamp) -> Engine {
+        let mut queues = Vec::from_iter(&self.objects.cluster_queues);
+        queues.sort_by_key(|(name, _)| *name);
+        queues.iter().for_each(|(_, it)| self.engine.charge_unseen(it, has_every_workload));
+        self.engine.schedule(now);
+        self.engine
     }
 
     /// Charges a pod as if the API server had applied its LimitRanges and RuntimeClass.

@@ -62,14 +62,13 @@ impl Operator {
     /// Observes, decides, and sends the writes that are due. Returns false if there was nothing to do.
     pub fn take_turn(&mut self, api: &mut Api) -> bool {
         let has_changes = !self.observe(api).is_empty();
-        let cache = &mut self.cache;
         // The webhooks here see every namespace at once.
-        if let Some(wanted) = cache.wanted_namespaces(None) {
-            cache.set_registered_namespaces(wanted);
+        if let Some(wanted) = self.cache.wanted_namespaces(None) {
+            self.cache.set_registered_namespaces(wanted);
         }
-        reconcile::decide(cache);
-        if cache.take_obstacle_cleared() {
-            self.warnings.keys().for_each(|task| cache.work_queue().add(task.clone()));
+        self.decide();
+        if self.cache.take_obstacle_cleared() {
+            self.warnings.keys().for_each(|task| self.cache.work_queue().add(task.clone()));
         }
         let tasks = self.take_tasks();
         tasks.iter().for_each(|task| self.reconcile(api, task));

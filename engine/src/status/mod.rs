@@ -1,7 +1,7 @@
 //! What the status of each object should be.
 
 mod lifecycle;
-mod policy;
+pub(crate) mod policy;
 mod queues;
 
 pub use self::lifecycle::{
@@ -9,5 +9,5 @@ pub use self::lifecycle::{
     WorkloadUpdate,
 };
 pub(crate) use self::lifecycle::{eviction, is_eviction_due, workload_update};
-pub(crate) use self::policy::{of_policy, usage_by_user};
+pub(crate) use self::policy::of_policy;
 pub(crate) use self::queues::{of_cluster_queue, of_cohort, of_local_queue};

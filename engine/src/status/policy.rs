@@ -11,13 +11,6 @@ use crate::queueing::{Queueing, View};
 
 const MAX_REPORTED_USERS: usize = 100;
 
-pub(crate) fn usage_by_user(state: &Queueing, queue: &str) -> Vec<SubmitterUsage> {
-    let catalog = state.view().catalog;
-    let queue = catalog.queues.id(queue);
-    let users = queue.into_iter().flat_map(|id| state.capacity().largest_users(id));
-    users.map(|user| report_user(&catalog.names, user)).collect()
-}
-
 pub(crate) fn of_policy(state: &Queueing, stored: &QueuePolicy) -> Option<QueuePolicyStatus> {
     let View { now, catalog, .. } = state.view();
     let name = stored.metadata.name.as_deref()?;
@@ -45,7 +38,7 @@ pub(crate) fn of_policy(state: &Queueing, stored: &QueuePolicy) -> Option<QueueP
     Some(QueuePolicyStatus { conditions, usage })
 }
 
-fn report_user(names: &Names, (user, total): (&str, &AccountUsage)) -> SubmitterUsage {
+pub(crate) fn report_user(names: &Names, (user, total): (&str, &AccountUsage)) -> SubmitterUsage {
     let workloads = total.get(Measure::Workloads) as i32;
     SubmitterUsage { user: user.to_owned(), workloads, resources: names.list(total.resources()) }
 }

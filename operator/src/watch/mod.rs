@@ -221,6 +221,10 @@ mod tests {
 
     use super::*;
 
+    fn workloads() -> &'static Feed {
+        Feed::all(&Default::default()).find(|feed| feed.kind.name == "Workload").unwrap()
+    }
+
     fn workload(name: &str, priority: serde_json::Value) -> String {
         let metadata =
             json!({"namespace": "team", "name": name, "creationTimestamp": "9999-12-31T23:59:59Z"});
@@ -229,8 +233,7 @@ mod tests {
 
     #[test]
     fn an_undecodable_object_is_reported_with_its_field() {
-        let (seen, _) =
-            Inventory::default().add(Feed::of_workloads(), &workload("bad", json!("high")));
+        let (seen, _) = Inventory::default().add(workloads(), &workload("bad", json!("high")));
         let WatchEvent::Undecodable(metadata, why) = &seen else { panic!("it was decoded") };
         assert_eq!(metadata.name.as_deref(), Some("bad"));
         assert!(why.starts_with("spec.priority"), "{why}");
@@ -242,7 +245,7 @@ mod tests {
         let mut list = |names: &[&str]| {
             inventory.begin_list();
             for name in names {
-                inventory.add(Feed::of_workloads(), &workload(name, json!(1)));
+                inventory.add(workloads(), &workload(name, json!(1)));
             }
             inventory.end_list()
         };
