@@ -1,7 +1,7 @@
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
 
-.PHONY: build dist debug run test test-node soak bench lint generate
+.PHONY: build dist debug run test test-node soak bench lint lint-text generate
 
 build:
 	$(CARGO) build --locked --release
@@ -43,10 +43,12 @@ bench: build
 	$(CARGO) build --locked --release --workspace --bin bench
 	SLUICE_SANDBOX_OPERATOR=$(CARGO_TARGET_DIR)/release/sluice $(CARGO_TARGET_DIR)/release/bench $(ARGS)
 
-lint:
-	$(CARGO) fmt --all --check
+lint: lint-text
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	$(CARGO) clippy --locked --workspace --test node -- -D warnings
+
+lint-text:
+	$(CARGO) fmt --all --check
 	shellcheck --external-sources --source-path=SCRIPTDIR .ci/run $$(grep -rlE '^#.*bash$$' config e2e/node)
 
 # Through a second file, so that a failed build leaves the definitions as they were.

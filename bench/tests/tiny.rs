@@ -5,11 +5,11 @@ use std::process::Command;
 use anyhow::Result;
 use serde_json::Value;
 
-#[test]
-fn every_benchmark_reports_its_figures() -> Result<()> {
+fn reports_its_figures(argument: &str, name: &str) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let mut bench = Command::new(env!("CARGO_BIN_EXE_bench"));
-    let output = bench.args(["--tiny", "--runs=1", "--output"]).arg(folder.path()).output()?;
+    let output =
+        bench.args([argument, "--tiny", "--runs=1", "--output"]).arg(folder.path()).output()?;
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 
     let table = String::from_utf8(output.stdout)?;
@@ -20,6 +20,31 @@ fn every_benchmark_reports_its_figures() -> Result<()> {
     let judged = rows.iter().filter(|row| row["met"].is_boolean());
     let mut benchmarks: Vec<_> = judged.map(|row| &row["benchmark"]).collect();
     benchmarks.dedup();
-    assert_eq!(benchmarks, ["Drain", "LargeDrain", "Jobs", "Mixed", "Engine"]);
+    assert_eq!(benchmarks, [name]);
     Ok(())
+}
+
+#[test]
+fn drain() -> Result<()> {
+    reports_its_figures("drain", "Drain")
+}
+
+#[test]
+fn large_drain() -> Result<()> {
+    reports_its_figures("large-drain", "LargeDrain")
+}
+
+#[test]
+fn jobs() -> Result<()> {
+    reports_its_figures("jobs", "Jobs")
+}
+
+#[test]
+fn mixed() -> Result<()> {
+    reports_its_figures("mixed", "Mixed")
+}
+
+#[test]
+fn engine() -> Result<()> {
+    reports_its_figures("engine", "Engine")
 }

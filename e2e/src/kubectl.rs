@@ -48,6 +48,7 @@ impl Kubectl {
             .args(args)
             .env("KUBECACHEDIR", self.kubeconfig.with_file_name("kubectl-cache"))
             .env("KUBERC", "off")
+            .env("GOGC", "off")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

@@ -1,5 +1,7 @@
 //! Empties a sandbox between tests.
 
+use std::sync::LazyLock;
+
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, future, stream};
 use k8s_openapi::api::admissionregistration::v1 as admission;
@@ -20,7 +22,7 @@ use crate::sandbox::OPERATOR_NAMESPACE;
 const CONCURRENT_DELETES: usize = 8;
 
 /// Whatever a test may create that could affect the next one.
-fn kinds() -> Vec<ApiResource> {
+static KINDS: LazyLock<Vec<ApiResource>> = LazyLock::new(|| {
     let mut kinds = vec![
         ApiResource::erase::<admission::ValidatingAdmissionPolicyBinding>(&()),
         ApiResource::erase::<admission::ValidatingAdmissionPolicy>(&()),
@@ -47,9 +49,9 @@ fn kinds() -> Vec<ApiResource> {
         })
     }));
     kinds
-}
+});
 
-/// Deletes the objects of all `kinds` and waits for them to go. No finalizer is touched, so this is also the
+/// Deletes the objects of all `KINDS` and waits for them to go. No finalizer is touched, so this is also the
 /// check that the operator removes all of its finalizers.
 pub(super) async fn delete_everything(cluster: &Cluster) -> Result<()> {
     eventually("everything to be deleted", async || {
@@ -60,10 +62,10 @@ pub(super) async fn delete_everything(cluster: &Cluster) -> Result<()> {
     .await
 }
 
-/// Asks for the deletion of the objects of all `kinds`, and describes those that it found.
+/// Asks for the deletion of the objects of all `KINDS`, and describes those that it found.
 pub(super) async fn delete_once(cluster: &Cluster) -> Result<Vec<String>> {
-    let (client, kinds) = (cluster.client(), kinds());
-    Ok(future::try_join_all(kinds.iter().map(|kind| delete_all(&client, kind))).await?.concat())
+    let client = cluster.client();
+    Ok(future::try_join_all(KINDS.iter().map(|kind| delete_all(&client, kind))).await?.concat())
 }
 
 /// Deletes what an operator that has been stopped leaves behind, and any webhooks of the test's.

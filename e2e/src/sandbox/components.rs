@@ -49,7 +49,7 @@ impl Components {
             command
                 .args(["--data-dir=etcd", "--unsafe-no-fsync", "--logger=zap"])
                 // A single etcd member still waits for one election timeout before it serves.
-                .args(["--heartbeat-interval=20", "--election-timeout=200"])
+                .args(["--heartbeat-interval=100", "--election-timeout=500"])
                 .arg(format!("--listen-client-urls=http://{clients}"))
                 .arg(format!("--advertise-client-urls=http://{clients}"))
                 .arg(format!("--listen-peer-urls=http://{peers}"))
@@ -142,8 +142,9 @@ impl Components {
         flags: impl FnOnce(&mut Command) -> &mut Command,
     ) -> Result<Process> {
         let mut command = tethered(self.programs.path(name)?);
-        // Collecting garbage less often saves a seventh of the API server's CPU time.
-        command.env_clear().envs((!self.is_measured).then_some(("GOGC", "400")));
+        // Collecting garbage less often, and waking no second thread, saves much of their CPU time.
+        let thrifty = [("GOGC", "400"), ("GOMAXPROCS", "1")];
+        command.env_clear().envs(thrifty.into_iter().filter(|_| !self.is_measured));
         flags(command.current_dir(self.state.path()));
         Process::spawn(name, &mut command, &self.state.join(&format!("{name}.log")))
     }

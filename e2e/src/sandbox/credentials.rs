@@ -57,18 +57,20 @@ pub(super) struct Credentials {
 impl Credentials {
     /// Makes new secrets, and writes the files from which the API server reads them.
     pub(super) fn issue(state: &StateFolder) -> Result<Self> {
+        prefer_x25519();
         let addresses = ["127.0.0.1", RealNode::API_ADDRESS].map(str::to_owned);
-        let serving = rcgen::generate_simple_self_signed(addresses)?;
-        state.write("serving.crt", &serving.cert.pem())?;
-        state.write("serving.key", &serving.signing_key.serialize_pem())?;
+        let key = new_key()?;
+        let serving = CertificateParams::new(addresses)?.self_signed(&key)?;
+        state.write("serving.crt", &serving.pem())?;
+        state.write("serving.key", &key.serialize_pem())?;
 
-        let signing = KeyPair::generate()?;
+        let signing = new_key()?;
         state.write("service-accounts.key", &signing.serialize_pem())?;
         state.write("service-accounts.pub", &signing.public_key_pem())?;
 
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        let client_authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        let client_authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
         state.write("clients.crt", &client_authority.pem())?;
 
         let mut tokens = HashMap::new();
@@ -82,8 +84,8 @@ impl Credentials {
         state.write("tokens.csv", &table)?;
 
         Ok(Self {
-            certificate_pem: serving.cert.pem(),
-            certificate_der: serving.cert.der().to_vec(),
+            certificate_pem: serving.pem(),
+            certificate_der: serving.der().to_vec(),
             tokens,
             client_authority,
         })
@@ -91,7 +93,7 @@ impl Credentials {
 
     /// A certificate and its key, in PEM. The certificate names none of the user's groups.
     pub(super) fn client_certificate(&self, user: User, has_expired: bool) -> Result<[String; 2]> {
-        let (mut params, key) = (CertificateParams::default(), KeyPair::generate()?);
+        let (mut params, key) = (CertificateParams::default(), new_key()?);
         params.distinguished_name.push(DnType::CommonName, user.name);
         if has_expired {
             params.not_after = rcgen::date_time_ymd(2000, 1, 1);
@@ -143,4 +145,16 @@ impl Credentials {
         config.root_cert = Some(vec![self.certificate_der.clone()]);
         Ok(config)
     }
+}
+
+/// Tests open thousands of connections, and the default, P-384, makes each several times as dear.
+fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
+}
+
+#[expect(deprecated, reason = "ring is the provider that kube uses")]
+fn prefer_x25519() {
+    let mut provider = rustls::crypto::ring::default_provider();
+    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+    provider.install_default().ok();
 }
