@@ -111,13 +111,16 @@ impl<'a> Reading<'a> {
         let sees_queues = if_allowed(self.read_quota().await)?.is_some();
         if !sees_queues {
             self.cache = Self::new(self.cluster, &config).cache;
-            self.left_out.push("ClusterQueues, cohorts and flavors".into());
         }
         let mut sees_every_workload = false;
-        for feed in self.feeds(|kind| !QUOTA.contains(&kind) && kind != "AdmissionCheck") {
-            if sees_queues || matches!(feed.kind.name, "Workload" | "LocalQueue") {
-                let sees_all = self.read_all_or_own(feed).await?;
-                sees_every_workload |= sees_all && feed.kind.name == "Workload";
+        for feed in self.feeds(|kind| kind == "Workload") {
+            sees_every_workload = self.read_all_or_own(feed).await?;
+        }
+        self.left_out.extend((!sees_queues).then(|| "ClusterQueues, cohorts and flavors".into()));
+        let is_read = |kind| QUOTA.contains(&kind) || matches!(kind, "AdmissionCheck" | "Workload");
+        for feed in self.feeds(|_| true).into_iter().filter(|feed| !is_read(feed.kind.name)) {
+            if sees_queues || feed.kind.name == "LocalQueue" {
+                self.read_all_or_own(feed).await?;
             }
         }
         let Self { cache, workloads, left_out, .. } = self;
