@@ -59,11 +59,12 @@ pub(crate) async fn resume(cluster: &Cluster, args: Args) -> Result<(), Error> {
 }
 
 async fn set_policy(cluster: &Cluster, args: &Args, policy: StopPolicy) -> Result<(), Error> {
-    let (target, namespace) = (args.target.parse()?, Some(cluster.namespace.as_str()));
+    let (target, namespace) =
+        (args.target.resolve(cluster).await?, Some(cluster.namespace.as_str()));
     let refuse = |why: &str| Err(Error::Request(format!("{target} {why}")));
     let of_queue = json!({"stopPolicy": policy});
     let mut items = Vec::new();
-    match target.kind.name {
+    match &*target.kind.unique_name() {
         "ClusterQueue" => {
             items.push(change::<ClusterQueue>(cluster, args, None, &target.name, of_queue).await?)
         }

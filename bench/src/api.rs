@@ -40,6 +40,7 @@ pub(crate) struct ObjectView {
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Metadata {
     pub(crate) name: String,
+    pub(crate) uid: String,
     pub(crate) resource_version: String,
 }
 

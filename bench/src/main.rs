@@ -9,6 +9,7 @@ mod meters;
 mod mixed;
 mod report;
 mod testbed;
+mod waiting;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -42,13 +43,16 @@ enum Benchmark {
     LargeDrain,
     Jobs,
     Mixed,
+    Waiting,
     Engine,
 }
 
 impl Benchmark {
     async fn run(self, paths: &TestbedPaths, is_tiny: bool) -> Result<Vec<Figure>> {
         let size = |full, tiny| if is_tiny { tiny } else { full };
-        let mut testbed = Testbed::start(paths).await?;
+        let mut testbed =
+            Testbed::start(paths, if matches!(self, Self::Waiting) { waiting::CONFIG } else { "" })
+                .await?;
         let bare = bare::measure(&testbed.api, size(2000, 20)).await?;
         let mut figures = bare.figures();
         figures.extend(match self {
@@ -56,6 +60,7 @@ impl Benchmark {
             Self::LargeDrain => drain::run(&mut testbed, &bare, size(20_000, 40), 100.0).await?,
             Self::Jobs => jobs::run(&mut testbed, &bare, size(15, 2)).await?,
             Self::Mixed => mixed::run(&mut testbed, &bare, size(5, 1), size(50, 1)).await?,
+            Self::Waiting => waiting::run(&mut testbed, size(2000, 4)).await?,
             Self::Engine => {
                 drop(testbed);
                 engine::run(&bare, size(100, 10), size(1000, 30))?

@@ -35,11 +35,14 @@ pub(crate) struct CpuTime {
 
 impl Testbed {
     /// The operator is not started yet, and no webhook is registered.
-    pub(crate) async fn start(paths: &TestbedPaths) -> Result<Self> {
+    pub(crate) async fn start(paths: &TestbedPaths, settings: &str) -> Result<Self> {
         let state = StateFolder::claim(&paths.state)?
             .with_context(|| format!("a benchmark is running in {}", paths.state.display()))?;
         let sandbox = Sandbox::start_unaudited(paths.programs.clone(), state).await?;
-        let (config, log) = (OperatorConfig::from_yaml(CONFIG)?, paths.state.join("sluice.log"));
+        let (config, log) = (
+            OperatorConfig::from_yaml(&format!("{CONFIG}\n{settings}"))?,
+            paths.state.join("sluice.log"),
+        );
         let operator = Operator::new(&sandbox, &paths.operator, config, &log)?;
         Ok(Self { api: Api(sandbox.client(NAMESPACE)?), operator, sandbox })
     }

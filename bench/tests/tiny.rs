@@ -45,6 +45,11 @@ fn mixed() -> Result<()> {
 }
 
 #[test]
+fn waiting() -> Result<()> {
+    reports_its_figures("waiting", "Waiting")
+}
+
+#[test]
 fn engine() -> Result<()> {
     reports_its_figures("engine", "Engine")
 }

@@ -3387,6 +3387,269 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: jobkinds.sluice.dev
+spec:
+  group: sluice.dev
+  names:
+    kind: JobKind
+    listKind: JobKindList
+    plural: jobkinds
+    shortNames:
+    - jk
+    singular: jobkind
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.kind
+      name: Kind
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Active')].status
+      name: Active
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A JobKind makes the objects of the CRD of the same name queueable. Whatever Sluice writes is a JSON pointer, and whatever it computes is a CEL expression over `object`.
+        properties:
+          spec:
+            description: What is asked for.
+            properties:
+              active:
+                description: Whether the job's controller is still at work after a suspend. Its pods are awaited in any case.
+                type: string
+              controllers:
+                description: The user names of the kind's own controller. What it creates inherits its owner's submitter.
+                items:
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
+              elastic:
+                description: Whether a job with the annotation kueue.x-k8s.io/elastic-job may grow while it runs.
+                type: boolean
+              failed:
+                description: Whether the job has failed for good.
+                type: string
+              ignore:
+                description: Whether the object makes no pods of its own, and so is left alone.
+                type: string
+              message:
+                description: Text that says how a job has ended.
+                type: string
+              onHold:
+                description: Whether somebody other than Sluice holds the job. It is then stopped, and does not wait for quota.
+                type: string
+              podSets:
+                description: Where the job has its pod templates, and how many pods each makes.
+                items:
+                  description: "The expressions here can use `item`: what `each` or `at` points to, or else the whole object."
+                  properties:
+                    annotations:
+                      description: A map of annotations that the template of a new job is given.
+                      type: string
+                    at:
+                      description: One item, which is skipped if it is absent.
+                      type: string
+                    count:
+                      description: How many pods run at once. By default, 1.
+                      type: string
+                    defaultTemplate:
+                      description: An expression for the pod template to assume where the job has none. It is written to the job when that starts.
+                      type: string
+                    each:
+                      description: A list or a map, with one pod set for each item. The expressions can use its `key` too.
+                      type: string
+                    extraContainers:
+                      description: A list of the containers that the controller adds to each pod. They are charged, and never written.
+                      type: string
+                    minRequests:
+                      description: A map of the least that the first container requests. It is charged, and never written.
+                      type: string
+                    name:
+                      description: The pod set's name, which is lower-cased. By default the key of a map, or else `main`.
+                      type: string
+                    order:
+                      description: The keys of the map `each` that come first, in any case. The rest follow in alphabetical order.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    podIndexLabel:
+                      description: The label in which a pod has its rank.
+                      maxLength: 316
+                      minLength: 1
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                    podMetadata:
+                      description: Where the labels and annotations of the pods go, from the object's root, if the template has no metadata.
+                      type: string
+                    reclaimable:
+                      description: How many of the pod set's `count` pods will never be needed again.
+                      type: string
+                    subGroupCount:
+                      description: How many subgroups there are.
+                      type: string
+                    subGroupIndexLabel:
+                      description: The label in which a pod has the index of its subgroup, such as one Job of a JobSet.
+                      maxLength: 316
+                      minLength: 1
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                    template:
+                      description: A pointer to the pod template, from the item.
+                      type: string
+                    when:
+                      description: Whether the item makes pods. By default it does.
+                      type: string
+                  required:
+                  - template
+                  type: object
+                maxItems: 18
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: atomic
+              priorityClass:
+                description: The name of the job's PriorityClass. If it is empty, that of the pod templates applies.
+                type: string
+              ready:
+                description: Whether the job is up. It also is when all of its pods are ready.
+                type: string
+              succeeded:
+                description: Whether the job has ended well.
+                type: string
+              suspend:
+                description: The field that holds a job back. Without it the job's pods are gated, and are deleted to stop it. It is immutable.
+                properties:
+                  alsoAt:
+                    description: A second field that is given the same values, for a kind that reads another one in some releases.
+                    type: string
+                  held:
+                    description: The value that holds a job. By default, true.
+                    x-kubernetes-preserve-unknown-fields: true
+                  path:
+                    description: A pointer into `spec`, or to a label or an annotation.
+                    type: string
+                  released:
+                    description: The value that lets a job run. By default the opposite of a boolean `held`. With any other `held` the field is then removed, and every value of it holds the job.
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - path
+                type: object
+              validations:
+                description: What a job must satisfy to be queued.
+                items:
+                  properties:
+                    message:
+                      description: What the refusal says of that field.
+                      maxLength: 1024
+                      type: string
+                    path:
+                      description: A pointer to the field that the refusal names.
+                      type: string
+                    rule:
+                      description: A job for which this is false is refused.
+                      type: string
+                  required:
+                  - rule
+                  - path
+                  - message
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
+              variables:
+                description: Values that later variables and all other expressions can use by name.
+                items:
+                  properties:
+                    expression:
+                      description: What it stands for.
+                      type: string
+                    name:
+                      description: A CEL identifier.
+                      type: string
+                  required:
+                  - name
+                  - expression
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
+              version:
+                description: The version of the CRD that the pointers and expressions are written for.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+            required:
+            - version
+            - podSets
+            type: object
+          status:
+            description: What was last observed.
+            properties:
+              conditions:
+                description: Active says whether the kind is queued, and else what is missing.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      pattern: ^([0-8]\d{3}|9[0-8]\d\d|99[0-8]\d|999[0-8])-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                      type: string
+                    message:
+                      description: Why, for a person to read. May be empty.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: The metadata.generation that the condition describes.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    reason:
+                      description: Why, in one CamelCase word that a program can match.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              kind:
+                description: The `kind` of the CRD's objects, as last seen.
+                type: string
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: provisioningrequestconfigs.kueue.x-k8s.io
 spec:
   group: kueue.x-k8s.io

@@ -31,10 +31,13 @@ rules:
     resources: [queuepolicies]
     verbs: [get, list, watch]
   - apiGroups: [sluice.dev]
-    resources: [queuepolicies/status]
+    resources: [jobkinds]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [sluice.dev]
+    resources: [jobkinds/status, queuepolicies/status]
     verbs: [patch]
 
-  # The work that is queued. A Job, JobSet or StatefulSet is deleted only under objectRetentionPolicies.
+  # The work that is queued. A job or a StatefulSet is deleted only under objectRetentionPolicies.
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, patch, delete]
@@ -43,6 +46,27 @@ rules:
     verbs: [patch]
   - apiGroups: [jobset.x-k8s.io]
     resources: [jobsets]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [kubeflow.org]
+    resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: [leaderworkersets]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [ray.io]
+    resources: [rayclusters, rayjobs, rayservices]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [sparkoperator.k8s.io]
+    resources: [sparkapplications]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [trainjobs]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [clustertrainingruntimes, trainingruntimes]
+    verbs: [get, list, watch]
+  - apiGroups: [workload.codeflare.dev]
+    resources: [appwrappers]
     verbs: [get, list, watch, patch, delete]
   - apiGroups: [""]
     resources: [pods]
@@ -57,6 +81,25 @@ rules:
   - apiGroups: ["", apps, batch, jobset.x-k8s.io]
     resources: [jobs/finalizers, jobsets/finalizers, pods/finalizers, statefulsets/finalizers]
     verbs: [update]
+  - apiGroups: [kubeflow.org, ray.io, sparkoperator.k8s.io, trainer.kubeflow.org, workload.codeflare.dev]
+    resources:
+      - appwrappers/finalizers
+      - jaxjobs/finalizers
+      - mpijobs/finalizers
+      - paddlejobs/finalizers
+      - pytorchjobs/finalizers
+      - rayclusters/finalizers
+      - rayjobs/finalizers
+      - rayservices/finalizers
+      - sparkapplications/finalizers
+      - tfjobs/finalizers
+      - trainjobs/finalizers
+      - xgboostjobs/finalizers
+    verbs: [update]
+  # To learn when the CRD of a kind of job is installed.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list, watch]
 
   # The owners from which a submitter is inherited, and a Spark driver's spark.properties.
   - apiGroups: [apps]
@@ -123,6 +166,23 @@ kind: ClusterRoleBinding
 metadata:
   name: kueue-manager-rolebinding
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kueue-manager-role}
+subjects:
+  - {kind: ServiceAccount, name: kueue-controller-manager, namespace: kueue-system}
+---
+# The rights to the kinds that JobKinds add. It has the rules of every ClusterRole with this label.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kueue-manager-job-kinds-role
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels: {sluice.dev/aggregate-to-manager: "true"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kueue-manager-job-kinds-rolebinding
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kueue-manager-job-kinds-role}
 subjects:
   - {kind: ServiceAccount, name: kueue-controller-manager, namespace: kueue-system}
 ---

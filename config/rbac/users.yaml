@@ -187,53 +187,22 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kueue-job-editor-role
+  name: kueue-jobkind-editor-role
   labels:
-    rbac.kueue.x-k8s.io/role: job-editor
+    rbac.kueue.x-k8s.io/role: jobkind-editor
     rbac.kueue.x-k8s.io/batch-admin: "true"
-    rbac.kueue.x-k8s.io/batch-user: "true"
 rules:
-  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, update, patch, delete]}
-  - {apiGroups: [batch], resources: [jobs/status], verbs: [get]}
+  - {apiGroups: [sluice.dev], resources: [jobkinds], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [sluice.dev], resources: [jobkinds/status], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: kueue-job-viewer-role
+  name: kueue-jobkind-viewer-role
   labels:
-    rbac.kueue.x-k8s.io/role: job-viewer
+    rbac.kueue.x-k8s.io/role: jobkind-viewer
     rbac.kueue.x-k8s.io/batch-admin: "true"
-    rbac.kueue.x-k8s.io/batch-user: "true"
-    rbac.authorization.k8s.io/aggregate-to-view: "true"
-    rbac.authorization.k8s.io/aggregate-to-edit: "true"
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
-  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
-  - {apiGroups: [batch], resources: [jobs/status], verbs: [get]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: kueue-jobset-editor-role
-  labels:
-    rbac.kueue.x-k8s.io/role: jobset-editor
-    rbac.kueue.x-k8s.io/batch-admin: "true"
-    rbac.kueue.x-k8s.io/batch-user: "true"
-rules:
-  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get, list, watch, create, update, patch, delete]}
-  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets/status], verbs: [get]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: kueue-jobset-viewer-role
-  labels:
-    rbac.kueue.x-k8s.io/role: jobset-viewer
-    rbac.kueue.x-k8s.io/batch-admin: "true"
-    rbac.kueue.x-k8s.io/batch-user: "true"
-    rbac.authorization.k8s.io/aggregate-to-view: "true"
-    rbac.authorization.k8s.io/aggregate-to-edit: "true"
-    rbac.authorization.k8s.io/aggregate-to-admin: "true"
-rules:
-  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get, list, watch]}
-  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets/status], verbs: [get]}
+  - {apiGroups: [sluice.dev], resources: [jobkinds], verbs: [get, list, watch]}
+  - {apiGroups: [sluice.dev], resources: [jobkinds/status], verbs: [get]}

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use sluice_crds::config::Configuration;
+use sluice_crds::config::Framework;
 
 use crate::cache::{Cache, Feed, Reader};
-use crate::kinds::WorkKind;
+use crate::kinds::Config;
 use crate::reconcile::{self, owners};
 use crate::scope::{InvalidSelector, SPARK_ROLE_LABEL, managed_namespaces};
 
@@ -18,18 +18,22 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    pub fn new(mut config: Configuration) -> Result<Self, InvalidSelector> {
+    pub fn new(config: &Config) -> Result<Self, InvalidSelector> {
         // The caller may not have the operator's real settings, and a kind that seems to be off would cause a warning.
-        let kinds = WorkKind::all().iter().filter(|it| it.is_supported() && !it.is_custom());
-        config.integrations.frameworks.extend(kinds.map(|it| it.framework));
+        let config = config.with_frameworks([
+            Framework::JOB,
+            Framework::POD,
+            Framework::DEPLOYMENT,
+            Framework::STATEFUL_SET,
+        ]);
         let managed = managed_namespaces(&config)?;
         let mut cache = Cache::new(Arc::new(config), managed);
         cache.set_listed();
         Ok(Self { cache })
     }
 
-    pub fn feeds(&self) -> Vec<&'static Feed> {
-        let all = Feed::all(self.cache.config());
+    pub fn feeds(&self) -> Vec<Arc<Feed>> {
+        let all = Feed::all(self.cache.config()).into_iter();
         all.filter(|feed| matches!(feed.reader, Reader::Owners | Reader::Both)).collect()
     }
 
@@ -46,7 +50,7 @@ impl Diagnosis {
         self.cache.set_time(now);
         reconcile::decide(&mut self.cache);
         let all =
-            self.cache.owner_keys().flat_map(|owner| owners::plan(&self.cache, owner).warnings);
+            self.cache.owner_keys().flat_map(|owner| owners::plan(&self.cache, &owner).warnings);
         all.map(|(uid, (_, event))| (uid.to_string(), event.message)).collect()
     }
 }

@@ -18,4 +18,4 @@ mod tests;
 
 pub use self::diagnosis::Diagnosis;
 pub use self::failures::{log_lines, pods_with_log_lines};
-pub use self::kinds::WorkKind;
+pub use self::kinds::{Config, Integration};

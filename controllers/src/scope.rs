@@ -6,13 +6,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kube::core::{ObjectMeta, Selector};
-use sluice_crds::config::{Configuration, DEFAULT_NAMESPACE, Framework};
+use kube::core::Selector;
+use sluice_crds::config::{Configuration, DEFAULT_NAMESPACE};
 use sluice_crds::keys;
 
 use crate::model::Rule;
 use crate::model::field::Field;
-use crate::model::object::{annotation, label};
 
 /// The LocalQueue that takes the unlabelled work of its namespace.
 pub(crate) const DEFAULT_QUEUE: &str = "default";
@@ -59,23 +58,4 @@ pub(crate) fn wants_queue(config: &Configuration) -> Rule {
 pub(crate) fn is_delegated(config: &Configuration) -> Rule {
     let kinds = config.integrations.external_frameworks.iter();
     Rule::any(kinds.map(|external| Rule::controlled_by(&external.group, &external.kind)))
-}
-
-/// A pod is gated for a controller outside Sluice. That controller hands the pod over, as a plain Pod
-/// or a member of a group, by giving it the label [`keys::MANAGED`].
-pub(crate) fn has_foreign_parent(config: &Configuration) -> Rule {
-    let known = ["", Framework::DEPLOYMENT.name, Framework::STATEFUL_SET.name];
-    let is_known = Rule::any(known.map(|it| Field::annotation(keys::SUSPENDING_PARENT).is(it)));
-    (!is_known).only_if(config.integrations.has(Framework::POD))
-}
-
-/// Whether a pod that is held is to have a Workload of its own, or its group's.
-pub(crate) fn is_queued_as_pod(config: &Configuration, pod: &ObjectMeta) -> bool {
-    let has = |framework| config.integrations.has(framework);
-    let is_of_spark = matches!(label(pod, SPARK_ROLE_LABEL), Some(DRIVER | EXECUTOR));
-    match annotation(pod, keys::SUSPENDING_PARENT) {
-        None => has(Framework::POD) || (config.extensions.spark && is_of_spark),
-        Some(parent) if parent == Framework::DEPLOYMENT.name => has(Framework::DEPLOYMENT),
-        Some(_) => has_foreign_parent(config).holds_for(pod) && label(pod, keys::MANAGED).is_some(),
-    }
 }

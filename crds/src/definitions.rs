@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use crate::config::{DEFAULT_NAMESPACE, InternalCertManagement};
 use crate::schema::fit_to_kubernetes;
 use crate::{
-    AdmissionCheck, ClusterQueue, Cohort, GROUP, LocalQueue, QueuePolicy, ResourceFlavor, Topology,
-    VERSION, Workload, WorkloadPriorityClass, v1beta1,
+    AdmissionCheck, ClusterQueue, Cohort, GROUP, JobKind, LocalQueue, QueuePolicy, ResourceFlavor,
+    Topology, VERSION, Workload, WorkloadPriorityClass, v1beta1,
 };
 
 /// Every CustomResourceDefinition that Sluice installs.
@@ -38,6 +38,10 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         Definition::of::<AdmissionCheck>(&["ac"]),
         Definition::of::<Topology>(&["topo"]),
         Definition::of::<QueuePolicy>(&["qp"])
+            .column("Active", "string", &status_of("Active"))
+            .column("Age", "date", ".metadata.creationTimestamp"),
+        Definition::of::<JobKind>(&["jk"])
+            .column("Kind", "string", ".status.kind")
             .column("Active", "string", &status_of("Active"))
             .column("Age", "date", ".metadata.creationTimestamp"),
         Definition::stored_only("ProvisioningRequestConfig", &["prc"], &["spec"]),

@@ -79,8 +79,16 @@ pub const ROLE_HASH: &str = "kueue.x-k8s.io/role-hash";
 pub const IS_GROUP_WORKLOAD: &str = "kueue.x-k8s.io/is-group-workload";
 /// Annotation on a StatefulSet's Workload: the owner's API version and kind.
 pub const JOB_OWNER_GVK: &str = "kueue.x-k8s.io/job-owner-gvk";
-/// Annotation on a StatefulSet's Workload: the owner's name.
+/// Annotation on a StatefulSet's Workload, and on a pod that is held for a job: the owner's name.
 pub const JOB_OWNER_NAME: &str = "kueue.x-k8s.io/job-owner-name";
+/// Annotation on a LeaderWorkerSet's Workload: the index of the group that it stands for.
+pub const GROUP_INDEX: &str = "kueue.x-k8s.io/component-workload-index";
+/// Annotation on a pod template: `1` if rank 0 is in another pod set.
+pub const POD_INDEX_OFFSET: &str = "kueue.x-k8s.io/pod-index-offset";
+/// Annotation on a job: it is queued by itself, though a queued job controls it.
+pub const QUEUED_ALONE: &str = "sluice.dev/queued-alone";
+/// Annotation on a started SparkApplication: its `spec.nodeSelector`, as JSON, for the stop to put back.
+pub const SHARED_NODE_SELECTOR: &str = "sluice.dev/shared-node-selector";
 /// Annotation on a Workload: the name of its owner's first slice.
 pub const SLICE_NAME: &str = "kueue.x-k8s.io/workload-slice-name";
 /// Annotation on a Workload: the slice that it replaces, as `namespace/name`.

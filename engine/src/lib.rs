@@ -23,7 +23,8 @@ pub use explain::{
     Explanation, Namer, QueuePosition, QuotaNodeView, QuotaRow, State, format_duration,
 };
 pub use model::{
-    AddedRequests, Name, ObjectKey, PodSetShape, PodShape, Pool, Requests, WorkloadRecord,
+    AddedRequests, ConditionSetter, Name, ObjectKey, PodSetShape, PodShape, Pool, Requests,
+    WorkloadRecord,
 };
 pub use queueing::{Leftover, Subject};
 pub use schedule::ScheduleStats;

@@ -10,6 +10,7 @@
 mod api;
 mod connection;
 mod health;
+mod job_kinds;
 mod leadership;
 mod listen;
 mod metrics_server;

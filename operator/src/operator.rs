@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use sluice_controllers::cache::Cache;
+use sluice_controllers::cache::{Cache, Findings};
 use sluice_controllers::metrics::{self, Metrics};
 use sluice_controllers::model::{OwnerKind, Purpose, Task};
 use sluice_controllers::reconcile;
@@ -50,6 +50,7 @@ pub(crate) struct Channels {
     /// The namespaces for which the webhooks should be registered. First sent after the lists.
     pub(crate) webhook_namespaces: watch::Sender<WebhookNamespaces>,
     pub(crate) registered: watch::Receiver<Option<WebhookNamespaces>>,
+    pub(crate) findings: watch::Receiver<Findings>,
     pub(crate) status: watch::Sender<Status>,
     pub(crate) lease_guard: LeaseGuard,
     pub(crate) scrapes: mpsc::Receiver<Scrape>,
@@ -84,6 +85,9 @@ impl Operator {
                 Ok(()) = self.channels.registered.changed() => {
                     let registered = self.channels.registered.borrow().clone().unwrap_or_default();
                     self.cache.set_registered_namespaces(registered);
+                }
+                Ok(()) = self.channels.findings.changed() => {
+                    self.cache.set_findings(self.channels.findings.borrow().clone());
                 }
                 () = tokio::time::sleep_until(deadline) => {}
             }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::core::Selector;
+use sluice_controllers::Config;
 use sluice_controllers::cache::Cache;
-use sluice_crds::config::Configuration;
 use tokio::runtime;
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_blocking};
@@ -30,7 +30,7 @@ pub(crate) struct OperatorThread {
 impl OperatorThread {
     pub(crate) fn spawn(
         server: ApiServer,
-        config: Arc<Configuration>,
+        config: Arc<Config>,
         managed: Selector,
         channels: Channels,
     ) -> Self {

@@ -4,17 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::LocalBoxFuture;
+use kube::Client;
 use kube::core::Selector;
-use sluice_controllers::WorkKind;
+use sluice_controllers::Config;
 use sluice_controllers::scope::WebhookNamespaces;
 use sluice_crds::config::{Configuration, DEFAULT_NAMESPACE};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
-use tracing::{Instrument, warn};
+use tracing::{Instrument, info, warn};
 
 use crate::connection::{ApiServer, with_repaired_times};
 use crate::health::{self, Status};
+use crate::job_kinds::{self, CurrentConfig, Versions};
 use crate::leadership::{Election, LeaseGuard};
 use crate::metrics_server::{self, Scrapes};
 use crate::operator::Channels;
@@ -32,9 +34,14 @@ const WARM_UP: Duration = Duration::from_secs(10);
 
 pub(crate) struct Replica {
     server: ApiServer,
-    #[expect(dead_code, reason = "dropping the set ends the task that follows the credentials")]
-    credentials: JoinSet<()>,
-    config: Arc<Configuration>,
+    client: Client,
+    #[expect(
+        dead_code,
+        reason = "dropping the set ends the tasks that follow the credentials and the JobKinds"
+    )]
+    tasks: JoinSet<()>,
+    config: CurrentConfig,
+    job_kinds: watch::Receiver<Versions>,
     managed: Selector,
     webhooks: Webhooks,
     scrapes: Scrapes,
@@ -52,24 +59,40 @@ impl Replica {
         let Options { config, webhook_url, reload } = options;
         let namespace = own_namespace(&config).await;
         config.check_own_namespace(&namespace)?;
-        for warning in WorkKind::warnings(&config).chain(config.warnings()) {
+        for warning in config.warnings() {
             warn!("{warning}");
         }
         let managed = config.managed_namespaces(&namespace).try_into()?;
         let status = watch::Sender::new(Status::Down);
-        let (server, mut credentials) = (ApiServer::new(cluster), JoinSet::new());
+        let (server, mut tasks) = (ApiServer::new(cluster), JoinSet::new());
         health::start(&config.health, status.subscribe(), server.connection_health()).await?;
-        credentials.spawn(server.follow_credentials(reload));
+        tasks.spawn(server.follow_credentials(reload));
 
         let (client, config) = (with_repaired_times(server.client()?), Arc::new(config));
         let election =
             config.leader_election().map(|it| Election::new(client.clone(), it, &namespace).into());
         let settings = webhooks::Settings { namespace, url: webhook_url, config: config.clone() };
-        let mut webhooks = webhooks::start(client.clone(), settings)
+        let ((configs, current), (versions, job_kinds)) =
+            (watch::channel(None), watch::channel(Versions::new()));
+        let follow =
+            job_kinds::follow(client.clone(), Config::from((*config).clone()), configs, versions);
+        tasks.spawn(async move { match follow.await {} });
+        let mut webhooks = webhooks::start(client.clone(), settings, current.clone())
             .instrument(tracing::error_span!("start", server = server.url()))
             .await?;
-        let scrapes = metrics_server::start(client, &config, &mut webhooks).await?;
-        Ok(Self { server, credentials, config, managed, webhooks, scrapes, election, status })
+        let scrapes = metrics_server::start(client.clone(), &config, &mut webhooks).await?;
+        Ok(Self {
+            server,
+            client,
+            tasks,
+            config: current,
+            job_kinds,
+            managed,
+            webhooks,
+            scrapes,
+            election,
+            status,
+        })
     }
 
     pub(crate) async fn run(mut self, stop: &mut LocalBoxFuture<'_, ()>) -> Result<(), Error> {
@@ -97,26 +120,53 @@ impl Replica {
             LeaseGuard::Leased(until)
         });
 
+        loop {
+            let config = tokio::select! {
+                Ok(config) = self.config.wait_for(Option::is_some) => config.clone().unwrap_or_default(),
+                () = &mut *stop => return Ok(End::Stopped),
+            };
+            if let Some(end) = self.operate(config, &lease_guard, &mut leading, stop).await? {
+                return Ok(end);
+            }
+            info!("the kinds that are queued have changed; listing everything again");
+        }
+    }
+
+    /// Returns `None` when a JobKind has changed what is to be watched. The Lease is kept meanwhile.
+    async fn operate(
+        &mut self,
+        config: Arc<Config>,
+        lease_guard: &LeaseGuard,
+        leading: &mut JoinSet<()>,
+        stop: &mut LocalBoxFuture<'_, ()>,
+    ) -> Result<Option<End>, Error> {
+        let (found, findings) = watch::channel(Default::default());
         let (webhook_namespaces, mut wanted) = watch::channel(WebhookNamespaces::default());
         let (registration, registered) = watch::channel(None);
         let channels = Channels {
             webhook_namespaces,
             registered,
+            findings,
             status: self.status.clone(),
             scrapes: self.scrapes.connect(),
             lease_guard: lease_guard.clone(),
         };
-        let (server, config) = (self.server.clone(), self.config.clone());
-        let mut operator = OperatorThread::spawn(server, config, self.managed.clone(), channels);
-        let keep_conversion = self.webhooks.registrar(lease_guard.clone()).keep_conversion();
-        let registrar = self.webhooks.registrar(lease_guard);
+        let mut operator = OperatorThread::spawn(
+            self.server.clone(),
+            config.clone(),
+            self.managed.clone(),
+            channels,
+        );
+        let registrar = || self.webhooks.registrar(config.clone(), lease_guard.clone());
+        let (keep_conversion, registrar) = (registrar().keep_conversion(), registrar());
+        let probe = job_kinds::probe(self.client.clone(), self.job_kinds.clone(), found);
         // Only a leader publishes the webhooks' namespaces, and only after the lists: an earlier
         // registration would drop the default queues for a moment.
         let keep_registered = async {
             if wanted.changed().await.is_err() {
                 return std::future::pending().await;
             }
-            registrar.run(wanted, registration).await
+            tokio::join!(registrar.run(wanted, registration), probe).0
         };
         tokio::select! {
             never = keep_registered => match never {},
@@ -124,15 +174,16 @@ impl Replica {
             error = self.webhooks.failure() => return Err(error.into()),
             Some(lost) = leading.join_next() => {
                 operator.stop(Duration::ZERO).await?;
-                return Ok(lost.map(|()| End::LostLease)?);
+                return Ok(lost.map(|()| Some(End::LostLease))?);
             }
-            lost = operator.ended() => return lost.map(|()| End::LostLease),
+            lost = operator.ended() => return lost.map(|()| Some(End::LostLease)),
+            Ok(()) = self.config.changed() => return operator.stop(DRAIN).await.map(|()| None),
             () = stop => {}
         }
         self.status.send_replace(Status::Down);
         operator.stop(DRAIN).await?;
         leading.shutdown().await;
-        Ok(End::Stopped)
+        Ok(Some(End::Stopped))
     }
 }
 

@@ -1,15 +1,17 @@
 //! Runs a watch for each kind that fills the cache.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Client;
 use sluice_controllers::cache::{Cache, Feed, OnWorkload};
-use sluice_controllers::model::object::ObjectRef;
-use tokio::sync::{Notify, mpsc};
+use sluice_controllers::model::object::{Kind, ObjectRef};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinSet;
 
 use crate::connection::ApiServer;
-use crate::watch::{Budget, BudgetPermit, Watch, WatchEvent};
+use crate::watch::{Budget, BudgetPermit, Watch, WatchEvent, follow_all};
 
 /// A full channel only makes the watches read slower.
 const CHANNEL_CAPACITY: usize = 128;
@@ -26,7 +28,7 @@ pub(crate) struct Watches {
 }
 
 pub(crate) struct Update {
-    feed: &'static Feed,
+    feed: Arc<Feed>,
     event: WatchEvent,
     _permit: BudgetPermit,
 }
@@ -37,15 +39,40 @@ impl Watches {
         let (sender, updates) = mpsc::channel(CHANNEL_CAPACITY);
         let budget = Budget::new(CHANNEL_BYTES);
         let (mut tasks, mut relists) = (JoinSet::new(), Vec::new());
+        let (crds, installed) = watch::channel(None);
         for feed in Feed::all(cache.config()) {
-            let watch = Watch::new(feed, client.clone(), server.clone(), budget.clone());
+            let watch = Watch::new(
+                feed.clone(),
+                client.clone(),
+                server.clone(),
+                budget.clone(),
+                installed.clone(),
+            );
             let relist = Arc::new(Notify::new());
             if feed.shows_decisions() {
                 relists.push(relist.clone());
             }
             tasks.spawn(forward(watch, relist, sender.clone()));
         }
-        (Self { updates, relists, pending_lists: tasks.len(), pending_relists: 0 }, tasks)
+        let pending_lists = tasks.len();
+        // One watch of the CRDs' names spares each kind that is not installed from asking again and again.
+        if cache.config().watched().any(|kind| kind.api.is_custom()) {
+            let client = client.clone();
+            tasks.spawn(async move {
+                let publish = |all: Option<&BTreeMap<String, ()>>| {
+                    _ = crds.send_replace(all.map(|it| it.keys().cloned().collect()))
+                };
+                match follow_all(
+                    client,
+                    Kind::of::<CustomResourceDefinition>(),
+                    true,
+                    |_| (),
+                    publish,
+                )
+                .await {}
+            });
+        }
+        (Self { updates, relists, pending_lists, pending_relists: 0 }, tasks)
     }
 
     /// Has the Workloads, jobs and pods listed again. A standby's watches may be behind what the last
@@ -69,7 +96,7 @@ impl Watches {
         cache: &mut Cache,
         on_workload: &mut OnWorkload<'_>,
     ) {
-        let feed = update.feed;
+        let feed = &update.feed;
         match update.event {
             WatchEvent::Changed(key, change) => cache.apply(feed, key, change, on_workload),
             WatchEvent::Removed(key) => cache.apply(feed, key, feed.removal(), on_workload),
@@ -88,7 +115,7 @@ impl Watches {
 }
 
 async fn forward(mut watch: Watch, relist: Arc<Notify>, updates: mpsc::Sender<Update>) {
-    let feed = watch.feed;
+    let feed = watch.feed.clone();
     loop {
         let (events, mut permit) = tokio::select! {
             next = watch.next() => next,
@@ -98,7 +125,11 @@ async fn forward(mut watch: Watch, relist: Arc<Notify>, updates: mpsc::Sender<Up
             }
         };
         for event in events {
-            if updates.send(Update { feed, event, _permit: permit.take() }).await.is_err() {
+            if updates
+                .send(Update { feed: feed.clone(), event, _permit: permit.take() })
+                .await
+                .is_err()
+            {
                 return;
             }
         }

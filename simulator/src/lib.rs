@@ -5,6 +5,7 @@
 //! ```
 
 mod input;
+mod job_kinds;
 mod locate;
 mod objects;
 mod plot;

@@ -4,22 +4,30 @@ use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
+use sluice_controllers::memory::key_of;
 use sluice_crds::keys;
 use sluice_crds::validation::FieldError;
+use sluice_engine::Name;
 
 use super::input::{Input, MAX_BYTES, Origin};
+use super::job_kinds::KindNames;
 use super::schema::{self, Role, fault, text};
 use super::{Error, MAX_OBJECTS};
+
+const UNKNOWN_KIND: &str = "Sluice does not manage this kind";
 
 pub(super) struct Objects {
     pub(super) setup: Vec<Object>,
     pub(super) work: Vec<Object>,
+    pub(super) kind_names: KindNames,
     pub(super) skipped: Skipped,
 }
 
 /// An object is kept as JSON text, which takes a tenth of the memory.
 pub(super) struct Object {
     pub(super) origin: Origin,
+    /// With its group, if Sluice does not know that.
+    pub(super) kind: Name,
     text: String,
     role: Role,
     /// The owners that would create this object themselves: by UID, or a Deployment by its identity.
@@ -41,8 +49,9 @@ impl ExportedState {
         let conditions = || json["status"]["conditions"].as_array().into_iter().flatten();
         let holds = |kind| conditions().any(|it| it["type"] == kind && it["status"] == "True");
         let (status, created) = (&json["status"], json["metadata"]["creationTimestamp"].as_str());
-        let has_ended = ["Complete", "Failed", keys::FINISHED].into_iter().any(holds)
-            || matches!(text(&status["phase"]), "Succeeded" | "Failed");
+        let has_ended =
+            ["Complete", "Completed", "Succeeded", "Failed", keys::FINISHED].into_iter().any(holds)
+                || matches!(text(&status["phase"]), "Succeeded" | "Failed");
         let runs = holds(keys::ADMITTED)
             || status["startTime"].is_string()
             || status["readyReplicas"].as_u64() > Some(0);
@@ -75,23 +84,37 @@ impl Object {
 pub(super) fn collect(input: &Input, namespace: &str) -> Result<Objects, Error> {
     let (mut all, mut skipped) = (IndexMap::new(), Skipped::default());
     let (mut known_owners, mut count, mut bytes) = (HashSet::new(), 0, 0);
+    let (mut kind_names, mut unknown_owners) = (KindNames::default(), Vec::new());
     input.visit(|origin, mut json| {
+        kind_names.learn(&json);
         count += 1;
         if count > MAX_OBJECTS {
             return Err(Error::TooMany);
         }
         let Some(role) = role_of(&json).map_err(|fault| input.fault(origin, &json, &fault))? else {
-            skipped.add(text(&json["kind"]), "Sluice does not manage this kind");
+            skipped.add(text(&json["kind"]), UNKNOWN_KIND);
             return Ok(());
         };
         let owner_ids = owner_ids_of(&json, namespace);
         let exported_state = ExportedState::of(&json);
-        known_owners.extend(json["metadata"]["uid"].as_str().map(str::to_owned));
+        let (uid, unique_kind) =
+            (json["metadata"]["uid"].as_str().map(str::to_owned), key_of(&json).0);
+        match role {
+            Role::Unknown => unknown_owners.extend(uid.map(|uid| (unique_kind.clone(), uid))),
+            _ => known_owners.extend(uid),
+        }
         as_submitted(&mut json, role, namespace, count);
         let (kind, metadata) = (text(&json["kind"]), &json["metadata"]);
-        let name = identity(kind, text(&metadata["namespace"]), text(&metadata["name"]));
-        known_owners.extend((kind == "Deployment").then(|| name.clone()));
-        let object = Object { origin, text: json.to_string(), role, owner_ids, exported_state };
+        let name = identity(&unique_kind, text(&metadata["namespace"]), text(&metadata["name"]));
+        known_owners.extend((&*unique_kind == "Deployment").then(|| name.clone()));
+        let object = Object {
+            origin,
+            kind: unique_kind,
+            text: json.to_string(),
+            role,
+            owner_ids,
+            exported_state,
+        };
         bytes += object.text.len() as u64;
         if all.insert(name, object).is_some() {
             skipped.add(kind, "a later one has the same name");
@@ -101,9 +124,17 @@ pub(super) fn collect(input: &Input, namespace: &str) -> Result<Objects, Error> 
     if count == 0 {
         return Err(Error::Empty);
     }
-    let mut objects = Objects { setup: Vec::new(), work: Vec::new(), skipped };
+    let job_kinds = all.values().filter(|it| &*it.kind == "JobKind").map(Object::json);
+    let defined: HashSet<_> = job_kinds
+        .filter_map(|it| kind_names.unique_name_of(text(&it["metadata"]["name"])))
+        .collect();
+    known_owners.extend(
+        unknown_owners.into_iter().filter(|(kind, _)| defined.contains(kind)).map(|(_, uid)| uid),
+    );
+    let mut objects = Objects { setup: Vec::new(), work: Vec::new(), kind_names, skipped };
     for object in all.into_values() {
-        match object.role {
+        match if defined.contains(&object.kind) { Role::Work } else { object.role } {
+            Role::Unknown => objects.skipped.add(text(&object.json()["kind"]), UNKNOWN_KIND),
             Role::Work if object.owner_ids.iter().any(|id| known_owners.contains(id)) => {
                 objects.skipped.add(text(&object.json()["kind"]), "its owner is in the input");
             }
@@ -124,10 +155,11 @@ fn role_of(json: &Value) -> Result<Option<Role>, FieldError> {
         return Err(fault(field, "must be set, as in every Kubernetes object"));
     }
     let role = schema::role(text(&json["apiVersion"]), text(&json["kind"]))?;
-    if role.is_some() && !json["metadata"].is_object() {
-        return Err(fault("metadata", "must be set, and have a name"));
+    match role {
+        _ if json["metadata"].is_object() => Ok(role),
+        None | Some(Role::Unknown) => Ok(None),
+        Some(_) => Err(fault("metadata", "must be set, and have a name")),
     }
-    Ok(role)
 }
 
 fn identity(kind: &str, namespace: &str, name: &str) -> String {
@@ -166,10 +198,10 @@ fn as_submitted(json: &mut Value, role: Role, namespace: &str, number: usize) {
     } else if metadata["namespace"].is_null() || metadata["namespace"] == "" {
         patch["metadata"]["namespace"] = json!(namespace);
     }
-    if is_exported && role == Role::Work {
+    if is_exported && matches!(role, Role::Work | Role::Unknown) {
         let marks = json!({keys::WORKLOAD: null, keys::PREPARE: null, keys::STOPPING: null});
         patch["metadata"]["annotations"] = marks.clone();
-        match text(&json["kind"]) {
+        match &*key_of(json).0 {
             "Job" => patch["spec"]["template"]["metadata"]["annotations"] = marks,
             "Pod" => patch["spec"]["nodeName"] = Value::Null,
             _ => {}

@@ -9,6 +9,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use sluice_controllers::Integration;
 use sluice_controllers::admission::fault;
 use sluice_controllers::cache::Feed;
 use sluice_controllers::memory::{Api, Key, Operator, key_of};
@@ -18,6 +19,7 @@ use sluice_crds::{Submitter, keys};
 use sluice_engine::{Name, ObjectKey};
 
 use super::input::Input;
+use super::job_kinds::KindNames;
 use super::objects::{Objects, Skipped};
 use super::schema::{Schemas, text};
 use super::simulation::{is_gated, new_uid, pod_of, uid_of};
@@ -38,6 +40,8 @@ pub(super) struct Scenario {
 #[derive(Clone, Default)]
 pub(super) struct Job {
     pub(super) kind: String,
+    /// Set for a kind from a CRD.
+    pub(super) custom: Option<Integration>,
     pub(super) namespace: Name,
     pub(super) name: Name,
     pub(super) queue: String,
@@ -53,7 +57,7 @@ struct ScenarioBuilder {
     scenario: Scenario,
     schemas: Schemas,
     /// By the name of the kind, for each kind that the operator watches.
-    feeds: HashMap<&'static str, &'static Feed>,
+    feeds: HashMap<Name, Arc<Feed>>,
     /// Each pod group's index in the list of jobs.
     groups: HashMap<ObjectKey, usize>,
     /// How many more objects and replicas there may be.
@@ -62,23 +66,26 @@ struct ScenarioBuilder {
 
 pub(super) fn assemble(
     input: &Input,
-    Objects { setup, work, skipped }: Objects,
+    Objects { setup, work, kind_names, skipped }: Objects,
     config: Configuration,
 ) -> Result<Scenario, Error> {
     let bar = progress("Checking", setup.len() + work.len());
-    let feeds = Feed::all(&config).map(|feed| (feed.kind.name, feed)).collect();
     let mut api = Api::new(config, Timestamp::UNIX_EPOCH)?;
     api.trust_submitters();
     api.new_uid = new_uid;
-    let mut operator = Operator::start(&mut api);
-    (operator.skips_background_writes, operator.assumes_pod_defaults) = (true, true);
-    let scenario = Scenario { api, operator, jobs: Vec::new(), skipped };
+    let feeds = feeds_of(&api);
+    let scenario = Scenario { api, operator: Operator::default(), jobs: Vec::new(), skipped };
     let (schemas, groups) = Default::default();
     let mut it = ScenarioBuilder { scenario, schemas, feeds, groups, room: MAX_OBJECTS };
     for object in bar.wrap_iter(setup.into_iter()) {
         let mut json = object.json();
-        it.set_up(&mut json).map_err(|fault| input.fault(object.origin, &json, &fault))?;
+        it.set_up(&mut json, &kind_names)
+            .map_err(|fault| input.fault(object.origin, &json, &fault))?;
     }
+    let Scenario { api, operator, .. } = &mut it.scenario;
+    *operator = Operator::start(api);
+    (operator.skips_background_writes, operator.is_simulation) = (true, true);
+    it.feeds = feeds_of(api);
     for object in bar.wrap_iter(work.into_iter()) {
         let mut json = object.json();
         let job = it.check(&mut json).map_err(|fault| input.fault(object.origin, &json, &fault))?;
@@ -87,9 +94,16 @@ pub(super) fn assemble(
     Ok(it.scenario)
 }
 
+fn feeds_of(api: &Api) -> HashMap<Name, Arc<Feed>> {
+    Feed::all(api.config()).into_iter().map(|feed| (feed.kind.unique_name(), feed)).collect()
+}
+
 impl ScenarioBuilder {
-    fn set_up(&mut self, json: &mut Value) -> Result<(), FieldError> {
+    fn set_up(&mut self, json: &mut Value, kind_names: &KindNames) -> Result<(), FieldError> {
         self.schemas.admit(json)?;
+        if json["kind"] == "JobKind" {
+            json["status"] = json!({"kind": kind_names.kind_of(text(&json["metadata"]["name"]))});
+        }
         if json["kind"] == "AdmissionCheck" {
             let active = json!({"type": keys::ACTIVE, "status": "True", "reason": "Simulated", "message": "", "lastTransitionTime": Timestamp::UNIX_EPOCH});
             json["status"] = json!({"conditions": [active]});
@@ -101,8 +115,8 @@ impl ScenarioBuilder {
     fn admit(&self, json: &Value) -> Result<Value, FieldError> {
         let admitted = self.scenario.api.admit(&Default::default(), json)?;
         // Only a Deployment's pods are submitted. The operator needs Kubernetes' defaults to decode the Deployment.
-        let kind = text(&json["kind"]);
-        if let Some(feed) = self.feeds.get(kind).filter(|_| kind != "Deployment") {
+        let kind = key_of(json).0;
+        if let Some(feed) = self.feeds.get(&kind).filter(|_| &*kind != "Deployment") {
             feed.decode(&admitted.to_string()).map_err(|why| fault("spec", why))?;
         }
         Ok(admitted)
@@ -116,7 +130,7 @@ impl ScenarioBuilder {
         let deadline = json["spec"]["activeDeadlineSeconds"].as_u64().map(Duration::from_secs);
         let length = length.into_iter().chain(deadline.filter(|it| *it <= MAX_DURATION)).min();
         json["metadata"]["uid"] = json!(uid_of(self.scenario.jobs.len()));
-        let (kind, metadata) = (text(&json["kind"]), &json["metadata"]);
+        let (kind, metadata) = (&*key_of(json).0, &json["metadata"]);
         if json["spec"]["replicas"] == 0 {
             return Ok(self.skip(kind, "it has no replicas"));
         }
@@ -128,9 +142,17 @@ impl ScenarioBuilder {
         if marks(json, keys::PREBUILT_WORKLOAD).next().is_some() {
             return Ok(self.skip(kind, "its prebuilt Workload stands for it"));
         }
-        if !self.feeds.contains_key(kind) {
-            return Ok(self.skip(kind, NOT_QUEUED));
+        let Some(feed) = self.feeds.get(kind) else { return Ok(self.skip(kind, NOT_QUEUED)) };
+        if feed.is_optional() && json["apiVersion"] != feed.kind.api_version {
+            return Err(fault("apiVersion", format_args!("must be {}", feed.kind.api_version)));
         }
+        let custom = self
+            .scenario
+            .api
+            .config()
+            .queued()
+            .find(|it| it.api == feed.kind && feed.is_optional())
+            .cloned();
         // A namespace that was not set up is taken to exist.
         let namespace = json!({"kind": "Namespace", "metadata": {"name": metadata["namespace"]}});
         if self.scenario.api.get(&key_of(&namespace)).is_none() {
@@ -159,7 +181,13 @@ impl ScenarioBuilder {
         let group = marks(&object, keys::POD_GROUP_NAME)
             .find(|name| kind == "Pod" && !name.is_empty() && is_gated(&object));
         let key = key_of(&object);
+        // Each group is a job of its own here, as each replica of a Deployment is.
+        let mut stored = object.clone();
+        if custom.as_ref().is_some_and(Integration::has_groups) {
+            stored["spec"]["replicas"] = json!(1);
+        }
         let job = Job {
+            custom,
             kind: group.map_or(kind, |_| "PodGroup").to_owned(),
             namespace: key.1.namespace.clone(),
             name: group.unwrap_or(&key.1.name).into(),
@@ -167,13 +195,13 @@ impl ScenarioBuilder {
             arrival,
             length,
             refusal,
-            objects: [(key, (arrival, object.to_string().into()))].into(),
+            objects: [(key, (arrival, stored.to_string().into()))].into(),
         };
         Ok(Some((job, pod)))
     }
 
     fn skip<T>(&mut self, kind: &str, reason: &'static str) -> Option<T> {
-        self.scenario.skipped.add(kind, reason);
+        self.scenario.skipped.add(kind.split('.').next().unwrap_or(kind), reason);
         None
     }
 
@@ -189,7 +217,8 @@ impl ScenarioBuilder {
     }
 
     fn add(&mut self, mut job: Job, pod: Option<Value>, spec: &Value) -> Result<(), Error> {
-        let count = spec["replicas"].as_u64().filter(|_| pod.is_some()).unwrap_or(1);
+        let has_groups = job.custom.as_ref().is_some_and(Integration::has_groups);
+        let count = spec["replicas"].as_u64().filter(|_| pod.is_some() || has_groups).unwrap_or(1);
         self.room = self.room.checked_sub(count as usize).ok_or(Error::TooMany)?;
         let (jobs, key) = (&mut self.scenario.jobs, ObjectKey::new(&job.namespace, &job.name));
         let first = spec["ordinals"]["start"].as_u64().unwrap_or(0);
@@ -201,6 +230,14 @@ impl ScenarioBuilder {
             Some((("Pod".into(), name), (arrival, pod.clone()?)))
         });
         match job.kind.as_str() {
+            _ if has_groups => jobs.extend((0..count).map(|group| {
+                let name = key.sibling(&format!("{}_{index}-{group}", key.name));
+                let objects = job
+                    .objects
+                    .iter()
+                    .map(|((kind, _), it)| ((kind.clone(), name.clone()), it.clone()));
+                Job { objects: objects.collect(), ..job.clone() }
+            })),
             "Deployment" => {
                 jobs.extend(replicas.map(|it| Job { objects: [it].into(), ..job.clone() }))
             }

@@ -11,6 +11,8 @@ use kube_cel::{CompiledSchema, Validator};
 use regex::Regex;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
+use sluice_controllers::Integration;
+use sluice_controllers::model::object::group_of;
 use sluice_crds::v1beta1;
 use sluice_crds::validation::{self, FieldError};
 
@@ -23,6 +25,8 @@ pub(super) enum Role {
     ClusterSetup,
     NamespacedSetup,
     Work,
+    /// Work if a JobKind in the input is for its kind.
+    Unknown,
 }
 
 struct KnownKind {
@@ -41,7 +45,7 @@ const fn built_in<K: k8s_openapi::Resource + DeserializeOwned>(role: Role) -> Kn
     KnownKind { check: Some(validation::built_in::<K>), ..custom::<K>(role) }
 }
 
-const KNOWN_KINDS: [KnownKind; 17] = [
+const KNOWN_KINDS: [KnownKind; 18] = [
     built_in::<Job>(Role::Work),
     built_in::<Pod>(Role::Work),
     built_in::<StatefulSet>(Role::Work),
@@ -55,6 +59,7 @@ const KNOWN_KINDS: [KnownKind; 17] = [
     custom::<sluice_crds::AdmissionCheck>(Role::ClusterSetup),
     custom::<sluice_crds::ClusterQueue>(Role::ClusterSetup),
     custom::<sluice_crds::Cohort>(Role::ClusterSetup),
+    custom::<sluice_crds::JobKind>(Role::ClusterSetup),
     custom::<sluice_crds::QueuePolicy>(Role::ClusterSetup),
     custom::<sluice_crds::ResourceFlavor>(Role::ClusterSetup),
     custom::<sluice_crds::Topology>(Role::ClusterSetup),
@@ -84,7 +89,20 @@ pub(super) fn role(api_version: &str, kind: &str) -> Result<Option<Role>, FieldE
         {
             Err(fault("kind", format!("{api_version} has no such kind")))
         }
-        None => Ok(None),
+        None => role_of_foreign(api_version, kind),
+    }
+}
+
+fn role_of_foreign(api_version: &str, kind: &str) -> Result<Option<Role>, FieldError> {
+    let jobs = Integration::built_in().iter().map(|it| (it.api, Role::Work));
+    let referenced = Integration::built_in().iter().flat_map(|it| it.referenced_kinds());
+    let setup = referenced.map(|&(kind, is_namespaced)| {
+        (kind, if is_namespaced { Role::NamespacedSetup } else { Role::ClusterSetup })
+    });
+    match jobs.chain(setup).find(|(known, _)| known.is(api_version, kind)) {
+        Some((known, role)) if known.api_version == api_version => Ok(Some(role)),
+        Some((known, _)) => Err(fault("apiVersion", format!("must be {}", known.api_version))),
+        None => Ok(group_of(api_version).contains('.').then_some(Role::Unknown)),
     }
 }
 
@@ -113,7 +131,14 @@ impl Schemas {
         let first = |faults: Vec<FieldError>| faults.into_iter().next().map_or(Ok(()), Err);
         first(validation::metadata(object))?;
         let kind = text(&object["kind"]).to_owned();
-        if let Some(check) = KNOWN_KINDS.iter().find(|it| it.kind == kind).and_then(|it| it.check) {
+        let group = group_of(text(&object["apiVersion"]));
+        // The CRDs of other projects are not at hand.
+        let Some(known) =
+            KNOWN_KINDS.iter().find(|it| it.kind == kind && group_of(it.api_version) == group)
+        else {
+            return Ok(());
+        };
+        if let Some(check) = known.check {
             return first(check(object));
         }
         let key = (kind, text(&object["apiVersion"]).to_owned());

@@ -1,7 +1,6 @@
 //! Whether Sluice would start with the Configuration file and with the gates on Kueue's command line.
 
 use k8s_openapi::api::apps::v1::Deployment;
-use sluice_controllers::WorkKind;
 use sluice_crds::config::{Configuration, Error, FeatureGates};
 
 use super::report::{Level, Report};
@@ -30,12 +29,6 @@ pub(super) fn check(
         return None;
     };
     let config = Configuration::parse(&bytes).map_err(|it| refuse(it, &origin, report)).ok()?;
-    for WorkKind { framework, .. } in WorkKind::enabled(&config).filter(|it| !it.is_supported()) {
-        let problem =
-            "Sluice cannot queue these frameworks, and refuses their objects that name a queue";
-        let remedy = "Nothing, if nobody submits them";
-        report.add(Level::Warning, "UnsupportedFramework", problem, remedy, framework.name);
-    }
     for warning in config.warnings() {
         let remedy = "Nothing, unless you rely on it";
         report.add(Level::Warning, "IgnoredSetting", warning, remedy, &origin);

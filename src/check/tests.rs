@@ -113,12 +113,12 @@ fn work_blocks_while_it_lasts_and_needs_what_sluice_lacks() {
     assert_eq!(check(owned_by("batch/v1", "Job")), [""; 0]);
     assert_eq!(check(owned_by("v1", "Pod")), ["Blocker FrameworkNotEnabled"]);
     let mut ray = owned_by("ray.io/v1", "RayJob");
-    assert_eq!(check(ray.clone()), ["Blocker UnsupportedFramework"]);
+    assert_eq!(check(ray.clone()), ["Blocker FrameworkNotEnabled"]);
     ray["status"] = json!({"conditions": [{
         "type": "Finished", "status": "True", "reason": "Succeeded", "message": "",
         "lastTransitionTime": "2026-01-01T00:00:00Z",
     }]});
-    assert_eq!(check(ray), ["Warning UnsupportedFramework"]);
+    assert_eq!(check(ray), ["Warning FrameworkNotEnabled"]);
     let placed =
         json!({"spec": {"podSets": [{"template": {}, "topologyRequest": {"required": "rack"}}]}});
     assert_eq!(check(placed), ["Blocker UnsupportedFeature"]);

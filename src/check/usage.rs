@@ -2,7 +2,6 @@
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use sluice_controllers::WorkKind;
 use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::{AdmissionCheck, ClusterQueue, Cohort, ResourceFlavor, Workload, keys, v1beta1};
 use sluice_engine::{Engine, WorkloadRecord};
@@ -79,13 +78,8 @@ impl WorkloadChecker<'_> {
         let object = format!("Workload {namespace}/{}", workload.name_any());
         let remedy = "Let that work end and submit no more of it, or stay with Kueue";
 
-        let mut unsupported = WorkKind::all().iter().filter(|it| !it.is_supported());
         match framework_of(&workload) {
             Some(framework) if self.is_external(framework) => {}
-            Some(framework) if unsupported.any(|it| it.framework == framework) => {
-                let problem = format!("Sluice cannot queue a {}", framework.kind);
-                report.add(level, "UnsupportedFramework", problem, remedy, &object);
-            }
             Some(framework) if !self.is_enabled(framework) => {
                 let problem = format!("The configuration does not have {}s queued", framework.kind);
                 let remedy = format!("Add {framework} to integrations.frameworks");

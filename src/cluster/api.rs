@@ -11,6 +11,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use sluice_controllers::model::decode;
 use sluice_controllers::model::object::Kind;
+use sluice_crds::JobKind;
 
 use super::Error;
 use crate::terminal;
@@ -103,6 +104,16 @@ impl Cluster {
     ) -> Result<Vec<K>, Error> {
         let mut all = Vec::new();
         self.visit(namespace, params, |object| all.push(object)).await.map(|()| all)
+    }
+
+    /// `None` if the caller may not list them. One that does not decode is left out, as the operator leaves it.
+    pub(crate) async fn job_kinds(&self) -> Result<Option<Vec<JobKind>>, Error> {
+        let mut all = Vec::new();
+        let add = &mut |it: &Value| all.extend(serde_json::from_value(it.clone()).ok());
+        match self.visit_json(Kind::of::<JobKind>(), None, ListParams::default(), add).await {
+            Err(Error::MissingCrd(_)) => Ok(Some(all)),
+            outcome => Ok(if_allowed(outcome)?.map(|()| all)),
+        }
     }
 
     pub(crate) async fn get<K: Typed>(

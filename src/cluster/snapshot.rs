@@ -10,6 +10,7 @@ use kube::api::ListParams;
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use sluice_controllers::Config;
 use sluice_controllers::cache::{Cache, Feed, Reader};
 use sluice_controllers::model::object::{Kind, key_of};
 use sluice_controllers::prepare::items;
@@ -26,7 +27,7 @@ const CONFIG_KEY: &str = "controller_manager_config.yaml";
 const QUOTA: [&str; 3] = ["ClusterQueue", "Cohort", "ResourceFlavor"];
 
 pub(crate) struct Snapshot {
-    pub(crate) config: Configuration,
+    pub(crate) config: Config,
     pub(crate) engine: Engine,
     pub(crate) workloads: BTreeMap<ObjectKey, Details>,
     /// What the caller may not read.
@@ -68,12 +69,13 @@ impl Snapshot {
             Some(config) => config,
             None => stored_configuration(cluster, &mut left_out).await?,
         };
+        let config = Config::new(config, &cluster.job_kinds().await?.unwrap_or_default());
         Reading { left_out, ..Reading::new(cluster, &config) }.read_everything(config).await
     }
 
     /// The quota alone, with its use as the ClusterQueues report it.
     pub(crate) async fn of_queues(cluster: &Cluster) -> Result<Engine, Error> {
-        let mut reading = Reading::new(cluster, &Configuration::default());
+        let mut reading = Reading::new(cluster, &Config::default());
         reading.read_quota().await?;
         Ok(reading.cache.into_engine(false, Timestamp::now()))
     }
@@ -101,26 +103,26 @@ struct Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
-    fn new(cluster: &'a Cluster, config: &Configuration) -> Self {
+    fn new(cluster: &'a Cluster, config: &Config) -> Self {
         let cache = Cache::new(Arc::new(config.clone()), Default::default());
         let (workloads, checks, left_out) = Default::default();
         Self { cluster, cache, workloads, checks, left_out }
     }
 
-    async fn read_everything(mut self, config: Configuration) -> Result<Snapshot, Error> {
+    async fn read_everything(mut self, config: Config) -> Result<Snapshot, Error> {
         let sees_queues = if_allowed(self.read_quota().await)?.is_some();
         if !sees_queues {
             self.cache = Self::new(self.cluster, &config).cache;
         }
         let mut sees_every_workload = false;
         for feed in self.feeds(|kind| kind == "Workload") {
-            sees_every_workload = self.read_all_or_own(feed).await?;
+            sees_every_workload = self.read_all_or_own(&feed).await?;
         }
         self.left_out.extend((!sees_queues).then(|| "ClusterQueues, cohorts and flavors".into()));
         let is_read = |kind| QUOTA.contains(&kind) || matches!(kind, "AdmissionCheck" | "Workload");
         for feed in self.feeds(|_| true).into_iter().filter(|feed| !is_read(feed.kind.name)) {
             if sees_queues || feed.kind.name == "LocalQueue" {
-                self.read_all_or_own(feed).await?;
+                self.read_all_or_own(&feed).await?;
             }
         }
         let Self { cache, workloads, left_out, .. } = self;
@@ -130,15 +132,15 @@ impl<'a> Reading<'a> {
 
     async fn read_quota(&mut self) -> Result<(), Error> {
         for feed in self.feeds(|kind| QUOTA.contains(&kind)) {
-            self.read(feed, None).await?;
+            self.read(&feed, None).await?;
         }
         for feed in self.feeds(|kind| kind == "AdmissionCheck") {
-            if if_allowed(self.read(feed, None).await)?.is_none() {
+            if if_allowed(self.read(&feed, None).await)?.is_none() {
                 // No role for users covers AdmissionChecks. A missing check would make its queue inactive.
                 let active = json!({"type": keys::ACTIVE, "status": "True", "reason": "", "message": "", "lastTransitionTime": Timestamp::now()});
                 for name in std::mem::take(&mut self.checks) {
                     let status = json!({"conditions": [active]});
-                    self.add(feed, &json!({"metadata": {"name": name}, "status": status}));
+                    self.add(&feed, &json!({"metadata": {"name": name}, "status": status}));
                     self.left_out.push(format!("AdmissionCheck {name}"));
                 }
             }
@@ -146,8 +148,9 @@ impl<'a> Reading<'a> {
         Ok(())
     }
 
-    fn feeds(&self, is_wanted: fn(&str) -> bool) -> Vec<&'static Feed> {
-        let all = Feed::all(self.cache.config()).filter(|feed| is_wanted(feed.kind.name));
+    fn feeds(&self, is_wanted: fn(&str) -> bool) -> Vec<Arc<Feed>> {
+        let all =
+            Feed::all(self.cache.config()).into_iter().filter(|feed| is_wanted(feed.kind.name));
         all.filter(|feed| matches!(feed.reader, Reader::Engine | Reader::Both)).collect()
     }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::ResourceExt;
@@ -9,13 +10,13 @@ use kube::api::ListParams;
 use kube::core::{ObjectMeta, Selector};
 use serde::Deserialize;
 use serde_json::Value;
-use sluice_controllers::WorkKind;
-use sluice_controllers::model::object::{Kind, controller};
+use sluice_controllers::Config;
+use sluice_controllers::model::object::{Kind, controller, group_of};
 use sluice_crds::config::Framework;
 use sluice_crds::validation::is_subdomain;
 use sluice_crds::{ClusterQueue, LocalQueue, Workload, keys};
 
-use super::api::undecodable;
+use super::api::{if_found, undecodable};
 use super::{Cluster, Error, if_allowed};
 
 #[derive(clap::Args)]
@@ -26,17 +27,24 @@ pub(crate) struct TargetArgs {
     words: Vec<String>,
 }
 
-/// Sluice's own kinds that a command line can name, with their short names.
-const OWN_KINDS: [(&Kind, &[&str]); 3] = [
+/// The kinds beside jobs that a command line can name, with their short names.
+const OTHER_KINDS: [(&Kind, &[&str]); 6] = [
+    (Kind::of::<Pod>(), &["po"]),
+    (Kind::of::<Deployment>(), &["deploy"]),
+    (Kind::of::<StatefulSet>(), &["sts"]),
     (Kind::of::<Workload>(), &["kwl", "kueueworkload", "kueueworkloads"]),
     (Kind::of::<LocalQueue>(), &["lq"]),
     (Kind::of::<ClusterQueue>(), &["cq"]),
 ];
 
-#[derive(Clone, Debug, PartialEq)]
+/// How many controllers above a child are read.
+const MAX_ANCESTORS: usize = 10;
+
 pub(crate) struct Target {
     pub(crate) kind: &'static Kind,
     pub(crate) name: String,
+    /// Has every kind of job that the caller can know of turned on.
+    config: Config,
 }
 
 pub(crate) struct ResolvedTarget {
@@ -51,8 +59,8 @@ pub(crate) struct ResolvedTarget {
 }
 
 impl TargetArgs {
-    pub(crate) fn parse(&self) -> Result<Target, Error> {
-        Target::parse(&self.words.join("/")).map_err(Error::Request)
+    pub(crate) async fn resolve(&self, cluster: &Cluster) -> Result<Target, Error> {
+        Target::resolve(cluster, &self.words.join("/")).await
     }
 }
 
@@ -67,28 +75,63 @@ fn is_qualified_by(kind: &Kind, qualifier: &str) -> bool {
 }
 
 impl Target {
-    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) async fn resolve(cluster: &Cluster, text: &str) -> Result<Self, Error> {
+        // A mistake in the words is told even if the cluster cannot be reached.
+        let job_kinds = match (cluster.job_kinds().await, Self::parse(text, built_in(), &[])) {
+            (Err(_), Err(why)) => return Err(Error::Request(why)),
+            (job_kinds, _) => job_kinds?,
+        };
+        let config = built_in().with_job_kinds(job_kinds.iter().flatten());
+        let mut owning = Vec::new();
+        if job_kinds.is_none() && Self::parse(text, config.clone(), &[]).is_err() {
+            // A caller who may not list the JobKinds still sees their kinds among the owners of Workloads.
+            let add = |workload: Workload| {
+                owning.extend(controller(&workload.metadata).map(|it| {
+                    let version = it.api_version.rsplit('/').next().unwrap_or_default();
+                    Kind::named(
+                        &it.kind,
+                        group_of(&it.api_version),
+                        version,
+                        &format!("{}s", it.kind.to_lowercase()),
+                    )
+                }))
+            };
+            cluster.visit(Some(&cluster.namespace), ListParams::default(), add).await?;
+        }
+        Self::parse(text, config, &owning).map_err(Error::Request)
+    }
+
+    fn parse(text: &str, config: Config, more: &[&'static Kind]) -> Result<Self, String> {
         let malformed = || format!("{text:?} is not KIND/NAME, such as job/train");
         let (written, name) = text.split_once('/').ok_or_else(malformed)?;
         let lowercase = written.to_lowercase();
         let (short, qualifier) = lowercase.split_once('.').unwrap_or((&lowercase, ""));
-        let work = || WorkKind::all().iter().filter(|it| it.is_supported());
-        let mut known = work().map(|it| (&it.api, it.short_name.as_slice())).chain(OWN_KINDS);
-        let Some((kind, _)) = known.find(|(kind, short_names)| {
+        let jobs = || config.queued().map(|it| it.api).chain(more.iter().copied());
+        let known = OTHER_KINDS.into_iter().chain(jobs().map(|kind| (kind, &[][..])));
+        let named = known.filter(|(kind, short_names)| {
             kind.name.eq_ignore_ascii_case(short)
                 || kind.plural == short
                 || short_names.contains(&short)
-        }) else {
-            let names: Vec<_> = work().map(|it| it.api.name.to_lowercase()).collect();
-            return Err(format!("unknown kind {written:?}; use {} or workload", names.join(", ")));
+        });
+        let named: Vec<_> = named.map(|(kind, _)| kind).collect();
+        let kind = match (named.iter().find(|kind| is_qualified_by(kind, qualifier)), named.first())
+        {
+            (Some(kind), _) => kind,
+            (None, Some(kind)) => {
+                let group = Some(kind.group).filter(|group| !group.is_empty()).unwrap_or("core");
+                return Err(format!(
+                    "unknown kind {written:?}; the {} that Sluice knows is of the API group {group}",
+                    kind.name
+                ));
+            }
+            (None, None) => {
+                return Err(format!(
+                    "unknown kind {written:?}; use job, pod, deployment, statefulset, workload, or another kind that is queued, such as jobset"
+                ));
+            }
         };
-        if !is_qualified_by(kind, qualifier) {
-            let group = Some(kind.group).filter(|group| !group.is_empty()).unwrap_or("core");
-            let known = format!("the only {} that Sluice knows", kind.name);
-            return Err(format!("unknown kind {written:?}; {known} is of the API group {group}"));
-        }
         match is_subdomain(name) {
-            true => Ok(Self { kind, name: name.to_owned() }),
+            true => Ok(Self { kind, name: name.to_owned(), config }),
             false => Err(format!("{name:?} cannot be the name of a {}", kind.name)),
         }
     }
@@ -101,41 +144,39 @@ impl Target {
             let workloads = vec![self.name.clone()];
             return Ok(ResolvedTarget { metadata, is_held, owners, workloads });
         }
-        let Some(work) = WorkKind::all().iter().find(|it| it.api == *self.kind) else {
+        if self.kind.group == sluice_crds::GROUP {
             return Err(Error::Request(format!("{self} is no job; see `sluice queues`")));
-        };
+        }
         // Untyped, since only a few fields are read and a pod spec's decoder is slow to compile.
         let object = cluster.get_json(self.kind, namespace, &self.name).await;
-        let is_needed = work.framework == Framework::DEPLOYMENT;
+        let is_needed = self.kind == Kind::of::<Deployment>();
         let object = if is_needed { Some(object?) } else { if_allowed(object)? };
         let metadata =
             object.as_ref().map(|it| ObjectMeta::deserialize(&it["metadata"])).transpose();
         let metadata = metadata.map_err(undecodable(self.kind))?;
-        match (object.as_ref().zip(metadata.as_ref()), work.framework) {
-            (None, _) => {}
-            (Some((pod, metadata)), Framework::POD) => {
-                // The pod of a Job, a StatefulSet or a Spark driver runs under its controller's Workload.
+        match object.as_ref().zip(metadata.as_ref()) {
+            None => {}
+            Some((pod, metadata)) if self.kind == Kind::of::<Pod>() => {
+                // The pod of a job, a StatefulSet or a Spark driver runs under its controller's Workload.
                 owners.extend(controller(metadata).map(|it| it.uid.clone()));
                 let mut maps = [&metadata.annotations, &metadata.labels].into_iter().flatten();
                 group = maps.find_map(|it| it.get(keys::POD_GROUP_NAME).cloned());
-                // A Job may be a child, and then only the pod's marks name the Workload.
-                let is_of_job =
-                    controller(metadata).is_some_and(|it| it.kind == Framework::JOB.kind);
-                let marks = metadata.annotations.as_ref().filter(|_| is_of_job);
+                // A job may make its pods through other objects, and then only the pod's marks name the Workload.
+                let marks =
+                    metadata.annotations.as_ref().filter(|_| controller(metadata).is_some());
                 group = group.or_else(|| marks?.get(keys::WORKLOAD).cloned());
                 is_held = !pod["spec"]["schedulingGates"][0].is_null();
             }
-            (Some((deployment, _)), Framework::DEPLOYMENT) => {
+            Some((deployment, _)) if is_needed => {
                 owners = self.pods_of(cluster, deployment).await?
             }
-            (Some((object, metadata)), _) => {
-                let parents = || WorkKind::all().iter().filter(|it| it.has_child_jobs());
-                let parent = controller(metadata)
-                    .filter(|it| parents().any(|kind| kind.api.is_target_of(it)));
-                owners.extend(parent.map(|it| it.uid.clone()));
-                is_held = work.is_suspended(object);
+            Some((object, metadata)) => {
+                owners = self.ancestors_of(cluster, metadata.clone()).await?;
+                is_held =
+                    self.config.queued().any(|it| it.api == self.kind && it.is_suspended(object));
             }
         }
+        let gated_for = metadata.as_ref().and_then(|it| self.config.job_named_by(it));
         owners.extend(metadata.as_ref().and_then(|it| it.uid.clone()));
         let (mut open, mut finished) = (Vec::new(), Vec::new());
         let keep = |workload: Workload| {
@@ -143,7 +184,15 @@ impl Target {
                 Some(_) => owners.contains(&owner.uid),
                 None => self.kind.is_target_of(owner) && owner.name == self.name,
             });
-            if is_owned || group == workload.metadata.name {
+            let is_named = gated_for.is_some_and(|(kind, name, group)| {
+                workload
+                    .owner_references()
+                    .iter()
+                    .any(|it| kind.api.is_target_of(it) && it.name == name)
+                    && workload.annotations().get(keys::GROUP_INDEX)
+                        == group.map(|it| it.to_string()).as_ref()
+            });
+            if is_owned || is_named || group == workload.metadata.name {
                 let list =
                     if workload.has_condition(keys::FINISHED) { &mut finished } else { &mut open };
                 list.push((workload.creation_timestamp(), workload.name_any()));
@@ -156,6 +205,26 @@ impl Target {
         }
         let workloads = open.into_iter().map(|(_, name)| name).collect();
         Ok(ResolvedTarget { metadata, is_held, owners, workloads })
+    }
+
+    /// The UIDs of the jobs above a child, as far as the caller may read them.
+    async fn ancestors_of(
+        &self,
+        cluster: &Cluster,
+        mut child: ObjectMeta,
+    ) -> Result<Vec<String>, Error> {
+        let mut uids = Vec::new();
+        while let Some(reference) =
+            controller(&child).filter(|it| uids.len() < MAX_ANCESTORS && is_subdomain(&it.name))
+            && let Some(kind) = self.config.parent_named_by(reference)
+        {
+            uids.push(reference.uid.clone());
+            let parent =
+                cluster.get_json(kind.api, Some(&cluster.namespace), &reference.name).await;
+            let parent = if_found(if_allowed(parent))?.flatten().unwrap_or_default();
+            child = ObjectMeta::deserialize(&parent["metadata"]).unwrap_or_default();
+        }
+        Ok(uids)
     }
 
     /// The UIDs of the Deployment's pods. A Deployment names each of its ReplicaSets after itself.
@@ -176,6 +245,10 @@ impl Target {
     }
 }
 
+fn built_in() -> Config {
+    Config::default().with_frameworks(Framework::ALL.iter().copied())
+}
+
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.kind.name, self.name)
@@ -188,7 +261,9 @@ mod tests {
 
     #[test]
     fn a_kind_may_be_qualified_only_by_its_own_group_and_version() {
-        let parse = |kind: &str| Target::parse(&format!("{kind}/x")).map(|it| it.kind.name);
+        let parse = |kind: &str| {
+            Target::parse(&format!("{kind}/x"), built_in(), &[]).map(|it| it.kind.name)
+        };
         for (written, kind) in [
             ("Job.batch", "Job"),
             ("jobs.v1.batch", "Job"),

@@ -44,7 +44,7 @@ struct Answer {
 }
 
 pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
-    let target = args.target.parse()?;
+    let target = args.target.resolve(cluster).await?;
     let found = target.find(cluster).await?;
     let mut snapshot = Snapshot::take(cluster, args.config.as_deref()).await?;
     let mut keys: Vec<_> =

@@ -6,8 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
 use kube::api::ListParams;
 use kube::core::ObjectMeta;
-use sluice_controllers::Diagnosis;
-use sluice_crds::config::Configuration;
+use sluice_controllers::{Config, Diagnosis};
 use sluice_crds::keys;
 
 use crate::cluster::{Cluster, Error, ResolvedTarget, if_allowed};
@@ -17,7 +16,7 @@ use crate::cluster::{Cluster, Error, ResolvedTarget, if_allowed};
 /// The cause is computed here if the caller may read enough. Otherwise it is the operator's latest event.
 pub(super) async fn cause(
     cluster: &Cluster,
-    config: &Configuration,
+    config: &Config,
     found: &ResolvedTarget,
     object: &ObjectMeta,
 ) -> Result<String, Error> {
@@ -72,15 +71,11 @@ async fn latest(
     Ok(wanted.max_by_key(|it| it.last_timestamp.clone()).and_then(|it| it.message))
 }
 
-async fn diagnose(
-    cluster: &Cluster,
-    config: &Configuration,
-) -> Result<HashMap<String, String>, Error> {
-    let mut diagnosis =
-        Diagnosis::new(config.clone()).map_err(|it| Error::Request(it.to_string()))?;
+async fn diagnose(cluster: &Cluster, config: &Config) -> Result<HashMap<String, String>, Error> {
+    let mut diagnosis = Diagnosis::new(config).map_err(|it| Error::Request(it.to_string()))?;
     for feed in diagnosis.feeds() {
         let namespace = feed.is_namespaced.then_some(cluster.namespace.as_str());
-        let add = &mut |object: &_| diagnosis.add(feed, object);
+        let add = &mut |object: &_| diagnosis.add(&feed, object);
         match cluster.visit_json(feed.kind, namespace, ListParams::default(), add).await {
             // A kind from a CRD that is absent, or not for the caller to read, says nothing about other work.
             Err(Error::MissingCrd(_) | Error::Forbidden(_)) if feed.is_optional() => {}

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use kube::api::ListParams;
 use sluice_engine::{State, format_duration};
 
-use crate::cluster::{Cluster, Error, Target};
+use crate::cluster::{Cluster, Error};
 use crate::terminal::Output;
 
 #[derive(clap::Args)]
@@ -27,8 +27,8 @@ pub(crate) struct Args {
     #[arg(short = 'q', long = "localqueue", value_name = "NAME")]
     local_queue: Option<String>,
     /// Only the Workloads of this job
-    #[arg(long = "for", value_name = "KIND/NAME", value_parser = Target::parse, conflicts_with = "all_namespaces")]
-    job: Option<Target>,
+    #[arg(long = "for", value_name = "KIND/NAME", conflicts_with = "all_namespaces")]
+    job: Option<String>,
     /// Only the Workloads in this state. It may be repeated
     #[arg(long, ignore_case = true, value_parser = ["all", "pending", "quotareserved", "admitted", "finished"])]
     status: Vec<String>,

@@ -9,7 +9,7 @@ use sluice_crds::{Workload, keys};
 use sluice_engine::{Explanation, ObjectKey, State, WorkloadRecord, format_duration};
 
 use super::{Args, age};
-use crate::cluster::{Cluster, Error, Owner, Snapshot};
+use crate::cluster::{Cluster, Error, Owner, Snapshot, Target};
 use crate::terminal::{self, Items, Table};
 
 const HEADINGS: [&str; 12] = [
@@ -92,7 +92,7 @@ async fn chosen(cluster: &Cluster, args: &Args) -> Result<Option<BTreeSet<Object
         cluster.visit(args.namespace(cluster), args.params(), add).await?;
     }
     if let Some(job) = &args.job {
-        let names = job.find(cluster).await?.workloads;
+        let names = Target::resolve(cluster, job).await?.find(cluster).await?.workloads;
         let keys = names.iter().map(|name| ObjectKey::new(&cluster.namespace, name));
         chosen =
             Some(keys.filter(|key| chosen.as_ref().is_none_or(|it| it.contains(key))).collect());

@@ -1,11 +1,12 @@
 //! Gives the queue `default` to an object that names no queue, in the namespaces that have such a LocalQueue.
 
-use serde_json::json;
-use sluice_crds::config::Configuration;
+use crate::kinds::Config;
+use serde_json::{Value, json};
 use sluice_crds::keys::QUEUE_NAME;
 
 use super::{DEFAULT_QUEUE, Hook, Phase, Review, Scope, Verdict};
 use crate::model::Rule;
+use crate::model::field::Field;
 use crate::model::object::Kind;
 use crate::scope::{is_delegated, names_queue};
 
@@ -20,7 +21,7 @@ pub(super) fn hook(
         .named("default-queue")
 }
 
-pub(super) fn applies(config: &Configuration) -> Rule {
+pub(super) fn applies(config: &Config) -> Rule {
     !names_queue("metadata") & !is_delegated(config)
 }
 
@@ -28,5 +29,15 @@ pub(super) fn give(&Review { config, new, .. }: &Review<'_>) -> Verdict {
     if !applies(config).holds_for(new) {
         return Verdict::default();
     }
-    Verdict::merging(new, &json!({"metadata": {"labels": {QUEUE_NAME: DEFAULT_QUEUE}}}))
+    Verdict::merging(new, &label())
+}
+
+/// A JSON merge patch.
+pub(super) fn label() -> Value {
+    json!({"metadata": {"labels": {QUEUE_NAME: DEFAULT_QUEUE}}})
+}
+
+/// An update only gets back the label that its manifest never had.
+pub(super) fn is_new_or_had_it() -> Rule {
+    Rule::on_create(Rule::ALWAYS, Field::label(QUEUE_NAME).is(DEFAULT_QUEUE).before())
 }

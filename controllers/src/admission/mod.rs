@@ -2,6 +2,7 @@
 
 mod ancestry;
 mod default_queue;
+mod gated_job;
 mod gates;
 mod job;
 mod own_kinds;
@@ -16,10 +17,10 @@ mod submitter;
 #[cfg(test)]
 mod testing;
 mod topology;
-mod unsupported;
 
 use std::sync::Arc;
 
+use crate::kinds::Config;
 use json_patch::{AddOperation, PatchOperation};
 use k8s_openapi::api::admissionregistration::v1::RuleWithOperations;
 use k8s_openapi::api::authentication::v1::UserInfo;
@@ -28,12 +29,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
-use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::validation::FieldError;
 
 pub use self::own_kinds::probe;
 pub use self::stored::{LookupKey, Stored};
-use crate::kinds::WorkKind;
 pub use crate::model::field::fault;
 use crate::model::field::{Faults, Field, Update, annotation, field};
 use crate::model::object::{Kind, parse_bool};
@@ -49,19 +48,15 @@ const CREATE: &[&str] = &["CREATE"];
 const CREATE_AND_UPDATE: &[&str] = &["CREATE", "UPDATE"];
 
 /// The hooks that a configuration calls for, in the order in which they run.
-pub fn all(config: &Configuration) -> Vec<Hook> {
+pub fn all(config: &Config) -> Vec<Hook> {
     let mut hooks = own_kinds::hooks();
-    for kind in WorkKind::enabled(config) {
-        match (kind.as_job(), kind.framework) {
-            (Some(kind), _) => hooks.extend(job::hooks(config, kind)),
-            (_, Framework::DEPLOYMENT | Framework::STATEFUL_SET) => {
-                hooks.extend(replicated::hooks(config, kind.framework, &kind.api))
-            }
-            // Every supported kind has pods, so their hooks follow from the whole list.
-            (_, Framework::POD) => {}
-            _ => hooks.push(unsupported::hook(&kind.api)),
+    for kind in config.queued() {
+        match kind.adapter.suspend() {
+            Some(_) => hooks.extend(job::hooks(config, kind)),
+            None => hooks.extend(gated_job::hooks(config, kind)),
         }
     }
+    hooks.extend(replicated::hooks(config));
     hooks.extend(pod::hooks(config));
     hooks.extend(prepare::hooks());
     hooks.extend(submitter::hooks(config));
@@ -129,7 +124,7 @@ impl Hook {
         Self {
             phase,
             kind: resource,
-            name: format!("{letter}{kind}.kb.io"),
+            name: format!("{letter}{}.kb.io", resource.unique_name().to_lowercase()),
             path: format!("/{verb}-{group}-{}-{kind}", resource.version()),
             rule: RuleWithOperations {
                 api_groups: Some(vec![resource.group.to_owned()]),
@@ -177,7 +172,7 @@ impl Hook {
 /// A create or an update that is to be judged. Objects stay untyped, so that a field that is newer
 /// than our types is neither lost nor in the way.
 pub struct Review<'a> {
-    pub config: &'a Configuration,
+    pub config: &'a Config,
     pub new: &'a DynamicObject,
     /// `None` on create.
     pub old: Option<&'a DynamicObject>,
@@ -186,7 +181,7 @@ pub struct Review<'a> {
     pub stored: &'a Stored,
 }
 
-impl Review<'_> {
+impl<'a> Review<'a> {
     fn meets(&self, rule: &Rule) -> bool {
         rule.matches(self.new, self.old, self.username())
     }
@@ -200,12 +195,12 @@ impl Review<'_> {
     }
 
     /// Another object of the same namespace.
-    fn sibling(&self, kind: &'static Kind, name: &str) -> Option<&DynamicObject> {
+    fn sibling(&self, kind: &'static Kind, name: &str) -> Option<&'a DynamicObject> {
         self.stored.get(kind, self.new.metadata.namespace.as_deref()?, name)
     }
 
     /// The object that a reference names, unless it is another of the same name.
-    fn owner(&self, kind: &'static Kind, reference: &OwnerReference) -> Option<&DynamicObject> {
+    fn owner(&self, kind: &'static Kind, reference: &OwnerReference) -> Option<&'a DynamicObject> {
         let named = kind.is_target_of(reference).then(|| self.sibling(kind, &reference.name))?;
         named.filter(|owner| owner.metadata.uid.as_ref() == Some(&reference.uid))
     }

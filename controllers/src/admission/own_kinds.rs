@@ -1,4 +1,4 @@
-//! ClusterQueue, ResourceFlavor, Cohort, QueuePolicy and Workload.
+//! ClusterQueue, ResourceFlavor, Cohort, QueuePolicy, JobKind and Workload.
 //!
 //! Edits of finalizers and labels are never sent to these hooks, so whatever is stored can always be deleted.
 
@@ -8,9 +8,10 @@ use kube::core::DynamicObject;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use sluice_crds::validation::{self, FieldError};
-use sluice_crds::{ClusterQueue, Cohort, QueuePolicy, ResourceFlavor, Workload, keys};
+use sluice_crds::{ClusterQueue, Cohort, JobKind, QueuePolicy, ResourceFlavor, Workload, keys};
 
 use super::{CREATE, Hook, Phase, Review, Scope, Verdict, fault, field};
+use crate::kinds::registry::job_kind_faults;
 use crate::model::Rule;
 use crate::model::field::Field;
 use crate::model::object::Kind;
@@ -26,6 +27,7 @@ pub(super) fn hooks() -> Vec<Hook> {
         validator::<ResourceFlavor>(Rule::NEVER, resource_flavor),
         validator::<Cohort>(Rule::NEVER, cohort),
         validator::<QueuePolicy>(Rule::NEVER, queue_policy),
+        validator::<JobKind>(Rule::NEVER, job_kind),
         validator::<Workload>(workload_guards(), workload).with_subresources(&["status"]),
     ]
 }
@@ -78,6 +80,10 @@ fn resource_flavor(review: &Review<'_>) -> Verdict {
 
 fn queue_policy(review: &Review<'_>) -> Verdict {
     typed(review, |new, _| Verdict::refusing(validation::queue_policy(new)))
+}
+
+fn job_kind(review: &Review<'_>) -> Verdict {
+    typed(review, |new, old| Verdict::refusing(job_kind_faults(new, old)))
 }
 
 fn cohort(review: &Review<'_>) -> Verdict {

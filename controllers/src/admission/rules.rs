@@ -3,9 +3,10 @@
 //! Every kind has the *queueing* keys. Jobs and Pods also have the *workload* keys, which describe
 //! one Workload.
 
+use crate::kinds::Config;
 use kube::ResourceExt;
 use kube::core::DynamicObject;
-use sluice_crds::config::{Configuration, Framework};
+use sluice_crds::config::Framework;
 use sluice_crds::keys::{
     ADMISSION_GATED_BY, ELASTIC_JOB, MAX_EXEC_TIME, PREBUILT_WORKLOAD, PRIORITY_CLASS, QUEUE_NAME,
 };
@@ -115,7 +116,7 @@ pub(super) fn void_label(review: &Review<'_>, kind: &str) -> Option<String> {
 }
 
 /// A warning for a queue label that an external framework's claim makes void.
-pub(super) fn overruled_label(config: &Configuration, object: &DynamicObject) -> Option<String> {
+pub(super) fn overruled_label(config: &Config, object: &DynamicObject) -> Option<String> {
     (label(object, QUEUE_NAME).is_some() && !wants_queue(config).holds_for(object)).then(|| {
         format!(
             "the label {QUEUE_NAME} has no effect here: the controller is one of integrations.externalFrameworks, and is queued in this object's place"

@@ -2,25 +2,30 @@
 
 use k8s_openapi::api::authentication::v1::UserInfo;
 use serde_json::{Value, json};
-use sluice_crds::config::Configuration;
+use sluice_crds::config::{Configuration, Extensions};
 
 use super::{Review, Stored, Verdict};
-use crate::kinds::registry::JobKind;
-use crate::model::object::Kind;
+use crate::kinds::{Config, Integration};
 
-pub(super) fn batch_job() -> JobKind {
-    JobKind::of(Kind::of::<k8s_openapi::api::batch::v1::Job>()).unwrap()
+pub(super) fn batch_job() -> &'static Integration {
+    &Integration::built_in()[0]
 }
 
-pub(super) fn config(body: &str) -> Configuration {
+pub(super) fn config(body: &str) -> Config {
     let file = format!("apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\n{body}");
-    Configuration::parse(file.as_bytes()).unwrap()
+    Configuration::parse(file.as_bytes()).unwrap().into()
+}
+
+pub(super) fn extended(config: &Config, edit: impl FnOnce(&mut Extensions)) -> Config {
+    let mut file = Configuration::clone(config);
+    edit(&mut file.extensions);
+    file.into()
 }
 
 /// The requesting user, and the cluster's configuration and objects.
 #[derive(Default)]
 pub(super) struct Request<'a> {
-    pub(super) config: Configuration,
+    pub(super) config: Config,
     pub(super) user: UserInfo,
     /// Found by `kind` and name.
     pub(super) stored: &'a [Value],
@@ -55,7 +60,7 @@ pub(super) fn user(name: &str, groups: &[&str]) -> UserInfo {
 }
 
 pub(super) fn review(
-    config: &Configuration,
+    config: &Config,
     decide: impl Fn(&Review<'_>) -> Verdict,
     old: Option<&Value>,
     new: &Value,
@@ -64,11 +69,11 @@ pub(super) fn review(
 }
 
 pub(super) fn create(decide: impl Fn(&Review<'_>) -> Verdict, new: &Value) -> Verdict {
-    review(&Configuration::default(), decide, None, new)
+    review(&Config::default(), decide, None, new)
 }
 
 pub(super) fn update(decide: impl Fn(&Review<'_>) -> Verdict, old: &Value, new: &Value) -> Verdict {
-    review(&Configuration::default(), decide, Some(old), new)
+    review(&Config::default(), decide, Some(old), new)
 }
 
 pub(super) fn label(key: &str, value: impl Into<Value>) -> Value {

@@ -9,7 +9,7 @@ use sluice_engine::Name;
 use super::Cache;
 use crate::kinds::registry::MAX_DEPTH;
 use crate::kinds::{Job, Pod};
-use crate::model::{OwnerId, OwnerKey, Task};
+use crate::model::{OwnerId, OwnerKey};
 
 /// All of one job that decides where pods are filed.
 #[derive(PartialEq)]
@@ -29,32 +29,32 @@ impl Cache {
     }
 
     pub(crate) fn job(&self, id: &OwnerId) -> Option<&Job> {
-        self.owners.get(&id.key)?.as_job().filter(|job| job.submission.object.uid == id.uid)
+        self.job_named(&id.key).filter(|job| job.submission.object.uid == id.uid)
     }
 
-    /// The jobs that run on this one's quota, at any depth, less those that are being deleted.
+    pub(super) fn job_named(&self, key: &OwnerKey) -> Option<&Job> {
+        self.owners.get(key)?.as_job()
+    }
+
+    /// The jobs that run on this one's quota, at any depth. Left out are those that are being deleted, and
+    /// their children, which may be what cleans up after them.
     pub(crate) fn children_of(&self, key: &OwnerKey) -> Vec<&Job> {
-        let jobs = self.descendants(key).into_iter().filter_map(|it| self.owners.get(it)?.as_job());
+        let jobs = self.descendants(key).into_iter().filter_map(|it| self.job_named(it));
         let is_paid_for = |job: &&Job| self.queued_ancestor(job).is_some_and(|it| it.key == *key);
-        jobs.filter(|job| !job.submission.is_deleting).filter(is_paid_for).collect()
+        let is_staying = |job: &&Job| {
+            let parent = job.parent().and_then(|id| self.job(id));
+            !parent.into_iter().chain([*job]).any(|it| it.submission.is_deleting)
+        };
+        jobs.filter(is_staying).filter(is_paid_for).collect()
     }
 
-    /// Sets the pod's owner to the one that pays for it now.
-    pub(super) fn file_under_ancestor(&self, pod: &mut Pod) {
-        if !pod.owner.kind.is_job() {
-            return;
-        }
-        let own = || OwnerId { key: pod.owner.clone(), uid: pod.owner_uid.clone() };
-        let maker = pod.maker.as_deref().cloned().unwrap_or_else(own);
-        let ancestor = self.job(&maker).and_then(|job| self.queued_ancestor(job));
-        OwnerId { key: pod.owner, uid: pod.owner_uid } = ancestor.unwrap_or(&maker).clone();
-        pod.maker = ancestor.map(|_| Box::new(maker));
-    }
-
-    /// `None` unless the job has a parent or children.
+    /// `None` unless the job has a parent, children or pods.
     pub(super) fn links(&self, key: &OwnerKey) -> Option<Links> {
-        let job = self.owners.get(key)?.as_job()?;
-        (job.child.is_some() || self.children.contains(key)).then(|| Links {
+        let job = self.job_named(key)?;
+        let has_links = job.child.is_some()
+            || self.children.contains(key)
+            || self.pods.of(key).next().is_some();
+        has_links.then(|| Links {
             uid: job.submission.object.uid.clone(),
             wants_queue: job.submission.wants_queue,
             parent: job.parent().cloned(),
@@ -80,14 +80,8 @@ impl Cache {
             let may_move =
                 |pod: &&Pod| pod.maker.as_ref().is_none_or(|it| makers.contains(&it.key));
             let pods = self.pods.of(&owner).filter(may_move);
-            for key in Vec::from_iter(pods.map(|pod| pod.object().key.clone())) {
-                let Some(mut pod) = self.pods.remove(&key) else { continue };
-                self.file_under_ancestor(&mut pod);
-                self.pods.insert(key, pod);
-            }
-            self.review_history(&owner);
-            self.invalidate_charges(&owner);
-            self.work_queue.add(Task::Owner(owner));
+            self.file_again(pods.map(|pod| pod.object().key.clone()).collect());
+            self.enqueue_owner(owner, None);
         }
     }
 

@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::core::ObjectMeta;
 use serde_json::Value;
-use sluice_crds::config::Configuration;
 use sluice_crds::{PriorityClassRef, Submitter, Workload, keys};
 use sluice_engine::{Name, ObjectKey, Urgency, WorkloadRecord};
 
-use crate::kinds::{TemplateDigest, registry};
+use crate::kinds::{Config, TemplateDigest};
 use crate::model::object::{Kind, ObjectRef, annotation, label};
 use crate::model::{OwnerKey, OwnerKind, Write};
 use crate::prepare::Preparation;
@@ -36,8 +35,8 @@ pub struct WorkloadDetails {
     pub(crate) preparation: Option<Preparation>,
     /// The members of the Workload's pod group that succeeded, and have been deleted since.
     pub(crate) succeeded_members: BTreeSet<String>,
-    /// The count that a write over this version sets, if one was sent.
-    pub(crate) shrinking_to: Option<i32>,
+    /// The index of the pod set, and its count, that a write over this version sets, if one was sent.
+    pub(crate) shrinking_to: Option<(u8, i32)>,
     /// The API server has refused a status over this version, or keeps failing to store one.
     pub(crate) is_status_refused: bool,
 }
@@ -69,9 +68,9 @@ pub struct WorkloadView<'a> {
 }
 
 impl OwnerLink {
-    pub(crate) fn object(&self) -> ObjectRef {
-        let OwnerKey { kind, key } = &self.owner;
-        ObjectRef { uid: self.uid.clone(), ..ObjectRef::by_name(kind.api(), key.clone()) }
+    pub fn object(&self) -> ObjectRef {
+        let (OwnerKey { kind, key }, _) = self.owner.split();
+        ObjectRef { uid: self.uid.clone(), ..ObjectRef::by_name(kind.api(), key) }
     }
 }
 
@@ -120,7 +119,7 @@ impl WorkloadDetails {
     pub(super) fn new(
         key: &ObjectKey,
         Workload { metadata, spec, .. }: &Workload,
-        config: &Configuration,
+        config: &Config,
     ) -> Self {
         let ownership = Ownership::new(key, metadata, config);
         let kind = match &ownership {
@@ -163,18 +162,23 @@ impl WorkloadDetails {
 }
 
 impl Ownership {
-    fn new(key: &ObjectKey, metadata: &ObjectMeta, config: &Configuration) -> Self {
+    fn new(key: &ObjectKey, metadata: &ObjectMeta, config: &Config) -> Self {
         let references = metadata.owner_references.as_deref().unwrap_or_default();
         let known = |kind, name: &str, uid: &str| {
             let owner = OwnerKey { kind, key: key.sibling(name) };
             Self::Known(OwnerLink { owner, uid: uid.into(), is_gone: false })
         };
         for reference in references {
-            let kind =
-                registry::owner_kinds(config).find(|kind| kind.api().is_target_of(reference));
-            if let Some(kind) = kind.filter(|&kind| {
-                reference.controller == Some(true) || kind == OwnerKind::StatefulSet
-            }) {
+            let Some(kind) = config.owner_kinds().find(|kind| kind.api().is_target_of(reference))
+            else {
+                continue;
+            };
+            let has_groups = config.queued_kind(kind.api()).is_some_and(|it| it.has_groups());
+            let group =
+                annotation(metadata, keys::GROUP_INDEX).and_then(|it| it.parse::<u32>().ok());
+            if let Some(index) = group.filter(|_| has_groups) {
+                return known(kind, &format!("{}/{index}", reference.name), &reference.uid);
+            } else if reference.controller == Some(true) || kind == OwnerKind::StatefulSet {
                 return known(kind, &reference.name, &reference.uid);
             }
         }

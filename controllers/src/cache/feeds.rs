@@ -1,6 +1,6 @@
 //! The kinds that fill the cache.
 
-use std::sync::LazyLock;
+use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1 as apps;
 use k8s_openapi::api::core::v1::{LimitRange, Namespace, Pod};
@@ -10,27 +10,26 @@ use kube::Resource;
 use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use sluice_crds::config::{Configuration, Framework};
+use serde_json::Value;
+use sluice_crds::config::Framework;
 use sluice_crds::{
-    AdmissionCheck, ClusterQueue, Cohort, LocalQueue, QueuePolicy, ResourceFlavor, Topology,
-    Workload, WorkloadPriorityClass, WorkloadSpec, WorkloadStatus,
+    AdmissionCheck, ClusterQueue, Cohort, JobKind, LocalQueue, QueuePolicy, ResourceFlavor,
+    Topology, Workload, WorkloadPriorityClass, WorkloadSpec, WorkloadStatus,
 };
 use sluice_engine::{ObjectKey, WorkloadRecord};
 
 use super::{Cache, WorkloadDetails};
-use crate::kinds::registry::{JobKind, watches_batch_jobs};
-use crate::kinds::{Job, JobObject, OwnerRecord, WorkKind};
+use crate::kinds::{Config, Integration, JobObject};
+use crate::model::decode;
 use crate::model::metadata::LeanMeta;
 use crate::model::object::{Kind, key_of};
-use crate::model::{OwnerKey, OwnerKind, decode};
 
 /// How the objects of one kind get into the cache.
 pub struct Feed {
     pub kind: &'static Kind,
     decode: fn(&Self, &str) -> Result<Decoded, String>,
     removal: fn(&Self) -> Change,
-    /// Set for a kind that `integrations.frameworks` can name.
-    work: Option<&'static WorkKind>,
+    job: Option<Integration>,
     pub is_namespaced: bool,
     pub reader: Reader,
 }
@@ -70,83 +69,78 @@ struct WorkloadObject {
     status: Option<WorkloadStatus>,
 }
 
+/// An object that jobs are sized from.
+#[derive(Deserialize)]
+struct Referenced {
+    #[serde(with = "LeanMeta")]
+    metadata: ObjectMeta,
+    #[serde(default)]
+    spec: Value,
+}
+
 macro_rules! feed {
     ($kind:ty, $reader:ident, $set:expr) => {
         Feed {
             kind: Kind::of::<$kind>(),
             decode: |_, text| decoded(text, |object| change(Some(object), $set)),
             removal: |_| change(None, $set),
-            work: None,
+            job: None,
             is_namespaced: false,
             reader: Reader::$reader,
         }
     };
 }
 
-/// The kinds that an administrator sets up.
-static ADMIN_FEEDS: [Feed; 12] = [
-    feed!(ClusterQueue, Both, Cache::set_cluster_queue),
-    feed!(Cohort, Engine, Cache::set_cohort),
-    feed!(ResourceFlavor, Both, Cache::set_flavor),
-    feed!(AdmissionCheck, Engine, Cache::set_admission_check),
-    Feed { is_namespaced: true, ..feed!(LocalQueue, Both, Cache::set_local_queue) },
-    Feed { is_namespaced: true, ..feed!(LimitRange, Both, Cache::set_limit_range) },
-    feed!(QueuePolicy, Both, Cache::set_policy),
-    feed!(RuntimeClass, Both, Cache::set_runtime_class),
-    feed!(Namespace, Both, Cache::set_namespace),
-    feed!(WorkloadPriorityClass, Owners, Cache::set_workload_priority_class),
-    feed!(PriorityClass, Owners, Cache::set_priority_class),
-    feed!(Topology, Neither, Cache::set_topology),
-];
-
-static WORKLOAD_FEED: Feed = Feed {
-    kind: Kind::of::<Workload>(),
-    decode: |_, text| decoded(text, |object| workload_change(Some(object))),
-    removal: |_| workload_change(None),
-    work: None,
-    is_namespaced: true,
-    reader: Reader::Both,
-};
-
-static WORK_FEEDS: LazyLock<Vec<Feed>> = LazyLock::new(|| {
-    let feed = |work: &'static WorkKind| {
-        let feed = match work.framework {
-            Framework::POD => feed!(Pod, Owners, Cache::set_pod),
-            Framework::DEPLOYMENT => feed!(apps::Deployment, Neither, Cache::set_deployment),
-            Framework::STATEFUL_SET => feed!(apps::StatefulSet, Owners, Cache::set_stateful_set),
-            _ => Feed {
-                kind: &work.api,
-                decode: decoded_job,
-                removal: |it| it.job_change(None),
-                reader: Reader::Owners,
-                ..WORKLOAD_FEED
-            },
-        };
-        Feed { work: Some(work), is_namespaced: true, ..feed }
-    };
-    WorkKind::all().iter().filter(|it| it.is_supported()).map(feed).collect()
-});
-
 impl Feed {
     /// Pods are always read, so that none keeps a finalizer.
-    pub fn all(config: &Configuration) -> impl Iterator<Item = &'static Self> {
-        let all = [&WORKLOAD_FEED].into_iter().chain(&ADMIN_FEEDS).chain(&*WORK_FEEDS);
-        all.filter(|feed| match feed.work.map(|it| it.framework) {
-            None | Some(Framework::POD) => true,
-            Some(Framework::JOB) => watches_batch_jobs(config),
-            Some(framework) => config.integrations.has(framework),
-        })
+    pub fn all(config: &Config) -> Vec<Arc<Self>> {
+        let namespaced = |feed| Self { is_namespaced: true, ..feed };
+        let workloads = Self {
+            kind: Kind::of::<Workload>(),
+            decode: |_, text| decoded(text, |object| workload_change(Some(object))),
+            removal: |_| workload_change(None),
+            job: None,
+            is_namespaced: true,
+            reader: Reader::Both,
+        };
+        let mut all = vec![
+            workloads,
+            feed!(ClusterQueue, Both, Cache::set_cluster_queue),
+            feed!(Cohort, Engine, Cache::set_cohort),
+            feed!(ResourceFlavor, Both, Cache::set_flavor),
+            feed!(AdmissionCheck, Engine, Cache::set_admission_check),
+            namespaced(feed!(LocalQueue, Both, Cache::set_local_queue)),
+            namespaced(feed!(LimitRange, Both, Cache::set_limit_range)),
+            feed!(QueuePolicy, Both, Cache::set_policy),
+            feed!(RuntimeClass, Both, Cache::set_runtime_class),
+            feed!(Namespace, Both, Cache::set_namespace),
+            feed!(WorkloadPriorityClass, Owners, Cache::set_workload_priority_class),
+            feed!(PriorityClass, Owners, Cache::set_priority_class),
+            feed!(Topology, Neither, Cache::set_topology),
+            feed!(JobKind, Neither, Cache::set_job_kind),
+        ];
+        all.extend(config.queued().flat_map(|it| it.referenced_kinds()).map(Self::of_referenced));
+        all.extend(config.watched().map(Self::of_job));
+        all.push(namespaced(feed!(Pod, Owners, Cache::set_pod)));
+        if config.integrations.has(Framework::DEPLOYMENT) {
+            all.push(namespaced(feed!(apps::Deployment, Neither, Cache::set_deployment)));
+        }
+        if config.integrations.has(Framework::STATEFUL_SET) {
+            all.push(namespaced(feed!(apps::StatefulSet, Owners, Cache::set_stateful_set)));
+        }
+        all.into_iter().map(Arc::new).collect()
     }
 
     /// Whether the kind's CRD need not be installed.
     pub fn is_optional(&self) -> bool {
-        self.work.is_some_and(WorkKind::is_custom)
+        self.kind.is_custom()
+            && self.kind.group != sluice_crds::GROUP
+            && self.kind != Kind::of::<QueuePolicy>()
     }
 
     /// Whether the kind shows what a leader has admitted, or what it has started.
     pub fn shows_decisions(&self) -> bool {
-        self.work.is_some_and(WorkKind::is_job)
-            || [Kind::of::<Workload>(), Kind::of::<Pod>()].contains(&self.kind)
+        self.job.is_some() || [Kind::of::<Workload>(), Kind::of::<Pod>()].contains(&self.kind)
     }
 
     /// The error names the field.
@@ -158,24 +152,43 @@ impl Feed {
         (self.removal)(self)
     }
 
+    fn of_job(kind: &Integration) -> Self {
+        let decode = |feed: &Self, text: &str| {
+            let job = JobObject::decode(feed.job.as_ref().ok_or("the kind is no job")?, text)?;
+            let metadata = &job.object.metadata;
+            let (key, version) = (key_of(metadata), metadata.resource_version.clone());
+            Ok(Decoded { key, version, change: feed.job_change(Some(job)) })
+        };
+        let (removal, job) = (|feed: &Self| feed.job_change(None), Some(kind.clone()));
+        Self { kind: kind.api, decode, removal, job, is_namespaced: true, reader: Reader::Owners }
+    }
+
     fn job_change(&self, job: Option<JobObject>) -> Change {
-        let (owner, kind) = (OwnerKind::Job(self.kind), self.job_kind());
+        let kind = self.job.clone();
         Change(Box::new(move |cache, key, _| {
-            let job = kind.zip(job).map(|(kind, job)| Job::new(kind, job, &cache.config));
-            cache.set_owner(OwnerKey { kind: owner, key }, job.map(OwnerRecord::Job));
+            if let Some(kind) = kind {
+                cache.set_job(&kind, key, job);
+            }
         }))
     }
 
-    fn job_kind(&self) -> Option<JobKind> {
-        self.work?.as_job()
+    fn of_referenced(&(kind, is_namespaced): &(&'static Kind, bool)) -> Self {
+        let decode = |feed: &Self, text: &str| {
+            let Referenced { metadata, spec } = decode::object(text)?;
+            Ok(Decoded {
+                key: key_of(&metadata),
+                version: metadata.resource_version,
+                change: feed.referenced_change(Some(spec)),
+            })
+        };
+        let removal = |feed: &Self| feed.referenced_change(None);
+        Self { kind, decode, removal, job: None, is_namespaced, reader: Reader::Owners }
     }
-}
 
-fn decoded_job(feed: &Feed, text: &str) -> Result<Decoded, String> {
-    let job = JobObject::decode(feed.job_kind().ok_or("the kind is no job")?, text)?;
-    let metadata = &job.object.metadata;
-    let (key, version) = (key_of(metadata), metadata.resource_version.clone());
-    Ok(Decoded { key, version, change: feed.job_change(Some(job)) })
+    fn referenced_change(&self, spec: Option<Value>) -> Change {
+        let kind = self.kind;
+        Change(Box::new(move |cache, key, _| cache.set_referenced(kind, key, spec)))
+    }
 }
 
 fn decoded<K: Resource + DeserializeOwned>(

@@ -7,8 +7,11 @@ mod charges;
 mod details;
 mod failures;
 mod feeds;
+mod filing;
 mod index;
 mod invalid;
+mod job_kinds;
+mod jobs;
 mod offline;
 mod owners;
 mod pods;
@@ -28,10 +31,10 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{LimitRange, Namespace};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use kube::core::{Selector, SelectorExt};
-use sluice_crds::config::Configuration;
+use serde_json::Value;
 use sluice_crds::{
-    AdmissionCheck, ClusterQueue, Cohort, LocalQueue, QueuePolicy, ResourceFlavor, Topology,
-    validation,
+    AdmissionCheck, ClusterQueue, Cohort, JobKind, LocalQueue, QueuePolicy, ResourceFlavor,
+    Topology, validation,
 };
 use sluice_engine::{Engine, Name, ObjectKey, Subject};
 
@@ -41,17 +44,18 @@ pub use self::details::{OwnerLink, Ownership, WorkloadDetails, WorkloadView};
 pub use self::feeds::{Change, Feed, OnWorkload, Reader};
 use self::index::OwnerIndex;
 use self::invalid::InvalidObject;
+pub use self::job_kinds::{Finding, Findings};
 use self::pods::Pods;
 pub(crate) use self::priorities::{Priorities, Priority};
 use self::refusals::EventLookup;
-use crate::kinds::{Applications, OwnerRecord, Rollout, Submission};
+use crate::kinds::{Applications, Config, OwnerRecord, Rollout, Submission};
 use crate::model::object::{Kind, ObjectRef};
 use crate::model::{OwnerKey, Task, WorkQueue};
 use crate::scope::DEFAULT_QUEUE;
 
 #[derive(Default)]
 pub struct Cache {
-    config: Arc<Configuration>,
+    config: Arc<Config>,
     engine: Engine,
     objects: AdminObjects,
     priorities: Priorities,
@@ -66,12 +70,19 @@ pub struct Cache {
     default_queue_namespaces: BTreeSet<String>,
     /// The `default_queue_namespaces` whose unlabelled work the webhooks already see.
     defaulted_namespaces: BTreeSet<String>,
+    /// The API server is known to call the hooks of this configuration.
+    are_webhooks_registered: bool,
+    findings: Findings,
+    /// The `spec` of each object that a job may be sized from.
+    referenced: HashMap<(&'static Kind, ObjectKey), Value>,
     work_queue: WorkQueue,
     invalid: HashMap<(&'static Kind, ObjectKey), InvalidObject>,
     /// Something has changed that a task may have warned about, and no index leads from it to that task.
     obstacle_cleared: bool,
     /// Every watch has delivered its first list.
     is_listed: bool,
+    /// A job of a kind from a CRD has no pods, and counts as ready once it is admitted.
+    is_simulated: bool,
     charges: ChargeIndex,
     rollouts: BTreeMap<ObjectKey, Rollout>,
     managed_namespaces: Selector,
@@ -92,15 +103,16 @@ pub(crate) struct AdminObjects {
     pub(crate) flavors: HashMap<Name, ResourceFlavor>,
     pub(crate) topologies: HashMap<Name, Topology>,
     pub(crate) cohorts: HashMap<Name, Cohort>,
+    pub(crate) job_kinds: HashMap<Name, JobKind>,
     pub(crate) admission_checks: HashMap<Name, AdmissionCheck>,
 }
 
 impl Cache {
-    pub fn new(config: Arc<Configuration>, managed_namespaces: Selector) -> Self {
+    pub fn new(config: Arc<Config>, managed_namespaces: Selector) -> Self {
         Self { engine: Engine::new(&config), config, managed_namespaces, ..Self::default() }
     }
 
-    pub fn config(&self) -> &Arc<Configuration> {
+    pub fn config(&self) -> &Arc<Config> {
         &self.config
     }
 
@@ -130,14 +142,6 @@ impl Cache {
 
     pub(crate) fn spark(&self) -> &Applications {
         &self.spark
-    }
-
-    pub(crate) fn owner(&self, key: &OwnerKey) -> Option<&OwnerRecord> {
-        self.owners.get(key)
-    }
-
-    pub(crate) fn owner_keys(&self) -> impl Iterator<Item = &OwnerKey> {
-        self.owners.keys().chain(self.pods.owners())
     }
 
     /// Lets the engine decide at the cache's time, and queues a reconcile of all that it has touched.
@@ -265,9 +269,9 @@ impl Cache {
     }
 
     fn enqueue_owners(&mut self, test: impl Fn(&ObjectKey) -> bool) {
-        for owner in self.owners.keys().chain(self.pods.owners()).filter(|owner| test(&owner.key)) {
+        for owner in Vec::from_iter(self.owner_keys().filter(|owner| test(&owner.key))) {
             self.charges.stale.insert(owner.clone());
-            self.work_queue.add(Task::Owner(owner.clone()));
+            self.work_queue.add(Task::Owner(owner));
         }
     }
 

@@ -23,6 +23,14 @@ impl Cache {
         self.engine
     }
 
+    pub(crate) fn is_simulated(&self) -> bool {
+        self.is_simulated
+    }
+
+    pub(crate) fn set_simulated(&mut self, is_simulated: bool) {
+        self.is_simulated = is_simulated;
+    }
+
     /// Charges a pod as if the API server had applied its LimitRanges and RuntimeClass.
     pub(crate) fn assume_pod_defaults(&mut self, key: &ObjectKey) -> Option<()> {
         let pod = self.pods.get_mut(key)?;

@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use jiff::Timestamp;
 use sluice_engine::{Name, ObjectKey};
 
+use super::index::OwnerIndex;
 use super::{Cache, OwnerLink};
 use crate::failures::{FailureHistory, PodHealth};
+use crate::kinds::pod::Filing;
 use crate::kinds::{Pod, PodObject};
 use crate::model::OwnerKey;
 
@@ -14,6 +16,10 @@ use crate::model::OwnerKey;
 pub struct Pods {
     by_owner: HashMap<OwnerKey, BTreeMap<Name, Pod>>,
     owners: HashMap<ObjectKey, OwnerKey>,
+    /// The groups of each job that have pods.
+    pub(super) groups: OwnerIndex<OwnerKey>,
+    /// The pods that are filed by their marks, with the Workload that those name.
+    marked: BTreeSet<(ObjectKey, Name)>,
     pub(super) histories: HashMap<OwnerKey, FailureHistory>,
     /// When time alone changes something, as when a pod that should have stopped is no longer waited for.
     deadlines: BTreeSet<(Timestamp, OwnerKey)>,
@@ -45,6 +51,11 @@ impl Pods {
         self.by_owner.keys()
     }
 
+    pub(super) fn marked_with(&self, workload: &ObjectKey) -> Vec<ObjectKey> {
+        let from = self.marked.range((workload.clone(), Name::default())..);
+        from.take_while(|(key, _)| key == workload).map(|(key, pod)| key.sibling(pod)).collect()
+    }
+
     pub(super) fn wake_at(&mut self, due: Timestamp, owner: &OwnerKey) {
         self.deadlines.insert((due, owner.clone()));
     }
@@ -52,19 +63,34 @@ impl Pods {
     pub(super) fn remove(&mut self, key: &ObjectKey) -> Option<Pod> {
         let owner = self.owners.remove(key)?;
         let siblings = self.by_owner.get_mut(&owner)?;
-        let pod = siblings.remove(&key.name);
+        let pod = siblings.remove(&key.name)?;
         if siblings.is_empty() {
             self.by_owner.remove(&owner);
+            self.groups.update(&owner, job_of_group(&owner), None);
         }
-        pod
+        if let Some(entry) = marks_entry(&pod) {
+            self.marked.remove(&entry);
+        }
+        Some(pod)
     }
 
     pub(super) fn insert(&mut self, key: ObjectKey, pod: Pod) {
         self.deadlines.extend(pod.stop_deadlines().map(|due| (due, pod.owner.clone())));
         self.deadlines.extend(pod.retention_ends().map(|due| (due, pod.owner.clone())));
+        self.groups.update(&pod.owner, None, job_of_group(&pod.owner));
+        self.marked.extend(marks_entry(&pod));
         self.owners.insert(key.clone(), pod.owner.clone());
         self.by_owner.entry(pod.owner.clone()).or_default().insert(key.name, pod);
     }
+}
+
+fn job_of_group(owner: &OwnerKey) -> Option<OwnerKey> {
+    owner.is_group_of_job().then(|| owner.split().0)
+}
+
+fn marks_entry(pod: &Pod) -> Option<(ObjectKey, Name)> {
+    let workload = (pod.filing == Filing::Marks).then(|| pod.first_slice())??;
+    Some((workload, pod.object().key.name.clone()))
 }
 
 impl Cache {
@@ -78,8 +104,8 @@ impl Cache {
     }
 
     pub(super) fn set_pod(&mut self, key: ObjectKey, object: Option<PodObject>) {
-        let mut pod = object.and_then(|object| Pod::new(object, &self.config));
-        pod.iter_mut().for_each(|pod| self.file_under_ancestor(pod));
+        let pod = object.and_then(|object| Pod::new(object, &self.config));
+        let pod = pod.and_then(|mut pod| self.file(&mut pod).then_some(pod));
         let versions = self.pods.get_mut(&key).zip(pod.as_ref());
         if versions.is_some_and(|(old, new)| old.object() == new.object()) {
             return;
@@ -103,8 +129,9 @@ impl Cache {
         if let Some(mut pod) = pod {
             self.follow_health(&mut pod, &health);
             self.owners_by_prebuilt.update(&pod.owner, None, pod.prebuilt());
-            self.enqueue_owner(pod.owner.clone(), None);
+            let owner = pod.owner.clone();
             self.pods.insert(key, pod);
+            self.enqueue_owner(owner, None);
         }
     }
 }

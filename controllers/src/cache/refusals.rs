@@ -4,7 +4,6 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Cache;
 use crate::failures::Refusal;
-use crate::kinds::registry;
 use crate::model::Body;
 use crate::model::object::ObjectRef;
 
@@ -27,7 +26,7 @@ impl Cache {
     }
 
     pub(super) fn record_refusals(&mut self, owner: &ObjectRef, events: Option<Body>) {
-        let Some(key) = registry::owner_key(&self.config, owner) else { return };
+        let Some(key) = self.config.owner_key(owner) else { return };
         let now = self.now;
         self.event_lookups.retain(|_, lookup| now.duration_since(lookup.next) < LOOKUP_EXPIRY);
         let last = self.event_lookup(&owner.uid).map(|it| it.next.duration_since(it.taken));

@@ -27,6 +27,7 @@ impl Cache {
                 .chain(it.flavors.keys().cloned().map(Task::Flavor))
                 .chain(it.topologies.keys().cloned().map(Task::Topology))
                 .chain(it.admission_checks.keys().cloned().map(Task::AdmissionCheck))
+                .chain(it.job_kinds.keys().cloned().map(Task::JobKind))
                 .chain(self.invalid.keys().map(|(kind, key)| Task::Invalid(kind, key.clone())));
         tasks.for_each(|task| self.work_queue.add_now(task));
     }

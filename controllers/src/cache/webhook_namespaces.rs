@@ -28,9 +28,19 @@ impl Cache {
             self.work_queue.add_now(Task::LocalQueue(ObjectKey::new(namespace, DEFAULT_QUEUE)));
         }
         self.defaulted_namespaces = registered.default_queue;
+        if !std::mem::replace(&mut self.are_webhooks_registered, true) {
+            self.objects
+                .job_kinds
+                .keys()
+                .for_each(|name| self.work_queue.add_now(Task::JobKind(name.clone())));
+        }
         for driver in self.spark.drivers.set_covered(registered.executors) {
             self.work_queue.add(Task::Owner(driver));
         }
+    }
+
+    pub(crate) fn are_webhooks_registered(&self) -> bool {
+        self.are_webhooks_registered
     }
 
     /// Whether the webhooks give the namespace's unlabelled work the default queue.

@@ -23,6 +23,15 @@ impl Cache {
         })
     }
 
+    /// The groups of a job that have Workloads.
+    pub(super) fn groups_with_workloads(&self, job: &OwnerKey) -> impl Iterator<Item = &OwnerKey> {
+        let first =
+            OwnerKey { kind: job.kind, key: job.key.sibling(&format!("{}/", job.key.name)) };
+        let owners =
+            self.workloads_by_owner.range((first, Name::default())..).map(|(owner, _)| owner);
+        owners.take_while(move |owner| owner.split().0 == *job)
+    }
+
     /// Queues a reconcile of the Workload, and of the owner whose reconcile reads it.
     pub(crate) fn enqueue_workload(&mut self, key: ObjectKey) {
         let owner = self.owner_of(&key);
@@ -41,6 +50,17 @@ impl Cache {
                 link.is_gone |= Some(&link.uid) == gone;
             }
             self.work_queue.add(Task::Workload(key));
+        }
+        let job =
+            Some(&owner).filter(|it| it.kind.is_custom_job()).and_then(|it| self.job_named(it));
+        let due = job.and_then(|job| job.custom.as_ref()?.pods_due_gone);
+        if let Some(due) =
+            due.filter(|due| *due > self.now && self.pods.of(&owner).next().is_some())
+        {
+            self.pods.wake_at(due, &owner);
+        }
+        if owner.kind.is_custom_job() {
+            self.review_job_kinds();
         }
         self.invalidate_charges(&owner);
         self.work_queue.add(Task::Owner(owner));
@@ -64,7 +84,18 @@ impl Cache {
         on_workload: &mut OnWorkload<'_>,
     ) {
         let owner = self.owner_of(&key);
-        self.replace_workload(key, workload, on_workload);
+        let first_slice = |cache: &Self| Some(cache.workloads.get(&key)?.first_slice_of(&key));
+        let old_first_slice = first_slice(self);
+        self.replace_workload(key.clone(), workload, on_workload);
+        let new_owner = self.owner_of(&key);
+        if owner.iter().chain(&new_owner).any(|it| it.kind.is_custom_job()) {
+            self.review_job_kinds();
+            if let Some(first) =
+                first_slice(self).or(old_first_slice).filter(|_| owner != new_owner)
+            {
+                self.file_again(self.pods.marked_with(&first));
+            }
+        }
         owner.iter().for_each(|owner| self.review_history(owner));
     }
 

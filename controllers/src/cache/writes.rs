@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Event;
 use sluice_engine::{Name, ObjectKey};
 
 use super::Cache;
-use crate::kinds::{OwnerRecord, registry};
+use crate::kinds::OwnerRecord;
 use crate::model::object::{Kind, ObjectRef};
 use crate::model::{Body, OwnerKey, OwnerKind, Purpose, Task, Write};
 
@@ -13,10 +13,10 @@ impl Cache {
     pub fn record_sent(&mut self, write: &Write) {
         match write.purpose {
             Purpose::Start => self.set_starting(&write.target, true),
-            Purpose::Shrink(count)
+            Purpose::Shrink { pod_set, count }
                 if let Some(details) = self.workloads.get_mut(&write.target.key) =>
             {
-                details.shrinking_to = Some(count);
+                details.shrinking_to = Some((pod_set, count));
             }
             _ => {}
         }
@@ -24,8 +24,9 @@ impl Cache {
 
     /// Takes in that the write's target, by UID, does not exist.
     pub fn record_gone(&mut self, write: &Write) {
-        let owner = registry::owner_key(&self.config, &write.target);
+        let owner = self.config.owner_key(&write.target);
         if let Some(owner) = owner.filter(|_| write.purpose == Purpose::ConfirmGone) {
+            self.enqueue_groups(&owner, Some(&write.target.uid));
             self.enqueue_owner(owner, Some(&write.target.uid));
         }
     }

@@ -1,20 +1,19 @@
-//! What a kind of job supplies. A job is held by a suspend field of its own, and its pods are not gated.
-//!
-//! The webhooks and the reconciler know a kind only through these traits.
+//! What a kind of job supplies. The webhooks and the reconciler know a kind only through these traits.
 
 use std::fmt::Debug;
 
 use kube::core::DynamicObject;
 use serde_json::Value;
-use sluice_crds::PodSetTopologyRequest;
 use sluice_crds::validation::FieldError;
-use sluice_engine::{Event, Outcome};
+use sluice_crds::{PodSetTopologyRequest, keys};
+use sluice_engine::{Event, ObjectKey, Outcome};
 
 use super::Phase;
 use super::overlay::Overlay;
+use super::suspend::Suspend;
 use crate::model::Write;
 use crate::model::field::{Field, Update, true_conditions};
-use crate::model::object::ObjectRef;
+use crate::model::object::{Kind, ObjectRef};
 
 /// The fault in a change of a running job.
 pub(crate) const IMMUTABLE: &str = "field is immutable unless the job is suspended";
@@ -23,37 +22,67 @@ pub(crate) const IMMUTABLE: &str = "field is immutable unless the job is suspend
 pub(crate) const MAX_POD_SETS: usize = 18;
 
 pub(crate) trait Adapter: OwnRules + Send + Sync {
-    /// The boolean that holds a job back.
-    fn suspend(&self) -> Field;
+    /// The field that holds a job back. A kind that has none is held by gates on its pods.
+    fn suspend(&self) -> Option<&Suspend>;
 
-    /// The fields that [`Self::pod_sets`] reads, beside `spec.template`.
-    fn size_fields(&self) -> Vec<Field>;
+    /// `referenced` is the `spec` of the object that [`Self::reference`] names, if that exists. The error is
+    /// for an object of which not even the phase can be told.
+    fn read(&self, job: &DynamicObject, referenced: Option<&Value>) -> Result<Reading, FieldError>;
 
-    fn pod_sets(&self, job: &DynamicObject) -> Result<Vec<PodSetSource>, FieldError>;
+    /// The fields that the pod sets are made from, beside `spec.template`.
+    fn size_fields(&self) -> Vec<Field> {
+        vec![Field::at("spec")]
+    }
 
-    /// `pod_sets` are the job's own.
-    fn view(
-        &self,
-        job: &DynamicObject,
-        pod_sets: &[PodSetSource],
-    ) -> Result<Box<dyn View>, FieldError>;
+    /// The kinds that [`Self::reference`] may name, each with whether it is namespaced.
+    fn referenced_kinds(&self) -> &'static [(&'static Kind, bool)] {
+        &[]
+    }
 
-    /// Whether the kind makes its pods through other jobs, which then run on its quota.
-    fn has_child_jobs(&self) -> bool {
+    /// A second object that the job's pod sets are made from.
+    fn reference(&self, _: &DynamicObject) -> Option<(&'static Kind, ObjectKey)> {
+        None
+    }
+
+    /// Whether the object makes no pods of its own, and so is never queued.
+    fn ignores(&self, _: &DynamicObject) -> bool {
         false
     }
 
-    /// Whether a job may grow while it runs. Its one template must then be at `spec.template`.
+    /// Whether a job may grow while it runs. Its templates must then be written where they are read.
     fn can_be_elastic(&self) -> bool {
+        false
+    }
+
+    /// For a kind with a Workload for each group of pods: the labels in which a pod has the name of its job
+    /// and the index of its group.
+    fn group_labels(&self) -> Option<[&'static str; 2]> {
+        None
+    }
+
+    /// The user names under which the kind's controller is installed by default.
+    fn is_controller(&self, _user: &str) -> bool {
         false
     }
 }
 
-/// What the hooks check for one kind alone. By default, nothing.
+/// What the hooks do for one kind alone. By default, nothing.
 pub(crate) trait OwnRules {
     /// The annotations that the kind's own rules read.
     fn annotations(&self) -> &[&'static str] {
         &[]
+    }
+
+    /// Gives a job that is queued what the kind needs. On an update, puts back what a start has written
+    /// outside the job's templates, and a manifest that is applied again lacks.
+    fn complete(&self, _new: &mut DynamicObject, _old: Option<&DynamicObject>) {}
+
+    /// Puts back what a start has added to one template, and a manifest that is applied again lacks. `additions`
+    /// is a merge patch for the template.
+    fn keep_start(&self, job: &mut DynamicObject, pod_set: &PodSetSource, additions: Value) {
+        if pod_set.is_written_in_place {
+            pod_set.merge_in_place(job, &additions);
+        }
     }
 
     /// What the kind's own rules find wrong with a managed job, whatever it was before.
@@ -72,9 +101,19 @@ pub(crate) trait OwnRules {
     }
 }
 
+/// All that an adapter makes of one version of a job.
+pub(crate) struct Reading {
+    pub(crate) pod_sets: Vec<PodSetSource>,
+    pub(crate) view: Box<dyn View>,
+    /// Why the job cannot be started as it is. Its pod sets may then be missing.
+    pub(crate) fault: Option<FieldError>,
+    /// The PriorityClass that the job names outside its templates.
+    pub(crate) priority_class: Option<String>,
+}
+
 /// What is kept of one version of a job, and the writes that start and stop it from there.
 pub(crate) trait View: Debug + Send + Sync {
-    /// As the job itself shows it. Never [`Phase::Starting`].
+    /// As the job itself shows it. Never [`Phase::Starting`]. A job that is held by gates shows only whether it has finished.
     fn phase(&self) -> Phase;
 
     fn outcome(&self) -> Option<&Outcome>;
@@ -82,35 +121,68 @@ pub(crate) trait View: Debug + Send + Sync {
     /// For a job that runs `count` pods at a time.
     fn is_ready(&self, count: i32) -> bool;
 
+    /// Whether somebody other than Sluice keeps the job from running.
+    fn is_on_hold(&self) -> bool {
+        false
+    }
+
     /// Whether a pod that should exist by now does not. `None` while that is unknown.
     fn is_short_of_pods(&self, _count: i32) -> Option<bool> {
         None
     }
 
     /// How many of the `count` pods of the pod set at `index` will never be needed again.
-    fn reclaimable(&self, index: usize, count: i32) -> i32;
+    fn reclaimable(&self, _index: usize, _count: i32) -> i32 {
+        0
+    }
 
     /// The terminating pods that the job's status counts, which the watch of pods may have yet to show.
     fn terminating_pods(&self) -> usize {
         0
     }
 
-    fn start(&self, job: ObjectRef, changes: &[PodSetChange<'_>]) -> Write;
+    /// How many groups the job wants, for a kind with a Workload for each.
+    fn groups(&self) -> u32 {
+        0
+    }
+
+    /// The name of the pod set that a pod with these labels and annotations was made for.
+    fn role_of<'a>(&self, pod: &'a Overlay) -> Option<&'a str> {
+        pod.annotation(keys::ROLE_HASH)
+    }
+
+    /// A write that mends the job's [fault](Reading::fault).
+    fn repair(&self, _: ObjectRef) -> Option<Write> {
+        None
+    }
+
+    /// `None` for a job that is held by gates.
+    fn start(&self, _job: ObjectRef, _: &[PodSetChange<'_>]) -> Option<Write> {
+        None
+    }
 
     /// The next write towards [`Phase::Suspended`]. The write that suspends the job carries `stopped`.
     fn stop(
         &self,
-        job: ObjectRef,
-        phase: Phase,
-        changes: &[PodSetChange<'_>],
-        stopped: Event,
-    ) -> Option<Write>;
+        _job: ObjectRef,
+        _: Phase,
+        _: &[PodSetChange<'_>],
+        _stopped: Event,
+    ) -> Option<Write> {
+        None
+    }
 }
 
-/// Where a job has one of its pod sets.
+/// One of a job's pod sets.
+#[derive(Default)]
 pub(crate) struct PodSetSource {
     pub(crate) name: String,
-    pub(crate) template: Field,
+    /// Where the job has the pod template, or what stands for it.
+    pub(crate) place: Field,
+    /// The template as its pods will be, if that is not what is at `place`.
+    pub(crate) computed: Option<Value>,
+    /// A start adds to the template at `place`, and to nothing else.
+    pub(crate) is_written_in_place: bool,
     pub(crate) count: i32,
     pub(crate) min_count: Option<i32>,
     /// The labels in which the kind keeps a pod's rank.
@@ -121,8 +193,35 @@ pub(crate) struct PodSetSource {
 pub(crate) struct PodSetChange<'a> {
     pub(crate) from: &'a Overlay,
     pub(crate) to: Overlay,
+    /// What a start adds, even where the template has it already.
+    pub(crate) added: Overlay,
     /// The new size, under partial admission.
     pub(crate) count: Option<i32>,
+}
+
+impl PodSetSource {
+    /// `job` is the job without its metadata.
+    pub(crate) fn template<'a>(&'a self, job: &'a Value) -> &'a Value {
+        self.computed.as_ref().unwrap_or_else(|| self.place.get(job))
+    }
+
+    /// A template that the job lacks is written whole first.
+    pub(crate) fn merge_in_place(&self, job: &mut DynamicObject, patch: &Value) {
+        let pointer = self.place.pointer();
+        if let Some(default) = self.computed.clone().filter(|_| self.place.get(&job.data).is_null())
+        {
+            pointer.assign(&mut job.data, default).ok();
+        }
+        job.data
+            .pointer_mut(pointer.as_str())
+            .into_iter()
+            .for_each(|it| json_patch::merge(it, patch));
+    }
+
+    /// Whether the template carries the marks of a start.
+    pub(crate) fn is_started(&self, job: &Value) -> bool {
+        self.template(job)["metadata"]["annotations"].get(keys::WORKLOAD).is_some()
+    }
 }
 
 /// How a job has ended, if it has a true condition of one of these two types.

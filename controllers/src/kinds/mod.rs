@@ -1,6 +1,7 @@
 //! The kinds of work, and what is kept of each object between reconciles.
 
 pub(crate) mod adapter;
+mod config;
 mod deployment;
 mod job;
 pub(crate) mod overlay;
@@ -10,15 +11,17 @@ pub(crate) mod registry;
 pub(crate) mod spark;
 mod stateful_set;
 mod submission;
+pub(crate) mod suspend;
 
 use sluice_engine::ObjectKey;
 
+pub use self::config::Config;
 pub(crate) use self::deployment::{DeploymentObject, Rollout};
 pub(crate) use self::job::{Job, JobObject};
 use self::overlay::Overlay;
 pub(crate) use self::pod::{Pod, PodObject};
 pub(crate) use self::pod_set::{OwnedPodSet, TemplateDigest};
-pub use self::registry::WorkKind;
+pub use self::registry::Integration;
 pub(crate) use self::spark::Applications;
 pub(crate) use self::stateful_set::{StatefulSet, StatefulSetObject};
 pub(crate) use self::submission::Submission;

@@ -19,6 +19,16 @@ pub(crate) const GENERATED_LABELS: [&str; 4] = [
     "batch.kubernetes.io/job-name",
 ];
 
+/// The labels and annotations that a start gives to pods.
+pub(crate) const START_MARKS: [&str; 6] = [
+    keys::POD_SET,
+    keys::LOCAL_QUEUE_NAME,
+    keys::CLUSTER_QUEUE_NAME,
+    keys::WORKLOAD,
+    keys::SLICE_NAME,
+    keys::PREPARE,
+];
+
 pub(crate) const MAX_LABEL_VALUE: usize = 63;
 
 /// List items stay as they were read, so that fields newer than Sluice survive a patch.
@@ -160,30 +170,19 @@ impl Overlay {
         merge_diff(&self.to_template(), wanted.to_template())
     }
 
-    /// As [`Self::patch_to`], for a JSON patch: the pointer and new value of each part that differs.
-    /// Whole parts are set, so that the patch applies to any version, and fails only as a conflict.
-    pub(crate) fn fields_to(
-        &self,
-        wanted: &Self,
-        other_metadata: &Value,
-    ) -> Vec<(&'static str, Value)> {
-        let (from, mut to) = (self.to_template(), wanted.to_template());
-        let parts =
-            ["/metadata", "/spec/nodeSelector", "/spec/tolerations", "/spec/schedulingGates"];
-        let changed: Vec<_> =
-            parts.into_iter().filter(|it| from.pointer(it) != to.pointer(it)).collect();
-        json_patch::merge(&mut to["metadata"], other_metadata);
-        changed.into_iter().filter_map(|part| Some((part, to.pointer(part)?.clone()))).collect()
+    /// The parts that belong in a pod spec, less those that are empty.
+    pub(crate) fn placement(&self) -> Value {
+        without_empty_parts(self.to_template()["spec"].take())
     }
 
-    /// What a template's metadata has beside its overlay.
-    pub(crate) fn other_metadata(template: &Value) -> Value {
-        let mut metadata = template["metadata"].as_object().cloned().unwrap_or_default();
-        metadata.remove("annotations");
-        if let Some(Value::Object(labels)) = metadata.get_mut("labels") {
-            labels.retain(|key, _| GENERATED_LABELS.contains(&key.as_str()));
-        }
-        metadata.into()
+    /// The labels and annotations, less a map that is empty.
+    pub(crate) fn metadata(&self) -> Value {
+        without_empty_parts(self.to_template()["metadata"].take())
+    }
+
+    /// All that an admission adds to a pod set.
+    pub(crate) fn added_by(info: &PodSetInfo) -> Self {
+        Self::default().with_pod_set_info(info).unwrap_or_default()
     }
 
     fn to_template(&self) -> Value {
@@ -196,6 +195,22 @@ impl Overlay {
             },
         })
     }
+}
+
+/// For a template that a start does not write to, in which such marks can only be the user's.
+pub(crate) fn remove_start_marks(template: &mut Value) {
+    for map in ["/metadata/labels", "/metadata/annotations"] {
+        let entries = template.pointer_mut(map).and_then(Value::as_object_mut);
+        entries.into_iter().for_each(|it| it.retain(|key, _| !START_MARKS.contains(&key.as_str())));
+    }
+}
+
+fn without_empty_parts(mut parts: Value) -> Value {
+    parts
+        .as_object_mut()
+        .into_iter()
+        .for_each(|it| it.retain(|_, it| *it != json!({}) && *it != json!([])));
+    parts
 }
 
 fn merge(

@@ -8,18 +8,17 @@ use k8s_openapi::api::core::v1 as core;
 use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sluice_crds::config::{Configuration, Framework};
+use sluice_crds::config::Framework;
 use sluice_crds::keys;
 use sluice_engine::{Name, ObjectKey, PodShape, Requests};
 
 use super::overlay::Overlay;
-use super::registry::JobKind;
-use super::{MAIN, OwnedPodSet, Submission, spark};
+use super::{Config, MAIN, OwnedPodSet, Submission, spark};
 use crate::failures::{PodHealth, PodStatus};
 use crate::model::metadata::LeanMeta;
 use crate::model::object::{Kind, ObjectRef, annotation, controller, label};
 use crate::model::{OwnerId, OwnerKey, OwnerKind};
-use crate::scope::{self, EXECUTOR};
+use crate::scope::EXECUTOR;
 
 /// The condition that tells a pod's owner why Sluice deletes it.
 pub(crate) const TERMINATION_TARGET: &str = "TerminationTarget";
@@ -43,8 +42,9 @@ pub struct Pod {
     pub(crate) owner: OwnerKey,
     /// Empty for a group, which is not an API object.
     pub(crate) owner_uid: Name,
-    /// The child job that made the pod, if the pod is filed under that job's queued ancestor.
+    /// The owner that the pod names, if the pod is filed under a job that pays for that one.
     pub(crate) maker: Option<Box<OwnerId>>,
+    pub(crate) filing: Filing,
     pub(crate) submission: Submission,
     pub(crate) state: State,
     pub(crate) is_ready: bool,
@@ -66,6 +66,8 @@ pub struct Pod {
     pub(crate) pod_set: Option<Arc<OwnedPodSet>>,
     /// What the pod is charged while it occupies a node.
     pub(crate) requests: Requests,
+    /// Whether `requests` could be worked out.
+    pub(crate) has_requests: bool,
     /// The end of the grace period of the pod's deletion.
     grace_period_end: Option<Timestamp>,
     /// For a Job's pod with a long grace period: when its stop has taken longer than usual.
@@ -84,6 +86,16 @@ pub(crate) enum State {
     Failed,
 }
 
+/// What leads from a pod to its owner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Filing {
+    Reference,
+    /// The pod is gated for a job, which it knows by name alone.
+    Name,
+    /// No queued owner controls the pod, and a start has marked it with the name of a Workload.
+    Marks,
+}
+
 /// What a pod says about its group.
 #[derive(Debug)]
 pub(crate) struct Membership {
@@ -99,9 +111,16 @@ pub(crate) struct Membership {
 
 impl Pod {
     /// Returns `None` for a pod that is of no concern to Sluice.
-    pub(crate) fn new(pod: PodObject, config: &Configuration) -> Option<Self> {
+    pub(crate) fn new(pod: PodObject, config: &Config) -> Option<Self> {
         let PodObject { metadata, spec, status } = pod;
-        let (kind, name, owner_uid) = owner(&metadata, config)?;
+        let held_for = config.job_named_by(&metadata).map(|(kind, name, group)| {
+            (
+                OwnerKind::Job(kind.api),
+                group.map_or_else(|| name.to_owned(), |index| format!("{name}/{index}")),
+            )
+        });
+        let by_name = held_for.as_ref().map(|(kind, name)| (*kind, name.as_str(), ""));
+        let (kind, name, owner_uid) = by_name.or_else(|| owner(&metadata, config))?;
         let mut submission = Submission::new(OwnerKind::Pod.api(), &metadata, config);
         let spark = spark::SparkPod::of(&metadata, &spec).map(Box::new);
         let never_ends = spec["restartPolicy"] == "Always";
@@ -110,7 +129,7 @@ impl Pod {
         // The webhook decided whether to queue the pod when it was made. Only a gated pod can still become queued.
         let is_held = label(&metadata, keys::MANAGED).is_some()
             || (overlay.is_gated() && submission.wants_queue);
-        submission.wants_queue = is_held && scope::is_queued_as_pod(config, &metadata);
+        submission.wants_queue = is_held && config.is_queued_as_pod(&metadata);
 
         if let Some(spark_pod) = &spark {
             submission.wants_queue = config.extensions.spark && spark_pod.is_driver();
@@ -124,12 +143,14 @@ impl Pod {
             let key = OwnerKey { kind: OwnerKind::StatefulSet, key };
             Box::new(OwnerId { key, uid: set.uid.as_str().into() })
         });
-        let is_charged = is_sized || overlay.is_started() || overlay.pod_set().is_some();
+        let is_charged =
+            is_sized || kind.is_job() || overlay.is_started() || overlay.pod_set().is_some();
         let shape = is_charged.then(|| PodShape::from_spec(&template["spec"]).ok()).flatten();
         Some(Self {
             owner: OwnerKey { kind, key: submission.object.key.sibling(name) },
             owner_uid: owner_uid.into(),
             maker: None,
+            filing: if by_name.is_some() { Filing::Name } else { Filing::Reference },
             state: match status.phase.as_str() {
                 "Succeeded" => State::Succeeded,
                 "Failed" => State::Failed,
@@ -141,11 +162,12 @@ impl Pod {
             is_termination_target: status.holds(TERMINATION_TARGET),
             parent_stateful_set,
             never_ends,
-            recreated_by: recreated_by(&metadata),
+            recreated_by: recreated_by(&metadata, by_name.is_some()),
             finalizers: metadata.finalizers.clone().unwrap_or_default(),
             membership: (kind == OwnerKind::Group).then(|| Box::new(Membership::new(&metadata))),
             pod_set: is_sized
                 .then(|| Arc::new(OwnedPodSet::of_pod(MAIN, template, keys::POD_GROUP_POD_INDEX))),
+            has_requests: shape.is_some(),
             requests: Requests::of_pod(&shape.unwrap_or_default(), &config.resources),
             grace_period_end: metadata.deletion_timestamp.as_ref().map(|time| time.0),
             slow_stop_at: slow_stop_at(&metadata).filter(|_| kind.is_job()),
@@ -192,10 +214,13 @@ impl Pod {
     }
 
     /// Why the pod is in no queue yet, if it was gated for a parent that has still to take it in.
-    pub(crate) fn awaited_parent(&self, config: &Configuration) -> Option<&'static str> {
+    pub(crate) fn awaited_parent(&self, config: &Config) -> Option<&'static str> {
         let has = |framework| config.integrations.has(framework);
         match self.overlay.annotation(keys::SUSPENDING_PARENT)? {
             parent if parent == Framework::DEPLOYMENT.name => None,
+            parent if config.parent_named(parent).is_some() => {
+                (self.filing != Filing::Name).then_some("its labels and annotations do not say which job it belongs to")
+            }
             parent if parent == Framework::STATEFUL_SET.name => {
                 (has(Framework::STATEFUL_SET) && self.owner.kind == OwnerKind::Pod)
                     .then_some("it waits for a queued StatefulSet to adopt it")
@@ -229,6 +254,7 @@ impl Pod {
         self.state == State::Starting
             || self.overlay.is_started()
             || self.overlay.pod_set().is_some()
+            || self.maker.is_some()
     }
 
     /// The Workload that let the pod run, or the first of its slices.
@@ -270,10 +296,7 @@ fn slow_stop_at(metadata: &ObjectMeta) -> Option<Timestamp> {
 }
 
 /// The kind, name and UID of the owner whose reconcile looks after the pod.
-fn owner<'a>(
-    metadata: &'a ObjectMeta,
-    config: &Configuration,
-) -> Option<(OwnerKind, &'a str, &'a str)> {
+fn owner<'a>(metadata: &'a ObjectMeta, config: &Config) -> Option<(OwnerKind, &'a str, &'a str)> {
     let is_managed = label(metadata, keys::MANAGED).is_some();
     let parent = annotation(metadata, keys::SUSPENDING_PARENT);
     let controlled_by = |kind: OwnerKind| {
@@ -298,20 +321,23 @@ fn owner<'a>(
     // A pod that a start has marked stays charged, whoever controls it now.
     let is_marked =
         label(metadata, keys::POD_SET).or(annotation(metadata, keys::WORKLOAD)).is_some();
-    let jobs = JobKind::enabled(config).map(|kind| kind.api).chain([Kind::of::<batch::Job>()]);
-    let of_job =
-        || is_marked.then(|| jobs.map(OwnerKind::Job).find_map(controlled_by).unwrap_or(alone));
+    // A job's child need not have passed the marks on.
+    let job = controller(metadata).and_then(|it| config.watched_target_of(it)).map(|it| it.api);
+    let job = job
+        .or(is_marked.then_some(Kind::of::<batch::Job>()))
+        .filter(|_| is_marked || config.has_parents());
+    let of_job = || job.map(OwnerKind::Job).and_then(controlled_by).or(is_marked.then_some(alone));
     let of_spark = spark::role(metadata)
         .and_then(|role| controlled_by(OwnerKind::Pod).filter(|_| role == EXECUTOR).or(itself));
     of_spark.or(of_set).or(of_group).or(itself).or_else(of_job)
 }
 
-fn recreated_by(pod: &ObjectMeta) -> Option<Name> {
+fn recreated_by(pod: &ObjectMeta, is_of_job: bool) -> Option<Name> {
     let parent = controller(pod)?;
     let recreates = match (parent.api_version.as_str(), parent.kind.as_str()) {
         ("apps/v1", _) | ("batch/v1", "Job") | ("v1", "ReplicationController") => true,
         ("v1", "Pod") => spark::role(pod) == Some(EXECUTOR),
-        _ => false,
+        _ => is_of_job,
     };
     recreates.then(|| parent.uid.as_str().into())
 }

@@ -55,7 +55,7 @@ impl<'a> Request<'a> {
                 .map(|it| Deserialize::deserialize(&it["metadata"]["labels"]));
             labels.is_some_and(|it| self.api.managed_namespaces.matches(&it.unwrap_or_default()))
         };
-        self.new.types.as_ref().is_some_and(|types| types.kind == hook.kind.name)
+        self.new.types.as_ref().is_some_and(|types| hook.kind.is(&types.api_version, &types.kind))
             && hook.rule.operations.iter().flatten().any(|it| it == operation)
             && (hook.scope == Scope::Everywhere || is_managed())
             && (hook.scope != Scope::DefaultQueue
@@ -89,7 +89,7 @@ impl<'a> Request<'a> {
             let Some(wanted) = stored.take_unread() else { return verdict };
             let ObjectKey { namespace, name } = &wanted.key;
             let found = match wanted.label {
-                None => Vec::from_iter(api.get(&(wanted.kind.name.into(), wanted.key.clone()))),
+                None => Vec::from_iter(api.get(&(wanted.kind.unique_name(), wanted.key.clone()))),
                 Some(label) => {
                     let is_wanted = |metadata: &Value| {
                         metadata["namespace"] == **namespace && metadata["labels"][label] == **name

@@ -7,6 +7,7 @@ mod api;
 mod hooks;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use indexmap::IndexSet;
 use sluice_engine::{Event, Name, Urgency};
@@ -15,39 +16,47 @@ use self::api::Answer;
 pub use self::api::{Api, Key, is_deleting, key_of};
 #[cfg(test)]
 pub(crate) use self::hooks::Request;
-use crate::cache::{Cache, Feed};
+use crate::cache::{Cache, Feed, Findings};
 use crate::model::object::ObjectRef;
 use crate::model::{Body, Task, Warnings};
 use crate::reconcile;
 
 /// The operator's loop, without its I/O.
+#[derive(Default)]
 pub struct Operator {
     cache: Cache,
-    feeds: HashMap<&'static str, &'static Feed>,
+    feeds: HashMap<Name, Arc<Feed>>,
     warnings: HashMap<Task, Warnings>,
     /// The Events that the operator would have created, for the caller to take.
     pub events: Vec<(ObjectRef, Event)>,
+    /// What a real operator would find out about the CRDs of the JobKinds.
+    pub findings: Findings,
     /// While this is set, no waiting message or queue status is written.
     pub skips_background_writes: bool,
-    /// While this is set, a pod counts with the defaults that a real API server would have given it.
-    pub assumes_pod_defaults: bool,
+    /// While this is set, a pod counts with the defaults that a real API server would have given it, and a job
+    /// of a kind from a CRD is ready without pods.
+    pub is_simulation: bool,
 }
 
 impl Operator {
     /// Starts as a real one does, from a list of all that is stored.
     pub fn start(api: &mut Api) -> Self {
-        let mut operator = Self {
-            cache: Cache::new(api.config.clone(), api.managed_namespaces.clone()),
-            feeds: Feed::all(&api.config).map(|feed| (feed.kind.name, feed)).collect(),
-            warnings: HashMap::new(),
-            events: Vec::new(),
-            skips_background_writes: false,
-            assumes_pod_defaults: false,
-        };
-        api.list_again();
-        operator.observe(api);
-        operator.cache.set_listed();
+        let mut operator = Self::default();
+        operator.list(api);
         operator
+    }
+
+    fn list(&mut self, api: &mut Api) {
+        api.follow_job_kinds();
+        self.cache = Cache::new(api.config.clone(), api.managed_namespaces.clone());
+        self.feeds = Feed::all(&api.config)
+            .into_iter()
+            .map(|feed| (feed.kind.unique_name(), feed))
+            .collect();
+        self.warnings.clear();
+        api.list_again();
+        self.observe(api);
+        self.cache.set_listed();
     }
 
     pub fn cache(&self) -> &Cache {
@@ -61,7 +70,12 @@ impl Operator {
 
     /// Observes, decides, and sends the writes that are due. Returns false if there was nothing to do.
     pub fn take_turn(&mut self, api: &mut Api) -> bool {
-        let has_changes = !self.observe(api).is_empty();
+        let changes = self.observe(api);
+        if changes.iter().any(|(kind, _)| &**kind == "JobKind") && api.follow_job_kinds() {
+            self.list(api);
+        }
+        self.cache.set_findings(self.findings.clone());
+        let has_changes = !changes.is_empty();
         // The webhooks here see every namespace at once.
         if let Some(wanted) = self.cache.wanted_namespaces(None) {
             self.cache.set_registered_namespaces(wanted);
@@ -88,9 +102,10 @@ impl Operator {
     /// Brings the cache up to date, and returns the objects that have changed.
     pub fn observe(&mut self, api: &mut Api) -> IndexSet<Key> {
         self.cache.set_time(api.now);
+        self.cache.set_simulated(self.is_simulation);
         let changes = api.take_changes();
         for (kind, key) in &changes {
-            let Some(feed) = self.feeds.get(&**kind) else { continue };
+            let Some(feed) = self.feeds.get(kind) else { continue };
             let Some(object) = api.get(&(kind.clone(), key.clone())) else {
                 self.cache.apply(feed, key.clone(), feed.removal(), &mut |_, _, _| {});
                 continue;
@@ -99,7 +114,7 @@ impl Operator {
                 let metadata =
                     serde::Deserialize::deserialize(&object["metadata"]).unwrap_or_default();
                 self.cache.set_undecodable(ObjectRef::new(feed.kind, &metadata), &metadata, &why);
-            } else if self.assumes_pod_defaults && &**kind == "Pod" {
+            } else if self.is_simulation && &**kind == "Pod" {
                 self.cache.assume_pod_defaults(key);
             }
         }

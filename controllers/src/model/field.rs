@@ -5,13 +5,11 @@ use std::fmt::{self, Display};
 
 use json_patch::jsonptr::PointerBuf;
 use kube::core::{DynamicObject, ObjectMeta};
-use serde::Deserialize;
 use serde_json::{Value, json};
 use sluice_crds::validation::FieldError;
 
 /// A place in an object. A definition writes it as a JSON pointer.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(from = "PointerBuf")]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Field(Vec<Cow<'static, str>>);
 
 /// An object, or its metadata alone.
@@ -34,6 +32,11 @@ impl Field {
         Self(path.split('.').map(Cow::from).collect())
     }
 
+    pub(crate) fn parse(pointer: &str) -> Option<Self> {
+        let pointer = PointerBuf::parse(pointer).ok()?;
+        Some(Self(pointer.tokens().map(|token| token.decoded().into_owned().into()).collect()))
+    }
+
     pub(crate) fn label(key: &'static str) -> Self {
         Self::at("metadata.labels").key(key)
     }
@@ -50,6 +53,11 @@ impl Field {
 
     pub(crate) fn join(&self, inner: &Self) -> Self {
         Self([&self.0[..], &inner.0[..]].concat())
+    }
+
+    /// The field and each that it lies in, the outermost first.
+    pub(crate) fn lineage(&self) -> impl Iterator<Item = Self> {
+        (1..=self.0.len()).map(|depth| Self(self.0[..depth].to_vec()))
     }
 
     pub(crate) fn steps(&self) -> impl Iterator<Item = &str> {
@@ -74,7 +82,7 @@ impl Field {
     }
 
     /// As [`get`](Self::get), for a place that may be in the metadata.
-    pub(super) fn read<'a>(&self, Object { metadata, data }: Object<'a>) -> Cow<'a, Value> {
+    pub(crate) fn read<'a>(&self, Object { metadata, data }: Object<'a>) -> Cow<'a, Value> {
         let entry = |map: &Option<std::collections::BTreeMap<String, String>>, key: &str| {
             json!(map.as_ref().and_then(|map| map.get(key)))
         };
@@ -82,14 +90,10 @@ impl Field {
             [first, ..] if first != "metadata" => return Cow::Borrowed(self.get(data)),
             [_, map, key] if map == "labels" => entry(&metadata.labels, key),
             [_, map, key] if map == "annotations" => entry(&metadata.annotations, key),
+            [_, map] if map == "labels" => json!(metadata.labels),
+            [_, map] if map == "annotations" => json!(metadata.annotations),
             _ => self.get(&json!({"metadata": metadata})).clone(),
         })
-    }
-}
-
-impl From<PointerBuf> for Field {
-    fn from(pointer: PointerBuf) -> Self {
-        Self(pointer.tokens().map(|token| token.decoded().into_owned().into()).collect())
     }
 }
 
@@ -118,11 +122,16 @@ impl<'a> From<&'a DynamicObject> for Object<'a> {
 
 pub(super) fn is_identifier(step: &str) -> bool {
     step.chars().all(|it| it.is_ascii_alphabetic())
+        && !matches!(step, "" | "in" | "true" | "false" | "null")
 }
 
 /// The value at a dotted path outside the metadata, or null.
 pub(crate) fn field<'a>(object: &'a DynamicObject, path: &str) -> &'a Value {
     path.split('.').fold(&object.data, |value, step| &value[step])
+}
+
+pub(crate) fn holds(object: &DynamicObject, condition: &str) -> bool {
+    true_conditions(object).any(|it| it["type"] == condition)
 }
 
 pub(crate) fn true_conditions(object: &DynamicObject) -> impl Iterator<Item = &Value> {

@@ -1,8 +1,11 @@
 //! References to API objects.
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::{Mutex, PoisonError};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use sluice_crds::config::Framework;
 use sluice_engine::{Name, ObjectKey};
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,6 +28,38 @@ impl Kind {
         }
     }
 
+    /// A kind that is known only at run time. Each is kept once, for the life of the process.
+    pub fn named(name: &str, group: &str, version: &str, plural: &str) -> &'static Self {
+        static KNOWN: Mutex<BTreeSet<&Kind>> = Mutex::new(BTreeSet::new());
+        let api_version = format!("{group}/{version}");
+        let api_version = api_version.trim_start_matches('/');
+        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_it =
+            |it: &&Self| [it.name, it.api_version, it.plural] == [name, api_version, plural];
+        known.iter().copied().find(is_it).unwrap_or_else(|| {
+            let [name, group, api_version, plural] =
+                [name, group, api_version, plural].map(|it| &*it.to_owned().leak());
+            let kind = &*Box::leak(Box::new(Self { name, group, api_version, plural }));
+            known.insert(kind);
+            kind
+        })
+    }
+
+    /// Whether the kind comes from a CRD.
+    pub fn is_custom(&self) -> bool {
+        is_custom(self.group)
+    }
+
+    /// See [`unique_name`].
+    pub fn unique_name(&self) -> Name {
+        unique_name(self.name, self.group)
+    }
+
+    /// Whether an object with this `apiVersion` and `kind` is of this kind, in any version.
+    pub fn is(&self, api_version: &str, kind: &str) -> bool {
+        kind == self.name && group_of(api_version) == self.group
+    }
+
     /// The URL path of the kind's objects in a namespace, or in all if that is empty.
     pub fn path(&self, namespace: &str) -> String {
         let Self { group, api_version, plural, .. } = self;
@@ -36,7 +71,7 @@ impl Kind {
     }
 
     pub fn is_target_of(&self, reference: &OwnerReference) -> bool {
-        reference.kind == self.name && group_of(&reference.api_version) == self.group
+        self.is(&reference.api_version, &reference.kind)
     }
 
     pub fn version(&self) -> &'static str {
@@ -44,7 +79,29 @@ impl Kind {
     }
 }
 
-pub(super) fn group_of(api_version: &str) -> &str {
+/// Whether an API group may have CRDs. Some projects have theirs under `k8s.io`, beside Kubernetes' own groups.
+pub(crate) fn is_custom(group: &str) -> bool {
+    #[rustfmt::skip]
+    const OWN: [&str; 16] = [
+        "admissionregistration", "apiextensions", "apiregistration", "authentication", "authorization", "certificates",
+        "coordination", "discovery", "events", "flowcontrol.apiserver", "networking", "node", "rbac.authorization",
+        "resource", "scheduling", "storage",
+    ];
+    group.contains('.') && !group.strip_suffix(".k8s.io").is_some_and(|it| OWN.contains(&it))
+}
+
+/// A kind's name, as `Job.batch.volcano.sh` if Sluice knows nothing of its group, since it may be another kind's too.
+pub fn unique_name(kind: &str, group: &str) -> Name {
+    let mut known =
+        Framework::ALL.iter().map(|it| it.group).chain([sluice_crds::GROUP, "sluice.dev"]);
+    if is_custom(group) && !known.any(|it| it == group) {
+        format!("{kind}.{group}").into()
+    } else {
+        kind.into()
+    }
+}
+
+pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 

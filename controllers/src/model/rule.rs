@@ -35,7 +35,10 @@ enum Node {
 enum Test {
     /// An absent field counts as empty.
     Is(String),
-    IsTrue,
+    /// An absent field counts as empty.
+    IsIn(Vec<String>),
+    /// The field has the first value. An absent one counts as the second.
+    Equals(Value, Value),
     IsPresent,
     Contains(&'static str),
     SameAs(Field),
@@ -162,7 +165,8 @@ impl Test {
         let text = value.as_str().unwrap_or_default();
         match self {
             Self::Is(wanted) => text == wanted,
-            Self::IsTrue => *value == true,
+            Self::IsIn(all) => all.iter().any(|it| it == text),
+            Self::Equals(wanted, _) => *value == *wanted,
             Self::IsPresent => !value.is_null(),
             Self::Contains(part) => text.contains(part),
             Self::SameAs(other) => text == other.read(object).as_str().unwrap_or_default(),
@@ -183,7 +187,8 @@ impl Test {
         let (place, before) = (select(object, field), select("oldObject", field));
         match self {
             Self::Is(wanted) => format!("{place}.orValue('') == {}", json!(wanted)),
-            Self::IsTrue => format!("{place}.orValue(false)"),
+            Self::IsIn(all) => format!("{place}.orValue('') in {}", json!(all)),
+            Self::Equals(wanted, other) => format!("{place}.orValue({other}) == {wanted}"),
             Self::IsPresent => format!("{place}.hasValue()"),
             Self::Contains(part) => format!("{place}.orValue('').contains({})", json!(part)),
             Self::SameAs(other) => {
@@ -225,8 +230,14 @@ impl Field {
         !self.is("")
     }
 
-    pub(crate) fn is_true(self) -> Rule {
-        Rule(Node::Field(self, Test::IsTrue))
+    pub(crate) fn is_in<'a>(self, texts: impl IntoIterator<Item = &'a str>) -> Rule {
+        let texts: Vec<_> = texts.into_iter().map(str::to_owned).collect();
+        if texts.is_empty() { Rule::NEVER } else { Rule(Node::Field(self, Test::IsIn(texts))) }
+    }
+
+    /// `other` is any other value of the same type.
+    pub(crate) fn equals(self, wanted: Value, other: Value) -> Rule {
+        Rule(Node::Field(self, Test::Equals(wanted, other)))
     }
 
     pub(crate) fn is_present(self) -> Rule {

@@ -19,13 +19,14 @@ pub enum Task {
     Flavor(Name),
     Topology(Name),
     AdmissionCheck(Name),
+    JobKind(Name),
     /// An object that does not decode, or that the webhooks would have refused.
     Invalid(&'static Kind, ObjectKey),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum OwnerKind {
-    /// A kind that is held by a suspend field of its own, such as a Job or a JobSet.
+    /// A kind that has an adapter, such as a Job, a JobSet or a LeaderWorkerSet.
     Job(&'static Kind),
     Pod,
     Group,
@@ -35,6 +36,7 @@ pub enum OwnerKind {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct OwnerKey {
     pub kind: OwnerKind,
+    /// One group of a job that has a Workload for each is named `JOB/INDEX`. No object's name has a slash.
     pub key: ObjectKey,
 }
 
@@ -43,6 +45,24 @@ pub struct OwnerKey {
 pub(crate) struct OwnerId {
     pub(crate) key: OwnerKey,
     pub(crate) uid: Name,
+}
+
+impl OwnerKey {
+    pub(crate) fn group(&self, index: u32) -> Self {
+        Self { kind: self.kind, key: self.key.sibling(&format!("{}/{index}", self.key.name)) }
+    }
+
+    /// The key of the object, and the index of the group if this is one.
+    pub(crate) fn split(&self) -> (Self, Option<u32>) {
+        let Some((name, index)) = self.key.name.split_once('/') else {
+            return (self.clone(), None);
+        };
+        (Self { kind: self.kind, key: self.key.sibling(name) }, index.parse().ok())
+    }
+
+    pub(crate) fn is_group_of_job(&self) -> bool {
+        self.kind.is_job() && self.key.name.contains('/')
+    }
 }
 
 impl OwnerKind {
@@ -56,5 +76,10 @@ impl OwnerKind {
 
     pub(crate) fn is_job(self) -> bool {
         matches!(self, Self::Job(_))
+    }
+
+    /// Whether this is a kind of job other than `batch/v1` Job.
+    pub(crate) fn is_custom_job(self) -> bool {
+        matches!(self, Self::Job(kind) if kind.group != "batch")
     }
 }

@@ -56,8 +56,11 @@ pub enum Purpose {
     ConfirmGone,
     /// Fetches an object of a kind that is not watched, for the subject.
     Read,
-    /// Lowers the count of a Workload's last pod set. From the moment it is sent, only that many may run.
-    Shrink(i32),
+    /// Lowers the count of one of a Workload's pod sets. From the moment it is sent, only that many may run.
+    Shrink {
+        pod_set: u8,
+        count: i32,
+    },
     /// Creates an Event only if it is gone, and renews it if it is about to be.
     RefreshEvent,
 }
@@ -118,6 +121,7 @@ impl Write {
     }
 
     /// Sets each field, whose parent must exist, with a JSON patch. A merge patch cannot reach into a list.
+    /// Null removes a field. It is added first, so that the patch applies to any version, and fails only as a conflict.
     pub fn set(
         target: ObjectRef,
         fields: impl IntoIterator<Item = (String, Value)>,
@@ -125,9 +129,11 @@ impl Write {
     ) -> Self {
         let version =
             json!({"op": "replace", "path": "/metadata/resourceVersion", "value": target.version});
-        let add =
-            |(path, value): (String, Value)| json!({"op": "add", "path": path, "value": value});
-        let patch = [version].into_iter().chain(fields.into_iter().map(add)).collect();
+        let operations = fields.into_iter().flat_map(|(path, value)| {
+            let removal = value.is_null().then(|| json!({"op": "remove", "path": path}));
+            [Some(json!({"op": "add", "path": path, "value": value})), removal]
+        });
+        let patch = [version].into_iter().chain(operations.flatten()).collect();
         Self::new(target, Verb::JsonPatch, &patch, urgency)
     }
 

@@ -1,6 +1,7 @@
 //! Reconcilers: pure functions from the cache to the writes that are due.
 
 mod failures;
+mod job_kind;
 pub mod owners;
 mod queues;
 mod refusals;
@@ -32,6 +33,7 @@ pub fn plan(cache: &Cache, task: &Task) -> Plan {
         Task::AdmissionCheck(name) => Plan::of(queues::admission_check(cache, name)),
         Task::Topology(name) => Plan::of(queues::topology(cache, name)),
         Task::Flavor(name) => Plan::of(queues::flavor(cache, name)),
+        Task::JobKind(name) => Plan::of(job_kind::plan(cache, name)),
         Task::Invalid(kind, key) => {
             let Some(invalid) = cache.invalid(kind, key) else { return Plan::default() };
             let mut plan = Plan::of(invalid.release.clone());

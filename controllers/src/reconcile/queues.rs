@@ -54,7 +54,7 @@ pub(super) fn cohort(cache: &Cache, name: &str) -> Option<Write> {
 }
 
 /// Keeps the finalizer on an object until it is being deleted and is no longer in use.
-fn reconcile_finalizer<K: k8s_openapi::Metadata<Ty = ObjectMeta>>(
+pub(super) fn reconcile_finalizer<K: k8s_openapi::Metadata<Ty = ObjectMeta>>(
     object: &K,
     is_in_use: impl Fn() -> bool,
 ) -> Option<Write> {

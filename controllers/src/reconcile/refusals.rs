@@ -62,7 +62,7 @@ impl<'a> PodShortage<'a> {
             let query = format!(
                 "limit={MAX_EVENTS}&fieldSelector=reason%3DFailedCreate,involvedObject.uid%3D{}", self.short_uid
             );
-            Write::list(ObjectRef::by_name(Kind::of::<Event>(), owner.key.clone()), query)
+            Write::list(ObjectRef::by_name(Kind::of::<Event>(), owner.split().0.key), query)
                 .about(&self.link.object())
         })
     }

@@ -6,8 +6,6 @@ use sluice_crds::{API_VERSION, keys};
 use super::fixture::*;
 use super::lifecycle::KINDS;
 
-const SETTINGS: &str = "integrations: {frameworks: [batch/job, pod, deployment, statefulset, jobset.x-k8s.io/jobset, ray.io/rayjob]}";
-
 /// Edits that some hook guards, for some kind, and some that none does.
 fn edits() -> Vec<Value> {
     let in_template = |patch| json!({"spec": {"template": patch}});
@@ -32,6 +30,11 @@ fn edits() -> Vec<Value> {
         json!({"spec": {"nodeSelector": null}}),
         json!({"spec": {"suspend": true}}),
         json!({"spec": {"suspend": false}}),
+        json!({"spec": {"runPolicy": {"suspend": true}}}),
+        json!({"spec": {"runPolicy": {"suspend": false}}}),
+        json!({"spec": {"rayClusterConfig": {"suspend": false}}}),
+        json!({"spec": {"runtimePatches": null}}),
+        json!({"spec": {"leaderWorkerTemplate": {"size": 3}}}),
         json!({"spec": {"parallelism": 1}}),
         json!({"spec": job_set("work", 1)["spec"]}),
         json!({"spec": job_set("work", 2)["spec"]}),
@@ -55,10 +58,12 @@ fn add(all: &mut Seen, cluster: &Cluster) {
 
 fn edit_queued_work(seen: &mut Seen) {
     for (kind, quota) in KINDS.iter().flat_map(|kind| [(kind, 0), (kind, 2)]) {
-        let mut cluster = Cluster::configured(SETTINGS, quota);
-        kind.submit(&mut cluster);
-        let kinds = ["Job", "JobSet", "StatefulSet", "Deployment", "ReplicaSet", "Pod", "Workload"];
-        for object in kinds.iter().filter_map(|kind| cluster.all(kind).pop()).collect::<Vec<_>>() {
+        let mut cluster = Cluster::new(quota);
+        let own = kind.submit(&mut cluster).pop().and_then(|it| cluster.get(&it));
+        let made = ["Job", "StatefulSet", "ReplicaSet", "Pod", "Workload"];
+        for object in
+            made.iter().filter_map(|kind| cluster.all(kind).pop()).chain(own).collect::<Vec<_>>()
+        {
             for edit in edits().iter().filter(|edit| applies(edit, &object)) {
                 cluster.dry_run_patch(&object, edit).ok();
             }
@@ -89,8 +94,6 @@ fn create_other_work(seen: &mut Seen, settings: &str, rounds: &[&str]) {
             &name("cron"),
             json!({"jobTemplate": template}),
         ));
-        let unsupported = chosen(object("ray.io/v1", "RayJob", &name("ray"), json!({})));
-        assert_eq!(cluster.try_create(unsupported).is_err(), round == "queued");
         let pods = json!({"template": chosen(pod("pod"))});
         cluster.create(object("apps/v1", "DaemonSet", &name("agent"), pods.clone()));
         cluster.create(object("v1", "ReplicationController", &name("old"), pods));
@@ -114,11 +117,23 @@ fn create_other_work(seen: &mut Seen, settings: &str, rounds: &[&str]) {
     add(seen, &cluster);
 }
 
+fn create_defaulted_work(seen: &mut Seen) {
+    for kind in KINDS {
+        let mut cluster = Cluster::new(0);
+        let submitted = kind.submit(&mut cluster).remove(0);
+        cluster.create(local_queue("default"));
+        let metadata = json!({"name": "copy", "uid": null, "labels": {keys::QUEUE_NAME: null}});
+        cluster.try_create(with(submitted, json!({"metadata": metadata}))).ok();
+        add(seen, &cluster);
+    }
+}
+
 #[test]
 fn no_condition_keeps_from_its_hook_a_request_that_the_hook_would_change_or_refuse() {
     let mut seen = Seen::new();
     edit_queued_work(&mut seen);
-    create_other_work(&mut seen, SETTINGS, &["queued", "unqueued", "defaulted"]);
+    create_defaulted_work(&mut seen);
+    create_other_work(&mut seen, &every_kind(), &["queued", "unqueued", "defaulted"]);
     create_other_work(&mut seen, "integrations: {frameworks: [pod]}", &["defaulted"]);
     seen.retain(|_, results| !results.contains(&true));
     assert!(seen.is_empty(), "no request here meets the conditions of {seen:?}");

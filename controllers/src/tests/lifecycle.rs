@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use sluice_crds::keys;
 
+use self::Kind::*;
 use super::fixture::*;
 
 /// Work of each kind has the name `work`, and two pods of 1 CPU.
@@ -13,6 +14,17 @@ pub(super) enum Kind {
     Job,
     ElasticJob,
     JobSet,
+    RayCluster,
+    RayJob,
+    RayService,
+    /// A PyTorchJob or one of its like.
+    Kubeflow(&'static str),
+    TrainJob,
+    LeaderWorkerSet,
+    AppWrapper,
+    SparkApplication,
+    /// A kind from a JobKind, which is held by gates.
+    VolcanoJob,
     /// Two of them.
     Pod,
     Group,
@@ -28,6 +40,23 @@ impl Kind {
             Self::Job => vec![job("work", 2)],
             Self::ElasticJob => vec![with(job("work", 2), annotation(keys::ELASTIC_JOB, "true"))],
             Self::JobSet => vec![job_set("work", 1)],
+            Self::RayCluster => vec![ray_cluster("work", 1)],
+            Self::RayJob => vec![ray_job("work", 1)],
+            Self::RayService => vec![ray_service("work", 1)],
+            Self::Kubeflow(kind) => vec![kubeflow_job(kind, "work", 2)],
+            Self::TrainJob => {
+                cluster.create(training_runtime("work"));
+                vec![train_job("work", 2)]
+            }
+            Self::LeaderWorkerSet => vec![leader_worker_set("work", 1)],
+            Self::AppWrapper => vec![app_wrapper("work", &[job("work-a", 1), job("work-b", 1)])],
+            Self::SparkApplication => vec![spark_application("work", 1)],
+            Self::VolcanoJob => {
+                cluster.add_job_kind(sample("job-kinds/volcano-job/1-kind.yaml").remove(0), "Job");
+                let task =
+                    json!({"name": "main", "replicas": 2, "template": template("work", "Never")});
+                vec![object("batch.volcano.sh/v1alpha1", "Job", "work", json!({"tasks": [task]}))]
+            }
             Self::Pod => vec![pod("work-a"), pod("work-b")],
             Self::Group => vec![member("work", "a", 2), member("work", "b", 2)],
             Self::StatefulSet => vec![stateful_set("work", 2)],
@@ -130,8 +159,11 @@ fn frees_its_quota_when_it_ends(kind: Kind) {
     let mut cluster = Cluster::new(2);
     let owners = kind.submit(&mut cluster);
     assert_runs(&cluster, 2, "2");
-    if matches!(kind, Kind::StatefulSet | Kind::Deployment) {
+    if matches!(kind, Kind::StatefulSet | Kind::Deployment | Kind::LeaderWorkerSet) {
         cluster.patch(&owners[0], &json!({"spec": {"replicas": 0}})).unwrap();
+    } else if matches!(kind, Kind::RayCluster | Kind::RayService) {
+        // These never end by themselves.
+        cluster.patch(&workloads(&cluster)[0], &json!({"spec": {"active": false}})).unwrap();
     } else {
         cluster.succeed("work");
         assert!(workloads(&cluster).iter().all(is_finished));
@@ -160,9 +192,10 @@ fn leaves_nothing_behind_when_it_is_deleted(kind: Kind) {
 }
 
 macro_rules! for_each_kind {
-    ($($module:ident: $kind:ident),*) => {
-        pub(super) const KINDS: &[Kind] = &[$(Kind::$kind),*];
+    ($($module:ident: $kind:expr),*) => {
+        pub(super) const KINDS: &[Kind] = &[$($kind),*];
         $(mod $module {
+            use super::Kind::*;
             for_each_kind!(
                 @tests $kind,
                 waits_without_quota,
@@ -173,10 +206,10 @@ macro_rules! for_each_kind {
             );
         })*
     };
-    (@tests $kind:ident, $($test:ident),*) => {$(
+    (@tests $kind:expr, $($test:ident),*) => {$(
         #[test]
         fn $test() {
-            super::$test(super::Kind::$kind);
+            super::$test($kind);
         }
     )*};
 }
@@ -185,6 +218,20 @@ for_each_kind!(
     a_job: Job,
     an_elastic_job: ElasticJob,
     a_job_set: JobSet,
+    a_ray_cluster: RayCluster,
+    a_ray_job: RayJob,
+    a_ray_service: RayService,
+    a_pytorch_job: Kubeflow("PyTorchJob"),
+    a_tf_job: Kubeflow("TFJob"),
+    an_xgboost_job: Kubeflow("XGBoostJob"),
+    a_paddle_job: Kubeflow("PaddleJob"),
+    a_jax_job: Kubeflow("JAXJob"),
+    an_mpi_job: Kubeflow("MPIJob"),
+    a_train_job: TrainJob,
+    a_leader_worker_set: LeaderWorkerSet,
+    an_app_wrapper: AppWrapper,
+    a_spark_operators_application: SparkApplication,
+    a_volcano_job: VolcanoJob,
     a_pod: Pod,
     a_pod_group: Group,
     a_stateful_set: StatefulSet,

@@ -38,6 +38,7 @@ impl FeatureGates {
 fn refusal_reason(name: &str, on: bool) -> Option<&'static str> {
     if [DISABLE_WAIT_FOR_PODS_READY, SKIP_REASSIGNMENT].contains(&name)
         || ON_AND_NOT_BUILT.contains(&name)
+        || OF_KINDS.contains(&name)
     {
         None
     } else if name == LOCKED_OFF {
@@ -112,11 +113,9 @@ const ON: &[&str] = &[
 /// Gates that are on by default, for features that Sluice lacks, so turning them off changes nothing.
 const ON_AND_NOT_BUILT: &[&str] = &[
     "CleanupProvisioningRequestsOnEviction",
-    "DeferRayServiceFinalizationForRedisCleanup",
     "KueueDRAIntegration",
     "KueueDRAIntegrationExtendedResource",
     "KueueDRAIntegrationPartitionableDevices",
-    "LWSImmutableGroupSize",
     "MultiKueue",
     "MultiKueueAdaptersForCustomJobs",
     "MultiKueueIncrementalDispatcherConfig",
@@ -135,8 +134,16 @@ const ON_AND_NOT_BUILT: &[&str] = &[
     "TASReplaceNodeOnPodTermination",
     "TASValidateWorkloadSliceSize",
     "TopologyAwareScheduling",
-    "ValidateRayAndSparkJobUpdates",
     "VisibilityOnDemand",
+];
+
+/// Gates that change nothing in either position. `integrations.frameworks` alone turns a kind on, and the
+/// checks that the others turn off keep work within its quota.
+const OF_KINDS: &[&str] = &[
+    "DeferRayServiceFinalizationForRedisCleanup",
+    "LWSImmutableGroupSize",
+    "SparkApplicationIntegration",
+    "ValidateRayAndSparkJobUpdates",
 ];
 
 /// Gates that are off by default, for features that Sluice lacks.
@@ -159,7 +166,6 @@ const OFF: &[&str] = &[
     "SchedulerLongRequeueInterval",
     "SchedulerTimestampPreemptionBuffer",
     "ShortWorkloadNames",
-    "SparkApplicationIntegration",
     "TASBalancedPlacement",
     "TASCacheTopologyTree",
     "TASReplaceNodeDueToNotReadyOverFixedTime",

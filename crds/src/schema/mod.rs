@@ -33,6 +33,11 @@ pub(crate) fn label_key(schema: &mut Schema) {
     schema.insert("maxLength".into(), 316.into());
 }
 
+/// A value of any type.
+pub(crate) fn anything(_: &mut schemars::SchemaGenerator) -> Schema {
+    schemars::json_schema!({"x-kubernetes-preserve-unknown-fields": true})
+}
+
 /// A field that decodes to its default when absent, but that the API server leaves absent.
 pub(crate) fn no_default(schema: &mut Schema) {
     schema.remove("default");

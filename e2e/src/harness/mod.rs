@@ -8,6 +8,7 @@ mod objects;
 mod pool;
 mod proxy;
 mod replicas;
+mod stand_ins;
 mod webhook;
 mod wipe;
 
@@ -30,6 +31,7 @@ pub use invariants::{Observer, Recording};
 pub use objects::{Object, PodState, Pods};
 pub use proxy::{Fault, Injection, Requests};
 pub use replicas::{LEASE, Replica};
+pub use stand_ins::StandIn;
 pub use webhook::{Answer, Hook, Review, Webhook};
 
 /// Sandboxes outlive a test, and so must the runtime that simulates their nodes.

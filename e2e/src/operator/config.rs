@@ -23,7 +23,7 @@ impl Default for OperatorConfig {
 }
 
 impl OperatorConfig {
-    /// The field of a Configuration file that turns on every kind that Sluice can queue.
+    /// The field of a Configuration file that turns on every kind that needs no CRD.
     pub const EVERY_KIND: &str =
         "integrations:\n  frameworks: [batch/job, pod, deployment, statefulset]\n";
 

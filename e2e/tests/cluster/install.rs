@@ -43,6 +43,13 @@ async fn the_install_is_accepted_and_the_uninstall_leaves_nothing_stuck() -> Res
     let config = OperatorConfig::from_yaml(&settings)?.flag("--spark");
     let mut operator = Operator::new(&sandbox, &binary, config, &folder.path().join("log"))?;
     operator.start().await?;
+    for manifest in
+        [StandIn::RayJob.crd(), StandIn::Render.crd(), StandIn::rights(), StandIn::job_kind()]
+    {
+        kubectl.apply(&manifest.to_string()).await?;
+    }
+    wait_for(kubectl, "get jobkinds -o=jsonpath={.items[*].status.conditions[*].status}", "True")
+        .await?;
     let manifests = [
         flavor("default").text(),
         cluster_queue("q").cpu("1").text(),
@@ -50,6 +57,8 @@ async fn the_install_is_accepted_and_the_uninstall_leaves_nothing_stuck() -> Res
         pod("running", "q").cpu("1").text(),
         pod("gated", "q").cpu("2").text(),
         job("waiting", "q").cpu("2").text(),
+        StandIn::RayJob.like(job("waiting", "q").cpu("2")).to_string(),
+        StandIn::Render.like(job("waiting", "q").cpu("2")).to_string(),
         job("stopped", "q").label("kueue.x-k8s.io/max-exec-time-seconds", "1").text(),
     ];
     for manifest in manifests {
@@ -58,7 +67,7 @@ async fn the_install_is_accepted_and_the_uninstall_leaves_nothing_stuck() -> Res
     wait_for(
         kubectl,
         "get cq/q -o=jsonpath={.status.admittedWorkloads},{.status.pendingWorkloads}",
-        "1,2",
+        "1,4",
     )
     .await?;
     wait_for(
@@ -85,6 +94,12 @@ async fn the_install_is_accepted_and_the_uninstall_leaves_nothing_stuck() -> Res
 
     wait_for(kubectl, "get pods -o=jsonpath={.items[*].status.phase}", "Running Running Running")
         .await?;
+    wait_for(
+        kubectl,
+        "get rayjobs,renders -o=jsonpath={.items[*].spec.suspend},{.items[*].spec.paused}",
+        "false,false",
+    )
+    .await?;
     let left = say(kubectl, "get crds,namespaces,clusterroles,mutatingwebhookconfigurations,validatingwebhookconfigurations -o=name").await?;
     assert!(!left.contains("kueue") && !left.contains("sluice"), "{left}");
     say(kubectl, "delete pods,jobs --all --timeout=100s").await.map(drop)

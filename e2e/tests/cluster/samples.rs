@@ -53,6 +53,13 @@ fn every_sample_job_is_admitted_and_completes() -> Result<()> {
                 }
             }
         }
+        for kind in ["flink-deployment", "notebook", "volcano-job"] {
+            let file = samples.join(format!("job-kinds/{kind}/1-kind.yaml"));
+            cluster
+                .kubectl()
+                .run(&["apply", "--dry-run=server", "-f", file.to_str().unwrap()])
+                .await?;
+        }
         Ok(())
     })
 }

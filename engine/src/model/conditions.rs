@@ -8,13 +8,13 @@ const MAX_MESSAGE_BYTES: usize = 32_768;
 
 /// When a condition is written, and for which generation of its object.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct ConditionSetter {
-    pub(crate) now: Timestamp,
-    pub(crate) generation: Option<i64>,
+pub struct ConditionSetter {
+    pub now: Timestamp,
+    pub generation: Option<i64>,
 }
 
 impl ConditionSetter {
-    pub(crate) fn set(
+    pub fn set(
         self,
         conditions: &mut Vec<Condition>,
         kind: &str,

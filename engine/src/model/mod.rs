@@ -13,9 +13,8 @@ mod wait;
 mod workload;
 
 pub(crate) use self::assignment::{Assignment, Grant, PodSetChoice, pod_set_assignment};
-pub(crate) use self::conditions::{
-    ConditionSetter, false_condition, shortened, true_condition, whole_seconds,
-};
+pub use self::conditions::ConditionSetter;
+pub(crate) use self::conditions::{false_condition, shortened, true_condition, whole_seconds};
 pub(crate) use self::ids::{
     ClassId, FlavorId, Id, Interner, LocalQueueId, Names, QueueId, QuotaNodeId, ResourceId,
     SideTable, Table, TreeId, WorkloadId,

@@ -4,7 +4,8 @@
 mod items;
 mod source;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::convert::Infallible;
 use std::mem;
 use std::sync::Arc;
 
@@ -16,10 +17,11 @@ use kube::{Api, Client, Resource};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use sluice_controllers::cache::{Change, Feed};
-use sluice_controllers::model::object::key_of;
+use sluice_controllers::model::object::{Kind, key_of};
 use sluice_engine::ObjectKey;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+pub(crate) use self::source::InstalledCrds;
 use self::source::{Source, SourceEvent};
 use crate::connection::ApiServer;
 
@@ -57,7 +59,7 @@ impl Budget {
 
 /// Everything that happens to objects of one kind. Failures are logged and retried, without end.
 pub(crate) struct Watch {
-    pub(crate) feed: &'static Feed,
+    pub(crate) feed: Arc<Feed>,
     source: Source,
     budget: Budget,
     inventory: Inventory,
@@ -65,12 +67,13 @@ pub(crate) struct Watch {
 
 impl Watch {
     pub(crate) fn new(
-        feed: &'static Feed,
+        feed: Arc<Feed>,
         client: Client,
         server: ApiServer,
         budget: Budget,
+        crds: InstalledCrds,
     ) -> Self {
-        let source = Source::all(client, feed, server);
+        let source = Source::all(client, &feed, server, crds);
         Self { feed, source, budget, inventory: Inventory::default() }
     }
 
@@ -96,7 +99,7 @@ impl Watch {
             // The end of a list sets the version again.
             SourceEvent::Listed(text) | SourceEvent::Changed(text) => {
                 let share = self.budget.take(&text).await;
-                let (seen, version) = self.inventory.add(self.feed, &text);
+                let (seen, version) = self.inventory.add(&self.feed, &text);
                 self.source.advance(version.as_deref());
                 (vec![seen], share)
             }
@@ -131,6 +134,38 @@ pub(crate) fn changes<K: Resource>(
         }
     });
     each.ready_chunks(usize::from(u8::MAX)).map(drop)
+}
+
+/// Keeps what `keep` makes of each object of a cluster-scoped kind that need not be served, by name. `publish` is
+/// shown all of it after each change, or `None` while the list is refused.
+pub(crate) async fn follow_all<T>(
+    client: Client,
+    kind: &Kind,
+    is_metadata_only: bool,
+    keep: impl Fn(&str) -> T,
+    publish: impl Fn(Option<&BTreeMap<String, T>>),
+) -> Infallible {
+    let (mut source, mut all) = (Source::optional(client, kind, is_metadata_only), BTreeMap::new());
+    loop {
+        let event = source.next().await;
+        match &event {
+            SourceEvent::ListBegins => all.clear(),
+            SourceEvent::Listed(text) | SourceEvent::Changed(text) | SourceEvent::Deleted(text) => {
+                let PartialMeta { name, resource_version, .. } = PartialMeta::of(text);
+                source.advance(resource_version.as_deref());
+                match event {
+                    SourceEvent::Deleted(_) => all.remove(&name.unwrap_or_default()),
+                    _ => all.insert(name.unwrap_or_default(), keep(text)),
+                };
+            }
+            SourceEvent::ListEnds | SourceEvent::Refused => {}
+        }
+        match event {
+            SourceEvent::ListBegins | SourceEvent::Listed(_) => {}
+            SourceEvent::Refused => publish(None),
+            _ => publish(Some(&all)),
+        }
+    }
 }
 
 /// The part of an object's metadata that decodes whatever else the object holds.
@@ -221,8 +256,11 @@ mod tests {
 
     use super::*;
 
-    fn workloads() -> &'static Feed {
-        Feed::all(&Default::default()).find(|feed| feed.kind.name == "Workload").unwrap()
+    fn workloads() -> Arc<Feed> {
+        Feed::all(&Default::default())
+            .into_iter()
+            .find(|feed| feed.kind.name == "Workload")
+            .unwrap()
     }
 
     fn workload(name: &str, priority: serde_json::Value) -> String {
@@ -233,7 +271,7 @@ mod tests {
 
     #[test]
     fn an_undecodable_object_is_reported_with_its_field() {
-        let (seen, _) = Inventory::default().add(workloads(), &workload("bad", json!("high")));
+        let (seen, _) = Inventory::default().add(&workloads(), &workload("bad", json!("high")));
         let WatchEvent::Undecodable(metadata, why) = &seen else { panic!("it was decoded") };
         assert_eq!(metadata.name.as_deref(), Some("bad"));
         assert!(why.starts_with("spec.priority"), "{why}");
@@ -245,7 +283,7 @@ mod tests {
         let mut list = |names: &[&str]| {
             inventory.begin_list();
             for name in names {
-                inventory.add(workloads(), &workload(name, json!(1)));
+                inventory.add(&workloads(), &workload(name, json!(1)));
             }
             inventory.end_list()
         };

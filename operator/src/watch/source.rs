@@ -2,6 +2,7 @@
 //!
 //! kube's watcher is not used because it reads and decodes a whole page at once, whatever its size.
 
+use std::collections::HashSet;
 use std::pin::Pin;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use sluice_controllers::cache::Feed;
 use sluice_controllers::model::object::Kind;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
 
@@ -31,6 +33,9 @@ const FIRST_RETRY: Duration = Duration::from_millis(200);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(5);
 
 type Reader = Pin<Box<dyn AsyncBufRead + Send>>;
+
+/// The names of the CRDs, if they are known.
+pub(crate) type InstalledCrds = watch::Receiver<Option<HashSet<String>>>;
 
 pub(super) enum SourceEvent {
     ListBegins,
@@ -55,6 +60,9 @@ pub(super) struct Source {
     watch_seconds: u32,
     /// The kind need not be served. Its refusals then hold up nothing, and fail no probe.
     is_optional: bool,
+    /// The name of an optional kind's CRD. While it is known to be absent, nothing is asked.
+    crd: Option<(String, InstalledCrds)>,
+    is_metadata_only: bool,
     state: State,
     /// Where the watch resumes.
     version: String,
@@ -66,6 +74,7 @@ pub(super) struct Source {
 }
 
 enum State {
+    NotServed,
     Unlisted,
     /// Holds the page's continue token, unless the page is the first.
     BeforePage(Option<String>),
@@ -81,14 +90,25 @@ struct Backoff {
 }
 
 impl Source {
-    pub(super) fn all(client: Client, feed: &Feed, server: ApiServer) -> Self {
+    pub(super) fn all(client: Client, feed: &Feed, server: ApiServer, crds: InstalledCrds) -> Self {
         // Any kind would do as the heartbeat. RuntimeClass seldom changes, and is always there.
         let is_heartbeat = feed.kind == Kind::of::<RuntimeClass>();
         Self {
             server: Some(server),
             watch_seconds: if is_heartbeat { HEARTBEAT_SECONDS } else { WATCH_SECONDS },
             is_optional: feed.is_optional(),
+            crd: feed
+                .is_optional()
+                .then(|| (format!("{}.{}", feed.kind.plural, feed.kind.group), crds)),
             ..Self::new(client, feed.kind.path(""), feed.kind.plural.to_owned())
+        }
+    }
+
+    pub(super) fn optional(client: Client, kind: &Kind, is_metadata_only: bool) -> Self {
+        Self {
+            is_optional: true,
+            is_metadata_only,
+            ..Self::new(client, kind.path(""), kind.plural.to_owned())
         }
     }
 
@@ -106,6 +126,8 @@ impl Source {
             server: None,
             watch_seconds: WATCH_SECONDS,
             is_optional: false,
+            crd: None,
+            is_metadata_only: false,
             state: State::Unlisted,
             version: String::new(),
             not_before: Instant::now(),
@@ -115,6 +137,9 @@ impl Source {
     }
 
     pub(super) fn relist(&mut self) {
+        if self.is_optional {
+            self.not_before = Instant::now();
+        }
         self.state = State::Unlisted;
     }
 
@@ -136,6 +161,20 @@ impl Source {
 
     async fn step(&mut self) -> Result<Option<SourceEvent>, Failure> {
         match &mut self.state {
+            State::NotServed => {
+                let is_absent = |name, all: &Option<HashSet<_>>| {
+                    all.as_ref().is_some_and(|it| !it.contains(name))
+                };
+                if let Some((name, crds)) = &mut self.crd {
+                    // The list of CRDs may be on its way.
+                    sleep_until(self.not_before).await;
+                    if is_absent(name, &crds.borrow()) {
+                        crds.wait_for(|all| !is_absent(name, all)).await.ok();
+                        self.backoff.iter_mut().for_each(|it| it.pause = FIRST_RETRY / 2);
+                    }
+                }
+                self.state = State::Unlisted;
+            }
             State::Unlisted => {
                 self.state = State::BeforePage(None);
                 return Ok(Some(SourceEvent::ListBegins));
@@ -147,7 +186,9 @@ impl Source {
                 if self.backoff.is_some() {
                     sleep_until(self.not_before).await;
                 }
-                let reader = open(&self.client, self.collection.list(&params)).await?;
+                let list =
+                    if self.is_metadata_only { Request::list_metadata } else { Request::list };
+                let reader = open(&self.client, list(&self.collection, &params)).await?;
                 self.state = State::InPage(reader, ListSplitter::default());
             }
             State::InPage(reader, items) => {
@@ -166,7 +207,9 @@ impl Source {
                 params.field_selector.clone_from(&self.fields);
                 sleep_until(self.not_before).await;
                 self.not_before = Instant::now() + FIRST_RETRY;
-                let request = self.collection.watch(&params, &self.version);
+                let watch =
+                    if self.is_metadata_only { Request::watch_metadata } else { Request::watch };
+                let request = watch(&self.collection, &params, &self.version);
                 self.state = State::Watching(open(&self.client, request).await?);
                 self.backoff = None;
             }
@@ -226,6 +269,8 @@ impl Source {
         let is_unavailable = self.is_optional && !matches!(code, 0 | 401 | 410 | 429);
         self.state = if was_watching && code != 410 && !(is_unavailable && code == 404) {
             State::BeforeWatch
+        } else if is_unavailable && code == 404 && was_listing {
+            State::NotServed
         } else {
             State::Unlisted
         };

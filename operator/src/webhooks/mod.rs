@@ -32,6 +32,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::core::{ApiResource, DynamicObject};
 use kube::{Api, Client};
 use serde_json::{Value, json};
+use sluice_controllers::Config;
 use sluice_controllers::model::object::Kind;
 use sluice_crds::config::{Configuration, Webhook};
 use tokio::net::TcpListener;
@@ -41,6 +42,7 @@ use self::registrar::Registrar;
 use self::serving_cert::ServingCert;
 pub use self::tls::provider as crypto_provider;
 pub use self::url::WebhookUrl;
+use crate::job_kinds::CurrentConfig;
 use crate::leadership::LeaseGuard;
 
 /// Why the webhooks cannot be served.
@@ -116,7 +118,11 @@ pub(crate) struct Webhooks {
 
 /// Binds the port, obtains a certificate and serves the webhooks in a task of their own. Transient
 /// failures of the API server are logged and retried.
-pub(crate) async fn start(client: Client, settings: Settings) -> Result<Webhooks, Error> {
+pub(crate) async fn start(
+    client: Client,
+    settings: Settings,
+    config: CurrentConfig,
+) -> Result<Webhooks, Error> {
     let host = settings.config.webhook.host.as_deref();
     let listener = crate::listen::bind("webhooks", host, settings.port()).await?;
     api::retry_transient(|| require_namespace(&client, &settings.namespace)).await?;
@@ -126,7 +132,7 @@ pub(crate) async fn start(client: Client, settings: Settings) -> Result<Webhooks
     let load = || ServingCert::load(client.clone(), settings.clone(), folder);
     let serving_cert = api::retry_transient(load).await?;
 
-    let router = server::router(client.clone(), settings.config.clone(), user.clone());
+    let router = server::router(client.clone(), config, user.clone());
     let (server, mut tasks) = (Handle::new(), JoinSet::new());
     tasks.spawn(server::serve(listener, serving_cert.tls(), router, server.clone()));
     tasks.spawn(serving_cert.clone().follow());
@@ -134,10 +140,11 @@ pub(crate) async fn start(client: Client, settings: Settings) -> Result<Webhooks
 }
 
 impl Webhooks {
-    pub(crate) fn registrar(&self, lease_guard: LeaseGuard) -> Registrar {
+    pub(crate) fn registrar(&self, config: Arc<Config>, lease_guard: LeaseGuard) -> Registrar {
         Registrar {
             client: self.client.clone(),
             settings: self.settings.clone(),
+            config,
             user: self.user.clone(),
             serving_cert: self.serving_cert.clone(),
             lease_guard,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use kube::core::DynamicObject;
 use kube::{Api, Client, ResourceExt};
+use sluice_controllers::Config;
 use sluice_controllers::prepare::items;
 use sluice_controllers::scope::WebhookNamespaces;
 use tokio::sync::watch;
@@ -32,6 +33,7 @@ const RENEWAL_CHECK: Duration = Duration::from_hours(1);
 pub(crate) struct Registrar {
     pub(super) client: Client,
     pub(super) settings: Arc<Settings>,
+    pub(super) config: Arc<Config>,
     pub(super) user: String,
     pub(super) serving_cert: ServingCert,
     pub(super) lease_guard: LeaseGuard,
@@ -56,6 +58,7 @@ impl Registrar {
                 (wanted.borrow_and_update().clone(), bundles.borrow_and_update().authority.clone());
             let registration = Registration {
                 settings: &self.settings,
+                config: &self.config,
                 user: &self.user,
                 authority: Some(&authority[..]).filter(|it| !it.is_empty()),
                 webhook_namespaces: &webhook_namespaces,

@@ -6,6 +6,7 @@
 use k8s_openapi::ByteString;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use serde_json::{Value, json};
+use sluice_controllers::Config;
 use sluice_controllers::admission::{self, Hook, Phase, Scope};
 use sluice_controllers::model::digest::short_sha1;
 use sluice_controllers::scope::WebhookNamespaces;
@@ -17,6 +18,7 @@ use super::exclusions::Exclusions;
 
 pub(super) struct Registration<'a> {
     pub(super) settings: &'a Settings,
+    pub(super) config: &'a Config,
     /// The operator's user name.
     pub(super) user: &'a str,
     /// `None` leaves `caBundle` to whoever issues the certificate.
@@ -42,7 +44,7 @@ impl Registration<'_> {
             exclusions.keep(&mut entry, same_name.unwrap_or(&Value::Null));
             Some(entry)
         };
-        let mut hooks = admission::all(&self.settings.config);
+        let mut hooks = admission::all(self.config);
         hooks.push(admission::probe(&self.probe_name()));
         let hooks = hooks.into_iter().filter(|hook| hook.phase == configuration.phase());
         match configuration {
@@ -57,9 +59,11 @@ impl Registration<'_> {
 
     /// The name changes whenever Sluice's part of the entries does.
     pub(super) fn probe_name(&self) -> String {
-        let hooks = admission::all(&self.settings.config).into_iter();
-        let rules = hooks.flat_map(|hook| [Some(hook.condition), hook.was_missed]).flatten();
-        let conditions: String = rules.map(|rule| rule.to_string()).collect();
+        let hooks = admission::all(self.config).into_iter();
+        let text = |it: Hook| {
+            format!("{} {} {:?}", it.path, it.condition, it.was_missed.map(|rule| rule.to_string()))
+        };
+        let conditions: String = hooks.map(text).collect();
         let scopes = [Scope::Managed, Scope::DefaultQueue, Scope::SparkDriver];
         let rest = format!("{:?} {:?}", self.authority, scopes.map(|it| self.namespaces(it)));
         format!("sluice-probe-{}", short_sha1(&[&conditions, &rest], 12))
@@ -151,6 +155,7 @@ mod tests {
     fn registration(settings: &Settings) -> Registration<'_> {
         Registration {
             settings,
+            config: Box::leak(Box::new(Config::from((*settings.config).clone()))),
             user: "operator",
             authority: Some(b"ca"),
             webhook_namespaces: const {
@@ -225,7 +230,7 @@ mod tests {
     #[test]
     fn names_and_paths_are_unique_and_stamps_follow_the_hooks_that_queue() {
         let settings = settings("integrations: {frameworks: [batch/job, pod, deployment]}");
-        let hooks = admission::all(&settings.config);
+        let hooks = admission::all(registration(&settings).config);
         let names: BTreeSet<_> = hooks.iter().map(|hook| &hook.name).collect();
         let paths: BTreeSet<_> = hooks.iter().map(|hook| &hook.path).collect();
         assert_eq!([names.len(), paths.len()], [hooks.len(); 2]);

@@ -1,8 +1,10 @@
-//! The HTTPS server: one route for each hook, and one for conversion.
+//! The HTTPS server: a path for each hook, and one for conversion.
 
+use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use axum::extract::{DefaultBodyLimit, State};
 use axum::routing::post;
@@ -10,39 +12,70 @@ use axum::{Json, Router};
 use axum_server::Handle;
 use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
-use http::StatusCode;
+use http::{StatusCode, Uri};
 use kube::Client;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
 use kube::core::response::reason::FORBIDDEN;
 use kube::core::{DynamicObject, Status};
+use sluice_controllers::Config;
 use sluice_controllers::admission::{self, Decide, Review, Stored, Verdict};
-use sluice_crds::config::Configuration;
 use tokio::net::TcpListener;
 
 use super::conversion;
+use crate::job_kinds::CurrentConfig;
 
 /// A review holds an old and a new object, each of up to 3 MiB.
 const MAX_BODY_BYTES: usize = 8 << 20;
 /// A refusal lists no more faults than a person will read.
 const MAX_FAULTS_SHOWN: usize = 20;
 
+/// How long a review waits for this replica to learn of a JobKind that the leader has registered a hook for.
+const WAIT_FOR_HOOK: Duration = Duration::from_secs(3);
+
 type Envelope = Json<AdmissionReview<DynamicObject>>;
 
 struct Context {
     client: Client,
-    config: Arc<Configuration>,
+    config: CurrentConfig,
+    hooks: Mutex<Hooks>,
     user: String,
 }
 
-pub(super) fn router(client: Client, config: Arc<Configuration>, user: String) -> Router {
-    let convert = post(conversion::handle).layer(DefaultBodyLimit::max(conversion::MAX_BODY_BYTES));
-    let mut router = Router::new().route(sluice_crds::v1beta1::PATH, convert);
-    for hook in admission::all(&config).into_iter().chain([admission::probe("")]) {
-        let decide = hook.decide;
-        router = router
-            .route(&hook.path, post(move |context, body| handle(decide.clone(), context, body)));
+#[derive(Default)]
+struct Hooks {
+    config: Option<Arc<Config>>,
+    /// The hook of a JobKind that is gone lets everything through, since it may still be registered.
+    by_path: HashMap<String, Decide>,
+}
+
+impl Context {
+    fn hook(&self, config: &Arc<Config>, path: &str) -> Option<Decide> {
+        let mut hooks = self.hooks.lock().unwrap_or_else(PoisonError::into_inner);
+        if !hooks.config.as_ref().is_some_and(|it| Arc::ptr_eq(it, config)) {
+            hooks.by_path.values_mut().for_each(|it| *it = Arc::new(|_| Verdict::default()));
+            let all = admission::all(config).into_iter().chain([admission::probe("")]);
+            hooks.by_path.extend(all.map(|hook| (hook.path, hook.decide)));
+            hooks.config = Some(config.clone());
+        }
+        hooks.by_path.get(path).cloned()
     }
-    let context = Arc::new(Context { client, config, user });
+
+    async fn await_hook(&self, path: &str) -> Option<(Arc<Config>, Decide)> {
+        let (mut configs, mut found) = (self.config.clone(), None);
+        let has_hook = configs.wait_for(|config| {
+            found =
+                config.as_ref().and_then(|config| Some((config.clone(), self.hook(config, path)?)));
+            found.is_some()
+        });
+        tokio::time::timeout(WAIT_FOR_HOOK, has_hook).await.ok()?.ok()?;
+        found
+    }
+}
+
+pub(super) fn router(client: Client, config: CurrentConfig, user: String) -> Router {
+    let convert = post(conversion::handle).layer(DefaultBodyLimit::max(conversion::MAX_BODY_BYTES));
+    let router = Router::new().route(sluice_crds::v1beta1::PATH, convert).fallback(post(handle));
+    let context = Arc::new(Context { client, config, hooks: Mutex::default(), user });
     router.layer(DefaultBodyLimit::max(MAX_BODY_BYTES)).with_state(context)
 }
 
@@ -60,10 +93,12 @@ pub(super) async fn serve(
 }
 
 async fn handle(
-    decide: Decide,
     State(context): State<Arc<Context>>,
+    uri: Uri,
     body: String,
 ) -> Result<Envelope, (StatusCode, &'static str)> {
+    let unknown = (StatusCode::NOT_FOUND, "no hook has this path");
+    let (config, decide) = context.await_hook(uri.path()).await.ok_or(unknown)?;
     let incomplete = (StatusCode::BAD_REQUEST, "the review has no request with an object");
     let envelope: AdmissionReview<DynamicObject> = sluice_controllers::model::decode::object(&body)
         .map_err(|_| (StatusCode::BAD_REQUEST, "the review cannot be decoded"))?;
@@ -74,7 +109,7 @@ async fn handle(
         object.metadata.managed_fields = None;
     }
     let new = request.object.as_ref().ok_or(incomplete)?;
-    let (config, old, user) = (&*context.config, request.old_object.as_ref(), &request.user_info);
+    let (config, old, user) = (&*config, request.old_object.as_ref(), &request.user_info);
     let decide = |stored: &Stored| decide(&Review { config, new, old, user, stored });
     let mut response = AdmissionResponse::from(&request);
     // The registration filters out the operator's own writes too, but the registration that Kueue

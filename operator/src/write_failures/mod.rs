@@ -220,9 +220,6 @@ fn owners_of(cache: &Cache, workload: WorkloadView<'_>) -> Vec<ObjectRef> {
         Some(link) if link.owner.kind == OwnerKind::Group => {
             cache.pods().of(&link.owner).map(|pod| pod.object().clone()).collect()
         }
-        Some(link) => {
-            let owner = ObjectRef::by_name(link.owner.kind.api(), link.owner.key.clone());
-            vec![ObjectRef { uid: link.uid.clone(), ..owner }]
-        }
+        Some(link) => vec![link.object()],
     }
 }

@@ -2,7 +2,7 @@
 //! controllers of admission checks. Each answers a change at once.
 
 use serde_json::{Value, json};
-use sluice_controllers::memory::{Key, is_deleting};
+use sluice_controllers::memory::{Key, is_deleting, key_of};
 use sluice_controllers::prepare::items;
 use sluice_crds::{CheckState, keys};
 use sluice_engine::{ObjectKey, OwnerReport, Urgency, WorkloadChange};
@@ -34,9 +34,9 @@ pub(crate) fn is_gated(pod: &Value) -> bool {
 
 /// A pod as a StatefulSet, or the ReplicaSet of a Deployment, would make it. `None` for any other kind.
 pub(crate) fn pod_of(owner: &Value) -> Option<Value> {
-    let kind = match text(&owner["kind"]) {
+    let kind = match &*key_of(owner).0 {
         "Deployment" => "ReplicaSet",
-        kind @ "StatefulSet" => kind,
+        "StatefulSet" => "StatefulSet",
         _ => return None,
     };
     let (own, mut pod) = (&owner["metadata"], owner["spec"]["template"].clone());
@@ -77,6 +77,12 @@ impl Simulation {
             ("Workload", _) => self.follow_workload(job, key),
             ("Job", Some(_)) => self.run_job(job, key),
             ("Pod", Some(_)) => self.run_pod(job, key),
+            (_, Some(_)) => {
+                let kind =
+                    self.outcome.runs[job].job.custom.as_ref().filter(|it| !it.is_gated())?;
+                self.set_running(job, !kind.is_suspended(self.api.get(key)?));
+                Some(())
+            }
             _ => None,
         }
     }
@@ -127,8 +133,9 @@ impl Simulation {
         let evicted = record.true_condition(keys::EVICTED);
         let is_reserved = record.reservation().is_some();
         let is_preempted = evicted.is_some_and(|it| it.reason == keys::PREEMPTED);
-        let is_lost =
-            evicted.is_some() && run.admitted.is_some() && run.job.kind.starts_with("Pod");
+        let is_lost = evicted.is_some()
+            && run.admitted.is_some()
+            && matches!(&*run.job.kind, "Pod" | "PodGroup");
         let failure = record.true_condition(keys::FINISHED).filter(|_| run.finished.is_none());
         run.reason = evicted.or(failure).and_then(|it| match is_lost {
             true => Some(format!(
@@ -149,7 +156,9 @@ impl Simulation {
             let mut checks = record.status.admission_checks.clone();
             checks.iter_mut().for_each(|it| it.state = CheckState::Ready);
             self.api.set_status(key, &json!({"admissionChecks": checks}));
-        } else if is_reserved && run.job.kind == "Workload" {
+        } else if (is_reserved && run.job.kind == "Workload")
+            || run.job.custom.as_ref().is_some_and(|it| it.is_gated())
+        {
             let runs = evicted.is_none() && record.true_condition(keys::ADMITTED).is_some();
             self.set_running(job, runs);
         }

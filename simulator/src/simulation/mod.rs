@@ -294,6 +294,10 @@ impl Simulation {
 
     fn into_outcome(self) -> Outcome {
         let (engine, mut outcome) = (self.operator.cache().engine(), self.outcome);
+        outcome
+            .runs
+            .iter_mut()
+            .for_each(|run| run.job.kind.truncate(run.job.kind.find('.').unwrap_or(usize::MAX)));
         // The operator gives all that it queues a Workload, or a warning that says why not.
         for run in outcome.runs.extract_if(.., |it| it.workload.is_none() && it.warning.is_none()) {
             outcome.skipped.add(&run.job.kind, NOT_QUEUED);

@@ -1,20 +1,22 @@
 //! Why a new pod is held, and the marks that it is given for that.
 
+use crate::kinds::Config;
 use json_patch::merge;
 use k8s_openapi::api::apps::v1::{ReplicaSet, StatefulSet};
 use kube::ResourceExt;
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
-use sluice_crds::config::{Configuration, Framework};
+use sluice_crds::config::Framework;
 use sluice_crds::keys::{MANAGED, POD_GROUP_NAME, PRIORITY_CLASS, QUEUE_NAME, SUSPENDING_PARENT};
 use sluice_crds::validation::FieldError;
 
 use super::{group, is_mirror, spark};
+use crate::admission::ancestry::Ancestor;
 use crate::admission::{Review, annotation, fault, field, gates, label, rules};
 use crate::model::Rule;
 use crate::model::field::Field;
 use crate::model::object::{self, Kind, controller};
-use crate::scope::{DRIVER, EXECUTOR, has_foreign_parent};
+use crate::scope::{DRIVER, EXECUTOR};
 
 /// The frameworks that have their pods gated, and the kind that controls those pods.
 const PARENTS: [(Framework, &Kind); 2] = [
@@ -22,14 +24,15 @@ const PARENTS: [(Framework, &Kind); 2] = [
     (Framework::STATEFUL_SET, Kind::of::<StatefulSet>()),
 ];
 
-pub(super) fn parents(config: &Configuration) -> impl Iterator<Item = (Framework, &'static Kind)> {
+pub(super) fn parents(config: &Config) -> impl Iterator<Item = (Framework, &'static Kind)> {
     (PARENTS.into_iter()).filter(|&(framework, _)| config.integrations.has(framework))
 }
 
-/// The pod is held for a Deployment or a StatefulSet.
-pub(super) fn has_parent(config: &Configuration) -> Rule {
-    let names = parents(config).map(|(framework, _)| framework.name);
-    Rule::any(names.map(|name| Field::annotation(SUSPENDING_PARENT).is(name)))
+/// The pod is held for a Deployment, a StatefulSet or a job.
+pub(super) fn has_parent(config: &Config) -> Rule {
+    let jobs = config.parents().filter(|_| super::holds_pods(config)).map(|it| &*it.name);
+    Field::annotation(SUSPENDING_PARENT)
+        .is_in(parents(config).map(|(framework, _)| framework.name).chain(jobs))
 }
 
 #[derive(Clone, Copy)]
@@ -38,6 +41,10 @@ pub(super) enum Hold<'a> {
     Plain,
     /// For a parent, whose pods are controlled by this kind.
     Parent(&'static Kind),
+    /// For the job that the pod's annotations name.
+    NamedJob,
+    /// For this job above the pod, which would otherwise be queued by itself.
+    Child(Ancestor<'a>),
     /// For a controller outside Sluice, which hands it over with the label [`MANAGED`].
     ForeignParent,
     /// For the Spark application that the pod drives.
@@ -56,24 +63,33 @@ impl<'a> Hold<'a> {
         match parents(config).find(|(framework, _)| named == Some(framework.name)) {
             _ if is_mirror().holds_for(pod) => None,
             Some((_, kind)) => Some(Self::Parent(kind)),
-            None if has_foreign_parent(config).holds_for(pod) => Some(Self::ForeignParent),
-            None if spark::leads_application(config, pod) => Some(Self::Driver),
-            None if let Some(hold) = spark::hold_of_executor(review) => Some(hold),
-            None => super::asks_for_queue(config).holds_for(pod).then_some(Self::Plain),
+            None if has_parent(config).holds_for(pod) => Some(Self::NamedJob),
+            None if config.has_foreign_parent().holds_for(pod) => Some(Self::ForeignParent),
+            None => Self::by_itself(review)
+                .map(|own| review.job_to_hold_for(pod).map_or(own, Self::Child)),
         }
+    }
+
+    fn by_itself(review: &'a Review<'_>) -> Option<Self> {
+        let &Review { config, new: pod, .. } = review;
+        if spark::leads_application(config, pod) {
+            return Some(Self::Driver);
+        }
+        spark::hold_of_executor(review)
+            .or_else(|| super::asks_for_queue(config).holds_for(pod).then_some(Self::Plain))
     }
 
     pub(super) fn spark_role(self) -> Option<&'static str> {
         match self {
             Self::Driver => Some(DRIVER),
             Self::Executor(_) => Some(EXECUTOR),
-            Self::Plain | Self::Parent(_) | Self::ForeignParent | Self::ClientExecutor(_) => None,
+            _ => None,
         }
     }
 
     /// Whether only the pod's own metadata asks for the hold, as the template of a Job may.
     pub(super) fn is_self_declared(self) -> bool {
-        matches!(self, Self::Plain | Self::ForeignParent | Self::Driver)
+        matches!(self, Self::Plain | Self::ForeignParent | Self::Driver | Self::Child(_))
     }
 
     /// A merge patch that adds whichever of its marks the pod lacks.
@@ -93,6 +109,9 @@ impl<'a> Hold<'a> {
             if rules::annotation_or_label(pod, POD_GROUP_NAME).is_some() {
                 merge(&mut marks, &group::marks(pod));
             }
+        }
+        if let Self::Child(ancestor) = self {
+            marks["metadata"]["annotations"] = ancestor.claim();
         }
         if let Some(role) = self.spark_role() {
             merge(&mut marks, &spark::mark(Some(role)));
@@ -128,7 +147,7 @@ impl<'a> Hold<'a> {
         let refusal = |message| Some(fault(Field::annotation(SUSPENDING_PARENT), message));
         let kind = match self {
             Self::Parent(kind) => kind,
-            Self::ForeignParent => return None,
+            Self::ForeignParent | Self::NamedJob => return None,
             _ => {
                 return refusal(format!(
                     "is set by Sluice, which does not queue pods for {parent:?} here; remove it"

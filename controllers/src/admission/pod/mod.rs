@@ -11,32 +11,32 @@ mod spark;
 mod tests;
 mod update;
 
-use k8s_openapi::api::authentication::v1::UserInfo;
+use crate::kinds::Config;
 use k8s_openapi::api::batch::v1::Job;
 use kube::ResourceExt;
 use kube::core::DynamicObject;
 use serde_json::json;
-use sluice_crds::config::{Configuration, Framework};
+use sluice_crds::config::Framework;
 use sluice_crds::keys::{MANAGED, QUEUE_NAME, SPARK_ROLE, SUSPENDING_PARENT, WORKLOAD};
 use sluice_crds::validation::FieldError;
 
 use self::hold::{Hold, has_parent, parents};
+use super::ancestry::Ancestor;
 use super::{
     CREATE, Faults, Hook, POD, Phase, Review, Scope, Update, Verdict, annotation, default_queue,
     fault, field, gates, label, merged, reapply, rules, topology,
 };
-use crate::kinds::registry::watches_batch_jobs;
 use crate::model::Rule;
 use crate::model::field::Field;
 use crate::model::object::{Kind, controller};
-use crate::scope::{has_foreign_parent, is_delegated, names_queue, wants_queue};
+use crate::scope::{is_delegated, names_queue, wants_queue};
 
 const MIRROR: &str = "kubernetes.io/config.mirror";
 const JOB_CONTROLLERS: [&str; 2] =
     ["system:serviceaccount:kube-system:job-controller", "system:kube-controller-manager"];
 pub(super) const BOUND: &str = "cannot be set on a pod that is queued, since a pod that has a node cannot wait for admission; select the node with nodeSelector";
 
-pub(super) fn hooks(config: &Configuration) -> Vec<Hook> {
+pub(super) fn hooks(config: &Config) -> Vec<Hook> {
     let mutator =
         |scope, condition| Hook::new(Phase::Mutating, POD, CREATE, scope, condition, hold);
     // The pods of a started Job must not need the operator. Any other pod that claims a Job has the claim looked up.
@@ -46,7 +46,7 @@ pub(super) fn hooks(config: &Configuration) -> Vec<Hook> {
     let mut held = has_parent(config);
     if config.integrations.has(Framework::POD) || config.extensions.spark {
         let queueable = is_queueable(config) & !is_of_job;
-        let asks = wants_queue(config) | has_foreign_parent(config) | restored::was_started();
+        let asks = wants_queue(config) | config.has_foreign_parent() | restored::was_started();
         held = held | (queueable.clone() & asks);
         let condition =
             queueable & default_queue::applies(config) & !is_mirror() & !has_parent(config);
@@ -62,7 +62,7 @@ pub(super) fn hooks(config: &Configuration) -> Vec<Hook> {
         let holder = mutator(Scope::Managed, !is_mirror() & held.clone());
         hooks.push(holder.called_last_if(!(is_marked() & has_gate(gates::ADMISSION))));
         hooks.push(reapply::pod_hook());
-    } else if !watches_batch_jobs(config) {
+    } else if !config.watches_batch_jobs() {
         return hooks;
     }
     let on_create = (held | is_marked()).only_if(holds_pods(config));
@@ -81,41 +81,39 @@ fn is_controlled_by_job() -> Rule {
 }
 
 /// A queue label of its own would have the pod held.
-fn is_queueable(config: &Configuration) -> Rule {
+fn is_queueable(config: &Config) -> Rule {
     if config.integrations.has(Framework::POD) { Rule::ALWAYS } else { spark::is_driver(config) }
 }
 
-fn asks_for_queue(config: &Configuration) -> Rule {
+fn asks_for_queue(config: &Config) -> Rule {
     is_queueable(config) & wants_queue(config)
 }
 
-pub(super) fn holds_pods(config: &Configuration) -> bool {
+pub(super) fn holds_pods(config: &Config) -> bool {
     config.integrations.has(Framework::POD)
         || config.extensions.spark
         || parents(config).next().is_some()
+        || config.parents().any(|it| it.is_gated())
 }
 
-/// A managed Job's quota covers its pods, so they are not held.
+/// A managed job's quota covers its pods, so they are not held. Anybody can name a job as a pod's controller,
+/// so the reference is trusted only from those that make such pods.
 fn is_of_managed_job(review: &Review<'_>) -> bool {
-    let &Review { config, new, user, .. } = review;
-    // Anybody can name a Job as a pod's controller. The reference is trusted only from the control plane.
-    let job = controller(&new.metadata)
-        .filter(|_| watches_batch_jobs(config) && is_control_plane(user))
-        .and_then(|reference| review.owner(Kind::of::<Job>(), reference));
+    let &Review { config, new, .. } = review;
+    let Some(reference) = controller(&new.metadata) else { return false };
+    if !Kind::of::<Job>().is_target_of(reference) {
+        let is_trusted =
+            config.has_parents() && (review.is_job_controller() || review.is_control_plane());
+        let runs = |it: Ancestor<'_>| {
+            it.is_deleting || (!it.kind.is_gated() && !it.kind.suspended().holds_for(it.job))
+        };
+        return is_trusted && review.queued_ancestor(new).is_some_and(runs);
+    }
+    let is_trusted = config.watches_batch_jobs() && review.is_control_plane();
+    let job = is_trusted.then(|| review.owner(Kind::of::<Job>(), reference)).flatten();
     let is_managed = (wants_queue(config) | is_delegated(config))
         .only_if(config.integrations.has(Framework::JOB));
-    job.is_some_and(|job| {
-        is_managed.holds_for(job)
-            || (Field::annotation(WORKLOAD).is_set().holds_for(new)
-                && review.queued_ancestor(job).is_some())
-    })
-}
-
-fn is_control_plane(user: &UserInfo) -> bool {
-    let groups = user.groups.as_deref().unwrap_or_default();
-    let trusted = ["system:masters", "system:serviceaccounts:kube-system"];
-    user.username.as_deref() == Some("system:kube-controller-manager")
-        || groups.iter().any(|group| trusted.contains(&group.as_str()))
+    job.is_some_and(|job| is_managed.holds_for(job) || review.queued_ancestor(job).is_some())
 }
 
 fn give_default_queue(review: &Review<'_>) -> Verdict {
@@ -125,7 +123,7 @@ fn give_default_queue(review: &Review<'_>) -> Verdict {
         || is_mirror().holds_for(new)
         || !is_queueable(config).holds_for(new)
         || label(&restored::as_resubmitted(config, new), QUEUE_NAME).is_some()
-        || !matches!(Hold::of(review), None | Some(Hold::Plain | Hold::Driver))
+        || !matches!(Hold::of(review), None | Some(Hold::Plain | Hold::Driver | Hold::Child(_)))
         || is_of_managed_job(review)
     {
         return Verdict::default();

@@ -2,9 +2,10 @@
 //!
 //! The copy has no controller, and carries the marks of an admission that is not its own.
 
+use crate::kinds::Config;
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
-use sluice_crds::config::{Configuration, Framework};
+use sluice_crds::config::Framework;
 use sluice_crds::keys::{
     CLUSTER_QUEUE_NAME, EXECUTOR_LOG, LOCAL_QUEUE_NAME, POD_GROUP_NAME, POD_GROUP_TOTAL_COUNT,
     POD_SET, PREBUILT_WORKLOAD, QUEUE_NAME, SLICE_NAME, SPARK_STARTED, SUSPENDING_PARENT, WORKLOAD,
@@ -21,7 +22,7 @@ pub(super) fn was_started() -> Rule {
 }
 
 /// The pod as it would be submitted anew, to the queue that it ran in.
-pub(super) fn as_resubmitted(config: &Configuration, pod: &DynamicObject) -> DynamicObject {
+pub(super) fn as_resubmitted(config: &Config, pod: &DynamicObject) -> DynamicObject {
     let mut changes = Vec::new();
     if controller(&pod.metadata).is_some() {
         return pod.clone();

@@ -3,11 +3,12 @@
 //! Spark's own label only says which role a pod claims. The mark [`SPARK_ROLE`] says that it was queued
 //! as such, and is given here alone.
 
+use crate::kinds::Config;
 use json_patch::merge;
 use k8s_openapi::api::core::v1::Pod;
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
-use sluice_crds::config::{Configuration, Framework};
+use sluice_crds::config::Framework;
 use sluice_crds::keys::{
     LOCAL_QUEUE_NAME, MANAGED, POD_GROUP_NAME, POD_SET, PREBUILT_WORKLOAD, QUEUE_NAME, SPARK_ROLE,
 };
@@ -30,11 +31,11 @@ const GARBAGE_COLLECTORS: [&str; 2] = [
 /// The keys by which a pod asks for a Workload other than its application's.
 const OTHER_WORKLOADS: [&str; 2] = [POD_GROUP_NAME, PREBUILT_WORKLOAD];
 
-pub(super) fn is_driver(config: &Configuration) -> Rule {
+pub(super) fn is_driver(config: &Config) -> Rule {
     Field::label(SPARK_ROLE_LABEL).is(DRIVER).only_if(config.extensions.spark)
 }
 
-pub(super) fn is_executor(config: &Configuration) -> Rule {
+pub(super) fn is_executor(config: &Config) -> Rule {
     let rule =
         Field::label(SPARK_ROLE_LABEL).is(EXECUTOR) & Rule::controlled_by("", Framework::POD.kind);
     rule.only_if(config.extensions.spark)
@@ -52,7 +53,7 @@ pub(super) fn update_condition() -> Rule {
 /// Whether a driver is queued together with its executors. In client mode nothing says what the
 /// executors will be, so the driver is queued as any other Pod. So is a driver that asks for another
 /// Workload, if the Pod integration is on.
-pub(super) fn leads_application(config: &Configuration, pod: &DynamicObject) -> bool {
+pub(super) fn leads_application(config: &Config, pod: &DynamicObject) -> bool {
     let volumes = items(field(pod, "spec.volumes"));
     let has_conf = volumes.iter().any(|it| it["name"] == SPARK_CONF_VOLUME);
     let names_other = OTHER_WORKLOADS.iter().any(|key| annotation_or_label(pod, key).is_some());

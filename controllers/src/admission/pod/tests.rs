@@ -1,15 +1,16 @@
 use serde_json::{Value, json};
-use sluice_crds::config::Configuration;
 use sluice_crds::keys::*;
 
 use super::{MIRROR, give_default_queue, hold, validate};
+use crate::kinds::Config;
+use crate::admission::testing::extended;
 use crate::admission::Verdict;
 use crate::admission::testing::{
     Request, all, annotation, assert_refused, config, controlled_by, label, merged, patched,
     review, spec, user,
 };
 
-fn every_kind() -> Configuration {
+fn every_kind() -> Config {
     config(
         "integrations: {frameworks: [batch/job, pod, deployment, statefulset], externalFrameworks: [Run.v1.ci.example]}",
     )
@@ -50,7 +51,7 @@ fn gates(names: &[&str]) -> Value {
 }
 
 /// Runs a create through both phases, and returns what would be stored.
-fn submit(config: &Configuration, asked: &Value) -> (Value, Verdict) {
+fn submit(config: &Config, asked: &Value) -> (Value, Verdict) {
     let mutation = review(config, hold, None, asked);
     let new = patched(asked, &mutation);
     if !mutation.faults.is_empty() {
@@ -334,8 +335,8 @@ fn spark_role(role: &str) -> Value {
 }
 
 /// Runs a create through both phases under `--spark`, beside a stored pod that is called `o`.
-fn submit_beside(mut config: Configuration, other: &Value, asked: &Value) -> (Value, Verdict) {
-    config.extensions.spark = true;
+fn submit_beside(config: Config, other: &Value, asked: &Value) -> (Value, Verdict) {
+    let config = extended(&config, |it| it.spark = true);
     let stored =
         [merged(other, &json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "o"}}))];
     let request = Request { config, stored: &stored, ..Request::default() };

@@ -1,8 +1,8 @@
 //! What may change on a pod that exists. Its owner is never looked up, since it may be gone.
 
+use crate::kinds::Config;
 use kube::core::DynamicObject;
 use serde_json::Value;
-use sluice_crds::config::Configuration;
 use sluice_crds::keys::{MANAGED, POD_SET, QUEUE_NAME, SUSPENDING_PARENT, WORKLOAD};
 use sluice_crds::validation::FieldError;
 
@@ -11,17 +11,16 @@ use super::{
     spark,
 };
 use crate::admission::{Faults, Update, annotation, fault, field, gates, label, rules, shape};
-use crate::kinds::registry::watches_batch_jobs;
 use crate::model::Rule;
 use crate::model::field::Field;
 use crate::prepare::items;
-use crate::scope::{has_foreign_parent, names_queue, wants_queue};
+use crate::scope::{names_queue, wants_queue};
 
 pub(super) const UNLESS_GATED: &str = "field is immutable unless the pod is gated";
 const SET_BY_SLUICE: &str = "field is immutable, since Sluice sets it when the pod is created";
 
 /// The updates in which [`faults`] may find a fault.
-pub(super) fn condition(config: &Configuration) -> Rule {
+pub(super) fn condition(config: &Config) -> Rule {
     let lifted = |gate| has_gate(gate).before() & !has_gate(gate);
     let resized = || Rule::IS_RESIZE & !has_gate(gates::ADMISSION).before();
     let marks = [Field::annotation(WORKLOAD), Field::label(POD_SET)];
@@ -39,33 +38,36 @@ pub(super) fn condition(config: &Configuration) -> Rule {
         & !names_queue("metadata").before()
         & names_queue("metadata")
         & wants_queue(config);
-    of_jobs.only_if(watches_batch_jobs(config)) | of_held.only_if(holds_pods(config)) | gains_queue
+    of_jobs.only_if(config.watches_batch_jobs()) | of_held.only_if(holds_pods(config)) | gains_queue
 }
 
-fn is_of_started_job(config: &Configuration) -> Rule {
-    (Field::annotation(WORKLOAD).is_set() & is_controlled_by_job())
-        .only_if(watches_batch_jobs(config))
+fn is_of_started_job(config: &Config) -> Rule {
+    // A kind from a CRD may make its pods through any other kind.
+    let of_custom_job =
+        (Rule::HAS_CONTROLLER & !Field::label(MANAGED).is_set()).only_if(config.has_parents());
+    (Field::annotation(WORKLOAD).is_set() & (is_controlled_by_job() | of_custom_job))
+        .only_if(config.watches_batch_jobs())
 }
 
 /// Kueue gives a StatefulSet's pod the label only some time after its creation.
-fn is_held(config: &Configuration) -> Rule {
+fn is_held(config: &Config) -> Rule {
     Field::label(MANAGED).is_set().only_if(holds_pods(config))
         | has_parent(config)
         | awaits_parent(config)
 }
 
 /// The pod's controller has yet to say which group it is in, and to hand it over with the label.
-fn awaits_parent(config: &Configuration) -> Rule {
-    has_foreign_parent(config) & !Field::label(MANAGED).is_set() & has_gate(gates::ADMISSION)
+fn awaits_parent(config: &Config) -> Rule {
+    config.has_foreign_parent() & !Field::label(MANAGED).is_set() & has_gate(gates::ADMISSION)
 }
 
-pub(super) fn faults(config: &Configuration, update: Update<'_>) -> Vec<FieldError> {
+pub(super) fn faults(config: &Config, update: Update<'_>) -> Vec<FieldError> {
     let Update { new, old } = update;
     let mut faults = Vec::new();
     let changed = |key| annotation(new, key) != annotation(old, key);
     let [held, awaits_parent, of_job] =
         [is_held, awaits_parent, is_of_started_job].map(|rule| rule(config).holds_for(old));
-    if watches_batch_jobs(config) {
+    if config.watches_batch_jobs() {
         faults.extend(lift_fault(new, old, gates::ELASTIC));
     }
     let is_moved = label(new, POD_SET) != label(old, POD_SET);

@@ -10,14 +10,13 @@ use sluice_crds::config::Framework;
 use sluice_crds::validation::FieldError;
 use sluice_crds::{ClusterQueue, LocalQueue, PrepareStep, QueuePolicy, Workload, keys};
 
-use crate::admission::job::suspended;
+use crate::admission::ancestry::Ancestor;
 use crate::admission::pod::holds_pods;
 use crate::admission::{Review, TEMPLATE_METADATA, annotation, fault, field, gates, label, rules};
-use crate::kinds::registry::watches_batch_jobs;
 use crate::model::field::{Field, true_conditions};
 use crate::model::object::{Kind, controller};
 use crate::prepare::Preparation;
-use crate::scope::{EXECUTOR, has_foreign_parent};
+use crate::scope::EXECUTOR;
 
 /// `None` for a pod that is in no queue, or whose Job has no step.
 pub(super) fn for_pod(review: &Review<'_>) -> Result<Option<Preparation>, FieldError> {
@@ -25,12 +24,14 @@ pub(super) fn for_pod(review: &Review<'_>) -> Result<Option<Preparation>, FieldE
     let parent = controller(&pod.metadata);
     // Where no pod is ever held, no hook keeps a template from bearing these marks.
     let is_held = holds_pods(config)
-        && (label(pod, keys::MANAGED).is_some() || has_foreign_parent(config).holds_for(pod))
+        && (label(pod, keys::MANAGED).is_some() || config.has_foreign_parent().holds_for(pod))
         && gates::has("spec", gates::ADMISSION).holds_for(pod);
     if !is_held {
         let job = parent.filter(|parent| Kind::of::<Job>().is_target_of(parent));
-        let job = job.filter(|_| watches_batch_jobs(config));
-        return job.map_or(Ok(None), |job| of_job(review, job));
+        return match job.filter(|_| config.watches_batch_jobs()) {
+            Some(job) => of_job(review, job),
+            None => review.job_above(pod).map_or(Ok(None), |it| of_ancestor(review, it)),
+        };
     }
     let owner = |kind| review.owner(kind, parent?);
     if annotation(pod, keys::SPARK_ROLE) == Some(EXECUTOR)
@@ -40,7 +41,8 @@ pub(super) fn for_pod(review: &Review<'_>) -> Result<Option<Preparation>, FieldE
     }
 
     let is_of_set = annotation(pod, keys::SUSPENDING_PARENT) == Some(Framework::STATEFUL_SET.name);
-    let set = is_of_set.then(|| owner(Kind::of::<StatefulSet>())).flatten();
+    let set =
+        is_of_set.then(|| owner(Kind::of::<StatefulSet>())).flatten().or_else(|| named_job(review));
     let prebuilt =
         rules::annotation_or_label(pod, keys::PREBUILT_WORKLOAD).filter(|_| set.is_none());
     let named = prebuilt.or(rules::annotation_or_label(pod, keys::POD_GROUP_NAME));
@@ -62,27 +64,50 @@ pub(super) fn for_pod(review: &Review<'_>) -> Result<Option<Preparation>, FieldE
     }
 }
 
+/// The job that the pod is gated for.
+fn named_job<'a>(review: &Review<'a>) -> Option<&'a DynamicObject> {
+    let (kind, name, _) = review.config.job_named_by(&review.new.metadata)?;
+    review.sibling(kind.api, name)
+}
+
 /// A start puts the Workload's copy of the step among the annotations of the Job's template, in place
 /// of whatever was there, and Kubernetes lets nobody edit the template of a Job that runs.
 fn of_job(review: &Review<'_>, job: &OwnerReference) -> Result<Option<Preparation>, FieldError> {
-    let unknown = || {
-        let message = "the pod's Job is suspended or gone, so its prepare step is not known";
-        fault("metadata.ownerReferences", message)
-    };
     let running =
         review.owner(Kind::of::<Job>(), job).filter(|it| field(it, "spec.suspend") != true);
-    let job = running.ok_or_else(unknown)?;
-    let metadata = match review.queued_ancestor(job) {
-        Some((kind, ancestor)) if suspended(kind).holds_for(ancestor) => return Err(unknown()),
-        // Anybody can write a child's template, so the copy is taken from the ancestor's.
-        Some((kind, ancestor)) => {
-            let first = kind.adapter.pod_sets(ancestor)?.into_iter().next();
-            first.map(|pod_set| &pod_set.template.get(&ancestor.data)["metadata"])
-        }
-        None => Some(field(job, TEMPLATE_METADATA))
-            .filter(|_| review.config.integrations.has(Framework::JOB) && review.wants_queue(job)),
-    };
-    Ok(metadata.and_then(|it| Preparation::parse(it["annotations"][keys::PREPARE].as_str()?)))
+    let job = running.ok_or_else(unknown_step)?;
+    if review.config.integrations.has(Framework::JOB)
+        && review.wants_queue(job)
+        && review.queued_ancestor(job).is_none()
+    {
+        return Ok(field(job, TEMPLATE_METADATA)["annotations"][keys::PREPARE]
+            .as_str()
+            .and_then(Preparation::parse));
+    }
+    review.job_above(review.new).map_or(Ok(None), |it| of_ancestor(review, it))
+}
+
+/// The templates of a kind from a CRD may be edited while it runs, so the copy is taken from its Workload.
+fn of_ancestor(
+    review: &Review<'_>,
+    ancestor: Ancestor<'_>,
+) -> Result<Option<Preparation>, FieldError> {
+    let Ancestor { kind, job, is_deleting, .. } = ancestor;
+    if kind.suspended().holds_for(job) && !is_deleting {
+        return Err(unknown_step());
+    }
+    let [namespace, uid] =
+        [&job.metadata.namespace, &job.metadata.uid].map(|it| it.as_deref().unwrap_or_default());
+    let workloads = review.stored.labelled::<Workload>(namespace, keys::JOB_UID, uid);
+    let admitted = workloads.iter().find(|it| !field(it, "status.admission").is_null());
+    Ok(admitted.and_then(|it| Preparation::of(&it.metadata)).filter(Preparation::has_step))
+}
+
+fn unknown_step() -> FieldError {
+    fault(
+        "metadata.ownerReferences",
+        "the pod's Job is suspended or gone, so its prepare step is not known",
+    )
 }
 
 /// A Workload's copy of the step, unless the Workload has finished or its LocalQueue now names another ClusterQueue.

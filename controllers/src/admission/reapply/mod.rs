@@ -4,20 +4,19 @@
 //! they run. So those additions are put back. What the user submitted and now leaves out is an edit,
 //! and is left for Kubernetes to refuse.
 
+use crate::kinds::Config;
 use kube::ResourceExt;
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
 use sluice_crds::Workload;
-use sluice_crds::config::Configuration;
 use sluice_crds::keys::{self, MANAGED, POD_SET, QUEUE_NAME, STOPPING, WORKLOAD};
 
-use super::job::{self, suspended};
+use super::job::{self, for_kind};
 use super::{
     DEFAULT_QUEUE, Hook, POD, Phase, Review, Scope, TEMPLATE_METADATA, Update, Verdict, annotation,
     field, gates, label, merged, rules,
 };
-use crate::kinds;
-use crate::kinds::registry::JobKind;
+use crate::kinds::{self, Integration};
 use crate::model::Rule;
 use crate::model::field::Field;
 use crate::model::object::{Kind, controller};
@@ -29,18 +28,24 @@ const SELECTOR: &str = "spec.selector";
 const JOB_NAME: &str = "batch.kubernetes.io/job-name";
 
 /// This hook must be listed before the kind's other hooks, which then judge what is left of the update.
-pub(super) fn job_hook(config: &Configuration, kind: JobKind) -> Hook {
-    // A rule cannot look at the templates in a list, so a kind that has those counts as started while it runs.
+pub(super) fn job_hook(config: &Config, kind: &Integration) -> Hook {
+    // A rule cannot look at the templates in a list, so a kind from a CRD counts as started while it runs.
     let is_started = Field::at(TEMPLATE_METADATA).key("labels").key(POD_SET).is_set()
-        | (!Field::at(TEMPLATE).is_present() & !suspended(kind));
+        | (!kind.suspended()).only_if(kind.api.is_custom());
     let mut guarded = vec![Field::at(TEMPLATE), Field::label(QUEUE_NAME)];
     guarded.extend(kind.adapter.size_fields());
-    let undone = (suspended(kind) & (!suspended(kind) & !Rule::HAS_CONTROLLER).before())
+    let undone = (kind.suspended() & (!kind.suspended() & !Rule::HAS_CONTROLLER).before())
         | Rule::any_changed(guarded);
     let condition = (is_started & wants_queue(config)).before() & undone;
-    let decide = move |review: &Review<'_>| keep_running(kind, review);
-    Hook::new(Phase::Mutating, kind.api, &["UPDATE"], Scope::Managed, condition, decide)
-        .named("reapply")
+    Hook::new(
+        Phase::Mutating,
+        kind.api,
+        &["UPDATE"],
+        Scope::Managed,
+        condition,
+        for_kind(kind, keep_running),
+    )
+    .named("reapply")
 }
 
 pub(super) fn pod_hook() -> Hook {
@@ -61,33 +66,43 @@ pub(super) fn keep_placed(review: &Review<'_>) -> Verdict {
     Verdict::merging(review.new, &json!({"spec": placement(&new, &old, submitted)}))
 }
 
-fn keep_running(kind: JobKind, review: &Review<'_>) -> Verdict {
+fn keep_running(kind: &Integration, review: &Review<'_>) -> Verdict {
     let &Review { new, old, .. } = review;
-    let is_suspended = |job| suspended(kind).holds_for(job);
+    let is_suspended = |job| kind.suspended().holds_for(job);
     // Kubernetes holds a Job's template fixed until a stop has cleared the start time.
-    let is_fixed = |old| !is_suspended(old) || !field(old, "status.startTime").is_null();
-    let Some(old) = old.filter(|&old| is_fixed(old) && review.wants_queue(old)) else {
+    let is_fixed = |old| {
+        !is_suspended(old) || (!kind.api.is_custom() && !field(old, "status.startTime").is_null())
+    };
+    let Some(old) = old.filter(|&old| is_fixed(old) && review.is_queued(kind, old)) else {
         return Verdict::default();
     };
-    let [asked, stored] = [new, old].map(|job| kind.adapter.pod_sets(job).unwrap_or_default());
+    let [Ok(asked), Ok(stored)] = [new, old].map(|job| review.read(kind, job)) else {
+        return Verdict::default();
+    };
+    // A child is its controller's to edit, and has no Workload to tell what it was submitted with.
+    let is_child = || kind.api.is_custom() && review.queued_ancestor(old).is_some();
+    if !stored.pod_sets.iter().any(|it| is_started(it.template(&old.data))) || is_child() {
+        return Verdict::default();
+    }
     let (mut kept, mut submitted_pods) = (new.clone(), 0);
-    for pod_set in &stored {
-        let started = pod_set.template.get(&old.data);
-        if !is_started(started) {
-            return Verdict::default();
-        }
+    for pod_set in &stored.pod_sets {
+        let started = pod_set.template(&old.data);
         let submitted = submitted_pod_set(review, started);
         submitted_pods += submitted["count"].as_i64().unwrap_or(0);
-        let place = asked.iter().find(|it| it.name == pod_set.name).map(|it| it.template.pointer());
-        if let Some(asked) = place.and_then(|place| kept.data.pointer_mut(place.as_str())) {
-            let additions =
-                template(asked, started, &submitted["template"], rules::is_elastic(old));
-            json_patch::merge(asked, &additions);
-        }
+        let Some(asked) = asked.pod_sets.iter().find(|it| it.name == pod_set.name) else {
+            continue;
+        };
+        let additions = template(
+            asked.template(&new.data),
+            started,
+            &submitted["template"],
+            rules::is_elastic(old),
+        );
+        kind.adapter.keep_start(&mut kept, asked, additions);
     }
     let mut changes = Vec::new();
     // Kubernetes generated the selector, together with the template's labels that were just put back.
-    if field(new, SELECTOR).is_null() {
+    if field(new, SELECTOR).is_null() && !kind.api.is_custom() {
         changes.push(json!({"spec": {"selector": field(old, SELECTOR)}}));
     }
     if is_suspended(old) {
@@ -103,11 +118,12 @@ fn keep_running(kind: JobKind, review: &Review<'_>) -> Verdict {
     // A suspend by the object's controller is deliberate, and a stop that is under way is completed.
     let is_deliberate = controller(&old.metadata).is_some()
         || old.metadata.deletion_timestamp.is_some()
-        || annotation(new, STOPPING).is_some();
+        || annotation(new, STOPPING).is_some()
+        || asked.view.is_on_hold();
     if is_suspended(new) && !is_deliberate {
-        let running = merged(&kept, &[kind.adapter.suspend().merge_patch(json!(false))]);
+        let running = merged(&kept, &job::holding(kind, false));
         if !job::needs_stop(kind, &Review { new: &running, ..*review }) {
-            let has_ended = kind.phase(old) == Some(kinds::Phase::Finished);
+            let has_ended = stored.view.phase() == kinds::Phase::Finished;
             warnings.extend((!has_ended).then(|| how_to_stop(kind.api.name, old)));
             kept = running;
         }

@@ -6,15 +6,17 @@
 #[cfg(test)]
 mod tests;
 
+use crate::kinds::Config;
+use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
-use sluice_crds::config::{Configuration, Framework};
+use sluice_crds::config::Framework;
 use sluice_crds::keys::{MANAGED, POD_GROUP_NAME, PRIORITY_CLASS, QUEUE_NAME, SUSPENDING_PARENT};
 use sluice_crds::validation::FieldError;
 
 use super::{
-    CREATE_AND_UPDATE, DEFAULT_QUEUE, Faults, Hook, Phase, Review, Scope, TEMPLATE_METADATA,
-    TEMPLATE_SPEC, Update, Verdict, default_queue, fault, field, label, pod, rules, shape,
+    CREATE_AND_UPDATE, Faults, Hook, Phase, Review, Scope, TEMPLATE_METADATA, TEMPLATE_SPEC,
+    Update, Verdict, default_queue, fault, field, label, pod, rules, shape,
 };
 use crate::model::Rule;
 use crate::model::field::Field;
@@ -31,11 +33,16 @@ fn is_pod_by_pod(framework: Framework) -> bool {
     framework == Framework::DEPLOYMENT
 }
 
-pub(super) fn hooks(
-    config: &Configuration,
-    framework: Framework,
-    kind: &'static Kind,
-) -> [Hook; 3] {
+pub(super) fn hooks(config: &Config) -> impl Iterator<Item = Hook> {
+    let kinds = [
+        (Framework::DEPLOYMENT, Kind::of::<Deployment>()),
+        (Framework::STATEFUL_SET, Kind::of::<StatefulSet>()),
+    ];
+    let queued = kinds.into_iter().filter(|(framework, _)| config.integrations.has(*framework));
+    queued.flat_map(|(framework, kind)| hooks_of(config, framework, kind))
+}
+
+fn hooks_of(config: &Config, framework: Framework, kind: &'static Kind) -> [Hook; 3] {
     let in_template = |key| Field::at(TEMPLATE_METADATA).key("labels").key(key);
     let mut guarded = Vec::from(rules::queueing_keys());
     guarded.push(parent());
@@ -51,11 +58,11 @@ pub(super) fn hooks(
         let condition = Rule::on_create(on_create, on_update.clone());
         Hook::new(phase, kind, CREATE_AND_UPDATE, Scope::Managed, condition, decide)
     };
-    let asks = || wants_queue(config) & !is_foreign();
-    let misplaced = (names_queue(TEMPLATE_METADATA) & !is_delegated(config) & !is_foreign())
+    let asks = || wants_queue(config) & !is_foreign(config);
+    let misplaced = (names_queue(TEMPLATE_METADATA) & !is_delegated(config) & !is_foreign(config))
         .only_if(!config.integrations.has(Framework::POD));
     let lacks_queue = !Field::label(QUEUE_NAME).has_text_of(in_template(QUEUE_NAME));
-    let lacks_default = default_queue::applies(config) & may_get_default_queue();
+    let lacks_default = default_queue::applies(config) & may_get_default_queue(config);
     [
         default_queue::hook(kind, CREATE_AND_UPDATE, lacks_default, give_default_queue),
         hook(Phase::Mutating, asks(), mark)
@@ -64,15 +71,23 @@ pub(super) fn hooks(
     ]
 }
 
-/// An update only gets back the label that its manifest never had.
-fn may_get_default_queue() -> Rule {
-    !is_foreign()
-        & Rule::on_create(Rule::ALWAYS, Field::label(QUEUE_NAME).is(DEFAULT_QUEUE).before())
+fn may_get_default_queue(config: &Config) -> Rule {
+    !is_foreign(config) & default_queue::is_new_or_had_it()
 }
 
 fn give_default_queue(review: &Review<'_>) -> Verdict {
-    let may_get = review.meets(&may_get_default_queue());
-    if may_get { default_queue::give(review) } else { Verdict::default() }
+    let may_get = review.meets(&may_get_default_queue(review.config));
+    if may_get {
+        mark_as_child(review).unwrap_or_else(|| default_queue::give(review))
+    } else {
+        Verdict::default()
+    }
+}
+
+/// What a queued job controls is not queued again. Its pods are gated for that job instead.
+fn mark_as_child(review: &Review<'_>) -> Option<Verdict> {
+    let metadata = json!({"annotations": review.job_to_hold_for(review.new)?.claim()});
+    Some(Verdict::merging(review.new, &json!({"spec": {"template": {"metadata": metadata}}})))
 }
 
 /// An object becomes managed when it is created, or by a queue label while no replica is ready. A new
@@ -82,14 +97,21 @@ fn is_managed(framework: Framework, review: &Review<'_>) -> bool {
     let wanted = review.wants_queue(new);
     match old {
         Some(old) if marked(framework).holds_for(old) => wanted || review.wants_queue(old),
-        _ if is_foreign().holds_for(new) => false,
+        _ if is_foreign(review.config).holds_for(new) => false,
         Some(old) => wanted && label(new, QUEUE_NAME).is_some() && !has_ready_replica(old),
         None => wanted,
     }
 }
 
 fn mark(framework: Framework, review: &Review<'_>) -> Verdict {
-    let &Review { new, old, .. } = review;
+    let &Review { config, new, old, .. } = review;
+    let is_unclaimed = !is_foreign(config).holds_for(new)
+        && !old.is_some_and(|old| marked(framework).holds_for(old));
+    if let Some(verdict) =
+        (is_unclaimed && review.wants_queue(new)).then(|| mark_as_child(review)).flatten()
+    {
+        return verdict;
+    }
     if !is_managed(framework, review) {
         return Verdict::default();
     }
@@ -114,6 +136,7 @@ fn validate(framework: Framework, review: &Review<'_>) -> Verdict {
     let mut verdict = Verdict::default();
     if let Some(old) = old
         && (review.wants_queue(new) || review.wants_queue(old))
+        && !(is_foreign(review.config).holds_for(old) && is_foreign(review.config).holds_for(new))
     {
         verdict.faults.extend(queue_change_fault(kind, new, old));
     }
@@ -157,7 +180,11 @@ fn faults(framework: Framework, object: &DynamicObject) -> Vec<FieldError> {
     faults
 }
 
-fn queue_change_fault(kind: &str, new: &DynamicObject, old: &DynamicObject) -> Option<FieldError> {
+pub(super) fn queue_change_fault(
+    kind: &str,
+    new: &DynamicObject,
+    old: &DynamicObject,
+) -> Option<FieldError> {
     let message = match (label(old, QUEUE_NAME), label(new, QUEUE_NAME)) {
         (Some(_), None) => format!(
             "field is immutable: it cannot be removed; to run the {kind} outside a queue, create it again without the label"
@@ -197,14 +224,15 @@ fn parent() -> Field {
     Field::at(TEMPLATE_METADATA).key("annotations").key(SUSPENDING_PARENT)
 }
 
-fn is_foreign() -> Rule {
-    parent().is(LEADER_WORKER_SET)
+/// The pods are gated for a job.
+fn is_foreign(config: &Config) -> Rule {
+    parent().is_in(config.parents().map(|it| &*it.name).chain([LEADER_WORKER_SET]))
 }
 
 fn marked(framework: Framework) -> Rule {
     parent().is(framework.name)
 }
 
-fn has_ready_replica(object: &DynamicObject) -> bool {
+pub(super) fn has_ready_replica(object: &DynamicObject) -> bool {
     field(object, "status.readyReplicas").as_i64().is_some_and(|ready| ready > 0)
 }

@@ -1,8 +1,9 @@
 use serde_json::{Value, json};
-use sluice_crds::config::{Configuration, Framework};
+use sluice_crds::config::Framework;
 use sluice_crds::keys::*;
 
 use super::{LEADER_WORKER_SET, give_default_queue, mark, validate};
+use crate::kinds::Config;
 use crate::admission::Verdict;
 use crate::admission::testing::{
     all, annotation, assert_refused, config, controlled_by, create, label, merged, patched, review,
@@ -33,7 +34,7 @@ fn ready(object: &Value) -> Value {
 /// Runs a request through both phases, and returns what would be stored.
 fn send(
     kind: Framework,
-    config: &Configuration,
+    config: &Config,
     old: Option<&Value>,
     asked: &Value,
 ) -> (Value, Verdict) {
@@ -43,11 +44,11 @@ fn send(
 }
 
 fn submit(kind: Framework, asked: &Value) -> (Value, Verdict) {
-    send(kind, &Configuration::default(), None, asked)
+    send(kind, &Config::default(), None, asked)
 }
 
 fn edit(kind: Framework, old: &Value, change: &Value) -> (Value, Verdict) {
-    send(kind, &Configuration::default(), Some(old), &merged(old, change))
+    send(kind, &Config::default(), Some(old), &merged(old, change))
 }
 
 #[test]
@@ -97,7 +98,7 @@ fn the_queue_changes_only_while_no_replica_is_ready(kind: Framework) {
 
 fn the_original_manifest_and_any_size_keep_the_marks(kind: Framework) {
     let old = ready(&submit(kind, &labelled()).0);
-    let replaced = send(kind, &Configuration::default(), Some(&old), &ready(&labelled()));
+    let replaced = send(kind, &Config::default(), Some(&old), &ready(&labelled()));
     assert_eq!(replaced, (old.clone(), Verdict::default()));
     let disguise = template(annotation(SUSPENDING_PARENT, LEADER_WORKER_SET));
     assert_eq!(edit(kind, &old, &disguise), replaced);

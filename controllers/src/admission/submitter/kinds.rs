@@ -1,19 +1,19 @@
 //! The kinds that are stamped, and where each says that it, or what it makes, is to be queued.
 
+use crate::kinds::Config;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::api::core::v1::ReplicationController;
 use kube::core::DynamicObject;
 use sluice_crds::Workload;
-use sluice_crds::config::{Configuration, Framework};
+use sluice_crds::config::Framework;
 use sluice_crds::keys::{MANAGED, POD_SET, SUBMITTER};
 
 use crate::admission::pod::is_made_by_job_controller;
 use crate::admission::{POD, Scope, TEMPLATE_METADATA};
-use crate::kinds::registry::JobKind;
 use crate::model::Rule;
 use crate::model::field::Field;
-use crate::model::object::Kind;
+use crate::model::object::{Kind, group_of, unique_name};
 use crate::scope::{DRIVER, SPARK_ROLE_LABEL, is_delegated, names_queue};
 
 const OWN: &str = "metadata";
@@ -39,7 +39,7 @@ const BUILT_IN: [(&Kind, &[QueueMarker]); 9] = [
 
 pub(super) struct StampedKind<'a> {
     pub(super) kind: &'static Kind,
-    config: &'a Configuration,
+    config: &'a Config,
     markers: Vec<QueueMarker>,
 }
 
@@ -48,6 +48,8 @@ pub(super) struct StampedKind<'a> {
 enum QueueMarker {
     /// The queue label, in the metadata at this path, which this framework reads.
     Label(&'static str, Framework),
+    /// The queue label of a job whose kind is from a CRD.
+    OfCustomJob,
     /// The queue label in the pod template, where a queued Deployment has it put.
     CopiedFromDeployment,
     /// The queue label in a pod template at this path, where Spark drivers are the only plain Pods queued.
@@ -60,17 +62,17 @@ enum QueueMarker {
 }
 
 impl<'a> StampedKind<'a> {
-    pub(super) fn all(config: &'a Configuration) -> impl Iterator<Item = Self> {
+    pub(super) fn all(config: &'a Config) -> impl Iterator<Item = Self> {
         let new = move |kind, markers: &[QueueMarker]| {
             let markers = markers.iter().filter_map(|it| it.in_force(config)).collect();
             Self { kind, config, markers }
         };
-        let others = JobKind::enabled(config).filter(|kind| kind.api != JOB);
-        let others = others.map(move |it| new(it.api, &[QueueMarker::Label(OWN, it.framework)]));
+        let others = config.parents();
+        let others = others.map(move |it| new(it.api, &[QueueMarker::OfCustomJob]));
         BUILT_IN.into_iter().map(move |(kind, markers)| new(kind, markers)).chain(others)
     }
 
-    pub(super) fn of(config: &'a Configuration, object: &DynamicObject) -> Option<Self> {
+    pub(super) fn of(config: &'a Config, object: &DynamicObject) -> Option<Self> {
         Self::all(config).find(|it| is_of_kind(object, it.kind))
     }
 
@@ -114,23 +116,28 @@ impl<'a> StampedKind<'a> {
     /// Where unlabelled work is queued, a new object leads to some. `None` if it never does.
     pub(super) fn runs_unlabelled(&self) -> Option<Rule> {
         let unlabelled = self.markers.iter().find_map(|marker| match marker {
-            QueueMarker::Label(..) => Some(Rule::ALWAYS),
+            QueueMarker::Label(..) | QueueMarker::OfCustomJob => Some(Rule::ALWAYS),
             QueueMarker::OfDrivers(metadata) => Some(is_driver(metadata)),
             _ => None,
         })?;
         // What the other kinds make is queued whoever controls the maker.
-        Some(unlabelled & !is_delegated(self.config).only_if(JobKind::of(self.kind).is_some()))
+        Some(
+            unlabelled
+                & !is_delegated(self.config).only_if(self.kind == JOB || self.kind.is_custom()),
+        )
     }
 
     /// Beside a `default` LocalQueue, such an object has been given the label before it is stamped.
     pub(super) fn is_only_queued_itself(&self) -> bool {
-        matches!(self.markers[..], [QueueMarker::Label(OWN, _)])
+        matches!(self.markers[..], [QueueMarker::Label(OWN, _) | QueueMarker::OfCustomJob])
     }
 
     fn rules(&self) -> impl Iterator<Item = Rule> {
         let held = || Field::label(MANAGED).is_set();
         self.markers.iter().map(move |&marker| match marker {
-            QueueMarker::Label(OWN, _) => names_queue(OWN) & !is_delegated(self.config),
+            QueueMarker::Label(OWN, _) | QueueMarker::OfCustomJob => {
+                names_queue(OWN) & !is_delegated(self.config)
+            }
             QueueMarker::Label(metadata, _) => names_queue(metadata),
             QueueMarker::CopiedFromDeployment => names_queue(TEMPLATE_METADATA),
             QueueMarker::OfDrivers(metadata) => names_queue(metadata) & is_driver(metadata),
@@ -143,7 +150,7 @@ impl<'a> StampedKind<'a> {
 }
 
 impl QueueMarker {
-    fn in_force(self, config: &Configuration) -> Option<Self> {
+    fn in_force(self, config: &Config) -> Option<Self> {
         let has = |framework| config.integrations.has(framework);
         match self {
             Self::Label(metadata, Framework::POD) if !has(Framework::POD) => {
@@ -158,7 +165,7 @@ impl QueueMarker {
 }
 
 pub(super) fn is_of_kind(object: &DynamicObject, kind: &Kind) -> bool {
-    object.types.as_ref().is_some_and(|types| types.kind == kind.name)
+    object.types.as_ref().is_some_and(|types| unique_name(&types.kind, group_of(&types.api_version)) == kind.unique_name())
 }
 
 fn is_driver(metadata: &'static str) -> Rule {

@@ -10,10 +10,11 @@ mod origin;
 #[cfg(test)]
 mod tests;
 
+use crate::kinds::Config;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use serde_json::json;
 use sluice_crds::Submitter;
-use sluice_crds::config::{Configuration, Framework};
+use sluice_crds::config::Framework;
 use sluice_crds::keys::{SUBMITTER, SUSPENDING_PARENT};
 use sluice_crds::validation::FieldError;
 
@@ -24,7 +25,7 @@ use crate::model::field::Field;
 use crate::model::object::{Kind, controller};
 
 /// These hooks must be listed after every hook that gives a queue or holds a pod, and so see its labels.
-pub(super) fn hooks(config: &Configuration) -> Vec<Hook> {
+pub(super) fn hooks(config: &Config) -> Vec<Hook> {
     let mut hooks = Vec::new();
     for kind in StampedKind::all(config) {
         let hook = |prefix, operations, scope, condition| {

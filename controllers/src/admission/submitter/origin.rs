@@ -110,7 +110,7 @@ fn is_trusted_controller(review: &Review<'_>) -> bool {
     let name = review.username();
     name == CONTROLLER_MANAGER
         || name.strip_prefix(CONTROLLER_ACCOUNT).is_some_and(|name| CONTROLLERS.contains(&name))
-        || review.config.extensions.trusted_controllers.iter().any(|trusted| trusted == name)
+        || review.is_job_controller()
 }
 
 /// The stamp that a request carries, if it is a gateway's.

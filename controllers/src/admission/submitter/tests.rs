@@ -3,6 +3,7 @@ use serde_json::Value;
 use sluice_crds::keys::{MANAGED, QUEUE_NAME};
 
 use super::*;
+use crate::admission::testing::extended;
 use crate::admission::testing::{
     Request, all, annotation, assert_refused, config, controlled_by, label, merged, patched, spec,
     user,
@@ -37,11 +38,10 @@ fn template(template: Value) -> Value {
 }
 
 fn by<'a>(name: &str, stored: &'a [Value]) -> Request<'a> {
-    let mut config = config(
+    let config = config(
         "integrations: {frameworks: [batch/job, pod, deployment, statefulset], externalFrameworks: [Flow.v1.example.com]}",
     );
-    config.extensions.trusted_controllers = vec!["argo".to_owned()];
-    config.extensions.gateways = vec!["airflow".to_owned()];
+    let config = extended(&config, |it| (it.trusted_controllers, it.gateways) = (vec!["argo".into()], vec!["airflow".into()]));
     Request { config, user: user(name, &["team"]), stored }
 }
 
@@ -207,8 +207,7 @@ fn whoever_first_gives_a_queue_is_the_submitter() {
 
 #[test]
 fn a_template_of_spark_drivers_is_queued_where_other_pods_are_not() {
-    let mut request = Request { config: config(""), ..by("alice", &[]) };
-    request.config.extensions.spark = true;
+    let request = Request { config: extended(&config(""), |it| it.spark = true), ..by("alice", &[]) };
     let old = object("Deployment", &[template(queued())]);
     for (role, expected) in [("driver", "alice"), ("other", "")] {
         let new = merged(&old, &template(label("spark-role", role)));

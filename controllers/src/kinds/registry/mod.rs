@@ -1,155 +1,178 @@
-//! Every kind of work. An entry here gives a kind of job its watch, hooks, reconciler and names.
+//! Every kind of job. An [`Integration`] gives a kind its watch, hooks, reconciler and names.
 
+mod app_wrapper;
 mod batch_job;
+mod custom_view;
 mod definition;
-mod expression;
+mod leader_worker_set;
+mod placement;
+mod spark_application;
+mod train_job;
 
-use std::sync::LazyLock;
+use std::collections::HashSet;
+use std::sync::{Arc, LazyLock};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
 use kube::core::DynamicObject;
-use sluice_crds::config::{Configuration, Framework};
+use serde_json::Value;
+use sluice_crds::config::Framework;
+use sluice_crds::validation::{FieldError, is_dns_label, is_subdomain};
+use sluice_crds::{JobKind, keys};
+use sluice_engine::Name;
 
-use self::batch_job::BatchJob;
 use self::definition::Definition;
-use super::Phase;
-use super::adapter::Adapter;
-use crate::model::object::{Kind, ObjectRef};
-use crate::model::{OwnerKey, OwnerKind};
+use super::adapter::{Adapter, MAX_POD_SETS, Reading};
+use crate::model::Rule;
+use crate::model::field::{Faults, fault};
+use crate::model::object::{Kind, is_custom};
 
-/// The kinds of job that data describes. A definition that does not parse fails this module's test.
-const DEFINITIONS: [&str; 1] = [include_str!("jobset.yaml")];
+/// Lists of JobKinds. One that does not parse fails this module's test.
+const DEFINITIONS: [&str; 3] = [
+    include_str!("built_in/jobset.yaml"),
+    include_str!("built_in/kubeflow.yaml"),
+    include_str!("built_in/ray.yaml"),
+];
 
-/// How many controllers above a job are looked at.
+/// How many controllers above an object are looked at.
 pub(crate) const MAX_DEPTH: usize = 10;
+/// Leaves room for the names of the kind's webhooks.
+const MAX_NAME_BYTES: usize = 150;
 
-static KINDS: LazyLock<Vec<WorkKind>> = LazyLock::new(|| {
-    let mut definitions: Vec<_> = DEFINITIONS.into_iter().filter_map(Definition::parse).collect();
-    let entry = |&framework: &Framework| {
-        let Framework { name, group, version, kind, plural } = framework;
-        let (short_name, held_by) = match framework {
-            Framework::JOB => (None, HeldBy::Suspend(Box::new(BatchJob))),
-            Framework::POD => (Some("po"), HeldBy::Gates),
-            Framework::DEPLOYMENT => (Some("deploy"), HeldBy::Gates),
-            Framework::STATEFUL_SET => (Some("sts"), HeldBy::Gates),
-            _ => match definitions.extract_if(.., |it| it.framework == name).next() {
-                Some(definition) => (None, HeldBy::Suspend(Box::new(definition))),
-                None => (None, HeldBy::Nothing),
-            },
+static BUILT_IN: LazyLock<Vec<Integration>> = LazyLock::new(|| {
+    let lists =
+        DEFINITIONS.into_iter().filter_map(|it| serde_saphyr::from_str::<Vec<JobKind>>(it).ok());
+    let definitions: Vec<_> = lists.flatten().collect();
+    let integration = |&Framework { name, group, version, kind, plural }: &Framework| {
+        let adapter: Arc<dyn Adapter> = match kind {
+            "Job" => Arc::new(batch_job::BatchJob::default()),
+            "AppWrapper" => Arc::new(app_wrapper::AppWrapper::default()),
+            "LeaderWorkerSet" => Arc::new(leader_worker_set::LeaderWorkerSet),
+            "SparkApplication" => Arc::new(spark_application::SparkApplication::default()),
+            "TrainJob" => Arc::new(train_job::TrainJob::default()),
+            _ => {
+                let crd = format!("{plural}.{group}");
+                Arc::new(Definition::new(
+                    &definitions.iter().find(|it| it.name_any() == crd)?.spec,
+                )?)
+            }
         };
-        let api_version = format!("{group}/{version}").leak().trim_start_matches('/');
-        let api = Kind { name: kind, group, api_version, plural };
-        WorkKind { framework, api, short_name, held_by }
+        let api = Kind::named(kind, group, version, plural);
+        Some(Integration { name: name.into(), api, adapter, is_built_in: true })
     };
-    Framework::ALL.iter().map(entry).collect()
+    Framework::ALL.iter().filter_map(integration).collect()
 });
 
-/// A kind that `integrations.frameworks` can name.
-pub struct WorkKind {
-    pub framework: Framework,
-    pub api: Kind,
-    pub short_name: Option<&'static str>,
-    held_by: HeldBy,
+/// A kind of job that Sluice can queue. Pods, Deployments and StatefulSets are none.
+#[derive(Clone)]
+pub struct Integration {
+    /// The name of the framework, or of the JobKind.
+    pub name: Name,
+    pub api: &'static Kind,
+    pub(crate) adapter: Arc<dyn Adapter>,
+    pub is_built_in: bool,
 }
 
-enum HeldBy {
-    Suspend(Box<dyn Adapter>),
-    /// Scheduling gates on its pods.
-    Gates,
-    /// Sluice cannot queue the kind.
-    Nothing,
+impl Integration {
+    pub fn built_in() -> &'static [Self] {
+        &BUILT_IN
+    }
+
+    /// `None` until the JobKind's status names the kind, and for one that has a fault outside its expressions.
+    pub fn of(job_kind: &JobKind) -> Option<Self> {
+        let (name, kind) = (job_kind.name_any(), job_kind.status.as_ref()?.kind.as_ref()?);
+        let (plural, group) = name.split_once('.').filter(|_| name_fault(&name).is_none())?;
+        let adapter = Arc::new(Definition::new(&job_kind.spec)?);
+        let is_sound = is_dns_label(&kind.to_lowercase()) && is_dns_label(&job_kind.spec.version);
+        let api = is_sound.then(|| Kind::named(kind, group, &job_kind.spec.version, plural))?;
+        Some(Self { name: name.as_str().into(), api, adapter, is_built_in: false })
+    }
+
+    /// Whether the kind has no suspend field, and is held by gates on its pods.
+    pub fn is_gated(&self) -> bool {
+        self.adapter.suspend().is_none()
+    }
+
+    /// Whether a job has one Workload for each of its replicas.
+    pub fn has_groups(&self) -> bool {
+        self.adapter.group_labels().is_some()
+    }
+
+    pub fn is_suspended(&self, job: &Value) -> bool {
+        serde::Deserialize::deserialize(job)
+            .is_ok_and(|job: DynamicObject| self.suspended().holds_for(&job))
+    }
+
+    /// The kinds of the second objects that its jobs are sized from, each with whether it is namespaced.
+    pub fn referenced_kinds(&self) -> &'static [(&'static Kind, bool)] {
+        self.adapter.referenced_kinds()
+    }
+
+    /// Whether what a job of this kind controls runs on its quota.
+    pub(crate) fn has_children(&self) -> bool {
+        self.api.is_custom()
+    }
+
+    pub(crate) fn suspended(&self) -> Rule {
+        self.adapter.suspend().map_or(Rule::NEVER, |it| it.rule())
+    }
+
+    /// As the adapter reads it, with a fault too if its pod sets could not go into a Workload.
+    pub(crate) fn read(
+        &self,
+        job: &DynamicObject,
+        referenced: Option<&Value>,
+    ) -> Result<Reading, FieldError> {
+        let mut reading = self.adapter.read(job, referenced)?;
+        let (mut faults, mut names) = (Vec::from_iter(reading.fault.take()), HashSet::new());
+        faults.extend(
+            (!(1..=MAX_POD_SETS).contains(&reading.pod_sets.len())).then(pod_set_count_fault),
+        );
+        for it in
+            reading.pod_sets.iter().filter(|it| !is_dns_label(&it.name) || !names.insert(&it.name))
+        {
+            let message = format!(
+                "its name, {:.80?}, must be an RFC 1123 label that no other pod template has",
+                it.name
+            );
+            faults.push(fault(&it.place, message));
+        }
+        Ok(Reading { fault: faults.into_iter().next(), ..reading })
+    }
+
+    /// Whether each of the job's templates has its pods gated for this kind.
+    pub(crate) fn gates_pods_of(&self, job: &DynamicObject, reading: &Reading) -> bool {
+        let mut templates = reading.pod_sets.iter().map(|it| it.template(&job.data));
+        templates.all(|it| it["metadata"]["annotations"][keys::SUSPENDING_PARENT] == *self.name)
+    }
 }
 
-/// A kind that is held by a suspend field.
-#[derive(Clone, Copy)]
-pub(crate) struct JobKind {
-    pub(crate) framework: Framework,
-    pub(crate) api: &'static Kind,
-    pub(crate) adapter: &'static dyn Adapter,
+/// What is wrong with a JobKind, beyond its schema.
+pub(crate) fn job_kind_faults(new: &JobKind, old: Option<&JobKind>) -> Vec<FieldError> {
+    let mut faults = Vec::from_iter(name_fault(&new.name_any()));
+    faults.extend(Definition::faults_of(&new.spec));
+    let message = "field is immutable, since the jobs that wait are held by it; delete the JobKind and create it again";
+    faults.add_if(
+        old.is_some_and(|old| old.spec.suspend != new.spec.suspend),
+        "spec.suspend",
+        message,
+    );
+    faults
 }
 
-impl WorkKind {
-    pub fn all() -> &'static [Self] {
-        &KINDS
-    }
-
-    pub fn enabled(config: &Configuration) -> impl Iterator<Item = &'static Self> {
-        KINDS.iter().filter(|kind| config.integrations.has(kind.framework))
-    }
-
-    /// One line for each framework that is listed and that Sluice cannot queue.
-    pub fn warnings(config: &Configuration) -> impl Iterator<Item = String> {
-        Self::enabled(config).filter(|kind| !kind.is_supported()).map(|Self { framework, api, .. }| {
-            format!("framework {framework} is not supported yet: a {} that names a queue is refused", api.name)
-        })
-    }
-
-    pub fn is_supported(&self) -> bool {
-        !matches!(self.held_by, HeldBy::Nothing)
-    }
-
-    /// Whether the kind comes from a CRD, which need not be installed.
-    pub fn is_custom(&self) -> bool {
-        self.api.group.contains('.')
-    }
-
-    pub fn is_job(&self) -> bool {
-        matches!(self.held_by, HeldBy::Suspend(_))
-    }
-
-    pub fn has_child_jobs(&'static self) -> bool {
-        self.as_job().is_some_and(|kind| kind.adapter.has_child_jobs())
-    }
-
-    /// Whether an object of a kind of job is held.
-    pub fn is_suspended(&'static self, object: &serde_json::Value) -> bool {
-        self.as_job().is_some_and(|kind| kind.adapter.suspend().get(object) == true)
-    }
-
-    pub(crate) fn as_job(&'static self) -> Option<JobKind> {
-        let HeldBy::Suspend(adapter) = &self.held_by else { return None };
-        Some(JobKind { framework: self.framework, api: &self.api, adapter: &**adapter })
-    }
+fn name_fault(name: &str) -> Option<FieldError> {
+    let group = name.split_once('.').map_or("", |(_, group)| group);
+    let is_reserved =
+        [sluice_crds::GROUP, "sluice.dev"].contains(&group) || !is_custom(group);
+    let is_sound =
+        is_subdomain(name) && name.len() <= MAX_NAME_BYTES && !is_reserved;
+    let message = format_args!(
+        "must be the name of a CRD, such as renders.example.com, of at most {MAX_NAME_BYTES} characters, and in no group of Sluice's or Kubernetes'"
+    );
+    (!is_sound).then(|| fault("metadata.name", message))
 }
 
-impl JobKind {
-    pub(crate) fn of(api: &Kind) -> Option<Self> {
-        KINDS.iter().find(|kind| kind.api == *api)?.as_job()
-    }
-
-    /// `None` for a job that cannot be read.
-    pub(crate) fn phase(self, job: &DynamicObject) -> Option<Phase> {
-        Some(self.adapter.view(job, &self.adapter.pod_sets(job).ok()?).ok()?.phase())
-    }
-
-    pub(crate) fn enabled(config: &Configuration) -> impl Iterator<Item = Self> {
-        WorkKind::enabled(config).filter_map(WorkKind::as_job)
-    }
-}
-
-/// Whether `batch/v1` Jobs are watched: for their own sake, or as the children of another kind.
-pub(crate) fn watches_batch_jobs(config: &Configuration) -> bool {
-    config.integrations.has(Framework::JOB)
-        || JobKind::enabled(config).any(|it| it.adapter.has_child_jobs())
-}
-
-/// The kind of a controller whose children run on its quota, if it is queued.
-pub(crate) fn parent_kind(config: &Configuration, reference: &OwnerReference) -> Option<JobKind> {
-    JobKind::enabled(config)
-        .find(|it| it.adapter.has_child_jobs() && it.api.is_target_of(reference))
-}
-
-/// The kinds of the owners that are objects, and that Sluice reconciles. Pods always are, so that none keeps a finalizer.
-pub(crate) fn owner_kinds(config: &Configuration) -> impl Iterator<Item = OwnerKind> {
-    let sets = config.integrations.has(Framework::STATEFUL_SET).then_some(OwnerKind::StatefulSet);
-    let jobs = JobKind::enabled(config).map(|kind| OwnerKind::Job(kind.api));
-    jobs.chain(sets).chain([OwnerKind::Pod])
-}
-
-/// The owner that a write goes to.
-pub(crate) fn owner_key(config: &Configuration, object: &ObjectRef) -> Option<OwnerKey> {
-    let kind = owner_kinds(config).find(|kind| kind.api() == object.kind)?;
-    Some(OwnerKey { kind, key: object.key.clone() })
+fn pod_set_count_fault() -> FieldError {
+    fault("spec", format_args!("must have from 1 to {MAX_POD_SETS} pod templates"))
 }
 
 #[cfg(test)]
@@ -157,19 +180,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_framework_that_cannot_be_queued_is_warned_of() {
-        let file = "{apiVersion: config.kueue.x-k8s.io/v1beta2, kind: Configuration, integrations: {frameworks: [batch/job, ray.io/rayjob, jobset.x-k8s.io/jobset]}}";
-        let config = Configuration::parse(file.as_bytes()).unwrap();
-        let warnings: Vec<_> = WorkKind::warnings(&config).collect();
-        assert!(matches!(&warnings[..], [only] if only.contains("ray.io/rayjob")), "{warnings:?}");
-    }
-
-    #[test]
-    fn every_definition_parses_and_names_a_framework() {
-        for text in DEFINITIONS {
-            let definition: Definition = serde_saphyr::from_str(text).unwrap();
-            let is_it = |it: &&WorkKind| it.framework.name == definition.framework;
-            assert!(KINDS.iter().find(is_it).is_some_and(WorkKind::is_job), "{text}");
+    fn every_built_in_job_kind_is_valid_and_every_framework_can_be_queued() {
+        for list in DEFINITIONS {
+            let written: Value = serde_saphyr::from_str(list).unwrap();
+            let parsed: Vec<JobKind> = serde_json::from_value(written.clone()).unwrap();
+            assert_eq!(serde_json::json!(parsed), written, "a field is misspelt");
+            parsed.iter().for_each(|it| assert_eq!(job_kind_faults(it, None), []));
         }
+        let is_missing = |it: &&Framework| BUILT_IN.iter().all(|kind| *kind.name != *it.name);
+        let missing: Vec<_> = Framework::ALL.iter().filter(is_missing).map(|it| it.kind).collect();
+        assert_eq!(missing, ["Pod", "Deployment", "StatefulSet"]);
     }
 }

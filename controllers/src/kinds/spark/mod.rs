@@ -6,4 +6,5 @@ pub(crate) mod sizing;
 mod spark_pod;
 
 pub(crate) use self::applications::Applications;
+pub(crate) use self::sizing::java_bytes;
 pub(crate) use self::spark_pod::{SparkPod, role};

@@ -7,7 +7,6 @@ use super::lifecycle::{State, Step, StopReason, WorkloadFacts, next_step, retire
 use super::workloads::OwnerWorkloads;
 use super::{Owner, Phase, StartContext, StopCause, Submission, ended, find, gates};
 use crate::cache::{Cache, WorkloadView};
-use crate::kinds::registry;
 use crate::model::{Flow, OwnerKey, OwnerKind, Plan, Write};
 use crate::prepare::Preparation;
 use crate::reconcile;
@@ -75,7 +74,7 @@ fn why_gated_forever(
 ) -> Option<&'static str> {
     let is_unmanaged = match owner {
         Some(owner) => !owner.submission().wants_queue && owner.phase() != Phase::Finished,
-        None => !registry::owner_kinds(cache.config()).any(|kind| kind == key.kind),
+        None => !cache.config().owner_kinds().any(|kind| kind == key.kind),
     };
     if cache.manages_namespace(&key.key.namespace) == Some(false) {
         Some("its namespace is no longer one that Sluice manages")
@@ -141,6 +140,7 @@ impl Reconcile<'_> {
             (Step::CreateWorkload | Step::RewriteWorkload, _) if !self.owner.is_sized() => {
                 Plan::default()
             }
+            (Step::CreateWorkload, _) if self.owner.is_on_hold() => Plan::default(),
             (Step::CreateWorkload, _) => match prebuilt {
                 Some(key) => self.adopt(key),
                 None => self.with_priority(|priority| self.create(None, priority)),
@@ -235,7 +235,7 @@ impl Reconcile<'_> {
         let record = workload.record;
         let state = if record.is_finished() {
             State::Finished
-        } else if self.cache.engine().admission(&record.key).is_some() {
+        } else if self.cache.engine().admission(&record.key).is_some() && !self.owner.is_on_hold() {
             State::Admitted
         } else if workload.is_reserved() {
             State::Reserved

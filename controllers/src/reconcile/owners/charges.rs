@@ -117,9 +117,13 @@ fn real_pods(
     // Orphans that nothing replaces, as of a Job that is being deleted, take only their own places.
     let left = cache.pods_that_left(&workload.record.key).filter(|pod| pod.is_alive()).count();
     let places = declared.iter().map(|it| usize::try_from(it.live_count()).unwrap_or(0)).sum();
-    let is_job = workload.details.link().is_some_and(|link| link.owner.kind.is_job());
+    let kind = workload.details.link().map(|link| link.owner.kind);
+    let running = occupying.iter().filter(|pod| !pod.is_deleting()).count();
     RealPods {
-        has_replaced_leftovers: is_job && left > 0 && left + occupying.len() > places,
+        has_extra_pods: kind.is_some_and(OwnerKind::is_custom_job) && running > places,
+        has_replaced_leftovers: kind.is_some_and(OwnerKind::is_job)
+            && left > 0
+            && left + occupying.len() > places,
         pod_sets,
         if_too_large: growth.if_too_large,
         is_stopped: owner.is_some_and(|owner| owner.phase() == Phase::Suspended),

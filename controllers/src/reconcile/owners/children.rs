@@ -3,10 +3,12 @@
 use sluice_crds::keys;
 use sluice_engine::Event;
 
-use super::Phase;
 use super::act::Reconcile;
+use super::{Phase, count};
+use crate::cache::Cache;
 use crate::kinds::Job;
 use crate::kinds::adapter::PodSetChange;
+use crate::kinds::overlay::Overlay;
 use crate::model::Plan;
 
 impl Reconcile<'_> {
@@ -38,25 +40,37 @@ impl Reconcile<'_> {
     /// Stops the children of a job that has stopped. Its controller may be down, or may not know a child for
     /// its own. And it only adds to a child's template, which would keep an earlier flavor's nodes.
     pub(super) fn stop_children(&self) -> Plan {
-        if !self.key.kind.is_job() || !self.cache.manages(self.submission) {
+        let job = self.cache.owner(self.key).and_then(|it| it.as_job());
+        if job.is_none_or(Job::is_gated) || !self.cache.manages(self.submission) {
             return Plan::default();
         }
-        let is_due = |child: &&Job| {
-            matches!(
-                (self.owner.phase(), child.phase),
-                (Phase::Draining, Phase::Running | Phase::Stopping)
-                    | (Phase::Finished, Phase::Running)
-            )
+        // What a finished job leaves, as a RayJob does its cluster, may run on within the job's reservation.
+        let is_left_over = |child: &Job| {
+            let declared = self.workload.iter().flat_map(|it| it.record.pod_sets());
+            let pods = count(
+                self.cache.pods().of(self.key).filter(|pod| pod.is_alive() && pod.is_ungated()),
+            );
+            (child.custom.is_none() && child.parent().is_some_and(|it| it.key == *self.key))
+                || pods > declared.map(|it| it.count).fold(0, i32::saturating_add)
+        };
+        let is_due = |child: &&Job| match (self.owner.phase(), child.phase) {
+            (Phase::Draining, Phase::Running | Phase::Stopping)
+            | (Phase::Stopping, Phase::Running) => true,
+            (Phase::Finished, Phase::Running) => is_left_over(child),
+            _ => false,
         };
         let stop = |child: &Job| {
             let restores = child.pod_sets.iter().map(|pod_set| {
                 let from = &pod_set.template.overlay;
-                let flavors = self.cache.objects().flavors.values();
                 // The labels stay, so that the child is still counted in its pod set.
-                let mut to = flavors
-                    .fold(from.clone(), |overlay, flavor| overlay.without_flavor(&flavor.spec));
+                let mut to = without_flavors(self.cache, from);
                 to.annotations.remove(keys::WORKLOAD);
-                PodSetChange { from, to: to.prepared_by(None), count: None }
+                PodSetChange {
+                    from,
+                    to: to.prepared_by(None),
+                    added: Overlay::default(),
+                    count: None,
+                }
             });
             let stopped = Event::normal("Suspended", "The job that controls it is not admitted");
             let object = child.submission.object.clone();
@@ -64,4 +78,10 @@ impl Reconcile<'_> {
         };
         Plan::of(self.cache.children_of(self.key).into_iter().filter(is_due).filter_map(stop))
     }
+}
+
+/// For a started template of which no copy from before the start is known.
+pub(super) fn without_flavors(cache: &Cache, started: &Overlay) -> Overlay {
+    let flavors = cache.objects().flavors.values();
+    flavors.fold(started.clone(), |overlay, flavor| overlay.without_flavor(&flavor.spec))
 }

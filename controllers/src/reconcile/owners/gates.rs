@@ -59,7 +59,7 @@ pub(super) fn lift(
     let (record, Some(info)) = (context.workload.record, context.pod_set_infos.get(index)) else {
         return Ok(Plan::default());
     };
-    let is_sound = |pod: &Pod| pod.shape().is_some();
+    let is_sound = |pod: &Pod| pod.has_requests;
     let (next, mut plan) =
         select_covered(context, index, pods, |pod| is_sound(pod) && is_eligible(pod));
     for pod in pods.iter().filter(|pod| is_waiting(pod) && !is_sound(pod)) {

@@ -38,7 +38,7 @@ pub(crate) use self::act::plan;
 use self::charges::Growth;
 pub(crate) use self::charges::update_charges;
 use self::group::Group;
-use self::job::ElasticJob;
+use self::job::{CustomJob, ElasticJob, GatedJob};
 use self::plain_pod::PlainPod;
 pub(crate) use self::pod_summary::pod_summary;
 use self::resize::Size;
@@ -80,6 +80,11 @@ trait Owner {
     fn is_described_by(&self, workload: WorkloadView<'_>) -> bool;
 
     fn phase(&self) -> Phase;
+
+    /// Whether the owner is not to run, whatever its Workload says.
+    fn is_on_hold(&self) -> bool {
+        false
+    }
 
     fn report(&self, workload: &WorkloadRecord) -> OwnerReport;
 
@@ -132,7 +137,8 @@ struct StopCause<'a> {
 }
 
 fn find<'a>(cache: &'a Cache, key: &'a OwnerKey) -> Option<Box<dyn Owner + 'a>> {
-    let record = cache.owner(key);
+    let split = key.is_group_of_job().then(|| key.split());
+    let record = cache.owner(split.as_ref().map_or(key, |(job, _)| job));
     let is_own = move |pod: &&Pod| record.is_none_or(|it| pod.owner_uid == it.object().uid);
     let pods = cache.pods().of(key).filter(is_own);
     Some(match (key.kind, record) {
@@ -146,10 +152,15 @@ fn find<'a>(cache: &'a Cache, key: &'a OwnerKey) -> Option<Box<dyn Owner + 'a>> 
         }
         (OwnerKind::Group, _) => Box::new(Group::new(cache, key)?),
         (_, Some(OwnerRecord::StatefulSet(set))) => Box::new(Replicas::new(cache, set, pods)),
+        (_, Some(OwnerRecord::Job(job))) if job.is_gated() => {
+            Box::new(GatedJob::new(cache, job, split.and_then(|(_, group)| group), pods.collect()))
+        }
         (_, Some(OwnerRecord::Job(job))) => {
             let pods: Vec<_> = pods.collect();
             let job = job.with_pods(&pods, &cache.children_of(key), cache.now());
-            if job.is_elastic() {
+            if job.custom.is_some() {
+                Box::new(CustomJob::new(cache, job, pods))
+            } else if job.is_elastic() {
                 Box::new(ElasticJob::new(cache, job, pods))
             } else {
                 Box::new(job)
@@ -200,6 +211,11 @@ pub fn report(cache: &Cache, link: &OwnerLink, workload: &WorkloadRecord) -> Own
         // Nothing runs under a slice until it has taken over.
         let outcome = owner.report(workload).outcome;
         OwnerReport { outcome, stopped: true, ..OwnerReport::default() }
+    } else if cache.is_simulated() && link.owner.kind.is_custom_job() {
+        OwnerReport {
+            pods_ready: Some(cache.engine().admission(&workload.key).is_some()),
+            ..owner.report(workload)
+        }
     } else {
         owner.report(workload)
     }

@@ -77,7 +77,9 @@ impl Reconcile<'_> {
     }
 
     fn alive_pods(&self) -> impl Iterator<Item = &Pod> {
-        let (uid, user) = (self.owner.uid(), self.submission.user.as_ref());
+        // A job's pods are its own, whoever creates them.
+        let (uid, user) =
+            (self.owner.uid(), self.submission.user.as_ref().filter(|_| !self.key.kind.is_job()));
         self.cache.pods().of(self.key).filter(move |pod| {
             pod.is_alive() && *pod.owner_uid == *uid && !pod.submission.is_foreign_to(user)
         })

@@ -1,8 +1,10 @@
 //! The one way to change size while running: grow by a replacement slice, and shrink in place.
 
-/// How big an owner that can be resized is, and wants to be. Only its last pod set changes size.
+/// How big one pod set of an owner that can be resized is, and wants to be.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Size {
+    /// The index of the pod set.
+    pub(super) pod_set: u8,
     pub(super) wanted: i32,
     /// The places that are taken, by pods that are stopping too.
     pub(super) occupied: i32,
@@ -31,7 +33,7 @@ pub(super) enum Resize {
     ShrinkTo(i32),
 }
 
-/// `reserved` is the size of the last pod set in the running Workload.
+/// `reserved` is the size of that pod set in the running Workload.
 pub(super) fn next_resize(reserved: i32, size: Size, slice: Option<Slice>) -> Resize {
     let must_grow = size.wanted > reserved || size.needs_slice;
     // A slice must cover the pods that are still stopping, so it waits for them when it is smaller.
@@ -51,7 +53,7 @@ mod tests {
     use super::*;
 
     fn size(wanted: i32, occupied: i32) -> Size {
-        Size { wanted, occupied, needs_slice: false }
+        Size { pod_set: 0, wanted, occupied, needs_slice: false }
     }
 
     #[test]

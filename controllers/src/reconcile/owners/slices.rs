@@ -30,7 +30,10 @@ impl Reconcile<'_> {
         }
         let size =
             self.owner.size(current).filter(|_| is_running && self.owner.is_described_by(current));
-        let (Some(size), [fixed @ .., pod_set]) = (size, current.record.pod_sets()) else {
+        let pod_sets = current.record.pod_sets();
+        let Some((size, pod_set)) =
+            size.and_then(|it| Some((it, pod_sets.get(usize::from(it.pod_set))?)))
+        else {
             return Plan::of(slice.map(|slice| self.delete(slice)));
         };
         let class = current.details.priority_class.clone();
@@ -46,18 +49,22 @@ impl Reconcile<'_> {
             },
         });
         // A shrink that may have landed is completed, since no pod may take the places that it gives up.
-        let unfinished_shrink = current.details.shrinking_to.map(Resize::ShrinkTo);
-        let step = unfinished_shrink.unwrap_or_else(|| next_resize(pod_set.count, size, state));
+        let unfinished_shrink =
+            current.details.shrinking_to.map(|(index, count)| (index, Resize::ShrinkTo(count)));
+        let (index, step) = unfinished_shrink
+            .unwrap_or_else(|| (size.pod_set, next_resize(pod_set.count, size, state)));
         match (step, slice) {
             (Resize::CreateSlice, _) => self.create(Some(current), priority),
             (Resize::RewriteSlice, Some(slice)) => self.rewrite(slice, Some(current), priority),
             (Resize::DeleteSlice, Some(slice)) => Plan::of([self.delete(slice)]),
             (Resize::ShrinkTo(count), _) => {
-                let total = fixed.iter().fold(count, |sum, other| sum.saturating_add(other.count));
+                let others =
+                    pod_sets.iter().enumerate().filter(|(at, _)| *at != usize::from(index));
+                let total = others.fold(count, |sum, (_, other)| sum.saturating_add(other.count));
                 let message = format!("Shrank Workload {} to {total} pods", current.record.key);
-                let field = (format!("/spec/podSets/{}/count", fixed.len()), json!(count));
+                let field = (format!("/spec/podSets/{index}/count"), json!(count));
                 let write = Write::set(current.object(), [field], Urgency::Normal)
-                    .for_purpose(Purpose::Shrink(count));
+                    .for_purpose(Purpose::Shrink { pod_set: index, count });
                 Plan::of([self.with_event(write, "UpdatedWorkload", message)])
             }
             _ => Plan::default(),

@@ -23,7 +23,7 @@ impl<'a> StartContext<'a> {
         let admission = engine.admission(&record.key).ok_or("The Workload is not admitted")?;
         let queue = admission.cluster_queue.as_deref().unwrap_or_default();
         let mut pod_set_infos = Vec::new();
-        for pod_set in record.pod_sets() {
+        for (index, pod_set) in record.pod_sets().iter().enumerate() {
             let name = &*pod_set.name;
             let assignment = (admission.pod_set_assignments.iter().find(|it| it.name == name))
                 .ok_or_else(|| format!("The admission has no assignment for pod set {name}"))?;
@@ -45,9 +45,9 @@ impl<'a> StartContext<'a> {
                 tolerations: to_json(&update.tolerations),
                 scheduling_gates: Vec::new(),
             }));
-            let is_resized = record.pod_sets().last().is_some_and(|last| last.name == pod_set.name);
-            let shrinking_to = workload.details.shrinking_to.filter(|_| is_resized);
-            let limits = assignment.count.into_iter().chain(shrinking_to);
+            let shrinking_to =
+                workload.details.shrinking_to.filter(|(it, _)| usize::from(*it) == index);
+            let limits = assignment.count.into_iter().chain(shrinking_to.map(|(_, count)| count));
             let capacity = limits.fold(pod_set.live_count(), i32::min);
             let count = started_count(pod_set, assignment.count);
             pod_set_infos.push(PodSetInfo { count, capacity, additions });

@@ -137,19 +137,8 @@ impl Owner for Replicas<'_> {
         wrap::slice_names(&self.set.submission, true)
     }
 
-    /// The metadata that Kueue sets. The owner reference is not a controller reference, since Kueue adds the
-    /// pods beside it.
     fn ownership_metadata(&self) -> Value {
-        let object = &self.set.submission.object;
-        json!({
-            "labels": {keys::JOB_UID: object.uid},
-            "annotations": {
-                keys::IS_GROUP_WORKLOAD: "true",
-                keys::JOB_OWNER_GVK: "apps/v1, Kind=StatefulSet",
-                keys::JOB_OWNER_NAME: object.key.name,
-            },
-            "ownerReferences": [wrap::reference(object, false)],
-        })
+        wrap::shared_ownership_metadata(&self.set.submission.object)
     }
 
     fn pod_sets(&self) -> Result<Vec<Arc<OwnedPodSet>>, String> {
@@ -239,6 +228,7 @@ impl Owner for Replicas<'_> {
             return None;
         }
         Some(Size {
+            pod_set: 0,
             wanted: self.set.replicas,
             occupied: self.set.replicas.saturating_add(self.surplus().count().try_into().ok()?),
             needs_slice: !self.gated_pods(workload.record).too_large.is_empty(),

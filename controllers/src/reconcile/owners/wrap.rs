@@ -88,6 +88,19 @@ pub(super) fn ownership_metadata(owner: &ObjectRef) -> Value {
     json!({"labels": {keys::JOB_UID: owner.uid}, "ownerReferences": [reference(owner, true)]})
 }
 
+/// The metadata that Kueue sets for an owner whose pods it adds as owners too, so that none is the controller.
+pub(super) fn shared_ownership_metadata(owner: &ObjectRef) -> Value {
+    json!({
+        "labels": {keys::JOB_UID: owner.uid},
+        "annotations": {
+            keys::IS_GROUP_WORKLOAD: "true",
+            keys::JOB_OWNER_GVK: format!("{}, Kind={}", owner.kind.api_version, owner.kind.name),
+            keys::JOB_OWNER_NAME: owner.key.name,
+        },
+        "ownerReferences": [reference(owner, false)],
+    })
+}
+
 pub(super) fn reference(owner: &ObjectRef, is_controller: bool) -> Value {
     let flag = is_controller.then_some(true);
     json!(OwnerReference {

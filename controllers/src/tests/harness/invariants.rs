@@ -50,7 +50,7 @@ fn assert_nothing_is_planned(cluster: &Cluster) {
         "Cohort" => Some(Task::Cohort(key.name)),
         _ => None,
     });
-    for task in cache.owner_keys().cloned().map(Task::Owner).chain(of_objects) {
+    for task in cache.owner_keys().map(Task::Owner).chain(of_objects) {
         let mut writes = reconcile::plan(cache, &task).writes;
         writes.retain(|it: &Write| it.request().unwrap().method() != http::Method::GET);
         assert!(writes.is_empty(), "a restarted operator still plans {writes:?}");

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::amount::{Amount, amount, requests};
 use super::snapshot::{
-    Snapshot, has_ended, holds_quota, is, is_deleting, name, namespace, owns, pod_counts,
+    Snapshot, has_ended, holds_quota, is, is_deleting, made_for, name, namespace, owns, pod_counts,
 };
 use crate::OperatorConfig;
 
@@ -14,7 +14,7 @@ pub(super) fn check(snapshot: &Snapshot, config: &OperatorConfig) -> Result<()> 
         let queued = job["metadata"]["labels"]["kueue.x-k8s.io/queue-name"].is_string()
             || config.settings["manageJobsWithoutQueueName"] == true;
         let managed = snapshot.namespace_of(job).is_some_and(|it| config.manages("batch/job", it));
-        if queued && managed && !is_deleting(job) {
+        if queued && managed && !is_deleting(job) && made_for(job).is_none() {
             check_job(job, snapshot, config).with_context(|| {
                 format!("Job {}/{} runs beyond its reservation", namespace(job), name(job))
             })?;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::amount::{Amount, Amounts, UNIT, amount, requests, total};
 use super::snapshot::{
-    fields, holds_quota, is, is_released, items, name, namespace, pod_counts, text, uid,
+    fields, holds_quota, is, is_released, items, made_for, name, namespace, pod_counts, text, uid,
 };
 use crate::harness::objects::condition;
 
@@ -20,6 +20,8 @@ pub(super) struct LivePod {
     pub(super) namespace: String,
     uid: String,
     parent: String,
+    /// The UID of the job, of a kind from a CRD, that pays for the pod.
+    job: Option<String>,
     /// The first slice of the Workload that admitted the pod. An orphan has nothing else to go by.
     first_slice: String,
     is_of_job: bool,
@@ -60,6 +62,7 @@ impl LivePod {
             namespace: namespace(pod).to_owned(),
             uid: uid(pod).to_owned(),
             parent: text(&metadata["ownerReferences"][0]["uid"]).to_owned(),
+            job: made_for(pod).and_then(|it| it.split('/').next()).map(str::to_owned),
             first_slice: annotations[FIRST_SLICE]
                 .as_str()
                 .unwrap_or(text(&annotations[WORKLOAD]))
@@ -83,7 +86,10 @@ impl LivePod {
 
     /// Whether the pod was admitted, and is now terminating or has lost its owner.
     pub(super) fn is_left_behind(&self, is_there: impl Fn(&str) -> bool) -> bool {
-        let has_owner = self.is_own_owner || is_there(&self.parent);
+        let has_owner = self
+            .job
+            .as_deref()
+            .map_or_else(|| self.is_own_owner || is_there(&self.parent), &is_there);
         self.was_admitted() && (self.grace_end.is_some() || !has_owner)
     }
 
@@ -95,7 +101,9 @@ impl LivePod {
     /// one slice takes over from another, the larger one counts.
     pub(super) fn runs_on(&self, reservations: &[&Reservation]) -> Option<usize> {
         let ranked = reservations.iter().enumerate().filter_map(|(index, it)| {
-            let ties = [&self.uid, &self.parent].map(|uid| it.owners.contains(uid));
+            // The groups of one job have the same owner.
+            let ties =
+                [&self.uid, &self.parent].map(|uid| self.job.is_none() && it.owners.contains(uid));
             let is_tied = ties.contains(&true) || it.first_slice == self.first_slice;
             (is_tied && it.is_admitted && it.namespace == self.namespace)
                 .then(|| ((ties, it.is_held, it.pods, it.amounts.values().sum::<Amount>()), index))

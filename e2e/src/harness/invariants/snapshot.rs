@@ -12,6 +12,7 @@ use sluice_crds::{ClusterQueue, LocalQueue, QueuePolicy, ResourceFlavor, Workloa
 use super::amount::{Amount, amount};
 use super::reservation::{LivePod, Reservation};
 use crate::harness::objects::condition;
+use crate::harness::stand_ins::MADE_FOR;
 
 /// On a Workload: what its real pods request beyond their templates, by pod set.
 pub(super) const ADDED_REQUESTS: &str = "sluice.dev/added-requests";
@@ -85,6 +86,11 @@ pub(super) fn name(object: &Value) -> &str {
 
 pub(super) fn uid(object: &Value) -> &str {
     text(&object["metadata"]["uid"])
+}
+
+/// See [`MADE_FOR`].
+pub(super) fn made_for(object: &Value) -> Option<&str> {
+    object["metadata"]["annotations"][MADE_FOR].as_str()
 }
 
 pub(super) fn namespace(object: &Value) -> &str {

@@ -14,8 +14,7 @@ use std::time::{Duration, Instant};
 use std::{env, fmt};
 
 use anyhow::{Context, Result, ensure};
-use sluice_e2e::OperatorConfig;
-use sluice_e2e::harness::Scenario;
+use sluice_e2e::harness::{Scenario, StandIn};
 
 use random::Random;
 use webhooks::Webhooks;
@@ -23,6 +22,7 @@ use work::Work;
 
 /// The least time for which faults go on before the cluster may come to rest.
 const ROUND: Duration = Duration::from_secs(60);
+const KINDS: &str = "integrations: {frameworks: [batch/job, pod, deployment, statefulset, jobset.x-k8s.io/jobset, leaderworkerset.x-k8s.io/leaderworkerset]}";
 const ELECTION: &str = "leaderElection: {leaseDuration: 6s, renewDeadline: 4s, retryPeriod: 1s}";
 /// Nothing else deletes the Workloads of orphans.
 const RETENTION: &str = "objectRetentionPolicies: {workloads: {afterFinished: 3s}}";
@@ -32,7 +32,7 @@ fn the_promises_hold_under_faults() -> Result<()> {
     let seed = setting("SLUICE_SOAK_SEED")?.unwrap_or(1);
     let length = Duration::from_secs(60 * setting("SLUICE_SOAK_MINUTES")?.unwrap_or(1));
     println!("seed {seed}");
-    let config = format!("{}{ELECTION}\n{RETENTION}", OperatorConfig::EVERY_KIND);
+    let config = format!("{KINDS}\n{ELECTION}\n{RETENTION}");
     Scenario::default().config(&config).flag("--spark").replicas(2).proxied().run(async |cluster| {
         let mut seeds = Random::new(seed);
         let [work_random, mut process_random, mut network_random, mut webhook_random] =
@@ -68,10 +68,14 @@ fn the_promises_hold_under_faults() -> Result<()> {
             }
             Ok(())
         };
-        let outcome = tokio::select! {
-            outcome = rounds => outcome,
-            Err(breach) = observer.watch_quota() => Err(breach),
+        let observed = async {
+            tokio::select! {
+                outcome = rounds => outcome,
+                Err(breach) = observer.watch_quota() => Err(breach),
+            }
         };
+        let outcome =
+            cluster.with_stand_ins(&[StandIn::JobSet, StandIn::LeaderWorkerSet], observed).await;
         println!("seed {seed}\nwork:{done}\nfaults:{faults}\nchecks: {observer}");
         outcome
     })

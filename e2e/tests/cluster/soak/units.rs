@@ -27,10 +27,12 @@ pub(super) enum Kind {
     StatefulSet,
     Deployment,
     Spark,
+    JobSet,
+    LeaderWorkerSet,
 }
 
 impl Kind {
-    pub(super) const ALL: [Self; 7] = [
+    pub(super) const ALL: [Self; 9] = [
         Self::Job,
         Self::ElasticJob,
         Self::Pod,
@@ -38,7 +40,14 @@ impl Kind {
         Self::StatefulSet,
         Self::Deployment,
         Self::Spark,
+        Self::JobSet,
+        Self::LeaderWorkerSet,
     ];
+
+    /// The stand-ins for the controllers of the others delete their orphans.
+    pub(super) fn can_leave_orphans(self) -> bool {
+        !matches!(self, Self::JobSet | Self::LeaderWorkerSet)
+    }
 }
 
 #[derive(Clone)]
@@ -115,6 +124,12 @@ impl Order {
             Kind::Deployment => {
                 self.sized(plain_deployment(name)).spec(json!({"replicas": pods})).into()
             }
+            Kind::JobSet => StandIn::JobSet.like(
+                self.sized(plain_job(name)).spec(json!({"parallelism": pods, "completions": pods})),
+            ),
+            Kind::LeaderWorkerSet => StandIn::LeaderWorkerSet.like(
+                self.sized(plain_job(name)).spec(json!({"parallelism": pods, "completions": pods})),
+            ),
             Kind::Spark => {
                 self.queued(driver(name)).run_for(&format!("{}s", 2 * self.seconds)).into()
             }
@@ -149,6 +164,7 @@ impl Unit {
     pub(super) async fn resize(&self, size: u32) -> Result<bool> {
         let spec = match self.order.kind {
             Kind::StatefulSet | Kind::Deployment => json!({"replicas": size}),
+            Kind::LeaderWorkerSet => json!({"replicas": size.min(2)}),
             Kind::ElasticJob => json!({"parallelism": size.max(1)}),
             _ => return Ok(false),
         };

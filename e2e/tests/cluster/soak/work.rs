@@ -88,7 +88,7 @@ impl<'a> Work<'a> {
 
     async fn delete(&mut self) -> Result<()> {
         let unit = self.units.remove(self.random.index(MOST_UNITS / 2));
-        if self.random.index(3) > 0 {
+        if self.random.index(3) > 0 || !unit.order.kind.can_leave_orphans() {
             self.tally.add("deletions", 1);
             return unit.delete().await;
         }

@@ -33,6 +33,8 @@ pub struct RealPods {
     pub is_slow_to_stop: bool,
     /// The owner has let go of pods that still run, and has replaced them. They are charged as leftovers.
     pub has_replaced_leftovers: bool,
+    /// The owner's controller runs more pods than the owner declares.
+    pub has_extra_pods: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use sluice_crds::Admission;
 
 use super::charge::{reserved, set_usage, shortfalls};
-use super::too_large::{LET_GO, SLOW_TO_STOP};
+use super::too_large::{EXTRA_PODS, LET_GO, SLOW_TO_STOP};
 use super::{IfTooLarge, RealPodSet, RealPodsState, Running, TooLarge, pair_for, stored_usage};
 use crate::capacity::{AccountUsage, Against, TreePosition};
 use crate::model::{Identity, QueueId, Requests, Usage, WorkloadId};
@@ -55,6 +55,9 @@ impl Running<'_> {
         }
         if may_requeue && pods.has_replaced_leftovers && !self.fits_beside_the_rest() {
             return (Some(self.evict(LET_GO.into())), false);
+        }
+        if may_requeue && pods.has_extra_pods && !self.has_room_for_excess(excesses) {
+            return (Some(self.evict(EXTRA_PODS.into())), false);
         }
         let wanted = self.raise(accepted, &RealPodSet::alive);
         if !wanted.is_impossible && wanted.admission == *accepted {

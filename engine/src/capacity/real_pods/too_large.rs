@@ -10,6 +10,7 @@ use crate::model::{AddedRequests, Requests, whole_seconds};
 /// The reason of the eviction.
 pub(crate) const PODS_TOO_LARGE: &str = "PodsTooLarge";
 pub(super) const SLOW_TO_STOP: &str = "A terminating pod was replaced before it had stopped, and the two do not fit together. With podReplacementPolicy: Failed, a Job waits for such a pod";
+pub(super) const EXTRA_PODS: &str = "It runs more pods than it declares, and they do not fit";
 pub(super) const LET_GO: &str = "A pod that the Job no longer controls, as after a change of its labels, still runs, and does not fit beside its replacement";
 
 #[derive(Clone, Debug, PartialEq)]

@@ -33,6 +33,8 @@ pub struct OwnerReport {
     pub stopped: bool,
     /// For a kind that can be scaled to zero: whether its Workload is to stay out of the pending queue.
     pub on_hold: Option<bool>,
+    /// Why, for an owner that has not been scaled to zero.
+    pub hold_cause: Option<&'static str>,
     pub pods_ready: Option<bool>,
     /// Set while the job is not ready, and has a pod that is missing, unschedulable or failing.
     pub trouble: Option<UnreadyPods>,

@@ -14,11 +14,11 @@ impl Draft<'_> {
             self.false_condition(keys::QUOTA_RESERVED).is_some_and(|it| it.reason == ON_HOLD);
         match owner.on_hold {
             Some(true) if !is_on_hold && owner.stopped && !is_evicted => {
-                self.unreserve(ON_HOLD, "Its owner is scaled to zero");
+                self.unreserve(ON_HOLD, owner.hold_cause.unwrap_or("Its owner is scaled to zero"));
                 self.status.resource_requests.clear();
             }
             Some(false) if is_on_hold => {
-                self.set(keys::QUOTA_RESERVED, false, "Pending", "Its owner is scaled up again");
+                self.set(keys::QUOTA_RESERVED, false, "Pending", "Its owner asks for pods again");
                 self.raise_urgency(Urgency::Urgent);
             }
             _ => {}

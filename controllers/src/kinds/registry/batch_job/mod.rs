@@ -15,17 +15,18 @@ use sluice_engine::{Event, Outcome, Urgency};
 use self::conditions::{Suspension, ending_since, resumed};
 use self::progress::Progress;
 use self::rules::{COMPLETIONS, PARALLELISM, completions_follow, pod_count};
-use crate::kinds::adapter::{Adapter, PodSetChange, PodSetSource, View, outcome};
+use crate::kinds::adapter::{Adapter, PodSetChange, PodSetSource, Reading, View, outcome};
 use crate::kinds::pod_set::indexed_by;
+use crate::kinds::suspend::Suspend;
 use crate::kinds::{MAIN, Phase};
 use crate::model::Write;
 use crate::model::field::{Field, fault, field};
 use crate::model::object::{ObjectRef, annotation};
 
-const INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
+pub(super) const INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
 const SUSPEND: &str = "spec.suspend";
 
-pub(super) struct BatchJob;
+pub(super) struct BatchJob(Suspend);
 
 #[derive(Debug)]
 struct BatchView {
@@ -40,33 +41,37 @@ struct BatchView {
     completions_follow_parallelism: bool,
 }
 
+impl Default for BatchJob {
+    fn default() -> Self {
+        Self(Suspend::at(SUSPEND))
+    }
+}
+
 impl Adapter for BatchJob {
-    fn suspend(&self) -> Field {
-        Field::at(SUSPEND)
+    fn suspend(&self) -> Option<&Suspend> {
+        Some(&self.0)
     }
 
     fn size_fields(&self) -> Vec<Field> {
         [PARALLELISM, COMPLETIONS].map(Field::at).into()
     }
 
-    fn pod_sets(&self, job: &DynamicObject) -> Result<Vec<PodSetSource>, FieldError> {
-        Ok(vec![PodSetSource {
+    fn read(&self, job: &DynamicObject, _: Option<&Value>) -> Result<Reading, FieldError> {
+        let pod_set = PodSetSource {
             name: MAIN.to_owned(),
-            template: Field::at("spec.template"),
+            place: Field::at("spec.template"),
+            computed: None,
+            is_written_in_place: true,
             count: pod_count(job).try_into().unwrap_or(i32::MAX),
             min_count: annotation(&job.metadata, keys::JOB_MIN_PARALLELISM)
                 .and_then(|it| it.parse().ok()),
             ranks: indexed_by(INDEX_LABEL),
-        }])
-    }
-
-    fn view(&self, job: &DynamicObject, _: &[PodSetSource]) -> Result<Box<dyn View>, FieldError> {
+        };
         let status: Option<JobStatus> = serde::Deserialize::deserialize(field(job, "status"))
             .map_err(|error| fault("status", error))?;
         let status = status.unwrap_or_default();
         let (outcome, ending_since) = (outcome(job, "Complete", "Failed"), ending_since(&status));
-        let is_marked =
-            field(job, "spec.template.metadata.annotations").get(keys::WORKLOAD).is_some();
+        let is_marked = pod_set.is_started(&job.data);
         let suspension = Suspension::of(&status, field(job, "spec.managedBy").as_str());
         let has_stopping_annotation = annotation(&job.metadata, keys::STOPPING).is_some();
         let has_start_time = status.start_time.is_some();
@@ -81,7 +86,7 @@ impl Adapter for BatchJob {
         } else {
             Phase::Suspended
         };
-        Ok(Box::new(BatchView {
+        let view = Box::new(BatchView {
             phase,
             outcome,
             progress: Progress::new(field(job, "spec"), &status),
@@ -90,7 +95,8 @@ impl Adapter for BatchJob {
             suspension,
             ending_since,
             completions_follow_parallelism: completions_follow(job),
-        }))
+        });
+        Ok(Reading { pod_sets: vec![pod_set], view, fault: None, priority_class: None })
     }
 
     fn can_be_elastic(&self) -> bool {
@@ -102,7 +108,7 @@ impl BatchView {
     /// The merge patch that gives the Job its new template and size.
     fn reshape(&self, changes: &[PodSetChange<'_>]) -> Value {
         let mut spec = json!({});
-        if let [PodSetChange { from, to, count }] = changes {
+        if let [PodSetChange { from, to, count, .. }] = changes {
             spec["template"] = from.patch_to(to);
             if let Some(count) = count {
                 spec["parallelism"] = json!(count);
@@ -151,10 +157,10 @@ impl View for BatchView {
         self.progress.terminating.try_into().unwrap_or(0)
     }
 
-    fn start(&self, job: ObjectRef, changes: &[PodSetChange<'_>]) -> Write {
+    fn start(&self, job: ObjectRef, changes: &[PodSetChange<'_>]) -> Option<Write> {
         let mut patch = self.reshape(changes);
         patch["spec"]["suspend"] = json!(false);
-        Write::patch(job, patch, Urgency::Urgent)
+        Some(Write::patch(job, patch, Urgency::Urgent))
     }
 
     /// Each write is chosen from what is stored, so that a stop can resume after any failure.

@@ -1,16 +1,20 @@
 //! The executors that a driver will make, worked out from its `spark.properties` as Spark does.
 //!
-//! The driver needs no estimate, since its pod exists.
+//! A driver needs an estimate only where its pod does not exist yet, as in a SparkApplication.
 
 mod properties;
 mod template;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value, json};
 
+pub(crate) use self::properties::java_bytes;
 use self::properties::{MIB, Properties};
 pub(crate) use self::template::Template;
+use crate::scope::EXECUTOR;
 
 const DEFAULT_EXECUTORS: i32 = 2;
 const DEFAULT_MEMORY_MIB: u64 = 1024;
@@ -23,9 +27,10 @@ pub(crate) struct Sizing {
     pub(crate) executors: ExecutorCounts,
     /// The user wants to read the logs of executors that have ended.
     pub(crate) keeps_executors: bool,
-    /// What Spark sets in an executor's container, as a merge patch.
+    role: &'static str,
+    /// What Spark sets in the role's container, as a merge patch.
     container: Value,
-    /// Which container of a pod template is the executor's, if not the first.
+    /// Which container of a pod template is the role's, if not the first.
     container_name: Option<String>,
     node_selector: Value,
 }
@@ -40,21 +45,30 @@ pub(crate) struct ExecutorCounts {
 impl Sizing {
     /// The error names the property that is at fault.
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
-        let properties = Properties::parse(text)?;
+        Self::of_role(Properties::parse(text)?.0, EXECUTOR)
+    }
+
+    pub(crate) fn of_role(
+        properties: BTreeMap<String, String>,
+        role: &'static str,
+    ) -> Result<Self, String> {
+        let properties = Properties(properties);
         // The other allocators have a controller make the executors, which then do not name their driver.
         properties.read("spark.kubernetes.allocation.pods.allocator", "direct", |allocator| {
             (allocator == "direct").then_some(())
         })?;
         let selectors =
-            ["spark.kubernetes.node.selector.", "spark.kubernetes.executor.node.selector."];
-        let image = (properties.text("spark.kubernetes.executor.container.image"))
+            ["spark.kubernetes.node.selector.", &format!("spark.kubernetes.{role}.node.selector.")];
+        let image = (properties.text(&format!("spark.kubernetes.{role}.container.image")))
             .or(properties.text("spark.kubernetes.container.image"));
-        let container_name = properties.text("spark.kubernetes.executor.podTemplateContainerName");
+        let container_name =
+            properties.text(&format!("spark.kubernetes.{role}.podTemplateContainerName"));
         Ok(Self {
+            role,
             executors: counts(&properties)?,
             keeps_executors: properties.flag("spark.kubernetes.executor.deleteOnTermination")?
                 == Some(false),
-            container: json!({"image": image, "resources": resources(&properties)?}),
+            container: json!({"image": image, "resources": resources(&properties, role)?}),
             container_name: container_name.map(str::to_owned),
             node_selector: selectors.iter().flat_map(|prefix| properties.under(prefix)).collect(),
         })
@@ -84,17 +98,17 @@ fn counts(properties: &Properties) -> Result<ExecutorCounts, String> {
     Ok(ExecutorCounts { min, initial: initial.max(max.min(1)) })
 }
 
-fn resources(properties: &Properties) -> Result<Value, String> {
-    let cpu = match properties.quantity("spark.kubernetes.executor.request.cores")? {
+fn resources(properties: &Properties, role: &str) -> Result<Value, String> {
+    let cpu = match properties.quantity(&format!("spark.kubernetes.{role}.request.cores"))? {
         Some(request) => request.to_string(),
-        None => properties.count("spark.executor.cores")?.unwrap_or(1).to_string(),
+        None => properties.count(&format!("spark.{role}.cores"))?.unwrap_or(1).to_string(),
     };
-    let memory = format!("{}Mi", memory_mib(properties)?);
+    let memory = format!("{}Mi", memory_mib(properties, role)?);
     let mut limits = Map::from_iter([("memory".to_owned(), json!(memory))]);
-    if let Some(limit) = properties.quantity("spark.kubernetes.executor.limit.cores")? {
+    if let Some(limit) = properties.quantity(&format!("spark.kubernetes.{role}.limit.cores"))? {
         limits.insert("cpu".to_owned(), json!(limit));
     }
-    let prefix = "spark.executor.resource.";
+    let prefix = &format!("spark.{role}.resource.");
     for name in properties.under(prefix).filter_map(|(key, _)| key.strip_suffix(".amount")) {
         let amount = properties.count(&format!("{prefix}{name}.amount"))?.unwrap_or(0);
         if amount > 0 {
@@ -108,24 +122,26 @@ fn resources(properties: &Properties) -> Result<Value, String> {
 }
 
 /// No sum overflows, since each part is a number of bytes that was divided by [`MIB`].
-fn memory_mib(properties: &Properties) -> Result<u64, String> {
+fn memory_mib(properties: &Properties, role: &str) -> Result<u64, String> {
     let language = properties.text("spark.kubernetes.resource.type");
-    let heap = properties.mib("spark.executor.memory", MIB)?.unwrap_or(DEFAULT_MEMORY_MIB);
+    let heap = properties.mib(&format!("spark.{role}.memory"), MIB)?.unwrap_or(DEFAULT_MEMORY_MIB);
     let is_jvm = !matches!(language, Some("python" | "r"));
-    let factor = (properties.factor("spark.executor.memoryOverheadFactor")?)
+    let factor = (properties.factor(&format!("spark.{role}.memoryOverheadFactor"))?)
         .or(properties.factor("spark.kubernetes.memoryOverheadFactor")?)
         .unwrap_or(if is_jvm { JVM_OVERHEAD_FACTOR } else { NON_JVM_OVERHEAD_FACTOR });
-    let least = properties.mib("spark.executor.minMemoryOverhead", MIB)?;
+    let least = properties.mib(&format!("spark.{role}.minMemoryOverhead"), MIB)?;
     // Spark cuts the product to a 32-bit integer, which saturates as this cast does.
     let share = u64::from(((factor * heap as f64) as i32).unsigned_abs());
-    let overhead = (properties.mib("spark.executor.memoryOverhead", MIB)?)
+    let overhead = (properties.mib(&format!("spark.{role}.memoryOverhead"), MIB)?)
         .unwrap_or(share.max(least.unwrap_or(MIN_OVERHEAD_MIB)));
     let off_heap = match properties.flag("spark.memory.offHeap.enabled")? {
-        Some(true) => properties.mib("spark.memory.offHeap.size", 1)?,
+        Some(true) if role == EXECUTOR => properties.mib("spark.memory.offHeap.size", 1)?,
         _ => None,
     };
     let python = match language {
-        Some("python") => properties.mib("spark.executor.pyspark.memory", MIB)?,
+        Some("python") if role == EXECUTOR => {
+            properties.mib("spark.executor.pyspark.memory", MIB)?
+        }
         _ => None,
     };
     Ok(heap + overhead + off_heap.unwrap_or(0) + python.unwrap_or(0))

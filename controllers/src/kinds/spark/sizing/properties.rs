@@ -8,7 +8,7 @@ use sluice_crds::Quantity;
 pub(super) const MIB: u64 = 1 << 20;
 const MAX_SHOWN_BYTES: usize = 100;
 
-pub(super) struct Properties(BTreeMap<String, String>);
+pub(super) struct Properties(pub(super) BTreeMap<String, String>);
 
 impl Properties {
     /// Spark writes and reads the file as UTF-8, though the format's default is Latin-1.
@@ -54,20 +54,7 @@ impl Properties {
 
     /// A size, rounded down to MiB. A bare number counts in `unit` bytes.
     pub(super) fn mib(&self, key: &str, unit: u64) -> Result<Option<u64>, String> {
-        self.read(key, "a size such as 512m or 4g", |text| {
-            let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-            let unit = match text[digits.len()..].to_ascii_lowercase().as_str() {
-                "" => unit,
-                "b" => 1,
-                "k" | "kb" | "ki" | "kib" => 1 << 10,
-                "m" | "mb" | "mi" | "mib" => MIB,
-                "g" | "gb" | "gi" | "gib" => 1 << 30,
-                "t" | "tb" | "ti" | "tib" => 1 << 40,
-                "p" | "pb" | "pi" | "pib" => 1 << 50,
-                _ => return None,
-            };
-            Some(digits.parse::<u64>().ok()?.checked_mul(unit)? / MIB)
-        })
+        self.read(key, "a size such as 512m or 4g", |text| Some(java_bytes(text, unit)? / MIB))
     }
 
     pub(super) fn read<T>(
@@ -82,4 +69,20 @@ impl Properties {
         };
         self.text(key).map(|text| parse(text).ok_or_else(|| refuse(text))).transpose()
     }
+}
+
+/// A size as the JVM's tools write it. A bare number counts in `unit` bytes.
+pub(crate) fn java_bytes(text: &str, unit: u64) -> Option<u64> {
+    let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let unit = match text[digits.len()..].to_ascii_lowercase().as_str() {
+        "" => unit,
+        "b" => 1,
+        "k" | "kb" | "ki" | "kib" => 1 << 10,
+        "m" | "mb" | "mi" | "mib" => MIB,
+        "g" | "gb" | "gi" | "gib" => 1 << 30,
+        "t" | "tb" | "ti" | "tib" => 1 << 40,
+        "p" | "pb" | "pi" | "pib" => 1 << 50,
+        _ => return None,
+    };
+    digits.parse::<u64>().ok()?.checked_mul(unit)
 }

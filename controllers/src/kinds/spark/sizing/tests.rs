@@ -9,7 +9,7 @@ fn parse(properties: &str) -> Result<Sizing, String> {
 }
 
 fn executor(properties: &str) -> Value {
-    Template::default().executor(&parse(properties).unwrap())
+    Template::default().pod(&parse(properties).unwrap())
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn a_file_may_have_a_bom_crlf_comments_escapes_and_any_character() {
     let text = "\u{feff}spark.executor.instances : \\\r\n  3 \r\n#Sat Dec 26\r\n\r\nspark.kubernetes.container.image=é\\:4\r\n";
     let sizing = Sizing::parse(text).unwrap();
     assert_eq!(sizing.executors.initial, 3);
-    assert_eq!(Template::default().executor(&sizing)["containers"][0]["image"], "é:4");
+    assert_eq!(Template::default().pod(&sizing)["containers"][0]["image"], "é:4");
 }
 
 #[test]
@@ -156,7 +156,7 @@ fn a_pod_template_is_built_on() {
 ";
     let sizing =
         parse("kubernetes.executor.podTemplateContainerName=own kubernetes.node.selector.pool=b");
-    let spec = Template::parse(template).unwrap().executor(&sizing.unwrap());
+    let spec = Template::parse(template).unwrap().pod(&sizing.unwrap());
     assert_eq!(spec["nodeSelector"], json!({"pool": "b", "zone": "z"}));
     assert_eq!(spec["tolerations"][0]["key"], "spot");
     assert_eq!(spec["containers"][0]["resources"]["requests"], json!({"cpu": "100m"}));
@@ -164,7 +164,7 @@ fn a_pod_template_is_built_on() {
         spec["containers"][1]["resources"]["requests"],
         json!({"cpu": "1", "memory": "1408Mi", "ephemeral-storage": "1Gi"})
     );
-    assert_eq!(Template::parse("").unwrap().executor(&parse("").unwrap()), executor(""));
+    assert_eq!(Template::parse("").unwrap().pod(&parse("").unwrap()), executor(""));
     assert!(Template::parse("spec: {containers: 3}").unwrap_err().contains("containers"));
     assert!(Template::parse("spec: [").is_err());
 }

@@ -115,6 +115,6 @@ impl Owner for ElasticJob<'_> {
         let occupied = occupying.count().try_into().ok()?;
         // The pods that Kueue has reclaimed would be taken off a smaller count again. A slice has none.
         let needs_slice = workload.record.pod_sets().iter().any(|it| it.live_count() < it.count);
-        Some(Size { wanted: self.wanted(), occupied, needs_slice })
+        Some(Size { pod_set: 0, wanted: self.wanted(), occupied, needs_slice })
     }
 }

@@ -1,6 +1,8 @@
 //! How a job of any kind is started and stopped.
 
+mod custom;
 mod elastic;
+mod gated;
 
 use std::sync::Arc;
 
@@ -8,12 +10,14 @@ use serde_json::{Value, json};
 use sluice_crds::{ReclaimablePod, keys};
 use sluice_engine::{Event, IfTooLarge, OwnerReport, PodSetShape, Urgency, WorkloadRecord};
 
+pub(super) use self::custom::CustomJob;
 pub(super) use self::elastic::ElasticJob;
+pub(super) use self::gated::GatedJob;
 use super::matching::describes;
 use super::{
     Growth, OwnedPodSet, Owner, Phase, PodSetInfo, StartContext, StopCause, Submission, wrap,
 };
-use crate::cache::WorkloadView;
+use crate::cache::{Cache, WorkloadView};
 use crate::kinds::Job;
 use crate::kinds::adapter::PodSetChange;
 use crate::kinds::overlay::{Conflict, Overlay};
@@ -31,18 +35,83 @@ impl Job {
         }
         let changes = self.pod_sets.iter().zip(infos).map(|(pod_set, info)| {
             let placed = pod_set.template.overlay.with_pod_set_info(info)?;
-            Ok(change(pod_set, placed.prepared_by(preparation), Some(info.count)))
+            let added = Overlay::added_by(info).prepared_by(preparation);
+            Ok(PodSetChange {
+                added,
+                ..change(pod_set, placed.prepared_by(preparation), Some(info.count))
+            })
         });
         let changes = changes.collect::<Result<Vec<_>, _>>()?;
         let write = self.view.start(self.submission.object.clone(), &changes);
-        Ok(Some(write.for_purpose(Purpose::Start)))
+        Ok(write.map(|write| write.for_purpose(Purpose::Start)))
     }
 
     /// The pods of a started job get the prepare step in its templates, so that must be the one that is charged.
     fn has_step_of(&self, workload: WorkloadView<'_>) -> bool {
         let charged = workload.details.preparation.as_ref().filter(|copy| copy.has_step());
-        self.phase != Phase::Running
-            || self.pod_sets.iter().all(|it| it.template.overlay.preparation().as_ref() == charged)
+        // A start cannot reach every pod set of an AppWrapper.
+        let overlays = self.pod_sets.iter().map(|it| &it.template.overlay);
+        let mut started = overlays.filter(|it| it.is_started() || self.custom.is_none());
+        self.phase != Phase::Running || started.all(|it| it.preparation().as_ref() == charged)
+    }
+
+    /// A started template is restored from the Workload, which has it as it was submitted. `guess` stands in
+    /// for a template that the Workload lacks.
+    fn suspend(
+        &self,
+        workload: Option<WorkloadView<'_>>,
+        why: &StopCause<'_>,
+        guess: impl Fn(&Overlay) -> Overlay,
+    ) -> Vec<Write> {
+        let restores = self.pod_sets.iter().enumerate().map(|(index, pod_set)| {
+            let (own, is_prebuilt) =
+                (&pod_set.template.overlay, self.submission.prebuilt.is_some());
+            let original = workload.filter(|_| own.is_started()).and_then(|workload| {
+                let declared = workload.record.pod_sets();
+                let named = declared.iter().position(|it| it.name == pod_set.shape.name);
+                let index = named.or(is_prebuilt.then_some(index))?;
+                Some((&workload.details.templates.get(index)?.overlay, declared.get(index)?.count))
+            });
+            let mut overlay = match original {
+                Some((overlay, _)) => overlay.clone(),
+                None if own.is_started() => guess(own),
+                None => own.clone(),
+            };
+            // A prebuilt Workload need not have the labels that a Job's selector depends on.
+            if is_prebuilt {
+                overlay = overlay.with_labels_of(own);
+            }
+            change(pod_set, overlay.unmarked().prepared_by(None), original.map(|(_, count)| count))
+        });
+        let (job, stopped) =
+            (self.submission.object.clone(), Event::normal("Stopped", why.message));
+        Vec::from_iter(self.view.stop(job, self.phase, &Vec::from_iter(restores), stopped))
+    }
+
+    /// Why the job is not to run, whatever its Workload says. One that cannot be read runs on if it does already.
+    fn hold_cause(&self, is_running: bool) -> Option<&'static str> {
+        match self.fault() {
+            _ if self.view.is_on_hold() => Some("Its owner is held by something other than Sluice"),
+            Some(_) if !is_running => {
+                Some("Its owner cannot be queued as it is; see the owner's Events")
+            }
+            _ => None,
+        }
+    }
+
+    /// Says what is wrong with a job that is queued.
+    fn fault_warning(&self, cache: &Cache) -> Plan {
+        let fault = self
+            .fault()
+            .filter(|_| cache.manages(&self.submission) && self.phase != Phase::Finished);
+        let warning = |fault| {
+            Plan::warning(
+                &self.submission.object,
+                "ErrWorkloadCompose",
+                format!("The job cannot be queued: {fault}"),
+            )
+        };
+        fault.map(warning).unwrap_or_default()
     }
 }
 
@@ -50,7 +119,23 @@ impl Job {
 fn change(pod_set: &OwnedPodSet, to: Overlay, count: Option<i32>) -> PodSetChange<'_> {
     let count =
         count.filter(|count| pod_set.shape.min_count.is_some() && *count != pod_set.shape.count);
-    PodSetChange { from: &pod_set.template.overlay, to, count }
+    PodSetChange { from: &pod_set.template.overlay, to, added: Overlay::default(), count }
+}
+
+/// Adds to a report that the owner is held. Its Workload is queued again only once it describes the owner.
+fn with_hold(
+    report: OwnerReport,
+    cause: Option<&'static str>,
+    cache: &Cache,
+    owner: &dyn Owner,
+    workload: &WorkloadRecord,
+) -> OwnerReport {
+    let is_outdated = || cache.workload(&workload.key).is_some_and(|it| !owner.is_described_by(it));
+    OwnerReport {
+        on_hold: Some(cause.is_some() || (workload.is_on_hold() && is_outdated())),
+        hold_cause: cause,
+        ..report
+    }
 }
 
 impl Owner for Job {
@@ -114,26 +199,8 @@ impl Owner for Job {
         Growth { gated: Vec::new(), if_too_large }
     }
 
-    /// A started template is restored from the Workload, which has it as it was submitted.
     fn stop(&self, workload: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write> {
-        let restores = self.pod_sets.iter().enumerate().map(|(index, pod_set)| {
-            let own = &pod_set.template.overlay;
-            let original = workload.filter(|_| own.is_started()).and_then(|workload| {
-                let declared = workload.record.pod_sets();
-                let index =
-                    declared.iter().position(|it| it.name == pod_set.shape.name).unwrap_or(index);
-                Some((&workload.details.templates.get(index)?.overlay, declared.get(index)?.count))
-            });
-            let mut overlay = original.map_or(own, |(overlay, _)| overlay).clone();
-            // A prebuilt Workload need not have the labels that a Job's selector depends on.
-            if self.submission.prebuilt.is_some() {
-                overlay = overlay.with_labels_of(own);
-            }
-            change(pod_set, overlay.unmarked().prepared_by(None), original.map(|(_, count)| count))
-        });
-        let (job, stopped) =
-            (self.submission.object.clone(), Event::normal("Stopped", why.message));
-        Vec::from_iter(self.view.stop(job, self.phase, &Vec::from_iter(restores), stopped))
+        self.suspend(workload, why, Overlay::clone)
     }
 }
 

@@ -1,8 +1,5 @@
-use sluice_crds::config::Configuration;
-
 use super::*;
-use crate::kinds::JobObject;
-use crate::kinds::registry::JobKind;
+use crate::kinds::{Config, JobObject};
 
 fn stored(suspend: bool) -> Value {
     json!({
@@ -25,8 +22,8 @@ fn stored(suspend: bool) -> Value {
 }
 
 fn job(object: &Value) -> Job {
-    let config = Configuration::default();
-    let kind = JobKind::enabled(&config).next().unwrap();
+    let config = Config::default();
+    let kind = config.queued().next().unwrap();
     Job::new(kind, JobObject::decode(kind, &object.to_string()).unwrap(), &config)
 }
 

@@ -132,7 +132,7 @@ impl<'a> Application<'a> {
     }
 
     fn estimate(&self) -> Option<Arc<OwnedPodSet>> {
-        let spec = self.app_state?.template.parsed()?.executor(self.sizing()?);
+        let spec = self.app_state?.template.parsed()?.pod(self.sizing()?);
         let template = json!({"spec": spec});
         Some(Arc::new(OwnedPodSet::of_pod(EXECUTOR, template, keys::POD_GROUP_POD_INDEX)))
     }
@@ -253,6 +253,7 @@ impl Owner for Application<'_> {
         let held = self.alive_executors().count() + stopping.count().max(app_state.vacancies(now));
         let reserved = record.pod_sets().get(EXECUTOR_SET)?.count;
         Some(Size {
+            pod_set: EXECUTOR_SET.try_into().ok()?,
             wanted: self.wanted()?,
             occupied: held.try_into().unwrap_or(i32::MAX).min(reserved),
             needs_slice: !self.gated_pods(record).too_large.is_empty(),

@@ -13,7 +13,7 @@ use crate::harness::invariants::amount::{Amount, Amounts, amount, requests, tota
 use crate::harness::invariants::charges::{Charge, Charges, sum, used_in_any_flavor};
 use crate::harness::invariants::snapshot::{
     ADDED_REQUESTS, Snapshot, entry, has_ended, holds_quota, is, is_deleting, is_in, is_live,
-    is_released, items, name, named, text, uid,
+    is_released, items, made_for, name, named, text, uid,
 };
 use crate::harness::objects::condition;
 
@@ -43,12 +43,13 @@ pub(super) fn check(
 
     let (holding, waiting): (Vec<_>, Vec<_>) =
         workloads.iter().filter(|it| is_live(it)).partition(|it| holds_quota(it));
-    let owners = jobs.iter().chain(stateful_sets).filter(|it| !has_ended(it)).map(uid);
+    let owners =
+        jobs.iter().chain(stateful_sets).filter(|it| !has_ended(it)).map(|it| uid(it).to_owned());
     let alive: BTreeSet<_> =
         pods.iter().filter(|it| !has_ended(it)).map(unit_of_pod).chain(owners).collect();
     for workload in &holding {
         let name = name(workload);
-        ensure!(alive.contains(unit_of_workload(workload)), "{name} holds quota for nothing");
+        ensure!(alive.contains(&unit_of_workload(workload)), "{name} holds quota for nothing");
         ensure!(is(workload, "Admitted"), "{name} holds quota, and is not admitted");
         ensure!(!is(workload, "Evicted"), "the eviction of {name} does not end");
     }
@@ -75,7 +76,7 @@ pub(super) fn check(
         );
     }
     let gated = pods.iter().filter(|pod| !has_ended(pod) && !is_released(pod));
-    for pod in gated.filter(|pod| !explained.contains(unit_of_pod(pod))) {
+    for pod in gated.filter(|pod| !explained.contains(&unit_of_pod(pod))) {
         let has_event = events.iter().any(|it| it["involvedObject"]["uid"] == uid(pod));
         ensure!(has_event, "{} is held, with no Workload that waits and no event", name(pod));
         let workload = holding.iter().find(|it| unit_of_workload(it) == unit_of_pod(pod));
@@ -204,18 +205,24 @@ fn is_orphan(pod: &Value) -> bool {
     had_owner && items(&metadata["ownerReferences"]).is_empty()
 }
 
-fn unit_of_pod(pod: &Value) -> &str {
+fn unit_of_pod(pod: &Value) -> String {
     // A Deployment's pods are queued one by one.
     let parent = items(&pod["metadata"]["ownerReferences"]).first();
     let parent = parent.filter(|it| it["kind"] != "ReplicaSet").map(|it| text(&it["uid"]));
     let group = pod["metadata"]["labels"]["kueue.x-k8s.io/pod-group-name"].as_str();
-    group.or(parent).unwrap_or(uid(pod))
+    made_for(pod).or(group).or(parent).unwrap_or(uid(pod)).to_owned()
 }
 
-fn unit_of_workload(workload: &Value) -> &str {
+fn unit_of_workload(workload: &Value) -> String {
     let owner = &workload["metadata"]["ownerReferences"][0];
     let is_marked =
         workload["metadata"]["annotations"]["kueue.x-k8s.io/is-group-workload"] == "true";
+    if let Some(index) =
+        workload["metadata"]["annotations"]["kueue.x-k8s.io/component-workload-index"].as_str()
+    {
+        return format!("{}/{index}", text(&owner["uid"]));
+    }
     // A StatefulSet's Workload has the `is-group-workload` annotation too.
     if is_marked && owner["kind"] != "StatefulSet" { name(workload) } else { text(&owner["uid"]) }
+        .to_owned()
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::limits::Limits;
 use crate::harness::invariants::amount::{Amounts, total};
 use crate::harness::invariants::reservation::{LivePod, Reservation};
-use crate::harness::invariants::snapshot::{has_ended, is, is_deleting, name, text, uid};
+use crate::harness::invariants::snapshot::{has_ended, is, is_deleting, made_for, name, text, uid};
 
 /// Each collection is keyed by UID.
 #[derive(Default)]
@@ -21,6 +21,8 @@ pub(super) struct QuotaState {
     pods: HashMap<String, LivePod>,
     reservations: HashMap<String, Reservation>,
     preempted: HashSet<String>,
+    /// The owner of each Workload that has not finished. A job of a kind from a CRD is known only so.
+    jobs: HashMap<String, String>,
 }
 
 impl QuotaState {
@@ -29,6 +31,7 @@ impl QuotaState {
         let uid = uid(object);
         self.started_jobs.remove(uid);
         self.owners.remove(uid);
+        self.jobs.remove(uid);
         self.pods.remove(uid);
         self.reservations.remove(uid);
         let was_preempted = self.preempted.remove(uid);
@@ -44,11 +47,17 @@ impl QuotaState {
         self.owners.extend(is_there.then(|| uid.clone()));
         match kind {
             "Workload" => {
+                let owner = &object["metadata"]["ownerReferences"][0];
+                let is_of_job =
+                    is_there && !is(object, "Finished") && text(&owner["apiVersion"]).contains('.');
+                self.jobs.extend(is_of_job.then(|| (uid.clone(), text(&owner["uid"]).to_owned())));
                 self.preempted.extend(is(object, "Preempted").then(|| uid.clone()));
                 self.reservations.extend(Reservation::of(object).map(|it| (uid, it)));
             }
             "Pod" => self.pods.extend(LivePod::of(object).map(|it| (uid, it))),
-            "Job" if is_there && object["spec"]["suspend"] != true => {
+            "Job"
+                if is_there && object["spec"]["suspend"] != true && made_for(object).is_none() =>
+            {
                 self.started_jobs.insert(uid, name(object).to_owned());
             }
             _ => {}
@@ -72,7 +81,10 @@ impl QuotaState {
         for pod in self.pods.values().filter(|pod| pod.counts_at(now)) {
             match pod.runs_on(&reservations).filter(|&index| reservations[index].is_held) {
                 Some(index) => pods_of.entry(index).or_default().push(pod),
-                None if pod.is_left_behind(|uid| self.owners.contains(uid)) => {
+                None if pod.is_left_behind(|uid| {
+                    self.owners.contains(uid) || self.jobs.values().any(|it| it == uid)
+                }) =>
+                {
                     let used = by_queue.entry(&pod.queue).or_default();
                     *used = total([used, &pod.requests]);
                 }

@@ -1,0 +1,179 @@
+//! A job of a kind that has no suspend field, or one group of such a job. Its pods are gated, and are deleted to stop it.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use sluice_crds::keys;
+use sluice_engine::{IfTooLarge, OwnerReport, PodSetShape, WorkloadRecord};
+
+use super::{Job, with_hold};
+use crate::cache::{Cache, WorkloadView};
+use crate::kinds::overlay::Conflict;
+use crate::kinds::pod::State;
+use crate::kinds::pod_set::prepared;
+use crate::model::object::ObjectRef;
+use crate::model::{Plan, Write};
+use crate::reconcile::owners::gated_pods::GatedPods;
+use crate::reconcile::owners::matching::describes;
+use crate::reconcile::owners::{
+    Growth, OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission, count, gates, wrap,
+};
+
+pub(crate) struct GatedJob<'a> {
+    cache: &'a Cache,
+    /// Its phase is that of these pods. A group that the job no longer has wants no queue.
+    job: Job,
+    group: Option<u32>,
+    /// Oldest first.
+    pods: Vec<&'a Pod>,
+}
+
+impl<'a> GatedJob<'a> {
+    pub(crate) fn new(
+        cache: &'a Cache,
+        job: &Job,
+        group: Option<u32>,
+        mut pods: Vec<&'a Pod>,
+    ) -> Self {
+        pods.sort_by_key(|pod| pod.submission.created);
+        let mut job = job.clone();
+        if job.has_groups() {
+            let has_pods = pods.iter().any(|pod| pod.is_alive());
+            job.submission.wants_queue &= group
+                .is_some_and(|index| index < job.view.groups() || has_pods)
+                || (group.is_none() && job.fault().is_some());
+            job.submission.prebuilt = None;
+        }
+        if job.phase != Phase::Finished {
+            job.phase = gates::phase(pods.iter().copied(), cache.now());
+        }
+        Self { cache, job, group, pods }
+    }
+
+    fn is_running(&self) -> bool {
+        matches!(self.job.phase, Phase::Starting | Phase::Running)
+    }
+
+    fn pods_of(&self, index: usize) -> Vec<&'a Pod> {
+        self.pods.iter().copied().filter(|pod| self.pod_set_of(pod) == Some(index)).collect()
+    }
+}
+
+impl Owner for GatedJob<'_> {
+    fn submission(&self) -> &Submission {
+        &self.job.submission
+    }
+
+    fn workload_names(&self) -> Vec<String> {
+        let object = &self.job.submission.object;
+        let key = self.group.map_or(object.key.clone(), |index| {
+            object.key.sibling(&format!("{}-{index}", object.key.name))
+        });
+        vec![wrap::workload_name(&ObjectRef { key, ..object.clone() }, None)]
+    }
+
+    fn ownership_metadata(&self) -> Value {
+        let object = &self.job.submission.object;
+        let Some(index) = self.group else { return wrap::ownership_metadata(object) };
+        let mut metadata = wrap::shared_ownership_metadata(object);
+        metadata["annotations"][keys::GROUP_INDEX] = json!(index.to_string());
+        metadata
+    }
+
+    fn pod_sets(&self) -> Result<Vec<Arc<OwnedPodSet>>, String> {
+        self.job.pod_sets()
+    }
+
+    /// Under a reservation only the size counts, so that a rollout of another image keeps its quota.
+    fn is_described_by(&self, workload: WorkloadView<'_>) -> bool {
+        let record = workload.record;
+        let has_same_size = |(ours, theirs): (&Arc<OwnedPodSet>, &PodSetShape)| {
+            let pods = ours.shape.pod.as_ref().ok().zip(theirs.pod.as_ref().ok());
+            (&ours.shape.name, ours.shape.count) == (&theirs.name, theirs.count)
+                && pods.is_some_and(|(ours, theirs)| ours.same_requests(theirs))
+        };
+        let is_covered = || {
+            let own = prepared(self.job.pod_sets.to_vec(), workload.details.preparation.as_ref());
+            record.queue_name == self.job.submission.queue_name
+                && own.len() == record.pod_sets().len()
+                && own.iter().zip(record.pod_sets()).all(has_same_size)
+        };
+        self.job.fault().is_some()
+            || if workload.is_reserved() {
+                is_covered()
+            } else {
+                describes(workload, &self.job, false)
+            }
+    }
+
+    fn phase(&self) -> Phase {
+        self.job.phase
+    }
+
+    fn is_on_hold(&self) -> bool {
+        self.job.hold_cause(self.is_running()).is_some()
+    }
+
+    fn report(&self, workload: &WorkloadRecord) -> OwnerReport {
+        let up = count(
+            self.pods
+                .iter()
+                .filter(|pod| (pod.is_alive() && pod.is_ready) || pod.state == State::Succeeded),
+        );
+        let is_ready = self.is_running()
+            && (up >= self.job.count() || self.job.view.is_ready(self.job.count()));
+        let report = OwnerReport { pods_ready: Some(is_ready), ..self.job.report(workload) };
+        with_hold(report, self.job.hold_cause(self.is_running()), self.cache, self, workload)
+    }
+
+    /// Each pod is let through by itself, since a controller may make the next only when one is ready.
+    fn start(&self, context: &StartContext<'_>) -> Result<Plan, Conflict> {
+        let mut plan = Plan::default();
+        for index in 0..context.pod_set_infos.len() {
+            plan.merge(gates::lift(context, index, &self.pods_of(index), |_| true)?);
+        }
+        for pod in
+            self.pods.iter().filter(|pod| gates::is_waiting(pod) && self.pod_set_of(pod).is_none())
+        {
+            plan.merge(gates::not_covered(pod, "it belongs to none of its job's pod sets"));
+        }
+        Ok(plan)
+    }
+
+    fn stop(&self, _: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write> {
+        gates::stop(self.pods.iter().copied().filter(|pod| pod.is_ungated()), why, self.cache.now())
+    }
+
+    fn pod_set_of(&self, pod: &Pod) -> Option<usize> {
+        let role = pod
+            .overlay
+            .pod_set()
+            .filter(|_| pod.is_ungated())
+            .or(self.job.view.role_of(&pod.overlay))?;
+        self.job.pod_sets.iter().position(|it| *it.shape.name == *role)
+    }
+
+    /// The job is of no use without all of its pods, so it is queued again if one of them cannot be covered.
+    fn growth(&self, workload: WorkloadView<'_>, _: Option<WorkloadView<'_>>) -> Growth<'_> {
+        let mut growth = Growth::default();
+        for (index, pod_set) in workload.record.pod_sets().iter().enumerate() {
+            let pods = GatedPods::new(
+                self.cache,
+                workload.record,
+                index,
+                &self.pods_of(index),
+                pod_set.live_count(),
+                |_| true,
+            );
+            growth.gated.extend(pods.placed);
+            if !pods.too_large.is_empty() {
+                growth.if_too_large = IfTooLarge::Requeue;
+            }
+        }
+        growth
+    }
+
+    fn housekeeping(&self, _: Option<WorkloadView<'_>>) -> Plan {
+        if self.group.is_none() { self.job.fault_warning(self.cache) } else { Plan::default() }
+    }
+}
