@@ -3640,6 +3640,9 @@ spec:
               kind:
                 description: The `kind` of the CRD's objects, as last seen.
                 type: string
+              version:
+                description: The last `spec.version` that was found to be served. It stays in use while that names another.
+                type: string
             type: object
         type: object
     served: true

@@ -171,6 +171,9 @@ pub struct JobKindStatus {
     /// The `kind` of the CRD's objects, as last seen.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kind: Option<String>,
+    /// The last `spec.version` that was found to be served. It stays in use while that names another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
     /// Active says whether the kind is queued, and else what is missing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "schema::conditions")]

@@ -107,7 +107,10 @@ impl Target {
         let lowercase = written.to_lowercase();
         let (short, qualifier) = lowercase.split_once('.').unwrap_or((&lowercase, ""));
         let jobs = || config.queued().map(|it| it.api).chain(more.iter().copied());
-        let known = OTHER_KINDS.into_iter().chain(jobs().map(|kind| (kind, &[][..])));
+        let known =
+            OTHER_KINDS.into_iter().chain(jobs().map(|kind| {
+                (kind, if kind.name == "LeaderWorkerSet" { &["lws"][..] } else { &[] })
+            }));
         let named = known.filter(|(kind, short_names)| {
             kind.name.eq_ignore_ascii_case(short)
                 || kind.plural == short

@@ -108,7 +108,7 @@ fn a_signal_stops_an_operator_that_is_waiting_for_the_api_server() {
         let config = format!(
             "{HEADER}health: {{healthProbeBindAddress: 0}}\n\
              webhook: {{host: 127.0.0.1, port: {webhook_port}}}\n\
-             integrations: {{frameworks: [batch/job, ray.io/rayjob]}}"
+             pprofBindAddress: localhost:6060"
         );
         let home = Home::with(&[("c", &config), ("k", &kubeconfig(silent.local_addr().unwrap()))]);
         let mut operator = home
@@ -119,10 +119,9 @@ fn a_signal_stops_an_operator_that_is_waiting_for_the_api_server() {
         let mut log = BufReader::new(operator.stderr.take().unwrap()).lines().map(Result::unwrap);
         let is_starting = |line: &String| !line.contains("listening for webhooks");
         let start = log.by_ref().take_while(is_starting).collect::<Vec<_>>().join("\n");
-        assert!(start.contains("framework ray.io/rayjob is not supported"), "{start}");
-        assert!(!start.contains('\x1b'), "a pipe gets no colour: {start:?}");
-
         kill_process(Pid::from_child(&operator), signal).unwrap();
+        assert!(start.contains("pprofBindAddress has no effect"), "{start}");
+        assert!(!start.contains('\x1b'), "a pipe gets no colour: {start:?}");
         assert_eq!(operator.wait().unwrap().code(), Some(0), "{:?}", log.collect::<Vec<_>>());
     }
 }

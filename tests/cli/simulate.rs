@@ -301,3 +301,48 @@ fn a_loop_of_preemptions_ends_though_its_pod_is_a_new_one_each_time() {
     assert!(runs.iter().all(|it| it["finished"].is_number()), "{report}");
     assert!((2..=4).contains(&runs[1]["preemptions"].as_u64().unwrap()), "{report}");
 }
+
+#[test]
+fn the_kinds_from_crds_are_played_and_a_job_kind_can_be_tried() {
+    let pod = work("Job", "any", 1, "0s")["spec"]["template"].take();
+    let custom = |api_version: &str, kind: &str, name: &str, times: &str, spec: Value| {
+        let job = with(work("Job", name, 1, times), json!({"spec": null}));
+        with(job, json!({"apiVersion": api_version, "kind": kind, "spec": spec}))
+    };
+    let job_kind = |name: &str, suspend: Value| {
+        let rule = json!({"template": "/spec/pod", "count": "object.spec.workers"});
+        let spec = json!({"version": "v1", "suspend": suspend, "podSets": [rule]});
+        json!({"apiVersion": "sluice.dev/v1alpha1", "kind": "JobKind", "metadata": {"name": name}, "spec": spec})
+    };
+    let groups = json!({"replicas": 2, "leaderWorkerTemplate": {"size": 2, "workerTemplate": pod}});
+    let urgent =
+        custom("example.com/v1", "Query", "urgent", "10s 10s", json!({"workers": 4, "pod": pod}));
+    let report = play(
+        "waitForPodsReady: {timeout: 5s}\nintegrations: {frameworks: [leaderworkerset.x-k8s.io/leaderworkerset]}",
+        &[
+            custom("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "serve", "0s 1m", groups),
+            labelled(urgent, "priority-class", "high"),
+            custom("example.com/v1", "Job", "gated", "30s 5s", json!({"workers": 3, "pod": pod})),
+            custom("example.com/v1", "Query", "unreadable", "0s", json!({"pod": pod})),
+            custom("example.com/v1", "Other", "other", "0s", json!({})),
+            job_kind("queries.example.com", json!({"path": "/spec/paused"})),
+            job_kind("jobs.example.com", Value::Null),
+        ],
+    );
+    let expected = json!([
+        ["serve", 0, 80, 1],
+        ["serve", 0, 80, 1],
+        ["urgent", 10, 20, 0],
+        ["gated", 80, 85, 0],
+        ["unreadable", null, null, 0]
+    ]);
+    assert_eq!(timeline(&report), expected);
+    assert_eq!(
+        [&report["workloads"][2]["kind"], &report["skipped"][0]["kind"]],
+        ["Query", "Other"]
+    );
+    assert!(
+        report["workloads"][4]["reason"].to_string().contains("spec.podSets[0].count fails"),
+        "{report}"
+    );
+}

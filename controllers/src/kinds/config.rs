@@ -72,7 +72,8 @@ impl Config {
     /// The kind that the JobKind has turned on, if it is in force as it is now.
     pub(crate) fn kind_of(&self, job_kind: &JobKind) -> Option<&'static Kind> {
         let name = job_kind.metadata.name.as_deref()?;
-        let kind = self.queued_named(name)?.api;
+        let kind =
+            self.queued_named(name).filter(|it| it.api.version() == job_kind.spec.version)?.api;
         self.definitions
             .iter()
             .any(|(it, spec)| *it == kind && *spec == job_kind.spec)

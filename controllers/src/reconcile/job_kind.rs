@@ -23,7 +23,7 @@ pub(super) fn plan(cache: &Cache, name: &str) -> Option<Write> {
     let finding = cache.finding(name, &job_kind.spec.version)?;
     let mut status: JobKindStatus = job_kind.status.clone().unwrap_or_default();
     if let Finding::Served { kind, .. } = finding {
-        status.kind = Some(kind.clone());
+        (status.kind, status.version) = (Some(kind.clone()), Some(job_kind.spec.version.clone()));
     }
     let (reason, message) = match state(cache, name, job_kind, finding) {
         Some(state) => state,

@@ -41,7 +41,7 @@ async fn admit_preempt_and_return(
     pods.wait_until_replaced(&before).await?;
     let answer =
         cluster.sluice(alice.kubectl()).await.run(&["explain", &format!("{name}/{name}")]).await?;
-    ensure!(answer.contains("insufficient unused quota"), "{answer}");
+    ensure!(answer.contains("Preempted by"), "{answer}");
 
     urgent.delete().await?;
     pods.wait_for([Running; 2]).await?;

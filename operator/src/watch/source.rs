@@ -62,6 +62,8 @@ pub(super) struct Source {
     is_optional: bool,
     /// The name of an optional kind's CRD. While it is known to be absent, nothing is asked.
     crd: Option<(String, InstalledCrds)>,
+    /// The last list has reported that there are no objects, since there is no CRD.
+    is_emptied: bool,
     is_metadata_only: bool,
     state: State,
     /// Where the watch resumes.
@@ -127,6 +129,7 @@ impl Source {
             watch_seconds: WATCH_SECONDS,
             is_optional: false,
             crd: None,
+            is_emptied: false,
             is_metadata_only: false,
             state: State::Unlisted,
             version: String::new(),
@@ -168,7 +171,7 @@ impl Source {
                 if let Some((name, crds)) = &mut self.crd {
                     // The list of CRDs may be on its way.
                     sleep_until(self.not_before).await;
-                    if is_absent(name, &crds.borrow()) {
+                    if is_absent(name, &crds.borrow()) && self.is_emptied {
                         crds.wait_for(|all| !is_absent(name, all)).await.ok();
                         self.backoff.iter_mut().for_each(|it| it.pause = FIRST_RETRY / 2);
                     }
@@ -295,7 +298,16 @@ impl Source {
         let server = self.server.as_ref().filter(|_| !is_unavailable);
         let _interruption = server.map(|it| it.connection_health().interrupt());
         self.backoff = Some(Backoff { pause, _interruption });
-        let news = if code == 404 { SourceEvent::ListEnds } else { SourceEvent::Refused };
+        // A CRD that no longer serves the version still has its objects.
+        let is_installed = |(name, crds): &(String, InstalledCrds)| {
+            crds.borrow().as_ref().is_some_and(|it| it.contains(name))
+        };
+        let news = if code == 404 && !self.crd.as_ref().is_some_and(is_installed) {
+            SourceEvent::ListEnds
+        } else {
+            SourceEvent::Refused
+        };
+        self.is_emptied = matches!(news, SourceEvent::ListEnds);
         (is_unavailable && was_listing).then_some(news)
     }
 }

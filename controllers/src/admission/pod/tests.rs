@@ -2,13 +2,13 @@ use serde_json::{Value, json};
 use sluice_crds::keys::*;
 
 use super::{MIRROR, give_default_queue, hold, validate};
-use crate::kinds::Config;
-use crate::admission::testing::extended;
 use crate::admission::Verdict;
+use crate::admission::testing::extended;
 use crate::admission::testing::{
     Request, all, annotation, assert_refused, config, controlled_by, label, merged, patched,
     review, spec, user,
 };
+use crate::kinds::Config;
 
 fn every_kind() -> Config {
     config(

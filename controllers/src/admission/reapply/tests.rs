@@ -127,7 +127,8 @@ fn what_was_submitted_is_not_put_back() {
 
 #[test]
 fn a_job_that_has_stopped_takes_any_template() {
-    let stopping = all(&[started(), suspend(true), json!({"status": {"startTime": "2026-01-01T00:00:00Z"}})]);
+    let stopping =
+        all(&[started(), suspend(true), json!({"status": {"startTime": "2026-01-01T00:00:00Z"}})]);
     let manifest = merged(&manifest(), &suspend(true));
     assert_eq!(apply(&stopping, &manifest).0["spec"], stopping["spec"]);
     let stopped = merged(&started(), &suspend(true));

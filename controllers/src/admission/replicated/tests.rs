@@ -3,12 +3,12 @@ use sluice_crds::config::Framework;
 use sluice_crds::keys::*;
 
 use super::{LEADER_WORKER_SET, give_default_queue, mark, validate};
-use crate::kinds::Config;
 use crate::admission::Verdict;
 use crate::admission::testing::{
     all, annotation, assert_refused, config, controlled_by, create, label, merged, patched, review,
     spec, update,
 };
+use crate::kinds::Config;
 
 fn template(template: Value) -> Value {
     spec(json!({"template": template}))
@@ -32,12 +32,7 @@ fn ready(object: &Value) -> Value {
 }
 
 /// Runs a request through both phases, and returns what would be stored.
-fn send(
-    kind: Framework,
-    config: &Config,
-    old: Option<&Value>,
-    asked: &Value,
-) -> (Value, Verdict) {
+fn send(kind: Framework, config: &Config, old: Option<&Value>, asked: &Value) -> (Value, Verdict) {
     let new = patched(asked, &review(config, |it| mark(kind, it), old, asked));
     let verdict = review(config, |it| validate(kind, it), old, &new);
     (new, verdict)

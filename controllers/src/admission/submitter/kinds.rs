@@ -165,7 +165,9 @@ impl QueueMarker {
 }
 
 pub(super) fn is_of_kind(object: &DynamicObject, kind: &Kind) -> bool {
-    object.types.as_ref().is_some_and(|types| unique_name(&types.kind, group_of(&types.api_version)) == kind.unique_name())
+    object.types.as_ref().is_some_and(|types| {
+        unique_name(&types.kind, group_of(&types.api_version)) == kind.unique_name()
+    })
 }
 
 fn is_driver(metadata: &'static str) -> Rule {

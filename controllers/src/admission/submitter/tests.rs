@@ -41,7 +41,9 @@ fn by<'a>(name: &str, stored: &'a [Value]) -> Request<'a> {
     let config = config(
         "integrations: {frameworks: [batch/job, pod, deployment, statefulset], externalFrameworks: [Flow.v1.example.com]}",
     );
-    let config = extended(&config, |it| (it.trusted_controllers, it.gateways) = (vec!["argo".into()], vec!["airflow".into()]));
+    let config = extended(&config, |it| {
+        (it.trusted_controllers, it.gateways) = (vec!["argo".into()], vec!["airflow".into()])
+    });
     Request { config, user: user(name, &["team"]), stored }
 }
 
@@ -207,7 +209,8 @@ fn whoever_first_gives_a_queue_is_the_submitter() {
 
 #[test]
 fn a_template_of_spark_drivers_is_queued_where_other_pods_are_not() {
-    let request = Request { config: extended(&config(""), |it| it.spark = true), ..by("alice", &[]) };
+    let request =
+        Request { config: extended(&config(""), |it| it.spark = true), ..by("alice", &[]) };
     let old = object("Deployment", &[template(queued())]);
     for (role, expected) in [("driver", "alice"), ("other", "")] {
         let new = merged(&old, &template(label("spark-role", role)));

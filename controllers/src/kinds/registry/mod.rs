@@ -82,8 +82,9 @@ impl Integration {
         let (name, kind) = (job_kind.name_any(), job_kind.status.as_ref()?.kind.as_ref()?);
         let (plural, group) = name.split_once('.').filter(|_| name_fault(&name).is_none())?;
         let adapter = Arc::new(Definition::new(&job_kind.spec)?);
-        let is_sound = is_dns_label(&kind.to_lowercase()) && is_dns_label(&job_kind.spec.version);
-        let api = is_sound.then(|| Kind::named(kind, group, &job_kind.spec.version, plural))?;
+        let version = job_kind.status.as_ref()?.version.as_ref().unwrap_or(&job_kind.spec.version);
+        let is_sound = is_dns_label(&kind.to_lowercase()) && is_dns_label(version);
+        let api = is_sound.then(|| Kind::named(kind, group, version, plural))?;
         Some(Self { name: name.as_str().into(), api, adapter, is_built_in: false })
     }
 
@@ -161,10 +162,8 @@ pub(crate) fn job_kind_faults(new: &JobKind, old: Option<&JobKind>) -> Vec<Field
 
 fn name_fault(name: &str) -> Option<FieldError> {
     let group = name.split_once('.').map_or("", |(_, group)| group);
-    let is_reserved =
-        [sluice_crds::GROUP, "sluice.dev"].contains(&group) || !is_custom(group);
-    let is_sound =
-        is_subdomain(name) && name.len() <= MAX_NAME_BYTES && !is_reserved;
+    let is_reserved = [sluice_crds::GROUP, "sluice.dev"].contains(&group) || !is_custom(group);
+    let is_sound = is_subdomain(name) && name.len() <= MAX_NAME_BYTES && !is_reserved;
     let message = format_args!(
         "must be the name of a CRD, such as renders.example.com, of at most {MAX_NAME_BYTES} characters, and in no group of Sluice's or Kubernetes'"
     );

@@ -50,6 +50,8 @@ use crate::kinds::overlay::Conflict;
 use crate::kinds::{MAIN, OwnedPodSet, OwnerRecord, Phase, Pod, PodSetInfo, Submission, pod_set};
 use crate::model::{OwnerKey, OwnerKind, Plan, Write};
 
+const OWNER_NOT_FOUND: &str = "OwnerNotFound";
+
 trait Owner {
     fn submission(&self) -> &Submission;
 
@@ -232,7 +234,7 @@ fn count(pods: impl Iterator) -> i32 {
 }
 
 pub(crate) fn not_found() -> OwnerReport {
-    ended("OwnerNotFound", "The workload's owner no longer exists".into())
+    ended(OWNER_NOT_FOUND, "The workload's owner no longer exists".into())
 }
 
 fn ended(reason: &'static str, message: String) -> OwnerReport {

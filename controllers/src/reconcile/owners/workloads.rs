@@ -1,6 +1,8 @@
 //! The Workloads that name one owner, sorted by the part that each plays.
 
-use super::Owner;
+use sluice_crds::keys;
+
+use super::{OWNER_NOT_FOUND, Owner};
 use crate::cache::{Cache, WorkloadView};
 use crate::model::{OwnerKey, OwnerKind};
 
@@ -26,7 +28,17 @@ impl<'a> OwnerWorkloads<'a> {
         let is_foreign = |workload: &mut WorkloadView<'_>| {
             claimant.is_some_and(|it| it.is_foreign_to(workload.details.user.as_ref()))
         };
-        let foreign: Vec<_> = own.extract_if(.., is_foreign).collect();
+        let mut foreign: Vec<_> = own.extract_if(.., is_foreign).collect();
+        // A job seems to be gone while its CRD is not served, as in an upgrade. It needs a new Workload afterwards.
+        let is_back = key.kind.is_custom_job() && claimant.is_some_and(|it| !it.is_deleting);
+        let was_given_up = |it: &mut WorkloadView<'_>| {
+            is_back
+                && it
+                    .record
+                    .true_condition(keys::FINISHED)
+                    .is_some_and(|it| it.reason == OWNER_NOT_FOUND)
+        };
+        foreign.extend(own.extract_if(.., was_given_up));
         let prebuilt = owner.and_then(|owner| owner.submission().prebuilt.as_ref());
         let unfinished = own.iter().filter(|workload| !workload.record.is_finished());
         let running: Vec<_> = unfinished.map(|workload| &workload.record.key).collect();

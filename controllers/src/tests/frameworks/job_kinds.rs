@@ -156,6 +156,34 @@ fn an_edit_of_a_job_kind_loses_no_charge() {
 }
 
 #[test]
+fn a_version_that_is_not_served_changes_nothing_but_the_status() {
+    let mut cluster = Cluster::new(2);
+    let job_kind = cluster.add_job_kind(render_kind(), "Render");
+    cluster.create(render("running", 2));
+    cluster
+        .operator
+        .as_mut()
+        .unwrap()
+        .findings
+        .insert(name(&job_kind).into(), ("v2".into(), Finding::NotServed));
+    cluster.patch(&job_kind, &spec(json!({"version": "v2"}))).unwrap();
+    assert_eq!(state(&cluster.get(&job_kind).unwrap(), keys::ACTIVE), "False/CRDNotFound");
+    assert!(cluster.api.config().queued().any(|it| it.api.api_version == "example.com/v1"));
+    assert_eq!(cluster.reserved(), "2");
+}
+
+#[test]
+fn a_job_that_seemed_to_be_gone_is_queued_again() {
+    let mut cluster = Cluster::new(2);
+    cluster.add_job_kind(render_kind(), "Render");
+    let waiting = cluster.create(render("waiting", 3));
+    let finished = json!({"type": keys::FINISHED, "status": "True", "reason": "OwnerNotFound", "message": "", "lastTransitionTime": cluster.api.now});
+    cluster.set_status(&only_workload(&cluster), json!({"conditions": [finished]}));
+    cluster.patch(&cluster_queue(3), &cluster_queue(3)).unwrap();
+    assert_eq!((is_paused(&cluster, &waiting), cluster.reserved()), (false, json!("3")));
+}
+
+#[test]
 fn a_deleted_job_kind_stays_until_its_work_is_done() {
     let mut cluster = Cluster::new(2);
     let job_kind = cluster.add_job_kind(render_kind(), "Render");

@@ -120,10 +120,9 @@ fn a_job_that_is_scaled_past_the_webhooks_is_stopped_and_queued_at_its_new_size(
     let mut cluster = Cluster::new(2);
     let job = cluster.create(queued(kubeflow_job("PyTorchJob", "train", 2)));
     let started = cluster.get(&job).unwrap();
-    cluster.api.store(with(
-        started,
-        spec(json!({"pytorchReplicaSpecs": {"Worker": {"replicas": 3}}})),
-    ));
+    cluster
+        .api
+        .store(with(started, spec(json!({"pytorchReplicaSpecs": {"Worker": {"replicas": 3}}}))));
     cluster.run_until_idle();
     assert_runs(&cluster, 0, "0");
     assert_eq!(pod_sets(&cluster), "worker:3");

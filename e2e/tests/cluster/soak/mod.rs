@@ -74,8 +74,9 @@ fn the_promises_hold_under_faults() -> Result<()> {
                 Err(breach) = observer.watch_quota() => Err(breach),
             }
         };
-        let outcome =
-            cluster.with_stand_ins(&[StandIn::JobSet, StandIn::LeaderWorkerSet], observed).await;
+        let outcome = cluster
+            .with_stand_ins(&[StandIn::JobSet, StandIn::LeaderWorkerSet], Box::pin(observed))
+            .await;
         println!("seed {seed}\nwork:{done}\nfaults:{faults}\nchecks: {observer}");
         outcome
     })
