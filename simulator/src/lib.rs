@@ -9,10 +9,12 @@ mod job_kinds;
 mod locate;
 mod objects;
 mod plot;
+mod pods;
 pub mod report;
 mod scenario;
 mod schema;
 mod simulation;
+mod uids;
 
 use std::io;
 use std::path::{Path, PathBuf};

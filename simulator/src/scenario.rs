@@ -21,8 +21,9 @@ use sluice_engine::{Name, ObjectKey};
 use super::input::Input;
 use super::job_kinds::KindNames;
 use super::objects::{Objects, Skipped};
+use super::pods::{is_gated, pod_of};
 use super::schema::{Schemas, text};
-use super::simulation::{is_gated, new_uid, pod_of, uid_of};
+use super::uids::{new_uid, uid_of};
 use super::{Error, MAX_OBJECTS, progress};
 
 const MAX_DURATION: Duration = Duration::from_hours(24 * 366);

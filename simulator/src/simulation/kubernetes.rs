@@ -2,54 +2,14 @@
 //! controllers of admission checks. Each answers a change at once.
 
 use serde_json::{Value, json};
-use sluice_controllers::memory::{Key, is_deleting, key_of};
-use sluice_controllers::prepare::items;
+use sluice_controllers::memory::{Key, is_deleting};
 use sluice_crds::{CheckState, keys};
 use sluice_engine::{ObjectKey, OwnerReport, Urgency, WorkloadChange};
 
 use super::Simulation;
+use crate::pods::is_gated;
 use crate::schema::text;
-
-/// How the UIDs of a job's objects and Workloads begin. The engine breaks ties by UID, and so by the input's order.
-pub(crate) fn uid_of(job: usize) -> String {
-    format!("job-{job:06}")
-}
-
-pub(super) fn index_of(uid: &str) -> Option<usize> {
-    uid.strip_prefix("job-")?.get(..6)?.parse().ok()
-}
-
-/// A pod or a Workload may be made again, and must then have another UID.
-pub(crate) fn new_uid(object: &Value, number: u64) -> String {
-    let metadata = &object["metadata"];
-    match metadata["uid"].as_str() {
-        Some(own) if object["kind"] != "Pod" => own.to_owned(),
-        own => format!("{}-{number}", own.unwrap_or(text(&metadata["ownerReferences"][0]["uid"]))),
-    }
-}
-
-pub(crate) fn is_gated(pod: &Value) -> bool {
-    items(&pod["spec"]["schedulingGates"]).iter().any(|gate| gate["name"] == keys::ADMISSION_GATE)
-}
-
-/// A pod as a StatefulSet, or the ReplicaSet of a Deployment, would make it. `None` for any other kind.
-pub(crate) fn pod_of(owner: &Value) -> Option<Value> {
-    let kind = match &*key_of(owner).0 {
-        "Deployment" => "ReplicaSet",
-        "StatefulSet" => "StatefulSet",
-        _ => return None,
-    };
-    let (own, mut pod) = (&owner["metadata"], owner["spec"]["template"].clone());
-    let parent = json!({"apiVersion": "apps/v1", "kind": kind, "name": own["name"], "uid": own["uid"], "controller": true});
-    let metadata = json!({
-        "name": own["name"],
-        "namespace": own["namespace"],
-        "ownerReferences": [parent],
-        "annotations": {keys::SUBMITTER: own["annotations"][keys::SUBMITTER]},
-    });
-    json_patch::merge(&mut pod, &json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata}));
-    Some(pod)
-}
+use crate::uids::{index_of, uid_of};
 
 impl Simulation {
     /// Stores one of the job's objects, in place of any earlier one of its name.

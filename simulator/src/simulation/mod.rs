@@ -15,11 +15,10 @@ use sluice_controllers::model::Task;
 use sluice_crds::{ClusterQueue, keys};
 use sluice_engine::{Engine, Name, ObjectKey, WorkloadRecord, format_duration};
 
-use self::kubernetes::index_of;
-pub(super) use self::kubernetes::{is_gated, new_uid, pod_of, uid_of};
 use super::objects::Skipped;
 use super::progress;
 use super::scenario::{Job, NOT_QUEUED, Scenario};
+use super::uids::index_of;
 
 pub(super) struct Outcome {
     /// The time of the last change.
