@@ -27,25 +27,43 @@ fn source_folder(member: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(member).join("src")
 }
 
-/// For each top-level module of the crate, the others that it names.
-fn imports(member: &str) -> BTreeMap<String, BTreeSet<String>> {
+/// A module's path from the root of its crate.
+type Module = Vec<String>;
+
+fn module_of(file: &Path) -> Module {
+    let path = file.with_extension("");
+    let names = path.iter().map(|name| name.to_str().unwrap());
+    names.filter(|name| !["mod", "lib", "main"].contains(name)).map(str::to_owned).collect()
+}
+
+/// The paths that start with `crate` or `super` in the text of `module`.
+fn named_in(module: &[String], text: &str) -> Vec<Module> {
+    let path = Regex::new(r"\b(crate|super(?:::super)*)::((?:\w+::)*)(\{[^}]*|\w+)").unwrap();
+    let code: String = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
+    let mut named = Vec::new();
+    for (_, [start, middle, ends]) in path.captures_iter(&code).map(|it| it.extract()) {
+        let depth = if start == "crate" { 0 } else { module.len() - start.split("::").count() };
+        for end in ends.split(['{', ',', ' ']) {
+            let rest = middle.split_terminator("::").chain(end.split("::")).map(str::to_owned);
+            named.push(module[..depth].iter().cloned().chain(rest).collect());
+        }
+    }
+    named
+}
+
+/// For each top-level module and each folder of the crate, those beside it that it names.
+fn imports(member: &str) -> BTreeMap<PathBuf, BTreeSet<PathBuf>> {
     let root = source_folder(member);
-    let [from_root, from_top] = ["crate", "(?:crate|super)"]
-        .map(|start| Regex::new(&format!(r"\b{start}::(\{{[^}}]*|\w+)")).unwrap());
     let mut imports = BTreeMap::<_, BTreeSet<_>>::new();
-    for (path, text) in sources(&root) {
-        let top = Path::new(path.strip_prefix(&root).unwrap().iter().next().unwrap());
-        let paths = if path.parent() == Some(&root) { &from_top } else { &from_root };
-        let module = top.file_stem().unwrap().to_str().unwrap();
-        let code =
-            text.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<String>();
-        let names = paths
-            .captures_iter(&code)
-            .flat_map(|it| it.get(1).unwrap().as_str().split(['{', ',', ' ']));
-        imports
-            .entry(module.to_owned())
-            .or_default()
-            .extend(names.filter(|it| *it != module).map(str::to_owned));
+    for (file, text) in sources(&root) {
+        let module = module_of(file.strip_prefix(&root).unwrap());
+        for named in named_in(&module, &text) {
+            let Some(fork) = module.iter().zip(&named).position(|(a, b)| a != b) else { continue };
+            let [from, to] = [&module, &named].map(|it| PathBuf::from_iter(&it[..=fork]));
+            if fork == 0 || root.join(&from).is_dir() {
+                imports.entry(from).or_default().insert(to);
+            }
+        }
     }
     imports
 }
@@ -54,6 +72,7 @@ fn imports(member: &str) -> BTreeMap<String, BTreeSet<String>> {
 fn no_modules_import_each_other_in_a_circle() {
     for member in ["crds", "engine", "controllers", "operator", "simulator", "."] {
         let mut left = imports(member);
+        assert!(!left.is_empty(), "{member}");
         while let Some(bottom) =
             left.keys().find(|it| left[*it].iter().all(|used| !left.contains_key(used)))
         {

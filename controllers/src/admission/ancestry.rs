@@ -57,24 +57,28 @@ impl<'a> Review<'a> {
         Some(self.read(kind, job).ok()?.view.phase())
     }
 
-    /// The highest job above `job` that is queued.
+    /// The highest job above `job` that is queued, unless the chain has no top within reach or leads back to `job`.
     pub(super) fn queued_ancestor(&self, job: &DynamicObject) -> Option<Ancestor<'a>> {
         let (mut found, mut child, mut is_deleting) = (None, job, false);
-        for _ in 0..MAX_DEPTH {
+        let own_uid = &job.metadata.uid;
+        for _ in 0..=MAX_DEPTH {
             let reference = controller(&child.metadata)
                 .filter(|_| annotation(child, keys::QUEUED_ALONE).is_none());
             let parent = reference.and_then(|it| {
                 let kind = self.config.parent_named_by(it)?;
                 Some((kind, self.owner(kind.api, it)?))
             });
-            let Some((kind, job)) = parent else { break };
+            let Some((kind, job)) = parent else { return found };
+            if job.metadata.uid == *own_uid {
+                break;
+            }
             is_deleting |= job.metadata.deletion_timestamp.is_some();
             if self.is_queued(kind, job) {
                 found = Some(Ancestor { kind, job, is_deleting });
             }
             child = job;
         }
-        found
+        None
     }
 
     /// As [`Self::queued_ancestor`], for a pod or for what replicates pods. Where the chain of controllers has a

@@ -52,7 +52,10 @@ pub fn all(config: &Config) -> Vec<Hook> {
     let mut hooks = own_kinds::hooks();
     for kind in config.queued() {
         match kind.adapter.suspend() {
-            Some(_) => hooks.extend(job::hooks(config, kind)),
+            Some(_) => {
+                hooks.push(reapply::job_hook(config, kind));
+                hooks.extend(job::hooks(config, kind));
+            }
             None => hooks.extend(gated_job::hooks(config, kind)),
         }
     }

@@ -21,11 +21,14 @@ pub(super) struct Links {
 }
 
 impl Cache {
-    /// The highest job above `job` that is queued.
+    /// The highest job above `job` that is queued. There is none if the chain has no top within reach, as in a
+    /// cycle, where each job would otherwise run on the quota of the next.
     pub(crate) fn queued_ancestor<'a>(&'a self, job: &'a Job) -> Option<&'a OwnerId> {
         let parent = |child: &'a Job| child.parent().and_then(|id| Some((id, self.job(id)?)));
-        let ancestors = successors(parent(job), |(_, job)| parent(job)).take(MAX_DEPTH);
-        ancestors.filter(|(_, job)| job.submission.wants_queue).last().map(|(id, _)| id)
+        let mut ancestors = successors(parent(job), |(_, job)| parent(job));
+        let in_reach = ancestors.by_ref().take(MAX_DEPTH);
+        let (highest, _) = in_reach.filter(|(_, job)| job.submission.wants_queue).last()?;
+        ancestors.next().is_none().then_some(highest)
     }
 
     pub(crate) fn job(&self, id: &OwnerId) -> Option<&Job> {

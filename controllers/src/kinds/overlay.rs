@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use kube::core::{Selector, SelectorExt};
-use serde::Deserialize;
 use serde_json::{Value, json};
 use sluice_crds::{ResourceFlavorSpec, keys};
 
 use super::PodSetInfo;
 use crate::model::merge_diff;
-use crate::prepare::Preparation;
+use crate::prepare::{Preparation, items};
 
 /// The labels that the Job controller writes, which are fixed from then on.
 pub(crate) const GENERATED_LABELS: [&str; 4] = [
@@ -52,18 +51,20 @@ pub(crate) struct Conflict {
 
 impl Overlay {
     pub(crate) fn of(template: &Value) -> Self {
-        fn field<'a, T: Deserialize<'a> + Default>(value: &'a Value) -> T {
-            T::deserialize(value).unwrap_or_default()
-        }
+        // A CRD that keeps unknown fields takes values that are not text.
+        let texts = |map: &Value| -> BTreeMap<String, String> {
+            let entries = map.as_object().into_iter().flatten();
+            entries.filter_map(|(key, it)| Some((key.clone(), it.as_str()?.to_owned()))).collect()
+        };
         let (metadata, spec) = (&template["metadata"], &template["spec"]);
-        let mut labels: BTreeMap<String, String> = field(&metadata["labels"]);
+        let mut labels = texts(&metadata["labels"]);
         labels.retain(|key, _| !GENERATED_LABELS.contains(&key.as_str()));
         Self {
             labels,
-            annotations: field(&metadata["annotations"]),
-            node_selector: field(&spec["nodeSelector"]),
-            tolerations: field(&spec["tolerations"]),
-            scheduling_gates: field(&spec["schedulingGates"]),
+            annotations: texts(&metadata["annotations"]),
+            node_selector: texts(&spec["nodeSelector"]),
+            tolerations: items(&spec["tolerations"]).to_vec(),
+            scheduling_gates: items(&spec["schedulingGates"]).to_vec(),
         }
     }
 

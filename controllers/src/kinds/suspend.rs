@@ -8,7 +8,7 @@ use crate::model::field::Field;
 
 #[derive(Debug)]
 pub(crate) struct Suspend {
-    /// The first is the one that is read. All are written.
+    /// Any one holds the job, and all are written.
     fields: Vec<Field>,
     held: Value,
     /// Null removes the field.
@@ -40,10 +40,10 @@ impl Suspend {
     }
 
     pub(crate) fn rule(&self) -> Rule {
-        match &self.released {
-            Value::Null => self.field().clone().is_present(),
-            released => self.field().clone().equals(self.held.clone(), released.clone()),
-        }
+        Rule::any(self.fields.iter().cloned().map(|field| match &self.released {
+            Value::Null => field.is_present(),
+            released => field.equals(self.held.clone(), released.clone()),
+        }))
     }
 
     pub(crate) fn holds(&self, job: &DynamicObject) -> bool {

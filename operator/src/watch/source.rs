@@ -269,7 +269,11 @@ impl Source {
         let code = if let Failure::Refused { code, .. } = failure { *code } else { 0 };
         let was_watching = matches!(self.state, State::BeforeWatch | State::Watching(_));
         let was_listing = matches!(self.state, State::BeforePage(_));
-        let is_unavailable = self.is_optional && !matches!(code, 0 | 401 | 410 | 429);
+        // The conversion webhook of a kind of job may be down for long. Any other list is worth waiting for.
+        let is_unavailable = match self.crd {
+            Some(_) => !matches!(code, 0 | 401 | 410 | 429),
+            None => self.is_optional && matches!(code, 403 | 404),
+        };
         self.state = if was_watching && code != 410 && !(is_unavailable && code == 404) {
             State::BeforeWatch
         } else if is_unavailable && code == 404 && was_listing {

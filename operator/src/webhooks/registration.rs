@@ -190,20 +190,22 @@ mod tests {
                 "vresourceflavor.kb.io /validate-kueue-x-k8s-io-v1beta2-resourceflavor",
                 "vcohort.kb.io /validate-kueue-x-k8s-io-v1beta2-cohort",
                 "vqueuepolicy.kb.io /validate-sluice-dev-v1alpha1-queuepolicy",
+                "vjobkind.kb.io /validate-sluice-dev-v1alpha1-jobkind",
                 "vworkload.kb.io /validate-kueue-x-k8s-io-v1beta2-workload",
                 "vjob.kb.io /validate-batch-v1-job",
-                "vstatefulset.kb.io /validate-apps-v1-statefulset",
                 "vrayjob.kb.io /validate-ray-io-v1-rayjob",
+                "vstatefulset.kb.io /validate-apps-v1-statefulset",
                 "vpod.kb.io /validate--v1-pod",
                 "mclusterqueue.kb.io /mutate-kueue-x-k8s-io-v1beta2-clusterqueue",
                 "mresourceflavor.kb.io /mutate-kueue-x-k8s-io-v1beta2-resourceflavor",
                 "mjob.kb.io /mutate-batch-v1-job",
+                "mrayjob.kb.io /mutate-ray-io-v1-rayjob",
                 "mstatefulset.kb.io /mutate-apps-v1-statefulset",
                 "mpod.kb.io /mutate--v1-pod",
             ]
         );
         let without_jobs = routes(&settings("integrations: {frameworks: [pod]}"));
-        assert!(!without_jobs.concat().contains("job"), "{without_jobs:?}");
+        assert!(!without_jobs.concat().contains("job.kb.io"), "{without_jobs:?}");
     }
 
     #[test]

@@ -11,16 +11,17 @@ use serde_json::{Value, json};
 use sluice_crds::validation::FieldError;
 use sluice_crds::{LocalQueue, keys};
 
+use super::ancestry::Ancestor;
 use super::{
     CREATE, CREATE_AND_UPDATE, DEFAULT_QUEUE, Faults, Hook, Phase, Review, Scope,
     TEMPLATE_METADATA, TEMPLATE_SPEC, Update, Verdict, annotation, default_queue, gates, label,
-    merged, reapply, rules, topology,
+    merged, rules, topology,
 };
 use crate::kinds::adapter::{IMMUTABLE, PodSetSource, Reading};
 use crate::kinds::{self, Config, Integration};
 use crate::model::Rule;
 use crate::model::field::Field;
-use crate::model::object::Kind;
+use crate::model::object::{Kind, controller};
 use crate::prepare::items;
 use crate::scope::{is_delegated, names_queue, wants_queue};
 
@@ -35,7 +36,7 @@ pub(super) fn for_kind(
     move |review| decide(&kind, review)
 }
 
-pub(super) fn hooks(config: &Config, kind: &Integration) -> [Hook; 4] {
+pub(super) fn hooks(config: &Config, kind: &Integration) -> [Hook; 3] {
     let (managed, suspended) = (|| wants_queue(config), || kind.suspended());
     let hook = |phase, on_create, on_update, decide| {
         let condition = Rule::on_create(on_create, (managed() | managed().before()) & on_update);
@@ -50,6 +51,12 @@ pub(super) fn hooks(config: &Config, kind: &Integration) -> [Hook; 4] {
     };
     let resized = || Rule::any_changed(kind.adapter.size_fields());
     let resumed = || suspended().before() & !suspended();
+    let adopted = || {
+        (!suspended() & Rule::HAS_CONTROLLER & Field::at("metadata.ownerReferences").changed())
+            .only_if(config.has_parents())
+    };
+    let may_clean_up = (Rule::HAS_CONTROLLER & gates::has(TEMPLATE_SPEC, gates::ELASTIC))
+        .only_if(config.has_parents() && !kind.api.is_custom());
     let guarded = (rules::queueing_keys().into_iter())
         .chain(rules::workload_keys())
         .chain(kind.adapter.annotations().iter().map(|key| Field::annotation(key)))
@@ -57,7 +64,7 @@ pub(super) fn hooks(config: &Config, kind: &Integration) -> [Hook; 4] {
     let misplaced = names_queue(TEMPLATE_METADATA) & !is_delegated(config);
     let lacks_gate =
         Rule::on_create(is_elastic(kind) & !gates::has(TEMPLATE_SPEC, gates::ELASTIC), Rule::NEVER);
-    let is_checked = resumed() | resized() | Rule::any_changed(guarded);
+    let is_checked = resumed() | resized() | adopted() | Rule::any_changed(guarded);
     let is_completed =
         (resized() | Field::label(keys::QUEUE_NAME).changed()).only_if(kind.api.is_custom());
     [
@@ -67,11 +74,10 @@ pub(super) fn hooks(config: &Config, kind: &Integration) -> [Hook; 4] {
             default_queue::applies(config),
             for_kind(kind, give_default_queue),
         ),
-        reapply::job_hook(config, kind),
         hook(
             Phase::Mutating,
-            managed(),
-            resumed() | (!suspended() & resized()) | is_completed,
+            managed() | may_clean_up,
+            resumed() | (!suspended() & resized()) | adopted() | is_completed,
             suspend,
         )
         .called_last_if(!suspended() | lacks_gate),
@@ -85,6 +91,8 @@ enum QuotaBypass {
     Created,
     Resumed,
     Grown,
+    /// It names another job as its controller, or its pods are no longer gated for the one that it has.
+    Moved,
 }
 
 /// A job counts as managed if it is so before or after the update. Otherwise one request could both
@@ -99,6 +107,7 @@ fn quota_bypass(kind: &Integration, review: &Review<'_>) -> Option<QuotaBypass> 
     let bypass = match old {
         None => Some(QuotaBypass::Created),
         Some(old) if kind.suspended().holds_for(old) => Some(QuotaBypass::Resumed),
+        Some(old) if has_moved(kind, review, old) => Some(QuotaBypass::Moved),
         // An elastic job's new pods wait behind their gate.
         Some(old)
             if is_elastic(kind).holds_for(old)
@@ -109,6 +118,24 @@ fn quota_bypass(kind: &Integration, review: &Review<'_>) -> Option<QuotaBypass> 
         Some(old) => has_grown(kind, review, old).then_some(QuotaBypass::Grown),
     };
     bypass.filter(|_| !may_run_as_child(kind, review))
+}
+
+fn has_moved(kind: &Integration, review: &Review<'_>, old: &DynamicObject) -> bool {
+    let parent = |job: &DynamicObject| {
+        let reference = controller(&job.metadata)?;
+        Some((
+            review.config.parent_named_by(reference)?.api,
+            reference.name.clone(),
+            reference.uid.clone(),
+        ))
+    };
+    let lost_its_gates = |ancestor: Ancestor<'_>| {
+        let is_gated =
+            |job| review.read(kind, job).is_ok_and(|it| ancestor.kind.gates_pods_of(job, &it));
+        ancestor.kind.is_gated() && is_gated(old) && !is_gated(review.new)
+    };
+    parent(review.new).is_some_and(|new| Some(new) != parent(old))
+        || review.queued_ancestor(review.new).is_some_and(lost_its_gates)
 }
 
 /// A job whose size can no longer be told may have grown.
@@ -144,6 +171,13 @@ fn may_run_as_child(kind: &Integration, review: &Review<'_>) -> bool {
 
 fn is_from_controller(review: &Review<'_>) -> bool {
     review.is_job_controller() || review.is_control_plane()
+}
+
+/// KubeRay makes the Job that cleans Redis up from the head's template. In an elastic cluster that has a gate,
+/// which nothing lifts once the cluster is being deleted.
+fn is_clean_up(review: &Review<'_>) -> bool {
+    review.queued_ancestor(review.new).is_some_and(|it| it.is_deleting)
+        && is_from_controller(review)
 }
 
 /// Whether a new child has an ancestor that will never start it.
@@ -205,22 +239,30 @@ pub(super) fn suspend(kind: &Integration, review: &Review<'_>) -> Verdict {
             }
         }
     }
+    if old.is_none() && is_clean_up(review) {
+        let gates = new.data.pointer_mut(Field::at(TEMPLATE_GATES).pointer().as_str());
+        gates
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .for_each(|all| all.retain(|it| it["name"] != gates::ELASTIC));
+    }
     let Some(quota_bypass) = quota_bypass(kind, &Review { new: &new, ..*review }) else {
         return Verdict::between(asked, &new);
     };
     let name = kind.api.name;
     let warning = match quota_bypass {
         QuotaBypass::Created => None,
-        QuotaBypass::Resumed | QuotaBypass::Grown if !review.is_queued(kind, asked) => {
-            Some(format!(
-                "the {name} is left suspended because it was in a queue; now that it is not, another update can resume it"
-            ))
-        }
+        _ if !review.is_queued(kind, asked) => Some(format!(
+            "the {name} is left suspended because it was in a queue; now that it is not, another update can resume it"
+        )),
         QuotaBypass::Resumed => Some(format!(
             "the {name} stays suspended: Sluice resumes it when its Workload is admitted (see `kubectl get workloads`)"
         )),
         QuotaBypass::Grown => Some(format!(
             "the {name} was suspended because it now needs more pods than it has quota for; it resumes when it is admitted again"
+        )),
+        QuotaBypass::Moved => Some(format!(
+            "the {name} was suspended because the job that it names as its controller has no quota for its pods"
         )),
     };
     Verdict {

@@ -105,7 +105,7 @@ fn is_of_managed_job(review: &Review<'_>) -> bool {
         let is_trusted =
             config.has_parents() && (review.is_job_controller() || review.is_control_plane());
         let runs = |it: Ancestor<'_>| {
-            it.is_deleting || (!it.kind.is_gated() && !it.kind.suspended().holds_for(it.job))
+            !it.is_deleting && !it.kind.is_gated() && !it.kind.suspended().holds_for(it.job)
         };
         return is_trusted && review.queued_ancestor(new).is_some_and(runs);
     }

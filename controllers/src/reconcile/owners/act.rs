@@ -22,6 +22,7 @@ pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
             Reconcile { cache, key, owner, submission, workload, preparation: None };
         reconcile.preparation = reconcile.choose_preparation();
         plan = reconcile.stop_children();
+        plan.merge(reconcile.start_children());
         // A start waits until the children are as they were made.
         if plan.writes.is_empty() || reconcile.step() != Step::Start {
             plan.merge(reconcile.as_child().unwrap_or_else(|| reconcile.plan()));

@@ -9,7 +9,7 @@ use crate::cache::Cache;
 use crate::kinds::Job;
 use crate::kinds::adapter::PodSetChange;
 use crate::kinds::overlay::Overlay;
-use crate::model::Plan;
+use crate::model::{Plan, Write};
 
 impl Reconcile<'_> {
     /// The plan for a job that is a child, or may turn out to be one. Neither is given a Workload.
@@ -35,6 +35,33 @@ impl Reconcile<'_> {
             plan.warn(&job.submission.object, Event::normal("Waiting", message));
         }
         Some(plan)
+    }
+
+    pub(super) fn start_children(&self) -> Plan {
+        if self.owner.phase() != Phase::Running || self.workload.is_none() {
+            return Plan::default();
+        }
+        Plan::of(self.cache.children_of(self.key).into_iter().filter_map(|it| self.start_again(it)))
+    }
+
+    /// Starts a child that has outlived its parent's stop. KubeRay keeps the cluster of a RayJob that waits for
+    /// a job's id, and does not resume it. Such a cluster is a copy of its parent's templates.
+    fn start_again(&self, child: &Job) -> Option<Write> {
+        let parent = self.cache.job(child.parent().filter(|it| it.key == *self.key)?)?;
+        let [own, theirs] = [child, parent].map(|it| it.submission.object.kind);
+        let is_copy = own.name == "RayCluster" && own.group == theirs.group && own != theirs;
+        if !is_copy || child.phase != Phase::Suspended || child.pod_sets.is_empty() {
+            return None;
+        }
+        let changes = child.pod_sets.iter().map(|pod_set| {
+            let from = &pod_set.template.overlay;
+            let mut started =
+                parent.pod_sets.iter().map(|it| &it.template.overlay).filter(|it| it.is_started());
+            let name = from.pod_set()?;
+            let to = started.find(|it| it.pod_set() == Some(name))?.clone();
+            Some(PodSetChange { from, to, added: Overlay::default(), count: None })
+        });
+        child.view.start(child.submission.object.clone(), &changes.collect::<Option<Vec<_>>>()?)
     }
 
     /// Stops the children of a job that has stopped. Its controller may be down, or may not know a child for

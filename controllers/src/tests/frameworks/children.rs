@@ -149,3 +149,74 @@ fn work_that_kueue_sized_in_its_own_way_runs_on() {
     cluster.start_operator();
     assert_eq!((cluster.running_pods(""), cluster.reserved()), (pods, json!("2")));
 }
+
+fn name_as_controller(cluster: &mut Cluster, job: &Value, controller: &Value) {
+    cluster.patch(job, &controlled_by(json!({}), controller)).unwrap();
+}
+
+#[test]
+fn jobs_that_control_each_other_are_each_queued_by_themselves() {
+    for length in [1, 2, 12] {
+        let mut cluster = Cluster::new(2 * length);
+        let jobs =
+            (0..length).map(|it| cluster.create(queued(ray_cluster(&format!("ray-{it}"), 1))));
+        let jobs = Vec::from_iter(jobs);
+        for (job, next) in jobs.iter().zip(jobs.iter().cycle().skip(1)) {
+            name_as_controller(&mut cluster, job, next);
+        }
+        assert_eq!(cluster.all("Workload").len(), jobs.len());
+        assert_runs(&cluster, 2 * jobs.len(), &(2 * length).to_string());
+        let mut groups = cluster.get(&jobs[0]).unwrap()["spec"]["workerGroupSpecs"].take();
+        groups[0]["replicas"] = json!(9);
+        cluster.patch(&jobs[0], &spec(json!({"workerGroupSpecs": groups}))).unwrap();
+        assert_runs(&cluster, 2 * jobs.len() - 2, &(2 * length - 2).to_string());
+    }
+}
+
+#[test]
+fn a_running_job_is_stopped_when_it_names_a_controller_that_cannot_pay_for_it() {
+    let kept = json!({"metadata": {"finalizers": ["example.com/kept"]}});
+    for case in ["gated", "deleted", "absent"] {
+        let mut cluster = Cluster::new(4);
+        cluster.api.has_framework_controllers = false;
+        let first = cluster.create(queued(job_set("first", 1)));
+        let guest = cluster.create(controlled_by(queued(job("guest", 1)), &first));
+        assert_eq!(guest["spec"]["suspend"], false);
+        let host = match case {
+            "gated" => cluster.create(queued(leader_worker_set("host", 0))),
+            "deleted" => cluster.create(with(queued(job_set("host", 1)), kept.clone())),
+            _ => with(app_wrapper("host", &[]), json!({"metadata": {"uid": "none"}})),
+        };
+        (case == "deleted").then(|| cluster.delete(&host));
+        let moved = cluster.dry_run_patch(&guest, &controlled_by(json!({}), &host)).unwrap();
+        assert_eq!(moved["spec"]["suspend"], true, "{case}");
+    }
+}
+
+#[test]
+fn a_child_of_a_gated_job_is_stopped_when_its_pods_are_no_longer_gated() {
+    let mut cluster = by_hand(2);
+    let host = cluster.create(queued(leader_worker_set("host", 0)));
+    let gated_by = |parent: Value| {
+        let template = annotation(keys::SUSPENDING_PARENT, parent);
+        spec(json!({"headGroupSpec": {"template": template}, "workerGroupSpecs": []}))
+    };
+    let name = "leaderworkerset.x-k8s.io/leaderworkerset";
+    let guest = with(queued(ray_cluster("guest", 0)), gated_by(json!(name)));
+    let guest = cluster.create(controlled_by(guest, &host));
+    assert_eq!(guest["spec"]["suspend"], Value::Null);
+    cluster.patch(&guest, &gated_by(Value::Null)).unwrap();
+    assert_eq!(cluster.get(&guest).unwrap()["spec"]["suspend"], true);
+}
+
+#[test]
+fn the_pods_of_an_unlisted_kind_below_a_deleted_job_go_to_the_default_queue() {
+    let settings = "integrations: {frameworks: [pod, batch/job, jobset.x-k8s.io/jobset, workload.codeflare.dev/appwrapper]}";
+    let mut cluster = Cluster::configured(settings, 0);
+    cluster.create(local_queue("default"));
+    let kept = json!({"metadata": {"finalizers": ["example.com/kept"]}});
+    let host = cluster.create(with(job_set("host", 1), kept));
+    cluster.delete(&host);
+    cluster.create(controlled_by(kubeflow_job("PyTorchJob", "guest", 2), &host));
+    assert_eq!((cluster.all("Pod").len(), cluster.running_pods("").len()), (2, 0));
+}

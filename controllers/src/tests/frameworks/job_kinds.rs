@@ -240,3 +240,23 @@ fn a_flink_deployment_is_charged_its_resources_and_stopped_by_its_state() {
     let session = with(flink, json!({"metadata": {"name": "session"}, "spec": {"job": null}}));
     assert_refused(cluster.try_create(session), "a session cluster cannot be suspended");
 }
+
+#[test]
+fn a_stop_undoes_a_start_whatever_the_crd_does_with_a_templates_metadata() {
+    let edits: [fn(&mut Value); 2] =
+        [|it| *it = Value::Null, |it| it["annotations"]["port"] = json!(8080)];
+    for edit in edits {
+        let mut cluster = Cluster::new(2);
+        cluster.add_job_kind(render_kind(), "Render");
+        let job = cluster.create(render("first", 2));
+        let mut started = cluster.get(&job).unwrap();
+        edit(&mut started["spec"]["stages"][0]["pod"]["metadata"]);
+        cluster.api.store(started);
+        cluster.run_until_idle();
+        assert!(!is_paused(&cluster, &job));
+        set_active(&mut cluster, false);
+        let stopped = cluster.get(&job).unwrap()["spec"].to_string();
+        assert!(!stopped.contains("reserved") && !stopped.contains("kueue"), "{stopped}");
+        assert_eq!((is_paused(&cluster, &job), cluster.reserved()), (true, json!("0")));
+    }
+}

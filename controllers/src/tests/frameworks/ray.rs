@@ -258,3 +258,43 @@ fn the_cluster_that_outlives_its_job_stays_charged() {
     cluster.delete(&cluster.all("RayCluster")[0]);
     assert_runs(&cluster, 0, "0");
 }
+
+#[test]
+fn k9_the_job_that_cleans_up_after_an_elastic_cluster_is_not_gated() {
+    let mut cluster = Cluster::new(2);
+    let kept = json!({"metadata": {"finalizers": ["ray.io/gcs-ft-redis-cleanup-finalizer"]}});
+    let ray = cluster.create(with(elastic(ray_cluster("ray", 1)), kept));
+    let head = cluster.get(&ray).unwrap()["spec"]["headGroupSpec"]["template"].take();
+    cluster.delete(&ray);
+    let clean_up = controlled_by(with(job("cleanup", 1), spec(json!({"template": head}))), &ray);
+    cluster.api.create_as(&authenticate(KUBERAY), clean_up).unwrap();
+    cluster.run_until_idle();
+    assert_eq!(cluster.running_pods("cleanup").len(), 1);
+}
+
+#[test]
+fn a_cluster_that_kuberay_keeps_through_a_stop_is_stopped_and_started_with_its_job() {
+    let mut cluster = Cluster::new(2);
+    let job = cluster.create(queued(ray_job("tune", 1)));
+    let child = cluster.all("RayCluster").remove(0);
+    cluster.api.has_framework_controllers = false;
+    cluster.set_status(&job, json!({"jobDeploymentStatus": "Waiting"}));
+    set_active(&mut cluster, false);
+    assert_eq!(cluster.get(&child).unwrap()["spec"]["suspend"], true);
+    cluster.all("Pod").iter().for_each(|pod| cluster.delete(pod));
+    cluster.set_status(&child, json!({"state": "suspended"}));
+    assert_runs(&cluster, 0, "0");
+    set_active(&mut cluster, true);
+    assert_eq!(
+        (cluster.get(&child).unwrap()["spec"].take(), cluster.reserved()),
+        (with(child["spec"].clone(), json!({"suspend": false})), json!("2"))
+    );
+}
+
+#[test]
+fn a_service_that_its_user_suspends_does_not_keep_quota_with_no_pods() {
+    let mut cluster = Cluster::new(2);
+    let service = cluster.create(queued(ray_service("serve", 1)));
+    cluster.patch(&service, &spec(json!({"suspend": true}))).unwrap();
+    assert_runs(&cluster, 2, "2");
+}

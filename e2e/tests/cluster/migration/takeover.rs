@@ -40,7 +40,7 @@ fn work_that_kueue_left_goes_on_undisturbed() -> Result<()> {
         );
         let sluice = cluster.sluice(kubectl).await;
         let said = String::from_utf8(sluice.output(&["check"], "").await?.stdout)?;
-        assert!(said.contains("--replicas=0") && said.contains("ray.io/rayjob"), "{said}");
+        assert!(said.contains("--replicas=0") && !said.contains("ray.io/rayjob"), "{said}");
         let mut writes = cluster.writes()?;
         writes.retain(|write| write.resource != "leases");
         assert!(writes[earlier..].iter().all(|it| it.user.starts_with("system:")), "{writes:?}");

@@ -31,7 +31,7 @@ fn a_waiting_job_cannot_be_resumed_by_hand() -> Result<()> {
 }
 
 #[test]
-fn a_kind_that_is_not_built_is_refused_only_if_it_names_a_queue() -> Result<()> {
+fn a_kind_from_a_crd_is_judged_only_if_it_names_a_queue() -> Result<()> {
     let config = "integrations: {frameworks: [batch/job, ray.io/rayjob]}";
     let definition = json!({
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -56,7 +56,7 @@ fn a_kind_that_is_not_built_is_refused_only_if_it_names_a_queue() -> Result<()> 
             .await?;
         ensure_refused(
             try_create(cluster, ray_job(queue_label("q"))).await,
-            "cannot queue a RayJob",
+            "shutdownAfterJobFinishes",
         )?;
 
         cluster.kill_operator().await;

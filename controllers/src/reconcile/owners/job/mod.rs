@@ -63,15 +63,24 @@ impl Job {
         why: &StopCause<'_>,
         guess: impl Fn(&Overlay) -> Overlay,
     ) -> Vec<Write> {
+        // A CRD that drops a template's metadata drops the marks of a start, and keeps its placement.
+        let has_lost_marks = self.custom.is_some()
+            && self.phase == Phase::Running
+            && workload.is_some_and(|it| it.record.reservation().is_some())
+            && !self.pod_sets.iter().any(|it| it.template.overlay.is_started());
         let restores = self.pod_sets.iter().enumerate().map(|(index, pod_set)| {
             let (own, is_prebuilt) =
                 (&pod_set.template.overlay, self.submission.prebuilt.is_some());
-            let original = workload.filter(|_| own.is_started()).and_then(|workload| {
-                let declared = workload.record.pod_sets();
-                let named = declared.iter().position(|it| it.name == pod_set.shape.name);
-                let index = named.or(is_prebuilt.then_some(index))?;
-                Some((&workload.details.templates.get(index)?.overlay, declared.get(index)?.count))
-            });
+            let original =
+                workload.filter(|_| own.is_started() || has_lost_marks).and_then(|workload| {
+                    let declared = workload.record.pod_sets();
+                    let named = declared.iter().position(|it| it.name == pod_set.shape.name);
+                    let index = named.or(is_prebuilt.then_some(index))?;
+                    Some((
+                        &workload.details.templates.get(index)?.overlay,
+                        declared.get(index)?.count,
+                    ))
+                });
             let mut overlay = match original {
                 Some((overlay, _)) => overlay.clone(),
                 None if own.is_started() => guess(own),
