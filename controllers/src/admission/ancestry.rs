@@ -118,6 +118,10 @@ impl<'a> Review<'a> {
             || (!is_tenants && self.config.watched().any(|kind| kind.adapter.is_controller(name)))
     }
 
+    pub(super) fn is_from_controller(&self) -> bool {
+        self.is_job_controller() || self.is_control_plane()
+    }
+
     pub(super) fn is_control_plane(&self) -> bool {
         let trusted = ["system:masters", "system:serviceaccounts:kube-system"];
         self.username() == "system:kube-controller-manager"

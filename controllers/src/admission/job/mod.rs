@@ -154,7 +154,7 @@ fn has_grown(kind: &Integration, review: &Review<'_>, old: &DynamicObject) -> bo
 fn may_run_as_child(kind: &Integration, review: &Review<'_>) -> bool {
     let Some(ancestor) = review.queued_ancestor(review.new) else { return false };
     if ancestor.is_deleting {
-        return is_from_controller(review);
+        return review.is_from_controller();
     }
     let (Ok(own), Ok(theirs)) =
         (review.read(kind, review.new), review.read(ancestor.kind, ancestor.job))
@@ -169,21 +169,17 @@ fn may_run_as_child(kind: &Integration, review: &Review<'_>) -> bool {
     theirs.view.phase() == kinds::Phase::Running && (is_marked || size(&own) <= size(&theirs))
 }
 
-fn is_from_controller(review: &Review<'_>) -> bool {
-    review.is_job_controller() || review.is_control_plane()
-}
-
 /// KubeRay makes the Job that cleans Redis up from the head's template. In an elastic cluster that has a gate,
 /// which nothing lifts once the cluster is being deleted.
 fn is_clean_up(review: &Review<'_>) -> bool {
     review.queued_ancestor(review.new).is_some_and(|it| it.is_deleting)
-        && is_from_controller(review)
+        && review.is_from_controller()
 }
 
 /// Whether a new child has an ancestor that will never start it.
 fn comes_too_late(review: &Review<'_>) -> bool {
     review.queued_ancestor(review.new).is_some_and(|it| match it.is_deleting {
-        true => !is_from_controller(review),
+        true => !review.is_from_controller(),
         false => review.phase(it.kind, it.job) == Some(kinds::Phase::Finished),
     })
 }

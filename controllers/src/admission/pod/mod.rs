@@ -102,8 +102,7 @@ fn is_of_managed_job(review: &Review<'_>) -> bool {
     let &Review { config, new, .. } = review;
     let Some(reference) = controller(&new.metadata) else { return false };
     if !Kind::of::<Job>().is_target_of(reference) {
-        let is_trusted =
-            config.has_parents() && (review.is_job_controller() || review.is_control_plane());
+        let is_trusted = config.has_parents() && review.is_from_controller();
         let runs = |it: Ancestor<'_>| {
             !it.is_deleting && !it.kind.is_gated() && !it.kind.suspended().holds_for(it.job)
         };

@@ -1,5 +1,7 @@
 //! Jobs that other jobs control. Their ancestor's controller starts them.
 
+use std::cell::LazyCell;
+
 use sluice_crds::keys;
 use sluice_engine::Event;
 
@@ -72,13 +74,16 @@ impl Reconcile<'_> {
             return Plan::default();
         }
         // What a finished job leaves, as a RayJob does its cluster, may run on within the job's reservation.
-        let is_left_over = |child: &Job| {
+        let exceeds_reservation = LazyCell::new(|| {
             let declared = self.workload.iter().flat_map(|it| it.record.pod_sets());
             let pods = count(
                 self.cache.pods().of(self.key).filter(|pod| pod.is_alive() && pod.is_ungated()),
             );
+            pods > declared.map(|it| it.count).fold(0, i32::saturating_add)
+        });
+        let is_left_over = |child: &Job| {
             (child.custom.is_none() && child.parent().is_some_and(|it| it.key == *self.key))
-                || pods > declared.map(|it| it.count).fold(0, i32::saturating_add)
+                || *exceeds_reservation
         };
         let is_due = |child: &&Job| match (self.owner.phase(), child.phase) {
             (Phase::Draining, Phase::Running | Phase::Stopping)

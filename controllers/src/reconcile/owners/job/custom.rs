@@ -6,10 +6,10 @@ use std::sync::Arc;
 use serde_json::Value;
 use sluice_engine::{IfTooLarge, OwnerReport, PodSetShape, WorkloadRecord};
 
-use super::{Job, with_hold};
+use super::{Job, has_gated, ready_or_succeeded, with_hold};
 use crate::cache::{Cache, WorkloadView};
 use crate::kinds::overlay::Conflict;
-use crate::kinds::pod::{Filing, State};
+use crate::kinds::pod::Filing;
 use crate::model::{Plan, Write};
 use crate::reconcile::owners::children::without_flavors;
 use crate::reconcile::owners::gated_pods::GatedPods;
@@ -30,14 +30,6 @@ impl<'a> CustomJob<'a> {
     pub(crate) fn new(cache: &'a Cache, job: Job, mut pods: Vec<&'a Pod>) -> Self {
         pods.sort_by_key(|pod| pod.submission.created);
         Self { cache, job, pods }
-    }
-
-    fn is_running(&self) -> bool {
-        matches!(self.job.phase, Phase::Starting | Phase::Running)
-    }
-
-    fn has_gated_pods(&self) -> bool {
-        self.pods.iter().any(|pod| pod.is_alive() && pod.overlay.is_gated())
     }
 
     fn pods_of(&self, declared: &[PodSetShape], index: usize) -> Vec<&'a Pod> {
@@ -61,7 +53,7 @@ impl<'a> CustomJob<'a> {
                 |_| true,
             )
         };
-        if self.has_gated_pods() {
+        if has_gated(&self.pods) {
             declared.iter().enumerate().map(of_pod_set).collect()
         } else {
             Vec::new()
@@ -77,11 +69,7 @@ impl<'a> CustomJob<'a> {
             .iter()
             .zip(&self.job.pod_sets)
             .map(|(theirs, ours)| theirs.count.min(ours.shape.count));
-        let up = count(
-            self.pods
-                .iter()
-                .filter(|pod| (pod.is_alive() && pod.is_ready) || pod.state == State::Succeeded),
-        );
+        let up = ready_or_succeeded(&self.pods);
         if self.job.phase == Phase::Running && up > 0 && up >= covered.fold(0, i32::saturating_add)
         {
             report.pods_ready = Some(true);
@@ -116,7 +104,7 @@ impl Owner for CustomJob<'_> {
     fn is_described_by(&self, workload: WorkloadView<'_>) -> bool {
         let Job { submission, custom, .. } = &self.job;
         let has_reference = custom.as_ref().is_some_and(|it| it.reference.is_some());
-        let is_settled = self.is_running()
+        let is_settled = self.job.is_running()
             && workload.is_reserved()
             && workload.record.queue_name == submission.queue_name
             && (has_reference || !workload.details.is_size_enforced);
@@ -128,23 +116,17 @@ impl Owner for CustomJob<'_> {
 
     fn phase(&self) -> Phase {
         match self.job.phase {
-            Phase::Running if self.has_gated_pods() => Phase::Starting,
+            Phase::Running if has_gated(&self.pods) => Phase::Starting,
             phase => phase,
         }
     }
 
     fn is_on_hold(&self) -> bool {
-        self.job.hold_cause(self.is_running()).is_some()
+        self.job.hold_cause().is_some()
     }
 
     fn report(&self, workload: &WorkloadRecord) -> OwnerReport {
-        with_hold(
-            self.progress(workload),
-            self.job.hold_cause(self.is_running()),
-            self.cache,
-            self,
-            workload,
-        )
+        with_hold(self.progress(workload), self.job.hold_cause(), self.cache, self, workload)
     }
 
     fn start(&self, context: &StartContext<'_>) -> Result<Plan, Conflict> {
@@ -225,7 +207,7 @@ impl Owner for CustomJob<'_> {
         if job.phase == Phase::Suspended && job.fault().is_some() {
             plan.writes.extend(job.view.repair(job.submission.object.clone()));
         }
-        if job.has_left_its_pods(now) && !self.is_running() {
+        if job.has_left_its_pods(now) && !self.job.is_running() {
             let why = StopCause {
                 reason: "NotAdmitted".to_owned(),
                 message: "The job that it ran for is suspended",

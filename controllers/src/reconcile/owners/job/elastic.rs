@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sluice_crds::ReclaimablePod;
 use sluice_engine::{IfTooLarge, OwnerReport, WorkloadRecord};
 
-use super::Job;
+use super::{Job, has_gated};
 use crate::cache::{Cache, WorkloadView};
 use crate::kinds::overlay::Conflict;
 use crate::kinds::pod::State;
@@ -63,9 +63,8 @@ impl Owner for ElasticJob<'_> {
     }
 
     fn phase(&self) -> Phase {
-        let has_gated_pods = self.pods.iter().any(|pod| pod.is_alive() && pod.overlay.is_gated());
         match self.job.phase {
-            Phase::Running if has_gated_pods => Phase::Starting,
+            Phase::Running if has_gated(&self.pods) => Phase::Starting,
             phase => phase,
         }
     }

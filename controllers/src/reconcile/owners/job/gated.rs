@@ -6,17 +6,16 @@ use serde_json::{Value, json};
 use sluice_crds::keys;
 use sluice_engine::{IfTooLarge, OwnerReport, PodSetShape, WorkloadRecord};
 
-use super::{Job, with_hold};
+use super::{Job, ready_or_succeeded, with_hold};
 use crate::cache::{Cache, WorkloadView};
 use crate::kinds::overlay::Conflict;
-use crate::kinds::pod::State;
 use crate::kinds::pod_set::prepared;
 use crate::model::object::ObjectRef;
 use crate::model::{Plan, Write};
 use crate::reconcile::owners::gated_pods::GatedPods;
 use crate::reconcile::owners::matching::describes;
 use crate::reconcile::owners::{
-    Growth, OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission, count, gates, wrap,
+    Growth, OwnedPodSet, Owner, Phase, Pod, StartContext, StopCause, Submission, gates, wrap,
 };
 
 pub(crate) struct GatedJob<'a> {
@@ -48,10 +47,6 @@ impl<'a> GatedJob<'a> {
             job.phase = gates::phase(pods.iter().copied(), cache.now());
         }
         Self { cache, job, group, pods }
-    }
-
-    fn is_running(&self) -> bool {
-        matches!(self.job.phase, Phase::Starting | Phase::Running)
     }
 
     fn pods_of(&self, index: usize) -> Vec<&'a Pod> {
@@ -111,19 +106,15 @@ impl Owner for GatedJob<'_> {
     }
 
     fn is_on_hold(&self) -> bool {
-        self.job.hold_cause(self.is_running()).is_some()
+        self.job.hold_cause().is_some()
     }
 
     fn report(&self, workload: &WorkloadRecord) -> OwnerReport {
-        let up = count(
-            self.pods
-                .iter()
-                .filter(|pod| (pod.is_alive() && pod.is_ready) || pod.state == State::Succeeded),
-        );
-        let is_ready = self.is_running()
+        let up = ready_or_succeeded(&self.pods);
+        let is_ready = self.job.is_running()
             && (up >= self.job.count() || self.job.view.is_ready(self.job.count()));
         let report = OwnerReport { pods_ready: Some(is_ready), ..self.job.report(workload) };
-        with_hold(report, self.job.hold_cause(self.is_running()), self.cache, self, workload)
+        with_hold(report, self.job.hold_cause(), self.cache, self, workload)
     }
 
     /// Each pod is let through by itself, since a controller may make the next only when one is ready.

@@ -18,9 +18,10 @@ use super::{
     Growth, OwnedPodSet, Owner, Phase, PodSetInfo, StartContext, StopCause, Submission, wrap,
 };
 use crate::cache::{Cache, WorkloadView};
-use crate::kinds::Job;
 use crate::kinds::adapter::PodSetChange;
 use crate::kinds::overlay::{Conflict, Overlay};
+use crate::kinds::pod::State;
+use crate::kinds::{Job, Pod};
 use crate::model::{Plan, Purpose, Write};
 use crate::prepare::Preparation;
 
@@ -97,11 +98,15 @@ impl Job {
         Vec::from_iter(self.view.stop(job, self.phase, &Vec::from_iter(restores), stopped))
     }
 
+    fn is_running(&self) -> bool {
+        matches!(self.phase, Phase::Starting | Phase::Running)
+    }
+
     /// Why the job is not to run, whatever its Workload says. One that cannot be read runs on if it does already.
-    fn hold_cause(&self, is_running: bool) -> Option<&'static str> {
+    fn hold_cause(&self) -> Option<&'static str> {
         match self.fault() {
             _ if self.view.is_on_hold() => Some("Its owner is held by something other than Sluice"),
-            Some(_) if !is_running => {
+            Some(_) if !self.is_running() => {
                 Some("Its owner cannot be queued as it is; see the owner's Events")
             }
             _ => None,
@@ -122,6 +127,16 @@ impl Job {
         };
         fault.map(warning).unwrap_or_default()
     }
+}
+
+fn has_gated(pods: &[&Pod]) -> bool {
+    pods.iter().any(|pod| pod.is_alive() && pod.overlay.is_gated())
+}
+
+fn ready_or_succeeded(pods: &[&Pod]) -> i32 {
+    super::count(
+        pods.iter().filter(|pod| (pod.is_alive() && pod.is_ready) || pod.state == State::Succeeded),
+    )
 }
 
 /// The size changes only under partial admission.
