@@ -135,6 +135,10 @@ fn on_cluster(
         let cluster = Cluster::new(sandbox, binary, config, replicas, &log).await?;
         let test = while_healthy(|| cluster.ensure_running(), test(&cluster));
         let outcome = AssertUnwindSafe(test).catch_unwind().await;
+        // The test runner prints the error last, where a log that is cut short loses it.
+        if let Ok(Err(error)) = &outcome {
+            println!("--- the error\n{error:#}");
+        }
         if !matches!(outcome, Ok(Ok(()))) {
             print_evidence(&cluster).await;
         }

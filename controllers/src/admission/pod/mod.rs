@@ -135,6 +135,9 @@ fn hold(review: &Review<'_>) -> Verdict {
     let review = &Review { new: pod, ..*review };
     let unmarked = annotation(pod, SPARK_ROLE).map(|_| spark::mark(None));
     let Some(hold) = Hold::of(review) else {
+        if let Some(fault) = spark::missing_driver_fault(review) {
+            return Verdict::refusing(vec![fault]);
+        }
         return unmarked.map(|change| Verdict::merging(asked, &change)).unwrap_or_default();
     };
     let mut changes = vec![hold.marks(pod), hold.inheritance(review)];

@@ -76,6 +76,16 @@ pub(super) fn hold_of_executor<'a>(review: &'a Review<'_>) -> Option<Hold<'a>> {
     (is_queued && is_driver(config).holds_for(driver)).then_some(Hold::ClientExecutor(driver))
 }
 
+/// A driver's last request can arrive after the driver is gone. Nothing says any more whether that
+/// driver was queued, and the executor would run until the garbage collector deletes it.
+pub(super) fn missing_driver_fault(review: &Review<'_>) -> Option<FieldError> {
+    let &Review { config, new, .. } = review;
+    let driver = controller(&new.metadata).filter(|_| is_executor(config).holds_for(new))?;
+    let message = format_args!("the executor's driver {} no longer exists", driver.name);
+    let is_gone = review.owner(Kind::of::<Pod>(), driver).is_none();
+    is_gone.then(|| fault("metadata.ownerReferences", message))
+}
+
 /// The queue that a driver in client mode runs in, or waits in.
 pub(super) fn queue_of(driver: &DynamicObject) -> Option<&str> {
     label(driver, LOCAL_QUEUE_NAME).or(label(driver, QUEUE_NAME))

@@ -340,8 +340,9 @@ fn submit_beside(config: Config, other: &Value, asked: &Value) -> (Value, Verdic
     let stored =
         [merged(other, &json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "o"}}))];
     let request = Request { config, stored: &stored, ..Request::default() };
-    let new = patched(asked, &request.review(hold, None, asked));
-    let verdict = request.review(validate, None, &new);
+    let held = request.review(hold, None, asked);
+    let new = patched(asked, &held);
+    let verdict = if held.faults.is_empty() { request.review(validate, None, &new) } else { held };
     (new, verdict)
 }
 
@@ -367,7 +368,13 @@ fn an_executor_is_held_for_its_driver_only_if_that_very_pod_is_a_queued_one() {
             assert_eq!(policy, "FallbackToLogsOnError");
         }
     }
-    for other in [&unqueued, &merged(&driver, &uid("2")), &merged(&gated(queue()), &uid("1"))] {
+    let namesake = merged(&driver, &uid("2"));
+    for asked in [&executor, &marked] {
+        assert_refused(&submit_beside(every_kind(), &namesake, asked).1, "no longer exists");
+    }
+    let (plain, _) = submit_beside(every_kind(), &namesake, &labelled);
+    assert_eq!(plain["metadata"]["finalizers"], json!([MANAGED]));
+    for other in [&unqueued, &merged(&gated(queue()), &uid("1"))] {
         assert_eq!(submit_beside(every_kind(), other, &executor).0, executor);
         let (unmarked, _) = submit_beside(every_kind(), other, &marked);
         assert_eq!(unmarked["metadata"]["annotations"], json!({}));

@@ -179,11 +179,11 @@ impl Unit {
         let Some((application, missing)) = self.spark.as_mut().filter(|it| !it.1.is_empty()) else {
             return 0;
         };
-        if !application.driver.field("/status/phase").await.is_ok_and(|it| it == "Running") {
-            return 0;
-        }
         let before = missing.len();
         while let Some(&id) = missing.last() {
+            if !application.driver.field("/status/phase").await.is_ok_and(|it| it == "Running") {
+                break;
+            }
             match user.create(self.order.with_habits(application.executor(id, "1"))).await {
                 Err(error) if !has_code(&error, 409) => break,
                 _ => missing.pop(),
