@@ -76,8 +76,19 @@ fn text(report: &Report<'_>) -> String {
         let never = if it.admitted.is_some() { "finishes" } else { "starts" };
         vec![never.to_owned(), it.reason.unwrap_or_default().to_owned()]
     });
-    let sections = [timeline, queues_table(report), stuck, Some(summary)];
+    let placed = report.workloads.iter().filter(|it| !it.places.is_empty());
+    let placed = jobs_table(&["PODS BY DOMAIN"], placed, |it| vec![places_text(it)]);
+    let sections = [timeline, placed, queues_table(report), stuck, Some(summary)];
     sections.into_iter().flatten().collect::<Vec<_>>().join("\n")
+}
+
+fn places_text(row: &WorkloadRow<'_>) -> String {
+    const MAX_DOMAINS: usize = 8;
+    let domains = row.places.values().flatten();
+    let shown =
+        domains.clone().take(MAX_DOMAINS).map(|it| format!("{}={}", it.values.join("/"), it.count));
+    let more = domains.count().checked_sub(MAX_DOMAINS).filter(|more| *more > 0);
+    Vec::from_iter(shown.chain(more.map(|more| format!("and {more} more")))).join(" ")
 }
 
 fn queues_table(report: &Report<'_>) -> Option<String> {

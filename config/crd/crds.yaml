@@ -102,7 +102,7 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               topologyName:
-                description: The Topology of this flavor's nodes. Once it is set, it cannot change, and neither can nodeLabels or tolerations. Sluice does not schedule by topology yet.
+                description: The Topology of this flavor's nodes. Once it is set, it cannot change, and neither can nodeLabels or tolerations.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
@@ -211,7 +211,7 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               topologyName:
-                description: The Topology of this flavor's nodes. Once it is set, it cannot change, and neither can nodeLabels or tolerations. Sluice does not schedule by topology yet.
+                description: The Topology of this flavor's nodes. Once it is set, it cannot change, and neither can nodeLabels or tolerations.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
@@ -3130,7 +3130,7 @@ spec:
   - name: v1beta2
     schema:
       openAPIV3Schema:
-        description: "A Topology describes how nodes nest in a data center: blocks, racks, hosts. Sluice stores it but does not schedule by topology yet."
+        description: "A Topology describes how nodes nest in a data center: blocks, racks, hosts."
         properties:
           spec:
             description: What is asked for.
@@ -3171,7 +3171,7 @@ spec:
     name: v1beta1
     schema:
       openAPIV3Schema:
-        description: "A Topology describes how nodes nest in a data center: blocks, racks, hosts. Sluice stores it but does not schedule by topology yet."
+        description: "A Topology describes how nodes nest in a data center: blocks, racks, hosts."
         properties:
           spec:
             description: What is asked for.

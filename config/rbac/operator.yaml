@@ -74,6 +74,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  # Only while a flavor has a topology.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
   - apiGroups: [apps]
     resources: [statefulsets]
     verbs: [get, list, watch, delete]

@@ -97,6 +97,8 @@ pub const SLICE_REPLACES: &str = "kueue.x-k8s.io/workload-slice-replacement-for"
 pub const ADMISSION_GATE: &str = "kueue.x-k8s.io/admission";
 /// Scheduling gate that Kueue puts beside the admission gate.
 pub const TOPOLOGY_GATE: &str = "kueue.x-k8s.io/topology";
+/// Label on a node, and the only level of a Topology at which each node is told apart.
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
 /// Annotation on a prebuilt Workload that an owner has taken, so that it is never deleted or rewritten.
 pub const ADOPTED: &str = "sluice.dev/adopted";
 /// Annotation on a pod group's Workload: members that succeeded and were then deleted.

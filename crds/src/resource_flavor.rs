@@ -41,7 +41,7 @@ pub struct ResourceFlavorSpec {
     #[schemars(schema_with = "schema::tolerations")]
     pub tolerations: Vec<Toleration>,
     /// The Topology of this flavor's nodes. Once it is set, it cannot change, and neither can
-    /// nodeLabels or tolerations. Sluice does not schedule by topology yet.
+    /// nodeLabels or tolerations.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = schema::name)]
     pub topology_name: Option<String>,

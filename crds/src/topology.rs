@@ -5,8 +5,7 @@ use crate::kind::kind;
 use crate::schema::{self, cel};
 
 kind! {
-    /// A Topology describes how nodes nest in a data center: blocks, racks, hosts. Sluice stores it
-    /// but does not schedule by topology yet.
+    /// A Topology describes how nodes nest in a data center: blocks, racks, hosts.
     #[schemars(transform = cel::immutable(".spec.levels"))]
     Topology {
         plural: "topologies",

@@ -3,19 +3,20 @@
 use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{LimitRange, Namespace};
+use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use sluice_crds::config::Configuration;
 use sluice_crds::{
     Admission, AdmissionCheck, ClusterQueue, ClusterQueueStatus, Cohort, CohortStatus, LocalQueue,
     LocalQueueStatus, Quantity, QueuePolicy, QueuePolicyStatus, ResourceFlavor, ResourceFlavorSpec,
+    Topology,
 };
 
 use crate::capacity::{PodSetQuota, RealPods};
 use crate::catalog::Catalog;
-use crate::explain::{self, Explanation, Namer, QueuePosition, QuotaNodeView};
-use crate::model::{Name, ObjectKey, PodShape, Requests, WorkloadRecord};
-use crate::queueing::{Entry, Leftover, QueueState, Queueing, Subject, View};
+use crate::explain::{self, Explanation, Namer, QueuePosition, QuotaNodeView, TopologyView};
+use crate::model::{Name, NodePod, ObjectKey, PodShape, Requests, WorkloadRecord};
+use crate::queueing::{Entry, Leftover, Places, QueueState, Queueing, Subject, View};
 use crate::schedule::{ScheduleStats, run_cycles};
 use crate::status::{self, OwnerReport, WorkloadUpdate};
 
@@ -91,6 +92,28 @@ impl Engine {
 
     pub fn set_flavor(&mut self, name: &str, flavor: Option<&ResourceFlavor>) {
         self.queueing.set_flavor(name, flavor);
+    }
+
+    pub fn set_topology(&mut self, name: &str, topology: Option<&Topology>) {
+        self.queueing.set_topology(name, topology);
+    }
+
+    /// Nodes and their pods need be set only while [`Engine::needs_nodes`].
+    pub fn set_node(&mut self, name: &str, node: Option<&Node>) {
+        self.queueing.set_node(name, node);
+    }
+
+    pub fn set_node_pod(&mut self, key: &ObjectKey, pod: Option<NodePod>) {
+        self.queueing.set_node_pod(key, pod);
+    }
+
+    /// Forgets every node and pod. Nothing is placed, and no node counts as failed, until [`Engine::set_nodes_listed`].
+    pub fn forget_nodes(&mut self) {
+        self.queueing.forget_nodes();
+    }
+
+    pub fn set_nodes_listed(&mut self) {
+        self.queueing.set_listing_nodes(false);
     }
 
     pub fn set_admission_check(&mut self, name: &str, check: Option<&AdmissionCheck>) {
@@ -263,6 +286,16 @@ impl Engine {
         PodSetQuota::new(self.catalog(), &entry.record, entry.reservation()?.queue, pod_set, places)
     }
 
+    /// Whether any flavor has a topology.
+    pub fn needs_nodes(&self) -> bool {
+        self.catalog().flavors.keys().any(|&id| self.catalog().topology_of(id).is_some())
+    }
+
+    /// Where the pods of one pod set of an admitted Workload may go, if it has a topology assignment.
+    pub fn places(&self, key: &ObjectKey, pod_set: &str) -> Option<Places> {
+        self.queueing.view().places(key, pod_set)
+    }
+
     /// What a pod would request, if it were made from `template` in `namespace` now.
     pub fn estimate(&self, namespace: &str, template: &PodShape) -> Option<Requests> {
         self.catalog().pod_defaults.estimate(namespace, template)
@@ -320,6 +353,11 @@ impl Engine {
     /// Every tree, by the name of its root. To be called after [`Engine::schedule`].
     pub fn quota_trees(&self) -> Vec<QuotaNodeView> {
         explain::quota_trees(&self.queueing)
+    }
+
+    /// The room in each domain of each topology flavor. To be called after [`Engine::schedule`].
+    pub fn topologies(&self) -> Vec<TopologyView> {
+        explain::topologies(self.queueing.view())
     }
 
     /// What the Workload is charged, by resource. A resource comes once for each flavor.

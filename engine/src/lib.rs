@@ -3,7 +3,7 @@
 //! Each folder imports only those before it:
 //!
 //! ```text
-//! model < catalog < capacity < queueing < schedule, status < explain < engine
+//! model < catalog < capacity < placement < queueing < schedule, status < explain < engine
 //! ```
 //!
 //! [`Engine`] states the order of calls. This crate is internal to Sluice, and is not published.
@@ -13,6 +13,7 @@ mod catalog;
 mod engine;
 mod explain;
 mod model;
+mod placement;
 mod queueing;
 mod schedule;
 mod status;
@@ -20,13 +21,14 @@ mod status;
 pub use capacity::{IfTooLarge, PodSetQuota, RealPodSet, RealPods};
 pub use engine::Engine;
 pub use explain::{
-    Explanation, Namer, QueuePosition, QuotaNodeView, QuotaRow, State, format_duration,
+    DomainView, Explanation, Namer, QueuePosition, QuotaNodeView, QuotaRow, State, TopologyView,
+    format_duration,
 };
 pub use model::{
-    AddedRequests, ConditionSetter, Name, ObjectKey, PodSetShape, PodShape, Pool, Requests,
-    WorkloadRecord,
+    AddedRequests, ConditionSetter, Member, Name, NodePod, ObjectKey, PodSetShape, PodShape,
+    PodStage, Pool, Requests, WorkloadRecord,
 };
-pub use queueing::{Leftover, Subject};
+pub use queueing::{Leftover, Place, Places, Subject};
 pub use schedule::ScheduleStats;
 pub use status::{
     Event, Outcome, OwnerReport, SLICE_REPLACED, UnreadyPods, Urgency, WorkloadChange,

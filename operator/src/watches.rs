@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures::future::OptionFuture;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Client;
 use sluice_controllers::cache::{Cache, Feed, OnWorkload};
 use sluice_controllers::model::object::{Kind, ObjectRef};
-use tokio::sync::{Notify, mpsc, watch};
+use sluice_crds::ResourceFlavor;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
 use crate::connection::ApiServer;
@@ -20,17 +23,47 @@ const CHANNEL_BYTES: u32 = 512 << 10;
 
 pub(crate) struct Watches {
     pub(crate) updates: mpsc::Receiver<Update>,
-    relists: Vec<Arc<Notify>>,
-    /// The number of watches whose first list is still to come.
-    pending_lists: usize,
-    /// The number of relists still pending after winning the Lease.
-    pending_relists: usize,
+    controls: Vec<Control>,
+    /// Every watch that was running has delivered a list.
+    has_listed: bool,
+    is_listing_nodes: bool,
+}
+
+/// The operator's end of one watch.
+struct Control {
+    feed: Arc<Feed>,
+    request: watch::Sender<Request>,
+    /// The last request whose list has arrived whole.
+    answered: Option<u64>,
+}
+
+/// Each request to run is answered by a consistent list.
+#[derive(Clone, Copy)]
+struct Request {
+    number: u64,
+    is_on: bool,
 }
 
 pub(crate) struct Update {
-    feed: Arc<Feed>,
+    /// The position of the watch's [`Control`].
+    watch: usize,
+    request: u64,
     event: WatchEvent,
     _permit: BudgetPermit,
+}
+
+const NODE: &Kind = Kind::of::<Node>();
+const POD: &Kind = Kind::of::<Pod>();
+
+impl Control {
+    fn ask(&self, is_on: bool) {
+        self.request.send_modify(|it| *it = Request { number: it.number + 1, is_on });
+    }
+
+    fn is_listing(&self) -> bool {
+        let Request { number, is_on } = *self.request.borrow();
+        is_on && self.answered != Some(number)
+    }
 }
 
 impl Watches {
@@ -38,23 +71,26 @@ impl Watches {
     pub(crate) fn spawn(cache: &Cache, client: &Client, server: &ApiServer) -> (Self, JoinSet<()>) {
         let (sender, updates) = mpsc::channel(CHANNEL_CAPACITY);
         let budget = Budget::new(CHANNEL_BYTES);
-        let (mut tasks, mut relists) = (JoinSet::new(), Vec::new());
+        let (mut tasks, mut controls) = (JoinSet::new(), Vec::new());
         let (crds, installed) = watch::channel(None);
-        for feed in Feed::all(cache.config()) {
-            let watch = Watch::new(
-                feed.clone(),
-                client.clone(),
-                server.clone(),
-                budget.clone(),
-                installed.clone(),
-            );
-            let relist = Arc::new(Notify::new());
-            if feed.shows_decisions() {
-                relists.push(relist.clone());
-            }
-            tasks.spawn(forward(watch, relist, sender.clone()));
+        for (position, feed) in Feed::all(cache.config()).into_iter().enumerate() {
+            // The flavors say whether nodes are needed, and so what is kept of a pod.
+            let is_on = ![NODE, POD].contains(&feed.kind);
+            let (request, requests) = watch::channel(Request { number: 0, is_on });
+            controls.push(Control { feed: feed.clone(), request, answered: None });
+            let (client, server, budget, crds) =
+                (client.clone(), server.clone(), budget.clone(), installed.clone());
+            let start = move || {
+                Watch::new(
+                    feed.clone(),
+                    client.clone(),
+                    server.clone(),
+                    budget.clone(),
+                    crds.clone(),
+                )
+            };
+            tasks.spawn(forward(position, start, requests, sender.clone()));
         }
-        let pending_lists = tasks.len();
         // One watch of the CRDs' names spares each kind that is not installed from asking again and again.
         if cache.config().watched().any(|kind| kind.api.is_custom()) {
             let client = client.clone();
@@ -72,22 +108,21 @@ impl Watches {
                 .await {}
             });
         }
-        (Self { updates, relists, pending_lists, pending_relists: 0 }, tasks)
+        (Self { updates, controls, has_listed: false, is_listing_nodes: false }, tasks)
     }
 
     /// Has the Workloads, jobs and pods listed again. A standby's watches may be behind what the last
     /// leader wrote, and work that seems never to have started would give up its quota at once.
     pub(crate) fn relist(&mut self) {
-        self.pending_relists = self.relists.len();
-        self.relists.iter().for_each(|relist| relist.notify_one());
+        self.controls.iter().filter(|it| it.feed.shows_decisions()).for_each(|it| it.ask(true));
     }
 
     pub(crate) fn has_listed(&self) -> bool {
-        self.pending_lists == 0
+        self.has_listed
     }
 
     pub(crate) fn has_relisted(&self) -> bool {
-        self.pending_relists == 0
+        !self.controls.iter().any(|it| it.feed.shows_decisions() && it.is_listing())
     }
 
     pub(crate) fn apply(
@@ -96,41 +131,80 @@ impl Watches {
         cache: &mut Cache,
         on_workload: &mut OnWorkload<'_>,
     ) {
-        let feed = &update.feed;
+        let Control { feed, request, answered } = &mut self.controls[update.watch];
+        let kind = feed.kind;
+        let is_list_end = matches!(update.event, WatchEvent::Listed);
         match update.event {
+            // The cache has forgotten its nodes since, and the watch that saw this one may be gone.
+            _ if kind == NODE && update.request != request.borrow().number => {}
             WatchEvent::Changed(key, change) => cache.apply(feed, key, change, on_workload),
             WatchEvent::Removed(key) => cache.apply(feed, key, feed.removal(), on_workload),
             WatchEvent::Undecodable(metadata, why) => {
                 cache.set_undecodable(ObjectRef::new(feed.kind, &metadata), &metadata, &why);
             }
-            WatchEvent::Listed => {
-                self.pending_lists -= 1;
-                if self.has_listed() {
-                    cache.set_listed();
+            WatchEvent::Listed => *answered = Some(update.request),
+        }
+        if kind == Kind::of::<ResourceFlavor>() && answered.is_some() {
+            self.follow_flavors(cache);
+        }
+        if is_list_end {
+            self.follow_lists(cache);
+        }
+    }
+
+    fn follow_flavors(&mut self, cache: &mut Cache) {
+        let need = cache.take_need_for_nodes();
+        self.is_listing_nodes = need.unwrap_or(self.is_listing_nodes);
+        for control in &self.controls {
+            match (control.feed.kind, need) {
+                (kind, Some(is_needed)) if kind == NODE => control.ask(is_needed),
+                (kind, _)
+                    if kind == POD && (need == Some(true) || !control.request.borrow().is_on) =>
+                {
+                    control.ask(true)
                 }
+                _ => {}
             }
-            WatchEvent::Relisted => self.pending_relists -= 1,
+        }
+    }
+
+    fn follow_lists(&mut self, cache: &mut Cache) {
+        let mut listing = self.controls.iter().filter(|it| it.is_listing()).peekable();
+        if !self.has_listed && listing.peek().is_none() {
+            self.has_listed = true;
+            cache.set_listed();
+        }
+        if self.is_listing_nodes && !listing.any(|it| [NODE, POD].contains(&it.feed.kind)) {
+            self.is_listing_nodes = false;
+            cache.set_nodes_listed();
         }
     }
 }
 
-async fn forward(mut watch: Watch, relist: Arc<Notify>, updates: mpsc::Sender<Update>) {
-    let feed = watch.feed.clone();
+/// Runs a watch while it is asked to, and passes on what that sees.
+async fn forward(
+    position: usize,
+    start: impl Fn() -> Watch,
+    mut requests: watch::Receiver<Request>,
+    updates: mpsc::Sender<Update>,
+) {
+    let mut running: Option<Watch> = None;
     loop {
-        let (events, mut permit) = tokio::select! {
-            next = watch.next() => next,
-            () = relist.notified() => {
-                watch.relist();
-                continue;
-            }
-        };
-        for event in events {
-            if updates
-                .send(Update { feed: feed.clone(), event, _permit: permit.take() })
-                .await
-                .is_err()
-            {
-                return;
+        let Request { number, is_on } = *requests.borrow_and_update();
+        running.iter_mut().for_each(Watch::relist);
+        running = is_on.then(|| running.unwrap_or_else(&start));
+        loop {
+            let next = OptionFuture::from(running.as_mut().map(Watch::next));
+            let (events, mut permit) = tokio::select! {
+                Some(next) = next => next,
+                changed = requests.changed() => if changed.is_ok() { break } else { return },
+            };
+            for event in events {
+                let update =
+                    Update { watch: position, request: number, event, _permit: permit.take() };
+                if updates.send(update).await.is_err() {
+                    return;
+                }
             }
         }
     }

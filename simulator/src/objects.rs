@@ -207,5 +207,22 @@ fn as_submitted(json: &mut Value, role: Role, namespace: &str, number: usize) {
             _ => {}
         }
     }
+    if json["kind"] == "Node" && role == Role::ClusterSetup {
+        json_patch::merge(&mut patch, &as_registered(json));
+    }
     json_patch::merge(json, &patch);
+}
+
+/// A merge patch that keeps a node's status, and fills in what a kubelet would where the node is written by hand.
+fn as_registered(node: &Value) -> Value {
+    let (metadata, status) = (&node["metadata"], &node["status"]);
+    let or = |given: &Value, default: Value| if given.is_null() { default } else { given.clone() };
+    let mut allocatable = json!({"pods": "110"});
+    json_patch::merge(
+        &mut allocatable,
+        &or(&status["allocatable"], or(&status["capacity"], json!({}))),
+    );
+    let conditions = or(&status["conditions"], json!([{"type": "Ready", "status": "True"}]));
+    let hostname = or(&metadata["labels"][keys::HOSTNAME], metadata["name"].clone());
+    json!({"metadata": {"labels": {keys::HOSTNAME: hostname}}, "status": {"allocatable": allocatable, "conditions": conditions}})
 }

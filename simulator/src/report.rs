@@ -1,9 +1,10 @@
 //! What a simulation found.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use serde::{Serialize, Serializer};
+use sluice_crds::AssignedDomain;
 
 use super::simulation::{Outcome, Run, Series};
 
@@ -31,6 +32,9 @@ pub struct WorkloadRow<'a> {
     pub finished: Option<Seconds>,
     pub preemptions: u32,
     pub reason: Option<&'a str>,
+    /// By pod set.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub places: &'a BTreeMap<String, Vec<AssignedDomain>>,
 }
 
 #[derive(Serialize)]
@@ -107,6 +111,7 @@ impl<'a> Report<'a> {
 impl<'a> WorkloadRow<'a> {
     fn new(run: &'a Run) -> Self {
         Self {
+            places: &run.places,
             name: &run.job.name,
             namespace: &run.job.namespace,
             kind: &run.job.kind,

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{LimitRange, Namespace, Pod};
+use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node, Pod};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use kube_cel::{CompiledSchema, Validator};
@@ -45,13 +45,14 @@ const fn built_in<K: k8s_openapi::Resource + DeserializeOwned>(role: Role) -> Kn
     KnownKind { check: Some(validation::built_in::<K>), ..custom::<K>(role) }
 }
 
-const KNOWN_KINDS: [KnownKind; 18] = [
+const KNOWN_KINDS: [KnownKind; 19] = [
     built_in::<Job>(Role::Work),
     built_in::<Pod>(Role::Work),
     built_in::<StatefulSet>(Role::Work),
     built_in::<Deployment>(Role::Work),
     built_in::<LimitRange>(Role::NamespacedSetup),
     built_in::<Namespace>(Role::ClusterSetup),
+    built_in::<Node>(Role::ClusterSetup),
     built_in::<PriorityClass>(Role::ClusterSetup),
     built_in::<RuntimeClass>(Role::ClusterSetup),
     custom::<sluice_crds::Workload>(Role::Work),

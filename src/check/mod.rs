@@ -71,10 +71,10 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
     let config = settings::check(file, managers.first(), &mut report);
     config.iter().for_each(|config| install::check_names(config, &mut report));
 
+    read_all::<sluice_crds::ResourceFlavor>(cluster, &mut report).await?;
     let queues = Queues {
         queues: read_all(cluster, &mut report).await?,
         cohorts: read_all(cluster, &mut report).await?,
-        flavors: read_all(cluster, &mut report).await?,
         checks: read_all(cluster, &mut report).await?,
     };
     queues.check(&mut report);

@@ -79,7 +79,7 @@ fn gates_are_read_from_kueues_command_line_in_each_spelling() {
 
 #[test]
 fn a_stopped_queue_hides_no_unsupported_feature() {
-    let check = |flavor: Value, controller: &str| {
+    let check = |controller: &str| {
         let quota = json!({"name": "f", "resources": [{"name": "cpu", "nominalQuota": 1}]});
         let queues = Queues {
             queues: decode(json!([{"metadata": {"name": "q"}, "spec": {
@@ -88,16 +88,14 @@ fn a_stopped_queue_hides_no_unsupported_feature() {
                 "admissionChecksStrategy": {"admissionChecks": [{"name": "c"}, {"name": "gone"}]},
             }}])),
             cohorts: Vec::new(),
-            flavors: decode(json!([{"metadata": {"name": "f"}, "spec": flavor}])),
             checks: decode(
                 json!([{"metadata": {"name": "c"}, "spec": {"controllerName": controller}}]),
             ),
         };
         findings(|report| queues.check(report))
     };
-    assert_eq!(check(json!({}), "example.com/mine"), [""; 0]);
-    assert_eq!(check(json!({}), "kueue.x-k8s.io/multikueue"), ["Blocker InactiveQueue"]);
-    assert_eq!(check(json!({"topologyName": "t"}), "example.com/mine"), ["Blocker InactiveQueue"]);
+    assert_eq!(check("example.com/mine"), [""; 0]);
+    assert_eq!(check("kueue.x-k8s.io/multikueue"), ["Blocker InactiveQueue"]);
 }
 
 #[test]
@@ -121,7 +119,12 @@ fn work_blocks_while_it_lasts_and_needs_what_sluice_lacks() {
     assert_eq!(check(ray), ["Warning FrameworkNotEnabled"]);
     let placed =
         json!({"spec": {"podSets": [{"template": {}, "topologyRequest": {"required": "rack"}}]}});
-    assert_eq!(check(placed), ["Blocker UnsupportedFeature"]);
+    assert_eq!(check(placed), [""; 0]);
+    let claims = json!({"spec": {"resourceClaims": [{"name": "gpu"}]}});
+    assert_eq!(
+        check(json!({"spec": {"podSets": [{"template": claims}]}})),
+        ["Blocker UnsupportedFeature"]
+    );
     let old = json!({"metadata": {"managedFields": [{"apiVersion": "kueue.x-k8s.io/v1beta1"}]}});
     assert_eq!(check(old), ["Blocker NeedsOverlay"]);
 }

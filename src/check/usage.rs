@@ -15,7 +15,6 @@ const SLUICE_ONLY_REASONS: [&str; 3] = ["Unsupported", "Invalid", "CohortCycle"]
 pub(super) struct Queues {
     pub(super) queues: Vec<ClusterQueue>,
     pub(super) cohorts: Vec<Cohort>,
-    pub(super) flavors: Vec<ResourceFlavor>,
     pub(super) checks: Vec<AdmissionCheck>,
 }
 
@@ -37,7 +36,6 @@ impl Queues {
             engine.set_cluster_queue(&queue.name_any(), Some(queue));
         }
         self.cohorts.iter().for_each(|it| engine.set_cohort(&it.name_any(), Some(it)));
-        self.flavors.iter().for_each(|it| engine.set_flavor(&it.name_any(), Some(it)));
         engine.schedule(Timestamp::UNIX_EPOCH);
 
         for queue in &self.queues {

@@ -1,6 +1,6 @@
 //! An engine that is given as much of a cluster as the caller may read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -80,6 +80,25 @@ impl Snapshot {
         Ok(reading.cache.into_engine(false, Timestamp::now()))
     }
 
+    /// The nodes of the topology flavors, with all that takes room on them.
+    pub(crate) async fn of_nodes(cluster: &Cluster) -> Result<Engine, Error> {
+        let mut reading =
+            Reading::new(cluster, &stored_configuration(cluster, &mut Vec::new()).await?.into());
+        reading.read_quota().await?;
+        let takes_room = |kind: &str| matches!(kind, "Workload" | "LimitRange" | "RuntimeClass");
+        if reading.cache.engine().needs_nodes() {
+            for feed in reading
+                .feeds(|kind| kind == "Topology")
+                .into_iter()
+                .chain(reading.feeds(takes_room))
+            {
+                reading.read(&feed, None).await?;
+            }
+            reading.read_nodes().await?;
+        }
+        Ok(reading.cache.into_engine(true, Timestamp::now()))
+    }
+
     /// Names a Workload by its owner, if it has one, for [`Engine::explain`].
     pub(crate) fn name_in(
         workloads: &BTreeMap<ObjectKey, Details>,
@@ -99,14 +118,16 @@ struct Reading<'a> {
     workloads: BTreeMap<ObjectKey, Details>,
     /// The AdmissionChecks that ClusterQueues name.
     checks: Vec<String>,
+    /// The Topologies that flavors name.
+    topologies: BTreeSet<String>,
     left_out: Vec<String>,
 }
 
 impl<'a> Reading<'a> {
     fn new(cluster: &'a Cluster, config: &Config) -> Self {
         let cache = Cache::new(Arc::new(config.clone()), Default::default());
-        let (workloads, checks, left_out) = Default::default();
-        Self { cluster, cache, workloads, checks, left_out }
+        let (workloads, checks, topologies, left_out) = Default::default();
+        Self { cluster, cache, workloads, checks, topologies, left_out }
     }
 
     async fn read_everything(mut self, config: Config) -> Result<Snapshot, Error> {
@@ -120,10 +141,16 @@ impl<'a> Reading<'a> {
         }
         self.left_out.extend((!sees_queues).then(|| "ClusterQueues, cohorts and flavors".into()));
         let is_read = |kind| QUOTA.contains(&kind) || matches!(kind, "AdmissionCheck" | "Workload");
-        for feed in self.feeds(|_| true).into_iter().filter(|feed| !is_read(feed.kind.name)) {
+        let is_due = |feed: &Arc<Feed>| {
+            matches!(feed.reader, Reader::Engine | Reader::Both) && !is_read(feed.kind.name)
+        };
+        for feed in self.feeds(|_| true).into_iter().filter(is_due) {
             if sees_queues || feed.kind.name == "LocalQueue" {
                 self.read_all_or_own(&feed).await?;
             }
+        }
+        if if_allowed(self.read_nodes().await)?.is_none() {
+            self.left_out.push("nodes and their pods".into());
         }
         let Self { cache, workloads, left_out, .. } = self;
         let engine = cache.into_engine(sees_every_workload, Timestamp::now());
@@ -145,13 +172,35 @@ impl<'a> Reading<'a> {
                 }
             }
         }
+        for feed in self.feeds(|kind| kind == "Topology") {
+            if !self.topologies.is_empty() && if_allowed(self.read(&feed, None).await)?.is_none() {
+                // A missing Topology would make its queue inactive.
+                let spec = json!({"levels": [{"nodeLabel": keys::HOSTNAME}]});
+                for name in std::mem::take(&mut self.topologies) {
+                    self.add(&feed, &json!({"metadata": {"name": name}, "spec": spec}));
+                    self.left_out.push(format!("Topology {name}"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads nothing unless a flavor has a topology.
+    async fn read_nodes(&mut self) -> Result<(), Error> {
+        if self.cache.take_need_for_nodes() == Some(true) {
+            for feed in self.feeds(|kind| matches!(kind, "Node" | "Pod")) {
+                self.read(&feed, None).await?;
+            }
+            self.cache.set_nodes_listed();
+        }
         Ok(())
     }
 
     fn feeds(&self, is_wanted: fn(&str) -> bool) -> Vec<Arc<Feed>> {
-        let all =
-            Feed::all(self.cache.config()).into_iter().filter(|feed| is_wanted(feed.kind.name));
-        all.filter(|feed| matches!(feed.reader, Reader::Engine | Reader::Both)).collect()
+        Feed::all(self.cache.config())
+            .into_iter()
+            .filter(|feed| is_wanted(feed.kind.name))
+            .collect()
     }
 
     /// Returns whether the caller may list all objects of the kind.
@@ -189,6 +238,7 @@ impl<'a> Reading<'a> {
             self.workloads
                 .insert(key_of(&metadata), Details { owner: Owner::of(&metadata), created });
         }
+        self.topologies.extend(object["spec"]["topologyName"].as_str().map(str::to_owned));
         let checks = items(&object["spec"]["admissionChecksStrategy"]["admissionChecks"]);
         self.checks.extend(checks.iter().filter_map(|it| Some(it["name"].as_str()?.to_owned())));
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::core::ObjectMeta;
 use serde_json::Value;
-use sluice_crds::{PriorityClassRef, Submitter, Workload, keys};
+use sluice_crds::{PodSetTopologyRequest, PriorityClassRef, Submitter, Workload, keys};
 use sluice_engine::{Name, ObjectKey, Urgency, WorkloadRecord};
 
 use crate::kinds::{Config, TemplateDigest};
@@ -31,6 +31,8 @@ pub struct WorkloadDetails {
     /// False if the Workload's Job already ran when Sluice took over, or has yet to be started since.
     pub(crate) is_size_enforced: bool,
     pub(crate) first_slice: Option<Name>,
+    /// One for each pod set, if any of them has a topology assignment.
+    pub(crate) topology_requests: Box<[PodSetTopologyRequest]>,
     /// Absent from a Workload that was prebuilt, or made by an operator that had no prepare steps.
     pub(crate) preparation: Option<Preparation>,
     /// The members of the Workload's pod group that succeeded, and have been deleted since.
@@ -83,13 +85,20 @@ impl WorkloadView<'_> {
 
     /// The name by which pods know this Workload and every other slice of its owner.
     pub(crate) fn first_slice(&self) -> ObjectKey {
-        self.details.first_slice_of(&self.record.key)
+        self.record.first_slice()
     }
 
     /// Whether a slice has taken over from the Workload.
     pub(crate) fn was_replaced(&self) -> bool {
         let finished = self.record.true_condition(keys::FINISHED);
         finished.is_some_and(|finished| finished.reason == sluice_engine::SLICE_REPLACED)
+    }
+
+    /// Whether the pod set has a topology assignment.
+    pub(crate) fn is_placed(&self, pod_set: &str) -> bool {
+        let mut assignments =
+            self.record.reservation().into_iter().flat_map(|it| &it.pod_set_assignments);
+        assignments.any(|it| it.name == pod_set && it.topology_assignment.is_some())
     }
 
     pub(crate) fn is_reserved(&self) -> bool {
@@ -118,7 +127,7 @@ impl WorkloadView<'_> {
 impl WorkloadDetails {
     pub(super) fn new(
         key: &ObjectKey,
-        Workload { metadata, spec, .. }: &Workload,
+        Workload { metadata, spec, status }: &Workload,
         config: &Config,
     ) -> Self {
         let ownership = Ownership::new(key, metadata, config);
@@ -131,8 +140,15 @@ impl WorkloadDetails {
         let references = metadata.owner_references.as_ref().filter(|_| may_edit_references);
         let pod_sets = spec.pod_sets.iter().filter(|_| kind.is_some());
         let succeeded = annotation(metadata, keys::SUCCEEDED_MEMBERS).map(|list| list.split(','));
+        let mut assignments =
+            status.iter().flat_map(|it| &it.admission).flat_map(|it| &it.pod_set_assignments);
+        let is_placed = assignments.any(|it| it.topology_assignment.is_some());
+        let placed = spec.pod_sets.iter().filter(|_| is_placed);
         Self {
             ownership,
+            topology_requests: placed
+                .map(|it| it.topology_request.clone().unwrap_or_default())
+                .collect(),
             user: Submitter::of(metadata).map(|submitter| submitter.user.as_str().into()),
             priority_class: spec.priority_class_ref.clone(),
             has_stale_priority: false,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1 as apps;
-use k8s_openapi::api::core::v1::{LimitRange, Namespace, Pod};
+use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node, Pod};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use kube::Resource;
@@ -41,6 +41,8 @@ pub enum Reader {
     /// The reconcilers of owners.
     Owners,
     Both,
+    /// The engine, while a flavor has a topology.
+    Topology,
     Neither,
 }
 
@@ -92,7 +94,8 @@ macro_rules! feed {
 }
 
 impl Feed {
-    /// Pods are always read, so that none keeps a finalizer.
+    /// Pods are always read, so that none keeps a finalizer. Nodes need be read only as
+    /// [`Cache::take_need_for_nodes`] says.
     pub fn all(config: &Config) -> Vec<Arc<Self>> {
         let namespaced = |feed| Self { is_namespaced: true, ..feed };
         let workloads = Self {
@@ -116,7 +119,8 @@ impl Feed {
             feed!(Namespace, Both, Cache::set_namespace),
             feed!(WorkloadPriorityClass, Owners, Cache::set_workload_priority_class),
             feed!(PriorityClass, Owners, Cache::set_priority_class),
-            feed!(Topology, Neither, Cache::set_topology),
+            feed!(Topology, Topology, Cache::set_topology),
+            feed!(Node, Topology, Cache::set_node),
             feed!(JobKind, Neither, Cache::set_job_kind),
         ];
         all.extend(config.queued().flat_map(|it| it.referenced_kinds()).map(Self::of_referenced));

@@ -12,6 +12,7 @@ mod index;
 mod invalid;
 mod job_kinds;
 mod jobs;
+mod nodes;
 mod offline;
 mod owners;
 mod pods;
@@ -83,6 +84,8 @@ pub struct Cache {
     is_listed: bool,
     /// A job of a kind from a CRD has no pods, and counts as ready once it is admitted.
     is_simulated: bool,
+    /// The engine is told of nodes, and of the pods on them.
+    follows_nodes: bool,
     charges: ChargeIndex,
     rollouts: BTreeMap<ObjectKey, Rollout>,
     managed_namespaces: Selector,
@@ -236,6 +239,7 @@ impl Cache {
     }
 
     fn set_topology(&mut self, key: ObjectKey, topology: Option<Topology>) {
+        self.engine.set_topology(&key.name, topology.as_ref());
         self.store(|it| &mut it.topologies, key.name, topology, Task::Topology);
     }
 

@@ -10,7 +10,7 @@ use super::{Cache, OwnerLink};
 use crate::failures::{FailureHistory, PodHealth};
 use crate::kinds::pod::Filing;
 use crate::kinds::{Pod, PodObject};
-use crate::model::OwnerKey;
+use crate::model::{OwnerKey, Task};
 
 #[derive(Debug, Default)]
 pub struct Pods {
@@ -20,6 +20,8 @@ pub struct Pods {
     pub(super) groups: OwnerIndex<OwnerKey>,
     /// The pods that are filed by their marks, with the Workload that those name.
     marked: BTreeSet<(ObjectKey, Name)>,
+    /// The pods that have a place in a topology or wait for one, with the Workload that they name.
+    placed: BTreeSet<(ObjectKey, Name)>,
     pub(super) histories: HashMap<OwnerKey, FailureHistory>,
     /// When time alone changes something, as when a pod that should have stopped is no longer waited for.
     deadlines: BTreeSet<(Timestamp, OwnerKey)>,
@@ -33,6 +35,22 @@ impl Pods {
     /// As [`Self::of`], less the pods of any other object that has had the owner's name.
     pub(crate) fn linked_to(&self, link: &OwnerLink) -> impl Iterator<Item = &Pod> {
         self.of(&link.owner).filter(|pod| pod.owner_uid == link.uid)
+    }
+
+    /// The pods that take their places from a Workload or its later slices, by name.
+    pub(crate) fn placed_by<'a>(
+        &'a self,
+        first_slice: &'a ObjectKey,
+    ) -> impl Iterator<Item = &'a Pod> {
+        let from = self.placed.range((first_slice.clone(), Name::default())..);
+        from.take_while(move |(key, _)| key == first_slice).filter_map(|(key, name)| {
+            let pod = ObjectKey { namespace: key.namespace.clone(), name: name.clone() };
+            self.by_owner.get(self.owners.get(&pod)?)?.get(name)
+        })
+    }
+
+    pub(super) fn any_takes_place(&self) -> bool {
+        !self.placed.is_empty()
     }
 
     pub(crate) fn owner_of(&self, pod: &ObjectKey) -> Option<&OwnerKey> {
@@ -71,6 +89,9 @@ impl Pods {
         if let Some(entry) = marks_entry(&pod) {
             self.marked.remove(&entry);
         }
+        if let Some(entry) = place_entry(&pod) {
+            self.placed.remove(&entry);
+        }
         Some(pod)
     }
 
@@ -79,6 +100,7 @@ impl Pods {
         self.deadlines.extend(pod.retention_ends().map(|due| (due, pod.owner.clone())));
         self.groups.update(&pod.owner, None, job_of_group(&pod.owner));
         self.marked.extend(marks_entry(&pod));
+        self.placed.extend(place_entry(&pod));
         self.owners.insert(key.clone(), pod.owner.clone());
         self.by_owner.entry(pod.owner.clone()).or_default().insert(key.name, pod);
     }
@@ -93,6 +115,12 @@ fn marks_entry(pod: &Pod) -> Option<(ObjectKey, Name)> {
     Some((workload, pod.object().key.name.clone()))
 }
 
+fn place_entry(pod: &Pod) -> Option<(ObjectKey, Name)> {
+    let workload =
+        (pod.overlay.takes_place() && !pod.is_terminal()).then(|| pod.first_slice())??;
+    Some((workload, pod.object().key.name.clone()))
+}
+
 impl Cache {
     pub fn set_time(&mut self, now: Timestamp) {
         self.now = now;
@@ -104,6 +132,7 @@ impl Cache {
     }
 
     pub(super) fn set_pod(&mut self, key: ObjectKey, object: Option<PodObject>) {
+        self.set_pod_on_node(&key, object.as_ref());
         let pod = object.and_then(|object| Pod::new(object, &self.config));
         let pod = pod.and_then(|mut pod| self.file(&mut pod).then_some(pod));
         let versions = self.pods.get_mut(&key).zip(pod.as_ref());
@@ -115,6 +144,9 @@ impl Cache {
         }
         let mut health = PodHealth::default();
         let old = self.pods.remove(&key);
+        for (first_slice, _) in old.iter().chain(&pod).filter_map(place_entry) {
+            self.work_queue.add(Task::Places(first_slice));
+        }
         self.pods.deadlines.extend(self.spark.observe(old.as_ref(), pod.as_ref(), self.now));
         if let Some(old) = old {
             self.owners_by_prebuilt.update(&old.owner, old.prebuilt(), None);

@@ -35,6 +35,7 @@ impl Cache {
     /// Queues a reconcile of the Workload, and of the owner whose reconcile reads it.
     pub(crate) fn enqueue_workload(&mut self, key: ObjectKey) {
         let owner = self.owner_of(&key);
+        self.enqueue_places(&key);
         self.work_queue.add(Task::Workload(key));
         owner.into_iter().for_each(|owner| self.work_queue.add(Task::Owner(owner)));
     }
@@ -117,6 +118,7 @@ impl Cache {
         if self.pods.of(&group).next().is_some() {
             self.work_queue.add(Task::Owner(group));
         }
+        self.enqueue_places(&key);
         let old = self.workloads.remove(&key);
         old.iter().for_each(|old| self.index_for_charges(&key, old, false));
         let old_link = old.as_ref().and_then(|details| details.link());

@@ -11,6 +11,11 @@ use crate::model::{Body, OwnerKey, OwnerKind, Purpose, Task, Write};
 impl Cache {
     /// To be called as a write is sent, since some count from then on.
     pub fn record_sent(&mut self, write: &Write) {
+        if let Some(pod) = write.place.as_ref().and_then(|_| self.pods.get_mut(&write.target.key))
+            && pod.object().version == write.target.version
+        {
+            pod.sent_to.clone_from(&write.place);
+        }
         match write.purpose {
             Purpose::Start => self.set_starting(&write.target, true),
             Purpose::Shrink { pod_set, count }

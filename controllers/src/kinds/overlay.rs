@@ -28,6 +28,13 @@ pub(crate) const START_MARKS: [&str; 6] = [
     keys::PREPARE,
 ];
 
+/// A pod that has a place in a topology has one of these annotations, from its user or from its start.
+const TOPOLOGY_MODES: [&str; 3] = [
+    keys::POD_SET_REQUIRED_TOPOLOGY,
+    keys::POD_SET_PREFERRED_TOPOLOGY,
+    keys::POD_SET_UNCONSTRAINED_TOPOLOGY,
+];
+
 pub(crate) const MAX_LABEL_VALUE: usize = 63;
 
 /// List items stay as they were read, so that fields newer than Sluice survive a patch.
@@ -115,10 +122,25 @@ impl Overlay {
         self.scheduling_gates.iter().any(|gate| gate["name"] == name)
     }
 
-    pub(crate) fn ungated(mut self) -> Self {
-        let ours = [keys::ADMISSION_GATE, keys::TOPOLOGY_GATE, keys::ELASTIC_JOB];
-        self.scheduling_gates.retain(|gate| !ours.iter().any(|name| gate["name"] == *name));
+    /// Removes the gates that wait for quota.
+    pub(crate) fn ungated(self) -> Self {
+        self.without_gate(keys::ADMISSION_GATE).without_gate(keys::ELASTIC_JOB)
+    }
+
+    pub(crate) fn without_gate(mut self, name: &str) -> Self {
+        self.scheduling_gates.retain(|gate| gate["name"] != name);
         self
+    }
+
+    /// The Workload that let the pod run, or the first of its slices.
+    pub(crate) fn first_slice(&self) -> Option<&str> {
+        self.annotation(keys::SLICE_NAME).or(self.annotation(keys::WORKLOAD))
+    }
+
+    /// Whether the pod has a place in a topology, or waits for one.
+    pub(crate) fn takes_place(&self) -> bool {
+        let has_mode = || TOPOLOGY_MODES.iter().any(|key| self.annotations.contains_key(*key));
+        self.is_started() && (self.has_gate(keys::TOPOLOGY_GATE) || has_mode())
     }
 
     /// Labels a pod with the queue that it starts in, which a StatefulSet's template does not name.
@@ -160,6 +182,11 @@ impl Overlay {
             for toleration in &addition.tolerations {
                 if !placed.tolerations.iter().any(|known| identity(known) == identity(toleration)) {
                     placed.tolerations.push(toleration.clone());
+                }
+            }
+            for gate in &addition.scheduling_gates {
+                if !placed.scheduling_gates.contains(gate) {
+                    placed.scheduling_gates.push(gate.clone());
                 }
             }
         }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use sluice_crds::config::Framework;
 use sluice_crds::keys;
-use sluice_engine::{Name, ObjectKey, PodShape, Requests};
+use sluice_engine::{Member, Name, NodePod, ObjectKey, PodShape, PodStage, Requests};
 
 use super::overlay::Overlay;
 use super::{Config, MAIN, OwnedPodSet, Submission, spark};
@@ -74,6 +74,9 @@ pub struct Pod {
     slow_stop_at: Option<Timestamp>,
     /// The API server did not store the lifting of the pod's gate.
     pub(crate) has_failed_to_start: bool,
+    pub(crate) is_bound: bool,
+    /// The place that a write over this version sends the pod to, if one was sent.
+    pub(crate) sent_to: Option<Arc<[Name]>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,6 +112,36 @@ pub(crate) struct Membership {
     pub(crate) deleted: Option<Timestamp>,
 }
 
+impl PodObject {
+    /// `None` for a pod that takes no room on a node, and has no place on one.
+    pub(crate) fn on_node(&self) -> Option<NodePod> {
+        let Self { metadata, spec, status } = self;
+        if matches!(status.phase.as_str(), "Succeeded" | "Failed") {
+            return None;
+        }
+        let marks = annotation(metadata, keys::WORKLOAD).map(|_| {
+            let metadata = json!({"labels": metadata.labels, "annotations": metadata.annotations});
+            Overlay::of(&json!({"metadata": metadata, "spec": {"schedulingGates": spec["schedulingGates"]}}))
+        });
+        let marks = marks.filter(|it| it.takes_place() && !it.is_gated());
+        let member = marks.as_ref().and_then(|it| {
+            Some(Member { first_slice: it.first_slice()?.into(), pod_set: it.pod_set()?.into() })
+        });
+        let stage = match node_name(spec) {
+            Some(node) => PodStage::Bound(node.into()),
+            None if marks?.has_gate(keys::TOPOLOGY_GATE) => PodStage::Gated,
+            None => PodStage::Unbound,
+        };
+        let requests = NodePod::requests_of(&PodShape::from_spec(spec).unwrap_or_default());
+        Some(NodePod {
+            stage,
+            requests,
+            member,
+            deleted_at: metadata.deletion_timestamp.as_ref().map(|it| it.0),
+        })
+    }
+}
+
 impl Pod {
     /// Returns `None` for a pod that is of no concern to Sluice.
     pub(crate) fn new(pod: PodObject, config: &Config) -> Option<Self> {
@@ -123,6 +156,7 @@ impl Pod {
         let (kind, name, owner_uid) = by_name.or_else(|| owner(&metadata, config))?;
         let mut submission = Submission::new(OwnerKind::Pod.api(), &metadata, config);
         let spark = spark::SparkPod::of(&metadata, &spec).map(Box::new);
+        let is_bound = node_name(&spec).is_some();
         let never_ends = spec["restartPolicy"] == "Always";
         let template = json!({"metadata": {"labels": metadata.labels, "annotations": metadata.annotations}, "spec": spec});
         let overlay = Overlay::of(&template);
@@ -172,6 +206,8 @@ impl Pod {
             grace_period_end: metadata.deletion_timestamp.as_ref().map(|time| time.0),
             slow_stop_at: slow_stop_at(&metadata).filter(|_| kind.is_job()),
             has_failed_to_start: false,
+            is_bound,
+            sent_to: None,
             message: status.message,
             spark,
             submission,
@@ -259,9 +295,7 @@ impl Pod {
 
     /// The Workload that let the pod run, or the first of its slices.
     pub(crate) fn first_slice(&self) -> Option<ObjectKey> {
-        let annotation = |key| self.overlay.annotation(key);
-        let name = annotation(keys::SLICE_NAME).or(annotation(keys::WORKLOAD))?;
-        Some(self.object().key.sibling(name))
+        Some(self.object().key.sibling(self.overlay.first_slice()?))
     }
 
     /// Whether the pod may be using a node.
@@ -287,6 +321,10 @@ impl Membership {
             deleted: metadata.deletion_timestamp.as_ref().map(|time| time.0),
         }
     }
+}
+
+fn node_name(spec: &Value) -> Option<&str> {
+    spec["nodeName"].as_str().filter(|name| !name.is_empty())
 }
 
 fn slow_stop_at(metadata: &ObjectMeta) -> Option<Timestamp> {

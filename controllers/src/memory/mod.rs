@@ -103,8 +103,19 @@ impl Operator {
     pub fn observe(&mut self, api: &mut Api) -> IndexSet<Key> {
         self.cache.set_time(api.now);
         self.cache.set_simulated(self.is_simulation);
-        let changes = api.take_changes();
-        for (kind, key) in &changes {
+        let mut changes = api.take_changes();
+        self.apply(api, &changes);
+        if self.cache.take_need_for_nodes() == Some(true) {
+            api.list_again();
+            changes.extend(api.take_changes());
+            self.apply(api, &changes);
+            self.cache.set_nodes_listed();
+        }
+        changes
+    }
+
+    fn apply(&mut self, api: &Api, changes: &IndexSet<Key>) {
+        for (kind, key) in changes {
             let Some(feed) = self.feeds.get(kind) else { continue };
             let Some(object) = api.get(&(kind.clone(), key.clone())) else {
                 self.cache.apply(feed, key.clone(), feed.removal(), &mut |_, _, _| {});
@@ -118,7 +129,6 @@ impl Operator {
                 self.cache.assume_pod_defaults(key);
             }
         }
-        changes
     }
 
     /// Sends the writes that the task calls for.

@@ -10,6 +10,8 @@ use super::object::Kind;
 pub enum Task {
     Owner(OwnerKey),
     Workload(ObjectKey),
+    /// The pods that wait for their places under the Workload of that name, or under its later slices.
+    Places(ObjectKey),
     /// The rollout of the Deployment of that name.
     Rollout(ObjectKey),
     /// The ClusterQueue and the QueuePolicy of that name.

@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use http::Method;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use sluice_crds::{WorkloadStatus, keys};
-use sluice_engine::{Event, Urgency};
+use sluice_engine::{Event, Name, Urgency};
 
 use crate::model::FIELD_MANAGER;
 use crate::model::object::ObjectRef;
@@ -28,6 +29,8 @@ pub struct Write {
     pub events: Vec<Event>,
     /// An Event for an object other than the subject, on success.
     pub other_event: Option<Box<(ObjectRef, Event)>>,
+    /// The place that the write sends a pod to. From the moment it is sent, no other pod may take that place.
+    pub(crate) place: Option<Arc<[Name]>>,
     verb: Verb,
     payload: Payload,
 }
@@ -182,6 +185,10 @@ impl Write {
         Self { purpose, ..self }
     }
 
+    pub(crate) fn to_place(self, place: Option<Arc<[Name]>>) -> Self {
+        Self { place, ..self }
+    }
+
     pub fn about(self, subject: &ObjectRef) -> Self {
         Self { subject: subject.clone(), ..self }
     }
@@ -295,6 +302,7 @@ impl Write {
             purpose: Purpose::Other,
             events: Vec::new(),
             other_event: None,
+            place: None,
             verb,
             payload,
         }

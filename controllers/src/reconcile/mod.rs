@@ -3,6 +3,7 @@
 mod failures;
 mod job_kind;
 pub mod owners;
+mod places;
 mod queues;
 mod refusals;
 pub(crate) mod workload;
@@ -24,6 +25,7 @@ pub fn plan(cache: &Cache, task: &Task) -> Plan {
                 cache.engine().workload(key).map(|it| Flow::of(&key.namespace, &it.queue_name));
             Plan { flow: flow.unwrap_or_default(), ..Plan::of(workload::plan(cache, key)) }
         }
+        Task::Places(key) => places::plan(cache, key),
         Task::ClusterQueue(name) => Plan::of(
             queues::cluster_queue(cache, name).into_iter().chain(queues::policy(cache, name)),
         ),

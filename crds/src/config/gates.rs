@@ -17,7 +17,46 @@ const LOCKED_OFF: &str = "MultiKueueAllowInsecureKubeconfigs";
 #[serde(transparent)]
 pub struct FeatureGates(BTreeMap<String, bool>);
 
+/// What the feature gates say of topology-aware scheduling.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct TopologySettings {
+    pub is_on: bool,
+    /// Work with no required or preferred level goes to the fullest domains first.
+    pub packs_unconstrained: bool,
+    /// Work with a preferred level has its pods evened out over the domains that it uses.
+    pub balances: bool,
+    pub replaces_nodes: bool,
+    pub replaces_tainted_nodes: bool,
+    /// A Workload is evicted at once if a failed node cannot be replaced.
+    pub fails_fast: bool,
+}
+
+impl Default for TopologySettings {
+    fn default() -> Self {
+        FeatureGates::default().topology()
+    }
+}
+
 impl FeatureGates {
+    pub(super) fn topology(&self) -> TopologySettings {
+        let [
+            is_on,
+            packs_unconstrained,
+            balances,
+            replaces_nodes,
+            replaces_tainted_nodes,
+            fails_fast,
+        ] = OF_TOPOLOGY.map(|(name, default)| self.0.get(name).copied().unwrap_or(default));
+        TopologySettings {
+            is_on,
+            packs_unconstrained,
+            balances,
+            replaces_nodes,
+            replaces_tainted_nodes,
+            fails_fast,
+        }
+    }
+
     pub(super) fn disables_wait_for_pods_ready(&self) -> bool {
         self.0.get(DISABLE_WAIT_FOR_PODS_READY) == Some(&true)
     }
@@ -39,6 +78,8 @@ fn refusal_reason(name: &str, on: bool) -> Option<&'static str> {
     if [DISABLE_WAIT_FOR_PODS_READY, SKIP_REASSIGNMENT].contains(&name)
         || ON_AND_NOT_BUILT.contains(&name)
         || OF_KINDS.contains(&name)
+        || OF_TOPOLOGY.iter().any(|(it, _)| *it == name)
+        || OF_TOPOLOGY_WITHOUT_EFFECT.contains(&name)
     {
         None
     } else if name == LOCKED_OFF {
@@ -103,6 +144,8 @@ const ON: &[&str] = &[
     "RemoveFinalizersWithStrictPatch",
     "SchedulingEquivalenceHashing",
     "SkipAncestorCheckForDeletedWorkloads",
+    "TASMultiLayerTopology",
+    "TASReplaceNodeOnPodTermination",
     "TLSOptions",
     "VectorizedResourceRequests",
     "WorkloadIdentifierAnnotations",
@@ -121,19 +164,6 @@ const ON_AND_NOT_BUILT: &[&str] = &[
     "MultiKueueIncrementalDispatcherConfig",
     "MultiKueueIncrementalDispatcherRespectConfigOrder",
     "MultiKueueRemoteSpecSync",
-    "TASAssignmentsEncodingByHostnamePrefix",
-    "TASCacheNodeMatchResults",
-    "TASCachingRemainingResources",
-    "TASFailedNodeReplacement",
-    "TASFailedNodeReplacementFailFast",
-    "TASHandleOverlappingFlavors",
-    "TASMultiLayerTopology",
-    "TASProfileMixed",
-    "TASRecomputeAssignmentWithinSchedulingCycle",
-    "TASReplaceNodeOnNodeTaints",
-    "TASReplaceNodeOnPodTermination",
-    "TASValidateWorkloadSliceSize",
-    "TopologyAwareScheduling",
     "VisibilityOnDemand",
 ];
 
@@ -146,11 +176,33 @@ const OF_KINDS: &[&str] = &[
     "ValidateRayAndSparkJobUpdates",
 ];
 
+/// With their defaults, in the order of the fields of [`TopologySettings`].
+const OF_TOPOLOGY: [(&str, bool); 6] = [
+    ("TopologyAwareScheduling", true),
+    ("TASProfileMixed", true),
+    ("TASBalancedPlacement", false),
+    ("TASFailedNodeReplacement", true),
+    ("TASReplaceNodeOnNodeTaints", true),
+    ("TASFailedNodeReplacementFailFast", true),
+];
+
+/// Gates that change nothing in either position. Work always grows in place, no node is ever overbooked, and
+/// the others concern Kueue's caches and encoding.
+const OF_TOPOLOGY_WITHOUT_EFFECT: &[&str] = &[
+    "ElasticJobsViaWorkloadSlicesWithTAS",
+    "TASAssignmentsEncodingByHostnamePrefix",
+    "TASCacheNodeMatchResults",
+    "TASCacheTopologyTree",
+    "TASCachingRemainingResources",
+    "TASHandleOverlappingFlavors",
+    "TASRecomputeAssignmentWithinSchedulingCycle",
+    "TASValidateWorkloadSliceSize",
+];
+
 /// Gates that are off by default, for features that Sluice lacks.
 const OFF: &[&str] = &[
     "ConcurrentAdmission",
     "CustomMetricLabels",
-    "ElasticJobsViaWorkloadSlicesWithTAS",
     "FailureRecoveryPolicy",
     "FastQuotaReleaseInPodIntegration",
     "KueueDRAIntegrationConsumableCapacity",
@@ -166,8 +218,6 @@ const OFF: &[&str] = &[
     "SchedulerLongRequeueInterval",
     "SchedulerTimestampPreemptionBuffer",
     "ShortWorkloadNames",
-    "TASBalancedPlacement",
-    "TASCacheTopologyTree",
     "TASReplaceNodeDueToNotReadyOverFixedTime",
     "TASRespectNodeAffinityPreferred",
     "UnadmittedWorkloadsExplicitStatus",

@@ -27,7 +27,7 @@ use self::decode::{non_empty, or_default};
 pub use self::election::LeaderElection;
 pub use self::extensions::Extensions;
 pub use self::frameworks::{ExternalFramework, Framework, Integrations};
-pub use self::gates::FeatureGates;
+pub use self::gates::{FeatureGates, TopologySettings};
 pub use self::metrics::Metrics;
 pub use self::operator::{BindAddress, ClientConnection, Health, InternalCertManagement, Webhook};
 pub use self::policy::{
@@ -153,6 +153,10 @@ impl Configuration {
     }
 
     /// `None` under `leaderElect: false`.
+    pub fn topology(&self) -> TopologySettings {
+        self.feature_gates.topology()
+    }
+
     pub fn leader_election(&self) -> Option<LeaderElection> {
         self.leader_election.resolve()
     }

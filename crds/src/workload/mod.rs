@@ -1,10 +1,12 @@
 mod admission;
+mod domains;
 mod rules;
 mod spec;
 mod status;
 mod topology;
 
 pub use admission::*;
+pub use domains::AssignedDomain;
 pub(crate) use rules::was_reserved;
 pub use spec::*;
 pub use status::*;

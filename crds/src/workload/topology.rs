@@ -1,4 +1,4 @@
-//! Topology requests and assignments, which Sluice stores and keeps but does not act on.
+//! Topology requests and assignments.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

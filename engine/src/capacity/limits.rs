@@ -2,7 +2,7 @@
 //!
 //! Usage is charged to its submitter whether or not there is a policy.
 
-use super::{AccountUsage, Against, Capacity, Excess, Reservation, UsageBySubmitter};
+use super::{AccountUsage, Against, Capacity, Excess, Reservation, Room, UsageBySubmitter};
 use crate::catalog::Catalog;
 use crate::model::{
     Account, Amount, AppliedLimits, Demand, ExceededLimit, Measure, PODS, QueueId, Usage,
@@ -49,11 +49,15 @@ impl UsageBySubmitter {
 }
 
 impl Capacity {
-    /// Whether a reservation that is not charged yet fits the quota and its submitter's limits.
+    /// Whether a reservation that is not charged yet fits the quota, its nodes and its submitter's limits.
     pub(crate) fn has_room_for(&self, catalog: &Catalog, held: &Reservation) -> bool {
         let need = AccountUsage::of(&held.usage, held.is_workload());
         let limits = catalog.queues[held.queue].applied_limits(&held.identity);
         self.fits(Against::Actual, held.queue, &held.usage)
+            && held
+                .on_nodes
+                .iter()
+                .all(|it| self.nodes.has_room(&it.usage.beyond(&it.covered.actual), Room::Actual))
             && self.queues[held.queue].by_submitter.admits(limits, &need, &[])
     }
 

@@ -1,4 +1,4 @@
-//! Who holds how much: quota, user limits, and the charge for real pods.
+//! Who holds how much: quota, user limits, room on nodes, and the charge for real pods.
 //!
 //! Each cohort tree has two ledgers. `actual` has every reservation. `planned` has the tree as it will
 //! be when the preemptions under way are over: without their victims, and with their preemptors. A
@@ -7,6 +7,7 @@
 mod accounts;
 mod ledger;
 mod limits;
+mod nodes;
 mod real_pods;
 mod reservation;
 mod share;
@@ -22,6 +23,9 @@ use self::accounts::{Charge, UsageBySubmitter};
 use self::ledger::Ledger;
 pub(crate) use self::ledger::TreeUsage;
 pub(crate) use self::limits::Cap;
+pub(crate) use self::nodes::{
+    DomainTree, Layout, Ledgers, NodeCharge, Nodes, PodChange, Room, TreeSpec,
+};
 pub(crate) use self::real_pods::{
     Concession, Excess, PODS_TOO_LARGE, RealPodsState, Running, SizeVerdict, TooLarge, pair_for,
     real_usage, stored_usage,
@@ -33,28 +37,30 @@ pub(crate) use self::tree::QuotaTree;
 pub(crate) use self::trial::Trial;
 use crate::catalog::QuotaNode;
 use crate::model::{
-    Amount, Grant, Identity, LocalQueueId, Name, QueueId, QuotaNodeId, SideTable, Table, TreeId,
-    Usage,
+    Amount, Grant, Identity, LocalQueueId, Name, OnNodes, QueueId, QuotaNodeId, SideTable, Table,
+    TreeId, Usage, WorkloadId,
 };
 
 /// Every ledger, total and account. A reservation or a hold is charged to all of them in one call.
 #[derive(Debug, Default)]
 pub(crate) struct Capacity {
     /// By the name of the root, and its ClusterQueue if it is one.
-    trees: Table<(Name, Option<QueueId>), TreeId, Ledgers>,
+    trees: Table<(Name, Option<QueueId>), TreeId, TreeLedgers>,
     cohorts: HashMap<Name, TreePosition>,
     queues: SideTable<QueueId, QueueUsage>,
     local_queues: SideTable<LocalQueueId, Totals>,
+    /// What is assigned there changes only through this type.
+    pub(crate) nodes: Nodes,
 }
 
 #[derive(Debug)]
-struct Ledgers {
+struct TreeLedgers {
     actual: Ledger,
     planned: Ledger,
     /// The number of preemptors that `planned` has.
     holds: i32,
     /// What `planned` has for the blocked heads of the current cycle.
-    claims: Vec<(QuotaNodeId, Usage)>,
+    claims: Vec<(QuotaNodeId, Usage, Option<Arc<OnNodes>>)>,
 }
 
 #[derive(Debug, Default)]
@@ -100,7 +106,7 @@ impl Capacity {
         for (node, queue) in layout.queues() {
             actual.apply(node, &self.queues[queue].totals.reserved.usage, 1);
         }
-        let ledgers = Ledgers { planned: actual.clone(), actual, holds: 0, claims: Vec::new() };
+        let ledgers = TreeLedgers { planned: actual.clone(), actual, holds: 0, claims: Vec::new() };
         let tree = self.trees.insert(root, ledgers);
         for (node, QuotaNode { name, queue, .. }) in layout.nodes() {
             match *queue {
@@ -123,20 +129,12 @@ impl Capacity {
         }
     }
 
-    /// A reservation that is promised to a preemptor is left out of the planned tree.
-    pub(crate) fn reserve(&mut self, held: &Reservation, local: LocalQueueId, is_promised: bool) {
-        self.charge(held, local, is_promised, 1);
-    }
-
-    pub(crate) fn release(&mut self, held: &Reservation, local: LocalQueueId, is_promised: bool) {
-        self.charge(held, local, is_promised, -1);
-    }
-
     /// Promises a reservation to a preemptor, or takes that promise back.
     pub(crate) fn set_promised(&mut self, held: &Reservation, is_promised: bool) {
         if let Some(TreePosition { tree, node }) = self.position(held.queue) {
             self.trees[tree].planned.apply(node, &held.usage, if is_promised { -1 } else { 1 });
         }
+        held.on_nodes.iter().for_each(|it| self.nodes.set_promised(&it.usage, is_promised));
     }
 
     /// Holds quota for a preemptor (`sign` 1), or releases it (`sign` -1).
@@ -146,26 +144,37 @@ impl Capacity {
             self.trees[tree].holds += sign;
             self.trees[tree].planned.apply(node, usage, sign);
         }
+        grant.assignment.node_usage().into_iter().for_each(|it| self.nodes.hold(it, sign));
         let charge = Charge { usage, is_workload: grant.demand.base.is_none(), is_held: true };
         who.accounts.iter().for_each(|it| self.queues[queue].by_submitter.apply(it, charge, sign));
     }
 
-    /// Keeps quota from the later heads of one cycle, until [`Capacity::end_claims`].
-    pub(crate) fn claim(&mut self, TreePosition { tree, node }: TreePosition, usage: Usage) {
+    /// Keeps quota and places from the later heads of one cycle, until [`Capacity::end_claims`].
+    pub(crate) fn claim(
+        &mut self,
+        TreePosition { tree, node }: TreePosition,
+        usage: Usage,
+        places: Option<Arc<OnNodes>>,
+    ) {
         self.trees[tree].planned.apply(node, &usage, 1);
-        self.trees[tree].claims.push((node, usage));
+        places.iter().for_each(|it| self.nodes.hold(&it.usage, 1));
+        self.trees[tree].claims.push((node, usage, places));
     }
 
     pub(crate) fn end_claims(&mut self, tree: TreeId) {
-        let Ledgers { planned, claims, .. } = &mut self.trees[tree];
-        claims.drain(..).for_each(|(node, usage)| planned.apply(node, &usage, -1));
+        let TreeLedgers { planned, claims, .. } = &mut self.trees[tree];
+        for (node, usage, places) in claims.drain(..) {
+            planned.apply(node, &usage, -1);
+            places.iter().for_each(|it| self.nodes.hold(&it.usage, -1));
+        }
     }
 
-    pub(crate) fn trial(&mut self, tree: TreeId, against: Against) -> Trial<'_> {
-        Trial::new(match against {
+    pub(crate) fn trial(&mut self, tree: TreeId, against: Against) -> (&Nodes, Trial<'_>) {
+        let ledger = match against {
             Against::Actual => &mut self.trees[tree].actual,
             Against::Planned => &mut self.trees[tree].planned,
-        })
+        };
+        (&self.nodes, Trial::new(ledger))
     }
 
     /// Nothing fits a queue that is in no tree.
@@ -218,7 +227,17 @@ impl Capacity {
         }
     }
 
-    fn charge(&mut self, held: &Reservation, local: LocalQueueId, is_promised: bool, sign: i32) {
+    /// Charges a reservation (`sign` 1), or releases it (`sign` -1). One that is promised to a preemptor is
+    /// left out of the planned ledgers.
+    pub(crate) fn charge(
+        &mut self,
+        id: WorkloadId,
+        held: &Reservation,
+        local: LocalQueueId,
+        is_promised: bool,
+        sign: i32,
+    ) {
+        held.on_nodes.iter().for_each(|it| self.nodes.charge(id, it, is_promised, sign));
         let queue = &mut self.queues[held.queue];
         for Totals { reserved, admitted } in [&mut queue.totals, &mut self.local_queues[local]] {
             let tallies = iter::once(reserved).chain(held.admitted.then_some(admitted));

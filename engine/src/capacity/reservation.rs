@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::AccountUsage;
+use super::{AccountUsage, NodeCharge};
 use crate::model::{Amount, ExceededLimit, Grant, Identity, QueueId, Usage, WorkloadRecord};
 
 #[derive(Debug)]
@@ -16,6 +16,8 @@ pub(crate) struct Reservation {
     pub(crate) credit: Option<Box<Usage>>,
     /// Who is charged for the `credit`, if that is for adopted pods.
     pub(crate) adopted_from: Option<Arc<Identity>>,
+    /// Set if a pod set has a topology assignment.
+    pub(crate) on_nodes: Option<Arc<NodeCharge>>,
     /// The submitter whose accounts are charged.
     pub(crate) identity: Arc<Identity>,
     /// The reservation stands for leftover pods, and is not counted as a Workload.
@@ -52,6 +54,7 @@ impl Reservation {
             usage: Usage::default(),
             credit: None,
             adopted_from: None,
+            on_nodes: None,
             identity: record.identity.clone(),
             is_leftover: false,
             admitted: false,

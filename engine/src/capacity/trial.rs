@@ -29,12 +29,14 @@ impl<'a, T> Trial<'a, T> {
         self.removed.iter().map(|(.., tag)| tag)
     }
 
-    /// Undoes one removal, if the result passes the test.
-    pub(crate) fn restore_if(&mut self, index: usize, test: impl FnOnce(&TreeUsage) -> bool) {
-        let (node, usage, _) = self.removed[index];
-        if self.supposing(node, usage, 1, test) {
-            self.ledger.apply(node, usage, 1);
+    /// Undoes one removal, if the result passes the test. The test is given the removal's tag.
+    pub(crate) fn restore_if(&mut self, index: usize, test: impl FnOnce(&TreeUsage, &T) -> bool) {
+        let (node, usage, ref tag) = self.removed[index];
+        self.ledger.apply(node, usage, 1);
+        if test(self.ledger.usage(), tag) {
             self.removed.remove(index);
+        } else {
+            self.ledger.apply(node, usage, -1);
         }
     }
 

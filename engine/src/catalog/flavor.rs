@@ -1,25 +1,97 @@
-//! Which pods may use a ResourceFlavor.
+//! Which pods may use a ResourceFlavor, and each of its nodes.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Taint;
 use sluice_crds::ResourceFlavorSpec;
 
-use crate::model::{Mismatch, NodeRequirement, PodShape};
+use crate::model::{Mismatch, NodeRecord, NodeRequirement, PodShape};
+
+/// Why a pod may not run on one node.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Exclusion<'a> {
+    Taint(&'a Taint),
+    Selector,
+    Affinity,
+}
 
 pub(crate) fn flavor_mismatch(flavor: &ResourceFlavorSpec, pod: &PodShape) -> Option<Mismatch> {
-    let own = pod.tolerations.iter().map(|it| [&*it.key, &it.operator, &it.value, &it.effect]);
-    let added = flavor.tolerations.iter().map(|it| [&it.key, &it.operator, &it.value, &it.effect]);
-    let all = own.chain(added.map(|fields| fields.map(|it| it.as_deref().unwrap_or_default())));
     let mut taints = flavor.node_taints.iter().filter(|taint| taint.effect != "PreferNoSchedule");
-    let untolerated = taints.find(|taint| !all.clone().any(|it| tolerates(it, taint)));
-    if let Some(Taint { key, value, effect, .. }) = untolerated {
-        return Some(Mismatch::Taint(match value.as_deref().unwrap_or_default() {
-            "" => format!("{key}:{effect}"),
-            value => format!("{key}={value}:{effect}"),
-        }));
+    if let Some(taint) =
+        taints.find(|taint| !tolerations(flavor, pod).any(|(it, _)| tolerates(it, taint)))
+    {
+        return Some(Mismatch::Taint(taint_text(taint)));
     }
     (!selects(pod, &flavor.node_labels)).then_some(Mismatch::Affinity)
+}
+
+pub(crate) fn exclusion<'a>(
+    flavor: &ResourceFlavorSpec,
+    pod: &PodShape,
+    name: &str,
+    node: &'a NodeRecord,
+) -> Option<Exclusion<'a>> {
+    let is_met = |it: &NodeRequirement| {
+        let value = if it.is_on_field { Some(name) } else { node.label(&it.key).map(|it| &**it) };
+        value.map_or(matches!(&*it.operator, "NotIn" | "DoesNotExist"), |value| meets(value, it))
+    };
+    let matches = |term: &Vec<NodeRequirement>| !term.is_empty() && term.iter().all(is_met);
+    if let Some(taint) = untolerated(flavor, pod, node) {
+        Some(Exclusion::Taint(taint))
+    } else if !pod
+        .node_selector
+        .iter()
+        .all(|(key, it)| node.label(key).is_some_and(|label| **label == **it))
+    {
+        Some(Exclusion::Selector)
+    } else {
+        (!pod.node_terms.is_empty() && !pod.node_terms.iter().any(matches))
+            .then_some(Exclusion::Affinity)
+    }
+}
+
+/// A taint that keeps the pod off the node. One that is tolerated only for a time does, since it would evict the pod.
+pub(crate) fn untolerated<'a>(
+    flavor: &ResourceFlavorSpec,
+    pod: &PodShape,
+    node: &'a NodeRecord,
+) -> Option<&'a Taint> {
+    let lasting = || tolerations(flavor, pod).filter(|(_, has_time_limit)| !has_time_limit);
+    node.taints.iter().find(|taint| !lasting().any(|(it, _)| tolerates(it, taint)))
+}
+
+impl Exclusion<'_> {
+    /// The wording is Kueue's.
+    pub(crate) fn describe(self) -> String {
+        match self {
+            Self::Taint(taint) => format!("taint {:?}", taint_text(taint)),
+            Self::Selector => "nodeSelector".into(),
+            Self::Affinity => "affinity".into(),
+        }
+    }
+}
+
+/// The taint as kubectl writes it.
+fn taint_text(Taint { key, value, effect, .. }: &Taint) -> String {
+    match value.as_deref().unwrap_or_default() {
+        "" => format!("{key}:{effect}"),
+        value => format!("{key}={value}:{effect}"),
+    }
+}
+
+/// Those of the pod and of the flavor, each with whether it has a time limit.
+fn tolerations<'a>(
+    flavor: &'a ResourceFlavorSpec,
+    pod: &'a PodShape,
+) -> impl Iterator<Item = ([&'a str; 4], bool)> {
+    let own = pod
+        .tolerations
+        .iter()
+        .map(|it| ([&*it.key, &it.operator, &it.value, &it.effect], it.has_time_limit));
+    own.chain(flavor.tolerations.iter().map(|it| {
+        let fields = [&it.key, &it.operator, &it.value, &it.effect];
+        (fields.map(|it| it.as_deref().unwrap_or_default()), it.toleration_seconds.is_some())
+    }))
 }
 
 fn tolerates([key, operator, value, effect]: [&str; 4], taint: &Taint) -> bool {
@@ -31,16 +103,18 @@ fn tolerates([key, operator, value, effect]: [&str; 4], taint: &Taint) -> bool {
 
 /// A flavor says nothing about the keys it does not define, so those always match.
 fn selects(pod: &PodShape, labels: &BTreeMap<String, String>) -> bool {
-    let is_met = |it: &NodeRequirement| labels.get(&it.key).is_none_or(|label| meets(label, it));
+    let is_met = |it: &NodeRequirement| {
+        it.is_on_field || labels.get(&it.key).is_none_or(|label| meets(label, it))
+    };
     pod.node_selector.iter().all(|(key, wanted)| labels.get(key).is_none_or(|it| it == wanted))
         && (pod.node_terms.is_empty() || pod.node_terms.iter().any(|term| term.iter().all(is_met)))
 }
 
-fn meets(label: &String, NodeRequirement { operator, values, .. }: &NodeRequirement) -> bool {
+fn meets(label: &str, NodeRequirement { operator, values, .. }: &NodeRequirement) -> bool {
     let numbers = || Some((label.parse::<i64>().ok()?, values.first()?.parse::<i64>().ok()?));
     match operator.as_str() {
-        "In" => values.contains(label),
-        "NotIn" => !values.contains(label),
+        "In" => values.iter().any(|it| it == label),
+        "NotIn" => values.iter().all(|it| it != label),
         "Exists" => true,
         "Gt" => numbers().is_some_and(|(label, bound)| label > bound),
         "Lt" => numbers().is_some_and(|(label, bound)| label < bound),

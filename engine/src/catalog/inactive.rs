@@ -1,6 +1,6 @@
 //! What keeps a ClusterQueue from admitting.
 
-use sluice_crds::{ResourceFlavorSpec, StopPolicy};
+use sluice_crds::StopPolicy;
 
 use super::{Catalog, Check};
 use crate::model::{Name, QueueId};
@@ -18,13 +18,15 @@ impl Catalog {
     /// The first such thing. `cycle` has the cohorts of the cycle that the queue is under, if any.
     pub(crate) fn why_inactive(&self, id: QueueId, cycle: &[Name]) -> Option<Inactive> {
         let config = self.queues[id].config.as_ref()?;
-        let flavors = |test: fn(Option<&ResourceFlavorSpec>) -> bool| {
-            let found = config.flavors().filter(|id| test(self.flavors.get(id)));
-            listed(found.map(|id| &**self.names.flavors.name(id)))
-        };
+        let missing = config.flavors().filter(|id| !self.flavors.contains_key(id));
         let checks = |test: fn(Option<&Check>) -> bool| {
             let names = config.checks().map(|rule| rule.name.as_str());
             listed(names.filter(|&name| test(self.checks.get(name))))
+        };
+        let lacks_topology = |id| {
+            let topology = self.topology_of(id).filter(|_| self.levels_of(id).is_none())?;
+            let flavor = self.names.flavors.name(id);
+            Some(format!("there is no Topology {topology:?} for TAS flavor {flavor:?}"))
         };
         let unsupported = |what: &str| ("Unsupported", format!("Sluice does not support {what}"));
         let invalid = |why: &str| ("Invalid", format!("it is invalid: {why}"));
@@ -34,7 +36,7 @@ impl Catalog {
             ("Stopped", "it is stopped".into())
         } else if let Some(error) = &config.invalid {
             invalid(error)
-        } else if let Some(names) = flavors(|it| it.is_none()) {
+        } else if let Some(names) = listed(missing.map(|id| &**self.names.flavors.name(id))) {
             ("FlavorNotFound", format!("it references missing ResourceFlavor(s): {names}"))
         } else if let Some(names) = checks(|it| it.is_none()) {
             ("AdmissionCheckNotFound", format!("it references missing AdmissionCheck(s): {names}"))
@@ -45,9 +47,8 @@ impl Catalog {
             ("AdmissionCheckInactive", format!("it references inactive AdmissionCheck(s): {names}"))
         } else if let Some(first) = cycle.first() {
             ("CohortCycle", format!("its cohorts form a cycle: {} -> {first}", cycle.join(" -> ")))
-        } else if let Some(names) = flavors(|it| it.is_some_and(|it| it.topology_name.is_some())) {
-            let feature = "topology-aware scheduling";
-            unsupported(&format!("{feature}, which ResourceFlavor(s) {names} ask for"))
+        } else if let Some(why) = config.flavors().find_map(lacks_topology) {
+            ("TopologyNotFound", why)
         } else if config.checks().filter(|rule| rule.on_flavors.is_empty()).count() > MAX_CHECKS {
             invalid(&format!("a Workload can have at most {MAX_CHECKS} AdmissionChecks"))
         } else if config.spec.concurrent_admission_policy.is_some() {

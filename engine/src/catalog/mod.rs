@@ -7,15 +7,18 @@ mod policy;
 mod queue;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use sluice_crds::config::Configuration;
 use sluice_crds::{AdmissionCheck, ResourceFlavorSpec, StopPolicy, keys};
 
-pub(crate) use self::flavor::flavor_mismatch;
+pub(crate) use self::flavor::{Exclusion, exclusion, flavor_mismatch, untolerated};
 pub(crate) use self::forest::{Child, NodeConfig, Quota, QuotaNode};
 pub(crate) use self::inactive::Inactive;
 pub(crate) use self::policy::Policy;
-pub(crate) use self::queue::{Group, LocalQueue, LocalQueueConfig, Queue, QueueConfig, weight};
+pub(crate) use self::queue::{
+    Group, LocalQueue, LocalQueueConfig, Queue, QueueConfig, TopologyUse, weight,
+};
 use crate::model::{
     FlavorId, LocalQueueId, Name, Names, ObjectKey, PODS, PodDefaults, QueueId, RESOURCE_CLAIMS,
     Settings, Table, true_condition,
@@ -32,6 +35,8 @@ pub(crate) struct Catalog {
     /// By cohort.
     children: HashMap<Name, BTreeSet<Child>>,
     pub(crate) flavors: HashMap<FlavorId, ResourceFlavorSpec>,
+    /// The levels of each Topology, widest first.
+    pub(crate) topologies: HashMap<Name, Arc<[Name]>>,
     pub(crate) namespace_labels: HashMap<Name, BTreeMap<String, String>>,
     pub(crate) checks: HashMap<Name, Check>,
     pub(crate) pod_defaults: PodDefaults,
@@ -63,6 +68,24 @@ impl Catalog {
     pub(crate) fn queues_with_flavor(&self, name: &str) -> Vec<QueueId> {
         let id = self.names.flavors.find(name);
         self.queues.ids_where(|it| it.config.iter().any(|it| it.flavors().any(|it| Some(it) == id)))
+    }
+
+    /// The name of the flavor's Topology, which need not exist.
+    pub(crate) fn topology_of(&self, flavor: FlavorId) -> Option<&str> {
+        self.flavors.get(&flavor)?.topology_name.as_deref().filter(|_| self.settings.topology.is_on)
+    }
+
+    pub(crate) fn levels_of(&self, flavor: FlavorId) -> Option<&Arc<[Name]>> {
+        self.topologies.get(self.topology_of(flavor)?)
+    }
+
+    pub(crate) fn topology_use(&self, queue: QueueId) -> TopologyUse {
+        let flavors = || self.queues[queue].config.iter().flat_map(QueueConfig::flavors);
+        match flavors().filter(|&id| self.topology_of(id).is_some()).count() {
+            0 => TopologyUse::None,
+            count if count < flavors().count() => TopologyUse::Some,
+            _ => TopologyUse::All,
+        }
     }
 
     pub(crate) fn queues_with_check(&self, name: &str) -> Vec<QueueId> {

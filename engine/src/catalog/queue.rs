@@ -23,8 +23,19 @@ pub(crate) struct Queue {
     pub(crate) config: Option<QueueConfig>,
     /// Why an existing queue admits nothing.
     pub(crate) inactive: Option<Inactive>,
+    pub(crate) topology: TopologyUse,
     pub(crate) policy: Option<Policy>,
     pub(crate) local_queues: BTreeSet<LocalQueueId>,
+}
+
+/// How many of a queue's flavors have a topology.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum TopologyUse {
+    #[default]
+    None,
+    Some,
+    /// Pods that ask for no topology are placed too.
+    All,
 }
 
 #[derive(Debug, PartialEq)]

@@ -9,6 +9,7 @@ mod overview;
 mod remedy;
 mod status;
 mod text;
+mod topology;
 
 use serde::Serialize;
 use sluice_crds::keys;
@@ -18,7 +19,9 @@ use self::obstacles::ObstacleView;
 pub(crate) use self::overview::quota_trees;
 pub use self::overview::{QuotaNodeView, QuotaRow};
 pub use self::status::State;
-use crate::catalog::Catalog;
+pub(crate) use self::topology::topologies;
+pub use self::topology::{DomainView, TopologyView};
+use crate::catalog::{Catalog, TopologyUse};
 use crate::model::{ObjectKey, QueueId, Wait, WorkloadId, WorkloadRecord, same_message};
 use crate::queueing::{Entry, QueueState, Queueing, View, preemptor_uid};
 use crate::schedule::{Diagnosis, diagnose};
@@ -168,7 +171,14 @@ impl Explainer<'_> {
             Wait::Preempting(_) => {
                 entry.hold.iter().flat_map(|it| &it.victims).copied().filter(is_stopping).collect()
             }
+            // Places are held across cohorts.
+            Wait::HeldForPreemptor if self.catalog.queues[queue].topology != TopologyUse::None => {
+                workloads.ids_where(|it| it.hold.is_some())
+            }
             Wait::HeldForPreemptor => neighbours.flat_map(|it| &it.preemptors).copied().collect(),
+            Wait::NodesClearing => {
+                workloads.ids_where(|it| it.node_charge().is_some() && it.evicted_at().is_some())
+            }
             Wait::VictimsStopping => {
                 neighbours.flat_map(|it| &it.holders).copied().filter(is_stopping).collect()
             }

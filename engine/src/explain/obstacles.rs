@@ -4,12 +4,15 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use sluice_crds::Quantity;
+use sluice_crds::{Quantity, keys};
 
+use super::remedy::IF_IT_LASTS;
+use super::topology::{describe_best, describe_left_out};
 use super::{Explainer, Explanation, MAX_LISTED};
 use crate::capacity::{Against, TreePosition, TreeUsage};
 use crate::model::{
-    Amount, Cause, ExceededLimit, FlavorResource, Mismatch, Obstacle, QueueId, QuotaNodeId,
+    Amount, Cause, ExceededLimit, FlavorId, FlavorResource, Misfit, Mismatch, Obstacle, QueueId,
+    QuotaNodeId,
 };
 use crate::schedule::{Diagnosis, HeldQuota};
 
@@ -43,8 +46,10 @@ pub(super) struct UserPart {
 }
 
 impl Explainer<'_> {
-    pub(super) fn add_obstacles(&self, it: &mut Explanation, diagnosis: Diagnosis) {
+    pub(super) fn add_obstacles(&self, it: &mut Explanation, mut diagnosis: Diagnosis) {
         it.can_never_fit = !diagnosis.fits_when_alone;
+        let is_oversized = |cause: &Cause| matches!(&cause.obstacle, Obstacle::Nodes(_, Misfit::NoRoom(it)) if it.oversized.is_some());
+        diagnosis.causes.sort_by_key(|(cause, _)| !is_oversized(cause));
         for (cause, holdings) in diagnosis.causes {
             let (obstruction, remedy) = self.obstruction(diagnosis.position, &cause);
             // No amount of waiting helps a Workload that would not fit alone.
@@ -60,6 +65,7 @@ impl Explainer<'_> {
             if !is_futile && !it.remedies.contains(&remedy) {
                 it.remedies.push(remedy);
             }
+            let holdings = if is_oversized(&cause) { Vec::new() } else { holdings };
             it.obstacles.push(self.held_by(obstruction, holdings));
         }
     }
@@ -82,7 +88,13 @@ impl Explainer<'_> {
         let queue = &ledger.tree().node(position.node).name;
         let (flavor, resource) = match cause.obstacle {
             Obstacle::NotCovered(resource) => (None, Some(resource)),
-            Obstacle::FlavorWithdrawn(id) | Obstacle::Mismatch(id, _) => (Some(id), None),
+            Obstacle::TopologyFlavors(_) => (None, None),
+            Obstacle::Nodes(id, Misfit::NoRoom(ref it)) => {
+                (Some(id), Some(it.oversized.map_or(it.best.resource, |it| it.resource)))
+            }
+            Obstacle::FlavorWithdrawn(id) | Obstacle::Mismatch(id, _) | Obstacle::Nodes(id, _) => {
+                (Some(id), None)
+            }
             Obstacle::AboveCapacity { pair, .. } | Obstacle::Short { pair, .. } => {
                 (Some(pair.flavor), Some(pair.resource))
             }
@@ -112,6 +124,30 @@ impl Explainer<'_> {
                 "the pods' nodeSelector or affinity rules out its nodeLabels".into(),
                 format!("let the pods run on the nodes of flavor {on}"),
             ),
+            Obstacle::Mismatch(_, Mismatch::NoTopology) => (
+                None,
+                "the pods ask for a topology, and it has none".into(),
+                "take the topology annotations off the pods, or use a flavor that has a topologyName".into(),
+            ),
+            Obstacle::Mismatch(_, Mismatch::OnlyTopology) => (
+                None,
+                "it has a topology, and the pods ask for none".into(),
+                format!("annotate the pods with {}=true, to use flavor {on}", keys::POD_SET_UNCONSTRAINED_TOPOLOGY),
+            ),
+            Obstacle::Mismatch(_, Mismatch::NoLevel(level)) => (
+                None,
+                format!("its Topology has no level {level}"),
+                format!("ask for a level that the Topology of flavor {on} has"),
+            ),
+            obstacle @ Obstacle::TopologyFlavors(_) => (
+                None,
+                obstacle.describe(&self.catalog.names),
+                "request resources of exactly one flavor that has a topology".into(),
+            ),
+            Obstacle::Nodes(id, misfit) => {
+                let (message, remedy) = self.describe_misfit(*id, misfit);
+                (None, message, remedy)
+            }
             &Obstacle::AboveCapacity { pair, request, capacity } => {
                 let bound = self.bound(&ledger.cleared(), position.node, pair);
                 let (short, request, capacity) =
@@ -137,6 +173,40 @@ impl Explainer<'_> {
         };
         let pod_set = Some(cause.pod_set.to_string());
         (ObstacleView { pod_set, flavor, resource, short, message, ..Default::default() }, remedy)
+    }
+
+    /// What keeps the pods off the flavor's nodes, and what would let them on.
+    fn describe_misfit(&self, flavor: FlavorId, misfit: &Misfit) -> (String, String) {
+        let names = &self.catalog.names;
+        let (on, left_out) = (names.flavors.name(flavor), describe_left_out(self.view, flavor));
+        match misfit {
+            Misfit::Unlisted => (misfit.describe(names), IF_IT_LASTS.into()),
+            Misfit::Request(why) => {
+                (why.clone(), "correct the job's topology annotations, and submit it again".into())
+            }
+            Misfit::NoDomains(_) => (
+                format!("it has no node to place pods on{left_out}"),
+                format!("flavor {on} needs ready nodes with a label for each level"),
+            ),
+            Misfit::NoRoom(it) if let Some(oversized) = it.oversized => (
+                oversized.describe(names) + &left_out,
+                format!("ask for less in each pod, or have larger nodes added to flavor {on}"),
+            ),
+            Misfit::NoRoom(it) => {
+                let message = format!(
+                    "{}. {}{left_out}",
+                    describe_best(self.view, flavor, &it.best),
+                    misfit.describe(names)
+                );
+                let remedy = match it.best.wanted - it.best.pods {
+                    ..=0 => "room for the leader must be freed or added beside its workers".into(),
+                    missing => format!(
+                        "room for {missing} more pod(s) must be freed or added on those nodes"
+                    ),
+                };
+                (message, remedy)
+            }
+        }
     }
 
     /// Names the quota or limit that leaves the queue the least.

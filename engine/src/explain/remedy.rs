@@ -38,7 +38,7 @@ pub(super) fn of(wait: &Wait, record: &WorkloadRecord) -> Option<String> {
             format!("whoever set the annotation {} must clear it", keys::ADMISSION_GATED_BY)
         }
         Wait::CheckFailed(check) => format!("the controller of {check} must let it try again"),
-        Wait::Preempting(_) | Wait::VictimsStopping => {
+        Wait::Preempting(_) | Wait::VictimsStopping | Wait::NodesClearing => {
             "nothing; it starts when those pods have stopped".into()
         }
         Wait::HeldForPreemptor => "more quota must be free once the preemptor has started".into(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sluice_crds::{Admission, PodSetAssignment};
 
-use super::{Amount, Demand, FlavorResource, Names, PodSetShape, Usage};
+use super::{Amount, Demand, FlavorResource, Names, NodeUsage, Placement, PodSetShape, Usage};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Assignment {
@@ -16,6 +16,21 @@ pub(crate) struct Assignment {
     pub(crate) contested: Vec<FlavorResource>,
     /// The highest borrowing level of any pair.
     pub(crate) level: u32,
+    /// Set if a pod set is on a topology flavor.
+    pub(crate) on_nodes: Option<Arc<OnNodes>>,
+}
+
+/// The places that go with a choice of flavors.
+#[derive(Debug)]
+pub(crate) struct OnNodes {
+    /// In the order of the Workload's pod sets.
+    pub(crate) placements: Vec<Option<Placement>>,
+    /// What they take, less what the predecessor of a slice takes already.
+    pub(crate) usage: NodeUsage,
+    /// Some of the places are still taken by pods that are on their way out.
+    pub(crate) must_wait: bool,
+    /// The `Nodes::version` at which they were chosen.
+    pub(crate) version: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -27,6 +42,18 @@ pub(crate) struct PodSetChoice {
 impl Assignment {
     pub(crate) fn fits(&self) -> bool {
         self.contested.is_empty()
+    }
+
+    pub(crate) fn has_flavors_of(&self, other: &Self) -> bool {
+        self.pod_sets.iter().zip(&other.pod_sets).all(|(ours, theirs)| ours.usage == theirs.usage)
+    }
+
+    pub(crate) fn must_wait_for_nodes(&self) -> bool {
+        self.on_nodes.as_ref().is_some_and(|it| it.must_wait)
+    }
+
+    pub(crate) fn node_usage(&self) -> Option<&NodeUsage> {
+        Some(&self.on_nodes.as_ref()?.usage)
     }
 }
 
@@ -43,7 +70,11 @@ impl Grant {
             pod_set_assignment(&shape.name, choice.count, choice.usage.iter(), names)
         };
         let pod_sets = self.demand.shape.pod_sets.iter().zip(&self.assignment.pod_sets);
-        let pod_set_assignments = pod_sets.map(assign).collect();
+        let mut pod_set_assignments = Vec::from_iter(pod_sets.map(assign));
+        let placements = self.assignment.on_nodes.iter().flat_map(|it| &it.placements);
+        for (assignment, placement) in pod_set_assignments.iter_mut().zip(placements) {
+            assignment.topology_assignment = placement.as_ref().map(Placement::to_stored);
+        }
         Admission { cluster_queue: Some(queue.to_owned()), pod_set_assignments }
     }
 }

@@ -33,7 +33,18 @@ macro_rules! ids {
     )*};
 }
 
-ids!(ClassId, FlavorId, LocalQueueId, QuotaNodeId, QueueId, ResourceId, TreeId, WorkloadId);
+ids!(
+    ClassId,
+    FlavorId,
+    LeafId,
+    LocalQueueId,
+    NodeId,
+    QuotaNodeId,
+    QueueId,
+    ResourceId,
+    TreeId,
+    WorkloadId
+);
 
 /// Values addressed by one kind of id, and by a key. The id of a removed value is used again.
 #[derive(Debug)]

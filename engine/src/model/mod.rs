@@ -5,6 +5,10 @@ mod conditions;
 mod ids;
 mod key;
 mod limits;
+mod misfit;
+mod node;
+mod node_usage;
+mod placement;
 mod pool;
 mod requests;
 mod settings;
@@ -12,17 +16,22 @@ mod usage;
 mod wait;
 mod workload;
 
-pub(crate) use self::assignment::{Assignment, Grant, PodSetChoice, pod_set_assignment};
+pub(crate) use self::assignment::{Assignment, Grant, OnNodes, PodSetChoice, pod_set_assignment};
 pub use self::conditions::ConditionSetter;
 pub(crate) use self::conditions::{false_condition, shortened, true_condition, whole_seconds};
 pub(crate) use self::ids::{
-    ClassId, FlavorId, Id, Interner, LocalQueueId, Names, QueueId, QuotaNodeId, ResourceId,
-    SideTable, Table, TreeId, WorkloadId,
+    ClassId, FlavorId, Id, Interner, LeafId, LocalQueueId, Names, NodeId, QueueId, QuotaNodeId,
+    ResourceId, SideTable, Table, TreeId, WorkloadId,
 };
 pub use self::key::{Name, ObjectKey};
 pub(crate) use self::limits::{
     Account, AppliedLimits, ExceededLimit, Identity, Limit, Measure, bounded,
 };
+pub(crate) use self::misfit::{BestDomain, Misfit, NoRoom, Oversized};
+pub(crate) use self::node::NodeRecord;
+pub use self::node::{Member, NodePod, PodStage};
+pub(crate) use self::node_usage::{Amounts, Leaf, NodeUsage};
+pub(crate) use self::placement::{Placement, TopologyRequest};
 pub use self::pool::Pool;
 pub use self::requests::{AddedRequests, Requests};
 pub(crate) use self::requests::{PODS, RESOURCE_CLAIMS};
@@ -32,7 +41,7 @@ pub(crate) use self::wait::{
     Cause, DEVICE_CLAIMS, GATED, Mismatch, ON_HOLD, Obstacle, Wait, same_message,
 };
 pub(crate) use self::workload::{
-    ADMISSION_CHECK, Base, DEACTIVATED_DUE_TO, Demand, LeftoverMark, NodeRequirement,
+    ADMISSION_CHECK, Base, BaseOnNodes, DEACTIVATED_DUE_TO, Demand, LeftoverMark, NodeRequirement,
     PODS_READY_TIMEOUT, PodDefaults, Shape, WAIT_FOR_RECOVERY, WAIT_FOR_START, parsed,
 };
 pub use self::workload::{PodSetShape, PodShape, WorkloadRecord};

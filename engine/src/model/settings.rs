@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use sluice_crds::config::{
-    AdmissionFairSharing, Configuration, FairSharing, QuotaCheckStrategy, WaitForPodsReady,
-    WorkloadRetention,
+    AdmissionFairSharing, Configuration, FairSharing, QuotaCheckStrategy, TopologySettings,
+    WaitForPodsReady, WorkloadRetention,
 };
 
 #[derive(Debug, Default)]
@@ -16,6 +16,7 @@ pub(crate) struct Settings {
     pub(crate) skips_reassignment_of_pods: bool,
     /// Pods may use a resource that their queue does not cover.
     pub(crate) ignores_uncovered: bool,
+    pub(crate) topology: TopologySettings,
     pub(super) retention: WorkloadRetention,
 }
 
@@ -28,6 +29,7 @@ impl Settings {
             skips_reassignment_of_pods: config.skips_reassignment_of_pods(),
             ignores_uncovered: config.resources.quota_check_strategy
                 == QuotaCheckStrategy::IgnoreUndeclared,
+            topology: config.topology(),
             retention: config.object_retention_policies.workloads,
         }
     }

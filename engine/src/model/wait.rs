@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Amount, ExceededLimit, FlavorId, FlavorResource, Name, Names, ResourceId};
+use super::misfit::NO_ROOM;
+use super::{Amount, ExceededLimit, FlavorId, FlavorResource, Misfit, Name, Names, ResourceId};
 
 /// The names of the variants are the `cause` in the JSON of `sluice explain`.
 #[derive(Clone, Debug, PartialEq, strum::IntoStaticStr, strum::VariantNames)]
@@ -40,6 +41,8 @@ pub(crate) enum Wait {
     HeldForPreemptor,
     /// The Workload will fit once the victims of another preemptor have stopped.
     VictimsStopping,
+    /// The Workload will fit once terminating pods, or another preemptor's victims, have left its nodes.
+    NodesClearing,
     /// The Workload fits, but `blockAdmission` blocks every admission.
     PodsNotReady,
     /// A slice whose predecessor is not running, or is being replaced by another.
@@ -67,6 +70,10 @@ pub(crate) enum Obstacle {
     AboveCapacity { pair: FlavorResource, request: Amount, capacity: Amount },
     /// The request would fit if other work gave back what is `missing`.
     Short { pair: FlavorResource, missing: Amount },
+    /// The pods find no place on the nodes of a topology flavor.
+    Nodes(FlavorId, Misfit),
+    /// A pod set that must be placed has these topology flavors, and needs exactly one.
+    TopologyFlavors(Vec<FlavorId>),
 }
 
 /// Why a pod cannot run on a flavor's nodes.
@@ -75,11 +82,18 @@ pub(crate) enum Mismatch {
     /// The taint, as kubectl writes it.
     Taint(String),
     Affinity,
+    /// The pods ask for a topology, and the flavor has none.
+    NoTopology,
+    /// The flavor has a topology, and the pods ask for none.
+    OnlyTopology,
+    /// The flavor's topology lacks this level.
+    NoLevel(Name),
 }
 
 pub(crate) const GATED: &str = "AdmissionGated";
 pub(crate) const ON_HOLD: &str = "OnHold";
 pub(crate) const DEVICE_CLAIMS: &str = "dynamic resource allocation (resourceClaims)";
+const UNASSIGNABLE: &str = "couldn't assign flavors to pod set";
 const SHORTFALL_SUFFIX: &str = " more needed";
 
 impl Wait {
@@ -106,7 +120,9 @@ impl Wait {
 
     /// Whether what is lacking is quota, or room under a limit, that other work can give back.
     pub(crate) fn is_for_held_quota(&self) -> bool {
-        let is_short = |cause: &Cause| matches!(cause.obstacle, Obstacle::Short { .. });
+        let is_short = |cause: &Cause| {
+            matches!(cause.obstacle, Obstacle::Short { .. } | Obstacle::Nodes(_, Misfit::NoRoom(_)))
+        };
         matches!(self, Self::Unassignable(causes) if causes.iter().any(is_short))
             || matches!(self, Self::Limited(breach) if !breach.can_never_fit())
     }
@@ -153,6 +169,7 @@ impl Wait {
             Self::Preempting(victims) => format!("Pending the preemption of {victims} workload(s)"),
             Self::HeldForPreemptor => "The free quota is held for a preemptor, whose victims are still stopping".into(),
             Self::VictimsStopping => "Waiting for preempted Workloads to stop and release their quota".into(),
+            Self::NodesClearing => "Waiting for pods that are being stopped to leave the nodes".into(),
             Self::PodsNotReady => "waiting for all admitted workloads to be in PodsReady condition".into(),
             Self::ChainCut(causes) => format!(
                 "{}. To end a loop of preemptions, it reclaims from Workloads that were preempted before only if their priority is lower",
@@ -169,6 +186,9 @@ impl Cause {
     pub(crate) fn same_cause(&self, other: &Self) -> bool {
         let same_obstacle = match (&self.obstacle, &other.obstacle) {
             (Obstacle::Short { pair: a, .. }, Obstacle::Short { pair: b, .. }) => a == b,
+            (Obstacle::Nodes(a, ours), Obstacle::Nodes(b, theirs)) => {
+                a == b && ours.same_cause(theirs)
+            }
             (a, b) => a == b,
         };
         self.pod_set == other.pod_set && same_obstacle
@@ -176,7 +196,7 @@ impl Cause {
 }
 
 impl Obstacle {
-    fn describe(&self, names: &Names) -> String {
+    pub(crate) fn describe(&self, names: &Names) -> String {
         let resource = |id: &ResourceId| names.resources.name(*id);
         let flavor = |id: &FlavorId| names.flavors.name(*id);
         let place = |it: &FlavorResource| {
@@ -195,6 +215,21 @@ impl Obstacle {
             }
             Self::Mismatch(id, Mismatch::Affinity) => {
                 format!("flavor {} doesn't match node affinity", flavor(id))
+            }
+            Self::Mismatch(id, Mismatch::NoTopology) => {
+                format!("Flavor \"{}\" does not support TopologyAwareScheduling", flavor(id))
+            }
+            Self::Mismatch(id, Mismatch::OnlyTopology) => {
+                format!("Flavor \"{}\" supports only TopologyAwareScheduling", flavor(id))
+            }
+            Self::Mismatch(id, Mismatch::NoLevel(level)) => {
+                format!("Flavor \"{}\" does not contain the requested level {level}", flavor(id))
+            }
+            Self::Nodes(_, misfit) => misfit.describe(names),
+            Self::TopologyFlavors(ids) if ids.is_empty() => "no TAS flavor assigned".into(),
+            Self::TopologyFlavors(ids) => {
+                let all = Vec::from_iter(ids.iter().map(|id| &**flavor(id)));
+                format!("more than one TAS flavor assigned: {}", all.join(", "))
             }
             Self::AboveCapacity { pair, request, capacity } => format!(
                 "insufficient quota for {}, request ({}) > maximum capacity ({})",
@@ -218,7 +253,7 @@ fn describe(causes: &[Cause], names: &Names) -> String {
     }
     let sentences = by_pod_set.into_iter().map(|(pod_set, mut obstacles)| {
         obstacles.sort();
-        format!("couldn't assign flavors to pod set {pod_set}: {}", obstacles.join(", "))
+        format!("{UNASSIGNABLE} {pod_set}: {}", obstacles.join(", "))
     });
     sentences.collect::<Vec<_>>().join("; ")
 }
@@ -226,7 +261,8 @@ fn describe(causes: &[Cause], names: &Names) -> String {
 /// [`Wait::same_cause`] for messages, which is all that is left of a reason after a restart.
 pub(crate) fn same_message(stored: &str, wanted: &str) -> bool {
     fn without_shortfalls(message: &str) -> impl Iterator<Item = &str> {
-        message.split_inclusive(SHORTFALL_SUFFIX).map(|part| {
+        let sentences = message.split(UNASSIGNABLE).filter_map(|it| it.split(NO_ROOM).next());
+        sentences.flat_map(|it| it.split_inclusive(SHORTFALL_SUFFIX)).map(|part| {
             let with_amount = part.strip_suffix(SHORTFALL_SUFFIX);
             with_amount.and_then(|it| it.rsplit_once(' ')).map_or(part, |(text, _)| text)
         })

@@ -1,10 +1,13 @@
 //! The scheduler's access to admissions, claims, worklists and verdicts.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::{PendingQueue, QueueState, Queueing, Worklist};
 use crate::capacity::{Reservation, ReservationPhase, TreePosition};
-use crate::model::{Assignment, ClassId, Grant, QueueId, TreeId, Usage, WorkloadId, whole_seconds};
+use crate::model::{
+    Assignment, ClassId, Grant, OnNodes, QueueId, TreeId, Usage, WorkloadId, whole_seconds,
+};
 
 impl Queueing {
     /// Charges an admission at once, ahead of its write.
@@ -12,15 +15,21 @@ impl Queueing {
         let full = grant.assignment.pod_sets.iter().flat_map(|it| it.usage.iter()).collect();
         let (since, phase) = (whole_seconds(self.now), ReservationPhase::Assumed(Box::new(grant)));
         let reservation = Reservation::new(queue, &self.workloads[id].record, since, phase);
-        self.move_to(id, QueueState::Reserved(self.charge_net(id, reservation, full)));
+        let reservation = self.charge_net(id, reservation, full);
+        self.move_to(id, QueueState::Reserved(reservation));
         self.touched.decided.push_back(id);
         if !self.readiness.served.insert(tree) {
             self.readiness.served = BTreeSet::from([tree]);
         }
     }
 
-    pub(crate) fn claim(&mut self, position: TreePosition, usage: Usage) {
-        self.capacity.claim(position, usage);
+    pub(crate) fn claim(
+        &mut self,
+        position: TreePosition,
+        usage: Usage,
+        places: Option<Arc<OnNodes>>,
+    ) {
+        self.capacity.claim(position, usage, places);
     }
 
     pub(crate) fn end_claims(&mut self, tree: TreeId) {

@@ -9,7 +9,7 @@ use sluice_crds::{StopPolicy, keys};
 
 use super::pending_queue::ClassKey;
 use super::{Entry, QueueState, Queueing, Rank, View};
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, TopologyUse};
 use crate::model::{Demand, QueueId, Wait, WorkloadId, false_condition};
 
 /// Where a Workload without a reservation belongs. The reason is absent where its status has one.
@@ -131,8 +131,18 @@ impl Queueing {
         }
         self.leave_state(id);
         let record = &self.workloads[id].record;
-        let Catalog { pod_defaults, names, .. } = &mut self.catalog;
-        let demand = || Demand::new(record, base, limits, pod_defaults, &mut names.resources);
+        let Catalog { pod_defaults, names, queues, .. } = &mut self.catalog;
+        let demand = || {
+            let demand = Demand::new(record, base, limits, pod_defaults, &mut names.resources)?;
+            Ok(match queues[queue].topology {
+                TopologyUse::None => demand,
+                _ => demand.with_node_sizes(
+                    &record.key.namespace,
+                    pod_defaults,
+                    &mut names.resources,
+                ),
+            })
+        };
         let class = self.queues[queue].pending_queue.insert(key, rank.clone(), demand);
         self.enter_state(id, QueueState::Waiting { queue, class, rank });
     }

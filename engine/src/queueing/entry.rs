@@ -10,7 +10,7 @@ use super::hold::Hold;
 use super::preemption::Preemption;
 use super::refusal::Refusal;
 use super::timers::Timer;
-use super::{PendingQueue, Rank};
+use super::{PendingQueue, Rank, Revision};
 use crate::capacity::{RealPodsState, Reservation, ReservationPhase};
 use crate::model::{ClassId, Grant, LocalQueueId, ObjectKey, QueueId, WorkloadId, WorkloadRecord};
 
@@ -28,6 +28,7 @@ pub(crate) struct Entry {
     pub(crate) promised_to: Option<WorkloadId>,
     pub(crate) chain: Chain,
     pub(crate) real: Option<Box<RealPodsState>>,
+    pub(crate) revision: Option<Box<Revision>>,
     /// The stand-in for pods that the Workload's owner has adopted, and that the Workload is to take over.
     pub(crate) adopted: Option<Box<ObjectKey>>,
     /// The earliest of the Workload's timers. The next is set when this one has run.
@@ -79,6 +80,7 @@ impl Entry {
             promised_to: None,
             chain: Chain::default(),
             real: None,
+            revision: None,
             adopted: None,
             timer: None,
         }

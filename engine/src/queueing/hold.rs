@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use sluice_crds::{QueueingStrategy, keys};
 
 use super::{Entry, QueueState, Queueing, preemptor_uid};
+use crate::catalog::TopologyUse;
 use crate::model::{Grant, QueueId, TreeId, WorkloadId, after};
 
 /// How long after an eviction its victim is waited for.
@@ -107,6 +108,9 @@ impl Queueing {
         if let Some(hold) = self.workloads[id].hold.take() {
             self.queues[hold.queue].preemptors.shift_remove(&id);
             self.wake(hold.queue);
+            if self.catalog.queues[hold.queue].topology != TopologyUse::None {
+                self.wake_node_waiters();
+            }
         }
     }
 

@@ -7,6 +7,8 @@ mod eligibility;
 mod entry;
 mod hold;
 mod limit_checks;
+mod node_charge;
+mod nodes;
 mod pending_queue;
 mod preemption;
 mod readiness;
@@ -14,6 +16,7 @@ mod real_pods;
 mod reconfigure;
 mod refusal;
 mod reserving;
+mod revision;
 mod slice;
 mod stand_in;
 mod timers;
@@ -32,17 +35,20 @@ use self::chain::ReplacedChains;
 pub(crate) use self::entry::{Entry, QueueState};
 use self::entry::{LocalQueueEntry, QueueEntry};
 pub(crate) use self::hold::HOLD_LIMIT;
+use self::nodes::NodeTracking;
 pub(crate) use self::pending_queue::{PendingQueue, Rank};
 pub(crate) use self::preemption::{Reason, Victim, preemptor_uid};
 use self::readiness::Readiness;
 pub(crate) use self::refusal::RefusedWrite;
+pub(crate) use self::revision::Revision;
+pub use self::revision::{Place, Places};
 pub use self::stand_in::Leftover;
 use self::timers::TimerKind;
 pub use self::touched::Subject;
 use self::touched::Touched;
 use self::trees::Trees;
 pub(crate) use self::worklist::{QueueClass, Worklist};
-use crate::capacity::{Against, Capacity, Trial};
+use crate::capacity::{Against, Capacity, Nodes, Trial};
 use crate::catalog::Catalog;
 use crate::model::{
     Identity, LocalQueueId, Name, ObjectKey, Pool, QueueId, Shape, SideTable, Table, TreeId,
@@ -73,6 +79,7 @@ pub(crate) struct Queueing {
     unverified: Vec<WorkloadId>,
     /// Reservations that may differ from their real pods.
     to_resize: IndexSet<WorkloadId>,
+    node_tracking: NodeTracking,
     readiness: Readiness,
     replaced_chains: ReplacedChains,
     /// When the usage of LocalQueues is next sampled.
@@ -82,13 +89,14 @@ pub(crate) struct Queueing {
     touched: Touched,
 }
 
-/// The catalog and the Workloads, read-only. It has no ledger, so it can be read during a trial.
+/// The catalog, the Workloads and the nodes, read-only. It has no ledger of quota, so it can be read during a trial.
 #[derive(Clone, Copy)]
 pub(crate) struct View<'a> {
     pub(crate) now: Timestamp,
     pub(crate) catalog: &'a Catalog,
     pub(crate) workloads: &'a Table<ObjectKey, WorkloadId, Entry>,
     pub(crate) queues: &'a SideTable<QueueId, QueueEntry>,
+    pub(crate) nodes: &'a Nodes,
     slices: &'a HashMap<ObjectKey, Vec<WorkloadId>>,
     deferred_namespaces: &'a HashMap<Name, String>,
 }
@@ -100,14 +108,15 @@ impl Queueing {
 
     pub(crate) fn view(&self) -> View<'_> {
         let Self { now, catalog, workloads, queues, slices, deferred_namespaces, .. } = self;
-        View { now: *now, catalog, workloads, queues, slices, deferred_namespaces }
+        let nodes = &self.capacity.nodes;
+        View { now: *now, catalog, workloads, queues, nodes, slices, deferred_namespaces }
     }
 
     /// Lends a tree to a search, together with all that the search reads.
     pub(crate) fn trial(&mut self, tree: TreeId, against: Against) -> (View<'_>, Trial<'_>) {
         let Self { now, catalog, workloads, queues, slices, deferred_namespaces, .. } = self;
-        let view = View { now: *now, catalog, workloads, queues, slices, deferred_namespaces };
-        (view, self.capacity.trial(tree, against))
+        let (nodes, trial) = self.capacity.trial(tree, against);
+        (View { now: *now, catalog, workloads, queues, nodes, slices, deferred_namespaces }, trial)
     }
 
     pub(crate) fn capacity(&self) -> &Capacity {
@@ -122,6 +131,7 @@ impl Queueing {
     pub(crate) fn advance(&mut self, now: Timestamp) {
         self.now = now;
         self.build_trees();
+        self.recharge_on_nodes();
         self.verify_reservations();
         if !mem::replace(&mut self.started, true) {
             self.rebuild_holds();
@@ -129,6 +139,7 @@ impl Queueing {
         self.resize_reservations();
         self.sample_consumption();
         self.run_timers();
+        self.follow_nodes();
         self.resume_paused_trees();
     }
 }

@@ -82,7 +82,11 @@ impl Queueing {
     }
 
     /// Returns whether the verdict changed.
-    fn set_size_verdict(&mut self, id: WorkloadId, verdict: Option<SizeVerdict>) -> bool {
+    pub(super) fn set_size_verdict(
+        &mut self,
+        id: WorkloadId,
+        verdict: Option<SizeVerdict>,
+    ) -> bool {
         let real = self.workloads[id].real.as_mut().filter(|real| real.verdict != verdict);
         let Some(real) = real else { return false };
         real.verdict = verdict;
@@ -91,7 +95,7 @@ impl Queueing {
         true
     }
 
-    fn running(&self, id: WorkloadId) -> Option<Running<'_>> {
+    pub(super) fn running(&self, id: WorkloadId) -> Option<Running<'_>> {
         let Self { ref catalog, ref capacity, now, .. } = *self;
         let entry = &self.workloads[id];
         let held = entry.reservation().filter(|held| held.admitted && held.is_sound())?;

@@ -5,22 +5,45 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::mem;
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{LimitRange, Namespace};
 use k8s_openapi::api::node::v1::RuntimeClass;
-use sluice_crds::{AdmissionCheck, ClusterQueue, Cohort, LocalQueue, QueuePolicy, ResourceFlavor};
+use sluice_crds::{
+    AdmissionCheck, ClusterQueue, Cohort, LocalQueue, QueuePolicy, ResourceFlavor, Topology,
+};
 
 use super::Queueing;
 use super::consumption::Consumption;
 use crate::catalog::{Check, Child, LocalQueueConfig, NodeConfig, Policy, QueueConfig, weight};
-use crate::model::{LocalQueueId, Name, ObjectKey, QueueId, WorkloadId, parsed};
+use crate::model::{FlavorId, LocalQueueId, Name, ObjectKey, QueueId, WorkloadId, parsed};
 
 impl Queueing {
     pub(crate) fn set_flavor(&mut self, name: &str, flavor: Option<&ResourceFlavor>) {
         let id = self.catalog.names.flavors.intern(name);
         if update(&mut self.catalog.flavors, id, flavor.map(|flavor| flavor.spec.clone())) {
-            self.invalidate_queue_trees(self.catalog.queues_with_flavor(name));
+            self.follow_flavor(id);
         }
+    }
+
+    pub(crate) fn set_topology(&mut self, name: &str, topology: Option<&Topology>) {
+        let levels = topology
+            .map(|it| Arc::from_iter(it.spec.levels.iter().map(|it| Name::from(&*it.node_label))));
+        if update(&mut self.catalog.topologies, name.into(), levels.filter(|it| !it.is_empty())) {
+            let flavors = self
+                .catalog
+                .flavors
+                .keys()
+                .filter(|&&id| self.catalog.topology_of(id) == Some(name));
+            Vec::from_iter(flavors.copied()).into_iter().for_each(|id| self.follow_flavor(id));
+        }
+    }
+
+    fn follow_flavor(&mut self, id: FlavorId) {
+        self.update_domain_tree(id);
+        self.invalidate_queue_trees(
+            self.catalog.queues_with_flavor(self.catalog.names.flavors.name(id)),
+        );
     }
 
     pub(crate) fn set_admission_check(&mut self, name: &str, check: Option<&AdmissionCheck>) {
@@ -154,12 +177,16 @@ impl Queueing {
         self.members(self.catalog.local_queues.ids_where(|it| &*it.key.namespace == namespace))
     }
 
-    fn members(&self, queues: impl IntoIterator<Item = LocalQueueId>) -> Vec<WorkloadId> {
+    pub(super) fn members(
+        &self,
+        queues: impl IntoIterator<Item = LocalQueueId>,
+    ) -> Vec<WorkloadId> {
         queues.into_iter().flat_map(|id| &self.local_queues[id].members).copied().collect()
     }
 
     /// A class computes its demand once, so every class concerned is emptied before any is refilled.
-    fn recompute_demands(&mut self, workloads: Vec<WorkloadId>) {
+    pub(super) fn recompute_demands(&mut self, workloads: Vec<WorkloadId>) {
+        self.recharge_placed();
         for &id in &workloads {
             if self.workloads[id].is_waiting() {
                 self.leave_state(id);

@@ -26,6 +26,7 @@ impl Queueing {
             .true_since(keys::EVICTED)
             .or(entry.preemption.as_ref().map(|preemption| preemption.decided))
             .or(entry.too_large().map(|too_large| too_large.decided))
+            .or(entry.revision.as_ref().and_then(|revision| revision.evicted_at))
             .or((!record.active).then(|| whole_seconds(self.now)))
             .or(record.leftover.and_then(|mark| mark.leaving_since));
         let is_known = entry.reservation().is_some_and(|old| {
@@ -91,11 +92,11 @@ impl Queueing {
     /// Charges a reservation (`sign` 1) or releases it (`sign` -1), and tells all that depends on it.
     pub(super) fn charge_reservation(&mut self, id: WorkloadId, held: &Reservation, sign: i32) {
         let Entry { local_queue, promised_to, .. } = self.workloads[id];
+        self.capacity.charge(id, held, local_queue, promised_to.is_some(), sign);
+        held.on_nodes.iter().for_each(|charge| self.track_places(id, charge, sign));
         if sign > 0 {
-            self.capacity.reserve(held, local_queue, promised_to.is_some());
             self.queues[held.queue].holders.insert(id);
         } else {
-            self.capacity.release(held, local_queue, promised_to.is_some());
             self.queues[held.queue].holders.swap_remove(&id);
         }
         self.accounts_moved(held.queue, &held.identity);

@@ -39,7 +39,7 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn base(self, entry: &Entry, queue: QueueId) -> Option<Base> {
-        let (predecessor, Entry { record: running, .. }) = self.predecessor(entry)?;
+        let (predecessor, holder @ Entry { record: running, .. }) = self.predecessor(entry)?;
         let reservation = self.base_reservation(entry, queue)?;
         let assignments = &running.reservation()?.pod_set_assignments;
         // A pod set with no pods was given the first flavor that matched, however full.
@@ -52,7 +52,8 @@ impl<'a> View<'a> {
             flavors.filter_map(|(resource, flavor)| names.find_pair(flavor, resource)).collect()
         });
         let (usage, left_by) = (reservation.usage.clone(), reservation.left_by());
-        Some(Base { predecessor, usage, left_by, pairs: pairs.collect() })
+        let on_nodes = self.base_on_nodes(entry, holder);
+        Some(Base { predecessor, usage, left_by, pairs: pairs.collect(), on_nodes })
     }
 
     /// The holder's quota is about to pass to a slice, so evicting it would free nothing.
@@ -60,6 +61,10 @@ impl<'a> View<'a> {
         let slices = self.slices.get(&holder.record.key).into_iter().flatten();
         let mut slices = slices.map(|&id| &self.workloads[id]);
         slices.any(|it| it.grant().is_some() || it.reservation().is_some_and(|held| held.admitted))
+    }
+
+    pub(super) fn has_reserved_slice(self, holder: &Entry) -> bool {
+        self.successor(&holder.record.key).is_some_and(|slice| slice.reservation().is_some())
     }
 
     fn successor(self, predecessor: &ObjectKey) -> Option<&'a Entry> {
@@ -70,9 +75,19 @@ impl<'a> View<'a> {
 
 impl Queueing {
     /// Sets what a reservation for `full` is charged, given what its predecessor already pays for.
-    pub(super) fn charge_net(&self, id: WorkloadId, held: Reservation, full: Usage) -> Reservation {
-        let base = self.view().base_reservation(&self.workloads[id], held.queue);
-        held.charged_for(full, base)
+    pub(super) fn charge_net(
+        &mut self,
+        id: WorkloadId,
+        held: Reservation,
+        full: Usage,
+    ) -> Reservation {
+        let placements = self.placements(id, &held);
+        let (view, entry) = (self.view(), &self.workloads[id]);
+        let base = view.base_reservation(entry, held.queue);
+        Reservation {
+            on_nodes: view.node_charge(entry, placements, base),
+            ..held.charged_for(full, base)
+        }
     }
 
     pub(super) fn index_slice(&mut self, id: WorkloadId) {
@@ -96,6 +111,7 @@ impl Queueing {
             self.recharge(id);
             self.touched.workloads.extend(self.workloads.id(predecessor));
         }
+        self.check_places(predecessor);
     }
 
     /// Works out again what a Workload is charged, or asks for, on top of its predecessor.
@@ -104,7 +120,8 @@ impl Queueing {
             && let QueueState::Reserved(held) = self.leave_state(id)
         {
             let full = held.full_usage();
-            self.enter_state(id, QueueState::Reserved(self.charge_net(id, held, full)));
+            let held = self.charge_net(id, held, full);
+            self.enter_state(id, QueueState::Reserved(held));
         }
         self.review(id);
     }

@@ -33,7 +33,8 @@ pub(super) type Timer = (Timestamp, TimerKind);
 
 impl Queueing {
     pub(crate) fn next_deadline(&self) -> Option<Timestamp> {
-        self.timers.first().map(|&(due, ..)| due).into_iter().chain(self.next_sample).min()
+        let timer = self.timers.first().map(|&(due, ..)| due);
+        [timer, self.next_sample, self.node_deadline()].into_iter().flatten().min()
     }
 
     pub(super) fn run_timers(&mut self) {

@@ -28,6 +28,7 @@ impl Queueing {
             if old.uid == record.uid
                 && old.queue_name == record.queue_name
                 && old.replaces == record.replaces
+                && old.first_slice == record.first_slice
             {
                 return self.update_workload(id, record);
             }
@@ -71,7 +72,8 @@ impl Queueing {
         let entry = &mut self.workloads[id];
         record.key = entry.record.key.clone();
         let old = mem::replace(&mut entry.record, record);
-        // A new size is judged again, on what this version holds.
+        // A new size and new places are judged again, on what this version holds.
+        entry.revision = None;
         if let Some(real) = &mut entry.real {
             real.verdict.take_if(|verdict| !matches!(verdict, SizeVerdict::TooLarge(_)));
         }
@@ -145,7 +147,7 @@ impl Queueing {
         }
         let entry = &mut self.workloads[id];
         if entry.reservation().is_none() {
-            (entry.preemption, entry.promised_to) = (None, None);
+            (entry.preemption, entry.promised_to, entry.revision) = (None, None, None);
             entry.real.iter_mut().for_each(|real| real.verdict = None);
         } else if entry.record.is_true(keys::EVICTED) {
             entry.preemption = None;

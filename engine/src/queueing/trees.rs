@@ -8,7 +8,7 @@ use std::{iter, mem};
 
 use super::{Queueing, Worklist};
 use crate::capacity::TreePosition;
-use crate::catalog::QuotaNode;
+use crate::catalog::{QuotaNode, TopologyUse};
 use crate::model::{Name, QueueId, SideTable, TreeId};
 
 #[derive(Debug, Default)]
@@ -17,6 +17,8 @@ pub(super) struct Trees {
     pub(super) needs_tree: BTreeSet<QueueId>,
     pub(super) under_cycle: BTreeSet<QueueId>,
     runnable: VecDeque<TreeId>,
+    /// The trees that were built since the last decision.
+    new: Vec<TreeId>,
 }
 
 impl Trees {
@@ -37,6 +39,17 @@ impl Queueing {
     pub(crate) fn next_runnable_tree(&mut self) -> Option<TreeId> {
         let Trees { runnable, worklists, .. } = &mut self.trees;
         iter::from_fn(|| runnable.pop_front()).find(|&id| mem::take(&mut worklists[id].is_runnable))
+    }
+
+    /// The new trees that have preemptors for whom no places are held yet. Other trees could take those places.
+    pub(crate) fn take_trees_to_hold_for(&mut self) -> Vec<TreeId> {
+        let mut trees = mem::take(&mut self.trees.new);
+        let needs_places = |(_, queue): (_, QueueId)| {
+            !self.queues[queue].preemptors.is_empty()
+                && self.catalog.queues[queue].topology != TopologyUse::None
+        };
+        trees.retain(|&tree| self.capacity.tree(tree).queues().any(needs_places));
+        trees
     }
 
     /// The ClusterQueue's pending queue changed, so it may have a new head.
@@ -76,7 +89,7 @@ impl Queueing {
                 Ok(nodes) => self.build_tree(nodes),
                 Err(cohorts) => {
                     self.trees.under_cycle.insert(id);
-                    self.update_inactive(id, &cohorts);
+                    self.update_derived_state(id, &cohorts);
                 }
             }
         }
@@ -99,15 +112,22 @@ impl Queueing {
     fn build_tree(&mut self, nodes: Vec<QuotaNode>) {
         let (tree, layout) = self.capacity.add_tree(nodes);
         self.trees.worklists[tree] = Worklist::new(layout.queues().map(|(_, queue)| queue));
+        self.trees.new.push(tree);
         for (_, queue) in layout.queues() {
             self.trees.needs_tree.remove(&queue);
             self.notify(queue);
             self.touched.queues.insert(queue);
-            self.update_inactive(queue, &[]);
+            self.update_derived_state(queue, &[]);
         }
     }
 
-    fn update_inactive(&mut self, id: QueueId, cycle: &[Name]) {
+    fn update_derived_state(&mut self, id: QueueId, cycle: &[Name]) {
+        let topology = self.catalog.topology_use(id);
+        if mem::replace(&mut self.catalog.queues[id].topology, topology) != topology {
+            self.recompute_demands(
+                self.members(self.catalog.queues[id].local_queues.iter().copied()),
+            );
+        }
         let inactive = self.catalog.why_inactive(id, cycle);
         if self.catalog.queues[id].inactive != inactive {
             self.catalog.queues[id].inactive = inactive;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use sluice_crds::PreemptionPolicy;
 
 use super::round::Round;
-use super::scan::{Attempt, Scan};
+use super::scan::{Attempt, Positions, Scan};
 use super::{ScheduleStats, order};
 use crate::capacity::{Against, TreePosition, TreeUsage};
 use crate::model::{
@@ -26,6 +26,8 @@ pub(super) struct Head {
     victims: Vec<Victim>,
     /// Absent for a blocked head, which only keeps its claim on quota.
     attempt: Option<(Arc<Demand>, Round)>,
+    /// The `Nodes::assignments` at which the head was judged.
+    assignments: u64,
 }
 
 impl Head {
@@ -48,17 +50,30 @@ pub(super) struct TreeRun<'a> {
 /// Admits, in every tree in which something has changed, until nothing more fits.
 pub(crate) fn run_cycles(queueing: &mut Queueing) -> ScheduleStats {
     let mut stats = ScheduleStats::default();
+    for tree in queueing.take_trees_to_hold_for() {
+        let queues = queueing.capacity().tree(tree).queues().map(|(_, queue)| queue).collect();
+        TreeRun::new(queueing, &mut stats, tree).serve_preemptors(&queues);
+    }
     while let Some(tree) = queueing.next_runnable_tree() {
-        let (rounds, visited) = Default::default();
-        let mut run =
-            TreeRun { queueing, stats: &mut stats, tree, rounds, has_holds: false, visited };
+        let mut run = TreeRun::new(queueing, &mut stats, tree);
         while run.cycle() || run.reconsider(Worklist::take_retry_on_admission) {}
         run.visited.into_iter().for_each(|queue| queueing.settle(queue));
     }
     stats
 }
 
-impl TreeRun<'_> {
+impl<'a> TreeRun<'a> {
+    fn new(queueing: &'a mut Queueing, stats: &'a mut ScheduleStats, tree: TreeId) -> Self {
+        Self {
+            queueing,
+            stats,
+            tree,
+            rounds: HashMap::new(),
+            has_holds: false,
+            visited: BTreeSet::new(),
+        }
+    }
+
     /// Returns whether there was anything to try.
     fn cycle(&mut self) -> bool {
         while let Some(queues) = self.worklist().take_woken() {
@@ -121,15 +136,45 @@ impl TreeRun<'_> {
         self.stats.judgements += 1;
         let mut round =
             self.rounds.remove(&queue_class).unwrap_or_else(|| Round::new(self.worklist()));
-        let Attempt { assignment, causes, next, victims } =
-            Scan::new(self.queueing, id, Some(&rank), &demand, Against::Planned)?
-                .judge(&round.positions);
+        let Attempt { assignment, causes, next, victims, .. } =
+            self.judge(id, &rank, &demand, &round.positions)?;
         round.advance(next, causes);
         let Some(assignment) = assignment else {
             self.retry_or_turn_down(queue_class, &demand, round);
             return None;
         };
-        Some(Head { queue_class, node, rank, assignment, victims, attempt: Some((demand, round)) })
+        let (attempt, assignments) = (Some((demand, round)), self.view().nodes.assignments());
+        Some(Head { queue_class, node, rank, assignment, victims, attempt, assignments })
+    }
+
+    fn judge(
+        &mut self,
+        queue: QueueId,
+        rank: &Rank,
+        demand: &Demand,
+        from: &Positions,
+    ) -> Option<Attempt> {
+        let attempt =
+            Scan::new(self.queueing, queue, Some(rank), demand, Against::Planned)?.judge(from);
+        if attempt.waits_for_nodes {
+            self.queueing.wait_for_nodes(queue);
+        }
+        Some(attempt)
+    }
+
+    /// Judges a head again whose places another head of the cycle may have taken. Returns whether it still has any.
+    fn keep_places(&mut self, head: &mut Head) -> bool {
+        let is_stale = head.assignment.on_nodes.is_some()
+            && head.assignments != self.view().nodes.assignments();
+        let Some((demand, _)) = head.attempt.as_ref().filter(|_| is_stale) else { return true };
+        let attempt = self.judge(head.queue_class.0, &head.rank, demand, &Positions::new());
+        let Some(Attempt { assignment: Some(assignment), victims, .. }) =
+            attempt.filter(Attempt::is_solved)
+        else {
+            return false;
+        };
+        (head.assignment, head.victims) = (assignment, victims);
+        true
     }
 
     fn claimants(&self) -> Vec<Head> {
@@ -138,14 +183,25 @@ impl TreeRun<'_> {
             let (class, rank) = head.filter(|(class, _)| class == claiming)?;
             let node = self.queueing.capacity().position(id)?.node;
             let (queue_class, rank, assignment) = ((id, class), rank.clone(), assignment.clone());
-            Some(Head { queue_class, node, rank, assignment, victims: Vec::new(), attempt: None })
+            Some(Head {
+                queue_class,
+                node,
+                rank,
+                assignment,
+                victims: Vec::new(),
+                attempt: None,
+                assignments: 0,
+            })
         };
         self.queueing.claims(self.tree).iter().filter_map(claimant).collect()
     }
 
-    fn act(&mut self, head: Head) {
+    fn act(&mut self, mut head: Head) {
         let is_blocked = head.is_blocked();
-        let Head { queue_class, node, rank, assignment, victims, attempt } = head;
+        let has_room = !is_blocked
+            && self.still_fits(head.node, &head.assignment.usage, &head.victims)
+            && self.keep_places(&mut head);
+        let Head { queue_class, node, rank, assignment, victims, attempt, .. } = head;
         let queue = queue_class.0;
         // A queue that can take its quota back from anybody has no need to guard it.
         let spec = self.view().catalog.queues[queue].spec();
@@ -154,19 +210,25 @@ impl TreeRun<'_> {
         if is_blocked && guards {
             let planned = self.queueing.capacity().usage(self.tree, Against::Planned);
             let usage = claim(planned, node, &assignment);
-            self.queueing.claim(TreePosition { tree: self.tree, node }, usage);
+            self.queueing.claim(
+                TreePosition { tree: self.tree, node },
+                usage,
+                assignment.on_nodes.clone(),
+            );
         }
         let Some((demand, mut round)) = attempt else { return };
         if is_blocked {
             round.claim = guards.then_some(assignment);
-        } else if !self.still_fits(node, &assignment.usage, &victims) {
+        } else if !has_room {
             round.lost_to_other_head = true;
         } else if !victims.is_empty() {
             self.worklist().record_decision();
             let grant = Grant { demand, assignment };
             return self.queueing.preempt(rank.workload, queue, grant, &victims);
         } else if !self.fits(Against::Actual, queue, &assignment.usage) {
-            round.awaits_victims = true;
+            round.awaited = Some(Wait::VictimsStopping);
+        } else if assignment.must_wait_for_nodes() {
+            round.awaited = Some(Wait::NodesClearing);
         } else if self.queueing.pause_if_blocked(self.tree, &rank) {
             return self.turn_down(queue_class, Wait::PodsNotReady);
         } else {

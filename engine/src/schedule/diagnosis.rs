@@ -2,12 +2,16 @@
 //!
 //! It says who holds the quota that the Workload lacks, and why it may not take it from them.
 
+use std::collections::BTreeMap;
+
 use sluice_crds::PreemptionPolicy;
 
 use super::preempt::Search;
 use super::scan::{Positions, Scan};
-use crate::capacity::{Against, TreePosition, TreeUsage};
-use crate::model::{Amount, Cause, FlavorResource, Obstacle, QuotaNodeId, WorkloadId};
+use crate::capacity::{Against, Room, TreePosition, TreeUsage};
+use crate::model::{
+    Amount, BestDomain, Cause, FlavorId, FlavorResource, Misfit, Obstacle, QuotaNodeId, WorkloadId,
+};
 use crate::queueing::Queueing;
 
 pub(crate) struct Diagnosis {
@@ -36,16 +40,19 @@ pub(crate) fn diagnose(queueing: &mut Queueing, id: WorkloadId) -> Option<Diagno
             (&Obstacle::Short { pair, missing }, Some(search)) => {
                 search.holdings(&scan.trial, pair, missing, !attempt.victims.is_empty())
             }
+            (Obstacle::Nodes(flavor, Misfit::NoRoom(it)), Some(search)) => {
+                search.occupants(&scan.trial, *flavor, &it.best, !attempt.victims.is_empty())
+            }
             _ => Vec::new(),
         };
         (cause, holders)
     };
     let causes = attempt.causes.into_iter().map(with_holders).collect();
     let paid = demand.base.as_ref().map(|base| &base.usage);
-    let alone = scan
-        .trial
-        .alone(scan.node, paid, |trial| Scan { trial, search: None, ..scan }.fit_partly());
-    Some(Diagnosis { position, causes, fits_when_alone: alone.is_some_and(|it| it.fits()) })
+    let alone = scan.trial.alone(scan.node, paid, |trial| {
+        Scan { trial, search: None, room: Room::Unassigned, ..scan }.fit_partly()
+    });
+    Some(Diagnosis { position, causes, fits_when_alone: alone.is_some() })
 }
 
 impl Search<'_> {
@@ -83,6 +90,42 @@ impl Search<'_> {
             }
         }
         holdings
+    }
+
+    /// The Workloads that have places in the domain, with what they take there of its scarcest resource.
+    fn occupants(
+        &self,
+        ledger: &TreeUsage,
+        flavor: FlavorId,
+        domain: &BestDomain,
+        has_victims: bool,
+    ) -> Vec<HeldQuota> {
+        let Some(layout) = self.view.nodes.tree(flavor).map(|tree| tree.layout()) else {
+            return Vec::new();
+        };
+        let mut amounts = BTreeMap::<_, Amount>::new();
+        for leaf in layout.leaves[layout.under(&domain.path)].iter().map(|it| &it.leaf) {
+            for &id in self.view.nodes.holders(leaf) {
+                let taken = self.view.workloads[id].node_charge().and_then(|it| it.usage.get(leaf));
+                *amounts.entry(id).or_default() += taken.map_or(0, |it| it.get(domain.resource));
+            }
+        }
+        let pair = FlavorResource { flavor, resource: domain.resource };
+        let holding = |(workload, amount): (WorkloadId, Amount)| {
+            let held = self.view.workloads[workload].reservation().filter(|_| amount > 0)?;
+            let protection = match ledger.tree().queues().find(|&(_, queue)| queue == held.queue) {
+                Some((node, _)) => self.rule_against(ledger, workload, node, pair, 0),
+                None => Some("its queue is in another cohort"),
+            };
+            let protection = protection.or((!has_victims)
+                .then_some("all that may be preempted would not free the right nodes"));
+            Some(HeldQuota {
+                workload,
+                amount,
+                protection: protection.filter(|_| held.evicted_at.is_none()),
+            })
+        };
+        amounts.into_iter().filter_map(holding).collect()
     }
 
     fn rule_against(

@@ -2,9 +2,10 @@
 
 use super::preempt::Search;
 use super::scan::{Attempt, Positions, Scan};
-use crate::capacity::{Against, TreePosition};
+use crate::capacity::{Against, Room, TreePosition};
+use crate::catalog::TopologyUse;
 use crate::model::{Assignment, Demand, PODS, QueueId};
-use crate::queueing::{Queueing, Rank, Victim, View};
+use crate::queueing::{Queueing, Rank, View};
 
 impl<'a> Scan<'a> {
     /// Absent if the queue is inactive, or a limit forbids. With a `preemptor` it looks for victims too.
@@ -22,46 +23,71 @@ impl<'a> Scan<'a> {
         let predecessor = demand.base.as_ref().map(|base| base.predecessor);
         let search = preemptor.map(|rank| Search { view, config: queue, node, rank, predecessor });
         let pods = catalog.names.resources.find(PODS).filter(|&pods| queue.covers(pods));
-        Some(Self { catalog, queue, node, pods, demand, cap, trial, search })
+        let (topology, nodes, excluded) = (catalog.queues[id].topology, view.nodes, Vec::new());
+        let room = if against == Against::Planned { Room::Available } else { Room::Actual };
+        Some(Self {
+            catalog,
+            queue,
+            node,
+            pods,
+            demand,
+            cap,
+            trial,
+            search,
+            topology,
+            nodes,
+            room,
+            excluded,
+        })
     }
 
     /// Flavors that fit as many pods as can be had.
     pub(super) fn fit_partly(mut self) -> Option<Assignment> {
-        self.judge(&Positions::new()).assignment
+        self.judge(&Positions::new()).assignment.filter(Assignment::fits)
     }
 
     /// Preempting for the full count comes before shrinking.
     /// The causes and positions are always those of the full count.
     pub(super) fn judge(&mut self, from: &Positions) -> Attempt {
-        let mut attempt = self.run(from, None);
-        if let Some(victims) = attempt.assignment.as_ref().and_then(|it| self.victims_for(it)) {
-            attempt.victims = victims;
-        } else if let Some((assignment, victims)) = self.shrink(from) {
-            (attempt.assignment, attempt.victims) = (Some(assignment), victims);
+        let attempt = self.attempt(from, None);
+        if attempt.is_solved() {
+            return attempt;
+        }
+        self.shrink(from, attempt)
+    }
+
+    /// `reduced` gives one pod set, by index, a smaller count.
+    pub(super) fn attempt(&mut self, from: &Positions, reduced: Option<(usize, i32)>) -> Attempt {
+        if self.topology != TopologyUse::None
+            && self.demand.shape.pod_sets.iter().any(|it| self.is_placed(it))
+        {
+            return self.attempt_on_nodes(reduced);
+        }
+        let mut attempt = self.run(from, reduced);
+        if let Some(Assignment { usage, contested, .. }) =
+            attempt.assignment.as_ref().filter(|it| !it.fits())
+            && let Some(solution) =
+                self.search.as_ref().and_then(|it| it.run(&mut self.trial, usage, contested, None))
+        {
+            attempt.victims = solution.victims;
         }
         attempt
     }
 
-    /// The victims that the assignment needs, which is none if it fits. Absent if it cannot be had.
-    fn victims_for(&mut self, assignment: &Assignment) -> Option<Vec<Victim>> {
-        if assignment.fits() {
-            return Some(Vec::new());
-        }
-        let Assignment { usage, contested, .. } = assignment;
-        Some(self.search.as_ref()?.run(&mut self.trial, usage, contested)?.victims)
-    }
-
     /// Partial admission: a binary search for the fewest pods to leave out.
-    fn shrink(&mut self, from: &Positions) -> Option<(Assignment, Vec<Victim>)> {
-        let (index, least) = self.demand.shrinkable()?;
+    fn shrink(&mut self, from: &Positions, mut best: Attempt) -> Attempt {
+        let Some((index, least)) = self.demand.shrinkable() else { return best };
         let full = self.cap.map_or(self.demand.pod_sets[index].count, |(_, most)| most);
-        let (mut low, mut high, mut best) = (0, full - least + 1, None);
+        let (mut low, mut high) = (0, full - least + 1);
         while low < high {
             let left_out = low.midpoint(high);
-            let assignment = self.run(from, Some((index, full - left_out))).assignment;
-            match assignment.and_then(|it| self.victims_for(&it).map(|victims| (it, victims))) {
-                Some(found) => (high, best) = (left_out, Some(found)),
-                None => low = left_out + 1,
+            let attempt = self.attempt(from, Some((index, full - left_out)));
+            best.waits_for_nodes |= attempt.waits_for_nodes;
+            if attempt.is_solved() {
+                (high, best.assignment, best.victims) =
+                    (left_out, attempt.assignment, attempt.victims);
+            } else {
+                low = left_out + 1;
             }
         }
         best

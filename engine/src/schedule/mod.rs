@@ -3,6 +3,7 @@
 mod cycle;
 mod diagnosis;
 mod judge;
+mod on_nodes;
 mod order;
 mod preempt;
 mod preemptors;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::cycle::TreeRun;
 use super::scan::{Positions, Scan};
-use crate::capacity::Against;
-use crate::model::{Grant, QueueId, WorkloadId};
+use crate::capacity::{Against, Room};
+use crate::model::{Assignment, Demand, Grant, QueueId, WorkloadId};
 
 impl TreeRun<'_> {
     /// Admits each preemptor of these queues that now fits, and ends each hold that no longer can.
@@ -33,27 +33,57 @@ impl TreeRun<'_> {
         self.queueing.capacity().position(queue)?;
         let held = self.queueing.set_held_grant(id, None);
         let cap = self.queueing.capacity().allowance(self.view().catalog, queue, &demand).ok()?;
+        let held_places = held.as_ref().and_then(|grant| grant.assignment.on_nodes.clone());
         let held = held
             .filter(|grant| grant.demand == demand)
             .map(|grant| grant.assignment)
             .filter(|held| cap.is_none_or(|(index, most)| held.pod_sets[index].count <= most));
-        // Quota that has become free elsewhere is preferred to waiting for the victims.
+        // Quota and nodes that have become free elsewhere are preferred to waiting for the victims.
         let free = Scan::new(self.queueing, queue, None, &demand, Against::Actual)
-            .and_then(|mut scan| scan.run(&Positions::new(), None).assignment);
-        let assignment = (free.into_iter().chain(held))
-            .find(|assignment| self.fits(Against::Planned, queue, &assignment.usage))
+            .map(|scan| Scan { room: Room::Available, ..scan }.attempt(&Positions::new(), None))
+            .and_then(|attempt| {
+                attempt.assignment.filter(|it| it.fits() && !it.must_wait_for_nodes())
+            });
+        let assignment = (free.filter(|it| self.fits(Against::Planned, queue, &it.usage)))
+            .or_else(|| self.still_held(queue, &demand, held?))
             .or_else(|| {
                 Scan::new(self.queueing, queue, None, &demand, Against::Planned)?.fit_partly()
             })?;
+        let has_places =
+            assignment.node_usage().is_none_or(|it| self.view().nodes.has_room(it, Room::Actual));
+        if held_places.is_some_and(|held| assignment.node_usage() != Some(&held.usage)) {
+            self.queueing.wake_node_waiters();
+        }
         let grant = Grant { demand, assignment };
-        if self.fits(Against::Actual, queue, &grant.assignment.usage)
+        if has_places
+            && self.fits(Against::Actual, queue, &grant.assignment.usage)
             && !self.queueing.pause_if_blocked(self.tree, &rank)
         {
             self.admit(queue, id, grant);
         } else {
+            if grant.assignment.on_nodes.is_some() {
+                self.queueing.wait_for_nodes(queue);
+            }
             self.queueing.set_held_grant(id, Some(grant));
             self.worklist().inadmissible.insert(queue);
         }
         Some(())
+    }
+
+    /// What was held, if it can still be had. Its places are chosen afresh once there is room for the pods,
+    /// and whenever a node has changed.
+    fn still_held(
+        &mut self,
+        queue: QueueId,
+        demand: &Demand,
+        held: Assignment,
+    ) -> Option<Assignment> {
+        self.fits(Against::Planned, queue, &held.usage).then_some(())?;
+        let Some(places) = &held.on_nodes else { return Some(held) };
+        let scan = Scan::new(self.queueing, queue, None, demand, Against::Planned)?;
+        let is_valid = places.version == scan.nodes.version()
+            && scan.nodes.has_room(&places.usage, Room::Planned);
+        let fresh = scan.placed_again(&held).filter(|it| !is_valid || !it.must_wait_for_nodes());
+        fresh.or(is_valid.then_some(held))
     }
 }

@@ -16,8 +16,8 @@ pub(super) struct Round {
     pub(super) positions: Positions,
     /// An attempt would have gone through, but for another head.
     pub(super) lost_to_other_head: bool,
-    /// An attempt fitted into quota that victims have yet to release.
-    pub(super) awaits_victims: bool,
+    /// Set if an attempt fitted into quota or places that have yet to be released.
+    pub(super) awaited: Option<Wait>,
     pub(super) claim: Option<Assignment>,
     tried: Vec<Positions>,
     causes: Vec<Cause>,
@@ -61,11 +61,13 @@ impl TreeRun<'_> {
             self.worklist().lost_to_head.insert(queue_class, round.progress_at_start);
             return;
         }
+        let has_holds =
+            self.has_holds || (!demand.node_sizes.is_empty() && self.view().nodes.ledgers_differ());
         let mut fit_now =
             || Scan::new(self.queueing, queue, None, demand, Against::Actual)?.fit_partly();
-        let verdict = if round.awaits_victims {
-            Wait::VictimsStopping
-        } else if self.has_holds && fit_now().is_some() {
+        let verdict = if let Some(wait) = round.awaited {
+            wait
+        } else if has_holds && fit_now().is_some() {
             Wait::HeldForPreemptor
         } else {
             Wait::Unassignable(round.causes)

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use sluice_crds::{FlavorFungibilityPolicy, FlavorFungibilityPreference};
 
+use super::on_nodes::Excluded;
 use super::preempt::{Search, Solution};
-use crate::capacity::{Cap, Trial};
-use crate::catalog::{Catalog, Group, QueueConfig, flavor_mismatch};
+use crate::capacity::{Cap, Nodes, Room, Trial};
+use crate::catalog::{Catalog, Group, QueueConfig, TopologyUse, flavor_mismatch};
 use crate::model::{
     Amount, Assignment, Cause, Demand, FlavorId, FlavorResource, Obstacle, PodSetChoice,
     QuotaNodeId, ResourceId, Usage,
@@ -28,6 +29,11 @@ pub(super) struct Scan<'a> {
     pub(super) trial: Trial<'a>,
     /// Without a search for victims, only free quota is used.
     pub(super) search: Option<Search<'a>>,
+    pub(super) topology: TopologyUse,
+    pub(super) nodes: &'a Nodes,
+    /// What counts as free on the nodes.
+    pub(super) room: Room,
+    pub(super) excluded: Excluded,
 }
 
 #[derive(Debug, Default)]
@@ -38,6 +44,22 @@ pub(super) struct Attempt {
     pub(super) next: Positions,
     /// Empty if the assignment fits, or if no eviction would help.
     pub(super) victims: Vec<Victim>,
+    /// More room on the nodes may change the outcome.
+    pub(super) waits_for_nodes: bool,
+}
+
+impl Attempt {
+    /// Whether the Workload can have its assignment, now or once its victims have gone.
+    pub(super) fn is_solved(&self) -> bool {
+        !self.victims.is_empty() || self.assignment.as_ref().is_some_and(Assignment::fits)
+    }
+
+    /// Adds a cause, unless the attempt has it already.
+    pub(super) fn add_cause(&mut self, cause: Cause) {
+        if !self.causes.iter().any(|known| known.same_cause(&cause)) {
+            self.causes.push(cause);
+        }
+    }
 }
 
 /// How an amount could be had, from worst to best.
@@ -131,7 +153,7 @@ impl Scan<'_> {
             let start = from.get(&(index, group_index)).copied().unwrap_or(0);
             let mut met = Vec::new();
             let (offer, resume) =
-                self.choose(group, start, members, &wanted, &assignment.usage, &mut met);
+                self.choose(group, start, index, &wanted, &assignment.usage, &mut met);
             if offer.as_ref().is_none_or(|offer| offer.worst.mode != Mode::Fit) {
                 obstacles.append(&mut met);
             }
@@ -165,21 +187,22 @@ impl Scan<'_> {
         &mut self,
         group: &Group,
         start: usize,
-        members: &[usize],
+        index: usize,
         wanted: &[(ResourceId, Amount)],
         taken: &Usage,
         obstacles: &mut Vec<Obstacle>,
     ) -> (Option<Offer>, Option<usize>) {
+        let members = &self.demand.groups[index];
         let kept =
             self.demand.base.as_ref().and_then(|base| base.flavor(members[0], &group.resources));
         let withdrawn = kept.filter(|kept| !group.flavors.contains(kept));
         obstacles.extend(withdrawn.map(Obstacle::FlavorWithdrawn));
         let mut best: Option<Offer> = None;
         for (position, &flavor) in group.flavors.iter().enumerate().skip(start) {
-            if kept.is_some_and(|kept| kept != flavor) {
+            if kept.is_some_and(|kept| kept != flavor) || self.excluded.contains(&(index, flavor)) {
                 continue;
             }
-            if let Some(obstacle) = self.mismatch(flavor, members) {
+            if let Some(obstacle) = self.mismatch(flavor, group, members) {
                 obstacles.push(obstacle);
                 continue;
             }
@@ -205,10 +228,15 @@ impl Scan<'_> {
         (best, None)
     }
 
-    fn mismatch(&self, flavor: FlavorId, members: &[usize]) -> Option<Obstacle> {
+    fn mismatch(&self, flavor: FlavorId, group: &Group, members: &[usize]) -> Option<Obstacle> {
         let spec = self.catalog.flavors.get(&flavor)?;
         let mut pods = members.iter().flat_map(|&member| &self.demand.shape.pod_sets[member].pod);
-        Some(Obstacle::Mismatch(flavor, pods.find_map(|pod| flavor_mismatch(spec, pod))?))
+        let of_topology =
+            members.iter().find_map(|&it| self.topology_mismatch(flavor, &group.resources, it));
+        Some(Obstacle::Mismatch(
+            flavor,
+            of_topology.or_else(|| pods.find_map(|pod| flavor_mismatch(spec, pod)))?,
+        ))
     }
 
     fn score(
@@ -234,7 +262,7 @@ impl Scan<'_> {
         let Some(search) = search.filter(|it| is_entitled || it.may_preempt_to_borrow()) else {
             return Score { mode: Mode::NoFit, level: reach.level };
         };
-        match search.run(&mut self.trial, &Usage::from_iter([(pair, amount)]), &[pair]) {
+        match search.run(&mut self.trial, &Usage::from_iter([(pair, amount)]), &[pair], None) {
             None => Score { mode: Mode::NoCandidates, level: reach.level },
             Some(Solution { victims, level }) => {
                 let evicts_own = victims.iter().any(|victim| victim.node == self.node);

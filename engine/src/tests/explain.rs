@@ -57,6 +57,7 @@ fn misconfigured(transcript: &mut Transcript) {
         "another team's queue",
         [a().spec(json!({"namespaceSelector": {"matchLabels": {"team": "x"}}})), w(1)],
     );
+    transcript.add("device claims", [a(), w(1).pod(json!({"resourceClaims": [{"name": "gpu"}]}))]);
     transcript.add("no pod sets", [a(), workload("w", "a", json!([]))]);
     transcript.add(
         "a topology",
@@ -221,13 +222,43 @@ fn held_up_by_others(transcript: &mut Transcript) {
     transcript.show("a refused write", &mut cluster.engine, "w");
 }
 
+fn short_of_nodes(transcript: &mut Transcript) {
+    let setup = || {
+        let nodes = ["b/r1/n1", "b/r1/n2", "b/r2/n3"].map(|path| node(path, 8));
+        let spare =
+            [node("b/r2/n4", 8).ready("False"), node("b/r2/n5", 8).label(RACK, json!(null))];
+        let objects = [
+            topology("default", &[BLOCK, RACK, HOST]),
+            topology_flavor("default", "default"),
+            queue("a", 99),
+        ];
+        objects.into_iter().chain(nodes).chain(spare)
+    };
+    let w = |count, cpu, level: &str| {
+        placed("w", "a", count, cpu, json!({"required": level})).by("alice", &[])
+    };
+    let small = |name| placed(name, "a", 1, 5, json!({})).by("bob", &[]);
+    let daemon = || bound_pod("daemon", "n1", json!({"cpu": 1}));
+    transcript.add(
+        "a rack in pieces",
+        setup().chain([daemon(), small("x"), small("y"), small("z"), w(2, 4, RACK)]),
+    );
+    transcript.add("a pod that no node holds", setup().chain([small("x"), w(1, 9, RACK)]));
+    transcript.add("more than any rack", setup().chain([w(3, 8, RACK)]));
+    transcript.add("an unknown level", setup().chain([w(1, 1, "row")]));
+    let deleted = daemon().with(json!({"metadata": {"deletionTimestamp": "2030-01-01T01:00:00Z"}}));
+    transcript.add("a terminating pod", setup().chain([deleted, w(2, 8, RACK)]));
+    transcript.add("no nodes", setup().take(3).chain([w(1, 1, RACK)]));
+}
+
 #[test]
 fn every_cause_of_waiting_is_explained() {
     let mut causes = BTreeSet::new();
-    let parts: [(_, fn(&mut Transcript)); 3] = [
+    let parts: [(_, fn(&mut Transcript)); 4] = [
         ("misconfigured", misconfigured),
         ("short_of_quota", short_of_quota),
         ("held_up_by_others", held_up_by_others),
+        ("short_of_nodes", short_of_nodes),
     ];
     for (name, fill) in parts {
         let mut transcript = Transcript::default();

@@ -96,10 +96,7 @@ fn conditions_that_others_wrote_are_kept() {
 
 #[test]
 fn a_feature_that_is_not_built_is_named() {
-    let request = json!({"topologyRequest": {"required": "rack"}});
-    let mut cluster =
-        Cluster::new([queue("a", 4), job("w", "a", 1).at("/spec/podSets/0", request)]);
-    cluster.assert_waits("w", "Inadmissible", "topology");
+    let mut cluster = Cluster::new([queue("a", 4)]);
     let claims = json!({"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]});
     cluster.apply(job("v", "a", 1).pod(claims));
     cluster.assert_waits("v", "Inadmissible", "resourceClaims");

@@ -25,5 +25,6 @@ mod requests;
 mod retries;
 mod slices;
 mod time_limits;
+mod topology;
 mod transformations;
 mod writes;

@@ -6,6 +6,7 @@ use std::{env, fs};
 
 use serde::Deserialize;
 use serde_json::Value;
+use sluice_crds::TopologyAssignment;
 
 use super::fixture::*;
 
@@ -13,7 +14,10 @@ use super::fixture::*;
 #[serde(rename_all = "camelCase")]
 struct Scenario {
     name: String,
+    #[serde(default)]
     fair_sharing: bool,
+    #[serde(default)]
+    nodes: Vec<Value>,
     objects: Vec<Value>,
     steps: Vec<Submission>,
 }
@@ -37,6 +41,11 @@ fn every_recorded_classic_decision_is_reproduced() {
 #[test]
 fn every_recorded_fair_sharing_decision_is_reproduced() {
     replay_file("fair.jsonl");
+}
+
+#[test]
+fn every_recorded_topology_decision_is_reproduced() {
+    replay_file("topology.jsonl");
 }
 
 fn replay_file(name: &str) {
@@ -90,8 +99,12 @@ fn decision(cluster: &Cluster, name: &str, victims: &BTreeMap<String, String>) -
     let mut decided = json!({});
     if let Some(given) = cluster.status(name)["admission"]["podSetAssignments"].as_array() {
         for pod_set in given {
-            decided["admit"][pod_set["name"].as_str().unwrap()] =
-                json!({"count": pod_set["count"], "flavors": pod_set["flavors"]});
+            let admitted = &mut decided["admit"][pod_set["name"].as_str().unwrap()];
+            *admitted = json!({"count": pod_set["count"], "flavors": pod_set["flavors"]});
+            if let Ok(places) = TopologyAssignment::deserialize(&pod_set["topologyAssignment"]) {
+                admitted["levels"] = json!(places.levels);
+                admitted["domains"] = json!(Vec::from_iter(places.domains()));
+            }
         }
     } else if victims.is_empty() {
         decided["wait"] = json!(true);
@@ -114,19 +127,38 @@ impl Scenario {
         ];
         let config = if self.fair_sharing { fair_sharing(BOTH_STRATEGIES) } else { json!({}) };
         let objects = self.objects.iter().cloned().map(Object);
-        let mut cluster = Cluster::configured(config, objects.chain(flavors));
+        let mut cluster = Cluster::configured(
+            config,
+            objects.chain(flavors).chain(self.nodes.iter().flat_map(node_and_pods)),
+        );
         cluster.manual = true;
         cluster
     }
+}
+
+fn node_and_pods(recorded: &Value) -> Vec<Object> {
+    let name = recorded["name"].as_str().unwrap();
+    let ready = json!({"type": "Ready", "status": recorded.get("ready").unwrap_or(&json!("True"))});
+    let node = object("Node", name).with(json!({
+        "metadata": {"labels": recorded["labels"]},
+        "spec": {"taints": recorded["taints"], "unschedulable": recorded["unschedulable"]},
+        "status": {"allocatable": recorded["allocatable"], "conditions": [ready]},
+    }));
+    let has_ended = |pod: &Value| matches!(pod["phase"].as_str(), Some("Succeeded" | "Failed"));
+    let pods = recorded["pods"].as_array().into_iter().flatten().filter(|pod| !has_ended(pod));
+    let pods = pods
+        .enumerate()
+        .map(|(index, pod)| bound_pod(&format!("{name}-{index}"), name, pod["requests"].clone()));
+    pods.chain([node]).collect()
 }
 
 impl Submission {
     fn workload(&self) -> Object {
         let pod_sets = self.pod_sets.iter().map(|recorded| {
             let [name, count, min_count] = ["name", "count", "minCount"].map(|key| &recorded[key]);
-            let pod = json!({"nodeSelector": recorded["nodeSelector"], "tolerations": recorded["tolerations"]});
+            let pod = json!({"nodeSelector": recorded["nodeSelector"], "tolerations": recorded["tolerations"], "affinity": recorded["affinity"]});
             Object(pod_set("", 0, recorded["requests"].clone()))
-                .with(json!({"name": name, "count": count, "minCount": min_count, "template": {"spec": pod}}))
+                .with(json!({"name": name, "count": count, "minCount": min_count, "topologyRequest": recorded["topologyRequest"], "template": {"spec": pod}}))
                 .0
         });
         workload(&self.submit, &self.queue, pod_sets.collect()).priority(self.priority)

@@ -29,10 +29,8 @@ pub(crate) enum WatchEvent {
     Changed(ObjectKey, Change),
     Removed(ObjectKey),
     Undecodable(Box<ObjectMeta>, String),
-    /// Every object of the first list has been reported.
+    /// Every object of a list has been reported.
     Listed,
-    /// Every object of a list that [`Watch::relist`] asked for has been reported.
-    Relisted,
 }
 
 /// Bounds the objects that are decoded and not yet used, by the bytes of their text.
@@ -77,10 +75,9 @@ impl Watch {
         Self { feed, source, budget, inventory: Inventory::default() }
     }
 
-    /// Starts again from a consistent list, which ends in [`WatchEvent::Relisted`].
+    /// Starts again from a consistent list, which ends in [`WatchEvent::Listed`].
     pub(crate) fn relist(&mut self) {
         self.source.relist();
-        self.inventory.owes_relist = true;
     }
 
     /// If the future is cancelled, [`Self::relist`] must follow.
@@ -214,8 +211,6 @@ impl From<PartialMeta> for ObjectMeta {
 struct Inventory {
     present: HashSet<ObjectKey>,
     unconfirmed: HashSet<ObjectKey>,
-    has_listed: bool,
-    owes_relist: bool,
 }
 
 impl Inventory {
@@ -244,9 +239,7 @@ impl Inventory {
 
     fn end_list(&mut self) -> Vec<WatchEvent> {
         let gone = mem::take(&mut self.unconfirmed).into_iter().map(WatchEvent::Removed);
-        gone.chain((!mem::replace(&mut self.has_listed, true)).then_some(WatchEvent::Listed))
-            .chain(mem::take(&mut self.owes_relist).then_some(WatchEvent::Relisted))
-            .collect()
+        gone.chain([WatchEvent::Listed]).collect()
     }
 }
 
@@ -288,6 +281,8 @@ mod tests {
             inventory.end_list()
         };
         assert!(matches!(list(&["a", "b"])[..], [WatchEvent::Listed]));
-        assert!(matches!(&list(&["a"])[..], [WatchEvent::Removed(key)] if &*key.name == "b"));
+        assert!(
+            matches!(&list(&["a"])[..], [WatchEvent::Removed(key), WatchEvent::Listed] if &*key.name == "b")
+        );
     }
 }

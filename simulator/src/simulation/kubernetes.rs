@@ -90,6 +90,10 @@ impl Simulation {
             run.cluster_queue = engine.cluster_queue_of(&key.1).map(str::to_owned);
             run.warning = None;
         }
+        for assignment in record.reservation().into_iter().flat_map(|it| &it.pod_set_assignments) {
+            let places = assignment.topology_assignment.as_ref().map(|it| it.domains().collect());
+            run.places.extend(places.map(|it| (assignment.name.clone(), it)));
+        }
         let evicted = record.true_condition(keys::EVICTED);
         let is_reserved = record.reservation().is_some();
         let is_preempted = evicted.is_some_and(|it| it.reason == keys::PREEMPTED);

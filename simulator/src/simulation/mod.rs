@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use serde::Deserialize;
 use sluice_controllers::memory::{Api, Operator};
 use sluice_controllers::model::Task;
-use sluice_crds::{ClusterQueue, keys};
+use sluice_crds::{AssignedDomain, ClusterQueue, keys};
 use sluice_engine::{Engine, Name, ObjectKey, WorkloadRecord, format_duration};
 
 use super::objects::Skipped;
@@ -39,6 +39,8 @@ pub(super) struct Run {
     pub(super) preemptions: u32,
     /// Why the job neither has finished nor is running at the end.
     pub(super) reason: Option<String>,
+    /// The job's last topology assignment, by pod set.
+    pub(super) places: BTreeMap<String, Vec<AssignedDomain>>,
     /// The operator's last warning about the job.
     warning: Option<String>,
     /// The job's latest Workload.

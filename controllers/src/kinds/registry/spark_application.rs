@@ -35,8 +35,19 @@ pub(super) struct SparkApplication(Arc<Suspend>);
 struct Roles {
     /// Each with the entries of its node selector that come from its template or from `sparkConf`.
     roles: Vec<(Placement, Entries)>,
+    /// In the order of `roles`.
+    gates: Vec<Gates>,
     shared: Entries,
     is_moved: bool,
+}
+
+/// A role has no field for scheduling gates, so they go into its pod template, which it need not have.
+#[derive(Debug)]
+struct Gates {
+    role: &'static str,
+    listed: Vec<Value>,
+    has_template: bool,
+    has_spec: bool,
 }
 
 impl Default for SparkApplication {
@@ -66,6 +77,7 @@ impl Adapter for SparkApplication {
                         Placement::new(job, [&pod_set.place; 2], None, &mut missing),
                         inherited,
                     ));
+                    placer.gates.push(Gates::of(job, role));
                     pod_sets.push(pod_set);
                 }
                 Err(why) => _ = first_fault.get_or_insert(fault(Field::at("spec").key(role), why)),
@@ -146,7 +158,7 @@ impl Roles {
                     inherited.get(key) == Some(value)
                         || (!has_shared && self.shared.get(key) == Some(value))
                 };
-                let mut overlay = overlay.clone();
+                let mut overlay = overlay.clone().without_gate(keys::TOPOLOGY_GATE);
                 overlay.node_selector.retain(|key, value| !is_elsewhere(key, value));
                 overlay
             };
@@ -155,6 +167,10 @@ impl Roles {
                     .edits(&of_role(change.from, self.is_moved), &of_role(&change.to, is_moved)),
             );
         }
+        let gates = self.gates.iter().zip(changes);
+        edits.extend(
+            gates.filter_map(|(it, change)| it.edit(change.to.has_gate(keys::TOPOLOGY_GATE))),
+        );
         if is_moved != self.is_moved && !self.shared.is_empty() && !changes.is_empty() {
             let (shared, key) = (json!(self.shared), Token::new(keys::SHARED_NODE_SELECTOR));
             edits.push((
@@ -164,6 +180,37 @@ impl Roles {
             edits.push(("/spec/nodeSelector".to_owned(), json!((!is_moved).then_some(shared))));
         }
         edits
+    }
+}
+
+impl Gates {
+    fn of(job: &DynamicObject, role: &'static str) -> Self {
+        let template = &field(job, "spec")[role]["template"];
+        let listed = items(&template["spec"]["schedulingGates"]).to_vec();
+        Self {
+            role,
+            listed,
+            has_template: template.is_object(),
+            has_spec: template["spec"].is_object(),
+        }
+    }
+
+    /// Adds the topology gate, or removes it.
+    fn edit(&self, is_wanted: bool) -> Option<(String, Value)> {
+        let ours = json!({"name": keys::TOPOLOGY_GATE});
+        (self.listed.contains(&ours) != is_wanted).then_some(())?;
+        let others = self.listed.iter().filter(|gate| **gate != ours);
+        let gates = json!(
+            Some(Vec::from_iter(others.chain(is_wanted.then_some(&ours))))
+                .filter(|it| !it.is_empty())
+        );
+        let spec = json!({"containers": [{"name": format!("spark-kubernetes-{}", self.role)}], "schedulingGates": gates});
+        let (place, value) = match (self.has_template, self.has_spec) {
+            (_, true) => ("/spec/schedulingGates", gates),
+            (true, _) => ("/spec", spec),
+            _ => ("", json!({"spec": spec})),
+        };
+        Some((format!("/spec/{}/template{place}", self.role), value))
     }
 }
 

@@ -115,5 +115,7 @@ impl Reconcile<'_> {
 /// For a started template of which no copy from before the start is known.
 pub(super) fn without_flavors(cache: &Cache, started: &Overlay) -> Overlay {
     let flavors = cache.objects().flavors.values();
-    flavors.fold(started.clone(), |overlay, flavor| overlay.without_flavor(&flavor.spec))
+    flavors.fold(started.clone().without_gate(keys::TOPOLOGY_GATE), |overlay, flavor| {
+        overlay.without_flavor(&flavor.spec)
+    })
 }

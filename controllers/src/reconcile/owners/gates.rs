@@ -11,6 +11,7 @@ use super::{Phase, Pod, StartContext, StopCause};
 use crate::kinds::overlay::{Conflict, Overlay};
 use crate::kinds::pod::{State, TERMINATION_TARGET};
 use crate::model::{Plan, Purpose, Write};
+use crate::reconcile::places::Choice;
 
 /// Whether the pod is gated, and is not being deleted.
 pub(super) fn is_waiting(pod: &Pod) -> bool {
@@ -66,11 +67,25 @@ pub(super) fn lift(
         plan.merge(not_covered(pod, "its spec does not decode"));
     }
     let has_started = pods.iter().any(|pod| pod.state != State::Gated);
+    // No gate can be added to a pod. One that lacks the topology gate is sent to its place as it is ungated.
+    let is_placed = context.workload.is_placed(&record.pod_sets()[index].name);
+    let goes_later = |pod: &Pod| is_placed && pod.overlay.has_gate(keys::TOPOLOGY_GATE);
+    let at_once = Vec::from_iter(next.iter().copied().filter(|pod| is_placed && !goes_later(pod)));
+    let choice = Choice::new(context.cache, context.workload, index, pods, &at_once);
     for pod in next {
         match pod.overlay.with_pod_set_info(info) {
-            Ok(placed) => plan.writes.push(
-                ungate(pod, &placed.in_queue(&record.queue_name)).with_events([context.started()]),
-            ),
+            Ok(marked) => {
+                let marked = marked.in_queue(&record.queue_name);
+                let placed = if goes_later(pod) {
+                    Some((marked, None))
+                } else {
+                    choice.place(pod, marked, &mut plan)
+                };
+                let start = |(overlay, place)| {
+                    ungate(pod, &overlay).to_place(place).with_events([context.started()])
+                };
+                plan.writes.extend(placed.map(start));
+            }
             // One conflicting pod is no reason to end the pods that run.
             Err(conflict) if has_started => plan.merge(not_covered(pod, &conflict.to_string())),
             Err(conflict) => return Err(conflict),
@@ -79,7 +94,7 @@ pub(super) fn lift(
     Ok(plan)
 }
 
-/// Gives the pod `overlay`, less the gates of Sluice.
+/// Gives the pod `overlay`, less the gates that wait for quota.
 pub(super) fn ungate(pod: &Pod, overlay: &Overlay) -> Write {
     let patch = pod.overlay.patch_to(&overlay.clone().ungated());
     Write::patch(pod.object().clone(), patch, Urgency::Urgent).for_purpose(Purpose::Start)

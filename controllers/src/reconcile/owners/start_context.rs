@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use sluice_crds::{keys, validation};
+use sluice_crds::{PodSetTopologyRequest, keys, validation};
 use sluice_engine::{Event, PodSetShape};
 
 use crate::cache::{Cache, WorkloadView};
@@ -37,6 +37,10 @@ impl<'a> StartContext<'a> {
                     ..Overlay::default()
                 });
             }
+            let request = workload.details.topology_requests.get(index);
+            additions.extend(
+                request.filter(|_| assignment.topology_assignment.is_some()).map(wait_for_place),
+            );
             let updates = record.status.admission_checks.iter().flat_map(|it| &it.pod_set_updates);
             additions.extend(updates.filter(|it| it.name == name).map(|update| Overlay {
                 labels: update.labels.clone(),
@@ -80,6 +84,17 @@ fn marks(workload: WorkloadView<'_>, pod_set: &str, cluster_queue: &str) -> Over
         annotations: names.map(|(key, name)| (key.to_owned(), name.to_string())).collect(),
         ..Overlay::default()
     }
+}
+
+/// What makes the pods wait for their places, and shows that they have any.
+fn wait_for_place(request: &PodSetTopologyRequest) -> Overlay {
+    let has_mode = request.required.is_some()
+        || request.preferred.is_some()
+        || request.unconstrained.is_some();
+    let mode =
+        (!has_mode).then(|| (keys::POD_SET_UNCONSTRAINED_TOPOLOGY.to_owned(), "true".to_owned()));
+    let scheduling_gates = vec![json!({"name": keys::TOPOLOGY_GATE})];
+    Overlay { annotations: mode.into_iter().collect(), scheduling_gates, ..Overlay::default() }
 }
 
 fn to_json(items: &[impl Serialize]) -> Vec<Value> {

@@ -85,6 +85,12 @@ pub(crate) struct Running<'a> {
     pub(crate) real: &'a RealPodsState,
 }
 
+impl Running<'_> {
+    pub(crate) fn may_requeue(&self) -> bool {
+        self.real.pods.if_too_large == IfTooLarge::Requeue
+    }
+}
+
 impl RealPodSet {
     fn alive(&self) -> Requests {
         self.running.plus(&self.gated)

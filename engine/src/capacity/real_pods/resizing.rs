@@ -49,7 +49,7 @@ impl Running<'_> {
     /// The verdict that the Workload is to have, and whether gated pods are left waiting.
     pub(crate) fn judge(&self, excesses: &[Excess]) -> (Option<SizeVerdict>, bool) {
         let (pods, accepted) = (&self.real.pods, self.accepted);
-        let may_requeue = pods.if_too_large == IfTooLarge::Requeue;
+        let may_requeue = self.may_requeue();
         if may_requeue && pods.is_slow_to_stop && !self.has_room_for_excess(excesses) {
             return (Some(self.evict(SLOW_TO_STOP.into())), false);
         }

@@ -57,7 +57,7 @@ impl Running<'_> {
         self.evict(format!("Its pods request {facts}, and the difference does not fit"))
     }
 
-    pub(super) fn evict(&self, message: String) -> SizeVerdict {
+    pub(crate) fn evict(&self, message: String) -> SizeVerdict {
         let decided = whole_seconds(self.now);
         SizeVerdict::TooLarge(TooLarge { decided, message, added: self.to_add() })
     }

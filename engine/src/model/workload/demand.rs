@@ -7,8 +7,8 @@ use sluice_crds::{PodSetRequest, ResourceList};
 use super::{PodDefaults, PodSetShape, Shape, WorkloadRecord};
 use crate::model::usage::MAX_AMOUNT;
 use crate::model::{
-    Amount, AppliedLimits, FlavorId, FlavorResource, Identity, Interner, Names, ResourceId, Usage,
-    Wait, WorkloadId,
+    Amount, Amounts, AppliedLimits, FlavorId, FlavorResource, Identity, Interner, Names, NodeUsage,
+    Placement, ResourceId, Usage, Wait, WorkloadId,
 };
 
 #[derive(Debug, PartialEq)]
@@ -22,6 +22,8 @@ pub(crate) struct Demand {
     pub(crate) base: Option<Base>,
     /// Set if limits apply to the Workload's submitter.
     pub(crate) limits: Option<Arc<AppliedLimits>>,
+    /// What one pod of each pod set takes on its node. Empty in a queue that has no topology flavor.
+    pub(crate) node_sizes: Vec<Amounts>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -42,6 +44,14 @@ pub(crate) struct Base {
     pub(crate) left_by: Option<Arc<Identity>>,
     /// The pairs that each pod set of the slice already runs on.
     pub(crate) pairs: Vec<Vec<FlavorResource>>,
+    pub(crate) on_nodes: Option<Box<BaseOnNodes>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct BaseOnNodes {
+    /// The places that each pod set of the slice keeps.
+    pub(crate) placements: Vec<Option<Placement>>,
+    pub(crate) usage: NodeUsage,
 }
 
 impl Base {
@@ -73,7 +83,19 @@ impl Demand {
             let requests = defaults.requests(namespace, pod).map_err(at)?;
             pod_sets.push(PodSetDemand::new(pod_set, requests, resources).map_err(at)?);
         }
-        Ok(Self { shape: shape.clone(), pod_sets, groups: groups(&shape.pod_sets), base, limits })
+        let groups = groups(&shape.pod_sets);
+        Ok(Self { shape: shape.clone(), pod_sets, groups, base, limits, node_sizes: Vec::new() })
+    }
+
+    /// The same demand, for a queue that has a topology flavor.
+    pub(crate) fn with_node_sizes(
+        self,
+        namespace: &str,
+        defaults: &PodDefaults,
+        resources: &mut Interner<ResourceId>,
+    ) -> Self {
+        let size = |pod_set| Amounts::new(&defaults.node_requests(namespace, pod_set), resources);
+        Self { node_sizes: self.shape.pod_sets.iter().map(size).collect(), ..self }
     }
 
     /// The index of the pod set that allows partial admission, and the fewest pods that it accepts.

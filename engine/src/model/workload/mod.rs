@@ -10,7 +10,7 @@ mod requests;
 pub(crate) use self::deadlines::{
     ADMISSION_CHECK, DEACTIVATED_DUE_TO, PODS_READY_TIMEOUT, WAIT_FOR_RECOVERY, WAIT_FOR_START,
 };
-pub(crate) use self::demand::{Base, Demand};
+pub(crate) use self::demand::{Base, BaseOnNodes, Demand};
 pub(crate) use self::limit_range::parsed;
 pub(crate) use self::pod::NodeRequirement;
 pub use self::pod::PodShape;

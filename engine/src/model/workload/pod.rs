@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
-use sluice_crds::ResourceList;
+use serde_json::{Value, json};
+use sluice_crds::{PodSetUpdate, ResourceList};
 
 /// Two pods of equal shape are charged the same and can use the same flavors.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -50,7 +51,6 @@ pub(super) struct Resources {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub(crate) struct ResourceClaim {}
 
-/// A toleration, less the time limit, which plays no part in admission.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub(crate) struct PodToleration {
@@ -62,6 +62,8 @@ pub(crate) struct PodToleration {
     pub(crate) value: String,
     #[serde(deserialize_with = "or_default")]
     pub(crate) effect: String,
+    #[serde(rename = "tolerationSeconds", deserialize_with = "is_set")]
+    pub(crate) has_time_limit: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
@@ -70,12 +72,23 @@ pub(crate) struct NodeRequirement {
     pub(crate) operator: String,
     #[serde(default, deserialize_with = "or_default")]
     pub(crate) values: Vec<String>,
+    /// The key names a field of the node, which can only be its name, and not a label.
+    #[serde(skip)]
+    pub(crate) is_on_field: bool,
 }
 
 impl PodShape {
     /// Reads a pod's `spec`. The error names the field that does not decode.
     pub fn from_spec(spec: &Value) -> Result<Self, String> {
         serde_path_to_error::deserialize(spec).map_err(|error| error.to_string())
+    }
+
+    /// The pod as it is once an admission check has added to its selector and tolerations.
+    pub(crate) fn with_update(mut self, update: &PodSetUpdate) -> Self {
+        self.node_selector.extend(update.node_selector.clone());
+        let added = update.tolerations.iter().map(|it| serde_json::from_value(json!(it)));
+        self.tolerations.extend(added.filter_map(Result::ok));
+        self
     }
 
     /// Whether both pods are charged the same, wherever they may run.
@@ -94,6 +107,10 @@ fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     from: D,
 ) -> Result<T, D::Error> {
     Ok(Option::deserialize(from)?.unwrap_or_default())
+}
+
+fn is_set<'de, D: Deserializer<'de>>(from: D) -> Result<bool, D::Error> {
+    Ok(Option::<IgnoredAny>::deserialize(from)?.is_some())
 }
 
 fn required_node_terms<'de, D: Deserializer<'de>>(
@@ -118,10 +135,16 @@ fn required_node_terms<'de, D: Deserializer<'de>>(
     #[serde(rename_all = "camelCase")]
     struct Term {
         match_expressions: Option<Vec<NodeRequirement>>,
+        match_fields: Option<Vec<NodeRequirement>>,
     }
 
     let affinity = Option::<Affinity>::deserialize(from)?.and_then(|it| it.node_affinity);
     let required = affinity.and_then(|it| it.required_during_scheduling_ignored_during_execution);
     let terms = required.and_then(|it| it.node_selector_terms);
-    Ok(terms.into_iter().flatten().map(|term| term.match_expressions.unwrap_or_default()).collect())
+    let requirements = |term: Term| {
+        let on_field = |it| NodeRequirement { is_on_field: true, ..it };
+        let on_fields = term.match_fields.into_iter().flatten().map(on_field);
+        term.match_expressions.into_iter().flatten().chain(on_fields).collect()
+    };
+    Ok(terms.into_iter().flatten().map(requirements).collect())
 }

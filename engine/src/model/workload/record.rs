@@ -13,7 +13,7 @@ use super::PodShape;
 use crate::model::conditions::find_condition;
 use crate::model::{
     AddedRequests, ConditionSetter, DEVICE_CLAIMS, Identity, Name, ON_HOLD, ObjectKey,
-    RESOURCE_CLAIMS, Requests, false_condition, true_condition,
+    RESOURCE_CLAIMS, Requests, TopologyRequest, false_condition, true_condition,
 };
 
 #[derive(Clone, Debug)]
@@ -31,6 +31,8 @@ pub struct WorkloadRecord {
     pub gates: Option<Name>,
     /// Set on a slice: the Workload that it is to replace.
     pub replaces: Option<ObjectKey>,
+    /// Set on a slice: the name of the first Workload of its owner, by which the pods know them all.
+    pub(crate) first_slice: Option<Name>,
     pub status: WorkloadStatus,
     /// The UID of the controller that makes another pod, with another Workload, if this one's is evicted.
     pub recreated_by: Option<Name>,
@@ -71,6 +73,7 @@ pub struct PodSetShape {
     pub(crate) reclaimable: i32,
     /// Pod sets of one group get their flavors together.
     pub(crate) group: Option<String>,
+    pub(crate) topology: Option<Box<TopologyRequest>>,
 }
 
 impl WorkloadRecord {
@@ -92,9 +95,7 @@ impl WorkloadRecord {
             set.added.get(RESOURCE_CLAIMS) > 0
                 || set.pod.as_ref().is_ok_and(|pod| !pod.resource_claims.is_empty())
         };
-        let unsupported = if spec.pod_sets.iter().any(asks_for_topology) {
-            Some("topology-aware scheduling")
-        } else if pod_sets.iter().any(claims_devices) {
+        let unsupported = if pod_sets.iter().any(claims_devices) {
             Some(DEVICE_CLAIMS)
         } else {
             (!spec.preemption_gates.is_empty()).then_some("preemption gates")
@@ -112,6 +113,7 @@ impl WorkloadRecord {
             && matches!(owners, Some([owner]) if owner.kind == "Pod" && owner.api_version == "v1");
         Self {
             replaces,
+            first_slice: value(&metadata.annotations, keys::SLICE_NAME),
             is_of_one_pod,
             identity: Arc::new(Identity::of(Submitter::of(&metadata), namespace)),
             leftover: None,
@@ -131,6 +133,12 @@ impl WorkloadRecord {
             created: metadata.creation_timestamp.map_or(Timestamp::UNIX_EPOCH, |time| time.0),
             shape: Arc::new(Shape { pod_sets, unsupported }),
         }
+    }
+
+    /// The name by which pods know this Workload and every other slice of its owner.
+    pub fn first_slice(&self) -> ObjectKey {
+        let name = self.first_slice.as_ref().unwrap_or(&self.key.name).clone();
+        ObjectKey { namespace: self.key.namespace.clone(), name }
     }
 
     pub fn submitter(&self) -> Option<&Submitter> {
@@ -240,6 +248,7 @@ impl PodSetShape {
             added: Requests::default(),
             reclaimable: 0,
             group: pod_set.topology_request.as_ref().and_then(|it| it.pod_set_group_name.clone()),
+            topology: pod_set.topology_request.as_ref().and_then(TopologyRequest::new),
         }
     }
 
@@ -247,16 +256,6 @@ impl PodSetShape {
     pub fn live_count(&self) -> i32 {
         self.count.saturating_sub(self.reclaimable).max(0)
     }
-}
-
-fn asks_for_topology(pod_set: &PodSet) -> bool {
-    pod_set.topology_request.as_ref().is_some_and(|request| {
-        request.required.is_some()
-            || request.preferred.is_some()
-            || request.unconstrained == Some(true)
-            || request.pod_set_slice_required_topology.is_some()
-            || !request.podset_slice_required_topology_constraints.is_empty()
-    })
 }
 
 impl Shape {

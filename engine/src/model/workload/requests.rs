@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use sluice_crds::config::TransformationStrategy;
 use sluice_crds::{Quantity, ResourceList, config};
 
-use super::PodShape;
 use super::limit_range::{LimitRanges, Rules};
 use super::pod::Resources;
-use crate::model::{Name, Requests, Wait};
+use super::{PodSetShape, PodShape};
+use crate::model::{Amount, Name, Requests, Wait};
 
 /// What the cluster adds to a pod's requests, and how the administrator has them transformed.
 #[derive(Debug, Default)]
@@ -23,9 +23,31 @@ pub(crate) struct PodDefaults {
 impl PodDefaults {
     /// What a pod is charged that is made in the namespace.
     pub(crate) fn requests(&self, namespace: &str, pod: &PodShape) -> Result<ResourceList, Wait> {
+        Ok(transform(self.untransformed(namespace, pod)?, &self.resources))
+    }
+
+    /// What each pod of the set takes on its node: its template's requests, and its share of what real pods add.
+    pub(crate) fn node_requests(&self, namespace: &str, pod_set: &PodSetShape) -> Requests {
+        // A LimitRange that was made later does not shrink the pods that run.
+        let of_template = |pod| {
+            self.untransformed(namespace, pod).or_else(|_| pod_requests(pod, None, None)).ok()
+        };
+        let mut list = pod_set.pod.as_ref().ok().and_then(of_template).unwrap_or_default();
+        let is_generated = |name: &str| {
+            self.resources.transformations.iter().any(|it| it.outputs.contains_key(name))
+        };
+        let count = Amount::from(pod_set.count.max(1));
+        let added = pod_set.added.amounts().filter(|(name, _)| !is_generated(name));
+        let shares = added.map(|(name, it)| {
+            (name.to_string(), Quantity::from_amount(name, (it + count - 1) / count))
+        });
+        add(&mut list, &shares.collect());
+        Requests::from_list(1, &list)
+    }
+
+    fn untransformed(&self, namespace: &str, pod: &PodShape) -> Result<ResourceList, Wait> {
         let overhead = pod.runtime_class_name.as_deref().and_then(|it| self.overheads.get(it));
-        let requests = pod_requests(pod, self.limit_ranges.get(namespace), overhead)?;
-        Ok(transform(requests, &self.resources))
+        pod_requests(pod, self.limit_ranges.get(namespace), overhead)
     }
 
     pub(crate) fn estimate(&self, namespace: &str, pod: &PodShape) -> Option<Requests> {

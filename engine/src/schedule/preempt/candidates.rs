@@ -7,7 +7,10 @@ use sluice_crds::PreemptionPolicy;
 
 use super::Search;
 use crate::capacity::TreeUsage;
-use crate::model::{FlavorResource, LocalQueueId, QuotaNodeId, Usage, WorkloadId, after};
+use crate::model::{
+    FlavorResource, LocalQueueId, NodeUsage, QuotaNodeId, Usage, WorkloadId, after,
+};
+use crate::placement::Placer;
 use crate::queueing::{Entry, HOLD_LIMIT, PendingQueue};
 
 #[derive(Clone, Copy, Debug)]
@@ -15,6 +18,7 @@ pub(super) struct Candidate<'a> {
     pub(super) workload: WorkloadId,
     pub(super) node: QuotaNodeId,
     pub(super) usage: &'a Usage,
+    pub(super) on_nodes: &'a NodeUsage,
     pub(super) priority: i32,
     /// The Workload is already evicted, so counting on it costs nothing.
     pub(super) is_evicted: bool,
@@ -37,6 +41,7 @@ impl<'a> Search<'a> {
         &self,
         ledger: &TreeUsage,
         contested: &[FlavorResource],
+        placer: Option<&Placer<'_>>,
     ) -> Vec<Candidate<'a>> {
         let policies = &self.config.spec.preemption;
         let tree = ledger.tree();
@@ -55,7 +60,8 @@ impl<'a> Search<'a> {
             }
             let allowed =
                 queue.holders.iter().filter(|&&id| self.allows(policy, &self.view.workloads[id]));
-            candidates.extend(allowed.filter_map(|&id| self.candidate(id, node, contested)));
+            candidates
+                .extend(allowed.filter_map(|&id| self.candidate(id, node, contested, placer)));
             by_usage.extend(settings.orders_by_usage().then_some((node, &queue.pending_queue)));
         }
         candidates.sort_unstable_by(|a, b| a.eviction_order().cmp(&b.eviction_order()));
@@ -83,10 +89,14 @@ impl<'a> Search<'a> {
         id: WorkloadId,
         node: QuotaNodeId,
         contested: &[FlavorResource],
+        placer: Option<&Placer<'_>>,
     ) -> Option<Candidate<'a>> {
         let entry = &self.view.workloads[id];
-        let held =
-            entry.reservation().filter(|it| contested.iter().any(|&pair| it.usage.has(pair)))?;
+        let on_nodes = entry.node_charge().map_or(NodeUsage::none(), |it| &it.usage);
+        let held = entry.reservation().filter(|it| {
+            contested.iter().any(|&pair| it.usage.has(pair))
+                || placer.is_some_and(|it| it.is_affected_by(on_nodes))
+        })?;
         // A slice that has not taken over yet goes when its predecessor does.
         let is_slice = held.credit.is_some() || self.predecessor == Some(id);
         // A victim that has not stopped within `HOLD_LIMIT` is not waited for any longer.
@@ -97,6 +107,7 @@ impl<'a> Search<'a> {
             workload: id,
             node,
             usage: &held.usage,
+            on_nodes,
             priority: entry.record.priority,
             is_evicted: held.evicted_at.is_some(),
             local_queue: entry.local_queue,

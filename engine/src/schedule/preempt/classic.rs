@@ -29,7 +29,7 @@ struct Target<'a> {
 
 /// Leaves the victims removed from the trial, and returns whether there is a solution.
 pub(super) fn search<'a>(
-    victims: &mut Victims<'a>,
+    victims: &mut Victims<'a, '_>,
     candidates: &[Candidate<'a>],
     search: &Search<'_>,
 ) -> bool {
@@ -50,7 +50,7 @@ pub(super) fn search<'a>(
     attempts.iter().any(|&test| attempt(victims, &targets, test))
 }
 
-fn attempt<'a>(victims: &mut Victims<'a>, targets: &[Target<'a>], test: Fit) -> bool {
+fn attempt<'a>(victims: &mut Victims<'a, '_>, targets: &[Target<'a>], test: Fit) -> bool {
     for target in targets {
         let reason = match (target.ground, test) {
             (Ground::Reclaim, Fit::Borrowing) => continue,
@@ -65,13 +65,13 @@ fn attempt<'a>(victims: &mut Victims<'a>, targets: &[Target<'a>], test: Fit) -> 
             return true;
         }
     }
-    victims.trial.restore_all();
+    victims.restore_all();
     false
 }
 
 /// The candidates that may be evicted, in the order of eviction.
 fn targets<'a>(
-    victims: &Victims<'a>,
+    victims: &Victims<'a, '_>,
     candidates: &[Candidate<'a>],
     search: &Search<'_>,
 ) -> Vec<Target<'a>> {
@@ -105,7 +105,7 @@ fn targets<'a>(
 }
 
 /// The height of the lowest node, from the preemptor's queue upwards, within whose quota the whole request fits.
-fn entitled_height(victims: &Victims<'_>) -> Option<u32> {
+fn entitled_height(victims: &Victims<'_, '_>) -> Option<u32> {
     let ledger = &victims.trial;
     let mut remaining: Vec<_> = victims.request.iter().collect();
     let entitled = ledger.tree().path(victims.node).find(|&node| {
@@ -119,7 +119,7 @@ fn entitled_height(victims: &Victims<'_>) -> Option<u32> {
 }
 
 /// Whether every node from `node` up to, but not including, `ancestor` borrows something contested.
-fn is_over_quota(victims: &Victims<'_>, node: QuotaNodeId, ancestor: QuotaNodeId) -> bool {
+fn is_over_quota(victims: &Victims<'_, '_>, node: QuotaNodeId, ancestor: QuotaNodeId) -> bool {
     let mut below = victims.trial.tree().path(node).take_while(|&node| node != ancestor);
     below.all(|node| victims.trial.borrows_any(node, victims.contested))
 }

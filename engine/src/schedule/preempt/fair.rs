@@ -17,7 +17,7 @@ type CandidatesByQueue<'a> = BTreeMap<QuotaNodeId, VecDeque<Candidate<'a>>>;
 
 /// Leaves the victims removed from the trial, and returns whether there is a solution.
 pub(super) fn search<'a>(
-    victims: &mut Victims<'a>,
+    victims: &mut Victims<'a, '_>,
     candidates: &[Candidate<'a>],
     strategies: &[PreemptionStrategy],
 ) -> bool {
@@ -37,12 +37,12 @@ pub(super) fn search<'a>(
 }
 
 fn first_pass<'a>(
-    victims: &mut Victims<'a>,
+    victims: &mut Victims<'a, '_>,
     mut pools: CandidatesByQueue<'a>,
     strategy: PreemptionStrategy,
     spared: &mut CandidatesByQueue<'a>,
 ) -> bool {
-    let Victims { trial, node, request, contested } = &*victims;
+    let Victims { trial, node, request, contested, .. } = &*victims;
     let is_entitled = contested.iter().all(|&it| request.get(it) <= trial.headroom(*node, it));
     while let Some(queue) = pick(victims, &pools) {
         while let Some(candidate) = pools.get_mut(&queue).and_then(VecDeque::pop_front) {
@@ -67,7 +67,7 @@ fn first_pass<'a>(
 
 /// Takes at most one more victim from each queue.
 fn second_pass<'a>(
-    victims: &mut Victims<'a>,
+    victims: &mut Victims<'a, '_>,
     mut pools: CandidatesByQueue<'a>,
     strategy: PreemptionStrategy,
 ) -> bool {
@@ -84,7 +84,7 @@ fn second_pass<'a>(
 
 /// Compares the two children of the lowest cohort that holds both the preemptor and the candidate.
 fn is_fair(
-    victims: &mut Victims<'_>,
+    victims: &mut Victims<'_, '_>,
     candidate: &Candidate<'_>,
     strategy: PreemptionStrategy,
 ) -> bool {
@@ -105,7 +105,7 @@ fn is_fair(
 }
 
 /// The queue to take from next: from the root down, always the child with the highest share.
-fn pick(victims: &mut Victims<'_>, pools: &CandidatesByQueue<'_>) -> Option<QuotaNodeId> {
+fn pick(victims: &mut Victims<'_, '_>, pools: &CandidatesByQueue<'_>) -> Option<QuotaNodeId> {
     let preemptor = victims.node;
     victims.trial.supposing(preemptor, victims.request, 1, |ledger| {
         let tree = ledger.tree();

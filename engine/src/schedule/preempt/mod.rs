@@ -11,6 +11,7 @@ use self::victims::Victims;
 use crate::capacity::Trial;
 use crate::catalog::QueueConfig;
 use crate::model::{FlavorResource, QuotaNodeId, Usage, WorkloadId};
+use crate::placement::Placer;
 use crate::queueing::{Rank, Victim, View};
 
 /// A waiting Workload, and every Workload that it might evict.
@@ -32,23 +33,31 @@ pub(crate) struct Solution {
 }
 
 impl Search<'_> {
-    /// The victims that make room for `request`, of which `contested` does not fit as things are.
+    /// The victims that make room for `request`, of which `contested` does not fit as things are. With a `placer`
+    /// they must make room on the nodes too, and are left out of that.
     pub(crate) fn run(
         &self,
         trial: &mut Trial<'_>,
         request: &Usage,
         contested: &[FlavorResource],
+        placer: Option<&mut Placer<'_>>,
     ) -> Option<Solution> {
-        let candidates = self.candidates(trial, contested);
+        let candidates = self.candidates(trial, contested, placer.as_deref());
         if candidates.is_empty() {
             return None;
         }
-        let mut victims = Victims { trial: trial.nested(), node: self.node, request, contested };
+        let mut victims =
+            Victims { trial: trial.nested(), node: self.node, request, contested, placer };
         let succeeded = match &self.view.catalog.settings.fair_sharing {
             Some(policy) => fair::search(&mut victims, &candidates, &policy.preemption_strategies),
             None => classic::search(&mut victims, &candidates, self),
         };
         succeeded.then(|| victims.solution())
+    }
+
+    pub(crate) fn may_preempt(&self) -> bool {
+        let policy = &self.config.spec.preemption;
+        [policy.within_cluster_queue, policy.reclaim_within_cohort] != [PreemptionPolicy::Never; 2]
     }
 
     /// Whether victims are worth looking for when the request reaches beyond every quota below the root.

@@ -12,7 +12,7 @@ use super::{Draft, Event, OwnerReport, Urgency};
 use crate::capacity::PODS_TOO_LARGE;
 use crate::model::{ADMISSION_CHECK, DEACTIVATED_DUE_TO, PODS_READY_TIMEOUT, after, whole_seconds};
 
-const NODE_FAILURES: &str = "NodeFailures";
+pub(super) const NODE_FAILURES: &str = "NodeFailures";
 /// A displaced Pod's Workload is expected to end with the Pod, and so is not requeued. A Pod that is
 /// still there after this long still had its scheduling gate, and would otherwise wait for ever.
 const POD_PAUSE: Duration = Duration::from_secs(10);

@@ -7,6 +7,7 @@ mod draft;
 mod eviction;
 mod handover;
 mod owner_report;
+mod places;
 mod pods_ready;
 mod real_size;
 mod reserving;
@@ -112,7 +113,12 @@ pub(crate) fn eviction(entry: &Entry) -> Option<(&str, &str)> {
     let target = record.true_condition(keys::DEACTIVATION_TARGET);
     let deactivated = target.map_or(deactivation::MESSAGE, |target| &target.message);
     let too_large = entry.too_large().map(|it| (PODS_TOO_LARGE, it.message.as_str()));
-    stored.or(too_large).or((!record.active).then_some((deactivation::DEACTIVATED, deactivated)))
+    let lost_nodes = entry.revision.as_ref().and_then(|it| it.evicted_at);
+    let lost_nodes = lost_nodes.map(|_| (eviction::NODE_FAILURES, places::NO_REPLACEMENT));
+    stored
+        .or(too_large)
+        .or(lost_nodes)
+        .or((!record.active).then_some((deactivation::DEACTIVATED, deactivated)))
 }
 
 pub(crate) fn is_eviction_due(catalog: &Catalog, entry: &Entry) -> bool {
@@ -187,10 +193,11 @@ impl Draft<'_> {
 
     /// Applies the rules for a stored reservation, until one of them ends it.
     fn apply_reserved_rules(&mut self, queue: QueueId, owner: &OwnerReport) {
-        let rules: [&dyn Fn(&mut Self); 9] = [
+        let rules: [&dyn Fn(&mut Self); 10] = [
             &Self::evict_if_preempted,
             &Self::finish_if_replaced,
             &Self::follow_real_size,
+            &Self::follow_revision,
             &|draft| draft.apply_stop_policies(queue),
             &|draft| draft.list_checks(queue),
             &Self::apply_checks,

@@ -19,6 +19,7 @@ impl Draft<'_> {
         self.report_if_ungated();
         self.status.admission = Some(grant.to_admission(name, &self.catalog.names));
         self.status.resource_requests.clear();
+        self.status.unhealthy_nodes.clear();
         self.set(keys::QUOTA_RESERVED, true, keys::QUOTA_RESERVED, &message);
         for kind in [keys::EVICTED, keys::PREEMPTED] {
             if let Some(past) = self.true_condition(kind) {
@@ -53,7 +54,7 @@ impl Draft<'_> {
         if let Some(message) = self.entry.refused(RefusedWrite::Start) {
             return self.unreserve("Pending", message);
         }
-        let message = "A reservation that this operator did not make was withdrawn, because it does not fit the quota or its submitter's limits";
+        let message = "A reservation that this operator did not make was withdrawn, because it does not fit the quota, its nodes or its submitter's limits";
         self.events.push(Event::warning("ReservationWithdrawn", message));
         self.unreserve("Pending", message);
     }

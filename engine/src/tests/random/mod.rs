@@ -6,6 +6,7 @@ mod events;
 mod limits;
 mod rules;
 mod sparing;
+mod topology;
 mod waiting;
 mod world;
 

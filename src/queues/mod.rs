@@ -1,5 +1,7 @@
 //! `sluice queues`: the quota of each cohort and ClusterQueue, and who uses it.
 
+mod topology;
+
 use std::collections::BTreeMap;
 
 use anstyle::AnsiColor;
@@ -23,6 +25,9 @@ pub(crate) struct Args {
     /// Show who uses each queue. With -n, only in that namespace
     #[arg(long, value_name = "WHOM")]
     by: Option<By>,
+    /// Show the free room in each domain of the flavors that have a topology
+    #[arg(long, conflicts_with = "by")]
+    topology: bool,
     /// Count every namespace, even with -n
     #[arg(short = 'A', long)]
     all_namespaces: bool,
@@ -46,6 +51,9 @@ struct UserRow {
 }
 
 pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
+    if args.topology {
+        return topology::main(cluster, &args.output).await;
+    }
     if args.by.is_some() {
         let items = by_user(cluster, args.all_namespaces || !cluster.is_namespace_given).await?;
         return Ok(args.output.print(&Items { items }, |it| users_text(&it.items))?);

@@ -1,0 +1,289 @@
+//! Changing the places of a Workload that holds quota.
+//!
+//! Places that no pod will need again are given up. Those on a failed node, and those that a pod has turned out
+//! too large for, are replaced. No place that has a live pod is ever moved, and nobody is preempted for this.
+
+use std::collections::{BTreeSet, HashMap};
+
+use jiff::Timestamp;
+use sluice_crds::{CheckState, keys};
+
+use super::{Entry, Queueing, View};
+use crate::capacity::{NodeCharge, Room};
+use crate::catalog::untolerated;
+use crate::model::{
+    Amounts, Leaf, Name, NodeUsage, ObjectKey, Placement, PodSetShape, PodShape, WorkloadId,
+    whole_seconds,
+};
+use crate::placement::{NodeView, Placer, PodSetToPlace};
+
+const TOO_LARGE: &str =
+    "Its pods request more than their template says, and do not fit on the nodes at that size";
+
+/// What is decided about a Workload's places, over its stored version.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Revision {
+    /// The places to store. They stand until a newer version is seen, since the write may land at any time.
+    pub(crate) placements: Option<Vec<Option<Placement>>>,
+    /// The nodes that have failed. They have a replacement only if there are `placements`.
+    pub(crate) failed: Vec<Name>,
+    pub(crate) evicted_at: Option<Timestamp>,
+}
+
+/// Where the pods of one pod set may go.
+#[derive(Debug)]
+pub struct Places {
+    /// The label keys of the values of each place.
+    pub levels: Vec<Name>,
+    /// In the order of the ranks.
+    pub places: Vec<Place>,
+    /// Other places are about to be stored, so no pod is to be moved or let go until then.
+    pub is_changing: bool,
+}
+
+#[derive(Debug)]
+pub struct Place {
+    pub values: Vec<Name>,
+    pub count: i32,
+    /// False if the node has failed, so that no further pod is to go there.
+    pub is_usable: bool,
+}
+
+/// What is left of a Workload's places.
+#[derive(Default)]
+struct Survey {
+    /// For each pod set, the places that stay, and how many pods it is to have places for.
+    kept: Vec<Option<(Placement, i32)>>,
+    failed: BTreeSet<Name>,
+    has_outgrown: bool,
+}
+
+impl Queueing {
+    pub(super) fn revise_places(&mut self, id: WorkloadId) {
+        let Some(entry) = self.workloads.get(id) else { return };
+        let view = self.view();
+        // Between two slices the places are in two Workloads at once.
+        let is_settled = entry.reservation().is_some_and(|it| it.is_sound() && it.credit.is_none())
+            && !view.has_reserved_slice(entry)
+            && entry.revision.as_ref().is_none_or(|it| it.placements.is_none());
+        let Some(charge) = entry.node_charge().filter(|_| is_settled && !view.nodes.is_listing)
+        else {
+            return;
+        };
+        let survey = view.survey(entry, charge);
+        let mut revision =
+            Revision { failed: survey.failed.iter().cloned().collect(), ..Revision::default() };
+        let mut too_large = None;
+        match view.complete(entry, charge, &survey, Room::Available) {
+            Some(placements) => {
+                revision.placements = Some(placements).filter(|it| *it != charge.placements)
+            }
+            None if view.complete(entry, charge, &survey, Room::Planned).is_some() => {}
+            None if !survey.failed.is_empty() => {
+                revision.evicted_at =
+                    self.catalog.settings.topology.fails_fast.then(|| whole_seconds(self.now));
+            }
+            None => {
+                too_large = self
+                    .running(id)
+                    .filter(|it| it.may_requeue())
+                    .map(|it| it.evict(TOO_LARGE.into()))
+            }
+        }
+        let is_unrepaired =
+            revision.placements.is_none() && (survey.has_outgrown || !survey.failed.is_empty());
+        let revision = Some(Box::new(revision)).filter(|it| **it != Revision::default());
+        if too_large.is_some() {
+            self.set_size_verdict(id, too_large);
+        } else if self.workloads[id].revision != revision {
+            self.workloads[id].revision = revision;
+            self.update_state(id);
+            self.relink_slices(&self.workloads[id].record.key.clone());
+        }
+        self.node_tracking.unrepaired.extend(is_unrepaired.then_some(id));
+    }
+}
+
+impl View<'_> {
+    /// `None` unless the Workload is admitted, and the pod set has a topology assignment.
+    pub(crate) fn places(self, key: &ObjectKey, pod_set: &str) -> Option<Places> {
+        let entry = self.workloads.find(key).filter(|entry| entry.admission().is_some())?;
+        let index = entry.record.pod_sets().iter().position(|it| *it.name == *pod_set)?;
+        let placement = entry.node_charge()?.placements.get(index)?.as_ref()?;
+        let pod = entry.pod_on_nodes(&entry.record.pod_sets()[index]);
+        let place = |(leaf, count): &(Leaf, i32)| Place {
+            values: leaf.values().to_vec(),
+            count: *count,
+            is_usable: self.failure(placement, &pod, leaf).is_none(),
+        };
+        let is_changing = entry.revision.as_ref().is_some_and(|it| it.placements.is_some());
+        Some(Places {
+            levels: placement.levels.to_vec(),
+            places: placement.leaves.iter().map(place).collect(),
+            is_changing,
+        })
+    }
+
+    fn survey(self, entry: &Entry, charge: &NodeCharge) -> Survey {
+        let (record, mut survey) = (&entry.record, Survey::default());
+        // A Pod that has been let go to its node cannot be moved, and its Workload ends with it.
+        let is_fixed = record.is_of_one_pod
+            && record.is_true(keys::ADMITTED)
+            && self.catalog.settings.skips_reassignment_of_pods;
+        for (pod_set, placement) in record.pod_sets().iter().zip(&charge.placements) {
+            let kept = placement.clone().map(|mut placement| {
+                let pods = || self.nodes.pods_of(&record.first_slice(), &pod_set.name);
+                let bound = self.nodes.count_by_leaf(&placement, pods());
+                // A pod that is not bound yet does not show which of the places it needs.
+                if pods().all(|pod| pod.is_gated || pod.is_bound()) {
+                    placement.trim(pod_set.live_count(), &bound);
+                }
+                let count = placement.count();
+                if !is_fixed {
+                    let live = self
+                        .nodes
+                        .count_by_leaf(&placement, pods().filter(|pod| !pod.is_deleted()));
+                    survey.failed.extend(self.drop_failed(
+                        &entry.pod_on_nodes(pod_set),
+                        &mut placement,
+                        &live,
+                    ));
+                }
+                if pods().any(|pod| !pod.is_bound())
+                    && self.has_outgrown_template(entry, pod_set, &placement.size)
+                {
+                    survey.has_outgrown |=
+                        self.drop_overbooked(&mut placement, &bound, &charge.usage);
+                }
+                (placement, count)
+            });
+            survey.kept.push(kept);
+        }
+        survey
+    }
+
+    /// Leaves a failed node only the places of its live pods. Returns the nodes that lost any.
+    fn drop_failed(
+        self,
+        pod: &PodShape,
+        placement: &mut Placement,
+        live: &HashMap<Leaf, i32>,
+    ) -> Vec<Name> {
+        let (mut leaves, mut failed) = (std::mem::take(&mut placement.leaves), Vec::new());
+        for (leaf, count) in &mut leaves {
+            let Some((node, is_gone)) = self.failure(placement, pod, leaf) else { continue };
+            let kept = if is_gone { 0 } else { live.get(leaf).copied().unwrap_or(0).min(*count) };
+            failed.extend((kept < *count).then_some(node));
+            *count = kept;
+        }
+        placement.leaves = leaves.into_iter().filter(|(_, count)| *count > 0).collect();
+        failed
+    }
+
+    /// Returns whether any place was dropped.
+    fn drop_overbooked(
+        self,
+        placement: &mut Placement,
+        bound: &HashMap<Leaf, i32>,
+        paid: &NodeUsage,
+    ) -> bool {
+        let (nodes, before) = (self.on_nodes(Room::Actual), placement.count());
+        for (leaf, count) in &mut placement.leaves {
+            *count = nodes
+                .holds(leaf, &placement.size, paid)
+                .max(bound.get(leaf).copied().unwrap_or(0))
+                .min(*count);
+        }
+        placement.leaves.retain(|(_, count)| *count > 0);
+        placement.count() < before
+    }
+
+    fn has_outgrown_template(self, entry: &Entry, pod_set: &PodSetShape, size: &Amounts) -> bool {
+        let declared =
+            self.catalog.pod_defaults.node_requests(&entry.record.key.namespace, pod_set);
+        let declared = declared
+            .with_pods()
+            .filter_map(|(name, it)| Some((self.catalog.names.resources.find(name)?, it)));
+        !Amounts::from_iter(declared).covers(size)
+    }
+
+    /// The name of the leaf's node if that has failed, and whether it is gone along with its pods.
+    fn failure(self, placement: &Placement, pod: &PodShape, leaf: &Leaf) -> Option<(Name, bool)> {
+        let (Leaf::Host(hostname), settings) = (leaf, self.catalog.settings.topology) else {
+            return None;
+        };
+        // With no flavor or Topology, no replacement could be found, and the nodes may not even be watched.
+        let has_tree = self.nodes.tree(placement.flavor).is_some() && !self.nodes.is_listing;
+        let flavor = self
+            .catalog
+            .flavors
+            .get(&placement.flavor)
+            .filter(|_| has_tree && settings.replaces_nodes)?;
+        let mut failure = (hostname.clone(), true);
+        for node in self.nodes.nodes_in(leaf).iter().map(|&id| self.nodes.node(id)) {
+            let record = node.record.as_ref()?;
+            let is_tainted =
+                settings.replaces_tainted_nodes && untolerated(flavor, pod, record).is_some();
+            if record.is_ready == Some(true) && !is_tainted {
+                return None;
+            }
+            failure = (node.name.clone(), record.is_ready.is_none());
+        }
+        Some(failure)
+    }
+
+    /// The kept places, and new ones for the pods that lack one. `None` if there is no room for those.
+    fn complete(
+        self,
+        entry: &Entry,
+        charge: &NodeCharge,
+        survey: &Survey,
+        room: Room,
+    ) -> Option<Vec<Option<Placement>>> {
+        let mut placements =
+            Vec::from_iter(survey.kept.iter().map(|it| Some(it.as_ref()?.0.clone())));
+        if survey.failed.is_empty() && !survey.has_outgrown {
+            return Some(placements);
+        }
+        let shapes = entry.record.pod_sets();
+        let pods = Vec::from_iter(shapes.iter().map(|it| entry.pod_on_nodes(it)));
+        let pod_sets = survey.kept.iter().enumerate().filter_map(|(index, kept)| {
+            let (Placement { flavor, size, leaves, .. }, count) = kept.as_ref()?;
+            let (shape, pod) = (&shapes[index], &pods[index]);
+            Some(PodSetToPlace {
+                index,
+                shape,
+                pod,
+                flavor: *flavor,
+                size,
+                count: *count,
+                kept: leaves.clone(),
+            })
+        });
+        let pod_sets = Vec::from_iter(pod_sets.filter(|it| it.count > 0));
+        let placed =
+            Placer::new(self.on_nodes(room), &pod_sets, &charge.usage).ok()?.place().ok()?;
+        pod_sets
+            .iter()
+            .zip(placed)
+            .for_each(|(pod_set, placement)| placements[pod_set.index] = Some(placement));
+        Some(placements)
+    }
+}
+
+impl<'a> View<'a> {
+    pub(crate) fn on_nodes(self, room: Room) -> NodeView<'a> {
+        NodeView { catalog: self.catalog, nodes: self.nodes, room }
+    }
+}
+
+impl Entry {
+    /// The pod set's template, with what the admission checks that are Ready add to it.
+    fn pod_on_nodes(&self, pod_set: &PodSetShape) -> PodShape {
+        let ready =
+            self.record.status.admission_checks.iter().filter(|it| it.state == CheckState::Ready);
+        let updates =
+            ready.flat_map(|it| &it.pod_set_updates).filter(|it| it.name == *pod_set.name);
+        updates.fold(pod_set.pod.clone().unwrap_or_default(), PodShape::with_update)
+    }
+}

@@ -1,0 +1,41 @@
+//! `sluice queues --topology`: the free room in each domain.
+
+use sluice_engine::{DomainView, TopologyView};
+
+use crate::cluster::{Cluster, Error, Snapshot};
+use crate::terminal::{self, Items, Output, Table};
+
+pub(super) async fn main(cluster: &Cluster, output: &Output) -> Result<(), Error> {
+    let items = Snapshot::of_nodes(cluster).await?.topologies();
+    if items.is_empty() {
+        terminal::note("No ResourceFlavor has a Topology");
+    }
+    Ok(output.print(&Items { items }, |it| Vec::from_iter(it.items.iter().map(text)).join("\n"))?)
+}
+
+fn text(flavor: &TopologyView) -> String {
+    let resources = flavor.resources.iter().map(|name| format!("FREE {}", terminal::plain(name)));
+    let headings =
+        Vec::from_iter(["DOMAIN", "LEVEL", "NODES"].map(String::from).into_iter().chain(resources));
+    let mut table = Table::new(&Vec::from_iter(headings.iter().map(String::as_str)));
+    add_rows(&mut table, flavor, &flavor.all, 0);
+    let left_out = flavor
+        .left_out
+        .iter()
+        .map(|(node, why)| terminal::plain(&format!("Node {node} is left out: {why}")) + "\n");
+    table.text() + &String::from_iter(left_out)
+}
+
+fn add_rows(table: &mut Table, flavor: &TopologyView, domain: &DomainView, depth: usize) {
+    let DomainView { level, name, nodes, allocatable, free, children, .. } = domain;
+    let level = level.clone().unwrap_or_else(|| format!("Topology {}", flavor.topology));
+    let room = flavor.resources.iter().map(|resource| {
+        match free.get(resource).zip(allocatable.get(resource)) {
+            Some((free, allocatable)) => format!("{free} of {allocatable}"),
+            None => "none".into(),
+        }
+    });
+    let cells = [format!("{}{name}", "  ".repeat(depth)), level, nodes.to_string()];
+    table.styled_row(cells.into_iter().chain(room).map(|cell| terminal::plain(&cell)));
+    children.iter().for_each(|child| add_rows(table, flavor, child, depth + 1));
+}
