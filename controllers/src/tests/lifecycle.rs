@@ -1,4 +1,4 @@
-//! Every kind is created, started, evicted, finished and deleted.
+//! Every kind is created, started, placed on nodes, evicted, finished and deleted.
 
 use std::time::Duration;
 
@@ -191,6 +191,27 @@ fn leaves_nothing_behind_when_it_is_deleted(kind: Kind) {
     }
 }
 
+/// The scheduler would put every pod on `a`, which is full.
+fn runs_on_the_nodes_of_its_assignment_and_is_placed_afresh_after_an_eviction(kind: Kind) {
+    let mut cluster = Cluster::with_hosts(["a", "b", "c"].map(|name| host(name, "r1", 1)));
+    let unmanaged = cluster.create(pod("unmanaged"));
+    kind.submit(&mut cluster);
+    assert_eq!(cluster.nodes_of("work"), ["b", "c"]);
+    assert_eq!(cluster.restart(), 0);
+
+    let urgent = cluster.create(workload("urgent", 2, 9));
+    assert!(is_true(&cluster.get(&urgent).unwrap(), keys::ADMITTED));
+    assert_runs(&cluster, 0, "2");
+    cluster.delete(&host("b", "r1", 1));
+    cluster.delete(&unmanaged);
+    cluster.delete(&urgent);
+    cluster.advance(Duration::from_secs(1));
+    if kind.runs_again() {
+        assert_eq!(cluster.nodes_of("work"), ["a", "c"]);
+    }
+    assert_eq!(cluster.restart(), 0);
+}
+
 macro_rules! for_each_kind {
     ($($module:ident: $kind:expr),*) => {
         pub(super) const KINDS: &[Kind] = &[$($kind),*];
@@ -201,6 +222,7 @@ macro_rules! for_each_kind {
                 waits_without_quota,
                 starts_on_its_flavor_once_there_is_quota,
                 holds_its_quota_through_an_eviction_until_its_pods_have_stopped,
+                runs_on_the_nodes_of_its_assignment_and_is_placed_afresh_after_an_eviction,
                 frees_its_quota_when_it_ends,
                 leaves_nothing_behind_when_it_is_deleted
             );

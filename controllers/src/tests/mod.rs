@@ -18,4 +18,5 @@ mod queues;
 mod real_pods;
 mod spark;
 mod submitter;
+mod topology;
 mod webhooks;
