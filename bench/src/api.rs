@@ -17,6 +17,9 @@ pub(crate) const WORKLOADS: &str = "/apis/kueue.x-k8s.io/v1beta2/namespaces/defa
 pub(crate) const LOCAL_QUEUES: &str = "/apis/kueue.x-k8s.io/v1beta2/namespaces/default/localqueues";
 pub(crate) const CLUSTER_QUEUES: &str = "/apis/kueue.x-k8s.io/v1beta2/clusterqueues";
 pub(crate) const FLAVORS: &str = "/apis/kueue.x-k8s.io/v1beta2/resourceflavors";
+pub(crate) const TOPOLOGIES: &str = "/apis/kueue.x-k8s.io/v1beta2/topologies";
+pub(crate) const NODES: &str = "/api/v1/nodes";
+pub(crate) const PODS: &str = "/api/v1/namespaces/default/pods";
 pub(crate) const JOBS: &str = "/apis/batch/v1/namespaces/default/jobs";
 pub(crate) const CONCURRENT_REQUESTS: usize = 16;
 

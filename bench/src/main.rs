@@ -3,12 +3,15 @@
 mod api;
 mod bare;
 mod drain;
+mod driver;
 mod engine;
 mod jobs;
 mod meters;
 mod mixed;
+mod nodes;
 mod report;
 mod testbed;
+mod topology;
 mod waiting;
 
 use std::num::NonZeroUsize;
@@ -18,6 +21,7 @@ use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
 use sluice_e2e::{Programs, operator_binary, workspace_path};
 
+use mixed::Plan;
 use report::{Figure, Report};
 use testbed::{Testbed, TestbedPaths};
 
@@ -43,6 +47,8 @@ enum Benchmark {
     LargeDrain,
     Jobs,
     Mixed,
+    MixedOnNodes,
+    Nodes,
     Waiting,
     Engine,
 }
@@ -50,6 +56,7 @@ enum Benchmark {
 impl Benchmark {
     async fn run(self, paths: &TestbedPaths, is_tiny: bool) -> Result<Vec<Figure>> {
         let size = |full, tiny| if is_tiny { tiny } else { full };
+        let mixed_plan = |new: fn(usize, usize) -> Plan| new(size(5, 1), size(50, 1));
         let mut testbed =
             Testbed::start(paths, if matches!(self, Self::Waiting) { waiting::CONFIG } else { "" })
                 .await?;
@@ -59,7 +66,11 @@ impl Benchmark {
             Self::Drain => drain::run(&mut testbed, &bare, size(2000, 20), 35.0).await?,
             Self::LargeDrain => drain::run(&mut testbed, &bare, size(20_000, 40), 100.0).await?,
             Self::Jobs => jobs::run(&mut testbed, &bare, size(15, 2)).await?,
-            Self::Mixed => mixed::run(&mut testbed, &bare, size(5, 1), size(50, 1)).await?,
+            Self::Mixed => mixed::run(&mut testbed, &bare, mixed_plan(Plan::new)).await?,
+            Self::MixedOnNodes => {
+                mixed::run(&mut testbed, &bare, mixed_plan(Plan::on_nodes)).await?
+            }
+            Self::Nodes => nodes::run(testbed, size(5000, 80)).await?,
             Self::Waiting => waiting::run(&mut testbed, size(2000, 4)).await?,
             Self::Engine => {
                 drop(testbed);

@@ -25,7 +25,7 @@ pub(crate) struct TestbedPaths {
 pub(crate) struct Testbed {
     pub(crate) api: Api,
     pub(crate) operator: Operator,
-    sandbox: Sandbox,
+    pub(crate) sandbox: Sandbox,
 }
 
 pub(crate) struct CpuTime {
@@ -53,8 +53,16 @@ impl Testbed {
         &mut self,
         queues: impl IntoIterator<Item = Value>,
     ) -> Result<Writes> {
+        self.start_with_flavor(flavor("default").into(), queues).await
+    }
+
+    pub(crate) async fn start_with_flavor(
+        &mut self,
+        flavor: Value,
+        queues: impl IntoIterator<Item = Value>,
+    ) -> Result<Writes> {
         self.operator.start().await?;
-        self.api.create(FLAVORS, flavor("default")).await?;
+        self.api.create(FLAVORS, flavor).await?;
         for queue in queues {
             let name = self.api.create(CLUSTER_QUEUES, queue).await?.name;
             self.api.create(LOCAL_QUEUES, local_queue(&name, &name)).await?;

@@ -45,6 +45,16 @@ fn mixed() -> Result<()> {
 }
 
 #[test]
+fn mixed_on_nodes() -> Result<()> {
+    reports_its_figures("mixed-on-nodes", "MixedOnNodes")
+}
+
+#[test]
+fn nodes() -> Result<()> {
+    reports_its_figures("nodes", "Nodes")
+}
+
+#[test]
 fn waiting() -> Result<()> {
     reports_its_figures("waiting", "Waiting")
 }

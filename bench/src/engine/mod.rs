@@ -67,9 +67,9 @@ fn costs(layout: Layout, events: &[(&str, Event)]) -> Result<Vec<f64>> {
         eprintln!("  {name}, in {} queues", layout.queues);
         let mut times = Vec::new();
         for queue in (0..layout.queues).cycle().take(EVENTS.min(layout.waiting)) {
-            let before = world.busy;
+            let before = world.driver.busy;
             event(&mut world, queue)?;
-            times.push((world.busy - before).as_secs_f64());
+            times.push((world.driver.busy - before).as_secs_f64());
             let (running, room) = (world.running(), layout.queues * layout.room);
             ensure!(running == room, "{running} Workloads run where there is room for {room}");
         }

@@ -1,24 +1,18 @@
 //! Stands in for the operator and the API server: whatever the engine wants is stored at once.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::Namespace;
-
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::json;
 use sluice_crds::{Workload, WorkloadStatus};
 use sluice_e2e::harness::{cluster_queue, cohort, flavor, local_queue, workload};
-use sluice_engine::{Engine, ObjectKey, OwnerReport, Subject, WorkloadChange, WorkloadRecord};
+use sluice_engine::ObjectKey;
 
 use crate::api::NAMESPACE;
+use crate::driver::{Driver, typed};
 
 /// How many Workloads fit in a queue at once.
 pub(super) const ROOM: usize = 20;
-const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
@@ -32,16 +26,13 @@ pub(super) struct Layout {
 }
 
 pub(super) struct World {
-    engine: Engine,
+    pub(super) driver: Driver,
     layout: Layout,
     prototype: Workload,
     /// The queue and priority of each Workload. A Workload's name is its index here.
     submissions: Vec<(usize, i32)>,
     /// The numbers of the running Workloads, by queue.
     running: Vec<BTreeSet<usize>>,
-    version: u64,
-    /// The time spent inside the engine.
-    pub(super) busy: Duration,
 }
 
 impl World {
@@ -49,13 +40,11 @@ impl World {
     pub(super) fn new(layout: Layout) -> Result<Self> {
         let config = json!({"fairSharing": layout.shares_fairly.then(|| json!({}))});
         let mut world = Self {
-            engine: Engine::new(&typed(config)?),
+            driver: Driver::new(config)?,
             layout,
-            prototype: typed(workload("", "").namespace(NAMESPACE).cpu("1"))?,
+            prototype: typed(workload("", "").cpu("1"))?,
             submissions: Vec::new(),
             running: vec![BTreeSet::new(); layout.queues],
-            version: 0,
-            busy: Duration::ZERO,
         };
         world.create_queues()?;
         for n in 0..layout.queues * layout.waiting {
@@ -73,21 +62,19 @@ impl World {
 
     pub(super) fn remove_oldest(&mut self, queue: usize) -> Result<()> {
         let number = self.running[queue].pop_first().context("nothing runs in a queue")?;
-        let key = ObjectKey::new(NAMESPACE, &number.to_string());
-        self.timed(|engine| engine.remove_workload(&key));
+        self.driver.remove(number);
         Ok(())
     }
 
     /// Returns the number of admissions.
     pub(super) fn schedule(&mut self) -> u64 {
-        self.timed(|engine| engine.schedule(NOW));
-        self.engine.stats().reservations
+        self.driver.schedule();
+        self.driver.engine.stats().reservations
     }
 
     pub(super) fn run_until_idle(&mut self) {
         loop {
-            self.schedule();
-            let wanted = self.timed(wanted_statuses);
+            let wanted = self.driver.decide();
             if wanted.is_empty() {
                 return;
             }
@@ -106,17 +93,17 @@ impl World {
     fn create_queues(&mut self) -> Result<()> {
         let Layout { queues, room, cohort_size, shares_fairly, .. } = self.layout;
         let (own, shared) = if shares_fairly { (0, room * cohort_size) } else { (room, 0) };
-        self.engine.set_namespace(NAMESPACE, Some(&Namespace::default()));
-        self.engine.set_flavor("default", Some(&typed(flavor("default"))?));
+        self.driver.engine.set_flavor("default", Some(&typed(flavor("default"))?));
         for n in 0..queues {
             let (name, parent) = (format!("q-{n}"), format!("c-{}", n / cohort_size));
             let queue = cluster_queue(&name).cohort(&parent).cpu(&own.to_string());
             let queue = queue.quota("default", "memory", "1Ti");
             let queue = queue.spec(json!({"preemption": {"withinClusterQueue": "LowerPriority"}}));
-            self.engine.set_cluster_queue(&name, Some(&typed(queue)?));
+            self.driver.engine.set_cluster_queue(&name, Some(&typed(queue)?));
             let local = typed(local_queue(&name, &name))?;
-            self.engine.set_local_queue(&ObjectKey::new(NAMESPACE, &name), Some(&local));
-            self.engine
+            self.driver.engine.set_local_queue(&ObjectKey::new(NAMESPACE, &name), Some(&local));
+            self.driver
+                .engine
                 .set_cohort(&parent, Some(&typed(cohort(&parent).cpu(&shared.to_string()))?));
         }
         Ok(())
@@ -128,45 +115,13 @@ impl World {
             true => self.running[queue].insert(number),
             false => self.running[queue].remove(&number),
         };
-        self.version += 1;
         let mut workload = Workload { status, ..self.prototype.clone() };
-        let age = SignedDuration::from_hours(1000) - SignedDuration::from_secs(number as i64);
-        workload.metadata.creation_timestamp = Some(Time(NOW - age));
-        workload.metadata.name = Some(number.to_string());
-        workload.metadata.uid = Some(number.to_string());
-        workload.metadata.resource_version = Some(self.version.to_string());
         workload.spec.queue_name = format!("q-{queue}").into();
         workload.spec.priority = Some(priority);
         if self.layout.shapes_differ {
             let container = &mut workload.spec.pod_sets[0].template.0["spec"]["containers"][0];
             container["resources"]["requests"]["memory"] = (number + 1).to_string().into();
         }
-        self.timed(|engine| engine.set_workload(WorkloadRecord::new(workload)));
+        self.driver.store(number, workload);
     }
-
-    fn timed<T>(&mut self, work: impl FnOnce(&mut Engine) -> T) -> T {
-        let start = Instant::now();
-        let result = work(&mut self.engine);
-        self.busy += start.elapsed();
-        result
-    }
-}
-
-fn wanted_statuses(engine: &mut Engine) -> Vec<(usize, Box<WorkloadStatus>)> {
-    // A job that stops the moment it is evicted.
-    let owner = OwnerReport { stopped: true, ..OwnerReport::default() };
-    let mut wanted = Vec::new();
-    while let Some(subject) = engine.poll_touched() {
-        if let Subject::Workload(key) = subject
-            && let Some(update) = engine.workload_update(&key, &owner)
-            && let WorkloadChange::Status(status) = update.change
-        {
-            wanted.extend(key.name.parse().map(|number| (number, status)));
-        }
-    }
-    wanted
-}
-
-fn typed<T: DeserializeOwned>(manifest: impl Into<Value>) -> Result<T> {
-    Ok(serde_json::from_value(manifest.into())?)
 }

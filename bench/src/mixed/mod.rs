@@ -9,30 +9,34 @@ use anyhow::Result;
 use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
-use sluice_e2e::harness::has_code;
+use sluice_e2e::harness::{flavor, has_code};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, sleep_until};
 
-use crate::api::{Api, CONCURRENT_REQUESTS, ObjectView, WORKLOADS, Watch, condition};
+use crate::api::{
+    Api, CONCURRENT_REQUESTS, NODES, ObjectView, TOPOLOGIES, WORKLOADS, Watch, condition, for_each,
+};
 use crate::bare::Bare;
 use crate::meters::peak_mebibytes;
 use crate::report::{Figure, figure};
 use crate::testbed::Testbed;
-use plan::{CLASSES, Plan};
+use crate::topology;
+use plan::CLASSES;
+pub(crate) use plan::Plan;
 use tracker::{Action, Tracker};
 
 /// The writes that every Workload needs: a create, an admission and a finish.
 const LEAST_WRITES: f64 = 3.0;
 
-/// `large` is the number of large Workloads in each queue. The other classes are in proportion.
-pub(crate) async fn run(
-    testbed: &mut Testbed,
-    bare: &Bare,
-    cohorts: usize,
-    large: usize,
-) -> Result<Vec<Figure>> {
-    let plan = Plan::new(cohorts, large);
-    let (writes, cpu_time) = (testbed.start_with_queues(plan.queues()).await?, testbed.cpu_time()?);
+pub(crate) async fn run(testbed: &mut Testbed, bare: &Bare, plan: Plan) -> Result<Vec<Figure>> {
+    let mut flavor = flavor("default");
+    if plan.racks > 0 {
+        testbed.api.create(TOPOLOGIES, topology::blocks()).await?;
+        for_each(plan.nodes(), async |node| testbed.api.create(NODES, node).await).await?;
+        flavor = flavor.in_racks();
+    }
+    let writes = testbed.start_with_flavor(flavor.into(), plan.queues()).await?;
+    let cpu_time = testbed.cpu_time()?;
 
     let count = plan.arrivals.len() as f64;
     eprintln!("  running {count} Workloads");

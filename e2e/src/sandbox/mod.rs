@@ -32,7 +32,7 @@ pub(crate) const OPERATOR_NAMESPACE: &str = "kueue-system";
 
 /// A running cluster that has Sluice's CRDs and roles, and no operator. Dropping it stops every process.
 pub struct Sandbox {
-    _simulated_nodes: Option<Nodes>,
+    simulated_nodes: Option<Nodes>,
     kubelet: Option<Process>,
     /// The API server and its clients. Empty while the API server is stopped.
     kubernetes: Vec<Process>,
@@ -76,7 +76,7 @@ impl Sandbox {
         .await?;
 
         let mut sandbox = Self {
-            _simulated_nodes: None,
+            simulated_nodes: None,
             kubelet: None,
             kubernetes: vec![api_server],
             etcd,
@@ -150,6 +150,12 @@ impl Sandbox {
         self.kubernetes.clear();
     }
 
+    /// Leaves the API server alone, so that a great many objects cost nobody else anything.
+    pub fn stop_controllers(&mut self) {
+        self.simulated_nodes = None;
+        self.kubernetes.truncate(1);
+    }
+
     /// Starts a stopped API server on its old port, with its old data.
     pub async fn start_api_server(&mut self) -> Result<()> {
         ensure!(self.kubernetes.is_empty(), "the API server is running");
@@ -210,7 +216,7 @@ impl Sandbox {
     async fn start_nodes(&mut self) -> Result<()> {
         let client = self.credentials.client(&self.api_port, User::NODES, "default")?;
         match &self.components.real_node {
-            None => self._simulated_nodes = Some(Nodes::start(client).await?),
+            None => self.simulated_nodes = Some(Nodes::start(client).await?),
             Some(node) => {
                 self.write_kubeconfig("kubelet.kubeconfig", User::NODES, "default")?;
                 self.kubelet = Some(node.start(&self.components, client).await?);

@@ -4,11 +4,15 @@ mod owners;
 
 use std::marker::PhantomData;
 
+use k8s_openapi::api::core::v1::Node;
 use kube::Resource;
 use serde_json::{Value, json};
-use sluice_crds::{ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Workload};
+use sluice_crds::{ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Topology, Workload, keys};
 
 pub use owners::*;
+
+/// The label of the upper level of [`racks`].
+pub const RACK: &str = "example.com/rack";
 
 /// An object of kind `K` for [`Cluster::create`](super::Cluster::create). It is plain JSON, so it
 /// can be as invalid as a test needs.
@@ -19,6 +23,20 @@ pub struct Manifest<K> {
 
 pub fn flavor(name: &str) -> Manifest<ResourceFlavor> {
     Manifest::new(name, json!({}))
+}
+
+/// The Topology `racks`, whose levels are [`RACK`] and the hostname.
+pub fn racks() -> Manifest<Topology> {
+    Manifest::new("racks", json!({"levels": [{"nodeLabel": RACK}, {"nodeLabel": keys::HOSTNAME}]}))
+}
+
+/// A ready node in the pool `reserved`, with 110 pod slots.
+pub fn host(name: &str, rack: &str, allocatable: Value) -> Manifest<Node> {
+    let status =
+        json!({"allocatable": allocatable, "conditions": [{"type": "Ready", "status": "True"}]});
+    let node = Manifest::new(name, json!({})).label("pool", "reserved");
+    let node = node.label(RACK, rack).label(keys::HOSTNAME, name);
+    node.merge(json!({"status": {"allocatable": {"pods": "110"}}})).merge(json!({"status": status}))
 }
 
 /// Selects every namespace, and has no quota yet.
@@ -113,6 +131,11 @@ impl Manifest<ResourceFlavor> {
     pub fn node_label(self, key: &str, value: &str) -> Self {
         self.spec(json!({"nodeLabels": {key: value}}))
     }
+
+    /// Has the Topology [`racks`] and the nodes of [`host`].
+    pub fn in_racks(self) -> Self {
+        self.node_label("pool", "reserved").spec(json!({"topologyName": "racks"}))
+    }
 }
 
 impl Manifest<ClusterQueue> {
@@ -168,6 +191,11 @@ impl Manifest<Workload> {
 
     pub fn pods(mut self, count: i32) -> Self {
         self.json["spec"]["podSets"][0]["count"] = count.into();
+        self
+    }
+
+    pub fn topology_request(mut self, request: Value) -> Self {
+        self.json["spec"]["podSets"][0]["topologyRequest"] = request;
         self
     }
 
