@@ -107,6 +107,17 @@ fn the_sample_is_reported_and_plotted() {
 }
 
 #[test]
+fn work_on_a_topology_is_placed_on_the_nodes_that_are_given() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/config/samples/topology");
+    let home = Home::with(&[]);
+    insta::assert_snapshot!(printed(home.sluice("simulate").arg(folder)));
+    let report: Value =
+        serde_json::from_str(&printed(home.sluice("simulate -o json").arg(folder))).unwrap();
+    let hosts = json!([{"values": ["b1"], "count": 1}, {"values": ["b2"], "count": 1}]);
+    assert_eq!(report["workloads"][1]["places"]["main"], hosts);
+}
+
+#[test]
 fn a_preempted_job_starts_again_from_the_beginning() {
     let urgent = labelled(work("Job", "urgent", 2, "10s 1.5s"), "priority-class", "high");
     let report = play("", &[work("Job", "low", 4, "0s 1m"), urgent, work("Job", "last", 1, "20s")]);

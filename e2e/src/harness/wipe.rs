@@ -8,7 +8,7 @@ use k8s_openapi::api::admissionregistration::v1 as admission;
 use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{Event, LimitRange, Namespace, Pod, ResourceQuota, Secret};
+use k8s_openapi::api::core::v1::{Event, LimitRange, Namespace, Node, Pod, ResourceQuota, Secret};
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams};
@@ -17,6 +17,7 @@ use sluice_crds as crds;
 
 use super::cluster::{Cluster, NAMESPACE_PREFIX};
 use crate::eventually;
+use crate::nodes::POOLS;
 use crate::sandbox::OPERATOR_NAMESPACE;
 
 const CONCURRENT_DELETES: usize = 8;
@@ -37,6 +38,7 @@ static KINDS: LazyLock<Vec<ApiResource>> = LazyLock::new(|| {
         ApiResource::erase::<RuntimeClass>(&()),
         ApiResource::erase::<PriorityClass>(&()),
         ApiResource::erase::<Namespace>(&()),
+        ApiResource::erase::<Node>(&()),
     ];
     kinds.extend(crds::definitions().into_iter().filter_map(|crd| {
         let version = crd.spec.versions.into_iter().find(|version| version.storage)?.name;
@@ -94,6 +96,7 @@ pub(super) async fn delete_certificate(cluster: &Cluster) -> Result<()> {
 fn stays(kind: &ApiResource, object: &DynamicObject) -> bool {
     let name = object.name_any();
     match kind.kind.as_str() {
+        "Node" => name.strip_suffix("-1").is_some_and(|pool| POOLS.contains(&pool)),
         "PriorityClass" => name.starts_with("system-"),
         // Deleting a namespace takes seconds, and no test is given a generated name a second time.
         "Namespace" => {

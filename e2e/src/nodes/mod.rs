@@ -22,7 +22,8 @@ pub const HANDS_OFF: &str = "sluice.dev/hands-off";
 /// On a pod: the Go duration that it takes to stop once deleted, unless deleted by force.
 pub const STOP_AFTER: &str = "sluice.dev/stop-after";
 
-const POOLS: [&str; 3] = ["reserved", "on-demand", "spot"];
+/// Each has one node, named as in `reserved-1`.
+pub(crate) const POOLS: [&str; 3] = ["reserved", "on-demand", "spot"];
 
 /// Dropping this ends the simulation.
 pub(crate) struct Nodes {

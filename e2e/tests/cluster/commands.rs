@@ -9,7 +9,7 @@ use sluice_e2e::{Kubectl, OperatorConfig, eventually};
 
 /// Spaces and line ends are compared as one space, since columns are as wide as their contents.
 #[track_caller]
-fn assert_says(output: &str, fragments: &[&str]) {
+pub(crate) fn assert_says(output: &str, fragments: &[&str]) {
     let words = output.split_whitespace().collect::<Vec<_>>().join(" ");
     for fragment in fragments {
         assert!(words.contains(fragment), "{fragment:?} is not in:\n{output}");
@@ -17,11 +17,11 @@ fn assert_says(output: &str, fragments: &[&str]) {
     assert!(!output.contains('\x1b'), "a pipe gets no colour: {output:?}");
 }
 
-async fn say(sluice: &Kubectl, command: &str) -> Result<String> {
+pub(crate) async fn say(sluice: &Kubectl, command: &str) -> Result<String> {
     sluice.run(&command.split(' ').collect::<Vec<_>>()).await
 }
 
-async fn data(sluice: &Kubectl, command: &str) -> Result<Value> {
+pub(crate) async fn data(sluice: &Kubectl, command: &str) -> Result<Value> {
     Ok(serde_json::from_str(&say(sluice, &format!("{command} -o json")).await?)?)
 }
 

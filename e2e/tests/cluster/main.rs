@@ -30,5 +30,6 @@ mod soak;
 mod spark;
 mod submitter;
 mod teardown;
+mod topology;
 mod webhooks;
 mod write_failures;

@@ -3,6 +3,7 @@
 //! A seed fixes the choices of work and faults. It cannot fix how they interleave.
 
 mod faults;
+mod nodes;
 mod random;
 mod units;
 mod webhooks;
@@ -23,24 +24,45 @@ use work::Work;
 /// The least time for which faults go on before the cluster may come to rest.
 const ROUND: Duration = Duration::from_secs(60);
 const KINDS: &str = "integrations: {frameworks: [batch/job, pod, deployment, statefulset, jobset.x-k8s.io/jobset, leaderworkerset.x-k8s.io/leaderworkerset]}";
+const STAND_INS: [StandIn; 2] = [StandIn::JobSet, StandIn::LeaderWorkerSet];
 const ELECTION: &str = "leaderElection: {leaseDuration: 6s, renewDeadline: 4s, retryPeriod: 1s}";
 /// Nothing else deletes the Workloads of orphans.
 const RETENTION: &str = "objectRetentionPolicies: {workloads: {afterFinished: 3s}}";
 
 #[test]
 fn the_promises_hold_under_faults() -> Result<()> {
+    soak(Flavor::Plain)
+}
+
+#[test]
+fn the_promises_hold_on_a_topology_whose_nodes_fail() -> Result<()> {
+    soak(Flavor::InRacks)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Flavor {
+    Plain,
+    InRacks,
+}
+
+fn soak(flavor: Flavor) -> Result<()> {
     let seed = setting("SLUICE_SOAK_SEED")?.unwrap_or(1);
     let length = Duration::from_secs(60 * setting("SLUICE_SOAK_MINUTES")?.unwrap_or(1));
     println!("seed {seed}");
     let config = format!("{KINDS}\n{ELECTION}\n{RETENTION}");
     Scenario::default().config(&config).flag("--spark").replicas(2).proxied().run(async |cluster| {
         let mut seeds = Random::new(seed);
-        let [work_random, mut process_random, mut network_random, mut webhook_random] =
-            [(); 4].map(|()| seeds.split());
+        let [
+            work_random,
+            mut process_random,
+            mut network_random,
+            mut webhook_random,
+            mut node_random,
+        ] = [(); 5].map(|()| seeds.split());
         let (done, faults) = (Tally::default(), Tally::default());
-        let mut work = Work::prepare(cluster, work_random, &done).await?;
+        let mut work = Work::prepare(cluster, flavor, work_random, &done).await?;
         let webhooks = Webhooks::register(cluster).await?;
-        let observer = cluster.observer().await?;
+        let observer = cluster.observer(&STAND_INS).await?;
 
         let rounds = async {
             let mut elapsed = Duration::ZERO;
@@ -60,7 +82,15 @@ fn the_promises_hold_under_faults() -> Result<()> {
                 let network =
                     faults::upset_network(cluster, &mut network_random, &is_over, &faults);
                 let outages = webhooks.upset(&mut webhook_random, &is_over, &faults);
-                tokio::try_join!(processes, network, outages, work.go_on(&is_over))?;
+                let nodes = async {
+                    match flavor {
+                        Flavor::Plain => Ok(()),
+                        Flavor::InRacks => {
+                            nodes::upset(cluster, &mut node_random, &is_over, &faults).await
+                        }
+                    }
+                };
+                tokio::try_join!(processes, network, outages, nodes, work.go_on(&is_over))?;
                 elapsed += start.elapsed();
                 cluster.leader().await?;
                 observer.wait_for_rest(cluster).await?;
@@ -74,9 +104,7 @@ fn the_promises_hold_under_faults() -> Result<()> {
                 Err(breach) = observer.watch_quota() => Err(breach),
             }
         };
-        let outcome = cluster
-            .with_stand_ins(&[StandIn::JobSet, StandIn::LeaderWorkerSet], Box::pin(observed))
-            .await;
+        let outcome = cluster.with_stand_ins(&STAND_INS, Box::pin(observed)).await;
         println!("seed {seed}\nwork:{done}\nfaults:{faults}\nchecks: {observer}");
         outcome
     })

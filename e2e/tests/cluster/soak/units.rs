@@ -44,6 +44,11 @@ impl Kind {
         Self::LeaderWorkerSet,
     ];
 
+    /// Growth within a full rack would wait for a reason that the observer cannot tell.
+    pub(super) fn can_grow(self) -> bool {
+        matches!(self, Self::ElasticJob | Self::StatefulSet | Self::Spark)
+    }
+
     /// The stand-ins for the controllers of the others delete their orphans.
     pub(super) fn can_leave_orphans(self) -> bool {
         !matches!(self, Self::JobSet | Self::LeaderWorkerSet)
@@ -67,6 +72,7 @@ pub(super) struct Order {
     pub(super) seconds: u32,
     /// A Job that never ends, a Parallel StatefulSet, or Spark with dynamic allocation.
     pub(super) is_variant: bool,
+    pub(super) wants_one_rack: bool,
 }
 
 pub(super) struct Unit {
@@ -82,6 +88,10 @@ impl Order {
     }
 
     fn with_habits<K: RunsPods>(&self, manifest: Manifest<K>) -> Manifest<K> {
+        let manifest = match self.wants_one_rack {
+            true => manifest.pod_annotation(keys::POD_SET_REQUIRED_TOPOLOGY, RACK),
+            false => manifest,
+        };
         manifest
             .pod_label(UNIT, &self.name)
             .pod_annotation(SIDECAR, &self.is_meshed.to_string())

@@ -7,9 +7,9 @@ use serde_json::json;
 use sluice_e2e::harness::{Actor, Cluster, cluster_queue, flavor, local_queue};
 use tokio::time::sleep;
 
-use super::Tally;
 use super::random::Random;
 use super::units::{Kind, Order, Orphans, Unit};
+use super::{Flavor, Tally, nodes};
 
 const QUEUES: [&str; 2] = ["a", "b"];
 const PRIORITIES: [&str; 3] = ["low", "medium", "high"];
@@ -20,6 +20,7 @@ const MOST_ORPHANED: usize = 2;
 
 pub(super) struct Work<'a> {
     cluster: &'a Cluster,
+    flavor: Flavor,
     user: Actor<'a>,
     random: Random,
     tally: &'a Tally,
@@ -32,10 +33,16 @@ pub(super) struct Work<'a> {
 impl<'a> Work<'a> {
     pub(super) async fn prepare(
         cluster: &'a Cluster,
+        kind: Flavor,
         random: Random,
         tally: &'a Tally,
     ) -> Result<Self> {
-        cluster.create(flavor("default").node_label("pool", "reserved")).await?;
+        let mut default = flavor("default").node_label("pool", "reserved");
+        if kind == Flavor::InRacks {
+            nodes::create(cluster).await?;
+            default = default.in_racks();
+        }
+        cluster.create(default).await?;
         let preemption =
             json!({"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any"});
         for name in QUEUES {
@@ -56,6 +63,7 @@ impl<'a> Work<'a> {
         let user = cluster.user("alice").await?;
         Ok(Self {
             cluster,
+            flavor: kind,
             user,
             random,
             tally,
@@ -121,6 +129,9 @@ impl<'a> Work<'a> {
             stops_after: self.random.pick(&["0s", "0s", "1s", "2s", "5s"]),
             seconds: self.random.among(1..=6),
             is_variant: self.random.pick(&[false, true]),
+            wants_one_rack: self.flavor == Flavor::InRacks
+                && !kind.can_grow()
+                && self.random.pick(&[false, true]),
         };
         self.units.push(Unit::submit(self.cluster, &self.user, &order).await?);
         self.tally.add(format!("{kind:?}"), 1);

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
+use kube::api::{ApiResource, DynamicObject};
 use kube::{Client, Resource};
 use serde_json::Value;
 use sluice_crds::Workload;
@@ -19,6 +20,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::world::QuotaState;
 use crate::eventually;
+use crate::harness::StandIn;
 use crate::harness::invariants::snapshot::{items, name, text};
 
 /// How long a change is kept back, for earlier ones of other kinds to arrive.
@@ -39,13 +41,18 @@ pub(super) struct Changes {
     arrived: BTreeMap<u64, Change>,
 }
 
-fn kinds() -> [(&'static str, String); 4] {
-    [
-        ("Pod", Pod::url_path(&(), None)),
-        ("Workload", Workload::url_path(&(), None)),
-        ("Job", Job::url_path(&(), None)),
-        ("StatefulSet", StatefulSet::url_path(&(), None)),
-    ]
+/// Each kind with the path of its list.
+pub(super) type Kinds = Vec<(String, String)>;
+
+pub(super) fn kinds(stand_ins: &[StandIn]) -> Kinds {
+    let built_in = [
+        ApiResource::erase::<Pod>(&()),
+        ApiResource::erase::<Workload>(&()),
+        ApiResource::erase::<Job>(&()),
+        ApiResource::erase::<StatefulSet>(&()),
+    ];
+    let all = built_in.into_iter().chain(stand_ins.iter().map(|it| it.resource()));
+    all.map(|it| (it.kind.clone(), DynamicObject::url_path(&it, None))).collect()
 }
 
 fn version_of(object: &Value) -> Option<u64> {
@@ -53,13 +60,18 @@ fn version_of(object: &Value) -> Option<u64> {
 }
 
 /// Every kind as it was at one version, by default the latest. Retries through an API server outage.
-pub(super) async fn list(client: &Client, version: Option<u64>) -> Result<(u64, QuotaState)> {
+pub(super) async fn list(
+    client: &Client,
+    kinds: &Kinds,
+    version: Option<u64>,
+) -> Result<(u64, QuotaState)> {
     eventually("the observer's lists", async || {
         let (mut version, mut world) = (version, QuotaState::default());
-        for (kind, path) in kinds() {
+        for (kind, path) in kinds {
             let exact =
                 version.map(|it| format!("?resourceVersionMatch=Exact&resourceVersion={it}"));
-            let request = http::Request::get(path + &exact.unwrap_or_default()).body(Vec::new())?;
+            let request =
+                http::Request::get(path.clone() + &exact.unwrap_or_default()).body(Vec::new())?;
             let list: Value = client.request(request).await?;
             version = version.or(version_of(&list));
             items(&list["items"]).iter().for_each(|object| world.insert(kind, object));
@@ -70,9 +82,9 @@ pub(super) async fn list(client: &Client, version: Option<u64>) -> Result<(u64, 
 }
 
 impl Changes {
-    pub(super) async fn after(client: &Client, version: u64) -> Self {
+    pub(super) async fn after(client: &Client, kinds: &Kinds, version: u64) -> Self {
         let mut watches = SelectAll::new();
-        for (_, path) in kinds() {
+        for (_, path) in kinds {
             let events = watch(client, format!("{path}?watch=true&resourceVersion={version}"));
             let events = stream::iter(events.await).flatten();
             watches.push(events.chain(stream::iter([None])).boxed());

@@ -4,6 +4,7 @@
 mod at_rest;
 mod history;
 mod limits;
+mod places;
 #[cfg(test)]
 mod tests;
 mod world;
@@ -22,8 +23,8 @@ use super::charges::Charges;
 use super::snapshot::{self, Snapshot};
 use super::{QuietPeriod, recount};
 use crate::eventually;
-use crate::harness::Cluster;
-use history::{Changes, list};
+use crate::harness::{Cluster, StandIn};
+use history::{Changes, Kinds, kinds, list};
 use limits::Limits;
 use world::QuotaState;
 
@@ -32,6 +33,7 @@ const QUIET_PERIOD: Duration = Duration::from_secs(6);
 
 pub struct Observer {
     client: Client,
+    kinds: Kinds,
     limits: Limits,
     versions: AtomicUsize,
     lists: AtomicUsize,
@@ -42,12 +44,13 @@ pub struct Observer {
 }
 
 impl Cluster {
-    /// Call it once the ClusterQueues exist.
-    pub async fn observer(&self) -> Result<Observer> {
+    /// Call it once the ClusterQueues exist. `stand_ins` are the kinds from CRDs that are submitted.
+    pub async fn observer(&self, stand_ins: &[StandIn]) -> Result<Observer> {
         let client = self.client();
         Ok(Observer {
             limits: Limits::of(&Snapshot::take(&client).await?.cluster_queues),
             client,
+            kinds: kinds(stand_ins),
             versions: 0.into(),
             lists: 0.into(),
             rests: 0.into(),
@@ -63,19 +66,19 @@ impl Observer {
     /// happens between a broken watch and the next list goes unseen.
     pub async fn watch_quota(&self) -> Result<Infallible> {
         loop {
-            let (version, mut world) = list(&self.client, None).await?;
+            let (version, mut world) = list(&self.client, &self.kinds, None).await?;
             self.lists.fetch_add(1, Ordering::Relaxed);
             let mut now = Timestamp::now();
             self.check_quota(&world, now)
                 .with_context(|| format!("over quota at version {version}"))?;
-            let mut changes = Changes::after(&self.client, version).await;
+            let mut changes = Changes::after(&self.client, &self.kinds, version).await;
             while let Some(change) = changes.next().await {
                 let is_preemption = world.apply(&change.object, change.is_gone);
                 self.preemptions.fetch_add(is_preemption.into(), Ordering::Relaxed);
                 now = now.max(change.seen);
                 if self.check_quota(&world, now).is_err() {
                     // One watch may have lagged behind another. A list at that version cannot.
-                    let (_, exact) = list(&self.client, Some(change.version)).await?;
+                    let (_, exact) = list(&self.client, &self.kinds, Some(change.version)).await?;
                     self.check_quota(&exact, now)
                         .with_context(|| format!("over quota after {change}"))?;
                 }
@@ -93,6 +96,7 @@ impl Observer {
             ensure!(rest.since.elapsed() >= QUIET_PERIOD, "no quiet lasts for {QUIET_PERIOD:?}");
             let snapshot = Snapshot::take(&self.client).await?;
             recount(&snapshot, &cluster.config)?;
+            places::check(&snapshot)?;
             let charges = Charges::of(&snapshot, &cluster.config);
             let events = snapshot::list::<Event>(&self.client).await?;
             let waiting = at_rest::check(&snapshot, &events, &charges, &self.limits)?;

@@ -1,10 +1,11 @@
 //! An observer that finds nothing proves something only if it can find something.
 
 use serde_json::{Value, json};
+use sluice_crds::keys;
 
-use super::at_rest;
 use super::limits::Limits;
 use super::world::QuotaState;
+use super::{at_rest, places};
 use crate::OperatorConfig;
 use crate::harness::invariants::charges::Charges;
 use crate::harness::invariants::snapshot::Snapshot;
@@ -150,4 +151,22 @@ fn what_is_stuck_or_silent_is_found() {
     let workloads = [finished, waiting("p", "2", "too large")];
     assert_eq!(check_at_rest(&[gated.clone(), orphan], &workloads).unwrap(), 1);
     assert_finds(check_at_rest(&[gated], &workloads), "are free");
+}
+
+#[test]
+fn a_pod_that_is_not_bound_or_has_no_place_on_its_node_is_found() {
+    let slice = json!({"domainCount": 1, "valuesPerLevel": [{"universal": "a1"}], "podCounts": {"universal": 1}});
+    let mut workload = admitted("w", "a", "1");
+    workload["status"]["admission"]["podSetAssignments"][0]["topologyAssignment"] =
+        json!({"levels": [keys::HOSTNAME], "slices": [slice]});
+    let check = |nodes: &[&str]| {
+        let marked = || plain_pod("p").label(keys::POD_SET, "main").annotation(keys::WORKLOAD, "w");
+        let pods =
+            nodes.iter().map(|it| marked().pod_spec(json!({"nodeName": it})).into()).collect();
+        places::check(&Snapshot { pods, workloads: vec![workload.clone()], ..Snapshot::default() })
+    };
+    check(&["a1"]).unwrap();
+    assert_finds(check(&[""]), "no node takes it");
+    assert_finds(check(&["a2"]), "has no place");
+    assert_finds(check(&["a1", "a1"]), "has no place");
 }

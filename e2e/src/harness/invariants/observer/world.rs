@@ -14,15 +14,13 @@ use crate::harness::invariants::snapshot::{has_ended, is, is_deleting, made_for,
 /// Each collection is keyed by UID.
 #[derive(Default)]
 pub(super) struct QuotaState {
-    /// The Jobs, StatefulSets and pods that have not ended and are not being deleted.
+    /// The jobs of every kind, and the pods, that have not ended and are not being deleted.
     owners: HashSet<String>,
     /// The names of the Jobs that are not suspended.
     started_jobs: HashMap<String, String>,
     pods: HashMap<String, LivePod>,
     reservations: HashMap<String, Reservation>,
     preempted: HashSet<String>,
-    /// The owner of each Workload that has not finished. A job of a kind from a CRD is known only so.
-    jobs: HashMap<String, String>,
 }
 
 impl QuotaState {
@@ -31,7 +29,6 @@ impl QuotaState {
         let uid = uid(object);
         self.started_jobs.remove(uid);
         self.owners.remove(uid);
-        self.jobs.remove(uid);
         self.pods.remove(uid);
         self.reservations.remove(uid);
         let was_preempted = self.preempted.remove(uid);
@@ -47,10 +44,6 @@ impl QuotaState {
         self.owners.extend(is_there.then(|| uid.clone()));
         match kind {
             "Workload" => {
-                let owner = &object["metadata"]["ownerReferences"][0];
-                let is_of_job =
-                    is_there && !is(object, "Finished") && text(&owner["apiVersion"]).contains('.');
-                self.jobs.extend(is_of_job.then(|| (uid.clone(), text(&owner["uid"]).to_owned())));
                 self.preempted.extend(is(object, "Preempted").then(|| uid.clone()));
                 self.reservations.extend(Reservation::of(object).map(|it| (uid, it)));
             }
@@ -81,10 +74,7 @@ impl QuotaState {
         for pod in self.pods.values().filter(|pod| pod.counts_at(now)) {
             match pod.runs_on(&reservations).filter(|&index| reservations[index].is_held) {
                 Some(index) => pods_of.entry(index).or_default().push(pod),
-                None if pod.is_left_behind(|uid| {
-                    self.owners.contains(uid) || self.jobs.values().any(|it| it == uid)
-                }) =>
-                {
+                None if pod.is_left_behind(|uid| self.owners.contains(uid)) => {
                     let used = by_queue.entry(&pod.queue).or_default();
                     *used = total([used, &pod.requests]);
                 }
