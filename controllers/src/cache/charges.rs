@@ -98,7 +98,8 @@ impl Cache {
     /// Whether a pod of the Workload's owner may still be using a node.
     pub(crate) fn owner_has_live_pods(&self, workload: WorkloadView<'_>) -> bool {
         let link = workload.details.link().filter(|_| !workload.was_replaced());
-        link.is_some_and(|link| self.pods.linked_to(link).any(|pod| pod.occupies(self.now)))
+        let is_live = |pod: &Pod| pod.occupies(self.now) && !pod.waits_for_place();
+        link.is_some_and(|link| self.pods.linked_to(link).any(is_live))
     }
 
     pub(crate) fn set_charges(&mut self, owner: OwnerKey, charges: Charges) {

@@ -303,6 +303,11 @@ impl Pod {
         self.is_ungated() && self.grace_period_end.is_none_or(|end| now < end)
     }
 
+    /// Whether the pod has still to be sent to a place in a topology, which only an admitted Workload can give it.
+    pub(crate) fn waits_for_place(&self) -> bool {
+        self.overlay.has_gate(keys::TOPOLOGY_GATE) && self.sent_to.is_none()
+    }
+
     pub(crate) fn shape(&self) -> Option<&PodShape> {
         self.pod_set.as_ref()?.shape.pod.as_ref().ok()
     }

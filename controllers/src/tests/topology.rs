@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 use sluice_crds::keys;
 
 use super::fixture::*;
+use crate::memory::key_of;
+use crate::prepare::items;
 
 const INDEX: &str = "batch.kubernetes.io/job-completion-index";
 
@@ -192,8 +194,8 @@ fn the_pods_of_deleted_nodes_run_again_in_the_same_rack() {
     let survivor = pod_on(&cluster, "a2");
     for node in ["a1", "a3"] {
         let pod = pod_on(&cluster, node);
-        cluster.api.delete(&crate::memory::key_of(&host(node, "", 0)));
-        cluster.api.delete(&crate::memory::key_of(&pod));
+        cluster.api.delete(&key_of(&host(node, "", 0)));
+        cluster.api.delete(&key_of(&pod));
     }
     cluster.advance(Duration::from_secs(2));
     assert_eq!(cluster.nodes_of("work"), ["a2", "a4", "a5"]);
@@ -282,6 +284,31 @@ fn pods_that_a_webhook_enlarges_never_share_a_node_that_has_room_for_one() {
     cluster.advance(Duration::from_secs(30));
     assert_eq!(cluster.nodes_of("work"), ["a1", "a2"]);
     assert_eq!((cluster.reserved(), cluster.restart()), (json!("3"), 0));
+}
+
+#[test]
+fn an_orphan_that_never_got_its_place_holds_no_quota_and_says_why_it_stays_gated() {
+    let mut cluster = two_racks(1);
+    let job = cluster.create(indexed_job(2));
+    cluster.kill_operator();
+    cluster.delete(&pod_on(&cluster, "a2"));
+    let orphaning =
+        with(cluster.get(&job).unwrap(), json!({"metadata": {"finalizers": ["orphan"]}}));
+    cluster.api.store(orphaning);
+    cluster.delete(&job);
+    let workload = only_workload(&cluster);
+    let finished = json!({"type": keys::FINISHED, "status": "True", "reason": "OwnerNotFound", "message": "", "lastTransitionTime": cluster.api.now});
+    let conditions = [items(&workload["status"]["conditions"]), &[finished]].concat();
+    cluster.set_status(&workload, json!({"conditions": conditions}));
+    cluster.start_operator();
+    assert_eq!((cluster.nodes_of("work"), cluster.reserved()), (vec!["a1".to_owned()], json!("1")));
+    let gated =
+        cluster.all("Pod").into_iter().find(|pod| pod["spec"]["nodeName"].is_null()).unwrap();
+    assert!(cluster.warnings_about(name(&gated)).contains("gave it no place"));
+
+    cluster.delete(&pod_on(&cluster, "a1"));
+    assert_eq!(cluster.reserved(), "0");
+    assert!(only_workload(&cluster)["metadata"]["finalizers"][0].is_null());
 }
 
 #[test]

@@ -143,7 +143,8 @@ fn leftover(
     let own = cache
         .workloads_of(key)
         .find(|it| it.is_owned_by(uid) && it.is_reserved() && !it.was_replaced());
-    let pods: Vec<_> = pods.iter().filter(|pod| own.is_some() || pod.ran_by_admission()).collect();
+    let has_run = |pod: &&&Pod| (own.is_some() || pod.ran_by_admission()) && !pod.waits_for_place();
+    let pods: Vec<_> = pods.iter().filter(has_run).collect();
     let newest = pods.iter().max_by_key(|pod| pod.submission.created)?;
     let source = own.or_else(|| {
         first_slices.extend(pods.iter().filter_map(|pod| pod.first_slice()));

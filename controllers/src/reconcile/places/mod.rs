@@ -18,7 +18,9 @@ use crate::kinds::Pod;
 use crate::model::{Flow, Plan, Write};
 
 pub(super) fn plan(cache: &Cache, first_slice: &ObjectKey) -> Plan {
-    let Some(workload) = newest_admitted(cache, first_slice) else { return Plan::default() };
+    let Some(workload) = newest_admitted(cache, first_slice) else {
+        return warn_if_ended(cache, first_slice);
+    };
     let mut plan = Plan {
         flow: Flow::of(&first_slice.namespace, &workload.record.queue_name),
         ..Plan::default()
@@ -28,9 +30,6 @@ pub(super) fn plan(cache: &Cache, first_slice: &ObjectKey) -> Plan {
         let pods = Vec::from_iter(
             all.iter().copied().filter(|pod| pod.overlay.pod_set() == Some(&pod_set.name)),
         );
-        let has_only_topology_gate = |pod: &&Pod| {
-            pod.is_alive() && !pod.overlay.is_gated() && pod.overlay.has_gate(keys::TOPOLOGY_GATE)
-        };
         let waiting = Vec::from_iter(pods.iter().copied().filter(has_only_topology_gate));
         let choice = Choice::new(cache, workload, index, &pods, &waiting);
         for pod in waiting {
@@ -46,6 +45,25 @@ pub(super) fn plan(cache: &Cache, first_slice: &ObjectKey) -> Plan {
         plan.writes.extend(
             pods.iter().filter(|pod| choice.is_stranded(pod)).map(|pod| fail(pod, cache.now())),
         );
+    }
+    plan
+}
+
+fn has_only_topology_gate(pod: &&Pod) -> bool {
+    pod.is_alive() && !pod.overlay.is_gated() && pod.overlay.has_gate(keys::TOPOLOGY_GATE)
+}
+
+/// The pods of a Workload that was evicted are about to be deleted. Those of one that has ended are orphans.
+fn warn_if_ended(cache: &Cache, first_slice: &ObjectKey) -> Plan {
+    let mut plan = Plan::default();
+    if cache.slices_of(first_slice).all(|it| it.record.is_finished()) {
+        let message = format!(
+            "The pod stays gated: its Workload {} has finished or does not exist, and gave it no place",
+            first_slice.name
+        );
+        for pod in cache.pods().placed_by(first_slice).filter(has_only_topology_gate) {
+            plan.warn(pod.object(), Event::warning("PodNotCovered", &message));
+        }
     }
     plan
 }
