@@ -9,6 +9,7 @@ use crate::prepare::items;
 /// A Job's gate has the name of the annotation that asks for it.
 pub(super) const ELASTIC: &str = sluice_crds::keys::ELASTIC_JOB;
 pub(super) const ADMISSION: &str = sluice_crds::keys::ADMISSION_GATE;
+pub(super) const TOPOLOGY: &str = sluice_crds::keys::TOPOLOGY_GATE;
 
 /// The pod spec at this dotted path has the gate.
 pub(super) fn has(spec: &'static str, gate: &'static str) -> Rule {

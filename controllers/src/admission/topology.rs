@@ -1,5 +1,6 @@
 //! The topology annotations of a pod template.
 
+use kube::core::DynamicObject;
 use serde::Deserialize;
 use serde_json::Value;
 use sluice_crds::keys::{
@@ -10,12 +11,18 @@ use sluice_crds::keys::{
 };
 use sluice_crds::validation::{FieldError, is_label_key};
 
-use super::{Faults, fault, parse_bool};
+use super::{Faults, annotation, fault, parse_bool};
 
 #[derive(Deserialize)]
 struct Constraint {
     topology: String,
     size: i32,
+}
+
+/// Whether the pod asks for a place in a topology.
+pub(super) fn is_requested(pod: &DynamicObject) -> bool {
+    let keys = [REQUIRED, PREFERRED, UNCONSTRAINED, SLICE_LEVEL, CONSTRAINTS];
+    keys.into_iter().any(|key| annotation(pod, key).is_some())
 }
 
 /// Checks the `annotations` of the template whose metadata is at `path`, for `pod_count` pods.

@@ -108,6 +108,18 @@ fn the_pods_of_another_controllers_workload_are_sent_by_rank_and_a_surplus_pod_s
 }
 
 #[test]
+fn a_pod_that_asks_for_a_domain_gets_the_topology_gate_and_loses_it_as_it_starts() {
+    let mut cluster = two_racks(1);
+    let stored = cluster.create(queued(with(pod("work"), in_one_rack())));
+    let gates = json!([{"name": keys::ADMISSION_GATE}, {"name": keys::TOPOLOGY_GATE}]);
+    assert_eq!(stored["spec"]["schedulingGates"], gates);
+    assert_eq!(
+        pod_on(&cluster, "a1")["spec"]["nodeSelector"],
+        json!({"pool": "reserved", keys::HOSTNAME: "a1"})
+    );
+}
+
+#[test]
 fn a_leader_and_its_workers_run_in_one_rack_with_the_leader_first() {
     let mut cluster = two_racks(1);
     cluster.create(with(pod("unmanaged"), json!({"spec": {"nodeName": "a1"}})));

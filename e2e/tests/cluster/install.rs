@@ -1,6 +1,7 @@
 //! `config/default`, from `kubectl apply` to `config/uninstall`.
 
 use std::env;
+use std::process::Output;
 
 use anyhow::{Context, Result, ensure};
 use sluice_e2e::harness::*;
@@ -21,6 +22,17 @@ async fn wait_for(kubectl: &Kubectl, query: &str, wanted: &str) -> Result<()> {
         Ok(())
     })
     .await
+}
+
+pub(crate) async fn uninstall(kubectl: &Kubectl) -> Result<Output> {
+    let kubectl_folder = Programs::locate()?.path("kubectl")?.with_file_name("");
+    let path = env::var_os("PATH").unwrap_or_default();
+    let path = env::join_paths([kubectl_folder].into_iter().chain(env::split_paths(&path)))?;
+    let home = tempfile::tempdir()?;
+    let mut script = Command::new(workspace_path("config/uninstall"));
+    script.env("PATH", path).env("HOME", home.path());
+    script.arg("--kubeconfig").arg(kubectl.kubeconfig()).kill_on_drop(true);
+    eventually("the uninstall to end", async || Ok(script.output().await?)).await
 }
 
 /// It ends with no CRDs, so it has a sandbox of its own.
@@ -79,17 +91,7 @@ async fn the_install_is_accepted_and_the_uninstall_leaves_nothing_stuck() -> Res
     wait_for(kubectl, "get pods -o=jsonpath={.items[*].metadata.name}", "gated running").await?;
     operator.kill();
 
-    let kubectl_folder = programs.path("kubectl")?.with_file_name("");
-    let path = env::var_os("PATH").unwrap_or_default();
-    let mut uninstall = Command::new(workspace_path("config/uninstall"));
-    uninstall
-        .env("PATH", env::join_paths([kubectl_folder].into_iter().chain(env::split_paths(&path)))?);
-    uninstall
-        .env("HOME", folder.path())
-        .arg("--kubeconfig")
-        .arg(kubectl.kubeconfig())
-        .kill_on_drop(true);
-    let output = eventually("the uninstall to end", async || Ok(uninstall.output().await?)).await?;
+    let output = uninstall(kubectl).await?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 
     wait_for(kubectl, "get pods -o=jsonpath={.items[*].status.phase}", "Running Running Running")

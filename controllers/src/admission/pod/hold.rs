@@ -12,7 +12,7 @@ use sluice_crds::validation::FieldError;
 
 use super::{group, is_mirror, spark};
 use crate::admission::ancestry::Ancestor;
-use crate::admission::{Review, annotation, fault, field, gates, label, rules};
+use crate::admission::{Review, annotation, fault, field, gates, label, rules, topology};
 use crate::model::Rule;
 use crate::model::field::Field;
 use crate::model::object::{self, Kind, controller};
@@ -95,6 +95,10 @@ impl<'a> Hold<'a> {
     /// A merge patch that adds whichever of its marks the pod lacks.
     pub(super) fn marks(self, pod: &DynamicObject) -> Value {
         let mut marks = json!({"spec": gates::adding(field(pod, "spec"), gates::ADMISSION)});
+        // Sluice lifts both gates at once. The second is for those who look for it, as in Kueue.
+        if topology::is_requested(pod) {
+            marks["spec"] = gates::adding(&marks["spec"], gates::TOPOLOGY);
+        }
         if matches!(self, Self::ForeignParent) {
             merge(&mut marks, &group::marks(pod));
             return marks;

@@ -50,7 +50,7 @@ pub(super) fn select_covered<'a>(
     (gated_pods.next, plan)
 }
 
-/// Lifts the gates of as many pods of one pod set as the reservation covers.
+/// Lifts the gates of as many pods of one pod set as the reservation covers, and sends each to its place in a topology.
 pub(super) fn lift(
     context: &StartContext<'_>,
     index: usize,
@@ -67,20 +67,11 @@ pub(super) fn lift(
         plan.merge(not_covered(pod, "its spec does not decode"));
     }
     let has_started = pods.iter().any(|pod| pod.state != State::Gated);
-    // No gate can be added to a pod. One that lacks the topology gate is sent to its place as it is ungated.
-    let is_placed = context.workload.is_placed(&record.pod_sets()[index].name);
-    let goes_later = |pod: &Pod| is_placed && pod.overlay.has_gate(keys::TOPOLOGY_GATE);
-    let at_once = Vec::from_iter(next.iter().copied().filter(|pod| is_placed && !goes_later(pod)));
-    let choice = Choice::new(context.cache, context.workload, index, pods, &at_once);
+    let choice = Choice::new(context.cache, context.workload, index, pods, &next);
     for pod in next {
         match pod.overlay.with_pod_set_info(info) {
             Ok(marked) => {
-                let marked = marked.in_queue(&record.queue_name);
-                let placed = if goes_later(pod) {
-                    Some((marked, None))
-                } else {
-                    choice.place(pod, marked, &mut plan)
-                };
+                let placed = choice.place(pod, marked.in_queue(&record.queue_name), &mut plan);
                 let start = |(overlay, place)| {
                     ungate(pod, &overlay).to_place(place).with_events([context.started()])
                 };

@@ -15,6 +15,7 @@ use sluice_e2e::harness::*;
 use sluice_e2e::{eventually, workspace_path};
 
 use crate::commands::{assert_says, data, say};
+use crate::install::uninstall;
 
 const GPU: &str = "nvidia.com/gpu";
 
@@ -127,6 +128,8 @@ fn the_sample_is_placed_shown_and_explained_and_outlives_a_node() -> Result<()> 
             ],
         );
         next.delete().await?;
+        let refusal = String::from_utf8(uninstall(cluster.kubectl()).await?.stderr)?;
+        assert_says(&refusal, &["gate their own pods", "notebook", "train"]);
 
         let notebook = cluster.object::<Job>("notebook").await?;
         notebook.patch(json!({"spec": {"backoffLimit": 9}})).await?;
