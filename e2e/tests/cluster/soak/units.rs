@@ -134,8 +134,10 @@ impl Order {
             Kind::Deployment => {
                 self.sized(plain_deployment(name)).spec(json!({"replicas": pods})).into()
             }
+            // The stand-in never fails a JobSet, so its Job must outlast the pods that nodes lose.
             Kind::JobSet => StandIn::JobSet.like(
-                self.sized(plain_job(name)).spec(json!({"parallelism": pods, "completions": pods})),
+                self.sized(plain_job(name))
+                    .spec(json!({"parallelism": pods, "completions": pods, "backoffLimit": 1000})),
             ),
             Kind::LeaderWorkerSet => StandIn::LeaderWorkerSet.like(
                 self.sized(plain_job(name)).spec(json!({"parallelism": pods, "completions": pods})),
