@@ -23,7 +23,14 @@ fn text(flavor: &TopologyView) -> String {
         .left_out
         .iter()
         .map(|(node, why)| terminal::plain(&format!("Node {node} is left out: {why}")) + "\n");
-    table.text() + &String::from_iter(left_out)
+    let overbooked = flavor.overbooked.iter().map(|(domain, lacks)| {
+        let lacks =
+            Vec::from_iter(lacks.iter().map(|(name, it)| format!("{it} {name}"))).join(", ");
+        terminal::plain(&format!(
+            "{domain} is overbooked: its allocatable is {lacks} below its use"
+        )) + "\n"
+    });
+    table.text() + &String::from_iter(left_out.chain(overbooked))
 }
 
 fn add_rows(table: &mut Table, flavor: &TopologyView, domain: &DomainView, depth: usize) {

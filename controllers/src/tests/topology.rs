@@ -217,6 +217,59 @@ fn the_pods_of_deleted_nodes_run_again_in_the_same_rack() {
 }
 
 #[test]
+fn slices_stay_whole_when_nodes_are_replaced() {
+    let mut cluster =
+        Cluster::with_hosts([host("a1", "a", 2), host("b1", "b", 1), host("b2", "b", 1)]);
+    let slices = json!({
+        keys::POD_SET_REQUIRED_TOPOLOGY: null,
+        keys::POD_SET_SLICE_REQUIRED_TOPOLOGY: RACK,
+        keys::POD_SET_SLICE_SIZE: "2",
+    });
+    cluster.create(with(
+        indexed_job(4),
+        json!({"spec": {"template": {"metadata": {"annotations": slices}}}}),
+    ));
+    assert_eq!(nodes_by(&cluster, INDEX), ["a1", "a1", "b1", "b2"]);
+    cluster.create(host("b3", "b", 1));
+    cluster.create(host("c1", "c", 2));
+    for pod in cluster.running_pods("work").iter().filter(|pod| pod["spec"]["nodeName"] != "b1") {
+        cluster.api.delete(&key_of(&host(pod["spec"]["nodeName"].as_str().unwrap(), "", 0)));
+        cluster.api.delete(&key_of(pod));
+    }
+    cluster.advance(Duration::from_secs(2));
+    assert_eq!(nodes_by(&cluster, INDEX), ["c1", "c1", "b1", "b3"]);
+}
+
+#[test]
+fn a_pod_that_is_admitted_and_still_gated_when_its_node_goes_gets_another() {
+    let mut cluster = two_racks(1);
+    let gated = cluster.api.create_as(&authenticate("alice"), queued(pod("work"))).unwrap();
+    while !cluster.all("Workload").iter().any(|it| is_true(it, keys::ADMITTED)) {
+        assert!(cluster.operator.as_mut().unwrap().take_turn(&mut cluster.api));
+    }
+    assert_eq!(
+        cluster.get(&gated).unwrap()["spec"]["schedulingGates"],
+        gated["spec"]["schedulingGates"]
+    );
+    cluster.delete(&host("a1", "", 0));
+    assert_eq!(cluster.nodes_of("work"), ["a2"]);
+}
+
+#[test]
+fn a_worker_that_a_webhook_enlarges_leaves_the_node_that_it_shared_with_its_leader() {
+    let mut cluster = Cluster::with_hosts([host("a1", "a", 2), host("a2", "a", 2)]);
+    cluster.api.webhooks.for_pods = Some(Box::new(|pod| {
+        if name(pod).contains("workers") {
+            pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] = json!("1500m");
+        }
+        Ok(())
+    }));
+    cluster.create(queued(job_set("work", 1)));
+    cluster.advance(Duration::from_secs(30));
+    assert_eq!(cluster.nodes_of("work"), ["a1", "a2"]);
+}
+
+#[test]
 fn a_job_whose_rack_has_no_spare_node_is_evicted_and_runs_in_another() {
     let mut cluster = two_racks(1);
     cluster.create(indexed_job(3));

@@ -37,8 +37,8 @@ pub(crate) use self::tree::QuotaTree;
 pub(crate) use self::trial::Trial;
 use crate::catalog::QuotaNode;
 use crate::model::{
-    Amount, Grant, Identity, LocalQueueId, Name, OnNodes, QueueId, QuotaNodeId, SideTable, Table,
-    TreeId, Usage, WorkloadId,
+    Amount, Grant, Identity, LocalQueueId, Name, QueueId, QuotaNodeId, SideTable, Table, TreeId,
+    Usage, WorkloadId,
 };
 
 /// Every ledger, total and account. A reservation or a hold is charged to all of them in one call.
@@ -60,7 +60,7 @@ struct TreeLedgers {
     /// The number of preemptors that `planned` has.
     holds: i32,
     /// What `planned` has for the blocked heads of the current cycle.
-    claims: Vec<(QuotaNodeId, Usage, Option<Arc<OnNodes>>)>,
+    claims: Vec<(QuotaNodeId, Usage)>,
 }
 
 #[derive(Debug, Default)]
@@ -149,24 +149,16 @@ impl Capacity {
         who.accounts.iter().for_each(|it| self.queues[queue].by_submitter.apply(it, charge, sign));
     }
 
-    /// Keeps quota and places from the later heads of one cycle, until [`Capacity::end_claims`].
-    pub(crate) fn claim(
-        &mut self,
-        TreePosition { tree, node }: TreePosition,
-        usage: Usage,
-        places: Option<Arc<OnNodes>>,
-    ) {
+    /// Keeps quota from the later heads of one cycle, until [`Capacity::end_claims`]. No nodes are kept: the head
+    /// is not entitled to any in particular, and others would preempt for room that is free.
+    pub(crate) fn claim(&mut self, TreePosition { tree, node }: TreePosition, usage: Usage) {
         self.trees[tree].planned.apply(node, &usage, 1);
-        places.iter().for_each(|it| self.nodes.hold(&it.usage, 1));
-        self.trees[tree].claims.push((node, usage, places));
+        self.trees[tree].claims.push((node, usage));
     }
 
     pub(crate) fn end_claims(&mut self, tree: TreeId) {
         let TreeLedgers { planned, claims, .. } = &mut self.trees[tree];
-        for (node, usage, places) in claims.drain(..) {
-            planned.apply(node, &usage, -1);
-            places.iter().for_each(|it| self.nodes.hold(&it.usage, -1));
-        }
+        claims.drain(..).for_each(|(node, usage)| planned.apply(node, &usage, -1));
     }
 
     pub(crate) fn trial(&mut self, tree: TreeId, against: Against) -> (&Nodes, Trial<'_>) {

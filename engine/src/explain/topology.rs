@@ -22,6 +22,8 @@ pub struct TopologyView {
     pub all: DomainView,
     /// The nodes that have the flavor's labels and get no pods, each with the reason.
     pub left_out: BTreeMap<String, String>,
+    /// The domains of the last level whose allocatable is below their use, each with what it lacks.
+    pub overbooked: BTreeMap<String, ResourceList>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -55,7 +57,8 @@ pub(crate) fn topologies(view: View<'_>) -> Vec<TopologyView> {
         let (flavor, topology) =
             (names.flavors.name(tree.flavor).to_string(), tree.spec.topology.to_string());
         let all = DomainView { name: flavor.clone(), ..domain(view, tree, 0, 0).0 };
-        TopologyView { flavor, topology, resources, all, left_out: left_out(view, tree) }
+        let (left_out, overbooked) = (left_out(view, tree), overbooked(view, tree));
+        TopologyView { flavor, topology, resources, all, left_out, overbooked }
     };
     let mut all = Vec::from_iter(view.nodes.trees().map(of_tree));
     all.sort_by(|a, b| a.flavor.cmp(&b.flavor));
@@ -95,6 +98,19 @@ fn domain(
         children,
     };
     (view, [allocatable, free])
+}
+
+fn overbooked(view: View<'_>, tree: &DomainTree) -> BTreeMap<String, ResourceList> {
+    let lacks = tree.layout().leaves.iter().map(|it| {
+        let charges =
+            view.nodes.holders(&it.leaf).iter().filter_map(|&id| view.workloads[id].node_charge());
+        let used = charges.filter_map(|charge| charge.usage.get(&it.leaf)).flat_map(Amounts::iter);
+        let lack = used.map(|(resource, _)| {
+            (resource, -view.nodes.free(&it.leaf, &it.nodes, resource, Room::Actual))
+        });
+        (it.leaf.values().join("/"), view.catalog.names.list(lack.filter(|(_, lack)| *lack > 0)))
+    });
+    lacks.filter(|(_, lack)| !lack.is_empty()).collect()
 }
 
 pub(super) fn left_out(view: View<'_>, tree: &DomainTree) -> BTreeMap<String, String> {

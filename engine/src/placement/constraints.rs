@@ -91,6 +91,12 @@ impl Constraints {
         Self { start, fallback: Fallback::Fail, is_balanced: false, layers, ..*self }
     }
 
+    /// For a last slice of only `count` pods.
+    pub(super) fn for_one_slice(self, count: i64) -> Self {
+        let start = self.layers.first().map_or(self.start, |slice| slice.depth);
+        Self { start, fallback: Fallback::Fail, is_balanced: false, ..self }.narrowed_to(count)
+    }
+
     /// Makes each slice no larger than `count` pods need.
     pub(super) fn narrowed_to(mut self, count: i64) -> Self {
         let mut inner = 1;

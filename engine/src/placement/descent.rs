@@ -5,6 +5,7 @@
 use super::Places;
 use super::constraints::Fallback;
 use super::figures::{Figures, Holds, round_down};
+use crate::model::Name;
 
 /// What one domain is given.
 #[derive(Clone, Copy, Debug)]
@@ -15,9 +16,10 @@ struct Share {
     has_leader: bool,
 }
 
-pub(super) fn assign<'a>(figures: &Figures<'a>) -> Option<Places<'a>> {
+/// `within` is the path of a domain that the first choice must be in.
+pub(super) fn assign<'a>(figures: &Figures<'a>, within: &[Name]) -> Option<Places<'a>> {
     let Figures { layout, step, slice, .. } = figures;
-    let (mut shares, depth) = figures.choose()?;
+    let (mut shares, depth) = figures.choose(within)?;
     // Pods that are spread over the top are in one domain too, which is the whole tree.
     let single_depth = if shares.len() == 1 { depth } else { 0 };
     let is_balanced = step.constraints.is_balanced && single_depth + 1 >= step.constraints.start;
@@ -47,14 +49,17 @@ pub(super) fn assign<'a>(figures: &Figures<'a>) -> Option<Places<'a>> {
 
 impl Figures<'_> {
     /// The first shares, and their depth.
-    fn choose(&self) -> Option<(Vec<Share>, usize)> {
+    fn choose(&self, within: &[Name]) -> Option<(Vec<Share>, usize)> {
         let constraints = &self.step.constraints;
         let last = if constraints.fallback == Fallback::Climb { 1 } else { constraints.start };
         for depth in (last..=constraints.start).rev() {
             let holding = self.layout.depths[depth].clone().filter_map(|domain| {
                 let Holds { pods, slices, .. } =
-                    self.beside_leader(domain).filter(|it| it.slices >= self.wanted)?;
-                Some((slices, pods, domain))
+                    self.beside_leader(domain).filter(|it| self.is_enough(*it))?;
+                self.layout
+                    .path(domain, depth)
+                    .starts_with(within)
+                    .then_some((slices, pods, domain))
             });
             if let Some((.., domain)) = holding.min() {
                 return Some((vec![self.all_in(domain)], depth));

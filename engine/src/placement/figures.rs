@@ -14,7 +14,7 @@ pub(super) struct Figures<'a> {
     pub(super) workers: PodFit<'a>,
     pub(super) leader: Option<PodFit<'a>>,
     pub(super) slice: Layer,
-    /// The number of slices to place. A last slice that is not full takes the room of one that is.
+    /// The number of slices to place. Only slices within slices can leave the last one short of pods.
     pub(super) wanted: i64,
     /// By domain.
     pub(super) domains: Vec<Holds>,
@@ -27,6 +27,8 @@ pub(super) struct Holds {
     pub(super) pods: i64,
     /// Zero below the depth of the slices.
     pub(super) slices: i64,
+    /// How many domains of slices could take the rest of the pods beside all the slices that they hold.
+    pub(super) rests: i64,
     /// How many workers fewer the domain holds beside the leader. Absent if it has no room for the leader.
     pub(super) leader_cost: Option<i64>,
 }
@@ -70,16 +72,22 @@ impl<'a> Figures<'a> {
     pub(super) fn has_enough(&self) -> bool {
         match self.step.constraints.fallback {
             Fallback::Fail => self.large_enough > 0,
-            Fallback::Climb | Fallback::Spread => self.domains[0].slices >= self.wanted,
+            Fallback::Climb | Fallback::Spread => self.is_enough(self.domains[0]),
         }
+    }
+
+    /// Whether a domain holds every slice, and the rest of the pods after them.
+    pub(super) fn is_enough(&self, Holds { slices, rests, .. }: Holds) -> bool {
+        let lacks_rest = self.step.rest() > 0 && rests == 0;
+        slices >= self.wanted + i64::from(lacks_rest)
     }
 
     /// Returns what the domain held before.
     fn set(&mut self, domain: usize, depth: usize, new: Holds) -> Holds {
         let old = std::mem::replace(&mut self.domains[domain], new);
         if depth == self.step.constraints.start {
-            self.large_enough += usize::from(new.slices >= self.wanted);
-            self.large_enough -= usize::from(old.slices >= self.wanted);
+            self.large_enough += usize::from(self.is_enough(new));
+            self.large_enough -= usize::from(self.is_enough(old));
         }
         old
     }
@@ -89,33 +97,37 @@ impl<'a> Figures<'a> {
             let leaf = self.layout.domains[domain].leaves.start;
             let pods = self.workers.pods(leaf);
             let leader = self.leader.as_ref().filter(|leader| leader.pods(leaf) > 0);
-            return self.holds(
-                depth,
-                pods,
-                0,
-                leader.map(|it| pods - self.workers.pods_beside(leaf, it.size)),
-            );
+            let leader_cost = leader.map(|it| pods - self.workers.pods_beside(leaf, it.size));
+            return self.at_depth(depth, Holds { pods, leader_cost, ..Holds::default() });
         }
         let (children, unit) = (self.children(domain), self.step.constraints.unit(depth + 1));
         let pods = children.iter().map(|it| round_down(it.pods, unit)).sum();
-        self.holds(depth, pods, children.iter().map(|it| it.slices).sum(), self.leader_cost(domain))
+        let (slices, rests) =
+            children.iter().fold((0, 0), |sum, it| (sum.0 + it.slices, sum.1 + it.rests));
+        self.at_depth(depth, Holds { pods, slices, rests, leader_cost: self.leader_cost(domain) })
     }
 
     /// What a domain holds now that one of its children has changed, without a look at the others if possible.
     fn with_child(&self, domain: usize, depth: usize, old: Holds, new: Holds) -> Holds {
         let (was, unit) = (self.domains[domain], self.step.constraints.unit(depth + 1));
         let pods = was.pods + round_down(new.pods, unit) - round_down(old.pods, unit);
-        let cost = if old.leader_cost == new.leader_cost {
+        let leader_cost = if old.leader_cost == new.leader_cost {
             was.leader_cost
         } else {
             self.leader_cost(domain)
         };
-        self.holds(depth, pods, was.slices + new.slices - old.slices, cost)
+        let (slices, rests) =
+            (was.slices + new.slices - old.slices, was.rests + new.rests - old.rests);
+        self.at_depth(depth, Holds { pods, slices, rests, leader_cost })
     }
 
-    fn holds(&self, depth: usize, pods: i64, slices_below: i64, leader_cost: Option<i64>) -> Holds {
-        let slices = if depth == self.slice.depth { pods / self.slice.size } else { slices_below };
-        Holds { pods, slices, leader_cost }
+    /// At the depth of the slices they are counted from the pods, and above it they are the children's.
+    fn at_depth(&self, depth: usize, sums: Holds) -> Holds {
+        if depth != self.slice.depth {
+            return sums;
+        }
+        let has_rest = self.step.rest() > 0 && sums.pods % self.slice.size >= self.step.rest();
+        Holds { slices: sums.pods / self.slice.size, rests: has_rest.into(), ..sums }
     }
 
     fn leader_cost(&self, domain: usize) -> Option<i64> {

@@ -11,11 +11,14 @@ mod report;
 mod steps;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use self::figures::Figures;
-use crate::capacity::{Nodes, Room};
+use crate::capacity::{DomainTree, Nodes, Room};
 use crate::catalog::Catalog;
-use crate::model::{Amounts, FlavorId, Leaf, Misfit, NodeUsage, Placement, PodSetShape, PodShape};
+use crate::model::{
+    Amounts, FlavorId, Leaf, Misfit, Name, NodeUsage, Placement, PodSetShape, PodShape,
+};
 
 /// The nodes as one placement sees them.
 #[derive(Clone, Copy)]
@@ -55,6 +58,9 @@ pub(crate) struct Placer<'a> {
     /// [`Placer::fits`] has said no at least once.
     pub(crate) has_failed: bool,
 }
+
+/// A leaf's values at every level, if its node is still there.
+type Path = Option<Arc<[Name]>>;
 
 /// So many pods of the pod set at some position in [`Placer::pod_sets`], in a leaf.
 type Places<'a> = Vec<(usize, &'a Leaf, i32)>;
@@ -125,8 +131,13 @@ impl<'a> Placer<'a> {
                 *by_path.entry((nodes.path_of(leaf, &tree.spec.levels), leaf)).or_default() +=
                     count;
             }
+            let partial = partial_slice(pod_set, tree, &by_path);
+            let is_last =
+                |path: &Path| path.iter().zip(&partial).any(|(path, it)| path.starts_with(it));
+            let mut leaves = Vec::from_iter(by_path);
+            leaves.sort_by_key(|((path, _), _)| is_last(path));
             let leaves =
-                by_path.into_iter().map(|((_, leaf), count)| (leaf.clone(), count)).collect();
+                leaves.into_iter().map(|((_, leaf), count)| (leaf.clone(), count)).collect();
             Some(Placement {
                 flavor: pod_set.flavor,
                 levels: tree.assignment_levels(),
@@ -144,7 +155,9 @@ impl<'a> Placer<'a> {
         for index in 0..self.steps.len() {
             self.charge_step(index, &places, 1);
             ends.push(places.len());
-            let Some(more) = descent::assign(&self.steps[index]) else {
+            let within =
+                self.steps[index].step.domain_beside(self.view, places.last().map(|it| it.1));
+            let Some(more) = descent::assign(&self.steps[index], &within) else {
                 failure = Some(explain(&self.steps[index]));
                 break;
             };
@@ -163,6 +176,21 @@ impl<'a> Placer<'a> {
     }
 }
 
+/// The path of the domain that has the last slice, if that is not full. Its places must have the last ranks.
+fn partial_slice(
+    pod_set: &PodSetToPlace<'_>,
+    tree: &DomainTree,
+    places: &BTreeMap<(Path, &Leaf), i32>,
+) -> Option<Vec<Name>> {
+    let (level, size) = pod_set.shape.topology.as_ref()?.layers.first()?;
+    let depth = tree.spec.levels.iter().position(|it| it == level)? + 1;
+    let mut counts = BTreeMap::<_, i32>::new();
+    for ((path, _), count) in places {
+        *counts.entry(path.as_ref()?.get(..depth)?).or_default() += count;
+    }
+    Some(counts.into_iter().rfind(|(_, count)| count % size != 0)?.0.to_vec())
+}
+
 impl PodSetToPlace<'_> {
     fn unplaced(&self, misfit: Misfit) -> Unplaced {
         Unplaced { index: self.index, flavor: self.flavor, misfit }
@@ -170,11 +198,20 @@ impl PodSetToPlace<'_> {
 }
 
 impl NodeView<'_> {
-    /// How many pods of a size a leaf holds, for a Workload that has `paid` for some of its room.
-    pub(crate) fn holds(self, leaf: &Leaf, size: &Amounts, paid: &NodeUsage) -> i32 {
+    /// How many pods of a size a leaf holds, for a Workload that has `paid` for some of its room, and whose
+    /// `other` pod sets need some of it.
+    pub(crate) fn holds(
+        self,
+        leaf: &Leaf,
+        size: &Amounts,
+        paid: &NodeUsage,
+        other: &NodeUsage,
+    ) -> i32 {
         let holds = size.iter().map(|(resource, request)| {
             let free = self.nodes.free(leaf, self.nodes.nodes_in(leaf), resource, self.room);
-            (free + paid.get(leaf).map_or(0, |it| it.get(resource))).max(0) / request
+            let [paid, other] =
+                [paid, other].map(|it| it.get(leaf).map_or(0, |it| it.get(resource)));
+            (free + paid - other).max(0) / request
         });
         holds.min().and_then(|it| it.try_into().ok()).unwrap_or(i32::MAX)
     }

@@ -19,14 +19,16 @@ pub(super) fn misfit(figures: &Figures<'_>) -> Misfit {
     let depth = if constraints.fallback == Fallback::Fail { constraints.start } else { 0 };
     let best = figures.roomiest(depth);
     let counts = match &constraints.layers[..] {
-        [] | [_] => vec![(level(slice.depth), domains[best].slices, *wanted)],
+        [] | [_] => {
+            vec![(level(slice.depth), domains[best].slices, wanted + i64::from(step.rest() > 0))]
+        }
         layers => {
             let domain = figures.roomiest(depth.max(1));
             let count = |layer: &Layer| {
                 (
                     level(layer.depth),
                     figures.slices_in(domain, *layer),
-                    (step.count + layer.size - 1) / layer.size,
+                    (step.count + step.rest() + layer.size - 1) / layer.size,
                 )
             };
             layers.iter().map(count).collect()
@@ -131,7 +133,7 @@ impl Figures<'_> {
         BestDomain {
             path: self.layout.path(domain, depth).to_vec(),
             pods: self.domains[domain].slices * self.slice.size,
-            wanted: self.step.count,
+            wanted: self.step.count + self.step.rest(),
             resource,
             request,
             free: free_of(column).sum(),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::constraints::{Constraints, Fallback};
 use super::{NodeView, PodSetToPlace, Unplaced};
 use crate::capacity::DomainTree;
-use crate::model::{Misfit, Name, TopologyRequest};
+use crate::model::{Leaf, Misfit, Name, TopologyRequest};
 
 /// A pod set, with its position among those to place.
 pub(super) type Member<'a> = (usize, &'a PodSetToPlace<'a>);
@@ -19,6 +19,31 @@ pub(super) struct Step<'a> {
     pub(super) constraints: Constraints,
     /// The path of the domain that the pods must stay in. Empty for the whole tree.
     pub(super) within: Vec<Name>,
+    pub(super) part: Part,
+}
+
+/// Pods that do not fill their last slice are placed in two steps.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Part {
+    All,
+    /// The full slices, in a domain that also has room for a slice of so many pods.
+    BeforeRest(i64),
+    /// The last slice, in the domain of this depth that has the pods of the step before.
+    Rest(usize),
+}
+
+impl Step<'_> {
+    /// How many pods the next step needs room for, in one slice.
+    pub(super) fn rest(&self) -> i64 {
+        if let Part::BeforeRest(pods) = self.part { pods } else { 0 }
+    }
+
+    /// The path of the domain to choose in, given the last leaf that was chosen.
+    pub(super) fn domain_beside(&self, view: NodeView<'_>, last: Option<&Leaf>) -> Vec<Name> {
+        let Part::Rest(depth) = self.part else { return Vec::new() };
+        let path = last.and_then(|leaf| view.nodes.path_of(leaf, &self.tree.spec.levels));
+        path.and_then(|it| Some(it.get(..depth)?.to_vec())).unwrap_or_default()
+    }
 }
 
 /// Flavor by flavor in the order of their names, then in the order of the pod sets, a group at its first member.
@@ -57,7 +82,15 @@ fn of_group<'a>(view: NodeView<'a>, group: &[Member<'a>]) -> Result<Vec<Step<'a>
         let constraints =
             Constraints::new(request, &tree.spec.levels, view.catalog.settings.topology);
         let (count, constraints) = (workers.1.count.into(), constraints.map_err(Misfit::Request)?);
-        Ok(Step { tree, workers, leader: None, count, constraints, within: Vec::new() })
+        Ok(Step {
+            tree,
+            workers,
+            leader: None,
+            count,
+            constraints,
+            within: Vec::new(),
+            part: Part::All,
+        })
     };
     let is_new = group.iter().all(|(_, it)| it.kept.is_empty());
     let is_explicit = group.iter().any(|(_, it)| it.shape.topology.is_some());
@@ -105,12 +138,15 @@ fn for_missing_pods<'a>(
         whole.count - workers.1.kept.iter().map(|(_, count)| i64::from(*count)).sum::<i64>();
     let (mut steps, mut placed) = (Vec::new(), BTreeMap::<_, i64>::new());
     kept_by(workers.1).for_each(|(path, count)| *placed.entry(path).or_default() += count);
+    let last = kept_by(workers.1).last().map(|(path, _)| path).unwrap_or_default();
     for (index, layer) in constraints.layers.iter().enumerate().rev() {
         for (path, count) in std::mem::take(&mut placed) {
             *placed.entry(path[..layer.depth].to_vec()).or_default() += count;
         }
         for (path, present) in &mut placed {
-            let count = missing.min((-*present).rem_euclid(layer.size));
+            let (begun, rest) = (*present % layer.size, whole.count % layer.size);
+            let size = if last.starts_with(path) && begun <= rest { rest } else { layer.size };
+            let count = if begun > 0 { missing.min(size - begun) } else { 0 };
             if count > 0 {
                 let constraints = constraints.completing(index).narrowed_to(count);
                 steps.push(Step { count, constraints, within: path.clone(), ..whole });
@@ -123,12 +159,23 @@ fn for_missing_pods<'a>(
         let required = neighbour.filter(|_| constraints.fallback == Fallback::Fail);
         let within =
             required.map(|(path, _)| path[..constraints.start].to_vec()).unwrap_or_default();
-        steps.push(Step {
-            count: missing,
-            constraints: constraints.clone().narrowed_to(missing),
-            within,
-            ..whole
+        let constraints = constraints.clone().narrowed_to(missing);
+        let rest = constraints.layers.first().map_or(0, |slice| missing % slice.size);
+        let last_slice = (rest > 0).then(|| {
+            let depth = if constraints.fallback == Fallback::Fail { constraints.start } else { 0 };
+            let constraints = constraints.clone().for_one_slice(rest);
+            Step {
+                count: rest,
+                constraints,
+                within: within.clone(),
+                part: Part::Rest(depth),
+                ..whole
+            }
         });
+        let room = last_slice.as_ref().and_then(|it| it.constraints.layers.first());
+        let part = room.map_or(Part::All, |slice| Part::BeforeRest(slice.size));
+        steps.push(Step { count: missing - rest, constraints, within, part, ..whole });
+        steps.extend(last_slice);
     }
     steps
 }

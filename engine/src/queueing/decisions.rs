@@ -1,13 +1,10 @@
 //! The scheduler's access to admissions, claims, worklists and verdicts.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use super::{PendingQueue, QueueState, Queueing, Worklist};
 use crate::capacity::{Reservation, ReservationPhase, TreePosition};
-use crate::model::{
-    Assignment, ClassId, Grant, OnNodes, QueueId, TreeId, Usage, WorkloadId, whole_seconds,
-};
+use crate::model::{Assignment, ClassId, Grant, QueueId, TreeId, Usage, WorkloadId, whole_seconds};
 
 impl Queueing {
     /// Charges an admission at once, ahead of its write.
@@ -23,13 +20,8 @@ impl Queueing {
         }
     }
 
-    pub(crate) fn claim(
-        &mut self,
-        position: TreePosition,
-        usage: Usage,
-        places: Option<Arc<OnNodes>>,
-    ) {
-        self.capacity.claim(position, usage, places);
+    pub(crate) fn claim(&mut self, position: TreePosition, usage: Usage) {
+        self.capacity.claim(position, usage);
     }
 
     pub(crate) fn end_claims(&mut self, tree: TreeId) {

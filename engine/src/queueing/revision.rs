@@ -6,14 +6,13 @@
 use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
-use sluice_crds::{CheckState, keys};
+use sluice_crds::CheckState;
 
 use super::{Entry, Queueing, View};
 use crate::capacity::{NodeCharge, Room};
 use crate::catalog::untolerated;
 use crate::model::{
-    Amounts, Leaf, Name, NodeUsage, ObjectKey, Placement, PodSetShape, PodShape, WorkloadId,
-    whole_seconds,
+    Amounts, Leaf, Name, ObjectKey, Placement, PodSetShape, PodShape, WorkloadId, whole_seconds,
 };
 use crate::placement::{NodeView, Placer, PodSetToPlace};
 
@@ -37,6 +36,8 @@ pub struct Places {
     pub levels: Vec<Name>,
     /// In the order of the ranks.
     pub places: Vec<Place>,
+    /// For each layer of slices, outermost first: how many values of a path name its domains, and its size.
+    pub slices: Vec<(usize, i32)>,
     /// Other places are about to be stored, so no pod is to be moved or let go until then.
     pub is_changing: bool,
 }
@@ -44,6 +45,8 @@ pub struct Places {
 #[derive(Debug)]
 pub struct Place {
     pub values: Vec<Name>,
+    /// The values at every level of the topology. Empty if the node is gone.
+    pub path: Vec<Name>,
     pub count: i32,
     /// False if the node has failed, so that no further pod is to go there.
     pub is_usable: bool,
@@ -111,8 +114,14 @@ impl View<'_> {
         let index = entry.record.pod_sets().iter().position(|it| *it.name == *pod_set)?;
         let placement = entry.node_charge()?.placements.get(index)?.as_ref()?;
         let pod = entry.pod_on_nodes(&entry.record.pod_sets()[index]);
+        let levels = self.catalog.levels_of(placement.flavor).map_or(&[][..], |it| it);
+        let layers = entry.record.pod_sets()[index].topology.iter().flat_map(|it| &it.layers);
+        let slices = layers.filter(|(_, size)| *size > 0).filter_map(|(level, size)| {
+            Some((levels.iter().position(|it| it == level)? + 1, *size))
+        });
         let place = |(leaf, count): &(Leaf, i32)| Place {
             values: leaf.values().to_vec(),
+            path: self.nodes.path_of(leaf, levels).as_deref().unwrap_or_default().to_vec(),
             count: *count,
             is_usable: self.failure(placement, &pod, leaf).is_none(),
         };
@@ -120,6 +129,7 @@ impl View<'_> {
         Some(Places {
             levels: placement.levels.to_vec(),
             places: placement.leaves.iter().map(place).collect(),
+            slices: slices.collect(),
             is_changing,
         })
     }
@@ -127,10 +137,15 @@ impl View<'_> {
     fn survey(self, entry: &Entry, charge: &NodeCharge) -> Survey {
         let (record, mut survey) = (&entry.record, Survey::default());
         // A Pod that has been let go to its node cannot be moved, and its Workload ends with it.
+        let is_let_go = |it: &PodSetShape| {
+            self.nodes.pods_of(&record.first_slice(), &it.name).any(|pod| !pod.is_gated)
+        };
         let is_fixed = record.is_of_one_pod
-            && record.is_true(keys::ADMITTED)
+            && record.pod_sets().iter().any(is_let_go)
             && self.catalog.settings.skips_reassignment_of_pods;
-        for (pod_set, placement) in record.pod_sets().iter().zip(&charge.placements) {
+        for (index, (pod_set, placement)) in
+            record.pod_sets().iter().zip(&charge.placements).enumerate()
+        {
             let kept = placement.clone().map(|mut placement| {
                 let pods = || self.nodes.pods_of(&record.first_slice(), &pod_set.name);
                 let bound = self.nodes.count_by_leaf(&placement, pods());
@@ -153,7 +168,7 @@ impl View<'_> {
                     && self.has_outgrown_template(entry, pod_set, &placement.size)
                 {
                     survey.has_outgrown |=
-                        self.drop_overbooked(&mut placement, &bound, &charge.usage);
+                        self.drop_overbooked(&mut placement, &bound, charge, index);
                 }
                 (placement, count)
             });
@@ -185,12 +200,15 @@ impl View<'_> {
         self,
         placement: &mut Placement,
         bound: &HashMap<Leaf, i32>,
-        paid: &NodeUsage,
+        charge: &NodeCharge,
+        pod_set: usize,
     ) -> bool {
+        let others = charge.placements.iter().enumerate().filter(|(index, _)| *index != pod_set);
+        let others = Placement::usage(others.filter_map(|(_, it)| it.as_ref()));
         let (nodes, before) = (self.on_nodes(Room::Actual), placement.count());
         for (leaf, count) in &mut placement.leaves {
             *count = nodes
-                .holds(leaf, &placement.size, paid)
+                .holds(leaf, &placement.size, &charge.usage, &others)
                 .max(bound.get(leaf).copied().unwrap_or(0))
                 .min(*count);
         }

@@ -210,11 +210,7 @@ impl<'a> TreeRun<'a> {
         if is_blocked && guards {
             let planned = self.queueing.capacity().usage(self.tree, Against::Planned);
             let usage = claim(planned, node, &assignment);
-            self.queueing.claim(
-                TreePosition { tree: self.tree, node },
-                usage,
-                assignment.on_nodes.clone(),
-            );
+            self.queueing.claim(TreePosition { tree: self.tree, node }, usage);
         }
         let Some((demand, mut round)) = attempt else { return };
         if is_blocked {

@@ -152,14 +152,11 @@ impl<'a> Scan<'a> {
         pod_sets: &[PodSetToPlace<'_>],
         result: &mut Attempt,
     ) -> bool {
-        let alone = match self.place(pod_sets, Room::Unassigned) {
-            Ok(alone) => alone,
-            Err(unplaced) => {
-                result.waits_for_nodes = true;
-                result.add_cause(self.cause(unplaced));
-                return false;
-            }
-        };
+        if let Err(unplaced) = self.place(pod_sets, Room::Unassigned) {
+            result.waits_for_nodes = true;
+            result.add_cause(self.cause(unplaced));
+            return false;
+        }
         let pairs = pod_sets.iter().flat_map(|it| assignment.pod_sets[it.index].usage.iter());
         assignment.contested.extend(Vec::from_iter(pairs.map(|(pair, _)| pair)));
         assignment.contested.sort_unstable();
@@ -170,7 +167,7 @@ impl<'a> Scan<'a> {
                 (Some(Assignment { on_nodes, ..assignment }), victims);
             return true;
         }
-        result.assignment.get_or_insert(Assignment { on_nodes: Some(alone.into()), ..assignment });
+        result.assignment.get_or_insert(assignment);
         false
     }
 
@@ -248,21 +245,28 @@ impl<'a> Scan<'a> {
 
     /// The places that a slice keeps. Pods that have grown keep only those in which they still fit.
     fn kept(&self, index: usize, flavor: FlavorId) -> Vec<(Leaf, i32)> {
-        let base = self
-            .demand
-            .base
-            .as_ref()
-            .and_then(|base| base.on_nodes.as_ref()?.placements[index].as_ref());
+        let on_nodes = self.demand.base.as_ref().and_then(|base| base.on_nodes.as_ref());
+        let placements = on_nodes.map_or(&[][..], |it| &it.placements);
+        let base = placements.get(index).and_then(Option::as_ref);
         let Some(Placement { size: before, leaves, .. }) = base.filter(|it| it.flavor == flavor)
         else {
             return Vec::new();
         };
         let size = &self.demand.node_sizes[index];
+        let sized = placements.iter().zip(&self.demand.node_sizes).enumerate();
+        let others =
+            sized.filter(|(other, _)| *other != index).flat_map(|(_, (placement, size))| {
+                placement
+                    .iter()
+                    .flat_map(|it| &it.leaves)
+                    .map(move |(leaf, count)| (leaf, size, *count))
+            });
+        let others = NodeUsage::of(others);
         let holds = |leaf| {
             if before.covers(size) {
                 i32::MAX
             } else {
-                self.view(Room::Available).holds(leaf, size, self.paid())
+                self.view(Room::Available).holds(leaf, size, self.paid(), &others)
             }
         };
         leaves

@@ -7,6 +7,7 @@ use sluice_crds::keys;
 use sluice_engine::{Event, Name, Places};
 
 use super::ranks::Ranks;
+use super::slices::SliceDomains;
 use crate::cache::{Cache, WorkloadView};
 use crate::kinds::Pod;
 use crate::kinds::overlay::Overlay;
@@ -90,7 +91,7 @@ impl Choice {
     }
 
     /// A pod gets the place of its rank while every pod that was sent has that of its own. Otherwise, as after the
-    /// replacement of a node, the pods take the places that are free, in the order of their ranks.
+    /// replacement of a node, the pods take the places that are free, in the order of their ranks and slice by slice.
     fn choose(
         &self,
         ranks: &Ranks<'_>,
@@ -111,10 +112,12 @@ impl Choice {
                 .filter(|it| *it < places.len())
         };
         let (mut seen, mut follows_ranks, mut chosen) = (HashSet::new(), true, HashMap::new());
+        let mut domains = SliceDomains::new(self.places.as_ref()?);
         let name = |pod: &Pod| pod.object().key.name.clone();
         for &pod in pods.iter().filter(|pod| !pod.is_terminal()) {
             let Some(position) = self.position_of(pod) else { continue };
             free[position] -= 1;
+            ranks.of(pod).into_iter().for_each(|rank| domains.record(rank, position));
             follows_ranks &= ranked(pod) == Some(position) && seen.insert(ranks.of(pod));
             // A write that may have landed is repeated as it was.
             chosen.extend(
@@ -130,9 +133,12 @@ impl Choice {
         let mut first_free = 0;
         for pod in waiting {
             first_free += free[first_free..].iter().take_while(|it| **it <= 0).count();
-            let position = ranked(pod).filter(|_| follows_ranks).unwrap_or(first_free);
+            let by_slice = || domains.place_for(ranks.of(pod)?, &free);
+            let position =
+                ranked(pod).filter(|_| follows_ranks).or_else(by_slice).unwrap_or(first_free);
             if let Some(left) = free.get_mut(position).filter(|left| **left > 0) {
                 *left -= 1;
+                ranks.of(pod).into_iter().for_each(|rank| domains.record(rank, position));
                 chosen.insert(name(pod), position);
             }
         }

@@ -5,6 +5,7 @@
 
 mod choice;
 mod ranks;
+mod slices;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;

@@ -131,7 +131,13 @@ impl DomainTree {
             for other in hosts.filter(|host| *host != leaf).chain([leaf.clone()]) {
                 layout.affected.entry(other).or_default().push(index);
             }
-            layout.leaves.push(TreeLeaf { leaf, path: path.clone(), nodes: members.nodes.clone() });
+            // No pod spans two nodes that have the same hostname label.
+            let count = if self.is_per_host() { 1 } else { members.nodes.len() };
+            layout.leaves.push(TreeLeaf {
+                leaf,
+                path: path.clone(),
+                nodes: members.nodes[..count].to_vec(),
+            });
         }
         let Layout { domains, depths, leaves, .. } = &mut layout;
         domains.push(Domain { leaves: 0..leaves.len(), ..Domain::default() });

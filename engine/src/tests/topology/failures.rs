@@ -101,6 +101,14 @@ fn each_broken_slice_is_completed_in_its_own_domain() {
     assert_eq!(cluster.places("w"), "b:1 e:1 d:1 f:1");
 }
 
+#[test]
+fn a_last_slice_that_was_never_full_is_not_taken_for_a_broken_one() {
+    let mut cluster = cluster(nodes(&[("b/r1/a", 4), ("b/r2/b", 2)]));
+    cluster.apply(placed("w", "a", 6, 1, sliced(json!({}), RACK, 4)));
+    cluster.apply_all([node("b/r3/c", 4), node("b/r1/a", 4).ready("False")]);
+    assert_eq!((cluster.places("w"), cluster.evictions().len()), ("c:4 b:2".into(), 0));
+}
+
 fn without_spare(gates: Value) -> Cluster {
     let mut cluster = with_gates(gates, nodes(&[("b/r/x", 1), ("b/r/y", 1), ("b/other/z", 1)]));
     cluster

@@ -140,13 +140,29 @@ fn partial_admission_takes_as_many_pods_as_the_nodes_hold() {
 #[test]
 fn t11_every_admitted_pod_has_a_place_though_the_last_slice_is_not_full() {
     for (count, min_count, places) in
-        [(3, None, "a:2 b:1"), (1, None, "a:1"), (7, Some(1), "a:2 b:2")]
+        [(3, None, "a:2 b:1"), (1, None, "a:1"), (7, Some(1), "a:2 b:3")]
     {
         let mut cluster = cluster(nodes(&[("b/r1/a", 2), ("b/r1/b", 3)]));
         let workload = placed("w", "a", count, 1, sliced(required(RACK), HOST, 2));
         cluster.apply(workload.at("/spec/podSets/0", json!({"minCount": min_count})));
         assert_eq!(cluster.places("w"), places);
     }
+}
+
+#[test]
+fn a_last_slice_needs_only_its_own_room_in_the_required_domain_and_has_the_last_ranks() {
+    let racks =
+        [("b/r0/p", 4), ("b/r0/q", 1), ("b/r0/r", 1), ("b/r1/a", 2), ("b/r1/b", 5), ("b/r2/z", 2)];
+    let mut cluster = cluster(nodes(&racks));
+    cluster.apply(placed("w", "a", 6, 1, sliced(required(RACK), HOST, 4)));
+    assert_eq!(cluster.places("w"), "b:4 a:2");
+}
+
+#[test]
+fn two_nodes_with_one_hostname_are_not_added_up() {
+    let mut cluster = cluster([node("b/r/x", 8), node("b/r/y", 8).label(HOST, "x")]);
+    cluster.apply(job("w", "a", 16));
+    cluster.assert_waits("w", "Pending", "doesn't allow to fit");
 }
 
 #[test]

@@ -145,3 +145,17 @@ fn t19_a_stale_unhealthy_node_does_not_follow_a_workload_into_its_next_admission
         ("n:4", &Value::Null)
     );
 }
+
+#[test]
+fn a_blocked_head_keeps_no_free_node_from_another_queue_so_that_evicts_nobody() {
+    let queues = [queue("a", 32).strict(), queue("b", 32).preempts("LowerPriority")]
+        .map(|it| it.cohort("c"));
+    let mut cluster =
+        cluster(nodes(&[("b/r/x", 8), ("b/r/y", 8), ("b/r/z", 8)]).into_iter().chain(queues));
+    cluster.apply_in_turn([
+        on_host(job("low", "b", 1), "z"),
+        job("wide", "a", 8).count(3).priority(9),
+    ]);
+    cluster.apply(job("high", "b", 8).priority(1));
+    assert_eq!((cluster.running(), cluster.evictions().len()), (vec!["high", "low"], 0));
+}

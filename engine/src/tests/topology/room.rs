@@ -121,6 +121,7 @@ fn t21_a_node_that_has_shrunk_below_its_use_counts_as_full() {
         placed("next", "a", 5, 1, required(RACK)),
     ]);
     assert_eq!(["runs", "next"].map(|it| cluster.places(it)), ["x:4", "y:5"]);
+    assert_eq!(json!(cluster.engine.topologies()[0].overbooked), json!({"x": {"cpu": "3"}}));
 }
 
 #[test]
