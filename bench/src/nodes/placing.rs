@@ -30,11 +30,11 @@ pub(super) fn run(nodes: usize) -> Result<Vec<Figure>> {
     let pods = (nodes / 8).next_power_of_two() / 2;
     let required = |level| json!({"required": level});
     let slices =
-        json!({"required": BLOCK, "podSetSliceRequiredTopology": RACK, "podSetSliceSize": 4});
+        json!({"required": BLOCK, "podSetSliceRequiredTopology": RACK, "podSetSliceSize": 2});
     let requests = [
         ("in one block", required(BLOCK)),
         ("in as few racks as can be", json!({"preferred": RACK})),
-        ("in slices of 4 to a rack", slices),
+        ("in slices of 2 to a rack", slices),
         ("anywhere", json!({"unconstrained": true})),
     ];
     let mut figures = Vec::new();
