@@ -12,6 +12,7 @@ mod run;
 mod simulate;
 mod stop;
 mod terminal;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -38,6 +39,8 @@ enum Command {
     Queues(queues::Args),
     /// List Workloads, queues or flavors
     List(list::Args),
+    /// Show the resource-hours that queues, users or namespaces have used
+    Usage(usage::Args),
     /// Stop a job or a queue
     Stop(stop::StopArgs),
     /// Let a stopped job or queue go on
@@ -62,6 +65,7 @@ fn main() -> ExitCode {
         Command::Explain(args) => exit_code(cluster.run(async |it| explain::main(it, args).await)),
         Command::Queues(args) => exit_code(cluster.run(async |it| queues::main(it, args).await)),
         Command::List(args) => exit_code(cluster.run(async |it| list::main(it, args).await)),
+        Command::Usage(args) => exit_code(cluster.run(async |it| usage::main(it, args).await)),
         Command::Stop(args) => exit_code(cluster.run(async |it| stop::stop(it, args).await)),
         Command::Resume(args) => exit_code(cluster.run(async |it| stop::resume(it, args).await)),
         Command::Check(args) => exit_code(cluster.run(async |it| check::main(it, args).await)),

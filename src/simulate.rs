@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use sluice_crds::Quantity;
 use sluice_engine::format_duration;
 use sluice_simulator::report::{Report, ResourceRow, Seconds, SkippedRow, WorkloadRow};
+use sluice_simulator::{Options, TraceOptions};
 
 use crate::configuration;
 use crate::terminal::{self, Output, PrintError, Table, plain};
@@ -17,7 +18,7 @@ const MAX_ROWS: usize = 40;
 #[command(after_help = "On a job, the annotation sluice.dev/submit-after gives its arrival and \
     sluice.dev/run-for its length, as in 1h30m. Without them it arrives at once and runs for ever.")]
 pub(crate) struct Args {
-    /// Manifests: files, folders of .yaml, .yml and .json files, or - for standard input
+    /// Manifests or traces (SWF, or from sacct --parsable2): files, folders of manifests, or - for standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// Kueue's Configuration file [default: every setting at its default, which queues only Jobs]
@@ -26,6 +27,15 @@ pub(crate) struct Args {
     /// Draw each queue's use against its quota over time
     #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
+    /// The LocalQueue of a trace's jobs [default: the only one, or that of each job's account or partition]
+    #[arg(long, value_name = "NAME")]
+    trace_queue: Option<String>,
+    /// Submit a trace's jobs with no time limits
+    #[arg(long)]
+    trace_without_limits: bool,
+    /// Estimate the start of each job that has to wait, and report the error
+    #[arg(long)]
+    estimates: bool,
     #[command(flatten)]
     output: Output,
 }
@@ -44,8 +54,14 @@ pub(crate) enum Error {
 
 pub(crate) fn main(args: Args, namespace: Option<&str>) -> Result<(), Error> {
     let config = configuration::read(args.config.as_deref())?.unwrap_or_default();
-    let simulated =
-        sluice_simulator::simulate(&args.files, config, namespace.unwrap_or("default"))?;
+    let traces =
+        TraceOptions { queue: args.trace_queue, ignores_time_limits: args.trace_without_limits };
+    let options = Options {
+        namespace: namespace.unwrap_or("default").into(),
+        traces,
+        estimates: args.estimates,
+    };
+    let simulated = sluice_simulator::simulate(&args.files, config, &options)?;
     if let Some(path) = args.plot {
         let left_out = simulated.plot(&path).map_err(|source| Error::Plot { path, source })?;
         left_out.iter().for_each(|remark| terminal::note(remark));
@@ -78,7 +94,8 @@ fn text(report: &Report<'_>) -> String {
     });
     let placed = report.workloads.iter().filter(|it| !it.places.is_empty());
     let placed = jobs_table(&["PODS BY DOMAIN"], placed, |it| vec![places_text(it)]);
-    let sections = [timeline, placed, queues_table(report), stuck, Some(summary)];
+    let sections =
+        [timeline, placed, queues_table(report), waits_table(report), stuck, Some(summary)];
     sections.into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
 
@@ -99,9 +116,9 @@ fn queues_table(report: &Report<'_>) -> Option<String> {
         let mut own = [
             queue.name.to_owned(),
             queue.workloads.to_string(),
-            queue.started.to_string(),
-            time(queue.mean_wait),
-            time(queue.max_wait),
+            queue.waits.started.to_string(),
+            time(queue.waits.mean_wait),
+            time(queue.waits.max_wait),
             queue.preemptions.to_string(),
         ];
         let lines = queue.resources.iter().map(resource_cells);
@@ -110,6 +127,48 @@ fn queues_table(report: &Report<'_>) -> Option<String> {
         }
     }
     (!report.queues.is_empty()).then(|| table.text())
+}
+
+/// Left out if no job waited.
+fn waits_table(report: &Report<'_>) -> Option<String> {
+    let has_errors = report.queues.iter().any(|it| it.waits.median_estimate_error.is_some());
+    let headings = [
+        "CLUSTERQUEUE",
+        "SIZE",
+        "JOBS",
+        "SLOWDOWN",
+        "MEAN WAIT",
+        "MEDIAN",
+        "90%",
+        "99%",
+        "MAX",
+        "ESTIMATE ERROR",
+    ];
+    let columns = headings.len() - usize::from(!has_errors);
+    let mut table = Table::new(&headings[..columns]);
+    let queues = Vec::from_iter(
+        report.queues.iter().filter(|it| it.waits.max_wait.is_some_and(|it| !it.0.is_zero())),
+    );
+    for queue in &queues {
+        let sizes =
+            queue.sizes.iter().filter(|_| queue.sizes.len() > 1).map(|it| ("", it.size, &it.waits));
+        for (name, size, it) in [(queue.name, "all", &queue.waits)].into_iter().chain(sizes) {
+            let slowdown = it.slowdown.map_or("-".into(), |it| format!("{it:.1}"));
+            let times = [
+                it.mean_wait,
+                it.median_wait,
+                it.p90_wait,
+                it.p99_wait,
+                it.max_wait,
+                it.median_estimate_error,
+            ];
+            let cells = [plain(name), size.into(), it.started.to_string(), slowdown]
+                .into_iter()
+                .chain(times.map(time));
+            table.styled_row(cells.take(columns));
+        }
+    }
+    (!queues.is_empty()).then(|| table.text())
 }
 
 fn resource_cells(row: &ResourceRow<'_>) -> [String; 5] {

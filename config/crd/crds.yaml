@@ -3234,21 +3234,82 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A QueuePolicy limits what each user and group may hold in the ClusterQueue of the same name, and prepares that queue's pods.
+        description: A QueuePolicy limits what each user and group may hold in the ClusterQueue of the same name, sets that queue's budget and its rules about time, and prepares its pods.
         properties:
           spec:
             description: What is asked for.
             properties:
+              backfill:
+                description: Keeps small work from passing the first in line for ever.
+                properties:
+                  protectAfter:
+                    description: Once the first in line has waited this long, as in 4h, other work may start only if that does not delay it.
+                    type: string
+                required:
+                - protectAfter
+                type: object
+              budget:
+                description: The most that the whole queue may use in each period.
+                properties:
+                  period:
+                    description: Day, Week (from Monday) or Month, in UTC.
+                    enum:
+                    - Day
+                    - Week
+                    - Month
+                    type: string
+                  resourceHours:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]+))?$
+                      x-kubernetes-int-or-string: true
+                    description: For each resource, the amount that is reserved times the hours for which it is.
+                    type: object
+                required:
+                - period
+                - resourceHours
+                type: object
               limits:
                 description: A user is bound by the entry that names them, or else by the one for "*", and by every entry that names one of their groups.
                 items:
                   properties:
+                    budget:
+                      description: The most that may be used in each period.
+                      properties:
+                        period:
+                          description: Day, Week (from Monday) or Month, in UTC.
+                          enum:
+                          - Day
+                          - Week
+                          - Month
+                          type: string
+                        resourceHours:
+                          additionalProperties:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]+))?$
+                            x-kubernetes-int-or-string: true
+                          description: For each resource, the amount that is reserved times the hours for which it is.
+                          type: object
+                      required:
+                      - period
+                      - resourceHours
+                      type: object
                     groups:
                       description: The groups whose members are limited together, group by group.
                       items:
                         type: string
                       type: array
                       x-kubernetes-list-type: atomic
+                    maxPriority:
+                      description: Work of a higher priority waits.
+                      format: int32
+                      maximum: 2147483647.0
+                      minimum: -2147483648.0
+                      type: integer
                     maxResources:
                       additionalProperties:
                         anyOf:
@@ -3274,6 +3335,12 @@ spec:
                 maxItems: 256
                 type: array
                 x-kubernetes-list-type: atomic
+              maxRuntime:
+                description: The time limit of work that declares none, and the most that work may declare, as in 72h.
+                type: string
+              minRuntime:
+                description: The queue's work is not preempted before it has run this long, as in 30m.
+                type: string
               prepare:
                 description: What runs in each of the queue's pods before the pod's own containers.
                 properties:
@@ -3649,6 +3716,113 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: usagerecords.sluice.dev
+spec:
+  group: sluice.dev
+  names:
+    kind: UsageRecord
+    listKind: UsageRecordList
+    plural: usagerecords
+    shortNames: []
+    singular: usagerecord
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.clusterQueue
+      name: ClusterQueue
+      type: string
+    - jsonPath: .spec.until
+      name: Until
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A UsageRecord holds about a day of what one ClusterQueue's work has used. Sluice writes it, and deletes it after 400 days. `sluice usage` adds the records up.
+        properties:
+          spec:
+            description: What is asked for.
+            properties:
+              clusterQueue:
+                description: The name of the ClusterQueue, which need not exist any more.
+                maxLength: 253
+                type: string
+              groups:
+                default: []
+                description: The same use once more, for each group of its submitter.
+                items:
+                  properties:
+                    day:
+                      description: The day in UTC, as in 2027-01-31.
+                      format: date
+                      type: string
+                    group:
+                      description: The name of the group.
+                      type: string
+                    seconds:
+                      additionalProperties:
+                        format: double
+                        type: number
+                      description: For each resource, the amount times the seconds for which it was reserved.
+                      type: object
+                  required:
+                  - day
+                  - group
+                  - seconds
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              until:
+                description: What the queue used before this time is in this record or an earlier one.
+                format: date-time
+                pattern: ^([0-8]\d{3}|9[0-8]\d\d|99[0-8]\d|999[0-8])-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                type: string
+              users:
+                default: []
+                description: Together these are all that was used.
+                items:
+                  properties:
+                    day:
+                      description: The day in UTC, as in 2027-01-31.
+                      format: date
+                      type: string
+                    flavor:
+                      description: The name of the ResourceFlavor.
+                      type: string
+                    namespace:
+                      description: The namespace of the work.
+                      type: string
+                    seconds:
+                      additionalProperties:
+                        format: double
+                        type: number
+                      description: For each resource, the amount times the seconds for which it was reserved.
+                      type: object
+                    user:
+                      description: Its submitter, or else namespace:NAME.
+                      type: string
+                  required:
+                  - day
+                  - namespace
+                  - user
+                  - flavor
+                  - seconds
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+            required:
+            - clusterQueue
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .clusterQueue
+              message: field is immutable
+              rule: "!(has(oldSelf.clusterQueue)) || (has(self.clusterQueue) ? has(oldSelf.clusterQueue) && self.clusterQueue == oldSelf.clusterQueue : !(has(oldSelf.clusterQueue)))"
+        type: object
+    served: true
+    storage: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -34,6 +34,9 @@ rules:
     resources: [jobkinds]
     verbs: [get, list, watch, patch]
   - apiGroups: [sluice.dev]
+    resources: [usagerecords]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [sluice.dev]
     resources: [jobkinds/status, queuepolicies/status]
     verbs: [patch]
 

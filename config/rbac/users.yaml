@@ -187,6 +187,27 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: kueue-usagerecord-editor-role
+  labels:
+    rbac.kueue.x-k8s.io/role: usagerecord-editor
+    rbac.kueue.x-k8s.io/batch-admin: "true"
+rules:
+  - {apiGroups: [sluice.dev], resources: [usagerecords], verbs: [get, list, watch, create, update, patch, delete]}
+---
+# The records name the users of every namespace, so this is not part of a namespace's admin role.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kueue-usagerecord-viewer-role
+  labels:
+    rbac.kueue.x-k8s.io/role: usagerecord-viewer
+    rbac.kueue.x-k8s.io/batch-admin: "true"
+rules:
+  - {apiGroups: [sluice.dev], resources: [usagerecords], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: kueue-jobkind-editor-role
   labels:
     rbac.kueue.x-k8s.io/role: jobkind-editor

@@ -13,7 +13,7 @@ use crate::config::{DEFAULT_NAMESPACE, InternalCertManagement};
 use crate::schema::fit_to_kubernetes;
 use crate::{
     AdmissionCheck, ClusterQueue, Cohort, GROUP, JobKind, LocalQueue, QueuePolicy, ResourceFlavor,
-    Topology, VERSION, Workload, WorkloadPriorityClass, v1beta1,
+    Topology, UsageRecord, VERSION, Workload, WorkloadPriorityClass, v1beta1,
 };
 
 /// Every CustomResourceDefinition that Sluice installs.
@@ -44,6 +44,9 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
             .column("Kind", "string", ".status.kind")
             .column("Active", "string", &status_of("Active"))
             .column("Age", "date", ".metadata.creationTimestamp"),
+        Definition::of::<UsageRecord>(&[])
+            .column("ClusterQueue", "string", ".spec.clusterQueue")
+            .column("Until", "string", ".spec.until"),
         Definition::stored_only("ProvisioningRequestConfig", &["prc"], &["spec"]),
         Definition::stored_only("MultiKueueConfig", &["mkconf"], &["spec"]),
         Definition::stored_only("MultiKueueCluster", &["mkc"], &["spec", "status"]),

@@ -105,6 +105,10 @@ pub const ADOPTED: &str = "sluice.dev/adopted";
 pub const SUCCEEDED_MEMBERS: &str = "sluice.dev/succeeded-members";
 /// Annotation on work and its Workload: who started it, as a JSON [`Submitter`](crate::Submitter).
 pub const SUBMITTER: &str = "sluice.dev/submitter";
+/// Annotation on a Workload: the `activeDeadlineSeconds` of its owner.
+pub const ACTIVE_DEADLINE: &str = "sluice.dev/active-deadline-seconds";
+/// Annotation on a Workload: its owner's deadline was raised after admission, so Sluice enforces the earlier one.
+pub const DEADLINE_ENFORCED: &str = "sluice.dev/deadline-enforced";
 /// Annotation on a Workload: what the real pods of each pod set request beyond their template, as JSON.
 pub const ADDED_REQUESTS: &str = "sluice.dev/added-requests";
 /// Annotation on a Job's Workload: the Job is stopped if its pods turn out too large for the quota.

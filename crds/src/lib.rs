@@ -23,6 +23,7 @@ mod resource_flavor;
 mod schema;
 mod submitter;
 mod topology;
+mod usage_record;
 pub mod v1beta1;
 pub mod validation;
 mod workload;
@@ -39,10 +40,12 @@ pub use prepare::PrepareStep;
 pub use priority_class::*;
 pub use quantity::{ParseQuantityError, Quantity, ResourceList};
 pub use queue_policy::{
-    QueuePolicy, QueuePolicySpec, QueuePolicyStatus, SubmitterLimit, SubmitterUsage,
+    Backfill, Budget, Period, QueuePolicy, QueuePolicySpec, QueuePolicyStatus, Span,
+    SubmitterLimit, SubmitterUsage,
 };
 pub use quota::*;
 pub use resource_flavor::*;
 pub use submitter::Submitter;
 pub use topology::*;
+pub use usage_record::*;
 pub use workload::*;

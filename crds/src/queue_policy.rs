@@ -1,7 +1,10 @@
+use std::time::Duration;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::config::parse_duration;
 use crate::kind::kind;
 use crate::{PrepareStep, ResourceList, schema};
 
@@ -11,7 +14,7 @@ pub(crate) const API_VERSION: &str = "sluice.dev/v1alpha1";
 
 kind! {
     /// A QueuePolicy limits what each user and group may hold in the ClusterQueue of the same name,
-    /// and prepares that queue's pods.
+    /// sets that queue's budget and its rules about time, and prepares its pods.
     QueuePolicy in queue_policy {
         plural: "queuepolicies",
         scope: ClusterResourceScope,
@@ -28,6 +31,18 @@ pub struct QueuePolicySpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub limits: Vec<SubmitterLimit>,
+    /// The most that the whole queue may use in each period.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Budget>,
+    /// Keeps small work from passing the first in line for ever.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backfill: Option<Backfill>,
+    /// The queue's work is not preempted before it has run this long, as in 30m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_runtime: Option<Span>,
+    /// The time limit of work that declares none, and the most that work may declare, as in 72h.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_runtime: Option<Span>,
     /// What runs in each of the queue's pods before the pod's own containers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prepare: Option<PrepareStep>,
@@ -49,6 +64,48 @@ pub struct SubmitterLimit {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub max_workloads: Option<i32>,
+    /// Work of a higher priority waits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_priority: Option<i32>,
+    /// The most that may be used in each period.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Budget>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Budget {
+    /// Day, Week (from Monday) or Month, in UTC.
+    pub period: Period,
+    /// For each resource, the amount that is reserved times the hours for which it is.
+    pub resource_hours: ResourceList,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Period {
+    Day,
+    Week,
+    Month,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Backfill {
+    /// Once the first in line has waited this long, as in 4h, other work may start only if that does not delay it.
+    pub protect_after: Span,
+}
+
+/// A duration such as 90m or 72h.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Span(pub String);
+
+impl Span {
+    /// `None` unless it is a duration from a second to a year.
+    pub fn duration(&self) -> Option<Duration> {
+        let allowed = Duration::from_secs(1)..=Duration::from_hours(366 * 24);
+        let seconds = parse_duration(&self.0).ok().filter(|it| allowed.contains(it))?.as_secs_f64();
+        Some(Duration::from_secs(seconds.round() as u64))
+    }
 }
 
 impl SubmitterLimit {

@@ -9,11 +9,13 @@ use sluice_crds::config::Configuration;
 use sluice_crds::{
     Admission, AdmissionCheck, ClusterQueue, ClusterQueueStatus, Cohort, CohortStatus, LocalQueue,
     LocalQueueStatus, Quantity, QueuePolicy, QueuePolicyStatus, ResourceFlavor, ResourceFlavorSpec,
-    Topology,
+    Topology, UsageRecord,
 };
 
+use crate::accounting::{Counting, UnrecordedUsage};
 use crate::capacity::{PodSetQuota, RealPods};
 use crate::catalog::Catalog;
+use crate::estimate::{self, ExpectedStart};
 use crate::explain::{self, Explanation, Namer, QueuePosition, QuotaNodeView, TopologyView};
 use crate::model::{Name, NodePod, ObjectKey, PodShape, Requests, WorkloadRecord};
 use crate::queueing::{Entry, Leftover, Places, QueueState, Queueing, Subject, View};
@@ -58,6 +60,11 @@ impl Engine {
         self.queueing.next_deadline()
     }
 
+    /// When a minimum runtime, a budget or backfill next has waiting work tried again.
+    pub fn next_retry(&self) -> Option<Timestamp> {
+        self.queueing.next_retry()
+    }
+
     pub fn poll_touched(&mut self) -> Option<Subject> {
         self.queueing.poll_touched()
     }
@@ -68,6 +75,59 @@ impl Engine {
 
     fn entry(&self, key: &ObjectKey) -> Option<&Entry> {
         self.queueing.view().workloads.find(key)
+    }
+}
+
+/// Usage that lasts. Nothing is counted, and no budget is spent, before [`Engine::begin_counting`].
+impl Engine {
+    /// The time at which the changes that follow are counted.
+    pub fn set_time(&mut self, now: Timestamp) {
+        self.queueing.accounting_mut().set_time(now);
+    }
+
+    /// To be called once every list has arrived. Later calls do nothing.
+    pub fn begin_counting(&mut self, mode: Counting) {
+        self.queueing.begin_counting(mode);
+    }
+
+    pub fn set_usage_record(&mut self, name: &str, record: Option<UsageRecord>) {
+        self.queueing.set_usage_record(name, record);
+    }
+
+    /// The record to store for [`Subject::Usage`]. It has a version unless it is to be created.
+    pub fn usage_update(&self, queue: &str) -> Option<UsageRecord> {
+        self.queueing.accounting().update(queue)
+    }
+
+    /// The metadata of a record that is to be deleted.
+    pub fn expired_usage_record(&self) -> Option<UsageRecord> {
+        self.queueing.accounting().expired()
+    }
+
+    /// The resource-seconds of a ClusterQueue since counting began, by flavor and resource.
+    pub fn counted_usage(&self, queue: &str) -> BTreeMap<(Name, Name), f64> {
+        self.queueing.accounting().counted(queue)
+    }
+
+    /// Has what only this engine knows written at once.
+    pub fn hurry_usage(&mut self) {
+        self.queueing.accounting_mut().hurry();
+    }
+
+    pub fn into_unrecorded_usage(mut self) -> UnrecordedUsage {
+        self.queueing.accounting_mut().take_unrecorded()
+    }
+
+    /// To be called before anything is set.
+    pub fn inherit_usage(&mut self, usage: UnrecordedUsage) {
+        self.queueing.accounting_mut().inherit(usage);
+    }
+
+    pub fn has_budgets(&self) -> bool {
+        self.catalog()
+            .queues
+            .iter()
+            .any(|(_, it)| it.policy.as_ref().is_some_and(|it| it.has_budget))
     }
 }
 
@@ -332,6 +392,26 @@ impl Engine {
     /// To be called after [`Engine::schedule`]. It changes no decision.
     pub fn explain(&mut self, key: &ObjectKey, name: Namer<'_>) -> Option<Explanation> {
         explain::explain(&mut self.queueing, key, name)
+    }
+
+    /// Has an entry for each of the Workloads that is pending. It costs a copy of the engine, and up to some seconds.
+    pub fn expected_starts<'a>(
+        &self,
+        keys: impl IntoIterator<Item = &'a ObjectKey>,
+    ) -> HashMap<ObjectKey, ExpectedStart> {
+        estimate::expected_starts(&self.queueing, keys)
+    }
+
+    /// Whether the Workload holds quota in a queue whose backfill or budgets go by its time limit.
+    pub fn relies_on_time_limit(&self, key: &ObjectKey) -> bool {
+        let held = self.entry(key).and_then(Entry::reservation);
+        let policy = held.and_then(|it| self.catalog().queues[it.queue].policy.as_ref());
+        policy.is_some_and(|it| it.protect_after.is_some() || it.has_budget)
+    }
+
+    /// When an admitted Workload is stopped for its time limit.
+    pub fn execution_deadline(&self, key: &ObjectKey) -> Option<Timestamp> {
+        Some(self.queueing.view().execution_deadline(self.entry(key)?)?.0)
     }
 
     /// The message that the Workload's status should have, if it waits.

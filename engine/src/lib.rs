@@ -3,14 +3,16 @@
 //! Each folder imports only those before it:
 //!
 //! ```text
-//! model < catalog < capacity < placement < queueing < schedule, status < explain < engine
+//! model < catalog, accounting < capacity < placement < queueing < schedule, status < estimate < explain < engine
 //! ```
 //!
 //! [`Engine`] states the order of calls. This crate is internal to Sluice, and is not published.
 
+mod accounting;
 mod capacity;
 mod catalog;
 mod engine;
+mod estimate;
 mod explain;
 mod model;
 mod placement;
@@ -18,21 +20,21 @@ mod queueing;
 mod schedule;
 mod status;
 
+pub use accounting::{Counting, UnrecordedUsage};
 pub use capacity::{IfTooLarge, PodSetQuota, RealPodSet, RealPods};
 pub use engine::Engine;
+pub use estimate::{Certainty, ExpectedStart};
 pub use explain::{
     DomainView, Explanation, Namer, QueuePosition, QuotaNodeView, QuotaRow, State, TopologyView,
-    format_duration,
 };
 pub use model::{
     AddedRequests, ConditionSetter, Member, Name, NodePod, ObjectKey, PodSetShape, PodShape,
-    PodStage, Pool, Requests, WorkloadRecord,
+    PodStage, Pool, Requests, SLICE_REPLACED, WorkloadRecord, format_duration,
 };
 pub use queueing::{Leftover, Place, Places, Subject};
 pub use schedule::ScheduleStats;
 pub use status::{
-    Event, Outcome, OwnerReport, SLICE_REPLACED, UnreadyPods, Urgency, WorkloadChange,
-    WorkloadUpdate,
+    Event, Outcome, OwnerReport, UnreadyPods, Urgency, WorkloadChange, WorkloadUpdate,
 };
 
 #[cfg(test)]

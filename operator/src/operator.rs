@@ -8,7 +8,7 @@ use sluice_controllers::metrics::{self, Metrics};
 use sluice_controllers::model::{OwnerKind, Purpose, Task};
 use sluice_controllers::reconcile;
 use sluice_controllers::scope::WebhookNamespaces;
-use sluice_engine::Urgency;
+use sluice_engine::{UnrecordedUsage, Urgency};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinError;
 use tokio::time::Instant;
@@ -79,6 +79,7 @@ impl Operator {
                 1.. = self.watches.updates.recv_many(&mut batch, MAX_BATCH) => self.apply(&mut batch),
                 completion = self.writer.next_completion() => self.complete(completion?),
                 Some(scrape) = self.channels.scrapes.recv() => {
+                    self.cache.set_time(Timestamp::now());
                     scrape.send(metrics::gather(&self.metrics, &self.cache, &self.writer.load())).ok();
                 }
                 () = self.channels.lease_guard.changed(), if self.role == Role::Standby => {}
@@ -101,6 +102,8 @@ impl Operator {
                 self.publish_namespaces();
                 self.step();
             } else {
+                self.cache.set_time(Timestamp::now());
+                reconcile::count(&mut self.cache);
                 self.cache.stand_by();
                 self.set_ready("everything is listed");
             }
@@ -116,6 +119,11 @@ impl Operator {
     /// Waits for the writes that are under way, and starts no other.
     pub(crate) async fn drain(&mut self) {
         self.writer.drain().await;
+    }
+
+    pub(crate) fn into_unrecorded_usage(mut self) -> UnrecordedUsage {
+        self.cache.set_time(Timestamp::now());
+        self.cache.into_unrecorded_usage()
     }
 
     fn apply(&mut self, batch: &mut Vec<Update>) {
@@ -140,6 +148,8 @@ impl Operator {
         };
         self.role = next;
         if next == Role::Leader {
+            self.cache.set_time(Timestamp::now());
+            self.cache.hurry_usage();
             self.cache.enqueue_everything();
             self.metrics.begin_counting(self.cache.config());
         }

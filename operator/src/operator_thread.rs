@@ -9,6 +9,7 @@ use std::time::Duration;
 use kube::core::Selector;
 use sluice_controllers::Config;
 use sluice_controllers::cache::Cache;
+use sluice_engine::UnrecordedUsage;
 use tokio::runtime;
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_blocking};
@@ -24,7 +25,7 @@ use crate::writer::Writer;
 pub(crate) struct OperatorThread {
     /// Carries how long to wait for the writes that have been sent.
     stop: oneshot::Sender<Duration>,
-    thread: JoinHandle<Result<(), Error>>,
+    thread: JoinHandle<Result<UnrecordedUsage, Error>>,
 }
 
 impl OperatorThread {
@@ -33,14 +34,16 @@ impl OperatorThread {
         config: Arc<Config>,
         managed: Selector,
         channels: Channels,
+        usage: UnrecordedUsage,
     ) -> Self {
         let (stop, stopped) = oneshot::channel();
         let thread = spawn_blocking(move || {
             let runtime = runtime::Builder::new_current_thread().enable_all().build();
             let runtime = runtime
                 .map_err(|error| Error::Client(Box::new(kube::Error::Service(error.into()))))?;
-            let outcome =
-                runtime.block_on(operate(server, Cache::new(config, managed), channels, stopped));
+            let mut cache = Cache::new(config, managed);
+            cache.inherit_usage(usage);
+            let outcome = runtime.block_on(operate(server, cache, channels, stopped));
             // A DNS look-up that hangs is not worth waiting for.
             runtime.shutdown_background();
             outcome
@@ -49,12 +52,12 @@ impl OperatorThread {
     }
 
     /// Waits until the operator's lease guard has expired, or the operator has failed. Safe to cancel.
-    pub(crate) async fn ended(&mut self) -> Result<(), Error> {
+    pub(crate) async fn ended(&mut self) -> Result<UnrecordedUsage, Error> {
         (&mut self.thread).await?
     }
 
     /// Nothing is sent after this has returned.
-    pub(crate) async fn stop(self, grace: Duration) -> Result<(), Error> {
+    pub(crate) async fn stop(self, grace: Duration) -> Result<UnrecordedUsage, Error> {
         self.stop.send(grace).ok();
         self.thread.await?
     }
@@ -65,7 +68,7 @@ async fn operate(
     cache: Cache,
     channels: Channels,
     stopped: oneshot::Receiver<Duration>,
-) -> Result<(), Error> {
+) -> Result<UnrecordedUsage, Error> {
     let client = server.client()?;
     let (watches, mut tasks) = Watches::spawn(&cache, &client, &server);
     let writer = Writer::new(client, &cache.config().client_connection);
@@ -74,11 +77,11 @@ async fn operate(
         biased;
         grace = stopped => grace.unwrap_or_default(),
         Some(Err(error)) = tasks.join_next() => return Err(error.into()),
-        ended = operator.run() => return Ok(ended?),
+        ended = operator.run() => ended.map(|()| Duration::ZERO)?,
     };
     // Even a zero timeout would let out the requests that are spawned and not yet sent.
     if !grace.is_zero() {
         timeout(grace, operator.drain()).await.ok();
     }
-    Ok(())
+    Ok(operator.into_unrecorded_usage())
 }

@@ -9,6 +9,7 @@ use kube::core::Selector;
 use sluice_controllers::Config;
 use sluice_controllers::scope::WebhookNamespaces;
 use sluice_crds::config::{Configuration, DEFAULT_NAMESPACE};
+use sluice_engine::UnrecordedUsage;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -47,6 +48,8 @@ pub(crate) struct Replica {
     scrapes: Scrapes,
     election: Option<Arc<Election>>,
     status: watch::Sender<Status>,
+    /// Passes from each cache to the next.
+    usage: UnrecordedUsage,
 }
 
 enum End {
@@ -92,6 +95,7 @@ impl Replica {
             scrapes,
             election,
             status,
+            usage: UnrecordedUsage::default(),
         })
     }
 
@@ -156,6 +160,7 @@ impl Replica {
             config.clone(),
             self.managed.clone(),
             channels,
+            std::mem::take(&mut self.usage),
         );
         let registrar = || self.webhooks.registrar(config.clone(), lease_guard.clone());
         let (keep_conversion, registrar) = (registrar().keep_conversion(), registrar());
@@ -173,11 +178,17 @@ impl Replica {
             never = keep_conversion => match never {},
             error = self.webhooks.failure() => return Err(error.into()),
             Some(lost) = leading.join_next() => {
-                operator.stop(Duration::ZERO).await?;
+                self.usage = operator.stop(Duration::ZERO).await?;
                 return Ok(lost.map(|()| Some(End::LostLease))?);
             }
-            lost = operator.ended() => return lost.map(|()| Some(End::LostLease)),
-            Ok(()) = self.config.changed() => return operator.stop(DRAIN).await.map(|()| None),
+            usage = operator.ended() => {
+                self.usage = usage?;
+                return Ok(Some(End::LostLease));
+            }
+            Ok(()) = self.config.changed() => {
+                self.usage = operator.stop(DRAIN).await?;
+                return Ok(None);
+            }
             () = stop => {}
         }
         self.status.send_replace(Status::Down);

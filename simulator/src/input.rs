@@ -1,4 +1,4 @@
-//! Reads the input files and splits them into YAML documents.
+//! Reads the input files, and splits them into YAML documents or the rows of a trace.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -9,6 +9,7 @@ use serde_json::Value;
 use serde_saphyr::UserMessageFormatter;
 use sluice_crds::validation::FieldError;
 
+use super::traces::{Fault, Trace};
 use super::{Error, MAX_MIB, locate, progress};
 
 pub(super) const MAX_BYTES: u64 = MAX_MIB << 20;
@@ -16,15 +17,26 @@ pub(super) const MAX_BYTES: u64 = MAX_MIB << 20;
 const MAX_ALIASED_EVENTS: usize = 5_000_000;
 
 /// The bytes are kept, so that the line of a fault can be found when there is one.
-pub(super) struct Input(Vec<(PathBuf, Vec<u8>)>);
+pub(super) struct Input {
+    files: Vec<(PathBuf, Vec<u8>)>,
+    /// Each with the index of its file, whose bytes are not kept.
+    pub(super) traces: Vec<(usize, Trace)>,
+}
 
 /// Where an object is in the input.
 #[derive(Clone, Copy)]
 pub(super) struct Origin {
     file: usize,
+    /// The line, in a trace.
     document: usize,
     /// The object's index, if the document is a List.
     item: Option<usize>,
+}
+
+impl Origin {
+    pub(super) fn in_trace(file: usize, line: u64) -> Self {
+        Self { file, document: line as usize, item: None }
+    }
 }
 
 impl Input {
@@ -38,7 +50,20 @@ impl Input {
                 files.push((path, bytes));
             }
         }
-        Ok(Self(files))
+        let mut input = Self { files, traces: Vec::new() };
+        for file in 0..input.files.len() {
+            let (path, bytes) = &input.files[file];
+            if let Some(trace) = Trace::parse(bytes, path.extension().is_some_and(|it| it == "swf"))
+            {
+                input.traces.push((file, trace.map_err(|fault| input.trace_fault(file, fault))?));
+                input.files[file].1 = Vec::new();
+            }
+        }
+        Ok(input)
+    }
+
+    pub(super) fn trace_fault(&self, file: usize, (line, message): Fault) -> Error {
+        Error::Manifest { place: self.place(file, line), message }
     }
 
     /// Calls `visit` for each object, with the items of a List in place of the List.
@@ -46,8 +71,8 @@ impl Input {
         &self,
         mut visit: impl FnMut(Origin, Value) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let bar = progress("Reading", self.0.iter().map(|(_, bytes)| bytes.len()).sum());
-        for (file, (_, bytes)) in self.0.iter().enumerate() {
+        let bar = progress("Reading", self.files.iter().map(|(_, bytes)| bytes.len()).sum());
+        for (file, (_, bytes)) in self.files.iter().enumerate() {
             for (document, parsed) in documents::<Value>(&mut bar.wrap_read(&bytes[..])).enumerate()
             {
                 let mut object = parsed.map_err(|error| Error::Manifest {
@@ -71,16 +96,19 @@ impl Input {
     pub(super) fn fault(&self, origin: Origin, object: &Value, fault: &FieldError) -> Error {
         let path =
             origin.item.map_or(fault.path.clone(), |item| format!("items[{item}].{}", fault.path));
-        let mut bytes = &self.0[origin.file].1[..];
+        let mut bytes = &self.files[origin.file].1[..];
         let document = documents(&mut bytes).nth(origin.document).and_then(Result::ok);
-        let line = document.map_or(1, |document| locate::line(&document, &path));
+        let is_trace = self.traces.iter().any(|(file, _)| *file == origin.file);
+        let line = document.map_or(if is_trace { origin.document as u64 } else { 1 }, |document| {
+            locate::line(&document, &path)
+        });
         let what = object["kind"].as_str().zip(object["metadata"]["name"].as_str());
         let what = what.map(|(kind, name)| format!("{kind:.64} {name:.253}: ")).unwrap_or_default();
         Error::Manifest { place: self.place(origin.file, line), message: format!("{what}{fault}") }
     }
 
     fn place(&self, file: usize, line: u64) -> String {
-        let path = &self.0[file].0;
+        let path = &self.files[file].0;
         let name = if is_stdin(path) { Path::new("standard input") } else { path };
         format!("{}:{line}", name.display())
     }

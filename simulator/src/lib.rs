@@ -14,6 +14,7 @@ pub mod report;
 mod scenario;
 mod schema;
 mod simulation;
+mod traces;
 mod uids;
 
 use std::io;
@@ -25,6 +26,7 @@ use sluice_crds::config::Configuration;
 use self::input::Input;
 use self::report::Report;
 use self::simulation::Outcome;
+pub use self::traces::TraceOptions;
 
 const MAX_MIB: u64 = 256;
 const MAX_OBJECTS: usize = 500_000;
@@ -51,15 +53,24 @@ pub enum Error {
 /// What came of a simulation.
 pub struct Simulated(Outcome);
 
-/// `files` are manifests, folders of them, or `-` for standard input. An object that names no namespace is in `namespace`.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Of the objects that name none.
+    pub namespace: String,
+    pub traces: TraceOptions,
+    /// Whether each job that has to wait is given an expected start as it arrives.
+    pub estimates: bool,
+}
+
+/// `files` are manifests or traces, folders of manifests, or `-` for standard input.
 pub fn simulate(
     files: &[PathBuf],
     config: Configuration,
-    namespace: &str,
+    options: &Options,
 ) -> Result<Simulated, Error> {
     let input = Input::read(files)?;
-    let objects = objects::collect(&input, namespace)?;
-    Ok(Simulated(simulation::run(scenario::assemble(&input, objects, config)?)))
+    let objects = objects::collect(&input, &options.namespace, &options.traces)?;
+    Ok(Simulated(simulation::run(scenario::assemble(&input, objects, config)?, options.estimates)))
 }
 
 impl Simulated {

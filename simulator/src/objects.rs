@@ -12,6 +12,7 @@ use sluice_engine::Name;
 use super::input::{Input, MAX_BYTES, Origin};
 use super::job_kinds::KindNames;
 use super::schema::{self, Role, fault, text};
+use super::traces::{Queues, TraceOptions};
 use super::{Error, MAX_OBJECTS};
 
 const UNKNOWN_KIND: &str = "Sluice does not manage this kind";
@@ -81,11 +82,15 @@ impl Object {
 }
 
 /// A later object takes the place of an earlier one of the same name, so a change can follow an export.
-pub(super) fn collect(input: &Input, namespace: &str) -> Result<Objects, Error> {
+pub(super) fn collect(
+    input: &Input,
+    namespace: &str,
+    options: &TraceOptions,
+) -> Result<Objects, Error> {
     let (mut all, mut skipped) = (IndexMap::new(), Skipped::default());
     let (mut known_owners, mut count, mut bytes) = (HashSet::new(), 0, 0);
     let (mut kind_names, mut unknown_owners) = (KindNames::default(), Vec::new());
-    input.visit(|origin, mut json| {
+    let mut add = |origin, mut json: Value, queues: Option<&mut Queues>| {
         kind_names.learn(&json);
         count += 1;
         if count > MAX_OBJECTS {
@@ -104,6 +109,7 @@ pub(super) fn collect(input: &Input, namespace: &str) -> Result<Objects, Error> 
             _ => known_owners.extend(uid),
         }
         as_submitted(&mut json, role, namespace, count);
+        queues.into_iter().for_each(|it| it.learn(&json));
         let (kind, metadata) = (text(&json["kind"]), &json["metadata"]);
         let name = identity(&unique_kind, text(&metadata["namespace"]), text(&metadata["name"]));
         known_owners.extend((&*unique_kind == "Deployment").then(|| name.clone()));
@@ -120,7 +126,20 @@ pub(super) fn collect(input: &Input, namespace: &str) -> Result<Objects, Error> 
             skipped.add(kind, "a later one has the same name");
         }
         if bytes > MAX_BYTES { Err(Error::TooLarge) } else { Ok(()) }
+    };
+    let mut queues = Queues::default();
+    input.visit(|origin, json| {
+        add(origin, json, (!input.traces.is_empty()).then_some(&mut queues))
     })?;
+    for (file, trace) in &input.traces {
+        for job in trace.jobs(&queues, options) {
+            let (line, json) = job.map_err(|fault| input.trace_fault(*file, fault))?;
+            add(Origin::in_trace(*file, line), json, None)?;
+        }
+    }
+    (0..input.traces.iter().map(|(_, it)| it.skipped).sum()).for_each(|_: usize| {
+        skipped.add("Row", "it is a step, or a job with no size or no run time")
+    });
     if count == 0 {
         return Err(Error::Empty);
     }

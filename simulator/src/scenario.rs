@@ -116,8 +116,11 @@ impl ScenarioBuilder {
     fn admit(&self, json: &Value) -> Result<Value, FieldError> {
         let admitted = self.scenario.api.admit(&Default::default(), json)?;
         // Only a Deployment's pods are submitted. The operator needs Kubernetes' defaults to decode the Deployment.
+        // A Job has passed the stricter decoding of its own type.
         let kind = key_of(json).0;
-        if let Some(feed) = self.feeds.get(&kind).filter(|_| &*kind != "Deployment") {
+        if let Some(feed) =
+            self.feeds.get(&kind).filter(|_| !matches!(&*kind, "Deployment" | "Job"))
+        {
             feed.decode(&admitted.to_string()).map_err(|why| fault("spec", why))?;
         }
         Ok(admitted)
@@ -174,29 +177,24 @@ impl ScenarioBuilder {
             _ => &object["metadata"]["labels"][keys::QUEUE_NAME],
         };
         let queue = text(queue).to_owned();
-        if kind == "Workload" {
-            // The Workload's owner is not submitted, and the operator would finish a Workload whose owner is missing.
-            let unowned = json!({"ownerReferences": null, "labels": {keys::JOB_UID: null}, "annotations": {keys::IS_GROUP_WORKLOAD: null}});
-            json_patch::merge(&mut object["metadata"], &unowned);
-        }
         let group = marks(&object, keys::POD_GROUP_NAME)
-            .find(|name| kind == "Pod" && !name.is_empty() && is_gated(&object));
+            .find(|name| kind == "Pod" && !name.is_empty() && is_gated(&object))
+            .map(Name::from);
         let key = key_of(&object);
         // Each group is a job of its own here, as each replica of a Deployment is.
-        let mut stored = object.clone();
         if custom.as_ref().is_some_and(Integration::has_groups) {
-            stored["spec"]["replicas"] = json!(1);
+            object["spec"]["replicas"] = json!(1);
         }
         let job = Job {
             custom,
-            kind: group.map_or(kind, |_| "PodGroup").to_owned(),
+            kind: group.as_ref().map_or(kind, |_| "PodGroup").to_owned(),
             namespace: key.1.namespace.clone(),
-            name: group.unwrap_or(&key.1.name).into(),
+            name: group.unwrap_or_else(|| key.1.name.clone()),
             queue,
             arrival,
             length,
             refusal,
-            objects: [(key, (arrival, stored.to_string().into()))].into(),
+            objects: [(key, (arrival, object.to_string().into()))].into(),
         };
         Ok(Some((job, pod)))
     }

@@ -1,6 +1,6 @@
 //! An engine that is given as much of a cluster as the caller may read.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use sluice_controllers::model::object::{Kind, key_of};
 use sluice_controllers::prepare::items;
 use sluice_crds::config::{Configuration, DEFAULT_NAMESPACE};
 use sluice_crds::keys;
-use sluice_engine::{Engine, ObjectKey, WorkloadRecord};
+use sluice_engine::{Engine, ExpectedStart, ObjectKey, State, WorkloadRecord};
 
 use super::{Cluster, Error, if_allowed};
 use crate::{configuration, terminal};
@@ -99,6 +99,24 @@ impl Snapshot {
         Ok(reading.cache.into_engine(true, Timestamp::now()))
     }
 
+    /// Has an entry for each of the Workloads that is pending.
+    pub(crate) fn expected_starts(&self, keys: &[ObjectKey]) -> HashMap<ObjectKey, ExpectedStart> {
+        let is_decisive = |it: &String| {
+            ["nodes", "usagerecords", "queuepolicies"].iter().any(|kind| it.starts_with(kind))
+        };
+        if self.sees_every_workload && self.sees_queues && !self.left_out.iter().any(is_decisive) {
+            return self.engine.expected_starts(keys);
+        }
+        let pending = keys
+            .iter()
+            .filter(|key| self.engine.workload(key).is_some_and(|it| it.state() == State::Pending));
+        pending
+            .map(|key| {
+                (key.clone(), ExpectedStart::unknown("you may not read all that it depends on"))
+            })
+            .collect()
+    }
+
     /// Names a Workload by its owner, if it has one, for [`Engine::explain`].
     pub(crate) fn name_in(
         workloads: &BTreeMap<ObjectKey, Details>,
@@ -125,7 +143,8 @@ struct Reading<'a> {
 
 impl<'a> Reading<'a> {
     fn new(cluster: &'a Cluster, config: &Config) -> Self {
-        let cache = Cache::new(Arc::new(config.clone()), Default::default());
+        let mut cache = Cache::new(Arc::new(config.clone()), Default::default());
+        cache.set_time(Timestamp::now());
         let (workloads, checks, topologies, left_out) = Default::default();
         Self { cluster, cache, workloads, checks, topologies, left_out }
     }
@@ -147,6 +166,14 @@ impl<'a> Reading<'a> {
         for feed in self.feeds(|_| true).into_iter().filter(is_due) {
             if sees_queues || feed.kind.name == "LocalQueue" {
                 self.read_all_or_own(&feed).await?;
+            }
+        }
+        if self.cache.engine().has_budgets() {
+            for feed in self.feeds(|kind| kind == "UsageRecord") {
+                match self.read_all_or_own(&feed).await {
+                    Err(Error::MissingCrd(_)) => {}
+                    outcome => _ = outcome?,
+                }
             }
         }
         if if_allowed(self.read_nodes().await)?.is_none() {

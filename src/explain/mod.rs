@@ -73,7 +73,14 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
         }
         _ => None,
     };
-    let workloads = keys.iter().filter_map(|key| explain(&mut snapshot, key)).collect();
+    let mut starts = snapshot.expected_starts(&keys);
+    let explained = |key| {
+        Some(
+            explain(&mut snapshot, key)?
+                .with_expected_start(starts.remove(key).unwrap_or_default()),
+        )
+    };
+    let workloads = keys.iter().filter_map(explained).collect();
     let logs = read_logs(cluster, &mut snapshot, &keys).await?;
     let answer = Answer {
         workloads,

@@ -6,13 +6,15 @@ use jiff::Timestamp;
 use serde::Serialize;
 use sluice_controllers::model::object::key_of;
 use sluice_crds::{Workload, keys};
-use sluice_engine::{Explanation, ObjectKey, State, WorkloadRecord, format_duration};
+use sluice_engine::{
+    ExpectedStart, Explanation, ObjectKey, State, WorkloadRecord, format_duration,
+};
 
 use super::{Args, age};
 use crate::cluster::{Cluster, Error, Owner, Snapshot, Target};
 use crate::terminal::{self, Items, Table};
 
-const HEADINGS: [&str; 12] = [
+const HEADINGS: [&str; 13] = [
     "NAMESPACE",
     "NAME",
     "JOB TYPE",
@@ -24,6 +26,7 @@ const HEADINGS: [&str; 12] = [
     "EXEC TIME",
     "AGE",
     "SUBMITTER",
+    "EXPECTED START",
     "REASON",
 ];
 
@@ -40,6 +43,8 @@ struct Row {
     position: Option<usize>,
     execution_seconds: Option<i64>,
     created: Timestamp,
+    #[serde(flatten)]
+    expected_start: ExpectedStart,
     reason: String,
 }
 
@@ -69,6 +74,7 @@ pub(super) async fn main(cluster: &Cluster, args: &Args) -> Result<(), Error> {
             position: places.get(key).map(|place| place.position),
             execution_seconds: execution_seconds(record),
             created: details.created,
+            expected_start: ExpectedStart::default(),
             reason: Explanation::of_status(record).summary().to_owned(),
         });
     }
@@ -77,6 +83,12 @@ pub(super) async fn main(cluster: &Cluster, args: &Args) -> Result<(), Error> {
             && args.local_queue.as_ref().is_none_or(|name| *name == row.local_queue)
             && (args.cluster_queue.is_none() || args.cluster_queue == row.cluster_queue)
     });
+    let keys = Vec::from_iter(items.iter().map(|row| ObjectKey::new(&row.namespace, &row.name)));
+    let mut starts = snapshot.expected_starts(&keys);
+    items
+        .iter_mut()
+        .zip(&keys)
+        .for_each(|(row, key)| row.expected_start = starts.remove(key).unwrap_or_default());
     if !knows_positions && items.iter().any(|row| row.state == State::Pending) {
         terminal::note("Places in line are left out: you may not read every queue and Workload");
     }
@@ -108,6 +120,16 @@ fn execution_seconds(record: &WorkloadRecord) -> Option<i64> {
     [past, current].into_iter().flatten().reduce(i64::saturating_add)
 }
 
+fn start_text(ExpectedStart { time, kind, reason }: &ExpectedStart) -> String {
+    match time.zip(*kind) {
+        Some((time, kind)) => format!(
+            "in {} ({kind})",
+            format_duration(Timestamp::now().duration_until(time).as_secs() as f64)
+        ),
+        None => reason.as_ref().map(|_| "unknown".into()).unwrap_or_default(),
+    }
+}
+
 fn text(args: &Args, rows: &[Row]) -> String {
     let mut table = Table::new(args.columns(&HEADINGS));
     for row in rows {
@@ -123,6 +145,7 @@ fn text(args: &Args, rows: &[Row]) -> String {
             &row.execution_seconds.map(|it| format_duration(it as f64)).unwrap_or_default(),
             &age(row.created),
             row.submitter.as_deref().unwrap_or_default(),
+            &start_text(&row.expected_start),
             &row.reason,
         ]));
     }

@@ -6,6 +6,7 @@ mod manifests;
 mod proxies;
 mod run;
 mod simulate;
+mod traces;
 
 use std::fs;
 use std::net::SocketAddr;

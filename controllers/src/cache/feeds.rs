@@ -14,7 +14,7 @@ use serde_json::Value;
 use sluice_crds::config::Framework;
 use sluice_crds::{
     AdmissionCheck, ClusterQueue, Cohort, JobKind, LocalQueue, QueuePolicy, ResourceFlavor,
-    Topology, Workload, WorkloadPriorityClass, WorkloadSpec, WorkloadStatus,
+    Topology, UsageRecord, Workload, WorkloadPriorityClass, WorkloadSpec, WorkloadStatus,
 };
 use sluice_engine::{ObjectKey, WorkloadRecord};
 
@@ -121,6 +121,7 @@ impl Feed {
             feed!(PriorityClass, Owners, Cache::set_priority_class),
             feed!(Topology, Topology, Cache::set_topology),
             feed!(Node, Topology, Cache::set_node),
+            feed!(UsageRecord, Neither, Cache::set_usage_record),
             feed!(JobKind, Neither, Cache::set_job_kind),
         ];
         all.extend(config.queued().flat_map(|it| it.referenced_kinds()).map(Self::of_referenced));

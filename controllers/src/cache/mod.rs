@@ -20,6 +20,7 @@ mod priorities;
 mod refusals;
 mod rollouts;
 mod standby;
+mod usage;
 mod webhook_namespaces;
 mod workload;
 mod writes;
@@ -157,6 +158,7 @@ impl Cache {
                     self.work_queue.add_debounced(Task::ClusterQueue(name))
                 }
                 Subject::LocalQueue(key) => self.work_queue.add_debounced(Task::LocalQueue(key)),
+                Subject::Usage(name) => self.work_queue.add(Task::Usage(name)),
                 Subject::Cohort(name) => self.work_queue.add_debounced(Task::Cohort(name)),
             }
         }

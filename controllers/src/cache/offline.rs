@@ -2,25 +2,31 @@
 
 use jiff::Timestamp;
 use serde_json::Value;
-use sluice_engine::{Engine, ObjectKey};
+use sluice_engine::{Counting, Engine, ObjectKey};
 
 use super::{Cache, Feed};
 
 impl Cache {
     /// The error names the field that does not decode.
     pub fn insert(&mut self, feed: &Feed, json: &Value) -> Result<(), String> {
-        let decoded = feed.decode(&json.to_string())?;
+        let decoded = feed.decode(&serde_json::to_string(json).unwrap_or_default())?;
         self.apply(feed, decoded.key, decoded.change, &mut |_, _, _| {});
         Ok(())
     }
 
     /// The engine after it has decided. It charges what the ClusterQueues report beyond the Workloads given.
     pub fn into_engine(mut self, has_every_workload: bool, now: Timestamp) -> Engine {
+        self.engine.set_time(now);
+        self.engine.begin_counting(Counting::ForBudgets);
         let mut queues = Vec::from_iter(&self.objects.cluster_queues);
         queues.sort_by_key(|(name, _)| *name);
         queues.iter().for_each(|(_, it)| self.engine.charge_unseen(it, has_every_workload));
         self.engine.schedule(now);
         self.engine
+    }
+
+    pub(crate) fn engine_mut(&mut self) -> &mut Engine {
+        &mut self.engine
     }
 
     pub(crate) fn is_simulated(&self) -> bool {

@@ -124,6 +124,7 @@ fn place_entry(pod: &Pod) -> Option<(ObjectKey, Name)> {
 impl Cache {
     pub fn set_time(&mut self, now: Timestamp) {
         self.now = now;
+        self.engine.set_time(now);
         while self.pods.deadline().is_some_and(|due| due <= now) {
             if let Some((_, owner)) = self.pods.deadlines.pop_first() {
                 self.enqueue_owner(owner, None);

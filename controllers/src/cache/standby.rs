@@ -8,12 +8,12 @@ impl Cache {
     pub fn stand_by(&mut self) {
         while self.engine.poll_touched().is_some() {}
         self.work_queue = WorkQueue::default();
-        self.charges.stale.clear();
     }
 
     /// Makes up for all that [`Cache::stand_by`] has dropped.
     pub fn enqueue_everything(&mut self) {
         self.enqueue_owners(|_| true);
+        self.work_queue.add(Task::ExpiredUsage);
         for key in self.workloads.keys().cloned().collect::<Vec<_>>() {
             self.charges.stale.extend(self.workloads[&key].link().map(|link| link.owner.clone()));
             self.enqueue_workload(key);

@@ -97,6 +97,7 @@ impl Job {
     pub(crate) fn new(kind: &Integration, job: JobObject, config: &Config) -> Self {
         let JobObject { mut object, reading } = job;
         let mut submission = Submission::new(kind.api, &object.metadata, config);
+        submission.set_active_deadline(&object.data["spec"]);
         // A kind that is not turned on is watched only as the child of another.
         submission.wants_queue = submission.wants_queue
             && config.queued_kind(kind.api).is_some()

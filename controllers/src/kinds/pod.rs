@@ -155,6 +155,9 @@ impl Pod {
         let by_name = held_for.as_ref().map(|(kind, name)| (*kind, name.as_str(), ""));
         let (kind, name, owner_uid) = by_name.or_else(|| owner(&metadata, config))?;
         let mut submission = Submission::new(OwnerKind::Pod.api(), &metadata, config);
+        if kind == OwnerKind::Pod {
+            submission.set_active_deadline(&spec);
+        }
         let spark = spark::SparkPod::of(&metadata, &spec).map(Box::new);
         let is_bound = node_name(&spec).is_some();
         let never_ends = spec["restartPolicy"] == "Always";

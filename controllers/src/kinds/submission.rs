@@ -82,6 +82,15 @@ impl Submission {
         self.user.as_ref().zip(user).is_some_and(|(ours, theirs)| ours != theirs)
     }
 
+    /// Has the Workload say after how long the owner stops by itself.
+    pub(crate) fn set_active_deadline(&mut self, spec: &Value) {
+        let seconds = spec["activeDeadlineSeconds"]
+            .as_u64()
+            .or(spec["runPolicy"]["activeDeadlineSeconds"].as_u64());
+        let seconds = seconds.filter(|it| *it > 0).map(|it| it.min(u32::MAX.into()).to_string());
+        self.annotations.extend(seconds.map(|it| (keys::ACTIVE_DEADLINE.to_owned(), it)));
+    }
+
     /// Adds the submitter annotation to a merge patch for a Workload.
     pub(crate) fn with_submitter(&self, mut patch: Value) -> Value {
         if let Some(stamp) = self.annotations.get(keys::SUBMITTER) {

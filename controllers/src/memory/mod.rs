@@ -10,7 +10,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
-use sluice_engine::{Event, Name, Urgency};
+use sluice_crds::Workload;
+use sluice_engine::{Engine, Event, Name, Urgency};
 
 use self::api::Answer;
 pub use self::api::{Api, Key, is_deleting, key_of};
@@ -18,7 +19,7 @@ pub use self::api::{Api, Key, is_deleting, key_of};
 pub(crate) use self::hooks::Request;
 use crate::cache::{Cache, Feed, Findings};
 use crate::model::object::ObjectRef;
-use crate::model::{Body, Task, Warnings};
+use crate::model::{Body, OwnerKey, OwnerKind, Task, Warnings};
 use crate::reconcile;
 
 /// The operator's loop, without its I/O.
@@ -61,6 +62,23 @@ impl Operator {
 
     pub fn cache(&self) -> &Cache {
         &self.cache
+    }
+
+    /// For a caller that keeps some Workloads in the engine alone.
+    pub fn engine_mut(&mut self) -> &mut Engine {
+        self.cache.engine_mut()
+    }
+
+    /// The Workload that the reconciler would create for a job, given as JSON. Neither is kept.
+    pub fn workload_for(&mut self, kind: &str, job: &str) -> Option<Workload> {
+        let feed = self.feeds.get(kind)?;
+        let decoded = feed.decode(job).ok()?;
+        let (key, change) = (decoded.key, decoded.change);
+        self.cache.apply(feed, key.clone(), change, &mut |_, _, _| {});
+        let owner = OwnerKey { kind: OwnerKind::Job(feed.kind), key: key.clone() };
+        let plan = reconcile::plan(&self.cache, &Task::Owner(owner));
+        self.cache.apply(feed, key, feed.removal(), &mut |_, _, _| {});
+        serde_json::from_str(plan.writes.first()?.created()?).ok()
     }
 
     /// The warnings that hold now.

@@ -84,6 +84,7 @@ metrics! {
     JUDGEMENTS: COUNTER "sluice_engine_judgements_total" "Searches for flavors and victims";
     STEP_DURATION: LATENCY "sluice_engine_step_duration_seconds" "How long it took to decide on a batch of events and plan its writes";
     FAILING: GAUGE "sluice_pods_failing_workloads" "Unfinished Workloads whose pods fail";
+    RESOURCE_SECONDS: COUNTER "sluice_resource_seconds_total" "What was reserved, times the seconds for which it was";
     WRITES: COUNTER "sluice_writer_requests_total" "Requests to the API server";
     WRITE_DURATION: LATENCY "sluice_writer_request_duration_seconds" "How long each took";
     WRITES_QUEUED: GAUGE "sluice_writer_queued_requests" "Requests that wait to be sent";

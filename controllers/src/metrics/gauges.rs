@@ -32,6 +32,13 @@ pub(super) fn of_queues(metrics: &Metrics, cache: &Cache, series: &mut Series) {
             it.local_queue(key, queue);
         }
     }
+    for queue in cache.objects().cluster_queues.keys() {
+        for ((flavor, resource), seconds) in cache.engine().counted_usage(queue) {
+            let labels =
+                [("cluster_queue", &**queue), ("flavor", &flavor), ("resource", &resource)];
+            it.series.add(&RESOURCE_SECONDS, &labels, seconds);
+        }
+    }
     cache.all_workloads().for_each(|workload| it.workload(workload));
 }
 

@@ -16,6 +16,10 @@ pub enum Task {
     Rollout(ObjectKey),
     /// The ClusterQueue and the QueuePolicy of that name.
     ClusterQueue(Name),
+    /// The newest UsageRecord of the ClusterQueue of that name.
+    Usage(Name),
+    /// The oldest UsageRecord of all.
+    ExpiredUsage,
     LocalQueue(ObjectKey),
     Cohort(Name),
     Flavor(Name),

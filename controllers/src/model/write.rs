@@ -210,6 +210,12 @@ impl Write {
         self.purpose == Purpose::Reserve && !evicts
     }
 
+    /// The object as JSON, if the write creates one.
+    pub(crate) fn created(&self) -> Option<&str> {
+        let Payload::Text(text) = &self.payload else { return None };
+        (self.verb == Verb::Create).then_some(text)
+    }
+
     pub(crate) fn verb(&self) -> Verb {
         self.verb
     }
@@ -278,7 +284,12 @@ impl Write {
     }
 
     pub fn body(&self) -> Value {
-        serde_json::from_str(&self.text()).unwrap_or_default()
+        match &self.payload {
+            Payload::Text(text) => serde_json::from_str(text).unwrap_or_default(),
+            Payload::WorkloadStatus { stored, wanted } => {
+                status_patch(stored, wanted, &self.target)
+            }
+        }
     }
 
     fn text(&self) -> String {

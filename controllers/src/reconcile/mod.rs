@@ -6,6 +6,7 @@ pub mod owners;
 mod places;
 mod queues;
 mod refusals;
+mod usage;
 pub(crate) mod workload;
 
 use crate::cache::Cache;
@@ -13,8 +14,14 @@ use crate::model::{Flow, Plan, Task};
 
 /// Lets the engine decide, on the pods as they are now. To be called before the tasks are taken.
 pub fn decide(cache: &mut Cache) {
-    owners::update_charges(cache);
+    count(cache);
     cache.schedule();
+}
+
+/// Follows what is held, and decides nothing. A standby does this too, so that it can record what a leader did not.
+pub fn count(cache: &mut Cache) {
+    owners::update_charges(cache);
+    cache.begin_counting();
 }
 
 pub fn plan(cache: &Cache, task: &Task) -> Plan {
@@ -29,6 +36,8 @@ pub fn plan(cache: &Cache, task: &Task) -> Plan {
         Task::ClusterQueue(name) => Plan::of(
             queues::cluster_queue(cache, name).into_iter().chain(queues::policy(cache, name)),
         ),
+        Task::Usage(queue) => Plan::of(usage::record(cache, queue)),
+        Task::ExpiredUsage => Plan::of(usage::expire(cache)),
         Task::Rollout(key) => owners::rollout::plan(cache, key),
         Task::LocalQueue(key) => Plan::of(queues::local_queue(cache, key)),
         Task::Cohort(name) => Plan::of(queues::cohort(cache, name)),

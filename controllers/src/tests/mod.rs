@@ -18,5 +18,7 @@ mod queues;
 mod real_pods;
 mod spark;
 mod submitter;
+mod time;
 mod topology;
+mod usage;
 mod webhooks;

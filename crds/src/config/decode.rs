@@ -80,7 +80,7 @@ pub(super) fn optional_duration<'de, D: Deserializer<'de>>(
     text.map(|text| parse_duration(&text).map_err(D::Error::custom)).transpose()
 }
 
-fn parse_duration(text: &str) -> Result<Duration, String> {
+pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
     let invalid = |reason: &dyn std::fmt::Display| format!("invalid duration {text:?}: {reason}");
     let parsed: kube::core::Duration = text.parse().map_err(|error| invalid(&error))?;
     match Duration::from(parsed) {

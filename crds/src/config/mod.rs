@@ -23,6 +23,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+pub(crate) use self::decode::parse_duration;
 use self::decode::{non_empty, or_default};
 pub use self::election::LeaderElection;
 pub use self::extensions::Extensions;

@@ -77,6 +77,7 @@ pub(super) async fn delete_leftovers(cluster: &Cluster) -> Result<()> {
         (ApiResource::erase::<admission::MutatingWebhookConfiguration>(&()), None),
         (ApiResource::erase::<admission::ValidatingWebhookConfiguration>(&()), None),
         (ApiResource::erase::<Lease>(&()), Some(OPERATOR_NAMESPACE)),
+        (ApiResource::erase::<crds::UsageRecord>(&()), None),
         // Events about cluster-scoped objects, whose names the next test may use again.
         (ApiResource::erase::<Event>(&()), Some("default")),
     ];

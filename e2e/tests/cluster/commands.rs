@@ -73,7 +73,7 @@ fn a_waiting_job_is_explained_as_far_as_the_caller_may_read() -> Result<()> {
             &say(&admin, "list").await?,
             &[
                 "job train team team PENDING 1",
-                "alice insufficient unused quota for cpu in flavor default",
+                "alice unknown insufficient unused quota for cpu in flavor default",
             ],
         );
         let admitted = data(&admin, "list workload -A --status admitted").await?;

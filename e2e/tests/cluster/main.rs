@@ -30,6 +30,7 @@ mod soak;
 mod spark;
 mod submitter;
 mod teardown;
+mod time;
 mod topology;
 mod webhooks;
 mod write_failures;

@@ -7,11 +7,11 @@ use super::Capacity;
 use crate::model::{Account, Amount, Measure, QueueId, ResourceId, Usage};
 
 /// A total over all flavors. It has no entry for an amount of zero.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct AccountUsage(BTreeMap<Measure, Amount>);
 
 /// An account that has nothing has no entry.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct UsageBySubmitter {
     reserved: HashMap<Account, AccountUsage>,
     /// What is held for preemptors, and not reserved yet.
@@ -27,7 +27,7 @@ pub(super) struct Charge<'a> {
 }
 
 impl AccountUsage {
-    pub(super) fn of(usage: &Usage, is_workload: bool) -> Self {
+    pub(crate) fn of(usage: &Usage, is_workload: bool) -> Self {
         let mut total = Self::default();
         total.apply(usage, is_workload, 1);
         total

@@ -61,6 +61,27 @@ impl Capacity {
             && self.queues[held.queue].by_submitter.admits(limits, &need, &[])
     }
 
+    /// What each figure of the submitter's limits would leave, were the demand reserved now. It may be negative.
+    pub(crate) fn spare_under_limits(
+        &self,
+        catalog: &Catalog,
+        queue: QueueId,
+        demand: &Demand,
+    ) -> Vec<(Account, Measure, Amount)> {
+        let (need, used) =
+            (total(catalog, queue, demand, demand.shrinkable()), &self.queues[queue].by_submitter);
+        let paid =
+            demand.base.as_ref().map(|it| AccountUsage::of(&it.usage, true)).unwrap_or_default();
+        let spare = |Bound { account, measure, most, .. }: Bound<'_>| {
+            (
+                account.clone(),
+                measure,
+                most - used.committed(account, measure) + paid.get(measure) - need.get(measure),
+            )
+        };
+        demand.limits.iter().flat_map(|it| used.bounds(it)).map(spare).collect()
+    }
+
     pub(crate) fn allowance(
         &self,
         catalog: &Catalog,
@@ -107,7 +128,7 @@ impl Capacity {
 }
 
 /// What the queue would charge, with no more than so many pods in one pod set.
-fn total(catalog: &Catalog, queue: QueueId, demand: &Demand, cap: Cap) -> AccountUsage {
+pub(crate) fn total(catalog: &Catalog, queue: QueueId, demand: &Demand, cap: Cap) -> AccountUsage {
     let pods = catalog.names.resources.find(PODS);
     let mut total = AccountUsage::of(&Usage::default(), true);
     for (index, pod_set) in demand.pod_sets.iter().enumerate() {

@@ -5,6 +5,7 @@
 //! Workload is judged against `planned`, and is admitted only when it fits both.
 
 mod accounts;
+mod forecast;
 mod ledger;
 mod limits;
 mod nodes;
@@ -20,9 +21,10 @@ use std::sync::Arc;
 
 pub(crate) use self::accounts::AccountUsage;
 use self::accounts::{Charge, UsageBySubmitter};
+pub(crate) use self::forecast::Forecast;
 use self::ledger::Ledger;
 pub(crate) use self::ledger::TreeUsage;
-pub(crate) use self::limits::Cap;
+pub(crate) use self::limits::{Cap, total};
 pub(crate) use self::nodes::{
     DomainTree, Layout, Ledgers, NodeCharge, Nodes, PodChange, Room, TreeSpec,
 };
@@ -42,7 +44,7 @@ use crate::model::{
 };
 
 /// Every ledger, total and account. A reservation or a hold is charged to all of them in one call.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Capacity {
     /// By the name of the root, and its ClusterQueue if it is one.
     trees: Table<(Name, Option<QueueId>), TreeId, TreeLedgers>,
@@ -53,7 +55,7 @@ pub(crate) struct Capacity {
     pub(crate) nodes: Nodes,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct TreeLedgers {
     actual: Ledger,
     planned: Ledger,
@@ -63,14 +65,14 @@ struct TreeLedgers {
     claims: Vec<(QuotaNodeId, Usage)>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct QueueUsage {
     position: Option<TreePosition>,
     totals: Totals,
     by_submitter: UsageBySubmitter,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Totals {
     pub(crate) reserved: Tally,
     pub(crate) admitted: Tally,

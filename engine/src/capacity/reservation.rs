@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{AccountUsage, NodeCharge};
 use crate::model::{Amount, ExceededLimit, Grant, Identity, QueueId, Usage, WorkloadRecord};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Reservation {
     pub(crate) queue: QueueId,
     /// What the Workload is charged.
@@ -30,7 +30,7 @@ pub(crate) struct Reservation {
     pub(crate) phase: ReservationPhase,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum ReservationPhase {
     /// Decided here, and not yet seen in the API server.
     Assumed(Box<Grant>),

@@ -27,7 +27,7 @@ pub(crate) struct QuotaNode {
 }
 
 /// What a ClusterQueue or a Cohort says of its place in a tree.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct NodeConfig {
     pub(crate) parent: Option<Name>,
     pub(crate) quotas: Vec<(FlavorResource, Quota)>,

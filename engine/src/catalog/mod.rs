@@ -24,7 +24,7 @@ use crate::model::{
     Settings, Table, true_condition,
 };
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Catalog {
     pub(crate) settings: Settings,
     pub(crate) names: Names,
@@ -42,7 +42,7 @@ pub(crate) struct Catalog {
     pub(crate) pod_defaults: PodDefaults,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Check {
     is_active: bool,
     /// The check is for one of the controllers that are built into Kueue.

@@ -4,20 +4,21 @@
 //! it needs no search when it appears.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use kube::core::Selector;
 use sluice_crds::{
     AdmissionCheckStrategyRule, AdmissionMode, ClusterQueue, ClusterQueueSpec, FairSharing,
-    ResourceGroup, StopPolicy, SubmitterLimit, validation,
+    PreemptionPolicy, QueueingStrategy, ResourceGroup, StopPolicy, validation,
 };
 
 use super::{Inactive, NodeConfig, Policy};
 use crate::model::{
-    Account, AppliedLimits, FlavorId, Identity, LocalQueueId, Name, Names, ObjectKey, QueueId,
-    ResourceId, Wait,
+    AppliedLimits, FlavorId, Identity, LocalQueueId, Name, Names, ObjectKey, QueueId, ResourceId,
+    Wait,
 };
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Queue {
     pub(crate) name: Name,
     pub(crate) config: Option<QueueConfig>,
@@ -38,7 +39,7 @@ pub(crate) enum TopologyUse {
     All,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct QueueConfig {
     pub(crate) spec: ClusterQueueSpec,
     pub(crate) deleting: bool,
@@ -50,13 +51,13 @@ pub(crate) struct QueueConfig {
     pub(crate) node: NodeConfig,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Group {
     pub(crate) resources: Vec<ResourceId>,
     pub(crate) flavors: Vec<FlavorId>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct LocalQueue {
     pub(crate) key: ObjectKey,
     pub(crate) config: Option<LocalQueueConfig>,
@@ -96,6 +97,25 @@ impl Queue {
         Some(Wait::ClusterQueueInactive { queue, why: self.inactive.as_ref()?.why.clone() })
     }
 
+    /// Set if the queue backfills.
+    pub(crate) fn protect_after(&self) -> Option<Duration> {
+        self.policy.as_ref()?.protect_after
+    }
+
+    pub(crate) fn min_runtime(&self) -> Option<Duration> {
+        self.policy.as_ref()?.min_runtime
+    }
+
+    pub(crate) fn max_runtime(&self) -> Option<Duration> {
+        self.policy.as_ref()?.max_runtime
+    }
+
+    /// Whether a head that does not fit blocks all behind it. Backfill has its own rule for who may pass.
+    pub(crate) fn is_strict(&self) -> bool {
+        self.spec().is_some_and(|it| it.queueing_strategy == QueueingStrategy::StrictFIFO)
+            && self.protect_after().is_none()
+    }
+
     /// Whether admission fair sharing orders its LocalQueues.
     pub(crate) fn orders_by_usage(&self) -> bool {
         let mode = self.spec().and_then(|spec| Some(spec.admission_scope.as_ref()?.admission_mode));
@@ -104,13 +124,8 @@ impl Queue {
 
     /// The limits that apply to a submitter here, if any do.
     pub(crate) fn applied_limits(&self, who: &Identity) -> Option<AppliedLimits> {
-        let all = &self.policy.as_ref()?.limits;
-        let everyone = || all.get(&Account::User(SubmitterLimit::EVERYONE.into()));
-        let limit_of = |account: &Account| match account {
-            Account::User(_) => all.get(account).or_else(everyone),
-            Account::Group(_) => all.get(account),
-        };
-        let limits = who.accounts.iter().filter_map(|it| Some((it.clone(), limit_of(it)?.clone())));
+        let entries = self.policy.as_ref()?.entries_of(who);
+        let limits = entries.map(|(account, it)| (account.clone(), it.limit.clone()));
         let limits = Some(Vec::from_iter(limits)).filter(|limits| !limits.is_empty())?;
         Some(AppliedLimits { user: who.submitter.user.as_str().into(), limits })
     }
@@ -135,6 +150,11 @@ impl QueueConfig {
             groups: spec.resource_groups.iter().map(group).collect(),
             node: NodeConfig::new(cohort, &spec.resource_groups, sharing, names),
         }
+    }
+
+    pub(crate) fn may_preempt(&self) -> bool {
+        let policy = &self.spec.preemption;
+        [policy.within_cluster_queue, policy.reclaim_within_cohort] != [PreemptionPolicy::Never; 2]
     }
 
     pub(crate) fn flavors(&self) -> impl Iterator<Item = FlavorId> + '_ {

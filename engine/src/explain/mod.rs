@@ -3,7 +3,6 @@
 //! An [`Explanation`] starts from what the Workload's status says. The engine, if the caller could
 //! give it the queues, adds what is short and who holds it.
 
-mod duration;
 mod obstacles;
 mod overview;
 mod remedy;
@@ -14,7 +13,6 @@ mod topology;
 use serde::Serialize;
 use sluice_crds::keys;
 
-pub use self::duration::format_duration;
 use self::obstacles::ObstacleView;
 pub(crate) use self::overview::quota_trees;
 pub use self::overview::{QuotaNodeView, QuotaRow};
@@ -22,6 +20,7 @@ pub use self::status::State;
 pub(crate) use self::topology::topologies;
 pub use self::topology::{DomainView, TopologyView};
 use crate::catalog::{Catalog, TopologyUse};
+use crate::estimate::ExpectedStart;
 use crate::model::{ObjectKey, QueueId, Wait, WorkloadId, WorkloadRecord, same_message};
 use crate::queueing::{Entry, QueueState, Queueing, View, preemptor_uid};
 use crate::schedule::{Diagnosis, diagnose};
@@ -43,6 +42,8 @@ pub struct Explanation {
     cluster_queue: Option<String>,
     priority: i32,
     place: Option<QueuePosition>,
+    #[serde(flatten)]
+    expected_start: ExpectedStart,
     cause: Option<&'static str>,
     reason: Option<String>,
     /// What the status says, where the engine finds otherwise.
@@ -69,6 +70,10 @@ impl Explanation {
         self.stored_reason.is_none()
     }
 
+    pub fn with_expected_start(self, expected_start: ExpectedStart) -> Self {
+        Self { expected_start, ..self }
+    }
+
     /// For a caller who could not give the engine every pending Workload.
     pub fn without_position(self) -> Self {
         Self { place: None, ..self }
@@ -92,7 +97,7 @@ pub(crate) fn explain(
     let id = queueing.view().workloads.id(key)?;
     let diagnosis = match queueing.view().wait(&queueing.view().workloads[id]) {
         // A preemptor's own share is already in the ledger that it would be judged against.
-        None | Some(Wait::Limited(_) | Wait::Preempting(_)) => None,
+        None | Some(Wait::Limited(_) | Wait::Preempting(_) | Wait::OverBudget(_)) => None,
         Some(_) => diagnose(queueing, id),
     };
     let view = queueing.view();
@@ -122,7 +127,7 @@ impl Explainer<'_> {
             }
             return it;
         };
-        let message = wait.message(&self.catalog.names);
+        let message = self.view.wait_message(entry, &wait);
         it.stored_reason = it.reason.take().filter(|stored| !same_message(stored, &message));
         (it.cause, it.reason) = (Some((&wait).into()), Some(message));
         let queue = self.catalog.queue_of(entry.local_queue);
@@ -131,6 +136,8 @@ impl Explainer<'_> {
         let awaited = self.awaited(entry, &wait).into_iter().take(MAX_LISTED);
         it.waits_for = awaited.map(|id| self.name_of(id)).collect();
         it.remedies = Vec::from_iter(remedy::of(&wait, &entry.record));
+        it.can_never_fit = matches!(&wait, Wait::OverBudget(it) if it.can_never_fit())
+            || matches!(wait, Wait::AbovePolicy(_));
         if let (Wait::Limited(breach), Some(queue)) = (&wait, queue) {
             it.can_never_fit = breach.can_never_fit();
             it.obstacles.push(self.at_limit(queue, breach));
@@ -164,6 +171,7 @@ impl Explainer<'_> {
             |id: &WorkloadId| workloads.get(*id).and_then(Entry::evicted_at).is_some();
         match wait {
             Wait::Behind(_) => Vec::from_iter(head_of(queue)),
+            Wait::WouldDelay(delay) => Vec::from_iter(workloads.id(&delay.protected)),
             Wait::QuotaClaimed => {
                 let claims = tree.iter().flat_map(|&it| self.queueing.claims(it).keys());
                 claims.filter_map(|&id| head_of(id)).collect()

@@ -52,6 +52,19 @@ pub(super) fn of(wait: &Wait, record: &WorkloadRecord) -> Option<String> {
         Wait::Limited(_) => {
             "one of the jobs under that limit must end, or the limit be raised".into()
         }
+        Wait::AbovePolicy(_) => "lower it, or have the QueuePolicy changed".into(),
+        Wait::OverBudget(it) if it.can_never_fit() => {
+            "ask for less or for a shorter time limit, or have the budget raised".into()
+        }
+        Wait::OverBudget(_) => "the budget must renew, or be raised".into(),
+        Wait::WouldDelay(delay) => match delay.window() {
+            Some(seconds) => format!(
+                "wait for that job to start, or label this one with {}={seconds} or less",
+                keys::MAX_EXEC_TIME
+            ),
+            None => "that job must start".into(),
+        },
+        Wait::MinRuntime(_) => "wait until then, when it preempts".into(),
         Wait::Unassignable(_) | Wait::ChainCut(_) => return None,
     })
 }

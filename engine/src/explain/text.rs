@@ -4,6 +4,8 @@ use indexmap::IndexMap;
 
 use super::obstacles::Holder;
 use super::{Explanation, ObstacleView, State};
+use crate::estimate::{Certainty, ExpectedStart};
+use crate::model::PROTECTED;
 
 /// Jobs and users beyond this number are counted, and not named.
 const MAX_NAMED: usize = 4;
@@ -14,9 +16,15 @@ impl Explanation {
     /// Each line with its heading. The text may hold whatever a user wrote.
     pub fn lines(&self) -> Vec<Line> {
         let mut lines = vec![("State", self.state_text()), ("Queue", self.queue_text())];
+        lines.extend(self.expected_start_text().map(|text| ("Starts", text)));
         // The obstacles say the same, and more.
         let is_spelt_out = self.cause == Some("Unassignable") && !self.obstacles.is_empty();
         lines.extend(self.reason.clone().filter(|_| !is_spelt_out).map(|text| ("Why", text)));
+        let is_protected =
+            is_spelt_out && self.reason.as_ref().is_some_and(|it| it.starts_with(PROTECTED));
+        lines.extend(
+            is_protected.then(|| ("Protected", "nothing that would delay it may start".into())),
+        );
         lines.extend(self.stored_reason.clone().map(|text| ("Last status", text)));
         if !self.waits_for.is_empty() {
             let jobs = some_of(self.waits_for.iter().cloned(), self.waits_for.len());
@@ -40,6 +48,19 @@ impl Explanation {
         lines.extend(self.pods_failing.clone().map(|text| ("Pods failing", text)));
         lines.extend(self.remedies.iter().map(|text| ("To start", text.clone())));
         lines
+    }
+
+    fn expected_start_text(&self) -> Option<String> {
+        let ExpectedStart { time, kind, reason } = &self.expected_start;
+        Some(match time.zip(*kind) {
+            Some((time, Certainty::Promise)) => format!(
+                "by {time}; a promise, which only a higher priority or lost capacity can break"
+            ),
+            Some((time, Certainty::Guess)) => {
+                format!("about {time}; a guess, from what runs and waits now")
+            }
+            None => format!("no estimate: {}", reason.as_ref()?),
+        })
     }
 
     fn state_text(&self) -> String {

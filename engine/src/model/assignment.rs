@@ -58,7 +58,7 @@ impl Assignment {
 }
 
 /// A demand, with the flavors that were chosen for it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Grant {
     pub(crate) demand: Arc<Demand>,
     pub(crate) assignment: Assignment,

@@ -47,7 +47,7 @@ ids!(
 );
 
 /// Values addressed by one kind of id, and by a key. The id of a removed value is used again.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Table<K, I, T> {
     slots: Slab<T>,
     ids: HashMap<K, I>,
@@ -112,7 +112,7 @@ impl<K, I: Id, T> IndexMut<I> for Table<K, I, T> {
 }
 
 /// What one layer keeps for the ids of another layer's [`Table`]. Every id starts with the default.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct SideTable<I, T> {
     values: Vec<T>,
     default: T,
@@ -137,7 +137,7 @@ impl<I: Id, T: Default> IndexMut<I> for SideTable<I, T> {
 }
 
 /// Gives each name an id that stays valid for good. It suits the few names of flavors and resources.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Interner<I> {
     names: IndexSet<Name>,
     id: PhantomData<I>,
@@ -157,7 +157,7 @@ impl<I: Id> Interner<I> {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Names {
     pub(crate) flavors: Interner<FlavorId>,
     pub(crate) resources: Interner<ResourceId>,

@@ -15,7 +15,7 @@ pub(crate) enum Account {
 }
 
 /// A submitter. Equal ones share one allocation.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Identity {
     pub(crate) submitter: Submitter,
     /// False where the namespace stands in for a submitter that is not known.

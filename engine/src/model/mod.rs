@@ -2,6 +2,7 @@
 
 mod assignment;
 mod conditions;
+mod duration;
 mod ids;
 mod key;
 mod limits;
@@ -12,6 +13,8 @@ mod placement;
 mod pool;
 mod requests;
 mod settings;
+mod time;
+mod time_wait;
 mod usage;
 mod wait;
 mod workload;
@@ -19,6 +22,7 @@ mod workload;
 pub(crate) use self::assignment::{Assignment, Grant, OnNodes, PodSetChoice, pod_set_assignment};
 pub use self::conditions::ConditionSetter;
 pub(crate) use self::conditions::{false_condition, shortened, true_condition, whole_seconds};
+pub use self::duration::format_duration;
 pub(crate) use self::ids::{
     ClassId, FlavorId, Id, Interner, LeafId, LocalQueueId, Names, NodeId, QueueId, QuotaNodeId,
     ResourceId, SideTable, Table, TreeId, WorkloadId,
@@ -36,12 +40,14 @@ pub use self::pool::Pool;
 pub use self::requests::{AddedRequests, Requests};
 pub(crate) use self::requests::{PODS, RESOURCE_CLAIMS};
 pub(crate) use self::settings::{Settings, after, seconds};
+pub(crate) use self::time::{DAY, HOUR, Length, date_of, midnight, period_around};
+pub(crate) use self::time_wait::{Delay, Overspend};
 pub(crate) use self::usage::{Amount, FlavorResource, Usage, stored_amount};
 pub(crate) use self::wait::{
-    Cause, DEVICE_CLAIMS, GATED, Mismatch, ON_HOLD, Obstacle, Wait, same_message,
+    Cause, DEVICE_CLAIMS, GATED, Mismatch, ON_HOLD, Obstacle, PROTECTED, Wait, same_message,
 };
 pub(crate) use self::workload::{
     ADMISSION_CHECK, Base, BaseOnNodes, DEACTIVATED_DUE_TO, Demand, LeftoverMark, NodeRequirement,
     PODS_READY_TIMEOUT, PodDefaults, Shape, WAIT_FOR_RECOVERY, WAIT_FOR_START, parsed,
 };
-pub use self::workload::{PodSetShape, PodShape, WorkloadRecord};
+pub use self::workload::{PodSetShape, PodShape, SLICE_REPLACED, WorkloadRecord};

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{Node, Taint};
 use super::workload::pod_requests;
 use super::{Amounts, Interner, Name, PodShape, Pool, Requests, ResourceId, parsed};
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct NodeRecord {
     /// Sorted by key.
     labels: Vec<(Name, Name)>,

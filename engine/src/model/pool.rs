@@ -28,6 +28,12 @@ impl<T: ?Sized + Eq + Hash> Pool<T> {
     }
 }
 
+impl<T: ?Sized> Clone for Pool<T> {
+    fn clone(&self) -> Self {
+        Self { values: self.values.clone(), sweep_at: self.sweep_at }
+    }
+}
+
 impl<T: ?Sized> Default for Pool<T> {
     fn default() -> Self {
         Self { values: HashSet::new(), sweep_at: FIRST_SWEEP }

@@ -8,7 +8,7 @@ use sluice_crds::config::{
     WaitForPodsReady, WorkloadRetention,
 };
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
     pub(crate) fair_sharing: Option<FairSharing>,
     pub(crate) admission_fair_sharing: Option<AdmissionFairSharing>,

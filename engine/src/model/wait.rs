@@ -2,8 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+
 use super::misfit::NO_ROOM;
-use super::{Amount, ExceededLimit, FlavorId, FlavorResource, Misfit, Name, Names, ResourceId};
+use super::time_wait::AS_OF;
+use super::{
+    Amount, Delay, ExceededLimit, FlavorId, FlavorResource, Misfit, Name, Names, Overspend,
+    ResourceId,
+};
 
 /// The names of the variants are the `cause` in the JSON of `sluice explain`.
 #[derive(Clone, Debug, PartialEq, strum::IntoStaticStr, strum::VariantNames)]
@@ -49,6 +55,12 @@ pub(crate) enum Wait {
     Stranded,
     /// The Workload's submitter, or a group of theirs, is at a limit.
     Limited(Box<ExceededLimit>),
+    /// The Workload's priority or time limit is above what its QueuePolicy allows. The text says which.
+    AbovePolicy(String),
+    OverBudget(Box<Overspend>),
+    WouldDelay(Box<Delay>),
+    /// The Workload can preempt its way in at that time, when its victims have had their `minRuntime`.
+    MinRuntime(Timestamp),
 }
 
 /// What keeps one pod set from one flavor.
@@ -93,6 +105,8 @@ pub(crate) enum Mismatch {
 pub(crate) const GATED: &str = "AdmissionGated";
 pub(crate) const ON_HOLD: &str = "OnHold";
 pub(crate) const DEVICE_CLAIMS: &str = "dynamic resource allocation (resourceClaims)";
+/// What the message of a protected Workload begins with.
+pub(crate) const PROTECTED: &str = "It is protected, so nothing that would delay it may start. ";
 const UNASSIGNABLE: &str = "couldn't assign flavors to pod set";
 const SHORTFALL_SUFFIX: &str = " more needed";
 
@@ -143,6 +157,10 @@ impl Wait {
             (Self::Unassignable(ours), Self::Unassignable(theirs)) => {
                 ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| a.same_cause(b))
             }
+            (Self::WouldDelay(ours), Self::WouldDelay(theirs)) => {
+                ours.protected == theirs.protected
+            }
+            (Self::OverBudget(ours), Self::OverBudget(theirs)) => ours.same_cause(theirs),
             _ => self == other,
         }
     }
@@ -163,6 +181,10 @@ impl Wait {
             Self::Behind(queue) => format!("Waiting behind the Workload at the head of ClusterQueue {queue}"),
             Self::Unassignable(causes) => describe(causes, names),
             Self::Limited(breach) => breach.message(names),
+            Self::AbovePolicy(why) => why.clone(),
+            Self::OverBudget(it) => it.message(names),
+            Self::WouldDelay(it) => it.message(),
+            Self::MinRuntime(until) => format!("Waiting until {until:.0}, when the work that it can preempt has had its minRuntime"),
             Self::Stranded => "The Workload that this slice is to replace holds no quota that it could build on".into(),
             Self::Gated(gates) => format!("Admission is gated by: {gates}"),
             Self::CheckFailed(check) => format!("The workload has failed admission checks: {check}"),
@@ -261,6 +283,7 @@ fn describe(causes: &[Cause], names: &Names) -> String {
 /// [`Wait::same_cause`] for messages, which is all that is left of a reason after a restart.
 pub(crate) fn same_message(stored: &str, wanted: &str) -> bool {
     fn without_shortfalls(message: &str) -> impl Iterator<Item = &str> {
+        let message = message.rsplit_once(AS_OF).map_or(message, |(cause, _)| cause);
         let sentences = message.split(UNASSIGNABLE).filter_map(|it| it.split(NO_ROOM).next());
         sentences.flat_map(|it| it.split_inclusive(SHORTFALL_SUFFIX)).map(|part| {
             let with_amount = part.strip_suffix(SHORTFALL_SUFFIX);

@@ -39,7 +39,7 @@ impl Chain {
 }
 
 /// The chain of each controller's last preempted pod. Its replacement has a new Workload, which carries the chain on.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct ReplacedChains(HashMap<Name, (Timestamp, Chain)>);
 
 impl ReplacedChains {

@@ -15,7 +15,7 @@ use crate::model::{LocalQueueId, Name, Names, Usage, after, whole_seconds};
 /// Plain units, such as cores and bytes, by resource.
 type Units = BTreeMap<Name, f64>;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Consumption {
     consumed: Units,
     sampled: Option<Timestamp>,

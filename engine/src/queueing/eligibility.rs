@@ -2,15 +2,16 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
+use std::time::Duration;
 
 use by_address::ByAddress;
 use kube::core::{Selector, SelectorExt};
 use sluice_crds::{StopPolicy, keys};
 
-use super::pending_queue::ClassKey;
+use super::pending_queue::{ClassKey, Timing};
 use super::{Entry, QueueState, Queueing, Rank, View};
 use crate::catalog::{Catalog, TopologyUse};
-use crate::model::{Demand, QueueId, Wait, WorkloadId, false_condition};
+use crate::model::{Demand, Length, PROTECTED, QueueId, Wait, WorkloadId, false_condition};
 
 /// Where a Workload without a reservation belongs. The reason is absent where its status has one.
 pub(super) enum Eligibility {
@@ -49,8 +50,8 @@ impl<'a> View<'a> {
             }
             Some(config) => config.queue,
         };
-        let selector =
-            self.catalog.queues[queue].config.as_ref().and_then(|it| it.namespaces.as_ref());
+        let settings = &self.catalog.queues[queue];
+        let selector = settings.config.as_ref().and_then(|it| it.namespaces.as_ref());
         let labels = self.catalog.namespace_labels.get(&record.key.namespace);
         let selects = |it: &Selector| it.selects_all() || labels.is_some_and(|all| it.matches(all));
 
@@ -67,9 +68,18 @@ impl<'a> View<'a> {
             Eligibility::Deferred(queue, Some(Wait::Refused(message.clone())))
         } else if !selector.is_some_and(selects) {
             Eligibility::Deferred(queue, Some(Wait::NamespaceNotSelected))
+        } else if let Some(why) =
+            settings.policy.as_ref().and_then(|it| it.objection(&settings.name, record))
+        {
+            Eligibility::Deferred(queue, Some(Wait::AbovePolicy(why)))
         } else {
             Eligibility::Eligible(queue)
         }
+    }
+
+    pub(crate) fn wait_message(self, entry: &Entry, wait: &Wait) -> String {
+        let message = wait.message(&self.catalog.names);
+        if self.is_protected(entry) { format!("{PROTECTED}{message}") } else { message }
     }
 
     /// Why the Workload waits. Absent where its status has the reason.
@@ -106,17 +116,34 @@ impl Queueing {
         let Entry { record, local_queue, queue_state, hold, chain, .. } = &self.workloads[id];
         let base = self.view().base(&self.workloads[id], queue);
         let limits = self.catalog.queues[queue].applied_limits(&record.identity).map(Arc::new);
+        let settings = &self.catalog.queues[queue];
+        let (backfills, is_in_front) =
+            (settings.protect_after().is_some(), self.queues[queue].front.has(id));
+        let reads_length = backfills || settings.policy.as_ref().is_some_and(|it| it.has_budget);
+        let length = reads_length.then(|| self.view().length(&self.workloads[id], queue));
         let key = ClassKey {
+            timing: length.map(|length| {
+                let is_predicted = matches!(length, Length::Predicted(_) | Length::Unknown);
+                Box::new(Timing {
+                    length,
+                    user: is_predicted.then(|| record.user().into()),
+                    backfills,
+                })
+            }),
             limits: limits.clone(),
             shape: ByAddress(record.shape.clone()),
             priority: record.priority,
             local_queue: *local_queue,
             has_own_sub_queue: self.catalog.queues[queue].orders_by_usage(),
-            only_member: (hold.is_some() || base.is_some() || chain.is_too_long()).then_some(id),
+            only_member: (hold.is_some() || base.is_some() || chain.is_too_long() || is_in_front)
+                .then_some(id),
         };
         let rank = Rank {
             is_sticky: Reverse(self.queues[queue].sticky == Some(id)),
             priority: Reverse(record.priority),
+            seconds: length.filter(|_| backfills && !is_in_front).map_or(0, |it| {
+                it.expected().unwrap_or(Duration::MAX).as_secs().try_into().unwrap_or(u32::MAX)
+            }),
             since: record.queued_since(&self.catalog.settings),
             uid: record.uid.clone(),
             workload: id,

@@ -10,11 +10,13 @@ use super::hold::Hold;
 use super::preemption::Preemption;
 use super::refusal::Refusal;
 use super::timers::Timer;
-use super::{PendingQueue, Rank, Revision};
+use super::{Front, PendingQueue, Rank, Revision};
 use crate::capacity::{RealPodsState, Reservation, ReservationPhase};
-use crate::model::{ClassId, Grant, LocalQueueId, ObjectKey, QueueId, WorkloadId, WorkloadRecord};
+use crate::model::{
+    ClassId, Grant, LocalQueueId, NodeUsage, ObjectKey, QueueId, Usage, WorkloadId, WorkloadRecord,
+};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Entry {
     pub(crate) record: WorkloadRecord,
     pub(crate) local_queue: LocalQueueId,
@@ -35,7 +37,7 @@ pub(crate) struct Entry {
     pub(super) timer: Option<Timer>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) enum QueueState {
     /// Asks for nothing, or has no queue to ask.
     #[default]
@@ -48,7 +50,7 @@ pub(crate) enum QueueState {
     Reserved(Reservation),
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct QueueEntry {
     /// The number of Workloads that wait or are deferred.
     pub(crate) pending: i32,
@@ -58,9 +60,12 @@ pub(crate) struct QueueEntry {
     /// The waiting Workloads for which quota is held.
     pub(crate) preemptors: IndexSet<WorkloadId>,
     pub(super) sticky: Option<WorkloadId>,
+    pub(crate) front: Front,
+    /// The queue's entry in `Queueing::retries`.
+    pub(super) retry: Option<Timestamp>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct LocalQueueEntry {
     pub(crate) pending: i32,
     /// Every Workload that names this queue, in whatever state.
@@ -96,6 +101,16 @@ impl Entry {
             QueueState::Reserved(reservation) => Some(reservation),
             _ => None,
         }
+    }
+
+    /// The quota and the places that the planned ledgers have for the Workload, as a holder or as a preemptor.
+    pub(crate) fn planned(&self) -> Option<(&Usage, &NodeUsage)> {
+        if let Some(held) = self.reservation() {
+            let places = held.on_nodes.as_ref().map_or(NodeUsage::none(), |it| &it.usage);
+            return self.promised_to.is_none().then_some((&held.usage, places));
+        }
+        let assignment = &self.hold.as_ref()?.grant.as_ref()?.assignment;
+        Some((&assignment.usage, assignment.node_usage().unwrap_or(NodeUsage::none())))
     }
 
     pub(crate) fn grant(&self) -> Option<&Grant> {

@@ -5,7 +5,7 @@ use std::mem;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use sluice_crds::{QueueingStrategy, keys};
+use sluice_crds::keys;
 
 use super::{Entry, QueueState, Queueing, preemptor_uid};
 use crate::catalog::TopologyUse;
@@ -14,7 +14,7 @@ use crate::model::{Grant, QueueId, TreeId, WorkloadId, after};
 /// How long after an eviction its victim is waited for.
 pub(crate) const HOLD_LIMIT: Duration = Duration::from_mins(5);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Hold {
     pub(crate) queue: QueueId,
     pub(crate) victims: Vec<WorkloadId>,
@@ -114,11 +114,12 @@ impl Queueing {
         }
     }
 
-    /// Ends a preemptor's hold and its sticky position at the head, since it no longer waits.
+    /// Ends a preemptor's hold, and any position at the head of its queue, since it no longer waits.
     pub(super) fn end_preempting(&mut self, id: WorkloadId) {
         self.end_hold(id);
         if let QueueState::Waiting { queue, .. } = self.workloads[id].queue_state {
             self.queues[queue].sticky.take_if(|sticky| *sticky == id);
+            self.leave_front(queue, id);
         }
     }
 
@@ -132,8 +133,8 @@ impl Queueing {
         let until = after(last_eviction, HOLD_LIMIT);
         self.workloads[id].hold = Some(Box::new(Hold { queue, victims, grant: None, until }));
         self.queues[queue].preemptors.insert(id);
-        let strategy = self.catalog.queues[queue].active().map(|it| it.spec.queueing_strategy);
-        let sticky = (strategy == Some(QueueingStrategy::BestEffortFIFO)).then_some(id);
+        let settings = &self.catalog.queues[queue];
+        let sticky = (settings.active().is_some() && !settings.is_strict()).then_some(id);
         if let Some(displaced) = mem::replace(&mut self.queues[queue].sticky, sticky) {
             self.review(displaced);
         }

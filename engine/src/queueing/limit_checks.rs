@@ -11,7 +11,7 @@ use super::Queueing;
 use super::pending_queue::Class;
 use crate::model::{Account, AppliedLimits, ClassId, Identity, QueueId, Wait};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct LimitChecks {
     /// The classes that each account's limit applies to. No set is empty.
     bound: HashMap<Account, BTreeSet<ClassId>>,

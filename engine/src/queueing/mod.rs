@@ -1,11 +1,13 @@
 //! Where each Workload stands, and the order of those that wait.
 
+mod backfill;
 mod chain;
 mod consumption;
 mod decisions;
 mod eligibility;
 mod entry;
 mod hold;
+mod lengths;
 mod limit_checks;
 mod node_charge;
 mod nodes;
@@ -23,6 +25,7 @@ mod timers;
 mod touched;
 mod transitions;
 mod trees;
+mod usage;
 mod worklist;
 
 use std::collections::{BTreeSet, HashMap};
@@ -31,10 +34,13 @@ use std::mem;
 use indexmap::IndexSet;
 use jiff::Timestamp;
 
+pub(crate) use self::backfill::Front;
 use self::chain::ReplacedChains;
 pub(crate) use self::entry::{Entry, QueueState};
 use self::entry::{LocalQueueEntry, QueueEntry};
 pub(crate) use self::hold::HOLD_LIMIT;
+pub(crate) use self::lengths::End;
+use self::lengths::History;
 use self::nodes::NodeTracking;
 pub(crate) use self::pending_queue::{PendingQueue, Rank};
 pub(crate) use self::preemption::{Reason, Victim, preemptor_uid};
@@ -48,6 +54,7 @@ pub use self::touched::Subject;
 use self::touched::Touched;
 use self::trees::Trees;
 pub(crate) use self::worklist::{QueueClass, Worklist};
+use crate::accounting::Accounting;
 use crate::capacity::{Against, Capacity, Nodes, Trial};
 use crate::catalog::Catalog;
 use crate::model::{
@@ -59,7 +66,7 @@ use crate::model::{
 ///
 /// The catalog and the capacity change only through this type, since each change to them can move a
 /// Workload. The layers above read a [`View`], and the scheduler acts through a few methods.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Queueing {
     catalog: Catalog,
     capacity: Capacity,
@@ -75,6 +82,11 @@ pub(crate) struct Queueing {
     local_queues: SideTable<LocalQueueId, LocalQueueEntry>,
     trees: Trees,
     timers: BTreeSet<(Timestamp, WorkloadId, TimerKind)>,
+    /// When each queue's waiting work is to be tried again, though nothing else may have changed.
+    retries: BTreeSet<(Timestamp, QueueId)>,
+    protecting: BTreeSet<QueueId>,
+    history: History,
+    accounting: Accounting,
     /// Reservations that somebody else wrote, still to be checked against quota.
     unverified: Vec<WorkloadId>,
     /// Reservations that may differ from their real pods.
@@ -97,6 +109,7 @@ pub(crate) struct View<'a> {
     pub(crate) workloads: &'a Table<ObjectKey, WorkloadId, Entry>,
     pub(crate) queues: &'a SideTable<QueueId, QueueEntry>,
     pub(crate) nodes: &'a Nodes,
+    history: &'a History,
     slices: &'a HashMap<ObjectKey, Vec<WorkloadId>>,
     deferred_namespaces: &'a HashMap<Name, String>,
 }
@@ -107,16 +120,30 @@ impl Queueing {
     }
 
     pub(crate) fn view(&self) -> View<'_> {
-        let Self { now, catalog, workloads, queues, slices, deferred_namespaces, .. } = self;
+        let Self { now, catalog, workloads, queues, history, slices, deferred_namespaces, .. } =
+            self;
         let nodes = &self.capacity.nodes;
-        View { now: *now, catalog, workloads, queues, nodes, slices, deferred_namespaces }
+        View { now: *now, catalog, workloads, queues, nodes, history, slices, deferred_namespaces }
     }
 
     /// Lends a tree to a search, together with all that the search reads.
     pub(crate) fn trial(&mut self, tree: TreeId, against: Against) -> (View<'_>, Trial<'_>) {
-        let Self { now, catalog, workloads, queues, slices, deferred_namespaces, .. } = self;
+        let Self { now, catalog, workloads, queues, history, slices, deferred_namespaces, .. } =
+            self;
         let (nodes, trial) = self.capacity.trial(tree, against);
-        (View { now: *now, catalog, workloads, queues, nodes, slices, deferred_namespaces }, trial)
+        (
+            View {
+                now: *now,
+                catalog,
+                workloads,
+                queues,
+                nodes,
+                history,
+                slices,
+                deferred_namespaces,
+            },
+            trial,
+        )
     }
 
     pub(crate) fn capacity(&self) -> &Capacity {
@@ -130,11 +157,13 @@ impl Queueing {
     /// Does all that is due by `now`, short of admitting.
     pub(crate) fn advance(&mut self, now: Timestamp) {
         self.now = now;
+        self.accounting.set_time(now);
         self.build_trees();
         self.recharge_on_nodes();
         self.verify_reservations();
         if !mem::replace(&mut self.started, true) {
             self.rebuild_holds();
+            self.restore_protection();
         }
         self.resize_reservations();
         self.sample_consumption();

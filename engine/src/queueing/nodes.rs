@@ -16,7 +16,7 @@ use crate::model::{FlavorId, NodePod, NodeRecord, ObjectKey, Pool, QueueId, Work
 /// On a large cluster some pod ends all the time, so such changes wake waiting work at most this often.
 const WAKE_INTERVAL: Duration = Duration::from_secs(1);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct NodeTracking {
     /// The reservations that have places, by the name that their pods know them by.
     placed: HashMap<ObjectKey, Vec<WorkloadId>>,

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 
 use super::limit_checks::LimitChecks;
 use crate::model::{
-    AppliedLimits, ClassId, Demand, LocalQueueId, Name, Shape, Table, Wait, WorkloadId,
+    AppliedLimits, ClassId, Demand, Length, LocalQueueId, Name, Shape, Table, Wait, WorkloadId,
 };
 
 /// A Workload's sort key in the pending queue. The least goes first.
@@ -22,6 +22,8 @@ pub(crate) struct Rank {
     /// The last preemptor of a BestEffortFIFO queue stays at its head.
     pub(super) is_sticky: Reverse<bool>,
     pub(crate) priority: Reverse<i32>,
+    /// Under backfill, the expected length of work that is to pass the first in line. Otherwise zero.
+    pub(super) seconds: u32,
     pub(crate) since: Timestamp,
     pub(crate) uid: Name,
     pub(crate) workload: WorkloadId,
@@ -31,6 +33,10 @@ impl Rank {
     /// How the heads of different queues compare.
     pub(crate) fn priority_and_age(&self) -> (Reverse<i32>, Timestamp, &str) {
         (self.priority, self.since, &self.uid)
+    }
+
+    fn by_age(&self) -> Self {
+        Self { is_sticky: Reverse(false), seconds: 0, ..self.clone() }
     }
 }
 
@@ -48,9 +54,19 @@ pub(crate) struct ClassKey {
     pub(crate) limits: Option<Arc<AppliedLimits>>,
     /// Set for a Workload whose verdict is its own, such as a preemptor.
     pub(super) only_member: Option<WorkloadId>,
+    /// Set where backfill or a budget reads the length.
+    pub(super) timing: Option<Box<Timing>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Timing {
+    pub(super) length: Length,
+    /// Set where the length follows the user's later work.
+    pub(super) user: Option<Name>,
+    pub(super) backfills: bool,
+}
+
+#[derive(Clone, Debug)]
 pub(crate) struct Class {
     pub(crate) key: ClassKey,
     pub(crate) demand: Result<Arc<Demand>, Wait>,
@@ -61,11 +77,13 @@ pub(crate) struct Class {
     settled_verdict: Option<Wait>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct PendingQueue {
     classes: Table<ClassKey, ClassId, Class>,
     /// The first member of each class that may be tried.
     ready: BTreeMap<SubQueue, BTreeSet<(Rank, ClassId)>>,
+    /// Under backfill, the first member of every class, by priority and age alone.
+    by_age: BTreeSet<(Rank, ClassId)>,
     /// What each LocalQueue has used lately. The sub-queue that has used least goes first.
     pub(super) usage: HashMap<LocalQueueId, f64>,
     /// Classes that are out of `ready` until the next wake-up.
@@ -83,6 +101,15 @@ impl Class {
     /// Why the class was turned down. There is none while it has not come up for a decision.
     pub(crate) fn verdict(&self) -> Option<&Wait> {
         self.defect().or(self.verdict.as_ref())
+    }
+
+    pub(crate) fn first(&self) -> Option<&Rank> {
+        self.members.first()
+    }
+
+    fn age_key(&self, id: ClassId) -> Option<(Rank, ClassId)> {
+        self.key.timing.as_ref().filter(|it| it.backfills)?;
+        Some((self.first()?.by_age(), id))
     }
 
     fn sub_queue(&self) -> SubQueue {
@@ -120,7 +147,7 @@ impl PendingQueue {
         if is_first {
             self.unlist(id);
         }
-        self.classes[id].members.insert(rank);
+        self.change_members(id, |members| members.insert(rank));
         if is_first {
             // An older Workload may preempt some that the one it displaces could not.
             self.reconsider(id);
@@ -131,8 +158,8 @@ impl PendingQueue {
 
     pub(super) fn remove(&mut self, id: ClassId, rank: &Rank) {
         let was_listed = self.classes[id].members.first() == Some(rank) && self.unlist(id);
-        let class = &mut self.classes[id];
-        class.members.remove(rank);
+        self.change_members(id, |members| members.remove(rank));
+        let class = &self.classes[id];
         if class.members.is_empty() {
             let key = class.key.clone();
             self.classes.remove(&key);
@@ -143,6 +170,21 @@ impl PendingQueue {
         } else if was_listed {
             self.list(id);
         }
+    }
+
+    fn change_members(&mut self, id: ClassId, change: impl FnOnce(&mut BTreeSet<Rank>) -> bool) {
+        let class = &mut self.classes[id];
+        class.age_key(id).iter().for_each(|old| _ = self.by_age.remove(old));
+        change(&mut class.members);
+        self.by_age.extend(class.age_key(id));
+    }
+
+    /// The first member of each class whose submitter is at no limit, by priority and age. Empty without backfill.
+    pub(crate) fn oldest(&self) -> impl Iterator<Item = WorkloadId> {
+        self.by_age
+            .iter()
+            .filter(|(_, id)| !self.parked_at_limit.contains(id))
+            .map(|(rank, _)| rank.workload)
     }
 
     /// Whether the class is passed over until something changes.

@@ -26,7 +26,7 @@ pub(crate) enum Reason {
 }
 
 /// An eviction that is decided, and not yet seen in the API server.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Preemption {
     pub(crate) preemptor: ObjectKey,
     pub(crate) reason: Reason,

@@ -6,7 +6,7 @@ use std::mem;
 use super::{Queueing, Rank};
 use crate::model::TreeId;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Readiness {
     /// Reserved Workloads without `PodsReady`.
     pub(crate) unready: i32,

@@ -12,7 +12,7 @@ use crate::model::{Name, ObjectKey, WorkloadId, WorkloadRecord, after};
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LAST_PAUSE: Duration = Duration::from_hours(1);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Refusal {
     since: Timestamp,
     pause: Duration,

@@ -100,6 +100,7 @@ impl Queueing {
             self.queues[held.queue].holders.swap_remove(&id);
         }
         self.accounts_moved(held.queue, &held.identity);
+        self.count_usage(id, held, sign);
         if !held.pods_ready {
             self.readiness.unready += sign;
         }

@@ -40,6 +40,7 @@ impl Queueing {
         if let Some(Entry { record: old, .. }) = self.workloads.find(key) {
             if let Some(mark) = &mut record.leftover {
                 let earlier = old.leftover.and_then(|old| old.leaving_since);
+                mark.left_at = old.leftover.and_then(|old| old.left_at);
                 mark.leaving_since = mark.leaving_since.map(|now| earlier.unwrap_or(now));
             }
             if old.status.admission == record.status.admission && old.leftover == record.leftover {
@@ -81,7 +82,8 @@ impl Queueing {
         let admission = Admission { cluster_queue: Some(name.clone()), pod_set_assignments };
         let stand_in =
             admitted_stand_in(Workload::new(&name, Default::default()), admission, self.now);
-        let leftover = has_every_workload.then_some(LeftoverMark { leaving_since: None });
+        let leftover =
+            has_every_workload.then_some(LeftoverMark { leaving_since: None, left_at: None });
         self.set_workload(WorkloadRecord { priority: i32::MAX, leftover, ..stand_in });
     }
 
@@ -124,7 +126,10 @@ impl Queueing {
             queue_name: source.map_or(&leftover.local_queue, |it| &it.queue_name).clone(),
             priority: source.map_or(0, |it| it.priority),
             identity: source.map_or_else(identity, |it| it.identity.clone()),
-            leftover: Some(LeftoverMark { leaving_since: leftover.leaving_since }),
+            leftover: Some(LeftoverMark {
+                leaving_since: leftover.leaving_since,
+                left_at: source.and_then(|it| it.true_since(keys::FINISHED)),
+            }),
             ..admitted_stand_in(Workload::new("", spec), admission, self.now)
         })
     }

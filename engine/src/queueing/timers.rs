@@ -1,4 +1,4 @@
-//! What is due for a Workload at a time of its own, with no change to any object.
+//! What is due for a Workload or a queue at a time of its own, with no change to any object.
 
 use std::mem;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use sluice_crds::keys;
 
 use super::{Entry, Queueing};
-use crate::model::{WorkloadId, after};
+use crate::model::{QueueId, WorkloadId, after};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum TimerKind {
@@ -17,7 +17,7 @@ pub(super) enum TimerKind {
     RefusalEnd,
     /// The back-off after an eviction is over.
     BackoffEnd,
-    /// `maximumExecutionTimeSeconds` is used up.
+    /// `maximumExecutionTimeSeconds`, or the queue's `maxRuntime`, is used up.
     TimeLimit,
     /// The pods must be ready.
     PodsReady,
@@ -33,11 +33,39 @@ pub(super) type Timer = (Timestamp, TimerKind);
 
 impl Queueing {
     pub(crate) fn next_deadline(&self) -> Option<Timestamp> {
-        let timer = self.timers.first().map(|&(due, ..)| due);
-        [timer, self.next_sample, self.node_deadline()].into_iter().flatten().min()
+        let others = [self.next_sample, self.node_deadline(), self.accounting.next_deadline()];
+        [self.next_workload_timer(), self.next_retry()].into_iter().chain(others).flatten().min()
+    }
+
+    pub(crate) fn next_workload_timer(&self) -> Option<Timestamp> {
+        self.timers.first().map(|&(due, ..)| due)
+    }
+
+    /// When the passing of time alone may next let waiting work start.
+    pub(crate) fn next_retry(&self) -> Option<Timestamp> {
+        self.retries.first().map(|&(due, _)| due)
+    }
+
+    /// Has the queue's tree tried again at that time, or earlier.
+    pub(crate) fn retry_at(&mut self, queue: QueueId, due: Timestamp) {
+        if due > self.now && self.queues[queue].retry.is_none_or(|it| due < it) {
+            if let Some(later) = self.queues[queue].retry.replace(due) {
+                self.retries.remove(&(later, queue));
+            }
+            self.retries.insert((due, queue));
+        }
     }
 
     pub(super) fn run_timers(&mut self) {
+        while let Some(&(due, queue)) = self.retries.first().filter(|(due, _)| *due <= self.now) {
+            self.retries.remove(&(due, queue));
+            self.queues[queue].retry = None;
+            self.wake(queue);
+            self.notify(queue);
+        }
+        while let Some(queue) = self.accounting.take_due() {
+            self.touched.usage.insert(queue);
+        }
         while let Some(&(_, id, kind)) = self.timers.first().filter(|(due, ..)| *due <= self.now) {
             if kind == TimerKind::HoldExpiry {
                 self.end_hold(id);
@@ -61,7 +89,10 @@ impl Queueing {
             (hold.as_ref().map(|hold| hold.until), TimerKind::HoldExpiry),
             (refusal.as_ref().map(|refusal| refusal.until(record)), TimerKind::RefusalEnd),
             (record.requeue_at(), TimerKind::BackoffEnd),
-            (record.execution_deadline(), TimerKind::TimeLimit),
+            (
+                self.view().execution_deadline(&self.workloads[id]).map(|(due, _)| due),
+                TimerKind::TimeLimit,
+            ),
             (pods_ready, TimerKind::PodsReady),
             (record.retention_deadline(settings), TimerKind::Retention),
         ];

@@ -15,9 +15,11 @@ pub enum Subject {
     ClusterQueue(Name),
     LocalQueue(ObjectKey),
     Cohort(Name),
+    /// The UsageRecords of the ClusterQueue of that name.
+    Usage(Name),
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Touched {
     /// Admissions and evictions, in the order in which they were decided.
     pub(super) decided: VecDeque<WorkloadId>,
@@ -25,6 +27,7 @@ pub(super) struct Touched {
     pub(super) queues: IndexSet<QueueId>,
     pub(super) local_queues: IndexSet<LocalQueueId>,
     pub(super) cohorts: IndexSet<Name>,
+    pub(super) usage: IndexSet<Name>,
 }
 
 impl Queueing {
@@ -45,7 +48,11 @@ impl Queueing {
             return Some(Subject::LocalQueue(key));
         }
         let Some(id) = touched.queues.pop() else {
-            return touched.cohorts.pop().map(Subject::Cohort);
+            return touched
+                .cohorts
+                .pop()
+                .map(Subject::Cohort)
+                .or_else(|| touched.usage.pop().map(Subject::Usage));
         };
         if let (Some(at), Some(_)) = (self.capacity.position(id), &catalog.settings.fair_sharing) {
             let tree = self.capacity.tree(at.tree);
@@ -56,6 +63,7 @@ impl Queueing {
         if config.is_none() && policy.is_none() && holders.is_empty() && local_queues.is_empty() {
             catalog.queues.remove(&name);
             self.queues[id] = QueueEntry::default();
+            self.protecting.remove(&id);
         }
         Some(Subject::ClusterQueue(name))
     }

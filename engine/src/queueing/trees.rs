@@ -11,7 +11,7 @@ use crate::capacity::TreePosition;
 use crate::catalog::{QuotaNode, TopologyUse};
 use crate::model::{Name, QueueId, SideTable, TreeId};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Trees {
     pub(super) worklists: SideTable<TreeId, Worklist>,
     pub(super) needs_tree: BTreeSet<QueueId>,

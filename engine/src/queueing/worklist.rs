@@ -8,7 +8,7 @@ use crate::model::{Assignment, ClassId, QueueId};
 /// A class, within the pending queue of its ClusterQueue.
 pub(crate) type QueueClass = (QueueId, ClassId);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Worklist {
     /// Queues that may have a head.
     pub(crate) ready: BTreeSet<QueueId>,

@@ -6,8 +6,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use sluice_crds::PreemptionPolicy;
 
+use super::backfill::Backfill;
+use super::budget::Spending;
+use super::protection::Passing;
 use super::round::Round;
 use super::scan::{Attempt, Positions, Scan};
 use super::{ScheduleStats, order};
@@ -34,6 +38,11 @@ impl Head {
     fn is_blocked(&self) -> bool {
         !self.assignment.fits() && self.victims.is_empty()
     }
+
+    fn passing(&self) -> Passing<'_> {
+        let Self { node, rank, assignment, victims, queue_class: (queue, _), .. } = self;
+        Passing { workload: rank.workload, queue: *queue, node: *node, assignment, victims }
+    }
 }
 
 /// One tree being scheduled.
@@ -45,6 +54,10 @@ pub(super) struct TreeRun<'a> {
     /// The two ledgers differed at the start of the cycle.
     pub(super) has_holds: bool,
     visited: BTreeSet<QueueId>,
+    pub(super) backfill: Backfill,
+    pub(super) spending: Spending,
+    /// When the holders that may not be preempted yet may be, in order. Worked out on first use.
+    pub(super) min_runtime_ends: Option<Vec<Timestamp>>,
 }
 
 /// Admits, in every tree in which something has changed, until nothing more fits.
@@ -71,6 +84,9 @@ impl<'a> TreeRun<'a> {
             rounds: HashMap::new(),
             has_holds: false,
             visited: BTreeSet::new(),
+            backfill: Backfill::default(),
+            spending: Spending::default(),
+            min_runtime_ends: None,
         }
     }
 
@@ -83,6 +99,7 @@ impl<'a> TreeRun<'a> {
             }
             self.worklist().ready.extend(&queues);
             self.serve_preemptors(&queues);
+            (self.backfill, self.spending) = Default::default();
         }
         self.reconsider(Worklist::take_lost_to_head);
         let queues = std::mem::take(&mut self.worklist().ready);
@@ -91,7 +108,11 @@ impl<'a> TreeRun<'a> {
         }
         self.has_holds = self.queueing.capacity().has_holds(self.tree);
         self.visited.extend(&queues);
-        queues.iter().for_each(|&queue| self.queueing.check_limits(queue));
+        for &queue in &queues {
+            self.queueing.check_limits(queue);
+            self.choose_front(queue);
+            self.queueing.check_limits(queue);
+        }
         let mut heads = Vec::from_iter(queues.into_iter().filter_map(|id| self.judge_head(id)));
         if !heads.is_empty() {
             heads.extend(self.claimants());
@@ -133,16 +154,38 @@ impl<'a> TreeRun<'a> {
         self.worklist().ready.insert(id);
         let demand = demand.map_err(|verdict| self.turn_down(queue_class, verdict)).ok()?;
 
+        if let Some(overspend) = self.spending.overspend(self.queueing, id, rank.workload, &demand)
+        {
+            self.queueing.retry_at(id, overspend.renewal);
+            self.turn_down(queue_class, Wait::OverBudget(overspend.into()));
+            return None;
+        }
         self.stats.judgements += 1;
         let mut round =
             self.rounds.remove(&queue_class).unwrap_or_else(|| Round::new(self.worklist()));
-        let Attempt { assignment, causes, next, victims, .. } =
+        let Attempt { assignment, causes, next, mut victims, .. } =
             self.judge(id, &rank, &demand, &round.positions)?;
         round.advance(next, causes);
-        let Some(assignment) = assignment else {
+        let Some(mut assignment) = assignment else {
             self.retry_or_turn_down(queue_class, &demand, round);
             return None;
         };
+        if assignment.fits() || !victims.is_empty() {
+            let passing = Passing {
+                workload: rank.workload,
+                queue: id,
+                node,
+                assignment: &assignment,
+                victims: &victims,
+            };
+            if let Some(other) = self
+                .pass(passing, &demand)
+                .map_err(|verdict| self.turn_down(queue_class, verdict))
+                .ok()?
+            {
+                (assignment, victims) = (other, Vec::new());
+            }
+        }
         let (attempt, assignments) = (Some((demand, round)), self.view().nodes.assignments());
         Some(Head { queue_class, node, rank, assignment, victims, attempt, assignments })
     }
@@ -200,7 +243,8 @@ impl<'a> TreeRun<'a> {
         let is_blocked = head.is_blocked();
         let has_room = !is_blocked
             && self.still_fits(head.node, &head.assignment.usage, &head.victims)
-            && self.keep_places(&mut head);
+            && self.keep_places(&mut head)
+            && self.delayed_by(head.passing()).is_none();
         let Head { queue_class, node, rank, assignment, victims, attempt, .. } = head;
         let queue = queue_class.0;
         // A queue that can take its quota back from anybody has no need to guard it.
@@ -213,12 +257,20 @@ impl<'a> TreeRun<'a> {
             self.queueing.claim(TreePosition { tree: self.tree, node }, usage);
         }
         let Some((demand, mut round)) = attempt else { return };
+        let passing = Passing {
+            workload: rank.workload,
+            queue,
+            node,
+            assignment: &assignment,
+            victims: &victims,
+        };
         if is_blocked {
             round.claim = guards.then_some(assignment);
         } else if !has_room {
             round.lost_to_other_head = true;
         } else if !victims.is_empty() {
             self.worklist().record_decision();
+            self.record_start(passing);
             let grant = Grant { demand, assignment };
             return self.queueing.preempt(rank.workload, queue, grant, &victims);
         } else if !self.fits(Against::Actual, queue, &assignment.usage) {
@@ -228,9 +280,24 @@ impl<'a> TreeRun<'a> {
         } else if self.queueing.pause_if_blocked(self.tree, &rank) {
             return self.turn_down(queue_class, Wait::PodsNotReady);
         } else {
+            self.record_start(passing);
             return self.admit(queue, rank.workload, Grant { demand, assignment });
         }
         self.retry_or_turn_down(queue_class, &demand, round);
+    }
+
+    /// Keeps what the run has worked out in step with a Workload that is about to start, or to preempt.
+    fn record_start(&mut self, passing: Passing<'_>) {
+        self.take_in(passing);
+        let view = self.queueing.view();
+        self.spending.commit(
+            view,
+            passing.queue,
+            &view.workloads[passing.workload],
+            &passing.assignment.usage,
+        );
+        self.min_runtime_ends
+            .take_if(|_| view.catalog.queues[passing.queue].min_runtime().is_some());
     }
 
     /// Whether the heads before this one have left it its room, and its victims.

@@ -165,6 +165,8 @@ impl Search<'_> {
                 }
                 _ => "only a lower priority may be preempted",
             })
+        } else if self.view.min_runtime_end(holder).is_some_and(|end| end > self.at) {
+            Some("work is not preempted before it has had its queue's minRuntime")
         } else if !is_entitled && !self.may_preempt_to_borrow() {
             Some("this job would have to borrow, and borrowWithinCohort is Never")
         } else if !is_entitled && !is_own && is_above_threshold {

@@ -2,9 +2,9 @@
 
 use super::preempt::Search;
 use super::scan::{Attempt, Positions, Scan};
-use crate::capacity::{Against, Room, TreePosition};
+use crate::capacity::{Against, Forecast, Room, TreePosition, Trial};
 use crate::catalog::TopologyUse;
-use crate::model::{Assignment, Demand, PODS, QueueId};
+use crate::model::{Assignment, Demand, NodeUsage, PODS, QueueId, QuotaNodeId};
 use crate::queueing::{Queueing, Rank, View};
 
 impl<'a> Scan<'a> {
@@ -18,26 +18,59 @@ impl<'a> Scan<'a> {
     ) -> Option<Self> {
         let TreePosition { tree, node } = queueing.capacity().position(id)?;
         let cap = queueing.capacity().allowance(queueing.view().catalog, id, demand).ok()?;
-        let (view @ View { catalog, .. }, trial) = queueing.trial(tree, against);
-        let queue = catalog.queues[id].active()?;
-        let predecessor = demand.base.as_ref().map(|base| base.predecessor);
-        let search = preemptor.map(|rank| Search { view, config: queue, node, rank, predecessor });
-        let pods = catalog.names.resources.find(PODS).filter(|&pods| queue.covers(pods));
-        let (topology, nodes, excluded) = (catalog.queues[id].topology, view.nodes, Vec::new());
+        let (view, trial) = queueing.trial(tree, against);
         let room = if against == Against::Planned { Room::Available } else { Room::Actual };
+        let scan = Self::on_trial(view, id, node, demand, trial, room)?;
+        let predecessor = demand.base.as_ref().map(|base| base.predecessor);
+        let search = preemptor.map(|rank| Search {
+            view,
+            config: scan.queue,
+            node,
+            rank,
+            predecessor,
+            at: view.now,
+        });
+        Some(Self { cap, search, ..scan })
+    }
+
+    /// Looks for free quota in a copy of the ledger, also for a submitter who is at a limit now.
+    pub(super) fn on_forecast(
+        queueing: &'a Queueing,
+        id: QueueId,
+        demand: &'a Demand,
+        ledger: &'a mut Forecast,
+        room: Room,
+    ) -> Option<Self> {
+        let (view, node) = (queueing.view(), queueing.capacity().position(id)?.node);
+        let cap = queueing.capacity().allowance(view.catalog, id, demand).unwrap_or_default();
+        Some(Self { cap, ..Self::on_trial(view, id, node, demand, ledger.trial(), room)? })
+    }
+
+    fn on_trial(
+        view: View<'a>,
+        id: QueueId,
+        node: QuotaNodeId,
+        demand: &'a Demand,
+        trial: Trial<'a>,
+        room: Room,
+    ) -> Option<Self> {
+        let View { catalog, nodes, .. } = view;
+        let queue = catalog.queues[id].active()?;
         Some(Self {
             catalog,
             queue,
             node,
-            pods,
+            pods: catalog.names.resources.find(PODS).filter(|&pods| queue.covers(pods)),
             demand,
-            cap,
+            cap: None,
             trial,
-            search,
-            topology,
+            search: None,
+            topology: catalog.queues[id].topology,
             nodes,
             room,
-            excluded,
+            freed: NodeUsage::none(),
+            kept_for_others: NodeUsage::none(),
+            excluded: Vec::new(),
         })
     }
 

@@ -177,7 +177,7 @@ impl<'a> Scan<'a> {
         pod_sets: &[PodSetToPlace<'_>],
         result: &mut Attempt,
     ) -> Option<(Vec<Victim>, OnNodes)> {
-        let search = self.search.as_ref().filter(|search| search.may_preempt())?;
+        let search = self.search.as_ref().filter(|search| search.config.may_preempt())?;
         let mut placer = Placer::new(self.view(Room::Planned), pod_sets, self.paid()).ok()?;
         let solution = search.run(
             &mut self.trial,
@@ -192,7 +192,12 @@ impl<'a> Scan<'a> {
     fn place(&self, pod_sets: &[PodSetToPlace<'_>], room: Room) -> Result<OnNodes, Unplaced> {
         // With nothing assigned, the places that a slice keeps are not paid for either.
         let paid = if room == Room::Unassigned { NodeUsage::none() } else { self.paid() };
-        Ok(self.on_nodes(pod_sets, Placer::new(self.view(room), pod_sets, paid)?.place()?))
+        let mut placer = Placer::new(self.view(room), pod_sets, paid)?;
+        if room != Room::Unassigned {
+            placer.charge(self.freed, -1);
+            placer.charge(self.kept_for_others, 1);
+        }
+        Ok(self.on_nodes(pod_sets, placer.place()?))
     }
 
     fn on_nodes(&self, pod_sets: &[PodSetToPlace<'_>], placed: Vec<Placement>) -> OnNodes {

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use sluice_crds::{PreemptionPolicy, QueueingStrategy};
+use sluice_crds::PreemptionPolicy;
 
 use super::cycle::TreeRun;
 use super::scan::{Positions, Scan};
@@ -69,6 +69,8 @@ impl TreeRun<'_> {
             wait
         } else if has_holds && fit_now().is_some() {
             Wait::HeldForPreemptor
+        } else if let Some(end) = self.end_of_min_runtime(queue_class, demand) {
+            Wait::MinRuntime(end)
         } else {
             Wait::Unassignable(round.causes)
         };
@@ -83,7 +85,9 @@ impl TreeRun<'_> {
 
     /// For a verdict that does not depend on the other heads.
     pub(super) fn turn_down(&mut self, queue_class: QueueClass, verdict: Wait) {
-        let blocks = verdict == Wait::PodsNotReady || self.is_strict(queue_class.0);
+        // One submitter's budget holds up nobody else.
+        let is_strict = self.is_strict(queue_class.0) && !matches!(verdict, Wait::OverBudget(_));
+        let blocks = verdict == Wait::PodsNotReady || is_strict;
         self.worklist().progress += 1;
         self.set_aside(queue_class, verdict, blocks);
     }
@@ -105,7 +109,6 @@ impl TreeRun<'_> {
     }
 
     fn is_strict(&self, queue: QueueId) -> bool {
-        let config = self.view().catalog.queues[queue].config.as_ref();
-        config.is_some_and(|config| config.spec.queueing_strategy == QueueingStrategy::StrictFIFO)
+        self.view().catalog.queues[queue].is_strict()
     }
 }

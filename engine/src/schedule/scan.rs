@@ -9,7 +9,7 @@ use super::preempt::{Search, Solution};
 use crate::capacity::{Cap, Nodes, Room, Trial};
 use crate::catalog::{Catalog, Group, QueueConfig, TopologyUse, flavor_mismatch};
 use crate::model::{
-    Amount, Assignment, Cause, Demand, FlavorId, FlavorResource, Obstacle, PodSetChoice,
+    Amount, Assignment, Cause, Demand, FlavorId, FlavorResource, NodeUsage, Obstacle, PodSetChoice,
     QuotaNodeId, ResourceId, Usage,
 };
 use crate::queueing::Victim;
@@ -33,6 +33,10 @@ pub(super) struct Scan<'a> {
     pub(super) nodes: &'a Nodes,
     /// What counts as free on the nodes.
     pub(super) room: Room,
+    /// Free besides, at the time that is looked at.
+    pub(super) freed: &'a NodeUsage,
+    /// Not to be taken, though it is free.
+    pub(super) kept_for_others: &'a NodeUsage,
     pub(super) excluded: Excluded,
 }
 

@@ -45,8 +45,10 @@ pub(crate) fn report_user(names: &Names, (user, total): (&str, &AccountUsage)) -
 
 /// A remark on the limited resources that the queue never charges, if there are any.
 fn idle_limits(names: &Names, policy: &Policy, config: &QueueConfig) -> String {
-    let measures = policy.limits.values().flat_map(|limit| limit.iter());
-    let limited = measures.filter_map(|(measure, _)| measure.resource());
+    let measures = policy.entries.values().flat_map(|it| it.limit.iter());
+    let budgets = policy.entries.values().flat_map(|it| &it.budget).chain(&policy.budget);
+    let budgeted = budgets.flat_map(|it| &it.resource_seconds).map(|(resource, _)| *resource);
+    let limited = measures.filter_map(|(measure, _)| measure.resource()).chain(budgeted);
     let idle = limited.filter(|&id| !config.covers(id)).map(|id| &**names.resources.name(id));
     match Vec::from_iter(BTreeSet::from_iter(idle)).join(", ") {
         names if names.is_empty() => names,

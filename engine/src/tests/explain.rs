@@ -6,8 +6,10 @@ use insta::assert_snapshot;
 use sluice_crds::keys;
 use strum::VariantNames;
 
+use super::budgets::budget;
 use super::fixture::*;
-use super::{checks, holds, loops, slices};
+use super::min_runtime::min_runtime;
+use super::{backfill, checks, holds, loops, slices};
 use crate::model::Wait;
 use crate::{Engine, ObjectKey, WorkloadRecord};
 
@@ -251,14 +253,34 @@ fn short_of_nodes(transcript: &mut Transcript) {
     transcript.add("no nodes", setup().take(3).chain([w(1, 1, RACK)]));
 }
 
+fn waiting_for_a_time(transcript: &mut Transcript) {
+    let mut cluster = backfill::protecting();
+    cluster.apply(w(3).time_limit(7200));
+    transcript.show("protected", &mut cluster.engine, "wide");
+    transcript.show("held back", &mut cluster.engine, "w");
+    let preempting = queue("a", 4).preempts("LowerPriority");
+    transcript.add(
+        "a minimum runtime",
+        [preempting, min_runtime("a", 600), bobs("x", "a", 4), w(2).priority(1)],
+    );
+    let with = |spec| [queue("a", 9), policy("a", json!([])).spec(spec)].into_iter();
+    let hour = |job: Object| job.time_limit(3600);
+    let weekly = json!({"limits": [{"groups": ["research"], "budget": budget("Week", 5)}]});
+    transcript.add("a budget", with(weekly).chain([bobs("x", "a", 4), w(2)].map(hour)));
+    transcript.add("maxRuntime", with(json!({"maxRuntime": "30m"})).chain([hour(w(1))]));
+    let capped = json!({"limits": [{"users": ["*"], "maxPriority": 10}]});
+    transcript.add("maxPriority", with(capped).chain([w(1).priority(11)]));
+}
+
 #[test]
 fn every_cause_of_waiting_is_explained() {
     let mut causes = BTreeSet::new();
-    let parts: [(_, fn(&mut Transcript)); 4] = [
+    let parts: [(_, fn(&mut Transcript)); 5] = [
         ("misconfigured", misconfigured),
         ("short_of_quota", short_of_quota),
         ("held_up_by_others", held_up_by_others),
         ("short_of_nodes", short_of_nodes),
+        ("waiting_for_a_time", waiting_for_a_time),
     ];
     for (name, fill) in parts {
         let mut transcript = Transcript::default();

@@ -203,3 +203,31 @@ fn the_status_lists_the_largest_users_and_counts_the_rest() {
     assert!(status["conditions"][0]["message"].as_str().unwrap().contains("leaves out 3 "));
     assert_eq!(cluster.engine.usage_by_user("a").len(), 103);
 }
+
+#[test]
+fn work_above_its_submitters_max_priority_waits_and_preempts_nobody() {
+    let limits = |most| json!([{"users": ["*"], "maxPriority": most}, {"users": ["boss"], "maxPriority": 99}]);
+    let mut cluster =
+        Cluster::new([queue("a", 2).preempts("LowerPriority"), policy("a", limits(10))]);
+    cluster.apply_in_turn([
+        job("x", "a", 1).by("bob", &[]),
+        job("w", "a", 2).by("alice", &[]).priority(11),
+    ]);
+    cluster.assert_waits("w", "Pending", "maxPriority");
+    cluster.apply(job("y", "a", 1).by("boss", &[]).priority(99));
+    assert_eq!(cluster.running(), ["x", "y"]);
+    cluster.finish("y");
+    cluster.apply(policy("a", limits(11)));
+    assert_eq!(cluster.running(), ["w"]);
+}
+
+#[test]
+fn a_priority_that_is_raised_after_admission_shields_only_up_to_max_priority() {
+    let limits = json!([{"groups": ["interns"], "maxPriority": 10}]);
+    let intern = job("x", "a", 2).by("bob", &["interns"]);
+    let mut cluster =
+        Cluster::new([queue("a", 2).preempts("LowerPriority"), policy("a", limits), intern]);
+    cluster.edit("x", json!({"spec": {"priority": 1000}}));
+    cluster.apply(job("w", "a", 2).by("alice", &[]).priority(11));
+    assert_eq!(cluster.running(), ["w"]);
+}

@@ -1,8 +1,11 @@
 //! The engine's rules, tested from outside through [`fixture::Cluster`].
 
+mod backfill;
+mod budgets;
 mod checks;
 mod cohorts;
 mod counts;
+mod estimates;
 mod eviction;
 mod explain;
 mod fair_sharing;
@@ -14,6 +17,7 @@ mod limits;
 mod local_queue_sharing;
 mod loops;
 mod messages;
+mod min_runtime;
 mod oracle;
 mod order;
 mod pods_ready;

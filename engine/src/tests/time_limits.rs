@@ -4,8 +4,12 @@ use serde_json::Value;
 
 use super::fixture::*;
 
-fn limited(name: &str, seconds: i32) -> Object {
-    job(name, "a", 1).spec(json!({"maximumExecutionTimeSeconds": seconds}))
+fn limited(name: &str, seconds: i64) -> Object {
+    job(name, "a", 1).time_limit(seconds)
+}
+
+fn max_runtime(time: &str) -> Object {
+    policy("a", json!([])).spec(json!({"maxRuntime": time}))
 }
 
 fn retaining(policy: Value) -> Cluster {
@@ -106,4 +110,41 @@ fn only_a_job_that_the_operator_deactivated_and_nobody_reactivated_is_deleted() 
     assert_eq!(cluster.deleted_owners, ["late"]);
     cluster.advance(1000);
     assert_eq!(cluster.deleted_owners, ["late"]);
+}
+
+#[test]
+fn max_runtime_is_the_limit_of_work_that_declares_none() {
+    let mut cluster =
+        Cluster::new([queue("a", 4), max_runtime("100s"), job("w", "a", 1), limited("short", 60)]);
+    cluster.advance(60);
+    assert_eq!(cluster.running(), ["w"]);
+    cluster.restart();
+    cluster.advance(39);
+    assert_eq!(cluster.running(), ["w"]);
+    cluster.advance(1);
+    assert_eq!(cluster.state("w", "Evicted"), "True/DeactivatedDueToMaximumExecutionTimeExceeded");
+}
+
+#[test]
+fn work_that_declares_more_than_max_runtime_waits_until_the_policy_allows_it() {
+    let objects = [queue("a", 4), max_runtime("100s"), limited("w", 101), limited("x", 100)];
+    let mut cluster = Cluster::new(objects);
+    assert_eq!(cluster.running(), ["x"]);
+    cluster.assert_waits("w", "Pending", "maxRuntime");
+    cluster.apply(max_runtime("101s"));
+    assert_eq!(cluster.running(), ["w", "x"]);
+}
+
+#[test]
+fn a_changed_max_runtime_binds_running_work_that_declares_no_limit() {
+    let objects = [queue("a", 4), max_runtime("1h"), job("w", "a", 1), limited("x", 600)];
+    let mut cluster = Cluster::new(objects);
+    cluster.apply(max_runtime("100s"));
+    cluster.advance(100);
+    assert_eq!(cluster.running(), ["x"]);
+
+    cluster.apply(job("y", "a", 1));
+    cluster.remove("QueuePolicy", "a");
+    cluster.advance(200);
+    assert_eq!(cluster.running(), ["x", "y"]);
 }

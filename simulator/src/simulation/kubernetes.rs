@@ -4,7 +4,6 @@
 use serde_json::{Value, json};
 use sluice_controllers::memory::{Key, is_deleting};
 use sluice_crds::{CheckState, keys};
-use sluice_engine::{ObjectKey, OwnerReport, Urgency, WorkloadChange};
 
 use super::Simulation;
 use crate::pods::is_gated;
@@ -35,7 +34,6 @@ impl Simulation {
         let job = index_of(text(&self.api.get(key)?["metadata"]["uid"]))?;
         match (&*key.0, &self.outcome.runs[job].workload) {
             ("Workload", _) => self.follow_workload(job, key),
-            ("Job", Some(_)) => self.run_job(job, key),
             ("Pod", Some(_)) => self.run_pod(job, key),
             (_, Some(_)) => {
                 let kind =
@@ -45,21 +43,6 @@ impl Simulation {
             }
             _ => None,
         }
-    }
-
-    /// A Job's pods are only counted in its status, so that a large Job costs no more than a small one.
-    fn run_job(&mut self, job: usize, key: &Key) -> Option<()> {
-        let object = self.api.get(key)?;
-        let runs = object["spec"]["suspend"] != true;
-        if runs != (object["status"]["conditions"][0]["status"] == "False") {
-            let pods = if runs { object["spec"]["parallelism"].as_u64().unwrap_or(1) } else { 0 };
-            let suspended = if runs { "False" } else { "True" };
-            let conditions = json!([{"type": "Suspended", "status": suspended}]);
-            let status = json!({"active": pods, "ready": pods, "conditions": conditions});
-            self.api.set_status(key, &status);
-        }
-        self.set_running(job, runs);
-        Some(())
     }
 
     fn run_pod(&mut self, job: usize, key: &Key) -> Option<()> {
@@ -83,12 +66,13 @@ impl Simulation {
         Some(())
     }
 
-    fn follow_workload(&mut self, job: usize, key: &Key) -> Option<()> {
+    pub(super) fn follow_workload(&mut self, job: usize, key: &Key) -> Option<()> {
         let (engine, run) = (self.operator.cache().engine(), &mut self.outcome.runs[job]);
         let record = engine.workload(&key.1)?;
         if run.workload.replace(key.1.clone()).is_none() {
             run.cluster_queue = engine.cluster_queue_of(&key.1).map(str::to_owned);
             run.warning = None;
+            self.to_estimate.iter_mut().for_each(|it| it.push(key.1.clone()));
         }
         for assignment in record.reservation().into_iter().flat_map(|it| &it.pod_set_assignments) {
             let places = assignment.topology_assignment.as_ref().map(|it| it.domains().collect());
@@ -113,32 +97,21 @@ impl Simulation {
         if record.is_finished() || (is_lost && !is_reserved) {
             // A replica that met its time limit is not made again, or the simulation would never end.
             let is_replaced = is_preempted && run.job.kind == "Deployment";
-            self.api.remove(key);
+            match run.is_in_engine_alone {
+                true => self.operator.engine_mut().remove_workload(&key.1),
+                false => self.api.remove(key),
+            }
             self.delete(job);
             is_replaced.then(|| self.create(job, 0));
         } else if is_reserved && evicted.is_none() && awaits_checks {
             let mut checks = record.status.admission_checks.clone();
             checks.iter_mut().for_each(|it| it.state = CheckState::Ready);
             self.api.set_status(key, &json!({"admissionChecks": checks}));
-        } else if (is_reserved && run.job.kind == "Workload")
+        } else if (is_reserved && run.is_in_engine_alone)
             || run.job.custom.as_ref().is_some_and(|it| it.is_gated())
         {
             let runs = evicted.is_none() && record.true_condition(keys::ADMITTED).is_some();
             self.set_running(job, runs);
-        }
-        Some(())
-    }
-
-    /// Whoever creates a Workload by itself must also say in its status when the work is ready, and has stopped.
-    pub(super) fn report_on_own_workload(&mut self, key: &ObjectKey, runs: bool) -> Option<()> {
-        let report =
-            OwnerReport { stopped: !runs, pods_ready: Some(runs), ..OwnerReport::default() };
-        let update = self.operator.cache().engine().workload_update(key, &report);
-        let change = update.filter(|it| it.urgency < Urgency::Background)?.change;
-        if let WorkloadChange::Status(status) = change {
-            let mut workload = self.api.get(&("Workload".into(), key.clone()))?.clone();
-            workload["status"] = json!(status);
-            self.api.store(workload);
         }
         Some(())
     }

@@ -1,6 +1,7 @@
 //! Plays the scenario in virtual time, and records what the operator makes of it.
 
 mod kubernetes;
+mod workloads;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -12,13 +13,16 @@ use kube::ResourceExt;
 use serde::Deserialize;
 use sluice_controllers::memory::{Api, Operator};
 use sluice_controllers::model::Task;
-use sluice_crds::{AssignedDomain, ClusterQueue, keys};
+use sluice_crds::{AssignedDomain, ClusterQueue, Quantity, keys};
 use sluice_engine::{Engine, Name, ObjectKey, WorkloadRecord, format_duration};
 
 use super::objects::Skipped;
 use super::progress;
 use super::scenario::{Job, NOT_QUEUED, Scenario};
 use super::uids::index_of;
+
+/// Jobs that never end could be tried again, or take turns, for ever. So time stops this long after the last arrival or end.
+const LAST_RETRY: Duration = Duration::from_hours(32 * 24);
 
 pub(super) struct Outcome {
     /// The time of the last change.
@@ -39,6 +43,12 @@ pub(super) struct Run {
     pub(super) preemptions: u32,
     /// Why the job neither has finished nor is running at the end.
     pub(super) reason: Option<String>,
+    /// When it was expected to start, once it had arrived and had to wait.
+    pub(super) expected_start: Option<Duration>,
+    /// The largest part that it was given of its ClusterQueue's quota of any resource.
+    pub(super) size: Option<f64>,
+    /// When the run began that finished.
+    pub(super) last_start: Option<Duration>,
     /// The job's last topology assignment, by pod set.
     pub(super) places: BTreeMap<String, Vec<AssignedDomain>>,
     /// The operator's last warning about the job.
@@ -48,6 +58,8 @@ pub(super) struct Run {
     /// Counts the job's starts, to tell the current run's events from an earlier run's.
     starts: usize,
     is_running: bool,
+    /// See [`workloads`].
+    is_in_engine_alone: bool,
     /// The job's objects have been deleted, as it finished or as its pods were evicted.
     is_deleted: bool,
 }
@@ -81,15 +93,24 @@ struct Simulation {
     api: Api,
     operator: Operator,
     now: Duration,
+    /// Counts the changes to Workloads that the API server does not have.
+    engine_writes: u64,
     events: BinaryHeap<Reverse<(Duration, Event)>>,
     /// The tasks of Workloads that wait for the next round.
     next_round: IndexSet<Task>,
     /// The ClusterQueues whose use may have changed in this instant.
     touched_queues: IndexSet<Name>,
+    /// The Workloads that are new in this instant, if estimates are wanted.
+    to_estimate: Option<Vec<ObjectKey>>,
+    /// The operator's retries keep time going until then.
+    horizon: Duration,
     outcome: Outcome,
 }
 
-pub(super) fn run(Scenario { mut api, mut operator, jobs, skipped }: Scenario) -> Outcome {
+pub(super) fn run(
+    Scenario { mut api, mut operator, jobs, skipped }: Scenario,
+    estimates: bool,
+) -> Outcome {
     let mut events = BinaryHeap::new();
     for (job, Job { objects, .. }) in jobs.iter().enumerate() {
         let arrivals = objects.values().enumerate();
@@ -103,8 +124,19 @@ pub(super) fn run(Scenario { mut api, mut operator, jobs, skipped }: Scenario) -
     operator.observe(&mut api);
     operator.decide();
     let (now, next_round, touched_queues) = Default::default();
-    let mut simulation =
-        Simulation { api, operator, now, events, next_round, touched_queues, outcome };
+    let (to_estimate, horizon) = (estimates.then(Vec::new), LAST_RETRY);
+    let mut simulation = Simulation {
+        api,
+        operator,
+        now,
+        engine_writes: 0,
+        events,
+        next_round,
+        touched_queues,
+        to_estimate,
+        horizon,
+        outcome,
+    };
     while let Some(now) = simulation.next_time() {
         simulation.now = now;
         simulation.api.now = Timestamp::UNIX_EPOCH.checked_add(now).unwrap_or(Timestamp::MAX);
@@ -130,6 +162,16 @@ impl Queue {
             })
         });
         Self { series: series.collect(), object }
+    }
+
+    /// Of the nominal quota in all flavors. It is zero where there is none.
+    fn largest_part<'a>(&self, amounts: impl Iterator<Item = (&'a str, Quantity)>) -> f64 {
+        let parts = amounts.map(|(resource, amount)| {
+            let quota: f64 =
+                self.series.iter().filter(|it| it.resource == resource).map(|it| it.quota).sum();
+            if quota > 0.0 { amount.to_f64() / quota } else { 0.0 }
+        });
+        parts.fold(0.0, f64::max)
     }
 
     fn sample(&mut self, engine: &Engine, now: f64) {
@@ -168,9 +210,12 @@ impl Simulation {
         self.events.pop().map(|Reverse((_, event))| event)
     }
 
-    /// The operator's own timers alone do not keep time going, since it may sample usage for ever.
+    /// Of the operator's own timers only a retry keeps time going, since it may sample usage for ever.
     fn next_time(&mut self) -> Option<Duration> {
-        let event = self.next_event()?;
+        let retry =
+            self.operator.cache().engine().next_retry().map(|due| due.as_duration().unsigned_abs());
+        let event =
+            self.next_event().or(retry.filter(|due| (self.now..=self.horizon).contains(due)))?;
         let timer = self.operator.cache().deadline().map(|due| due.as_duration().unsigned_abs());
         Some(timer.filter(|&due| due > self.now).map_or(event, |due| due.min(event)))
     }
@@ -180,17 +225,21 @@ impl Simulation {
         if !matches!(event, Event::Arrive { object: 1.., .. }) {
             self.settle();
         }
+        self.horizon = self.now.saturating_add(LAST_RETRY);
         match event {
             Event::Arrive { job, object } if !self.outcome.runs[job].is_deleted => {
                 // A pod group arrives with the member that completes it.
                 if let run @ Run { workload: None, .. } = &mut self.outcome.runs[job] {
                     run.job.arrival = self.now;
                 }
-                self.create(job, object);
+                self.submit_to_engine(job).or_else(|| self.create(job, object));
             }
             Event::Finish { job, .. } => {
                 self.outcome.runs[job].finished = Some(self.now);
                 self.delete(job);
+                if self.outcome.runs[job].is_in_engine_alone {
+                    self.step_in_engine(job);
+                }
             }
             Event::Arrive { .. } | Event::TimeLimit { .. } => {}
         }
@@ -200,14 +249,22 @@ impl Simulation {
     fn run_until_idle(&mut self) {
         self.settle();
         loop {
-            let version = self.api.version();
+            let before = (self.api.version(), self.engine_writes);
             self.operator.decide();
             let mut tasks: IndexSet<_> = self.operator.take_tasks().into_iter().collect();
             tasks.extend(self.next_round.drain(..));
             tasks.into_iter().for_each(|task| self.reconcile(task));
             self.settle();
-            if self.api.version() == version {
+            if (self.api.version(), self.engine_writes) == before {
                 break;
+            }
+        }
+        let new = self.to_estimate.as_mut().map(std::mem::take).unwrap_or_default();
+        let engine = self.operator.cache().engine();
+        for (key, expected) in engine.expected_starts(&new) {
+            if let Some(job) = engine.workload(&key).and_then(|it| index_of(&it.uid)) {
+                self.outcome.runs[job].expected_start =
+                    expected.time.map(|it| it.as_duration().unsigned_abs());
             }
         }
         for name in self.touched_queues.drain(..) {
@@ -249,26 +306,26 @@ impl Simulation {
 
     /// A queue's status is not written. Its use is sampled once the instant is over.
     fn reconcile(&mut self, task: Task) {
-        let version = self.api.version();
-        match &task {
-            Task::ClusterQueue(name) => _ = self.touched_queues.insert(name.clone()),
-            Task::LocalQueue(_) | Task::Cohort(_) => {}
+        let subject = self.subject_of(&task).filter(|(run, _)| run.is_in_engine_alone);
+        match (&task, subject.and_then(|(_, workload)| index_of(&workload.uid))) {
+            (_, Some(job)) => _ = self.step_in_engine(job),
+            (Task::ClusterQueue(name), _) => _ = self.touched_queues.insert(name.clone()),
+            (Task::LocalQueue(_) | Task::Cohort(_), _) => {}
             _ => self.operator.reconcile(&mut self.api, &task),
         }
-        if let Some((run, workload)) = self.subject_of(&task)
-            && run.job.kind == "Workload"
-            && self.api.version() == version
-        {
-            self.report_on_own_workload(&workload.key.clone(), run.is_running);
-        }
-        for (subject, event) in self.operator.events.drain(..) {
-            let Some(job) = index_of(&subject.uid) else { continue };
-            let run = &mut self.outcome.runs[job];
-            if event.reason == keys::PREEMPTED {
-                (run.preemptions, self.outcome.end) = (run.preemptions + 1, self.now);
-            } else if event.is_warning || run.workload.is_none() {
-                run.warning = Some(event.message);
+        for (subject, event) in std::mem::take(&mut self.operator.events) {
+            if let Some(job) = index_of(&subject.uid) {
+                self.take_event(job, event);
             }
+        }
+    }
+
+    fn take_event(&mut self, job: usize, event: sluice_engine::Event) {
+        let run = &mut self.outcome.runs[job];
+        if event.reason == keys::PREEMPTED {
+            (run.preemptions, self.outcome.end) = (run.preemptions + 1, self.now);
+        } else if event.is_warning || run.workload.is_none() {
+            run.warning = Some(event.message);
         }
     }
 
@@ -282,10 +339,16 @@ impl Simulation {
         if is_running {
             (run.starts, run.reason) = (run.starts + 1, None);
             run.admitted.get_or_insert(self.now);
+            run.last_start = Some(self.now);
             let (engine, start) = (self.operator.cache().engine(), run.starts);
-            let limit =
-                run.workload.as_ref().and_then(|it| engine.workload(it)?.max_execution_seconds);
-            let limit = limit.map(|it| Duration::from_secs(it.unsigned_abs().into()));
+            let deadline = run.workload.as_ref().and_then(|it| engine.execution_deadline(it));
+            let limit = deadline.map(|it| it.as_duration().unsigned_abs().saturating_sub(self.now));
+            let queue = run.cluster_queue.as_ref().and_then(|name| self.outcome.queues.get(name));
+            run.size = run
+                .workload
+                .as_ref()
+                .zip(queue)
+                .map(|(key, queue)| queue.largest_part(engine.charge(key)));
             let finish = (run.job.length, Event::Finish { job, start });
             for (delay, event) in [finish, (limit, Event::TimeLimit { job, start })] {
                 self.events.extend(delay.map(|it| Reverse((self.now.saturating_add(it), event))));

@@ -76,6 +76,8 @@ impl Reconcile<'_> {
         }
         let patch = if record.gates != submission.gates {
             json!({"metadata": {"annotations": {keys::ADMISSION_GATED_BY: submission.gates}}})
+        } else if let Some(annotations) = self.new_deadline(workload) {
+            json!({"metadata": {"annotations": annotations}})
         } else if let Some(class) = self.new_priority_class(workload) {
             match self.cache.priorities().resolve(Some(class), None) {
                 Ok(Priority { value, class }) => {
@@ -90,6 +92,19 @@ impl Reconcile<'_> {
             return Plan::default();
         };
         Plan::of([self.update(workload, patch, "Updated Workload")])
+    }
+
+    /// Work that was let in on the strength of its deadline cannot raise it while it holds quota.
+    fn new_deadline(&self, WorkloadView { record, .. }: WorkloadView<'_>) -> Option<Value> {
+        let stored = record.active_deadline_seconds;
+        let owners =
+            self.submission.annotations.get(keys::ACTIVE_DEADLINE).and_then(|it| it.parse().ok());
+        let is_raised = stored.is_some_and(|stored| owners.is_none_or(|it| it > stored));
+        let is_enforced = is_raised && self.cache.engine().relies_on_time_limit(&record.key);
+        let wanted = if is_enforced { stored } else { owners };
+        ((wanted, is_enforced) != (stored, record.is_deadline_enforced)).then(|| {
+            json!({keys::ACTIVE_DEADLINE: wanted.map(|it| it.to_string()), keys::DEADLINE_ENFORCED: is_enforced.then_some("true")})
+        })
     }
 
     /// Under a reservation, the API allows a change only from one WorkloadPriorityClass to another.

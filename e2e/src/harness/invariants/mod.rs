@@ -43,6 +43,9 @@ const RECOVERY_DELAY: Duration = Duration::from_secs(5);
 const MEMBER_FINALIZER_DELAY: Duration = Duration::from_secs(10);
 const RESTARTS: usize = 10;
 
+/// What is written at rest too.
+const PERIODIC_WRITES: [&str; 2] = ["leases", "usagerecords"];
+
 /// What the operator may write at any start, having no bearing on queued work.
 const STARTUP_WRITES: [&str; 5] = [
     "customresourcedefinitions",
@@ -135,10 +138,10 @@ impl QuietPeriod {
         Self { writes: 0, since: Instant::now() }
     }
 
-    /// All of the test's writes but the renewals of leases, if none of them is recent.
+    /// All of the test's writes but the periodic ones, if none of them is recent.
     fn reached(&mut self, cluster: &Cluster) -> Result<Vec<Write>> {
         let mut writes = cluster.writes()?;
-        writes.retain(|write| write.resource != "leases");
+        writes.retain(|write| !PERIODIC_WRITES.contains(&write.resource.as_str()));
         if writes.len() != self.writes {
             *self = Self { writes: writes.len(), since: Instant::now() };
         }

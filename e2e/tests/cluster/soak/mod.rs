@@ -96,7 +96,7 @@ fn soak(flavor: Flavor) -> Result<()> {
                 observer.wait_for_rest(cluster).await?;
                 println!("at rest after {} s of faults", elapsed.as_secs());
             }
-            Ok(())
+            observer.check_usage().await
         };
         let observed = async {
             tokio::select! {

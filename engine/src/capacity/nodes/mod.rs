@@ -23,7 +23,7 @@ use crate::model::{
     ResourceId, Table, WorkloadId,
 };
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Nodes {
     /// A node that only pods name has an entry too.
     nodes: Table<Name, NodeId, NodeEntry>,
@@ -40,7 +40,7 @@ pub(crate) struct Nodes {
     pub(crate) is_listing: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct NodeEntry {
     pub(crate) name: Name,
     pub(crate) record: Option<NodeRecord>,
@@ -48,7 +48,7 @@ pub(crate) struct NodeEntry {
     bound: Ledgers<Amounts>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct LeafEntry {
     /// Empty for a pool, whose nodes are in its flavor's tree.
     nodes: Vec<NodeId>,

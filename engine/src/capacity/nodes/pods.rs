@@ -15,7 +15,7 @@ use crate::model::{
 /// A pod that is still there so long after its grace period may never go, so it is no longer waited for.
 const PATIENCE: Duration = Duration::from_mins(1);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Pods {
     all: HashMap<ObjectKey, PodEntry>,
     /// The names of the pods that name each Workload.
@@ -25,7 +25,7 @@ pub(super) struct Pods {
     leaving: BTreeSet<(Timestamp, ObjectKey)>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct PodEntry {
     pub(crate) size: Arc<Amounts>,
     member: Option<Box<Member>>,

@@ -8,7 +8,7 @@ use sluice_crds::keys;
 
 use crate::model::{FlavorId, Leaf, Name, NodeId, NodeRecord};
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct TreeSpec {
     pub(crate) topology: Name,
     /// Widest first. There is at least one.
@@ -16,7 +16,7 @@ pub(crate) struct TreeSpec {
     pub(crate) node_labels: BTreeMap<String, String>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct DomainTree {
     pub(crate) flavor: FlavorId,
     pub(crate) spec: TreeSpec,
@@ -34,7 +34,7 @@ struct Members {
 
 /// The domains of a tree, numbered level by level and then in the order of their paths. Domain 0 is the
 /// whole tree, at depth 0, and the leaves come last.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Layout {
     pub(crate) domains: Vec<Domain>,
     /// The domains at each depth.
@@ -44,7 +44,7 @@ pub(crate) struct Layout {
     affected: HashMap<Leaf, Vec<usize>>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Domain {
     pub(crate) parent: usize,
     pub(crate) children: Range<usize>,
@@ -52,7 +52,7 @@ pub(crate) struct Domain {
     pub(crate) leaves: Range<usize>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct TreeLeaf {
     pub(crate) leaf: Leaf,
     pub(crate) path: Arc<[Name]>,

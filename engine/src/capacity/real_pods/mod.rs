@@ -64,7 +64,7 @@ pub enum IfTooLarge {
     EndIfDeadlocked,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct RealPodsState {
     pub(crate) pods: RealPods,
     pub(crate) verdict: Option<SizeVerdict>,

@@ -1,5 +1,7 @@
 //! The times that follow from a stored Workload: its place in the order, and its deadlines.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use sluice_crds::config::{RequeuingTimestamp, WaitForPodsReady};
@@ -26,10 +28,48 @@ impl WorkloadRecord {
         evicted.map_or(self.created, |evicted| evicted.last_transition_time.0)
     }
 
-    pub(crate) fn execution_deadline(&self) -> Option<Timestamp> {
-        let past = self.status.accumulated_past_execution_time_seconds.unwrap_or(0);
-        let left = self.max_execution_seconds?.saturating_sub(past);
-        Some(after(self.true_since(keys::ADMITTED)?, seconds(left)))
+    /// The time limit that the Workload has of its own.
+    pub(crate) fn declared_limit(&self) -> Option<Duration> {
+        self.max_execution_seconds.map(seconds).or(self.active_deadline())
+    }
+
+    /// How long the Workload may run from its admission on, in a queue with that `maxRuntime`.
+    pub(crate) fn time_left(&self, max_runtime: Option<Duration>) -> Option<Duration> {
+        let enforced = self.enforced_limit(max_runtime).map(|(_, left)| left);
+        let by_owner = self.active_deadline().filter(|_| self.max_execution_seconds.is_none());
+        enforced.into_iter().chain(by_owner).min()
+    }
+
+    /// When Sluice stops an admitted Workload, and the limit that it has reached then.
+    pub(crate) fn execution_deadline(
+        &self,
+        max_runtime: Option<Duration>,
+    ) -> Option<(Timestamp, Duration)> {
+        let (limit, left) = self.enforced_limit(max_runtime)?;
+        Some((after(self.true_since(keys::ADMITTED)?, left), limit))
+    }
+
+    /// The limit, and what earlier runs have left of it. An owner enforces its own deadline.
+    fn enforced_limit(&self, max_runtime: Option<Duration>) -> Option<(Duration, Duration)> {
+        let deadline = self.active_deadline().filter(|_| self.is_deadline_enforced);
+        let limit = self
+            .max_execution_seconds
+            .map(seconds)
+            .or(deadline.into_iter().chain(max_runtime).min())?;
+        let starts_afresh =
+            self.max_execution_seconds.is_none() && self.active_deadline().is_some();
+        Some((
+            limit,
+            if starts_afresh { limit } else { limit.saturating_sub(self.past_execution_time()) },
+        ))
+    }
+
+    pub(crate) fn past_execution_time(&self) -> Duration {
+        seconds(self.status.accumulated_past_execution_time_seconds.unwrap_or(0))
+    }
+
+    fn active_deadline(&self) -> Option<Duration> {
+        self.active_deadline_seconds.map(|it| seconds(it.get()))
     }
 
     /// When an admitted Workload's pods must be ready, and what they are waiting for.

@@ -15,5 +15,5 @@ pub(crate) use self::limit_range::parsed;
 pub(crate) use self::pod::NodeRequirement;
 pub use self::pod::PodShape;
 pub(crate) use self::record::{LeftoverMark, Shape};
-pub use self::record::{PodSetShape, WorkloadRecord};
+pub use self::record::{PodSetShape, SLICE_REPLACED, WorkloadRecord};
 pub(crate) use self::requests::{PodDefaults, pod_requests, transform};

@@ -1,6 +1,7 @@
 //! A Workload, less its pod templates and the metadata that admission does not read.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -16,6 +17,9 @@ use crate::model::{
     RESOURCE_CLAIMS, Requests, TopologyRequest, false_condition, true_condition,
 };
 
+/// The reason of `Finished` on a Workload whose pods now run under a slice.
+pub const SLICE_REPLACED: &str = "WorkloadSliceReplaced";
+
 #[derive(Clone, Debug)]
 pub struct WorkloadRecord {
     pub key: ObjectKey,
@@ -27,6 +31,12 @@ pub struct WorkloadRecord {
     pub active: bool,
     pub deleting: bool,
     pub max_execution_seconds: Option<i32>,
+    /// The `activeDeadlineSeconds` of its owner, which counts afresh from each start.
+    pub active_deadline_seconds: Option<NonZeroU32>,
+    /// The owner no longer stops by itself at that deadline.
+    pub is_deadline_enforced: bool,
+    /// Its pods are restarted whenever they end.
+    pub(crate) is_serving: bool,
     /// The value of `admission-gated-by`, unless it is empty.
     pub gates: Option<Name>,
     /// Set on a slice: the Workload that it is to replace.
@@ -51,17 +61,19 @@ pub struct WorkloadRecord {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct LeftoverMark {
     pub(crate) leaving_since: Option<Timestamp>,
+    /// When the Workload that let the pods run finished, if that is known.
+    pub(crate) left_at: Option<Timestamp>,
 }
 
 /// Everything in a Workload's spec that decides what it is charged and where it fits.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Shape {
     pub(crate) pod_sets: Vec<PodSetShape>,
     /// Names a feature that the Workload uses and Sluice lacks.
     pub(crate) unsupported: Option<&'static str>,
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct PodSetShape {
     pub name: Name,
     pub count: i32,
@@ -115,6 +127,13 @@ impl WorkloadRecord {
             replaces,
             first_slice: value(&metadata.annotations, keys::SLICE_NAME),
             is_of_one_pod,
+            active_deadline_seconds: value(&metadata.annotations, keys::ACTIVE_DEADLINE)
+                .and_then(|it| it.parse().ok()),
+            is_deadline_enforced: value(&metadata.annotations, keys::DEADLINE_ENFORCED).is_some(),
+            is_serving: spec
+                .pod_sets
+                .iter()
+                .any(|it| it.template.0["spec"]["restartPolicy"] == "Always"),
             identity: Arc::new(Identity::of(Submitter::of(&metadata), namespace)),
             leftover: None,
             gates: value(&metadata.annotations, keys::ADMISSION_GATED_BY),

@@ -11,7 +11,7 @@ use super::{PodSetShape, PodShape};
 use crate::model::{Amount, Name, Requests, Wait};
 
 /// What the cluster adds to a pod's requests, and how the administrator has them transformed.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct PodDefaults {
     /// By namespace.
     pub(crate) limit_ranges: HashMap<Name, LimitRanges>,

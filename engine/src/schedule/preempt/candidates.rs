@@ -72,7 +72,7 @@ impl<'a> Search<'a> {
     }
 
     pub(crate) fn allows(&self, policy: PreemptionPolicy, holder: &Entry) -> bool {
-        let order = holder.record.priority.cmp(&self.rank.priority.0);
+        let order = self.view.holder_priority(holder).cmp(&self.rank.priority.0);
         let chain = || self.view.workloads[self.rank.workload].chain;
         match policy {
             PreemptionPolicy::Never => false,
@@ -103,12 +103,13 @@ impl<'a> Search<'a> {
         let can_go =
             held.evicted_at.map_or(!held.is_leftover, |at| after(at, HOLD_LIMIT) > self.view.now);
         let is_taken = entry.promised_to.is_some() || self.view.is_handing_over(entry);
-        (can_go && !is_slice && !is_taken).then(|| Candidate {
+        let is_too_young = self.view.min_runtime_end(entry).is_some_and(|end| end > self.at);
+        (can_go && !is_slice && !is_taken && !is_too_young).then(|| Candidate {
             workload: id,
             node,
             usage: &held.usage,
             on_nodes,
-            priority: entry.record.priority,
+            priority: self.view.holder_priority(entry),
             is_evicted: held.evicted_at.is_some(),
             local_queue: entry.local_queue,
             reserved_at: held.since,

@@ -5,6 +5,7 @@ mod classic;
 mod fair;
 mod victims;
 
+use jiff::Timestamp;
 use sluice_crds::{BorrowWithinCohortPolicy, PreemptionPolicy};
 
 use self::victims::Victims;
@@ -22,6 +23,8 @@ pub(crate) struct Search<'a> {
     pub(crate) rank: &'a Rank,
     /// A slice gains nothing by evicting what it builds on.
     pub(crate) predecessor: Option<WorkloadId>,
+    /// The time by which a victim must have had its `minRuntime`.
+    pub(crate) at: Timestamp,
 }
 
 #[derive(Debug)]
@@ -53,11 +56,6 @@ impl Search<'_> {
             None => classic::search(&mut victims, &candidates, self),
         };
         succeeded.then(|| victims.solution())
-    }
-
-    pub(crate) fn may_preempt(&self) -> bool {
-        let policy = &self.config.spec.preemption;
-        [policy.within_cluster_queue, policy.reclaim_within_cohort] != [PreemptionPolicy::Never; 2]
     }
 
     /// Whether victims are worth looking for when the request reaches beyond every quota below the root.

@@ -30,9 +30,17 @@ impl Draft<'_> {
     }
 
     pub(super) fn enforce_time_limit(&mut self) {
-        if self.record.execution_deadline().is_some_and(|due| due <= self.view.now) {
-            let most = self.record.max_execution_seconds.unwrap_or(0);
-            let message = format!("It ran for its maximum of {most}s");
+        if let Some((_, most)) =
+            self.view.execution_deadline(self.entry).filter(|(due, _)| *due <= self.view.now)
+        {
+            let source = match self.record.max_execution_seconds {
+                Some(_) => "",
+                None if self.record.is_deadline_enforced => {
+                    ", the time limit with which it was admitted"
+                }
+                None => ", the maxRuntime of its queue",
+            };
+            let message = format!("It ran for its maximum of {}s{source}", most.as_secs());
             self.events.push(Event::warning(TIME_EXCEEDED, &message));
             self.status.accumulated_past_execution_time_seconds = None;
             self.deactivate(TIME_EXCEEDED, &message);

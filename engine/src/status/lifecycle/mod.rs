@@ -20,11 +20,8 @@ use self::draft::Draft;
 pub use self::pods_ready::UnreadyPods;
 use crate::capacity::{PODS_TOO_LARGE, ReservationPhase};
 use crate::catalog::Catalog;
-use crate::model::{AddedRequests, ObjectKey, QueueId};
+use crate::model::{AddedRequests, ObjectKey, QueueId, SLICE_REPLACED};
 use crate::queueing::{Entry, View};
-
-/// The reason of `Finished` on a Workload whose pods now run under a slice.
-pub const SLICE_REPLACED: &str = "WorkloadSliceReplaced";
 
 /// What the job behind a Workload is doing. A Workload with no known owner reports the default.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -4,6 +4,7 @@
 
 mod events;
 mod limits;
+mod promises;
 mod rules;
 mod sparing;
 mod topology;

@@ -7,8 +7,10 @@ mod limits;
 mod places;
 #[cfg(test)]
 mod tests;
+mod usage;
 mod world;
 
+use std::cell::RefCell;
 use std::convert::Infallible;
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -18,6 +20,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
 use kube::Client;
+use sluice_crds::UsageRecord;
 
 use super::charges::Charges;
 use super::snapshot::{self, Snapshot};
@@ -26,6 +29,7 @@ use crate::eventually;
 use crate::harness::{Cluster, StandIn};
 use history::{Changes, Kinds, kinds, list};
 use limits::Limits;
+use usage::UsageLog;
 use world::QuotaState;
 
 /// Longer than any of the operator's timers that the cluster's objects do not show.
@@ -35,6 +39,7 @@ pub struct Observer {
     client: Client,
     kinds: Kinds,
     limits: Limits,
+    usage: RefCell<UsageLog>,
     versions: AtomicUsize,
     lists: AtomicUsize,
     rests: AtomicUsize,
@@ -51,6 +56,7 @@ impl Cluster {
             limits: Limits::of(&Snapshot::take(&client).await?.cluster_queues),
             client,
             kinds: kinds(stand_ins),
+            usage: RefCell::default(),
             versions: 0.into(),
             lists: 0.into(),
             rests: 0.into(),
@@ -71,11 +77,13 @@ impl Observer {
             let mut now = Timestamp::now();
             self.check_quota(&world, now)
                 .with_context(|| format!("over quota at version {version}"))?;
+            self.usage.borrow_mut().note(now, &world.held_cpu(now));
             let mut changes = Changes::after(&self.client, &self.kinds, version).await;
             while let Some(change) = changes.next().await {
                 let is_preemption = world.apply(&change.object, change.is_gone);
                 self.preemptions.fetch_add(is_preemption.into(), Ordering::Relaxed);
                 now = now.max(change.seen);
+                self.usage.borrow_mut().note(now, &world.held_cpu(now));
                 if self.check_quota(&world, now).is_err() {
                     // One watch may have lagged behind another. A list at that version cannot.
                     let (_, exact) = list(&self.client, &self.kinds, Some(change.version)).await?;
@@ -107,6 +115,15 @@ impl Observer {
         self.rests.fetch_add(1, Ordering::Relaxed);
         self.waiting.fetch_add(waiting, Ordering::Relaxed);
         Ok(())
+    }
+
+    /// Fails unless the UsageRecords agree with what the observer has seen. Call it at rest.
+    pub async fn check_usage(&self) -> Result<()> {
+        let totals = async || {
+            let records = snapshot::list::<UsageRecord>(&self.client).await?;
+            self.usage.borrow().totals(&records)
+        };
+        usage::check(eventually("every queue to have a UsageRecord", totals).await?)
     }
 
     /// Whether the observer has seen both preemption and borrowing, without which little was put to the test.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::limits::Limits;
-use crate::harness::invariants::amount::{Amounts, total};
+use crate::harness::invariants::amount::{Amount, Amounts, total};
 use crate::harness::invariants::reservation::{LivePod, Reservation};
 use crate::harness::invariants::snapshot::{has_ended, is, is_deleting, made_for, name, text, uid};
 
@@ -55,6 +55,25 @@ impl QuotaState {
             }
             _ => {}
         }
+    }
+
+    /// The CPU that each ClusterQueue is charged: for reservations, and for pods beyond or after them.
+    pub(super) fn held_cpu(&self, now: Timestamp) -> BTreeMap<&str, Amount> {
+        let cpu = |amounts: &Amounts| amounts.get("cpu").copied().unwrap_or(0);
+        let reservations: Vec<_> = self.reservations.values().collect();
+        let (mut held, mut running) = (BTreeMap::<_, Amount>::new(), vec![0; reservations.len()]);
+        for pod in self.pods.values().filter(|pod| pod.counts_at(now)) {
+            match pod.runs_on(&reservations).filter(|&index| !reservations[index].is_finished) {
+                Some(index) => running[index] += cpu(&pod.requests),
+                None => *held.entry(&*pod.queue).or_default() += cpu(&pod.requests),
+            }
+        }
+        for (it, running) in
+            reservations.into_iter().zip(running).filter(|(it, running)| it.is_held || *running > 0)
+        {
+            *held.entry(&*it.queue).or_default() += cpu(&it.amounts).max(running);
+        }
+        held
     }
 
     /// Fails unless the live pods are within their reservations and, with those that have outlived

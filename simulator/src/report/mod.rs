@@ -1,11 +1,14 @@
 //! What a simulation found.
 
+mod waits;
+
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 use sluice_crds::AssignedDomain;
 
+pub use self::waits::{SizeRow, Waits};
 use super::simulation::{Outcome, Run, Series};
 
 #[derive(Serialize)]
@@ -29,6 +32,8 @@ pub struct WorkloadRow<'a> {
     pub cluster_queue: Option<&'a str>,
     pub submitted: Seconds,
     pub admitted: Option<Seconds>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected_start: Option<Seconds>,
     pub finished: Option<Seconds>,
     pub preemptions: u32,
     pub reason: Option<&'a str>,
@@ -42,10 +47,10 @@ pub struct WorkloadRow<'a> {
 pub struct QueueRow<'a> {
     pub name: &'a str,
     pub workloads: usize,
-    pub started: usize,
     pub preemptions: u32,
-    pub mean_wait: Option<Seconds>,
-    pub max_wait: Option<Seconds>,
+    #[serde(flatten)]
+    pub waits: Waits,
+    pub sizes: Vec<SizeRow>,
     pub resources: Vec<ResourceRow<'a>>,
 }
 
@@ -84,16 +89,12 @@ impl<'a> Report<'a> {
         let end = outcome.end.as_secs_f64();
         let queues = outcome.queues.iter().map(|(name, queue)| {
             let runs = by_queue.remove(&Some(name)).unwrap_or_default();
-            let waits: Vec<_> =
-                runs.iter().filter_map(|run| Some(run.admitted? - run.job.arrival)).collect();
-            let total_wait: Duration = waits.iter().sum();
             QueueRow {
                 name,
                 workloads: runs.len(),
-                started: waits.len(),
                 preemptions: runs.iter().map(|run| run.preemptions).sum(),
-                mean_wait: total_wait.checked_div(waits.len() as u32).map(Seconds),
-                max_wait: waits.into_iter().max().map(Seconds),
+                waits: Waits::of(&runs),
+                sizes: waits::by_size(&runs),
                 resources: queue.series.iter().map(|it| ResourceRow::new(it, end)).collect(),
             }
         });
@@ -119,6 +120,7 @@ impl<'a> WorkloadRow<'a> {
             cluster_queue: run.cluster_queue.as_deref(),
             submitted: Seconds(run.job.arrival),
             admitted: run.admitted.map(Seconds),
+            expected_start: run.expected_start.map(Seconds),
             finished: run.finished.map(Seconds),
             preemptions: run.preemptions,
             reason: run.reason.as_deref(),
