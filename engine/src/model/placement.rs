@@ -122,6 +122,24 @@ impl Placement {
         self.leaves.retain(|(_, places)| *places > 0);
     }
 
+    /// Moves idle places to the leaves that have more pods than places.
+    pub(crate) fn follow(&mut self, pods: &HashMap<Leaf, i32>) {
+        let places = HashMap::<_, _>::from_iter(self.leaves.iter().cloned());
+        let extra =
+            |(leaf, count): (&Leaf, &i32)| (leaf.clone(), count - places.get(leaf).unwrap_or(&0));
+        let mut strays = Vec::from_iter(pods.iter().map(extra).filter(|(_, extra)| *extra > 0));
+        strays.sort_by(|a, b| a.0.values().cmp(b.0.values()));
+        for (leaf, extra) in strays {
+            let before = self.count();
+            self.trim(before - extra, pods);
+            let moved = before - self.count();
+            match self.leaves.iter_mut().find(|(it, _)| *it == leaf) {
+                Some((_, places)) => *places += moved,
+                None => self.leaves.extend((moved > 0).then_some((leaf, moved))),
+            }
+        }
+    }
+
     pub(crate) fn usage<'a>(all: impl IntoIterator<Item = &'a Self>) -> NodeUsage {
         let pods =
             |it: &'a Self| it.leaves.iter().map(move |(leaf, count)| (leaf, &it.size, *count));

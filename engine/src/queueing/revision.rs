@@ -149,20 +149,21 @@ impl View<'_> {
             let kept = placement.clone().map(|mut placement| {
                 let pods = || self.nodes.pods_of(&record.first_slice(), &pod_set.name);
                 let bound = self.nodes.count_by_leaf(&placement, pods());
+                let pod = entry.pod_on_nodes(pod_set);
+                let mut live =
+                    self.nodes.count_by_leaf(&placement, pods().filter(|pod| !pod.is_deleted()));
+                live.retain(|leaf, _| {
+                    self.failure(&placement, &pod, leaf).is_none_or(|(_, is_gone)| !is_gone)
+                });
                 // A pod that is not bound yet does not show which of the places it needs.
                 if pods().all(|pod| pod.is_gated || pod.is_bound()) {
+                    // A place may have been replaced while its pod, let go by an earlier leader, was not yet seen.
+                    placement.follow(&live);
                     placement.trim(pod_set.live_count(), &bound);
                 }
                 let count = placement.count();
                 if !is_fixed {
-                    let live = self
-                        .nodes
-                        .count_by_leaf(&placement, pods().filter(|pod| !pod.is_deleted()));
-                    survey.failed.extend(self.drop_failed(
-                        &entry.pod_on_nodes(pod_set),
-                        &mut placement,
-                        &live,
-                    ));
+                    survey.failed.extend(self.drop_failed(&pod, &mut placement, &live));
                 }
                 if pods().any(|pod| !pod.is_bound())
                     && self.has_outgrown_template(entry, pod_set, &placement.size)

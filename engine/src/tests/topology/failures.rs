@@ -29,6 +29,17 @@ fn a_node_fails_at_once_if_it_is_gone_and_otherwise_when_no_pod_is_live_on_it() 
 }
 
 #[test]
+fn a_place_that_was_replaced_goes_back_to_a_pod_that_turns_out_to_run_in_it() {
+    let mut cluster = cluster([node("b/r/x", 2), node("b/r/y", 3), pods("w", 2)]);
+    cluster.apply(node("b/r/x", 2).tainted());
+    assert_eq!(cluster.places("w"), "y:2");
+    cluster.apply(live("w-0", "x"));
+    assert_eq!(cluster.places("w"), "y:1 x:1");
+    cluster.apply(node("b/r/x", 2).with(json!({"status": {"conditions": null}})));
+    assert_eq!((&*cluster.places("w"), cluster.evictions()), ("y:2", vec![]));
+}
+
+#[test]
 fn a_cordon_alone_moves_nothing_and_does_not_stand_in_the_way_of_a_replacement() {
     let mut cluster = cluster(nodes(&[("b/r/x", 1), ("b/r/y", 1), ("b/r/z", 1), ("b/other/a", 1)]));
     cluster.apply_in_turn([
@@ -144,15 +155,18 @@ fn without_fail_fast_it_waits_for_a_spare_or_for_its_node_to_recover() {
 
 #[test]
 fn t18_a_pod_on_a_node_that_was_replaced_still_counts_there() {
-    let mut cluster = cluster([node("b/r/x", 1), node("b/r/y", 1), pods("w", 1)]);
-    cluster.apply_in_turn([
-        node("b/r/x", 1).ready("False"),
-        live("w-0", "x"),
-        node("b/r/x", 1),
-        pods("next", 1),
-    ]);
-    assert_eq!(["w", "next"].map(|it| cluster.places(it)), ["y:1", ""]);
-    assert_eq!(cluster.status("w")["unhealthyNodes"], Value::Null);
+    let lingering = live("w-0", "x").with(json!({"metadata": {"deletionTimestamp": START}}));
+    for (pod, places) in [(live("w-0", "x"), ["x:1", "y:1"]), (lingering, ["y:1", ""])] {
+        let mut cluster = cluster([node("b/r/x", 1), node("b/r/y", 1), pods("w", 1)]);
+        cluster.apply_in_turn([
+            node("b/r/x", 1).ready("False"),
+            pod,
+            node("b/r/x", 1),
+            pods("next", 1),
+        ]);
+        assert_eq!(["w", "next"].map(|it| cluster.places(it)), places);
+        assert_eq!(cluster.status("w")["unhealthyNodes"], Value::Null);
+    }
 }
 
 #[test]
