@@ -23,7 +23,7 @@ pub(crate) struct Args {
     /// The start of the span [default: the oldest record]
     #[arg(long, value_name = "TIME", value_parser = time)]
     since: Option<Timestamp>,
-    /// The end of the span, which is not part of it [default: now]
+    /// The end of the span, which is not part of it [default: the newest record]
     #[arg(long, value_name = "TIME", value_parser = time)]
     until: Option<Timestamp>,
     /// What the first column is

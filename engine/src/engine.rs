@@ -402,11 +402,10 @@ impl Engine {
         estimate::expected_starts(&self.queueing, keys)
     }
 
-    /// Whether the Workload holds quota in a queue whose backfill or budgets go by its time limit.
+    /// Whether the Workload holds quota in a queue that let it start by its time limit.
     pub fn relies_on_time_limit(&self, key: &ObjectKey) -> bool {
         let held = self.entry(key).and_then(Entry::reservation);
-        let policy = held.and_then(|it| self.catalog().queues[it.queue].policy.as_ref());
-        policy.is_some_and(|it| it.protect_after.is_some() || it.has_budget)
+        held.is_some_and(|it| self.catalog().queues[it.queue].reads_lengths())
     }
 
     /// When an admitted Workload is stopped for its time limit.

@@ -90,7 +90,8 @@ pub(crate) fn expected_starts<'a>(
             .and_then(|id| Some(&view.workloads.get(id)?.record.key));
         // The replay knows of work of a higher priority that waits already.
         if let Some(expected) = key.and_then(|key| starts.get_mut(key))
-            && let Some(promise) = Protection::of(queueing, queue).filter(|it| it.is_promise)
+            && let Some(promise) =
+                Protection::all_of(queueing, queue).into_iter().next().filter(|it| it.is_promise)
             && expected.time.is_some_and(|time| time <= promise.start)
         {
             *expected = ExpectedStart::at(promise.start, Certainty::Promise);

@@ -131,9 +131,15 @@ pub(super) fn collect(
     input.visit(|origin, json| {
         add(origin, json, (!input.traces.is_empty()).then_some(&mut queues))
     })?;
+    let mut names = HashSet::new();
     for (file, trace) in &input.traces {
         for job in trace.jobs(&queues, options) {
-            let (line, json) = job.map_err(|fault| input.trace_fault(*file, fault))?;
+            let (line, mut json) = job.map_err(|fault| input.trace_fault(*file, fault))?;
+            // Job IDs wrap, and two traces may both count from 1.
+            let name = &mut json["metadata"]["name"];
+            if !names.insert(text(name).to_owned()) {
+                *name = json!(format!("{}-{file}-{line}", text(name)));
+            }
             add(Origin::in_trace(*file, line), json, None)?;
         }
     }
@@ -225,6 +231,11 @@ fn as_submitted(json: &mut Value, role: Role, namespace: &str, number: usize) {
             "Pod" => patch["spec"]["nodeName"] = Value::Null,
             _ => {}
         }
+    }
+    if matches!(&*key_of(json).0, "Deployment" | "StatefulSet")
+        && json["spec"]["template"]["spec"].is_object()
+    {
+        patch["spec"]["template"]["spec"]["restartPolicy"] = json!("Always");
     }
     if json["kind"] == "Node" && role == Role::ClusterSetup {
         json_patch::merge(&mut patch, &as_registered(json));

@@ -26,7 +26,7 @@ use super::schema::{Schemas, text};
 use super::uids::{new_uid, uid_of};
 use super::{Error, MAX_OBJECTS, progress};
 
-const MAX_DURATION: Duration = Duration::from_hours(24 * 366);
+const MAX_DURATION: Duration = Duration::from_hours(20 * 24 * 366);
 pub(super) const NOT_QUEUED: &str =
     "it names no queue, or the configuration leaves out its kind or namespace";
 
@@ -274,6 +274,8 @@ fn duration(json: &Value, key: &str) -> Result<Option<Duration>, FieldError> {
     let round = |it: Duration| Duration::from_millis((it.as_secs_f64() * 1e3).round() as u64);
     parsed.filter(|it| *it <= MAX_DURATION).map(round).map(Some).ok_or_else(|| FieldError {
         path: format!("{place}.annotations[{key}]"),
-        message: format!("{text:.64?} must be a duration such as 90s or 1h30m, of at most a year"),
+        message: format!(
+            "{text:.64?} must be a duration such as 90s or 1h30m, of at most 20 years"
+        ),
     })
 }

@@ -53,6 +53,16 @@ fn both_formats_are_played_however_they_were_saved() {
 }
 
 #[test]
+fn titles_quotes_repeated_ids_and_years_of_jobs_are_no_obstacle() {
+    let quoted = SACCT.lines().map(|line| format!("\"{}\"\n", line.replace('|', "\"|\"")));
+    let titled =
+        format!("$ sacct --format=User,JobID,Submit\nJanuary\n{}", String::from_iter(quoted));
+    assert_eq!(times(&play(&titled, "p.yaml")), times(&play(SACCT, "p.yaml")));
+    let again = format!("{SWF}1 100000500 0 7 1 -1 -1 1 60 -1 1 8 1 -1 -1 -1 -1 -1\n");
+    assert_eq!(times(&play(&again, "p.yaml"))[4], json!([100_000_000, 100_000_000, 100_000_007]));
+}
+
+#[test]
 fn the_report_has_slowdown_and_waits_by_size_and_the_error_of_estimates() {
     let queue = &play(SWF, "p.yaml --estimates")["queues"][0];
     let slowdown = (1.0 + 159.0 / 60.0 + 740.0 / 600.0 + 1.0) / 4.0;

@@ -185,7 +185,9 @@ impl Accounting {
         };
         let stored = queue.totals.values().flatten();
         let stored = stored.filter(|it| {
-            it.day >= since.as_second() && *it.resource == *resource && is_counted(&it.account)
+            (since.as_second()..=self.now).contains(&it.day)
+                && *it.resource == *resource
+                && is_counted(&it.account)
         });
         let from = queue.recorded_until.into_iter().fold(since.as_second(), i64::max);
         let lines = queue.lines.iter().filter(|(key, _)| {

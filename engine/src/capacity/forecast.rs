@@ -25,6 +25,16 @@ impl Forecast {
         self.0.apply(node, usage, sign);
     }
 
+    /// A copy in which every queue but these uses at least its nominal quota.
+    pub(crate) fn with_queues_full_but(&self, spared: &[QuotaNodeId]) -> Self {
+        let mut full = self.clone();
+        for (node, _) in self.tree().queues().filter(|(node, _)| !spared.contains(node)) {
+            let unused = self.tree().pairs().map(|pair| (pair, self.headroom(node, pair)));
+            full.apply(node, &unused.filter(|(_, it)| *it > 0).collect(), 1);
+        }
+        full
+    }
+
     pub(crate) fn trial(&mut self) -> Trial<'_> {
         Trial::new(&mut self.0)
     }

@@ -102,6 +102,13 @@ impl Queue {
         self.policy.as_ref()?.protect_after
     }
 
+    /// Whether what may start depends on how long it will run.
+    pub(crate) fn reads_lengths(&self) -> bool {
+        self.policy.as_ref().is_some_and(|it| {
+            it.protect_after.is_some() || it.min_runtime.is_some() || it.has_budget
+        })
+    }
+
     pub(crate) fn min_runtime(&self) -> Option<Duration> {
         self.policy.as_ref()?.min_runtime
     }

@@ -29,7 +29,7 @@ pub(crate) struct Overspend {
     pub(crate) renewal: Timestamp,
     pub(crate) budget: f64,
     pub(crate) used: f64,
-    /// What running work may still use in this period, by its time limits.
+    /// What running and protected work may still use in this period, by its time limits.
     pub(crate) committed: f64,
     /// What the Workload may use, by its time limit.
     pub(crate) need: f64,
@@ -90,7 +90,7 @@ impl Overspend {
         text += &format!("{AS_OF}{now:.0}, {} hours are used", hours(self.used));
         if self.committed > 0.0 {
             text += &format!(
-                ", and the time limits of running work allow {} more",
+                ", and the time limits of running and protected work allow {} more",
                 hours(self.committed)
             );
         }

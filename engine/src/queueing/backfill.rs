@@ -1,9 +1,9 @@
-//! The two Workloads of a backfilling queue that go before shorter work.
+//! The Workloads of a queue that go before shorter work, and for which room is kept.
 
 use sluice_crds::keys;
 
-use super::{Entry, QueueState, Queueing, View};
-use crate::model::{PROTECTED, QueueId, WorkloadId};
+use super::{Entry, QueueState, Queueing, Rank, View};
+use crate::model::{PROTECTED, QueueId, Wait, WorkloadId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Front {
@@ -40,6 +40,25 @@ impl Queueing {
         let Front { first, protected } = self.queues[queue].front;
         let [first, protected] = [first, protected].map(|it| it.filter(|it| *it != id));
         self.replace_front(queue, Front { first, protected });
+        if self.awaiting_min_runtime.get(&queue) == Some(&id) {
+            self.awaiting_min_runtime.remove(&queue);
+            self.wake(queue);
+        }
+    }
+
+    /// Returns whether the Workload has become the queue's first preemptor that waits for a minimum runtime.
+    pub(crate) fn await_min_runtime(&mut self, queue: QueueId, rank: &Rank) -> bool {
+        let view = self.view();
+        let known = self.awaiting_min_runtime.get(&queue).and_then(|&id| view.workloads.get(id));
+        let known = known.filter(|it| matches!(view.wait(it), Some(Wait::MinRuntime(_))));
+        let is_first = known
+            .and_then(|it| view.waiting(it))
+            .is_none_or(|(_, it, _)| rank.priority_and_age() < it.priority_and_age());
+        is_first && self.awaiting_min_runtime.insert(queue, rank.workload) != Some(rank.workload)
+    }
+
+    pub(crate) fn awaiting_min_runtime(&self) -> impl Iterator<Item = (QueueId, WorkloadId)> {
+        self.awaiting_min_runtime.iter().map(|(queue, id)| (*queue, *id))
     }
 
     /// Finds whom the last operator protected, by the message that it stored.

@@ -119,7 +119,7 @@ impl Queueing {
         let settings = &self.catalog.queues[queue];
         let (backfills, is_in_front) =
             (settings.protect_after().is_some(), self.queues[queue].front.has(id));
-        let reads_length = backfills || settings.policy.as_ref().is_some_and(|it| it.has_budget);
+        let reads_length = settings.reads_lengths();
         let length = reads_length.then(|| self.view().length(&self.workloads[id], queue));
         let key = ClassKey {
             timing: length.map(|length| {

@@ -78,8 +78,8 @@ impl View<'_> {
         }
     }
 
-    /// For a Workload that holds quota, or for which quota is held. Work that has outrun its expected length is
-    /// expected to take twice as long, and so on.
+    /// For a Workload that holds quota, or for which quota is held. Work that has outrun a prediction is expected to take
+    /// twice as long, and so on. Past a time limit, it is the overrun that is doubled.
     pub(crate) fn expected_end(self, entry: &Entry, queue: QueueId) -> Option<End> {
         if entry.evicted_at().is_some() {
             return Some(End { at: self.now, is_certain: true });
@@ -90,10 +90,13 @@ impl View<'_> {
             || self.catalog.queues[queue].config.iter().any(|it| it.checks().next().is_some());
         let start =
             admitted.or_else(|| entry.reservation().filter(|_| !has_checks()).map(|it| it.since));
-        let (is_started, start) = (start.is_some(), start.unwrap_or(self.now));
+        let (is_started, mut start) = (start.is_some(), start.unwrap_or(self.now));
         let mut expected = length.expected()?.max(Duration::from_secs(1));
-        if length.limit().is_some() && after(start, expected + OVERRUN) > self.now {
-            return Some(End { at: after(start, expected).max(self.now), is_certain: is_started });
+        if length.limit().is_some() {
+            (start, expected) = (after(start, expected), OVERRUN);
+            if after(start, OVERRUN) > self.now {
+                return Some(End { at: start.max(self.now), is_certain: is_started });
+            }
         }
         while after(start, expected) <= self.now && self.now < Timestamp::MAX {
             expected = expected.saturating_mul(2);

@@ -28,7 +28,7 @@ mod trees;
 mod usage;
 mod worklist;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem;
 
 use indexmap::IndexSet;
@@ -85,6 +85,8 @@ pub(crate) struct Queueing {
     /// When each queue's waiting work is to be tried again, though nothing else may have changed.
     retries: BTreeSet<(Timestamp, QueueId)>,
     protecting: BTreeSet<QueueId>,
+    /// Of each queue's preemptors that wait for a minimum runtime, the first.
+    awaiting_min_runtime: BTreeMap<QueueId, WorkloadId>,
     history: History,
     accounting: Accounting,
     /// Reservations that somebody else wrote, still to be checked against quota.

@@ -54,7 +54,7 @@ pub(crate) struct ClassKey {
     pub(crate) limits: Option<Arc<AppliedLimits>>,
     /// Set for a Workload whose verdict is its own, such as a preemptor.
     pub(super) only_member: Option<WorkloadId>,
-    /// Set where backfill or a budget reads the length.
+    /// Set where the queue reads the length.
     pub(super) timing: Option<Box<Timing>>,
 }
 

@@ -64,6 +64,7 @@ impl Queueing {
             catalog.queues.remove(&name);
             self.queues[id] = QueueEntry::default();
             self.protecting.remove(&id);
+            self.awaiting_min_runtime.remove(&id);
         }
         Some(Subject::ClusterQueue(name))
     }

@@ -17,7 +17,7 @@ const LEAST_PAUSE: Duration = Duration::from_mins(1);
 #[derive(Default)]
 pub(super) struct Backfill {
     /// Worked out when some other Workload first fits.
-    protections: Option<Vec<Protection>>,
+    pub(super) protections: Option<Vec<Protection>>,
     could_ever_fit: HashMap<WorkloadId, bool>,
 }
 
@@ -104,21 +104,29 @@ impl TreeRun<'_> {
     /// The index of the protection that has the earliest start among those that are delayed.
     pub(super) fn delayed_by(&mut self, passing: Passing<'_>) -> Option<usize> {
         let (queueing, tree) = (&*self.queueing, self.tree);
-        let mut queues = queueing
-            .protecting()
-            .filter(|&it| queueing.capacity().position(it).is_some_and(|at| at.tree == tree))
-            .peekable();
-        queues.peek()?;
-        let queues = Vec::from_iter(queues);
-        if queues
-            .iter()
-            .all(|&it| queueing.view().queues[it].front.protected == Some(passing.workload))
+        let is_here = |queue: &QueueId| {
+            queueing.capacity().position(*queue).is_some_and(|at| at.tree == tree)
+        };
+        let queues = Vec::from_iter(queueing.protecting().filter(is_here));
+        let preemptors =
+            Vec::from_iter(queueing.awaiting_min_runtime().filter(|(queue, _)| is_here(queue)));
+        let protects_other = |&queue: &QueueId| {
+            queueing.view().queues[queue].front.protected != Some(passing.workload)
+        };
+        if !queues.iter().any(protects_other)
+            && preemptors.iter().all(|(_, id)| *id == passing.workload)
         {
             return None;
         }
-        let protections = self.backfill.protections.get_or_insert_with(|| {
-            queues.iter().filter_map(|&it| Protection::of(queueing, it)).collect()
-        });
+        if self.backfill.protections.is_none() {
+            let mut all =
+                Vec::from_iter(queues.iter().flat_map(|&it| Protection::all_of(queueing, it)));
+            all.extend(
+                preemptors.into_iter().filter_map(|(queue, id)| self.protect_preemptor(queue, id)),
+            );
+            self.backfill.protections = Some(all);
+        }
+        let (queueing, protections) = (&*self.queueing, self.backfill.protections.as_ref()?);
         let delayed =
             protections.iter().enumerate().filter(|(_, it)| it.is_delayed_by(queueing, passing));
         delayed.min_by_key(|(_, it)| it.start).map(|(index, _)| index)

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use sluice_crds::Quantity;
+use sluice_crds::{Period, Quantity};
 
 use crate::capacity::{AccountUsage, total};
 use crate::model::{
@@ -35,15 +35,13 @@ impl Spending {
         let view = queueing.view();
         let (settings, entry) = (&view.catalog.queues[queue], &view.workloads[id]);
         let policy = settings.policy.as_ref().filter(|it| it.has_budget)?;
-        let asked = total(view.catalog, queue, demand, None);
-        let paid =
-            demand.base.as_ref().map(|it| AccountUsage::of(&it.usage, false)).unwrap_or_default();
-        let limit = view.length(entry, queue).limit().unwrap_or_default().as_secs_f64();
+        let protected =
+            view.queues[queue].front.protected.filter(|it| *it != id).map(|it| &view.workloads[it]);
+        let protected = protected.filter(|it| it.record.priority >= entry.record.priority);
         let mut all = Vec::new();
         for (account, budget) in policy.budgets_of(&entry.record.identity) {
             for &(resource, most) in &budget.resource_seconds {
-                let amount @ 1.. =
-                    asked.get(Measure::Resource(resource)) - paid.get(Measure::Resource(resource))
+                let Some(need) = most_needed(view, queue, entry, demand, resource, budget.period)
                 else {
                     continue;
                 };
@@ -58,7 +56,14 @@ impl Spending {
                             renewal,
                         }
                     });
-                let (need, left) = (units(view, resource, amount) * limit, most - used - committed);
+                let sharing = protected.filter(|it| {
+                    account.is_none_or(|account| it.record.identity.accounts.contains(account))
+                });
+                let kept = sharing.and_then(|it| {
+                    most_needed(view, queue, it, view.waiting(it)?.2, resource, budget.period)
+                });
+                let committed = committed + kept.unwrap_or(0.0);
+                let left = most - used - committed;
                 if left <= 0.0 || need > left {
                     let (queue, account, period) =
                         (settings.name.clone(), account.cloned(), budget.period);
@@ -95,6 +100,28 @@ impl Spending {
             }
         }
     }
+}
+
+/// What a waiting Workload may use in one period, by its time limit. `None` if it asks for none of the resource.
+fn most_needed(
+    view: View<'_>,
+    queue: QueueId,
+    entry: &Entry,
+    demand: &Demand,
+    resource: ResourceId,
+    period: Period,
+) -> Option<f64> {
+    let paid =
+        demand.base.as_ref().map(|it| AccountUsage::of(&it.usage, false)).unwrap_or_default();
+    let amount = total(view.catalog, queue, demand, None).get(Measure::Resource(resource))
+        - paid.get(Measure::Resource(resource));
+    let (start, renewal) = period_around(period, view.now);
+    let limit = view
+        .length(entry, queue)
+        .limit()
+        .unwrap_or_default()
+        .min(start.duration_until(renewal).unsigned_abs());
+    (amount > 0).then(|| units(view, resource, amount) * limit.as_secs_f64())
 }
 
 /// What the queue's holders and preemptors may still use before the renewal, by their time limits.

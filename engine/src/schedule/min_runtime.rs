@@ -1,12 +1,15 @@
 //! When a preemptor that `minRuntime` holds off can have its victims.
+//!
+//! It is protected until then. Otherwise new work, each with a minimum runtime of its own, could put that off for ever.
 
 use jiff::Timestamp;
 
 use super::cycle::TreeRun;
-use super::scan::{Positions, Scan};
+use super::protection::Protection;
+use super::scan::{Attempt, Positions, Scan};
 use crate::capacity::Against;
-use crate::model::Demand;
-use crate::queueing::QueueClass;
+use crate::model::{Demand, QueueId, WorkloadId};
+use crate::queueing::{QueueClass, Rank};
 
 impl TreeRun<'_> {
     /// The first time at which the class could preempt its way in, if nothing else changes.
@@ -15,9 +18,47 @@ impl TreeRun<'_> {
         (queue, class): QueueClass,
         demand: &Demand,
     ) -> Option<Timestamp> {
+        let rank = self.view().queues[queue].pending_queue.class(class).first()?.clone();
+        let end = self.first_chance(queue, &rank, demand)?;
+        self.queueing.retry_at(queue, end);
+        if self.queueing.await_min_runtime(queue, &rank) {
+            self.backfill.protections = None;
+        }
+        Some(end)
+    }
+
+    /// `None` if time no longer helps the Workload, or is no longer needed.
+    pub(super) fn protect_preemptor(
+        &mut self,
+        queue: QueueId,
+        id: WorkloadId,
+    ) -> Option<Protection> {
+        let (_, rank, demand) =
+            self.view().waiting(self.view().workloads.get(id).filter(|it| it.hold.is_none())?)?;
+        let (rank, demand, now) = (rank.clone(), demand.clone(), self.view().now);
+        let is_due = self.attempt_at(now, queue, &rank, &demand).is_some();
+        let start = self.first_chance(queue, &rank, &demand).filter(|_| !is_due)?;
+        let attempt = self.attempt_at(start, queue, &rank, &demand)?;
+        Protection::of_preemptor(self.queueing, id, queue, start, attempt)
+    }
+
+    /// `None` unless the attempt succeeds.
+    fn attempt_at(
+        &mut self,
+        time: Timestamp,
+        queue: QueueId,
+        rank: &Rank,
+        demand: &Demand,
+    ) -> Option<Attempt> {
+        let mut scan = Scan::new(self.queueing, queue, Some(rank), demand, Against::Planned)?;
+        scan.search.iter_mut().for_each(|search| search.at = time);
+        Some(scan.judge(&Positions::new())).filter(Attempt::is_solved)
+    }
+
+    fn first_chance(&mut self, queue: QueueId, rank: &Rank, demand: &Demand) -> Option<Timestamp> {
         let view = self.queueing.view();
         view.catalog.queues[queue].config.as_ref().filter(|it| it.may_preempt())?;
-        let ends = self.min_runtime_ends.get_or_insert_with(|| {
+        let ends = self.min_runtime_ends.take().unwrap_or_else(|| {
             let queues = self.queueing.capacity().tree(self.tree).queues().map(|(_, queue)| queue);
             let holders = queues
                 .filter(|&it| view.catalog.queues[it].min_runtime().is_some())
@@ -28,20 +69,10 @@ impl TreeRun<'_> {
             ends.dedup();
             ends
         });
-        let (last, rank) =
-            (*ends.last()?, view.queues[queue].pending_queue.class(class).first()?.clone());
-        let mut is_solved_at = |time: Timestamp| {
-            Scan::new(self.queueing, queue, Some(&rank), demand, Against::Planned).is_some_and(
-                |mut scan| {
-                    scan.search.iter_mut().for_each(|search| search.at = time);
-                    scan.judge(&Positions::new()).is_solved()
-                },
-            )
-        };
-        is_solved_at(last).then_some(())?;
-        let end =
-            ends.get(ends.partition_point(|&time| !is_solved_at(time))).copied().unwrap_or(last);
-        self.queueing.retry_at(queue, end);
-        Some(end)
+        let mut fails_at = |&time: &Timestamp| self.attempt_at(time, queue, rank, demand).is_none();
+        let last = ends.last().filter(|last| !fails_at(last));
+        let end = last.map(|last| *ends.get(ends.partition_point(fails_at)).unwrap_or(last));
+        self.min_runtime_ends = Some(ends);
+        end
     }
 }

@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::scan::Scan;
+use super::scan::{Attempt, Scan};
 use crate::capacity::{AccountUsage, Against, Forecast, Room, TreePosition};
 use crate::model::{
     Account, Amount, Assignment, Demand, FlavorResource, Length, Measure, NodeUsage, QueueId,
-    QuotaNodeId, Usage, WorkloadId, after,
+    QuotaNodeId, Usage, WorkloadId, after, period_around,
 };
 use crate::queueing::{End, Entry, Queueing, Victim, View};
 
@@ -19,6 +19,8 @@ pub(crate) struct Protection {
     pub(crate) is_promise: bool,
     /// The first time at which work may turn out to run longer than was expected.
     pub(super) review_at: Timestamp,
+    /// The Workload is a preemptor, and starts when its victims have had their minimum runtime.
+    awaits_min_runtime: bool,
     borrows: bool,
     usage: Usage,
     /// The tree at the start, with the Workload in it.
@@ -49,19 +51,88 @@ struct Ending<'a> {
     places: &'a NodeUsage,
 }
 
-/// Whether the demand would fit with nothing else running.
+/// What other queues are taken to do until the start.
+#[derive(Clone, Copy, PartialEq)]
+enum Outlook {
+    StartNothing,
+    /// Each fills its own quota, which no protection can keep from it. Only ends that are certain count.
+    FillTheirQuota,
+}
+
+/// Whether the demand would fit with nothing running but the work that never ends.
 pub(super) fn could_ever_fit(queueing: &Queueing, queue: QueueId, demand: &Demand) -> bool {
+    let view = queueing.view();
     let fit = |TreePosition { tree, node }| {
-        let mut ledger = queueing.capacity().empty_forecast(tree);
-        demand.base.iter().for_each(|base| ledger.apply(node, &base.usage, 1));
-        Scan::on_forecast(queueing, queue, demand, &mut ledger, Room::Unassigned)?.fit_partly()
+        let (mut ledger, mut places) = (queueing.capacity().empty_forecast(tree), Vec::new());
+        let base = demand.base.as_ref();
+        base.iter().for_each(|base| ledger.apply(node, &base.usage, 1));
+        for (node, queue) in queueing.capacity().tree(tree).queues() {
+            let others = view.queues[queue]
+                .holders
+                .iter()
+                .filter(|&&id| base.is_none_or(|it| it.predecessor != id));
+            let endless = others
+                .map(|&id| &view.workloads[id])
+                .filter(|it| it.record.is_serving && view.expected_end(it, queue).is_none());
+            for (usage, on_nodes) in endless.filter_map(Entry::planned) {
+                ledger.apply(node, usage, 1);
+                places.extend(on_nodes.iter().map(|(leaf, it)| (leaf, it, 1)));
+            }
+        }
+        let kept = NodeUsage::of(places);
+        let scan = Scan::on_forecast(queueing, queue, demand, &mut ledger, Room::Unassigned)?;
+        Scan { kept_for_others: &kept, ..scan }.fit_partly()
     };
     queueing.capacity().position(queue).and_then(fit).is_some()
 }
 
 impl Protection {
-    /// `None` if the queue protects nobody, or a preemptor, or if work that never ends is in the way.
-    pub(crate) fn of(queueing: &Queueing, queue: QueueId) -> Option<Self> {
+    /// The earliest start of the queue's protected Workload, and then its promised start if that is another.
+    /// Empty if the queue protects nobody, or a preemptor.
+    pub(crate) fn all_of(queueing: &Queueing, queue: QueueId) -> Vec<Self> {
+        let earliest = Self::of(queueing, queue, Outlook::StartNothing);
+        let is_open = earliest
+            .as_ref()
+            .is_some_and(|it| !it.is_promise && it.ledger.tree().queues().nth(1).is_some());
+        let promised =
+            is_open.then(|| Self::of(queueing, queue, Outlook::FillTheirQuota)).flatten();
+        earliest.into_iter().chain(promised.filter(|it| it.is_promise)).collect()
+    }
+
+    /// For a preemptor that would make this attempt at `start`.
+    pub(super) fn of_preemptor(
+        queueing: &Queueing,
+        workload: WorkloadId,
+        queue: QueueId,
+        start: Timestamp,
+        attempt: Attempt,
+    ) -> Option<Self> {
+        let (TreePosition { tree, node }, assignment) =
+            (queueing.capacity().position(queue)?, attempt.assignment?);
+        let (mut ledger, mut freed) = (queueing.capacity().forecast(tree), Vec::new());
+        for victim in &attempt.victims {
+            let (usage, places) = queueing.view().workloads[victim.workload].planned()?;
+            ledger.apply(victim.node, usage, -1);
+            freed.extend(places.iter().map(|(leaf, it)| (leaf, it, 1)));
+        }
+        ledger.apply(node, &assignment.usage, 1);
+        Some(Self {
+            workload,
+            queue,
+            start,
+            is_promise: false,
+            review_at: start,
+            awaits_min_runtime: true,
+            borrows: assignment.level > 0,
+            places: assignment.node_usage().cloned().unwrap_or_default(),
+            usage: assignment.usage,
+            ledger,
+            freed: NodeUsage::of(freed),
+            spare: Vec::new(),
+        })
+    }
+
+    fn of(queueing: &Queueing, queue: QueueId, outlook: Outlook) -> Option<Self> {
         let view = queueing.view();
         let workload = view.queues[queue].front.protected?;
         let (_, _, demand) =
@@ -77,14 +148,16 @@ impl Protection {
                 Some(Ending { end, entry, queue, node, usage, places })
             }));
         }
+        endings.retain(|it| it.end.is_certain || outlook == Outlook::StartNothing);
         endings.sort_by_key(|it| it.end.at);
         let is_cut = |count: &usize| {
             *count == 0
                 || endings.get(*count).is_none_or(|next| next.end.at > endings[count - 1].end.at)
         };
         let cuts = Vec::from_iter((0..=endings.len()).filter(is_cut));
-        let after_ends =
-            |count: &usize| Self::after_ends(queueing, workload, queue, demand, &endings[..*count]);
+        let after_ends = |count: &usize| {
+            Self::after_ends(queueing, workload, queue, demand, &endings[..*count], outlook)
+        };
         after_ends(cuts.get(cuts.partition_point(|count| after_ends(count).is_none()))?)
     }
 
@@ -94,6 +167,7 @@ impl Protection {
         queue: QueueId,
         demand: &Demand,
         ended: &[Ending<'_>],
+        outlook: Outlook,
     ) -> Option<Self> {
         let (view, capacity) = (queueing.view(), queueing.capacity());
         let TreePosition { tree, node } = capacity.position(queue)?;
@@ -109,8 +183,18 @@ impl Protection {
         let freed = NodeUsage::of(
             ended.iter().flat_map(|it| it.places.iter()).map(|(leaf, it)| (leaf, it, 1)),
         );
-        let assignment = Scan::on_forecast(queueing, queue, demand, &mut ledger, Room::Planned)
-            .and_then(|scan| Scan { freed: &freed, ..scan }.fit_partly())?;
+        let mut filled =
+            (outlook == Outlook::FillTheirQuota).then(|| ledger.with_queues_full_but(&[node]));
+        let assignment = Scan::on_forecast(
+            queueing,
+            queue,
+            demand,
+            filled.as_mut().unwrap_or(&mut ledger),
+            Room::Planned,
+        )
+        .and_then(|scan| Scan { freed: &freed, ..scan }.fit_partly())?;
+        let is_safe = assignment.level == 0
+            && ledger.with_queues_full_but(&[node]).fits(node, &assignment.usage);
         ledger.apply(node, &assignment.usage, 1);
         let start = ended.last().map_or(view.now, |it| it.end.at);
         let guessed = ended.iter().find(|it| !it.end.is_certain);
@@ -119,7 +203,9 @@ impl Protection {
             queue,
             start,
             is_promise: guessed.is_none()
-                && depends_on_no_other_queue(view, &ledger, queue, &assignment),
+                && is_safe
+                && has_nothing_else_in_its_way(view, workload, queue, start, &assignment),
+            awaits_min_runtime: false,
             review_at: guessed.map_or(start, |it| it.end.at),
             borrows: assignment.level > 0,
             places: assignment.node_usage().cloned().unwrap_or_default(),
@@ -138,12 +224,20 @@ impl Protection {
         let Some((ours, theirs)) = ours.zip(theirs).filter(|_| id != self.workload) else {
             return false;
         };
+        let is_protected = view.is_protected(&view.workloads[id]);
+        // Work that will have had its minimum runtime by then can be preempted too.
+        let is_too_young = view.catalog.queues[queue]
+            .min_runtime()
+            .is_some_and(|it| after(view.now, it) > self.start);
+        if self.awaits_min_runtime
+            && (!is_too_young || (is_protected && ours.priority >= theirs.priority))
+        {
+            return false;
+        }
         if queue == self.queue {
             return ours.priority <= theirs.priority;
         }
-        !view.is_protected(&view.workloads[id])
-            || !self.borrows
-            || ours.priority_and_age() < theirs.priority_and_age()
+        !is_protected || !self.borrows || ours.priority_and_age() < theirs.priority_and_age()
     }
 
     /// A prediction is often wrong, so it counts twice, and not at all against a promise.
@@ -171,6 +265,7 @@ impl Protection {
         });
         let mut ledger = self.ledger.clone();
         outlasting.clone().for_each(|(node, (usage, _))| ledger.apply(node, usage, -1));
+        let ledger = self.as_seen_from(queueing, node, ledger);
         let mut spare = if queue == self.queue { self.spare.clone() } else { Vec::new() };
         change_spare(&mut spare, entry, &assignment.usage, -1);
         let lacks_quota = assignment.usage.iter().any(|(pair, amount)| {
@@ -198,6 +293,14 @@ impl Protection {
         lacks_quota || lacks_nodes || spare.iter().any(|(.., left)| *left < 0)
     }
 
+    /// A promise must hold though the other queues take back what they have lent.
+    fn as_seen_from(&self, queueing: &Queueing, node: QuotaNodeId, ledger: Forecast) -> Forecast {
+        match queueing.capacity().position(self.queue).filter(|_| self.is_promise) {
+            Some(ours) => ledger.with_queues_full_but(&[ours.node, node]),
+            None => ledger,
+        }
+    }
+
     /// What a queue can have without borrowing, which no protection in another queue takes from it.
     fn own_quota(&self, queueing: &Queueing, queue: QueueId, pair: FlavorResource) -> Amount {
         let position = queueing.capacity().position(queue).filter(|_| queue != self.queue);
@@ -219,9 +322,9 @@ impl Protection {
         {
             return NodeUsage::default();
         }
+        let at_start = self.as_seen_from(queueing, node, self.ledger.clone());
         let kept = Usage::from_iter(self.usage.iter().map(|(pair, _)| {
-            let allowed =
-                self.ledger.available(node, pair).max(self.own_quota(queueing, queue, pair));
+            let allowed = at_start.available(node, pair).max(self.own_quota(queueing, queue, pair));
             (pair, (ledger.available(node, pair) - allowed).max(0))
         }));
         ledger.apply(node, &kept, 1);
@@ -248,11 +351,12 @@ impl Protection {
     }
 }
 
-/// Whether nothing that another queue may do within its own quota, nor any admission check, can get in the way.
-fn depends_on_no_other_queue(
+/// Whether no admission check, no other queue's work on the same nodes, and no budget of a later period can delay the start.
+fn has_nothing_else_in_its_way(
     view: View<'_>,
-    ledger: &Forecast,
+    id: WorkloadId,
     queue: QueueId,
+    start: Timestamp,
     assignment: &Assignment,
 ) -> bool {
     let pairs =
@@ -268,10 +372,11 @@ fn depends_on_no_other_queue(
         });
     let has_checks =
         view.catalog.queues[queue].config.iter().any(|it| it.checks().next().is_some());
-    let is_alone = ledger.tree().queues().nth(1).is_none();
+    let policy = view.catalog.queues[queue].policy.iter();
+    let mut budgets = policy.flat_map(|it| it.budgets_of(&view.workloads[id].record.identity));
     !shares_nodes
         && !has_checks
-        && (is_alone || !ledger.tree().queues().any(|(node, _)| ledger.borrows_any(node, &pairs)))
+        && budgets.all(|(_, it)| start < period_around(it.period, view.now).1)
 }
 
 /// For a Workload that ends (`sign` 1) or starts (`sign` -1).

@@ -253,3 +253,49 @@ fn a_prediction_never_passes_a_promise() {
     cluster.apply(job("short", "a", 3));
     assert_held_back(&cluster, "short", "wide");
 }
+
+#[test]
+fn a_promise_holds_though_a_third_queue_takes_back_what_it_lent() {
+    let queues = ["a", "b", "c"].map(|name| queue(name, 10).cohort("all"));
+    let mut cluster =
+        Cluster::new(queues.into_iter().chain([queue("a", 10).cohort("all").borrowing_limit(0)]));
+    cluster.apply_all([backfill("a", 60), timed("x", "a", 5, 1000), timed("wide", "a", 10, 10)]);
+    cluster.advance(60);
+    assert_eq!(cluster.estimate("wide"), "promise 1000");
+    cluster.apply_in_turn([
+        timed("borrower", "b", 20, 9000),
+        timed("short", "b", 15, 100),
+        timed("own", "c", 5, 9000),
+    ]);
+    assert_eq!(cluster.running(), ["own", "short", "x"]);
+    cluster.advance(937);
+    assert!(cluster.running().contains(&"wide"));
+}
+
+#[test]
+fn work_that_a_server_keeps_out_for_ever_is_not_protected() {
+    let server = job("server", "a", 1).pod(json!({"restartPolicy": "Always"}));
+    let mut cluster =
+        Cluster::new([queue("a", 10), backfill("a", 60), server, timed("x", "a", 6, 1000)]);
+    cluster.apply_in_turn([job("all", "a", 10), job("wide", "a", 9)]);
+    cluster.advance(60);
+    assert!(is_protected(&cluster, "wide") && !is_protected(&cluster, "all"));
+    cluster.delete("server");
+    cluster.delete("wide");
+    assert!(is_protected(&cluster, "all"));
+}
+
+#[test]
+fn work_that_is_long_past_its_deadline_is_expected_to_end_soon() {
+    let deadline =
+        json!({"metadata": {"annotations": {sluice_crds::keys::ACTIVE_DEADLINE: "9000"}}});
+    let mut cluster = Cluster::new([
+        queue("a", 10),
+        backfill("a", 60),
+        job("x", "a", 6).with(deadline),
+        job("wide", "a", 10),
+    ]);
+    cluster.advance(9000 + 400);
+    cluster.apply_all([timed("short", "a", 1, 200), timed("long", "a", 1, 201)]);
+    assert_eq!(cluster.running(), ["short", "x"]);
+}

@@ -110,3 +110,28 @@ fn a_budget_of_one_resource_does_not_stop_work_that_asks_for_none_of_it() {
     cluster.apply_all([asking("memory", "a", json!({"memory": 1})), job("cpu", "a", 1)]);
     assert_eq!(cluster.running(), ["memory", "x"]);
 }
+
+#[test]
+fn a_time_limit_that_is_longer_than_the_period_needs_one_periods_worth() {
+    let long = |name, cpu| job(name, "a", cpu).time_limit(60 * HOUR);
+    let cluster =
+        Cluster::new([queue("a", 9), queue_budget("Day", 50), long("x", 2), long("w", 3)]);
+    assert_eq!(cluster.running(), ["x"]);
+    cluster.assert_waits("w", "Pending", "needs 72, which can never fit");
+}
+
+#[test]
+fn work_that_passes_does_not_spend_what_the_protected_workload_needs() {
+    let hours = |name, cpu, hours| job(name, "a", cpu).time_limit(hours * HOUR);
+    let policy = backfill("a", 1).spec(json!({"budget": budget("Month", 100)}));
+    let mut cluster =
+        Cluster::new([queue("a", 10), policy, hours("x", 6, 4), hours("wide", 10, 7)]);
+    cluster.advance(600);
+    cluster.apply_in_turn([hours("costly", 4, 3), hours("cheap", 2, 3)]);
+    assert_eq!(
+        (cluster.running(), cluster.estimate("wide")),
+        (vec!["cheap", "x"], "promise 14400".into())
+    );
+    cluster.advance(4 * HOUR - 602);
+    assert_eq!(cluster.running(), ["wide"]);
+}

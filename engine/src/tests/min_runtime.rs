@@ -90,3 +90,33 @@ fn a_preemptor_that_time_would_not_help_is_not_told_a_time() {
     ]);
     cluster.assert_waits("w", "Pending", "insufficient unused quota");
 }
+
+#[test]
+fn new_work_does_not_put_a_preemptor_off() {
+    for (config, theirs) in
+        [(json!({}), "a"), (json!({}), "b"), (fair_sharing(BOTH_STRATEGIES), "b")]
+    {
+        let ours = queue("a", 4).cohort("all").preempts("LowerPriority").reclaims("Any");
+        let mut cluster = Cluster::configured(config, [ours, queue("b", 0).cohort("all")]);
+        cluster.apply_all([min_runtime(theirs, 600), job("x", theirs, 2)]);
+        cluster.apply(job("w", "a", 4).priority(1));
+        cluster.advance(100);
+        cluster.restart();
+        cluster.apply_all([job("long", theirs, 1), job("short", theirs, 1).time_limit(500)]);
+        cluster.assert_waits("long", "Pending", "would delay the protected Workload default/w");
+        assert_eq!(cluster.running(), ["short", "x"]);
+        cluster.advance(500);
+        assert_eq!(cluster.running(), ["w"]);
+    }
+}
+
+#[test]
+fn room_is_kept_for_a_preemptor_only_while_it_waits_and_only_from_work_with_a_minimum_runtime() {
+    let queues = [queue("a", 4).reclaims("Any"), queue("b", 0), queue("c", 0)];
+    let mut cluster = Cluster::new(queues.map(|it| it.cohort("all")));
+    cluster.apply_in_turn([min_runtime("b", 600), job("x", "b", 2), job("w", "a", 4)]);
+    cluster.apply_all([job("held", "b", 1), job("evictable", "c", 1)]);
+    assert_eq!(cluster.running(), ["evictable", "x"]);
+    cluster.delete("w");
+    assert_eq!(cluster.running(), ["evictable", "held", "x"]);
+}

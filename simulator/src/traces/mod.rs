@@ -8,6 +8,10 @@ use sluice_crds::keys;
 
 use super::schema::text;
 
+const GZIP: &[u8] = &[0x1f, 0x8b];
+/// As when the command that made the file is pasted above it.
+const MAX_TITLE_LINES: usize = 3;
+
 /// How the jobs of a trace are submitted.
 #[derive(Clone, Debug, Default)]
 pub struct TraceOptions {
@@ -54,16 +58,17 @@ pub(super) struct Queues {
 impl Trace {
     /// `None` if the text is in neither format.
     pub(super) fn parse(bytes: &[u8], has_swf_name: bool) -> Option<Result<Self, Fault>> {
+        if bytes.starts_with(GZIP) {
+            return Some(Err((1, "the file is compressed; unpack it with gunzip".into())));
+        }
         let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-        let first = text
-            .lines()
-            .map(str::trim)
-            .find(|line| !line.is_empty() && !line.starts_with('#'))
-            .unwrap_or_default();
+        let lines =
+            text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+        let first = lines.clone().next().unwrap_or_default();
         if has_swf_name || swf::is_first_line(first) {
             return Some(swf::parse(&text));
         }
-        sacct::is_header(first).then(|| sacct::parse(&text))
+        lines.take(MAX_TITLE_LINES + 1).any(sacct::is_header).then(|| sacct::parse(&text))
     }
 
     /// The earliest job arrives at once.

@@ -22,9 +22,14 @@ pub(super) fn is_header(line: &str) -> bool {
 
 /// The first that sets a column of job IDs apart. `sacct --delimiter` can choose another than the bar.
 fn separator(header: &str) -> Option<char> {
-    let is_id =
-        |name: &str| ID.iter().any(|id| name.trim_matches([' ', '"']).eq_ignore_ascii_case(id));
-    SEPARATORS.into_iter().find(|&it| header.contains(it) && header.split(it).any(is_id))
+    let is_command = header.contains("--format") || header.contains(" -o");
+    SEPARATORS
+        .into_iter()
+        .find(|&it| !is_command && header.contains(it) && header.split(it).any(is_id))
+}
+
+fn is_id(column: &str) -> bool {
+    ID.iter().any(|id| column.trim_matches([' ', '"']).eq_ignore_ascii_case(id))
 }
 
 pub(super) fn parse(text: &str) -> Result<Trace, Fault> {
@@ -44,7 +49,11 @@ pub(super) fn parse(text: &str) -> Result<Trace, Fault> {
             (error.position().map_or(1, csv::Position::line), error.to_string())
         })?;
         let number = cells.position().map_or(1, csv::Position::line);
-        if cells.iter().all(str::is_empty) || *header.get_or_insert_with(|| cells.clone()) == cells
+        let cells = StringRecord::from_iter(cells.iter().map(|it| it.trim_matches('"')));
+        let is_title = header.is_none() && !cells.iter().any(is_id);
+        if is_title
+            || cells.iter().all(str::is_empty)
+            || *header.get_or_insert_with(|| cells.clone()) == cells
         {
             continue;
         }
@@ -98,6 +107,9 @@ impl Line<'_> {
             || self.required(&["AllocCPUS", "NCPUS", "ReqCPUS"], |_, text| amount(text)),
             Ok,
         )?;
+        if cpus == 0 {
+            return Ok(None);
+        }
         let nodes =
             of_tres("node").or(self.optional(&["NNodes", "AllocNodes"], |_, text| amount(text))?);
         let typed_gpus = || {

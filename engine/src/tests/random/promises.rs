@@ -20,7 +20,9 @@ struct Setting {
     has_user_limit: bool,
     is_fair: bool,
     preempts: bool,
-    /// Whether the second queue is in the first one's cohort, and whether it backfills.
+    has_budget: bool,
+    has_min_runtime: bool,
+    /// Whether two more queues are in the first one's cohort, and whether one of them backfills.
     neighbour: Option<bool>,
 }
 
@@ -41,13 +43,26 @@ struct Plan {
 }
 
 fn setting() -> impl Strategy<Value = Setting> {
-    any::<([bool; 5], Option<bool>)>().prop_map(
-        |([has_two_flavors, has_nodes, has_user_limit, is_fair, preempts], neighbour)| Setting {
+    any::<([bool; 7], Option<bool>)>().prop_map(
+        |(
+            [
+                has_two_flavors,
+                has_nodes,
+                has_user_limit,
+                is_fair,
+                preempts,
+                has_budget,
+                has_min_runtime,
+            ],
+            neighbour,
+        )| Setting {
             has_two_flavors,
             has_nodes,
             has_user_limit,
             is_fair,
             preempts,
+            has_budget,
+            has_min_runtime,
             neighbour,
         },
     )
@@ -91,8 +106,12 @@ impl Setting {
         let limit = self
             .has_user_limit
             .then(|| json!({"users": ["*"], "maxResources": {"cpu": 9}, "maxWorkloads": 2}));
-        cluster
-            .apply_all([first, backfill("a", TICK).spec(json!({"limits": Vec::from_iter(limit)}))]);
+        let budget =
+            self.has_budget.then(|| json!({"period": "Day", "resourceHours": {"cpu": "1500m"}}));
+        let min_runtime = self.has_min_runtime.then(|| format!("{}s", 5 * TICK));
+        let policy =
+            json!({"limits": Vec::from_iter(limit), "budget": budget, "minRuntime": min_runtime});
+        cluster.apply_all([first, backfill("a", TICK).spec(policy)]);
         if self.has_nodes {
             let nodes = ["b/r1/n1", "b/r1/n2", "b/r2/n3"]
                 .map(|path| node(path, 4).allocatable(json!({"memory": "9"})));
@@ -103,16 +122,19 @@ impl Setting {
             );
         }
         if let Some(backfills) = self.neighbour {
-            let second = queue("b", 0)
-                .cohort("all")
-                .groups([group(&["cpu", "memory"], &[("default", &["3", "3"])])]);
-            cluster.apply_all([second].into_iter().chain(backfills.then(|| backfill("b", TICK))));
+            let quota = || [group(&["cpu", "memory"], &[("default", &["3", "3"])])];
+            let others = ["b", "c"].map(|name| queue(name, 0).cohort("all").groups(quota()));
+            cluster.apply_all(others.into_iter().chain(backfills.then(|| backfill("b", TICK))));
         }
         cluster
     }
 
     fn job(&self, name: &str, plan: &Plan) -> Object {
-        let queue = if plan.is_neighbours && self.neighbour.is_some() { "b" } else { "a" };
+        let queue = if plan.is_neighbours && self.neighbour.is_some() {
+            ["b", "b", "c"][plan.user]
+        } else {
+            "a"
+        };
         let request = (self.has_nodes && plan.in_one_rack).then(|| json!({"required": RACK}));
         asking(name, queue, json!({"cpu": plan.cpu, "memory": plan.memory}))
             .count(plan.count)

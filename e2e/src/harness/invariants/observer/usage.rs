@@ -10,6 +10,8 @@ use crate::harness::invariants::amount::{Amount, UNIT};
 use crate::harness::invariants::snapshot::{items, text};
 
 const TOLERANCE: f64 = 0.02;
+/// In CPU-seconds. A replica that is paused or cut off counts what it last saw, which only a longer run evens out.
+const LEAST_TOLERANCE: f64 = 100.0;
 
 /// For each ClusterQueue, each time at which the CPU that it holds changed, and to what.
 #[derive(Default)]
@@ -47,7 +49,7 @@ impl UsageLog {
 pub(super) fn check([recorded, observed]: [f64; 2]) -> Result<()> {
     println!("{recorded:.0} CPU-seconds are recorded, and {observed:.0} were observed");
     ensure!(
-        (recorded - observed).abs() < TOLERANCE * observed,
+        (recorded - observed).abs() < (TOLERANCE * observed).max(LEAST_TOLERANCE),
         "{recorded} CPU-seconds are recorded, and {observed} were observed"
     );
     Ok(())
