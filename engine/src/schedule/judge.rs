@@ -1,5 +1,7 @@
 //! One attempt for one Workload: flavors, then victims, then fewer pods.
 
+use jiff::Timestamp;
+
 use super::preempt::Search;
 use super::scan::{Attempt, Positions, Scan};
 use crate::capacity::{Against, Forecast, Room, TreePosition, Trial};
@@ -21,16 +23,27 @@ impl<'a> Scan<'a> {
         let (view, trial) = queueing.trial(tree, against);
         let room = if against == Against::Planned { Room::Available } else { Room::Actual };
         let scan = Self::on_trial(view, id, node, demand, trial, room)?;
-        let predecessor = demand.base.as_ref().map(|base| base.predecessor);
-        let search = preemptor.map(|rank| Search {
-            view,
-            config: scan.queue,
-            node,
-            rank,
-            predecessor,
-            at: view.now,
-        });
-        Some(Self { cap, search, ..scan })
+        let scan = Self { cap, ..scan };
+        Some(match preemptor {
+            Some(rank) => scan.preempting(view, rank, view.now),
+            None => scan,
+        })
+    }
+
+    /// Also looks for victims, among the work that has had its minimum runtime at that time.
+    pub(super) fn preempting(self, view: View<'a>, rank: &'a Rank, at: Timestamp) -> Self {
+        let predecessor = self.demand.base.as_ref().map(|base| base.predecessor);
+        Self {
+            search: Some(Search {
+                view,
+                config: self.queue,
+                node: self.node,
+                rank,
+                predecessor,
+                at,
+            }),
+            ..self
+        }
     }
 
     /// Looks for free quota in a copy of the ledger, also for a submitter who is at a limit now.

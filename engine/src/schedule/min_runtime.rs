@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::cycle::TreeRun;
 use super::protection::Protection;
 use super::scan::{Attempt, Positions, Scan};
-use crate::capacity::Against;
+use crate::capacity::Room;
 use crate::model::{Demand, QueueId, WorkloadId};
 use crate::queueing::{QueueClass, Rank};
 
@@ -44,15 +44,18 @@ impl TreeRun<'_> {
 
     /// `None` unless the attempt succeeds.
     fn attempt_at(
-        &mut self,
+        &self,
         time: Timestamp,
         queue: QueueId,
         rank: &Rank,
         demand: &Demand,
     ) -> Option<Attempt> {
-        let mut scan = Scan::new(self.queueing, queue, Some(rank), demand, Against::Planned)?;
-        scan.search.iter_mut().for_each(|search| search.at = time);
-        Some(scan.judge(&Positions::new())).filter(Attempt::is_solved)
+        let (view, capacity) = (self.view(), self.queueing.capacity());
+        capacity.allowance(view.catalog, queue, demand).ok()?;
+        // The ledger itself has the claim of this very Workload, while it is a blocked head.
+        let mut ledger = capacity.forecast(self.tree);
+        let scan = Scan::on_forecast(self.queueing, queue, demand, &mut ledger, Room::Available)?;
+        Some(scan.preempting(view, rank, time).judge(&Positions::new())).filter(Attempt::is_solved)
     }
 
     fn first_chance(&mut self, queue: QueueId, rank: &Rank, demand: &Demand) -> Option<Timestamp> {
@@ -69,7 +72,7 @@ impl TreeRun<'_> {
             ends.dedup();
             ends
         });
-        let mut fails_at = |&time: &Timestamp| self.attempt_at(time, queue, rank, demand).is_none();
+        let fails_at = |&time: &Timestamp| self.attempt_at(time, queue, rank, demand).is_none();
         let last = ends.last().filter(|last| !fails_at(last));
         let end = last.map(|last| *ends.get(ends.partition_point(fails_at)).unwrap_or(last));
         self.min_runtime_ends = Some(ends);

@@ -23,6 +23,19 @@ fn a_preemptor_waits_says_until_when_and_is_tried_again_then() {
 }
 
 #[test]
+fn a_preemptor_that_needs_free_quota_too_is_tried_again() {
+    let mut cluster = Cluster::new([
+        queue("a", 4).preempts("LowerPriority"),
+        min_runtime("a", 600),
+        job("x", "a", 2),
+    ]);
+    cluster.apply_in_turn([job("w", "a", 4).priority(1), job("next", "a", 2)]);
+    cluster.assert_waits("w", "Pending", "until 2030-01-01T00:10:00Z");
+    cluster.advance(598);
+    assert_eq!(cluster.running(), ["w"]);
+}
+
+#[test]
 fn work_that_has_had_its_time_is_evicted_in_place_of_younger_work() {
     let mut cluster = Cluster::new([
         queue("a", 4).preempts("LowerPriority"),
