@@ -49,6 +49,7 @@ enum Benchmark {
     Mixed,
     MixedOnNodes,
     Nodes,
+    Placing,
     Waiting,
     Engine,
 }
@@ -70,7 +71,11 @@ impl Benchmark {
             Self::MixedOnNodes => {
                 mixed::run(&mut testbed, &bare, mixed_plan(Plan::on_nodes)).await?
             }
-            Self::Nodes => nodes::run(testbed, size(5000, 80)).await?,
+            Self::Nodes => nodes::hold(&mut testbed, size(5000, 80)).await?,
+            Self::Placing => {
+                drop(testbed);
+                nodes::placing::run(size(5000, 80))?
+            }
             Self::Waiting => waiting::run(&mut testbed, size(2000, 4)).await?,
             Self::Engine => {
                 drop(testbed);

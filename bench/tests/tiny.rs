@@ -55,6 +55,11 @@ fn nodes() -> Result<()> {
 }
 
 #[test]
+fn placing() -> Result<()> {
+    reports_its_figures("placing", "Placing")
+}
+
+#[test]
 fn waiting() -> Result<()> {
     reports_its_figures("waiting", "Waiting")
 }

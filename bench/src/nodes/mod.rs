@@ -1,6 +1,6 @@
 //! A large GPU cluster: what it costs to place work on its nodes, and to keep count of them.
 
-mod placing;
+pub(crate) mod placing;
 
 use std::time::Instant;
 
@@ -22,20 +22,13 @@ const NODES_IN_RACK: usize = 8;
 const BLOCKS: usize = 5;
 const PODS_ON_NODE: usize = 20;
 
-pub(crate) async fn run(mut testbed: Testbed, nodes: usize) -> Result<Vec<Figure>> {
-    let mut figures = hold(&mut testbed, nodes).await?;
-    drop(testbed);
-    figures.extend(placing::run(nodes)?);
-    Ok(figures)
-}
-
 fn gpu_node(number: usize, all: usize) -> Value {
     let allocatable = json!({"cpu": CPUS_ON_NODE, "memory": "2Ti", GPU: GPUS_ON_NODE});
     topology::node(number, number / NODES_IN_RACK, number * BLOCKS / all, allocatable)
 }
 
 /// Every node has pods of 1 CPU that belong to no queue. The operator starts last, so that it lists them all.
-async fn hold(testbed: &mut Testbed, nodes: usize) -> Result<Vec<Figure>> {
+pub(crate) async fn hold(testbed: &mut Testbed, nodes: usize) -> Result<Vec<Figure>> {
     testbed.sandbox.stop_controllers();
     eprintln!("  creating {nodes} nodes and {} pods", nodes * PODS_ON_NODE);
     let api = testbed.api.clone();

@@ -25,7 +25,7 @@ struct World {
     running: BTreeSet<usize>,
 }
 
-pub(super) fn run(nodes: usize) -> Result<Vec<Figure>> {
+pub(crate) fn run(nodes: usize) -> Result<Vec<Figure>> {
     // 512 at the full size.
     let pods = (nodes / 8).next_power_of_two() / 2;
     let required = |level| json!({"required": level});
@@ -39,13 +39,13 @@ pub(super) fn run(nodes: usize) -> Result<Vec<Figure>> {
     ];
     let mut figures = Vec::new();
     let mut world = World::new(nodes)?;
-    world.fill((0..nodes).step_by(3))?;
+    world.fill((0..nodes).step_by(3).map(Some))?;
     for (name, request) in requests {
         let time = world.median_cost(pods, &request, 0)?;
         figures.push(figure(format!("Placing {pods} pods {name}, ms"), time).at_most(5.0));
     }
     let mut world = World::new(nodes)?;
-    world.fill((0..nodes).chain(0..nodes))?;
+    world.fill(std::iter::repeat_n(None, 2 * nodes))?;
     for (pods, name, level) in
         [(1, "node", keys::HOSTNAME), (NODES_IN_RACK, "rack", RACK), (pods, "block", BLOCK)]
     {
@@ -77,17 +77,17 @@ impl World {
         Ok(Self { driver, manifests: Vec::new(), running: BTreeSet::new() })
     }
 
-    /// Runs a Workload of half a node on each. Their priorities are scattered, so that victims are too.
-    fn fill(&mut self, nodes: impl Iterator<Item = usize>) -> Result<()> {
+    /// Runs a Workload of half a node on each, or anywhere for `None`. Their priorities are scattered, so that victims are too.
+    fn fill(&mut self, nodes: impl Iterator<Item = Option<usize>>) -> Result<()> {
         for node in nodes {
             let priority = (self.manifests.len() * 31 % 1009 % PRIORITIES) as i32;
             let mut manifest =
                 Value::from(workload("", "all").request(GPU, "4").priority(priority));
             manifest["spec"]["podSets"][0]["template"]["spec"]["nodeSelector"] =
-                json!({keys::HOSTNAME: topology::node_name(node)});
+                json!(node.map(|it| json!({keys::HOSTNAME: topology::node_name(it)})));
             self.submit(manifest)?;
+            self.run_until_idle()?;
         }
-        self.run_until_idle()?;
         ensure!(
             self.running.len() == self.manifests.len(),
             "only {} Workloads run",
