@@ -11,11 +11,16 @@ pub(crate) enum Error {
     Read { path: PathBuf, source: io::Error },
     #[error("invalid configuration file {path:?}")]
     Invalid { path: PathBuf, source: config::Error },
+    #[error("invalid configuration file {path:?}: {why}")]
+    Selector { path: PathBuf, why: String },
 }
 
 pub(crate) fn read(path: Option<&Path>) -> Result<Option<Configuration>, Error> {
     let Some(path) = path else { return Ok(None) };
     let bytes = fs::read(path).map_err(|source| Error::Read { path: path.into(), source })?;
-    let config = Configuration::parse(&bytes);
-    config.map(Some).map_err(|source| Error::Invalid { path: path.into(), source })
+    let config = Configuration::parse(&bytes)
+        .map_err(|source| Error::Invalid { path: path.into(), source })?;
+    sluice_controllers::check_counter_selectors(&config)
+        .map_err(|why| Error::Selector { path: path.into(), why })?;
+    Ok(Some(config))
 }

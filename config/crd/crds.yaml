@@ -2163,7 +2163,7 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     topologyRequest:
-                      description: How close together the pods must run. Sluice does not schedule by topology yet.
+                      description: How close together the pods must run.
                       properties:
                         podIndexLabel:
                           description: The pod label that holds a pod's rank.
@@ -3842,12 +3842,96 @@ spec:
   - name: v1beta2
     schema:
       openAPIV3Schema:
-        description: Sluice stores a ProvisioningRequestConfig but does not act on it.
+        description: A ProvisioningRequestConfig says how an AdmissionCheck asks an autoscaler for nodes.
         properties:
           spec:
-            description: Stored as given.
+            description: What is asked for.
+            properties:
+              managedResources:
+                description: Nodes are asked for only for the pod sets that use one of these resources. Empty means all.
+                items:
+                  type: string
+                maxItems: 100
+                type: array
+                x-kubernetes-list-type: set
+              parameters:
+                additionalProperties:
+                  maxLength: 255
+                  type: string
+                description: Passed on to the autoscaler. A job's annotations provreq.kueue.x-k8s.io/KEY take precedence.
+                maxProperties: 100
+                type: object
+              podSetMergePolicy:
+                description: Which pod sets are asked for as one. By default none are.
+                enum:
+                - IdenticalPodTemplates
+                - IdenticalWorkloadSchedulingRequirements
+                type: string
+              podSetUpdates:
+                description: What the pods are given once the nodes are there.
+                properties:
+                  nodeSelector:
+                    description: Entries for the pods' node selector.
+                    items:
+                      properties:
+                        key:
+                          description: The key of the nodes' label.
+                          maxLength: 316
+                          minLength: 1
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                          type: string
+                        valueFromProvisioningClassDetail:
+                          description: The key in the request's status.provisioningClassDetails that has the label's value.
+                          maxLength: 32768
+                          minLength: 1
+                          type: string
+                      required:
+                      - key
+                      - valueFromProvisioningClassDetail
+                      type: object
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - key
+                    x-kubernetes-list-type: map
+                type: object
+              provisioningClassName:
+                description: How the autoscaler is to provide the nodes, as in best-effort-atomic-scale-up.autoscaling.x-k8s.io.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+              retryStrategy:
+                default:
+                  backoffBaseSeconds: 60
+                  backoffLimitCount: 3
+                  backoffMaxSeconds: 1800
+                description: When a request that has failed is made again.
+                properties:
+                  backoffBaseSeconds:
+                    default: 60
+                    description: The first pause, which doubles with each retry.
+                    format: int32
+                    maximum: 2147483647.0
+                    minimum: -2147483648.0
+                    type: integer
+                  backoffLimitCount:
+                    default: 3
+                    description: How often a request is made again before the Workload is deactivated.
+                    format: int32
+                    maximum: 2147483647.0
+                    minimum: -2147483648.0
+                    type: integer
+                  backoffMaxSeconds:
+                    default: 1800
+                    description: The longest pause.
+                    format: int32
+                    maximum: 2147483647.0
+                    minimum: -2147483648.0
+                    type: integer
+                type: object
+            required:
+            - provisioningClassName
             type: object
-            x-kubernetes-preserve-unknown-fields: true
         type: object
     served: true
     storage: true
@@ -3855,12 +3939,96 @@ spec:
     name: v1beta1
     schema:
       openAPIV3Schema:
-        description: Sluice stores a ProvisioningRequestConfig but does not act on it.
+        description: A ProvisioningRequestConfig says how an AdmissionCheck asks an autoscaler for nodes.
         properties:
           spec:
-            description: Stored as given.
+            description: What is asked for.
+            properties:
+              managedResources:
+                description: Nodes are asked for only for the pod sets that use one of these resources. Empty means all.
+                items:
+                  type: string
+                maxItems: 100
+                type: array
+                x-kubernetes-list-type: set
+              parameters:
+                additionalProperties:
+                  maxLength: 255
+                  type: string
+                description: Passed on to the autoscaler. A job's annotations provreq.kueue.x-k8s.io/KEY take precedence.
+                maxProperties: 100
+                type: object
+              podSetMergePolicy:
+                description: Which pod sets are asked for as one. By default none are.
+                enum:
+                - IdenticalPodTemplates
+                - IdenticalWorkloadSchedulingRequirements
+                type: string
+              podSetUpdates:
+                description: What the pods are given once the nodes are there.
+                properties:
+                  nodeSelector:
+                    description: Entries for the pods' node selector.
+                    items:
+                      properties:
+                        key:
+                          description: The key of the nodes' label.
+                          maxLength: 316
+                          minLength: 1
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                          type: string
+                        valueFromProvisioningClassDetail:
+                          description: The key in the request's status.provisioningClassDetails that has the label's value.
+                          maxLength: 32768
+                          minLength: 1
+                          type: string
+                      required:
+                      - key
+                      - valueFromProvisioningClassDetail
+                      type: object
+                    maxItems: 8
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - key
+                    x-kubernetes-list-type: map
+                type: object
+              provisioningClassName:
+                description: How the autoscaler is to provide the nodes, as in best-effort-atomic-scale-up.autoscaling.x-k8s.io.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+              retryStrategy:
+                default:
+                  backoffBaseSeconds: 60
+                  backoffLimitCount: 3
+                  backoffMaxSeconds: 1800
+                description: When a request that has failed is made again.
+                properties:
+                  backoffBaseSeconds:
+                    default: 60
+                    description: The first pause, which doubles with each retry.
+                    format: int32
+                    maximum: 2147483647.0
+                    minimum: -2147483648.0
+                    type: integer
+                  backoffLimitCount:
+                    default: 3
+                    description: How often a request is made again before the Workload is deactivated.
+                    format: int32
+                    maximum: 2147483647.0
+                    minimum: -2147483648.0
+                    type: integer
+                  backoffMaxSeconds:
+                    default: 1800
+                    description: The longest pause.
+                    format: int32
+                    maximum: 2147483647.0
+                    minimum: -2147483648.0
+                    type: integer
+                type: object
+            required:
+            - provisioningClassName
             type: object
-            x-kubernetes-preserve-unknown-fields: true
         type: object
     served: true
     storage: false

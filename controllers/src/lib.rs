@@ -4,6 +4,7 @@
 
 pub mod admission;
 pub mod cache;
+mod devices;
 mod diagnosis;
 mod failures;
 mod kinds;
@@ -11,11 +12,13 @@ pub mod memory;
 pub mod metrics;
 pub mod model;
 pub mod prepare;
+mod provisioning;
 pub mod reconcile;
 pub mod scope;
 #[cfg(test)]
 mod tests;
 
+pub use self::devices::check_counter_selectors;
 pub use self::diagnosis::Diagnosis;
 pub use self::failures::{log_lines, pods_with_log_lines};
 pub use self::kinds::{Config, Integration};

@@ -47,7 +47,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         Definition::of::<UsageRecord>(&[])
             .column("ClusterQueue", "string", ".spec.clusterQueue")
             .column("Until", "string", ".spec.until"),
-        Definition::stored_only("ProvisioningRequestConfig", &["prc"], &["spec"]),
+        Definition::of::<crate::ProvisioningRequestConfig>(&["prc"]),
         Definition::stored_only("MultiKueueConfig", &["mkconf"], &["spec"]),
         Definition::stored_only("MultiKueueCluster", &["mkc"], &["spec", "status"]),
     ]

@@ -114,6 +114,8 @@ pub const ADDED_REQUESTS: &str = "sluice.dev/added-requests";
 /// Annotation on a Job's Workload: the Job is stopped if its pods turn out too large for the quota.
 /// A Job that already ran when Sluice took over lacks it.
 pub const SIZE_ENFORCED: &str = "sluice.dev/size-enforced";
+/// Annotation on a started pod that may not have the label [`LOCAL_QUEUE_NAME`]: its LocalQueue.
+pub const LOCAL_QUEUE: &str = "sluice.dev/local-queue";
 /// Annotation on a Workload and its pods: the prepare step that they were given.
 pub const PREPARE: &str = "sluice.dev/prepare";
 /// Annotation on the pods of a queued Spark application: `driver` or `executor`.

@@ -16,6 +16,7 @@ mod local_queue;
 mod policy;
 mod prepare;
 mod priority_class;
+mod provisioning;
 mod quantity;
 mod queue_policy;
 mod quota;
@@ -38,6 +39,7 @@ pub use local_queue::*;
 pub use policy::*;
 pub use prepare::PrepareStep;
 pub use priority_class::*;
+pub use provisioning::*;
 pub use quantity::{ParseQuantityError, Quantity, ResourceList};
 pub use queue_policy::{
     Backfill, Budget, Period, QueuePolicy, QueuePolicySpec, QueuePolicyStatus, Span,

@@ -17,7 +17,9 @@ use crate::capacity::{PodSetQuota, RealPods};
 use crate::catalog::Catalog;
 use crate::estimate::{self, ExpectedStart};
 use crate::explain::{self, Explanation, Namer, QueuePosition, QuotaNodeView, TopologyView};
-use crate::model::{Name, NodePod, ObjectKey, PodShape, Requests, WorkloadRecord};
+use crate::model::{
+    ClaimCharge, ExtendedResources, Name, NodePod, ObjectKey, PodShape, Requests, WorkloadRecord,
+};
 use crate::queueing::{Entry, Leftover, Places, QueueState, Queueing, Subject, View};
 use crate::schedule::{ScheduleStats, run_cycles};
 use crate::status::{self, OwnerReport, WorkloadUpdate};
@@ -192,6 +194,16 @@ impl Engine {
         self.queueing.set_runtime_class(name, class);
     }
 
+    /// Returns whether that is a change.
+    pub fn set_claim_template(&mut self, key: &ObjectKey, charge: Option<ClaimCharge>) -> bool {
+        self.queueing.set_claim_template(key, charge)
+    }
+
+    /// Returns whether that is a change.
+    pub fn set_extended_resources(&mut self, all: ExtendedResources) -> bool {
+        self.queueing.set_extended_resources(all)
+    }
+
     pub fn set_workload(&mut self, record: WorkloadRecord) {
         self.queueing.set_workload(record);
     }
@@ -359,6 +371,16 @@ impl Engine {
     /// What a pod would request, if it were made from `template` in `namespace` now.
     pub fn estimate(&self, namespace: &str, template: &PodShape) -> Option<Requests> {
         self.catalog().pod_defaults.estimate(namespace, template)
+    }
+
+    /// What a real pod is charged. `claims` gives the claim that was made for an entry of its `resourceClaims`, if that is known.
+    pub fn requests_of_pod<'a>(
+        &'a self,
+        namespace: &str,
+        pod: &PodShape,
+        claims: &dyn Fn(&str) -> Option<&'a ClaimCharge>,
+    ) -> Requests {
+        self.catalog().pod_defaults.of_real_pod(namespace, pod, claims)
     }
 
     pub fn namespace_labels(&self, name: &str) -> Option<&BTreeMap<String, String>> {

@@ -28,8 +28,9 @@ pub use explain::{
     DomainView, Explanation, Namer, QueuePosition, QuotaNodeView, QuotaRow, State, TopologyView,
 };
 pub use model::{
-    AddedRequests, ConditionSetter, Member, Name, NodePod, ObjectKey, PodSetShape, PodShape,
-    PodStage, Pool, Requests, SLICE_REPLACED, WorkloadRecord, format_duration,
+    AddedRequests, ClaimCharge, ClaimProblem, ConditionSetter, ExtendedResources, Member, Name,
+    NodePod, ObjectKey, PodSetShape, PodShape, PodStage, Pool, Requests, SLICE_REPLACED,
+    WorkloadRecord, format_duration,
 };
 pub use queueing::{Leftover, Place, Places, Subject};
 pub use schedule::ScheduleStats;

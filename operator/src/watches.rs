@@ -9,7 +9,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::Client;
 use sluice_controllers::cache::{Cache, Feed, OnWorkload};
 use sluice_controllers::model::object::{Kind, ObjectRef};
-use sluice_crds::ResourceFlavor;
+use sluice_crds::{AdmissionCheck, ResourceFlavor};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
@@ -75,7 +75,7 @@ impl Watches {
         let (crds, installed) = watch::channel(None);
         for (position, feed) in Feed::all(cache.config()).into_iter().enumerate() {
             // The flavors say whether nodes are needed, and so what is kept of a pod.
-            let is_on = ![NODE, POD].contains(&feed.kind);
+            let is_on = ![NODE, POD].contains(&feed.kind) && !feed.is_for_provisioning();
             let (request, requests) = watch::channel(Request { number: 0, is_on });
             controls.push(Control { feed: feed.clone(), request, answered: None });
             let (client, server, budget, crds) =
@@ -133,7 +133,7 @@ impl Watches {
     ) {
         let Control { feed, request, answered } = &mut self.controls[update.watch];
         let kind = feed.kind;
-        let is_list_end = matches!(update.event, WatchEvent::Listed);
+        let is_list_end = matches!(update.event, WatchEvent::Listed { .. });
         match update.event {
             // The cache has forgotten its nodes since, and the watch that saw this one may be gone.
             _ if kind == NODE && update.request != request.borrow().number => {}
@@ -142,10 +142,22 @@ impl Watches {
             WatchEvent::Undecodable(metadata, why) => {
                 cache.set_undecodable(ObjectRef::new(feed.kind, &metadata), &metadata, &why);
             }
-            WatchEvent::Listed => *answered = Some(update.request),
+            WatchEvent::Listed { is_served } => {
+                *answered = Some(update.request);
+                if feed.is_for_provisioning() {
+                    cache.set_provisioning_listed(kind, is_served);
+                }
+            }
         }
         if kind == Kind::of::<ResourceFlavor>() && answered.is_some() {
             self.follow_flavors(cache);
+        }
+        if kind == Kind::of::<AdmissionCheck>() && cache.needs_provisioning() {
+            let idle = self
+                .controls
+                .iter()
+                .filter(|it| it.feed.is_for_provisioning() && !it.request.borrow().is_on);
+            idle.for_each(|it| it.ask(true));
         }
         if is_list_end {
             self.follow_lists(cache);

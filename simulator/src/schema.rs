@@ -6,6 +6,7 @@ use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node, Pod};
 use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::resource::v1::{DeviceClass, ResourceClaimTemplate, ResourceSlice};
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use kube_cel::{CompiledSchema, Validator};
 use regex::Regex;
@@ -45,7 +46,7 @@ const fn built_in<K: k8s_openapi::Resource + DeserializeOwned>(role: Role) -> Kn
     KnownKind { check: Some(validation::built_in::<K>), ..custom::<K>(role) }
 }
 
-const KNOWN_KINDS: [KnownKind; 19] = [
+const KNOWN_KINDS: [KnownKind; 23] = [
     built_in::<Job>(Role::Work),
     built_in::<Pod>(Role::Work),
     built_in::<StatefulSet>(Role::Work),
@@ -55,12 +56,16 @@ const KNOWN_KINDS: [KnownKind; 19] = [
     built_in::<Node>(Role::ClusterSetup),
     built_in::<PriorityClass>(Role::ClusterSetup),
     built_in::<RuntimeClass>(Role::ClusterSetup),
+    built_in::<DeviceClass>(Role::ClusterSetup),
+    built_in::<ResourceSlice>(Role::ClusterSetup),
+    built_in::<ResourceClaimTemplate>(Role::NamespacedSetup),
     custom::<sluice_crds::Workload>(Role::Work),
     custom::<sluice_crds::LocalQueue>(Role::NamespacedSetup),
     custom::<sluice_crds::AdmissionCheck>(Role::ClusterSetup),
     custom::<sluice_crds::ClusterQueue>(Role::ClusterSetup),
     custom::<sluice_crds::Cohort>(Role::ClusterSetup),
     custom::<sluice_crds::JobKind>(Role::ClusterSetup),
+    custom::<sluice_crds::ProvisioningRequestConfig>(Role::ClusterSetup),
     custom::<sluice_crds::QueuePolicy>(Role::ClusterSetup),
     custom::<sluice_crds::ResourceFlavor>(Role::ClusterSetup),
     custom::<sluice_crds::Topology>(Role::ClusterSetup),

@@ -121,8 +121,9 @@ fn work_blocks_while_it_lasts_and_needs_what_sluice_lacks() {
         json!({"spec": {"podSets": [{"template": {}, "topologyRequest": {"required": "rack"}}]}});
     assert_eq!(check(placed), [""; 0]);
     let claims = json!({"spec": {"resourceClaims": [{"name": "gpu"}]}});
+    assert_eq!(check(json!({"spec": {"podSets": [{"template": claims}]}})), [""; 0]);
     assert_eq!(
-        check(json!({"spec": {"podSets": [{"template": claims}]}})),
+        check(json!({"spec": {"preemptionGates": [{"name": "a"}]}})),
         ["Blocker UnsupportedFeature"]
     );
     let old = json!({"metadata": {"managedFields": [{"apiVersion": "kueue.x-k8s.io/v1beta1"}]}});

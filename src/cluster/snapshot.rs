@@ -102,7 +102,9 @@ impl Snapshot {
     /// Has an entry for each of the Workloads that is pending.
     pub(crate) fn expected_starts(&self, keys: &[ObjectKey]) -> HashMap<ObjectKey, ExpectedStart> {
         let is_decisive = |it: &String| {
-            ["nodes", "usagerecords", "queuepolicies"].iter().any(|kind| it.starts_with(kind))
+            ["nodes", "usagerecords", "queuepolicies", "deviceclasses", "resource"]
+                .iter()
+                .any(|kind| it.starts_with(kind))
         };
         if self.sees_every_workload && self.sees_queues && !self.left_out.iter().any(is_decisive) {
             return self.engine.expected_starts(keys);
@@ -165,7 +167,10 @@ impl<'a> Reading<'a> {
         };
         for feed in self.feeds(|_| true).into_iter().filter(is_due) {
             if sees_queues || feed.kind.name == "LocalQueue" {
-                self.read_all_or_own(&feed).await?;
+                match self.read_all_or_own(&feed).await {
+                    Err(Error::MissingCrd(_)) if feed.is_optional() => {}
+                    outcome => _ = outcome?,
+                }
             }
         }
         if self.cache.engine().has_budgets() {

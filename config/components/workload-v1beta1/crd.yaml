@@ -90,7 +90,7 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     topologyRequest:
-                      description: How close together the pods must run. Sluice does not schedule by topology yet.
+                      description: How close together the pods must run.
                       properties:
                         podIndexLabel:
                           description: The pod label that holds a pod's rank.
@@ -814,7 +814,7 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     topologyRequest:
-                      description: How close together the pods must run. Sluice does not schedule by topology yet.
+                      description: How close together the pods must run.
                       properties:
                         podIndexLabel:
                           description: The pod label that holds a pod's rank.

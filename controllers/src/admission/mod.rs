@@ -1,6 +1,7 @@
 //! Every webhook: which requests it sees, and what it decides. Nothing here does I/O.
 
 mod ancestry;
+mod default_priority;
 mod default_queue;
 mod gated_job;
 mod gates;
@@ -63,7 +64,13 @@ pub fn all(config: &Config) -> Vec<Hook> {
     hooks.extend(pod::hooks(config));
     hooks.extend(prepare::hooks());
     hooks.extend(submitter::hooks(config));
-    hooks
+    let with_default_priority = |hook: Hook| {
+        let follows = config.features().gives_default_priority_class
+            && hook.name.starts_with("default-queue.");
+        let next = follows.then(|| default_priority::hook(config, hook.kind));
+        [hook].into_iter().chain(next)
+    };
+    hooks.into_iter().flat_map(with_default_priority).collect()
 }
 
 /// In CEL. The user name alone would exempt an administrator who runs the operator with their own kubeconfig.

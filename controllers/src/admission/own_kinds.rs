@@ -109,9 +109,19 @@ fn cycle(review: &Review<'_>, parent: &str) -> Option<FieldError> {
 }
 
 fn workload(review: &Review<'_>) -> Verdict {
+    let features = review.config.features();
+    // The engine sets such a Workload aside, with the reason.
+    let is_let_in = |FieldError { path, message }: &FieldError| {
+        let is_negative =
+            path.contains(".template.spec") && message.contains("greater than or equal to 0");
+        (is_negative && !features.refuses_negative_requests)
+            || (path.contains(".template.metadata") && !features.checks_template_metadata)
+    };
     typed(review, |new, old| Verdict {
         warnings: validation::workload_warnings(new).iter().map(ToString::to_string).collect(),
-        ..Verdict::refusing(validation::workload(new, old))
+        ..Verdict::refusing(
+            validation::workload(new, old).into_iter().filter(|it| !is_let_in(it)).collect(),
+        )
     })
 }
 

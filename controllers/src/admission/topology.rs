@@ -3,6 +3,7 @@
 use kube::core::DynamicObject;
 use serde::Deserialize;
 use serde_json::Value;
+use sluice_crds::config::Configuration;
 use sluice_crds::keys::{
     POD_SET_GROUP_NAME as GROUP, POD_SET_PREFERRED_TOPOLOGY as PREFERRED,
     POD_SET_REQUIRED_TOPOLOGY as REQUIRED, POD_SET_SLICE_REQUIRED_TOPOLOGY as SLICE_LEVEL,
@@ -63,6 +64,21 @@ pub(super) fn faults(path: &str, annotations: &Value, pod_count: i64) -> Vec<Fie
         faults.add_if(!has_level, at(GROUP), format!("needs {REQUIRED} or {PREFERRED}"));
     }
     faults
+}
+
+pub(super) fn layers_fault(
+    config: &Configuration,
+    path: &str,
+    annotations: &Value,
+) -> Option<FieldError> {
+    let is_refused =
+        !config.features().has_layers_of_slices && annotations[CONSTRAINTS].is_string();
+    is_refused.then(|| {
+        fault(
+            format_args!("{path}.annotations[{CONSTRAINTS}]"),
+            "the TASMultiLayerTopology feature gate must be enabled to use this annotation",
+        )
+    })
 }
 
 /// An elastic job's later pods could not be promised a place beside its first.

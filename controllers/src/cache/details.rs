@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::core::ObjectMeta;
 use serde_json::Value;
+use sluice_crds::config::SourceKind;
 use sluice_crds::{PodSetTopologyRequest, PriorityClassRef, Submitter, Workload, keys};
 use sluice_engine::{Name, ObjectKey, Urgency, WorkloadRecord};
 
@@ -12,6 +13,7 @@ use crate::kinds::{Config, TemplateDigest};
 use crate::model::object::{Kind, ObjectRef, annotation, label};
 use crate::model::{OwnerKey, OwnerKind, Write};
 use crate::prepare::Preparation;
+use crate::provisioning;
 
 #[derive(Debug)]
 pub struct WorkloadDetails {
@@ -33,6 +35,9 @@ pub struct WorkloadDetails {
     pub(crate) first_slice: Option<Name>,
     /// One for each pod set, if any of them has a topology assignment.
     pub(crate) topology_requests: Box<[PodSetTopologyRequest]>,
+    pub(crate) provisioning: Option<Box<provisioning::Inputs>>,
+    /// The value of each custom label that metrics take from Workloads.
+    pub(crate) metric_labels: Box<[Name]>,
     /// Absent from a Workload that was prebuilt, or made by an operator that had no prepare steps.
     pub(crate) preparation: Option<Preparation>,
     /// The members of the Workload's pod group that succeeded, and have been deleted since.
@@ -127,7 +132,7 @@ impl WorkloadView<'_> {
 impl WorkloadDetails {
     pub(super) fn new(
         key: &ObjectKey,
-        Workload { metadata, spec, status }: &Workload,
+        workload @ Workload { metadata, spec, status }: &Workload,
         config: &Config,
     ) -> Self {
         let ownership = Ownership::new(key, metadata, config);
@@ -158,6 +163,11 @@ impl WorkloadDetails {
             is_adopted,
             is_size_enforced: annotation(metadata, keys::SIZE_ENFORCED).is_some(),
             first_slice: annotation(metadata, keys::SLICE_NAME).map(Name::from),
+            provisioning: provisioning::Inputs::of(workload).map(Box::new),
+            metric_labels: config
+                .custom_labels(SourceKind::Workload)
+                .map(|it| it.value_for(metadata).into())
+                .collect(),
             preparation: Preparation::of(metadata),
             succeeded_members: succeeded.into_iter().flatten().map(str::to_owned).collect(),
             shrinking_to: None,

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1 as apps;
-use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node, Pod};
+use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node, Pod, PodTemplate};
 use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::resource::v1 as resource;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use kube::Resource;
 use kube::core::ObjectMeta;
@@ -13,8 +14,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sluice_crds::config::Framework;
 use sluice_crds::{
-    AdmissionCheck, ClusterQueue, Cohort, JobKind, LocalQueue, QueuePolicy, ResourceFlavor,
-    Topology, UsageRecord, Workload, WorkloadPriorityClass, WorkloadSpec, WorkloadStatus,
+    AdmissionCheck, ClusterQueue, Cohort, JobKind, LocalQueue, ProvisioningRequestConfig,
+    QueuePolicy, ResourceFlavor, Topology, UsageRecord, Workload, WorkloadPriorityClass,
+    WorkloadSpec, WorkloadStatus,
 };
 use sluice_engine::{ObjectKey, WorkloadRecord};
 
@@ -23,6 +25,7 @@ use crate::kinds::{Config, Integration, JobObject};
 use crate::model::decode;
 use crate::model::metadata::LeanMeta;
 use crate::model::object::{Kind, key_of};
+use crate::provisioning::{self, ProvisioningRequest};
 
 /// How the objects of one kind get into the cache.
 pub struct Feed {
@@ -95,7 +98,7 @@ macro_rules! feed {
 
 impl Feed {
     /// Pods are always read, so that none keeps a finalizer. Nodes need be read only as
-    /// [`Cache::take_need_for_nodes`] says.
+    /// [`Cache::take_need_for_nodes`] says, and the kinds for provisioning as [`Cache::needs_provisioning`] does.
     pub fn all(config: &Config) -> Vec<Arc<Self>> {
         let namespaced = |feed| Self { is_namespaced: true, ..feed };
         let workloads = Self {
@@ -123,7 +126,22 @@ impl Feed {
             feed!(Node, Topology, Cache::set_node),
             feed!(UsageRecord, Neither, Cache::set_usage_record),
             feed!(JobKind, Neither, Cache::set_job_kind),
+            feed!(ProvisioningRequestConfig, Neither, Cache::set_provisioning_config),
+            namespaced(feed!(ProvisioningRequest, Neither, Cache::set_provisioning_request)),
+            namespaced(feed!(PodTemplate, Neither, Cache::set_pod_template)),
         ];
+        if !config.resources.device_class_mappings.is_empty() {
+            all.extend([
+                feed!(resource::DeviceClass, Engine, Cache::set_device_class),
+                feed!(resource::ResourceSlice, Engine, Cache::set_resource_slice),
+                namespaced(feed!(
+                    resource::ResourceClaimTemplate,
+                    Engine,
+                    Cache::set_claim_template
+                )),
+                namespaced(feed!(resource::ResourceClaim, Neither, Cache::set_claim)),
+            ]);
+        }
         all.extend(config.queued().flat_map(|it| it.referenced_kinds()).map(Self::of_referenced));
         all.extend(config.watched().map(Self::of_job));
         all.push(namespaced(feed!(Pod, Owners, Cache::set_pod)));
@@ -136,11 +154,18 @@ impl Feed {
         all.into_iter().map(Arc::new).collect()
     }
 
-    /// Whether the kind's CRD need not be installed.
+    /// Whether the API server need not serve the kind.
     pub fn is_optional(&self) -> bool {
-        self.kind.is_custom()
+        let is_foreign = self.kind.is_custom()
             && self.kind.group != sluice_crds::GROUP
-            && self.kind != Kind::of::<QueuePolicy>()
+            && self.kind != Kind::of::<QueuePolicy>();
+        is_foreign
+            || self.is_for_provisioning()
+            || self.kind.group == Kind::of::<resource::DeviceClass>().group
+    }
+
+    pub fn is_for_provisioning(&self) -> bool {
+        provisioning::KINDS.contains(&self.kind)
     }
 
     /// Whether the kind shows what a leader has admitted, or what it has started.

@@ -5,6 +5,7 @@
 mod ancestry;
 mod charges;
 mod details;
+mod devices;
 mod failures;
 mod feeds;
 mod filing;
@@ -17,6 +18,7 @@ mod offline;
 mod owners;
 mod pods;
 mod priorities;
+mod provisioning;
 mod refusals;
 mod rollouts;
 mod standby;
@@ -35,20 +37,22 @@ use k8s_openapi::api::node::v1::RuntimeClass;
 use kube::core::{Selector, SelectorExt};
 use serde_json::Value;
 use sluice_crds::{
-    AdmissionCheck, ClusterQueue, Cohort, JobKind, LocalQueue, QueuePolicy, ResourceFlavor,
-    Topology, validation,
+    AdmissionCheck, ClusterQueue, Cohort, JobKind, LocalQueue, PROVISIONING_CONTROLLER,
+    QueuePolicy, ResourceFlavor, Topology, validation,
 };
 use sluice_engine::{Engine, Name, ObjectKey, Subject};
 
 use self::charges::ChargeIndex;
 pub(crate) use self::charges::Charges;
 pub use self::details::{OwnerLink, Ownership, WorkloadDetails, WorkloadView};
+use self::devices::Devices;
 pub use self::feeds::{Change, Feed, OnWorkload, Reader};
 use self::index::OwnerIndex;
 use self::invalid::InvalidObject;
 pub use self::job_kinds::{Finding, Findings};
 use self::pods::Pods;
 pub(crate) use self::priorities::{Priorities, Priority};
+pub(crate) use self::provisioning::Provisioning;
 use self::refusals::EventLookup;
 use crate::kinds::{Applications, Config, OwnerRecord, Rollout, Submission};
 use crate::model::object::{Kind, ObjectRef};
@@ -64,6 +68,8 @@ pub struct Cache {
     owners: HashMap<OwnerKey, OwnerRecord>,
     pods: Pods,
     spark: Applications,
+    devices: Devices,
+    provisioning: Provisioning,
     /// The last lookup of each owner's `FailedCreate` Events, by the owner's UID.
     event_lookups: HashMap<Name, EventLookup>,
     /// The time of the current step, or of the changes that are being applied.
@@ -177,7 +183,10 @@ impl Cache {
 
     /// When time alone next changes something.
     pub fn deadline(&self) -> Option<Timestamp> {
-        self.engine.poll_deadline().into_iter().chain(self.pods.deadline()).min()
+        [self.engine.poll_deadline(), self.pods.deadline(), self.provisioning.deadline()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// To be called when every kind has been listed. What changes from then on is known to be new.
@@ -255,7 +264,11 @@ impl Cache {
 
     fn set_admission_check(&mut self, key: ObjectKey, check: Option<AdmissionCheck>) {
         self.engine.set_admission_check(&key.name, check.as_ref());
-        self.store(|it| &mut it.admission_checks, key.name, check, Task::AdmissionCheck);
+        self.provisioning.is_needed |=
+            check.as_ref().is_some_and(|it| it.spec.controller_name == PROVISIONING_CONTROLLER);
+        if self.store(|it| &mut it.admission_checks, key.name, check, Task::AdmissionCheck) {
+            self.enqueue_provisioning_checks();
+        }
     }
 
     fn set_limit_range(&mut self, key: ObjectKey, range: Option<LimitRange>) {
@@ -298,7 +311,12 @@ impl Cache {
         let old = match object {
             Some(mut object) => {
                 object.meta_mut().managed_fields = None;
-                object.meta_mut().annotations = None;
+                let is_read = |key: &String, _: &mut _| {
+                    self.config.all_custom_labels().any(|it| it.source() == (key, true))
+                };
+                let annotations = &mut object.meta_mut().annotations;
+                annotations.iter_mut().for_each(|it| it.retain(is_read));
+                annotations.take_if(|it| it.is_empty());
                 map(&mut self.objects).insert(key.clone(), object)
             }
             None => map(&mut self.objects).remove(&key),

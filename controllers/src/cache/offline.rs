@@ -17,6 +17,7 @@ impl Cache {
     /// The engine after it has decided. It charges what the ClusterQueues report beyond the Workloads given.
     pub fn into_engine(mut self, has_every_workload: bool, now: Timestamp) -> Engine {
         self.engine.set_time(now);
+        self.price_devices();
         self.engine.begin_counting(Counting::ForBudgets);
         let mut queues = Vec::from_iter(&self.objects.cluster_queues);
         queues.sort_by_key(|(name, _)| *name);
@@ -39,7 +40,9 @@ impl Cache {
 
     /// Charges a pod as if the API server had applied its LimitRanges and RuntimeClass.
     pub(crate) fn assume_pod_defaults(&mut self, key: &ObjectKey) -> Option<()> {
+        self.price_devices();
         let pod = self.pods.get_mut(key)?;
+        pod.devices = None;
         pod.requests = self.engine.estimate(&key.namespace, pod.shape()?)?;
         Some(())
     }

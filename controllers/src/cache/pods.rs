@@ -125,6 +125,7 @@ impl Cache {
     pub fn set_time(&mut self, now: Timestamp) {
         self.now = now;
         self.engine.set_time(now);
+        self.wake_unanswered();
         while self.pods.deadline().is_some_and(|due| due <= now) {
             if let Some((_, owner)) = self.pods.deadlines.pop_first() {
                 self.enqueue_owner(owner, None);
@@ -134,7 +135,7 @@ impl Cache {
 
     pub(super) fn set_pod(&mut self, key: ObjectKey, object: Option<PodObject>) {
         self.set_pod_on_node(&key, object.as_ref());
-        let pod = object.and_then(|object| Pod::new(object, &self.config));
+        let pod = object.and_then(|object| Pod::new(object, &self.config, &self.engine));
         let pod = pod.and_then(|mut pod| self.file(&mut pod).then_some(pod));
         let versions = self.pods.get_mut(&key).zip(pod.as_ref());
         if versions.is_some_and(|(old, new)| old.object() == new.object()) {
@@ -163,8 +164,9 @@ impl Cache {
             self.follow_health(&mut pod, &health);
             self.owners_by_prebuilt.update(&pod.owner, None, pod.prebuilt());
             let owner = pod.owner.clone();
-            self.pods.insert(key, pod);
+            self.pods.insert(key.clone(), pod);
             self.enqueue_owner(owner, None);
         }
+        self.follow_devices_of(&key);
     }
 }

@@ -36,6 +36,7 @@ impl Cache {
     pub(crate) fn enqueue_workload(&mut self, key: ObjectKey) {
         let owner = self.owner_of(&key);
         self.enqueue_places(&key);
+        self.enqueue_provisioning(&key);
         self.work_queue.add(Task::Workload(key));
         owner.into_iter().for_each(|owner| self.work_queue.add(Task::Owner(owner)));
     }
@@ -119,6 +120,7 @@ impl Cache {
             self.work_queue.add(Task::Owner(group));
         }
         self.enqueue_places(&key);
+        self.index_for_provisioning(&key, workload.as_ref());
         let old = self.workloads.remove(&key);
         old.iter().for_each(|old| self.index_for_charges(&key, old, false));
         let old_link = old.as_ref().and_then(|details| details.link());

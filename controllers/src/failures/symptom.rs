@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::PodResourceClaimStatus;
 use k8s_openapi::api::core::v1::{ContainerState, ContainerStateTerminated, PodCondition};
 use kube::core::ObjectMeta;
 use serde::Deserialize;
@@ -29,6 +30,7 @@ pub(crate) struct PodStatus {
     pub(crate) phase: String,
     pub(crate) message: String,
     pub(crate) conditions: Vec<PodCondition>,
+    pub(crate) resource_claim_statuses: Vec<PodResourceClaimStatus>,
     reason: String,
     init_container_statuses: Vec<Container>,
     container_statuses: Vec<Container>,

@@ -19,8 +19,9 @@ pub(crate) const GENERATED_LABELS: [&str; 4] = [
 ];
 
 /// The labels and annotations that a start gives to pods.
-pub(crate) const START_MARKS: [&str; 6] = [
+pub(crate) const START_MARKS: [&str; 7] = [
     keys::POD_SET,
+    keys::LOCAL_QUEUE,
     keys::LOCAL_QUEUE_NAME,
     keys::CLUSTER_QUEUE_NAME,
     keys::WORKLOAD,
@@ -155,6 +156,7 @@ impl Overlay {
     pub(crate) fn unmarked(mut self) -> Self {
         self.annotations.remove(keys::WORKLOAD);
         self.annotations.remove(keys::SLICE_NAME);
+        self.annotations.remove(keys::LOCAL_QUEUE);
         for key in [keys::POD_SET, keys::LOCAL_QUEUE_NAME, keys::CLUSTER_QUEUE_NAME] {
             self.labels.remove(key);
         }

@@ -10,9 +10,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use sluice_crds::config::Framework;
 use sluice_crds::keys;
-use sluice_engine::{Member, Name, NodePod, ObjectKey, PodShape, PodStage, Requests};
+use sluice_engine::{Engine, Member, Name, NodePod, ObjectKey, PodShape, PodStage, Requests};
 
 use super::overlay::Overlay;
+use super::submission::name_under;
 use super::{Config, MAIN, OwnedPodSet, Submission, spark};
 use crate::failures::{PodHealth, PodStatus};
 use crate::model::metadata::LeanMeta;
@@ -68,6 +69,8 @@ pub struct Pod {
     pub(crate) requests: Requests,
     /// Whether `requests` could be worked out.
     pub(crate) has_requests: bool,
+    /// Kept only if `requests` may change with templates, claims or classes.
+    pub(crate) devices: Option<Box<DeviceUse>>,
     /// The end of the grace period of the pod's deletion.
     grace_period_end: Option<Timestamp>,
     /// For a Job's pod with a long grace period: when its stop has taken longer than usual.
@@ -97,6 +100,12 @@ pub(crate) enum Filing {
     Name,
     /// No queued owner controls the pod, and a start has marked it with the name of a Workload.
     Marks,
+}
+
+#[derive(Debug)]
+pub(crate) struct DeviceUse {
+    pub(crate) shape: PodShape,
+    claims: Vec<core::PodResourceClaimStatus>,
 }
 
 /// What a pod says about its group.
@@ -144,7 +153,7 @@ impl PodObject {
 
 impl Pod {
     /// Returns `None` for a pod that is of no concern to Sluice.
-    pub(crate) fn new(pod: PodObject, config: &Config) -> Option<Self> {
+    pub(crate) fn new(pod: PodObject, config: &Config, engine: &Engine) -> Option<Self> {
         let PodObject { metadata, spec, status } = pod;
         let held_for = config.job_named_by(&metadata).map(|(kind, name, group)| {
             (
@@ -183,6 +192,12 @@ impl Pod {
         let is_charged =
             is_sized || kind.is_job() || overlay.is_started() || overlay.pod_set().is_some();
         let shape = is_charged.then(|| PodShape::from_spec(&template["spec"]).ok()).flatten();
+        let requests = engine.requests_of_pod(
+            &submission.object.key.namespace,
+            shape.as_ref().unwrap_or(&PodShape::default()),
+            &|_| None,
+        );
+        let has_mappings = !config.resources.device_class_mappings.is_empty();
         Some(Self {
             owner: OwnerKey { kind, key: submission.object.key.sibling(name) },
             owner_uid: owner_uid.into(),
@@ -205,7 +220,10 @@ impl Pod {
             pod_set: is_sized
                 .then(|| Arc::new(OwnedPodSet::of_pod(MAIN, template, keys::POD_GROUP_POD_INDEX))),
             has_requests: shape.is_some(),
-            requests: Requests::of_pod(&shape.unwrap_or_default(), &config.resources),
+            requests,
+            devices: shape
+                .filter(|it| has_mappings && it.may_use_devices())
+                .map(|shape| Box::new(DeviceUse { shape, claims: status.resource_claim_statuses })),
             grace_period_end: metadata.deletion_timestamp.as_ref().map(|time| time.0),
             slow_stop_at: slow_stop_at(&metadata).filter(|_| kind.is_job()),
             has_failed_to_start: false,
@@ -316,6 +334,13 @@ impl Pod {
     }
 }
 
+impl DeviceUse {
+    /// The name of the claim that was made for an entry of `resourceClaims`.
+    pub(crate) fn claim_for(&self, entry: &str) -> Option<&str> {
+        self.claims.iter().find(|it| it.name == entry)?.resource_claim_name.as_deref()
+    }
+}
+
 impl Membership {
     fn new(metadata: &ObjectMeta) -> Self {
         let says = |key, value| annotation(metadata, key) == Some(value);
@@ -353,8 +378,7 @@ fn owner<'a>(metadata: &'a ObjectMeta, config: &Config) -> Option<(OwnerKind, &'
     // A StatefulSet that is put in a queue has pods from before, which it must be able to replace.
     let of_set = controlled_by(OwnerKind::StatefulSet)
         .filter(|_| parent.map_or(!is_managed, |parent| parent == Framework::STATEFUL_SET.name));
-    let group =
-        annotation(metadata, keys::POD_GROUP_NAME).or(label(metadata, keys::POD_GROUP_NAME));
+    let group = name_under(metadata, keys::POD_GROUP_NAME, config);
     let replicated = [Framework::DEPLOYMENT.name, Framework::STATEFUL_SET.name];
     let is_replica = parent.is_some_and(|parent| replicated.contains(&parent));
     let of_group =

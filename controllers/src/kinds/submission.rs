@@ -5,14 +5,13 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
-use sluice_crds::config::Configuration;
+use sluice_crds::config::{Configuration, SourceKind};
 use sluice_crds::{Submitter, keys};
 use sluice_engine::{Name, ObjectKey};
 
 use crate::model::OwnerKind;
 use crate::model::object::{Kind, ObjectRef, annotation, label};
-
-const PROVISIONING_PARAMETERS: &str = "provreq.kueue.x-k8s.io/";
+use crate::provisioning::PARAMETER_PREFIX;
 
 type Entries = BTreeMap<String, String>;
 
@@ -49,12 +48,17 @@ impl Submission {
         let submitter = Submitter::of(metadata)
             .filter(|_| kind != OwnerKind::Pod.api() || label(metadata, keys::MANAGED).is_some());
         let object = ObjectRef::new(kind, metadata);
-        let prebuilt = annotation(metadata, keys::PREBUILT_WORKLOAD)
-            .or(label(metadata, keys::PREBUILT_WORKLOAD));
+        let prebuilt = name_under(metadata, keys::PREBUILT_WORKLOAD, config);
+        let features = config.features();
+        let is_for_metrics = |key: &str, is_annotation| {
+            config.custom_labels(SourceKind::Workload).any(|it| it.source() == (key, is_annotation))
+        };
         let created = metadata.creation_timestamp.as_ref();
         let keys_to_copy = &config.integrations.label_keys_to_copy;
         Self {
-            gates: annotation(metadata, keys::ADMISSION_GATED_BY).map(Name::from),
+            gates: annotation(metadata, keys::ADMISSION_GATED_BY)
+                .filter(|_| features.reads_admission_gates)
+                .map(Name::from),
             prebuilt: prebuilt.map(|name| object.key.sibling(name)),
             object,
             generation: metadata.generation.unwrap_or(0),
@@ -67,11 +71,17 @@ impl Submission {
             priority_class: label(metadata, keys::PRIORITY_CLASS).map(str::to_owned),
             max_execution_seconds: label(metadata, keys::MAX_EXEC_TIME)
                 .and_then(|seconds| seconds.parse().ok()),
-            labels: copied(&metadata.labels, |key| keys_to_copy.contains(key)),
+            labels: copied(&metadata.labels, |key| {
+                keys_to_copy.contains(key) || is_for_metrics(key, false)
+            }),
             annotations: copied(&metadata.annotations, |key| {
-                key.starts_with(PROVISIONING_PARAMETERS)
+                key.starts_with(PARAMETER_PREFIX)
                     || (key == keys::SUBMITTER && submitter.is_some())
-                    || [keys::ADMISSION_GATED_BY, keys::ELASTIC_JOB].contains(&key.as_str())
+                    || (key == keys::ADMISSION_GATED_BY && features.reads_admission_gates)
+                    || (key == keys::ELASTIC_JOB && features.has_elastic_jobs)
+                    || (is_for_metrics(key, true)
+                        && !key.contains("sluice.dev/")
+                        && !key.contains("kueue.x-k8s.io/"))
             }),
         }
     }
@@ -102,6 +112,17 @@ impl Submission {
     pub(crate) fn is_elastic(&self) -> bool {
         self.annotations.get(keys::ELASTIC_JOB).is_some_and(|flag| flag == "true")
     }
+}
+
+/// The name of a pod group or a prebuilt Workload. An annotation comes before a label.
+pub(crate) fn name_under<'a>(
+    metadata: &'a ObjectMeta,
+    key: &str,
+    config: &Configuration,
+) -> Option<&'a str> {
+    annotation(metadata, key)
+        .filter(|_| config.features().reads_names_in_annotations)
+        .or(label(metadata, key))
 }
 
 fn copied(all: &Option<Entries>, is_copied: impl Fn(&String) -> bool) -> Entries {

@@ -20,7 +20,7 @@ pub(crate) use self::hooks::Request;
 use crate::cache::{Cache, Feed, Findings};
 use crate::model::object::ObjectRef;
 use crate::model::{Body, OwnerKey, OwnerKind, Task, Warnings};
-use crate::reconcile;
+use crate::{provisioning, reconcile};
 
 /// The operator's loop, without its I/O.
 #[derive(Default)]
@@ -128,6 +128,11 @@ impl Operator {
             changes.extend(api.take_changes());
             self.apply(api, &changes);
             self.cache.set_nodes_listed();
+        }
+        if self.cache.needs_provisioning() {
+            provisioning::KINDS
+                .into_iter()
+                .for_each(|kind| self.cache.set_provisioning_listed(kind, true));
         }
         changes
     }

@@ -39,6 +39,7 @@ metrics! {
     ATTEMPT_DURATION: LATENCY "kueue_admission_attempt_duration_seconds" "How long each of those runs took";
 
     PENDING: GAUGE "kueue_pending_workloads" "Workloads that wait";
+    UNADMITTED: GAUGE "kueue_unadmitted_workloads" "Workloads that are not admitted, by reason";
     RESERVING: GAUGE "kueue_reserving_active_workloads" "Workloads that hold quota";
     ACTIVE: GAUGE "kueue_admitted_active_workloads" "Workloads that are admitted and have not finished";
     RETAINED: GAUGE "kueue_finished_workloads" "Finished Workloads that still exist";

@@ -1,14 +1,15 @@
 //! What the queues and cohorts hold now.
 
+use sluice_crds::config::SourceKind;
 use sluice_crds::{
     ClusterQueue, ClusterQueueStatus, Cohort, FairSharingStatus, FlavorUsage, LocalQueue, Quantity,
     keys,
 };
 use sluice_engine::{ObjectKey, QuotaNodeView};
 
-use super::Metrics;
 use super::catalog::*;
 use super::series::{Queues, Series, local_labels};
+use super::{Metrics, custom_labels};
 use crate::cache::{Cache, WorkloadView};
 
 const STATUS_ACTIVE: (&str, &str) = ("status", "active");
@@ -19,11 +20,15 @@ struct GaugeReader<'a> {
     cache: &'a Cache,
     series: &'a mut Series,
     has_resources: bool,
+    /// The names of the custom labels that come from Workloads.
+    workload_labels: Vec<String>,
 }
 
 pub(super) fn of_queues(metrics: &Metrics, cache: &Cache, series: &mut Series) {
     let has_resources = cache.config().metrics().has_cluster_queue_resources;
-    let mut it = GaugeReader { metrics, cache, series, has_resources };
+    let workload_labels =
+        cache.config().custom_labels(SourceKind::Workload).map(custom_labels::name_of).collect();
+    let mut it = GaugeReader { metrics, cache, series, has_resources, workload_labels };
     for root in cache.engine().quota_trees() {
         it.node(&root, "", if root.kind == "Cohort" { &root.name } else { "" });
     }
@@ -86,7 +91,9 @@ impl GaugeReader<'_> {
             self.series.add(&QUEUE_STATUS, &[own, ("status", each)], (each == state).into());
         }
         self.series.add(&RESERVING, &[own], status.reserving_workloads.into());
-        self.series.add(&ACTIVE, &[own], status.admitted_workloads.into());
+        if self.workload_labels.is_empty() {
+            self.series.add(&ACTIVE, &[own], status.admitted_workloads.into());
+        }
         // These gauges are summed Workload by Workload, and must exist even for a queue with no Workload.
         self.series.add(&PENDING, &[own, STATUS_ACTIVE], 0.0);
         self.series.add(&PENDING, &[own, STATUS_INADMISSIBLE], 0.0);
@@ -158,7 +165,7 @@ impl GaugeReader<'_> {
         }
     }
 
-    fn workload(&mut self, WorkloadView { record, .. }: WorkloadView<'_>) {
+    fn workload(&mut self, WorkloadView { record, details }: WorkloadView<'_>) {
         let (cache, local) = (self.cache, record.key.sibling(&record.queue_name));
         let exists = |name: &&str| cache.objects().cluster_queues.contains_key(*name);
         let Some(cluster) = cache.engine().cluster_queue_of(&record.key).filter(exists) else {
@@ -170,6 +177,30 @@ impl GaugeReader<'_> {
             self.series.add_to_both(&RETAINED, queues, &[], 1.0);
         } else if record.true_condition(keys::PODS_FAILING).is_some() {
             self.series.add(&FAILING, &[own], 1.0);
+        }
+        let is_admitted = record.true_condition(keys::ADMITTED).is_some();
+        if is_admitted && !record.is_finished() && !self.workload_labels.is_empty() {
+            let custom = self
+                .workload_labels
+                .iter()
+                .zip(&details.metric_labels)
+                .map(|(name, value)| (&**name, &**value));
+            self.series.add(&ACTIVE, &Vec::from_iter([own].into_iter().chain(custom)), 1.0);
+        } else if !is_admitted
+            && !record.is_finished()
+            && cache.config().features().has_detailed_reasons
+        {
+            let reason = |kind| {
+                record.condition(kind).filter(|it| it.status == "False").map(|it| &*it.reason)
+            };
+            let unjudged = if record.reservation().is_some() { "" } else { "PendingEvaluation" };
+            let labels = [
+                own,
+                ("reason", reason(keys::ADMITTED).unwrap_or("NoReservation")),
+                ("underlying_cause", reason(keys::QUOTA_RESERVED).unwrap_or(unjudged)),
+            ];
+            self.series.add(&UNADMITTED, &labels, 1.0);
+            local.into_iter().for_each(|key| self.series.add_local(&UNADMITTED, key, &labels, 1.0));
         }
         if let Some(is_set_aside) = cache.engine().is_set_aside(&record.key) {
             let status = if is_set_aside { STATUS_INADMISSIBLE } else { STATUS_ACTIVE };

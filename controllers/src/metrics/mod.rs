@@ -6,6 +6,7 @@
 
 mod catalog;
 mod changes;
+mod custom_labels;
 mod gauges;
 mod series;
 
@@ -105,7 +106,18 @@ pub fn gather(metrics: &Metrics, cache: &Cache, writer: &WriterLoad) -> Vec<Metr
         now.add(&catalog::WRITES_IN_FLIGHT, &[], writer.in_flight as f64);
         now.add(&catalog::EVENTS_DROPPED, &[], writer.dropped_events as f64);
     }
-    [&about, &now].into_iter().chain(counts).flat_map(Series::gather).collect()
+    let mut all = Vec::from_iter([&about, &now].into_iter().chain(counts).flat_map(Series::gather));
+    all.retain(|family| is_served(cache.config(), family.name()));
+    all.iter_mut().for_each(|family| custom_labels::add(cache, family));
+    all
+}
+
+fn is_served(config: &Configuration, name: &str) -> bool {
+    let is_of_hierarchy = name.starts_with("kueue_cohort_subtree_")
+        || [catalog::COHORT_INFO.name, catalog::QUEUE_INFO.name].contains(&name);
+    let features = config.features();
+    (features.has_cohort_metrics || !is_of_hierarchy)
+        && (features.has_creation_latency_metric || name != catalog::CREATION_LATENCY.name)
 }
 
 fn role(config: &Configuration, leads: bool) -> &'static str {
@@ -133,4 +145,21 @@ fn is_of_what_exists<'a>(
         && local
             .is_none_or(|(namespace, name)| metrics.covers(cache, &ObjectKey::new(namespace, name)))
         && label("cohort").is_none_or(|name| cohorts.contains_key(name) || is_named(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_latency_of_creation_has_a_gate_of_its_own() {
+        let off = "MetricForWorkloadCreationLatency=false".parse().unwrap();
+        let configs =
+            [Configuration::default().with_feature_gates(off).unwrap(), Configuration::default()];
+        assert_eq!(
+            configs.each_ref().map(|it| is_served(it, catalog::CREATION_LATENCY.name)),
+            [false, true]
+        );
+        assert!(is_served(&configs[0], catalog::UNGATING_LATENCY.name));
+    }
 }

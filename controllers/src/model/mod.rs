@@ -2,6 +2,7 @@
 
 pub mod decode;
 pub mod digest;
+pub(crate) mod expression;
 pub(crate) mod field;
 pub(crate) mod metadata;
 pub mod object;

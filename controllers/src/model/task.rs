@@ -12,6 +12,8 @@ pub enum Task {
     Workload(ObjectKey),
     /// The pods that wait for their places under the Workload of that name, or under its later slices.
     Places(ObjectKey),
+    /// The ProvisioningRequests and PodTemplates of the Workload of that name.
+    Provisioning(ObjectKey),
     /// The rollout of the Deployment of that name.
     Rollout(ObjectKey),
     /// The ClusterQueue and the QueuePolicy of that name.

@@ -4,6 +4,7 @@ mod failures;
 mod job_kind;
 pub mod owners;
 mod places;
+mod provisioning;
 mod queues;
 mod refusals;
 mod usage;
@@ -20,6 +21,7 @@ pub fn decide(cache: &mut Cache) {
 
 /// Follows what is held, and decides nothing. A standby does this too, so that it can record what a leader did not.
 pub fn count(cache: &mut Cache) {
+    cache.price_devices();
     owners::update_charges(cache);
     cache.begin_counting();
 }
@@ -32,6 +34,7 @@ pub fn plan(cache: &Cache, task: &Task) -> Plan {
                 cache.engine().workload(key).map(|it| Flow::of(&key.namespace, &it.queue_name));
             Plan { flow: flow.unwrap_or_default(), ..Plan::of(workload::plan(cache, key)) }
         }
+        Task::Provisioning(key) => provisioning::plan(cache, key),
         Task::Places(key) => places::plan(cache, key),
         Task::ClusterQueue(name) => Plan::of(
             queues::cluster_queue(cache, name).into_iter().chain(queues::policy(cache, name)),

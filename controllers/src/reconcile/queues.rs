@@ -39,6 +39,7 @@ pub(super) fn flavor(cache: &Cache, name: &str) -> Option<Write> {
 pub(super) fn admission_check(cache: &Cache, name: &str) -> Option<Write> {
     let check = cache.objects().admission_checks.get(name)?;
     reconcile_finalizer(check, || cache.engine().is_admission_check_in_use(name))
+        .or_else(|| status(check, &check.status, super::provisioning::check_status(cache, name)?))
 }
 
 pub(super) fn topology(cache: &Cache, name: &str) -> Option<Write> {

@@ -6,7 +6,7 @@ use sluice_engine::{Event, ObjectKey, OwnerReport, WorkloadChange};
 
 use crate::cache::{Cache, Ownership, WorkloadView};
 use crate::model::{Purpose, Write};
-use crate::reconcile::{failures, owners};
+use crate::reconcile::{failures, owners, provisioning};
 
 pub(super) fn plan(cache: &Cache, key: &ObjectKey) -> Option<Write> {
     let workload = cache.workload(key)?;
@@ -24,6 +24,7 @@ pub(super) fn plan(cache: &Cache, key: &ObjectKey) -> Option<Write> {
         .or_else(|| release_unfinished(cache, workload))
         .or_else(|| reprioritize(cache, workload))
         .or_else(|| update(cache, workload, &report))
+        .or_else(|| provisioning::update_checks(cache, workload))
         .or_else(|| failures::plan(cache, workload, &report))
 }
 

@@ -3,8 +3,10 @@
 mod bad_input;
 mod cohorts;
 mod conditions;
+mod devices;
 mod edits;
 mod failures;
+mod feature_gates;
 mod fixture;
 mod frameworks;
 mod harness;
@@ -14,6 +16,7 @@ mod lifecycle;
 mod namespaces;
 mod policy;
 mod prepare;
+mod provisioning;
 mod queues;
 mod real_pods;
 mod spark;

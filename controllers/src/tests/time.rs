@@ -12,15 +12,6 @@ fn timed(name: &str, pods: u32, seconds: u32) -> Value {
     with(queued(job(name, pods)), label(keys::MAX_EXEC_TIME, seconds.to_string()))
 }
 
-fn workload_of(cluster: &Cluster, owner: &str) -> Value {
-    let mut all = cluster.all("Workload").into_iter();
-    all.find(|it| it["metadata"]["ownerReferences"][0]["name"] == owner).unwrap()
-}
-
-fn why(cluster: &Cluster, owner: &str) -> String {
-    condition(&workload_of(cluster, owner), keys::QUOTA_RESERVED)["message"].to_string()
-}
-
 fn protecting(first: Value) -> Cluster {
     let mut cluster = Cluster::new(4);
     cluster.create(queue_policy(json!({"backfill": {"protectAfter": "1s"}})));
@@ -37,11 +28,7 @@ fn an_owners_active_deadline_is_its_time_limit() {
     let mut cluster = protecting(deadline(job("x", 2), 101));
     cluster.create(deadline(job("long", 1), 101));
     cluster.create(deadline(pod("short"), 100));
-    assert!(
-        why(&cluster, "long").contains("max-exec-time-seconds=100"),
-        "{}",
-        why(&cluster, "long")
-    );
+    assert!(cluster.why("long").contains("max-exec-time-seconds=100"), "{}", cluster.why("long"));
     assert_eq!(cluster.running_pods("short").len(), 1);
 
     cluster.create(deadline(job("changed", 1), 9000));
@@ -57,7 +44,7 @@ fn work_that_passed_is_stopped_at_the_limit_that_it_passed_with() {
     cluster.patch(&short, &json!({"spec": {"activeDeadlineSeconds": 9000}})).unwrap();
     cluster.advance(Duration::from_secs(19));
     assert_eq!(cluster.running_pods("wide").len(), 4);
-    let stopped = workload_of(&cluster, "short");
+    let stopped = cluster.workload_of("short");
     assert_eq!(stopped["spec"]["active"], false);
     assert_eq!(stopped["metadata"]["annotations"][keys::ACTIVE_DEADLINE], "9000");
 
@@ -77,9 +64,9 @@ fn pods_that_outlast_a_time_limit_keep_their_quota_and_nothing_passes_meanwhile(
     cluster.advance(Duration::from_secs(10));
     cluster.create(timed("short", 1, 5));
     assert!(
-        why(&cluster, "short").contains("no time limit would let this one pass"),
+        cluster.why("short").contains("no time limit would let this one pass"),
         "{}",
-        why(&cluster, "short")
+        cluster.why("short")
     );
     assert!(cluster.running_pods("wide").is_empty());
     cluster.advance(Duration::from_secs(30));

@@ -1,4 +1,5 @@
-//! Kueue's feature gates. One that is set against its default is honoured or refused, never ignored.
+//! Kueue's feature gates. One that is set against its default is honoured or refused, unless it changes nothing that
+//! a user can tell, or would turn off one of the four promises.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -7,66 +8,90 @@ use serde::Deserialize;
 
 use super::rules::Rules;
 
-const DISABLE_WAIT_FOR_PODS_READY: &str = "DisableWaitForPodsReady";
-const SKIP_REASSIGNMENT: &str = "SkipReassignmentForPodOwnedWorkloads";
-/// Kueue itself refuses to turn this gate on.
-const LOCKED_OFF: &str = "MultiKueueAllowInsecureKubeconfigs";
-
 /// The gates that are set explicitly. As text: `A=true,B=false`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(transparent)]
-pub struct FeatureGates(BTreeMap<String, bool>);
-
-/// What the feature gates say of topology-aware scheduling.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct TopologySettings {
-    pub is_on: bool,
-    /// Work with no required or preferred level goes to the fullest domains first.
-    pub packs_unconstrained: bool,
-    /// Work with a preferred level has its pods evened out over the domains that it uses.
-    pub balances: bool,
-    pub replaces_nodes: bool,
-    pub replaces_tainted_nodes: bool,
-    /// A Workload is evicted at once if a failed node cannot be replaced.
-    pub fails_fast: bool,
+#[serde(from = "BTreeMap<String, bool>")]
+pub struct FeatureGates {
+    set: BTreeMap<String, bool>,
+    pub(super) features: Features,
 }
 
-impl Default for TopologySettings {
+macro_rules! features {
+    ($($field:ident: $gate:literal = $default:literal,)*) => {
+        /// The settings that feature gates stand for. `docs/feature-gates.md` says what each does.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub struct Features {
+            $(pub $field: bool,)*
+        }
+
+        impl Features {
+            fn new(set: &BTreeMap<String, bool>) -> Self {
+                Self { $($field: set.get($gate).copied().unwrap_or($default),)* }
+            }
+        }
+
+        const HONOURED: &[&str] = &[$($gate),*];
+    };
+}
+
+features! {
+    admits_partially: "PartialAdmission" = true,
+    reads_fungibility: "FlavorFungibility" = true,
+    orders_heads_by_priority: "PrioritySortingWithinCohort" = true,
+    reclaims_whatever_the_shares: "FairSharingPreemptWithinNominal" = true,
+    serves_non_borrowers_first: "FairSharingPrioritizeNonBorrowing" = true,
+    has_admission_fair_sharing: "AdmissionFairSharing" = true,
+    reads_quota_check_strategy: "QuotaCheckStrategy" = true,
+    frees_quota_of_done_pods: "ReclaimablePods" = true,
+    reads_admission_gates: "AdmissionGatedBy" = true,
+    ignores_readiness: "DisableWaitForPodsReady" = false,
+    skips_reassignment_of_pods: "SkipReassignmentForPodOwnedWorkloads" = true,
+
+    has_elastic_jobs: "ElasticJobsViaWorkloadSlices" = true,
+    labels_pods_with_queues: "AssignQueueLabelsForPods" = true,
+    reads_names_in_annotations: "WorkloadIdentifierAnnotations" = true,
+    gives_default_priority_class: "WorkloadPriorityClassDefaulting" = false,
+    refuses_negative_requests: "WorkloadValidateResourcesAreNonNegative" = true,
+    checks_template_metadata: "WorkloadValidationForPodSetMetadata" = true,
+
+    has_topologies: "TopologyAwareScheduling" = true,
+    packs_unconstrained: "TASProfileMixed" = true,
+    balances_domains: "TASBalancedPlacement" = false,
+    has_layers_of_slices: "TASMultiLayerTopology" = true,
+    replaces_nodes: "TASFailedNodeReplacement" = true,
+    replaces_tainted_nodes: "TASReplaceNodeOnNodeTaints" = true,
+    keeps_places_of_live_pods: "TASReplaceNodeOnPodTermination" = true,
+    evicts_without_replacement: "TASFailedNodeReplacementFailFast" = true,
+
+    charges_devices: "KueueDRAIntegration" = true,
+    charges_extended_resources_as_devices: "KueueDRAIntegrationExtendedResource" = true,
+    charges_counters: "KueueDRAIntegrationPartitionableDevices" = true,
+    refuses_uncharged_devices: "KueueDRARejectWorkloadsWhenDRADisabled" = true,
+    deletes_requests_of_evicted: "CleanupProvisioningRequestsOnEviction" = true,
+
+    has_detailed_reasons: "UnadmittedWorkloadsObservability" = false,
+    has_local_queue_metrics: "LocalQueueMetrics" = true,
+    has_cohort_metrics: "MetricsForCohorts" = true,
+    has_creation_latency_metric: "MetricForWorkloadCreationLatency" = true,
+    has_custom_metric_labels: "CustomMetricLabels" = false,
+    reads_tls_options: "TLSOptions" = true,
+}
+
+impl Default for Features {
     fn default() -> Self {
-        FeatureGates::default().topology()
+        Self::new(&BTreeMap::new())
+    }
+}
+
+impl From<BTreeMap<String, bool>> for FeatureGates {
+    fn from(set: BTreeMap<String, bool>) -> Self {
+        Self { features: Features::new(&set), set }
     }
 }
 
 impl FeatureGates {
-    pub(super) fn topology(&self) -> TopologySettings {
-        let [
-            is_on,
-            packs_unconstrained,
-            balances,
-            replaces_nodes,
-            replaces_tainted_nodes,
-            fails_fast,
-        ] = OF_TOPOLOGY.map(|(name, default)| self.0.get(name).copied().unwrap_or(default));
-        TopologySettings {
-            is_on,
-            packs_unconstrained,
-            balances,
-            replaces_nodes,
-            replaces_tainted_nodes,
-            fails_fast,
-        }
-    }
-
-    pub(super) fn disables_wait_for_pods_ready(&self) -> bool {
-        self.0.get(DISABLE_WAIT_FOR_PODS_READY) == Some(&true)
-    }
-
-    pub(super) fn skips_reassignment(&self) -> bool {
-        self.0.get(SKIP_REASSIGNMENT) != Some(&false)
-    }
-
     pub(super) fn check(&self, rules: &mut Rules, path: &str) {
-        for (name, &on) in &self.0 {
+        for (name, &on) in &self.set {
             if let Some(objection) = refusal_reason(name, on) {
                 rules.refuse(path, format_args!("{name:?} {objection}"));
             }
@@ -75,21 +100,14 @@ impl FeatureGates {
 }
 
 fn refusal_reason(name: &str, on: bool) -> Option<&'static str> {
-    if [DISABLE_WAIT_FOR_PODS_READY, SKIP_REASSIGNMENT].contains(&name)
-        || ON_AND_NOT_BUILT.contains(&name)
-        || OF_KINDS.contains(&name)
-        || OF_TOPOLOGY.iter().any(|(it, _)| *it == name)
-        || OF_TOPOLOGY_WITHOUT_EFFECT.contains(&name)
-    {
+    if HONOURED.contains(&name) || WITHOUT_EFFECT.contains(&name) {
         None
     } else if name == LOCKED_OFF {
         on.then_some("is locked to false")
     } else if LOCKED_ON.contains(&name) {
         (!on).then_some("is locked to true")
-    } else if ON.contains(&name) {
-        (!on).then_some("cannot be turned off in Sluice")
-    } else if OFF.contains(&name) {
-        on.then_some("cannot be turned on, because the feature is not supported yet")
+    } else if NOT_BUILT.contains(&name) {
+        on.then_some("cannot be turned on, because Sluice lacks the feature")
     } else {
         Some("is not a known feature gate")
     }
@@ -106,9 +124,12 @@ impl FromStr for FeatureGates {
             let on = value.trim().to_ascii_lowercase().parse::<bool>().map_err(malformed)?;
             gates.insert(name.trim().to_owned(), on);
         }
-        Ok(Self(gates))
+        Ok(gates.into())
     }
 }
+
+/// Kueue itself refuses to turn this gate on.
+const LOCKED_OFF: &str = "MultiKueueAllowInsecureKubeconfigs";
 
 /// Kueue itself refuses to turn these gates off.
 const LOCKED_ON: &[&str] = &[
@@ -121,44 +142,34 @@ const LOCKED_ON: &[&str] = &[
     "SkipFinalizersForPodsSuspendedByParent",
 ];
 
-/// Gates that are on by default. Sluice implements only that behaviour.
-const ON: &[&str] = &[
-    "AdmissionFairSharing",
-    "AdmissionGatedBy",
-    "AssignQueueLabelsForPods",
-    "ElasticJobsViaWorkloadSlices",
-    "FairSharingPreemptWithinNominal",
-    "FairSharingPrioritizeNonBorrowing",
-    "FinishOrphanedWorkloads",
-    "FlavorFungibility",
+/// Accepted in either position.
+const WITHOUT_EFFECT: &[&str] = &[
+    // These concern Kueue's caches, encodings and requests.
+    "DeferRayServiceFinalizationForRedisCleanup",
     "FlavorFungibilityPreserveScanProgress",
-    "KueueDRARejectWorkloadsWhenDRADisabled",
-    "LocalQueueMetrics",
-    "MetricForWorkloadCreationLatency",
-    "MetricsForCohorts",
-    "PartialAdmission",
-    "PodIntegrationValidateGroupOwner",
-    "PrioritySortingWithinCohort",
-    "QuotaCheckStrategy",
-    "ReclaimablePods",
     "RemoveFinalizersWithStrictPatch",
+    "SchedulerLongRequeueInterval",
     "SchedulingEquivalenceHashing",
-    "SkipAncestorCheckForDeletedWorkloads",
-    "TASMultiLayerTopology",
-    "TASReplaceNodeOnPodTermination",
-    "TLSOptions",
+    "TASAssignmentsEncodingByHostnamePrefix",
+    "TASCacheNodeMatchResults",
+    "TASCacheTopologyTree",
+    "TASCachingRemainingResources",
     "VectorizedResourceRequests",
-    "WorkloadIdentifierAnnotations",
-    "WorkloadValidateResourcesAreNonNegative",
-    "WorkloadValidationForPodSetMetadata",
-];
-
-/// Gates that are on by default, for features that Sluice lacks, so turning them off changes nothing.
-const ON_AND_NOT_BUILT: &[&str] = &[
-    "CleanupProvisioningRequestsOnEviction",
-    "KueueDRAIntegration",
-    "KueueDRAIntegrationExtendedResource",
-    "KueueDRAIntegrationPartitionableDevices",
+    "WorkloadRequestUseMergePatch",
+    // One position of each would break a promise, or keep work from growing.
+    "ElasticJobsViaWorkloadSlicesWithTAS",
+    "FinishOrphanedWorkloads",
+    "LWSImmutableGroupSize",
+    "PodIntegrationValidateGroupOwner",
+    "SkipAncestorCheckForDeletedWorkloads",
+    "TASHandleOverlappingFlavors",
+    "TASRecomputeAssignmentWithinSchedulingCycle",
+    "TASValidateWorkloadSliceSize",
+    "UnadmittedWorkloadsExplicitStatus",
+    "ValidateRayAndSparkJobUpdates",
+    // `integrations.frameworks` alone turns a kind on.
+    "SparkApplicationIntegration",
+    // These are on by default, for features that Sluice lacks.
     "MultiKueue",
     "MultiKueueAdaptersForCustomJobs",
     "MultiKueueIncrementalDispatcherConfig",
@@ -167,42 +178,9 @@ const ON_AND_NOT_BUILT: &[&str] = &[
     "VisibilityOnDemand",
 ];
 
-/// Gates that change nothing in either position. `integrations.frameworks` alone turns a kind on, and the
-/// checks that the others turn off keep work within its quota.
-const OF_KINDS: &[&str] = &[
-    "DeferRayServiceFinalizationForRedisCleanup",
-    "LWSImmutableGroupSize",
-    "SparkApplicationIntegration",
-    "ValidateRayAndSparkJobUpdates",
-];
-
-/// With their defaults, in the order of the fields of [`TopologySettings`].
-const OF_TOPOLOGY: [(&str, bool); 6] = [
-    ("TopologyAwareScheduling", true),
-    ("TASProfileMixed", true),
-    ("TASBalancedPlacement", false),
-    ("TASFailedNodeReplacement", true),
-    ("TASReplaceNodeOnNodeTaints", true),
-    ("TASFailedNodeReplacementFailFast", true),
-];
-
-/// Gates that change nothing in either position. Work always grows in place, no node is ever overbooked, and
-/// the others concern Kueue's caches and encoding.
-const OF_TOPOLOGY_WITHOUT_EFFECT: &[&str] = &[
-    "ElasticJobsViaWorkloadSlicesWithTAS",
-    "TASAssignmentsEncodingByHostnamePrefix",
-    "TASCacheNodeMatchResults",
-    "TASCacheTopologyTree",
-    "TASCachingRemainingResources",
-    "TASHandleOverlappingFlavors",
-    "TASRecomputeAssignmentWithinSchedulingCycle",
-    "TASValidateWorkloadSliceSize",
-];
-
 /// Gates that are off by default, for features that Sluice lacks.
-const OFF: &[&str] = &[
+const NOT_BUILT: &[&str] = &[
     "ConcurrentAdmission",
-    "CustomMetricLabels",
     "FailureRecoveryPolicy",
     "FastQuotaReleaseInPodIntegration",
     "KueueDRAIntegrationConsumableCapacity",
@@ -215,13 +193,21 @@ const OFF: &[&str] = &[
     "RecomputeAssignmentUponPreemptionTargetsOverlap",
     "RejectUpdatesToCQWithInvalidOnFlavors",
     "SchedulerLibraryIntegration",
-    "SchedulerLongRequeueInterval",
     "SchedulerTimestampPreemptionBuffer",
     "ShortWorkloadNames",
     "TASReplaceNodeDueToNotReadyOverFixedTime",
     "TASRespectNodeAffinityPreferred",
-    "UnadmittedWorkloadsExplicitStatus",
-    "UnadmittedWorkloadsObservability",
-    "WorkloadPriorityClassDefaulting",
-    "WorkloadRequestUseMergePatch",
 ];
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_has_each_gate_once() {
+        let manual = include_str!("../../../docs/feature-gates.md");
+        for gate in [HONOURED, WITHOUT_EFFECT, NOT_BUILT, LOCKED_ON, &[LOCKED_OFF]].concat() {
+            assert_eq!(manual.matches(&format!("`{gate}`")).count(), 1, "{gate}");
+        }
+    }
+}

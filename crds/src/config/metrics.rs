@@ -1,12 +1,13 @@
 //! The `metrics` section.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::ObjectMeta;
 use serde::Deserialize;
 
-use crate::config::BindAddress;
 use crate::config::decode::{non_empty, or_default};
 use crate::config::rules::Rules;
 use crate::config::selector::Selector;
+use crate::config::{BindAddress, Features};
 
 /// Where metrics are served, and which of the optional ones.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,19 +39,19 @@ struct LocalQueueMetrics {
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct CustomLabel {
-    name: String,
+pub struct CustomLabel {
+    pub name: String,
     #[serde(deserialize_with = "non_empty")]
     source_label_key: Option<String>,
     #[serde(deserialize_with = "non_empty")]
     source_annotation_key: Option<String>,
-    source_kind: SourceKind,
+    pub source_kind: SourceKind,
     #[serde(deserialize_with = "or_default")]
     tracked_values: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-enum SourceKind {
+pub enum SourceKind {
     #[default]
     ClusterQueue,
     LocalQueue,
@@ -59,7 +60,7 @@ enum SourceKind {
 }
 
 impl Fields {
-    pub(super) fn resolve(&self) -> Metrics {
+    pub(super) fn resolve(&self, features: &Features) -> Metrics {
         let local_queues = match &self.local_queue_metrics {
             None => Some(LabelSelector::default()),
             Some(it) => it.enable.then(|| it.local_queue_selector.to_label_selector()),
@@ -68,8 +69,12 @@ impl Fields {
         Metrics {
             bind_address: self.bind_address.clone().unwrap_or(default_address),
             has_cluster_queue_resources: self.enable_cluster_queue_resources,
-            local_queues,
+            local_queues: local_queues.filter(|_| features.has_local_queue_metrics),
         }
+    }
+
+    pub(super) fn custom_labels(&self) -> &[CustomLabel] {
+        &self.custom_labels
     }
 
     pub(super) fn check(&self, rules: &mut Rules) {
@@ -95,6 +100,21 @@ impl Fields {
 }
 
 impl CustomLabel {
+    /// The key that the value is read from, and whether it is an annotation's.
+    pub fn source(&self) -> (&str, bool) {
+        let key = self.source_annotation_key.as_ref().or(self.source_label_key.as_ref());
+        (key.unwrap_or(&self.name), self.source_annotation_key.is_some())
+    }
+
+    pub fn value_for<'a>(&self, metadata: &'a ObjectMeta) -> &'a str {
+        let (key, is_annotation) = self.source();
+        let all = if is_annotation { &metadata.annotations } else { &metadata.labels };
+        let value = all.as_ref().and_then(|it| it.get(key)).map_or("", String::as_str);
+        let is_tracked =
+            self.tracked_values.is_empty() || self.tracked_values.iter().any(|it| it == value);
+        if is_tracked { value } else { "kueue.x-k8s.io/_UNTRACKED_VALUE_" }
+    }
+
     fn check(&self, rules: &mut Rules, path: &str) {
         let valid_name = self.name.starts_with(|c: char| c.is_ascii_alphabetic())
             && self.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');

@@ -4,6 +4,7 @@
 //! rest of the operator reads plain values with the defaults filled in.
 
 mod decode;
+mod devices;
 mod election;
 mod extensions;
 mod frameworks;
@@ -25,11 +26,12 @@ use serde::de::IgnoredAny;
 
 pub(crate) use self::decode::parse_duration;
 use self::decode::{non_empty, or_default};
+pub use self::devices::{CounterSource, DeviceClaims, DeviceClassMapping};
 pub use self::election::LeaderElection;
 pub use self::extensions::Extensions;
 pub use self::frameworks::{ExternalFramework, Framework, Integrations};
-pub use self::gates::{FeatureGates, TopologySettings};
-pub use self::metrics::Metrics;
+pub use self::gates::{FeatureGates, Features};
+pub use self::metrics::{CustomLabel, Metrics, SourceKind};
 pub use self::operator::{BindAddress, ClientConnection, Health, InternalCertManagement, Webhook};
 pub use self::policy::{
     AdmissionFairSharing, FairSharing, ObjectRetentionPolicies, PreemptionStrategy,
@@ -126,7 +128,7 @@ impl Configuration {
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
         let config = decode::configuration(bytes)?;
         Rules::run(|rules| config.check(rules))?;
-        Ok(config)
+        config.without_what_is_off()
     }
 
     /// Applies `--feature-gates`, which is an alternative to the file's `featureGates`.
@@ -135,7 +137,22 @@ impl Configuration {
             return Err(Error::GatesSetTwice);
         }
         Rules::run(|rules| feature_gates.check(rules, "--feature-gates"))?;
-        Ok(Self { feature_gates, ..self })
+        Self { feature_gates, ..self }.without_what_is_off()
+    }
+
+    pub fn features(&self) -> &Features {
+        &self.feature_gates.features
+    }
+
+    /// Drops the sections that a feature gate turns off.
+    fn without_what_is_off(mut self) -> Result<Self, Error> {
+        let features = *self.features();
+        self.admission_fair_sharing.take_if(|_| !features.has_admission_fair_sharing);
+        if !features.reads_tls_options {
+            self.tls = Tls::default();
+        }
+        Rules::run(|rules| self.resources.apply(&features, rules))?;
+        Ok(self)
     }
 
     /// The readiness timers, or `None` under the gate `DisableWaitForPodsReady` and for a
@@ -143,27 +160,26 @@ impl Configuration {
     pub fn wait_for_pods_ready(&self) -> Option<WaitForPodsReady> {
         let is_implicit = self.wait_for_pods_ready.is_none();
         let fields = self.wait_for_pods_ready.clone().unwrap_or_default();
-        (!self.feature_gates.disables_wait_for_pods_ready() && !fields.is_off)
+        (!self.features().ignores_readiness && !fields.is_off)
             .then(|| WaitForPodsReady { is_implicit, ..fields.resolve() })
     }
 
-    /// The gate `SkipReassignmentForPodOwnedWorkloads`: whether a single Pod's Workload stays out of
-    /// the queue when a preemption releases it.
-    pub fn skips_reassignment_of_pods(&self) -> bool {
-        self.feature_gates.skips_reassignment()
-    }
-
     /// `None` under `leaderElect: false`.
-    pub fn topology(&self) -> TopologySettings {
-        self.feature_gates.topology()
-    }
-
     pub fn leader_election(&self) -> Option<LeaderElection> {
         self.leader_election.resolve()
     }
 
     pub fn metrics(&self) -> Metrics {
-        self.metrics.resolve()
+        self.metrics.resolve(self.features())
+    }
+
+    /// The labels that metrics take from objects of that kind.
+    pub fn custom_labels(&self, kind: SourceKind) -> impl Iterator<Item = &CustomLabel> {
+        self.all_custom_labels().filter(move |it| it.source_kind == kind)
+    }
+
+    pub fn all_custom_labels(&self) -> impl Iterator<Item = &CustomLabel> {
+        self.metrics.custom_labels().iter().filter(|_| self.features().has_custom_metric_labels)
     }
 
     /// Selects the namespaces whose jobs are managed.

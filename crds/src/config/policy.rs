@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::decode::{duration, non_empty, optional_duration, or_default};
-use super::inert::DeviceClassMapping;
 use super::rules::Rules;
+use super::{DeviceClaims, DeviceClassMapping, Features};
 use crate::ResourceList;
 
 const DEFAULT_PODS_READY_TIMEOUT: Duration = Duration::from_mins(30);
@@ -168,7 +168,9 @@ pub struct Resources {
     #[serde(deserialize_with = "or_default")]
     pub transformations: Vec<Transformation>,
     #[serde(deserialize_with = "or_default")]
-    pub(super) device_class_mappings: Vec<DeviceClassMapping>,
+    pub device_class_mappings: Vec<DeviceClassMapping>,
+    #[serde(skip)]
+    pub device_claims: DeviceClaims,
 }
 
 /// What happens to a request for a resource that the ClusterQueue does not cover.
@@ -202,6 +204,28 @@ pub enum TransformationStrategy {
 }
 
 impl Resources {
+    pub(super) fn apply(&mut self, features: &Features, rules: &mut Rules) {
+        if !features.reads_quota_check_strategy {
+            self.quota_check_strategy = QuotaCheckStrategy::default();
+        }
+        if !features.charges_devices {
+            self.device_class_mappings.clear();
+            self.device_claims = if features.refuses_uncharged_devices {
+                DeviceClaims::Refused
+            } else {
+                DeviceClaims::Free
+            };
+        }
+        let has_counters =
+            self.device_class_mappings.iter().any(|it| it.counters().next().is_some());
+        let message = "a counter needs the feature gate KueueDRAIntegrationPartitionableDevices";
+        rules.require(
+            features.charges_counters || !has_counters,
+            "resources.deviceClassMappings",
+            message,
+        );
+    }
+
     pub(super) fn check(&self, rules: &mut Rules) {
         let blocks = self.quota_check_strategy == QuotaCheckStrategy::BlockUndeclared;
         let is_valid = blocks || self.exclude_resource_prefixes.is_empty();

@@ -186,7 +186,6 @@ fn a_broken_rule_is_reported_with_its_path() {
         ("featureGates: {Teleport: true}", "\"Teleport\" is not a known"),
         ("featureGates: {HierarchicalCohorts: false}", "\"HierarchicalCohorts\" is locked"),
         ("featureGates: {MultiKueueAllowInsecureKubeconfigs: true}", "is locked to false"),
-        ("featureGates: {PartialAdmission: false}", "\"PartialAdmission\" cannot be turned off"),
         ("featureGates: {PriorityBoost: true}", "\"PriorityBoost\" cannot be turned on"),
     ] {
         assert_refused(parse(body), &[fragment]);
@@ -250,4 +249,26 @@ fn warnings_name_what_is_asked_for_and_not_given() {
 
     let all_off = "leaderElection: {leaderElect: false}\nmetrics: {bindAddress: 0}\npprofBindAddress: ''\nmultiKueue: {}";
     assert_eq!(parse(all_off).unwrap().warnings(), [""; 0]);
+}
+
+#[test]
+fn a_gate_that_is_off_takes_its_section_with_it() {
+    let body = "admissionFairSharing: {}\nresources: {quotaCheckStrategy: IgnoreUndeclared}\ntls: {minVersion: VersionTLS13}";
+    let sections = |config: Configuration| {
+        (config.admission_fair_sharing, config.resources.quota_check_strategy, config.tls)
+    };
+    let (on, default) = (sections(parse(body).unwrap()), sections(Configuration::default()));
+    assert!(on.0 != default.0 && on.1 != default.1 && on.2 != default.2);
+    let gates =
+        "featureGates: {AdmissionFairSharing: false, QuotaCheckStrategy: false, TLSOptions: false}";
+    assert_eq!(sections(parse(&format!("{body}\n{gates}")).unwrap()), default);
+
+    let counter = "{counter: {name: memory, driver: example.com, deviceSelector: {cel: {expression: 'true'}}}}";
+    let mapping = format!(
+        "resources: {{deviceClassMappings: [{{name: a, deviceClassNames: [a], sources: [{counter}]}}]}}"
+    );
+    let off = parse(&format!(
+        "{mapping}\nfeatureGates: {{KueueDRAIntegrationPartitionableDevices: false}}"
+    ));
+    assert_refused(off, &["a counter needs the feature gate"]);
 }

@@ -58,7 +58,9 @@ impl Quantity {
         }
         let is_bytes = matches!(resource, "memory" | "ephemeral-storage")
             || resource.starts_with("hugepages-");
-        let format = if is_bytes && amount % 1024 == 0 { Format::Binary } else { Format::Decimal };
+        // Any other resource may be in bytes too, as the counter of a device's memory is.
+        let unit = if is_bytes { 1 << 10 } else { 1 << 20 };
+        let format = if amount % unit == 0 { Format::Binary } else { Format::Decimal };
         Self { format, ..Self::from_units(amount) }
     }
 

@@ -118,3 +118,10 @@ pub struct PodSetUpdate {
     #[schemars(schema_with = "schema::tolerations")]
     pub tolerations: Vec<Toleration>,
 }
+
+impl PodSetAssignment {
+    /// Whether the pods are to be placed on a topology, and have not been yet.
+    pub fn awaits_places(&self) -> bool {
+        self.delayed_topology_request == Some(DelayedTopologyRequestState::Pending)
+    }
+}

@@ -79,7 +79,7 @@ pub struct PodSet {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub min_count: Option<i32>,
-    /// How close together the pods must run. Sluice does not schedule by topology yet.
+    /// How close together the pods must run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub topology_request: Option<PodSetTopologyRequest>,
 }

@@ -27,6 +27,8 @@ pub enum StandIn {
     LeaderWorkerSet,
     /// Needs [`StandIn::job_kind`].
     Render,
+    /// No job: the test answers it, as an autoscaler would.
+    ProvisioningRequest,
 }
 
 impl StandIn {
@@ -37,6 +39,7 @@ impl StandIn {
             Self::PyTorchJob => ("kubeflow.org", "v1"),
             Self::LeaderWorkerSet => ("leaderworkerset.x-k8s.io", "v1"),
             Self::Render => ("example.com", "v1"),
+            Self::ProvisioningRequest => ("autoscaling.x-k8s.io", "v1"),
         };
         ApiResource::from_gvk(&kube::core::GroupVersionKind::gvk(
             group,
@@ -99,6 +102,7 @@ impl StandIn {
             Self::LeaderWorkerSet => {
                 json!({"replicas": 1, "leaderWorkerTemplate": {"size": count, "workerTemplate": pod}})
             }
+            Self::ProvisioningRequest => json!({}),
             Self::Render => json!({"stages": [{"name": "draw", "workers": count, "pod": pod}]}),
         };
         let ApiResource { api_version, kind, .. } = self.resource();
@@ -146,6 +150,7 @@ impl StandIn {
             )
         };
         match self {
+            Self::ProvisioningRequest => Vec::new(),
             _ if is_held || job.metadata.deletion_timestamp.is_some() => Vec::new(),
             Self::JobSet => {
                 let mut spec = spec["replicatedJobs"][0]["template"]["spec"].clone();
@@ -185,6 +190,7 @@ impl StandIn {
                 json!({"replicaStatuses": {"Worker": {"active": u8::from(is_active)}}})
             }
             Self::LeaderWorkerSet => json!({"replicas": 0}),
+            Self::ProvisioningRequest => json!({}),
             Self::Render => json!({"phase": word("Running", "Paused")}),
         }
     }

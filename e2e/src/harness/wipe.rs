@@ -10,6 +10,7 @@ use k8s_openapi::api::batch::v1::{CronJob, Job};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Event, LimitRange, Namespace, Node, Pod, ResourceQuota, Secret};
 use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::resource::v1 as resource;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams};
 use kube::{Api, Client, ResourceExt};
@@ -37,6 +38,10 @@ static KINDS: LazyLock<Vec<ApiResource>> = LazyLock::new(|| {
         ApiResource::erase::<ResourceQuota>(&()),
         ApiResource::erase::<RuntimeClass>(&()),
         ApiResource::erase::<PriorityClass>(&()),
+        ApiResource::erase::<resource::DeviceClass>(&()),
+        ApiResource::erase::<resource::ResourceClaim>(&()),
+        ApiResource::erase::<resource::ResourceClaimTemplate>(&()),
+        ApiResource::erase::<resource::ResourceSlice>(&()),
         ApiResource::erase::<Namespace>(&()),
         ApiResource::erase::<Node>(&()),
     ];

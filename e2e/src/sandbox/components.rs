@@ -11,7 +11,7 @@ use crate::ports::Port;
 use crate::process::{Process, read_from, tethered};
 
 /// Node lifecycle is left out, so the simulated nodes stay Ready without heartbeats.
-const CONTROLLERS: [&str; 12] = [
+const CONTROLLERS: [&str; 13] = [
     "clusterrole-aggregation-controller",
     "cronjob-controller",
     "deployment-controller",
@@ -20,6 +20,7 @@ const CONTROLLERS: [&str; 12] = [
     "namespace-controller",
     "pod-garbage-collector-controller",
     "replicaset-controller",
+    "resourceclaim-controller",
     "resourcequota-controller",
     "serviceaccount-controller",
     "statefulset-controller",

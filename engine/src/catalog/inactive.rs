@@ -40,9 +40,8 @@ impl Catalog {
             ("FlavorNotFound", format!("it references missing ResourceFlavor(s): {names}"))
         } else if let Some(names) = checks(|it| it.is_none()) {
             ("AdmissionCheckNotFound", format!("it references missing AdmissionCheck(s): {names}"))
-        } else if let Some(names) = checks(|it| it.is_some_and(|it| it.is_unsupported)) {
-            let feature = "MultiKueue or ProvisioningRequest";
-            unsupported(&format!("{feature}, which AdmissionCheck(s) {names} ask for"))
+        } else if let Some(names) = checks(|it| it.is_some_and(|it| it.is_multi_kueue)) {
+            unsupported(&format!("MultiKueue, which AdmissionCheck(s) {names} ask for"))
         } else if let Some(names) = checks(|it| it.is_some_and(|it| !it.is_active)) {
             ("AdmissionCheckInactive", format!("it references inactive AdmissionCheck(s): {names}"))
         } else if let Some(first) = cycle.first() {

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use sluice_crds::config::Configuration;
-use sluice_crds::{AdmissionCheck, ResourceFlavorSpec, StopPolicy, keys};
+use sluice_crds::{AdmissionCheck, PROVISIONING_CONTROLLER, ResourceFlavorSpec, StopPolicy, keys};
 
 pub(crate) use self::flavor::{Exclusion, exclusion, flavor_mismatch, untolerated};
 pub(crate) use self::forest::{Child, NodeConfig, Quota, QuotaNode};
@@ -45,16 +45,18 @@ pub(crate) struct Catalog {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Check {
     is_active: bool,
-    /// The check is for one of the controllers that are built into Kueue.
-    is_unsupported: bool,
+    is_multi_kueue: bool,
+    asks_for_nodes: bool,
 }
 
 impl Check {
     pub(crate) fn new(AdmissionCheck { spec, status, .. }: &AdmissionCheck) -> Self {
         let active = status.as_ref().and_then(|it| true_condition(&it.conditions, keys::ACTIVE));
-        let built_in = ["kueue.x-k8s.io/provisioning-request", "kueue.x-k8s.io/multikueue"];
-        let is_unsupported = built_in.contains(&&*spec.controller_name);
-        Self { is_active: active.is_some(), is_unsupported }
+        Self {
+            is_active: active.is_some(),
+            is_multi_kueue: spec.controller_name == "kueue.x-k8s.io/multikueue",
+            asks_for_nodes: spec.controller_name == PROVISIONING_CONTROLLER,
+        }
     }
 }
 
@@ -72,7 +74,11 @@ impl Catalog {
 
     /// The name of the flavor's Topology, which need not exist.
     pub(crate) fn topology_of(&self, flavor: FlavorId) -> Option<&str> {
-        self.flavors.get(&flavor)?.topology_name.as_deref().filter(|_| self.settings.topology.is_on)
+        self.flavors
+            .get(&flavor)?
+            .topology_name
+            .as_deref()
+            .filter(|_| self.settings.features.has_topologies)
     }
 
     pub(crate) fn levels_of(&self, flavor: FlavorId) -> Option<&Arc<[Name]>> {
@@ -90,6 +96,24 @@ impl Catalog {
 
     pub(crate) fn queues_with_check(&self, name: &str) -> Vec<QueueId> {
         self.queues.ids_where(|it| it.config.iter().any(|it| it.checks().any(|it| it.name == name)))
+    }
+
+    /// Whether the queue has a check that asks an autoscaler for nodes: for that flavor, or for any.
+    pub(crate) fn asks_for_nodes(&self, queue: &QueueConfig, flavor: Option<FlavorId>) -> bool {
+        let covers = |flavors: &[String]| {
+            flavor.is_none_or(|id| {
+                flavors.is_empty() || flavors.iter().any(|it| **it == **self.names.flavors.name(id))
+            })
+        };
+        queue.checks().any(|rule| {
+            covers(&rule.on_flavors)
+                && self.checks.get(&*rule.name).is_some_and(|it| it.asks_for_nodes)
+        })
+    }
+
+    /// As [`Catalog::asks_for_nodes`], for a queue that need not exist.
+    pub(crate) fn provisions(&self, queue: QueueId, flavor: Option<FlavorId>) -> bool {
+        self.queues[queue].config.as_ref().is_some_and(|it| self.asks_for_nodes(it, flavor))
     }
 
     /// The ClusterQueue that a LocalQueue leads to.

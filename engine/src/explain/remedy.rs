@@ -27,6 +27,7 @@ pub(super) fn of(wait: &Wait, record: &WorkloadRecord) -> Option<String> {
             "correct the job, and submit it again".into()
         }
         Wait::Unsupported(feature) => format!("submit it again without {feature}"),
+        Wait::Devices(_) => "mend the template, DeviceClass or mapping that is named; the job then goes on by itself".into(),
         Wait::Refused(_) => {
             "an administrator must remove what refuses it; Sluice keeps trying".into()
         }

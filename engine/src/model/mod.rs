@@ -50,4 +50,7 @@ pub(crate) use self::workload::{
     ADMISSION_CHECK, Base, BaseOnNodes, DEACTIVATED_DUE_TO, Demand, LeftoverMark, NodeRequirement,
     PODS_READY_TIMEOUT, PodDefaults, Shape, WAIT_FOR_RECOVERY, WAIT_FOR_START, parsed,
 };
-pub use self::workload::{PodSetShape, PodShape, SLICE_REPLACED, WorkloadRecord};
+pub use self::workload::{
+    ClaimCharge, ClaimProblem, ExtendedResources, PodSetShape, PodShape, SLICE_REPLACED,
+    WorkloadRecord,
+};

@@ -1,10 +1,12 @@
 //! What the engine knows of a node, and of a pod that takes room on one.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Taint};
 
 use super::workload::pod_requests;
-use super::{Amounts, Interner, Name, PodShape, Pool, Requests, ResourceId, parsed};
+use super::{Amounts, Interner, Name, PodShape, Pool, Requests, ResourceId, after, parsed};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct NodeRecord {
@@ -16,6 +18,7 @@ pub(crate) struct NodeRecord {
     /// Absent if the node has no `Ready` condition.
     pub(crate) is_ready: Option<bool>,
     pub(crate) is_cordoned: bool,
+    not_ready_since: Option<Timestamp>,
 }
 
 /// A pod that has not ended, and that is bound to a node or is about to be.
@@ -60,11 +63,15 @@ impl NodeRecord {
         let taints = spec.into_iter().flat_map(|it| it.taints.iter().flatten());
         let taints = taints.filter(|it| it.effect != "PreferNoSchedule");
         let mut conditions = status.into_iter().flat_map(|it| it.conditions.iter().flatten());
+        let ready = conditions.find(|it| it.type_ == "Ready");
         Self {
             labels: labels.collect(),
             allocatable: Amounts::new(&Requests::from_list(0, &allocatable), resources),
             taints: taints.map(|it| Taint { time_added: None, ..it.clone() }).collect(),
-            is_ready: conditions.find(|it| it.type_ == "Ready").map(|it| it.status == "True"),
+            is_ready: ready.map(|it| it.status == "True"),
+            not_ready_since: ready
+                .filter(|it| it.status != "True")
+                .and_then(|it| Some(it.last_transition_time.as_ref()?.0)),
             is_cordoned: spec.is_some_and(|it| it.unschedulable == Some(true)),
         }
     }
@@ -77,6 +84,11 @@ impl NodeRecord {
     /// The node's value for each level, if it has them all.
     pub(crate) fn path(&self, levels: &[Name]) -> Option<Vec<Name>> {
         levels.iter().map(|level| self.label(level).cloned()).collect()
+    }
+
+    /// When a node that is not ready loses all of its places, where live pods do not keep theirs.
+    pub(crate) fn given_up_at(&self) -> Option<Timestamp> {
+        Some(after(self.not_ready_since?, Duration::from_secs(30)))
     }
 
     pub(crate) fn is_schedulable(&self) -> bool {

@@ -3,14 +3,12 @@
 use std::collections::BTreeMap;
 use std::iter::Sum;
 
-use sluice_crds::config::Resources;
 use sluice_crds::{Quantity, ResourceList};
 
 use super::usage::MAX_AMOUNT;
-use super::workload::{pod_requests, transform};
-use super::{Amount, Name, PodShape, stored_amount};
+use super::{Amount, ClaimProblem, Name, stored_amount};
 
-/// Stands among the resources for a pod's device claims, which no quota covers.
+/// Stands among the resources for those of a pod's device claims that no quota can cover.
 pub(crate) const RESOURCE_CLAIMS: &str = "resourceClaims";
 pub(crate) const PODS: &str = "pods";
 
@@ -25,15 +23,11 @@ pub struct Requests {
 }
 
 impl Requests {
-    /// A real pod has had the defaults of its namespace applied already, so it is given none.
-    pub fn of_pod(pod: &PodShape, resources: &Resources) -> Self {
-        let list = pod_requests(pod, None, None).map(|list| transform(list, resources));
-        list.map_or(Self { pods: 1, amounts: Vec::new() }, |list| Self::with_claims(pod, &list))
-    }
-
-    pub(super) fn with_claims(pod: &PodShape, list: &ResourceList) -> Self {
+    /// What one pod is charged.
+    pub(super) fn with_problems(list: &ResourceList, problems: &[(ClaimProblem, String)]) -> Self {
         let mut requests = Self::from_list(1, list);
-        requests.increase(&RESOURCE_CLAIMS.into(), pod.resource_claims.len() as Amount);
+        let unchargeable = problems.iter().filter(|(kind, _)| *kind == ClaimProblem::Unchargeable);
+        requests.increase(&RESOURCE_CLAIMS.into(), unchargeable.count() as Amount);
         requests
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use sluice_crds::config::{
-    AdmissionFairSharing, Configuration, FairSharing, QuotaCheckStrategy, TopologySettings,
+    AdmissionFairSharing, Configuration, FairSharing, Features, QuotaCheckStrategy,
     WaitForPodsReady, WorkloadRetention,
 };
 
@@ -13,10 +13,9 @@ pub(crate) struct Settings {
     pub(crate) fair_sharing: Option<FairSharing>,
     pub(crate) admission_fair_sharing: Option<AdmissionFairSharing>,
     pub(crate) pods_ready: Option<WaitForPodsReady>,
-    pub(crate) skips_reassignment_of_pods: bool,
     /// Pods may use a resource that their queue does not cover.
     pub(crate) ignores_uncovered: bool,
-    pub(crate) topology: TopologySettings,
+    pub(crate) features: Features,
     pub(super) retention: WorkloadRetention,
 }
 
@@ -26,10 +25,9 @@ impl Settings {
             fair_sharing: config.fair_sharing.clone(),
             admission_fair_sharing: config.admission_fair_sharing.clone(),
             pods_ready: config.wait_for_pods_ready(),
-            skips_reassignment_of_pods: config.skips_reassignment_of_pods(),
             ignores_uncovered: config.resources.quota_check_strategy
                 == QuotaCheckStrategy::IgnoreUndeclared,
-            topology: config.topology(),
+            features: *config.features(),
             retention: config.object_retention_policies.workloads,
         }
     }

@@ -26,6 +26,8 @@ pub(crate) enum Wait {
     /// The stored object is one that the webhook would have refused.
     Invalid(String),
     Unsupported(&'static str),
+    /// The devices cannot be charged, or cannot be had. The text begins with the field.
+    Devices(String),
     RequestAboveLimit(String),
     OutsideLimitRange(String),
     /// The API server does not store the Workload's reservation, or the start of its owner.
@@ -104,7 +106,7 @@ pub(crate) enum Mismatch {
 
 pub(crate) const GATED: &str = "AdmissionGated";
 pub(crate) const ON_HOLD: &str = "OnHold";
-pub(crate) const DEVICE_CLAIMS: &str = "dynamic resource allocation (resourceClaims)";
+pub(crate) const DEVICE_CLAIMS: &str = "resourceClaims that no quota can cover, such as one by name or of a DeviceClass with no mapping";
 /// What the message of a protected Workload begins with.
 pub(crate) const PROTECTED: &str = "It is protected, so nothing that would delay it may start. ";
 const UNASSIGNABLE: &str = "couldn't assign flavors to pod set";
@@ -120,6 +122,7 @@ impl Wait {
             | Self::NoClusterQueue(_)
             | Self::ClusterQueueInactive { .. }
             | Self::Invalid(_)
+            | Self::Devices(_)
             | Self::Unsupported(_) => "Inadmissible",
             Self::Gated(_) => GATED,
             Self::PodsNotReady => "Waiting",
@@ -129,7 +132,7 @@ impl Wait {
 
     /// Whether the Workload is set aside, so that it holds up nobody even under StrictFIFO.
     pub(crate) fn is_defect(&self) -> bool {
-        matches!(self, Self::Invalid(_) | Self::Unsupported(_))
+        matches!(self, Self::Invalid(_) | Self::Unsupported(_) | Self::Devices(_))
     }
 
     /// Whether what is lacking is quota, or room under a limit, that other work can give back.
@@ -147,8 +150,19 @@ impl Wait {
             &mut self
         {
             *why = format!("{path}: {why}");
+        } else if let Self::Devices(why) = &mut self {
+            *why = format!("{path}.{why}");
         }
         self
+    }
+
+    /// Names the pod set in what is wrong with its devices.
+    pub(crate) fn of_pod_set(self, name: &str) -> Self {
+        if let Self::Devices(why) = self {
+            Self::Devices(format!("{why} for podset {name}"))
+        } else {
+            self
+        }
     }
 
     /// Shortfalls move with every admission, so they are not part of the cause.
@@ -181,7 +195,7 @@ impl Wait {
             Self::Behind(queue) => format!("Waiting behind the Workload at the head of ClusterQueue {queue}"),
             Self::Unassignable(causes) => describe(causes, names),
             Self::Limited(breach) => breach.message(names),
-            Self::AbovePolicy(why) => why.clone(),
+            Self::AbovePolicy(why) | Self::Devices(why) => why.clone(),
             Self::OverBudget(it) => it.message(names),
             Self::WouldDelay(it) => it.message(),
             Self::MinRuntime(until) => format!("Waiting until {until:.0}, when the work that it can preempt has had its minRuntime"),

@@ -1,6 +1,6 @@
 //! A topology request in the terms of one tree. A depth counts levels from the top, which is 1.
 
-use sluice_crds::config::TopologySettings;
+use sluice_crds::config::Features;
 
 use crate::model::{Name, TopologyRequest};
 
@@ -36,7 +36,7 @@ impl Constraints {
     pub(super) fn new(
         request: &TopologyRequest,
         levels: &[Name],
-        settings: TopologySettings,
+        settings: Features,
     ) -> Result<Self, String> {
         let depth = |key: &Name| {
             let found = levels.iter().position(|level| level == key).map(|index| index + 1);
@@ -81,7 +81,7 @@ impl Constraints {
             (None, false) => Fallback::Climb,
         };
         let is_least_free = is_unconstrained && settings.packs_unconstrained;
-        let is_balanced = fallback == Fallback::Climb && settings.balances;
+        let is_balanced = fallback == Fallback::Climb && settings.balances_domains;
         Ok(Self { start, fallback, is_least_free, is_balanced, layers })
     }
 

@@ -80,7 +80,7 @@ fn of_group<'a>(view: NodeView<'a>, group: &[Member<'a>]) -> Result<Vec<Step<'a>
         let implied = TopologyRequest::default();
         let request = workers.1.shape.topology.as_deref().unwrap_or(&implied);
         let constraints =
-            Constraints::new(request, &tree.spec.levels, view.catalog.settings.topology);
+            Constraints::new(request, &tree.spec.levels, view.catalog.settings.features);
         let (count, constraints) = (workers.1.count.into(), constraints.map_err(Misfit::Request)?);
         Ok(Step {
             tree,
@@ -138,7 +138,7 @@ fn for_missing_pods<'a>(
         whole.count - workers.1.kept.iter().map(|(_, count)| i64::from(*count)).sum::<i64>();
     let (mut steps, mut placed) = (Vec::new(), BTreeMap::<_, i64>::new());
     kept_by(workers.1).for_each(|(path, count)| *placed.entry(path).or_default() += count);
-    let last = kept_by(workers.1).last().map(|(path, _)| path).unwrap_or_default();
+    let last = kept_by(workers.1).next_back().map(|(path, _)| path).unwrap_or_default();
     for (index, layer) in constraints.layers.iter().enumerate().rev() {
         for (path, count) in std::mem::take(&mut placed) {
             *placed.entry(path[..layer.depth].to_vec()).or_default() += count;

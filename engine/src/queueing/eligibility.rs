@@ -68,6 +68,14 @@ impl<'a> View<'a> {
             Eligibility::Deferred(queue, Some(Wait::Refused(message.clone())))
         } else if !selector.is_some_and(selects) {
             Eligibility::Deferred(queue, Some(Wait::NamespaceNotSelected))
+        } else if let Some(wait) = self
+            .catalog
+            .pod_defaults
+            .devices
+            .shortage(record)
+            .filter(|_| !self.catalog.provisions(queue, None))
+        {
+            Eligibility::Deferred(queue, Some(wait))
         } else if let Some(why) =
             settings.policy.as_ref().and_then(|it| it.objection(&settings.name, record))
         {
@@ -158,9 +166,10 @@ impl Queueing {
         }
         self.leave_state(id);
         let record = &self.workloads[id].record;
-        let Catalog { pod_defaults, names, queues, .. } = &mut self.catalog;
+        let Catalog { pod_defaults, names, queues, settings, .. } = &mut self.catalog;
         let demand = || {
             let demand = Demand::new(record, base, limits, pod_defaults, &mut names.resources)?;
+            let demand = Demand { may_shrink: settings.features.admits_partially, ..demand };
             Ok(match queues[queue].topology {
                 TopologyUse::None => demand,
                 _ => demand.with_node_sizes(

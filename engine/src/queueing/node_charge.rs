@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sluice_crds::{Admission, PodSetAssignment};
+use sluice_crds::{Admission, PodSetAssignment, TopologyAssignment};
 
 use super::{Entry, Queueing, View};
 use crate::capacity::{Ledgers, NodeCharge, Reservation, ReservationPhase};
@@ -31,15 +31,18 @@ impl Queueing {
         }
         let record = &self.workloads[id].record;
         let is_placed = |it: &&Admission| {
-            it.pod_set_assignments.iter().any(|it| it.topology_assignment.is_some())
+            it.pod_set_assignments
+                .iter()
+                .any(|it| it.topology_assignment.is_some() || it.awaits_places())
         };
         let Some(admission) = record.reservation().filter(is_placed) else { return Vec::new() };
         let (catalog, first_slice) = (&mut self.catalog, record.first_slice());
         let placement = |pod_set: &PodSetShape| {
             let assignment =
                 admission.pod_set_assignments.iter().find(|it| it.name == *pod_set.name)?;
-            let stored =
-                assignment.topology_assignment.as_ref().filter(|_| pod_set.live_count() > 0)?;
+            let nowhere = assignment.awaits_places().then(TopologyAssignment::default);
+            let stored = assignment.topology_assignment.as_ref().or(nowhere.as_ref());
+            let stored = stored.filter(|_| pod_set.live_count() > 0)?;
             let requests = catalog.pod_defaults.node_requests(&record.key.namespace, pod_set);
             let mut size = Amounts::new(&requests, &mut catalog.names.resources);
             self.capacity

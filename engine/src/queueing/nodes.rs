@@ -35,6 +35,8 @@ pub(super) struct NodeTracking {
     has_changed: bool,
     /// The earliest time at which `has_changed` wakes anybody.
     quiet_until: Timestamp,
+    /// When nodes that are not ready are given up on, whatever runs on them.
+    give_ups: BTreeSet<Timestamp>,
     labels: Pool<str>,
 }
 
@@ -49,6 +51,11 @@ impl Queueing {
         let (nodes, tracking) = (&mut self.capacity.nodes, &mut self.node_tracking);
         let record = node
             .map(|it| NodeRecord::new(it, &mut self.catalog.names.resources, &mut tracking.labels));
+        let given_up_at =
+            record.as_ref().and_then(NodeRecord::given_up_at).filter(|it| *it > self.now);
+        tracking.give_ups.extend(
+            given_up_at.filter(|_| !self.catalog.settings.features.keeps_places_of_live_pods),
+        );
         let old_host = nodes.host_of(name);
         if nodes.set_node(name, record) {
             let hosts = [old_host, nodes.host_of(name)];
@@ -141,6 +148,9 @@ impl Queueing {
 
     /// Brings every charge up to date with the nodes and pods.
     pub(super) fn recharge_on_nodes(&mut self) {
+        if self.node_tracking.give_ups.extract_if(..=self.now, |_| true).count() > 0 {
+            self.recharge_placed();
+        }
         while let Some(change) = self.capacity.nodes.give_up_on_pod(self.now) {
             self.follow_pod(change);
         }
@@ -178,7 +188,11 @@ impl Queueing {
 
     pub(super) fn node_deadline(&self) -> Option<Timestamp> {
         let NodeTracking { has_changed, quiet_until, .. } = self.node_tracking;
-        self.capacity.nodes.deadline().into_iter().chain(has_changed.then_some(quiet_until)).min()
+        let give_up = self.node_tracking.give_ups.first().copied();
+        [self.capacity.nodes.deadline(), has_changed.then_some(quiet_until), give_up]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn follow_pod(&mut self, change: PodChange) {

@@ -16,7 +16,10 @@ use sluice_crds::{
 use super::Queueing;
 use super::consumption::Consumption;
 use crate::catalog::{Check, Child, LocalQueueConfig, NodeConfig, Policy, QueueConfig, weight};
-use crate::model::{FlavorId, LocalQueueId, Name, ObjectKey, QueueId, WorkloadId, parsed};
+use crate::model::{
+    ClaimCharge, ExtendedResources, FlavorId, LocalQueueId, Name, ObjectKey, QueueId, WorkloadId,
+    parsed,
+};
 
 impl Queueing {
     pub(crate) fn set_flavor(&mut self, name: &str, flavor: Option<&ResourceFlavor>) {
@@ -48,7 +51,9 @@ impl Queueing {
 
     pub(crate) fn set_admission_check(&mut self, name: &str, check: Option<&AdmissionCheck>) {
         if update(&mut self.catalog.checks, name.into(), check.map(Check::new)) {
-            self.invalidate_queue_trees(self.catalog.queues_with_check(name));
+            let queues = self.catalog.queues_with_check(name);
+            queues.iter().for_each(|&queue| self.review_queue(queue));
+            self.invalidate_queue_trees(queues);
         }
     }
 
@@ -79,10 +84,39 @@ impl Queueing {
         }
     }
 
+    pub(crate) fn set_claim_template(
+        &mut self,
+        key: &ObjectKey,
+        charge: Option<ClaimCharge>,
+    ) -> bool {
+        let has_changed =
+            update(&mut self.catalog.pod_defaults.devices.templates, key.clone(), charge);
+        if has_changed {
+            let mut users = self.workloads_in(&key.namespace);
+            users.retain(|&id| self.workloads[id].record.shape.uses_claim_template(&key.name));
+            self.recompute_demands(users);
+        }
+        has_changed
+    }
+
+    pub(crate) fn set_extended_resources(&mut self, all: ExtendedResources) -> bool {
+        let has_changed = self.catalog.pod_defaults.devices.extended != all;
+        if has_changed {
+            self.catalog.pod_defaults.devices.extended = all;
+            self.recompute_demands(self.workloads.ids_where(|_| true));
+        }
+        has_changed
+    }
+
     pub(crate) fn set_cluster_queue(&mut self, name: &str, queue: Option<&ClusterQueue>) {
         let id = self.queue_id(name);
         self.touched.queues.insert(id);
-        let config = queue.map(|queue| QueueConfig::new(queue, &mut self.catalog.names));
+        let mut config = queue.map(|queue| QueueConfig::new(queue, &mut self.catalog.names));
+        if let Some(config) =
+            config.as_mut().filter(|_| !self.catalog.settings.features.reads_fungibility)
+        {
+            config.spec.flavor_fungibility = Default::default();
+        }
         let queue = &mut self.catalog.queues[id];
         if queue.config == config {
             return;
@@ -186,6 +220,9 @@ impl Queueing {
 
     /// A class computes its demand once, so every class concerned is emptied before any is refilled.
     pub(super) fn recompute_demands(&mut self, workloads: Vec<WorkloadId>) {
+        if workloads.is_empty() {
+            return;
+        }
         self.recharge_placed();
         for &id in &workloads {
             if self.workloads[id].is_waiting() {

@@ -27,6 +27,8 @@ pub(crate) struct Revision {
     /// The nodes that have failed. They have a replacement only if there are `placements`.
     pub(crate) failed: Vec<Name>,
     pub(crate) evicted_at: Option<Timestamp>,
+    /// Placement was delayed until the checks were Ready, and now there is no room.
+    pub(crate) lacks_first_places: bool,
 }
 
 /// Where the pods of one pod set may go.
@@ -59,6 +61,14 @@ struct Survey {
     kept: Vec<Option<(Placement, i32)>>,
     failed: BTreeSet<Name>,
     has_outgrown: bool,
+    /// A pod set whose placement was delayed is due to be placed.
+    has_unplaced: bool,
+}
+
+impl Survey {
+    fn needs_places(&self) -> bool {
+        self.has_outgrown || self.has_unplaced || !self.failed.is_empty()
+    }
 }
 
 impl Queueing {
@@ -81,10 +91,15 @@ impl Queueing {
             Some(placements) => {
                 revision.placements = Some(placements).filter(|it| *it != charge.placements)
             }
+            None if survey.has_unplaced => revision.lacks_first_places = true,
             None if view.complete(entry, charge, &survey, Room::Planned).is_some() => {}
             None if !survey.failed.is_empty() => {
-                revision.evicted_at =
-                    self.catalog.settings.topology.fails_fast.then(|| whole_seconds(self.now));
+                revision.evicted_at = self
+                    .catalog
+                    .settings
+                    .features
+                    .evicts_without_replacement
+                    .then(|| whole_seconds(self.now));
             }
             None => {
                 too_large = self
@@ -93,8 +108,7 @@ impl Queueing {
                     .map(|it| it.evict(TOO_LARGE.into()))
             }
         }
-        let is_unrepaired =
-            revision.placements.is_none() && (survey.has_outgrown || !survey.failed.is_empty());
+        let is_unrepaired = revision.placements.is_none() && survey.needs_places();
         let revision = Some(Box::new(revision)).filter(|it| **it != Revision::default());
         if too_large.is_some() {
             self.set_size_verdict(id, too_large);
@@ -142,11 +156,16 @@ impl View<'_> {
         };
         let is_fixed = record.is_of_one_pod
             && record.pod_sets().iter().any(is_let_go)
-            && self.catalog.settings.skips_reassignment_of_pods;
+            && self.catalog.settings.features.skips_reassignment_of_pods;
         for (index, (pod_set, placement)) in
             record.pod_sets().iter().zip(&charge.placements).enumerate()
         {
             let kept = placement.clone().map(|mut placement| {
+                if placement.leaves.is_empty() {
+                    let count = entry.count_due_for_places(&pod_set.name);
+                    survey.has_unplaced |= count > 0;
+                    return (placement, count);
+                }
                 let pods = || self.nodes.pods_of(&record.first_slice(), &pod_set.name);
                 let bound = self.nodes.count_by_leaf(&placement, pods());
                 let pod = entry.pod_on_nodes(pod_set);
@@ -226,9 +245,9 @@ impl View<'_> {
         !Amounts::from_iter(declared).covers(size)
     }
 
-    /// The name of the leaf's node if that has failed, and whether it is gone along with its pods.
+    /// The name of the leaf's node if that has failed, and whether its pods count as gone with it.
     fn failure(self, placement: &Placement, pod: &PodShape, leaf: &Leaf) -> Option<(Name, bool)> {
-        let (Leaf::Host(hostname), settings) = (leaf, self.catalog.settings.topology) else {
+        let (Leaf::Host(hostname), settings) = (leaf, self.catalog.settings.features) else {
             return None;
         };
         // With no flavor or Topology, no replacement could be found, and the nodes may not even be watched.
@@ -243,10 +262,15 @@ impl View<'_> {
             let record = node.record.as_ref()?;
             let is_tainted =
                 settings.replaces_tainted_nodes && untolerated(flavor, pod, record).is_some();
-            if record.is_ready == Some(true) && !is_tainted {
+            let may_recover = !settings.keeps_places_of_live_pods
+                && record.given_up_at().is_some_and(|it| it > self.now);
+            if (record.is_ready == Some(true) && !is_tainted) || may_recover {
                 return None;
             }
-            failure = (node.name.clone(), record.is_ready.is_none());
+            failure = (
+                node.name.clone(),
+                record.is_ready.is_none() || !settings.keeps_places_of_live_pods,
+            );
         }
         Some(failure)
     }
@@ -261,7 +285,7 @@ impl View<'_> {
     ) -> Option<Vec<Option<Placement>>> {
         let mut placements =
             Vec::from_iter(survey.kept.iter().map(|it| Some(it.as_ref()?.0.clone())));
-        if survey.failed.is_empty() && !survey.has_outgrown {
+        if !survey.needs_places() {
             return Some(placements);
         }
         let shapes = entry.record.pod_sets();
@@ -297,6 +321,16 @@ impl<'a> View<'a> {
 }
 
 impl Entry {
+    /// The pods of a pod set whose placement was delayed, once every admission check is Ready.
+    fn count_due_for_places(&self, pod_set: &str) -> i32 {
+        let is_due =
+            self.record.status.admission_checks.iter().all(|it| it.state == CheckState::Ready);
+        let mut all = self.record.reservation().into_iter().flat_map(|it| &it.pod_set_assignments);
+        all.find(|it| is_due && it.name == pod_set && it.awaits_places())
+            .and_then(|it| it.count)
+            .unwrap_or(0)
+    }
+
     /// The pod set's template, with what the admission checks that are Ready add to it.
     fn pod_on_nodes(&self, pod_set: &PodSetShape) -> PodShape {
         let ready =

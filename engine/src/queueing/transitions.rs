@@ -22,6 +22,7 @@ impl Queueing {
 
     fn store_workload(&mut self, mut record: WorkloadRecord) {
         self.history.learn(&record);
+        record.gates.take_if(|_| !self.catalog.settings.features.reads_admission_gates);
         record.shape = self.shapes.share(record.shape);
         record.identity = self.identities.share(record.identity);
         if let Some(id) = self.workloads.id(&record.key) {

@@ -118,7 +118,7 @@ impl<'a> TreeRun<'a> {
             heads.extend(self.claimants());
         }
 
-        order::by_borrowing(&mut heads);
+        order::by_borrowing(&mut heads, &self.view().catalog.settings.features);
         while let Some(head) = self.take_by_share(&mut heads) {
             self.act(head);
         }
@@ -137,8 +137,9 @@ impl<'a> TreeRun<'a> {
         if !hopefuls.any(|head| self.still_fits(head.node, &head.assignment.usage, &head.victims)) {
             return None;
         }
-        let (_, mut trial) = self.queueing.trial(self.tree, Against::Planned);
-        order::by_share(heads, &mut trial).map(|index| heads.swap_remove(index))
+        let (view, mut trial) = self.queueing.trial(self.tree, Against::Planned);
+        order::by_share(heads, &mut trial, &view.catalog.settings.features)
+            .map(|index| heads.swap_remove(index))
     }
 
     fn judge_head(&mut self, id: QueueId) -> Option<Head> {

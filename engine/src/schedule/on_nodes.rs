@@ -28,7 +28,7 @@ impl<'a> Scan<'a> {
     /// Whether the pod set is placed, on whichever flavor it is given.
     pub(super) fn is_placed(&self, pod_set: &PodSetShape) -> bool {
         self.topology == TopologyUse::All
-            || (pod_set.topology.is_some() && self.catalog.settings.topology.is_on)
+            || (pod_set.topology.is_some() && self.catalog.settings.features.has_topologies)
     }
 
     /// `resources` are those that the flavor would serve.
@@ -228,6 +228,10 @@ impl<'a> Scan<'a> {
             flavors.dedup();
             match flavors[..] {
                 _ if !self.is_placed(shape) => {}
+                // Its nodes may not exist yet. A slice stays beside the pods that run.
+                [flavor]
+                    if self.demand.base.is_none()
+                        && self.catalog.asks_for_nodes(self.queue, Some(flavor)) => {}
                 [flavor] => pod_sets.push(PodSetToPlace {
                     index,
                     shape,

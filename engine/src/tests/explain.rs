@@ -60,6 +60,8 @@ fn misconfigured(transcript: &mut Transcript) {
         [a().spec(json!({"namespaceSelector": {"matchLabels": {"team": "x"}}})), w(1)],
     );
     transcript.add("device claims", [a(), w(1).pod(json!({"resourceClaims": [{"name": "gpu"}]}))]);
+    transcript
+        .add("preemption gates", [a(), w(1).spec(json!({"preemptionGates": [{"name": "g"}]}))]);
     transcript.add("no pod sets", [a(), workload("w", "a", json!([]))]);
     transcript.add(
         "a topology",

@@ -9,6 +9,7 @@ mod estimates;
 mod eviction;
 mod explain;
 mod fair_sharing;
+mod feature_gates;
 mod fixture;
 mod flavors;
 mod fungibility;

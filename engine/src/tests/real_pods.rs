@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 
 use super::fixture::*;
-use crate::{IfTooLarge, Leftover, ObjectKey, PodShape, RealPodSet, RealPods, Requests};
+use crate::{Engine, IfTooLarge, Leftover, ObjectKey, PodShape, RealPodSet, RealPods, Requests};
 
 fn key(name: &str) -> ObjectKey {
     ObjectKey::new("default", name)
@@ -12,7 +12,7 @@ fn key(name: &str) -> ObjectKey {
 
 fn pod(requests: Value) -> Requests {
     let spec = json!({"containers": [{"resources": {"requests": requests}}]});
-    Requests::of_pod(&PodShape::from_spec(&spec).unwrap(), &Default::default())
+    Engine::default().requests_of_pod("default", &PodShape::from_spec(&spec).unwrap(), &|_| None)
 }
 
 fn pods(cpus: &[&str]) -> Requests {
@@ -75,7 +75,8 @@ fn pods_are_covered_by_their_sum_and_never_with_a_device_claim() {
     let uncovered = room.check(&pod(json!({"memory": "1Gi"}))).unwrap_err();
     assert_eq!(uncovered, "it requests 1Gi of memory, and 0 is reserved for it");
     let claiming = PodShape::from_spec(&json!({"resourceClaims": [{"name": "gpu"}]})).unwrap();
-    let claiming = room.check(&Requests::of_pod(&claiming, &Default::default())).unwrap_err();
+    let claiming =
+        room.check(&cluster.engine.requests_of_pod("default", &claiming, &|_| None)).unwrap_err();
     assert!(claiming.contains("resourceClaims"), "{claiming}");
     let shrinking = cluster.engine.room(&key("w"), "main", 1).unwrap();
     assert!(shrinking.check(&pods(&["1001m"])).is_err());

@@ -30,7 +30,9 @@ pub(crate) enum WatchEvent {
     Removed(ObjectKey),
     Undecodable(Box<ObjectMeta>, String),
     /// Every object of a list has been reported.
-    Listed,
+    Listed {
+        is_served: bool,
+    },
 }
 
 /// Bounds the objects that are decoded and not yet used, by the bytes of their text.
@@ -87,11 +89,11 @@ impl Watch {
                 self.inventory.begin_list();
                 (Vec::new(), None)
             }
-            SourceEvent::ListEnds => (self.inventory.end_list(), None),
+            SourceEvent::ListEnds => (self.inventory.end_list(self.source.is_served()), None),
             // Objects that cannot be listed may still exist, so those that are known stay.
             SourceEvent::Refused => {
                 self.inventory.present.extend(self.inventory.unconfirmed.drain());
-                (self.inventory.end_list(), None)
+                (self.inventory.end_list(false), None)
             }
             // The end of a list sets the version again.
             SourceEvent::Listed(text) | SourceEvent::Changed(text) => {
@@ -237,9 +239,9 @@ impl Inventory {
         }
     }
 
-    fn end_list(&mut self) -> Vec<WatchEvent> {
+    fn end_list(&mut self, is_served: bool) -> Vec<WatchEvent> {
         let gone = mem::take(&mut self.unconfirmed).into_iter().map(WatchEvent::Removed);
-        gone.chain([WatchEvent::Listed]).collect()
+        gone.chain([WatchEvent::Listed { is_served }]).collect()
     }
 }
 
@@ -278,11 +280,11 @@ mod tests {
             for name in names {
                 inventory.add(&workloads(), &workload(name, json!(1)));
             }
-            inventory.end_list()
+            inventory.end_list(true)
         };
-        assert!(matches!(list(&["a", "b"])[..], [WatchEvent::Listed]));
+        assert!(matches!(list(&["a", "b"])[..], [WatchEvent::Listed { .. }]));
         assert!(
-            matches!(&list(&["a"])[..], [WatchEvent::Removed(key), WatchEvent::Listed] if &*key.name == "b")
+            matches!(&list(&["a"])[..], [WatchEvent::Removed(key), WatchEvent::Listed { .. }] if &*key.name == "b")
         );
     }
 }

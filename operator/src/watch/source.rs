@@ -99,8 +99,7 @@ impl Source {
             server: Some(server),
             watch_seconds: if is_heartbeat { HEARTBEAT_SECONDS } else { WATCH_SECONDS },
             is_optional: feed.is_optional(),
-            crd: feed
-                .is_optional()
+            crd: (feed.is_optional() && feed.kind.is_custom())
                 .then(|| (format!("{}.{}", feed.kind.plural, feed.kind.group), crds)),
             ..Self::new(client, feed.kind.path(""), feed.kind.plural.to_owned())
         }
@@ -144,6 +143,11 @@ impl Source {
             self.not_before = Instant::now();
         }
         self.state = State::Unlisted;
+    }
+
+    /// Whether the list that has just ended was a real one.
+    pub(super) fn is_served(&self) -> bool {
+        matches!(self.state, State::BeforeWatch)
     }
 
     pub(super) fn advance(&mut self, version: Option<&str>) {
@@ -289,7 +293,9 @@ impl Source {
         let (server, subject) = (self.server.as_ref().map(ApiServer::url), &self.subject);
         match code {
             404 if is_unavailable && self.backoff.is_some() => {}
-            404 if is_unavailable => info!("{subject} will be watched once their CRD is installed"),
+            404 if is_unavailable => {
+                info!("{subject} will be watched once the API server serves them")
+            }
             404 => warn!(
                 server,
                 "cannot watch {subject}, will retry: its CRD is not installed; run `sluice crds | kubectl apply -f -`"

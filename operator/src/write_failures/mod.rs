@@ -68,6 +68,9 @@ impl WriteFailures {
                 cache.record_refused_status(&target.key);
             }
         }
+        if matches!(task, Task::Provisioning(_)) && write.is_create() {
+            cache.record_refused_provisioning(write, why);
+        }
         match write.purpose {
             _ if *in_doubt => {}
             Purpose::Reserve if *should_give_up || !reply.is_transient() => {

@@ -62,8 +62,10 @@ pub(super) fn hooks(config: &Config, kind: &Integration) -> [Hook; 3] {
         .chain(kind.adapter.annotations().iter().map(|key| Field::annotation(key)))
         .chain([Field::at(TEMPLATE_METADATA).key("annotations"), Field::at(TEMPLATE_GATES)]);
     let misplaced = names_queue(TEMPLATE_METADATA) & !is_delegated(config);
-    let lacks_gate =
-        Rule::on_create(is_elastic(kind) & !gates::has(TEMPLATE_SPEC, gates::ELASTIC), Rule::NEVER);
+    let lacks_gate = Rule::on_create(
+        is_elastic(config, kind) & !gates::has(TEMPLATE_SPEC, gates::ELASTIC),
+        Rule::NEVER,
+    );
     let is_checked = resumed() | resized() | adopted() | Rule::any_changed(guarded);
     let is_completed =
         (resized() | Field::label(keys::QUEUE_NAME).changed()).only_if(kind.api.is_custom());
@@ -110,7 +112,7 @@ fn quota_bypass(kind: &Integration, review: &Review<'_>) -> Option<QuotaBypass> 
         Some(old) if has_moved(kind, review, old) => Some(QuotaBypass::Moved),
         // An elastic job's new pods wait behind their gate.
         Some(old)
-            if is_elastic(kind).holds_for(old)
+            if is_elastic(review.config, kind).holds_for(old)
                 && ungated_templates(kind, review, old).is_empty() =>
         {
             None
@@ -228,7 +230,7 @@ pub(super) fn suspend(kind: &Integration, review: &Review<'_>) -> Verdict {
                 .get_or_insert_default()
                 .insert(keys::QUEUED_ALONE.to_owned(), "true".to_owned());
         }
-        if old.is_none() && is_elastic(kind).holds_for(asked) {
+        if old.is_none() && is_elastic(review.config, kind).holds_for(asked) {
             for spec in ungated_templates(kind, review, asked) {
                 let Some(spec) = new.data.pointer_mut(spec.pointer().as_str()) else { continue };
                 json_patch::merge(spec, &gates::adding(spec, gates::ELASTIC));
@@ -326,13 +328,14 @@ pub(super) fn faults(
             &pod_set.template(&job.data)["metadata"]["annotations"],
         );
         faults.extend(topology::faults(&path, annotations, pod_set.count.into()));
-        if is_elastic(kind).holds_for(job) {
+        faults.extend(topology::layers_fault(review.config, &path, annotations));
+        if is_elastic(review.config, kind).holds_for(job) {
             faults.extend(topology::elastic_faults(&path, annotations));
         }
     }
     if !kind.adapter.can_be_elastic() {
         faults.extend(rules::elastic_fault(job, kind.api.name));
-    } else if rules::is_elastic(job) {
+    } else if is_elastic(review.config, kind).holds_for(job) {
         let message = format!(
             "must hold {}, which keeps an elastic job's new pods waiting for quota",
             gates::ELASTIC
@@ -347,8 +350,10 @@ pub(super) fn faults(
     faults
 }
 
-fn is_elastic(kind: &Integration) -> Rule {
-    Field::annotation(keys::ELASTIC_JOB).is("true").only_if(kind.adapter.can_be_elastic())
+fn is_elastic(config: &Config, kind: &Integration) -> Rule {
+    Field::annotation(keys::ELASTIC_JOB)
+        .is("true")
+        .only_if(kind.adapter.can_be_elastic() && config.features().has_elastic_jobs)
 }
 
 /// The places of the pod specs that lack an elastic job's gate. A RayJob's submitter never grows, and has none.

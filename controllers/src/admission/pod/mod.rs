@@ -172,6 +172,7 @@ fn validate(review: &Review<'_>) -> Verdict {
     };
     let mut faults = faults(new);
     faults.extend(hold.parent_fault(review));
+    faults.extend(topology::layers_fault(config, "metadata", &json!(new.annotations())));
     faults.extend(spark::faults(new, hold.spark_role()));
     // Only a mutating webhook that ran after ours can bring this about.
     let lacks_marks = !Verdict::merging(new, &hold.marks(new)).patch.is_empty();

@@ -7,8 +7,9 @@ use kube::core::DynamicObject;
 use serde_json::{Value, json};
 use sluice_crds::config::Framework;
 use sluice_crds::keys::{
-    CLUSTER_QUEUE_NAME, EXECUTOR_LOG, LOCAL_QUEUE_NAME, POD_GROUP_NAME, POD_GROUP_TOTAL_COUNT,
-    POD_SET, PREBUILT_WORKLOAD, QUEUE_NAME, SLICE_NAME, SPARK_STARTED, SUSPENDING_PARENT, WORKLOAD,
+    CLUSTER_QUEUE_NAME, EXECUTOR_LOG, LOCAL_QUEUE, LOCAL_QUEUE_NAME, POD_GROUP_NAME,
+    POD_GROUP_TOTAL_COUNT, POD_SET, PREBUILT_WORKLOAD, QUEUE_NAME, SLICE_NAME, SPARK_STARTED,
+    SUSPENDING_PARENT, WORKLOAD,
 };
 
 use crate::admission::{annotation, label, merged};
@@ -18,7 +19,9 @@ use crate::model::object::controller;
 
 /// The copy of a started pod. The copy of a Job's pod has no other sign of its queue.
 pub(super) fn was_started() -> Rule {
-    Field::label(POD_SET).is_set() & Field::label(LOCAL_QUEUE_NAME).is_set() & !Rule::HAS_CONTROLLER
+    let names_queue =
+        Field::label(LOCAL_QUEUE_NAME).is_set() | Field::annotation(LOCAL_QUEUE).is_set();
+    Field::label(POD_SET).is_set() & names_queue & !Rule::HAS_CONTROLLER
 }
 
 /// The pod as it would be submitted anew, to the queue that it ran in.
@@ -28,11 +31,14 @@ pub(super) fn as_resubmitted(config: &Config, pod: &DynamicObject) -> DynamicObj
         return pod.clone();
     }
     if label(pod, POD_SET).is_some() {
-        let queue = label(pod, QUEUE_NAME).or(label(pod, LOCAL_QUEUE_NAME));
+        let queue = label(pod, QUEUE_NAME)
+            .or(label(pod, LOCAL_QUEUE_NAME))
+            .or(annotation(pod, LOCAL_QUEUE));
         changes.push(json!({"metadata": {"labels": {QUEUE_NAME: queue}}}));
         // The scheduler chose the node, since a pod that waits for admission cannot name one.
         changes.push(json!({"spec": {"nodeName": null}}));
-        let marks = [POD_SET, LOCAL_QUEUE_NAME, CLUSTER_QUEUE_NAME, WORKLOAD, SLICE_NAME];
+        let marks =
+            [POD_SET, LOCAL_QUEUE, LOCAL_QUEUE_NAME, CLUSTER_QUEUE_NAME, WORKLOAD, SLICE_NAME];
         changes.extend(removals(pod, &marks));
         changes.extend(removals(pod, &[SPARK_STARTED, EXECUTOR_LOG]));
     }

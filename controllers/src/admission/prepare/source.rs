@@ -12,7 +12,8 @@ use sluice_crds::{ClusterQueue, LocalQueue, PrepareStep, QueuePolicy, Workload, 
 
 use crate::admission::ancestry::Ancestor;
 use crate::admission::pod::holds_pods;
-use crate::admission::{Review, TEMPLATE_METADATA, annotation, fault, field, gates, label, rules};
+use crate::admission::{Review, TEMPLATE_METADATA, annotation, fault, field, gates, label};
+use crate::kinds::name_under;
 use crate::model::field::{Field, true_conditions};
 use crate::model::object::{Kind, controller};
 use crate::prepare::Preparation;
@@ -44,8 +45,8 @@ pub(super) fn for_pod(review: &Review<'_>) -> Result<Option<Preparation>, FieldE
     let set =
         is_of_set.then(|| owner(Kind::of::<StatefulSet>())).flatten().or_else(|| named_job(review));
     let prebuilt =
-        rules::annotation_or_label(pod, keys::PREBUILT_WORKLOAD).filter(|_| set.is_none());
-    let named = prebuilt.or(rules::annotation_or_label(pod, keys::POD_GROUP_NAME));
+        name_under(&pod.metadata, keys::PREBUILT_WORKLOAD, config).filter(|_| set.is_none());
+    let named = prebuilt.or(name_under(&pod.metadata, keys::POD_GROUP_NAME, config));
     let workloads = match set.and_then(|set| set.metadata.uid.as_deref()) {
         Some(uid) => {
             let namespace = pod.metadata.namespace.as_deref().unwrap_or_default();

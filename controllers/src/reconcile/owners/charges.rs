@@ -172,7 +172,8 @@ fn leftover(
     });
     let are_leaving = !are_left_behind || pods.iter().all(|pod| pod.is_deleting());
     let Pod { overlay, submission, .. } = newest;
-    let local_queue = overlay.label(keys::LOCAL_QUEUE_NAME);
+    let local_queue =
+        overlay.label(keys::LOCAL_QUEUE_NAME).or(overlay.annotation(keys::LOCAL_QUEUE));
     let mut leftover = Leftover {
         workload: source.map(|source| source.record.key.clone()),
         local_queue: local_queue.map_or(submission.queue_name.clone(), Name::from),

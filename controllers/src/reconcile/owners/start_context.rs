@@ -27,7 +27,12 @@ impl<'a> StartContext<'a> {
             let name = &*pod_set.name;
             let assignment = (admission.pod_set_assignments.iter().find(|it| it.name == name))
                 .ok_or_else(|| format!("The admission has no assignment for pod set {name}"))?;
-            let mut additions = vec![marks(workload, name, queue)];
+            let mut additions = vec![marks(
+                workload,
+                name,
+                queue,
+                cache.config().features().labels_pods_with_queues,
+            )];
             for flavor in assignment.flavors.values() {
                 let missing = || format!("ResourceFlavor {flavor} doesn't exist");
                 let flavor = engine.flavor(flavor).ok_or_else(missing)?;
@@ -66,7 +71,12 @@ impl<'a> StartContext<'a> {
 }
 
 /// The labels and annotations that say under which admission a pod runs.
-fn marks(workload: WorkloadView<'_>, pod_set: &str, cluster_queue: &str) -> Overlay {
+fn marks(
+    workload: WorkloadView<'_>,
+    pod_set: &str,
+    cluster_queue: &str,
+    names_queues: bool,
+) -> Overlay {
     let labels = [
         (keys::POD_SET, pod_set),
         (keys::LOCAL_QUEUE_NAME, &workload.record.queue_name),
@@ -74,11 +84,15 @@ fn marks(workload: WorkloadView<'_>, pod_set: &str, cluster_queue: &str) -> Over
     ];
     // An object's name can be longer than a label's value may be.
     let labels = labels.into_iter().filter(|(key, value)| match *key {
+        keys::LOCAL_QUEUE_NAME | keys::CLUSTER_QUEUE_NAME if !names_queues => false,
         keys::CLUSTER_QUEUE_NAME => validation::is_dns_label(value),
         _ => value.len() <= MAX_LABEL_VALUE,
     });
     let first_slice = workload.details.first_slice.as_ref().map(|name| (keys::SLICE_NAME, name));
-    let names = [(keys::WORKLOAD, &workload.record.key.name)].into_iter().chain(first_slice);
+    // A pod that outlives its Workload must still be charged.
+    let queue = (!names_queues).then_some((keys::LOCAL_QUEUE, &workload.record.queue_name));
+    let names =
+        [(keys::WORKLOAD, &workload.record.key.name)].into_iter().chain(first_slice).chain(queue);
     Overlay {
         labels: labels.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
         annotations: names.map(|(key, name)| (key.to_owned(), name.to_string())).collect(),

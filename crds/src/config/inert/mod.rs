@@ -1,7 +1,6 @@
 //! Sections that have no effect yet. They are checked like the rest, so that a
 //! file that Sluice accepts stays valid for Kueue, and each draws a warning.
 
-mod devices;
 mod multi_kueue;
 
 use std::collections::BTreeMap;
@@ -9,7 +8,6 @@ use std::net::IpAddr;
 
 use serde::Deserialize;
 
-pub(super) use self::devices::DeviceClassMapping;
 pub(super) use self::multi_kueue::MultiKueue;
 use super::decode::or_default;
 use super::rules::Rules;
@@ -33,11 +31,6 @@ pub(super) fn warnings(config: &Configuration) -> impl Iterator<Item = String> {
     [
         (has_pprof, "pprofBindAddress", "no profiles are served"),
         (is_set(&config.controller), "controller", "clientConnection is the only limit on work"),
-        (
-            !config.resources.device_class_mappings.is_empty(),
-            "resources.deviceClassMappings",
-            "dynamic resource allocation is not supported yet",
-        ),
         (is_set(&config.multi_kueue), "multiKueue", "MultiKueue is not supported yet"),
         (is_set(&config.visibility_server), "visibilityServer", "the visibility API is not served"),
     ]

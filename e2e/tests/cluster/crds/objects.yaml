@@ -143,7 +143,13 @@ status:
   preemptionGates: [{name: gate, position: Open, lastTransitionTime: "2026-01-01T00:00:00Z"}]
 ---
 kind: ProvisioningRequestConfig
-spec: {provisioningClassName: queued, parameters: {any: thing}}
+spec:
+  provisioningClassName: queued
+  parameters: {any: thing}
+  managedResources: [nvidia.com/gpu]
+  retryStrategy: {backoffLimitCount: 1, backoffBaseSeconds: 2, backoffMaxSeconds: 3}
+  podSetUpdates: {nodeSelector: [{key: example.com/request, valueFromProvisioningClassDetail: name}]}
+  podSetMergePolicy: IdenticalPodTemplates
 ---
 kind: MultiKueueConfig
 spec: {clusters: [east, west]}

@@ -120,7 +120,8 @@ impl Running<'_> {
             for (resource, amount) in reserved.amounts().filter(|_| reserved.pods > 0) {
                 let used = real.running.with_pods().find(|(name, _)| *name == &**resource);
                 let used = used.map_or(0, |(_, used)| used);
-                if used < amount {
+                // What devices cost may be unknown for a moment, as while a template is being replaced.
+                if used < amount && !self.catalog.pod_defaults.is_logical(resource) {
                     set_usage(record, assignment, resource, used);
                 }
             }

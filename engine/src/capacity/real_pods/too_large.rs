@@ -5,7 +5,7 @@ use sluice_crds::Quantity;
 
 use super::charge::reserved;
 use super::{RealPodSet, RealPodsState, Running, SizeVerdict};
-use crate::model::{AddedRequests, Requests, whole_seconds};
+use crate::model::{AddedRequests, ClaimCharge, Requests, whole_seconds};
 
 /// The reason of the eviction.
 pub(crate) const PODS_TOO_LARGE: &str = "PodsTooLarge";
@@ -26,12 +26,18 @@ impl Running<'_> {
     /// covers a further resource or the operator's configuration has changed.
     pub(super) fn have_only_rules_changed(&self) -> bool {
         let Self { record, accepted, real, .. } = self;
-        let resources = &self.catalog.pod_defaults.resources;
+        // A template that was replaced under a running operator is no change of the rules.
+        let no_devices = ClaimCharge::default();
+        let claims = |_: &str| (!real.is_from_before).then_some(&no_devices);
         accepted.pod_set_assignments.iter().all(|assignment| {
             let Some(template) = record.template(&assignment.name) else { return true };
             let Some(pods) = real.pods.pod_set(&assignment.name) else { return true };
             let reserved = reserved(record, assignment);
-            let declared = Requests::of_pod(template, resources).scaled_to(reserved.pods);
+            let declared = self
+                .catalog
+                .pod_defaults
+                .of_real_pod(&record.key.namespace, template, &claims)
+                .scaled_to(reserved.pods);
             pods.gated.pods == 0
                 && pods.running.beyond(&reserved).amounts().all(|(name, _)| {
                     pods.running.get(name) <= declared.get(name)

@@ -24,6 +24,8 @@ pub(crate) struct Demand {
     pub(crate) limits: Option<Arc<AppliedLimits>>,
     /// What one pod of each pod set takes on its node. Empty in a queue that has no topology flavor.
     pub(crate) node_sizes: Vec<Amounts>,
+    /// False where partial admission is turned off.
+    pub(crate) may_shrink: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -80,11 +82,21 @@ impl Demand {
         for (index, pod_set) in shape.pod_sets.iter().enumerate() {
             let at = |wait: Wait| wait.at(&format!("spec.podSets[{index}].template.spec"));
             let pod = pod_set.pod.as_ref().map_err(|why| at(Wait::Invalid(why.clone())))?;
-            let requests = defaults.requests(namespace, pod).map_err(at)?;
+            let requests = defaults
+                .requests(namespace, pod)
+                .map_err(|wait| at(wait.of_pod_set(&pod_set.name)))?;
             pod_sets.push(PodSetDemand::new(pod_set, requests, resources).map_err(at)?);
         }
         let groups = groups(&shape.pod_sets);
-        Ok(Self { shape: shape.clone(), pod_sets, groups, base, limits, node_sizes: Vec::new() })
+        Ok(Self {
+            shape: shape.clone(),
+            pod_sets,
+            groups,
+            base,
+            limits,
+            node_sizes: Vec::new(),
+            may_shrink: true,
+        })
     }
 
     /// The same demand, for a queue that has a topology flavor.
@@ -100,7 +112,7 @@ impl Demand {
 
     /// The index of the pod set that allows partial admission, and the fewest pods that it accepts.
     pub(crate) fn shrinkable(&self) -> Option<(usize, i32)> {
-        let mut pod_sets = self.shape.pod_sets.iter().enumerate();
+        let mut pod_sets = self.shape.pod_sets.iter().enumerate().filter(|_| self.may_shrink);
         pod_sets.find_map(|(index, pod_set)| Some((index, pod_set.min_count?.max(1))))
     }
 

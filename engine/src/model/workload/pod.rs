@@ -48,8 +48,13 @@ pub(super) struct Resources {
     pub(super) limits: ResourceList,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
-pub(crate) struct ResourceClaim {}
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct ResourceClaim {
+    pub(super) name: String,
+    /// Absent for a claim that pods share by name.
+    pub(super) resource_claim_template_name: Option<String>,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
@@ -89,6 +94,19 @@ impl PodShape {
         let added = update.tolerations.iter().map(|it| serde_json::from_value(json!(it)));
         self.tolerations.extend(added.filter_map(Result::ok));
         self
+    }
+
+    /// Whether the pod has a claim, or asks for a resource that a DeviceClass could stand behind.
+    pub fn may_use_devices(&self) -> bool {
+        let all = self.containers.iter().chain(&self.init_containers).map(|it| &it.resources);
+        let mut names = all.flat_map(|it| it.requests.keys().chain(it.limits.keys()));
+        !self.resource_claims.is_empty() || names.any(|name| name.contains('/'))
+    }
+
+    pub fn uses_claim_template(&self, name: &str) -> bool {
+        self.resource_claims
+            .iter()
+            .any(|it| it.resource_claim_template_name.as_deref() == Some(name))
     }
 
     /// Whether both pods are charged the same, wherever they may run.

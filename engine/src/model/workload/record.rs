@@ -103,11 +103,7 @@ impl WorkloadRecord {
             PodSetShape { reclaimable, added, ..PodSetShape::new(pod_set) }
         };
         let pod_sets: Vec<_> = spec.pod_sets.iter().map(shape).collect();
-        let claims_devices = |set: &PodSetShape| {
-            set.added.get(RESOURCE_CLAIMS) > 0
-                || set.pod.as_ref().is_ok_and(|pod| !pod.resource_claims.is_empty())
-        };
-        let unsupported = if pod_sets.iter().any(claims_devices) {
+        let unsupported = if pod_sets.iter().any(|it| it.added.get(RESOURCE_CLAIMS) > 0) {
             Some(DEVICE_CLAIMS)
         } else {
             (!spec.preemption_gates.is_empty()).then_some("preemption gates")
@@ -278,6 +274,10 @@ impl PodSetShape {
 }
 
 impl Shape {
+    pub(crate) fn uses_claim_template(&self, name: &str) -> bool {
+        self.pod_sets.iter().flat_map(|it| &it.pod).any(|pod| pod.uses_claim_template(name))
+    }
+
     pub(crate) fn uses_runtime_class(&self, class: &str) -> bool {
         let mut pods = self.pod_sets.iter().filter_map(|pod_set| pod_set.pod.as_ref().ok());
         pods.any(|pod| pod.runtime_class_name.as_deref() == Some(class))

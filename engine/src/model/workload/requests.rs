@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use sluice_crds::config::TransformationStrategy;
 use sluice_crds::{Quantity, ResourceList, config};
 
+use super::devices::{ClaimCharge, ClaimProblem, Devices, PodDevices};
 use super::limit_range::{LimitRanges, Rules};
 use super::pod::Resources;
 use super::{PodSetShape, PodShape};
@@ -18,12 +19,50 @@ pub(crate) struct PodDefaults {
     /// By RuntimeClass.
     pub(crate) overheads: HashMap<Name, ResourceList>,
     pub(crate) resources: config::Resources,
+    pub(crate) devices: Devices,
 }
 
 impl PodDefaults {
     /// What a pod is charged that is made in the namespace.
     pub(crate) fn requests(&self, namespace: &str, pod: &PodShape) -> Result<ResourceList, Wait> {
-        Ok(transform(self.untransformed(namespace, pod)?, &self.resources))
+        let ranges = self.limit_ranges.get(namespace);
+        let (list, problems) =
+            self.charge((namespace, pod), self.untransformed(namespace, pod)?, ranges, &|_| None);
+        let mut problems = problems.into_iter().filter(|(kind, _)| *kind > ClaimProblem::Shortage);
+        problems.next().map_or(Ok(list), |(_, why)| Err(Wait::Devices(why)))
+    }
+
+    /// A real pod has had the defaults of its namespace applied already, so it is given none. `claims` gives the
+    /// claim that was made for an entry of its `resourceClaims`. Where that is not known, its template counts.
+    pub(crate) fn of_real_pod<'a>(
+        &'a self,
+        namespace: &str,
+        pod: &PodShape,
+        claims: &dyn Fn(&str) -> Option<&'a ClaimCharge>,
+    ) -> Requests {
+        let list = pod_requests(pod, None, None).unwrap_or_default();
+        let (list, problems) = self.charge((namespace, pod), list, None, claims);
+        Requests::with_problems(&list, &problems)
+    }
+
+    /// Logical resources are added last, so they are neither excluded nor transformed.
+    fn charge<'a>(
+        &'a self,
+        place @ (_, pod): (&str, &PodShape),
+        untransformed: ResourceList,
+        ranges: Option<&LimitRanges>,
+        claims: &dyn Fn(&str) -> Option<&'a ClaimCharge>,
+    ) -> (ResourceList, Vec<(ClaimProblem, String)>) {
+        let containers = || containers_requests(pod, ranges).unwrap_or_default();
+        let PodDevices { amounts, replaced, problems } =
+            self.devices.of_pod(place, containers, &self.resources, claims);
+        let mut list = transform(untransformed, &self.resources, &replaced);
+        add(&mut list, &amounts);
+        (list, problems)
+    }
+
+    pub(crate) fn is_logical(&self, resource: &str) -> bool {
+        self.resources.device_class_mappings.iter().any(|it| it.name == resource)
     }
 
     /// What each pod of the set takes on its node: its template's requests, and its share of what real pods add.
@@ -37,11 +76,14 @@ impl PodDefaults {
             self.resources.transformations.iter().any(|it| it.outputs.contains_key(name))
         };
         let count = Amount::from(pod_set.count.max(1));
-        let added = pod_set.added.amounts().filter(|(name, _)| !is_generated(name));
+        let added = pod_set.added.amounts().filter(|(name, _)| {
+            !is_generated(name) && (!self.is_logical(name) || list.contains_key(&***name))
+        });
         let shares = added.map(|(name, it)| {
             (name.to_string(), Quantity::from_amount(name, (it + count - 1) / count))
         });
-        add(&mut list, &shares.collect());
+        let shares = shares.collect();
+        add(&mut list, &shares);
         Requests::from_list(1, &list)
     }
 
@@ -51,7 +93,10 @@ impl PodDefaults {
     }
 
     pub(crate) fn estimate(&self, namespace: &str, pod: &PodShape) -> Option<Requests> {
-        Some(Requests::with_claims(pod, &self.requests(namespace, pod).ok()?))
+        let (list, ranges) =
+            (self.untransformed(namespace, pod).ok()?, self.limit_ranges.get(namespace));
+        let (list, problems) = self.charge((namespace, pod), list, ranges, &|_| None);
+        Some(Requests::with_problems(&list, &problems))
     }
 }
 
@@ -60,8 +105,19 @@ pub(crate) fn pod_requests(
     ranges: Option<&LimitRanges>,
     class_overhead: Option<&ResourceList>,
 ) -> Result<ResourceList, Wait> {
-    let rules = Rules::of(ranges, "Container");
+    let mut total = containers_requests(pod, ranges)?;
+    check(&pod.resources, "the pod")?;
+    total.extend(pod_level_requests(pod));
+    let overhead = class_overhead.filter(|_| pod.overhead.is_empty()).unwrap_or(&pod.overhead);
+    check_not_negative(overhead, "overhead")?;
+    add(&mut total, overhead);
 
+    Rules::of(ranges, "Pod").check(&total, "the pod")?;
+    Ok(total)
+}
+
+fn containers_requests(pod: &PodShape, ranges: Option<&LimitRanges>) -> Result<ResourceList, Wait> {
+    let rules = Rules::of(ranges, "Container");
     let (mut running, mut peak) = (ResourceList::new(), ResourceList::new());
     for (index, container) in pod.init_containers.iter().enumerate() {
         let path = format!("initContainers[{index}]");
@@ -78,17 +134,8 @@ pub(crate) fn pod_requests(
         let path = format!("containers[{index}]");
         add(&mut running, &container_requests(&container.resources, &rules, &path)?);
     }
-    let mut total = running;
-    merge(&mut total, &peak, Ord::max);
-
-    check(&pod.resources, "the pod")?;
-    total.extend(pod_level_requests(pod));
-    let overhead = class_overhead.filter(|_| pod.overhead.is_empty()).unwrap_or(&pod.overhead);
-    check_not_negative(overhead, "overhead")?;
-    add(&mut total, overhead);
-
-    Rules::of(ranges, "Pod").check(&total, "the pod")?;
-    Ok(total)
+    merge(&mut running, &peak, Ord::max);
+    Ok(running)
 }
 
 /// As in a real pod, a container's own limit comes before a LimitRange's default request.
@@ -152,8 +199,13 @@ fn add(total: &mut ResourceList, amounts: &ResourceList) {
     merge(total, amounts, Quantity::saturating_add);
 }
 
-/// One pass: what a transformation yields is neither transformed again nor excluded.
-pub(crate) fn transform(mut requests: ResourceList, rules: &config::Resources) -> ResourceList {
+/// One pass: what a transformation yields is neither transformed again nor excluded. `replaced` is still an input, but is
+/// not charged itself.
+fn transform(
+    mut requests: ResourceList,
+    rules: &config::Resources,
+    replaced: &ResourceList,
+) -> ResourceList {
     let excluded = &rules.exclude_resource_prefixes;
     requests.retain(|name, _| !excluded.iter().any(|prefix| name.starts_with(prefix)));
     let (mut kept, mut generated) = (requests.clone(), ResourceList::new());
@@ -167,6 +219,12 @@ pub(crate) fn transform(mut requests: ResourceList, rules: &config::Resources) -
         if rule.strategy == TransformationStrategy::Replace {
             kept.remove(&rule.input);
         }
+    }
+    for (name, amount) in replaced {
+        let rest = kept.remove(name).map(|all| all.amount_of(name) - amount.amount_of(name));
+        kept.extend(
+            rest.filter(|it| *it > 0).map(|it| (name.clone(), Quantity::from_amount(name, it))),
+        );
     }
     generated.values_mut().for_each(|amount| *amount = (*amount).max(Quantity::ZERO));
     add(&mut kept, &generated);

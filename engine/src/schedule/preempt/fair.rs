@@ -15,11 +15,13 @@ use crate::queueing::Reason;
 /// The candidates that are left in each queue, next first.
 type CandidatesByQueue<'a> = BTreeMap<QuotaNodeId, VecDeque<Candidate<'a>>>;
 
-/// Leaves the victims removed from the trial, and returns whether there is a solution.
+/// Leaves the victims removed from the trial, and returns whether there is a solution. With `may_reclaim`, a preemptor
+/// that stays within its nominal quota need not compare shares.
 pub(super) fn search<'a>(
     victims: &mut Victims<'a, '_>,
     candidates: &[Candidate<'a>],
     strategies: &[PreemptionStrategy],
+    may_reclaim: bool,
 ) -> bool {
     let Some((&first, rest)) = strategies.split_first() else { return false };
     let mut pools = CandidatesByQueue::new();
@@ -28,7 +30,7 @@ pub(super) fn search<'a>(
         pools.entry(candidate.node).or_default().push_back(candidate);
     }
     let mut spared = CandidatesByQueue::new();
-    let succeeded = first_pass(victims, pools, first, &mut spared)
+    let succeeded = first_pass(victims, pools, first, may_reclaim, &mut spared)
         || rest.first().is_some_and(|&second| second_pass(victims, spared, second));
     if succeeded {
         victims.minimise(Fit::Borrowing);
@@ -40,10 +42,12 @@ fn first_pass<'a>(
     victims: &mut Victims<'a, '_>,
     mut pools: CandidatesByQueue<'a>,
     strategy: PreemptionStrategy,
+    may_reclaim: bool,
     spared: &mut CandidatesByQueue<'a>,
 ) -> bool {
     let Victims { trial, node, request, contested, .. } = &*victims;
-    let is_entitled = contested.iter().all(|&it| request.get(it) <= trial.headroom(*node, it));
+    let is_entitled =
+        may_reclaim && contested.iter().all(|&it| request.get(it) <= trial.headroom(*node, it));
     while let Some(queue) = pick(victims, &pools) {
         while let Some(candidate) = pools.get_mut(&queue).and_then(VecDeque::pop_front) {
             let reason = if queue == victims.node {

@@ -52,7 +52,12 @@ impl Search<'_> {
         let mut victims =
             Victims { trial: trial.nested(), node: self.node, request, contested, placer };
         let succeeded = match &self.view.catalog.settings.fair_sharing {
-            Some(policy) => fair::search(&mut victims, &candidates, &policy.preemption_strategies),
+            Some(policy) => fair::search(
+                &mut victims,
+                &candidates,
+                &policy.preemption_strategies,
+                self.view.catalog.settings.features.reclaims_whatever_the_shares,
+            ),
             None => classic::search(&mut victims, &candidates, self),
         };
         succeeded.then(|| victims.solution())

@@ -3,8 +3,7 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use sluice_crds::{
-    AdmissionCheckState, AdmissionCheckStrategyRule, CheckState, DelayedTopologyRequestState,
-    WorkloadStatus, keys,
+    AdmissionCheckState, AdmissionCheckStrategyRule, CheckState, WorkloadStatus, keys,
 };
 
 use super::{Draft, Event, Urgency};
@@ -60,9 +59,8 @@ impl Draft<'_> {
     pub(super) fn admit_if_cleared(&mut self) {
         let WorkloadStatus { admission, admission_checks, .. } = &self.status;
         let mut given = admission.iter().flat_map(|admission| &admission.pod_set_assignments);
-        let delayed = Some(DelayedTopologyRequestState::Pending);
         let is_cleared = admission_checks.iter().all(|check| check.state == CheckState::Ready)
-            && given.all(|it| it.delayed_topology_request != delayed);
+            && given.all(|it| !it.awaits_places());
         if is_cleared && !self.is_true(keys::ADMITTED) {
             self.admit();
         }

@@ -63,7 +63,7 @@ impl Draft<'_> {
             let was_displaced = matches!(evicted.reason.as_str(), keys::PREEMPTED | NODE_FAILURES);
             let pauses = was_displaced
                 && self.record.is_of_one_pod
-                && self.catalog.settings.skips_reassignment_of_pods;
+                && self.catalog.settings.features.skips_reassignment_of_pods;
             if pauses {
                 self.status.requeue_state.get_or_insert_default().requeue_at =
                     Some(Time(after(whole_seconds(self.view.now), POD_PAUSE)));

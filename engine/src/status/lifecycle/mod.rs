@@ -10,6 +10,7 @@ mod owner_report;
 mod places;
 mod pods_ready;
 mod real_size;
+mod reasons;
 mod reserving;
 mod stop_policy;
 mod waiting;
@@ -186,6 +187,7 @@ impl Draft<'_> {
         self.track_replacements(owner.lacks_pods);
         self.track_reclaimable(&owner.reclaimable);
         self.track_readiness(owner.pods_ready);
+        self.detail_reasons();
     }
 
     /// Applies the rules for a stored reservation, until one of them ends it.

@@ -52,7 +52,12 @@ impl Draft<'_> {
     pub(super) fn track_reclaimable(&mut self, reported: &[ReclaimablePod]) {
         for pods in reported {
             let stored = self.reclaimable(&pods.name);
-            if pods.count == stored || (pods.count < stored && self.status.admission.is_some()) {
+            let is_turned_off =
+                pods.count > stored && !self.catalog.settings.features.frees_quota_of_done_pods;
+            if is_turned_off
+                || pods.count == stored
+                || (pods.count < stored && self.status.admission.is_some())
+            {
                 continue;
             }
             self.status.reclaimable_pods.retain(|other| other.name != pods.name);

@@ -6,7 +6,7 @@ use super::{Draft, Event, OwnerReport, Urgency};
 use crate::model::{Grant, QueueId};
 use crate::queueing::RefusedWrite;
 
-const NO_RESERVATION: &str = "The workload has no reservation";
+pub(super) const NO_RESERVATION: &str = "The workload has no reservation";
 
 impl Draft<'_> {
     pub(super) fn reserve(&mut self, queue: QueueId, grant: &Grant) {
@@ -18,6 +18,7 @@ impl Draft<'_> {
         self.clear_stale_conditions();
         self.report_if_ungated();
         self.status.admission = Some(grant.to_admission(name, &self.catalog.names));
+        self.mark_delayed(queue);
         self.status.resource_requests.clear();
         self.status.unhealthy_nodes.clear();
         self.set(keys::QUOTA_RESERVED, true, keys::QUOTA_RESERVED, &message);

@@ -15,7 +15,7 @@ impl Draft<'_> {
     /// Writes only when the cause has changed.
     pub(super) fn explain_wait(&mut self) {
         let Some(wait) = self.view.wait(self.entry) else { return };
-        let (reason, message) = (wait.reason(), self.view.wait_message(self.entry, &wait));
+        let (reason, message) = (self.reason_for(&wait), self.view.wait_message(self.entry, &wait));
         let message = shortened(&message);
         let stored = self.false_condition(keys::QUOTA_RESERVED);
         if !stored.is_some_and(|it| it.reason == reason && same_message(&it.message, message)) {

@@ -11,8 +11,8 @@ use kube::core::DynamicObject;
 use serde_json::{Value as Json, json};
 use sluice_crds::validation::FieldError;
 
-use super::expression::{Expression, STEP};
 use crate::kinds::spark::java_bytes;
+use crate::model::expression::{Expression, STEP};
 use crate::model::field::{fault, true_conditions};
 
 /// For all loops of all expressions on one object.

@@ -1,7 +1,6 @@
 //! The adapter for a kind that a JobKind describes, be that built in or an administrator's.
 
 mod evaluation;
-mod expression;
 mod parse;
 mod pod_sets;
 
@@ -14,12 +13,12 @@ use sluice_crds::validation::FieldError;
 use sluice_engine::Outcome;
 
 use self::evaluation::Evaluation;
-use self::expression::Expression;
 use self::pod_sets::{Item, Rule};
 use super::custom_view::{CustomView, MissingMaps, State};
 use super::placement::Placement;
 use crate::kinds::adapter::{Adapter, MAX_POD_SETS, OwnRules, PodSetSource, Reading};
 use crate::kinds::suspend::Suspend;
+use crate::model::expression::Expression;
 use crate::model::field::{Field, fault};
 
 /// The fields are those of [`sluice_crds::JobKindSpec`].

@@ -7,10 +7,10 @@ use serde_json::Value;
 use sluice_crds::validation::FieldError;
 use sluice_crds::{JobKindSpec, PodSetRule, SuspendField};
 
-use super::expression::Expression;
 use super::pod_sets::{Items, Rule};
 use super::{Definition, Validation};
 use crate::kinds::suspend::Suspend;
+use crate::model::expression::Expression;
 use crate::model::field::{Faults, Field, fault};
 
 const RESERVED_NAMES: [&str; 5] = ["object", "item", "key", "count", "optional"];

@@ -6,12 +6,12 @@ use sluice_crds::validation::FieldError;
 use sluice_crds::{PodSetTopologyRequest, Quantity};
 
 use super::evaluation::Evaluation;
-use super::expression::Expression;
 use crate::kinds::MAIN;
 use crate::kinds::adapter::PodSetSource;
 use crate::kinds::overlay::START_MARKS;
 use crate::kinds::registry::custom_view::MissingMaps;
 use crate::kinds::registry::placement::Placement;
+use crate::model::expression::Expression;
 use crate::model::field::{Field, fault};
 
 /// The fields are those of [`sluice_crds::PodSetRule`].

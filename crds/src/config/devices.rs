@@ -2,16 +2,26 @@
 
 use serde::Deserialize;
 
-use crate::config::decode::or_default;
-use crate::config::rules::Rules;
+use super::decode::or_default;
+use super::rules::Rules;
 
 const PATH: &str = "resources.deviceClassMappings";
 
+/// What becomes of pods that have `resourceClaims`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum DeviceClaims {
+    #[default]
+    Charged,
+    Refused,
+    Free,
+}
+
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub(in crate::config) struct DeviceClassMapping {
-    name: String,
-    device_class_names: Vec<String>,
+pub struct DeviceClassMapping {
+    /// The logical resource.
+    pub name: String,
+    pub device_class_names: Vec<String>,
     #[serde(default, deserialize_with = "or_default")]
     sources: Vec<Source>,
 }
@@ -19,15 +29,15 @@ pub(in crate::config) struct DeviceClassMapping {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Source {
-    counter: Option<Measure>,
-    capacity: Option<Measure>,
+    counter: Option<CounterSource>,
+    capacity: Option<CounterSource>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Measure {
-    name: String,
-    driver: String,
+pub struct CounterSource {
+    pub name: String,
+    pub driver: String,
     device_selector: DeviceSelector,
 }
 
@@ -43,8 +53,19 @@ struct Cel {
     expression: String,
 }
 
+impl CounterSource {
+    pub fn selector(&self) -> &str {
+        &self.device_selector.cel.expression
+    }
+}
+
 impl DeviceClassMapping {
-    pub(in crate::config) fn check_all(rules: &mut Rules, mappings: &[Self]) {
+    /// If there are any, what devices consume of them is charged in place of the number of devices.
+    pub fn counters(&self) -> impl Iterator<Item = &CounterSource> {
+        self.sources.iter().filter_map(|source| source.counter.as_ref())
+    }
+
+    pub(super) fn check_all(rules: &mut Rules, mappings: &[Self]) {
         rules.count(PATH, mappings.len(), 0..=16);
         rules.unique(format_args!("{PATH}[].name"), mappings.iter().map(|mapping| &mapping.name));
         for (index, mapping) in mappings.iter().enumerate() {
@@ -70,11 +91,15 @@ impl DeviceClassMapping {
         for (index, source) in self.sources.iter().enumerate() {
             let path = format!("{path}.sources[{index}]");
             match (&source.counter, &source.capacity) {
-                (Some(Measure { name, driver, device_selector }), None) => {
+                (Some(CounterSource { name, driver, device_selector }), None) => {
                     let parts = [name, driver, &device_selector.cel.expression];
                     let is_whole = parts.iter().all(|text| !text.is_empty());
                     let message = "needs a name, a driver and an expression";
                     rules.require(is_whole, format_args!("{path}.counter"), message);
+                    if is_whole {
+                        rules.dns_label(format!("{path}.counter.name"), name);
+                        rules.subdomain(format!("{path}.counter.driver"), driver);
+                    }
                 }
                 (None, Some(_)) => rules.refuse(
                     format_args!("{path}.capacity"),
@@ -87,7 +112,7 @@ impl DeviceClassMapping {
 
     /// Two mappings may share a class only when they charge different counters of it.
     fn class_also_charged_by(&self, other: &Self) -> Option<&String> {
-        let (ours, theirs) = (self.counters(), other.counters());
+        let (ours, theirs) = (self.counter_names(), other.counter_names());
         let distinct = !ours.is_empty()
             && !theirs.is_empty()
             && ours.iter().all(|counter| !theirs.contains(counter));
@@ -95,8 +120,7 @@ impl DeviceClassMapping {
         classes.find(|class| !distinct && other.device_class_names.contains(class))
     }
 
-    fn counters(&self) -> Vec<&str> {
-        let counters = self.sources.iter().filter_map(|source| source.counter.as_ref());
-        counters.map(|counter| counter.name.as_str()).collect()
+    fn counter_names(&self) -> Vec<&str> {
+        self.counters().map(|counter| counter.name.as_str()).collect()
     }
 }
