@@ -35,7 +35,8 @@ pub use model::{
 pub use queueing::{Leftover, Place, Places, Subject};
 pub use schedule::ScheduleStats;
 pub use status::{
-    Event, Outcome, OwnerReport, UnreadyPods, Urgency, WorkloadChange, WorkloadUpdate,
+    Event, Outcome, OwnerReport, UNCOUNTED_RETRY, UnreadyPods, Urgency, WorkloadChange,
+    WorkloadUpdate,
 };
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ mod default_priority;
 mod default_queue;
 mod gated_job;
 mod gates;
+mod ignored;
 mod job;
 mod own_kinds;
 mod pod;
@@ -70,7 +71,11 @@ pub fn all(config: &Config) -> Vec<Hook> {
         let next = follows.then(|| default_priority::hook(config, hook.kind));
         [hook].into_iter().chain(next)
     };
-    hooks.into_iter().flat_map(with_default_priority).collect()
+    hooks
+        .into_iter()
+        .flat_map(with_default_priority)
+        .map(|it| ignored::hide_annotations(it, config.features()))
+        .collect()
 }
 
 /// In CEL. The user name alone would exempt an administrator who runs the operator with their own kubeconfig.

@@ -81,7 +81,7 @@ impl Cache {
                 .get_mut(&key)
                 .filter(|it| it.charge.as_ref().is_none_or(|it| it.problem.is_some()))
             {
-                claim.charge = Some(devices.inventory.price(&claim.spec, mappings));
+                claim.charge = Some(devices.inventory.price_claim(&claim.spec, mappings));
                 pods.extend(claim.pod.clone());
             }
         }

@@ -125,7 +125,7 @@ impl Cache {
     pub fn set_time(&mut self, now: Timestamp) {
         self.now = now;
         self.engine.set_time(now);
-        self.wake_unanswered();
+        self.wake_provisioning();
         while self.pods.deadline().is_some_and(|due| due <= now) {
             if let Some((_, owner)) = self.pods.deadlines.pop_first() {
                 self.enqueue_owner(owner, None);

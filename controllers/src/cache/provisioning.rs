@@ -12,14 +12,15 @@ use sluice_engine::{Name, ObjectKey};
 
 use super::Cache;
 use crate::model::object::{Kind, controller};
-use crate::model::{Task, Write};
+use crate::model::{Task, Verb, Write};
 use crate::provisioning::{
     CONFIG, KINDS, ProvisioningRequest, REQUEST, StoredTemplate, TEMPLATE, TEMPLATE_PREFIX,
-    TemplateObject, unanswered_at,
+    TemplateObject, unanswered_at, unplaced_at,
 };
 
 /// So much of a Workload's name survives in every name that is made from it.
 const KEPT_OF_NAME: usize = 200;
+const MAX_REPLACEMENTS: usize = 3;
 
 #[derive(Default)]
 pub(crate) struct Provisioning {
@@ -35,6 +36,8 @@ pub(crate) struct Provisioning {
     checked: BTreeSet<ObjectKey>,
     /// For a Workload: the name of what could not be created for it, and why.
     refusals: HashMap<ObjectKey, (Name, String)>,
+    /// For a Workload: the UIDs of the templates that were deleted under its reservation.
+    replacements: HashMap<ObjectKey, BTreeSet<Name>>,
     deadlines: BTreeSet<(Timestamp, ObjectKey)>,
 }
 
@@ -75,6 +78,23 @@ impl Provisioning {
         let from = self.controlled.range((workload.clone(), kind, Name::default())..);
         from.take_while(move |it| it.0 == *workload && it.1 == kind)
             .map(|(workload, _, name)| workload.sibling(name))
+    }
+
+    /// Whether something seems to change the Workload's templates whenever they are made.
+    pub(crate) fn is_replacing_in_vain(&self, workload: &ObjectKey, templates: usize) -> bool {
+        self.replacements.get(workload).is_some_and(|it| it.len() > MAX_REPLACEMENTS * templates)
+    }
+
+    pub(super) fn count_replacement(&mut self, write: &Write) {
+        if write.target.kind == TEMPLATE
+            && write.verb() == Verb::Delete
+            && self.checked.contains(&write.subject.key)
+        {
+            self.replacements
+                .entry(write.subject.key.clone())
+                .or_default()
+                .insert(write.target.uid.clone());
+        }
     }
 
     pub(crate) fn refusal(&self, workload: &ObjectKey, name: &str) -> Option<&str> {
@@ -125,8 +145,12 @@ impl Cache {
         let status = workload.and_then(|it| it.status.as_ref());
         if status.is_some_and(|it| it.admission.is_some() && !it.admission_checks.is_empty()) {
             self.provisioning.checked.insert(key.clone());
+            self.provisioning
+                .deadlines
+                .extend(status.and_then(unplaced_at).map(|due| (due, key.clone())));
         } else if self.provisioning.checked.remove(key) {
             self.provisioning.refusals.remove(key);
+            self.provisioning.replacements.remove(key);
         }
         self.enqueue_provisioning(key);
     }
@@ -148,7 +172,7 @@ impl Cache {
             .for_each(|name| self.work_queue.add_now(Task::AdmissionCheck(name.clone())));
     }
 
-    pub(super) fn wake_unanswered(&mut self) {
+    pub(super) fn wake_provisioning(&mut self) {
         while self.provisioning.deadline().is_some_and(|due| due <= self.now) {
             self.provisioning
                 .deadlines

@@ -16,6 +16,7 @@ impl Cache {
         {
             pod.sent_to.clone_from(&write.place);
         }
+        self.provisioning.count_replacement(write);
         match write.purpose {
             Purpose::Start => self.set_starting(&write.target, true),
             Purpose::Shrink { pod_set, count }

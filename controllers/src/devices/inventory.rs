@@ -1,7 +1,7 @@
 //! The cluster's DeviceClasses and devices, and which devices each chain of selectors finds.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use sluice_crds::Quantity;
 use sluice_crds::config::{Configuration, DeviceClassMapping};
@@ -91,6 +91,17 @@ impl Inventory {
         BTreeMap::from_iter(declared.chain(implicit)).into_iter().filter_map(charge).collect()
     }
 
+    /// Whether the scheduler could take one of these devices.
+    pub(super) fn is_any_current(&self, found: &[Found]) -> bool {
+        let slices = BTreeSet::from_iter(found.iter().map(|it| &it.id.0));
+        let drivers =
+            BTreeSet::from_iter(slices.iter().filter_map(|it| Some(&self.slices.get(*it)?.driver)));
+        drivers
+            .into_iter()
+            .flat_map(|it| current_slices(&self.slices, it))
+            .any(|(name, _)| slices.contains(name))
+    }
+
     /// Stops once it has `enough` devices. The error says why a selector failed.
     pub(super) fn find(&mut self, query: &Query, enough: usize) -> Result<Vec<Found>, String> {
         let Search { selectors, by_slice, is_used } =
@@ -107,6 +118,7 @@ impl Inventory {
         let compiled: Result<Vec<_>, _> = selectors.iter().map(Expression::compiled).collect();
         let compiled =
             compiled.map_err(|why| format!("CEL compilation failed: a selector {why}"))?;
+        let bytes = query.selectors.iter().map(|it| it.len()).sum();
         let (mut evaluation, mut all) = (None, Vec::new());
         let slices = match &query.counter {
             Some((driver, _)) => current_slices(&self.slices, driver),
@@ -117,7 +129,7 @@ impl Inventory {
                 let evaluation = evaluation.get_or_insert_with(Evaluation::new);
                 let mut found = Vec::new();
                 for (position, device) in slice.devices().unwrap_or_default().iter().enumerate() {
-                    if evaluation.passes(&compiled, &slice.driver, device)? {
+                    if evaluation.passes(&compiled, bytes, &slice.driver, device)? {
                         let consumed = query
                             .counter
                             .as_ref()

@@ -19,7 +19,7 @@ impl Inventory {
         spec: &ClaimSpec,
         mappings: &[DeviceClassMapping],
     ) -> ClaimCharge {
-        let mut charge = self.price(spec, mappings);
+        let mut charge = self.price(spec, mappings, ExactRequest::count);
         if charge.problem.is_none() {
             let mut taken = HashSet::new();
             let mut requests = spec
@@ -33,15 +33,42 @@ impl Inventory {
         charge
     }
 
-    pub(crate) fn price(
+    /// For a claim that a pod has. If that cannot be priced, it is free only while it cannot be given a device either.
+    pub(crate) fn price_claim(
         &mut self,
         spec: &ClaimSpec,
         mappings: &[DeviceClassMapping],
     ) -> ClaimCharge {
+        let mut charge = self.price(spec, mappings, |_| 1);
+        let mut requests = spec.devices.requests.iter().flat_map(|it| &it.exactly);
+        let mut escapes = |request: &ExactRequest| {
+            self.add(request, mappings, 1, &mut ClaimCharge::default()).is_err()
+                && self.may_be_served(request)
+        };
+        if let Some((kind, _)) = charge.problem.as_mut().filter(|_| requests.any(&mut escapes)) {
+            *kind = Unchargeable;
+        }
+        charge
+    }
+
+    fn may_be_served(&mut self, request: &ExactRequest) -> bool {
+        let Ok(of_class) = self.class_selectors(request) else { return false };
+        let query =
+            Query { selectors: [of_class, texts(&request.selectors)].concat(), counter: None };
+        self.find(&query, usize::MAX).ok().is_none_or(|found| self.is_any_current(&found))
+    }
+
+    /// `fewest` gives the number of devices that must match for a counter to be read.
+    fn price(
+        &mut self,
+        spec: &ClaimSpec,
+        mappings: &[DeviceClassMapping],
+        fewest: fn(&ExactRequest) -> usize,
+    ) -> ClaimCharge {
         let mut charge = ClaimCharge::default();
         for request in &spec.devices.requests {
             let outcome = match &request.exactly {
-                Some(request) => self.add(request, mappings, &mut charge),
+                Some(request) => self.add(request, mappings, fewest(request), &mut charge),
                 None => Err((
                     Unchargeable,
                     "FirstAvailable device selection is not supported".to_owned(),
@@ -56,6 +83,7 @@ impl Inventory {
         &mut self,
         request: &ExactRequest,
         mappings: &[DeviceClassMapping],
+        fewest: usize,
         charge: &mut ClaimCharge,
     ) -> Result<(), Problem> {
         let class = &request.device_class_name;
@@ -79,7 +107,7 @@ impl Inventory {
                 Quantity::from_units(1)
             };
             for source in mapping.counters() {
-                each = each.saturating_add(self.most_consumed(request, source)?);
+                each = each.saturating_add(self.most_consumed(request, source, fewest)?);
             }
             let total = charge.amounts.entry(mapping.name.clone()).or_default();
             *total = total
@@ -93,6 +121,7 @@ impl Inventory {
         &mut self,
         request: &ExactRequest,
         source: &CounterSource,
+        fewest: usize,
     ) -> Result<Quantity, Problem> {
         let CounterSource { name, driver, .. } = source;
         let selectors = [
@@ -105,7 +134,7 @@ impl Inventory {
             .find(&Query { selectors, counter: Some((driver.clone(), name.clone())) }, usize::MAX)
             .map_err(|why| (Unsatisfiable, why))?;
         let why = match found.iter().filter_map(|it| it.consumed).max() {
-            _ if found.len() < request.count() => format!(
+            _ if found.len() < fewest => format!(
                 "insufficient matching devices for counter driver {driver}: {}",
                 request.shortfall(found.len())
             ),

@@ -24,7 +24,7 @@ pub(crate) use self::pod_set::{OwnedPodSet, TemplateDigest};
 pub use self::registry::Integration;
 pub(crate) use self::spark::Applications;
 pub(crate) use self::stateful_set::{StatefulSet, StatefulSetObject};
-pub(crate) use self::submission::{Submission, name_under};
+pub(crate) use self::submission::Submission;
 use crate::model::object::ObjectRef;
 
 /// The name of the pod set of an owner that has one.

@@ -115,7 +115,7 @@ impl Submission {
 }
 
 /// The name of a pod group or a prebuilt Workload. An annotation comes before a label.
-pub(crate) fn name_under<'a>(
+pub(super) fn name_under<'a>(
     metadata: &'a ObjectMeta,
     key: &str,
     config: &Configuration,

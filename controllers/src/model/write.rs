@@ -185,7 +185,7 @@ impl Write {
         Self { purpose, ..self }
     }
 
-    pub(crate) fn to_place(self, place: Option<Arc<[Name]>>) -> Self {
+    pub(crate) fn with_place(self, place: Option<Arc<[Name]>>) -> Self {
         Self { place, ..self }
     }
 

@@ -4,8 +4,9 @@ use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use sluice_crds::{
     AdmissionCheckState, CheckState, PodSetUpdate, ProvisioningRequestConfigSpec,
-    ProvisioningRetryStrategy,
+    ProvisioningRetryStrategy, WorkloadStatus,
 };
+use sluice_engine::UNCOUNTED_RETRY;
 
 use super::{Order, ProvisioningRequest};
 
@@ -22,6 +23,34 @@ pub(crate) fn unanswered_at(request: &ProvisioningRequest) -> Option<Timestamp> 
         .as_ref()
         .filter(|_| request.status.conditions.is_empty())?;
     created.0.checked_add(PATIENCE).ok()
+}
+
+/// When a Workload is given up whose checks are all `Ready`, and whose pods have found no places.
+pub(crate) fn unplaced_at(status: &WorkloadStatus) -> Option<Timestamp> {
+    let checks = &status.admission_checks;
+    let awaits_places =
+        status.admission.as_ref()?.pod_set_assignments.iter().any(|it| it.awaits_places());
+    let since = checks
+        .iter()
+        .map(|it| it.last_transition_time.0)
+        .max()
+        .filter(|_| awaits_places && checks.iter().all(|it| it.state == CheckState::Ready))?;
+    let are_nodes_coming = checks
+        .iter()
+        .flat_map(|it| &it.pod_set_updates)
+        .any(|it| it.annotations.contains_key(CONSUMED_REQUEST));
+    since.checked_add(SignedDuration::from_mins(if are_nodes_coming { 30 } else { 1 })).ok()
+}
+
+/// Frees the quota for a while. It is never the last attempt, so the work goes on when the cause is mended.
+pub(crate) fn make_way(check: &AdmissionCheckState, why: &str) -> AdmissionCheckState {
+    AdmissionCheckState {
+        state: CheckState::Retry,
+        message: format!("{UNCOUNTED_RETRY} {why}"),
+        requeue_after_seconds: PATIENCE.as_secs().try_into().ok(),
+        pod_set_updates: Vec::new(),
+        ..check.clone()
+    }
 }
 
 /// `None` leaves the check as it is. `order` is absent once the check is `Ready`.
@@ -66,10 +95,10 @@ pub(crate) fn answer(
     } else if check.state == CheckState::Ready {
         None
     } else if unanswered_at(request).is_some_and(|due| due <= now) {
-        // This is never the last attempt, so that the work goes on when the autoscaler is mended.
-        Some(retry(format!(
-            "Retrying, since no autoscaler has accepted ProvisioningRequest {name} within {PATIENCE:#}"
-        )))
+        Some(make_way(
+            check,
+            &format!("no autoscaler has accepted ProvisioningRequest {name} within {PATIENCE:#}"),
+        ))
     } else {
         let said = condition("Provisioned").or(condition("Accepted")).map(|it| it.message.clone());
         let class = &request.spec.provisioning_class_name;

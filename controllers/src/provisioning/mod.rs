@@ -7,7 +7,7 @@ mod order;
 use k8s_openapi::api::core::v1::PodTemplate;
 use sluice_crds::ProvisioningRequestConfig;
 
-pub(crate) use self::answer::{answer, unanswered_at};
+pub(crate) use self::answer::{answer, make_way, unanswered_at, unplaced_at};
 pub(crate) use self::objects::{ProvisioningRequest, StoredTemplate, TemplateObject};
 pub(crate) use self::order::{
     Inputs, Order, PARAMETER_PREFIX, TEMPLATE_PREFIX, attempt_of, request_name,

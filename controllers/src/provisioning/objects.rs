@@ -94,8 +94,8 @@ pub(crate) struct StoredTemplate {
     pub(super) needs: NodeNeeds,
 }
 
-/// What decides which nodes are bought for a pod, in a form that the API server's defaults do not change.
-#[derive(PartialEq)]
+/// What a pod's quota is reserved for, in a form that the API server's defaults do not change. The rest of a template is
+/// the user's to choose in the job too.
 pub(super) struct NodeNeeds {
     requests: Requests,
     node_selector: BTreeMap<String, String>,
@@ -109,7 +109,25 @@ impl From<TemplateObject> for StoredTemplate {
     }
 }
 
+impl ProvisioningRequest {
+    /// Whether it can serve no later reservation.
+    pub(crate) fn is_spent(&self) -> bool {
+        let ends = |it: &Condition| {
+            it.status == "True"
+                && ["Failed", "CapacityRevoked", "BookingExpired"].contains(&&*it.r#type)
+        };
+        self.status.conditions.is_empty() || self.status.conditions.iter().any(ends)
+    }
+}
+
 impl NodeNeeds {
+    pub(super) fn stay_within(&self, wanted: &Self) -> bool {
+        let is_selected = |(key, value)| self.node_selector.get(key) == Some(value);
+        self.requests == wanted.requests
+            && self.claims == wanted.claims
+            && wanted.node_selector.iter().all(is_selected)
+    }
+
     pub(super) fn of(template: &Value) -> Self {
         let spec = &template["spec"];
         Self {

@@ -145,7 +145,7 @@ impl Order {
 
 impl StoredTemplate {
     pub(crate) fn buys_the_nodes_of(&self, template: &Value) -> bool {
-        self.needs == NodeNeeds::of(template)
+        self.needs.stay_within(&NodeNeeds::of(template))
     }
 }
 

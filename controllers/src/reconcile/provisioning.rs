@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use serde_json::{Value, json};
 use sluice_crds::{
-    AdmissionCheck, AdmissionCheckState, AdmissionCheckStatus, CheckState,
+    Admission, AdmissionCheck, AdmissionCheckState, AdmissionCheckStatus, CheckState,
     ProvisioningRequestConfigSpec, WorkloadStatus, keys,
 };
 use sluice_engine::{ConditionSetter, Event, ObjectKey, Urgency};
@@ -12,7 +12,8 @@ use crate::cache::{Cache, Provisioning, WorkloadView};
 use crate::model::object::{Kind, ObjectRef, controller};
 use crate::model::{Flow, Plan, Write};
 use crate::provisioning::{
-    Order, ProvisioningRequest, REQUEST, StoredTemplate, TEMPLATE, answer, attempt_of, request_name,
+    Order, ProvisioningRequest, REQUEST, StoredTemplate, TEMPLATE, answer, attempt_of, make_way,
+    request_name, unplaced_at,
 };
 
 /// The most that a check's `message` may hold.
@@ -41,7 +42,11 @@ pub(super) fn plan(cache: &Cache, key: &ObjectKey) -> Plan {
     let record = workload.record;
     let is_evicted = cache.engine().eviction(key).is_some() && !record.is_finished();
     if is_evicted && !cache.config().features().deletes_requests_of_evicted {
-        return Plan::default();
+        return Plan::of(
+            requests_of(all, workload)
+                .filter(|it| it.is_spent())
+                .map(|it| Write::delete(ObjectRef::of(it), Urgency::Normal)),
+        );
     }
     let checks = checks(cache, workload);
     let mut plan = Plan { flow: Flow::of(&key.namespace, &record.queue_name), ..Plan::default() };
@@ -185,7 +190,13 @@ impl<'a> Check<'a> {
             request_name(&key.name, &state.name, current.map_or(first, |(attempt, _)| attempt));
         let inputs =
             workload.details.provisioning.as_ref().filter(|_| state.state == CheckState::Pending);
-        let admission = workload.record.reservation()?;
+        // Work that ran before its queue had the check has its nodes.
+        let nothing = Admission::default();
+        let admission = workload
+            .record
+            .reservation()
+            .filter(|_| workload.record.true_condition(keys::ADMITTED).is_none())
+            .unwrap_or(&nothing);
         let order = inputs.zip(config.as_ref().ok()).map(|(inputs, config)| {
             inputs.order(&name, config, admission, |it| cache.engine().flavor(it))
         });
@@ -229,6 +240,12 @@ impl<'a> Check<'a> {
                 .is_some_and(|it| *it.name != *workload.key.name && it.name != self.name)
             {
                 obstacle = taken(TEMPLATE, name);
+            } else if !stored.buys_the_nodes_of(wanted)
+                && self.all.is_replacing_in_vain(&workload.key, order.templates().count())
+            {
+                obstacle = Some(format!(
+                    "Error creating PodTemplate {name:?}: something keeps changing its requests, claims or node selector; mend that, and delete it"
+                ));
             } else if !stored.buys_the_nodes_of(wanted)
                 || !(is_controlled_by(&workload) || request.as_ref().is_some_and(is_controlled_by))
             {
@@ -284,6 +301,12 @@ impl<'a> Check<'a> {
         let is_admitted = self.workload.record.true_condition(keys::ADMITTED).is_some();
         let default = ProvisioningRequestConfigSpec::default();
         match (self.state.state, &self.config, self.current) {
+            (CheckState::Ready, ..)
+                if unplaced_at(&self.workload.record.status)
+                    .is_some_and(|due| due <= cache.now()) =>
+            {
+                Some(make_way(self.state, "its pods fit on no nodes"))
+            }
             (CheckState::Retry | CheckState::Rejected, ..) | (CheckState::Ready, _, None) => None,
             (CheckState::Pending, Err(why), _) => {
                 with(CheckState::Pending, format!("the check is not active: {why}"))

@@ -168,8 +168,9 @@ fn a_claim_that_cannot_be_charged_says_why_holds_up_nobody_and_goes_on_when_mend
                 1,
                 &format!("{}true{}", "[1,2,3,4,5,6,7,8].all(a, ".repeat(7), ")".repeat(7)),
             )),
-            "steps of loops",
+            "steps for all devices",
         ),
+        (one(selecting("gpu", 1, r"device.driver.matches('\\pL{100}')")), "too large"),
         (one(selecting("gpu", 2, "true")), "1 device(s) match in the cluster but 2 requested"),
     ] {
         let mut cluster = with_devices("");
@@ -467,4 +468,48 @@ fn a_counters_selector_must_compile() {
         crate::check_counter_selectors(&configuration(&MAPPINGS.replace("device.driver ==", "==")))
             .unwrap_err();
     assert!(error.starts_with("resources.deviceClassMappings[2].sources[0].counter.deviceSelector: CEL compilation failed"), "{error}");
+}
+
+#[test]
+fn a_template_that_is_replaced_while_the_operator_is_down_buys_nothing_d1() {
+    let mut cluster = with_devices("");
+    cluster.api.hidden_jobs = &["cheat"];
+    cluster.submit_claim("cheat", json!([of("gpu", 1)]));
+    cluster.kill_operator();
+    cluster.api.hidden_jobs = &[];
+    cluster.replace(claim_template("cheat", json!([of("gpu", 8)])));
+    cluster.start_operator();
+    cluster.assert_waits("cheat", GPU);
+}
+
+#[test]
+fn a_claim_that_has_no_price_but_could_get_a_device_does_not_run_d1() {
+    for (selector, runs) in
+        [("isIP('1.1.1.1')", 0), ("device.driver == 'another.com'", 0), ("false", 1)]
+    {
+        let mut cluster = with_devices("");
+        for object in [
+            class("mig", json!({})),
+            slice("a", &["5Gi"]),
+            with(slice("b", &["80Gi"]), json!({"spec": {"driver": "another.com"}})),
+        ] {
+            cluster.create(object);
+        }
+        cluster.submit_claim("cheat", json!([of("mig", 1)]));
+        let pod = cluster.running_pods("cheat").remove(0);
+        cluster.create(controlled_by(
+            object(
+                API,
+                "ResourceClaim",
+                "made",
+                claim_spec(json!([selecting("mig", 8, selector)])),
+            ),
+            &pod,
+        ));
+        cluster.set_status(
+            &pod,
+            json!({"resourceClaimStatuses": [{"name": "gpu", "resourceClaimName": "made"}]}),
+        );
+        assert_eq!(cluster.running_pods("cheat").len(), runs, "{selector}");
+    }
 }

@@ -65,7 +65,11 @@ fn gates_decide_which_annotations_count() {
         with(pod("a"), annotation(keys::POD_GROUP_NAME, "group")),
         annotation(keys::POD_GROUP_TOTAL_COUNT, "2"),
     );
-    assert_eq!(running("WorkloadIdentifierAnnotations", member), [1, 0]);
+    let [off, on] = off_and_on("WorkloadIdentifierAnnotations", "", |cluster| {
+        cluster.try_create(queued(member.clone())).map(|_| cluster.running_pods("").len())
+    });
+    assert!(off.unwrap_err().contains("labels[kueue.x-k8s.io/pod-group-name]: should be set"));
+    assert_eq!(on, Ok(0));
     let grows_in_place = off_and_on("ElasticJobsViaWorkloadSlices", "", |cluster| {
         let elastic = with(
             with(queued(job("a", 3)), annotation(keys::ELASTIC_JOB, "true")),
@@ -140,6 +144,20 @@ fn gates_decide_what_is_refused() {
         json_patch::merge(&mut workload["spec"]["podSets"][0]["template"], &patch);
         workload
     };
+    assert_eq!(
+        is_refused(
+            "ElasticJobsViaWorkloadSlices",
+            with(queued(pod("a")), annotation(keys::ELASTIC_JOB, "true"))
+        ),
+        [false, true]
+    );
+    assert_eq!(
+        is_refused(
+            "AdmissionGatedBy",
+            with(queued(job("a", 1)), annotation(keys::ADMISSION_GATED_BY, "no domain"))
+        ),
+        [false, true]
+    );
     let negative =
         json!({"spec": {"containers": [{"name": "c", "resources": {"requests": {"cpu": "-1"}}}]}});
     assert_eq!(

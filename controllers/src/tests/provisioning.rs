@@ -204,11 +204,15 @@ fn with_clean_up_turned_off_an_evicted_workload_keeps_its_request() {
         &["nodes"],
     );
     cluster.create(queued(job("train", 2)));
+    cluster.answer("Accepted");
     let request = cluster.request();
     let urgent = cluster.create(workload("urgent", 4, 9));
     assert_eq!(cluster.requests_and_templates(), [2, 2]);
     cluster.delete(&urgent);
     assert_eq!(cluster.request(), request);
+    cluster.answer("CapacityRevoked");
+    cluster.patch(&cluster.workload_of("train"), &json!({"spec": {"active": true}})).unwrap();
+    assert!(cluster.request()["status"].is_null());
 }
 
 #[test]
@@ -412,7 +416,7 @@ fn a_changed_config_replaces_a_waiting_request_and_a_deleted_one_is_named() {
 
 #[test]
 fn an_autoscaler_that_never_answers_holds_no_quota_for_long_and_rejects_nothing() {
-    let mut cluster = asking(json!({"retryStrategy": {"backoffLimitCount": 0}}));
+    let mut cluster = asking(json!({"retryStrategy": {"backoffLimitCount": 1}}));
     for _ in 0..3 {
         assert!(
             cluster.check_state()["message"].to_string().contains("No autoscaler has accepted")
@@ -421,6 +425,8 @@ fn an_autoscaler_that_never_answers_holds_no_quota_for_long_and_rejects_nothing(
         assert_eq!((cluster.reserved(), cluster.requests_and_templates()), (json!("0"), [0, 0]));
         cluster.jump(SignedDuration::from_mins(5));
     }
+    cluster.answer("Failed");
+    cluster.jump(SignedDuration::from_mins(1));
     cluster.answer("Accepted");
     cluster.jump(SignedDuration::from_hours(5));
     cluster.answer("Provisioned");
@@ -470,4 +476,44 @@ fn on_a_topology_the_places_are_chosen_when_the_new_nodes_are_there() {
         (vec!["new-1".to_owned(), "new-2".to_owned()], json!("Ready"))
     );
     assert_eq!(cluster.restart(), 0);
+}
+
+#[test]
+fn work_that_ran_before_its_queue_had_the_check_asks_for_nothing() {
+    let mut cluster = Cluster::new(4);
+    cluster.create(queued(job("train", 2)));
+    let mut cluster = checked(cluster, json!({}), &["nodes"]);
+    cluster.jump(SignedDuration::from_hours(1));
+    assert_eq!(
+        (cluster.running_pods("train").len(), cluster.said("ProvisioningRequestCreated").len()),
+        (2, 0)
+    );
+}
+
+#[test]
+fn a_template_that_is_changed_again_and_again_is_given_up_with_a_message() {
+    let mut cluster = asking(json!({}));
+    let template = cluster.all("PodTemplate").remove(0);
+    let larger = json!([{"name": "c", "resources": {"requests": {"cpu": "64"}}}]);
+    for _ in 0..5 {
+        cluster.patch(&template, &json!({"template": {"spec": {"containers": larger}}})).unwrap();
+    }
+    assert!(cluster.check_state()["message"].to_string().contains("something keeps changing"));
+    assert_eq!(cluster.all("ProvisioningRequest.autoscaling.x-k8s.io").len(), 0);
+}
+
+#[test]
+fn work_that_finds_no_places_does_not_keep_its_quota() {
+    for (managed, minutes) in [("cpu", 30), ("memory", 1)] {
+        let mut cluster =
+            checked(Cluster::with_hosts([]), json!({"managedResources": [managed]}), &["nodes"]);
+        cluster.create(queued(job("train", 2)));
+        if managed == "cpu" {
+            cluster.answer("Provisioned");
+        }
+        cluster.jump(SignedDuration::from_secs(minutes * 60 - 1));
+        assert_eq!(cluster.reserved(), "2");
+        cluster.advance(Duration::from_secs(1));
+        assert_eq!(cluster.reserved(), "0");
+    }
 }

@@ -269,7 +269,9 @@ impl View<'_> {
             }
             failure = (
                 node.name.clone(),
-                record.is_ready.is_none() || !settings.keeps_places_of_live_pods,
+                record
+                    .is_ready
+                    .is_none_or(|is_ready| !is_ready && !settings.keeps_places_of_live_pods),
             );
         }
         Some(failure)

@@ -5,7 +5,8 @@ pub(crate) mod policy;
 mod queues;
 
 pub use self::lifecycle::{
-    Event, Outcome, OwnerReport, UnreadyPods, Urgency, WorkloadChange, WorkloadUpdate,
+    Event, Outcome, OwnerReport, UNCOUNTED_RETRY, UnreadyPods, Urgency, WorkloadChange,
+    WorkloadUpdate,
 };
 pub(crate) use self::lifecycle::{eviction, is_eviction_due, workload_update};
 pub(crate) use self::policy::of_policy;

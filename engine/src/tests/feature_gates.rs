@@ -98,6 +98,8 @@ fn a_node_that_is_not_ready_is_replaced_under_a_live_pod_only_without_the_gate()
         cluster.apply(placed("w", "a", 1, 1, json!({"required": RACK})));
         cluster.apply(bound_pod("p", "n1", json!({"cpu": "1"})).of("w"));
         let before = cluster.places("w");
+        cluster.apply(node("b/r/n1", 1).tainted());
+        assert_eq!(cluster.places("w"), before);
         let unready =
             json!({"type": "Ready", "status": "False", "lastTransitionTime": cluster.now});
         cluster.apply(node("b/r/n1", 1).with(json!({"status": {"conditions": [unready]}})));

@@ -12,8 +12,7 @@ use sluice_crds::{ClusterQueue, LocalQueue, PrepareStep, QueuePolicy, Workload, 
 
 use crate::admission::ancestry::Ancestor;
 use crate::admission::pod::holds_pods;
-use crate::admission::{Review, TEMPLATE_METADATA, annotation, fault, field, gates, label};
-use crate::kinds::name_under;
+use crate::admission::{Review, TEMPLATE_METADATA, annotation, fault, field, gates, label, rules};
 use crate::model::field::{Field, true_conditions};
 use crate::model::object::{Kind, controller};
 use crate::prepare::Preparation;
@@ -45,8 +44,8 @@ pub(super) fn for_pod(review: &Review<'_>) -> Result<Option<Preparation>, FieldE
     let set =
         is_of_set.then(|| owner(Kind::of::<StatefulSet>())).flatten().or_else(|| named_job(review));
     let prebuilt =
-        name_under(&pod.metadata, keys::PREBUILT_WORKLOAD, config).filter(|_| set.is_none());
-    let named = prebuilt.or(name_under(&pod.metadata, keys::POD_GROUP_NAME, config));
+        rules::annotation_or_label(pod, keys::PREBUILT_WORKLOAD).filter(|_| set.is_none());
+    let named = prebuilt.or(rules::annotation_or_label(pod, keys::POD_GROUP_NAME));
     let workloads = match set.and_then(|set| set.metadata.uid.as_deref()) {
         Some(uid) => {
             let namespace = pod.metadata.namespace.as_deref().unwrap_or_default();

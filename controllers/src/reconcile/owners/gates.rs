@@ -73,7 +73,7 @@ pub(super) fn lift(
             Ok(marked) => {
                 let placed = choice.place(pod, marked.in_queue(&record.queue_name), &mut plan);
                 let start = |(overlay, place)| {
-                    ungate(pod, &overlay).to_place(place).with_events([context.started()])
+                    ungate(pod, &overlay).with_place(place).with_events([context.started()])
                 };
                 plan.writes.extend(placed.map(start));
             }

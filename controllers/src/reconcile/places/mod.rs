@@ -40,7 +40,7 @@ pub(super) fn plan(cache: &Cache, first_slice: &ObjectKey) -> Plan {
                     pod.overlay.patch_to(&placed),
                     Urgency::Urgent,
                 );
-                plan.writes.push(write.to_place(place));
+                plan.writes.push(write.with_place(place));
             }
         }
         plan.writes.extend(

@@ -23,9 +23,9 @@ const BUSY_HOSTS: usize = 5;
 
 #[derive(Clone, Copy, Debug)]
 enum Failure {
-    NodeDeleted,
-    NodeUnready,
-    NodeTainted,
+    Deleted,
+    Unready,
+    Tainted,
 }
 
 pub(super) async fn create(cluster: &Cluster) -> Result<()> {
@@ -40,7 +40,7 @@ pub(super) async fn upset(
     is_over: &Cell<bool>,
     tally: &Tally,
 ) -> Result<()> {
-    let series = [Failure::NodeDeleted, Failure::NodeUnready, Failure::NodeTainted];
+    let series = [Failure::Deleted, Failure::Unready, Failure::Tainted];
     for failure in series.into_iter().cycle().take_while(|_| !is_over.get()) {
         sleep(random.millis(1000..=3000)).await;
         let mut names = vec![random.pick(&HOSTS[..BUSY_HOSTS]), random.pick(&HOSTS[..BUSY_HOSTS])];
@@ -48,7 +48,7 @@ pub(super) async fn upset(
         for name in &names {
             let hit =
                 eventually("a node to fail", async || strike(cluster, name, failure).await).await?;
-            tally.add(format!("{failure:?}"), hit);
+            tally.add(format!("Node{failure:?}"), hit);
         }
         sleep(random.millis(1000..=4000)).await;
         for name in names {
@@ -66,15 +66,15 @@ async fn strike(cluster: &Cluster, name: &str, failure: Failure) -> Result<usize
     let count = pods.list(&on_node).await?.items.len();
     let taint = |key: &str| json!({"spec": {"taints": [{"key": key, "effect": "NoSchedule"}]}});
     let params = match failure {
-        Failure::NodeTainted => {
+        Failure::Tainted => {
             return node.patch(taint("example.com/broken")).await.map(|()| count);
         }
-        Failure::NodeUnready => {
+        Failure::Unready => {
             node.patch_status(readiness("False")).await?;
             node.patch(taint("node.kubernetes.io/not-ready")).await?;
             DeleteParams::default()
         }
-        Failure::NodeDeleted => {
+        Failure::Deleted => {
             if node.exists().await? {
                 node.delete().await?;
             }

@@ -29,6 +29,9 @@ impl Running<'_> {
         // A template that was replaced under a running operator is no change of the rules.
         let no_devices = ClaimCharge::default();
         let claims = |_: &str| (!real.is_from_before).then_some(&no_devices);
+        let may_have_new_rule = |resource: &str| {
+            real.is_from_before && !self.catalog.pod_defaults.counts_devices(resource)
+        };
         accepted.pod_set_assignments.iter().all(|assignment| {
             let Some(template) = record.template(&assignment.name) else { return true };
             let Some(pods) = real.pods.pod_set(&assignment.name) else { return true };
@@ -41,7 +44,7 @@ impl Running<'_> {
             pods.gated.pods == 0
                 && pods.running.beyond(&reserved).amounts().all(|(name, _)| {
                     pods.running.get(name) <= declared.get(name)
-                        && (real.is_from_before || !assignment.flavors.contains_key(&**name))
+                        && (may_have_new_rule(name) || !assignment.flavors.contains_key(&**name))
                 })
         })
     }

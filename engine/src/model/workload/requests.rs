@@ -61,6 +61,14 @@ impl PodDefaults {
         (list, problems)
     }
 
+    /// Whether the resource is a number of devices.
+    pub(crate) fn counts_devices(&self, resource: &str) -> bool {
+        self.resources
+            .device_class_mappings
+            .iter()
+            .any(|it| it.name == resource && it.counters().next().is_none())
+    }
+
     pub(crate) fn is_logical(&self, resource: &str) -> bool {
         self.resources.device_class_mappings.iter().any(|it| it.name == resource)
     }

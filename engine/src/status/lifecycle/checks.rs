@@ -9,6 +9,9 @@ use sluice_crds::{
 use super::{Draft, Event, Urgency};
 use crate::model::{ADMISSION_CHECK, QueueId, after, seconds, whole_seconds};
 
+/// What the message of a `Retry` begins with if nothing has failed, so that it uses up no attempt.
+pub const UNCOUNTED_RETRY: &str = "Making way for other work, since";
+
 impl Draft<'_> {
     /// Lists the checks that apply: those on any assigned flavor, or before a reservation, those
     /// that will apply whichever flavor is assigned.
@@ -72,7 +75,8 @@ impl Draft<'_> {
         let checks = self.status.admission_checks.iter_mut();
         for check in checks.filter(|check| check.state != CheckState::Pending) {
             let AdmissionCheckState { state, requeue_after_seconds, .. } = *check;
-            let retries = check.retry_count.unwrap_or(0).saturating_add(1);
+            let is_counted = !check.message.starts_with(UNCOUNTED_RETRY);
+            let retries = check.retry_count.unwrap_or(0).saturating_add(is_counted.into());
             let retry_count = (state == CheckState::Retry).then_some(retries);
             let message = format!("Reset to Pending after eviction. Previously: {state:?}");
             let reset = pending(&check.name, &message, self.view.now);

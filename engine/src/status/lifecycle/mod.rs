@@ -17,6 +17,7 @@ mod waiting;
 
 use sluice_crds::{ReclaimablePod, StopPolicy, WorkloadStatus, keys};
 
+pub use self::checks::UNCOUNTED_RETRY;
 use self::draft::Draft;
 pub use self::pods_ready::UnreadyPods;
 use crate::capacity::{PODS_TOO_LARGE, ReservationPhase};
