@@ -492,13 +492,18 @@ fn work_that_ran_before_its_queue_had_the_check_asks_for_nothing() {
 
 #[test]
 fn a_template_that_is_changed_again_and_again_is_given_up_with_a_message() {
-    let mut cluster = asking(json!({}));
-    let template = cluster.all("PodTemplate").remove(0);
+    let mut cluster = autoscaled(json!({}));
+    cluster.api.create("alice", queued(job("train", 2))).unwrap();
     let larger = json!([{"name": "c", "resources": {"requests": {"cpu": "64"}}}]);
-    for _ in 0..5 {
-        cluster.patch(&template, &json!({"template": {"spec": {"containers": larger}}})).unwrap();
+    // As a mutating webhook would, this changes each template before the operator sees it.
+    for _ in 0..30 {
+        cluster.operator.as_mut().unwrap().take_turn(&mut cluster.api);
+        for template in cluster.all("PodTemplate") {
+            cluster.api.store(with(template, json!({"template": {"spec": {"containers": larger}}})));
+        }
     }
-    assert!(cluster.check_state()["message"].to_string().contains("something keeps changing"));
+    let message = cluster.check_state()["message"].to_string();
+    assert!(message.contains("something keeps changing"), "{message}");
     assert_eq!(cluster.all("ProvisioningRequest.autoscaling.x-k8s.io").len(), 0);
 }
 

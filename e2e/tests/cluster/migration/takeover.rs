@@ -104,9 +104,13 @@ fn check_fails_on_what_is_in_use_and_unsupported() -> Result<()> {
         assert_eq!(blockers(cluster, &[]).await?, [""; 0]);
         let racks = flavor("racks").node_label("pool", "reserved");
         cluster.create(racks.spec(json!({"topologyName": "hall"}))).await?;
-        assert_eq!(blockers(cluster, &[]).await?, [""; 0], "no queue uses the flavor yet");
+        let queue = cluster.create(cluster_queue("placed").quota("racks", "cpu", "1")).await?;
+        assert_eq!(blockers(cluster, &[]).await?, [""; 0], "a topology is supported");
 
-        cluster.create(cluster_queue("placed").quota("racks", "cpu", "1")).await?;
+        queue.delete().await?;
+        let policy = json!({"migration": {"mode": "TryPreferredFlavors"}});
+        let concurrent = cluster_queue("concurrent").quota("racks", "cpu", "1");
+        cluster.create(concurrent.spec(json!({"concurrentAdmissionPolicy": policy}))).await?;
         let gates = json!({"preemptionGates": [{"name": "a"}]});
         cluster.create(workload("gated", "placed").spec(gates)).await?;
         let file = tempfile::NamedTempFile::new()?;
