@@ -50,6 +50,9 @@ lint: lint-text
 lint-text:
 	$(CARGO) fmt --all --check
 	shellcheck --external-sources --source-path=SCRIPTDIR .ci/run $$(grep -rlE '^#.*bash$$' config e2e/node)
+	npx --yes @biomejs/biome@2.3.8 lint --error-on-warnings dashboard/assets/dashboard.js
+	npx --yes --package=typescript@5.9.3 tsc --noEmit --strict --allowJs --checkJs --target es2022 \
+		--lib es2022,dom,dom.iterable --moduleDetection force dashboard/assets/dashboard.js
 
 # Through a second file, so that a failed build leaves the definitions as they were.
 generate: debug

@@ -5,7 +5,7 @@ use clap_complete::Shell;
 use crate::terminal::{self, PrintError};
 
 #[derive(clap::Args)]
-#[command(after_help = "For example, put this in ~/.bashrc: source <(sluice completion bash)")]
+#[command(after_help = "Example, for ~/.bashrc:\n  source <(sluice completion bash)")]
 pub(crate) struct Args {
     shell: Shell,
 }

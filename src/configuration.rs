@@ -16,11 +16,19 @@ pub(crate) enum Error {
 }
 
 pub(crate) fn read(path: Option<&Path>) -> Result<Option<Configuration>, Error> {
-    let Some(path) = path else { return Ok(None) };
+    Ok(path.map(read_file).transpose()?.map(|(_, config)| config))
+}
+
+/// Returns the file's bytes too.
+pub(crate) fn read_file(path: &Path) -> Result<(Vec<u8>, Configuration), Error> {
     let bytes = fs::read(path).map_err(|source| Error::Read { path: path.into(), source })?;
-    let config = Configuration::parse(&bytes)
+    parse(path, &bytes).map(|config| (bytes, config))
+}
+
+pub(crate) fn parse(path: &Path, bytes: &[u8]) -> Result<Configuration, Error> {
+    let config = Configuration::parse(bytes)
         .map_err(|source| Error::Invalid { path: path.into(), source })?;
     sluice_controllers::check_counter_selectors(&config)
         .map_err(|why| Error::Selector { path: path.into(), why })?;
-    Ok(Some(config))
+    Ok(config)
 }

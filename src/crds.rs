@@ -3,6 +3,7 @@
 use crate::terminal::{self, PrintError};
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  sluice crds | kubectl apply -f -")]
 pub(crate) struct Args {
     /// Print only the Workload CRD, with v1beta1 served too. That costs a webhook call for each write
     #[arg(long)]

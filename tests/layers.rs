@@ -70,7 +70,9 @@ fn imports(member: &str) -> BTreeMap<PathBuf, BTreeSet<PathBuf>> {
 
 #[test]
 fn no_modules_import_each_other_in_a_circle() {
-    for member in ["crds", "engine", "controllers", "operator", "simulator", "."] {
+    for member in
+        ["crds", "engine", "controllers", "operator", "simulator", "views", "dashboard", "."]
+    {
         let mut left = imports(member);
         assert!(!left.is_empty(), "{member}");
         while let Some(bottom) =

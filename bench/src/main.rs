@@ -2,6 +2,7 @@
 
 mod api;
 mod bare;
+mod dashboard;
 mod drain;
 mod driver;
 mod engine;
@@ -51,6 +52,7 @@ enum Benchmark {
     Nodes,
     Placing,
     Waiting,
+    Dashboard,
     Engine,
 }
 
@@ -77,6 +79,9 @@ impl Benchmark {
                 nodes::placing::run(size(5000, 80))?
             }
             Self::Waiting => waiting::run(&mut testbed, size(2000, 4)).await?,
+            Self::Dashboard => {
+                dashboard::run(&mut testbed, &paths.operator, size(20_000, 40)).await?
+            }
             Self::Engine => {
                 drop(testbed);
                 engine::run(&bare, size(100, 10), size(1000, 30))?

@@ -3,9 +3,9 @@
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use sluice_e2e::eventually;
-use sluice_e2e::harness::{StandIn, cluster_queue, job};
+use sluice_e2e::harness::{StandIn, cluster_queue, job, workload};
 
-use crate::api::{CLUSTER_QUEUES, JOBS, for_each};
+use crate::api::{CLUSTER_QUEUES, JOBS, WORKLOADS, for_each};
 use crate::meters::peak_mebibytes;
 use crate::report::{Figure, figure};
 use crate::testbed::Testbed;
@@ -18,7 +18,8 @@ const JOB_SETS: &str = "/apis/jobset.x-k8s.io/v1alpha2/namespaces/default/jobset
 pub(crate) async fn run(testbed: &mut Testbed, count: usize) -> Result<Vec<Figure>> {
     testbed.api.create(CRDS, StandIn::JobSet.crd()).await?;
     eventually("the CRD to be served", async || testbed.api.get(JOB_SETS).await).await?;
-    testbed.start_with_queues([cluster_queue("full").cpu("0").into()]).await?;
+    testbed.start_with_queues([cluster_queue("full").cpu("2").into()]).await?;
+    testbed.api.create(WORKLOADS, workload("holder", "full").cpu("2")).await?;
     let (mut waiting, mut peaks) = (0, Vec::new());
     for (batch, jobs, sets) in
         [("first", count / 4, count / 4), ("job", count, 0), ("set", 0, count)]

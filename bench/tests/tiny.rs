@@ -68,3 +68,8 @@ fn waiting() -> Result<()> {
 fn engine() -> Result<()> {
     reports_its_figures("engine", "Engine")
 }
+
+#[test]
+fn dashboard() -> Result<()> {
+    reports_its_figures("dashboard", "Dashboard")
+}

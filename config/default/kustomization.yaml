@@ -4,6 +4,9 @@ resources:
   - ../crd
   - ../rbac
   - ../manager
+# components:
+#   - ../components/dashboard
+#   - ../components/visibility
 labels:
   - pairs:
       app.kubernetes.io/name: kueue

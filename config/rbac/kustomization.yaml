@@ -4,4 +4,5 @@ resources:
   - jobs.yaml
   - namespace.yaml
   - operator.yaml
+  - researchers.yaml
   - users.yaml

@@ -3,6 +3,7 @@
 //! Objects and the time go in, and writes come out as data. The crate has no client, runtime or clock.
 
 pub mod admission;
+pub mod advice;
 pub mod cache;
 mod devices;
 mod diagnosis;
@@ -11,6 +12,7 @@ mod kinds;
 pub mod memory;
 pub mod metrics;
 pub mod model;
+pub mod pending;
 pub mod prepare;
 mod provisioning;
 pub mod reconcile;

@@ -96,7 +96,9 @@ fn workload() -> Definition {
         .column("Reserved in", "string", RESERVED_IN)
         .column("Admitted", "string", &status_of("Admitted"))
         .column("Finished", "string", &status_of("Finished"))
-        .column("Age", "date", ".metadata.creationTimestamp");
+        .column("Age", "date", ".metadata.creationTimestamp")
+        .wide_column("Submitter", "string", r".metadata.annotations.sluice\.dev/user")
+        .wide_column("Reason", "string", ".status.conditions[?(@.type=='QuotaReserved')].message");
     definition.version["selectableFields"] = json!([{"jsonPath": RESERVED_IN}]);
     definition
 }

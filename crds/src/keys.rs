@@ -105,6 +105,12 @@ pub const ADOPTED: &str = "sluice.dev/adopted";
 pub const SUCCEEDED_MEMBERS: &str = "sluice.dev/succeeded-members";
 /// Annotation on work and its Workload: who started it, as a JSON [`Submitter`](crate::Submitter).
 pub const SUBMITTER: &str = "sluice.dev/submitter";
+/// Annotation on a Workload: its submitter's name alone, for a column of `kubectl get`. Nothing is decided by it.
+pub const USER: &str = "sluice.dev/user";
+/// Annotation on a job: while it is `true`, the job is stopped. On a Workload: that is why it is not active.
+pub const STOP: &str = "sluice.dev/stop";
+/// Annotation on the validating webhook configuration: the leader's [`Published`](crate::config::Published) settings.
+pub const SETTINGS: &str = "sluice.dev/settings";
 /// Annotation on a Workload: the `activeDeadlineSeconds` of its owner.
 pub const ACTIVE_DEADLINE: &str = "sluice.dev/active-deadline-seconds";
 /// Annotation on a Workload: its owner's deadline was raised after admission, so Sluice enforces the earlier one.

@@ -4,6 +4,8 @@
 //! `sluice run` process pointed at one. Tests get both from [`harness::scenario`].
 
 mod audit;
+mod browser;
+mod dashboard;
 pub mod harness;
 mod kubectl;
 pub mod nodes;
@@ -16,6 +18,8 @@ mod wait;
 mod workspace;
 
 pub use audit::Write;
+pub use browser::Browser;
+pub use dashboard::Dashboard;
 pub use kubectl::Kubectl;
 pub use operator::{Operator, OperatorConfig};
 pub use ports::Port;

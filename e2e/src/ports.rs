@@ -33,7 +33,7 @@ impl Port {
             .context("found no free port on 127.0.0.1")
     }
 
-    pub(crate) fn number(&self) -> u16 {
+    pub fn number(&self) -> u16 {
         self.number
     }
 }

@@ -1,6 +1,7 @@
 //! The calls that drive the engine. Each hands over to the layer that owns the answer.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{LimitRange, Namespace, Node};
@@ -16,9 +17,12 @@ use crate::accounting::{Counting, UnrecordedUsage};
 use crate::capacity::{PodSetQuota, RealPods};
 use crate::catalog::Catalog;
 use crate::estimate::{self, ExpectedStart};
-use crate::explain::{self, Explanation, Namer, QueuePosition, QuotaNodeView, TopologyView};
+use crate::explain::{
+    self, BudgetView, Explanation, Namer, QueuePosition, QuotaNodeView, TopologyView,
+};
 use crate::model::{
-    ClaimCharge, ExtendedResources, Name, NodePod, ObjectKey, PodShape, Requests, WorkloadRecord,
+    ClaimCharge, ExtendedResources, Name, NodePod, ObjectKey, PodSetShape, PodShape, Requests,
+    WorkloadRecord,
 };
 use crate::queueing::{Entry, Leftover, Places, QueueState, Queueing, Subject, View};
 use crate::schedule::{ScheduleStats, run_cycles};
@@ -36,7 +40,7 @@ use crate::status::{self, OwnerReport, WorkloadUpdate};
 /// Wanted state is computed on request from the latest facts, so it can be asked for at the moment
 /// of writing, and again after a write has failed. An admission is charged as soon as it is decided,
 /// and stays charged until a newer version of its Workload shows what became of it.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Engine {
     queueing: Queueing,
     stats: ScheduleStats,
@@ -440,6 +444,47 @@ impl Engine {
         Some(self.queueing.view().wait(self.entry(key)?)?.message(&self.catalog().names))
     }
 
+    /// Why the Workload waits, if only an edit of it or of the setup can end that.
+    pub fn lasting_obstacle(&self, key: &ObjectKey) -> Option<String> {
+        explain::lasting_obstacle(&self.queueing, self.entry(key)?)
+    }
+
+    /// Why work of this size would wait for ever in the ClusterQueue that the LocalQueue leads to.
+    pub fn foresee(&self, local_queue: &ObjectKey, pod_sets: &[PodSetShape]) -> Option<String> {
+        explain::foresee(&self.queueing, local_queue, pod_sets)
+    }
+
+    /// The Workload for which this one is being preempted, while that waits for it.
+    pub fn preemptor_of(&self, key: &ObjectKey) -> Option<&WorkloadRecord> {
+        let entry = self.entry(key)?;
+        match &entry.preemption {
+            Some(it) => self.workload(&it.preemptor),
+            None => Some(&self.queueing.view().workloads.get(entry.promised_to?)?.record),
+        }
+    }
+
+    /// When a Workload that holds quota is expected to give it back.
+    pub fn expected_end(&self, key: &ObjectKey) -> Option<Timestamp> {
+        let entry = self.entry(key)?;
+        Some(self.queueing.view().expected_end(entry, entry.reservation()?.queue)?.at)
+    }
+
+    /// How long the Workload is taken to run, once it starts.
+    pub fn expected_length(&self, key: &ObjectKey) -> Option<Duration> {
+        let entry = self.entry(key)?;
+        self.queueing.view().length(entry, self.catalog().queue_of(entry.local_queue)?).expected()
+    }
+
+    pub fn budgets(&self, cluster_queue: &str) -> Vec<BudgetView> {
+        explain::budgets(&self.queueing, cluster_queue)
+    }
+
+    /// All that counts as pending in the ClusterQueue, in its order.
+    pub fn pending_in(&self, cluster_queue: &str) -> Vec<&WorkloadRecord> {
+        let id = self.catalog().queues.id(cluster_queue);
+        id.map(|id| self.queueing.pending_in(id)).unwrap_or_default()
+    }
+
     /// Where the Workload holds quota, or else where its LocalQueue leads.
     pub fn cluster_queue_of(&self, key: &ObjectKey) -> Option<&str> {
         explain::cluster_queue_of(self.catalog(), self.entry(key)?)
@@ -448,7 +493,7 @@ impl Engine {
     /// The position of each Workload that is in a ClusterQueue's pending queue.
     pub fn queue_positions(&self) -> HashMap<&ObjectKey, QueuePosition> {
         let queues = self.catalog().queues.iter();
-        queues.flat_map(|(id, _)| explain::positions_in(self.queueing.view(), id)).collect()
+        queues.flat_map(|(id, _)| explain::positions_in(&self.queueing, id)).collect()
     }
 
     /// Every tree, by the name of its root. To be called after [`Engine::schedule`].

@@ -25,7 +25,8 @@ pub use capacity::{IfTooLarge, PodSetQuota, RealPodSet, RealPods};
 pub use engine::Engine;
 pub use estimate::{Certainty, ExpectedStart};
 pub use explain::{
-    DomainView, Explanation, Namer, QueuePosition, QuotaNodeView, QuotaRow, State, TopologyView,
+    BudgetView, DomainView, Explanation, Namer, QueuePosition, QuotaNodeView, QuotaRow, State,
+    TopologyView,
 };
 pub use model::{
     AddedRequests, ClaimCharge, ClaimProblem, ConditionSetter, ExtendedResources, Member, Name,

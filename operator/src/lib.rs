@@ -14,9 +14,13 @@ mod job_kinds;
 mod leadership;
 mod listen;
 mod metrics_server;
+mod observer;
 mod operator;
 mod operator_thread;
+mod questions;
 mod replica;
+mod reviews;
+mod visibility;
 mod watch;
 mod watches;
 mod webhooks;
@@ -24,15 +28,18 @@ mod write_failures;
 mod writer;
 
 use futures::future::LocalBoxFuture;
-use sluice_crds::config::{self, Configuration};
+use sluice_crds::config::{self, Configuration, Published};
 
 pub use self::connection::Reload;
+pub use self::observer::{Observed, Observer};
 use self::replica::Replica;
+pub use self::reviews::bearer_token;
 pub use self::webhooks::{WebhookUrl, crypto_provider};
 
 /// How the operator is to run.
 pub struct Options {
     pub config: Configuration,
+    pub published: Published,
     /// The address that the API server calls in place of the webhooks' Service.
     pub webhook_url: Option<WebhookUrl>,
     /// Where credentials that replace the first ones are found.

@@ -6,19 +6,16 @@ use axum::Router;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::header::CONTENT_TYPE;
 use http::{HeaderMap, StatusCode};
-use k8s_openapi::api::authentication::v1::TokenReview;
-use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use kube::Client;
 use prometheus::{TEXT_FORMAT, TextEncoder};
 use serde_json::json;
-use sluice_controllers::model::object::Kind;
 use sluice_crds::config::{BindAddress, Configuration};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::webhooks::Webhooks;
-use crate::{Error, api, listen, with_causes};
+use crate::{Error, api, listen, reviews, with_causes};
 
 /// A request for all metrics, which the operator answers between two steps.
 pub(crate) type Scrape = oneshot::Sender<Vec<prometheus::proto::MetricFamily>>;
@@ -61,9 +58,7 @@ async fn answer(
     State((client, operator)): State<Context>,
     headers: HeaderMap,
 ) -> Result<Response, StatusCode> {
-    let token = headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()?.split_once(' '));
-    let bearer = token.filter(|it| it.0.eq_ignore_ascii_case("Bearer") && !it.1.is_empty());
-    let (_, token) = bearer.ok_or(StatusCode::UNAUTHORIZED)?;
+    let token = reviews::bearer_token(&headers).ok_or(StatusCode::UNAUTHORIZED)?;
     api::within(DEADLINE, authorize(client, token)).await.map_err(|error| {
         tracing::warn!(error = with_causes(&error), "failed to check a caller of {PATH}");
         StatusCode::INTERNAL_SERVER_ERROR
@@ -78,19 +73,9 @@ async fn answer(
 }
 
 async fn authorize(client: Client, token: &str) -> kube::Result<Result<(), StatusCode>> {
-    let question = json!({"spec": {"token": token}});
-    let identity = api::review(&client, Kind::of::<TokenReview>(), question).await?;
-    let user = &identity["user"];
-    if identity["authenticated"] != true || user.is_null() {
+    let Some(caller) = reviews::holder_of(&client, token).await? else {
         return Ok(Err(StatusCode::UNAUTHORIZED));
-    }
-    let question = json!({"spec": {
-        "nonResourceAttributes": {"path": PATH, "verb": "get"},
-        "user": user["username"],
-        "uid": user["uid"],
-        "groups": user["groups"],
-        "extra": user["extra"],
-    }});
-    let access = api::review(&client, Kind::of::<SubjectAccessReview>(), question).await?;
-    Ok(if access["allowed"] == true { Ok(()) } else { Err(StatusCode::FORBIDDEN) })
+    };
+    let request = json!({"nonResourceAttributes": {"path": PATH, "verb": "get"}});
+    Ok(reviews::may(&client, &caller, request).await?.then_some(()).ok_or(StatusCode::FORBIDDEN))
 }

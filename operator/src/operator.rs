@@ -17,6 +17,7 @@ use tracing::info;
 use crate::health::Status;
 use crate::leadership::LeaseGuard;
 use crate::metrics_server::Scrape;
+use crate::questions::Question;
 use crate::watches::{Update, Watches};
 use crate::write_failures::WriteFailures;
 use crate::writer::{Completion, Reply, Writer};
@@ -54,6 +55,7 @@ pub(crate) struct Channels {
     pub(crate) status: watch::Sender<Status>,
     pub(crate) lease_guard: LeaseGuard,
     pub(crate) scrapes: mpsc::Receiver<Scrape>,
+    pub(crate) questions: mpsc::Receiver<Question>,
 }
 
 impl Operator {
@@ -81,6 +83,12 @@ impl Operator {
                 Some(scrape) = self.channels.scrapes.recv() => {
                     self.cache.set_time(Timestamp::now());
                     scrape.send(metrics::gather(&self.metrics, &self.cache, &self.writer.load())).ok();
+                }
+                Some(question) = self.channels.questions.recv() => {
+                    if self.watches.has_listed() {
+                        question(&self.cache);
+                    }
+                    continue;
                 }
                 () = self.channels.lease_guard.changed(), if self.role == Role::Standby => {}
                 Ok(()) = self.channels.registered.changed() => {

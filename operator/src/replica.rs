@@ -22,8 +22,9 @@ use crate::leadership::{Election, LeaseGuard};
 use crate::metrics_server::{self, Scrapes};
 use crate::operator::Channels;
 use crate::operator_thread::OperatorThread;
+use crate::questions::Questions;
 use crate::webhooks::{self, Webhooks};
-use crate::{Error, Options};
+use crate::{Error, Options, visibility};
 
 const SERVICE_ACCOUNT_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 /// How long a stop waits for the writes that have been sent, and then for the reviews under way.
@@ -32,6 +33,9 @@ const DRAIN: Duration = Duration::from_secs(5);
 /// How long a replica that has not listed everything leaves the Lease to one that has. The wait is
 /// bounded, since a list may need a conversion webhook that only a leader registers.
 const WARM_UP: Duration = Duration::from_secs(10);
+
+/// Half of what all annotations of an object may hold.
+const MAX_PUBLISHED_BYTES: usize = 128 << 10;
 
 pub(crate) struct Replica {
     server: ApiServer,
@@ -46,6 +50,7 @@ pub(crate) struct Replica {
     managed: Selector,
     webhooks: Webhooks,
     scrapes: Scrapes,
+    questions: Questions,
     election: Option<Arc<Election>>,
     status: watch::Sender<Status>,
     /// Passes from each cache to the next.
@@ -59,7 +64,7 @@ enum End {
 
 impl Replica {
     pub(crate) async fn start(cluster: kube::Config, options: Options) -> Result<Self, Error> {
-        let Options { config, webhook_url, reload } = options;
+        let Options { config, published, webhook_url, reload } = options;
         let namespace = own_namespace(&config).await;
         config.check_own_namespace(&namespace)?;
         for warning in config.warnings() {
@@ -74,16 +79,31 @@ impl Replica {
         let (client, config) = (with_repaired_times(server.client()?), Arc::new(config));
         let election =
             config.leader_election().map(|it| Election::new(client.clone(), it, &namespace).into());
-        let settings = webhooks::Settings { namespace, url: webhook_url, config: config.clone() };
+        let published =
+            serde_json::to_string(&published).ok().filter(|it| it.len() <= MAX_PUBLISHED_BYTES);
+        let settings =
+            webhooks::Settings { namespace, url: webhook_url, config: config.clone(), published };
+        let questions = Questions::new();
         let ((configs, current), (versions, job_kinds)) =
             (watch::channel(None), watch::channel(Versions::new()));
         let follow =
             job_kinds::follow(client.clone(), Config::from((*config).clone()), configs, versions);
         tasks.spawn(async move { match follow.await {} });
-        let mut webhooks = webhooks::start(client.clone(), settings, current.clone())
-            .instrument(tracing::error_span!("start", server = server.url()))
-            .await?;
+        let mut webhooks =
+            webhooks::start(client.clone(), settings, current.clone(), questions.clone())
+                .instrument(tracing::error_span!("start", server = server.url()))
+                .await?;
         let scrapes = metrics_server::start(client.clone(), &config, &mut webhooks).await?;
+        if config.extensions.visibility {
+            visibility::start(
+                client.clone(),
+                &config,
+                questions.clone(),
+                &mut webhooks,
+                &mut tasks,
+            )
+            .await?;
+        }
         Ok(Self {
             server,
             client,
@@ -93,6 +113,7 @@ impl Replica {
             managed,
             webhooks,
             scrapes,
+            questions,
             election,
             status,
             usage: UnrecordedUsage::default(),
@@ -153,6 +174,7 @@ impl Replica {
             findings,
             status: self.status.clone(),
             scrapes: self.scrapes.connect(),
+            questions: self.questions.connect(),
             lease_guard: lease_guard.clone(),
         };
         let mut operator = OperatorThread::spawn(

@@ -39,17 +39,53 @@ impl Origin {
     }
 }
 
-impl Input {
-    pub(super) fn read(arguments: &[PathBuf]) -> Result<Self, Error> {
-        let (mut files, mut room) = (Vec::new(), MAX_BYTES);
-        for argument in arguments {
-            for path in expand(argument)? {
-                let unreadable = |source| Error::Read { path: path.clone(), source };
-                let bytes = read_up_to(&path, room + 1).map_err(unreadable)?;
-                room = room.checked_sub(bytes.len() as u64).ok_or(Error::TooLarge)?;
-                files.push((path, bytes));
-            }
+/// Manifests and traces, each with the name under which a fault in it is reported.
+#[derive(Clone, Default)]
+pub struct Files(Vec<(PathBuf, Vec<u8>)>);
+
+impl Files {
+    pub fn add(&mut self, name: &str, bytes: Vec<u8>) -> Result<(), Error> {
+        self.0.push((name.into(), bytes));
+        self.room().map(drop)
+    }
+
+    /// `argument` is a file, a folder of manifests, or `-` for standard input.
+    pub fn read(&mut self, argument: &Path) -> Result<(), Error> {
+        let mut room = self.room()?;
+        for path in expand(argument)? {
+            let unreadable = |source| Error::Read { path: path.clone(), source };
+            let bytes = read_up_to(&path, room + 1).map_err(unreadable)?;
+            room = room.checked_sub(bytes.len() as u64).ok_or(Error::TooLarge)?;
+            self.0.push((path, bytes));
         }
+        Ok(())
+    }
+
+    /// Takes out the files that hold the operator's Configuration.
+    pub fn take_configurations(&mut self) -> Vec<(PathBuf, Vec<u8>)> {
+        let is_one = |bytes: &[u8]| {
+            documents::<Value>(&mut &*bytes)
+                .flatten()
+                .next()
+                .is_some_and(|it| it["kind"] == "Configuration")
+        };
+        self.0.extract_if(.., |(_, bytes)| is_one(bytes)).collect()
+    }
+
+    pub fn extend(&mut self, more: Self) -> Result<(), Error> {
+        self.0.extend(more.0);
+        self.room().map(drop)
+    }
+
+    fn room(&self) -> Result<u64, Error> {
+        MAX_BYTES
+            .checked_sub(self.0.iter().map(|it| it.1.len() as u64).sum())
+            .ok_or(Error::TooLarge)
+    }
+}
+
+impl Input {
+    pub(super) fn new(Files(files): Files) -> Result<Self, Error> {
         let mut input = Self { files, traces: Vec::new() };
         for file in 0..input.files.len() {
             let (path, bytes) = &input.files[file];

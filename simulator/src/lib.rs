@@ -4,6 +4,7 @@
 //! input ─► objects ─► schema, scenario (the operator's hooks) ─► simulation (its reconcilers) ─► report, plot
 //! ```
 
+mod annotations;
 mod input;
 mod job_kinds;
 mod locate;
@@ -23,6 +24,7 @@ use std::path::{Path, PathBuf};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use sluice_crds::config::Configuration;
 
+pub use self::input::Files;
 use self::input::Input;
 use self::report::Report;
 use self::simulation::Outcome;
@@ -51,7 +53,11 @@ pub enum Error {
 }
 
 /// What came of a simulation.
-pub struct Simulated(Outcome);
+pub struct Simulated {
+    outcome: Outcome,
+    /// Some of the work was exported from a cluster.
+    pub has_exported_work: bool,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -62,25 +68,26 @@ pub struct Options {
     pub estimates: bool,
 }
 
-/// `files` are manifests or traces, folders of manifests, or `-` for standard input.
 pub fn simulate(
-    files: &[PathBuf],
+    files: Files,
     config: Configuration,
     options: &Options,
 ) -> Result<Simulated, Error> {
-    let input = Input::read(files)?;
+    let input = Input::new(files)?;
     let objects = objects::collect(&input, &options.namespace, &options.traces)?;
-    Ok(Simulated(simulation::run(scenario::assemble(&input, objects, config)?, options.estimates)))
+    let has_exported_work = objects.has_exported_work;
+    let outcome = simulation::run(scenario::assemble(&input, objects, config)?, options.estimates);
+    Ok(Simulated { outcome, has_exported_work })
 }
 
 impl Simulated {
     pub fn report(&self) -> Report<'_> {
-        Report::new(&self.0)
+        Report::new(&self.outcome)
     }
 
-    /// Draws each queue's use against its quota, as SVG. Returns a remark for whatever is left out.
+    /// Draws each queue's use against its quota, and the jobs that wait, as SVG. Returns a remark for whatever is left out.
     pub fn plot(&self, path: &Path) -> io::Result<Vec<String>> {
-        plot::draw(path, &self.0).map(Vec::from_iter)
+        plot::draw(path, &self.outcome).map(Vec::from_iter)
     }
 }
 

@@ -9,6 +9,7 @@ use sluice_crds::keys;
 use sluice_crds::validation::FieldError;
 use sluice_engine::Name;
 
+use super::annotations::fill_empty_values;
 use super::input::{Input, MAX_BYTES, Origin};
 use super::job_kinds::KindNames;
 use super::schema::{self, Role, fault, text};
@@ -22,6 +23,8 @@ pub(super) struct Objects {
     pub(super) work: Vec<Object>,
     pub(super) kind_names: KindNames,
     pub(super) skipped: Skipped,
+    /// Some work comes from a cluster.
+    pub(super) has_exported_work: bool,
 }
 
 /// An object is kept as JSON text, which takes a tenth of the memory.
@@ -91,6 +94,7 @@ pub(super) fn collect(
     let (mut known_owners, mut count, mut bytes) = (HashSet::new(), 0, 0);
     let (mut kind_names, mut unknown_owners) = (KindNames::default(), Vec::new());
     let mut add = |origin, mut json: Value, queues: Option<&mut Queues>| {
+        fill_empty_values(&mut json);
         kind_names.learn(&json);
         count += 1;
         if count > MAX_OBJECTS {
@@ -156,7 +160,13 @@ pub(super) fn collect(
     known_owners.extend(
         unknown_owners.into_iter().filter(|(kind, _)| defined.contains(kind)).map(|(_, uid)| uid),
     );
-    let mut objects = Objects { setup: Vec::new(), work: Vec::new(), kind_names, skipped };
+    let mut objects = Objects {
+        setup: Vec::new(),
+        work: Vec::new(),
+        kind_names,
+        skipped,
+        has_exported_work: false,
+    };
     for object in all.into_values() {
         match if defined.contains(&object.kind) { Role::Work } else { object.role } {
             Role::Unknown => objects.skipped.add(text(&object.json()["kind"]), UNKNOWN_KIND),
@@ -170,6 +180,8 @@ pub(super) fn collect(
             _ => objects.setup.push(object),
         }
     }
+    objects.has_exported_work =
+        objects.work.iter().any(|it| it.exported_state != ExportedState::New);
     objects.work.sort_by(|a, b| a.exported_state.cmp(&b.exported_state));
     Ok(objects)
 }

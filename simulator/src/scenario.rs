@@ -18,6 +18,7 @@ use sluice_crds::validation::FieldError;
 use sluice_crds::{Submitter, keys};
 use sluice_engine::{Name, ObjectKey};
 
+use super::annotations::{MAX_DURATION, check_spelling, duration};
 use super::input::Input;
 use super::job_kinds::KindNames;
 use super::objects::{Objects, Skipped};
@@ -26,7 +27,6 @@ use super::schema::{Schemas, text};
 use super::uids::{new_uid, uid_of};
 use super::{Error, MAX_OBJECTS, progress};
 
-const MAX_DURATION: Duration = Duration::from_hours(20 * 24 * 366);
 pub(super) const NOT_QUEUED: &str =
     "it names no queue, or the configuration leaves out its kind or namespace";
 
@@ -43,6 +43,8 @@ pub(super) struct Job {
     pub(super) kind: String,
     /// Set for a kind from a CRD.
     pub(super) custom: Option<Integration>,
+    /// One of several pods that are each queued alone, and made again when they are preempted.
+    pub(super) is_replica: bool,
     pub(super) namespace: Name,
     pub(super) name: Name,
     pub(super) queue: String,
@@ -67,7 +69,7 @@ struct ScenarioBuilder {
 
 pub(super) fn assemble(
     input: &Input,
-    Objects { setup, work, kind_names, skipped }: Objects,
+    Objects { setup, work, kind_names, skipped, .. }: Objects,
     config: Configuration,
 ) -> Result<Scenario, Error> {
     let bar = progress("Checking", setup.len() + work.len());
@@ -129,6 +131,7 @@ impl ScenarioBuilder {
     /// The object's job, with the pod of which it has replicas if it has any. `None` if it is skipped.
     fn check(&mut self, json: &mut Value) -> Result<Option<(Job, Option<Value>)>, FieldError> {
         self.schemas.admit(json)?;
+        check_spelling(json)?;
         let arrival = duration(json, keys::SUBMIT_AFTER)?.unwrap_or_default();
         let length = duration(json, keys::RUN_FOR)?;
         let deadline = json["spec"]["activeDeadlineSeconds"].as_u64().map(Duration::from_secs);
@@ -146,17 +149,17 @@ impl ScenarioBuilder {
         if marks(json, keys::PREBUILT_WORKLOAD).next().is_some() {
             return Ok(self.skip(kind, "its prebuilt Workload stands for it"));
         }
-        let Some(feed) = self.feeds.get(kind) else { return Ok(self.skip(kind, NOT_QUEUED)) };
-        if feed.is_optional() && json["apiVersion"] != feed.kind.api_version {
+        let feed = self.feeds.get(kind).cloned();
+        let custom_feed = feed.as_ref().filter(|it| it.is_optional());
+        if let Some(feed) = custom_feed.filter(|it| json["apiVersion"] != it.kind.api_version) {
             return Err(fault("apiVersion", format_args!("must be {}", feed.kind.api_version)));
         }
-        let custom = self
-            .scenario
-            .api
-            .config()
-            .queued()
-            .find(|it| it.api == feed.kind && feed.is_optional())
-            .cloned();
+        if feed.is_none() && pod_of(json).is_none() {
+            return Ok(self.skip(kind, NOT_QUEUED));
+        }
+        let config = self.scenario.api.config();
+        let custom =
+            custom_feed.and_then(|feed| config.queued().find(|it| it.api == feed.kind)).cloned();
         // A namespace that was not set up is taken to exist.
         let namespace = json!({"kind": "Namespace", "metadata": {"name": metadata["namespace"]}});
         if self.scenario.api.get(&key_of(&namespace)).is_none() {
@@ -170,9 +173,12 @@ impl ScenarioBuilder {
             }
             pod => (pod?, None),
         };
+        let is_of_set =
+            |pod: &Value| pod["metadata"]["annotations"][keys::SUSPENDING_PARENT] == "statefulset";
+        let is_replica = pod.as_ref().is_some_and(|it| !is_of_set(it));
         let queue = match (kind, &pod) {
-            ("Deployment", None) => return Ok(self.skip(kind, NOT_QUEUED)),
-            ("Deployment", Some(pod)) => &pod["metadata"]["labels"][keys::QUEUE_NAME],
+            (_, Some(pod)) if is_replica => &pod["metadata"]["labels"][keys::QUEUE_NAME],
+            _ if kind == "Deployment" || feed.is_none() => return Ok(self.skip(kind, NOT_QUEUED)),
             ("Workload", _) => &object["spec"]["queueName"],
             _ => &object["metadata"]["labels"][keys::QUEUE_NAME],
         };
@@ -187,6 +193,7 @@ impl ScenarioBuilder {
         }
         let job = Job {
             custom,
+            is_replica,
             kind: group.as_ref().map_or(kind, |_| "PodGroup").to_owned(),
             namespace: key.1.namespace.clone(),
             name: group.unwrap_or_else(|| key.1.name.clone()),
@@ -204,7 +211,7 @@ impl ScenarioBuilder {
         None
     }
 
-    /// A pod of a Deployment or StatefulSet, if the hooks hold it. They read its owner from the API server.
+    /// A pod of the owner, if the hooks hold it. They read its owner from the API server.
     fn admit_replica(&mut self, owner: &Value) -> Result<Option<Value>, FieldError> {
         let Some(pod) = pod_of(owner) else { return Ok(None) };
         self.scenario.api.store(owner.clone());
@@ -217,7 +224,11 @@ impl ScenarioBuilder {
 
     fn add(&mut self, mut job: Job, pod: Option<Value>, spec: &Value) -> Result<(), Error> {
         let has_groups = job.custom.as_ref().is_some_and(Integration::has_groups);
-        let count = spec["replicas"].as_u64().filter(|_| pod.is_some() || has_groups).unwrap_or(1);
+        let count = spec["replicas"]
+            .as_u64()
+            .or(spec["parallelism"].as_u64())
+            .filter(|_| pod.is_some() || has_groups)
+            .unwrap_or(1);
         self.room = self.room.checked_sub(count as usize).ok_or(Error::TooMany)?;
         let (jobs, key) = (&mut self.scenario.jobs, ObjectKey::new(&job.namespace, &job.name));
         let first = spec["ordinals"]["start"].as_u64().unwrap_or(0);
@@ -237,7 +248,7 @@ impl ScenarioBuilder {
                     .map(|((kind, _), it)| ((kind.clone(), name.clone()), it.clone()));
                 Job { objects: objects.collect(), ..job.clone() }
             })),
-            "Deployment" => {
+            _ if job.is_replica => {
                 jobs.extend(replicas.map(|it| Job { objects: [it].into(), ..job.clone() }))
             }
             // A pod group ends with its longest-running member.
@@ -259,23 +270,4 @@ impl ScenarioBuilder {
 /// The values of the annotation and of the label that have this key.
 fn marks<'a>(json: &'a Value, key: &'a str) -> impl Iterator<Item = &'a str> {
     ["annotations", "labels"].into_iter().filter_map(move |it| json["metadata"][it][key].as_str())
-}
-
-/// Reads a duration from the object's annotations or else its pod template's, as on the sandbox's nodes.
-fn duration(json: &Value, key: &str) -> Result<Option<Duration>, FieldError> {
-    let own = json["metadata"]["annotations"][key].as_str();
-    let of_template = json["spec"]["template"]["metadata"]["annotations"][key].as_str();
-    let Some(text) = own.or(of_template) else { return Ok(None) };
-    let place = if own.is_some() { "metadata" } else { "spec.template.metadata" };
-    let has_digit = text.contains(|c: char| c.is_ascii_digit());
-    let parsed = text.parse::<kube::core::Duration>().ok();
-    let parsed = parsed.filter(|it| has_digit && !it.is_negative()).map(Duration::from);
-    // Parsing goes through floating point, and times that are meant to be equal must be.
-    let round = |it: Duration| Duration::from_millis((it.as_secs_f64() * 1e3).round() as u64);
-    parsed.filter(|it| *it <= MAX_DURATION).map(round).map(Some).ok_or_else(|| FieldError {
-        path: format!("{place}.annotations[{key}]"),
-        message: format!(
-            "{text:.64?} must be a duration such as 90s or 1h30m, of at most 20 years"
-        ),
-    })
 }

@@ -81,11 +81,25 @@ pub(super) fn check_names(config: &Configuration, report: &mut Report) {
     }
 }
 
-pub(super) fn check_api_service(service: &Value, report: &mut Report) {
-    let name = name_of(service);
-    if name.ends_with(".visibility.kueue.x-k8s.io") {
-        let problem = "Sluice does not serve the visibility API, and an APIService that nobody serves hangs every namespace deletion";
-        let remedy = "Once Kueue has stopped, delete each with kubectl delete apiservice";
+pub(super) fn serves_visibility(manager: &Deployment) -> bool {
+    let pod = manager.spec.as_ref().and_then(|it| it.template.spec.as_ref());
+    let mut words = pod
+        .iter()
+        .flat_map(|it| &it.containers)
+        .flat_map(|it| [&it.command, &it.args])
+        .flatten()
+        .flatten();
+    manager.labels().contains_key(IS_SLUICE) && words.any(|it| it == "--visibility")
+}
+
+/// `is_served` says that Sluice runs with `--visibility`.
+pub(super) fn check_api_service(service: &Value, is_served: bool, report: &mut Report) {
+    let (name, conditions) = (name_of(service), items(&service["status"]["conditions"]));
+    let is_available =
+        conditions.iter().any(|it| it["type"] == "Available" && it["status"] == "True");
+    if name.ends_with(".visibility.kueue.x-k8s.io") && !(is_served && is_available) {
+        let problem = "Sluice does not serve this APIService, and one that nobody serves hangs every namespace deletion";
+        let remedy = "Install config/components/visibility, or once Kueue has stopped, delete each with kubectl delete apiservice";
         report.blocker("VisibilityApi", problem, remedy, name);
     }
 }

@@ -23,14 +23,17 @@ use serde_json::Value;
 use sluice_controllers::model::object::Kind;
 use sluice_crds::config::DEFAULT_NAMESPACE;
 use sluice_crds::{GROUP, Workload};
+use sluice_views::settings::{CONFIG_MAP, published, stored_file};
+use sluice_views::{Error as ApiError, Typed, if_found};
 
 use self::report::Report;
 use self::usage::{Queues, WorkloadChecker};
-use crate::cluster::{CONFIG_MAP, Cluster, Error, Typed, if_found, stored_file};
+use crate::cluster::{Cluster, Error};
 use crate::configuration;
 use crate::terminal::Output;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  sluice check --config controller_manager_config.yaml")]
 pub(crate) struct Args {
     /// The Configuration file that Sluice is to run with [default: Kueue's ConfigMap]
     #[arg(long, value_name = "FILE")]
@@ -46,7 +49,12 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
     let managers = managers(cluster).await?;
     managers.iter().for_each(|manager| install::check_manager(manager, &mut report));
     let all = ListParams::default;
-    let check = &mut |json: &Value| install::check_api_service(json, &mut report);
+    let serves_visibility = match managers.first() {
+        Some(manager) => install::serves_visibility(manager),
+        None => if_found(published(cluster).await)?.flatten().is_some_and(|it| it.visibility),
+    };
+    let check =
+        &mut |json: &Value| install::check_api_service(json, serves_visibility, &mut report);
     cluster.visit_json(Kind::of::<APIService>(), None, all(), check).await?;
     for name in install::SERVICES {
         let service = cluster.get_json(Kind::of::<Service>(), Some(DEFAULT_NAMESPACE), name).await;
@@ -94,7 +102,7 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
 async fn managers(cluster: &Cluster) -> Result<Vec<Deployment>, Error> {
     let mut all = Vec::<Deployment>::new();
     let name = format!("metadata.name={}", install::MANAGER);
-    let labels = "app.kubernetes.io/name=kueue,control-plane=controller-manager";
+    let labels = "app.kubernetes.io/name=kueue,control-plane=controller-manager,app.kubernetes.io/component!=dashboard";
     for params in [ListParams::default().fields(&name), ListParams::default().labels(labels)] {
         let mut found = cluster.list::<Deployment>(None, params).await?;
         found.retain(|it| all.iter().all(|known| known.uid() != it.uid()));
@@ -136,7 +144,7 @@ async fn read_all<K: Typed>(cluster: &Cluster, report: &mut Report) -> Result<Ve
 async fn visit<K: Typed>(
     cluster: &Cluster,
     report: &mut Report,
-    mut visit: impl FnMut(K, &mut Report),
+    mut visit: impl FnMut(K, &mut Report) + Send,
 ) -> Result<(), Error> {
     let decode = &mut |json: &Value| match K::deserialize(json) {
         Ok(object) => visit(object, report),
@@ -148,14 +156,14 @@ async fn visit<K: Typed>(
         ),
     };
     match cluster.visit_json(Kind::of::<K>(), None, ListParams::default(), decode).await {
-        Ok(()) | Err(Error::MissingCrd(_)) => {}
-        Err(Error::Refused { message, .. }) if message.contains("conversion webhook") => {
+        Ok(()) | Err(ApiError::MissingCrd(_)) => {}
+        Err(ApiError::Refused { message, .. }) if message.contains("conversion webhook") => {
             let problem =
                 "Objects that are stored as v1beta1 cannot be read, since nothing converts them";
             let remedy = "Check again while Kueue or Sluice runs";
             report.blocker("Unreadable", problem, remedy, K::plural(&()));
         }
-        Err(error) => return Err(error),
+        Err(error) => return Err(error.into()),
     }
     Ok(())
 }

@@ -1,23 +1,18 @@
 //! Finding the cluster that a command talks to.
 
-mod api;
 mod proxy;
-mod snapshot;
 mod source;
-mod target;
 
 use std::io;
 use std::path::PathBuf;
 use std::pin::Pin;
 
 use kube::config::InClusterError;
+pub(crate) use sluice_views::Cluster;
 
-pub(crate) use self::api::{Cluster, Typed, if_allowed, if_found};
-pub(crate) use self::snapshot::{CONFIG_MAP, Owner, Snapshot, stored_file};
 use self::source::Source;
-pub(crate) use self::target::{ResolvedTarget, Target, TargetArgs};
 use crate::configuration;
-use crate::terminal::PrintError;
+use crate::terminal::{self, PrintError};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -44,29 +39,19 @@ pub(crate) enum Error {
     ServiceAccount(#[source] Box<InClusterError>),
     #[error("failed to start the runtime")]
     Runtime(#[source] io::Error),
-    #[error("cannot reach the cluster at {server}")]
-    Unreachable { server: String, source: Box<dyn std::error::Error + Send + Sync> },
-    #[error(
-        "the cluster has no CRD {0}; install Sluice, or run `sluice crds | kubectl apply -f -`"
-    )]
-    MissingCrd(String),
-    #[error("{0} does not exist")]
-    NotFound(String),
-    #[error("{0}")]
-    Forbidden(String),
-    #[error("the cluster refused to {action}: {message}")]
-    Refused { action: String, message: String },
-    #[error("the stored {kind} cannot be decoded: {why}")]
-    Undecodable { kind: &'static str, why: String },
+    #[error(transparent)]
+    Cluster(#[from] sluice_views::Error),
     /// The command line asks for what cannot be done.
     #[error("{0}")]
     Request(String),
     #[error(transparent)]
     Configuration(#[from] configuration::Error),
     #[error(transparent)]
-    FeatureGates(sluice_crds::config::Error),
+    Settings(sluice_crds::config::Error),
     #[error(transparent)]
     Operator(#[from] sluice_operator::Error),
+    #[error(transparent)]
+    Dashboard(#[from] sluice_dashboard::Error),
     #[error(transparent)]
     Print(#[from] PrintError),
 }
@@ -82,13 +67,14 @@ impl Args {
         self.namespace.as_deref()
     }
 
-    /// Runs a command that makes a few requests and ends.
     pub(crate) fn run(
         &self,
         command: impl AsyncFnOnce(&Cluster) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let config = self.source().read()?;
-        block_on(Box::pin(async { command(&Cluster::new(config, self.namespace())?).await }))
+        block_on(Box::pin(async {
+            command(&Cluster::new(config, self.namespace(), terminal::note)?).await
+        }))
     }
 
     pub(crate) fn source(&self) -> Source {

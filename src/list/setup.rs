@@ -2,66 +2,90 @@
 
 use kube::ResourceExt;
 use serde::Serialize;
-use sluice_crds::{ClusterQueue, LocalQueue, ResourceFlavor, keys};
+use serde_json::json;
+use sluice_crds::{ClusterQueue, GROUP, LocalQueue, ResourceFlavor, keys};
+use sluice_views::Typed;
 
+use super::listing::{Format, Item, Listing};
 use super::{Args, age};
-use crate::cluster::{Cluster, Error, Typed};
-use crate::terminal::{Items, Table};
+use crate::cluster::{Cluster, Error};
 
-pub(super) async fn cluster_queues(cluster: &Cluster, args: &Args) -> Result<(), Error> {
-    let headings = ["NAME", "COHORT", "PENDING WORKLOADS", "ADMITTED WORKLOADS", "ACTIVE"];
-    print(args, cluster.list(None, args.params()).await?, &headings, |queue: &ClusterQueue| {
+pub(super) async fn cluster_queues(cluster: &Cluster, args: &Args) -> Result<Listing, Error> {
+    let headings = [
+        "COHORT",
+        "PENDING WORKLOADS",
+        "ADMITTED WORKLOADS",
+        "ACTIVE",
+        "AGE",
+        "STRATEGY",
+        "STOP POLICY",
+    ];
+    listing(args, cluster.list(None, args.params()).await?, &headings, |queue: &ClusterQueue| {
         let status = queue.status.clone().unwrap_or_default();
         let is_active =
             status.conditions.iter().any(|it| it.type_ == keys::ACTIVE && it.status == "True");
         vec![
-            queue.name_any(),
             queue.spec.cohort_name.clone().unwrap_or_default(),
             status.pending_workloads.to_string(),
             status.admitted_workloads.to_string(),
             is_active.to_string(),
+            age_of(queue),
+            format!("{:?}", queue.spec.queueing_strategy),
+            format!("{:?}", queue.spec.stop_policy),
         ]
     })
 }
 
-pub(super) async fn local_queues(cluster: &Cluster, args: &Args) -> Result<(), Error> {
+pub(super) async fn local_queues(cluster: &Cluster, args: &Args) -> Result<Listing, Error> {
     let mut queues = cluster.list::<LocalQueue>(args.namespace(cluster), args.params()).await?;
     queues.retain(|it| args.cluster_queue.is_none() || it.spec.cluster_queue == args.cluster_queue);
-    let headings = ["NAMESPACE", "NAME", "CLUSTERQUEUE", "PENDING WORKLOADS", "ADMITTED WORKLOADS"];
-    print(args, queues, args.columns(&headings), |queue| {
+    let headings =
+        ["CLUSTERQUEUE", "PENDING WORKLOADS", "ADMITTED WORKLOADS", "AGE", "STOP POLICY"];
+    listing(args, queues, &headings, |queue| {
         let status = queue.status.clone().unwrap_or_default();
-        let cells = [
-            queue.name_any(),
+        vec![
             queue.spec.cluster_queue.clone().unwrap_or_default(),
             status.pending_workloads.to_string(),
             status.admitted_workloads.to_string(),
-        ];
-        queue.namespace().filter(|_| args.all_namespaces).into_iter().chain(cells).collect()
+            age_of(queue),
+            format!("{:?}", queue.spec.stop_policy),
+        ]
     })
 }
 
-pub(super) async fn flavors(cluster: &Cluster, args: &Args) -> Result<(), Error> {
+pub(super) async fn flavors(cluster: &Cluster, args: &Args) -> Result<Listing, Error> {
     let flavors = cluster.list::<ResourceFlavor>(None, args.params()).await?;
-    print(args, flavors, &["NAME", "NODE LABELS"], |flavor| {
+    listing(args, flavors, &["NODE LABELS", "AGE", "TOPOLOGY"], |flavor| {
         let labels = flavor.spec.node_labels.iter().map(|(key, value)| format!("{key}={value}"));
-        vec![flavor.name_any(), labels.collect::<Vec<_>>().join(", ")]
+        let topology = flavor.spec.topology_name.clone().unwrap_or_default();
+        vec![labels.collect::<Vec<_>>().join(", "), age_of(flavor), topology]
     })
 }
 
-fn print<K: Typed + Serialize>(
+fn age_of(object: &impl ResourceExt) -> String {
+    object.creation_timestamp().map(|time| age(time.0)).unwrap_or_default()
+}
+
+/// The columns after `AGE` are those of `-o wide`.
+fn listing<K: Typed + Serialize>(
     args: &Args,
-    mut items: Vec<K>,
-    headings: &[&str],
+    objects: Vec<K>,
+    headings: &[&'static str],
     cells: impl Fn(&K) -> Vec<String>,
-) -> Result<(), Error> {
-    items.iter_mut().for_each(|item| item.meta_mut().managed_fields = None);
-    Ok(args.output.print(&Items { items }, |list| {
-        let mut table = Table::new(&[headings, &["AGE"]].concat());
-        for item in &list.items {
-            let mut cells = cells(item);
-            cells.extend(item.creation_timestamp().map(|time| age(time.0)));
-            table.row(&cells.iter().map(String::as_str).collect::<Vec<_>>());
+) -> Result<Listing, Error> {
+    let narrow =
+        headings.split_inclusive(|it| *it == "AGE").next().filter(|_| args.output != Format::Wide);
+    let headings = narrow.unwrap_or(headings).to_vec();
+    let item = |mut object: K| {
+        object.meta_mut().managed_fields = None;
+        let cells = cells(&object).into_iter().take(headings.len()).collect();
+        Item {
+            namespace: object.namespace().unwrap_or_default(),
+            name: object.name_any(),
+            cells,
+            data: json!(object),
         }
-        table.text()
-    })?)
+    };
+    let items = objects.into_iter().map(item).collect();
+    Ok(Listing { kind: format!("{}.{GROUP}", K::KIND.to_lowercase()), headings, items })
 }

@@ -2,14 +2,15 @@
 
 mod topology;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use anstyle::AnsiColor;
-use serde::Serialize;
-use sluice_crds::{Quantity, ResourceList};
+use sluice_crds::Quantity;
 use sluice_engine::{QuotaNodeView, QuotaRow};
+use sluice_views::holders::{self, UserRow};
+use sluice_views::{Snapshot, workloads};
 
-use crate::cluster::{Cluster, Error, Snapshot};
+use crate::cluster::{Cluster, Error};
 use crate::terminal::{self, Items, Output, Table, plain, styled};
 
 const BAR_WIDTH: f64 = 20.0;
@@ -21,6 +22,7 @@ const PARTS: [(&str, &str, AnsiColor); 4] = [
 ];
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  sluice queues --resource nvidia.com/gpu --by user")]
 pub(crate) struct Args {
     /// Show who uses each queue. With -n, only in that namespace
     #[arg(long, value_name = "WHOM")]
@@ -28,6 +30,9 @@ pub(crate) struct Args {
     /// Show the free room in each domain of the flavors that have a topology
     #[arg(long, conflicts_with = "by")]
     topology: bool,
+    /// Show only these resources
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    resource: Vec<String>,
     /// Count every namespace, even with -n
     #[arg(short = 'A', long)]
     all_namespaces: bool,
@@ -40,64 +45,86 @@ enum By {
     User,
 }
 
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct UserRow {
-    cluster_queue: String,
-    user: String,
-    running: usize,
-    waiting: usize,
-    resources: ResourceList,
+impl Args {
+    fn shows(&self, resource: &String) -> bool {
+        self.resource.is_empty() || self.resource.contains(resource)
+    }
+
+    /// A misspelt name would otherwise look like a resource that nobody uses.
+    fn check_resources<'a>(
+        &self,
+        known: impl IntoIterator<Item = &'a String>,
+    ) -> Result<(), Error> {
+        let known = BTreeSet::from_iter(known.into_iter().map(String::as_str));
+        let Some(name) = self.resource.iter().find(|it| !known.contains(it.as_str())) else {
+            return Ok(());
+        };
+        let known = Vec::from_iter(known).join(", ");
+        Err(Error::Request(format!(
+            "no queue here has quota for {name:?}; there is quota for: {known}"
+        )))
+    }
+
+    fn check_against(&self, roots: &[QuotaNodeView]) -> Result<(), Error> {
+        self.check_resources(roots.iter().flat_map(|it| &it.resources).map(|it| &it.resource))
+    }
+
+    fn narrow(&self, nodes: &mut Vec<QuotaNodeView>) {
+        nodes.retain_mut(|node| {
+            node.resources.retain(|it| self.shows(&it.resource));
+            self.narrow(&mut node.children);
+            self.resource.is_empty() || !node.resources.is_empty()
+        });
+    }
 }
 
 pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
     if args.topology {
-        return topology::main(cluster, &args.output).await;
+        return topology::main(cluster, &args).await;
     }
     if args.by.is_some() {
-        let items = by_user(cluster, args.all_namespaces || !cluster.is_namespace_given).await?;
+        let items = by_user(cluster, &args).await?;
         return Ok(args.output.print(&Items { items }, |it| users_text(&it.items))?);
     }
-    let items = Snapshot::of_queues(cluster).await?.quota_trees();
+    let mut items = Snapshot::of_queues(cluster).await?.quota_trees();
+    args.check_against(&items)?;
+    args.narrow(&mut items);
     if items.is_empty() {
         terminal::note("There are no ClusterQueues");
     }
     Ok(args.output.print(&Items { items }, |it| trees_text(&it.items))?)
 }
 
-async fn by_user(cluster: &Cluster, is_everywhere: bool) -> Result<Vec<UserRow>, Error> {
+async fn by_user(cluster: &Cluster, args: &Args) -> Result<Vec<UserRow>, Error> {
+    let is_everywhere = args.all_namespaces || !cluster.is_namespace_given;
     let snapshot = Snapshot::take(cluster, None).await?;
     if is_everywhere && !snapshot.sees_every_workload {
         let own = &cluster.namespace;
         terminal::note(&format!("Only the namespace {own} is counted: you may read no other"));
     }
-    let keys = snapshot.workloads.keys();
-    let keys = keys.filter(|key| is_everywhere || *key.namespace == cluster.namespace);
-    let records = keys.filter_map(|key| snapshot.engine.workload(key));
-    let mut rows = BTreeMap::new();
-    for record in records.filter(|it| it.active && !it.is_finished()) {
-        let is_running = record.reservation().is_some();
-        let cluster_queue =
-            snapshot.engine.cluster_queue_of(&record.key).unwrap_or_default().to_owned();
-        let user = record.user().to_owned();
-        let key = (cluster_queue.clone(), user.clone());
-        let row = rows.entry(key).or_insert(UserRow { cluster_queue, user, ..UserRow::default() });
-        *(if is_running { &mut row.running } else { &mut row.waiting }) += 1;
-        for (resource, amount) in snapshot.engine.charge(&record.key).filter(|_| is_running) {
-            let total = row.resources.entry(resource.to_owned()).or_insert(Quantity::ZERO);
-            *total = total.saturating_add(amount);
-        }
+    if snapshot.sees_queues {
+        args.check_against(&snapshot.engine.quota_trees())?;
     }
-    Ok(rows.into_values().collect())
+    let mut rows =
+        workloads::rows(&snapshot, |key| is_everywhere || *key.namespace == cluster.namespace);
+    rows.retain_mut(|row| {
+        row.resources.retain(|name, _| args.shows(name));
+        args.resource.is_empty() || !row.resources.is_empty()
+    });
+    Ok(holders::by_user(&rows))
 }
 
 fn users_text(rows: &[UserRow]) -> String {
     let mut table = Table::new(&["CLUSTERQUEUE", "USER", "RUNNING", "WAITING", "USES"]);
     for row in rows {
-        let uses: Vec<_> =
-            row.resources.iter().map(|(name, amount)| format!("{name}={amount}")).collect();
         let [running, waiting] = [row.running, row.waiting].map(|it| it.to_string());
-        table.row(&[&row.cluster_queue, &row.user, &running, &waiting, &uses.join(" ")]);
+        table.row(&[
+            &row.cluster_queue,
+            &row.user,
+            &running,
+            &waiting,
+            &terminal::amounts(&row.resources),
+        ]);
     }
     table.text()
 }

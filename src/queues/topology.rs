@@ -1,16 +1,22 @@
 //! `sluice queues --topology`: the free room in each domain.
 
 use sluice_engine::{DomainView, TopologyView};
+use sluice_views::Snapshot;
 
-use crate::cluster::{Cluster, Error, Snapshot};
-use crate::terminal::{self, Items, Output, Table};
+use super::Args;
+use crate::cluster::{Cluster, Error};
+use crate::terminal::{self, Items, Table};
 
-pub(super) async fn main(cluster: &Cluster, output: &Output) -> Result<(), Error> {
-    let items = Snapshot::of_nodes(cluster).await?.topologies();
+pub(super) async fn main(cluster: &Cluster, args: &Args) -> Result<(), Error> {
+    let mut items = Snapshot::of_nodes(cluster).await?.topologies();
+    args.check_resources(items.iter().flat_map(|it| &it.resources))?;
+    items.iter_mut().for_each(|it| it.resources.retain(|name| args.shows(name)));
     if items.is_empty() {
         terminal::note("No ResourceFlavor has a Topology");
     }
-    Ok(output.print(&Items { items }, |it| Vec::from_iter(it.items.iter().map(text)).join("\n"))?)
+    Ok(args
+        .output
+        .print(&Items { items }, |it| Vec::from_iter(it.items.iter().map(text)).join("\n"))?)
 }
 
 fn text(flavor: &TopologyView) -> String {

@@ -5,7 +5,7 @@ mod logging;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use sluice_crds::config::FeatureGates;
+use sluice_crds::config::{FeatureGates, Published};
 use sluice_operator::{Options, Reload, WebhookUrl};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -13,6 +13,7 @@ use crate::cluster::{self, Error};
 use crate::configuration;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  sluice run --config controller_manager_config.yaml --spark")]
 pub(crate) struct Args {
     /// Kueue's Configuration file [default: every setting at its default]
     #[arg(long, value_name = "FILE")]
@@ -21,11 +22,14 @@ pub(crate) struct Args {
     #[arg(long, value_name = "URL")]
     webhook_url: Option<WebhookUrl>,
     /// Kueue's feature gates, as A=true,B=false
-    #[arg(long, value_name = "GATES")]
-    feature_gates: Option<FeatureGates>,
+    #[arg(long, value_name = "GATES", value_parser = gates)]
+    feature_gates: Option<String>,
     /// Queue a Spark driver and its executors as one Workload
     #[arg(long)]
     spark: bool,
+    /// Serve the visibility API. Its APIServices are the install's to create
+    #[arg(long)]
+    visibility: bool,
     /// Users whose creations inherit their owner's submitter, besides Kubernetes' own controllers
     #[arg(long, value_name = "USER,...", value_delimiter = ',')]
     trusted_controllers: Vec<String>,
@@ -37,22 +41,36 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn main(args: Args, cluster: &cluster::Args) -> Result<(), Error> {
-    let mut config = configuration::read(args.config.as_deref())?.unwrap_or_default();
-    if let Some(gates) = args.feature_gates {
-        config = config.with_feature_gates(gates).map_err(Error::FeatureGates)?;
+    let file = args.config.as_deref().map(configuration::read_file).transpose()?;
+    let (bytes, mut config) = file.map_or_else(Default::default, |(bytes, it)| (Some(bytes), it));
+    if let Some(gates) = args.feature_gates.as_deref().and_then(|it| it.parse().ok()) {
+        config = config.with_feature_gates(gates).map_err(Error::Settings)?;
     }
+    if args.visibility && !config.features().allows_visibility {
+        return Err(Error::Request(
+            "--visibility cannot be used with VisibilityOnDemand=false".into(),
+        ));
+    }
+    config.extensions.visibility = args.visibility;
     config.extensions.spark = args.spark;
     config.extensions.trusted_controllers = args.trusted_controllers;
     config.extensions.gateways = args.trusted_gateways;
+    let published =
+        Published::new(bytes.as_deref(), args.feature_gates, &config).map_err(Error::Settings)?;
     args.logging.start();
 
     let mut source = cluster.source();
     let cluster = source.read()?;
     let reload: Reload = Box::new(move || Ok(source.read()?));
-    let options = Options { config, webhook_url: args.webhook_url, reload };
+    let options = Options { config, published, webhook_url: args.webhook_url, reload };
 
     // This runtime serves the webhooks, the Lease and the probes. The operator starts a thread of its own.
     cluster::block_on(Box::pin(run_until_signalled(cluster, options)))
+}
+
+/// The text is kept, to be published.
+fn gates(text: &str) -> Result<String, <FeatureGates as std::str::FromStr>::Err> {
+    text.parse::<FeatureGates>().map(|_| text.to_owned())
 }
 
 /// Under the name `manager`, the program takes the command line of Kueue's Deployment, whose flags

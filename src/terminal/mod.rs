@@ -7,6 +7,7 @@ use std::io::{self, Write};
 
 use anstyle::Style;
 use serde::Serialize;
+pub(crate) use sluice_views::plain;
 
 pub(crate) use self::failure::exit_code;
 pub(crate) use self::table::Table;
@@ -51,10 +52,14 @@ impl Output {
 }
 
 pub(crate) fn print(text: &str) -> Result<(), PrintError> {
+    print_while_read(text).map(drop)
+}
+
+/// Returns false if the reader, such as `head`, has seen enough.
+pub(crate) fn print_while_read(text: &str) -> Result<bool, PrintError> {
     match anstream::stdout().write_all(text.as_bytes()) {
-        // The reader, such as `head`, has seen enough.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        outcome => Ok(outcome?),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        outcome => Ok(outcome.map(|()| true)?),
     }
 }
 
@@ -63,29 +68,10 @@ pub(crate) fn note(text: &str) {
     let _ = writeln!(io::stderr(), "{}", plain(text));
 }
 
-/// Escapes whatever would control a terminal, or change the direction of the text.
-pub(crate) fn plain(text: &str) -> String {
-    let mut plain = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            plain.extend(c.escape_default());
-        } else {
-            plain.push(c);
-        }
-    }
-    plain
+pub(crate) fn amounts(list: &sluice_crds::ResourceList) -> String {
+    Vec::from_iter(list.iter().map(|(name, amount)| format!("{name}={amount}"))).join(" ")
 }
 
 pub(crate) fn styled(style: Style, text: &str) -> String {
     if text.is_empty() { String::new() } else { format!("{style}{}{style:#}", plain(text)) }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_users_text_cannot_steer_the_terminal() {
-        assert_eq!(plain("é\x1b[2J\t\n\u{9b}\u{202e}"), r"é\u{1b}[2J\t\n\u{9b}\u{202e}");
-    }
 }

@@ -2,10 +2,12 @@
 
 #![cfg(test)]
 
+mod help;
 mod manifests;
 mod proxies;
 mod run;
 mod simulate;
+mod simulate_input;
 mod traces;
 
 use std::fs;

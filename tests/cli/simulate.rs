@@ -41,21 +41,21 @@ metadata: {name: high}
 value: 9
 ";
 
-fn with(mut object: Value, patch: Value) -> Value {
+pub(super) fn with(mut object: Value, patch: Value) -> Value {
     json_patch::merge(&mut object, &patch);
     object
 }
 
-fn labelled(object: Value, key: &str, value: &str) -> Value {
+pub(super) fn labelled(object: Value, key: &str, value: &str) -> Value {
     with(object, json!({"metadata": {"labels": {format!("kueue.x-k8s.io/{key}"): value}}}))
 }
 
-fn annotated(object: Value, key: &str, value: &str) -> Value {
+pub(super) fn annotated(object: Value, key: &str, value: &str) -> Value {
     with(object, json!({"metadata": {"annotations": {key: value}}}))
 }
 
 /// `times` are its arrival and, unless it runs for ever, its length.
-fn work(kind: &str, name: &str, cpu: u32, times: &str) -> Value {
+pub(super) fn work(kind: &str, name: &str, cpu: u32, times: &str) -> Value {
     let containers = json!([{"name": "c", "image": "i", "resources": {"requests": {"cpu": cpu}}}]);
     let (api_version, spec) = match kind {
         "Pod" => ("v1", json!({"containers": containers})),

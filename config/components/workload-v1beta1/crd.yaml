@@ -44,6 +44,14 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .metadata.annotations.sluice\.dev/user
+      name: Submitter
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='QuotaReserved')].message
+      name: Reason
+      priority: 1
+      type: string
     name: v1beta2
     schema:
       openAPIV3Schema:
@@ -767,6 +775,14 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .metadata.annotations.sluice\.dev/user
+      name: Submitter
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='QuotaReserved')].message
+      name: Reason
+      priority: 1
+      type: string
     deprecated: true
     name: v1beta1
     schema:

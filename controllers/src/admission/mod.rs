@@ -100,6 +100,8 @@ pub struct Hook {
     /// The object lacks what this mutating hook gives. If this is set, the hook is also
     /// registered behind all other webhooks, for the requests that meet this and `condition` there.
     pub was_missed: Option<Rule>,
+    /// The hook only warns, so a request goes through without it.
+    pub is_optional: bool,
 }
 
 pub type Decide = Arc<dyn Fn(&Review<'_>) -> Verdict + Send + Sync>;
@@ -153,7 +155,14 @@ impl Hook {
             decide: Arc::new(decide),
             is_reinvoked: true,
             was_missed: None,
+            is_optional: false,
         }
+    }
+
+    /// The kind, if this is the one hook of that kind whose answer has the [advice](crate::advice).
+    pub fn advises_on(&self) -> Option<&'static Kind> {
+        let is_plain = self.path.matches('/').count() == 1;
+        (self.phase == Phase::Validating && is_plain).then_some(self.kind)
     }
 
     /// A validating hook for creates and updates.

@@ -1,4 +1,4 @@
-//! ClusterQueue, ResourceFlavor, Cohort, QueuePolicy, JobKind and Workload.
+//! ClusterQueue, LocalQueue, ResourceFlavor, Cohort, QueuePolicy, JobKind and Workload.
 //!
 //! Edits of finalizers and labels are never sent to these hooks, so whatever is stored can always be deleted.
 
@@ -8,7 +8,9 @@ use kube::core::DynamicObject;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use sluice_crds::validation::{self, FieldError};
-use sluice_crds::{ClusterQueue, Cohort, JobKind, QueuePolicy, ResourceFlavor, Workload, keys};
+use sluice_crds::{
+    ClusterQueue, Cohort, JobKind, LocalQueue, QueuePolicy, ResourceFlavor, Workload, keys,
+};
 
 use super::{CREATE, Hook, Phase, Review, Scope, Verdict, fault, field};
 use crate::kinds::registry::job_kind_faults;
@@ -25,6 +27,7 @@ pub(super) fn hooks() -> Vec<Hook> {
         finalizer::<ResourceFlavor>(),
         validator::<ClusterQueue>(Rule::NEVER, cluster_queue),
         validator::<ResourceFlavor>(Rule::NEVER, resource_flavor),
+        Hook { is_optional: true, ..validator::<LocalQueue>(Rule::NEVER, |_| Verdict::default()) },
         validator::<Cohort>(Rule::NEVER, cohort),
         validator::<QueuePolicy>(Rule::NEVER, queue_policy),
         validator::<JobKind>(Rule::NEVER, job_kind),

@@ -30,6 +30,8 @@ pub struct WorkloadDetails {
     pub(crate) references: Vec<OwnerReference>,
     /// The Workload was prebuilt, and is its creator's to delete.
     pub(crate) is_adopted: bool,
+    /// The Workload was deactivated for its owner's annotation, and is reactivated when that goes.
+    pub(crate) is_stopped_by_owner: bool,
     /// False if the Workload's Job already ran when Sluice took over, or has yet to be started since.
     pub(crate) is_size_enforced: bool,
     pub(crate) first_slice: Option<Name>,
@@ -86,6 +88,17 @@ impl WorkloadView<'_> {
         let WorkloadRecord { key, uid, version, .. } = self.record;
         let (kind, key) = (Kind::of::<Workload>(), key.clone());
         ObjectRef { kind, key, uid: uid.clone(), version: version.clone() }
+    }
+
+    /// How people know the Workload, such as `Job team-a/train`.
+    pub(crate) fn title(&self) -> String {
+        match self.details.link() {
+            Some(link) if link.owner.kind == OwnerKind::Group => {
+                format!("PodGroup {}", self.record.key)
+            }
+            Some(link) => format!("{} {}", link.object().kind.name, link.object().key),
+            None => format!("Workload {}", self.record.key),
+        }
     }
 
     /// The name by which pods know this Workload and every other slice of its owner.
@@ -161,6 +174,7 @@ impl WorkloadDetails {
             finalizers: metadata.finalizers.clone().unwrap_or_default(),
             references: references.cloned().unwrap_or_default(),
             is_adopted,
+            is_stopped_by_owner: annotation(metadata, keys::STOP).is_some(),
             is_size_enforced: annotation(metadata, keys::SIZE_ENFORCED).is_some(),
             first_slice: annotation(metadata, keys::SLICE_NAME).map(Name::from),
             provisioning: provisioning::Inputs::of(workload).map(Box::new),

@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 use serde_json::Value;
-use sluice_engine::{Counting, Engine, ObjectKey};
+use sluice_crds::QueuePolicy;
+use sluice_engine::{Counting, Engine, Name, ObjectKey};
 
 use super::{Cache, Feed};
 
@@ -14,16 +15,22 @@ impl Cache {
         Ok(())
     }
 
-    /// The engine after it has decided. It charges what the ClusterQueues report beyond the Workloads given.
-    pub fn into_engine(mut self, has_every_workload: bool, now: Timestamp) -> Engine {
+    /// A copy of the engine that has decided. It charges what the ClusterQueues report beyond the Workloads given.
+    pub fn decided_engine(&mut self, has_every_workload: bool, now: Timestamp) -> Engine {
         self.engine.set_time(now);
         self.price_devices();
-        self.engine.begin_counting(Counting::ForBudgets);
+        self.stand_by();
+        let mut engine = self.engine.clone();
+        engine.begin_counting(Counting::ForBudgets);
         let mut queues = Vec::from_iter(&self.objects.cluster_queues);
         queues.sort_by_key(|(name, _)| *name);
-        queues.iter().for_each(|(_, it)| self.engine.charge_unseen(it, has_every_workload));
-        self.engine.schedule(now);
-        self.engine
+        queues.iter().for_each(|(_, it)| engine.charge_unseen(it, has_every_workload));
+        engine.schedule(now);
+        engine
+    }
+
+    pub fn policies(&self) -> impl Iterator<Item = (&Name, &QueuePolicy)> {
+        self.objects.policies.iter()
     }
 
     pub(crate) fn engine_mut(&mut self) -> &mut Engine {

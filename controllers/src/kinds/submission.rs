@@ -24,6 +24,8 @@ pub(crate) struct Submission {
     pub(crate) wants_queue: bool,
     /// The owner is scaled to zero, and so asks for nothing.
     pub(crate) is_idle: bool,
+    /// The owner carries the annotation that stops it.
+    pub(crate) is_stopped: bool,
     pub(crate) created: Timestamp,
     /// The submitter's name. The whole submitter annotation is among `annotations`.
     pub(crate) user: Option<Name>,
@@ -63,6 +65,7 @@ impl Submission {
             object,
             generation: metadata.generation.unwrap_or(0),
             is_idle: false,
+            is_stopped: annotation(metadata, keys::STOP) == Some("true"),
             created: created.map_or(Timestamp::UNIX_EPOCH, |time| time.0),
             user: submitter.as_ref().map(|submitter| submitter.user.as_str().into()),
             is_deleting: metadata.deletion_timestamp.is_some(),
@@ -101,10 +104,11 @@ impl Submission {
         self.annotations.extend(seconds.map(|it| (keys::ACTIVE_DEADLINE.to_owned(), it)));
     }
 
-    /// Adds the submitter annotation to a merge patch for a Workload.
+    /// Adds the submitter annotations to a Workload, or to a merge patch for one.
     pub(crate) fn with_submitter(&self, mut patch: Value) -> Value {
         if let Some(stamp) = self.annotations.get(keys::SUBMITTER) {
             patch["metadata"]["annotations"][keys::SUBMITTER] = json!(stamp);
+            patch["metadata"]["annotations"][keys::USER] = json!(self.user);
         }
         patch
     }

@@ -3,6 +3,7 @@
 mod bad_input;
 mod cohorts;
 mod conditions;
+mod daily_work;
 mod devices;
 mod edits;
 mod failures;

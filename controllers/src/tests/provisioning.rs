@@ -93,7 +93,7 @@ impl Cluster {
         self.all("Workload")[0]["status"]["admissionChecks"][0].clone()
     }
 
-    fn said(&self, reason: &str) -> Vec<String> {
+    pub(super) fn said(&self, reason: &str) -> Vec<String> {
         self.api
             .events
             .iter()
@@ -493,13 +493,16 @@ fn work_that_ran_before_its_queue_had_the_check_asks_for_nothing() {
 #[test]
 fn a_template_that_is_changed_again_and_again_is_given_up_with_a_message() {
     let mut cluster = autoscaled(json!({}));
-    cluster.api.create("alice", queued(job("train", 2))).unwrap();
+    let suspended = with(queued(job("train", 2)), json!({"spec": {"suspend": true}}));
+    cluster.api.store(suspended);
     let larger = json!([{"name": "c", "resources": {"requests": {"cpu": "64"}}}]);
     // As a mutating webhook would, this changes each template before the operator sees it.
     for _ in 0..30 {
         cluster.operator.as_mut().unwrap().take_turn(&mut cluster.api);
         for template in cluster.all("PodTemplate") {
-            cluster.api.store(with(template, json!({"template": {"spec": {"containers": larger}}})));
+            cluster
+                .api
+                .store(with(template, json!({"template": {"spec": {"containers": larger}}})));
         }
     }
     let message = cluster.check_state()["message"].to_string();

@@ -5,6 +5,8 @@
 pub struct Extensions {
     /// Whether a Spark application is queued as one unit.
     pub spark: bool,
+    /// Whether the visibility API is served.
+    pub visibility: bool,
     /// Users, besides the controllers of kube-controller-manager, whose creations inherit their
     /// owner's submitter.
     pub trusted_controllers: Vec<String>,

@@ -47,6 +47,8 @@ features! {
     ignores_readiness: "DisableWaitForPodsReady" = false,
     skips_reassignment_of_pods: "SkipReassignmentForPodOwnedWorkloads" = true,
 
+    allows_visibility: "VisibilityOnDemand" = true,
+
     has_elastic_jobs: "ElasticJobsViaWorkloadSlices" = true,
     labels_pods_with_queues: "AssignQueueLabelsForPods" = true,
     reads_names_in_annotations: "WorkloadIdentifierAnnotations" = true,
@@ -175,7 +177,6 @@ const WITHOUT_EFFECT: &[&str] = &[
     "MultiKueueIncrementalDispatcherConfig",
     "MultiKueueIncrementalDispatcherRespectConfigOrder",
     "MultiKueueRemoteSpecSync",
-    "VisibilityOnDemand",
 ];
 
 /// Gates that are off by default, for features that Sluice lacks.

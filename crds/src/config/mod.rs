@@ -13,6 +13,7 @@ mod inert;
 mod metrics;
 mod operator;
 mod policy;
+mod published;
 mod rules;
 mod selector;
 #[cfg(test)]
@@ -32,12 +33,15 @@ pub use self::extensions::Extensions;
 pub use self::frameworks::{ExternalFramework, Framework, Integrations};
 pub use self::gates::{FeatureGates, Features};
 pub use self::metrics::{CustomLabel, Metrics, SourceKind};
-pub use self::operator::{BindAddress, ClientConnection, Health, InternalCertManagement, Webhook};
+pub use self::operator::{
+    BindAddress, ClientConnection, Health, InternalCertManagement, VisibilityServer, Webhook,
+};
 pub use self::policy::{
     AdmissionFairSharing, FairSharing, ObjectRetentionPolicies, PreemptionStrategy,
     QuotaCheckStrategy, RequeuingStrategy, RequeuingTimestamp, Resources, Transformation,
     TransformationStrategy, WaitForPodsReady, WorkloadRetention,
 };
+pub use self::published::Published;
 use self::rules::Rules;
 pub use self::selector::NAMESPACE_NAME_LABEL;
 use self::selector::Selector;
@@ -99,6 +103,8 @@ pub struct Configuration {
     pub resources: Resources,
     #[serde(deserialize_with = "or_default")]
     pub object_retention_policies: ObjectRetentionPolicies,
+    #[serde(deserialize_with = "or_default")]
+    pub visibility_server: VisibilityServer,
     #[serde(skip)]
     pub extensions: Extensions,
 
@@ -120,7 +126,6 @@ pub struct Configuration {
     pprof_bind_address: Option<BindAddress>,
     controller: Option<inert::Controller>,
     multi_kueue: Option<inert::MultiKueue>,
-    visibility_server: Option<inert::VisibilityServer>,
 }
 
 impl Configuration {
@@ -231,6 +236,7 @@ impl Configuration {
         }
         self.resources.check(rules);
         self.feature_gates.check(rules, "featureGates");
+        self.visibility_server.check(rules);
         inert::check(self, rules);
     }
 

@@ -147,3 +147,21 @@ impl ClientConnection {
         rules.require(allows_calls, "clientConnection.burst", "must be at least 1");
     }
 }
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct VisibilityServer {
+    /// `None` is every interface.
+    pub bind_address: Option<std::net::IpAddr>,
+    bind_port: Option<u16>,
+}
+
+impl VisibilityServer {
+    pub fn port(&self) -> u16 {
+        self.bind_port.unwrap_or(8082)
+    }
+
+    pub(super) fn check(&self, rules: &mut Rules) {
+        rules.require(self.port() != 0, "visibilityServer.bindPort", "must be from 1 to 65535");
+    }
+}

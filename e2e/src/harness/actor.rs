@@ -25,6 +25,15 @@ impl Cluster {
         self.actor(name.to_owned(), &token).await
     }
 
+    /// One of the same users with no rights at all, as their token and their kubectl.
+    pub async fn stranger(&self, name: &str) -> Result<(String, Kubectl)> {
+        let sandbox = self.sandbox.lock().await;
+        let token = sandbox.token(name)?.to_owned();
+        let (_, kubectl) =
+            sandbox.access(&token, &format!("{name}.kubeconfig"), self.namespace())?;
+        Ok((token, kubectl))
+    }
+
     /// A service account of the test's namespace, which is created if it is missing.
     pub async fn service_account(&self, name: &str) -> Result<Actor<'_>> {
         if !self.object::<ServiceAccount>(name).await?.exists().await? {

@@ -49,17 +49,37 @@ pub(super) fn once(
 
 pub(super) fn with_micromamba(micromamba: &Path, staging: &Path) -> Result<PathBuf> {
     let prefix = staging.join("env");
+    let [server, client] =
+        ["server", "client"].map(|it| format!("kubernetes-{it}={KUBERNETES_MINOR}"));
+    create_environment(micromamba, &prefix, &["etcd", &server, &client], staging)?;
+    Ok(prefix.join("bin"))
+}
+
+/// Firefox cannot be moved away from its libraries, so only the file `done` is left in `staging`.
+pub(super) fn firefox(micromamba: &Path, prefix: &Path, staging: &Path) -> Result<PathBuf> {
+    if prefix.exists() {
+        fs::remove_dir_all(prefix)?;
+    }
+    create_environment(micromamba, prefix, &["firefox", "geckodriver"], staging)?;
+    fs::write(staging.join("done"), "")?;
+    Ok(staging.to_owned())
+}
+
+fn create_environment(
+    micromamba: &Path,
+    prefix: &Path,
+    packages: &[&str],
+    staging: &Path,
+) -> Result<()> {
     let mut create = tethered(micromamba);
     create
         .args(["create", "--yes", "--prefix"])
-        .arg(&prefix)
+        .arg(prefix)
         .arg("--root-prefix")
         .arg(staging.join("root"))
-        .args(["--override-channels", "--channel", "conda-forge", "etcd"])
-        .arg(format!("kubernetes-server={KUBERNETES_MINOR}"))
-        .arg(format!("kubernetes-client={KUBERNETES_MINOR}"));
-    run("micromamba", &mut create, staging)?;
-    Ok(prefix.join("bin"))
+        .args(["--override-channels", "--channel", "conda-forge"])
+        .args(packages);
+    run("micromamba", &mut create, staging)
 }
 
 /// Unpacks the distribution's package, with lists of its own, so that it needs no root and starts no

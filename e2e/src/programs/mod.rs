@@ -1,4 +1,4 @@
-//! Finds or installs etcd, the Kubernetes programs and promtool.
+//! Finds or installs etcd, the Kubernetes programs, promtool and a browser.
 
 mod install;
 #[cfg(test)]
@@ -41,6 +41,28 @@ impl Programs {
     /// Finds Prometheus' `promtool` in the same places, or installs it with apt or from its official release.
     pub fn promtool() -> Result<PathBuf> {
         Sources::of_environment()?.promtool(&mut print_note)
+    }
+
+    /// A browser and its WebDriver server: Chromium's if both are on `PATH`, else Firefox's, which micromamba installs.
+    pub(crate) fn browser() -> Result<[PathBuf; 2]> {
+        let sources = Sources::of_environment()?;
+        let at_hand = Programs { folders: sources.path };
+        let chromium = at_hand.path("chromium").or_else(|_| at_hand.path("chromium-browser"));
+        let may_be_chromium = env::var_os("SLUICE_BROWSER").is_none_or(|it| it != "firefox");
+        if let (Ok(browser), Ok(driver), true) =
+            (chromium, at_hand.path("chromedriver"), may_be_chromium)
+        {
+            return Ok([browser, driver]);
+        }
+        let prefix = sources.cache.join("firefox");
+        install::once(&sources.cache.join("firefox-installed"), &["done"], |staging| {
+            let micromamba = at_hand
+                .path("micromamba")
+                .context("the browser tests need chromium and chromedriver, or else micromamba")?;
+            print_note(format!("installing {} with micromamba", prefix.display()));
+            install::firefox(&micromamba, &prefix, staging)
+        })?;
+        Ok(["bin/FirefoxApp/firefox", "bin/geckodriver"].map(|it| prefix.join(it)))
     }
 
     pub fn path(&self, name: &str) -> Result<PathBuf> {

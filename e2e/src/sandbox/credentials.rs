@@ -70,8 +70,16 @@ impl Credentials {
 
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        let client_authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
+        let client_authority = CertifiedIssuer::self_signed(authority.clone(), new_key()?)?;
         state.write("clients.crt", &client_authority.pem())?;
+
+        authority.distinguished_name.push(DnType::CommonName, "proxies");
+        let proxy_authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
+        let (mut aggregator, key) = (CertificateParams::default(), new_key()?);
+        aggregator.distinguished_name.push(DnType::CommonName, "aggregator");
+        state.write("proxies.crt", &proxy_authority.pem())?;
+        state.write("aggregator.crt", &aggregator.signed_by(&key, &proxy_authority)?.pem())?;
+        state.write("aggregator.key", &key.serialize_pem())?;
 
         let mut tokens = HashMap::new();
         let mut table = String::new();

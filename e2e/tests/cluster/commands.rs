@@ -25,7 +25,7 @@ pub(crate) async fn data(sluice: &Kubectl, command: &str) -> Result<Value> {
     Ok(serde_json::from_str(&say(sluice, &format!("{command} -o json")).await?)?)
 }
 
-async fn refusal(sluice: &Kubectl, command: &str) -> Result<String> {
+pub(crate) async fn refusal(sluice: &Kubectl, command: &str) -> Result<String> {
     let line = sluice.run_refused(&command.split(' ').collect::<Vec<_>>()).await?;
     assert_eq!(line.lines().count(), 1, "{line}");
     Ok(line)

@@ -3,17 +3,25 @@
 //! An [`Explanation`] starts from what the Workload's status says. The engine, if the caller could
 //! give it the queues, adds what is short and who holds it.
 
+mod budgets;
 mod obstacles;
+mod outlook;
 mod overview;
 mod remedy;
 mod status;
 mod text;
 mod topology;
 
+use std::collections::HashMap;
+
+use indexmap::IndexSet;
 use serde::Serialize;
 use sluice_crds::keys;
 
+pub use self::budgets::BudgetView;
+pub(crate) use self::budgets::budgets;
 use self::obstacles::ObstacleView;
+pub(crate) use self::outlook::{foresee, lasting_obstacle};
 pub(crate) use self::overview::quota_trees;
 pub use self::overview::{QuotaNodeView, QuotaRow};
 pub use self::status::State;
@@ -28,8 +36,10 @@ use crate::schedule::{Diagnosis, diagnose};
 /// No list of other jobs is longer than this.
 const MAX_LISTED: usize = 100;
 
-/// Gives a Workload the name by which people know it, such as `Job team-a/train`.
-pub type Namer<'a> = &'a dyn Fn(&WorkloadRecord) -> String;
+/// Gives a Workload the name by which people know it, such as `Job team-a/train`. `None` if they may not see it.
+pub type Namer<'a> = &'a dyn Fn(&WorkloadRecord) -> Option<String>;
+
+const UNSEEN: &str = "work that you may not see";
 
 /// Its fields are the JSON of `sluice explain`.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -74,6 +84,13 @@ impl Explanation {
         Self { expected_start, ..self }
     }
 
+    /// For a caller who does not know the operator's settings, on which the rules of preemption depend.
+    pub fn without_rules_of_preemption(mut self) -> Self {
+        let holders = self.obstacles.iter_mut().flat_map(|it| &mut it.holders);
+        holders.for_each(|it| it.not_preempted_because = None);
+        self
+    }
+
     /// For a caller who could not give the engine every pending Workload.
     pub fn without_position(self) -> Self {
         Self { place: None, ..self }
@@ -114,7 +131,10 @@ impl Explainer<'_> {
         let preemptor = preempted
             .and_then(|it| preemptor_uid(&it.message))
             .and_then(|uid| records.find(|it| *it.uid == *uid));
-        it.preempted_by = status::preemption(&entry.record, preemptor.map(self.name));
+        it.preempted_by = status::preemption(
+            &entry.record,
+            preemptor.map(|it| (self.name)(it).unwrap_or_else(|| UNSEEN.into())),
+        );
         it.cluster_queue = cluster_queue_of(self.catalog, entry).map(str::to_owned);
         if it.state != State::Pending {
             return it;
@@ -131,10 +151,11 @@ impl Explainer<'_> {
         it.stored_reason = it.reason.take().filter(|stored| !same_message(stored, &message));
         (it.cause, it.reason) = (Some((&wait).into()), Some(message));
         let queue = self.catalog.queue_of(entry.local_queue);
-        it.place =
-            queue.and_then(|id| Some(positions_in(self.view, id).find(|(at, _)| *at == key)?.1));
+        it.place = queue
+            .and_then(|id| Some(positions_in(self.queueing, id).find(|(at, _)| *at == key)?.1));
         let awaited = self.awaited(entry, &wait).into_iter().take(MAX_LISTED);
-        it.waits_for = awaited.map(|id| self.name_of(id)).collect();
+        it.waits_for =
+            IndexSet::<_>::from_iter(awaited.map(|id| self.name_of(id))).into_iter().collect();
         it.remedies = Vec::from_iter(remedy::of(&wait, &entry.record));
         it.can_never_fit = matches!(&wait, Wait::OverBudget(it) if it.can_never_fit())
             || matches!(wait, Wait::AbovePolicy(_));
@@ -148,10 +169,14 @@ impl Explainer<'_> {
     }
 
     fn name_of(&self, id: WorkloadId) -> String {
+        self.visible_name_of(id).unwrap_or_else(|| UNSEEN.into())
+    }
+
+    fn visible_name_of(&self, id: WorkloadId) -> Option<String> {
         let record = &self.view.workloads[id].record;
         match record.leftover {
-            Some(_) => "pods that outlive their Workloads".into(),
-            None if record.is_unseen() => "work that you may not see".into(),
+            Some(_) => Some("pods that outlive their Workloads".into()),
+            None if record.is_unseen() => None,
             None => (self.name)(record),
         }
     }
@@ -203,11 +228,19 @@ pub(crate) fn cluster_queue_of<'a>(catalog: &'a Catalog, entry: &'a Entry) -> Op
     entry.record.reservation().and_then(|it| it.cluster_queue.as_deref()).or_else(leads_to)
 }
 
+/// Work that can never start has no position, unless it may hold up the rest.
 pub(crate) fn positions_in(
-    view: View<'_>,
+    queueing: &Queueing,
     queue: QueueId,
 ) -> impl Iterator<Item = (&ObjectKey, QueuePosition)> {
-    let order = view.queues[queue].pending_queue.order();
+    let (view, mut by_class) = (queueing.view(), HashMap::new());
+    let mut order = view.queues[queue].pending_queue.order();
+    order.retain(|&id| match view.workloads[id].queue_state {
+        QueueState::Waiting { class, .. } if !view.catalog.queues[queue].is_strict() => *by_class
+            .entry(class)
+            .or_insert_with(|| lasting_obstacle(queueing, &view.workloads[id]).is_none()),
+        _ => true,
+    });
     let of = order.len();
     let keys = order.into_iter().map(move |id| &view.workloads[id].record.key);
     keys.zip((1..).map(move |position| QueuePosition { position, of }))

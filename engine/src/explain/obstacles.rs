@@ -239,7 +239,16 @@ impl Explainer<'_> {
         let resource = obstruction.resource.as_deref().unwrap_or_default();
         let quantity = |amount| Quantity::from_amount(resource, amount);
         let record = |holding: &HeldQuota| &self.view.workloads[holding.workload].record;
-        let user = |holding: &HeldQuota| record(holding).submitter().map(|it| it.user.clone());
+        let is_seen = |holding: &HeldQuota| self.visible_name_of(holding.workload).is_some();
+        let user = |holding: &HeldQuota| {
+            record(holding).submitter().filter(|_| is_seen(holding)).map(|it| it.user.clone())
+        };
+        let unseen = holdings.extract_if(.., |it| !is_seen(it)).reduce(|sum, it| HeldQuota {
+            amount: sum.amount + it.amount,
+            protection: sum.protection.filter(|_| sum.protection == it.protection),
+            ..sum
+        });
+        holdings.extend(unseen);
         holdings.sort_by_key(|holding| (Reverse(holding.amount), &record(holding).key));
         let mut totals = BTreeMap::<_, Amount>::new();
         for (user, holding) in holdings.iter().filter_map(|it| Some((user(it)?, it))) {

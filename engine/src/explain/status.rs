@@ -8,6 +8,9 @@ use super::Explanation;
 use crate::model::{ON_HOLD, ObjectKey, WorkloadRecord, false_condition};
 use crate::queueing::preemptor_uid;
 
+/// How the clauses on a flavor begin that matter most, in that order.
+const DECISIVE: [&str; 3] = ["insufficient unused quota", "topology \"", "insufficient quota"];
+
 /// The states that kueuectl shows.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::Display, strum::EnumString,
@@ -58,6 +61,10 @@ impl Explanation {
         let reason = self.reason.as_deref().map(|text| {
             let flavors = text.strip_prefix("couldn't assign flavors");
             let text = flavors.and_then(|it| it.split_once(": ")).map_or(text, |(_, why)| why);
+            // A flavor that the pods cannot use says less than one that they wait for.
+            let text = flavors
+                .and_then(|_| DECISIVE.iter().find_map(|it| text.find(it)))
+                .map_or(text, |at| &text[at..]);
             let clause_ends = [", ", ". ", "; ", ": "];
             clause_ends.iter().fold(text, |text, end| text.split(end).next().unwrap_or(text))
         });

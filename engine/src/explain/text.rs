@@ -15,7 +15,9 @@ type Line = (&'static str, String);
 impl Explanation {
     /// Each line with its heading. The text may hold whatever a user wrote.
     pub fn lines(&self) -> Vec<Line> {
-        let mut lines = vec![("State", self.state_text()), ("Queue", self.queue_text())];
+        let outlook = "it can never fit as things are set up, however long it waits";
+        let mut lines = Vec::from_iter(self.can_never_fit.then(|| ("Outlook", outlook.into())));
+        lines.extend([("State", self.state_text()), ("Queue", self.queue_text())]);
         lines.extend(self.expected_start_text().map(|text| ("Starts", text)));
         // The obstacles say the same, and more.
         let is_spelt_out = self.cause == Some("Unassignable") && !self.obstacles.is_empty();
@@ -39,10 +41,6 @@ impl Explanation {
                 lines.extend(obstacle.holder_lines());
                 told = Some(jobs);
             }
-        }
-        if self.can_never_fit {
-            let outlook = "it can never fit as things are set up, however long it waits";
-            lines.push(("Outlook", outlook.into()));
         }
         lines.extend(self.preempted_by.clone().map(|text| ("Preempted by", text)));
         lines.extend(self.pods_failing.clone().map(|text| ("Pods failing", text)));

@@ -11,7 +11,9 @@ use sluice_crds::{StopPolicy, keys};
 use super::pending_queue::{ClassKey, Timing};
 use super::{Entry, QueueState, Queueing, Rank, View};
 use crate::catalog::{Catalog, TopologyUse};
-use crate::model::{Demand, Length, PROTECTED, QueueId, Wait, WorkloadId, false_condition};
+use crate::model::{
+    Demand, Length, PROTECTED, QueueId, Wait, WorkloadId, WorkloadRecord, false_condition,
+};
 
 /// Where a Workload without a reservation belongs. The reason is absent where its status has one.
 pub(super) enum Eligibility {
@@ -113,6 +115,31 @@ impl<'a> View<'a> {
 }
 
 impl Queueing {
+    /// All that counts as pending in the queue, whether or not it may be tried yet, in the queue's order.
+    pub(crate) fn pending_in(&self, queue: QueueId) -> Vec<&WorkloadRecord> {
+        let (state, settings) = (&self.queues[queue], &self.catalog.queues[queue]);
+        let members = settings.local_queues.iter().flat_map(|&id| &self.local_queues[id].members);
+        let mut all = Vec::from_iter(members.filter_map(|&id| {
+            let Entry { record, queue_state, local_queue, hold, .. } = &self.workloads[id];
+            let rank = match queue_state {
+                QueueState::Waiting { rank, .. } => rank.clone(),
+                QueueState::Deferred(_) => Rank {
+                    is_sticky: Reverse(false),
+                    priority: Reverse(record.priority),
+                    seconds: 0,
+                    since: record.queued_since(&self.catalog.settings),
+                    uid: record.uid.clone(),
+                    workload: id,
+                },
+                QueueState::Idle | QueueState::Reserved(_) => return None,
+            };
+            let usage = settings.orders_by_usage().then(|| state.pending_queue.usage(*local_queue));
+            Some((usage.unwrap_or(0.0), (hold.is_none(), rank), record))
+        }));
+        all.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.cmp(&b.1)));
+        all.into_iter().map(|(.., record)| record).collect()
+    }
+
     /// Leaves a Workload that is already at the right rank in the pending queue, with the verdict on its class.
     pub(super) fn enqueue(&mut self, id: WorkloadId, queue: QueueId) {
         let entry = &self.workloads[id];

@@ -28,7 +28,7 @@ impl Transcript {
     }
 
     fn show(&mut self, title: &str, engine: &mut Engine, name: &str) {
-        let namer = |record: &WorkloadRecord| format!("Job {}", record.key.name);
+        let namer = |record: &WorkloadRecord| Some(format!("Job {}", record.key.name));
         let explanation = engine.explain(&ObjectKey::new("default", name), &namer).unwrap();
         let cause = json!(explanation)["cause"].as_str().unwrap_or("none").to_owned();
         self.text += &format!("# {title} ({cause})\n");

@@ -21,8 +21,8 @@ use sluice_controllers::model::object::{Kind, key_of};
 use sluice_engine::ObjectKey;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-pub(crate) use self::source::InstalledCrds;
-use self::source::{Source, SourceEvent};
+pub use self::source::SourceEvent;
+pub(crate) use self::source::{InstalledCrds, Source};
 use crate::connection::ApiServer;
 
 pub(crate) enum WatchEvent {

@@ -37,19 +37,19 @@ type Reader = Pin<Box<dyn AsyncBufRead + Send>>;
 /// The names of the CRDs, if they are known.
 pub(crate) type InstalledCrds = watch::Receiver<Option<HashSet<String>>>;
 
-pub(super) enum SourceEvent {
+pub enum SourceEvent {
     ListBegins,
     Listed(String),
     /// An optional kind whose CRD is not installed has an empty list.
     ListEnds,
     /// In place of `ListEnds`, for an optional kind whose list is refused for another reason.
     Refused,
-    /// For `Changed` and `Deleted`, the caller must pass the object's version to [`Source::advance`].
+    /// For `Changed` and `Deleted`, the source must be told the object's version.
     Changed(String),
     Deleted(String),
 }
 
-pub(super) struct Source {
+pub(crate) struct Source {
     client: Client,
     collection: Request,
     fields: Option<String>,
@@ -105,6 +105,13 @@ impl Source {
         }
     }
 
+    pub(crate) fn within(client: Client, kind: &Kind, namespace: &str, server: ApiServer) -> Self {
+        Self {
+            server: Some(server),
+            ..Self::new(client, kind.path(namespace), kind.plural.to_owned())
+        }
+    }
+
     pub(super) fn optional(client: Client, kind: &Kind, is_metadata_only: bool) -> Self {
         Self {
             is_optional: true,
@@ -150,12 +157,12 @@ impl Source {
         matches!(self.state, State::BeforeWatch)
     }
 
-    pub(super) fn advance(&mut self, version: Option<&str>) {
+    pub(crate) fn advance(&mut self, version: Option<&str>) {
         self.version = version.map_or_else(|| self.version.clone(), str::to_owned);
     }
 
     /// Failures are logged and retried, without end. If the future is cancelled, [`Self::relist`] must follow.
-    pub(super) async fn next(&mut self) -> SourceEvent {
+    pub(crate) async fn next(&mut self) -> SourceEvent {
         loop {
             match self.step().await {
                 Ok(Some(news)) => return news,

@@ -120,7 +120,7 @@ mod tests {
 
     fn settings(url: Option<&str>) -> Settings {
         let (namespace, url) = ("kueue-system".to_owned(), url.map(|it| it.parse().unwrap()));
-        Settings { namespace, url, config: Default::default() }
+        Settings { namespace, url, config: Default::default(), published: None }
     }
 
     #[test]

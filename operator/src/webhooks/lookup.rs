@@ -68,7 +68,7 @@ async fn read_by(
     }
 }
 
-async fn read(client: &Client, wanted: &LookupKey) -> kube::Result<Vec<DynamicObject>> {
+pub(super) async fn read(client: &Client, wanted: &LookupKey) -> kube::Result<Vec<DynamicObject>> {
     let ObjectKey { namespace, name } = &wanted.key;
     let collection = Request::new(wanted.kind.path(namespace));
     if let Some(label) = wanted.label {

@@ -4,6 +4,7 @@
 //! webhooks fail closed, so each one tells the API server exactly which requests it needs.
 //! [`sluice_controllers::admission`] holds those conditions next to the decisions.
 
+mod advice;
 mod api;
 mod certificate;
 mod configurations;
@@ -27,6 +28,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum_server::Handle;
+use axum_server::tls_rustls::RustlsConfig;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::core::{ApiResource, DynamicObject};
@@ -44,6 +46,7 @@ pub use self::tls::provider as crypto_provider;
 pub use self::url::WebhookUrl;
 use crate::job_kinds::CurrentConfig;
 use crate::leadership::LeaseGuard;
+use crate::questions::Questions;
 
 /// Why the webhooks cannot be served.
 #[derive(Debug, thiserror::Error)]
@@ -74,6 +77,8 @@ pub(crate) struct Settings {
     /// The address that the API server calls in place of the Service.
     pub(crate) url: Option<WebhookUrl>,
     pub(crate) config: Arc<Configuration>,
+    /// The value of the annotation from which the commands learn the settings.
+    pub(crate) published: Option<String>,
 }
 
 impl Settings {
@@ -122,6 +127,7 @@ pub(crate) async fn start(
     client: Client,
     settings: Settings,
     config: CurrentConfig,
+    questions: Questions,
 ) -> Result<Webhooks, Error> {
     let host = settings.config.webhook.host.as_deref();
     let listener = crate::listen::bind("webhooks", host, settings.port()).await?;
@@ -132,7 +138,7 @@ pub(crate) async fn start(
     let load = || ServingCert::load(client.clone(), settings.clone(), folder);
     let serving_cert = api::retry_transient(load).await?;
 
-    let router = server::router(client.clone(), config, user.clone());
+    let router = server::router(client.clone(), config, user.clone(), questions);
     let (server, mut tasks) = (Handle::new(), JoinSet::new());
     tasks.spawn(server::serve(listener, serving_cert.tls(), router, server.clone()));
     tasks.spawn(serving_cert.clone().follow());
@@ -158,15 +164,35 @@ impl Webhooks {
         router: Router,
         folder: &Path,
     ) -> Result<(), Error> {
-        let mut tls = self.serving_cert.tls();
-        if !self.settings.config.internal_cert_management.enable && folder.exists() {
-            let own = ServingCert::load(self.client.clone(), self.settings.clone(), folder).await?;
-            tls = own.tls();
-            self.tasks.spawn(own.follow());
-        }
+        let tls = self.tls_from(folder).await?;
         // This server is not drained, so the one task that ends at a stop is the webhooks' own.
         self.tasks.spawn(server::serve(listener, tls, router, Handle::new()));
         Ok(())
+    }
+
+    /// As [`Self::serve_beside`], and clients may present certificates. Nobody has checked who issued those.
+    pub(crate) async fn serve_with_client_certificates(
+        &mut self,
+        listener: TcpListener,
+        router: Router,
+        folder: &Path,
+    ) -> Result<(), Error> {
+        let tls = self.tls_from(folder).await?;
+        let tls =
+            tls::asking_for_certificates(&self.settings.config.tls, tls).map_err(|source| {
+                Error::UseCertificate { origin: folder.display().to_string(), source }
+            })?;
+        self.tasks.spawn(server::serve(listener, tls, router, Handle::new()));
+        Ok(())
+    }
+
+    async fn tls_from(&mut self, folder: &Path) -> Result<RustlsConfig, Error> {
+        if self.settings.config.internal_cert_management.enable || !folder.exists() {
+            return Ok(self.serving_cert.tls());
+        }
+        let own = ServingCert::load(self.client.clone(), self.settings.clone(), folder).await?;
+        self.tasks.spawn(own.clone().follow());
+        Ok(own.tls())
     }
 
     /// Waits until the server stops by itself. Safe to cancel.

@@ -10,6 +10,7 @@ use kube::{Api, Client, ResourceExt};
 use sluice_controllers::Config;
 use sluice_controllers::prepare::items;
 use sluice_controllers::scope::WebhookNamespaces;
+use sluice_crds::keys;
 use tokio::sync::watch;
 use tokio::time::{self, Instant};
 
@@ -139,9 +140,16 @@ impl Registrar {
         let recorded = object.annotations().get(OWN_SELECTOR).map(String::as_str);
         let wanted = registration.entries(configuration, entries, recorded, bundled);
         let selector = registration.managed_selector().to_string();
-        if wanted == entries && recorded == Some(&selector) {
+        let is_validating = configuration == WebhookConfiguration::Validating;
+        let published = self.settings.published.as_ref().filter(|_| is_validating);
+        let is_published = object.annotations().get(keys::SETTINGS) == published;
+        if wanted == entries && recorded == Some(&selector) && is_published {
             return Ok(false);
         }
+        object.annotations_mut().remove(keys::SETTINGS);
+        object
+            .annotations_mut()
+            .extend(published.map(|it| (keys::SETTINGS.to_owned(), it.clone())));
         object.data["webhooks"] = wanted.into();
         object.annotations_mut().insert(OWN_SELECTOR.to_owned(), selector);
         let (action, params) = (format!("write {name}"), api::own_write());

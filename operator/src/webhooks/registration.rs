@@ -81,9 +81,9 @@ impl Registration<'_> {
             "objectSelector": {},
             "matchConditions": [{"name": "guarded", "expression": condition}],
             "matchPolicy": "Equivalent",
-            "failurePolicy": "Fail",
+            "failurePolicy": if hook.is_optional { "Ignore" } else { "Fail" },
             "sideEffects": "None",
-            "timeoutSeconds": 10,
+            "timeoutSeconds": if hook.is_optional { 2 } else { 10 },
             "admissionReviewVersions": ["v1"],
         });
         if hook.phase == Phase::Mutating {
@@ -149,7 +149,7 @@ mod tests {
         let file =
             format!("apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\n{body}");
         let config = Configuration::parse(file.as_bytes()).unwrap().into();
-        Settings { namespace: "own".to_owned(), url: None, config }
+        Settings { namespace: "own".to_owned(), url: None, config, published: None }
     }
 
     fn registration(settings: &Settings) -> Registration<'_> {
@@ -188,6 +188,7 @@ mod tests {
             [
                 "vclusterqueue.kb.io /validate-kueue-x-k8s-io-v1beta2-clusterqueue",
                 "vresourceflavor.kb.io /validate-kueue-x-k8s-io-v1beta2-resourceflavor",
+                "vlocalqueue.kb.io /validate-kueue-x-k8s-io-v1beta2-localqueue",
                 "vcohort.kb.io /validate-kueue-x-k8s-io-v1beta2-cohort",
                 "vqueuepolicy.kb.io /validate-sluice-dev-v1alpha1-queuepolicy",
                 "vjobkind.kb.io /validate-sluice-dev-v1alpha1-jobkind",

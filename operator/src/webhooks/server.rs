@@ -19,10 +19,13 @@ use kube::core::response::reason::FORBIDDEN;
 use kube::core::{DynamicObject, Status};
 use sluice_controllers::Config;
 use sluice_controllers::admission::{self, Decide, Review, Stored, Verdict};
+use sluice_controllers::advice::Subject;
+use sluice_controllers::model::object::Kind;
 use tokio::net::TcpListener;
 
-use super::conversion;
+use super::{advice, conversion};
 use crate::job_kinds::CurrentConfig;
+use crate::questions::Questions;
 
 /// A review holds an old and a new object, each of up to 3 MiB.
 const MAX_BODY_BYTES: usize = 8 << 20;
@@ -39,28 +42,37 @@ struct Context {
     config: CurrentConfig,
     hooks: Mutex<Hooks>,
     user: String,
+    questions: Questions,
 }
+
+/// A hook's function, and the kind that it also gives advice on.
+type Served = (Decide, Option<&'static Kind>);
 
 #[derive(Default)]
 struct Hooks {
     config: Option<Arc<Config>>,
     /// The hook of a JobKind that is gone lets everything through, since it may still be registered.
-    by_path: HashMap<String, Decide>,
+    by_path: HashMap<String, Served>,
 }
 
 impl Context {
-    fn hook(&self, config: &Arc<Config>, path: &str) -> Option<Decide> {
+    fn hook(&self, config: &Arc<Config>, path: &str) -> Option<Served> {
         let mut hooks = self.hooks.lock().unwrap_or_else(PoisonError::into_inner);
         if !hooks.config.as_ref().is_some_and(|it| Arc::ptr_eq(it, config)) {
-            hooks.by_path.values_mut().for_each(|it| *it = Arc::new(|_| Verdict::default()));
+            hooks
+                .by_path
+                .values_mut()
+                .for_each(|it| *it = (Arc::new(|_| Verdict::default()), None));
             let all = admission::all(config).into_iter().chain([admission::probe("")]);
-            hooks.by_path.extend(all.map(|hook| (hook.path, hook.decide)));
+            hooks.by_path.extend(
+                all.map(|hook| (hook.path.clone(), (hook.decide.clone(), hook.advises_on()))),
+            );
             hooks.config = Some(config.clone());
         }
         hooks.by_path.get(path).cloned()
     }
 
-    async fn await_hook(&self, path: &str) -> Option<(Arc<Config>, Decide)> {
+    async fn await_hook(&self, path: &str) -> Option<(Arc<Config>, Served)> {
         let (mut configs, mut found) = (self.config.clone(), None);
         let has_hook = configs.wait_for(|config| {
             found =
@@ -72,10 +84,15 @@ impl Context {
     }
 }
 
-pub(super) fn router(client: Client, config: CurrentConfig, user: String) -> Router {
+pub(super) fn router(
+    client: Client,
+    config: CurrentConfig,
+    user: String,
+    questions: Questions,
+) -> Router {
     let convert = post(conversion::handle).layer(DefaultBodyLimit::max(conversion::MAX_BODY_BYTES));
     let router = Router::new().route(sluice_crds::v1beta1::PATH, convert).fallback(post(handle));
-    let context = Arc::new(Context { client, config, hooks: Mutex::default(), user });
+    let context = Arc::new(Context { client, config, hooks: Mutex::default(), user, questions });
     router.layer(DefaultBodyLimit::max(MAX_BODY_BYTES)).with_state(context)
 }
 
@@ -98,7 +115,7 @@ async fn handle(
     body: String,
 ) -> Result<Envelope, (StatusCode, &'static str)> {
     let unknown = (StatusCode::NOT_FOUND, "no hook has this path");
-    let (config, decide) = context.await_hook(uri.path()).await.ok_or(unknown)?;
+    let (config, (decide, advised)) = context.await_hook(uri.path()).await.ok_or(unknown)?;
     let incomplete = (StatusCode::BAD_REQUEST, "the review has no request with an object");
     let envelope: AdmissionReview<DynamicObject> = sluice_controllers::model::decode::object(&body)
         .map_err(|_| (StatusCode::BAD_REQUEST, "the review cannot be decoded"))?;
@@ -117,7 +134,17 @@ async fn handle(
     if !is_own_write(&request, &context.user) {
         let unencodable = (StatusCode::INTERNAL_SERVER_ERROR, "the patch cannot be encoded");
         match super::lookup::decide_with_lookups(&context.client, decide).await {
-            Ok(verdict) => response = respond(response, verdict).ok_or(unencodable)?,
+            Ok(mut verdict) => {
+                let advised = advised.filter(|_| verdict.faults.is_empty());
+                if let Some(it) =
+                    advised.and_then(|kind| Subject::of(config, kind, new, old.is_none()))
+                {
+                    verdict
+                        .warnings
+                        .extend(advice::on(it, &context.questions, &context.client).await);
+                }
+                response = respond(response, verdict).ok_or(unencodable)?;
+            }
             Err(status) => (response.allowed, response.result) = (false, *status),
         }
     }

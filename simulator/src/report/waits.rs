@@ -12,11 +12,12 @@ const LEAST_RUN: Duration = Duration::from_secs(10);
 /// Each with the part of the queue's quota that its jobs need more than.
 const SIZES: [(&str, f64); 3] = [("wide", 0.5), ("medium", 0.125), ("narrow", -1.0)];
 
-/// Over the jobs that started.
+/// The times are over the jobs that started.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Waits {
     pub started: usize,
+    pub never_started: usize,
     pub mean_wait: Option<Seconds>,
     pub median_wait: Option<Seconds>,
     pub p90_wait: Option<Seconds>,
@@ -47,6 +48,7 @@ impl Waits {
         }));
         Self {
             started: waits.len(),
+            never_started: runs.len() - waits.len(),
             mean_wait: waits.iter().sum::<Duration>().checked_div(waits.len() as u32).map(Seconds),
             median_wait: percentile(&waits, 50),
             p90_wait: percentile(&waits, 90),

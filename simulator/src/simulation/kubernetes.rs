@@ -54,7 +54,7 @@ impl Simulation {
             self.api.set_status(key, &json!({"phase": "Running", "conditions": [ready]}));
             self.set_running(job, true);
         } else if *phase == "Running" && is_deleting(pod) {
-            if run.job.kind == "StatefulSet" {
+            if run.job.kind == "StatefulSet" && !run.job.is_replica {
                 let object = run.job.objects.get_index_of(key)?;
                 self.create(job, object);
             } else {
@@ -96,7 +96,7 @@ impl Simulation {
             record.status.admission_checks.iter().any(|it| it.state != CheckState::Ready);
         if record.is_finished() || (is_lost && !is_reserved) {
             // A replica that met its time limit is not made again, or the simulation would never end.
-            let is_replaced = is_preempted && run.job.kind == "Deployment";
+            let is_replaced = is_preempted && run.job.is_replica;
             match run.is_in_engine_alone {
                 true => self.operator.engine_mut().remove_workload(&key.1),
                 false => self.api.remove(key),

@@ -67,6 +67,8 @@ pub(super) struct Run {
 pub(super) struct Queue {
     object: ClusterQueue,
     pub(super) series: Vec<Series>,
+    /// As [`Series::steps`], for the number of Workloads that wait.
+    pub(super) waiting: Vec<(f64, f64)>,
 }
 
 /// The use of one resource of one flavor.
@@ -161,7 +163,7 @@ impl Queue {
                 steps: vec![(0.0, 0.0)],
             })
         });
-        Self { series: series.collect(), object }
+        Self { series: series.collect(), waiting: vec![(0.0, 0.0)], object }
     }
 
     /// Of the nominal quota in all flavors. It is zero where there is none.
@@ -180,11 +182,15 @@ impl Queue {
             let flavor = status.flavors_reservation.iter().find(|it| it.name == series.flavor);
             let usage =
                 flavor.and_then(|it| it.resources.iter().find(|it| it.name == series.resource));
-            let used = usage.map_or(0.0, |it| it.total.to_f64());
-            if series.steps.last().is_none_or(|&(_, last)| last != used) {
-                series.steps.push((now, used));
-            }
+            record(&mut series.steps, now, usage.map_or(0.0, |it| it.total.to_f64()));
         }
+        record(&mut self.waiting, now, status.pending_workloads.into());
+    }
+}
+
+fn record(steps: &mut Vec<(f64, f64)>, now: f64, value: f64) {
+    if steps.last().is_none_or(|&(_, last)| last != value) {
+        steps.push((now, value));
     }
 }
 

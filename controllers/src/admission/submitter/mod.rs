@@ -10,12 +10,14 @@ mod origin;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
+
 use crate::kinds::Config;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use serde_json::json;
 use sluice_crds::Submitter;
 use sluice_crds::config::Framework;
-use sluice_crds::keys::{SUBMITTER, SUSPENDING_PARENT};
+use sluice_crds::keys::{SUBMITTER, SUSPENDING_PARENT, USER};
 use sluice_crds::validation::FieldError;
 
 use self::kinds::StampedKind;
@@ -24,6 +26,8 @@ use crate::model::Rule;
 use crate::model::field::Field;
 use crate::model::object::{Kind, controller};
 
+const WORKLOAD: &Kind = Kind::of::<sluice_crds::Workload>();
+
 /// These hooks must be listed after every hook that gives a queue or holds a pod, and so see its labels.
 pub(super) fn hooks(config: &Config) -> Vec<Hook> {
     let mut hooks = Vec::new();
@@ -31,7 +35,10 @@ pub(super) fn hooks(config: &Config) -> Vec<Hook> {
         let hook = |prefix, operations, scope, condition| {
             Hook::new(Phase::Mutating, kind.kind, operations, scope, condition, stamp).named(prefix)
         };
-        let on_update = Field::annotation(SUBMITTER).changed() | kind.gains_queue();
+        let mut on_update = Field::annotation(SUBMITTER).changed() | kind.gains_queue();
+        if kind.kind == WORKLOAD {
+            on_update = on_update | Field::annotation(USER).changed();
+        }
         let condition = Rule::on_create(kind.needs_stamp(), on_update);
         // A write to the status of a built-in kind also stores its annotations.
         let stamper = hook("submitter", CREATE_AND_UPDATE, kind.scope(), condition)
@@ -63,10 +70,19 @@ fn stamp(review: &Review<'_>) -> Verdict {
     if let Some(fault) = other_submitter_fault(review, due.as_deref()) {
         return Verdict::refusing(vec![fault]);
     }
-    if due.as_deref() == annotation(new, SUBMITTER) {
+    let mut wanted = vec![(SUBMITTER, due.clone())];
+    if new.types.as_ref().is_some_and(|it| WORKLOAD.is(&it.api_version, &it.kind)) {
+        let user = match old.filter(|_| !gains_queue()) {
+            Some(old) => annotation(old, USER).map(str::to_owned),
+            None => due.as_deref().and_then(Submitter::parse).map(|it| it.user),
+        };
+        wanted.push((USER, user));
+    }
+    wanted.retain(|(key, due)| due.as_deref() != annotation(new, key));
+    if wanted.is_empty() {
         return Verdict::default();
     }
-    Verdict::merging(new, &json!({"metadata": {"annotations": {SUBMITTER: due}}}))
+    Verdict::merging(new, &json!({"metadata": {"annotations": BTreeMap::from_iter(wanted)}}))
 }
 
 /// A StatefulSet replaces any pod that is another user's. If its own controller were not trusted, that

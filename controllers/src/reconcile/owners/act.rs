@@ -134,7 +134,11 @@ impl Reconcile<'_> {
     fn plan(&self) -> Plan {
         let Submission { object, prebuilt, .. } = self.submission;
         let step = self.step();
-        if let Some(write) = self.update_preparation().filter(|_| !matches!(step, Step::Stop(_))) {
+        if let Some(write) = self
+            .follow_stop()
+            .or_else(|| self.update_preparation())
+            .filter(|_| !matches!(step, Step::Stop(_)))
+        {
             return Plan::of([write]);
         }
         match (step, self.workload) {
@@ -162,6 +166,9 @@ impl Reconcile<'_> {
                 let mut plan = self.amend(workload);
                 if let Some(checks_event) = pending_checks_event(workload) {
                     plan.warn(object, checks_event);
+                }
+                if let Some(why) = self.cache.engine().lasting_obstacle(&workload.record.key) {
+                    plan.warn(object, Event::warning("Inadmissible", why));
                 }
                 plan
             }
@@ -247,22 +254,38 @@ impl Reconcile<'_> {
         WorkloadFacts { state, is_deleting: record.deleting, matches }
     }
 
-    fn explain(&self, reason: StopReason) -> StopCause<'_> {
+    fn explain(&self, reason: StopReason) -> StopCause {
         let eviction =
             self.workload.and_then(|workload| self.cache.engine().eviction(&workload.record.key));
-        let cause = |reason: &str, message| StopCause { reason: reason.to_owned(), message };
+        let cause = |reason: &str, message: &str| StopCause {
+            reason: reason.into(),
+            message: message.into(),
+        };
         match (reason, eviction) {
             (StopReason::NoMatchingWorkload, _) => {
                 cause("NoMatchingWorkload", "No matching Workload")
             }
             (StopReason::WorkloadDeleted, _) => cause("WorkloadDeleted", "Workload is deleted"),
             (StopReason::NotAdmitted, Some((reason, message))) => {
-                cause(&format!("WorkloadEvictedDueTo{reason}"), message)
+                let by = self.preemptor().filter(|_| reason == keys::PREEMPTED).unwrap_or_default();
+                cause(&format!("WorkloadEvictedDueTo{reason}"), &format!("{by}{message}"))
             }
             (StopReason::NotAdmitted, None) => {
                 cause("NotAdmitted", "Not admitted by cluster queue")
             }
         }
+    }
+
+    /// A sentence that names the preemptor, of which the Workload's condition has only the UID.
+    fn preemptor(&self) -> Option<String> {
+        let engine = self.cache.engine();
+        let record = engine.preemptor_of(&self.workload?.record.key)?;
+        let title = self.cache.workload(&record.key)?.title();
+        let user = record.submitter().map(|it| format!(" of {}", it.user)).unwrap_or_default();
+        let (priority, queue) = (record.priority, engine.cluster_queue_of(&record.key)?);
+        Some(format!(
+            "Preempted by {title}{user}, with priority {priority} in ClusterQueue {queue}. "
+        ))
     }
 
     fn start(&self, workload: WorkloadView<'_>) -> Plan {

@@ -68,6 +68,17 @@ impl Reconcile<'_> {
         })
     }
 
+    /// An owner's annotation undoes only its own stop, and so never an administrator's or a time limit's.
+    pub(super) fn follow_stop(&self) -> Option<Write> {
+        let workload = self.workload.filter(|it| it.is_alive() && self.submission.wants_queue)?;
+        let (is_stopped, what) = match self.submission.is_stopped {
+            true if workload.record.active => (true, "Deactivated Workload"),
+            false if workload.details.is_stopped_by_owner => (false, "Reactivated Workload"),
+            _ => return None,
+        };
+        Some(self.update(workload, wrap::stop(is_stopped), what))
+    }
+
     /// The edits to an owner that its Workload follows in place, even while it holds quota.
     pub(super) fn amend(&self, workload: WorkloadView<'_>) -> Plan {
         let (submission, record) = (self.submission, workload.record);

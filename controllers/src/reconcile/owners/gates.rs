@@ -98,12 +98,12 @@ pub(super) fn not_covered(pod: &Pod, why: &str) -> Plan {
 /// A pod cannot be paused. It is given a `TerminationTarget` condition, and then deleted.
 pub(super) fn stop<'a>(
     pods: impl Iterator<Item = &'a Pod>,
-    why: &StopCause<'_>,
+    why: &StopCause,
     now: Timestamp,
 ) -> Vec<Write> {
     let next_write = |pod: &Pod| {
         if pod.is_termination_target {
-            return delete(pod, why.message, Urgency::Urgent);
+            return delete(pod, &why.message, Urgency::Urgent);
         }
         let condition = json!({
             "type": TERMINATION_TARGET,

@@ -99,7 +99,7 @@ trait Owner {
     fn start(&self, context: &StartContext<'_>) -> Result<Plan, Conflict>;
 
     /// The next writes towards [`Phase::Suspended`], undoing a start from `workload` if there is one.
-    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write>;
+    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &StopCause) -> Vec<Write>;
 
     /// Set for a kind that changes size without stopping.
     fn size(&self, _: WorkloadView<'_>) -> Option<Size> {
@@ -133,9 +133,9 @@ trait Owner {
 }
 
 /// Why an owner is stopped.
-struct StopCause<'a> {
+struct StopCause {
     reason: String,
-    message: &'a str,
+    message: String,
 }
 
 fn find<'a>(cache: &'a Cache, key: &'a OwnerKey) -> Option<Box<dyn Owner + 'a>> {

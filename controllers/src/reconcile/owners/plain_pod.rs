@@ -56,7 +56,7 @@ impl Owner for PlainPod<'_> {
         gates::lift(context, 0, &[self.pod], |_| true)
     }
 
-    fn stop(&self, _: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write> {
+    fn stop(&self, _: Option<WorkloadView<'_>>, why: &StopCause) -> Vec<Write> {
         gates::stop([self.pod].into_iter(), why, self.cache.now())
     }
 

@@ -123,7 +123,7 @@ impl<'a> Replicas<'a> {
     }
 
     fn replace(&self, pods: impl Iterator<Item = &'a Pod>, message: &str) -> Plan {
-        let why = StopCause { reason: "NotAdmitted".to_owned(), message };
+        let why = StopCause { reason: "NotAdmitted".to_owned(), message: message.into() };
         Plan::of(gates::stop(pods, &why, self.cache.now()))
     }
 }
@@ -218,7 +218,7 @@ impl Owner for Replicas<'_> {
         Ok(plan)
     }
 
-    fn stop(&self, _: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write> {
+    fn stop(&self, _: Option<WorkloadView<'_>>, why: &StopCause) -> Vec<Write> {
         gates::stop(self.own().into_iter().filter(|pod| pod.is_ungated()), why, self.cache.now())
     }
 

@@ -31,6 +31,7 @@ impl Submission {
             prebuilt: None,
             generation: 0,
             is_idle: false,
+            is_stopped: workload.details.is_stopped_by_owner,
             created: Timestamp::UNIX_EPOCH,
             user: workload.details.user.clone(),
             labels: BTreeMap::new(),
@@ -75,12 +76,22 @@ pub(super) fn workload(
         metadata["annotations"][keys::SLICE_NAME] = json!(name);
     }
     json_patch::merge(&mut metadata, &owner.ownership_metadata());
-    json!({
+    let mut workload = submission.with_submitter(json!({
         "apiVersion": sluice_crds::API_VERSION,
         "kind": "Workload",
         "metadata": metadata,
         "spec": spec(submission, pod_sets, Some(priority)),
-    })
+    }));
+    if submission.is_stopped {
+        json_patch::merge(&mut workload, &stop(true));
+    }
+    workload
+}
+
+/// A merge patch that stops a Workload for its owner, or undoes that.
+pub(super) fn stop(is_stopped: bool) -> Value {
+    let annotations = json!({keys::STOP: is_stopped.then_some("true")});
+    json!({"metadata": {"annotations": annotations}, "spec": {"active": !is_stopped}})
 }
 
 /// The metadata that makes a Workload that of the one object that controls it.

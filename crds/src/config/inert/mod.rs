@@ -4,7 +4,6 @@
 mod multi_kueue;
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
 use serde::Deserialize;
 
@@ -17,10 +16,6 @@ pub(super) fn check(config: &Configuration, rules: &mut Rules) {
     if let Some(multi_kueue) = &config.multi_kueue {
         multi_kueue.check(rules);
     }
-    if let Some(server) = &config.visibility_server {
-        let is_valid = server.bind_port != Some(0);
-        rules.require(is_valid, "visibilityServer.bindPort", "must be from 1 to 65535");
-    }
 }
 
 pub(super) fn warnings(config: &Configuration) -> impl Iterator<Item = String> {
@@ -28,11 +23,17 @@ pub(super) fn warnings(config: &Configuration) -> impl Iterator<Item = String> {
         section.as_ref().is_some_and(|section| *section != T::default())
     }
     let has_pprof = matches!(config.pprof_bind_address, Some(BindAddress::On { .. }));
+    let has_idle_server =
+        config.visibility_server != Default::default() && !config.extensions.visibility;
     [
         (has_pprof, "pprofBindAddress", "no profiles are served"),
         (is_set(&config.controller), "controller", "clientConnection is the only limit on work"),
         (is_set(&config.multi_kueue), "multiKueue", "MultiKueue is not supported yet"),
-        (is_set(&config.visibility_server), "visibilityServer", "the visibility API is not served"),
+        (
+            has_idle_server,
+            "visibilityServer",
+            "the visibility API is served only under --visibility",
+        ),
     ]
     .into_iter()
     .filter(|(asked_for, ..)| *asked_for)
@@ -46,11 +47,4 @@ pub(super) struct Controller {
     group_kind_concurrency: BTreeMap<String, i64>,
     /// Nanoseconds, unlike the other durations.
     cache_sync_timeout: Option<i64>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub(super) struct VisibilityServer {
-    bind_address: Option<IpAddr>,
-    bind_port: Option<u16>,
 }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::Parser;
 use sluice_e2e::{
-    Operator, OperatorConfig, Programs, Sandbox, StateFolder, operator_binary, while_healthy,
-    workspace_path,
+    Dashboard, Operator, OperatorConfig, Programs, Sandbox, StateFolder, operator_binary,
+    while_healthy, workspace_path,
 };
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -49,7 +49,7 @@ async fn run(programs: Programs, state: StateFolder, binary: Option<&Path>) -> R
     let mut sandbox = Sandbox::start(programs, state).await?;
     let kubectl = sandbox.kubectl("default")?;
 
-    let mut operator = None;
+    let (mut operator, mut dashboard) = (None, None);
     if let Some(binary) = binary {
         println!("Starting Sluice and applying config/samples.");
         let log = sandbox.state().join("sluice.log");
@@ -58,10 +58,13 @@ async fn run(programs: Programs, state: StateFolder, binary: Option<&Path>) -> R
         operator.insert(new).start().await?;
         let samples = workspace_path("config/samples");
         kubectl.run(&["apply", "-f", &samples.to_string_lossy()]).await?;
+        let log = sandbox.state().join("dashboard.log");
+        dashboard = Some(Dashboard::start(binary, kubectl.kubeconfig(), &[], &log).await?);
     }
 
     println!("\nThe cluster is up until you press Ctrl-C. In another terminal, try:\n");
     println!("  {kubectl} get workloads -A\n");
+    dashboard.iter().for_each(|it| println!("The dashboard is at {}\n", it.url));
     let progress = progress::show(sandbox.client("default")?);
     let health = || {
         sandbox.ensure_running()?;

@@ -53,7 +53,7 @@ pub struct WorkloadRecord {
     /// Set on the stand-in for pods that no reservation covers.
     pub(crate) leftover: Option<LeftoverMark>,
     pub(crate) generation: Option<i64>,
-    pub(crate) created: Timestamp,
+    pub created: Timestamp,
     pub(crate) shape: Arc<Shape>,
 }
 

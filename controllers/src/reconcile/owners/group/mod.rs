@@ -51,8 +51,9 @@ impl<'a> Group<'a> {
         let (foreign_pods, members): (Vec<_>, Vec<_>) = members.into_iter().partition(|member| {
             member.pod.submission.is_foreign_to(user) && !member.pod.is_ungated()
         });
+        let is_stopped = members.iter().any(|it| it.pod.submission.is_stopped);
         let submission = match representative(&members) {
-            Some(pod) => Submission { is_deleting: false, ..pod.submission.clone() },
+            Some(pod) => Submission { is_deleting: false, is_stopped, ..pod.submission.clone() },
             None => Submission::of_workload(workload?),
         };
         let roles =
@@ -243,7 +244,7 @@ impl Owner for Group<'_> {
         Growth { gated: placed.collect(), if_too_large }
     }
 
-    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write> {
+    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &StopCause) -> Vec<Write> {
         let spares_none = workload.is_some_and(|workload| workload.record.deleting);
         let pods = self.pods().filter(|pod| spares_none || pod.is_ungated());
         gates::stop(pods, why, self.cache.now())

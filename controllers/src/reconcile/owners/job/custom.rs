@@ -149,7 +149,7 @@ impl Owner for CustomJob<'_> {
         Ok(plan)
     }
 
-    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write> {
+    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &StopCause) -> Vec<Write> {
         self.job.suspend(workload, why, |started| without_flavors(self.cache, started))
     }
 
@@ -210,7 +210,7 @@ impl Owner for CustomJob<'_> {
         if job.has_left_its_pods(now) && !self.job.is_running() {
             let why = StopCause {
                 reason: "NotAdmitted".to_owned(),
-                message: "The job that it ran for is suspended",
+                message: "The job that it ran for is suspended".into(),
             };
             let lifted = self
                 .pods

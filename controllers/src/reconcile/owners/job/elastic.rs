@@ -105,7 +105,7 @@ impl Owner for ElasticJob<'_> {
         Growth { gated: gated_pods.placed, if_too_large }
     }
 
-    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write> {
+    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &StopCause) -> Vec<Write> {
         self.job.stop(workload, why)
     }
 

@@ -131,7 +131,7 @@ impl Owner for GatedJob<'_> {
         Ok(plan)
     }
 
-    fn stop(&self, _: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write> {
+    fn stop(&self, _: Option<WorkloadView<'_>>, why: &StopCause) -> Vec<Write> {
         gates::stop(self.pods.iter().copied().filter(|pod| pod.is_ungated()), why, self.cache.now())
     }
 

@@ -61,7 +61,7 @@ impl Job {
     fn suspend(
         &self,
         workload: Option<WorkloadView<'_>>,
-        why: &StopCause<'_>,
+        why: &StopCause,
         guess: impl Fn(&Overlay) -> Overlay,
     ) -> Vec<Write> {
         // A CRD that drops a template's metadata drops the marks of a start, and keeps its placement.
@@ -94,7 +94,7 @@ impl Job {
             change(pod_set, overlay.unmarked().prepared_by(None), original.map(|(_, count)| count))
         });
         let (job, stopped) =
-            (self.submission.object.clone(), Event::normal("Stopped", why.message));
+            (self.submission.object.clone(), Event::normal("Stopped", &why.message));
         Vec::from_iter(self.view.stop(job, self.phase, &Vec::from_iter(restores), stopped))
     }
 
@@ -223,7 +223,7 @@ impl Owner for Job {
         Growth { gated: Vec::new(), if_too_large }
     }
 
-    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write> {
+    fn stop(&self, workload: Option<WorkloadView<'_>>, why: &StopCause) -> Vec<Write> {
         self.suspend(workload, why, Overlay::clone)
     }
 }

@@ -31,8 +31,8 @@ fn workload() -> WorkloadRecord {
     WorkloadRecord::new(sluice_crds::Workload::default())
 }
 
-fn why() -> StopCause<'static> {
-    StopCause { reason: "NotAdmitted".into(), message: "why" }
+fn why() -> StopCause {
+    StopCause { reason: "NotAdmitted".into(), message: "why".into() }
 }
 
 fn on_spot(zone: &str) -> [PodSetInfo; 1] {

@@ -242,7 +242,7 @@ impl Owner for Application<'_> {
         }
     }
 
-    fn stop(&self, _: Option<WorkloadView<'_>>, why: &StopCause<'_>) -> Vec<Write> {
+    fn stop(&self, _: Option<WorkloadView<'_>>, why: &StopCause) -> Vec<Write> {
         gates::stop(self.pods().filter(|pod| !pod.is_terminal()), why, self.cache.now())
     }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::Pod;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference};
 use kube::ResourceExt;
 use kube::api::ListParams;
 use kube::core::{ObjectMeta, Selector};
@@ -16,16 +16,7 @@ use sluice_crds::config::Framework;
 use sluice_crds::validation::is_subdomain;
 use sluice_crds::{ClusterQueue, LocalQueue, Workload, keys};
 
-use super::api::{if_found, undecodable};
-use super::{Cluster, Error, if_allowed};
-
-#[derive(clap::Args)]
-#[group(skip)]
-pub(crate) struct TargetArgs {
-    /// For instance job/train. `job train` means the same
-    #[arg(value_name = "KIND/NAME", num_args = 1..=2, required = true)]
-    words: Vec<String>,
-}
+use crate::api::{Cluster, Error, if_allowed, if_found, undecodable};
 
 /// The kinds beside jobs that a command line can name, with their short names.
 const OTHER_KINDS: [(&Kind, &[&str]); 6] = [
@@ -40,28 +31,22 @@ const OTHER_KINDS: [(&Kind, &[&str]); 6] = [
 /// How many controllers above a child are read.
 const MAX_ANCESTORS: usize = 10;
 
-pub(crate) struct Target {
-    pub(crate) kind: &'static Kind,
-    pub(crate) name: String,
+pub struct Target {
+    pub kind: &'static Kind,
+    pub name: String,
     /// Has every kind of job that the caller can know of turned on.
     config: Config,
 }
 
-pub(crate) struct ResolvedTarget {
+pub struct ResolvedTarget {
     /// Absent if the caller may not read the object.
-    pub(crate) metadata: Option<ObjectMeta>,
+    pub metadata: Option<ObjectMeta>,
     /// The target is a pod that is still gated, or a job that is suspended.
-    pub(crate) is_held: bool,
+    pub is_held: bool,
     /// The UIDs of the objects that its Workloads may belong to.
-    pub(crate) owners: Vec<String>,
+    pub owners: Vec<String>,
     /// The names of the target's unfinished Workloads, or else of the latest finished one.
-    pub(crate) workloads: Vec<String>,
-}
-
-impl TargetArgs {
-    pub(crate) async fn resolve(&self, cluster: &Cluster) -> Result<Target, Error> {
-        Target::resolve(cluster, &self.words.join("/")).await
-    }
+    pub workloads: Vec<String>,
 }
 
 /// Whether `GROUP` or `VERSION.GROUP` is the kind's. As for kubectl, a group's first labels are enough.
@@ -75,7 +60,36 @@ fn is_qualified_by(kind: &Kind, qualifier: &str) -> bool {
 }
 
 impl Target {
-    pub(crate) async fn resolve(cluster: &Cluster, text: &str) -> Result<Self, Error> {
+    /// Takes `job/a job/b` or `job a b`, as kubectl does, and returns each as KIND/NAME.
+    pub fn split(words: &[String]) -> Result<Vec<String>, Error> {
+        let has_kind = |word: &String| word.contains('/');
+        match words {
+            [kind, names @ ..] if !names.is_empty() && !words.iter().any(has_kind) => {
+                Ok(names.iter().map(|name| format!("{kind}/{name}")).collect())
+            }
+            [_, _, ..] if !words.iter().all(has_kind) => Err(Error::Request(
+                "write `job/a job/b` or `job a b`, and not a mix of the two".into(),
+            )),
+            _ => Ok(words.to_vec()),
+        }
+    }
+
+    pub fn workload(name: &str) -> Result<Self, Error> {
+        Self::parse(&format!("workload/{name}"), built_in(), &[]).map_err(Error::Request)
+    }
+
+    /// The kind that an owner reference names. One that no known kind matches is taken to have a regular plural.
+    pub(crate) fn kind_of(config: &Config, reference: &OwnerReference) -> &'static Kind {
+        let mut known =
+            OTHER_KINDS.map(|it| it.0).into_iter().chain(config.queued().map(|it| it.api));
+        known.find(|kind| kind.is_target_of(reference)).unwrap_or_else(|| {
+            let (name, api_version) = (&reference.kind, &reference.api_version);
+            let version = api_version.rsplit('/').next().unwrap_or_default();
+            Kind::named(name, group_of(api_version), version, &format!("{}s", name.to_lowercase()))
+        })
+    }
+
+    pub async fn resolve(cluster: &Cluster, text: &str) -> Result<Self, Error> {
         // A mistake in the words is told even if the cluster cannot be reached.
         let job_kinds = match (cluster.job_kinds().await, Self::parse(text, built_in(), &[])) {
             (Err(_), Err(why)) => return Err(Error::Request(why)),
@@ -86,15 +100,7 @@ impl Target {
         if job_kinds.is_none() && Self::parse(text, config.clone(), &[]).is_err() {
             // A caller who may not list the JobKinds still sees their kinds among the owners of Workloads.
             let add = |workload: Workload| {
-                owning.extend(controller(&workload.metadata).map(|it| {
-                    let version = it.api_version.rsplit('/').next().unwrap_or_default();
-                    Kind::named(
-                        &it.kind,
-                        group_of(&it.api_version),
-                        version,
-                        &format!("{}s", it.kind.to_lowercase()),
-                    )
-                }))
+                owning.extend(controller(&workload.metadata).map(|it| Self::kind_of(&config, it)))
             };
             cluster.visit(Some(&cluster.namespace), ListParams::default(), add).await?;
         }
@@ -139,7 +145,7 @@ impl Target {
         }
     }
 
-    pub(crate) async fn find(&self, cluster: &Cluster) -> Result<ResolvedTarget, Error> {
+    pub async fn find(&self, cluster: &Cluster) -> Result<ResolvedTarget, Error> {
         let namespace = Some(cluster.namespace.as_str());
         let (mut owners, mut group, mut is_held) = (Vec::new(), None, false);
         if self.kind == Kind::of::<Workload>() {
@@ -248,7 +254,7 @@ impl Target {
     }
 }
 
-fn built_in() -> Config {
+pub(crate) fn built_in() -> Config {
     Config::default().with_frameworks(Framework::ALL.iter().copied())
 }
 
@@ -261,6 +267,15 @@ impl fmt::Display for Target {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn several_targets_are_written_as_for_kubectl() {
+        let split =
+            |line: &str| Target::split(&Vec::from_iter(line.split(' ').map(String::from))).ok();
+        assert_eq!(split("job/a pod/b").unwrap(), ["job/a", "pod/b"]);
+        assert_eq!(split("job a b").unwrap(), ["job/a", "job/b"]);
+        assert_eq!([split("job/a b"), split("job pod/b")], [None, None]);
+    }
 
     #[test]
     fn a_kind_may_be_qualified_only_by_its_own_group_and_version() {

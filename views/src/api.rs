@@ -1,38 +1,62 @@
-//! The CLI's API requests. They have short deadlines, and fail with a one-line error.
+//! Single API requests. They have short deadlines, and fail with a one-line error.
 
 use std::time::Duration;
 
-use kube::api::{GetParams, ListParams, Patch, PatchParams};
+use kube::api::{GetParams, ListParams, Patch, PatchParams, PostParams};
 use kube::core::{ListMeta, Request};
 use kube::{Client, Config, Resource};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use sluice_controllers::model::decode;
 use sluice_controllers::model::object::Kind;
 use sluice_crds::JobKind;
-
-use super::Error;
-use crate::terminal;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 const DEADLINE: Duration = Duration::from_secs(30);
 const PAGE: u32 = 500;
 
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot reach the cluster at {server}")]
+    Unreachable { server: String, source: Box<dyn std::error::Error + Send + Sync> },
+    #[error(
+        "the cluster has no CRD {0}; install Sluice, or run `sluice crds | kubectl apply -f -`"
+    )]
+    MissingCrd(String),
+    #[error("{0} does not exist")]
+    NotFound(String),
+    #[error("the cluster does not accept your credentials")]
+    Unauthorized,
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("the cluster refused to {action}: {message}")]
+    Refused { action: String, message: String },
+    #[error("the stored {kind} cannot be decoded: {why}")]
+    Undecodable { kind: &'static str, why: String },
+    /// The caller asks for what cannot be done.
+    #[error("{0}")]
+    Request(String),
+}
+
 /// A kind that has a Rust type. Requests take a [`Kind`], so that their code is compiled once.
-pub(crate) trait Typed:
-    k8s_openapi::Resource + Resource<DynamicType = ()> + DeserializeOwned
+pub trait Typed:
+    k8s_openapi::Resource + Resource<DynamicType = ()> + DeserializeOwned + Send
 {
 }
-impl<K: k8s_openapi::Resource + Resource<DynamicType = ()> + DeserializeOwned> Typed for K {}
+impl<K: k8s_openapi::Resource + Resource<DynamicType = ()> + DeserializeOwned + Send> Typed for K {}
 
-pub(crate) struct Cluster {
+#[derive(Clone)]
+pub struct Cluster {
+    pub(crate) config: Config,
     client: Client,
     server: String,
-    pub(crate) namespace: String,
+    pub namespace: String,
     /// The namespace is from `-n`, and not from the context.
-    pub(crate) is_namespace_given: bool,
+    pub is_namespace_given: bool,
+    /// Is told of each object that is left out since it does not decode.
+    pub(crate) note: fn(&str),
 }
 
 /// One page of a list. The items stay raw JSON, so that one bad item cannot fail the whole page.
@@ -44,40 +68,71 @@ struct Page<'a> {
 }
 
 impl Cluster {
-    pub(super) fn new(mut config: Config, namespace: Option<&str>) -> Result<Self, Error> {
+    pub fn new(mut config: Config, namespace: Option<&str>, note: fn(&str)) -> Result<Self, Error> {
         (config.default_retry, config.connect_timeout) = (false, Some(CONNECT_DEADLINE));
         let server = config.cluster_url.to_string();
         let is_namespace_given = namespace.is_some();
         let namespace = namespace.unwrap_or(&config.default_namespace).to_owned();
-        match Client::try_from(config) {
-            Ok(client) => Ok(Self { client, server, namespace, is_namespace_given }),
+        match Client::try_from(config.clone()) {
+            Ok(client) => Ok(Self { config, client, server, namespace, is_namespace_given, note }),
             Err(error) => Err(Error::Unreachable { server, source: error.into() }),
         }
     }
 
-    /// Calls `visit` for each object. An object that does not decode is named on standard error and skipped.
-    pub(crate) async fn visit<K: Typed>(
+    /// The same cluster, with no credentials but this token.
+    pub fn with_token(&self, token: &str) -> Result<Self, Error> {
+        let mut config = self.config.clone();
+        config.auth_info = Default::default();
+        config.auth_info.token = Some(token.to_owned().into());
+        Self::new(config, None, self.note)
+    }
+
+    /// The same caller, with connections of their own, which another runtime needs.
+    pub fn reconnected(&self) -> Result<Self, Error> {
+        let is_namespace_given = self.is_namespace_given;
+        Ok(Self {
+            is_namespace_given,
+            ..Self::new(self.config.clone(), Some(&self.namespace), self.note)?
+        })
+    }
+
+    pub fn in_namespace(&self, namespace: &str) -> Self {
+        Self { namespace: namespace.into(), ..self.clone() }
+    }
+
+    /// Creates a review, such as a SelfSubjectReview, and returns its `status`.
+    pub async fn review(&self, kind: &Kind, spec: Option<Value>) -> Result<Value, Error> {
+        let mut review = json!({"apiVersion": kind.api_version, "kind": kind.name});
+        spec.into_iter().for_each(|spec| review["spec"] = spec);
+        let request =
+            collection(kind, None).create(&PostParams::default(), review.to_string().into());
+        let answer = self.send(kind, "create", request, None).await?;
+        Ok(serde_json::from_str::<Value>(&answer).map_err(undecodable(kind))?["status"].take())
+    }
+
+    /// Calls `visit` for each object that decodes.
+    pub async fn visit<K: Typed>(
         &self,
         namespace: Option<&str>,
         params: ListParams,
-        mut visit: impl FnMut(K),
+        mut visit: impl FnMut(K) + Send,
     ) -> Result<(), Error> {
         let mut decode = |item: &Value| match K::deserialize(item) {
             Ok(object) => visit(object),
             Err(error) => {
                 let name = &item["metadata"]["name"];
-                terminal::note(&format!("{} {name} is left out: {error}", K::KIND));
+                (self.note)(&format!("{} {name} is left out: {error}", K::KIND));
             }
         };
         self.visit_json(Kind::of::<K>(), namespace, params, &mut decode).await
     }
 
-    pub(crate) async fn visit_json(
+    pub async fn visit_json(
         &self,
         kind: &Kind,
         namespace: Option<&str>,
         params: ListParams,
-        visit: &mut dyn FnMut(&Value),
+        visit: &mut (dyn FnMut(&Value) + Send),
     ) -> Result<(), Error> {
         let mut params = params.limit(PAGE);
         loop {
@@ -87,7 +142,7 @@ impl Cluster {
             for item in page.items.into_iter().flatten() {
                 match decode::repaired(item.get()) {
                     Ok(json) => visit(&json),
-                    Err(error) => terminal::note(&format!("A {} is left out: {error}", kind.name)),
+                    Err(error) => (self.note)(&format!("A {} is left out: {error}", kind.name)),
                 }
             }
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
@@ -97,7 +152,7 @@ impl Cluster {
         }
     }
 
-    pub(crate) async fn list<K: Typed>(
+    pub async fn list<K: Typed>(
         &self,
         namespace: Option<&str>,
         params: ListParams,
@@ -107,7 +162,7 @@ impl Cluster {
     }
 
     /// `None` if the caller may not list them. One that does not decode is left out, as the operator leaves it.
-    pub(crate) async fn job_kinds(&self) -> Result<Option<Vec<JobKind>>, Error> {
+    pub async fn job_kinds(&self) -> Result<Option<Vec<JobKind>>, Error> {
         let mut all = Vec::new();
         let add = &mut |it: &Value| all.extend(serde_json::from_value(it.clone()).ok());
         match self.visit_json(Kind::of::<JobKind>(), None, ListParams::default(), add).await {
@@ -116,16 +171,12 @@ impl Cluster {
         }
     }
 
-    pub(crate) async fn get<K: Typed>(
-        &self,
-        namespace: Option<&str>,
-        name: &str,
-    ) -> Result<K, Error> {
+    pub async fn get<K: Typed>(&self, namespace: Option<&str>, name: &str) -> Result<K, Error> {
         let json = self.get_json(Kind::of::<K>(), namespace, name).await?;
         decode::object(&json.to_string()).map_err(undecodable(Kind::of::<K>()))
     }
 
-    pub(crate) async fn get_json(
+    pub async fn get_json(
         &self,
         kind: &Kind,
         namespace: Option<&str>,
@@ -136,7 +187,7 @@ impl Cluster {
         decode::repaired(&text).map_err(undecodable(kind))
     }
 
-    pub(crate) async fn patch(
+    pub async fn patch(
         &self,
         kind: &Kind,
         namespace: Option<&str>,
@@ -174,6 +225,7 @@ impl Cluster {
             }
             (404, Some((None, name))) => Error::NotFound(format!("{kind} {name}")),
             (404, None) => Error::MissingCrd(format!("{plural}.{group} in {version}")),
+            (401, _) => Error::Unauthorized,
             (403, _) => Error::Forbidden(status.message),
             _ => Error::Refused { action: format!("{verb} {plural}"), message: status.message },
         })
@@ -184,7 +236,7 @@ fn collection(kind: &Kind, namespace: Option<&str>) -> Request {
     Request::new(kind.path(namespace.unwrap_or_default()))
 }
 
-pub(super) fn undecodable<E: ToString>(kind: &Kind) -> impl FnOnce(E) -> Error {
+pub(crate) fn undecodable<E: ToString>(kind: &Kind) -> impl FnOnce(E) -> Error {
     |why| Error::Undecodable { kind: kind.name, why: why.to_string() }
 }
 
@@ -194,7 +246,7 @@ fn root_cause(error: &dyn std::error::Error) -> String {
 }
 
 /// `None` for what the caller may not read.
-pub(crate) fn if_allowed<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
+pub fn if_allowed<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
     match outcome {
         Err(Error::Forbidden(_)) => Ok(None),
         outcome => outcome.map(Some),
@@ -202,7 +254,7 @@ pub(crate) fn if_allowed<T>(outcome: Result<T, Error>) -> Result<Option<T>, Erro
 }
 
 /// `None` for an object that does not exist.
-pub(crate) fn if_found<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
+pub fn if_found<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
     match outcome {
         Err(Error::NotFound(_)) => Ok(None),
         outcome => outcome.map(Some),

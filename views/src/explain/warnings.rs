@@ -9,7 +9,8 @@ use kube::core::ObjectMeta;
 use sluice_controllers::{Config, Diagnosis};
 use sluice_crds::keys;
 
-use crate::cluster::{Cluster, Error, ResolvedTarget, if_allowed};
+use crate::api::{Cluster, Error, if_allowed};
+use crate::target::ResolvedTarget;
 
 /// Why an object has no Workload, or is held although its Workload is admitted.
 ///

@@ -1,75 +1,15 @@
-//! `sluice simulate`: runs manifests through the engine in virtual time, and prints what came of it.
-
-use std::io;
-use std::path::PathBuf;
+//! A simulation's report, for people.
 
 use sluice_crds::Quantity;
 use sluice_engine::format_duration;
-use sluice_simulator::report::{Report, ResourceRow, Seconds, SkippedRow, WorkloadRow};
-use sluice_simulator::{Options, TraceOptions};
+use sluice_simulator::report::{Report, ResourceRow, Seconds, SkippedRow, Waits, WorkloadRow};
 
-use crate::configuration;
-use crate::terminal::{self, Output, PrintError, Table, plain};
+use crate::terminal::{Table, plain};
 
 /// A table of jobs that would be longer is cut short.
-const MAX_ROWS: usize = 40;
+pub(super) const MAX_ROWS: usize = 40;
 
-#[derive(clap::Args)]
-#[command(after_help = "On a job, the annotation sluice.dev/submit-after gives its arrival and \
-    sluice.dev/run-for its length, as in 1h30m. Without them it arrives at once and runs for ever.")]
-pub(crate) struct Args {
-    /// Manifests or traces (SWF, or from sacct --parsable2): files, folders of manifests, or - for standard input
-    #[arg(value_name = "FILE", required = true)]
-    files: Vec<PathBuf>,
-    /// Kueue's Configuration file [default: every setting at its default, which queues only Jobs]
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// Draw each queue's use against its quota over time
-    #[arg(long, value_name = "FILE.svg")]
-    plot: Option<PathBuf>,
-    /// The LocalQueue of a trace's jobs [default: the only one, or that of each job's account or partition]
-    #[arg(long, value_name = "NAME")]
-    trace_queue: Option<String>,
-    /// Submit a trace's jobs with no time limits
-    #[arg(long)]
-    trace_without_limits: bool,
-    /// Estimate the start of each job that has to wait, and report the error
-    #[arg(long)]
-    estimates: bool,
-    #[command(flatten)]
-    output: Output,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Error {
-    #[error(transparent)]
-    Configuration(#[from] configuration::Error),
-    #[error(transparent)]
-    Simulation(#[from] sluice_simulator::Error),
-    #[error("failed to write the plot {path:?}")]
-    Plot { path: PathBuf, source: io::Error },
-    #[error(transparent)]
-    Print(#[from] PrintError),
-}
-
-pub(crate) fn main(args: Args, namespace: Option<&str>) -> Result<(), Error> {
-    let config = configuration::read(args.config.as_deref())?.unwrap_or_default();
-    let traces =
-        TraceOptions { queue: args.trace_queue, ignores_time_limits: args.trace_without_limits };
-    let options = Options {
-        namespace: namespace.unwrap_or("default").into(),
-        traces,
-        estimates: args.estimates,
-    };
-    let simulated = sluice_simulator::simulate(&args.files, config, &options)?;
-    if let Some(path) = args.plot {
-        let left_out = simulated.plot(&path).map_err(|source| Error::Plot { path, source })?;
-        left_out.iter().for_each(|remark| terminal::note(remark));
-    }
-    Ok(args.output.print(&simulated.report(), text)?)
-}
-
-fn text(report: &Report<'_>) -> String {
+pub(super) fn text(report: &Report<'_>) -> String {
     let count = |test: fn(&&WorkloadRow<'_>) -> bool| report.workloads.iter().filter(test).count();
     let mut summary = format!(
         "{} jobs in {}: {} finished, {} never started\n",
@@ -113,12 +53,13 @@ fn queues_table(report: &Report<'_>) -> Option<String> {
     let of_resource = ["FLAVOR", "RESOURCE", "QUOTA", "PEAK", "MEAN USE"];
     let mut table = Table::new(&[&of_queue[..], &of_resource[..]].concat());
     for queue in &report.queues {
+        let [mean_wait, max_wait] = mean_and_longest(&queue.waits);
         let mut own = [
             queue.name.to_owned(),
             queue.workloads.to_string(),
             queue.waits.started.to_string(),
-            time(queue.waits.mean_wait),
-            time(queue.waits.max_wait),
+            mean_wait,
+            max_wait,
             queue.preemptions.to_string(),
         ];
         let lines = queue.resources.iter().map(resource_cells);
@@ -129,13 +70,25 @@ fn queues_table(report: &Report<'_>) -> Option<String> {
     (!report.queues.is_empty()).then(|| table.text())
 }
 
-/// Left out if no job waited.
+/// A mean over the few that started would hide the many that never do.
+pub(super) fn mean_and_longest(waits: &Waits) -> [String; 2] {
+    match (waits.started, waits.never_started) {
+        (_, 0) => [waits.mean_wait, waits.max_wait].map(time),
+        (0, _) => ["for ever", "for ever"].map(String::from),
+        (started, never) => [
+            format!("for ever for {never}, {} for {started}", time(waits.mean_wait)),
+            "for ever".into(),
+        ],
+    }
+}
+
+/// Over the jobs that started. Left out if none of them waited.
 fn waits_table(report: &Report<'_>) -> Option<String> {
     let has_errors = report.queues.iter().any(|it| it.waits.median_estimate_error.is_some());
     let headings = [
         "CLUSTERQUEUE",
         "SIZE",
-        "JOBS",
+        "STARTED",
         "SLOWDOWN",
         "MEAN WAIT",
         "MEDIAN",
@@ -171,7 +124,7 @@ fn waits_table(report: &Report<'_>) -> Option<String> {
     (!queues.is_empty()).then(|| table.text())
 }
 
-fn resource_cells(row: &ResourceRow<'_>) -> [String; 5] {
+pub(super) fn resource_cells(row: &ResourceRow<'_>) -> [String; 5] {
     let quantity = |units: f64| {
         let amount = (units * Quantity::from_units(1).amount_of(row.resource) as f64).round();
         Quantity::from_amount(row.resource, amount as i128).to_string()
@@ -199,6 +152,6 @@ fn jobs_table<'a>(
     (!rows.is_empty()).then(|| table.text() + &more)
 }
 
-fn time(seconds: Option<Seconds>) -> String {
+pub(super) fn time(seconds: Option<Seconds>) -> String {
     seconds.map_or("-".into(), |it| format_duration(it.0.as_secs_f64()))
 }

@@ -1,0 +1,6 @@
+# The dashboard for a team. Put an Ingress or a proxy that serves HTTPS in front of it. See docs/dashboard.md.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - deployment.yaml
+  - rbac.yaml
