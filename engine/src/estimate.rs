@@ -103,6 +103,7 @@ pub(crate) fn expected_starts<'a>(
 impl Replay {
     fn run(mut self) -> HashMap<ObjectKey, ExpectedStart> {
         let horizon = after(self.now, HORIZON);
+        self.remove_pods(self.queueing.view().nodes.leaving_pods());
         let mut due = Vec::from_iter(
             self.queueing.view().workloads.iter().map(|(_, it)| it.record.key.clone()),
         );
@@ -116,6 +117,7 @@ impl Replay {
             self.queueing.accounting_mut().set_time(next);
             while let Some((_, key)) = self.ends.first().filter(|(end, _)| *end <= next).cloned() {
                 self.set_end(&key, None);
+                self.remove_pods_of(&key);
                 self.queueing.remove_workload(&key);
             }
         }
@@ -138,6 +140,9 @@ impl Replay {
     /// Stores what the engine wants of the Workload. `None` if that is nothing.
     fn follow(&mut self, key: &ObjectKey) -> Option<()> {
         self.work += 1;
+        if self.queueing.view().workloads.find(key)?.evicted_at().is_some() {
+            self.remove_pods_of(key);
+        }
         let view = self.queueing.view();
         let entry = view.workloads.find(key)?;
         let (record, held) = (&entry.record, entry.reservation());
@@ -193,6 +198,18 @@ impl Replay {
             ..new?
         });
         Some(())
+    }
+
+    /// A pod that stayed would keep its room on a node for ever.
+    fn remove_pods_of(&mut self, key: &ObjectKey) {
+        let view = self.queueing.view();
+        let pods =
+            view.workloads.find(key).map(|it| view.nodes.pod_keys_of(&it.record.first_slice()));
+        self.remove_pods(pods.unwrap_or_default());
+    }
+
+    fn remove_pods(&mut self, pods: Vec<ObjectKey>) {
+        pods.iter().for_each(|pod| self.queueing.set_node_pod(pod, None));
     }
 
     fn set_end(&mut self, key: &ObjectKey, end: Option<Timestamp>) {

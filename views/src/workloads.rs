@@ -31,6 +31,9 @@ pub struct Row {
     /// What it holds, or else what it waits for.
     pub resources: ResourceList,
     pub flavors: BTreeSet<String>,
+    /// Unless it or the setup is edited.
+    #[serde(skip)]
+    pub can_never_start: bool,
     #[serde(skip)]
     pub waiting_since: Timestamp,
     #[serde(skip)]
@@ -68,6 +71,7 @@ pub fn rows(snapshot: &Snapshot, is_wanted: impl Fn(&ObjectKey) -> bool) -> Vec<
             active: record.active,
             resources: resources(snapshot, record),
             flavors: assignments.flat_map(|it| it.flavors.values().cloned()).collect(),
+            can_never_start: !places.contains_key(key) && engine.lasting_obstacle(key).is_some(),
             waiting_since: record.waiting_since(),
             admitted: since(keys::ADMITTED),
             failing_since: failed

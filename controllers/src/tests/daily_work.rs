@@ -196,3 +196,16 @@ fn a_stopped_local_queue_exists_and_lists_nothing() {
     cluster.patch(&local_queue(QUEUE), &json!({"spec": {"stopPolicy": "Hold"}})).unwrap();
     assert_eq!(listed(&cluster), Some(0));
 }
+
+#[test]
+fn a_start_on_a_topology_is_foreseen_from_the_end_of_the_pods_that_run() {
+    let mut cluster = Cluster::with_hosts([host("a", "r", 2)]);
+    for name in ["first", "second"] {
+        cluster.create(with(queued(job(name, 2)), label(keys::MAX_EXEC_TIME, "600")));
+    }
+    assert_eq!(cluster.running_pods("first").len(), 2);
+    let (key, engine) =
+        (cluster.key_of("second"), cluster.operator.as_ref().unwrap().cache().engine());
+    let start = engine.expected_starts([&key])[&key].time;
+    assert_eq!(start, Some(cluster.api.now + std::time::Duration::from_mins(10)));
+}

@@ -1,6 +1,6 @@
 //! A map of each topology, with who is where.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -11,7 +11,7 @@ use sluice_views::workloads::Row;
 use super::context::{Context, Problem, parse_query};
 use super::layout::Page;
 use super::meters::bar;
-use super::parts::{address, address_of, colour_of, empty, is_device, name_of, short};
+use super::parts::{COLOURS, address, address_of, empty, is_device, name_of, short};
 
 /// A domain with more nodes than this shows the domains in it as sums, each with a link.
 const MAX_DRAWN: usize = 512;
@@ -37,6 +37,8 @@ struct Map<'a> {
     resource: &'a str,
     /// By the domain's path, or by a node's host name.
     holders: HashMap<String, Vec<Holder<'a>>>,
+    /// Sorted. Their positions give them their colours.
+    users: Vec<String>,
 }
 
 pub(crate) fn nodes(context: &Context<'_>, query: &str) -> Result<Page, Problem> {
@@ -97,7 +99,8 @@ impl<'a> Map<'a> {
                 }
             }
         }
-        Self { view, resource, holders }
+        let users = BTreeSet::from_iter(holders.values().flatten().map(|it| it.row.user()));
+        Self { view, resource, holders, users: users.into_iter().collect() }
     }
 
     fn section(&self, domain: &DomainView, path: &str) -> Markup {
@@ -150,7 +153,9 @@ impl<'a> Map<'a> {
             .get(if by_host { &*domain.name } else { path })
             .map_or(&[][..], Vec::as_slice);
         let [whole, free] = [&domain.allocatable, &domain.free].map(|it| amount(it, self.resource));
-        let colour = |it: &Holder<'_>| format!("c{}", colour_of(&it.row.user()));
+        let colour = |it: &Holder<'_>| {
+            format!("c{}", self.users.binary_search(&it.row.user()).unwrap_or(0) % COLOURS)
+        };
         let others = whole - free - holders.iter().map(|it| it.amount).sum::<f64>();
         let parts =
             holders.iter().map(|it| (colour(it), it.amount)).chain([("others".into(), others)]);

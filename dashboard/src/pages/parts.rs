@@ -135,6 +135,7 @@ impl Context<'_> {
                     @if *time > self.now { (when(*time, self.now)) } @else { "any moment" }
                     small { "a " (kind) }
                 }
+                Some(ExpectedStart { reason: Some(why), .. }) if row.can_never_start => span.is-failing title=(why) { "never" },
                 Some(ExpectedStart { reason: Some(why), .. }) => span.quiet title=(why) { "unknown" },
                 _ => {}
             }
@@ -165,10 +166,4 @@ pub(super) fn table<const N: usize>(
 
 pub(super) fn text(text: impl std::fmt::Display) -> Markup {
     html! { (text.to_string()) }
-}
-
-/// The same name has the same colour on every page.
-pub(super) fn colour_of(name: &str) -> usize {
-    name.bytes().fold(0, |hash: usize, byte| hash.wrapping_mul(31).wrapping_add(byte.into()))
-        % COLOURS
 }

@@ -6,10 +6,12 @@ use sluice_views::workloads::Row;
 
 use super::context::Context;
 use super::meters::percent;
-use super::parts::{Standing, address_of, empty, name_of, span};
+use super::parts::{address_of, empty, name_of, span};
 
 /// Of what runs, and of what waits.
 const MAX_BARS: usize = 15;
+/// The minutes that may be between two marks of the axis.
+const STEPS: [i64; 11] = [5, 15, 30, 60, 120, 360, 720, 1440, 2880, 10_080, 43_200];
 
 struct Bar<'a> {
     row: &'a Row,
@@ -46,11 +48,13 @@ pub(super) fn timeline(context: &Context<'_>, rows: &[&Row]) -> Markup {
         let seconds = (time.duration_since(now) + behind).as_secs_f64();
         (seconds / (1.05 * (behind + ahead).as_secs_f64())).clamp(0.0, 1.0)
     };
-    let ticks = [
-        now,
-        now.saturating_add(ahead / 2).unwrap_or(now),
-        now.saturating_add(ahead).unwrap_or(now),
-    ];
+    let step = STEPS
+        .map(SignedDuration::from_mins)
+        .into_iter()
+        .find(|it| *it * 4 > ahead)
+        .unwrap_or(ahead);
+    let ticks =
+        (0..4).filter(|it| step * *it <= ahead).filter_map(|it| now.checked_add(step * it).ok());
     let left_out = running.len() + expected.len() - bars.len();
     html! {
         div.timeline {
@@ -67,13 +71,13 @@ pub(super) fn timeline(context: &Context<'_>, rows: &[&Row]) -> Markup {
                 a href=(address_of(row)) { bdi { (name_of(row)) } }
                 svg role="img" aria-label={ (starts) ", and " (ends) } {
                     title { (row.user()) ": " (starts) ", and " (ends) }
-                    rect.(Standing::of(row).word()).open[end.is_none()] x=(percent(from)) width=(percent((to - from).max(0.004))) y="4" height="14" rx="3" {}
+                    rect.(if row.holds_quota() { "runs" } else { "expected" }).open[end.is_none()] x=(percent(from)) width=(percent((to - from).max(0.004))) y="4" height="14" rx="3" {}
                     line x1=(percent(at(now))) x2=(percent(at(now))) y2="100%" {}
                 }
             }
         }
         p.quiet {
-            "A faint bar has no known end."
+            i.runs {} "Runs. " i.expected {} "Is expected to. A faint bar has no known end."
             @if left_out > 0 { " " (left_out) " more start or end later." }
         }
     }

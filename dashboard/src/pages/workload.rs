@@ -148,11 +148,13 @@ fn history(
             time: it.last_timestamp.as_ref().or(it.metadata.creation_timestamp.as_ref())?.0,
             reason: it.reason.clone()?,
             message: it.message.clone().unwrap_or_default(),
-            is_warning: it.type_.as_deref() == Some("Warning"),
+            is_warning: it.type_.as_deref() == Some("Warning")
+                && it.reason.as_deref() != Some("Pending"),
         })
     });
     let is_new = |it: &Happening| {
         it.time >= record.created
+            && it.reason != "CreatedWorkload"
             && !all.iter().any(|known| (&known.reason, known.time) == (&it.reason, it.time))
     };
     all.extend(Vec::from_iter(told.filter(is_new)));

@@ -120,6 +120,15 @@ impl Nodes {
         self.pods = Pods::default();
     }
 
+    pub(crate) fn pod_keys_of(&self, first_slice: &ObjectKey) -> Vec<ObjectKey> {
+        let names = self.pods.by_first_slice.get(first_slice).into_iter().flatten();
+        names.map(|name| first_slice.sibling(name)).collect()
+    }
+
+    pub(crate) fn leaving_pods(&self) -> Vec<ObjectKey> {
+        self.pods.leaving.iter().map(|(_, key)| key.clone()).collect()
+    }
+
     /// The pods that name a Workload and one of its pod sets.
     pub(crate) fn pods_of<'a>(
         &'a self,
