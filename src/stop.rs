@@ -109,7 +109,8 @@ async fn set_policy(cluster: &Cluster, args: &Args, policy: StopPolicy) -> Resul
         DryRun::Client => stop::DryRun::Client,
     };
     let is_selection = args.selector.is_some() || args.user.is_some() || args.all;
-    let mut subjects = if is_selection { Vec::new() } else { named(cluster, args, policy).await? };
+    let (mut subjects, names_parts) =
+        if is_selection { Default::default() } else { named(cluster, args, policy).await? };
     let stopper = Stopper::new(cluster, policy, dry_run).await?;
     if is_selection {
         subjects = selected(cluster, &stopper, args, policy).await?;
@@ -120,7 +121,7 @@ async fn set_policy(cluster: &Cluster, args: &Args, policy: StopPolicy) -> Resul
     let (mut items, mut failures) = (Vec::new(), Vec::new());
     for (kind, key) in &subjects {
         let change = match *kind == WORKLOAD {
-            true => stopper.workload(key).await,
+            true => stopper.workload(key, !names_parts).await,
             false => {
                 stopper
                     .queue(kind, Some(&*key.namespace).filter(|it| !it.is_empty()), &key.name)
@@ -153,16 +154,22 @@ fn check_kind(kind: &Kind, policy: StopPolicy) -> Result<(), Error> {
     Err(Error::Request(format!("a {} {why}", kind.name)))
 }
 
-async fn named(cluster: &Cluster, args: &Args, policy: StopPolicy) -> Result<Vec<Subject>, Error> {
+/// Also returns whether a Workload or a pod is named, which may be only a part of its job.
+async fn named(
+    cluster: &Cluster,
+    args: &Args,
+    policy: StopPolicy,
+) -> Result<(Vec<Subject>, bool), Error> {
     if args.all_namespaces {
         return Err(Error::Request(
             "a name is of one namespace; use -n, or -A with -l, --user or --all".into(),
         ));
     }
-    let mut subjects = Vec::new();
+    let (mut subjects, mut names_parts) = (Vec::new(), false);
     for text in Target::split(&args.words)? {
         let target = Target::resolve(cluster, &text).await?;
         check_kind(target.kind, policy)?;
+        names_parts |= matches!(target.kind.name, "Workload" | "Pod");
         let namespace = if target.kind == CLUSTER_QUEUE { "" } else { &cluster.namespace };
         if [CLUSTER_QUEUE, LOCAL_QUEUE].contains(&target.kind) {
             if_allowed(
@@ -185,7 +192,7 @@ async fn named(cluster: &Cluster, args: &Args, policy: StopPolicy) -> Result<Vec
         }
         subjects.extend(workloads.iter().map(|name| (WORKLOAD, ObjectKey::new(namespace, name))));
     }
-    Ok(subjects)
+    Ok((subjects, names_parts))
 }
 
 async fn selected(

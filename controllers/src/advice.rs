@@ -2,14 +2,17 @@
 //!
 //! They come from the cache, which may be behind. So each has a premise, which the caller must find true in the API server.
 
+use std::time::Duration;
+
+use k8s_openapi::api::scheduling::v1::PriorityClass;
 use kube::core::DynamicObject;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sluice_crds::{
-    AdmissionCheck, ClusterQueue, ClusterQueueSpec, LocalQueue, PodSet, PriorityClassKind,
-    PriorityClassRef, Quantity, ResourceFlavor, StopPolicy, WorkloadPriorityClass, keys,
+    AdmissionCheck, ClusterQueue, ClusterQueueSpec, LocalQueue, PodSet, Quantity, ResourceFlavor,
+    StopPolicy, Submitter, WorkloadPriorityClass, keys,
 };
-use sluice_engine::{ObjectKey, PodSetShape};
+use sluice_engine::{NewWork, ObjectKey, PodSetShape};
 
 use crate::cache::Cache;
 use crate::kinds::{Config, Job, JobObject, MAIN};
@@ -32,7 +35,7 @@ pub struct Premise {
 
 /// What is read from the request. That needs no cache, and so takes none of the operator's time.
 pub enum Subject {
-    Work { queue: ObjectKey, priority_class: Option<String>, pod_sets: Vec<PodSetShape> },
+    Work { work: NewWork, workload_class: Option<String>, pod_class: Option<String> },
     ClusterQueue(Box<ClusterQueueSpec>),
     LocalQueue { cluster_queue: String },
 }
@@ -50,26 +53,39 @@ impl Subject {
             }
             _ if !is_new || controller(metadata).is_some() => return None,
             "Workload" => spec["queueName"].as_str().filter(|it| !it.is_empty())?,
+            "Deployment" | "StatefulSet" => label(metadata, keys::QUEUE_NAME)
+                .or(spec["template"]["metadata"]["labels"][keys::QUEUE_NAME].as_str())?,
             _ => label(metadata, keys::QUEUE_NAME)?,
         };
+        let seconds = label(metadata, keys::MAX_EXEC_TIME).and_then(|it| it.parse().ok());
+        let seconds = seconds
+            .or(spec["maximumExecutionTimeSeconds"].as_u64())
+            .or(spec["activeDeadlineSeconds"].as_u64());
+        let (pod_sets, pod_class) = pod_sets(config, kind, object);
+        let work = NewWork {
+            local_queue: key_of(metadata).sibling(queue),
+            submitter: Submitter::of(metadata),
+            time_limit: seconds.map(Duration::from_secs),
+            pod_sets,
+        };
         Some(Self::Work {
-            queue: key_of(metadata).sibling(queue),
-            priority_class: label(metadata, keys::PRIORITY_CLASS).map(str::to_owned),
-            pod_sets: pod_sets(config, kind, object),
+            work,
+            workload_class: label(metadata, keys::PRIORITY_CLASS).map(str::to_owned),
+            pod_class,
         })
     }
 
     pub fn advice(&self, cache: &Cache) -> Vec<Advice> {
         match self {
-            Self::Work { queue, priority_class, pod_sets } => {
-                let is_missing = |name: &&String| {
-                    let class =
-                        PriorityClassRef::new(PriorityClassKind::WorkloadPriorityClass, name);
-                    cache.priorities().workload_class(&class).is_none()
-                };
-                let class = priority_class.iter().filter(is_missing);
-                let class = class.map(|name| missing::<WorkloadPriorityClass>("", name, WAITS));
-                on_work(cache, queue, pod_sets).into_iter().chain(class).collect()
+            Self::Work { work, workload_class, pod_class } => {
+                let is_missing = |workload, pod| cache.priorities().resolve(workload, pod).is_err();
+                let own = workload_class.as_deref().filter(|it| is_missing(Some(it), None));
+                let of_pods = pod_class.as_deref().filter(|it| is_missing(None, Some(it)));
+                let classes = own
+                    .map(|it| missing::<WorkloadPriorityClass>("", it, WAITS))
+                    .into_iter()
+                    .chain(of_pods.map(|it| missing::<PriorityClass>("", it, WAITS)));
+                on_work(cache, work).into_iter().chain(classes).collect()
             }
             Self::ClusterQueue(spec) => on_cluster_queue(cache, spec),
             Self::LocalQueue { cluster_queue: name } => {
@@ -89,7 +105,8 @@ fn missing<K: k8s_openapi::Resource>(namespace: &str, name: &str, consequence: &
     Advice { message, premise: Some(Premise { kind, key, generation: None }) }
 }
 
-fn on_work(cache: &Cache, key: &ObjectKey, pod_sets: &[PodSetShape]) -> Option<Advice> {
+fn on_work(cache: &Cache, work: &NewWork) -> Option<Advice> {
+    let key = &work.local_queue;
     let Some(local) = cache.objects().local_queues.get(key) else {
         return Some(missing::<LocalQueue>(&key.namespace, &key.name, WAITS));
     };
@@ -99,7 +116,7 @@ fn on_work(cache: &Cache, key: &ObjectKey, pod_sets: &[PodSetShape]) -> Option<A
     };
     let (kind, generation) = (Kind::of::<ClusterQueue>(), queue.metadata.generation);
     let premise = Some(Premise { kind, key: key_of(&queue.metadata), generation });
-    Some(Advice { message: cache.engine().foresee(key, pod_sets)?, premise })
+    Some(Advice { message: cache.engine().foresee(work)?, premise })
 }
 
 fn on_cluster_queue(cache: &Cache, spec: &ClusterQueueSpec) -> Vec<Advice> {
@@ -131,20 +148,32 @@ fn on_cluster_queue(cache: &Cache, spec: &ClusterQueueSpec) -> Vec<Advice> {
     all.filter(|_| spec.stop_policy == StopPolicy::None).collect()
 }
 
-/// The least that must be admitted at once. Empty where that cannot be told from the object.
-fn pod_sets(config: &Config, kind: &Kind, object: &DynamicObject) -> Vec<PodSetShape> {
+/// The least that must be admitted at once, which is empty where the object does not tell, and the pods' PriorityClass.
+fn pod_sets(
+    config: &Config,
+    kind: &Kind,
+    object: &DynamicObject,
+) -> (Vec<PodSetShape>, Option<String>) {
     let spec = &object.data["spec"];
     let shape = |json: &Value| PodSet::deserialize(json).ok().map(|it| PodSetShape::new(&it));
     let one = |count: i64, template: &Value| {
-        Vec::from_iter(shape(&json!({"name": MAIN, "count": count, "template": template})))
+        let class = template["spec"]["priorityClassName"].as_str().filter(|it| !it.is_empty());
+        (
+            Vec::from_iter(shape(&json!({"name": MAIN, "count": count, "template": template}))),
+            class.map(str::to_owned),
+        )
     };
     match (config.queued_kind(kind), kind.name) {
         (Some(kind), _) => {
             let job =
                 JobObject::read(kind, object.clone(), None).map(|it| Job::new(kind, it, config));
-            job.iter().flat_map(|it| &it.pod_sets).map(|it| it.shape.clone()).collect()
+            let all = job.iter().flat_map(|it| &it.pod_sets);
+            (
+                all.clone().map(|it| it.shape.clone()).collect(),
+                all.into_iter().find_map(|it| it.priority_class.clone()),
+            )
         }
-        (None, "Workload") => items(&spec["podSets"]).iter().filter_map(shape).collect(),
+        (None, "Workload") => (items(&spec["podSets"]).iter().filter_map(shape).collect(), None),
         (None, "Pod") => one(1, &json!({"spec": spec})),
         (None, "StatefulSet") => one(spec["replicas"].as_i64().unwrap_or(1), &spec["template"]),
         (None, _) => one(1, &spec["template"]),

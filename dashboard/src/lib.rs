@@ -6,6 +6,7 @@
 //!
 //! A page is made from the latest state, so it costs the API server nothing but what is asked with the viewer's own rights.
 
+mod events;
 mod pages;
 mod server;
 mod state;

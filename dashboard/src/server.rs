@@ -145,6 +145,6 @@ async fn set_active(
 ) -> Result<&'static str, Problem> {
     context.row(key)?;
     let policy = if is_active { StopPolicy::None } else { StopPolicy::HoldAndDrain };
-    Stopper::new(&context.viewer.cluster, policy, DryRun::None).await?.workload(key).await?;
+    Stopper::new(&context.viewer.cluster, policy, DryRun::None).await?.workload(key, false).await?;
     Ok(if is_active { "Resumed." } else { "Stopped." })
 }

@@ -17,6 +17,7 @@ use sluice_engine::Name;
 use sluice_views::{Cluster, Error};
 
 use crate::Audience;
+use crate::events::Events;
 use crate::state::State;
 
 /// A right that is taken away holds for at most so long.
@@ -34,6 +35,7 @@ pub(crate) struct Viewer {
     pub(crate) sees_policies: bool,
     pub(crate) sees_nodes: bool,
     pub(crate) sees_usage: bool,
+    pub(crate) events: Events,
 }
 
 pub(crate) struct Viewers {
@@ -84,6 +86,7 @@ impl Viewer {
             sees_policies,
             sees_nodes: nodes && flavors,
             sees_usage,
+            events: Events::default(),
             cluster,
         })
     }
@@ -146,7 +149,10 @@ impl Viewers {
             (None, None) => self.cluster.with_token(token)?,
         };
         let viewer = match (Viewer::new(cluster, &state.namespaces).await, known) {
-            (Ok(viewer), _) => Arc::new(viewer),
+            (Ok(viewer), None) => Arc::new(viewer),
+            (Ok(viewer), Some(known)) => {
+                Arc::new(Viewer { events: known.viewer.events.clone(), ..viewer })
+            }
             (Err(Error::Unauthorized), _) if self.secret.is_none() => return Ok(None),
             // The state was read with the caller's own rights, so they may go on seeing it while the cluster is away.
             (Err(_), Some(known)) if self.secret.is_some() => known.viewer,

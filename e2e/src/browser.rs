@@ -19,7 +19,7 @@ pub struct Browser {
 }
 
 impl Browser {
-    /// Its profile, log and downloads go in `folder`.
+    /// Its profile and log go in `folder`, and what it downloads in the subfolder `Downloads`.
     pub async fn start(folder: &Path) -> Result<Self> {
         let ([browser, driver], port) =
             (tokio::task::spawn_blocking(Programs::browser).await??, Port::claim()?);
@@ -39,13 +39,16 @@ impl Browser {
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
         ];
         flags.extend(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
+        // Chromium does not download to the home folder itself.
+        let downloads = folder.join("Downloads");
+        std::fs::create_dir_all(&downloads)?;
         let capabilities = match driver.ends_with("chromedriver") {
             true => {
-                json!({"goog:chromeOptions": {"binary": browser, "args": flags, "prefs": {"download.default_directory": folder}}})
+                json!({"goog:chromeOptions": {"binary": browser, "args": flags, "prefs": {"download.default_directory": downloads}}})
             }
             false => {
                 command.arg("--websocket-port=0");
-                let prefs = json!({"network.dns.disabled": true, "network.proxy.type": 0, "browser.download.folderList": 2, "browser.download.dir": folder});
+                let prefs = json!({"network.dns.disabled": true, "network.proxy.type": 0, "browser.download.folderList": 2, "browser.download.dir": downloads});
                 json!({"moz:firefoxOptions": {"binary": browser, "args": ["-headless"], "prefs": prefs}})
             }
         };

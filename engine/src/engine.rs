@@ -18,11 +18,10 @@ use crate::capacity::{PodSetQuota, RealPods};
 use crate::catalog::Catalog;
 use crate::estimate::{self, ExpectedStart};
 use crate::explain::{
-    self, BudgetView, Explanation, Namer, QueuePosition, QuotaNodeView, TopologyView,
+    self, BudgetView, Explanation, Namer, NewWork, QueuePosition, QuotaNodeView, TopologyView,
 };
 use crate::model::{
-    ClaimCharge, ExtendedResources, Name, NodePod, ObjectKey, PodSetShape, PodShape, Requests,
-    WorkloadRecord,
+    ClaimCharge, ExtendedResources, Name, NodePod, ObjectKey, PodShape, Requests, WorkloadRecord,
 };
 use crate::queueing::{Entry, Leftover, Places, QueueState, Queueing, Subject, View};
 use crate::schedule::{ScheduleStats, run_cycles};
@@ -449,9 +448,9 @@ impl Engine {
         explain::lasting_obstacle(&self.queueing, self.entry(key)?)
     }
 
-    /// Why work of this size would wait for ever in the ClusterQueue that the LocalQueue leads to.
-    pub fn foresee(&self, local_queue: &ObjectKey, pod_sets: &[PodSetShape]) -> Option<String> {
-        explain::foresee(&self.queueing, local_queue, pod_sets)
+    /// Why the work would wait for ever in the ClusterQueue that its LocalQueue leads to.
+    pub fn foresee(&self, work: &NewWork) -> Option<String> {
+        explain::foresee(&self.queueing, work)
     }
 
     /// The Workload for which this one is being preempted, while that waits for it.

@@ -25,8 +25,8 @@ pub use capacity::{IfTooLarge, PodSetQuota, RealPodSet, RealPods};
 pub use engine::Engine;
 pub use estimate::{Certainty, ExpectedStart};
 pub use explain::{
-    BudgetView, DomainView, Explanation, Namer, QueuePosition, QuotaNodeView, QuotaRow, State,
-    TopologyView,
+    BudgetView, DomainView, Explanation, Namer, NewWork, QueuePosition, QuotaNodeView, QuotaRow,
+    State, TopologyView,
 };
 pub use model::{
     AddedRequests, ClaimCharge, ClaimProblem, ConditionSetter, ExtendedResources, Member, Name,

@@ -79,6 +79,10 @@ impl Skipped {
 }
 
 impl Object {
+    pub(super) fn was_running(&self) -> bool {
+        matches!(self.exported_state, ExportedState::Running(_))
+    }
+
     pub(super) fn json(&self) -> Value {
         serde_json::from_str(&self.text).unwrap_or_default()
     }

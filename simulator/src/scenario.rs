@@ -34,6 +34,8 @@ pub(super) struct Scenario {
     pub(super) api: Api,
     pub(super) operator: Operator,
     pub(super) jobs: Vec<Job>,
+    /// So many of the first jobs ran in the cluster that they were exported from.
+    pub(super) running: usize,
     pub(super) skipped: Skipped,
 }
 
@@ -77,7 +79,8 @@ pub(super) fn assemble(
     api.trust_submitters();
     api.new_uid = new_uid;
     let feeds = feeds_of(&api);
-    let scenario = Scenario { api, operator: Operator::default(), jobs: Vec::new(), skipped };
+    let scenario =
+        Scenario { api, operator: Operator::default(), jobs: Vec::new(), running: 0, skipped };
     let (schemas, groups) = Default::default();
     let mut it = ScenarioBuilder { scenario, schemas, feeds, groups, room: MAX_OBJECTS };
     for object in bar.wrap_iter(setup.into_iter()) {
@@ -93,6 +96,9 @@ pub(super) fn assemble(
         let mut json = object.json();
         let job = it.check(&mut json).map_err(|fault| input.fault(object.origin, &json, &fault))?;
         job.map(|(job, pod)| it.add(job, pod, &json["spec"])).transpose()?;
+        if object.was_running() {
+            it.scenario.running = it.scenario.jobs.len();
+        }
     }
     Ok(it.scenario)
 }

@@ -79,3 +79,19 @@ fn two_policies_are_compared_by_their_manifests_or_their_settings() {
     let both = report(&home, "--compare pods.yaml -o json");
     assert_eq!(["before", "after"].map(|it| both[it]["queues"][0]["started"].clone()), [2, 3]);
 }
+
+#[test]
+fn exported_work_that_runs_keeps_its_quota_against_a_higher_priority_that_may_not_preempt() {
+    let exported = |name: &str, status: Value| {
+        let patch = json!({"metadata": {"uid": name, "creationTimestamp": "2026-01-01T00:00:00Z"}, "status": status});
+        with(work("Job", name, 4, "0s 1h"), patch)
+    };
+    let waiting = super::simulate::labelled(exported("waits", json!({})), "priority-class", "high");
+    let jobs = [waiting, exported("runs", json!({"startTime": "2026-01-01T00:00:00Z"}))];
+    let report =
+        report(&home(&jobs, &[("q.yaml", &QUEUE.replace("LowerPriority", "Never"))]), "-o json");
+    assert_eq!(
+        [&report["workloads"][0]["name"], &report["workloads"][0]["admitted"]],
+        [&json!("runs"), &json!(0)]
+    );
+}

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::ListParams;
 use serde::Serialize;
@@ -12,9 +14,11 @@ use sluice_crds::{StopPolicy, Submitter, Workload, keys};
 use sluice_engine::ObjectKey;
 
 use crate::api::{Cluster, Error, if_allowed, if_found};
+use crate::pods;
 use crate::snapshot::Owner;
 use crate::target::{Target, built_in};
 
+const POD: &Kind = Kind::of::<Pod>();
 const WORKLOAD: &Kind = Kind::of::<Workload>();
 
 #[derive(Clone, Copy, PartialEq)]
@@ -77,7 +81,8 @@ impl<'a> Stopper<'a> {
             let own =
                 own.unwrap_or_else(|| format!("namespace:{}", it.namespace().unwrap_or_default()));
             if !it.has_condition(keys::FINISHED)
-                && it.spec.active != (self.policy == StopPolicy::None)
+                && (it.spec.active != (self.policy == StopPolicy::None)
+                    || it.annotations().contains_key(keys::STOP))
                 && user.is_none_or(|user| user == own)
                 && kind.is_none_or(|kind| kind == WORKLOAD || owners.iter().any(|it| it.0 == kind))
             {
@@ -98,6 +103,28 @@ impl<'a> Stopper<'a> {
             }
             all.retain(|(_, objects)| objects.iter().any(|it| matching.contains(&it.1)));
         }
+        if self.policy != StopPolicy::None && all.iter().flat_map(|it| &it.1).any(|it| it.0 == POD)
+        {
+            let (mut replicas, count) = (HashSet::new(), all.len());
+            let add = &mut |pod: &Value| {
+                let is_replica =
+                    pod["metadata"]["annotations"][keys::SUSPENDING_PARENT] == "deployment";
+                replicas.extend(
+                    pod["metadata"]["uid"].as_str().filter(|_| is_replica).map(str::to_owned),
+                );
+            };
+            if_allowed(
+                self.cluster
+                    .visit_json(POD, namespace, ListParams::default().labels(keys::MANAGED), add)
+                    .await,
+            )?;
+            all.retain(|(_, objects)| !objects.iter().any(|it| replicas.contains(&it.1)));
+            if all.len() < count {
+                (self.cluster.note)(
+                    "The pods of Deployments are left, since they would be replaced; use `kubectl scale`",
+                );
+            }
+        }
         Ok(all.into_iter().map(|(key, _)| key).collect())
     }
 
@@ -112,58 +139,110 @@ impl<'a> Stopper<'a> {
         Ok(self.change(kind, namespace, name, spec))
     }
 
-    /// Whoever may not change the Workload acts through the annotation on its owner.
+    /// Whoever may not change the Workload acts through the annotation on its owner. `is_whole_job` says that
+    /// the owner's other Workloads, if it has any, are meant too.
     pub async fn workload(
         &self,
         ObjectKey { namespace, name }: &ObjectKey,
+        is_whole_job: bool,
     ) -> Result<Change, Error> {
         let (namespace, is_active) = (Some(&**namespace), self.policy == StopPolicy::None);
         let stored: Workload = self.cluster.get(namespace, name).await?;
-        let was_annotated = is_active && self.clear_owners(&stored).await?;
+        let is_one_of_many = !is_whole_job && stored.annotations().contains_key(keys::GROUP_INDEX);
+        if is_active && !is_one_of_many {
+            self.resume_owners(&stored).await?;
+        }
         let spec = json!({"active": is_active});
         let patch = json!({"metadata": {"annotations": {keys::STOP: null}}, "spec": spec});
         match self.patch(WORKLOAD, namespace, name, &patch).await {
-            Err(Error::Forbidden(_)) if is_active => {
-                let is_owners = was_annotated && stored.annotations().contains_key(keys::STOP);
-                if !stored.spec.active && !is_owners {
-                    return Err(Error::Forbidden(format!(
-                        "Workload {name} was deactivated by an administrator or by Sluice, which you may not undo; submit the job again"
-                    )));
-                }
+            Err(Error::Forbidden(_)) if is_one_of_many => {
+                return Err(Error::Forbidden(
+                    "you may stop and resume only the whole job, and not one of its groups".into(),
+                ));
             }
-            Err(Error::Forbidden(_)) if !stored.owner_references().is_empty() => {
-                for it in Owner::among(stored.owner_references()) {
-                    let patch =
-                        json!({"metadata": {"uid": it.uid, "annotations": {keys::STOP: "true"}}});
-                    if_found(
-                        self.patch(Target::kind_of(&self.config, it), namespace, &it.name, &patch)
-                            .await,
-                    )?;
-                }
-            }
+            Err(Error::Forbidden(refusal)) => self.through_owners(&stored, refusal).await?,
             outcome => outcome?,
         }
         Ok(self.change(WORKLOAD, namespace, name, spec))
     }
 
-    /// Returns whether any had the annotation.
-    async fn clear_owners(&self, workload: &Workload) -> Result<bool, Error> {
-        let (namespace, mut was_annotated) = (workload.metadata.namespace.as_deref(), false);
-        for reference in Owner::among(workload.owner_references()) {
-            let kind = Target::kind_of(&self.config, reference);
-            let owner = match if_found(if_allowed(
-                self.cluster.get_json(kind, namespace, &reference.name).await,
-            )) {
-                Err(Error::MissingCrd(_)) => None,
-                owner => owner?.flatten(),
-            };
-            if owner.is_some_and(|it| it["metadata"]["annotations"][keys::STOP].is_string()) {
-                let patch = json!({"metadata": {"annotations": {keys::STOP: null}}});
-                self.patch(kind, namespace, &reference.name, &patch).await?;
-                was_annotated = true;
+    async fn through_owners(&self, workload: &Workload, refusal: String) -> Result<(), Error> {
+        let (owners, name) = (self.owners(workload).await?, workload.name_any());
+        let is_owners_stop = workload.annotations().contains_key(keys::STOP);
+        match (self.policy, &owners[..]) {
+            (StopPolicy::None, _) if workload.spec.active => Ok(()),
+            (StopPolicy::None, [_, ..]) if is_owners_stop => Ok(()),
+            (StopPolicy::None, []) if is_owners_stop => Err(Error::Request(format!(
+                "Workload {name} has no pods; create them, and then resume it"
+            ))),
+            (StopPolicy::None, _) => Err(Error::Forbidden(format!(
+                "Workload {name} was deactivated by an administrator or by Sluice, which you may not undo; submit the job again"
+            ))),
+            (_, []) => Err(Error::Forbidden(refusal)),
+            _ => {
+                for (kind, name) in &owners {
+                    self.annotate(workload, kind, name, json!("true")).await?;
+                }
+                Ok(())
             }
         }
-        Ok(was_annotated)
+    }
+
+    async fn resume_owners(&self, workload: &Workload) -> Result<(), Error> {
+        let is_owners_stop = workload.annotations().contains_key(keys::STOP);
+        for (kind, name) in if_allowed(self.owners(workload).await)?.into_iter().flatten() {
+            let owner = if_found(if_allowed(
+                self.cluster.get_json(kind, workload.metadata.namespace.as_deref(), &name).await,
+            ))?;
+            let is_stopped = owner
+                .flatten()
+                .is_some_and(|it| it["metadata"]["annotations"][keys::STOP] == "true");
+            // The pods of a group may be newer than its stop, and must then say that it is over.
+            if is_stopped || (kind == POD && is_owners_stop) {
+                self.annotate(workload, kind, &name, json!((kind == POD).then_some("false")))
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Those whose annotation the operator follows.
+    async fn owners(&self, workload: &Workload) -> Result<Vec<(&'static Kind, String)>, Error> {
+        let references = Owner::among(workload.owner_references());
+        let is_group = workload.annotations().contains_key(keys::IS_GROUP_WORKLOAD)
+            && references.iter().all(|it| POD.is_target_of(it));
+        if is_group {
+            let cluster = self.cluster.in_namespace(&workload.namespace().unwrap_or_default());
+            let members =
+                pods::of(&cluster, &Target::workload(&workload.name_any())?, None).await?;
+            return Ok(members.into_iter().map(|it| (POD, it.name)).collect());
+        }
+        let followed =
+            || self.config.queued().map(|it| it.api).chain([POD, Kind::of::<StatefulSet>()]);
+        let known = |it| followed().find(|kind| kind.is_target_of(it));
+        // A caller who may not list the JobKinds knows their jobs by this label.
+        let guessed = |it| {
+            workload.labels().contains_key(keys::JOB_UID).then(|| Target::kind_of(&self.config, it))
+        };
+        Ok(references
+            .iter()
+            .filter_map(|it| Some((known(it).or_else(|| guessed(it))?, it.name.clone())))
+            .collect())
+    }
+
+    async fn annotate(
+        &self,
+        workload: &Workload,
+        kind: &Kind,
+        name: &str,
+        value: Value,
+    ) -> Result<(), Error> {
+        let patch = json!({"metadata": {"annotations": {keys::STOP: value}}});
+        match self.patch(kind, workload.metadata.namespace.as_deref(), name, &patch).await {
+            // The stop of one member deletes the others.
+            Err(Error::NotFound(_)) if kind == POD => Ok(()),
+            outcome => outcome,
+        }
     }
 
     async fn patch(

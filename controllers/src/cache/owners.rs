@@ -102,6 +102,6 @@ fn read_by_groups(job: &Job) -> Option<impl PartialEq + '_> {
     } = &job.submission;
     let submitted =
         (&object.uid, generation, is_deleting, wants_queue, queue_name, priority_class, gates);
-    let (limit, is_stopped) = (job.submission.max_execution_seconds, job.submission.is_stopped);
-    job.has_groups().then(|| (submitted, limit, is_stopped, job.view.groups()))
+    let (limit, stop) = (job.submission.max_execution_seconds, job.submission.stop);
+    job.has_groups().then(|| (submitted, limit, stop, job.view.groups()))
 }

@@ -24,8 +24,8 @@ pub(crate) struct Submission {
     pub(crate) wants_queue: bool,
     /// The owner is scaled to zero, and so asks for nothing.
     pub(crate) is_idle: bool,
-    /// The owner carries the annotation that stops it.
-    pub(crate) is_stopped: bool,
+    /// The value of the annotation that stops the owner.
+    pub(crate) stop: Option<bool>,
     pub(crate) created: Timestamp,
     /// The submitter's name. The whole submitter annotation is among `annotations`.
     pub(crate) user: Option<Name>,
@@ -65,7 +65,7 @@ impl Submission {
             object,
             generation: metadata.generation.unwrap_or(0),
             is_idle: false,
-            is_stopped: annotation(metadata, keys::STOP) == Some("true"),
+            stop: annotation(metadata, keys::STOP).map(|it| it == "true"),
             created: created.map_or(Timestamp::UNIX_EPOCH, |time| time.0),
             user: submitter.as_ref().map(|submitter| submitter.user.as_str().into()),
             is_deleting: metadata.deletion_timestamp.is_some(),

@@ -129,6 +129,17 @@ fn only_what_can_never_start_draws_a_warning() {
             "may run on no flavor",
         ),
         (with(pod("a"), label(keys::QUEUE_NAME, "typo")), "LocalQueue typo doesn't exist"),
+        (
+            with(held(job("a", 1)), pod_spec(json!({"priorityClassName": "gold"}))),
+            "PriorityClass gold doesn't exist",
+        ),
+        (
+            with(
+                deployment("a", 1),
+                json!({"spec": {"template": label(keys::QUEUE_NAME, "typo")}}),
+            ),
+            "LocalQueue typo",
+        ),
         (cluster_queue(1), ""),
         (with(cluster_queue(1), json!({"spec": {"resourceGroups": []}})), "has no quota"),
         (with(cluster_queue(1), json!({"spec": {"resourceGroups": [], "stopPolicy": "Hold"}})), ""),
@@ -208,4 +219,49 @@ fn a_start_on_a_topology_is_foreseen_from_the_end_of_the_pods_that_run() {
         (cluster.key_of("second"), cluster.operator.as_ref().unwrap().cache().engine());
     let start = engine.expected_starts([&key])[&key].time;
     assert_eq!(start, Some(cluster.api.now + std::time::Duration::from_mins(10)));
+}
+
+#[test]
+fn a_policy_or_the_nodes_that_rule_work_out_draw_a_warning_too() {
+    let mut cluster = Cluster::with_hosts([host("a", "r", 2)]);
+    cluster.create(queue_policy(
+        json!({"maxRuntime": "1h", "limits": [{"users": ["*"], "maxResources": {"cpu": "4"}}]}),
+    ));
+    let held = |pods| with(queued(job("a", pods)), json!({"spec": {"suspend": true}}));
+    let large = json!({"containers": [{"name": "c", "resources": {"requests": {"cpu": "3"}}}]});
+    assert_eq!(cluster.advice(held(2)), "");
+    assert!(cluster.advice(held(5)).contains("so a request for 5 cpu can never fit"));
+    assert!(
+        cluster
+            .advice(with(held(1), label(keys::MAX_EXEC_TIME, "7200")))
+            .contains("above the maxRuntime of 1h")
+    );
+    assert!(cluster.advice(with(held(1), pod_spec(large))).contains("the largest node has 2"));
+}
+
+#[test]
+fn a_group_stays_stopped_when_its_pods_are_replaced() {
+    let mut cluster = Cluster::new(4);
+    let first = cluster.create(queued(member("a", "x", 1)));
+    cluster.patch(&first, &annotation(keys::STOP, "true")).unwrap();
+    let second = cluster.create(queued(member("a", "y", 1)));
+    cluster.jump(jiff::SignedDuration::from_mins(1));
+    assert_eq!(cluster.running_pods("a").len(), 0);
+    cluster.patch(&second, &annotation(keys::STOP, "false")).unwrap();
+    assert_eq!(cluster.running_pods("a").len(), 1);
+}
+
+#[test]
+fn a_job_that_has_failed_leaves_no_timer() {
+    let mut cluster = Cluster::new(4);
+    cluster.create(with(queued(job("a", 1)), json!({"spec": {"backoffLimit": 0}})));
+    let pod = cluster.running_pods("a").remove(0);
+    node::end(&mut cluster.api, &pod, 1);
+    cluster.run_until_idle();
+    cluster.jump(jiff::SignedDuration::from_hours(2));
+    cluster.create(with(queued(job("huge", 9)), label(keys::MAX_EXEC_TIME, "600")));
+    let (key, engine) =
+        (cluster.key_of("huge"), cluster.operator.as_ref().unwrap().cache().engine());
+    let reason = engine.expected_starts([&key])[&key].reason.clone().unwrap();
+    assert!(is_finished(&cluster.workload_of("a")) && reason.starts_with("time alone"), "{reason}");
 }

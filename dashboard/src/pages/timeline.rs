@@ -36,7 +36,12 @@ pub(super) fn timeline(context: &Context<'_>, rows: &[&Row]) -> Markup {
     expected.sort_by_key(|it| it.start);
     let bars = Vec::from_iter(running.iter().take(MAX_BARS).chain(expected.iter().take(MAX_BARS)));
     let Some(first) = bars.iter().map(|it| it.start).min() else {
-        return empty("Nothing runs, and no start can be foreseen.");
+        return empty(match context.sees_every_workload() {
+            true => "Nothing runs, and no start can be foreseen.",
+            false => {
+                "None of the work that you may see runs here, or has a start that can be foreseen."
+            }
+        });
     };
     let last = bars.iter().map(|it| it.end.unwrap_or(it.start)).fold(now, Timestamp::max);
     let ahead = last

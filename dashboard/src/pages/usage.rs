@@ -38,9 +38,11 @@ impl Period {
     fn new(context: &Context<'_>, choice: &Choice) -> Result<Self, Problem> {
         let date = |text: &str, default: Date| match text {
             "" => Ok(default),
-            _ => text.parse().map_err(|_| {
-                Problem::malformed(format!("{text:?} is no date, such as 2027-01-31."))
-            }),
+            _ => {
+                text.parse().ok().filter(|it: &Date| (1970..9000).contains(&it.year())).ok_or_else(
+                    || Problem::malformed(format!("{text:?} is no date, such as 2027-01-31.")),
+                )
+            }
         };
         let last = date(&choice.to, Offset::UTC.to_datetime(context.now).date())?;
         let first = date(&choice.from, last.saturating_sub(29.days()))?;

@@ -4,14 +4,13 @@ use std::cmp::Reverse;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
-use kube::api::ListParams;
 use maud::{Markup, html};
 use sluice_crds::keys;
 use sluice_engine::{Explanation, ObjectKey, State, WorkloadRecord};
 use sluice_views::explain::read_logs;
 use sluice_views::pods::{self, PodRow};
 use sluice_views::workloads::Row;
-use sluice_views::{Cluster, Error, Target};
+use sluice_views::{Error, Target};
 
 use super::context::{Context, Problem};
 use super::layout::Page;
@@ -40,7 +39,7 @@ pub(crate) async fn workload(context: &Context<'_>, key: &ObjectKey) -> Result<P
     let mut left_out = Vec::new();
     let (pods, events, logs) = futures::join!(
         pods::of(&cluster, &target, None),
-        events(&cluster, row, &record),
+        context.viewer.events.of(&cluster, row, &record.uid),
         read_logs(&cluster, &failures, &mut left_out)
     );
     let (kind, name) = (row.owner.as_ref().map_or("Workload", |it| &it.kind), name_of(row));
@@ -69,7 +68,7 @@ pub(crate) async fn workload(context: &Context<'_>, key: &ObjectKey) -> Result<P
         }
         div.columns.even {
             section #pods { h2 { "Pods" } (pod_table(context, pods)) }
-            section #history { h2 { "History" } (history(context, &record, events)) }
+            section #history { h2 { "History" } (history(context, &record, &events)) }
         }
     };
     Ok(Page::new("Workloads", name, body))
@@ -78,10 +77,10 @@ pub(crate) async fn workload(context: &Context<'_>, key: &ObjectKey) -> Result<P
 fn explain(context: &Context<'_>, row: &Row) -> Option<(WorkloadRecord, Explanation)> {
     let (mut snapshot, key) = (context.state.snapshot(), row.key());
     let record = snapshot.engine.workload(&key)?.clone();
-    let explanation = match context.viewer.sees_queues {
-        true => snapshot.explain(&key, &|namespace| context.viewer.sees(namespace))?,
-        false => Explanation::of_status(&record),
-    };
+    let viewer = context.viewer;
+    let full = snapshot.explain(&key, &|namespace| viewer.sees(namespace))?;
+    let may_see = viewer.sees_queues && (viewer.sees_nodes || !full.shows_nodes());
+    let explanation = if may_see { full } else { Explanation::of_status(&record) };
     Some((
         record,
         explanation.with_expected_start(context.expected_start(row).cloned().unwrap_or_default()),
@@ -99,35 +98,11 @@ fn action(row: &Row) -> Markup {
     }
 }
 
-async fn events(
-    cluster: &Cluster,
-    row: &Row,
-    record: &WorkloadRecord,
-) -> Result<Vec<Event>, Error> {
-    let list = |fields: String| {
-        cluster.list::<Event>(Some(&cluster.namespace), ListParams::default().fields(&fields))
-    };
-    let mut all = list(format!("involvedObject.uid={}", record.uid)).await?;
-    // An owner reference may hold any text, and this goes into a selector.
-    let is_plain =
-        |text: &str| text.chars().all(|it| it.is_ascii_alphanumeric() || "-.".contains(it));
-    if let Some(owner) = row.owner.as_ref().filter(|it| is_plain(&it.name) && is_plain(&it.kind)) {
-        all.extend(
-            list(format!(
-                "involvedObject.kind={},involvedObject.name={},source=sluice",
-                owner.kind, owner.name
-            ))
-            .await?,
-        );
-    }
-    Ok(all)
-}
-
 /// Events expire, so the conditions are always a part of it.
 fn history(
     context: &Context<'_>,
     record: &WorkloadRecord,
-    events: Result<Vec<Event>, Error>,
+    events: &Result<Vec<Event>, String>,
 ) -> Markup {
     let created = Happening {
         time: record.created,
@@ -168,7 +143,7 @@ fn history(
                 li { span.quiet { (when(it.time, context.now)) } div { b.is-failing[it.is_warning] { (it.reason) } small { (it.message) } } }
             }
         }
-        @if let Err(error) = &events { p.quiet { "Events are left out: " (error) } }
+        @if let Err(error) = events { p.quiet { "Events are left out: " (error) } }
     }
 }
 

@@ -140,7 +140,9 @@ fn a_researcher_is_told_the_real_rules_and_stops_her_own_work() -> Result<()> {
             say(&sluice, command).await?;
             workload.wait_for_field("/spec/active", is_active).await?;
         }
-        say(&admin, "stop job/train").await?;
+        say(&sluice, "stop --all").await?;
+        workload.wait_for_field("/spec/active", false).await?;
+        say(&admin, "stop --user alice").await?;
         assert_says(
             &refusal(&sluice, "resume job/train").await?,
             &["deactivated by an administrator"],

@@ -101,7 +101,7 @@ fn an_administrator_sees_every_page_change_and_stops_a_job() -> Result<()> {
         assert_eq!(browser.evaluate("document.querySelectorAll('main img').length").await?, 0);
         browser.click("#user a[download]").await?;
         eventually("the CSV", async || {
-            let csv = std::fs::read_to_string(folder.path().join("usage.csv"))?;
+            let csv = std::fs::read_to_string(folder.path().join("Downloads/usage.csv"))?;
             ensure!(csv.contains(&format!("{MARKUP},cpu,default,10")), "it is {csv:?}");
             Ok(())
         })

@@ -21,6 +21,7 @@ use sluice_crds::keys;
 pub use self::budgets::BudgetView;
 pub(crate) use self::budgets::budgets;
 use self::obstacles::ObstacleView;
+pub use self::outlook::NewWork;
 pub(crate) use self::outlook::{foresee, lasting_obstacle};
 pub(crate) use self::overview::quota_trees;
 pub use self::overview::{QuotaNodeView, QuotaRow};
@@ -82,6 +83,11 @@ impl Explanation {
 
     pub fn with_expected_start(self, expected_start: ExpectedStart) -> Self {
         Self { expected_start, ..self }
+    }
+
+    /// Whether it says what room there is on nodes.
+    pub fn shows_nodes(&self) -> bool {
+        self.obstacles.iter().any(|it| it.is_of_nodes)
     }
 
     /// For a caller who does not know the operator's settings, on which the rules of preemption depend.

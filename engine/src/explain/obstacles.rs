@@ -28,6 +28,8 @@ pub(super) struct ObstacleView {
     pub(super) holders: Vec<Holder>,
     pub(super) holder_count: usize,
     pub(super) users: Vec<UserPart>,
+    #[serde(skip)]
+    pub(super) is_of_nodes: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -172,7 +174,19 @@ impl Explainer<'_> {
             }
         };
         let pod_set = Some(cause.pod_set.to_string());
-        (ObstacleView { pod_set, flavor, resource, short, message, ..Default::default() }, remedy)
+        let is_of_nodes = matches!(cause.obstacle, Obstacle::Nodes(..));
+        (
+            ObstacleView {
+                pod_set,
+                flavor,
+                resource,
+                short,
+                message,
+                is_of_nodes,
+                ..Default::default()
+            },
+            remedy,
+        )
     }
 
     /// What keeps the pods off the flavor's nodes, and what would let them on.

@@ -1,14 +1,24 @@
 //! What no amount of waiting can change. It only reads, so it can also judge work that is not stored yet.
 
-use kube::core::SelectorExt;
-use sluice_crds::Quantity;
+use std::time::Duration;
 
-use crate::catalog::{QueueConfig, flavor_mismatch};
+use kube::core::SelectorExt;
+use sluice_crds::{Quantity, Submitter};
+
+use crate::catalog::{QueueConfig, TopologyUse, flavor_mismatch};
 use crate::model::{
-    Amount, Cause, FlavorId, FlavorResource, Misfit, ObjectKey, Obstacle, PodSetShape, PodShape,
-    QueueId, Wait,
+    Amount, Cause, ExceededLimit, FlavorId, FlavorResource, Identity, Measure, Misfit, ObjectKey,
+    Obstacle, PodSetShape, PodShape, QueueId, Wait, format_duration,
 };
 use crate::queueing::{Entry, Queueing};
+
+/// Work that is not stored yet.
+pub struct NewWork {
+    pub local_queue: ObjectKey,
+    pub submitter: Option<Submitter>,
+    pub time_limit: Option<Duration>,
+    pub pod_sets: Vec<PodSetShape>,
+}
 
 /// The least that one pod set can be admitted with.
 struct Least<'a> {
@@ -59,11 +69,8 @@ pub(crate) fn lasting_obstacle(queueing: &Queueing, entry: &Entry) -> Option<Str
 }
 
 /// Why work that is sent to the LocalQueue would wait for ever. `None` too if that leads to no ClusterQueue.
-pub(crate) fn foresee(
-    queueing: &Queueing,
-    local_queue: &ObjectKey,
-    pod_sets: &[PodSetShape],
-) -> Option<String> {
+pub(crate) fn foresee(queueing: &Queueing, work: &NewWork) -> Option<String> {
+    let NewWork { local_queue, pod_sets, .. } = work;
     let (catalog, namespace) = (queueing.view().catalog, &local_queue.namespace);
     let id = catalog.queue_of(catalog.local_queues.id(local_queue)?)?;
     let (queue, labels) = (&catalog.queues[id], catalog.namespace_labels.get(namespace));
@@ -74,7 +81,10 @@ pub(crate) fn foresee(
             "The namespaceSelector of ClusterQueue {name} leaves out {namespace}"
         ));
     }
+    let limits = Limits { queueing, queue: id, config: queue.config.as_ref()? };
     never_fits(queueing, id, namespace, pod_sets)
+        .or_else(|| limits.against_policy(work))
+        .or_else(|| limits.against_nodes(work))
 }
 
 /// Finds no fault with whatever might fit. It goes by quota alone, with nothing else running.
@@ -147,6 +157,59 @@ impl Limits<'_> {
                 Some(first) => first,
                 None if flavors.is_empty() => format!("that has no quota for {resource}"),
                 None => format!("its pods may run on no flavor that has {resource}"),
+            })
+        })
+    }
+
+    fn against_policy(&self, work: &NewWork) -> Option<String> {
+        let (catalog, namespace) = (self.queueing.view().catalog, &work.local_queue.namespace);
+        let queue = &catalog.queues[self.queue];
+        if let Some((asked, most)) =
+            work.time_limit.zip(queue.max_runtime()).filter(|it| it.0 > it.1)
+        {
+            let [asked, most] = [asked, most].map(|it| format_duration(it.as_secs_f64()));
+            return Some(format!(
+                "Its time limit of {asked} is above the maxRuntime of {most} in QueuePolicy {}",
+                queue.name
+            ));
+        }
+        let applied = queue.applied_limits(&Identity::of(work.submitter.clone(), namespace))?;
+        let all = Vec::from_iter(work.pod_sets.iter().filter_map(|it| self.least(namespace, it)));
+        let need = |measure: Measure| {
+            let Some(name) = measure.resource().map(|id| catalog.names.resources.name(id)) else {
+                return 1;
+            };
+            all.iter()
+                .flat_map(|it| &it.amounts)
+                .filter(|it| *it.0 == **name)
+                .map(|it| it.1)
+                .fold(0, Amount::saturating_add)
+        };
+        applied.limits.iter().find_map(|(account, limit)| {
+            let &(measure, most) = limit.iter().find(|(measure, most)| need(*measure) > *most)?;
+            let (queue, user, account) =
+                (queue.name.clone(), applied.user.clone(), account.clone());
+            Some(
+                ExceededLimit { queue, user, account, measure, most, excess: Some(need(measure)) }
+                    .message(&catalog.names),
+            )
+        })
+    }
+
+    fn against_nodes(&self, work: &NewWork) -> Option<String> {
+        let (view, namespace) = (self.queueing.view(), &work.local_queue.namespace);
+        if view.catalog.queues[self.queue].topology != TopologyUse::All
+            || self.config.checks().next().is_some()
+        {
+            return None;
+        }
+        work.pod_sets.iter().filter(|it| it.live_count() > 0).find_map(|pod_set| {
+            view.catalog.pod_defaults.node_requests(namespace, pod_set).amounts().find_map(|(name, asked)| {
+                let id = view.catalog.names.resources.find(name)?;
+                let nodes = view.nodes.all().filter_map(|it| it.record.as_ref());
+                let largest = nodes.map(|it| it.allocatable.get(id)).max().filter(|it| (1..asked).contains(it))?;
+                let [asked, largest] = [asked, largest].map(|it| Quantity::from_amount(name, it));
+                Some(format!("It can never fit: a pod requests {asked} {name}, and the largest node has {largest}"))
             })
         })
     }

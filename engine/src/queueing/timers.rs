@@ -79,7 +79,7 @@ impl Queueing {
     pub(super) fn next_timer(&self, id: WorkloadId) -> Option<Timer> {
         let (Entry { record, refusal, hold, .. }, now) = (&self.workloads[id], self.now);
         let settings = &self.catalog.settings;
-        let pods_ready = settings.pods_ready.and_then(|policy| {
+        let pods_ready = settings.pods_ready.filter(|_| !record.is_finished()).and_then(|policy| {
             let (due, _) = record.pods_ready_deadline(&record.status, &policy)?;
             let is_reported = record.condition(keys::PODS_READY).is_some();
             let is_spared = policy.is_implicit && is_reported && due <= now;

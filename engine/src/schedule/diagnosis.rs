@@ -35,6 +35,7 @@ pub(crate) fn diagnose(queueing: &mut Queueing, id: WorkloadId) -> Option<Diagno
     let position = queueing.capacity().position(queue)?;
     let mut scan = Scan::new(queueing, queue, Some(&rank), &demand, Against::Planned)?;
     let attempt = scan.judge(&Positions::new());
+    let depends_on_unknown_nodes = attempt.waits_for_nodes && scan.nodes.is_listing;
     let with_holders = |cause: Cause| {
         let holders = match (&cause.obstacle, &scan.search) {
             (&Obstacle::Short { pair, missing }, Some(search)) => {
@@ -52,7 +53,11 @@ pub(crate) fn diagnose(queueing: &mut Queueing, id: WorkloadId) -> Option<Diagno
     let alone = scan.trial.alone(scan.node, paid, |trial| {
         Scan { trial, search: None, room: Room::Unassigned, ..scan }.fit_partly()
     });
-    Some(Diagnosis { position, causes, fits_when_alone: alone.is_some() })
+    Some(Diagnosis {
+        position,
+        causes,
+        fits_when_alone: alone.is_some() || depends_on_unknown_nodes,
+    })
 }
 
 impl Search<'_> {

@@ -154,7 +154,10 @@ impl<'a> Scan<'a> {
     ) -> bool {
         if let Err(unplaced) = self.place(pod_sets, Room::Unassigned) {
             result.waits_for_nodes = true;
-            result.add_cause(self.cause(unplaced));
+            // A lack of quota is the whole cause while the nodes are unknown.
+            if assignment.fits() || !self.nodes.is_listing {
+                result.add_cause(self.cause(unplaced));
+            }
             return false;
         }
         let pairs = pod_sets.iter().flat_map(|it| assignment.pod_sets[it.index].usage.iter());

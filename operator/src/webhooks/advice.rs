@@ -22,7 +22,8 @@ pub(super) async fn on(subject: Subject, questions: &Questions, client: &Client)
             true => lookup::read(client, &LookupKey { kind, key, label: None }).await.ok()?,
             false => Vec::new(),
         };
-        (found.first().and_then(|it| it.metadata.generation) == generation).then_some(message)
+        (found.first().map(|it| it.metadata.generation.unwrap_or(0)) == generation)
+            .then_some(message)
     };
     let warnings = async {
         let all = questions.ask(move |cache| subject.advice(cache)).await.unwrap_or_default();

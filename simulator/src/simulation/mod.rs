@@ -110,7 +110,7 @@ struct Simulation {
 }
 
 pub(super) fn run(
-    Scenario { mut api, mut operator, jobs, skipped }: Scenario,
+    Scenario { mut api, mut operator, jobs, running, skipped }: Scenario,
     estimates: bool,
 ) -> Outcome {
     let mut events = BinaryHeap::new();
@@ -144,6 +144,10 @@ pub(super) fn run(
         simulation.api.now = Timestamp::UNIX_EPOCH.checked_add(now).unwrap_or(Timestamp::MAX);
         bar.set_message(format_duration(now.as_secs_f64()));
         while let Some(event) = simulation.take_due() {
+            // What ran takes its quota again before anything that waited is judged.
+            if running > 0 && event == (Event::Arrive { job: running, object: 0 }) {
+                simulation.run_until_idle();
+            }
             simulation.handle_event(event);
             bar.inc(1);
         }

@@ -71,7 +71,7 @@ impl Reconcile<'_> {
     /// An owner's annotation undoes only its own stop, and so never an administrator's or a time limit's.
     pub(super) fn follow_stop(&self) -> Option<Write> {
         let workload = self.workload.filter(|it| it.is_alive() && self.submission.wants_queue)?;
-        let (is_stopped, what) = match self.submission.is_stopped {
+        let (is_stopped, what) = match self.submission.stop == Some(true) {
             true if workload.record.active => (true, "Deactivated Workload"),
             false if workload.details.is_stopped_by_owner => (false, "Reactivated Workload"),
             _ => return None,

@@ -31,7 +31,7 @@ impl Submission {
             prebuilt: None,
             generation: 0,
             is_idle: false,
-            is_stopped: workload.details.is_stopped_by_owner,
+            stop: Some(workload.details.is_stopped_by_owner),
             created: Timestamp::UNIX_EPOCH,
             user: workload.details.user.clone(),
             labels: BTreeMap::new(),
@@ -82,7 +82,7 @@ pub(super) fn workload(
         "metadata": metadata,
         "spec": spec(submission, pod_sets, Some(priority)),
     }));
-    if submission.is_stopped {
+    if submission.stop == Some(true) {
         json_patch::merge(&mut workload, &stop(true));
     }
     workload

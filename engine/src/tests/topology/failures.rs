@@ -182,3 +182,15 @@ fn no_node_has_failed_while_the_nodes_are_being_listed() {
     cluster.settle();
     assert_eq!((cluster.running(), cluster.evictions()), (vec!["next", "w"], vec![]));
 }
+
+#[test]
+fn a_lack_of_quota_is_explained_without_the_nodes() {
+    let mut cluster = cluster([node("b/r/x", 2000), job("holder", "a", 1000), pods("w", 1)]);
+    cluster.engine.forget_nodes();
+    let key = crate::ObjectKey::new("default", "w");
+    let explanation = cluster.engine.explain(&key, &|it| Some(it.key.to_string())).unwrap();
+    assert!(explanation.agrees_with_status() && !explanation.shows_nodes(), "{explanation:?}");
+    let json = json!(explanation);
+    assert_eq!(json["obstacles"][0]["holders"][0]["job"], "default/holder");
+    assert_eq!(json["canNeverFit"], false);
+}

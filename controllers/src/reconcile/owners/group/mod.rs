@@ -51,9 +51,11 @@ impl<'a> Group<'a> {
         let (foreign_pods, members): (Vec<_>, Vec<_>) = members.into_iter().partition(|member| {
             member.pod.submission.is_foreign_to(user) && !member.pod.is_ungated()
         });
-        let is_stopped = members.iter().any(|it| it.pod.submission.is_stopped);
+        // A stop deletes the members that asked for it, so it lasts until a member says otherwise.
+        let asked = members.iter().filter_map(|it| it.pod.submission.stop).max();
+        let stop = asked.or(workload.map(|it| it.details.is_stopped_by_owner));
         let submission = match representative(&members) {
-            Some(pod) => Submission { is_deleting: false, is_stopped, ..pod.submission.clone() },
+            Some(pod) => Submission { is_deleting: false, stop, ..pod.submission.clone() },
             None => Submission::of_workload(workload?),
         };
         let roles =
