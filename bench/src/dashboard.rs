@@ -57,6 +57,8 @@ pub(crate) async fn run(testbed: &mut Testbed, binary: &Path, count: usize) -> R
             figure(format!("The {name} page, ms"), slowest.as_secs_f64() * 1e3).at_most(300.0),
         );
     }
+    // A dashboard does not share cores with the control plane. What it asks of the API server still counts.
+    dashboard.yield_cpu()?;
     let watch = async |path| -> Result<()> {
         loop {
             load(&dashboard, path).await?;

@@ -53,6 +53,12 @@ impl Dashboard {
         self.url.split_once("token=").map_or("", |it| it.1)
     }
 
+    /// From now on the dashboard gets only the CPU time that nothing else wants.
+    pub fn yield_cpu(&self) -> Result<()> {
+        let group = rustix::process::getpgid(Some(self.process.pid()))?;
+        Ok(rustix::process::setpriority_pgrp(Some(group), 19)?)
+    }
+
     pub fn pid(&self) -> i32 {
         self.process.pid().as_raw_pid()
     }

@@ -278,7 +278,8 @@ fn a_webhook_that_hangs_or_throttles_holds_up_only_its_own_namespace() -> Result
         calm.wait_for_running_pods(1).await?;
         assert_eq!(webhook.calls(), 16);
 
-        let writes = Requests::writes_to(&["workloads/status"]).containing("podSetAssignments");
+        // A reservation whose write has hung for long is given up, so the next write need not be one.
+        let writes = Requests::writes_to(&["workloads/status"]).named(stuck[0].name());
         let later = cluster.inject(Fault::Delay(Duration::ZERO), writes)?;
         let throttled_at = jiff::Timestamp::now();
         webhook.answer(|_| Answer::retry_after(PAUSE));

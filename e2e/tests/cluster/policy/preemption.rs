@@ -31,7 +31,9 @@ fn the_sample_reclaims_lent_quota_and_then_preempts_in_its_own_queue() -> Result
         assert_eq!(victim.wait_for_event("Preempted").await?, message);
         let evicted = victim.wait_for_event("EvictedDueToPreempted").await?;
         assert_eq!(evicted, message);
-        assert_eq!(sweep.wait_for_event("Stopped").await?, message);
+        let stopped = sweep.wait_for_event("Stopped").await?;
+        let by = format!("Preempted by Job {}/release of admin, with ", cluster.namespace());
+        assert!(stopped.starts_with(&by) && stopped.ends_with(&message), "{stopped}");
         let event = preemptor.wait_for_event("PreemptedWorkload").await?;
         assert!(event.contains(victim.name()), "{event}");
         wait_for_reason(&victim, "Requeued", "True", "Preempted").await?;

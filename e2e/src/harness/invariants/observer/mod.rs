@@ -123,7 +123,8 @@ impl Observer {
             let records = snapshot::list::<UsageRecord>(&self.client).await?;
             self.usage.borrow().totals(&records)
         };
-        usage::check(eventually("every queue to have a UsageRecord", totals).await?)
+        let totals = eventually("every queue to have a UsageRecord", totals).await?;
+        usage::check(totals, self.rests.load(Ordering::Relaxed))
     }
 
     /// Whether the observer has seen both preemption and borrowing, without which little was put to the test.

@@ -10,7 +10,8 @@ use crate::harness::invariants::amount::{Amount, UNIT};
 use crate::harness::invariants::snapshot::{items, text};
 
 const TOLERANCE: f64 = 0.02;
-/// In CPU-seconds. A replica that is paused or cut off counts what it last saw, which only a longer run evens out.
+/// In CPU-seconds, for one round of faults. A replica that is paused or cut off counts what it last saw. The errors of
+/// the rounds are independent, so their sum grows with the root of their number, and only a long run evens them out.
 const LEAST_TOLERANCE: f64 = 100.0;
 
 /// For each ClusterQueue, each time at which the CPU that it holds changed, and to what.
@@ -46,10 +47,11 @@ impl UsageLog {
     }
 }
 
-pub(super) fn check([recorded, observed]: [f64; 2]) -> Result<()> {
+pub(super) fn check([recorded, observed]: [f64; 2], rounds: usize) -> Result<()> {
+    let least = LEAST_TOLERANCE * (rounds.max(1) as f64).sqrt();
     println!("{recorded:.0} CPU-seconds are recorded, and {observed:.0} were observed");
     ensure!(
-        (recorded - observed).abs() < (TOLERANCE * observed).max(LEAST_TOLERANCE),
+        (recorded - observed).abs() < (TOLERANCE * observed).max(least),
         "{recorded} CPU-seconds are recorded, and {observed} were observed"
     );
     Ok(())
