@@ -18,8 +18,10 @@ dist: build
 debug:
 	$(CARGO) build --locked --workspace --bins --examples
 
+# With several CLUSTERS, the first is a MultiKueue manager and the others are its workers.
+run: CLUSTERS ?= 1
 run: debug
-	$(CARGO_TARGET_DIR)/debug/sandbox
+	$(CARGO_TARGET_DIR)/debug/sandbox --clusters=$(CLUSTERS)
 
 # The end-to-end tests wait for half of their time, so there are two threads to a core.
 test:
@@ -34,9 +36,10 @@ test-node: debug
 
 soak: SEED ?= $(shell date +%s)
 soak: MINUTES ?= 20
+soak: SCENARIO ?= soak::
 soak:
 	SLUICE_SOAK_SEED=$(SEED) SLUICE_SOAK_MINUTES=$(MINUTES) \
-		$(CARGO) test --locked --workspace --test cluster soak:: -- --nocapture
+		$(CARGO) test --locked --workspace --test cluster $(SCENARIO) -- --nocapture
 
 # ARGS is passed on; `--help` lists what it can be.
 bench: build

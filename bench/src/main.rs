@@ -9,6 +9,7 @@ mod engine;
 mod jobs;
 mod meters;
 mod mixed;
+mod multi_kueue;
 mod nodes;
 mod report;
 mod testbed;
@@ -53,6 +54,7 @@ enum Benchmark {
     Placing,
     Waiting,
     Dashboard,
+    MultiKueue,
     Engine,
 }
 
@@ -82,6 +84,7 @@ impl Benchmark {
             Self::Dashboard => {
                 dashboard::run(&mut testbed, &paths.operator, size(20_000, 40)).await?
             }
+            Self::MultiKueue => multi_kueue::run(&mut testbed, paths, size(15, 1)).await?,
             Self::Engine => {
                 drop(testbed);
                 engine::run(&bare, size(100, 10), size(1000, 30))?

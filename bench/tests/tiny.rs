@@ -73,3 +73,8 @@ fn engine() -> Result<()> {
 fn dashboard() -> Result<()> {
     reports_its_figures("dashboard", "Dashboard")
 }
+
+#[test]
+fn multi_kueue() -> Result<()> {
+    reports_its_figures("multi-kueue", "MultiKueue")
+}

@@ -3511,6 +3511,18 @@ spec:
               ignore:
                 description: Whether the object makes no pods of its own, and so is left alone.
                 type: string
+              managedBy:
+                description: The field that tells the kind's controller to leave a job alone. With it, jobs can be sent to worker clusters.
+                properties:
+                  own:
+                    description: The value that names the kind's own controller, and so means the same as none.
+                    type: string
+                  path:
+                    description: A pointer into `spec`.
+                    type: string
+                required:
+                - path
+                type: object
               message:
                 description: Text that says how a job has ended.
                 type: string
@@ -4059,12 +4071,32 @@ spec:
   - name: v1beta2
     schema:
       openAPIV3Schema:
-        description: Sluice stores a MultiKueueConfig but does not act on it.
+        description: A MultiKueueConfig lists the worker clusters to which an AdmissionCheck sends work.
         properties:
           spec:
-            description: Stored as given.
+            description: What is asked for.
+            properties:
+              clusters:
+                description: The names of MultiKueueClusters, the most preferred first.
+                items:
+                  maxLength: 256
+                  type: string
+                maxItems: 20
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: atomic
+                x-kubernetes-validations:
+                - message: must be unique
+                  rule: self.all(a, self.exists_one(b, a == b))
+              quotaManagement:
+                description: Stored, with no effect. The manager's quota is always set by hand.
+                enum:
+                - Manual
+                - Automated
+                type: string
+            required:
+            - clusters
             type: object
-            x-kubernetes-preserve-unknown-fields: true
         type: object
     served: true
     storage: true
@@ -4072,12 +4104,32 @@ spec:
     name: v1beta1
     schema:
       openAPIV3Schema:
-        description: Sluice stores a MultiKueueConfig but does not act on it.
+        description: A MultiKueueConfig lists the worker clusters to which an AdmissionCheck sends work.
         properties:
           spec:
-            description: Stored as given.
+            description: What is asked for.
+            properties:
+              clusters:
+                description: The names of MultiKueueClusters, the most preferred first.
+                items:
+                  maxLength: 256
+                  type: string
+                maxItems: 20
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: atomic
+                x-kubernetes-validations:
+                - message: must be unique
+                  rule: self.all(a, self.exists_one(b, a == b))
+              quotaManagement:
+                description: Stored, with no effect. The manager's quota is always set by hand.
+                enum:
+                - Manual
+                - Automated
+                type: string
+            required:
+            - clusters
             type: object
-            x-kubernetes-preserve-unknown-fields: true
         type: object
     served: true
     storage: false
@@ -4109,38 +4161,218 @@ spec:
     singular: multikueuecluster
   scope: Cluster
   versions:
-  - name: v1beta2
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Active')].status
+      name: Connected
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta2
     schema:
       openAPIV3Schema:
-        description: Sluice stores a MultiKueueCluster but does not act on it.
+        description: A MultiKueueCluster says how to reach a worker cluster.
         properties:
           spec:
-            description: Stored as given.
+            description: What is asked for.
+            properties:
+              clusterSource:
+                description: Where the credentials are.
+                properties:
+                  clusterProfileRef:
+                    description: A ClusterProfile. Sluice does not read those, so such a cluster is not active.
+                    properties:
+                      name:
+                        description: The name of the ClusterProfile.
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  kubeConfig:
+                    description: A kubeconfig for the worker.
+                    properties:
+                      location:
+                        description: The name of a Secret in the operator's namespace that has the key kubeconfig, or the path of a file.
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      locationType:
+                        default: Secret
+                        description: Which of the two that is.
+                        enum:
+                        - Secret
+                        - Path
+                        type: string
+                    required:
+                    - location
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: exactly one of kubeConfig and clusterProfileRef must be set
+                  rule: has(self.kubeConfig) != has(self.clusterProfileRef)
+            required:
+            - clusterSource
             type: object
-            x-kubernetes-preserve-unknown-fields: true
           status:
-            description: Stored as given.
+            description: What was last observed.
+            properties:
+              conditions:
+                description: Active says whether the manager is connected to the worker, and else why not.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      pattern: ^([0-8]\d{3}|9[0-8]\d\d|99[0-8]\d|999[0-8])-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                      type: string
+                    message:
+                      description: Why, for a person to read. May be empty.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: The metadata.generation that the condition describes.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    reason:
+                      description: Why, in one CamelCase word that a program can match.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
             type: object
-            x-kubernetes-preserve-unknown-fields: true
         type: object
     served: true
     storage: true
     subresources:
       status: {}
-  - deprecated: true
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Active')].status
+      name: Connected
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    deprecated: true
     name: v1beta1
     schema:
       openAPIV3Schema:
-        description: Sluice stores a MultiKueueCluster but does not act on it.
+        description: A MultiKueueCluster says how to reach a worker cluster.
         properties:
           spec:
-            description: Stored as given.
+            description: Where the credentials are.
+            properties:
+              clusterProfileRef:
+                description: A ClusterProfile. Sluice does not read those, so such a cluster is not active.
+                properties:
+                  name:
+                    description: The name of the ClusterProfile.
+                    maxLength: 256
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+              kubeConfig:
+                description: A kubeconfig for the worker.
+                properties:
+                  location:
+                    description: The name of a Secret in the operator's namespace that has the key kubeconfig, or the path of a file.
+                    maxLength: 256
+                    minLength: 1
+                    type: string
+                  locationType:
+                    default: Secret
+                    description: Which of the two that is.
+                    enum:
+                    - Secret
+                    - Path
+                    type: string
+                required:
+                - location
+                type: object
             type: object
-            x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-validations:
+            - message: exactly one of kubeConfig and clusterProfileRef must be set
+              rule: has(self.kubeConfig) != has(self.clusterProfileRef)
           status:
-            description: Stored as given.
+            description: What was last observed.
+            properties:
+              conditions:
+                description: Active says whether the manager is connected to the worker, and else why not.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      pattern: ^([0-8]\d{3}|9[0-8]\d\d|99[0-8]\d|999[0-8])-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                      type: string
+                    message:
+                      description: Why, for a person to read. May be empty.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: The metadata.generation that the condition describes.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    reason:
+                      description: Why, in one CamelCase word that a program can match.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: What the condition is about.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
             type: object
-            x-kubernetes-preserve-unknown-fields: true
         type: object
     served: true
     storage: false

@@ -18,10 +18,10 @@ rules:
     resources: [admissionchecks, clusterqueues, resourceflavors, topologies]
     verbs: [get, list, watch, patch]
   - apiGroups: [kueue.x-k8s.io]
-    resources: [cohorts, localqueues, provisioningrequestconfigs, workloadpriorityclasses]
+    resources: [cohorts, localqueues, multikueueclusters, multikueueconfigs, provisioningrequestconfigs, workloadpriorityclasses]
     verbs: [get, list, watch]
   - apiGroups: [kueue.x-k8s.io]
-    resources: [admissionchecks/status, clusterqueues/status, cohorts/status, localqueues/status, workloads/status]
+    resources: [admissionchecks/status, clusterqueues/status, cohorts/status, localqueues/status, multikueueclusters/status, workloads/status]
     verbs: [patch]
   # Only as a dry run, which shows when the API server has taken up a change of the webhooks.
   - apiGroups: [kueue.x-k8s.io]

@@ -12,6 +12,7 @@ mod kinds;
 pub mod memory;
 pub mod metrics;
 pub mod model;
+pub mod multi_kueue;
 pub mod pending;
 pub mod prepare;
 mod provisioning;

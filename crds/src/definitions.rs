@@ -6,7 +6,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use k8s_openapi::{NamespaceResourceScope, Resource};
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
-use schemars::{JsonSchema, Schema, json_schema};
+use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
 use crate::config::{DEFAULT_NAMESPACE, InternalCertManagement};
@@ -48,8 +48,10 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
             .column("ClusterQueue", "string", ".spec.clusterQueue")
             .column("Until", "string", ".spec.until"),
         Definition::of::<crate::ProvisioningRequestConfig>(&["prc"]),
-        Definition::stored_only("MultiKueueConfig", &["mkconf"], &["spec"]),
-        Definition::stored_only("MultiKueueCluster", &["mkc"], &["spec", "status"]),
+        Definition::of::<crate::MultiKueueConfig>(&["mkconf"]),
+        Definition::of::<crate::MultiKueueCluster>(&["mkc"])
+            .column("Connected", "string", &status_of("Active"))
+            .column("Age", "date", ".metadata.creationTimestamp"),
     ]
     .map(|definition| {
         let has_v1beta1 = definition.group == GROUP && definition.kind != Workload::KIND;
@@ -146,23 +148,6 @@ impl Definition {
             definition.scope = "Namespaced";
         }
         definition
-    }
-
-    /// A cluster-scoped kind that keeps whatever is put in `fields`, and that nothing reads.
-    fn stored_only(kind: &'static str, short_names: &'static [&str], fields: &[&str]) -> Self {
-        let anything = json!({
-            "description": "Stored as given.",
-            "type": "object",
-            "x-kubernetes-preserve-unknown-fields": true,
-        });
-        let properties: Value = fields.iter().map(|f| (*f, anything.clone())).collect();
-        let schema = json_schema!({
-            "description": format!("Sluice stores a {kind} but does not act on it."),
-            "type": "object",
-            "properties": properties,
-        });
-        let plural = format!("{}s", kind.to_lowercase());
-        Self::new(kind, &plural, short_names, schema)
     }
 
     fn new(kind: &'static str, plural: &str, short_names: &'static [&str], schema: Schema) -> Self {

@@ -27,6 +27,9 @@ pub struct JobKindSpec {
     /// It is immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspend: Option<SuspendField>,
+    /// The field that tells the kind's controller to leave a job alone. With it, jobs can be sent to worker clusters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub managed_by: Option<ManagedByField>,
     /// Values that later variables and all other expressions can use by name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
@@ -89,6 +92,15 @@ pub struct SuspendField {
     #[serde(default, skip_serializing_if = "Value::is_null")]
     #[schemars(schema_with = "schema::anything")]
     pub released: Value,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ManagedByField {
+    /// A pointer into `spec`.
+    pub path: String,
+    /// The value that names the kind's own controller, and so means the same as none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub own: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

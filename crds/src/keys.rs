@@ -99,6 +99,19 @@ pub const ADMISSION_GATE: &str = "kueue.x-k8s.io/admission";
 pub const TOPOLOGY_GATE: &str = "kueue.x-k8s.io/topology";
 /// Label on a node, and the only level of a Topology at which each node is told apart.
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
+
+/// On a copy that a manager has made on a worker cluster: which manager that is.
+pub const MULTI_KUEUE_ORIGIN: &str = "kueue.x-k8s.io/multikueue-origin";
+/// On the copy of a StatefulSet: the UID of the original, from which the Workload has its name.
+pub const MULTI_KUEUE_ORIGIN_UID: &str = "kueue.x-k8s.io/multikueue-origin-uid";
+/// On the pods of a copy.
+pub const MULTI_KUEUE_WORKER_POD: &str = "kueue.x-k8s.io/multikueue-worker-workload-pod";
+/// On a manager's Workload: the worker on which its job may be running. Its quota is kept until this is removed.
+pub const DISPATCHED_TO: &str = "sluice.dev/dispatched-to";
+/// On a copy: the UID of its original, which tells it from the copy of an earlier object of that name.
+pub const ORIGINAL_UID: &str = "sluice.dev/original-uid";
+/// On the copy of a job: the generation of the original that it was last brought in line with.
+pub const ORIGINAL_GENERATION: &str = "sluice.dev/original-generation";
 /// Annotation on a prebuilt Workload that an owner has taken, so that it is never deleted or rewritten.
 pub const ADOPTED: &str = "sluice.dev/adopted";
 /// Annotation on a pod group's Workload: members that succeeded and were then deleted.

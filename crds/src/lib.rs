@@ -13,6 +13,7 @@ mod job_kind;
 pub mod keys;
 mod kind;
 mod local_queue;
+mod multi_kueue;
 mod policy;
 mod prepare;
 mod priority_class;
@@ -36,6 +37,7 @@ pub use definitions::{definitions, definitions_yaml, workload_v1beta1, workload_
 pub use job_kind::*;
 pub use kind::{API_VERSION, GROUP, VERSION};
 pub use local_queue::*;
+pub use multi_kueue::*;
 pub use policy::*;
 pub use prepare::PrepareStep;
 pub use priority_class::*;

@@ -14,6 +14,7 @@ mod job_kinds;
 mod leadership;
 mod listen;
 mod metrics_server;
+mod multi_kueue;
 mod observer;
 mod operator;
 mod operator_thread;

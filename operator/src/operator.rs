@@ -1,7 +1,10 @@
 //! The one task that owns the cache and the engine: observe, decide, plan, write.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use sluice_controllers::cache::{Cache, Findings};
 use sluice_controllers::metrics::{self, Metrics};
@@ -10,13 +13,14 @@ use sluice_controllers::reconcile;
 use sluice_controllers::scope::WebhookNamespaces;
 use sluice_engine::{UnrecordedUsage, Urgency};
 use tokio::sync::{mpsc, watch};
-use tokio::task::JoinError;
 use tokio::time::Instant;
 use tracing::info;
 
+use crate::Error;
 use crate::health::Status;
 use crate::leadership::LeaseGuard;
 use crate::metrics_server::Scrape;
+use crate::multi_kueue::{Launcher, Notice, Running};
 use crate::questions::Question;
 use crate::watches::{Update, Watches};
 use crate::write_failures::WriteFailures;
@@ -36,6 +40,7 @@ pub(crate) struct Operator {
     role: Role,
     has_published: bool,
     write_failures: WriteFailures,
+    multi_kueue: Option<Running>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,6 +61,8 @@ pub(crate) struct Channels {
     pub(crate) lease_guard: LeaseGuard,
     pub(crate) scrapes: mpsc::Receiver<Scrape>,
     pub(crate) questions: mpsc::Receiver<Question>,
+    pub(crate) lacks_multi_kueue: Arc<AtomicBool>,
+    pub(crate) multi_kueue: Launcher,
 }
 
 impl Operator {
@@ -69,11 +76,12 @@ impl Operator {
             role: Role::Standby,
             has_published: false,
             write_failures: WriteFailures::default(),
+            multi_kueue: None,
         }
     }
 
     /// Returns when the lease guard has expired, or a write task has panicked. Safe to cancel.
-    pub(crate) async fn run(&mut self) -> Result<(), JoinError> {
+    pub(crate) async fn run(&mut self) -> Result<(), Error> {
         let mut batch = Vec::new();
         loop {
             let deadline = self.deadline();
@@ -90,6 +98,11 @@ impl Operator {
                     }
                     continue;
                 }
+                Some(notice) = OptionFuture::from(self.multi_kueue.as_mut().map(Running::next)) => match notice? {
+                    Some(Notice::Event(subject, event)) => self.writer.events.push_routine(&subject, event),
+                    Some(Notice::Progress(progress)) => self.metrics.count_dispatch(&progress),
+                    None => return Ok(()),
+                },
                 () = self.channels.lease_guard.changed(), if self.role == Role::Standby => {}
                 Ok(()) = self.channels.registered.changed() => {
                     let registered = self.channels.registered.borrow().clone().unwrap_or_default();
@@ -106,6 +119,7 @@ impl Operator {
                 continue;
             }
             self.advance_role();
+            self.follow_need_for_multi_kueue();
             if self.role == Role::Leader {
                 self.publish_namespaces();
                 self.step();
@@ -126,6 +140,7 @@ impl Operator {
 
     /// Waits for the writes that are under way, and starts no other.
     pub(crate) async fn drain(&mut self) {
+        self.multi_kueue = None;
         self.writer.drain().await;
     }
 
@@ -160,6 +175,14 @@ impl Operator {
             self.cache.hurry_usage();
             self.cache.enqueue_everything();
             self.metrics.begin_counting(self.cache.config());
+        }
+    }
+
+    fn follow_need_for_multi_kueue(&mut self) {
+        let is_needed = self.cache.needs_multi_kueue();
+        self.channels.lacks_multi_kueue.store(!is_needed, Ordering::Relaxed);
+        if is_needed && self.role == Role::Leader && self.multi_kueue.is_none() {
+            self.multi_kueue = Some(self.channels.multi_kueue.start(self.cache.config().clone()));
         }
     }
 

@@ -1,5 +1,8 @@
 //! Lets the servers read the cache, which the operator of the current term does for them between two steps.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use sluice_controllers::cache::Cache;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -9,16 +12,21 @@ const MAX_WAITING: usize = 64;
 pub(crate) type Question = Box<dyn FnOnce(&Cache) + Send>;
 
 #[derive(Clone)]
-pub(crate) struct Questions(watch::Sender<Option<mpsc::Sender<Question>>>);
+pub(crate) struct Questions {
+    operator: watch::Sender<Option<mpsc::Sender<Question>>>,
+    /// The operator has listed the AdmissionChecks, and none is MultiKueue's. Every new job depends on this, so it is not asked.
+    pub(crate) lacks_multi_kueue: Arc<AtomicBool>,
+}
 
 impl Questions {
     pub(crate) fn new() -> Self {
-        Self(watch::Sender::new(None))
+        Self { operator: watch::Sender::new(None), lacks_multi_kueue: Arc::default() }
     }
 
     pub(crate) fn connect(&self) -> mpsc::Receiver<Question> {
         let (sender, receiver) = mpsc::channel(MAX_WAITING);
-        self.0.send_replace(Some(sender));
+        self.lacks_multi_kueue.store(false, Ordering::Relaxed);
+        self.operator.send_replace(Some(sender));
         receiver
     }
 
@@ -33,7 +41,7 @@ impl Questions {
                 reply.send(read(cache)).ok();
             }
         };
-        self.0.borrow().as_ref()?.try_send(Box::new(question)).ok()?;
+        self.operator.borrow().as_ref()?.try_send(Box::new(question)).ok()?;
         answer.await.ok()
     }
 }

@@ -20,6 +20,7 @@ use crate::health::{self, Status};
 use crate::job_kinds::{self, CurrentConfig, Versions};
 use crate::leadership::{Election, LeaseGuard};
 use crate::metrics_server::{self, Scrapes};
+use crate::multi_kueue::Launcher;
 use crate::operator::Channels;
 use crate::operator_thread::OperatorThread;
 use crate::questions::Questions;
@@ -48,6 +49,7 @@ pub(crate) struct Replica {
     config: CurrentConfig,
     job_kinds: watch::Receiver<Versions>,
     managed: Selector,
+    namespace: String,
     webhooks: Webhooks,
     scrapes: Scrapes,
     questions: Questions,
@@ -81,8 +83,12 @@ impl Replica {
             config.leader_election().map(|it| Election::new(client.clone(), it, &namespace).into());
         let published =
             serde_json::to_string(&published).ok().filter(|it| it.len() <= MAX_PUBLISHED_BYTES);
-        let settings =
-            webhooks::Settings { namespace, url: webhook_url, config: config.clone(), published };
+        let settings = webhooks::Settings {
+            namespace: namespace.clone(),
+            url: webhook_url,
+            config: config.clone(),
+            published,
+        };
         let questions = Questions::new();
         let ((configs, current), (versions, job_kinds)) =
             (watch::channel(None), watch::channel(Versions::new()));
@@ -111,6 +117,7 @@ impl Replica {
             config: current,
             job_kinds,
             managed,
+            namespace,
             webhooks,
             scrapes,
             questions,
@@ -175,7 +182,13 @@ impl Replica {
             status: self.status.clone(),
             scrapes: self.scrapes.connect(),
             questions: self.questions.connect(),
+            lacks_multi_kueue: self.questions.lacks_multi_kueue.clone(),
             lease_guard: lease_guard.clone(),
+            multi_kueue: Launcher {
+                server: self.server.clone(),
+                namespace: self.namespace.clone(),
+                lease_guard: lease_guard.clone(),
+            },
         };
         let mut operator = OperatorThread::spawn(
             self.server.clone(),

@@ -95,7 +95,7 @@ fn a_stopped_queue_hides_no_unsupported_feature() {
         findings(|report| queues.check(report))
     };
     assert_eq!(check("example.com/mine"), [""; 0]);
-    assert_eq!(check("kueue.x-k8s.io/multikueue"), ["Blocker InactiveQueue"]);
+    assert_eq!(check("kueue.x-k8s.io/multikueue"), ["Warning NeedsMultiKueueRights"]);
 }
 
 #[test]

@@ -3,7 +3,10 @@
 use jiff::Timestamp;
 use kube::ResourceExt;
 use sluice_crds::config::{Configuration, Framework};
-use sluice_crds::{AdmissionCheck, ClusterQueue, Cohort, ResourceFlavor, Workload, keys, v1beta1};
+use sluice_crds::{
+    AdmissionCheck, ClusterQueue, Cohort, MULTI_KUEUE_CONTROLLER, ResourceFlavor, Workload, keys,
+    v1beta1,
+};
 use sluice_engine::{Engine, WorkloadRecord};
 
 use super::install::USE_OVERLAY;
@@ -21,6 +24,14 @@ pub(super) struct Queues {
 impl Queues {
     /// Asks the engine which queues are inactive, after removing the temporary causes that it would name first.
     pub(super) fn check(mut self, report: &mut Report) {
+        for check in
+            self.checks.iter().filter(|it| it.spec.controller_name == MULTI_KUEUE_CONTROLLER)
+        {
+            let problem = "A MultiKueue manager needs rights that the default install lacks";
+            let remedy = "Add config/components/multikueue to the install";
+            let object = format!("AdmissionCheck {}", check.name_any());
+            report.add(Level::Warning, "NeedsMultiKueueRights", problem, remedy, object);
+        }
         let mut engine = Engine::new(&Configuration::default());
         for queue in &mut self.queues {
             queue.spec.stop_policy = Default::default();
@@ -84,6 +95,14 @@ impl WorkloadChecker<'_> {
                 report.add(level, "FrameworkNotEnabled", problem, remedy, &object);
             }
             _ => {}
+        }
+        let status = workload.status.as_ref();
+        let is_dispatched = status
+            .is_some_and(|it| it.cluster_name.is_some() || !it.nominated_cluster_names.is_empty())
+            || workload.labels().contains_key(keys::MULTI_KUEUE_ORIGIN);
+        if is_dispatched && workload.annotations().contains_key(keys::GROUP_INDEX) {
+            let problem = "Sluice does not run a LeaderWorkerSet through MultiKueue";
+            report.add(level, "UnsupportedFeature", problem, remedy, &object);
         }
         let mut written_as = workload.managed_fields().iter().flat_map(|it| &it.api_version);
         if !self.has_overlay && written_as.any(|it| it == v1beta1::API_VERSION) {

@@ -19,6 +19,8 @@ pub struct Row {
     pub submitter: Option<String>,
     pub local_queue: Name,
     pub cluster_queue: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker_cluster: Option<String>,
     pub state: State,
     pub position: Option<usize>,
     pub execution_seconds: Option<i64>,
@@ -61,12 +63,13 @@ pub fn rows(snapshot: &Snapshot, is_wanted: impl Fn(&ObjectKey) -> bool) -> Vec<
             submitter: record.submitter().map(|it| it.user.clone()),
             local_queue: record.queue_name.clone(),
             cluster_queue: engine.cluster_queue_of(key).map(str::to_owned),
+            worker_cluster: record.status.cluster_name.clone(),
             state: record.state(),
             position: places.get(key).map(|place| place.position),
             execution_seconds: execution_seconds(record, now),
             created: record.created,
             expected_start: ExpectedStart::default(),
-            reason: Explanation::of_status(record).summary().to_owned(),
+            reason: reason(record),
             priority: record.priority,
             active: record.active,
             resources: resources(snapshot, record),
@@ -112,6 +115,13 @@ impl Row {
 pub(crate) fn add(total: &mut ResourceList, resource: &str, amount: Quantity) {
     let total = total.entry(resource.to_owned()).or_insert(Quantity::ZERO);
     *total = total.saturating_add(amount);
+}
+
+fn reason(record: &WorkloadRecord) -> String {
+    match (Explanation::of_status(record).summary(), &record.status.cluster_name) {
+        ("", Some(worker)) => format!("On worker cluster {worker}"),
+        (summary, _) => summary.to_owned(),
+    }
 }
 
 fn resources(snapshot: &Snapshot, record: &WorkloadRecord) -> ResourceList {

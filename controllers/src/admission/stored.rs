@@ -23,6 +23,8 @@ pub struct LookupKey {
 
 #[derive(Default)]
 pub struct Stored {
+    /// No AdmissionCheck sends work to other clusters, which spares every job the search for one.
+    pub lacks_multi_kueue: bool,
     /// Untyped, so that an object that does not decode is no obstacle.
     objects: HashMap<LookupKey, Vec<DynamicObject>>,
     /// The first object that was asked for and has not been read. Later lookups may depend on its absence.

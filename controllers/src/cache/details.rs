@@ -34,6 +34,10 @@ pub struct WorkloadDetails {
     pub(crate) is_stopped_by_owner: bool,
     /// False if the Workload's Job already ran when Sluice took over, or has yet to be started since.
     pub(crate) is_size_enforced: bool,
+    /// A copy of the job may be running in a worker cluster.
+    pub(crate) is_dispatched: bool,
+    /// A manager cluster has made the Workload, and alone edits its spec.
+    pub(crate) is_copy: bool,
     pub(crate) first_slice: Option<Name>,
     /// One for each pod set, if any of them has a topology assignment.
     pub(crate) topology_requests: Box<[PodSetTopologyRequest]>,
@@ -119,6 +123,11 @@ impl WorkloadView<'_> {
         assignments.any(|it| it.name == pod_set && it.topology_assignment.is_some())
     }
 
+    /// Whether the pods are a worker cluster's to run. Kueue says so by the status alone.
+    pub(crate) fn runs_on_worker(&self) -> bool {
+        self.details.is_dispatched || self.record.status.cluster_name.is_some()
+    }
+
     pub(crate) fn is_reserved(&self) -> bool {
         self.record.reservation().is_some()
     }
@@ -176,6 +185,8 @@ impl WorkloadDetails {
             is_adopted,
             is_stopped_by_owner: annotation(metadata, keys::STOP).is_some(),
             is_size_enforced: annotation(metadata, keys::SIZE_ENFORCED).is_some(),
+            is_dispatched: annotation(metadata, keys::DISPATCHED_TO).is_some(),
+            is_copy: label(metadata, keys::MULTI_KUEUE_ORIGIN).is_some(),
             first_slice: annotation(metadata, keys::SLICE_NAME).map(Name::from),
             provisioning: provisioning::Inputs::of(workload).map(Box::new),
             metric_labels: config
@@ -226,7 +237,11 @@ impl Ownership {
         let has_only_pods =
             references.iter().all(|reference| OwnerKind::Pod.api().is_target_of(reference));
         // Kueue marks a StatefulSet's Workload as a group's too, and leaves a group's prebuilt one unmarked.
+        let awaits_its_pods = label(metadata, keys::MULTI_KUEUE_ORIGIN).is_some()
+            && annotation(metadata, keys::ADOPTED).is_none()
+            && references.is_empty();
         let is_group = annotation(metadata, keys::JOB_OWNER_GVK).is_none()
+            && !awaits_its_pods
             && (annotation(metadata, keys::IS_GROUP_WORKLOAD) == Some("true")
                 || (was_owned && has_only_pods && !references.is_empty()));
         if is_group {

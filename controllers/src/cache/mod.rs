@@ -37,8 +37,8 @@ use k8s_openapi::api::node::v1::RuntimeClass;
 use kube::core::{Selector, SelectorExt};
 use serde_json::Value;
 use sluice_crds::{
-    AdmissionCheck, ClusterQueue, Cohort, JobKind, LocalQueue, PROVISIONING_CONTROLLER,
-    QueuePolicy, ResourceFlavor, Topology, validation,
+    AdmissionCheck, ClusterQueue, Cohort, JobKind, LocalQueue, MULTI_KUEUE_CONTROLLER,
+    PROVISIONING_CONTROLLER, QueuePolicy, ResourceFlavor, Topology, validation,
 };
 use sluice_engine::{Engine, Name, ObjectKey, Subject};
 
@@ -93,6 +93,7 @@ pub struct Cache {
     is_simulated: bool,
     /// The engine is told of nodes, and of the pods on them.
     follows_nodes: bool,
+    needs_multi_kueue: bool,
     charges: ChargeIndex,
     rollouts: BTreeMap<ObjectKey, Rollout>,
     managed_namespaces: Selector,
@@ -194,6 +195,11 @@ impl Cache {
         self.is_listed = true;
     }
 
+    /// Whether this cluster is, or has been, the manager of others.
+    pub fn needs_multi_kueue(&self) -> bool {
+        self.needs_multi_kueue && self.config.features().has_multi_kueue
+    }
+
     pub fn take_obstacle_cleared(&mut self) -> bool {
         std::mem::take(&mut self.obstacle_cleared)
     }
@@ -264,6 +270,8 @@ impl Cache {
 
     fn set_admission_check(&mut self, key: ObjectKey, check: Option<AdmissionCheck>) {
         self.engine.set_admission_check(&key.name, check.as_ref());
+        self.needs_multi_kueue |=
+            check.as_ref().is_some_and(|it| it.spec.controller_name == MULTI_KUEUE_CONTROLLER);
         self.provisioning.is_needed |=
             check.as_ref().is_some_and(|it| it.spec.controller_name == PROVISIONING_CONTROLLER);
         if self.store(|it| &mut it.admission_checks, key.name, check, Task::AdmissionCheck) {

@@ -139,6 +139,7 @@ impl Cache {
             link.is_gone = old_link.is_some_and(|old| old.uid == link.uid && old.is_gone);
             self.workloads_by_owner.insert((link.owner.clone(), key.name.clone()));
         }
+        self.needs_multi_kueue |= details.is_dispatched;
         // A class can change while the operator is down, or while a Workload is being created.
         let may_have_missed_an_edit = !self.is_listed || details.link().is_some();
         let class =

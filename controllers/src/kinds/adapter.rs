@@ -29,6 +29,11 @@ pub(crate) trait Adapter: OwnRules + Send + Sync {
     /// for an object of which not even the phase can be told.
     fn read(&self, job: &DynamicObject, referenced: Option<&Value>) -> Result<Reading, FieldError>;
 
+    /// The field that keeps the kind's controller from running a job that a worker cluster runs.
+    fn managed_by(&self) -> Option<ManagedBy> {
+        None
+    }
+
     /// The fields that the pod sets are made from, beside `spec.template`.
     fn size_fields(&self) -> Vec<Field> {
         vec![Field::at("spec")]
@@ -85,6 +90,9 @@ pub(crate) trait OwnRules {
         }
     }
 
+    /// Takes out of a job's copy for a worker cluster what this cluster has added.
+    fn clean_copy(&self, _job: &mut Value) {}
+
     /// What the kind's own rules find wrong with a managed job, whatever it was before.
     fn faults(&self, _: &DynamicObject) -> Vec<FieldError> {
         Vec::new()
@@ -98,6 +106,19 @@ pub(crate) trait OwnRules {
     /// asks for the `submitted` number of pods again.
     fn admitted_size(&self, _: Update<'_>, _submitted: i64) -> Option<Value> {
         None
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct ManagedBy {
+    pub(crate) field: Field,
+    /// The value that names the kind's own controller.
+    pub(crate) own: Option<String>,
+}
+
+impl ManagedBy {
+    pub(crate) fn in_spec(own: &str) -> Self {
+        Self { field: Field::at("spec.managedBy"), own: Some(own.to_owned()) }
     }
 }
 

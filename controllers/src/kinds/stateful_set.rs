@@ -12,6 +12,7 @@ use sluice_crds::keys;
 use super::{MAIN, OwnedPodSet, Submission};
 use crate::model::OwnerKind;
 use crate::model::metadata::LeanMeta;
+use crate::model::object::{ObjectRef, annotation, label, workload_name};
 
 const INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
 
@@ -52,7 +53,13 @@ impl StatefulSet {
             == Framework::STATEFUL_SET.name;
         submission.wants_queue &= is_gated;
         submission.is_idle = replicas == 0;
-        submission.prebuilt = None;
+        // A set uses a Workload that it has not made only if both are copies from a manager cluster.
+        let original_uid = annotation(&metadata, keys::MULTI_KUEUE_ORIGIN_UID)
+            .filter(|_| label(&metadata, keys::MULTI_KUEUE_ORIGIN).is_some());
+        submission.prebuilt = original_uid.map(|uid| {
+            let original = ObjectRef { uid: uid.into(), ..submission.object.clone() };
+            original.key.sibling(&workload_name(&original, None))
+        });
         let pod_set = submission.wants_queue.then(|| {
             Arc::new(OwnedPodSet::of_pod(MAIN, spec.template, INDEX_LABEL).resized(MAIN, replicas))
         });

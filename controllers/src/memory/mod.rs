@@ -13,7 +13,7 @@ use indexmap::IndexSet;
 use sluice_crds::Workload;
 use sluice_engine::{Engine, Event, Name, Urgency};
 
-use self::api::Answer;
+pub(crate) use self::api::Answer;
 pub use self::api::{Api, Key, is_deleting, key_of};
 #[cfg(test)]
 pub(crate) use self::hooks::Request;

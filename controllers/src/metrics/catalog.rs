@@ -80,6 +80,9 @@ metrics! {
     COHORT_ADMITTED: COUNTER "kueue_cohort_subtree_admitted_workloads_total" "Admissions under the cohort";
     COHORT_ACTIVE: GAUGE "kueue_cohort_subtree_admitted_active_workloads" "Workloads that are admitted under the cohort";
 
+    DISPATCHED: COUNTER "multikueue_workloads_dispatched_total" "Copies of Workloads that were made on a worker cluster";
+    ADMITTED_ON_WORKER: COUNTER "multikueue_workloads_admitted_total" "Workloads that a worker cluster has taken";
+
     LEADER: GAUGE "sluice_leader" "1 on the replica that decides";
     WORKLOADS: GAUGE "sluice_engine_workloads" "Workloads that the engine holds";
     JUDGEMENTS: COUNTER "sluice_engine_judgements_total" "Searches for flavors and victims";

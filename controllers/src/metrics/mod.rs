@@ -21,6 +21,7 @@ use sluice_engine::{ObjectKey, ScheduleStats, Urgency};
 use self::series::Series;
 use crate::cache::{AdminObjects, Cache};
 use crate::model::object::Kind;
+use crate::multi_kueue::Progress;
 
 /// What the writer has in hand.
 pub struct WriterLoad {
@@ -65,6 +66,14 @@ impl Metrics {
         let Some(counts) = &mut self.counts else { return };
         counts.add(&catalog::WRITES, &[("kind", kind.name), ("result", result)], 1.0);
         counts.add(&catalog::WRITE_DURATION, &[], took.as_secs_f64());
+    }
+
+    pub fn count_dispatch(&mut self, progress: &Progress) {
+        let Some(counts) = &mut self.counts else { return };
+        let metric =
+            if progress.is_admission { &catalog::ADMITTED_ON_WORKER } else { &catalog::DISPATCHED };
+        let labels = [("cluster_queue", &*progress.cluster_queue), ("cluster", &*progress.worker)];
+        counts.add(metric, &labels, 1.0);
     }
 
     /// Whether the LocalQueue exists, and has series of its own.

@@ -8,6 +8,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference}
 use sluice_crds::config::Framework;
 use sluice_engine::{Name, ObjectKey};
 
+use super::digest::short_sha1;
+
+/// Leaves room for a dash and the hash in a name of 253 characters.
+const MAX_NAME_PREFIX: usize = 247;
+
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Kind {
     pub name: &'static str,
@@ -141,6 +146,16 @@ impl fmt::Display for ObjectRef {
             _ => write!(f, "{} {}", self.kind.name, self.key),
         }
     }
+}
+
+/// The name that Kueue would give an owner's Workload, so that each finds the other's Workloads.
+pub(crate) fn workload_name(owner: &ObjectRef, slice: Option<&str>) -> String {
+    let ObjectRef { kind, key, uid, .. } = owner;
+    let mut prefix = format!("{}-{}", kind.name.to_lowercase(), key.name);
+    prefix.truncate(prefix.floor_char_boundary(MAX_NAME_PREFIX));
+    let fields: Vec<&str> =
+        [kind.name, kind.group, &key.name, uid].into_iter().chain(slice).collect();
+    format!("{}-{}", prefix.trim_end_matches('.'), short_sha1(&fields, 5))
 }
 
 pub fn key_of(metadata: &ObjectMeta) -> ObjectKey {

@@ -160,8 +160,17 @@ impl Write {
     }
 
     pub fn delete(target: ObjectRef, urgency: Urgency) -> Self {
+        Self::delete_with("Background", target, urgency)
+    }
+
+    /// The target stays until all that it owns has gone.
+    pub(crate) fn delete_in_foreground(target: ObjectRef, urgency: Urgency) -> Self {
+        Self::delete_with("Foreground", target, urgency)
+    }
+
+    fn delete_with(propagation: &str, target: ObjectRef, urgency: Urgency) -> Self {
         let preconditions = json!({"uid": target.uid, "resourceVersion": target.version});
-        let options = json!({"preconditions": preconditions, "propagationPolicy": "Background"});
+        let options = json!({"preconditions": preconditions, "propagationPolicy": propagation});
         Self::new(target, Verb::Delete, &options, urgency)
     }
 

@@ -13,7 +13,9 @@ pub(super) fn plan(cache: &Cache, key: &ObjectKey) -> Option<Write> {
     let record = workload.record;
     let (report, is_done) = match &workload.details.ownership {
         Ownership::Known(link) => {
-            (failures::with_trouble(cache, workload, owners::report(cache, link, record)), false)
+            let report =
+                owners::copies::amend_report(workload, link, owners::report(cache, link, record));
+            (failures::with_trouble(cache, workload, report), false)
         }
         Ownership::External => (OwnerReport::default(), record.is_finished()),
         Ownership::Orphaned => (owners::not_found(), record.is_finished()),
@@ -22,6 +24,7 @@ pub(super) fn plan(cache: &Cache, key: &ObjectKey) -> Option<Write> {
     let release = if is_done { workload.release() } else { None };
     release
         .or_else(|| release_unfinished(cache, workload))
+        .or_else(|| owners::copies::adopt_slice(cache, workload))
         .or_else(|| reprioritize(cache, workload))
         .or_else(|| update(cache, workload, &report))
         .or_else(|| provisioning::update_checks(cache, workload))
@@ -85,8 +88,11 @@ fn release_unfinished(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write
 
 /// Carries a new value of its WorkloadPriorityClass over to the Workload.
 fn reprioritize(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write> {
-    let class =
-        workload.details.priority_class.as_ref().filter(|_| workload.details.has_stale_priority);
+    let class = workload
+        .details
+        .priority_class
+        .as_ref()
+        .filter(|_| workload.details.has_stale_priority && !workload.details.is_copy);
     let value = cache.priorities().workload_class(class?)?.value;
     (!workload.record.is_finished()).then(|| workload.patch(json!({"spec": {"priority": value}})))
 }

@@ -14,6 +14,7 @@ mod harness;
 mod jobs;
 mod kinds;
 mod lifecycle;
+mod multi_kueue;
 mod namespaces;
 mod policy;
 mod prepare;

@@ -47,6 +47,7 @@ features! {
     ignores_readiness: "DisableWaitForPodsReady" = false,
     skips_reassignment_of_pods: "SkipReassignmentForPodOwnedWorkloads" = true,
 
+    has_multi_kueue: "MultiKueue" = true,
     allows_visibility: "VisibilityOnDemand" = true,
 
     has_elastic_jobs: "ElasticJobsViaWorkloadSlices" = true,
@@ -171,8 +172,7 @@ const WITHOUT_EFFECT: &[&str] = &[
     "ValidateRayAndSparkJobUpdates",
     // `integrations.frameworks` alone turns a kind on.
     "SparkApplicationIntegration",
-    // These are on by default, for features that Sluice lacks.
-    "MultiKueue",
+    // Sluice's MultiKueue has one behaviour for both positions.
     "MultiKueueAdaptersForCustomJobs",
     "MultiKueueIncrementalDispatcherConfig",
     "MultiKueueIncrementalDispatcherRespectConfigOrder",

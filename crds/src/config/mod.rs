@@ -11,6 +11,7 @@ mod frameworks;
 mod gates;
 mod inert;
 mod metrics;
+mod multi_kueue;
 mod operator;
 mod policy;
 mod published;
@@ -33,6 +34,7 @@ pub use self::extensions::Extensions;
 pub use self::frameworks::{ExternalFramework, Framework, Integrations};
 pub use self::gates::{FeatureGates, Features};
 pub use self::metrics::{CustomLabel, Metrics, SourceKind};
+pub use self::multi_kueue::{Dispatcher, MultiKueue};
 pub use self::operator::{
     BindAddress, ClientConnection, Health, InternalCertManagement, VisibilityServer, Webhook,
 };
@@ -105,6 +107,8 @@ pub struct Configuration {
     pub object_retention_policies: ObjectRetentionPolicies,
     #[serde(deserialize_with = "or_default")]
     pub visibility_server: VisibilityServer,
+    #[serde(deserialize_with = "or_default")]
+    pub multi_kueue: MultiKueue,
     #[serde(skip)]
     pub extensions: Extensions,
 
@@ -125,7 +129,6 @@ pub struct Configuration {
     kind: IgnoredAny,
     pprof_bind_address: Option<BindAddress>,
     controller: Option<inert::Controller>,
-    multi_kueue: Option<inert::MultiKueue>,
 }
 
 impl Configuration {
@@ -237,7 +240,7 @@ impl Configuration {
         self.resources.check(rules);
         self.feature_gates.check(rules, "featureGates");
         self.visibility_server.check(rules);
-        inert::check(self, rules);
+        self.multi_kueue.check(rules);
     }
 
     fn check_unmanaged(&self, rules: &mut Rules, namespace: &str) {

@@ -47,6 +47,10 @@ fn downgrade(kind: &str, schema: &mut Value) {
     }
     match kind {
         "ClusterQueue" => cluster_queue(at(schema, "spec")),
+        "MultiKueueCluster" => {
+            let source = at(schema, "spec/clusterSource").take();
+            *at(schema, "spec") = source;
+        }
         "Workload" => {
             priority(schema);
             let assignment = &mut at(schema, "status/admission/podSetAssignments")["items"];

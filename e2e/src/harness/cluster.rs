@@ -54,6 +54,15 @@ impl Cluster {
         })
     }
 
+    /// Makes a new namespace of that name the test's.
+    pub(super) async fn move_to(&mut self, namespace: &str) -> Result<()> {
+        create_namespace(self.client(), namespace).await?;
+        let sandbox = self.sandbox.get_mut();
+        (self.client, self.kubectl) = (sandbox.client(namespace)?, sandbox.kubectl(namespace)?);
+        namespace.clone_into(&mut self.namespace);
+        Ok(())
+    }
+
     pub fn namespace(&self) -> &str {
         &self.namespace
     }

@@ -3,6 +3,7 @@
 mod actor;
 mod builders;
 mod cluster;
+mod fleet;
 mod invariants;
 mod objects;
 mod pool;
@@ -27,6 +28,7 @@ use crate::{OperatorConfig, StateFolder, operator_binary, while_healthy, workspa
 pub use actor::{Actor, has_code};
 pub use builders::*;
 pub use cluster::Cluster;
+pub use fleet::Fleet;
 pub use invariants::{Observer, Recording};
 pub use objects::{Object, PodState, Pods};
 pub use proxy::{Fault, Injection, Requests};
@@ -95,8 +97,7 @@ impl Scenario {
     }
 
     pub fn run(self, body: impl AsyncFnOnce(&Cluster) -> Result<()>) -> Result<()> {
-        static BINARY: OnceLock<Result<PathBuf>> = OnceLock::new();
-        let binary = shared(BINARY.get_or_init(operator_binary))?;
+        let binary = binary()?;
         let config = OperatorConfig::from_yaml(&self.config)?;
         let mut config = self.flags.iter().fold(config, |config, flag| config.flag(flag));
         if self.replicas.is_some() {
@@ -119,6 +120,11 @@ impl Scenario {
             invariants::check(cluster, &config).await.context("an invariant does not hold")
         })
     }
+}
+
+fn binary() -> Result<&'static Path> {
+    static BINARY: OnceLock<Result<PathBuf>> = OnceLock::new();
+    Ok(shared(BINARY.get_or_init(operator_binary))?)
 }
 
 /// Lends `test` a sandbox. The sandbox is reused only if the test passes, which leaves it empty.

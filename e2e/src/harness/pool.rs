@@ -26,6 +26,12 @@ pub(super) async fn take() -> Result<(Sandbox, SandboxPermit)> {
     }
 }
 
+/// Three new sandboxes, which are not reused.
+pub(super) async fn take_three() -> Result<([Sandbox; 3], SandboxPermit)> {
+    let permit = SandboxPermit { _permit: PERMITS.acquire_many(2).await? };
+    Ok((tokio::try_join!(start(), start(), start())?.into(), permit))
+}
+
 impl SandboxPermit {
     pub(super) fn give_back(self, sandbox: Sandbox) {
         IDLE.lock().unwrap_or_else(PoisonError::into_inner).push(sandbox);

@@ -41,16 +41,20 @@ impl Endpoint {
     }
 
     /// What the API server is told to call.
-    pub(super) fn address(&self) -> &Port {
+    pub(crate) fn address(&self) -> &Port {
         &self.balancer.port
     }
 
     pub(super) fn open(&self, port: &Port) {
-        self.route.send_replace(Some(port.number()));
+        self.open_to(port.number());
+    }
+
+    pub(crate) fn open_to(&self, port: u16) {
+        self.route.send_replace(Some(port));
     }
 
     /// Also cuts the open connections, to which the API server would keep sending its calls.
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         self.route.send_replace(None);
     }
 }

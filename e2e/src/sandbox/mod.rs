@@ -135,6 +135,15 @@ impl Sandbox {
         Ok((self.credentials.client_with(&self.api_port, token, namespace)?, kubectl))
     }
 
+    pub(crate) fn api_port(&self) -> u16 {
+        self.api_port.number()
+    }
+
+    /// For whoever has `token`, and reaches the API server at `url`.
+    pub(crate) fn kubeconfig(&self, url: &str, token: &str) -> Result<String> {
+        self.credentials.kubeconfig(url, token, "default")
+    }
+
     pub fn state(&self) -> &StateFolder {
         &self.components.state
     }

@@ -18,6 +18,7 @@ mod jobs;
 mod kinds;
 mod metrics;
 mod migration;
+mod multi_kueue;
 mod namespaces;
 mod odd_objects;
 mod outages;

@@ -2,7 +2,7 @@
 
 use sluice_crds::StopPolicy;
 
-use super::{Catalog, Check};
+use super::{Catalog, Check, QueueConfig};
 use crate::model::{Name, QueueId};
 
 /// The most that the schema allows in a Workload's status, though a ClusterQueue may list more.
@@ -40,8 +40,8 @@ impl Catalog {
             ("FlavorNotFound", format!("it references missing ResourceFlavor(s): {names}"))
         } else if let Some(names) = checks(|it| it.is_none()) {
             ("AdmissionCheckNotFound", format!("it references missing AdmissionCheck(s): {names}"))
-        } else if let Some(names) = checks(|it| it.is_some_and(|it| it.is_multi_kueue)) {
-            unsupported(&format!("MultiKueue, which AdmissionCheck(s) {names} ask for"))
+        } else if let Some(conflict) = self.multi_kueue_conflict(config) {
+            conflict
         } else if let Some(names) = checks(|it| it.is_some_and(|it| !it.is_active)) {
             ("AdmissionCheckInactive", format!("it references inactive AdmissionCheck(s): {names}"))
         } else if let Some(first) = cycle.first() {
@@ -56,6 +56,29 @@ impl Catalog {
             return None;
         };
         Some(Inactive { reason, why })
+    }
+
+    fn multi_kueue_conflict(&self, queue: &QueueConfig) -> Option<(&'static str, String)> {
+        let with = |test: fn(&Check) -> bool| {
+            queue.checks().filter(move |rule| self.checks.get(&*rule.name).is_some_and(test))
+        };
+        let rules = Vec::from_iter(with(|it| it.is_multi_kueue));
+        let names = listed(rules.iter().map(|it| it.name.as_str()))?;
+        let mut flavors = queue.flavors().map(|id| self.names.flavors.name(id).to_string());
+        let limited_to = &rules[0].on_flavors;
+        if rules.len() > 1 {
+            let why = format!("it has more than one MultiKueue AdmissionCheck: {names}");
+            Some(("MultipleMultiKueueAdmissionChecks", why))
+        } else if !limited_to.is_empty() && !flavors.all(|it| limited_to.contains(&it)) {
+            let why = format!("its MultiKueue AdmissionCheck {names} is limited to some flavors");
+            Some(("MultiKueueAdmissionCheckAppliedPerFlavor", why))
+        } else {
+            let other = &with(|it| it.asks_for_nodes).next()?.name;
+            let why = format!(
+                "its MultiKueue AdmissionCheck {names} cannot be used beside {other}, which asks for nodes"
+            );
+            Some(("MultiKueueWithProvisioningRequest", why))
+        }
     }
 }
 

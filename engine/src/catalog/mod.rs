@@ -54,7 +54,7 @@ impl Check {
         let active = status.as_ref().and_then(|it| true_condition(&it.conditions, keys::ACTIVE));
         Self {
             is_active: active.is_some(),
-            is_multi_kueue: spec.controller_name == "kueue.x-k8s.io/multikueue",
+            is_multi_kueue: spec.controller_name == sluice_crds::MULTI_KUEUE_CONTROLLER,
             asks_for_nodes: spec.controller_name == PROVISIONING_CONTROLLER,
         }
     }
@@ -98,7 +98,7 @@ impl Catalog {
         self.queues.ids_where(|it| it.config.iter().any(|it| it.checks().any(|it| it.name == name)))
     }
 
-    /// Whether the queue has a check that asks an autoscaler for nodes: for that flavor, or for any.
+    /// Whether the queue has a check that finds nodes, from an autoscaler or in a worker cluster: for that flavor, or for any.
     pub(crate) fn asks_for_nodes(&self, queue: &QueueConfig, flavor: Option<FlavorId>) -> bool {
         let covers = |flavors: &[String]| {
             flavor.is_none_or(|id| {
@@ -107,8 +107,16 @@ impl Catalog {
         };
         queue.checks().any(|rule| {
             covers(&rule.on_flavors)
-                && self.checks.get(&*rule.name).is_some_and(|it| it.asks_for_nodes)
+                && self
+                    .checks
+                    .get(&*rule.name)
+                    .is_some_and(|it| it.asks_for_nodes || it.is_multi_kueue)
         })
+    }
+
+    /// Whether the queue's work runs in worker clusters.
+    pub(crate) fn dispatches(&self, queue: &QueueConfig) -> bool {
+        queue.checks().any(|rule| self.checks.get(&*rule.name).is_some_and(|it| it.is_multi_kueue))
     }
 
     /// As [`Catalog::asks_for_nodes`], for a queue that need not exist.

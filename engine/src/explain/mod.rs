@@ -51,6 +51,9 @@ pub struct Explanation {
     submitter: Option<String>,
     local_queue: String,
     cluster_queue: Option<String>,
+    /// The MultiKueue cluster that runs it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    worker_cluster: Option<String>,
     priority: i32,
     place: Option<QueuePosition>,
     #[serde(flatten)]

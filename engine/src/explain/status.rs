@@ -48,6 +48,7 @@ impl Explanation {
             submitter: record.submitter().map(|submitter| submitter.user.clone()),
             local_queue: record.queue_name.to_string(),
             cluster_queue: record.reservation().and_then(|it| it.cluster_queue.clone()),
+            worker_cluster: record.status.cluster_name.clone(),
             priority: record.priority,
             preempted_by: preemption(record, None),
             pods_failing: failing.map(|it| format!("{}: {}", it.reason, it.message)),

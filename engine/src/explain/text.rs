@@ -18,6 +18,7 @@ impl Explanation {
         let outlook = "it can never fit as things are set up, however long it waits";
         let mut lines = Vec::from_iter(self.can_never_fit.then(|| ("Outlook", outlook.into())));
         lines.extend([("State", self.state_text()), ("Queue", self.queue_text())]);
+        lines.extend(self.worker_cluster.clone().map(|name| ("Worker cluster", name)));
         lines.extend(self.expected_start_text().map(|text| ("Starts", text)));
         // The obstacles say the same, and more.
         let is_spelt_out = self.cause == Some("Unassignable") && !self.obstacles.is_empty();

@@ -233,7 +233,7 @@ impl<'a> Scan<'a> {
                 _ if !self.is_placed(shape) => {}
                 // Its nodes may not exist yet. A slice stays beside the pods that run.
                 [flavor]
-                    if self.demand.base.is_none()
+                    if (self.demand.base.is_none() || self.catalog.dispatches(self.queue))
                         && self.catalog.asks_for_nodes(self.queue, Some(flavor)) => {}
                 [flavor] => pod_sets.push(PodSetToPlace {
                     index,

@@ -53,6 +53,7 @@ pub(crate) struct Source {
     client: Client,
     collection: Request,
     fields: Option<String>,
+    labels: Option<String>,
     /// What is watched, for the log.
     subject: String,
     /// If this is set, failures show in the health probes.
@@ -125,11 +126,26 @@ impl Source {
         Self { fields, ..Self::new(client, path, name.to_owned()) }
     }
 
+    /// For [`Self::try_next`].
+    pub(crate) fn selected(
+        client: Client,
+        kind: &Kind,
+        labels: Option<&str>,
+        is_heartbeat: bool,
+    ) -> Self {
+        Self {
+            labels: labels.map(str::to_owned),
+            watch_seconds: if is_heartbeat { HEARTBEAT_SECONDS } else { WATCH_SECONDS },
+            ..Self::new(client, kind.path(""), kind.plural.to_owned())
+        }
+    }
+
     fn new(client: Client, path: String, subject: String) -> Self {
         Self {
             client,
             collection: Request::new(path),
             fields: None,
+            labels: None,
             subject,
             server: None,
             watch_seconds: WATCH_SECONDS,
@@ -173,6 +189,15 @@ impl Source {
         }
     }
 
+    /// As [`Self::next`], but a failure ends the source.
+    pub(crate) async fn try_next(&mut self) -> Result<SourceEvent, Failure> {
+        loop {
+            if let Some(news) = self.step().await? {
+                return Ok(news);
+            }
+        }
+    }
+
     async fn step(&mut self) -> Result<Option<SourceEvent>, Failure> {
         match &mut self.state {
             State::NotServed => {
@@ -197,6 +222,7 @@ impl Source {
                 let mut params = ListParams::default().limit(PAGE_SIZE);
                 (params.continue_token, params.field_selector) =
                     (token.take(), self.fields.clone());
+                params.label_selector.clone_from(&self.labels);
                 if self.backoff.is_some() {
                     sleep_until(self.not_before).await;
                 }
@@ -219,6 +245,7 @@ impl Source {
             State::BeforeWatch => {
                 let mut params = WatchParams::default().timeout(self.watch_seconds);
                 params.field_selector.clone_from(&self.fields);
+                params.label_selector.clone_from(&self.labels);
                 sleep_until(self.not_before).await;
                 self.not_before = Instant::now() + FIRST_RETRY;
                 let watch =

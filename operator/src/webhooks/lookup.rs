@@ -25,9 +25,11 @@ const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// that says when to repeat the request, which Kubernetes' clients do by themselves.
 pub(super) async fn decide_with_lookups(
     client: &Client,
+    lacks_multi_kueue: bool,
     decide: impl Fn(&Stored) -> Verdict,
 ) -> Result<Verdict, Box<Status>> {
     let (mut stored, deadline) = (Stored::default(), Instant::now() + DEADLINE);
+    stored.lacks_multi_kueue = lacks_multi_kueue;
     loop {
         let verdict = decide(&stored);
         let Some(address) = stored.take_unread() else { return Ok(verdict) };

@@ -133,7 +133,9 @@ async fn handle(
     // leaves behind does not.
     if !is_own_write(&request, &context.user) {
         let unencodable = (StatusCode::INTERNAL_SERVER_ERROR, "the patch cannot be encoded");
-        match super::lookup::decide_with_lookups(&context.client, decide).await {
+        let lacks_multi_kueue =
+            context.questions.lacks_multi_kueue.load(std::sync::atomic::Ordering::Relaxed);
+        match super::lookup::decide_with_lookups(&context.client, lacks_multi_kueue, decide).await {
             Ok(mut verdict) => {
                 let advised = advised.filter(|_| verdict.faults.is_empty());
                 if let Some(it) =

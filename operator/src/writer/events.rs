@@ -42,7 +42,7 @@ struct Entry {
 }
 
 impl Events {
-    pub(super) fn push_routine(&mut self, subject: &ObjectRef, event: Event) {
+    pub(crate) fn push_routine(&mut self, subject: &ObjectRef, event: Event) {
         if !try_push(&mut self.routine, subject, event) {
             self.count_drop();
         }

@@ -29,7 +29,7 @@ use self::failing::Failing;
 pub(crate) use self::failing::undone_warning;
 use self::lane::Lane;
 use self::reply::Outcome;
-pub(crate) use self::reply::Reply;
+pub(crate) use self::reply::{Reply, send_once};
 use self::traffic::Traffic;
 
 pub(crate) struct Writer {

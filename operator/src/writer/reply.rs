@@ -100,6 +100,12 @@ pub(super) async fn send(client: &Client, write: &Write, limit: Option<Instant>)
     Outcome { reply, retry_after, should_give_up }
 }
 
+/// For a caller that repeats the write itself. Also returns the pause that the reply asks for.
+pub(crate) async fn send_once(client: &Client, write: &Write) -> (Reply, Duration) {
+    let Outcome { reply, retry_after, .. } = send(client, write, None).await;
+    (reply, retry_after)
+}
+
 async fn exchange(client: &Client, write: &Write) -> kube::Result<String> {
     match write.purpose {
         Purpose::RefreshEvent => event_refresh::send(client, write).await,

@@ -3,6 +3,7 @@
 //! They uphold one rule: only the operator starts a managed job, or lets a running one grow. The one
 //! exception is a child, which its queued ancestor starts and pays for.
 
+mod managed_by;
 #[cfg(test)]
 mod tests;
 
@@ -224,6 +225,9 @@ pub(super) fn suspend(kind: &Integration, review: &Review<'_>) -> Verdict {
     let mut new = asked.clone();
     if review.is_queued(kind, asked) {
         kind.adapter.complete(&mut new, old);
+        if old.is_none() {
+            managed_by::give(kind, review, &mut new);
+        }
         if old.is_none() && comes_too_late(review) {
             new.metadata
                 .annotations
@@ -276,6 +280,7 @@ pub(super) fn validate(kind: &Integration, review: &Review<'_>) -> Verdict {
         (review.is_queued(kind, new), old.filter(|&old| review.is_queued(kind, old)));
     if is_managed {
         verdict.faults = rules::new_faults(|job| faults(kind, review, job), new, managed_old);
+        verdict.faults.extend(managed_by::fault_of(kind, review));
         let unreadable = (!kind.is_built_in).then(|| review.read(kind, new).ok()?.fault).flatten();
         verdict.warnings.extend(
             unreadable.map(|fault| {

@@ -12,7 +12,9 @@ use sluice_engine::Outcome;
 
 use super::Integration;
 use super::custom_view::{CustomView, Edits, MissingMaps, Placer, State};
-use crate::kinds::adapter::{Adapter, MAX_POD_SETS, OwnRules, PodSetChange, PodSetSource, Reading};
+use crate::kinds::adapter::{
+    Adapter, MAX_POD_SETS, ManagedBy, OwnRules, PodSetChange, PodSetSource, Reading,
+};
 use crate::kinds::overlay::{MAX_LABEL_VALUE, remove_start_marks};
 use crate::kinds::suspend::Suspend;
 use crate::model::field::{Field, fault, field, holds};
@@ -39,6 +41,10 @@ impl Default for AppWrapper {
 impl Adapter for AppWrapper {
     fn suspend(&self) -> Option<&Suspend> {
         Some(&self.0)
+    }
+
+    fn managed_by(&self) -> Option<ManagedBy> {
+        Some(ManagedBy::in_spec("workload.codeflare.dev/appwrapper-controller"))
     }
 
     fn read(&self, job: &DynamicObject, _: Option<&Value>) -> Result<Reading, FieldError> {

@@ -10,7 +10,9 @@ use sluice_engine::ObjectKey;
 
 use super::Integration;
 use super::custom_view::{CustomView, Edits, MissingMaps, Placer, State};
-use crate::kinds::adapter::{Adapter, OwnRules, PodSetChange, PodSetSource, Reading, outcome};
+use crate::kinds::adapter::{
+    Adapter, ManagedBy, OwnRules, PodSetChange, PodSetSource, Reading, outcome,
+};
 use crate::kinds::overlay::remove_start_marks;
 use crate::kinds::suspend::Suspend;
 use crate::model::field::{Field, fault, field};
@@ -57,6 +59,10 @@ impl Default for TrainJob {
 impl Adapter for TrainJob {
     fn suspend(&self) -> Option<&Suspend> {
         Some(&self.0)
+    }
+
+    fn managed_by(&self) -> Option<ManagedBy> {
+        Some(ManagedBy::in_spec("trainer.kubeflow.org/trainjob-controller"))
     }
 
     fn read(&self, job: &DynamicObject, runtime: Option<&Value>) -> Result<Reading, FieldError> {
@@ -122,6 +128,12 @@ impl Adapter for TrainJob {
 }
 
 impl OwnRules for TrainJob {
+    fn clean_copy(&self, job: &mut Value) {
+        if let Some(Value::Array(patches)) = job.pointer_mut("/spec/runtimePatches") {
+            patches.retain(|it| it["manager"] != MANAGER);
+        }
+    }
+
     /// Only Sluice writes its entry. That comes last, so that no other takes a flavor's tolerations away.
     fn complete(&self, new: &mut DynamicObject, old: Option<&DynamicObject>) {
         let mut patches = items(field(new, PATCHES)).to_vec();

@@ -178,6 +178,12 @@ impl Reconcile<'_> {
             {
                 Plan::default()
             }
+            // A job's controller makes no pods for a worker's job. Any other kind has only its gates.
+            (Step::Start, Some(workload))
+                if workload.runs_on_worker() && !self.key.kind.is_job() =>
+            {
+                self.amend(workload)
+            }
             (Step::Start, Some(workload)) => self.start(workload),
             (Step::RewriteWorkload, Some(workload)) => {
                 self.with_priority(|priority| self.rewrite(workload, None, priority))
@@ -191,6 +197,13 @@ impl Reconcile<'_> {
             (Step::ReleaseWorkload, Some(workload))
                 if (workload.record.is_finished() || self.submission.is_deleting)
                     && self.cache.owner_has_live_pods(workload) =>
+            {
+                Plan::default()
+            }
+            (Step::ReleaseWorkload, Some(workload))
+                if workload.details.is_dispatched
+                    && !workload.record.is_finished()
+                    && !self.submission.is_deleting =>
             {
                 Plan::default()
             }

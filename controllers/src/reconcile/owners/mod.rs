@@ -8,6 +8,7 @@ mod act;
 mod charges;
 mod children;
 mod compose;
+pub(crate) mod copies;
 mod gated_pods;
 mod gates;
 mod group;

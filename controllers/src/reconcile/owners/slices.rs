@@ -14,6 +14,10 @@ impl Reconcile<'_> {
         current: WorkloadView<'_>,
         slice: Option<WorkloadView<'_>>,
     ) -> Plan {
+        // The manager resizes a copy. A set that runs on a worker is sent there anew, since Kueue knows no slices for it.
+        if current.details.is_copy || (current.runs_on_worker() && !self.key.kind.is_job()) {
+            return Plan::default();
+        }
         if let Some(slice) = slice.filter(|slice| !slice.is_alive()) {
             // A finished slice stays for as long as the owner does, unless it stands in the way of another.
             let is_in_the_way = !slice.record.deleting

@@ -54,6 +54,10 @@ impl<'a> StartContext<'a> {
                 tolerations: to_json(&update.tolerations),
                 scheduling_gates: Vec::new(),
             }));
+            // The worker places the pods. The job stays as it was submitted, which is what each copy needs.
+            if workload.runs_on_worker() {
+                additions.clear();
+            }
             let shrinking_to =
                 workload.details.shrinking_to.filter(|(it, _)| usize::from(*it) == index);
             let limits = assignment.count.into_iter().chain(shrinking_to.map(|(_, count)| count));
@@ -88,6 +92,8 @@ fn marks(
         keys::CLUSTER_QUEUE_NAME => validation::is_dns_label(value),
         _ => value.len() <= MAX_LABEL_VALUE,
     });
+    let of_copy = workload.details.is_copy.then_some((keys::MULTI_KUEUE_WORKER_POD, "true"));
+    let labels = labels.chain(of_copy);
     let first_slice = workload.details.first_slice.as_ref().map(|name| (keys::SLICE_NAME, name));
     // A pod that outlives its Workload must still be charged.
     let queue = (!names_queues).then_some((keys::LOCAL_QUEUE, &workload.record.queue_name));

@@ -52,6 +52,8 @@ impl<'a> OwnerWorkloads<'a> {
             own.iter().position(test).map(|index| own.remove(index))
         };
         let is_eligible = |workload: &WorkloadView<'_>| match prebuilt {
+            // The job of a manager cluster is told of a new slice a moment before or after that takes over.
+            Some(_) if workload.details.is_copy && workload.details.first_slice.is_some() => true,
             Some(prebuilt) => *prebuilt == workload.record.key,
             None => !workload.details.is_adopted || key.kind == OwnerKind::Group,
         };

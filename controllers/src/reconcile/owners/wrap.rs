@@ -10,11 +10,8 @@ use sluice_crds::keys;
 
 use super::{OwnedPodSet, Owner, Submission};
 use crate::cache::{Priority, WorkloadView};
-use crate::model::digest::short_sha1;
 use crate::model::object::ObjectRef;
-
-/// Leaves room for a dash and the hash in a name of 253 characters.
-const MAX_NAME_PREFIX: usize = 247;
+pub(super) use crate::model::object::workload_name;
 
 impl Submission {
     /// The submission of a group that has no pods left to read it from.
@@ -38,16 +35,6 @@ impl Submission {
             annotations: BTreeMap::new(),
         }
     }
-}
-
-/// The name that Kueue would give, so that each finds the other's Workloads.
-pub(super) fn workload_name(owner: &ObjectRef, slice: Option<&str>) -> String {
-    let ObjectRef { kind, key, uid, .. } = owner;
-    let mut prefix = format!("{}-{}", kind.name.to_lowercase(), key.name);
-    prefix.truncate(prefix.floor_char_boundary(MAX_NAME_PREFIX));
-    let fields: Vec<&str> =
-        [kind.name, kind.group, &key.name, uid].into_iter().chain(slice).collect();
-    format!("{}-{}", prefix.trim_end_matches('.'), short_sha1(&fields, 5))
 }
 
 /// Names for the slices of an owner that grows. One generation can need several, when its pods turn

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::Parser;
 use sluice_e2e::{
-    Dashboard, Operator, OperatorConfig, Programs, Sandbox, StateFolder, operator_binary,
+    Dashboard, Operator, OperatorConfig, Programs, Sandbox, StateFolder, Worker, operator_binary,
     while_healthy, workspace_path,
 };
 use tokio::signal::unix::{SignalKind, signal};
@@ -21,6 +21,9 @@ struct Args {
     /// Start only the cluster and the CRDs, with no operator and no samples
     #[arg(long)]
     no_operator: bool,
+    /// With more than one, the first is a MultiKueue manager and the others are its workers
+    #[arg(long, value_name = "COUNT", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=21), conflicts_with = "no_operator")]
+    clusters: u8,
 }
 
 fn main() -> Result<()> {
@@ -37,26 +40,39 @@ fn main() -> Result<()> {
             biased;
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
-            outcome = run(programs, state, binary.as_deref()) => outcome?,
+            outcome = run(programs, state, binary.as_deref(), args.clusters) => outcome?,
         }
         println!("\nStopped.");
         Ok(())
     })
 }
 
-async fn run(programs: Programs, state: StateFolder, binary: Option<&Path>) -> Result<()> {
+async fn run(
+    programs: Programs,
+    state: StateFolder,
+    binary: Option<&Path>,
+    clusters: u8,
+) -> Result<()> {
     println!("Starting a control plane. Logs: {}", state.join("*.log").display());
-    let mut sandbox = Sandbox::start(programs, state).await?;
+    let mut sandbox = Sandbox::start(programs.clone(), state).await?;
     let kubectl = sandbox.kubectl("default")?;
 
-    let (mut operator, mut dashboard) = (None, None);
+    let (mut operator, mut dashboard, mut workers) = (None, None, Vec::new());
     if let Some(binary) = binary {
         println!("Starting Sluice and applying config/samples.");
         let log = sandbox.state().join("sluice.log");
         let config = OperatorConfig::from_yaml(OperatorConfig::EVERY_KIND)?.flag("--spark");
         let new = Operator::new(&sandbox, binary, config, &log)?;
         operator.insert(new).start().await?;
-        let samples = workspace_path("config/samples");
+        let mut samples = workspace_path("config/samples");
+        for number in 1..usize::from(clusters) {
+            println!("Starting worker-{number}.");
+            workers.push(Worker::start(programs.clone(), binary, sandbox.state(), number).await?);
+        }
+        if !workers.is_empty() {
+            Worker::set_up(&kubectl, &workers).await?;
+            samples.push("multikueue/3-jobs.yaml");
+        }
         kubectl.run(&["apply", "-f", &samples.to_string_lossy()]).await?;
         let log = sandbox.state().join("dashboard.log");
         dashboard = Some(Dashboard::start(binary, kubectl.kubeconfig(), &[], &log).await?);
@@ -64,10 +80,12 @@ async fn run(programs: Programs, state: StateFolder, binary: Option<&Path>) -> R
 
     println!("\nThe cluster is up until you press Ctrl-C. In another terminal, try:\n");
     println!("  {kubectl} get workloads -A\n");
+    workers.iter().for_each(|it| println!("  {} get pods  # on {}\n", it.kubectl, it.link.name));
     dashboard.iter().for_each(|it| println!("The dashboard is at {}\n", it.url));
     let progress = progress::show(sandbox.client("default")?);
     let health = || {
         sandbox.ensure_running()?;
+        workers.iter_mut().try_for_each(Worker::ensure_running)?;
         operator.iter_mut().try_for_each(Operator::ensure_running)
     };
     while_healthy(health, progress).await

@@ -46,7 +46,10 @@ fn describe(status: &Value) -> Option<(&'static str, String)> {
     let find =
         |name, value| conditions.iter().find(|it| it["type"] == name && it["status"] == value);
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let queue = || format!("in ClusterQueue {}", text(&status["admission"]["clusterQueue"]));
+    let worker =
+        status["clusterName"].as_str().map(|name| format!(", on {name}")).unwrap_or_default();
+    let queue =
+        || format!("in ClusterQueue {}{worker}", text(&status["admission"]["clusterQueue"]));
     if let Some(finished) = find("Finished", "True") {
         Some(("finished", text(&finished["reason"])))
     } else if let Some(waiting) = find("QuotaReserved", "False") {

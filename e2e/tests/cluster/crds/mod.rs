@@ -42,6 +42,8 @@ fn every_field_survives_storage_and_decoding() -> Result<()> {
                 "ClusterQueue" => through::<ClusterQueue>(&stored)?,
                 "Cohort" => through::<Cohort>(&stored)?,
                 "LocalQueue" => through::<LocalQueue>(&stored)?,
+                "MultiKueueCluster" => through::<sluice_crds::MultiKueueCluster>(&stored)?,
+                "MultiKueueConfig" => through::<sluice_crds::MultiKueueConfig>(&stored)?,
                 "ResourceFlavor" => through::<ResourceFlavor>(&stored)?,
                 "Topology" => through::<Topology>(&stored)?,
                 "Workload" => through::<Workload>(&stored)?,

@@ -152,8 +152,9 @@ spec:
   podSetMergePolicy: IdenticalPodTemplates
 ---
 kind: MultiKueueConfig
-spec: {clusters: [east, west]}
+spec: {clusters: [east, west], quotaManagement: Manual}
 ---
 kind: MultiKueueCluster
-spec: {clusterSource: {kubeConfig: {location: east}}}
-status: {conditions: [{type: Active}]}
+spec: {clusterSource: {kubeConfig: {location: east, locationType: Path}}}
+status:
+  conditions: [{type: Active, status: "True", reason: Active, message: Connected, lastTransitionTime: "2026-01-01T00:00:00Z"}]

@@ -4,7 +4,7 @@
 
 mod faults;
 mod nodes;
-mod random;
+pub(crate) mod random;
 mod units;
 mod webhooks;
 mod work;
@@ -110,7 +110,7 @@ fn soak(flavor: Flavor) -> Result<()> {
     })
 }
 
-fn setting(variable: &str) -> Result<Option<u64>> {
+pub(crate) fn setting(variable: &str) -> Result<Option<u64>> {
     let value = env::var(variable).ok().map(|text| text.parse());
     value.transpose().with_context(|| format!("{variable} is not a whole number"))
 }

@@ -4,7 +4,7 @@ use k8s_openapi::api::batch::v1::{JobCondition, JobStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
-const JOB_CONTROLLER: &str = "kubernetes.io/job-controller";
+pub(super) const JOB_CONTROLLER: &str = "kubernetes.io/job-controller";
 
 /// The `Suspended` condition. The Job controller turns it True once it has deleted the pods, and
 /// nothing else shows that it has seen a suspension: `active` may lag behind the pods that it made.

@@ -15,7 +15,9 @@ use sluice_engine::{Event, Outcome, Urgency};
 use self::conditions::{Suspension, ending_since, resumed};
 use self::progress::Progress;
 use self::rules::{COMPLETIONS, PARALLELISM, completions_follow, pod_count};
-use crate::kinds::adapter::{Adapter, PodSetChange, PodSetSource, Reading, View, outcome};
+use crate::kinds::adapter::{
+    Adapter, ManagedBy, PodSetChange, PodSetSource, Reading, View, outcome,
+};
 use crate::kinds::pod_set::indexed_by;
 use crate::kinds::suspend::Suspend;
 use crate::kinds::{MAIN, Phase};
@@ -39,6 +41,8 @@ struct BatchView {
     suspension: Suspension,
     ending_since: Option<Time>,
     completions_follow_parallelism: bool,
+    /// Each copy on a worker cluster starts from nothing, so the completions so far free no quota.
+    runs_on_workers: bool,
 }
 
 impl Default for BatchJob {
@@ -50,6 +54,10 @@ impl Default for BatchJob {
 impl Adapter for BatchJob {
     fn suspend(&self) -> Option<&Suspend> {
         Some(&self.0)
+    }
+
+    fn managed_by(&self) -> Option<ManagedBy> {
+        Some(ManagedBy::in_spec(conditions::JOB_CONTROLLER))
     }
 
     fn size_fields(&self) -> Vec<Field> {
@@ -95,6 +103,7 @@ impl Adapter for BatchJob {
             suspension,
             ending_since,
             completions_follow_parallelism: completions_follow(job),
+            runs_on_workers: field(job, "spec.managedBy") == sluice_crds::MULTI_KUEUE_CONTROLLER,
         });
         Ok(Reading { pod_sets: vec![pod_set], view, fault: None, priority_class: None })
     }
@@ -150,7 +159,10 @@ impl View for BatchView {
     }
 
     fn reclaimable(&self, _: usize, count: i32) -> i32 {
-        self.progress.reclaimable(count, self.completions_follow_parallelism)
+        match self.runs_on_workers {
+            true => 0,
+            false => self.progress.reclaimable(count, self.completions_follow_parallelism),
+        }
     }
 
     fn terminating_pods(&self) -> usize {

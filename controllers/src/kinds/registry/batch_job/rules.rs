@@ -26,6 +26,15 @@ impl OwnRules for BatchJob {
         &[JOB_MIN_PARALLELISM, COMPLETIONS_FOLLOW]
     }
 
+    fn clean_copy(&self, job: &mut Value) {
+        if job["spec"]["manualSelector"] == true {
+            return;
+        }
+        let generated = json!({"labels": {"job-name": null, "controller-uid": null, "batch.kubernetes.io/controller-uid": null}});
+        let patch = json!({"metadata": generated, "spec": {"selector": null, "template": {"metadata": generated}}});
+        json_patch::merge(job, &patch);
+    }
+
     fn faults(&self, job: &DynamicObject) -> Vec<FieldError> {
         let mut faults = Vec::new();
         let count = pod_count(job);

@@ -4,6 +4,7 @@
   spec:
     version: v1alpha2
     suspend: {path: /spec/suspend}
+    managedBy: {path: /spec/managedBy, own: jobset.sigs.k8s.io/jobset-controller}
     variables:
       # One entry for each replicated job. Its numbers count Jobs, not pods.
       - {name: jobs, expression: "object.status.?replicatedJobsStatus.orValue([])"}

@@ -4,6 +4,7 @@
   spec: &training
     version: v1
     suspend: {path: /spec/runPolicy/suspend}
+    managedBy: {path: /spec/runPolicy/managedBy, own: kubeflow.org/training-operator}
     podSets:
       # Every role is charged, also one that is not listed in `order`.
       - &roles
@@ -53,6 +54,7 @@
   spec:
     <<: *training
     version: v2beta1
+    managedBy: {path: /spec/runPolicy/managedBy, own: kubeflow.org/mpi-operator}
     podSets:
       - <<: *roles
         each: /spec/mpiReplicaSpecs

@@ -4,6 +4,7 @@
   spec:
     version: v1
     suspend: {path: /spec/suspend}
+    managedBy: {path: /spec/managedBy, own: ray.io/kuberay-operator}
     elastic: true
     variables:
       - {name: cluster, expression: object.spec}
@@ -54,6 +55,7 @@
   spec:
     version: v1
     suspend: {path: /spec/suspend}
+    managedBy: {path: /spec/managedBy, own: ray.io/kuberay-operator}
     elastic: true
     variables:
       - {name: cluster, expression: "object.spec.?rayClusterSpec.orValue({})"}
@@ -99,6 +101,7 @@
     version: v1
     # Since 1.7 KubeRay stops a running service only by the second field. An older CRD drops that one.
     suspend: {path: /spec/rayClusterConfig/suspend, alsoAt: /spec/suspend}
+    managedBy: {path: /spec/managedBy, own: ray.io/kuberay-operator}
     elastic: true
     variables:
       - {name: cluster, expression: "object.spec.?rayClusterConfig.orValue({})"}

@@ -16,7 +16,7 @@ use self::evaluation::Evaluation;
 use self::pod_sets::{Item, Rule};
 use super::custom_view::{CustomView, MissingMaps, State};
 use super::placement::Placement;
-use crate::kinds::adapter::{Adapter, MAX_POD_SETS, OwnRules, PodSetSource, Reading};
+use crate::kinds::adapter::{Adapter, MAX_POD_SETS, ManagedBy, OwnRules, PodSetSource, Reading};
 use crate::kinds::suspend::Suspend;
 use crate::model::expression::Expression;
 use crate::model::field::{Field, fault};
@@ -24,6 +24,7 @@ use crate::model::field::{Field, fault};
 /// The fields are those of [`sluice_crds::JobKindSpec`].
 pub(crate) struct Definition {
     suspend: Option<Arc<Suspend>>,
+    managed_by: Option<ManagedBy>,
     variables: Vec<(String, Expression)>,
     pod_sets: Vec<Rule>,
     active: Option<Expression>,
@@ -129,6 +130,10 @@ impl Adapter for Definition {
         let view =
             CustomView::boxed(job, self.suspend.as_ref(), &sources, state, missing, placements);
         Ok(Reading { pod_sets: sources, view, fault: first.0, priority_class })
+    }
+
+    fn managed_by(&self) -> Option<ManagedBy> {
+        self.managed_by.clone()
     }
 
     fn ignores(&self, job: &DynamicObject) -> bool {

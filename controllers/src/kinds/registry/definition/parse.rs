@@ -9,6 +9,7 @@ use sluice_crds::{JobKindSpec, PodSetRule, SuspendField};
 
 use super::pod_sets::{Items, Rule};
 use super::{Definition, Validation};
+use crate::kinds::adapter::ManagedBy;
 use crate::kinds::suspend::Suspend;
 use crate::model::expression::Expression;
 use crate::model::field::{Faults, Field, fault};
@@ -59,6 +60,11 @@ impl Parser {
         }
         let is_gated = spec.suspend.is_none();
         self.faults.add_if(spec.elastic && is_gated, "spec.elastic", "needs spec.suspend");
+        self.faults.add_if(
+            spec.managed_by.is_some() && is_gated,
+            "spec.managedBy",
+            "needs spec.suspend",
+        );
         let rules = spec.pod_sets.iter().enumerate();
         let validations = spec.validations.iter().enumerate().map(|(index, it)| {
             let path = format!("spec.validations[{index}]");
@@ -74,6 +80,10 @@ impl Parser {
                 .map(|(index, it)| self.rule(&format!("spec.podSets[{index}]"), it, is_gated))
                 .collect(),
             suspend: spec.suspend.as_ref().map(|it| Arc::new(self.suspend(it))),
+            managed_by: spec.managed_by.as_ref().map(|it| ManagedBy {
+                field: self.in_spec("spec.managedBy.path", &it.path),
+                own: it.own.clone(),
+            }),
             variables,
             active: self.optional("spec", "active", &spec.active),
             ready: self.optional("spec", "ready", &spec.ready),

@@ -8,11 +8,12 @@ use crate::config::decode::{non_empty, optional_duration, or_default};
 use crate::config::rules::Rules;
 use crate::config::{ExternalFramework, Framework};
 
+const ALL_AT_ONCE_DISPATCHER: &str = "kueue.x-k8s.io/multikueue-dispatcher-all-at-once";
 const INCREMENTAL_DISPATCHER: &str = "kueue.x-k8s.io/multikueue-dispatcher-incremental";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub(in crate::config) struct MultiKueue {
+pub struct MultiKueue {
     #[serde(deserialize_with = "optional_duration")]
     gc_interval: Option<Duration>,
     origin: Option<String>,
@@ -75,7 +76,41 @@ struct EnvVar {
     value: Option<String>,
 }
 
+/// What chooses the workers that are offered a Workload.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Dispatcher {
+    AllAtOnce,
+    /// So many more in each round.
+    Incremental(usize),
+    /// Another controller.
+    External,
+}
+
 impl MultiKueue {
+    /// The value of the label that marks this manager's copies.
+    pub fn origin(&self) -> &str {
+        self.origin.as_deref().filter(|it| !it.is_empty()).unwrap_or("multikueue")
+    }
+
+    pub fn worker_lost_timeout(&self) -> Duration {
+        self.worker_lost_timeout.unwrap_or(Duration::from_mins(15))
+    }
+
+    pub fn dispatcher(&self) -> Dispatcher {
+        let step = self.incremental_dispatcher_config.as_ref().and_then(|it| it.step_size);
+        match self.dispatcher_name.as_deref() {
+            None | Some(ALL_AT_ONCE_DISPATCHER) => Dispatcher::AllAtOnce,
+            Some(INCREMENTAL_DISPATCHER) => {
+                Dispatcher::Incremental(step.and_then(|it| it.try_into().ok()).unwrap_or(3))
+            }
+            Some(_) => Dispatcher::External,
+        }
+    }
+
+    pub fn has_external_frameworks(&self) -> bool {
+        !self.external_frameworks.is_empty()
+    }
+
     pub(super) fn check(&self, rules: &mut Rules) {
         if let Some(origin) = &self.origin {
             rules.label_value("multiKueue.origin", origin);

@@ -1,22 +1,12 @@
 //! Sections that have no effect yet. They are checked like the rest, so that a
 //! file that Sluice accepts stays valid for Kueue, and each draws a warning.
 
-mod multi_kueue;
-
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-pub(super) use self::multi_kueue::MultiKueue;
 use super::decode::or_default;
-use super::rules::Rules;
 use super::{BindAddress, Configuration};
-
-pub(super) fn check(config: &Configuration, rules: &mut Rules) {
-    if let Some(multi_kueue) = &config.multi_kueue {
-        multi_kueue.check(rules);
-    }
-}
 
 pub(super) fn warnings(config: &Configuration) -> impl Iterator<Item = String> {
     fn is_set<T: Default + PartialEq>(section: &Option<T>) -> bool {
@@ -28,7 +18,11 @@ pub(super) fn warnings(config: &Configuration) -> impl Iterator<Item = String> {
     [
         (has_pprof, "pprofBindAddress", "no profiles are served"),
         (is_set(&config.controller), "controller", "clientConnection is the only limit on work"),
-        (is_set(&config.multi_kueue), "multiKueue", "MultiKueue is not supported yet"),
+        (
+            config.multi_kueue.has_external_frameworks(),
+            "multiKueue.externalFrameworks",
+            "such work is rejected; describe its kind with a JobKind that has managedBy",
+        ),
         (
             has_idle_server,
             "visibilityServer",

@@ -1,0 +1,5 @@
+# The rights of a MultiKueue manager. See docs/multikueue.md.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+  - rbac.yaml

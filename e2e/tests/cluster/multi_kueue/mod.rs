@@ -1,0 +1,160 @@
+//! A manager and two workers, each a real control plane.
+
+mod faults;
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::batch::v1::Job;
+use serde_json::json;
+use sluice_crds::{MultiKueueCluster, WorkloadPriorityClass, keys};
+use sluice_e2e::harness::PodState::*;
+use sluice_e2e::harness::*;
+use sluice_e2e::{OperatorConfig, eventually};
+
+use crate::commands::{assert_says, say};
+
+/// Waits until the owner's Workload is admitted, and returns the index of its worker.
+async fn worker_of(owner: &Object) -> Result<usize> {
+    let workload = owner.workload().await?;
+    workload.wait_for_condition("Admitted", "True").await?;
+    let name = workload.field("/status/clusterName").await?;
+    ["worker-1", "worker-2"].iter().position(|it| name == *it).context("it names no worker")
+}
+
+async fn wait_until_empty(worker: &Cluster) -> Result<()> {
+    eventually("the worker to have no copy", async || {
+        let left = worker
+            .kubectl()
+            .run(&["get", "workloads,jobs,pods,statefulsets", "--output=name"])
+            .await?;
+        ensure!(left.is_empty(), "it has {left}");
+        Ok(())
+    })
+    .await
+}
+
+#[test]
+fn work_is_dispatched_followed_preempted_deleted_and_taken_from_a_lost_worker() -> Result<()> {
+    let settings = format!("{}multiKueue: {{workerLostTimeout: 8s}}", OperatorConfig::EVERY_KIND);
+    Fleet::run(&settings, async |fleet| {
+        dispatch_and_preempt(fleet).await?;
+        run_pods(fleet).await?;
+        lose_a_worker(fleet).await?;
+        rotate_credentials(fleet).await
+    })
+}
+
+async fn dispatch_and_preempt(Fleet { manager, workers, .. }: &Fleet) -> Result<()> {
+    let alice = manager.user("alice").await?;
+    let first = alice
+        .create(
+            job("first", "batch").cpu("2").pods(2).spec(json!({"ttlSecondsAfterFinished": 600})),
+        )
+        .await?;
+    let on = worker_of(&first).await?;
+    first.wait_for_field("/status/ready", 2).await?;
+    let copy = workers[on].object::<Job>("first").await?.workload().await?;
+    copy.wait_for_field("/metadata/annotations/sluice.dev~1user", "alice").await?;
+    let sluice = manager.sluice(manager.kubectl()).await;
+    assert_says(
+        &say(&sluice, "explain job/first").await?,
+        &["Worker cluster", &format!("worker-{}", on + 1)],
+    );
+    assert_says(&say(&sluice, "list workloads").await?, &["On worker cluster"]);
+
+    let second = manager.create(job("second", "batch").cpu("2").pods(2)).await?;
+    assert_eq!(worker_of(&second).await?, 1 - on);
+    second.wait_for_field("/status/ready", 2).await?;
+    let class = WorkloadPriorityClass { value: 100, ..Default::default() };
+    let mut class = json!(class);
+    class["metadata"]["name"] = json!("high");
+    manager.create(class).await?;
+    let urgent =
+        manager.create(job("urgent", "batch").cpu("4").label(keys::PRIORITY_CLASS, "high")).await?;
+    urgent.wait_for_field("/status/ready", 1).await?;
+    let is_second = second.workload().await?.is("Preempted").await?;
+    let (victim, other) = if is_second { (&second, &first) } else { (&first, &second) };
+    victim.workload().await?.wait_for_condition("QuotaReserved", "False").await?;
+    assert_eq!(victim.field("/status/active").await?, json!(null));
+
+    urgent.delete().await?;
+    victim.wait_for_field("/status/ready", 2).await?;
+    for job in [victim, other] {
+        workers[worker_of(job).await?].object::<Job>(job.name()).await?.succeed().await?;
+        job.wait_for_condition("Complete", "True").await?;
+        job.wait_for_field("/status/succeeded", 2).await?;
+        job.workload().await?.wait_for_condition("Finished", "True").await?;
+    }
+    futures::future::try_join_all(workers.iter().map(wait_until_empty)).await.map(drop)
+}
+
+async fn run_pods(Fleet { manager, workers, .. }: &Fleet) -> Result<()> {
+    let mut pods = vec![manager.create(pod("solo", "batch").cpu("1").run_for("1s")).await?];
+    for name in ["member-a", "member-b"] {
+        pods.push(
+            manager.create(pod(name, "batch").cpu("1").group("group", 2).run_for("1s")).await?,
+        );
+    }
+    let set = manager.create(stateful_set("db", "batch").cpu("1").pods(2)).await?;
+    workers[worker_of(&set).await?].pods("db").wait_for([Running; 2]).await?;
+    for pod in pods {
+        pod.wait_for_field("/status/phase", "Succeeded").await?;
+    }
+    set.delete().await?;
+    futures::future::try_join_all(workers.iter().map(wait_until_empty)).await.map(drop)
+}
+
+async fn lose_a_worker(Fleet { manager, workers, links }: &Fleet) -> Result<()> {
+    let train = manager.create(job("train", "batch").cpu("1")).await?;
+    let lost = worker_of(&train).await?;
+    train.wait_for_field("/status/ready", 1).await?;
+    links[lost].cut();
+    let cluster = manager.object::<MultiKueueCluster>(&links[lost].name).await?;
+    assert_eq!(
+        cluster.wait_for_condition("Active", "False").await?.reason,
+        "ClientConnectionFailed"
+    );
+    workers[1 - lost].pods("train").wait_for([Running]).await?;
+    assert!(
+        train
+            .workload()
+            .await?
+            .wait_for_event("EvictedDueToAdmissionCheck")
+            .await?
+            .contains("Admitting remote lost")
+    );
+    links[lost].restore();
+    wait_until_empty(&workers[lost]).await?;
+    train.delete().await?;
+    wait_until_empty(&workers[1 - lost]).await
+}
+
+/// M8 and M9.
+async fn rotate_credentials(Fleet { manager, links, .. }: &Fleet) -> Result<()> {
+    let (link, folder) = (&links[0], tempfile::tempdir()?);
+    let cluster = manager.object::<MultiKueueCluster>(&link.name).await?;
+    let good: serde_json::Value = serde_saphyr::from_str(&link.kubeconfig)?;
+    let (mut with_exec, mut silent, mark) = (good.clone(), good.clone(), folder.path().join("ran"));
+    with_exec["users"][0]["user"]["exec"] = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "touch", "args": [mark]});
+    link.register(manager.kubectl(), &with_exec.to_string()).await?;
+    cluster.wait_for_message("Active", "False", "exec plugins are not allowed").await?;
+
+    let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+    silent["clusters"][0]["cluster"]["server"] =
+        json!(format!("https://{}", listener.local_addr()?));
+    link.register(manager.kubectl(), &silent.to_string()).await?;
+    let elsewhere = manager.create(job("elsewhere", "batch").cpu("1")).await?;
+    assert_eq!((worker_of(&elsewhere).await?, mark.exists()), (1, false));
+
+    link.register(manager.kubectl(), &link.kubeconfig).await?;
+    cluster.wait_for_condition("Active", "True").await?;
+    let token = good["users"][0]["user"]["token"].as_str().context("there is no token")?;
+    let stored = manager
+        .kubectl()
+        .run(&["get", "multikueueclusters,workloads,events", "-A", "--output=json"])
+        .await?;
+    ensure!(
+        !stored.contains(token) && !manager.operator_log()?.contains(token),
+        "the token has leaked"
+    );
+    Ok(())
+}
