@@ -197,7 +197,7 @@ impl Cache {
 
     /// Whether this cluster is, or has been, the manager of others.
     pub fn needs_multi_kueue(&self) -> bool {
-        self.needs_multi_kueue && self.config.features().has_multi_kueue
+        self.needs_multi_kueue
     }
 
     pub fn take_obstacle_cleared(&mut self) -> bool {
@@ -270,8 +270,8 @@ impl Cache {
 
     fn set_admission_check(&mut self, key: ObjectKey, check: Option<AdmissionCheck>) {
         self.engine.set_admission_check(&key.name, check.as_ref());
-        self.needs_multi_kueue |=
-            check.as_ref().is_some_and(|it| it.spec.controller_name == MULTI_KUEUE_CONTROLLER);
+        self.needs_multi_kueue |= self.config.features().has_multi_kueue
+            && check.as_ref().is_some_and(|it| it.spec.controller_name == MULTI_KUEUE_CONTROLLER);
         self.provisioning.is_needed |=
             check.as_ref().is_some_and(|it| it.spec.controller_name == PROVISIONING_CONTROLLER);
         if self.store(|it| &mut it.admission_checks, key.name, check, Task::AdmissionCheck) {

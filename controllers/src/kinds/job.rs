@@ -34,6 +34,8 @@ pub(crate) struct Job {
     pub(crate) phase: Phase,
     /// Kept only while Sluice may need them, since every job of the cluster is watched.
     pub(crate) pod_sets: Box<[Arc<OwnedPodSet>]>,
+    /// Its `managedBy` keeps its own controller from running it.
+    pub(crate) is_for_workers: bool,
     /// Set if another job controls this one.
     pub(crate) child: Option<Box<Child>>,
     /// Set for a kind from a CRD.
@@ -107,6 +109,10 @@ impl Job {
         let (child, phase) = (Child::of(&object, &sources, config).map(Box::new), view.phase());
         let is_needed =
             phase == Phase::Stopping || (submission.wants_queue && phase != Phase::Finished);
+        let is_for_workers = kind
+            .adapter
+            .managed_by()
+            .is_some_and(|it| *it.field.get(&object.data) == sluice_crds::MULTI_KUEUE_CONTROLLER);
         let custom = kind.api.is_custom().then(|| {
             let reference = kind.adapter.reference(&object).filter(|_| is_needed);
             Box::new(Custom {
@@ -129,7 +135,15 @@ impl Job {
             pod_set.priority_class = priority_class.take().or(pod_set.priority_class);
             Arc::new(pod_set)
         });
-        Self { submission, view: view.into(), phase, pod_sets: pod_sets.collect(), child, custom }
+        Self {
+            submission,
+            view: view.into(),
+            phase,
+            pod_sets: pod_sets.collect(),
+            is_for_workers,
+            child,
+            custom,
+        }
     }
 
     /// Takes over from the record of an earlier version.

@@ -1,7 +1,6 @@
 //! The next step for one Workload: finish it, take it back from its worker, follow its copy, or offer it.
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 use sluice_crds::{CheckState, keys};
 use sluice_engine::{Event, Name, ObjectKey, SLICE_REPLACED};
@@ -13,7 +12,6 @@ use super::original::{self, Original};
 use super::plan::Plan;
 use super::worker::{Worker, after};
 use super::{Manager, Site, WORKLOAD, status};
-use crate::prepare::items;
 
 const GONE: &str = "Admitting remote no longer exists";
 
@@ -40,7 +38,15 @@ pub(super) fn plan(manager: &Manager, key: &ObjectKey) -> Plan {
 impl Dispatch<'_> {
     fn advance(&mut self) {
         let manager = self.manager;
-        if manager.connected().any(|(name, worker)| self.finish(name, worker)) {
+        if self.original.api().is_some_and(|it| manager.unserved.contains(it)) {
+            return self.kept.extend(manager.workers.keys().cloned());
+        }
+        let api = self.original.api();
+        if manager
+            .workers
+            .keys()
+            .any(|name| manager.reach(name, api).is_ok_and(|it| self.finish(name, it)))
+        {
             return;
         }
         let workload = &self.original.workload;
@@ -74,32 +80,38 @@ impl Dispatch<'_> {
             pairs.first().filter(|_| !original.is_group()).and_then(|(_, copy)| kind.outcome(copy));
         let is_whole = !pairs.is_empty()
             && pairs.iter().all(|(_, copy)| !copy.is_deleting() && !copy.is("TerminationTarget"));
-        let (reason, message, is_known) = match (&own, ending) {
-            (Some(outcome), _) => (outcome.reason, outcome.message.as_str(), true),
-            (None, Some((reason @ "Succeeded", message))) if !is_whole => (reason, message, true),
+        // A pod that is stopped may well exit with 0.
+        let was_stopped = matches!(kind, JobKind::Pod)
+            && !original.is_group()
+            && (!pairs.is_empty() || finished.is_some_and(|it| it.is(keys::EVICTED)));
+        let result = match (&own, ending) {
+            (Some(outcome), _) => Some((outcome.reason, outcome.message.as_str())),
             // The watch of the jobs may be behind that of the Workloads.
-            (None, Some((reason @ ("Succeeded" | "Failed"), message))) if is_whole => {
-                (reason, message, pairs.iter().all(|(_, copy)| kind.outcome(copy).is_some()))
+            (None, Some(("Succeeded" | "Failed", _))) if is_whole => {
+                ending.filter(|_| pairs.iter().all(|(_, copy)| kind.outcome(copy).is_some()))
             }
-            (None, Some((reason @ "FailedToStart", message))) => (reason, message, true),
+            (None, Some(("Succeeded", _))) if !was_stopped => ending,
+            (None, Some(("Failed", _))) if matches!(kind, JobKind::Managed(_)) => ending,
+            (None, Some(("FailedToStart", _))) => ending,
+            // A member that has ended is recorded before its copy can be removed, and so is not run again.
+            _ if pairs.iter().any(|(job, copy)| {
+                kind.outcome(copy).is_some()
+                    && !job.is_status_refused
+                    && status::follow(kind, job, copy).is_some()
+            }) =>
+            {
+                None
+            }
             _ => return false,
         };
-        let mut is_due = is_known;
+        let mut is_due = true;
         for (job, copy) in pairs {
             let write = status::follow(kind, job, copy);
             is_due &= write.is_none() || job.is_status_refused;
             self.plan.on_manager(write);
         }
-        if is_due {
-            let mut status = original.workload.status();
-            let condition = json!({
-                "type": keys::FINISHED, "status": "True", "reason": reason, "message": message,
-                "lastTransitionTime": Time(self.manager.now),
-            });
-            let others =
-                items(&status["conditions"]).iter().filter(|it| it["type"] != keys::FINISHED);
-            status["conditions"] = others.cloned().chain([condition]).collect();
-            self.plan.on_manager(original.write_status(&status));
+        if let Some((reason, message)) = result.filter(|_| is_due) {
+            self.plan.on_manager(original.finish(reason, message, self.manager.now));
         }
         self.kept.push(name.clone());
         true
@@ -113,7 +125,14 @@ impl Dispatch<'_> {
             Err(_) => {}
             Ok(worker) => {
                 let Copies { workload, jobs } = worker.copies(&key);
-                if jobs.iter().any(status::is_ending) {
+                if let Some((reason, since)) = jobs.iter().find_map(status::ending) {
+                    if !self.waits_out_timeout(since) {
+                        self.plan.on_manager(self.original.finish(
+                            reason,
+                            "Its last pods have not stopped",
+                            now,
+                        ));
+                    }
                     return self.kept.push(name.clone());
                 }
                 let deleted = |it: &Object| time(&it.json["metadata"]["deletionTimestamp"]);
@@ -304,13 +323,13 @@ impl Dispatch<'_> {
             Some(check) => json_patch::merge(check, &json!({"requeueAfterSeconds": pause_seconds})),
             // The queue has lost its check since, so there is no other way to stop the job.
             None => {
-                let condition = json!({
-                    "type": keys::EVICTED, "status": "True", "reason": "AdmissionCheck", "message": why,
-                    "lastTransitionTime": Time(self.manager.now),
-                });
-                let others =
-                    items(&status["conditions"]).iter().filter(|it| it["type"] != keys::EVICTED);
-                status["conditions"] = others.cloned().chain([condition]).collect();
+                status = Original::with_condition(
+                    status,
+                    keys::EVICTED,
+                    "AdmissionCheck",
+                    why,
+                    self.manager.now,
+                );
                 json_patch::merge(&mut status, &json!({"clusterName": null}));
             }
         }

@@ -73,6 +73,8 @@ pub struct Manager {
     is_listed: bool,
     /// The setup, and the originals that may have copies.
     objects: Objects,
+    /// The kinds of job that cannot be listed here. Their copies are left as they are.
+    unserved: BTreeSet<&'static Kind>,
     workers: BTreeMap<Name, Worker>,
     /// When each worker whose MultiKueueCluster was deleted was last in reach.
     removed: HashMap<Name, Timestamp>,
@@ -82,13 +84,14 @@ pub struct Manager {
 
 impl Manager {
     pub fn new(config: Arc<Config>, now: Timestamp) -> Self {
-        let (objects, workers, removed, due, deadlines) = Default::default();
+        let (objects, unserved, workers, removed, due, deadlines) = Default::default();
         Self {
             config,
             started: now,
             now,
             is_listed: false,
             objects,
+            unserved,
             workers,
             removed,
             due,
@@ -183,7 +186,16 @@ impl Manager {
         let (kind, text, exists) = match news {
             News::Changed(kind, text) => (kind, text, true),
             News::Deleted(kind, text) => (kind, text, false),
-            News::Listed(_) | News::Unserved(..) => return false,
+            News::Unserved(kind, _) => {
+                self.unserved.insert(kind);
+                return false;
+            }
+            News::Listed(kind) => {
+                if self.unserved.remove(kind) {
+                    self.enqueue_everything();
+                }
+                return false;
+            }
             News::Connected => {
                 self.is_listed = true;
                 self.follow_setup();

@@ -148,6 +148,30 @@ impl<'a> Original<'a> {
         status
     }
 
+    /// Makes the condition true in `status`.
+    pub(super) fn with_condition(
+        mut status: Value,
+        kind: &str,
+        reason: &str,
+        message: &str,
+        now: Timestamp,
+    ) -> Value {
+        let condition = json!({"type": kind, "status": "True", "reason": reason, "message": message, "lastTransitionTime": Time(now)});
+        let others = items(&status["conditions"]).iter().filter(|it| it["type"] != kind);
+        status["conditions"] = others.cloned().chain([condition]).collect();
+        status
+    }
+
+    pub(super) fn finish(&self, reason: &str, message: &str, now: Timestamp) -> Option<Write> {
+        self.write_status(&Self::with_condition(
+            self.workload.status(),
+            keys::FINISHED,
+            reason,
+            message,
+            now,
+        ))
+    }
+
     pub(super) fn check_mut<'s>(&self, status: &'s mut Value) -> Option<&'s mut Value> {
         status["admissionChecks"].get_mut(self.check?)
     }

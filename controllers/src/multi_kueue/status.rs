@@ -6,16 +6,18 @@ use serde_json::{Value, json};
 use sluice_engine::Urgency;
 
 use super::jobs::JobKind;
-use super::objects::Object;
+use super::objects::{Object, time};
 use crate::model::Write;
 use crate::prepare::items;
 
 /// A Job has one of these from when its outcome is settled. Kubernetes lets nobody take them off again.
 const SETTLED: [&str; 2] = ["SuccessCriteriaMet", "FailureTarget"];
 
-/// Whether a Job has only to wait for its pods to go before it has finished.
-pub(super) fn is_ending(copy: &Object) -> bool {
-    !copy.is_deleting() && SETTLED.iter().any(|it| copy.is(it))
+/// How a Job will end and since when that is known, if it has only to wait for its pods to go.
+pub(super) fn ending(copy: &Object) -> Option<(&'static str, Timestamp)> {
+    let mut all = SETTLED.into_iter().zip(["Succeeded", "Failed"]);
+    let (kind, reason) = all.find(|(kind, _)| copy.is(kind) && !copy.is_deleting())?;
+    Some((reason, time(&copy.condition(kind)["lastTransitionTime"])?))
 }
 
 pub(super) fn follow(kind: JobKind<'_>, original: &Object, copy: &Object) -> Option<Write> {

@@ -525,3 +525,49 @@ fn a_queue_is_inactive_with_two_such_checks_or_one_for_some_flavors() {
         );
     }
 }
+
+#[test]
+fn a_job_that_failed_and_was_cleaned_up_out_of_reach_does_not_run_again() {
+    let (mut fleet, train) = running_on_east();
+    fleet.cut("east");
+    let failed = json!({"type": "Failed", "status": "True", "message": "no luck"});
+    fleet.east.set_status(&train, json!({"conditions": [failed]}));
+    let orphan =
+        with(fleet.east.workload_of("train"), json!({"metadata": {"ownerReferences": null}}));
+    fleet.east.api.store(orphan);
+    fleet.east.delete(&train);
+    fleet.restore("east");
+    assert_eq!(
+        (state(&fleet.manager.workload_of("train"), keys::FINISHED), fleet.copies()),
+        ("True/Failed".into(), [0, 0])
+    );
+}
+
+#[test]
+fn a_member_that_succeeded_just_before_an_eviction_does_not_run_again() {
+    let mut fleet = Fleet::new();
+    let [first, _] = ["a", "b"].map(|suffix| fleet.submit(member("group", suffix, 2)));
+    fleet.cut("east");
+    fleet.east.succeed("group-a");
+    set_active(&mut fleet, "group-a", false);
+    fleet.restore("east");
+    assert_eq!(
+        (&fleet.manager.get(&first).unwrap()["status"]["phase"], fleet.copies()),
+        (&json!("Succeeded"), [0, 0])
+    );
+}
+
+#[test]
+fn a_job_whose_queue_has_lost_its_check_says_so_and_holds_no_quota() {
+    let mut fleet = Fleet::new();
+    fleet.patch(&cluster_queue(8), json!({"spec": {"stopPolicy": "Hold"}}));
+    fleet.submit(job("train", 1));
+    fleet.patch(
+        &cluster_queue(8),
+        json!({"spec": {"stopPolicy": "None", "admissionChecksStrategy": null}}),
+    );
+    assert_eq!(
+        (state(&fleet.manager.workload_of("train"), keys::FINISHED), fleet.manager.reserved()),
+        ("True/FailedToStart".into(), json!("0"))
+    );
+}

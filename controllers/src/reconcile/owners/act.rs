@@ -302,6 +302,14 @@ impl Reconcile<'_> {
     }
 
     fn start(&self, workload: WorkloadView<'_>) -> Plan {
+        let job = self.cache.owner(self.key).and_then(|it| it.as_job());
+        // A simulation passes every check, and runs the job itself.
+        let is_run_by_nobody = !workload.runs_on_worker() && !self.cache.is_simulated();
+        if is_run_by_nobody && job.is_some_and(|it| it.is_for_workers) {
+            let why =
+                "Its managedBy is MultiKueue's, and its queue has no such check; submit it again";
+            return self.finish(workload, "FailedToStart", why.to_owned());
+        }
         let context = match StartContext::new(self.cache, workload) {
             Ok(context) => context,
             Err(why) => return Plan::warning(&self.submission.object, "CannotStart", why),
