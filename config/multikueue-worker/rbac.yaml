@@ -24,10 +24,10 @@ rules:
     resources: [workloads, workloads/status]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: ["", apps, batch]
-    resources: [jobs, pods, statefulsets]
+    resources: [jobs, jobs/status, pods, statefulsets]
     verbs: [get, list, watch, create, patch, delete]
-  - apiGroups: [jobset.x-k8s.io, kubeflow.org, ray.io, trainer.kubeflow.org, workload.codeflare.dev]
-    resources: [appwrappers, jaxjobs, jobsets, mpijobs, paddlejobs, pytorchjobs, rayclusters, rayjobs, rayservices, tfjobs, trainjobs, xgboostjobs]
+  - apiGroups: [jobset.x-k8s.io, kubeflow.org, leaderworkerset.x-k8s.io, ray.io, trainer.kubeflow.org, workload.codeflare.dev]
+    resources: [appwrappers, jaxjobs, jobsets, leaderworkersets, mpijobs, paddlejobs, pytorchjobs, rayclusters, rayjobs, rayservices, tfjobs, trainjobs, xgboostjobs]
     verbs: [get, list, watch, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -102,7 +102,7 @@ pub const HOSTNAME: &str = "kubernetes.io/hostname";
 
 /// On a copy that a manager has made on a worker cluster: which manager that is.
 pub const MULTI_KUEUE_ORIGIN: &str = "kueue.x-k8s.io/multikueue-origin";
-/// On the copy of a StatefulSet: the UID of the original, from which the Workload has its name.
+/// On the copy of a StatefulSet or LeaderWorkerSet: the UID of the original, from which its Workloads have their names.
 pub const MULTI_KUEUE_ORIGIN_UID: &str = "kueue.x-k8s.io/multikueue-origin-uid";
 /// On the pods of a copy.
 pub const MULTI_KUEUE_WORKER_POD: &str = "kueue.x-k8s.io/multikueue-worker-workload-pod";
@@ -112,6 +112,8 @@ pub const DISPATCHED_TO: &str = "sluice.dev/dispatched-to";
 pub const ORIGINAL_UID: &str = "sluice.dev/original-uid";
 /// On the copy of a job: the generation of the original that it was last brought in line with.
 pub const ORIGINAL_GENERATION: &str = "sluice.dev/original-generation";
+/// On the copy of a Job, until it has the counts of the copies before it: the Workload that it will then run under.
+pub const RESUMES_UNDER: &str = "sluice.dev/resumes-under";
 /// Annotation on a prebuilt Workload that an owner has taken, so that it is never deleted or rewritten.
 pub const ADOPTED: &str = "sluice.dev/adopted";
 /// Annotation on a pod group's Workload: members that succeeded and were then deleted.

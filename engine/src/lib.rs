@@ -31,7 +31,7 @@ pub use explain::{
 pub use model::{
     AddedRequests, ClaimCharge, ClaimProblem, ConditionSetter, ExtendedResources, Member, Name,
     NodePod, ObjectKey, PodSetShape, PodShape, PodStage, Pool, Requests, SLICE_REPLACED,
-    WorkloadRecord, format_duration,
+    WorkloadRecord, after, format_duration, shortened,
 };
 pub use queueing::{Leftover, Place, Places, Subject};
 pub use schedule::ScheduleStats;

@@ -29,7 +29,13 @@ use crate::writer::{Completion, Reply, Writer};
 /// Events that are already waiting are applied together, so that a burst is decided on once.
 const MAX_BATCH: usize = 256;
 /// Bounds the harm when the wall clock jumps during a sleep.
-const MAX_SLEEP: Duration = Duration::from_secs(60);
+pub(crate) const MAX_SLEEP: Duration = Duration::from_secs(60);
+
+/// When to wake for something that is due at a time of the wall clock.
+pub(crate) fn instant_of(due: Timestamp) -> Instant {
+    let wait = Duration::try_from(due.duration_since(Timestamp::now()));
+    Instant::now() + wait.unwrap_or_default().min(MAX_SLEEP)
+}
 
 pub(crate) struct Operator {
     cache: Cache,
@@ -275,10 +281,7 @@ impl Operator {
 
     fn deadline(&mut self) -> Instant {
         let now = Instant::now();
-        let engine = self.cache.deadline().map(|due| {
-            let wait = Duration::try_from(due.duration_since(Timestamp::now()));
-            now + wait.unwrap_or_default().min(MAX_SLEEP)
-        });
+        let engine = self.cache.deadline().map(instant_of);
         let debounce = self.cache.work_queue().poll_deadline(now.into_std()).map(Instant::from_std);
         let all = [engine, debounce, self.writer.deadline(now), self.write_failures.deadline()];
         let deadlines = all.into_iter().flatten();

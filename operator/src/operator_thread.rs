@@ -37,16 +37,10 @@ impl OperatorThread {
         usage: UnrecordedUsage,
     ) -> Self {
         let (stop, stopped) = oneshot::channel();
-        let thread = spawn_blocking(move || {
-            let runtime = runtime::Builder::new_current_thread().enable_all().build();
-            let runtime = runtime
-                .map_err(|error| Error::Client(Box::new(kube::Error::Service(error.into()))))?;
+        let thread = on_own_thread(async move || {
             let mut cache = Cache::new(config, managed);
             cache.inherit_usage(usage);
-            let outcome = runtime.block_on(operate(server, cache, channels, stopped));
-            // A DNS look-up that hangs is not worth waiting for.
-            runtime.shutdown_background();
-            outcome
+            operate(server, cache, channels, stopped).await
         });
         Self { stop, thread }
     }
@@ -84,4 +78,19 @@ async fn operate(
         timeout(grace, operator.drain()).await.ok();
     }
     Ok(operator.into_unrecorded_usage())
+}
+
+/// Runs `work` on a thread and a runtime that nothing else shares.
+pub(crate) fn on_own_thread<T: Send + 'static>(
+    work: impl AsyncFnOnce() -> Result<T, Error> + Send + 'static,
+) -> JoinHandle<Result<T, Error>> {
+    spawn_blocking(move || {
+        let runtime = runtime::Builder::new_current_thread().enable_all().build();
+        let runtime =
+            runtime.map_err(|error| Error::Client(Box::new(kube::Error::Service(error.into()))))?;
+        let outcome = runtime.block_on(work());
+        // A DNS look-up that hangs is not worth waiting for.
+        runtime.shutdown_background();
+        outcome
+    })
 }

@@ -96,14 +96,6 @@ impl WorkloadChecker<'_> {
             }
             _ => {}
         }
-        let status = workload.status.as_ref();
-        let is_dispatched = status
-            .is_some_and(|it| it.cluster_name.is_some() || !it.nominated_cluster_names.is_empty())
-            || workload.labels().contains_key(keys::MULTI_KUEUE_ORIGIN);
-        if is_dispatched && workload.annotations().contains_key(keys::GROUP_INDEX) {
-            let problem = "Sluice does not run a LeaderWorkerSet through MultiKueue";
-            report.add(level, "UnsupportedFeature", problem, remedy, &object);
-        }
         let mut written_as = workload.managed_fields().iter().flat_map(|it| &it.api_version);
         if !self.has_overlay && written_as.any(|it| it == v1beta1::API_VERSION) {
             let problem =

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use kube::core::ObjectMeta;
+use sluice_crds::keys;
 use sluice_engine::{Name, ObjectKey};
 
 use super::Cache;
 use crate::kinds::{Job, OwnerRecord, StatefulSet, StatefulSetObject, Submission};
+use crate::model::object::{annotation, key_of, label};
 use crate::model::{OwnerKey, OwnerKind};
 
 impl Cache {
@@ -73,6 +76,15 @@ impl Cache {
             self.file_again(self.pods.of(&group).map(|pod| pod.object().key.clone()).collect());
             self.enqueue_owner(group, gone);
         }
+    }
+
+    /// The group of a job that a manager cluster has made this Workload for.
+    pub(super) fn group_awaiting(&self, workload: &ObjectMeta) -> Option<OwnerKey> {
+        label(workload, keys::MULTI_KUEUE_ORIGIN)?;
+        let index = annotation(workload, keys::GROUP_INDEX)?.parse().ok()?;
+        let key = key_of(workload).sibling(annotation(workload, keys::JOB_OWNER_NAME)?);
+        let kind = OwnerKind::Job(self.config.queued().find(|it| it.has_groups())?.api);
+        Some(OwnerKey { kind, key }.group(index))
     }
 
     /// The groups that a job wants, or that still have pods or Workloads.

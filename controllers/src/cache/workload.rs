@@ -114,6 +114,9 @@ impl Cache {
         for owner in self.owners_by_prebuilt.get(&key) {
             self.work_queue.add(Task::Owner(owner.clone()));
         }
+        if let Some(group) = workload.as_ref().and_then(|it| self.group_awaiting(&it.metadata)) {
+            self.work_queue.add(Task::Owner(group));
+        }
         // A group waits for the Workload of its name to appear, or to go.
         let group = OwnerKey { kind: OwnerKind::Group, key: key.clone() };
         if self.pods.of(&group).next().is_some() {

@@ -167,6 +167,11 @@ pub(crate) trait View: Debug + Send + Sync {
         0
     }
 
+    /// Whether the group at `index` is one that only a rollout adds.
+    fn is_surge(&self, _index: u32) -> bool {
+        false
+    }
+
     /// The name of the pod set that a pod with these labels and annotations was made for.
     fn role_of<'a>(&self, pod: &'a Overlay) -> Option<&'a str> {
         pod.annotation(keys::ROLE_HASH)

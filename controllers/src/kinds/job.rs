@@ -11,6 +11,7 @@ use sluice_engine::{Name, ObjectKey};
 
 use super::adapter::{PodSetSource, Reading, View};
 use super::overlay::Overlay;
+use super::submission::original_uid;
 use super::{Config, Integration, OwnedPodSet, Phase, Pod, Submission};
 use crate::model::metadata::LeanMeta;
 use crate::model::object::{Kind, annotation, controller};
@@ -57,6 +58,8 @@ pub(crate) struct Custom {
     pub(crate) fault: Option<String>,
     pub(crate) is_gated: bool,
     pub(crate) has_groups: bool,
+    /// Set for a copy from a manager cluster that finds its Workloads by this.
+    pub(crate) original_uid: Option<Name>,
     is_elastic: bool,
     /// The second object that the job is sized from, and the job, which is read again when that changes.
     pub(crate) reference: Option<Arc<((&'static Kind, ObjectKey), DynamicObject)>>,
@@ -119,6 +122,7 @@ impl Job {
                 fault: fault.map(|it| it.to_string()),
                 is_gated: kind.is_gated(),
                 has_groups: kind.has_groups(),
+                original_uid: original_uid(&object.metadata),
                 is_elastic: submission.is_elastic() && kind.adapter.can_be_elastic(),
                 reference: reference.map(|it| Arc::new((it, object.clone()))),
                 pods_due_gone: None,

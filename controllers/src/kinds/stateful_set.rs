@@ -9,10 +9,11 @@ use serde_json::Value;
 use sluice_crds::config::{Configuration, Framework};
 use sluice_crds::keys;
 
+use super::submission::original_uid;
 use super::{MAIN, OwnedPodSet, Submission};
 use crate::model::OwnerKind;
 use crate::model::metadata::LeanMeta;
-use crate::model::object::{ObjectRef, annotation, label, workload_name};
+use crate::model::object::{ObjectRef, workload_name};
 
 const INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
 
@@ -54,10 +55,8 @@ impl StatefulSet {
         submission.wants_queue &= is_gated;
         submission.is_idle = replicas == 0;
         // A set uses a Workload that it has not made only if both are copies from a manager cluster.
-        let original_uid = annotation(&metadata, keys::MULTI_KUEUE_ORIGIN_UID)
-            .filter(|_| label(&metadata, keys::MULTI_KUEUE_ORIGIN).is_some());
-        submission.prebuilt = original_uid.map(|uid| {
-            let original = ObjectRef { uid: uid.into(), ..submission.object.clone() };
+        submission.prebuilt = original_uid(&metadata).map(|uid| {
+            let original = ObjectRef { uid, ..submission.object.clone() };
             original.key.sibling(&workload_name(&original, None))
         });
         let pod_set = submission.wants_queue.then(|| {

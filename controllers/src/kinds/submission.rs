@@ -129,6 +129,12 @@ pub(super) fn name_under<'a>(
         .or(label(metadata, key))
 }
 
+/// The UID of the original, if this is the copy of a set that a manager cluster has made.
+pub(super) fn original_uid(metadata: &ObjectMeta) -> Option<Name> {
+    label(metadata, keys::MULTI_KUEUE_ORIGIN)?;
+    annotation(metadata, keys::MULTI_KUEUE_ORIGIN_UID).map(Name::from)
+}
+
 fn copied(all: &Option<Entries>, is_copied: impl Fn(&String) -> bool) -> Entries {
     let wanted = all.iter().flatten().filter(|(key, _)| is_copied(key));
     wanted.map(|(key, value)| (key.clone(), value.clone())).collect()

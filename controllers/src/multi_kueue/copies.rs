@@ -6,18 +6,20 @@ use sluice_engine::{Name, Urgency};
 
 use super::jobs::JobKind;
 use super::objects::Object;
+use super::resume;
 use crate::model::Write;
 use crate::model::object::{ObjectRef, workload_name};
 use crate::prepare::items;
 
 /// Labels and annotations that say what this cluster has done with an object.
-const LOCAL_KEYS: [&str; 10] = [
+const LOCAL_KEYS: [&str; 11] = [
     keys::ADDED_REQUESTS,
     keys::ADOPTED,
     keys::DEADLINE_ENFORCED,
     keys::DISPATCHED_TO,
     keys::JOB_UID,
     keys::PREPARE,
+    keys::RESUMES_UNDER,
     keys::SIZE_ENFORCED,
     keys::STOP,
     keys::STOPPING,
@@ -50,6 +52,8 @@ impl Copies {
     pub(super) fn removal(&self) -> Vec<Write> {
         let mut writes = Vec::from_iter(self.jobs.iter().filter_map(delete_job));
         if let Some(workload) = self.workload.as_ref().filter(|_| writes.is_empty()) {
+            // The set stays, so it is the finalizer that shows when the pods of this group have gone.
+            let is_of_set = workload.annotation(keys::GROUP_INDEX).is_some();
             let finalizers: Vec<String> =
                 serde::Deserialize::deserialize(&workload.json["metadata"]["finalizers"])
                     .unwrap_or_default();
@@ -62,7 +66,8 @@ impl Copies {
             let is_unused = self.jobs.is_empty() && !workload.is_deleting();
             let deletion =
                 is_unused.then(|| Write::delete(workload.reference.clone(), Urgency::Normal));
-            writes.extend(release.filter(|_| is_unused || workload.is_deleting()).or(deletion));
+            let release = release.filter(|_| !is_of_set && (is_unused || workload.is_deleting()));
+            writes.extend(release.or(deletion));
         }
         writes
     }
@@ -82,15 +87,19 @@ pub(super) fn is_copy_of(copy: &Object, original: &Object) -> bool {
     copy.annotation(keys::ORIGINAL_UID).is_none_or(|uid| *uid == *original.reference.uid)
 }
 
-/// The Workload that the copy of a job runs under.
+/// The Workload that the copy of a job runs under. One that has groups names none.
 pub(super) fn workload_named_by(copy: &Object) -> Option<Name> {
-    let named = [keys::PREBUILT_WORKLOAD, keys::POD_GROUP_NAME].into_iter();
+    let named = [keys::RESUMES_UNDER, keys::PREBUILT_WORKLOAD, keys::POD_GROUP_NAME].into_iter();
     let derived = || {
         let uid = copy.annotation(keys::MULTI_KUEUE_ORIGIN_UID)?.into();
         Some(workload_name(&ObjectRef { uid, ..copy.reference.clone() }, None).as_str().into())
     };
     let mut named = named.filter_map(|key| copy.annotation(key).or(copy.label(key)));
-    named.next().map(Name::from).or_else(derived)
+    let is_set = copy.annotation(keys::MULTI_KUEUE_ORIGIN_UID).is_some();
+    match copy.reference.kind.is_custom() {
+        true if is_set => None,
+        _ => named.next().map(Name::from).or_else(derived),
+    }
 }
 
 pub(super) fn create_workload(original: &Object, origin: &str) -> Write {
@@ -102,31 +111,30 @@ pub(super) fn create_job(
     original: &Object,
     workload: &Object,
     origin: &str,
+    is_resumed: bool,
 ) -> Write {
     let mut copy = bare(original, origin);
     let annotations = &mut copy["metadata"]["annotations"];
     annotations[keys::ORIGINAL_GENERATION] = json!(generation(original));
     match kind {
-        JobKind::StatefulSet => {
+        JobKind::Groups(_) | JobKind::StatefulSet => {
             annotations[keys::MULTI_KUEUE_ORIGIN_UID] = json!(original.reference.uid)
         }
         _ => annotations[keys::PREBUILT_WORKLOAD] = json!(workload.reference.key.name),
     }
-    if let JobKind::Managed(kind) = kind {
+    if is_resumed {
+        resume::hold(annotations);
+    }
+    if let JobKind::Managed(kind) | JobKind::Groups(kind) = kind {
         kind.adapter.clean_copy(&mut copy);
-        // A copy that deleted itself as it ended would be taken for lost, and run again.
-        let lifetimes =
-            ["/spec/ttlSecondsAfterFinished", "/spec/runPolicy/ttlSecondsAfterFinished"];
-        let lifetimes =
-            lifetimes.into_iter().filter(|_| kind.api.group != "ray.io").map(str::to_owned);
-        for pointer in
-            lifetimes.chain(kind.adapter.managed_by().map(|it| it.field.pointer().to_string()))
-        {
-            if let Some((parent, name)) = pointer.rsplit_once('/') {
-                copy.pointer_mut(parent)
-                    .and_then(Value::as_object_mut)
-                    .and_then(|it| it.remove(name));
-            }
+    }
+    // A copy that deleted itself as it ended would be taken for lost, and run again.
+    let lifetimes = ["/spec/ttlSecondsAfterFinished", "/spec/runPolicy/ttlSecondsAfterFinished"];
+    let lifetimes =
+        lifetimes.into_iter().filter(|_| kind.api().group != "ray.io").map(str::to_owned);
+    for pointer in lifetimes.chain(kind.managed_by().map(|it| it.pointer().to_string())) {
+        if let Some((parent, name)) = pointer.rsplit_once('/') {
+            copy.pointer_mut(parent).and_then(Value::as_object_mut).and_then(|it| it.remove(name));
         }
     }
     create(original, &copy)
@@ -156,31 +164,32 @@ pub(super) fn update_workload(copy: &Object, original: &Object) -> Option<Write>
     (!fields.is_empty()).then(|| Write::set(copy.reference.clone(), fields, Urgency::Normal))
 }
 
-/// Has the copy run under this Workload, and passes on the edits that the Workload covers.
+/// Has the copy run under this Workload, and passes on the edits that the Workload covers. A job with groups has none.
 pub(super) fn update_job(
     kind: JobKind<'_>,
     copy: &Object,
     original: &Object,
-    workload: &Object,
+    workload: Option<&Object>,
 ) -> Option<Write> {
-    let annotation = |key: &str, value: Value| {
-        (format!("/metadata/annotations/{}", key.replace('/', "~1")), value)
-    };
     let mut fields = Vec::new();
     // The worker's own webhooks may change these fields, so a difference counts once for each generation.
     if copy.annotation(keys::ORIGINAL_GENERATION) != Some(&generation(original)) {
         fields = differences(copy, original, kind.followed_fields(original));
-        if !fields.is_empty() && kind.is_covered_by(original, workload) {
-            fields.push(annotation(keys::ORIGINAL_GENERATION, json!(generation(original))));
+        if !fields.is_empty() && workload.is_none_or(|it| kind.is_covered_by(original, it)) {
+            fields.push(annotation_field(keys::ORIGINAL_GENERATION, json!(generation(original))));
         } else {
             fields.clear();
         }
     }
-    let name = &workload.reference.key.name;
-    if workload_named_by(copy).as_ref() != Some(name) {
-        fields.push(annotation(keys::PREBUILT_WORKLOAD, json!(name)));
+    let name = workload.map(|it| &it.reference.key.name);
+    if workload_named_by(copy).as_ref() != name {
+        fields.push(annotation_field(keys::PREBUILT_WORKLOAD, json!(name)));
     }
     (!fields.is_empty()).then(|| Write::set(copy.reference.clone(), fields, Urgency::Urgent))
+}
+
+pub(super) fn annotation_field(key: &str, value: Value) -> (String, Value) {
+    (format!("/metadata/annotations/{}", key.replace('/', "~1")), value)
 }
 
 fn differences(
@@ -195,7 +204,7 @@ fn differences(
     pointers.into_iter().filter_map(difference).collect()
 }
 
-fn generation(object: &Object) -> String {
+pub(super) fn generation(object: &Object) -> String {
     object.json["metadata"]["generation"].to_string()
 }
 

@@ -1,19 +1,23 @@
 //! The next step for one Workload: finish it, take it back from its worker, follow its copy, or offer it.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use sluice_crds::{CheckState, keys};
-use sluice_engine::{Event, Name, ObjectKey, SLICE_REPLACED};
+use sluice_engine::{Event, Name, ObjectKey, SLICE_REPLACED, after};
 
 use super::copies::{self, Copies};
 use super::jobs::JobKind;
 use super::objects::{Object, text, time};
 use super::original::{self, Original};
 use super::plan::Plan;
-use super::worker::{Worker, after};
-use super::{Manager, Site, WORKLOAD, status};
+use super::worker::Worker;
+use super::{Manager, Site, WORKLOAD, resume, sets, status};
 
 const GONE: &str = "Admitting remote no longer exists";
+/// How long the watch of a kind is given to show a last status that nothing else tells from an earlier one.
+const WATCH_LAG: Duration = Duration::from_secs(2);
 
 pub(super) struct Dispatch<'a> {
     pub(super) manager: &'a Manager,
@@ -69,7 +73,7 @@ impl Dispatch<'_> {
         let (Ok(kind), original) = (self.original.kind.clone(), &self.original) else {
             return false;
         };
-        let copies = worker.copies(original.key());
+        let (copies, now) = (worker.copies(original.key()), self.manager.now);
         let pairs =
             Vec::from_iter(original.jobs.iter().filter_map(|job| Some((job, copies.job_of(job)?))));
         let finished = copies.workload_of(&original.workload).filter(|it| it.is(keys::FINISHED));
@@ -87,6 +91,10 @@ impl Dispatch<'_> {
         let result = match (&own, ending) {
             (Some(outcome), _) => Some((outcome.reason, outcome.message.as_str())),
             // The watch of the jobs may be behind that of the Workloads.
+            (None, Some(("Succeeded" | "Failed", _))) if matches!(kind, JobKind::External(_)) => {
+                let due = finished.map(|it| after(it.seen, WATCH_LAG));
+                ending.filter(|_| !due.is_some_and(|due| self.plan.waits_until(due, now)))
+            }
             (None, Some(("Succeeded" | "Failed", _))) if is_whole => {
                 ending.filter(|_| pairs.iter().all(|(_, copy)| kind.outcome(copy).is_some()))
             }
@@ -105,13 +113,17 @@ impl Dispatch<'_> {
             _ => return false,
         };
         let mut is_due = true;
-        for (job, copy) in pairs {
-            let write = status::follow(kind, job, copy);
+        for job in &original.jobs {
+            let write = match copies.job_of(job) {
+                Some(copy) => status::follow(kind, job, copy),
+                None if original.is_group() => None,
+                None => result.and_then(|result| status::conclude(kind, job, result, now)),
+            };
             is_due &= write.is_none() || job.is_status_refused;
             self.plan.on_manager(write);
         }
         if let Some((reason, message)) = result.filter(|_| is_due) {
-            self.plan.on_manager(original.finish(reason, message, self.manager.now));
+            self.plan.on_manager(original.finish(reason, message, now));
         }
         self.kept.push(name.clone());
         true
@@ -124,7 +136,15 @@ impl Dispatch<'_> {
             Err(since) if self.waits_out_timeout(since) => return,
             Err(_) => {}
             Ok(worker) => {
-                let Copies { workload, jobs } = worker.copies(&key);
+                let Copies { workload, mut jobs } = worker.copies(&key);
+                let has_no_job = jobs.is_empty();
+                if let Some(set) = self.original.set() {
+                    let copy = worker.objects.get(set.reference.kind, &set.reference.key);
+                    let last =
+                        copy.filter(|it| !sets::is_in_use(self.manager, set, name, it, Some(&key)));
+                    self.plan.on_worker(name, last.as_ref().and_then(copies::delete_job));
+                    jobs.extend(last);
+                }
                 if let Some((reason, since)) = jobs.iter().find_map(status::ending) {
                     if !self.waits_out_timeout(since) {
                         self.plan.on_manager(self.original.finish(
@@ -136,10 +156,13 @@ impl Dispatch<'_> {
                     return self.kept.push(name.clone());
                 }
                 let deleted = |it: &Object| time(&it.json["metadata"]["deletionTimestamp"]);
+                let group =
+                    workload.as_ref().filter(|it| it.annotation(keys::GROUP_INDEX).is_some());
                 let may_run = jobs
                     .iter()
+                    .chain(group)
                     .any(|it| deleted(it).is_none_or(|since| self.waits_out_timeout(since)))
-                    || (jobs.is_empty() && workload.is_some_and(|it| !it.is_deleting()))
+                    || (has_no_job && workload.is_some_and(|it| !it.is_deleting()))
                     || worker
                         .may_get_job_until(&key)
                         .is_some_and(|until| self.plan.waits_until(until, now));
@@ -180,10 +203,12 @@ impl Dispatch<'_> {
         let finished = copy
             .filter(|it| it.is(keys::FINISHED))
             .map(|it| text(&it.condition(keys::FINISHED)["reason"]));
-        let successors = self.manager.objects.naming(WORKLOAD, self.original.key());
-        if successors.iter().any(original::is_to_run)
-            && (finished == Some(SLICE_REPLACED) || copies.jobs.is_empty())
-        {
+        let has_successor = self
+            .manager
+            .objects
+            .naming(WORKLOAD, self.original.key())
+            .any(|it| original::is_to_run(&it));
+        if has_successor && (finished == Some(SLICE_REPLACED) || copies.jobs.is_empty()) {
             return self.kept.push(name.clone());
         }
         match copy {
@@ -234,6 +259,7 @@ impl Dispatch<'_> {
         let retry_at =
             worker.refusal(self.original.key()).filter(|it| it.is_of_job).map(|it| it.retry_at);
         let is_refused = retry_at.is_some_and(|due| self.plan.waits_until(due, now));
+        let takes_counts = worker.takes_counts_for(self.original.key());
         let Original { workload, jobs, .. } = &self.original;
         let (mut on_worker, mut on_manager) =
             (Vec::from_iter(copies::update_workload(workload_copy, workload)), Vec::new());
@@ -245,10 +271,15 @@ impl Dispatch<'_> {
                 .filter(|it| copies::is_copy_of(it, job))
             {
                 Some(copy) if copy.is_deleting() => is_lost = !is_group,
+                Some(_) if kind.has_groups() => {}
+                Some(copy) if resume::is_waiting(&copy) => {
+                    (is_complete, is_lost) = (false, !takes_counts);
+                    on_worker.push(resume::next_write(&copy, job));
+                }
                 Some(copy) => {
                     is_complete &= copies::workload_named_by(&copy).as_ref()
                         == Some(&workload.reference.key.name);
-                    on_worker.extend(copies::update_job(kind, &copy, job, workload));
+                    on_worker.extend(copies::update_job(kind, &copy, job, Some(workload)));
                     on_manager.extend(status::follow(kind, job, &copy));
                 }
                 None if (is_pending && is_refused)
@@ -260,8 +291,18 @@ impl Dispatch<'_> {
                 None => {
                     is_complete = false;
                     let origin = self.manager.config.multi_kueue.origin();
+                    let has_counts = resume::is_needed(kind, job);
+                    let warning = (has_counts && !takes_counts).then(|| {
+                        let why = "which does not let the manager patch jobs and jobs/status";
+                        Event::warning(
+                            "MultiKueue",
+                            format!("It starts from nothing on {name:?}, {why}"),
+                        )
+                    });
+                    let create =
+                        copies::create_job(kind, job, workload, origin, has_counts && takes_counts);
                     on_worker.extend(
-                        (!is_refused).then(|| copies::create_job(kind, job, workload, origin)),
+                        (!is_refused).then(|| create.about(&job.reference).with_events(warning)),
                     );
                 }
             }

@@ -7,10 +7,12 @@ use sluice_crds::config::Framework;
 use sluice_crds::{MULTI_KUEUE_CONTROLLER, keys};
 use sluice_engine::Outcome;
 
+use super::Manager;
 use super::objects::{Object, text};
+use crate::kinds::Integration;
 use crate::kinds::adapter::Reading;
-use crate::kinds::{Config, Integration};
 use crate::model::OwnerKind;
+use crate::model::field::Field;
 use crate::model::object::Kind;
 use crate::prepare::items;
 
@@ -18,26 +20,36 @@ use crate::prepare::items;
 pub(super) enum JobKind<'a> {
     /// A kind with `managedBy`.
     Managed(&'a Integration),
+    /// A kind with a Workload for each group of its pods.
+    Groups(&'a Integration),
+    /// A kind with `managedBy` whose Workloads its own controller makes and finishes.
+    External(&'static Kind),
     Pod,
     StatefulSet,
 }
 
 impl<'a> JobKind<'a> {
-    pub(super) fn all(config: &'a Config) -> impl Iterator<Item = Self> {
+    pub(super) fn all(manager: &'a Manager) -> impl Iterator<Item = Self> {
+        let config = &manager.config;
         let has = |framework| config.integrations.has(framework);
-        let managed =
-            config.queued().filter(|it| it.adapter.managed_by().is_some()).map(Self::Managed);
+        let queued = config.queued().filter_map(|it| match it.adapter.managed_by() {
+            Some(_) => Some(Self::Managed(it)),
+            None => it.has_groups().then_some(Self::Groups(it)),
+        });
+        let external = manager.external.iter().filter(|it| config.queued_kind(it).is_none());
         let pods = (has(Framework::POD) || has(Framework::DEPLOYMENT)).then_some(Self::Pod);
-        managed.chain(pods).chain(has(Framework::STATEFUL_SET).then_some(Self::StatefulSet))
+        let sets = has(Framework::STATEFUL_SET).then_some(Self::StatefulSet);
+        queued.chain(external.map(|it| Self::External(it))).chain(pods).chain(sets)
     }
 
-    pub(super) fn of(config: &'a Config, kind: &Kind) -> Option<Self> {
-        Self::all(config).find(|it| it.api() == kind)
+    pub(super) fn of(manager: &'a Manager, kind: &Kind) -> Option<Self> {
+        Self::all(manager).find(|it| it.api() == kind)
     }
 
     pub(super) fn api(self) -> &'static Kind {
         match self {
-            Self::Managed(kind) => kind.api,
+            Self::Managed(kind) | Self::Groups(kind) => kind.api,
+            Self::External(kind) => kind,
             Self::Pod => OwnerKind::Pod.api(),
             Self::StatefulSet => OwnerKind::StatefulSet.api(),
         }
@@ -45,6 +57,19 @@ impl<'a> JobKind<'a> {
 
     pub(super) fn is_batch_job(self) -> bool {
         self.api().group == "batch"
+    }
+
+    pub(super) fn has_groups(self) -> bool {
+        matches!(self, Self::Groups(_))
+    }
+
+    /// The field that keeps the kind's own controller from running a job.
+    pub(super) fn managed_by(self) -> Option<Field> {
+        match self {
+            Self::Managed(kind) => Some(kind.adapter.managed_by()?.field),
+            Self::External(_) => Some(Field::at("spec.managedBy")),
+            Self::Groups(_) | Self::Pod | Self::StatefulSet => None,
+        }
     }
 
     /// Whether an object of the manager's cluster runs on a worker, or may come to.
@@ -59,18 +84,17 @@ impl<'a> JobKind<'a> {
             Self::Pod => items(&job.json["spec"]["schedulingGates"])
                 .iter()
                 .any(|it| it["name"] == keys::ADMISSION_GATE),
-            Self::StatefulSet => true,
+            Self::Groups(_) | Self::External(_) | Self::StatefulSet => true,
         }
     }
 
     /// Why no worker can be given the job.
     pub(super) fn refusal(self, job: &Object) -> Option<String> {
-        let Self::Managed(kind) = self else {
+        let Some(field) = self.managed_by() else {
             return job
                 .annotation(keys::SPARK_ROLE)
                 .map(|_| "A Spark application cannot run on a worker cluster".into());
         };
-        let field = kind.adapter.managed_by()?.field;
         let value = text(field.get(&job.json));
         (value != MULTI_KUEUE_CONTROLLER).then(|| {
             format!("The owner is not managed by Kueue: Expecting {field} to be {MULTI_KUEUE_CONTROLLER:?} not {value:?}")
@@ -89,7 +113,7 @@ impl<'a> JobKind<'a> {
                 (!was_stopped)
                     .then(|| Outcome { reason, message: text(&status["message"]).to_owned() })
             }
-            Self::StatefulSet => None,
+            Self::Groups(_) | Self::External(_) | Self::StatefulSet => None,
         }
     }
 
@@ -115,6 +139,7 @@ impl<'a> JobKind<'a> {
             ("batch", _) if is_elastic => &["parallelism", "completions"],
             ("ray.io", "RayCluster") if is_elastic => &["workerGroupSpecs"],
             ("ray.io", "RayService") => &["serveConfigV2"],
+            _ if self.has_groups() => &["replicas", "leaderWorkerTemplate"],
             ("apps", _) => &["template"],
             _ => &[],
         };

@@ -15,6 +15,8 @@ mod objects;
 mod offer;
 mod original;
 mod plan;
+mod resume;
+mod sets;
 mod status;
 mod worker;
 
@@ -49,6 +51,8 @@ pub enum Site {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Subject {
     Workload(ObjectKey),
+    /// A job that has a Workload for each group.
+    Set(&'static Kind, ObjectKey),
     Cluster(Name),
     Check(Name),
 }
@@ -68,6 +72,8 @@ pub enum News {
 
 pub struct Manager {
     config: Arc<Config>,
+    /// The kinds of `multiKueue.externalFrameworks`.
+    external: Vec<&'static Kind>,
     started: Timestamp,
     now: Timestamp,
     is_listed: bool,
@@ -83,10 +89,11 @@ pub struct Manager {
 }
 
 impl Manager {
-    pub fn new(config: Arc<Config>, now: Timestamp) -> Self {
+    pub fn new(config: Arc<Config>, external: Vec<&'static Kind>, now: Timestamp) -> Self {
         let (objects, unserved, workers, removed, due, deadlines) = Default::default();
         Self {
             config,
+            external,
             started: now,
             now,
             is_listed: false,
@@ -102,7 +109,7 @@ impl Manager {
     /// The kinds to watch, each with whether the site is of no use without it.
     pub fn kinds(&self, site: &Site) -> Vec<(&'static Kind, bool)> {
         let setup = [CHECK, CONFIG, CLUSTER].into_iter().filter(|_| *site == Site::Manager);
-        let jobs = JobKind::all(&self.config).map(|it| (it.api(), false));
+        let jobs = JobKind::all(self).map(|it| (it.api(), false));
         setup.chain([WORKLOAD]).map(|kind| (kind, true)).chain(jobs).collect()
     }
 
@@ -144,6 +151,7 @@ impl Manager {
         let subject = if self.is_listed { self.due.pop()? } else { return None };
         let plan = match &subject {
             Subject::Workload(key) => dispatch::plan(self, key),
+            Subject::Set(kind, key) => sets::plan(self, kind, key),
             Subject::Cluster(name) => clusters::cluster_status(self, name),
             Subject::Check(name) => clusters::check_status(self, name),
         };
@@ -177,7 +185,7 @@ impl Manager {
             Site::Worker(name) => self
                 .workers
                 .get_mut(name)
-                .is_some_and(|it| it.record_refusal(key, &sent.write, why, self.now)),
+                .is_some_and(|it| it.record_refusal(key, &sent.write, why, is_lasting, self.now)),
         };
         self.due.extend(has_changed.then(|| subject.clone()));
     }
@@ -206,21 +214,25 @@ impl Manager {
                 return false;
             }
         };
-        let Some(object) = Object::parse(kind, &text) else { return false };
+        let Some(object) = Object::parse(kind, &text, self.now) else { return false };
         let key = object.reference.key.clone();
         let is_setup = [CHECK, CONFIG, CLUSTER].contains(&kind);
         let is_kept = exists
             && (is_setup
                 || (kind == WORKLOAD && original::may_have_copies(&object))
-                || JobKind::of(&self.config, kind).is_some_and(|it| it.may_be_dispatched(&object)));
-        let names =
-            if kind == WORKLOAD { original::named_by(&self.config, &object) } else { Vec::new() };
-        let old = self.objects.set(object, is_kept.then_some(names));
+                || JobKind::of(self, kind).is_some_and(|it| it.may_be_dispatched(&object)));
+        let names = if kind == WORKLOAD { original::named_by(self, &object) } else { Vec::new() };
+        let old = self.objects.set(object, is_kept.then(|| names.clone()));
         if is_setup {
             self.follow_setup();
         } else if is_kept || old.is_some() {
             if kind == WORKLOAD && !is_kept {
                 self.workers.values_mut().for_each(|it| it.forget_refusal(&key));
+            }
+            for (kind, name) in names.into_iter().chain([(kind, key.name.clone())]) {
+                if JobKind::of(self, kind).is_some_and(JobKind::has_groups) {
+                    self.due.insert(Subject::Set(kind, key.sibling(&name)));
+                }
             }
             self.due.extend(self.objects.workloads_around(kind, &key, old).map(Subject::Workload));
         }
@@ -229,9 +241,15 @@ impl Manager {
 
     fn observe_worker(&mut self, name: &Name, news: News) {
         let Some(worker) = self.workers.get_mut(name) else { return };
-        match worker.observe(news, self.now) {
-            Some(keys) => self.due.extend(keys.into_iter().map(Subject::Workload)),
-            None => self.enqueue_everything(),
+        let Some(subjects) = worker.observe(news, self.now) else {
+            return self.enqueue_everything();
+        };
+        for subject in subjects {
+            if let Subject::Set(kind, key) = &subject {
+                let groups = self.objects.keys_naming(kind, key);
+                self.due.extend(groups.map(|(_, key)| Subject::Workload(key)));
+            }
+            self.due.insert(subject);
         }
     }
 
@@ -253,6 +271,12 @@ impl Manager {
     fn enqueue_everything(&mut self) {
         let copied = self.workers.values().flat_map(Worker::workloads);
         self.due.extend(self.objects.keys(WORKLOAD).cloned().chain(copied).map(Subject::Workload));
+        for kind in
+            Vec::from_iter(JobKind::all(self).filter(|it| it.has_groups()).map(JobKind::api))
+        {
+            let copies = self.workers.values().flat_map(|it| it.objects.keys(kind));
+            self.due.extend(copies.map(|key| Subject::Set(kind, key.clone())));
+        }
         self.due.extend(self.objects.keys(CHECK).map(|it| Subject::Check(it.name.clone())));
         self.due.extend(self.workers.keys().cloned().map(Subject::Cluster));
     }

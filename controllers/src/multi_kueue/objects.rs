@@ -13,13 +13,15 @@ use crate::prepare::items;
 
 /// Objects of the same namespace.
 pub(super) type Names = Vec<(&'static Kind, Name)>;
-type Key = (&'static Kind, ObjectKey);
+pub(super) type Key = (&'static Kind, ObjectKey);
 
 pub(super) struct Object {
     pub(super) reference: ObjectRef,
     pub(super) json: Value,
     /// The API server has refused a status over this version.
     pub(super) is_status_refused: bool,
+    /// When the watch showed this version.
+    pub(super) seen: Timestamp,
 }
 
 #[derive(Default)]
@@ -32,17 +34,18 @@ struct Entry {
     text: Box<str>,
     names: Names,
     is_status_refused: bool,
+    seen: Timestamp,
 }
 
 impl Object {
-    pub(super) fn parse(kind: &'static Kind, source: &str) -> Option<Self> {
+    pub(super) fn parse(kind: &'static Kind, source: &str, seen: Timestamp) -> Option<Self> {
         let mut json: Value = serde_json::from_str(source).ok()?;
         json.get_mut("metadata")?.as_object_mut()?.remove("managedFields");
         let [namespace, name, uid, version] =
             ["namespace", "name", "uid", "resourceVersion"].map(|it| text(&json["metadata"][it]));
         let key = ObjectKey::new(namespace, name);
         let reference = ObjectRef { kind, key, uid: uid.into(), version: version.into() };
-        Some(Self { reference, json, is_status_refused: false })
+        Some(Self { reference, json, is_status_refused: false, seen })
     }
 
     pub(super) fn label(&self, key: &str) -> Option<&str> {
@@ -93,7 +96,8 @@ impl Objects {
                 all.insert((kind, key.name.clone()));
             }
             let text = object.json.to_string().into();
-            self.entries.insert((kind, key), Entry { text, names, is_status_refused: false });
+            let entry = Entry { text, names, is_status_refused: false, seen: object.seen };
+            self.entries.insert((kind, key), entry);
         }
         old
     }
@@ -102,7 +106,7 @@ impl Objects {
         let entry = self.entries.get(&(kind, key.clone()))?;
         Some(Object {
             is_status_refused: entry.is_status_refused,
-            ..Object::parse(kind, &entry.text)?
+            ..Object::parse(kind, &entry.text, entry.seen)?
         })
     }
 
@@ -116,9 +120,21 @@ impl Objects {
     }
 
     /// The objects that name this one, which need not exist.
-    pub(super) fn naming(&self, kind: &'static Kind, key: &ObjectKey) -> Vec<Object> {
+    pub(super) fn naming(
+        &self,
+        kind: &'static Kind,
+        key: &ObjectKey,
+    ) -> impl Iterator<Item = Object> {
+        self.keys_naming(kind, key).filter_map(|(kind, key)| self.get(kind, &key))
+    }
+
+    pub(super) fn keys_naming(
+        &self,
+        kind: &'static Kind,
+        key: &ObjectKey,
+    ) -> impl Iterator<Item = Key> {
         let all = self.named_by.get(&(kind, key.clone())).into_iter().flatten();
-        all.filter_map(|(kind, name)| self.get(kind, &key.sibling(name))).collect()
+        all.map(|(kind, name)| (*kind, key.sibling(name)))
     }
 
     /// The Workloads that are named by any object.

@@ -5,13 +5,13 @@ use std::time::Duration;
 use serde_json::json;
 use sluice_crds::config::Dispatcher;
 use sluice_crds::{CheckState, keys};
-use sluice_engine::Name;
+use sluice_engine::{Name, after};
 
 use super::copies::{self, Copies};
 use super::dispatch::Dispatch;
 use super::objects::{Object, text, time};
-use super::worker::{Connection, Worker, after};
-use super::{Site, original};
+use super::worker::{Connection, Worker};
+use super::{Site, original, sets};
 use crate::prepare::items;
 
 /// How long the incremental dispatcher waits before it nominates more workers.
@@ -45,13 +45,15 @@ impl Dispatch<'_> {
             );
         }
         let clusters = original.clusters.clone().unwrap_or_default();
-        if let Some(winner) = self.winner(&clusters) {
+        let only = self.only_workers();
+        if let Some(winner) = self.winner(only.as_ref().unwrap_or(&clusters)) {
             let write = (!self.has_other_copy(&winner))
                 .then(|| self.original.set_dispatched_to(Some(&winner)));
             self.plan.on_manager(write);
             return self.kept.push(winner);
         }
-        let (stored, nominees) = (self.stored_nominees(), self.nominees(&clusters));
+        let (stored, nominees) =
+            (self.stored_nominees(), only.unwrap_or_else(|| self.nominees(&clusters)));
         let mut states = Vec::new();
         for name in &clusters {
             let state = match self.manager.workers.get(name).map(|it| (it, self.obstacle(it))) {
@@ -64,6 +66,13 @@ impl Dispatch<'_> {
             states.push(format!("{name}: {state}"));
         }
         let message = match &self.original.clusters {
+            Some(_)
+                if nominees.is_empty()
+                    && self.original.set().is_some()
+                    && self.only_workers().is_some() =>
+            {
+                "It waits for the first group of its set to be given a worker cluster".to_owned()
+            }
             Some(_) => format!("No worker cluster has admitted it. {}", states.join("; ")),
             None => "The check's MultiKueueConfig cannot be read".to_owned(),
         };
@@ -131,6 +140,9 @@ impl Dispatch<'_> {
 
     /// Whether a job may be running on another worker, or under another Workload.
     fn has_other_copy(&self, winner: &Name) -> bool {
+        if let Some(set) = self.original.set() {
+            return sets::has_other_copy(self.manager, set, winner);
+        }
         let own =
             [Some(self.original.key().clone()), original::replaced_by(&self.original.workload)];
         let is_own = |name: &Name| own.iter().flatten().any(|it| it.name == *name);
@@ -144,7 +156,8 @@ impl Dispatch<'_> {
             let is_dispatched = |it: &Object| {
                 it.annotation(keys::DISPATCHED_TO).is_some() && !is_own(&it.reference.key.name)
             };
-            is_copied || self.manager.objects.naming(job.kind, &job.key).iter().any(is_dispatched)
+            is_copied
+                || self.manager.objects.naming(job.kind, &job.key).any(|it| is_dispatched(&it))
         })
     }
 
@@ -157,6 +170,14 @@ impl Dispatch<'_> {
         }
     }
 
+    /// Set if no dispatcher has a say. A slice grows where the job runs, and a group goes where its set is.
+    fn only_workers(&self) -> Option<Vec<Name>> {
+        if let Some(old) = self.predecessor() {
+            return Some(Vec::from_iter(old.annotation(keys::DISPATCHED_TO).map(Name::from)));
+        }
+        sets::workers_for(self.manager, self.original.set()?, self.original.key())
+    }
+
     fn stored_nominees(&self) -> Vec<Name> {
         items(&self.original.workload.json["status"]["nominatedClusterNames"])
             .iter()
@@ -166,10 +187,6 @@ impl Dispatch<'_> {
 
     fn nominees(&mut self, clusters: &[Name]) -> Vec<Name> {
         let (stored, now) = (self.stored_nominees(), self.manager.now);
-        // A slice grows where the job runs.
-        if let Some(old) = self.predecessor() {
-            return Vec::from_iter(old.annotation(keys::DISPATCHED_TO).map(Name::from));
-        }
         let worker = |name: &Name| self.manager.workers.get(name);
         let is_usable = |name: &&Name| worker(name).is_some_and(|it| self.obstacle(it).is_none());
         let is_returning = |name: &&Name| {

@@ -2,21 +2,18 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use sluice_crds::{CheckState, keys};
-use sluice_engine::{Name, ObjectKey, Urgency};
+use sluice_engine::{ConditionSetter, Name, ObjectKey, Urgency, shortened};
 
 use super::jobs::JobKind;
 use super::objects::{Names, Object, text};
 use super::plan::Progress;
 use super::{Manager, WORKLOAD, clusters};
-use crate::kinds::Config;
 use crate::model::Write;
 use crate::model::object::Kind;
 use crate::prepare::{Preparation, items};
-
-/// The most that a check's `message` may hold.
-const MAX_MESSAGE_BYTES: usize = 32768;
 
 pub(super) struct Original<'a> {
     pub(super) workload: Object,
@@ -39,8 +36,8 @@ pub(super) fn may_have_copies(workload: &Object) -> bool {
 }
 
 /// The Workload's jobs, and the slice that it replaces.
-pub(super) fn named_by(config: &Config, workload: &Object) -> Names {
-    let kind = kind_of(config, workload).ok().map(JobKind::api);
+pub(super) fn named_by(manager: &Manager, workload: &Object) -> Names {
+    let kind = kind_of(manager, workload).ok().map(JobKind::api);
     let jobs = references(workload).filter_map(|it| Some((kind?, text(&it["name"]).into())));
     jobs.chain(replaced_by(workload).map(|it| (WORKLOAD, it.name))).collect()
 }
@@ -68,10 +65,10 @@ fn references(workload: &Object) -> impl Iterator<Item = &Value> {
     job.map_or(all, std::slice::from_ref).iter()
 }
 
-fn kind_of<'a>(config: &'a Config, workload: &Object) -> Result<JobKind<'a>, String> {
+fn kind_of<'a>(manager: &'a Manager, workload: &Object) -> Result<JobKind<'a>, String> {
     let owner = references(workload).next().ok_or("No multikueue adapter found")?;
     let (api_version, name) = (text(&owner["apiVersion"]), text(&owner["kind"]));
-    let kind = JobKind::all(config).find(|it| it.api().is(api_version, name));
+    let kind = JobKind::all(manager).find(|it| it.api().is(api_version, name));
     kind.ok_or_else(|| {
         format!("No multikueue adapter found for owner kind \"{api_version}, Kind={name}\"")
     })
@@ -87,7 +84,7 @@ impl<'a> Original<'a> {
         if check.is_none() {
             workload.annotation(keys::DISPATCHED_TO)?;
         }
-        let kind = kind_of(&manager.config, &workload);
+        let kind = kind_of(manager, &workload);
         let job = |owner: &Value| {
             let job = manager
                 .objects
@@ -110,6 +107,11 @@ impl<'a> Original<'a> {
     pub(super) fn is_group(&self) -> bool {
         matches!(self.kind, Ok(JobKind::Pod))
             && references(&self.workload).all(|it| it["controller"] != true)
+    }
+
+    /// The job, if this Workload is that of one of its groups.
+    pub(super) fn set(&self) -> Option<&Object> {
+        self.jobs.first().filter(|_| self.kind.as_ref().is_ok_and(|it| it.has_groups()))
     }
 
     pub(super) fn checks(&self) -> &[Value] {
@@ -143,7 +145,7 @@ impl<'a> Original<'a> {
             if check["state"] != json!(state) {
                 (check["state"], check["lastTransitionTime"]) = (json!(state), json!(Time(now)));
             }
-            check["message"] = json!(message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)]);
+            check["message"] = json!(shortened(message));
         }
         status
     }
@@ -156,9 +158,9 @@ impl<'a> Original<'a> {
         message: &str,
         now: Timestamp,
     ) -> Value {
-        let condition = json!({"type": kind, "status": "True", "reason": reason, "message": message, "lastTransitionTime": Time(now)});
-        let others = items(&status["conditions"]).iter().filter(|it| it["type"] != kind);
-        status["conditions"] = others.cloned().chain([condition]).collect();
+        let mut all = Vec::deserialize(&status["conditions"]).unwrap_or_default();
+        ConditionSetter { now, generation: None }.set(&mut all, kind, true, reason, message);
+        status["conditions"] = json!(all);
         status
     }
 

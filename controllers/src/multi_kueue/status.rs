@@ -7,6 +7,7 @@ use sluice_engine::Urgency;
 
 use super::jobs::JobKind;
 use super::objects::{Object, time};
+use super::resume;
 use crate::model::Write;
 use crate::prepare::items;
 
@@ -30,13 +31,13 @@ pub(super) fn follow(kind: JobKind<'_>, original: &Object, copy: &Object) -> Opt
     }
     let wanted = match kind {
         // The set's own controller would overwrite it.
-        JobKind::StatefulSet => return None,
+        JobKind::Groups(_) | JobKind::StatefulSet => return None,
         JobKind::Pod if copy.is("TerminationTarget") => return None,
         JobKind::Pod => of_pod(original, copy),
         // A job that shows pods while it is suspended would count as one that is still stopping.
         JobKind::Managed(_) if kind.is_held(original) && !has_ended => return None,
         JobKind::Managed(_) if kind.is_batch_job() => of_job(original, copy, has_ended),
-        JobKind::Managed(_) => copy.status(),
+        JobKind::Managed(_) | JobKind::External(_) => copy.status(),
     };
     write(original, wanted)
 }
@@ -46,7 +47,7 @@ pub(super) fn reset(kind: JobKind<'_>, original: &Object, now: Timestamp) -> Opt
     let mut wanted = original.status();
     match kind {
         _ if original.is_deleting() || kind.outcome(original).is_some() => return None,
-        JobKind::StatefulSet => return None,
+        JobKind::Groups(_) | JobKind::StatefulSet => return None,
         JobKind::Pod if wanted["startTime"].is_null() && wanted["phase"] != "Running" => {
             return None;
         }
@@ -57,8 +58,8 @@ pub(super) fn reset(kind: JobKind<'_>, original: &Object, now: Timestamp) -> Opt
                 json!({"phase": "Pending", "conditions": [gated], "qosClass": wanted["qosClass"]});
         }
         JobKind::Managed(_) if kind.is_batch_job() => {
-            let kept = ["conditions", "succeeded", "failed"];
-            wanted.as_object_mut()?.retain(|field, _| kept.contains(&field.as_str()));
+            let is_kept = |field: &str| field == "conditions" || resume::COUNTS.contains(&field);
+            wanted.as_object_mut()?.retain(|field, _| is_kept(field));
             let conditions =
                 wanted.get_mut("conditions").and_then(Value::as_array_mut).into_iter().flatten();
             for condition in
@@ -70,9 +71,9 @@ pub(super) fn reset(kind: JobKind<'_>, original: &Object, now: Timestamp) -> Opt
                 });
             }
         }
-        JobKind::Managed(_) if wanted == json!({}) => return None,
+        _ if wanted == json!({}) => return None,
         // A CRD may require fields of any status that is there.
-        JobKind::Managed(_) => {
+        JobKind::Managed(_) | JobKind::External(_) => {
             return Some(Write::status(
                 original.reference.clone(),
                 &wanted,
@@ -84,7 +85,35 @@ pub(super) fn reset(kind: JobKind<'_>, original: &Object, now: Timestamp) -> Opt
     write(original, wanted)
 }
 
-/// Kubernetes lets a Job's counts only rise, and its start time not change. A second copy starts from nothing.
+/// For when the copy has ended and gone unseen, so that only its Workload says how. A kind from a CRD is left as it is.
+pub(super) fn conclude(
+    kind: JobKind<'_>,
+    original: &Object,
+    (reason, message): (&str, &str),
+    now: Timestamp,
+) -> Option<Write> {
+    let (mut wanted, has_succeeded) = (original.status(), reason == "Succeeded");
+    if original.is_deleting() || kind.outcome(original).is_some() {
+        return None;
+    } else if matches!(kind, JobKind::Pod) {
+        wanted["phase"] = json!(if has_succeeded { "Succeeded" } else { "Failed" });
+    } else if kind.is_batch_job() {
+        wanted.as_object_mut()?.retain(|field, _| resume::COUNTS.contains(&field.as_str()));
+        let started = time(&original.json["status"]["startTime"]);
+        wanted["startTime"] = json!(Time(started.unwrap_or(now)));
+        wanted["completionTime"] =
+            json!(has_succeeded.then(|| Time(started.unwrap_or(now).max(now))));
+        let kinds = if has_succeeded { [SETTLED[0], "Complete"] } else { [SETTLED[1], "Failed"] };
+        wanted["conditions"] = Value::from_iter(kinds.map(|kind| {
+            json!({"type": kind, "status": "True", "reason": "MultiKueueAdapter", "message": message, "lastTransitionTime": Time(now)})
+        }));
+    } else {
+        return None;
+    }
+    write(original, wanted)
+}
+
+/// Kubernetes lets a Job's counts only rise, and its start time not change. A second copy may start from nothing.
 fn of_job(original: &Object, copy: &Object, has_ended: bool) -> Value {
     let (own, mut wanted) = (&original.json["status"], copy.status());
     for count in ["succeeded", "failed"] {

@@ -1,14 +1,14 @@
 //! What is known of one worker cluster.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use sluice_engine::ObjectKey;
+use sluice_engine::{ObjectKey, after};
 
 use super::copies::{self, Copies};
-use super::objects::{Object, Objects};
-use super::{News, WORKLOAD};
+use super::objects::{Key, Object, Objects};
+use super::{News, Subject, WORKLOAD, resume};
 use crate::model::Write;
 use crate::model::object::Kind;
 
@@ -36,9 +36,11 @@ pub(super) struct Worker {
     /// Only copies.
     pub(super) objects: Objects,
     /// By Workload: each create of a job that may yet show in the watch, with the latest time for that.
-    creates: HashMap<ObjectKey, Vec<(ObjectKey, Timestamp)>>,
+    creates: HashMap<ObjectKey, Vec<(Key, Timestamp)>>,
     /// By Workload.
     refusals: HashMap<ObjectKey, Refusal>,
+    /// The Workloads for whose Jobs it takes no earlier counts.
+    refused_counts: HashSet<ObjectKey>,
 }
 
 /// A copy could not be created.
@@ -51,16 +53,25 @@ pub(super) struct Refusal {
 
 impl Worker {
     pub(super) fn new(away_since: Timestamp) -> Self {
-        let (unserved, objects, creates, refusals) = Default::default();
+        let (unserved, objects, creates, refusals, refused_counts) = Default::default();
         let (connection, away_since) = (Connection::Connecting, Some(away_since));
-        Self { connection, away_since, has_connected: false, unserved, objects, creates, refusals }
+        Self {
+            connection,
+            away_since,
+            has_connected: false,
+            unserved,
+            objects,
+            creates,
+            refusals,
+            refused_counts,
+        }
     }
 
-    /// Returns the Workloads that the news concerns, or `None` for all.
-    pub(super) fn observe(&mut self, news: News, now: Timestamp) -> Option<Vec<ObjectKey>> {
+    /// Returns what the news concerns, or `None` for all.
+    pub(super) fn observe(&mut self, news: News, now: Timestamp) -> Option<Vec<Subject>> {
         let has_changed = match news {
-            News::Changed(kind, text) => return Some(self.set(kind, &text, true)),
-            News::Deleted(kind, text) => return Some(self.set(kind, &text, false)),
+            News::Changed(kind, text) => return Some(self.set(kind, &text, true, now)),
+            News::Deleted(kind, text) => return Some(self.set(kind, &text, false, now)),
             News::Listed(kind) => self.unserved.remove(kind).is_some(),
             News::Unserved(kind, why) => {
                 let is_new = !self.unserved.contains_key(kind);
@@ -84,24 +95,36 @@ impl Worker {
         (!has_changed).then(Vec::new)
     }
 
-    fn set(&mut self, kind: &'static Kind, text: &str, exists: bool) -> Vec<ObjectKey> {
-        let Some(object) = Object::parse(kind, text) else { return Vec::new() };
+    fn set(
+        &mut self,
+        kind: &'static Kind,
+        text: &str,
+        exists: bool,
+        now: Timestamp,
+    ) -> Vec<Subject> {
+        let Some(object) = Object::parse(kind, text, now) else { return Vec::new() };
         let key = object.reference.key.clone();
         let workload = if kind == WORKLOAD { None } else { copies::workload_named_by(&object) };
-        if let Some(workload) = workload.as_ref().map(|it| key.sibling(it)) {
-            if let Some(creates) = self.creates.get_mut(&workload) {
-                creates.retain(|(job, _)| *job != key);
-                if creates.is_empty() {
-                    self.creates.remove(&workload);
-                    self.refusals.remove(&workload);
-                }
-            }
+        if kind != WORKLOAD {
+            let created = self.creates.extract_if(|_, all| {
+                all.retain(|(job, _)| *job != (kind, key.clone()));
+                all.is_empty()
+            });
+            created.for_each(|(workload, _)| drop(self.refusals.remove(&workload)));
         } else if self.refusals.get(&key).is_some_and(|it| !it.is_of_job) {
             self.refusals.remove(&key);
         }
+        // The status of a set changes with each of its pods, and concerns none of its many groups.
+        let spec_of =
+            |it: &Object| (it.reference.uid.clone(), copies::generation(it), it.is_deleting());
+        let is_new_set = kind != WORKLOAD
+            && workload.is_none()
+            && (!exists
+                || self.objects.get(kind, &key).as_ref().map(spec_of) != Some(spec_of(&object)));
         let names = Vec::from_iter(workload.map(|name| (WORKLOAD, name)));
         let old = self.objects.set(object, exists.then_some(names));
-        self.objects.workloads_around(kind, &key, old).collect()
+        let workloads = self.objects.workloads_around(kind, &key, old).map(Subject::Workload);
+        workloads.chain(is_new_set.then_some(Subject::Set(kind, key))).collect()
     }
 
     pub(super) fn has_only_failed(&self) -> bool {
@@ -115,7 +138,7 @@ impl Worker {
     pub(super) fn copies(&self, workload: &ObjectKey) -> Copies {
         Copies {
             workload: self.objects.get(WORKLOAD, workload),
-            jobs: self.objects.naming(WORKLOAD, workload),
+            jobs: self.objects.naming(WORKLOAD, workload).collect(),
         }
     }
 
@@ -130,12 +153,18 @@ impl Worker {
 
     pub(super) fn forget_refusal(&mut self, workload: &ObjectKey) {
         self.refusals.remove(workload);
+        self.refused_counts.remove(workload);
+    }
+
+    pub(super) fn takes_counts_for(&self, workload: &ObjectKey) -> bool {
+        !self.refused_counts.contains(workload)
     }
 
     pub(super) fn record_sent(&mut self, workload: &ObjectKey, write: &Write, now: Timestamp) {
         if write.is_create() && write.target.kind != WORKLOAD {
             self.creates.retain(|_, all| all.iter().any(|(_, until)| *until > now));
-            let create = (write.target.key.clone(), after(now, LONGEST_REQUEST));
+            let create =
+                ((write.target.kind, write.target.key.clone()), after(now, LONGEST_REQUEST));
             self.creates.entry(workload.clone()).or_default().push(create);
         }
     }
@@ -146,16 +175,19 @@ impl Worker {
         workload: &ObjectKey,
         write: &Write,
         why: &str,
+        is_lasting: bool,
         now: Timestamp,
     ) -> bool {
         let (target, is_of_job) = (&write.target, write.target.kind != WORKLOAD);
         if !write.is_create() {
-            return false;
+            let copy = self.objects.get(target.kind, &target.key).filter(|_| is_lasting);
+            return copy.is_some_and(|it| resume::is_waiting(&it))
+                && self.refused_counts.insert(workload.clone());
         }
         let mut is_in_doubt = false;
         if let Some(creates) = self.creates.get_mut(workload).filter(|_| is_of_job) {
-            creates.iter().rposition(|(job, _)| *job == target.key).map(|at| creates.remove(at));
-            is_in_doubt = creates.iter().any(|(job, until)| *job == target.key && *until > now);
+            creates.iter().rposition(|(job, _)| job.1 == target.key).map(|at| creates.remove(at));
+            is_in_doubt = creates.iter().any(|(job, until)| job.1 == target.key && *until > now);
         }
         if is_in_doubt || self.objects.get(target.kind, &target.key).is_some() {
             return false;
@@ -173,8 +205,4 @@ impl Worker {
         );
         true
     }
-}
-
-pub(super) fn after(time: Timestamp, span: Duration) -> Timestamp {
-    time.checked_add(span).unwrap_or(Timestamp::MAX)
 }

@@ -16,9 +16,6 @@ use crate::provisioning::{
     request_name, unplaced_at,
 };
 
-/// The most that a check's `message` may hold.
-const MAX_MESSAGE_BYTES: usize = 32768;
-
 /// One check of a Workload that holds quota.
 struct Check<'a> {
     all: &'a Provisioning,
@@ -99,7 +96,7 @@ pub(super) fn update_checks(cache: &Cache, workload: WorkloadView<'_>) -> Option
                 ..old.clone()
             };
         };
-        new.message.truncate(new.message.floor_char_boundary(MAX_MESSAGE_BYTES));
+        new.message.truncate(sluice_engine::shortened(&new.message).len());
         if new.state != old.state {
             new.last_transition_time = Time(cache.now());
             let why = if new.message.is_empty() {

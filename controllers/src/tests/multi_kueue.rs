@@ -5,6 +5,7 @@ use sluice_crds::{API_VERSION, MULTI_KUEUE_CONTROLLER, keys};
 
 use super::fixture::*;
 use crate::memory::key_of;
+use crate::multi_kueue::Site;
 
 const TIMEOUT: i64 = 15 * 60;
 
@@ -541,6 +542,8 @@ fn a_job_that_failed_and_was_cleaned_up_out_of_reach_does_not_run_again() {
         (state(&fleet.manager.workload_of("train"), keys::FINISHED), fleet.copies()),
         ("True/Failed".into(), [0, 0])
     );
+    let original = fleet.manager.get(&train).unwrap();
+    assert!(is_true(&original, "Failed") && original["status"]["active"].is_null(), "{original}");
 }
 
 #[test]
@@ -569,5 +572,157 @@ fn a_job_whose_queue_has_lost_its_check_says_so_and_holds_no_quota() {
     assert_eq!(
         (state(&fleet.manager.workload_of("train"), keys::FINISHED), fleet.manager.reserved()),
         ("True/FailedToStart".into(), json!("0"))
+    );
+}
+
+#[test]
+fn a_job_that_is_dispatched_again_repeats_no_completion_if_the_worker_allows() {
+    for (mode, forbids_status, done) in
+        [("NonIndexed", false, 2), ("Indexed", false, 2), ("Indexed", true, 0)]
+    {
+        let mut fleet = Fleet::new();
+        fleet.forbids_status = forbids_status;
+        let spec = json!({"completions": 3, "completionMode": mode});
+        let train = fleet.submit(with(job("train", 2), json!({"spec": spec})));
+        fleet.east.succeed("train");
+        fleet.settle();
+        fleet.patch(&worker_list(&[]), worker_list(&["west"]));
+        let copy = fleet.west.get(&train).unwrap();
+        assert_eq!(copy["status"]["succeeded"].as_i64().unwrap_or(0), done, "{mode}");
+        assert_eq!(fleet.running("train"), [0, if forbids_status { 2 } else { 1 }], "{mode}");
+        fleet.west.succeed("train");
+        fleet.settle();
+        assert_eq!(is_true(&fleet.manager.get(&train).unwrap(), "Complete"), !forbids_status);
+    }
+}
+
+#[test]
+fn the_groups_of_a_leader_worker_set_share_a_worker_and_come_and_go_by_themselves() {
+    let mut fleet = Fleet::new();
+    let set = fleet.submit(leader_worker_set("serve", 2));
+    let state = |fleet: &Fleet| (fleet.running("serve"), fleet.copies(), fleet.manager.reserved());
+    assert_eq!((state(&fleet), fleet.restart()), (([4, 0], [3, 0], json!("4")), 0));
+    let first_pods = fleet.east.running_pods("serve-0");
+
+    // The third group finds no room beside the others, and does not go to the other worker.
+    fleet.patch(&set, json!({"spec": {"replicas": 3}}));
+    assert_eq!(state(&fleet), ([4, 0], [4, 0], json!("6")));
+    let second = fleet.manager.all("Workload")[1].clone();
+    fleet.patch(&second, json!({"spec": {"active": false}}));
+    assert_eq!((state(&fleet), fleet.running("serve-1")), (([4, 0], [3, 0], json!("4")), [0, 0]));
+    fleet.patch(&set, json!({"spec": {"replicas": 1}}));
+    assert_eq!(state(&fleet), ([2, 0], [2, 0], json!("2")));
+    assert_eq!(fleet.east.running_pods("serve-0"), first_pods);
+
+    fleet.patch(&set, json!({"spec": {"replicas": 2}}));
+    fleet.patch(&worker_list(&[]), worker_list(&["west"]));
+    assert_eq!(state(&fleet), ([0, 4], [0, 3], json!("4")));
+    fleet.manager.delete(&set);
+    fleet.settle();
+    assert_eq!(state(&fleet), ([0, 0], [0, 0], json!("0")));
+}
+
+#[test]
+fn a_leader_worker_set_rolls_out_on_its_worker_with_no_surge() {
+    let mut fleet = Fleet::new();
+    let rollout = |surge, unavailable| json!({"rollingUpdateConfiguration": {"maxSurge": surge, "maxUnavailable": unavailable}});
+    let set = fleet.submit(with(
+        leader_worker_set("serve", 1),
+        json!({"spec": {"rolloutStrategy": rollout(1, 0)}}),
+    ));
+    let newer = json!({"workerTemplate": annotation("version", "2")});
+    fleet.patch(&set, json!({"spec": {"leaderWorkerTemplate": newer}}));
+    fleet.manager.set_status(&set, json!({"replicas": 2, "updatedReplicas": 0}));
+    fleet.settle();
+    assert_eq!(fleet.east.get(&set).unwrap()["spec"]["rolloutStrategy"], rollout(0, 1));
+    assert_eq!(
+        fleet.east.running_pods("serve-0-worker")[0]["metadata"]["annotations"]["version"],
+        "2"
+    );
+    assert_eq!((fleet.running("serve"), fleet.manager.reserved()), ([2, 0], json!("2")));
+}
+
+#[test]
+fn no_group_goes_to_another_worker_until_that_of_its_set_is_lost() {
+    let mut fleet = Fleet::new();
+    fleet.submit(leader_worker_set("serve", 2));
+    let first = fleet.manager.all("Workload")[0].clone();
+    fleet.patch(&first, json!({"spec": {"active": false}}));
+    fleet.cut("east");
+    fleet.patch(&first, json!({"spec": {"active": true}}));
+    assert_eq!(fleet.running("serve"), [2, 0]);
+    fleet.restore("east");
+    assert_eq!((fleet.running("serve"), fleet.copies()), ([4, 0], [3, 0]));
+
+    fleet.cut("east");
+    fleet.may_run_twice = true;
+    fleet.pass(TIMEOUT);
+    fleet.restore("east");
+    assert_eq!((fleet.running("serve"), fleet.copies()), ([0, 4], [0, 3]));
+}
+
+#[test]
+fn a_kind_that_another_controller_queues_is_copied_and_its_last_status_comes_back() {
+    let name = "PipelineRun.v1.ci.example.com";
+    let mut fleet =
+        Fleet::configured(&format!("multiKueue: {{externalFrameworks: [{{name: {name}}}]}}"));
+    let spec = json!({"managedBy": MULTI_KUEUE_CONTROLLER, "steps": 3});
+    let run = fleet.manager.create(object("ci.example.com/v1", "PipelineRun", "build", spec));
+    let own = fleet.manager.create(controlled_by(workload("build", 1, 0), &run));
+    fleet.settle();
+    let copy = fleet.east.get(&run).unwrap();
+    assert_eq!(
+        (&copy["spec"], &copy["metadata"]["annotations"][keys::PREBUILT_WORKLOAD]),
+        (&json!({"steps": 3}), &json!("build"))
+    );
+
+    let mut conditions = fleet.east.get(&own).unwrap()["status"]["conditions"].clone();
+    let finished = json!({"type": keys::FINISHED, "status": "True", "reason": "Failed", "message": "", "lastTransitionTime": fleet.east.api.now});
+    conditions.as_array_mut().unwrap().push(finished);
+    fleet.east.set_status(&own, json!({"conditions": conditions}));
+    fleet.settle();
+    fleet.east.set_status(&run, json!({"failedStep": 2}));
+    fleet.pass(2);
+    assert_eq!(fleet.manager.get(&run).unwrap()["status"], json!({"failedStep": 2}));
+    assert_eq!(
+        (state(&fleet.manager.get(&own).unwrap(), keys::FINISHED), fleet.copies()),
+        ("True/Failed".into(), [0, 0])
+    );
+}
+
+#[test]
+fn a_kind_that_cannot_be_listed_at_either_end_is_left_running() {
+    for site in [Site::Manager, Site::Worker("east".into())] {
+        let (mut fleet, _) = running_on_east();
+        let pods = fleet.east.running_pods("train");
+        fleet.stop_serving_jobs(site);
+        fleet.pass(TIMEOUT - 1);
+        assert_eq!((fleet.east.running_pods("train"), fleet.copies()), (pods, [2, 0]));
+    }
+}
+
+#[test]
+fn a_pod_that_exits_with_0_as_its_worker_stops_it_runs_again() {
+    let mut fleet = Fleet::new();
+    let original = fleet.submit(pod("solo"));
+    fleet.cut("east");
+    let stopped = conditions(&[("TerminationTarget", true)]);
+    fleet.east.set_status(&original, json!({"phase": "Succeeded", "conditions": stopped}));
+    fleet.restore("east");
+    assert_eq!(fleet.running("solo").iter().sum::<usize>(), 1, "{}", fleet.check_of("solo"));
+    assert!(!is_finished(&fleet.manager.workload_of("solo")));
+}
+
+#[test]
+fn a_job_whose_outcome_is_settled_is_not_run_again_although_its_pods_never_stop() {
+    let (mut fleet, train) = running_on_east();
+    let settled = json!({"type": "FailureTarget", "status": "True", "lastTransitionTime": fleet.east.api.now});
+    fleet.east.set_status(&train, json!({"conditions": [settled]}));
+    set_active(&mut fleet, "train", false);
+    assert_eq!((fleet.copies(), fleet.manager.reserved()), ([2, 0], json!("4")));
+    fleet.pass(TIMEOUT);
+    assert_eq!(
+        (state(&fleet.manager.workload_of("train"), keys::FINISHED), fleet.copies()),
+        ("True/Failed".into(), [0, 0])
     );
 }

@@ -19,11 +19,6 @@ pub(super) fn warnings(config: &Configuration) -> impl Iterator<Item = String> {
         (has_pprof, "pprofBindAddress", "no profiles are served"),
         (is_set(&config.controller), "controller", "clientConnection is the only limit on work"),
         (
-            config.multi_kueue.has_external_frameworks(),
-            "multiKueue.externalFrameworks",
-            "such work is rejected; describe its kind with a JobKind that has managedBy",
-        ),
-        (
             has_idle_server,
             "visibilityServer",
             "the visibility API is served only under --visibility",

@@ -107,8 +107,8 @@ impl MultiKueue {
         }
     }
 
-    pub fn has_external_frameworks(&self) -> bool {
-        !self.external_frameworks.is_empty()
+    pub fn external_frameworks(&self) -> impl Iterator<Item = &ExternalFramework> + Clone {
+        self.external_frameworks.iter().map(|it| &it.name)
     }
 
     pub(super) fn check(&self, rules: &mut Rules) {
@@ -123,7 +123,7 @@ impl MultiKueue {
             let is_positive = dispatcher.step_size.is_none_or(|size| size >= 1);
             rules.require(is_positive, format_args!("{path}.stepSize"), "must be at least 1");
         }
-        let names = self.external_frameworks.iter().map(|framework| &framework.name);
+        let names = self.external_frameworks();
         ExternalFramework::check_all(rules, "multiKueue.externalFrameworks", names, Framework::ALL);
         let ClusterProfile { access_providers, credentials_providers } = &self.cluster_profile;
         let lacks_one = access_providers.is_empty() || credentials_providers.is_empty();

@@ -40,7 +40,7 @@ impl ConditionSetter {
     }
 }
 
-pub(crate) fn shortened(message: &str) -> &str {
+pub fn shortened(message: &str) -> &str {
     &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)]
 }
 

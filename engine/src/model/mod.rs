@@ -20,8 +20,8 @@ mod wait;
 mod workload;
 
 pub(crate) use self::assignment::{Assignment, Grant, OnNodes, PodSetChoice, pod_set_assignment};
-pub use self::conditions::ConditionSetter;
-pub(crate) use self::conditions::{false_condition, shortened, true_condition, whole_seconds};
+pub use self::conditions::{ConditionSetter, shortened};
+pub(crate) use self::conditions::{false_condition, true_condition, whole_seconds};
 pub use self::duration::format_duration;
 pub(crate) use self::ids::{
     ClassId, FlavorId, Id, Interner, LeafId, LocalQueueId, Names, NodeId, QueueId, QuotaNodeId,
@@ -39,7 +39,8 @@ pub(crate) use self::placement::{Placement, TopologyRequest};
 pub use self::pool::Pool;
 pub use self::requests::{AddedRequests, Requests};
 pub(crate) use self::requests::{PODS, RESOURCE_CLAIMS};
-pub(crate) use self::settings::{Settings, after, seconds};
+pub use self::settings::after;
+pub(crate) use self::settings::{Settings, seconds};
 pub(crate) use self::time::{DAY, HOUR, Length, date_of, midnight, period_around};
 pub(crate) use self::time_wait::{Delay, Overspend};
 pub(crate) use self::usage::{Amount, FlavorResource, Usage, stored_amount};

@@ -33,7 +33,7 @@ impl Settings {
     }
 }
 
-pub(crate) fn after(time: Timestamp, delay: Duration) -> Timestamp {
+pub fn after(time: Timestamp, delay: Duration) -> Timestamp {
     time.checked_add(delay).unwrap_or(Timestamp::MAX)
 }
 

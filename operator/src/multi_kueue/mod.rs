@@ -2,22 +2,22 @@
 //! and for each cluster its own connections, watches and writes. So no worker delays another, or local work.
 
 mod credentials;
+mod external;
 mod sender;
 mod watches;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::Client;
 use sluice_controllers::Config;
-use sluice_controllers::model::object::ObjectRef;
+use sluice_controllers::model::object::{Kind, ObjectRef};
 use sluice_controllers::multi_kueue::{Manager, News, Progress, Site};
 use sluice_crds::{ClusterSource, keys};
 use sluice_engine::{Event, Name};
 use tokio::sync::mpsc;
-use tokio::task::{AbortHandle, JoinHandle, JoinSet, spawn_blocking};
+use tokio::task::{AbortHandle, JoinHandle, JoinSet};
 use tokio::time::Instant;
 
 use self::sender::{Completion, Sender};
@@ -25,11 +25,11 @@ use self::watches::{Outlet, Update};
 use crate::Error;
 use crate::connection::ApiServer;
 use crate::leadership::LeaseGuard;
+use crate::operator::{MAX_SLEEP, instant_of};
+use crate::operator_thread::on_own_thread;
 use crate::writer::Reply;
 
 const CHANNEL_CAPACITY: usize = 256;
-/// Bounds the harm when the wall clock jumps during a sleep.
-const MAX_SLEEP: Duration = Duration::from_secs(60);
 
 /// What is needed to start the manager.
 #[derive(Clone)]
@@ -55,14 +55,23 @@ pub(crate) struct Running {
 impl Launcher {
     pub(crate) fn start(&self, config: Arc<Config>) -> Running {
         let (launcher, (outbox, notices)) = (self.clone(), mpsc::channel(CHANNEL_CAPACITY));
-        let thread = spawn_blocking(move || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            let runtime = runtime
-                .map_err(|error| Error::Client(Box::new(kube::Error::Service(error.into()))))?;
-            let outcome =
-                runtime.block_on(async { Fleet::new(launcher, config, outbox)?.run().await });
-            runtime.shutdown_background();
-            outcome
+        let thread = on_own_thread(async move || {
+            let client = launcher.server.client()?;
+            loop {
+                let external = external::discover(&client, &config).await;
+                let kinds = external.iter().map(|it| it.kind).collect();
+                let fleet = Fleet::new(
+                    launcher.clone(),
+                    config.clone(),
+                    client.clone(),
+                    kinds,
+                    outbox.clone(),
+                );
+                tokio::select! {
+                    outcome = fleet.run() => return outcome,
+                    () = external::changed(&client, &config, &external) => {}
+                }
+            }
         });
         Running { notices, thread }
     }
@@ -98,16 +107,17 @@ impl Fleet {
     fn new(
         launcher: Launcher,
         config: Arc<Config>,
+        client: Client,
+        external: Vec<&'static Kind>,
         outbox: mpsc::Sender<Notice>,
-    ) -> Result<Self, Error> {
-        let (client, manager) =
-            (launcher.server.client()?, Manager::new(config.clone(), Timestamp::now()));
+    ) -> Self {
+        let manager = Manager::new(config.clone(), external, Timestamp::now());
         let (mut tasks, updates) = (JoinSet::new(), mpsc::channel(CHANNEL_CAPACITY));
         let outlet = Outlet { site: Site::Manager, link: 0, updates: updates.0.clone() };
         let (own, kinds) = (client.clone(), manager.kinds(&Site::Manager));
         tasks.spawn(async move { match watches::follow(&own, &kinds, None, &outlet).await {} });
         let (links, senders, requests) = Default::default();
-        Ok(Self {
+        Self {
             launcher,
             config,
             client,
@@ -119,7 +129,7 @@ impl Fleet {
             senders,
             requests,
             outbox,
-        })
+        }
     }
 
     async fn run(mut self) -> Result<(), Error> {
@@ -249,16 +259,11 @@ impl Fleet {
     }
 
     fn deadline(&self) -> Instant {
-        let now = Instant::now();
-        let own = self.manager.deadline().map(|due| {
-            now + Duration::try_from(due.duration_since(Timestamp::now()))
-                .unwrap_or_default()
-                .min(MAX_SLEEP)
-        });
+        let own = self.manager.deadline().map(instant_of);
         self.senders
             .values()
             .filter_map(Sender::deadline)
             .chain(own)
-            .fold(now + MAX_SLEEP, Instant::min)
+            .fold(Instant::now() + MAX_SLEEP, Instant::min)
     }
 }

@@ -31,6 +31,7 @@ pub(super) struct LeaderWorkerSet;
 #[derive(Debug)]
 struct Groups {
     count: u32,
+    replicas: u32,
     has_leader_template: bool,
 }
 
@@ -77,7 +78,7 @@ impl Adapter for LeaderWorkerSet {
         let count = replicas.max(existing).unwrap_or(0).min(2 * MAX_GROUPS);
         Ok(Reading {
             pod_sets,
-            view: Box::new(Groups { count, has_leader_template }),
+            view: Box::new(Groups { count, replicas: replicas.unwrap_or(0), has_leader_template }),
             fault,
             priority_class: None,
         })
@@ -93,6 +94,17 @@ impl Adapter for LeaderWorkerSet {
 }
 
 impl OwnRules for LeaderWorkerSet {
+    /// A worker has Workloads only for the set's `replicas`, so a rollout there can add no group.
+    fn clean_copy(&self, set: &mut Value) {
+        let rollout = set.pointer_mut("/spec/rolloutStrategy/rollingUpdateConfiguration");
+        if let Some(Value::Object(rollout)) = rollout {
+            rollout.insert("maxSurge".into(), json!(0));
+            if rollout.get("maxUnavailable").is_some_and(|it| it == 0 || it == "0%") {
+                rollout.insert("maxUnavailable".into(), json!(1));
+            }
+        }
+    }
+
     /// Exactly what Kueue gives the templates, since any other change to them would be a rollout.
     fn complete(&self, new: &mut DynamicObject, _: Option<&DynamicObject>) {
         let labels = [keys::QUEUE_NAME, keys::PRIORITY_CLASS]
@@ -132,6 +144,10 @@ impl View for Groups {
 
     fn groups(&self) -> u32 {
         self.count
+    }
+
+    fn is_surge(&self, index: u32) -> bool {
+        index >= self.replicas
     }
 
     fn role_of<'a>(&self, pod: &'a Overlay) -> Option<&'a str> {

@@ -180,7 +180,8 @@ impl Reconcile<'_> {
             }
             // A job's controller makes no pods for a worker's job. Any other kind has only its gates.
             (Step::Start, Some(workload))
-                if workload.runs_on_worker() && !self.key.kind.is_job() =>
+                if workload.runs_on_worker()
+                    && (!self.key.kind.is_job() || self.key.is_group_of_job()) =>
             {
                 self.amend(workload)
             }

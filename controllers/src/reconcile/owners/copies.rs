@@ -8,14 +8,15 @@ use super::wrap;
 use crate::cache::{Cache, OwnerLink, Ownership, WorkloadView};
 use crate::model::{OwnerKind, Write};
 
-/// On the manager. An owner has not stopped while its copy may run, and a StatefulSet shows no readiness of its copy.
+/// On the manager. An owner has not stopped while its copy may run, and a set shows no readiness of its copy.
 pub(crate) fn amend_report(
     workload: WorkloadView<'_>,
     link: &OwnerLink,
     mut report: OwnerReport,
 ) -> OwnerReport {
     report.stopped &= !workload.details.is_dispatched;
-    if workload.runs_on_worker() && link.owner.kind == OwnerKind::StatefulSet {
+    let is_set = link.owner.kind == OwnerKind::StatefulSet || link.owner.is_group_of_job();
+    if workload.runs_on_worker() && is_set {
         report.pods_ready = Some(true);
     }
     report

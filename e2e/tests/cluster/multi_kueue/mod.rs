@@ -1,14 +1,15 @@
 //! A manager and two workers, each a real control plane.
 
+mod custom;
 mod faults;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::batch::v1::Job;
 use serde_json::json;
 use sluice_crds::{MultiKueueCluster, WorkloadPriorityClass, keys};
+use sluice_e2e::eventually;
 use sluice_e2e::harness::PodState::*;
 use sluice_e2e::harness::*;
-use sluice_e2e::{OperatorConfig, eventually};
 
 use crate::commands::{assert_says, say};
 
@@ -34,12 +35,19 @@ async fn wait_until_empty(worker: &Cluster) -> Result<()> {
 
 #[test]
 fn work_is_dispatched_followed_preempted_deleted_and_taken_from_a_lost_worker() -> Result<()> {
-    let settings = format!("{}multiKueue: {{workerLostTimeout: 8s}}", OperatorConfig::EVERY_KIND);
-    Fleet::run(&settings, async |fleet| {
-        dispatch_and_preempt(fleet).await?;
-        run_pods(fleet).await?;
-        lose_a_worker(fleet).await?;
-        rotate_credentials(fleet).await
+    let settings = "
+integrations: {frameworks: [batch/job, pod, statefulset, leaderworkerset.x-k8s.io/leaderworkerset]}
+multiKueue: {workerLostTimeout: 8s, externalFrameworks: [{name: Query.v1.example.com}]}";
+    Fleet::run(settings, async |fleet| {
+        let steps = Box::pin(async {
+            dispatch_and_preempt(fleet).await?;
+            run_pods(fleet).await?;
+            lose_a_worker(fleet).await?;
+            finish_unseen(fleet).await?;
+            tokio::try_join!(custom::run_leader_worker_set(fleet), custom::run_query(fleet))?;
+            rotate_credentials(fleet).await
+        });
+        Box::pin(custom::with_kinds(fleet, steps)).await
     })
 }
 
@@ -104,16 +112,20 @@ async fn run_pods(Fleet { manager, workers, .. }: &Fleet) -> Result<()> {
 }
 
 async fn lose_a_worker(Fleet { manager, workers, links }: &Fleet) -> Result<()> {
-    let train = manager.create(job("train", "batch").cpu("1")).await?;
+    let two_indexes = json!({"completions": 2, "completionMode": "Indexed"});
+    let train = manager.create(job("train", "batch").cpu("1").spec(two_indexes)).await?;
     let lost = worker_of(&train).await?;
-    train.wait_for_field("/status/ready", 1).await?;
+    let [first] = workers[lost].pods("train").wait_for([Running]).await?;
+    first.succeed().await?;
+    train.wait_for_field("/status/completedIndexes", "0").await?;
     links[lost].cut();
     let cluster = manager.object::<MultiKueueCluster>(&links[lost].name).await?;
     assert_eq!(
         cluster.wait_for_condition("Active", "False").await?.reason,
         "ClientConnectionFailed"
     );
-    workers[1 - lost].pods("train").wait_for([Running]).await?;
+    let [second] = workers[1 - lost].pods("train").wait_for([Running]).await?;
+    assert!(second.name().starts_with("train-1-"), "{second} repeats a completion");
     assert!(
         train
             .workload()
@@ -126,6 +138,23 @@ async fn lose_a_worker(Fleet { manager, workers, links }: &Fleet) -> Result<()> 
     wait_until_empty(&workers[lost]).await?;
     train.delete().await?;
     wait_until_empty(&workers[1 - lost]).await
+}
+
+/// The copy ends and is deleted while the manager is down, so only its Workload says how it ended.
+async fn finish_unseen(Fleet { manager, workers, .. }: &Fleet) -> Result<()> {
+    let brief = manager.create(job("brief", "batch").cpu("1")).await?;
+    let worker = &workers[worker_of(&brief).await?];
+    brief.wait_for_field("/status/ready", 1).await?;
+    manager.kill_operator().await;
+    let copy = worker.object::<Job>("brief").await?;
+    copy.succeed().await?;
+    let workload = copy.workload().await?;
+    workload.wait_for_condition("Finished", "True").await?;
+    workload.patch(json!({"metadata": {"ownerReferences": null}})).await?;
+    worker.kubectl().run(&["delete", "job/brief"]).await?;
+    manager.start_operator().await?;
+    brief.wait_for_condition("Complete", "True").await?;
+    wait_until_empty(worker).await
 }
 
 /// M8 and M9.

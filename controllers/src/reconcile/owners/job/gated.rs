@@ -11,7 +11,7 @@ use crate::cache::{Cache, WorkloadView};
 use crate::kinds::overlay::Conflict;
 use crate::kinds::pod_set::prepared;
 use crate::model::object::ObjectRef;
-use crate::model::{Plan, Write};
+use crate::model::{OwnerKey, OwnerKind, Plan, Write};
 use crate::reconcile::owners::gated_pods::GatedPods;
 use crate::reconcile::owners::matching::describes;
 use crate::reconcile::owners::{
@@ -38,10 +38,17 @@ impl<'a> GatedJob<'a> {
         let mut job = job.clone();
         if job.has_groups() {
             let has_pods = pods.iter().any(|pod| pod.is_alive());
-            job.submission.wants_queue &= group
-                .is_some_and(|index| index < job.view.groups() || has_pods)
-                || (group.is_none() && job.fault().is_some());
-            job.submission.prebuilt = None;
+            // On a manager cluster no pod is ever ready, so a surge would never end.
+            let is_wanted = |index| {
+                (index < job.view.groups() || has_pods)
+                    && !(job.view.is_surge(index) && is_run_by_worker(cache, &job))
+            };
+            job.submission.wants_queue &= group.map_or(job.fault().is_some(), is_wanted);
+            let object = &job.submission.object;
+            let original_uid = job.custom.as_ref().and_then(|it| it.original_uid.clone());
+            job.submission.prebuilt = original_uid.filter(|_| group.is_some()).map(|uid| {
+                object.key.sibling(&workload_name(&ObjectRef { uid, ..object.clone() }, group))
+            });
         }
         if job.phase != Phase::Finished {
             job.phase = gates::phase(pods.iter().copied(), cache.now());
@@ -54,17 +61,26 @@ impl<'a> GatedJob<'a> {
     }
 }
 
+fn workload_name(job: &ObjectRef, group: Option<u32>) -> String {
+    let key = group
+        .map_or(job.key.clone(), |index| job.key.sibling(&format!("{}-{index}", job.key.name)));
+    wrap::workload_name(&ObjectRef { key, ..job.clone() }, None)
+}
+
+/// The first group goes to a worker before any other.
+fn is_run_by_worker(cache: &Cache, job: &Job) -> bool {
+    let ObjectRef { kind, key, .. } = job.submission.object.clone();
+    let first = OwnerKey { kind: OwnerKind::Job(kind), key }.group(0);
+    cache.workloads_of(&first).any(|it| it.runs_on_worker())
+}
+
 impl Owner for GatedJob<'_> {
     fn submission(&self) -> &Submission {
         &self.job.submission
     }
 
     fn workload_names(&self) -> Vec<String> {
-        let object = &self.job.submission.object;
-        let key = self.group.map_or(object.key.clone(), |index| {
-            object.key.sibling(&format!("{}-{index}", object.key.name))
-        });
-        vec![wrap::workload_name(&ObjectRef { key, ..object.clone() }, None)]
+        vec![workload_name(&self.job.submission.object, self.group)]
     }
 
     fn ownership_metadata(&self) -> Value {
