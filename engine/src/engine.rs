@@ -394,6 +394,15 @@ impl Engine {
         self.catalog().flavors.get(&self.catalog().names.flavors.find(name)?)
     }
 
+    /// Whether the LocalQueue's work runs in worker clusters.
+    pub fn dispatches(&self, local_queue: &ObjectKey) -> bool {
+        let catalog = self.catalog();
+        let queue = catalog.local_queues.id(local_queue).and_then(|id| catalog.queue_of(id));
+        queue
+            .and_then(|id| catalog.queues[id].config.as_ref())
+            .is_some_and(|it| catalog.dispatches(it))
+    }
+
     /// Whether a ClusterQueue lists the flavor.
     pub fn is_flavor_in_use(&self, name: &str) -> bool {
         !self.catalog().queues_with_flavor(name).is_empty()

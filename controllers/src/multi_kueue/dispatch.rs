@@ -88,10 +88,14 @@ impl Dispatch<'_> {
         let was_stopped = matches!(kind, JobKind::Pod)
             && !original.is_group()
             && (!pairs.is_empty() || finished.is_some_and(|it| it.is(keys::EVICTED)));
+        let is_external = matches!(kind, JobKind::External(_));
         let result = match (&own, ending) {
             (Some(outcome), _) => Some((outcome.reason, outcome.message.as_str())),
+            (None, Some(("OutOfSync" | "OwnerNotFound" | SLICE_REPLACED, _))) if is_external => {
+                return false;
+            }
             // The watch of the jobs may be behind that of the Workloads.
-            (None, Some(("Succeeded" | "Failed", _))) if matches!(kind, JobKind::External(_)) => {
+            (None, Some(_)) if is_external => {
                 let due = finished.map(|it| after(it.seen, WATCH_LAG));
                 ending.filter(|_| !due.is_some_and(|due| self.plan.waits_until(due, now)))
             }
@@ -153,6 +157,13 @@ impl Dispatch<'_> {
                             now,
                         ));
                     }
+                    return self.kept.push(name.clone());
+                }
+                if let (Ok(kind), [job], [copy]) =
+                    (&self.original.kind, &self.original.jobs[..], &jobs[..])
+                    && let Some(write) = resume::save_counts(*kind, job, copy)
+                {
+                    self.plan.on_manager([write]);
                     return self.kept.push(name.clone());
                 }
                 let deleted = |it: &Object| time(&it.json["metadata"]["deletionTimestamp"]);
@@ -355,8 +366,9 @@ impl Dispatch<'_> {
         }
     }
 
-    /// Has the Workload evicted, or deactivated.
+    /// Has the Workload evicted, or deactivated. Its copies are left for [`Self::withdraw`] to judge.
     pub(super) fn end(&mut self, state: CheckState, why: &str, pause_seconds: Option<i32>) {
+        self.kept.extend(self.original.workload.annotation(keys::DISPATCHED_TO).map(Name::from));
         let before = if self.original.is_pending() { "Pending" } else { "Ready" };
         let message = format!("{why}, Previously: {before:?}");
         let mut status = self.original.with_check(state, &message, self.manager.now);

@@ -16,6 +16,8 @@ use crate::prepare::items;
 
 /// How long the incremental dispatcher waits before it nominates more workers.
 const ROUND: Duration = Duration::from_mins(5);
+/// A worker that finishes each copy as it arrives is not sent the next any sooner.
+const PAUSE_AFTER_FINISH: Duration = Duration::from_secs(10);
 const OFFERED: &str = "offered";
 
 impl Dispatch<'_> {
@@ -98,6 +100,12 @@ impl Dispatch<'_> {
             if let Some(why) = why_waiting(copy) {
                 return why;
             }
+        } else if let Some(copy) = copies.workload_of(workload).filter(|it| it.is(keys::FINISHED))
+            && copies.jobs.is_empty()
+            && self.plan.waits_until(after(copy.seen, PAUSE_AFTER_FINISH), self.manager.now)
+        {
+            self.kept.push(name.clone());
+            return text(&copy.condition(keys::FINISHED)["message"]).to_owned();
         } else if copies.is_empty() && may_try {
             let write = copies::create_workload(workload, self.manager.config.multi_kueue.origin());
             self.plan.add(Site::Worker(name.clone()), [write], self.original.progress(name, false));

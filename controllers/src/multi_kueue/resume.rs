@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use sluice_crds::keys;
 use sluice_engine::Urgency;
 
-use super::copies::annotation_field;
+use super::copies::{annotation_field, is_copy_of};
 use super::jobs::JobKind;
 use super::objects::{Object, text};
 use crate::model::Write;
@@ -43,6 +43,23 @@ pub(super) fn next_write(copy: &Object, original: &Object) -> Write {
         annotation_field(keys::RESUMES_UNDER, Value::Null),
     ];
     Write::set(copy.reference.clone(), fields, Urgency::Urgent)
+}
+
+/// Gives the original what a copy that is about to be deleted has done since its status last came back.
+/// The pods of a copy that is being deleted end for that reason alone, and do not count.
+pub(super) fn save_counts(kind: JobKind<'_>, original: &Object, copy: &Object) -> Option<Write> {
+    let (stored, theirs) = (original.status(), &copy.json["status"]);
+    let mut wanted = stored.clone();
+    for (count, indexes) in [("succeeded", "completedIndexes"), ("failed", "failedIndexes")] {
+        if theirs[count].as_i64() > stored[count].as_i64().or(Some(0)) {
+            (wanted[count], wanted[indexes]) = (theirs[count].clone(), theirs[indexes].clone());
+        }
+    }
+    let is_due = kind.is_batch_job()
+        && is_copy_of(copy, original)
+        && !(copy.is_deleting() || original.is_deleting() || original.is_status_refused);
+    (is_due && wanted != stored)
+        .then(|| Write::status(original.reference.clone(), &stored, &wanted, Urgency::Urgent))
 }
 
 /// The Job controller counts an Indexed Job's successes from its indexes, and may not lower what is stored.

@@ -584,9 +584,10 @@ fn a_job_that_is_dispatched_again_repeats_no_completion_if_the_worker_allows() {
         fleet.forbids_status = forbids_status;
         let spec = json!({"completions": 3, "completionMode": mode});
         let train = fleet.submit(with(job("train", 2), json!({"spec": spec})));
+        fleet.cut("east");
         fleet.east.succeed("train");
-        fleet.settle();
         fleet.patch(&worker_list(&[]), worker_list(&["west"]));
+        fleet.restore("east");
         let copy = fleet.west.get(&train).unwrap();
         assert_eq!(copy["status"]["succeeded"].as_i64().unwrap_or(0), done, "{mode}");
         assert_eq!(fleet.running("train"), [0, if forbids_status { 2 } else { 1 }], "{mode}");
@@ -602,11 +603,15 @@ fn the_groups_of_a_leader_worker_set_share_a_worker_and_come_and_go_by_themselve
     let set = fleet.submit(leader_worker_set("serve", 2));
     let state = |fleet: &Fleet| (fleet.running("serve"), fleet.copies(), fleet.manager.reserved());
     assert_eq!((state(&fleet), fleet.restart()), (([4, 0], [3, 0], json!("4")), 0));
-    let first_pods = fleet.east.running_pods("serve-0");
 
     // The third group finds no room beside the others, and does not go to the other worker.
     fleet.patch(&set, json!({"spec": {"replicas": 3}}));
     assert_eq!(state(&fleet), ([4, 0], [4, 0], json!("6")));
+    let mut newer = set["spec"]["leaderWorkerTemplate"].clone();
+    newer["workerTemplate"]["spec"]["containers"][0]["image"] = json!("newer");
+    fleet.patch(&set, json!({"spec": {"leaderWorkerTemplate": newer}}));
+    assert!(!fleet.east.all("Workload").iter().any(is_finished));
+    let first_pods = fleet.east.running_pods("serve-0");
     let second = fleet.manager.all("Workload")[1].clone();
     fleet.patch(&second, json!({"spec": {"active": false}}));
     assert_eq!((state(&fleet), fleet.running("serve-1")), (([4, 0], [3, 0], json!("4")), [0, 0]));
@@ -677,7 +682,7 @@ fn a_kind_that_another_controller_queues_is_copied_and_its_last_status_comes_bac
     );
 
     let mut conditions = fleet.east.get(&own).unwrap()["status"]["conditions"].clone();
-    let finished = json!({"type": keys::FINISHED, "status": "True", "reason": "Failed", "message": "", "lastTransitionTime": fleet.east.api.now});
+    let finished = json!({"type": keys::FINISHED, "status": "True", "reason": "StepFailed", "message": "", "lastTransitionTime": fleet.east.api.now});
     conditions.as_array_mut().unwrap().push(finished);
     fleet.east.set_status(&own, json!({"conditions": conditions}));
     fleet.settle();
@@ -686,7 +691,7 @@ fn a_kind_that_another_controller_queues_is_copied_and_its_last_status_comes_bac
     assert_eq!(fleet.manager.get(&run).unwrap()["status"], json!({"failedStep": 2}));
     assert_eq!(
         (state(&fleet.manager.get(&own).unwrap(), keys::FINISHED), fleet.copies()),
-        ("True/Failed".into(), [0, 0])
+        ("True/StepFailed".into(), [0, 0])
     );
 }
 
@@ -718,7 +723,7 @@ fn a_job_whose_outcome_is_settled_is_not_run_again_although_its_pods_never_stop(
     let (mut fleet, train) = running_on_east();
     let settled = json!({"type": "FailureTarget", "status": "True", "lastTransitionTime": fleet.east.api.now});
     fleet.east.set_status(&train, json!({"conditions": [settled]}));
-    set_active(&mut fleet, "train", false);
+    fleet.patch(&worker_list(&[]), worker_list(&["west"]));
     assert_eq!((fleet.copies(), fleet.manager.reserved()), ([2, 0], json!("4")));
     fleet.pass(TIMEOUT);
     assert_eq!(

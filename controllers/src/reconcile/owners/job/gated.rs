@@ -11,7 +11,7 @@ use crate::cache::{Cache, WorkloadView};
 use crate::kinds::overlay::Conflict;
 use crate::kinds::pod_set::prepared;
 use crate::model::object::ObjectRef;
-use crate::model::{OwnerKey, OwnerKind, Plan, Write};
+use crate::model::{Plan, Write};
 use crate::reconcile::owners::gated_pods::GatedPods;
 use crate::reconcile::owners::matching::describes;
 use crate::reconcile::owners::{
@@ -38,10 +38,11 @@ impl<'a> GatedJob<'a> {
         let mut job = job.clone();
         if job.has_groups() {
             let has_pods = pods.iter().any(|pod| pod.is_alive());
+            let queue = job.submission.object.key.sibling(&job.submission.queue_name);
             // On a manager cluster no pod is ever ready, so a surge would never end.
             let is_wanted = |index| {
                 (index < job.view.groups() || has_pods)
-                    && !(job.view.is_surge(index) && is_run_by_worker(cache, &job))
+                    && !(job.view.is_surge(index) && cache.engine().dispatches(&queue))
             };
             job.submission.wants_queue &= group.map_or(job.fault().is_some(), is_wanted);
             let object = &job.submission.object;
@@ -67,13 +68,6 @@ fn workload_name(job: &ObjectRef, group: Option<u32>) -> String {
     wrap::workload_name(&ObjectRef { key, ..job.clone() }, None)
 }
 
-/// The first group goes to a worker before any other.
-fn is_run_by_worker(cache: &Cache, job: &Job) -> bool {
-    let ObjectRef { kind, key, .. } = job.submission.object.clone();
-    let first = OwnerKey { kind: OwnerKind::Job(kind), key }.group(0);
-    cache.workloads_of(&first).any(|it| it.runs_on_worker())
-}
-
 impl Owner for GatedJob<'_> {
     fn submission(&self) -> &Submission {
         &self.job.submission
@@ -95,7 +89,8 @@ impl Owner for GatedJob<'_> {
         self.job.pod_sets()
     }
 
-    /// Under a reservation only the size counts, so that a rollout of another image keeps its quota.
+    /// Under a reservation only the size counts, so that a rollout of another image keeps its quota. A copy
+    /// stands for a Workload that has one.
     fn is_described_by(&self, workload: WorkloadView<'_>) -> bool {
         let record = workload.record;
         let has_same_size = |(ours, theirs): (&Arc<OwnedPodSet>, &PodSetShape)| {
@@ -110,7 +105,7 @@ impl Owner for GatedJob<'_> {
                 && own.iter().zip(record.pod_sets()).all(has_same_size)
         };
         self.job.fault().is_some()
-            || if workload.is_reserved() {
+            || if workload.is_reserved() || workload.details.is_copy {
                 is_covered()
             } else {
                 describes(workload, &self.job, false)
