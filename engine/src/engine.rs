@@ -53,8 +53,19 @@ impl Engine {
 
     /// Runs the timers that are due, then admits until nothing more fits.
     pub fn schedule(&mut self, now: Timestamp) {
+        self.schedule_until(now, &|| false);
+    }
+
+    /// As [`Engine::schedule`], but ends between two cycles if it `must_stop`. The next call then goes on, with
+    /// the other trees first. [`Engine::stats`] says whether one is due.
+    pub fn schedule_until(&mut self, now: Timestamp, must_stop: &dyn Fn() -> bool) {
         self.queueing.advance(now);
-        self.stats = run_cycles(&mut self.queueing);
+        self.stats = run_cycles(&mut self.queueing, must_stop);
+    }
+
+    /// For a caller that writes no waiting message. A new reason for waiting then touches no Workload.
+    pub fn leave_verdicts_unread(&mut self) {
+        self.queueing.leave_verdicts_unread();
     }
 
     pub fn stats(&self) -> ScheduleStats {

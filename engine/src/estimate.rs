@@ -130,7 +130,7 @@ impl Replay {
     /// Returns the Workloads that were touched.
     fn decide(&mut self) -> Vec<ObjectKey> {
         self.queueing.advance(self.now);
-        self.work += 1 + run_cycles(&mut self.queueing).judgements;
+        self.work += 1 + run_cycles(&mut self.queueing, &|| false).judgements;
         let touched = std::iter::from_fn(|| self.queueing.poll_touched());
         touched
             .filter_map(|it| if let Subject::Workload(key) = it { Some(key) } else { None })

@@ -13,6 +13,7 @@ mod health;
 mod job_kinds;
 mod leadership;
 mod listen;
+mod main_loop;
 mod metrics_server;
 mod multi_kueue;
 mod observer;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::future::OptionFuture;
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use sluice_controllers::cache::{Cache, Findings};
 use sluice_controllers::metrics::{self, Metrics};
@@ -19,6 +20,7 @@ use tracing::info;
 use crate::Error;
 use crate::health::Status;
 use crate::leadership::LeaseGuard;
+use crate::main_loop::{MAX_SLEEP, instant_of};
 use crate::metrics_server::Scrape;
 use crate::multi_kueue::{Launcher, Notice, Running};
 use crate::questions::Question;
@@ -28,14 +30,8 @@ use crate::writer::{Completion, Reply, Writer};
 
 /// Events that are already waiting are applied together, so that a burst is decided on once.
 const MAX_BATCH: usize = 256;
-/// Bounds the harm when the wall clock jumps during a sleep.
-pub(crate) const MAX_SLEEP: Duration = Duration::from_secs(60);
-
-/// When to wake for something that is due at a time of the wall clock.
-pub(crate) fn instant_of(due: Timestamp) -> Instant {
-    let wait = Duration::try_from(due.duration_since(Timestamp::now()));
-    Instant::now() + wait.unwrap_or_default().min(MAX_SLEEP)
-}
+/// How long one turn decides, and how long it plans. The rest is left for the next, after the watches and the writer.
+const SLICE: Duration = Duration::from_millis(10);
 
 pub(crate) struct Operator {
     cache: Cache,
@@ -47,13 +43,16 @@ pub(crate) struct Operator {
     has_published: bool,
     write_failures: WriteFailures,
     multi_kueue: Option<Running>,
+    /// The tasks that were taken from the cache and that no turn has had time for. The last is next.
+    unplanned: IndexMap<Task, bool>,
+    longest_turn: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     Standby,
-    /// This replica has the Lease, and waits for consistent lists of what the last leader wrote to.
-    Relisting,
+    /// This replica has the Lease, and waits until it has seen all that the last leader wrote.
+    CatchingUp,
     Leader,
 }
 
@@ -83,6 +82,8 @@ impl Operator {
             has_published: false,
             write_failures: WriteFailures::default(),
             multi_kueue: None,
+            unplanned: Default::default(),
+            longest_turn: SLICE * 2,
         }
     }
 
@@ -90,9 +91,12 @@ impl Operator {
     pub(crate) async fn run(&mut self) -> Result<(), Error> {
         let mut batch = Vec::new();
         loop {
-            let deadline = self.deadline();
+            let (deadline, mut began) = (self.deadline(), None);
             tokio::select! {
-                1.. = self.watches.updates.recv_many(&mut batch, MAX_BATCH) => self.apply(&mut batch),
+                1.. = self.watches.updates.recv_many(&mut batch, MAX_BATCH) => {
+                    began = Some(Instant::now());
+                    self.apply(&mut batch);
+                }
                 completion = self.writer.next_completion() => self.complete(completion?),
                 Some(scrape) = self.channels.scrapes.recv() => {
                     self.cache.set_time(Timestamp::now());
@@ -105,7 +109,7 @@ impl Operator {
                     continue;
                 }
                 Some(notice) = OptionFuture::from(self.multi_kueue.as_mut().map(Running::next)) => match notice? {
-                    Some(Notice::Event(subject, event)) => self.writer.events.push_routine(&subject, event),
+                    Some(Notice::Event(subject, event)) => self.writer.events.push(&subject, event),
                     Some(Notice::Progress(progress)) => self.metrics.count_dispatch(&progress),
                     None => return Ok(()),
                 },
@@ -124,6 +128,7 @@ impl Operator {
                 self.cache.stand_by();
                 continue;
             }
+            let began = began.unwrap_or_else(Instant::now);
             self.advance_role();
             self.follow_need_for_multi_kueue();
             if self.role == Role::Leader {
@@ -141,6 +146,7 @@ impl Operator {
             } else if self.role != Role::Standby {
                 return Ok(());
             }
+            self.end_turn(began.elapsed());
         }
     }
 
@@ -169,10 +175,10 @@ impl Operator {
         let next = match (self.role, &self.channels.lease_guard) {
             (Role::Standby, LeaseGuard::Unlimited) => Role::Leader,
             (Role::Standby, lease_guard) if lease_guard.is_valid() => {
-                self.watches.relist();
-                Role::Relisting
+                self.watches.catch_up();
+                Role::CatchingUp
             }
-            (Role::Relisting, _) if self.watches.has_relisted() => Role::Leader,
+            (Role::CatchingUp, _) if self.watches.has_caught_up() => Role::Leader,
             _ => return,
         };
         self.role = next;
@@ -209,7 +215,7 @@ impl Operator {
         let now = Instant::now();
         self.cache.set_time(Timestamp::now());
         self.write_failures.advance(&mut self.cache, now);
-        reconcile::decide(&mut self.cache);
+        reconcile::decide_until(&mut self.cache, &|| now.elapsed() > SLICE);
         self.metrics.count_decisions(self.cache.engine().stats(), now.elapsed());
         if self.cache.take_obstacle_cleared() {
             for task in self.writer.events.active_warnings.tasks() {
@@ -220,17 +226,34 @@ impl Operator {
             self.cache.work_queue().add_now(task);
         }
         self.cache.work_queue().advance(now.into_std());
-        for (task, was_debounced) in self.cache.take_tasks() {
+        if self.unplanned.is_empty() {
+            self.unplanned = self.cache.take_tasks();
+            self.unplanned.reverse();
+        }
+        let planning = Instant::now();
+        while planning.elapsed() < SLICE
+            && let Some((task, was_debounced)) = self.unplanned.pop()
+        {
             self.reconcile(task, was_debounced, now);
         }
         self.metrics.count_step(now.elapsed());
     }
 
+    fn end_turn(&mut self, took: Duration) {
+        if took > self.longest_turn {
+            self.longest_turn = took;
+            info!(ms = took.as_millis(), "the longest turn of the main loop so far");
+        }
+    }
+
     fn dispatch(&mut self) {
         let now = Instant::now();
-        while let Some(next) =
-            self.writer.next_write(now, |task| reconcile::plan(&self.cache, task).writes)
-        {
+        // A write that was planned before its task last changed may start what has since lost its quota.
+        while let Some(next) = self.writer.next_write(now, |task, is_kept| {
+            let has_changed =
+                self.unplanned.contains_key(task) || self.cache.work_queue().is_ready(task);
+            (!is_kept || has_changed).then(|| reconcile::plan(&self.cache, task).writes)
+        }) {
             self.cache.record_sent(&next.write);
             self.writer.send(next, now);
         }
@@ -283,7 +306,16 @@ impl Operator {
         let now = Instant::now();
         let engine = self.cache.deadline().map(instant_of);
         let debounce = self.cache.work_queue().poll_deadline(now.into_std()).map(Instant::from_std);
-        let all = [engine, debounce, self.writer.deadline(now), self.write_failures.deadline()];
+        let has_more = !self.unplanned.is_empty()
+            || self.cache.engine().stats().is_unfinished
+            || self.cache.work_queue().has_ready();
+        let all = [
+            has_more.then_some(now),
+            engine,
+            debounce,
+            self.writer.deadline(now),
+            self.write_failures.deadline(),
+        ];
         let deadlines = all.into_iter().flatten();
         deadlines.filter(|_| self.role == Role::Leader).fold(now + MAX_SLEEP, Instant::min)
     }

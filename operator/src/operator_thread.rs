@@ -10,13 +10,13 @@ use kube::core::Selector;
 use sluice_controllers::Config;
 use sluice_controllers::cache::Cache;
 use sluice_engine::UnrecordedUsage;
-use tokio::runtime;
 use tokio::sync::oneshot;
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use crate::Error;
 use crate::connection::ApiServer;
+use crate::main_loop::on_own_thread;
 use crate::operator::{Channels, Operator};
 use crate::watches::Watches;
 use crate::writer::Writer;
@@ -39,6 +39,7 @@ impl OperatorThread {
         let (stop, stopped) = oneshot::channel();
         let thread = on_own_thread(async move || {
             let mut cache = Cache::new(config, managed);
+            cache.abridge();
             cache.inherit_usage(usage);
             operate(server, cache, channels, stopped).await
         });
@@ -78,19 +79,4 @@ async fn operate(
         timeout(grace, operator.drain()).await.ok();
     }
     Ok(operator.into_unrecorded_usage())
-}
-
-/// Runs `work` on a thread and a runtime that nothing else shares.
-pub(crate) fn on_own_thread<T: Send + 'static>(
-    work: impl AsyncFnOnce() -> Result<T, Error> + Send + 'static,
-) -> JoinHandle<Result<T, Error>> {
-    spawn_blocking(move || {
-        let runtime = runtime::Builder::new_current_thread().enable_all().build();
-        let runtime =
-            runtime.map_err(|error| Error::Client(Box::new(kube::Error::Service(error.into()))))?;
-        let outcome = runtime.block_on(work());
-        // A DNS look-up that hangs is not worth waiting for.
-        runtime.shutdown_background();
-        outcome
-    })
 }

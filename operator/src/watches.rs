@@ -37,10 +37,12 @@ struct Control {
     answered: Option<u64>,
 }
 
-/// Each request to run is answered by a consistent list.
+/// Each request to run is answered once all that was stored by then has been delivered.
 #[derive(Clone, Copy)]
 struct Request {
     number: u64,
+    /// The last request that wants every object delivered again.
+    relist: u64,
     is_on: bool,
 }
 
@@ -57,11 +59,13 @@ const POD: &Kind = Kind::of::<Pod>();
 
 impl Control {
     fn ask(&self, is_on: bool) {
-        self.request.send_modify(|it| *it = Request { number: it.number + 1, is_on });
+        self.request.send_modify(|it| {
+            *it = Request { number: it.number + 1, relist: it.number + 1, is_on }
+        });
     }
 
     fn is_listing(&self) -> bool {
-        let Request { number, is_on } = *self.request.borrow();
+        let Request { number, is_on, .. } = *self.request.borrow();
         is_on && self.answered != Some(number)
     }
 }
@@ -76,7 +80,7 @@ impl Watches {
         for (position, feed) in Feed::all(cache.config()).into_iter().enumerate() {
             // The flavors say whether nodes are needed, and so what is kept of a pod.
             let is_on = ![NODE, POD].contains(&feed.kind) && !feed.is_for_provisioning();
-            let (request, requests) = watch::channel(Request { number: 0, is_on });
+            let (request, requests) = watch::channel(Request { number: 0, relist: 0, is_on });
             controls.push(Control { feed: feed.clone(), request, answered: None });
             let (client, server, budget, crds) =
                 (client.clone(), server.clone(), budget.clone(), installed.clone());
@@ -111,17 +115,19 @@ impl Watches {
         (Self { updates, controls, has_listed: false, is_listing_nodes: false }, tasks)
     }
 
-    /// Has the Workloads, jobs and pods listed again. A standby's watches may be behind what the last
+    /// Brings the Workloads, jobs and pods up to date. A standby's watches may be behind what the last
     /// leader wrote, and work that seems never to have started would give up its quota at once.
-    pub(crate) fn relist(&mut self) {
-        self.controls.iter().filter(|it| it.feed.shows_decisions()).for_each(|it| it.ask(true));
+    pub(crate) fn catch_up(&mut self) {
+        for control in self.controls.iter().filter(|it| it.feed.shows_decisions()) {
+            control.request.send_modify(|it| it.number += 1);
+        }
     }
 
     pub(crate) fn has_listed(&self) -> bool {
         self.has_listed
     }
 
-    pub(crate) fn has_relisted(&self) -> bool {
+    pub(crate) fn has_caught_up(&self) -> bool {
         !self.controls.iter().any(|it| it.feed.shows_decisions() && it.is_listing())
     }
 
@@ -201,9 +207,11 @@ async fn forward(
     updates: mpsc::Sender<Update>,
 ) {
     let mut running: Option<Watch> = None;
+    let mut relisted = 0;
     loop {
-        let Request { number, is_on } = *requests.borrow_and_update();
-        running.iter_mut().for_each(Watch::relist);
+        let Request { number, relist, is_on } = *requests.borrow_and_update();
+        let is_relist = std::mem::replace(&mut relisted, relist) != relist;
+        running.iter_mut().for_each(if is_relist { Watch::relist } else { Watch::catch_up });
         running = is_on.then(|| running.unwrap_or_else(&start));
         loop {
             let next = OptionFuture::from(running.as_mut().map(Watch::next));

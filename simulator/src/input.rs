@@ -9,10 +9,10 @@ use serde_json::Value;
 use serde_saphyr::UserMessageFormatter;
 use sluice_crds::validation::FieldError;
 
+use super::document::Document;
 use super::traces::{Fault, Trace};
-use super::{Error, MAX_MIB, locate, progress};
+use super::{Error, MAX_BYTES, locate, progress};
 
-pub(super) const MAX_BYTES: u64 = MAX_MIB << 20;
 /// The limit on alias expansion in one document. It is enough for a List of 100,000 jobs that share a pod template.
 const MAX_ALIASED_EVENTS: usize = 5_000_000;
 
@@ -64,10 +64,10 @@ impl Files {
     /// Takes out the files that hold the operator's Configuration.
     pub fn take_configurations(&mut self) -> Vec<(PathBuf, Vec<u8>)> {
         let is_one = |bytes: &[u8]| {
-            documents::<Value>(&mut &*bytes)
+            documents::<Document>(&mut &*bytes)
                 .flatten()
                 .next()
-                .is_some_and(|it| it["kind"] == "Configuration")
+                .is_some_and(|it| it.head["kind"] == "Configuration")
         };
         self.0.extract_if(.., |(_, bytes)| is_one(bytes)).collect()
     }
@@ -109,20 +109,20 @@ impl Input {
     ) -> Result<(), Error> {
         let bar = progress("Reading", self.files.iter().map(|(_, bytes)| bytes.len()).sum());
         for (file, (_, bytes)) in self.files.iter().enumerate() {
-            for (document, parsed) in documents::<Value>(&mut bar.wrap_read(&bytes[..])).enumerate()
+            for (document, parsed) in
+                documents::<Document>(&mut bar.wrap_read(&bytes[..])).enumerate()
             {
-                let mut object = parsed.map_err(|error| Error::Manifest {
+                let Document { head, items } = parsed.map_err(|error| Error::Manifest {
                     place: self.place(file, error.location().map_or(1, |it| it.line())),
                     message: error.without_snippet().render_with_formatter(&UserMessageFormatter),
                 })?;
-                let is_list = object["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
-                match object.get_mut("items").filter(|_| is_list).map(Value::take) {
-                    Some(Value::Array(items)) => {
-                        for (index, item) in items.into_iter().enumerate() {
-                            visit(Origin { file, document, item: Some(index) }, item)?;
-                        }
-                    }
-                    _ => visit(Origin { file, document, item: None }, object)?,
+                let Some(items) = items else {
+                    visit(Origin { file, document, item: None }, head)?;
+                    continue;
+                };
+                for (index, item) in items.lines().enumerate() {
+                    let item = serde_json::from_str(item).unwrap_or_default();
+                    visit(Origin { file, document, item: Some(index) }, item)?;
                 }
             }
         }

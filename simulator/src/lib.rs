@@ -5,6 +5,7 @@
 //! ```
 
 mod annotations;
+mod document;
 mod input;
 mod job_kinds;
 mod locate;
@@ -31,6 +32,7 @@ use self::simulation::Outcome;
 pub use self::traces::TraceOptions;
 
 const MAX_MIB: u64 = 256;
+const MAX_BYTES: u64 = MAX_MIB << 20;
 const MAX_OBJECTS: usize = 500_000;
 
 #[derive(Debug, thiserror::Error)]
@@ -93,7 +95,7 @@ impl Simulated {
 
 /// The progress bar is drawn on standard error, and only if that is a terminal.
 fn progress(stage: &'static str, total: usize) -> ProgressBar {
-    let style = ProgressStyle::with_template("{msg:8} {wide_bar} {percent:>3}%");
+    let style = ProgressStyle::with_template("{msg:8} {wide_bar} {percent:>3}% {elapsed}");
     (ProgressBar::new(total as u64).with_message(stage).with_finish(ProgressFinish::AndClear))
         .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
 }

@@ -10,11 +10,11 @@ use sluice_crds::validation::FieldError;
 use sluice_engine::Name;
 
 use super::annotations::fill_empty_values;
-use super::input::{Input, MAX_BYTES, Origin};
+use super::input::{Input, Origin};
 use super::job_kinds::KindNames;
 use super::schema::{self, Role, fault, text};
 use super::traces::{Queues, TraceOptions};
-use super::{Error, MAX_OBJECTS};
+use super::{Error, MAX_BYTES, MAX_OBJECTS};
 
 const UNKNOWN_KIND: &str = "Sluice does not manage this kind";
 

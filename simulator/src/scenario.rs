@@ -91,6 +91,7 @@ pub(super) fn assemble(
     let Scenario { api, operator, .. } = &mut it.scenario;
     *operator = Operator::start(api);
     (operator.skips_background_writes, operator.is_simulation) = (true, true);
+    operator.engine_mut().leave_verdicts_unread();
     it.feeds = feeds_of(api);
     for object in bar.wrap_iter(work.into_iter()) {
         let mut json = object.json();

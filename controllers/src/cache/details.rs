@@ -24,7 +24,7 @@ pub struct WorkloadDetails {
     /// The Workload's WorkloadPriorityClass has changed, and `spec.priority` has yet to follow.
     pub(crate) has_stale_priority: bool,
     /// One for each pod set, if Sluice runs the owner.
-    pub(crate) templates: Vec<TemplateDigest>,
+    pub(crate) templates: Box<[TemplateDigest]>,
     pub(crate) finalizers: Vec<String>,
     /// Kept only where Sluice may have to edit them.
     pub(crate) references: Vec<OwnerReference>,

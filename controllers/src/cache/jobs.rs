@@ -10,14 +10,17 @@ use crate::model::{OwnerKey, OwnerKind};
 
 impl Cache {
     pub(super) fn set_job(&mut self, kind: &Integration, key: ObjectKey, job: Option<JobObject>) {
-        let job = job.and_then(|job| {
-            match kind.adapter.reference(&job.object).and_then(|it| self.referenced.get(&it)) {
-                Some(spec) => JobObject::read(kind, job.object, Some(spec)).ok(),
-                None => Some(job),
-            }
-        });
-        let record = job.map(|job| OwnerRecord::Job(Job::new(kind, job, &self.config)));
+        let record = job.and_then(|job| self.new_job(kind, job)).map(OwnerRecord::Job);
         self.set_owner(OwnerKey { kind: OwnerKind::Job(kind.api), key }, record);
+    }
+
+    pub(super) fn new_job(&self, kind: &Integration, job: JobObject) -> Option<Job> {
+        let job = match kind.adapter.reference(&job.object).and_then(|it| self.referenced.get(&it))
+        {
+            Some(spec) => JobObject::read(kind, job.object, Some(spec)).ok()?,
+            None => job,
+        };
+        Some(Job::new(kind, job, &self.config))
     }
 
     pub(super) fn set_referenced(

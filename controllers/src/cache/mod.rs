@@ -2,6 +2,7 @@
 //!
 //! Only watches fill the cache. Each change adds the tasks that it concerns to the work queue.
 
+mod abridged;
 mod ancestry;
 mod charges;
 mod details;
@@ -42,6 +43,7 @@ use sluice_crds::{
 };
 use sluice_engine::{Engine, Name, ObjectKey, Subject};
 
+use self::abridged::Abridged;
 use self::charges::ChargeIndex;
 pub(crate) use self::charges::Charges;
 pub use self::details::{OwnerLink, Ownership, WorkloadDetails, WorkloadView};
@@ -67,6 +69,7 @@ pub struct Cache {
     priorities: Priorities,
     owners: HashMap<OwnerKey, OwnerRecord>,
     pods: Pods,
+    abridged: Abridged,
     spark: Applications,
     devices: Devices,
     provisioning: Provisioning,
@@ -156,8 +159,8 @@ impl Cache {
     }
 
     /// Lets the engine decide at the cache's time, and queues a reconcile of all that it has touched.
-    pub(crate) fn schedule(&mut self) {
-        self.engine.schedule(self.now);
+    pub(crate) fn schedule(&mut self, must_stop: &dyn Fn() -> bool) {
+        self.engine.schedule_until(self.now, must_stop);
         while let Some(subject) = self.engine.poll_touched() {
             match subject {
                 Subject::Workload(key) => self.enqueue_workload(key),

@@ -58,6 +58,7 @@ impl Cache {
             Some(record) => self.owners.insert(key.clone(), record),
             None => self.owners.remove(&key),
         };
+        self.abridge_job(&key);
         let old_prebuilt = old.as_ref().and_then(OwnerRecord::prebuilt);
         self.owners_by_prebuilt.update(&key, old_prebuilt, prebuilt);
         self.follow_ancestry(&key, links);

@@ -137,6 +137,11 @@ impl Cache {
         self.set_pod_on_node(&key, object.as_ref());
         let pod = object.and_then(|object| Pod::new(object, &self.config, &self.engine));
         let pod = pod.and_then(|mut pod| self.file(&mut pod).then_some(pod));
+        // The pod may have been the last that its set had yet to read.
+        if let Some(set) = self.set_that_waits_for(&key) {
+            self.work_queue.add(Task::Owner(set));
+        }
+        let pod = self.abridge_pod(&key, pod);
         let versions = self.pods.get_mut(&key).zip(pod.as_ref());
         if versions.is_some_and(|(old, new)| old.object() == new.object()) {
             return;

@@ -90,6 +90,7 @@ impl Cache {
         let old_first_slice = first_slice(self);
         self.replace_workload(key.clone(), workload, on_workload);
         let new_owner = self.owner_of(&key);
+        new_owner.iter().for_each(|it| self.abridge_job(it));
         if owner.iter().chain(&new_owner).any(|it| it.kind.is_custom_job()) {
             self.review_job_kinds();
             if let Some(first) =

@@ -37,10 +37,14 @@ impl Cache {
         }
     }
 
-    /// Takes in the answer to a read: an owner's Events, or a Spark driver's ConfigMap.
+    /// Takes in the answer to a read: an owner's Events, a Spark driver's ConfigMap, or what was abridged.
     pub fn record_read(&mut self, read: &Write, body: Option<Body>) {
         if read.target.kind == Kind::of::<Event>() {
             self.record_refusals(&read.subject, body);
+        } else if read.target.kind == OwnerKind::Pod.api() {
+            body.and_then(|it| self.record_read_pod(&read.target.key, &it));
+        } else if let Some(job) = self.config.owner_key(&read.target) {
+            body.and_then(|it| self.record_read_job(job, &it));
         } else if let Some(driver) = self.spark.learn(&read.subject, &read.target, body) {
             self.work_queue.add(Task::Owner(driver));
         }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use sluice_crds::{ResourceFlavorSpec, keys};
 
 use super::PodSetInfo;
+use crate::model::digest::short_sha256;
 use crate::model::merge_diff;
 use crate::prepare::{Preparation, items};
 
@@ -35,6 +36,10 @@ const TOPOLOGY_MODES: [&str; 3] = [
     keys::POD_SET_PREFERRED_TOPOLOGY,
     keys::POD_SET_UNCONSTRAINED_TOPOLOGY,
 ];
+
+/// A longer annotation of somebody else's is kept as a digest, which begins with [`DIGEST`].
+const MAX_KEPT_BYTES: usize = 128;
+const DIGEST: &str = "\0sha256:";
 
 pub(crate) const MAX_LABEL_VALUE: usize = 63;
 
@@ -65,11 +70,15 @@ impl Overlay {
             entries.filter_map(|(key, it)| Some((key.clone(), it.as_str()?.to_owned()))).collect()
         };
         let (metadata, spec) = (&template["metadata"], &template["spec"]);
-        let mut labels = texts(&metadata["labels"]);
-        labels.retain(|key, _| !GENERATED_LABELS.contains(&key.as_str()));
+        let labels = texts(&metadata["labels"]).into_iter();
+        let labels = labels.filter(|(key, _)| !GENERATED_LABELS.contains(&key.as_str())).collect();
+        let mut annotations = texts(&metadata["annotations"]);
+        for (_, value) in annotations.iter_mut().filter(|(key, _)| !is_read(key)) {
+            *value = digest(value).unwrap_or_else(|| std::mem::take(value));
+        }
         Self {
             labels,
-            annotations: texts(&metadata["annotations"]),
+            annotations,
             node_selector: texts(&spec["nodeSelector"]),
             tolerations: items(&spec["tolerations"]).to_vec(),
             scheduling_gates: items(&spec["schedulingGates"]).to_vec(),
@@ -171,6 +180,16 @@ impl Overlay {
         self
     }
 
+    /// For an overlay that is to be written over `stored`. A digest cannot be, so that annotation stays as it is.
+    pub(crate) fn writable_over(mut self, stored: &Self) -> Self {
+        let digests =
+            Vec::from_iter(self.annotations.extract_if(.., |_, it| it.starts_with(DIGEST)));
+        let kept =
+            digests.into_iter().filter_map(|(key, _)| stored.annotations.get_key_value(&key));
+        self.annotations.extend(kept.map(|(key, value)| (key.clone(), value.clone())));
+        self
+    }
+
     pub(crate) fn with_labels_of(self, other: &Self) -> Self {
         Self { labels: other.labels.clone(), ..self }
     }
@@ -235,6 +254,15 @@ pub(crate) fn remove_start_marks(template: &mut Value) {
     }
 }
 
+/// Stands for a text that is too long to keep.
+pub(super) fn digest(text: &str) -> Option<String> {
+    (text.len() > MAX_KEPT_BYTES).then(|| format!("{DIGEST}{}", short_sha256(text, 32)))
+}
+
+fn is_read(annotation: &str) -> bool {
+    ["kueue.x-k8s.io/", "sluice.dev/"].iter().any(|domain| annotation.contains(domain))
+}
+
 fn without_empty_parts(mut parts: Value) -> Value {
     parts
         .as_object_mut()
@@ -250,7 +278,7 @@ fn merge(
 ) -> Result<(), Conflict> {
     for (key, theirs) in from {
         let ours = into.entry(key.clone()).or_insert_with(|| theirs.clone());
-        if ours != theirs {
+        if ours != theirs && digest(theirs).as_ref() != Some(ours) {
             let [key, ours, theirs] = [key, &*ours, theirs].map(String::clone);
             return Err(Conflict { field, key, ours, theirs });
         }

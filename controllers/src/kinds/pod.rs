@@ -122,6 +122,10 @@ pub(crate) struct Membership {
 }
 
 impl PodObject {
+    pub(crate) fn version(&self) -> Option<&str> {
+        self.metadata.resource_version.as_deref()
+    }
+
     /// `None` for a pod that takes no room on a node, and has no place on one.
     pub(crate) fn on_node(&self) -> Option<NodePod> {
         let Self { metadata, spec, status } = self;

@@ -6,12 +6,17 @@ use std::sync::Arc;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use sluice_crds::{PodSet, PodSetTopologyRequest, PodTemplate, keys};
-use sluice_engine::PodSetShape;
+use sluice_engine::{PodSetShape, PodShape};
 
 use super::adapter::PodSetSource;
-use super::overlay::{GENERATED_LABELS, Overlay};
+use super::overlay::{GENERATED_LABELS, Overlay, digest};
 use crate::model::object::parse_bool;
 use crate::prepare::Preparation;
+
+/// A pod set of up to this much JSON is always kept whole, which spares reading its job again.
+const ALWAYS_KEPT_BYTES: usize = 1024;
+/// The fields of a container that say what it runs.
+const PROGRAM: [&str; 4] = ["name", "image", "command", "args"];
 
 #[derive(Debug)]
 pub(crate) struct OwnedPodSet {
@@ -20,6 +25,8 @@ pub(crate) struct OwnedPodSet {
     pub(crate) priority_class: Option<String>,
     /// The pod set as it goes into a Workload. Text takes a tenth of the memory of a parsed template.
     pub(crate) json: Box<RawValue>,
+    /// False if `json` has only what a comparison with a Workload reads, so that none can be made from it.
+    pub(crate) is_whole: bool,
 }
 
 /// What is kept of a pod template, besides its shape.
@@ -35,8 +42,7 @@ impl TemplateDigest {
         let mut hasher = DefaultHasher::new();
         for list in ["initContainers", "containers"] {
             for container in template["spec"][list].as_array().into_iter().flatten() {
-                let program = ["name", "image", "command", "args"].map(|field| &container[field]);
-                program.hash(&mut hasher);
+                PROGRAM.map(|field| shortened(&container[field])).hash(&mut hasher);
             }
         }
         Self { overlay: Overlay::of(template), programs: hasher.finish() }
@@ -62,13 +68,52 @@ impl OwnedPodSet {
     }
 
     pub(crate) fn resized(&self, name: &str, count: i32) -> Self {
-        Self::from(PodSet { name: name.to_owned(), count, ..self.parsed() })
+        self.changed_to(PodSet { name: name.to_owned(), count, ..self.parsed() })
     }
 
     pub(crate) fn with_overlay(&self, overlay: &Overlay) -> Self {
         let mut pod_set = self.parsed();
-        json_patch::merge(&mut pod_set.template.0, &self.template.overlay.patch_to(overlay));
-        Self::from(pod_set)
+        let own = &self.template.overlay;
+        json_patch::merge(
+            &mut pod_set.template.0,
+            &own.patch_to(&overlay.clone().writable_over(own)),
+        );
+        self.changed_to(pod_set)
+    }
+
+    /// The pod set in a size that does not grow with its template's. `None` if it is that small already.
+    pub(crate) fn abridged(&self) -> Option<Self> {
+        let mut pod_set =
+            (self.is_whole && self.json.get().len() > ALWAYS_KEPT_BYTES).then(|| self.parsed())?;
+        let Overlay { labels, annotations, .. } = &self.template.overlay;
+        let mut spec = pod_set.template.0.get_mut("spec")?.take();
+        spec.as_object_mut()?.retain(|field, _| {
+            PodShape::FIELDS.contains(&field.as_str())
+                || ["priorityClassName", "schedulingGates"].contains(&field.as_str())
+        });
+        for list in ["initContainers", "containers"] {
+            let all = spec.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
+            for container in all.filter_map(Value::as_object_mut) {
+                container.retain(|field, value| {
+                    let is_program = PROGRAM.contains(&field.as_str());
+                    if is_program {
+                        *value = shortened(value);
+                    }
+                    is_program || PodShape::CONTAINER_FIELDS.contains(&field.as_str())
+                });
+            }
+        }
+        pod_set.template.0 =
+            json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec});
+        Some(Self { is_whole: false, ..self.changed_to(pod_set) })
+    }
+
+    fn changed_to(&self, pod_set: PodSet) -> Self {
+        Self {
+            is_whole: self.is_whole,
+            priority_class: self.priority_class.clone(),
+            ..Self::from(pod_set)
+        }
     }
 
     pub(crate) fn pod_spec(&self) -> Value {
@@ -89,8 +134,14 @@ impl From<PodSet> for OwnedPodSet {
             template: TemplateDigest::new(template),
             priority_class: priority_class.filter(|name| !name.is_empty()).map(str::to_owned),
             json: to_raw_value(&pod_set).unwrap_or_default(),
+            is_whole: true,
         }
     }
+}
+
+/// The value, or its digest if it is long. That digest is short, and so is its own.
+fn shortened(value: &Value) -> Value {
+    digest(&value.to_string()).map_or_else(|| value.clone(), Value::from)
 }
 
 /// The pod sets as their pods will be once the webhook has prepared them, which is what is charged.
@@ -99,11 +150,11 @@ pub(crate) fn prepared(
     preparation: Option<&Preparation>,
 ) -> Vec<Arc<OwnedPodSet>> {
     let Some(step) = preparation.and_then(Preparation::step) else { return pod_sets };
-    let prepare = |pod_set: &Arc<OwnedPodSet>| {
-        let mut pod_set = pod_set.parsed();
+    let prepare = |own: &Arc<OwnedPodSet>| {
+        let mut pod_set = own.parsed();
         pod_set.template.0.get_mut("spec").into_iter().for_each(|spec| step.apply(spec));
         pod_set.template.0 = portable(pod_set.template.0);
-        Arc::new(OwnedPodSet::from(pod_set))
+        Arc::new(own.changed_to(pod_set))
     };
     pod_sets.iter().map(prepare).collect()
 }

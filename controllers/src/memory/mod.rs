@@ -50,6 +50,7 @@ impl Operator {
     fn list(&mut self, api: &mut Api) {
         api.follow_job_kinds();
         self.cache = Cache::new(api.config.clone(), api.managed_namespaces.clone());
+        self.cache.abridge();
         self.feeds = Feed::all(&api.config)
             .into_iter()
             .map(|feed| (feed.kind.unique_name(), feed))

@@ -50,12 +50,24 @@ impl WorkQueue {
             self.debouncing.remove(&task);
             self.add_now(task);
         }
+        // A burst would otherwise keep its room for good.
+        if self.debouncing.is_empty() {
+            (self.later, self.undated, self.debouncing) = Default::default();
+        }
     }
 
     /// Makes every debounced task ready, for a caller that has no clock and never polls for a deadline.
     pub(crate) fn end_debounce(&mut self) {
         self.debouncing.clear();
         self.now.extend(self.undated.drain(..).map(|task| (task, true)));
+    }
+
+    pub fn has_ready(&self) -> bool {
+        !self.now.is_empty()
+    }
+
+    pub fn is_ready(&self, task: &Task) -> bool {
+        self.now.contains_key(task)
     }
 
     pub(crate) fn take(&mut self) -> IndexMap<Task, bool> {

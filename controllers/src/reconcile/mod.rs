@@ -15,8 +15,13 @@ use crate::model::{Flow, Plan, Task};
 
 /// Lets the engine decide, on the pods as they are now. To be called before the tasks are taken.
 pub fn decide(cache: &mut Cache) {
+    decide_until(cache, &|| false);
+}
+
+/// As [`decide`], but see [`sluice_engine::Engine::schedule_until`].
+pub fn decide_until(cache: &mut Cache, must_stop: &dyn Fn() -> bool) {
     count(cache);
-    cache.schedule();
+    cache.schedule(must_stop);
 }
 
 /// Follows what is held, and decides nothing. A standby does this too, so that it can record what a leader did not.

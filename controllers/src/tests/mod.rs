@@ -1,5 +1,6 @@
 //! Whole lifecycles, with the real hooks and reconcilers, on an API server that is only in memory.
 
+mod abridged;
 mod bad_input;
 mod cohorts;
 mod conditions;

@@ -80,8 +80,7 @@ fn a_queue_reports_its_use_and_goes_with_its_flavor_only_once_that_ends() {
         let workload = running.workload();
         for (object, reason, text) in [
             (&running, "CreatedWorkload", workload.name()),
-            (&workload, "QuotaReserved", "ClusterQueue team"),
-            (&workload, "Admitted", "ClusterQueue team"),
+            (&workload, "Admitted", "ClusterQueue team, after waiting"),
             (&waiting.workload(), "Pending", "1 more needed"),
         ] {
             let message = object.wait_for_event(reason);

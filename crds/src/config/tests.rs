@@ -236,7 +236,6 @@ fn warnings_name_what_is_asked_for_and_not_given() {
     let subjects = [
         "pprofBindAddress",
         "controller",
-        "multiKueue",
         "visibilityServer",
         "TLS_RSA_WITH_AES_128_CBC_SHA",
         "4588",

@@ -56,7 +56,7 @@ fn faults(workload: &Workload) -> Report {
     if let Some(status) = &workload.status {
         report.status(status, &workload.spec.pod_sets);
         if workload.has_condition(keys::QUOTA_RESERVED) {
-            report.reservation(status.admission.as_ref(), &workload.spec.pod_sets);
+            report.reservation(status.admission.as_deref(), &workload.spec.pod_sets);
         }
     }
     report

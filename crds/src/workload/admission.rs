@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{DelayedTopologyRequestState, TopologyAssignment, default_pod_set_name};
 use crate::{ResourceList, schema};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Admission {
     /// The ClusterQueue that the quota is reserved in.
@@ -23,7 +23,7 @@ pub struct Admission {
     pub pod_set_assignments: Vec<PodSetAssignment>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSetAssignment {
     /// The name of the pod set. Defaults to main.

@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 use super::{Admission, AdmissionCheckState};
 use crate::ResourceList;
@@ -23,7 +24,7 @@ pub struct WorkloadStatus {
     pub conditions: Vec<Condition>,
     /// The quota that is reserved. It can be set and cleared, but not changed.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub admission: Option<Admission>,
+    pub admission: Option<Arc<Admission>>,
     /// The answers of the AdmissionChecks that the ClusterQueue requires.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 8), transform = schema::by_name)]
@@ -33,9 +34,9 @@ pub struct WorkloadStatus {
     #[schemars(length(max = 18), transform = schema::by_name)]
     pub reclaimable_pods: Vec<ReclaimablePod>,
     /// What each pod set would be charged, shown while the Workload waits.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     #[schemars(length(max = 18), transform = schema::by_name)]
-    pub resource_requests: Vec<PodSetRequest>,
+    pub resource_requests: Arc<[PodSetRequest]>,
     /// The back-off after an eviction.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requeue_state: Option<RequeueState>,
@@ -75,7 +76,7 @@ pub struct ReclaimablePod {
     pub count: i32,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PodSetRequest {
     /// The name of the pod set.

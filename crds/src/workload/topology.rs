@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::schema::cel;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PodSetTopologyRequest {
     /// The level, as a node label, of which one domain must hold all the pods.
@@ -47,7 +47,7 @@ pub struct PodSetTopologyRequest {
     pub podset_slice_required_topology_constraints: Vec<PodsetSliceRequiredTopologyConstraint>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PodsetSliceRequiredTopologyConstraint {
     /// The level, as a node label, of which one domain must hold each slice.
@@ -58,13 +58,13 @@ pub struct PodsetSliceRequiredTopologyConstraint {
     pub size: i32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum DelayedTopologyRequestState {
     Pending,
     Ready,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[schemars(transform = cel::rule(
     ".slices",
     "self.slices.all(s, size(s.valuesPerLevel) == size(self.levels))",
@@ -79,7 +79,7 @@ pub struct TopologyAssignment {
     pub slices: Vec<TopologyAssignmentSlice>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = cel::rule(
     ".valuesPerLevel",
@@ -102,7 +102,7 @@ pub struct TopologyAssignmentSlice {
     pub pod_counts: TopologyAssignmentSlicePodCounts,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = universal_or_individual)]
 pub struct TopologyAssignmentSliceLevelValues {
@@ -115,7 +115,7 @@ pub struct TopologyAssignmentSliceLevelValues {
     pub individual: Option<TopologyAssignmentSliceLevelIndividualValues>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TopologyAssignmentSliceLevelIndividualValues {
     /// What every value starts with.
@@ -131,7 +131,7 @@ pub struct TopologyAssignmentSliceLevelIndividualValues {
     pub roots: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = universal_or_individual)]
 pub struct TopologyAssignmentSlicePodCounts {

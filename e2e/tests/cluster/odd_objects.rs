@@ -67,6 +67,28 @@ fn an_object_with_a_time_at_the_end_of_the_year_9999_takes_effect() -> Result<()
 }
 
 #[test]
+fn a_workload_has_managed_fields_only_once_it_is_applied_on_the_server() -> Result<()> {
+    Scenario::default().run(async |cluster| {
+        cluster.create_queue("team", "2").await?;
+        let (kubectl, folder) = (cluster.kubectl(), tempfile::tempdir()?);
+        let file = folder.path().join("workload.json").to_string_lossy().into_owned();
+        let managers = async |name: &str| {
+            let path = "--output=jsonpath={.metadata.managedFields[*].manager}";
+            kubectl.run(&["get", "workload", name, "--show-managed-fields", path]).await
+        };
+        let plain = cluster.create(workload("plain", "team").cpu("1")).await?;
+        plain.wait_for_condition("Admitted", "True").await?;
+        assert_eq!(managers("plain").await?, "");
+        for name in ["plain", "applied"] {
+            std::fs::write(&file, workload(name, "team").cpu("1").label("a", "b").text())?;
+            kubectl.run(&["apply", "--server-side", "--filename", &file]).await?;
+            assert!(managers(name).await?.contains("kubectl"), "{name}");
+        }
+        Ok(())
+    })
+}
+
+#[test]
 fn a_list_of_large_pods_takes_little_memory() -> Result<()> {
     const PODS: usize = 16;
     Scenario::default().operator_stopped().run(async |cluster| {

@@ -86,6 +86,10 @@ impl<K: Eq + Hash, I: Id, T> Table<K, I, T> {
         self.slots.iter().map(|(index, value)| (I::from_index(index), value))
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.slots.len()
+    }
+
     pub(crate) fn ids_where(&self, test: impl Fn(&T) -> bool) -> Vec<I> {
         self.iter().filter(|(_, value)| test(value)).map(|(id, _)| id).collect()
     }

@@ -43,6 +43,12 @@ impl Queueing {
 
     /// Call when nothing more can be tried in the queue.
     pub(crate) fn settle(&mut self, queue: QueueId) {
-        self.touched.workloads.extend(self.queues[queue].pending_queue.settle());
+        let pending = &mut self.queues[queue].pending_queue;
+        let changed = pending.settle().into_iter().filter(|_| !self.are_verdicts_unread);
+        self.touched.workloads.extend(changed.flat_map(|id| pending.class(id).members()));
+    }
+
+    pub(crate) fn leave_verdicts_unread(&mut self) {
+        self.are_verdicts_unread = true;
     }
 }

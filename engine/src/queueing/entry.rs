@@ -1,11 +1,14 @@
 //! All that the engine holds about one Workload, and about the Workloads of one queue.
 
+use std::sync::OnceLock;
+
 use indexmap::IndexSet;
 use jiff::Timestamp;
 use sluice_crds::Admission;
 
 use super::chain::Chain;
 use super::consumption::Consumption;
+use super::eviction_order::EvictionOrder;
 use super::hold::Hold;
 use super::preemption::Preemption;
 use super::refusal::Refusal;
@@ -57,6 +60,7 @@ pub(crate) struct QueueEntry {
     pub(crate) pending_queue: PendingQueue,
     /// The Workloads that hold quota here.
     pub(crate) holders: IndexSet<WorkloadId>,
+    pub(super) eviction_order: OnceLock<Box<EvictionOrder>>,
     /// The waiting Workloads for which quota is held.
     pub(crate) preemptors: IndexSet<WorkloadId>,
     pub(super) sticky: Option<WorkloadId>,

@@ -151,5 +151,6 @@ impl Queueing {
         if let Some(held) = entry.reservation() {
             self.capacity.set_promised(held, preemptor.is_some());
         }
+        self.reorder_for_eviction(victim);
     }
 }

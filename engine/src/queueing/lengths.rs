@@ -127,11 +127,14 @@ impl View<'_> {
 
     /// The priority that a holder has against preemption. A label that was raised after admission is capped too.
     pub(crate) fn holder_priority(self, entry: &Entry) -> i32 {
-        let record = &entry.record;
-        let policy =
-            entry.reservation().and_then(|it| self.catalog.queues[it.queue].policy.as_ref());
-        let most =
-            policy.filter(|_| !record.is_unseen()).and_then(|it| it.max_priority(&record.identity));
+        entry
+            .reservation()
+            .map_or(entry.record.priority, |it| self.priority_in(it.queue, &entry.record))
+    }
+
+    pub(super) fn priority_in(self, queue: QueueId, record: &WorkloadRecord) -> i32 {
+        let policy = self.catalog.queues[queue].policy.as_ref().filter(|_| !record.is_unseen());
+        let most = policy.and_then(|it| it.max_priority(&record.identity));
         most.map_or(record.priority, |most| record.priority.min(most))
     }
 }

@@ -4,8 +4,10 @@ mod backfill;
 mod chain;
 mod consumption;
 mod decisions;
+mod dormant;
 mod eligibility;
 mod entry;
+mod eviction_order;
 mod hold;
 mod lengths;
 mod limit_checks;
@@ -33,11 +35,14 @@ use std::mem;
 
 use indexmap::IndexSet;
 use jiff::Timestamp;
+use sluice_crds::{Admission, PodSetRequest};
 
 pub(crate) use self::backfill::Front;
 use self::chain::ReplacedChains;
+pub(crate) use self::dormant::Need;
 pub(crate) use self::entry::{Entry, QueueState};
 use self::entry::{LocalQueueEntry, QueueEntry};
+pub(crate) use self::eviction_order::Seniority;
 pub(crate) use self::hold::HOLD_LIMIT;
 pub(crate) use self::lengths::End;
 use self::lengths::History;
@@ -78,6 +83,11 @@ pub(crate) struct Queueing {
     slices: HashMap<ObjectKey, Vec<WorkloadId>>,
     shapes: Pool<Shape>,
     identities: Pool<Identity>,
+    queue_names: Pool<str>,
+    admissions: Pool<Admission>,
+    requests: Pool<[PodSetRequest]>,
+    /// Nobody writes why a Workload waits, so a change of that touches nothing.
+    are_verdicts_unread: bool,
     queues: SideTable<QueueId, QueueEntry>,
     local_queues: SideTable<LocalQueueId, LocalQueueEntry>,
     trees: Trees,

@@ -11,9 +11,11 @@ use std::sync::Arc;
 use by_address::ByAddress;
 use jiff::Timestamp;
 
+use super::dormant::{Need, Needs};
 use super::limit_checks::LimitChecks;
 use crate::model::{
-    AppliedLimits, ClassId, Demand, Length, LocalQueueId, Name, Shape, Table, Wait, WorkloadId,
+    Amount, AppliedLimits, ClassId, Demand, FlavorResource, Length, LocalQueueId, Name, Shape,
+    Table, Wait, WorkloadId,
 };
 
 /// A Workload's sort key in the pending queue. The least goes first.
@@ -42,6 +44,9 @@ impl Rank {
 
 /// Under admission fair sharing each LocalQueue has a sub-queue of its own. Otherwise all share one.
 type SubQueue = Option<LocalQueueId>;
+
+/// The first member of each of some classes.
+type Line = BTreeMap<SubQueue, BTreeSet<(Rank, ClassId)>>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ClassKey {
@@ -80,14 +85,19 @@ pub(crate) struct Class {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct PendingQueue {
     classes: Table<ClassKey, ClassId, Class>,
-    /// The first member of each class that may be tried.
-    ready: BTreeMap<SubQueue, BTreeSet<(Rank, ClassId)>>,
+    /// The classes that may be tried.
+    ready: Line,
+    /// The classes that have [`Needs`]. They keep their verdicts, and are tried with the others while they are due.
+    dormant: Line,
+    is_dormant_due: bool,
+    needs: Needs,
     /// Under backfill, the first member of every class, by priority and age alone.
     by_age: BTreeSet<(Rank, ClassId)>,
     /// What each LocalQueue has used lately. The sub-queue that has used least goes first.
     pub(super) usage: HashMap<LocalQueueId, f64>,
     /// Classes that are out of `ready` until the next wake-up.
-    parked: BTreeSet<ClassId>,
+    /// One that has its needs here becomes dormant then.
+    parked: BTreeMap<ClassId, Option<Box<[Need]>>>,
     /// A class that failed but stays in `ready`, and so blocks the queue while it is first.
     blocker: Option<ClassId>,
     /// Classes whose verdict may be out of date, or has changed.
@@ -105,6 +115,10 @@ impl Class {
 
     pub(crate) fn first(&self) -> Option<&Rank> {
         self.members.first()
+    }
+
+    pub(super) fn members(&self) -> impl Iterator<Item = WorkloadId> {
+        self.members.iter().map(|rank| rank.workload)
     }
 
     fn age_key(&self, id: ClassId) -> Option<(Rank, ClassId)> {
@@ -166,6 +180,7 @@ impl PendingQueue {
             key.limits.iter().for_each(|limits| self.limit_checks.remove(id, limits));
             self.parked_at_limit.remove(&id);
             self.parked.remove(&id);
+            self.needs.remove(id);
             self.blocker.take_if(|blocker| *blocker == id);
         } else if was_listed {
             self.list(id);
@@ -189,7 +204,8 @@ impl PendingQueue {
 
     /// Whether the class is passed over until something changes.
     pub(crate) fn is_set_aside(&self, id: ClassId) -> bool {
-        self.parked.contains(&id)
+        self.parked.contains_key(&id)
+            || self.needs.has(id)
             || self.parked_at_limit.contains(&id)
             || self.classes[id].defect().is_some()
     }
@@ -218,7 +234,7 @@ impl PendingQueue {
     /// Sets the class aside.
     pub(crate) fn park(&mut self, id: ClassId, verdict: Wait) {
         self.unlist(id);
-        self.parked.insert(id);
+        self.parked.insert(id, None);
         self.judge(id, verdict);
     }
 
@@ -232,6 +248,7 @@ impl PendingQueue {
     pub(super) fn park_at_limit(&mut self, id: ClassId, verdict: Wait) {
         self.unlist(id);
         self.parked.remove(&id);
+        self.needs.remove(id);
         self.blocker.take_if(|blocker| *blocker == id);
         self.parked_at_limit.insert(id);
         self.judge(id, verdict);
@@ -245,26 +262,75 @@ impl PendingQueue {
     }
 
     pub(crate) fn wake(&mut self) {
-        for id in self.parked.iter().copied().chain(self.blocker).collect::<Vec<_>>() {
-            self.reconsider(id);
+        for (id, needs) in mem::take(&mut self.parked) {
+            match needs {
+                Some(needs) => self.needs.insert(id, self.classes[id].key.priority, needs),
+                None => self.stale_verdicts.push(id),
+            }
+            self.list(id);
         }
+        self.blocker.into_iter().for_each(|id| self.reconsider(id));
+        self.is_dormant_due = true;
     }
 
-    /// Lets one parked or blocking class be tried again.
+    /// Lets one parked, dormant or blocking class be tried again.
     pub(crate) fn reconsider(&mut self, id: ClassId) {
-        if self.parked.remove(&id) || self.blocker.take_if(|blocker| *blocker == id).is_some() {
+        let was_dormant = self.needs.has(id);
+        if was_dormant {
+            self.unlist(id);
+            self.needs.remove(id);
+        }
+        if was_dormant
+            || self.parked.remove(&id).is_some()
+            || self.blocker.take_if(|it| *it == id).is_some()
+        {
             self.stale_verdicts.push(id);
             self.list(id);
         }
     }
 
+    pub(crate) fn class_count(&self) -> usize {
+        self.classes.len()
+    }
+
+    /// For a class that has just been parked, and whose verdict follows from these alone.
+    pub(crate) fn set_needs(&mut self, id: ClassId, needs: Box<[Need]>) {
+        self.parked.entry(id).and_modify(|it| *it = Some(needs));
+    }
+
+    /// To be called when anything but usage changes what a verdict depends on.
+    pub(super) fn forget_needs(&mut self) {
+        self.parked.values_mut().for_each(|it| *it = None);
+        Vec::from_iter(self.needs.classes()).into_iter().for_each(|id| self.reconsider(id));
+    }
+
+    /// Whether any class that is not dormant may be tried.
+    pub(crate) fn has_ready(&self) -> bool {
+        self.ready.values().any(|it| !it.is_empty())
+    }
+
+    /// The highest priority among the dormant classes, if there are any and they are due.
+    pub(crate) fn due_priority(&self) -> Option<i32> {
+        self.needs.highest_priority().filter(|_| self.is_dormant_due)
+    }
+
+    pub(crate) fn are_needs_as_before(&self, available: impl Fn(FlavorResource) -> Amount) -> bool {
+        self.needs.are_as_before(available)
+    }
+
+    pub(crate) fn set_dormant_due(&mut self, is_due: bool) {
+        self.is_dormant_due = is_due;
+    }
+
     /// Call when nothing more can be tried. Drops the verdicts of classes that woke but were not tried,
-    /// and returns the Workloads that now wait for another cause than before.
-    pub(super) fn settle(&mut self) -> Vec<WorkloadId> {
+    /// and returns the classes that now wait for another cause than before.
+    pub(super) fn settle(&mut self) -> Vec<ClassId> {
         let mut affected = Vec::new();
         for id in mem::take(&mut self.stale_verdicts) {
             let Some(class) = self.classes.get_mut(id) else { continue };
-            let is_parked = self.parked.contains(&id) || self.parked_at_limit.contains(&id);
+            let is_parked = self.parked.contains_key(&id)
+                || self.needs.has(id)
+                || self.parked_at_limit.contains(&id);
             if !is_parked && self.blocker != Some(id) {
                 class.verdict = None;
             }
@@ -274,7 +340,7 @@ impl PendingQueue {
             };
             if is_news {
                 class.settled_verdict = class.verdict.clone();
-                affected.extend(class.members.iter().map(|rank| rank.workload));
+                affected.push(id);
             }
         }
         affected
@@ -282,7 +348,12 @@ impl PendingQueue {
 
     fn first(&self) -> Option<(ClassId, &Rank)> {
         let usage = |sub_queue: &SubQueue| sub_queue.map_or(0.0, |queue| self.usage(queue));
-        let firsts = self.ready.iter().filter_map(|(it, all)| Some((usage(it), all.first()?)));
+        let dormant = self.dormant.iter().filter(|_| self.is_dormant_due);
+        let firsts = self
+            .ready
+            .iter()
+            .chain(dormant)
+            .filter_map(|(it, all)| Some((usage(it), all.first()?)));
         let (_, (rank, class)) =
             firsts.min_by(|a, b| a.0.total_cmp(&b.0).then_with(|| a.1.cmp(b.1)))?;
         Some((*class, rank))
@@ -297,17 +368,19 @@ impl PendingQueue {
         let class = &self.classes[id];
         let may_be_tried = class.defect().is_none() && !self.parked_at_limit.contains(&id);
         if let Some(first) = class.members.first().filter(|_| may_be_tried) {
-            self.ready.entry(class.sub_queue()).or_default().insert((first.clone(), id));
+            let line = if self.needs.has(id) { &mut self.dormant } else { &mut self.ready };
+            line.entry(class.sub_queue()).or_default().insert((first.clone(), id));
         }
     }
 
     fn unlist(&mut self, id: ClassId) -> bool {
         let class = &self.classes[id];
         let Some(first) = class.members.first() else { return false };
-        let Some(sub_queue) = self.ready.get_mut(&class.sub_queue()) else { return false };
+        let line = if self.needs.has(id) { &mut self.dormant } else { &mut self.ready };
+        let Some(sub_queue) = line.get_mut(&class.sub_queue()) else { return false };
         let was_listed = sub_queue.remove(&(first.clone(), id));
         if sub_queue.is_empty() && class.key.has_own_sub_queue {
-            self.ready.remove(&class.sub_queue());
+            line.remove(&class.sub_queue());
         }
         was_listed
     }

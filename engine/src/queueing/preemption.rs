@@ -79,6 +79,7 @@ impl Queueing {
                 self.touched.decided.push_back(victim.workload);
             }
             last_eviction = last_eviction.max(*reservation.evicted_at.get_or_insert(decided));
+            self.reorder_for_eviction(victim.workload);
         }
         self.hold(id, queue, victims.iter().map(|victim| victim.workload).collect(), last_eviction);
         self.promise_victims(id, position.tree);

@@ -140,6 +140,8 @@ impl Queueing {
         let policy = policy.map(|policy| Policy::new(policy, &mut self.catalog.names.resources));
         if self.catalog.queues[id].policy != policy {
             self.catalog.queues[id].policy = policy;
+            self.queues[id].eviction_order.take();
+            self.queues[id].pending_queue.forget_needs();
             self.review_queue(id);
             self.wake(id);
         }

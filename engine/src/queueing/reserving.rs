@@ -99,6 +99,7 @@ impl Queueing {
         } else {
             self.queues[held.queue].holders.swap_remove(&id);
         }
+        self.order_for_eviction(id, held.queue, Some(held).filter(|_| sign > 0));
         self.accounts_moved(held.queue, &held.identity);
         self.count_usage(id, held, sign);
         if !held.pods_ready {

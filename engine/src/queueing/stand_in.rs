@@ -137,7 +137,8 @@ impl Queueing {
 
 /// The record of a Workload that is stored nowhere, and is only there to be charged.
 fn admitted_stand_in(workload: Workload, admission: Admission, now: Timestamp) -> WorkloadRecord {
-    let mut status = WorkloadStatus { admission: Some(admission), ..WorkloadStatus::default() };
+    let mut status =
+        WorkloadStatus { admission: Some(admission.into()), ..WorkloadStatus::default() };
     for kind in [keys::QUOTA_RESERVED, keys::ADMITTED, keys::PODS_READY] {
         ConditionSetter { now, generation: None }.set(&mut status.conditions, kind, true, kind, "");
     }

@@ -25,6 +25,10 @@ impl Queueing {
         record.gates.take_if(|_| !self.catalog.settings.features.reads_admission_gates);
         record.shape = self.shapes.share(record.shape);
         record.identity = self.identities.share(record.identity);
+        record.queue_name = self.queue_names.share(record.queue_name);
+        let status = &mut record.status;
+        status.admission = status.admission.take().map(|it| self.admissions.share(it));
+        status.resource_requests = self.requests.share(status.resource_requests.clone());
         if let Some(id) = self.workloads.id(&record.key) {
             let old = &self.workloads[id].record;
             if old.uid == record.uid

@@ -41,6 +41,11 @@ impl Queueing {
         iter::from_fn(|| runnable.pop_front()).find(|&id| mem::take(&mut worklists[id].is_runnable))
     }
 
+    /// Puts a tree in which more is to be tried behind all others.
+    pub(crate) fn put_off(&mut self, tree: TreeId) {
+        self.trees.make_runnable(tree);
+    }
+
     /// The new trees that have preemptors for whom no places are held yet. Other trees could take those places.
     pub(crate) fn take_trees_to_hold_for(&mut self) -> Vec<TreeId> {
         let mut trees = mem::take(&mut self.trees.new);
@@ -115,6 +120,7 @@ impl Queueing {
         self.trees.new.push(tree);
         for (_, queue) in layout.queues() {
             self.trees.needs_tree.remove(&queue);
+            self.queues[queue].pending_queue.forget_needs();
             self.notify(queue);
             self.touched.queues.insert(queue);
             self.update_derived_state(queue, &[]);

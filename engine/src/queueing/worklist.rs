@@ -24,7 +24,13 @@ pub(crate) struct Worklist {
     pub(crate) lost_to_head: BTreeMap<QueueClass, u64>,
     /// Classes that another admission can help, with `decisions` as it was when their round began.
     pub(crate) retry_on_admission: BTreeSet<(u64, QueueClass)>,
-    pub(super) is_woken: bool,
+    /// Queues whose dormant classes another admission can help, with `decisions` as it was when they were passed over.
+    pub(crate) dormant_reclaimers: BTreeSet<(u64, QueueId)>,
+    /// The queues that have been looked at since the tree was last at rest.
+    pub(crate) visited: BTreeSet<QueueId>,
+    /// How often the tree has been woken while a run was put off, since it was last at rest.
+    pub(crate) restarts: u32,
+    pub(crate) is_woken: bool,
     pub(super) is_runnable: bool,
 }
 
@@ -50,6 +56,7 @@ impl Worklist {
         self.claims.clear();
         self.lost_to_head.clear();
         self.retry_on_admission.clear();
+        self.dormant_reclaimers.clear();
         Some(mem::take(&mut self.inadmissible))
     }
 
@@ -68,5 +75,11 @@ impl Worklist {
     pub(crate) fn take_retry_on_admission(&mut self) -> Vec<QueueClass> {
         let current = (self.decisions, QueueClass::default());
         self.retry_on_admission.extract_if(..current, |_| true).map(|(_, it)| it).collect()
+    }
+
+    /// As [`Self::take_retry_on_admission`], for the queues whose dormant classes were passed over.
+    pub(crate) fn take_dormant_reclaimers(&mut self) -> Vec<QueueId> {
+        let current = (self.decisions, QueueId::default());
+        self.dormant_reclaimers.extract_if(..current, |_| true).map(|(_, it)| it).collect()
     }
 }

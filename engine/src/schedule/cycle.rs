@@ -3,7 +3,7 @@
 //! A cycle judges the head of each queue against the same usage, orders the heads, and then acts on
 //! them one by one.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -11,6 +11,7 @@ use sluice_crds::PreemptionPolicy;
 
 use super::backfill::Backfill;
 use super::budget::Spending;
+use super::preempt::Rivals;
 use super::protection::Passing;
 use super::round::Round;
 use super::scan::{Attempt, Positions, Scan};
@@ -20,6 +21,9 @@ use crate::model::{
     Assignment, Demand, Grant, QueueId, QuotaNodeId, TreeId, Usage, Wait, WorkloadId,
 };
 use crate::queueing::{QueueClass, Queueing, Rank, Victim, View, Worklist};
+
+/// A wake-up starts each queue from its head. After so many a run is not put off again, so that it reaches the tails.
+const MAX_RESTARTS: u32 = 3;
 
 /// A head that has found flavors.
 pub(super) struct Head {
@@ -53,24 +57,26 @@ pub(super) struct TreeRun<'a> {
     pub(super) rounds: HashMap<QueueClass, Round>,
     /// The two ledgers differed at the start of the cycle.
     pub(super) has_holds: bool,
-    visited: BTreeSet<QueueId>,
     pub(super) backfill: Backfill,
     pub(super) spending: Spending,
     /// When the holders that may not be preempted yet may be, in order. Worked out on first use.
     pub(super) min_runtime_ends: Option<Vec<Timestamp>>,
 }
 
-/// Admits, in every tree in which something has changed, until nothing more fits.
-pub(crate) fn run_cycles(queueing: &mut Queueing) -> ScheduleStats {
+/// Admits, in every tree in which something has changed, until nothing more fits or it `must_stop`.
+pub(crate) fn run_cycles(queueing: &mut Queueing, must_stop: &dyn Fn() -> bool) -> ScheduleStats {
     let mut stats = ScheduleStats::default();
     for tree in queueing.take_trees_to_hold_for() {
         let queues = queueing.capacity().tree(tree).queues().map(|(_, queue)| queue).collect();
         TreeRun::new(queueing, &mut stats, tree).serve_preemptors(&queues);
     }
     while let Some(tree) = queueing.next_runnable_tree() {
-        let mut run = TreeRun::new(queueing, &mut stats, tree);
-        while run.cycle() || run.reconsider(Worklist::take_retry_on_admission) {}
-        run.visited.into_iter().for_each(|queue| queueing.settle(queue));
+        if !TreeRun::new(queueing, &mut stats, tree).run(must_stop) {
+            queueing.put_off(tree);
+            return ScheduleStats { is_unfinished: true, ..stats };
+        }
+        let visited = std::mem::take(&mut queueing.worklist(tree).visited);
+        visited.into_iter().for_each(|queue| queueing.settle(queue));
     }
     stats
 }
@@ -83,11 +89,27 @@ impl<'a> TreeRun<'a> {
             tree,
             rounds: HashMap::new(),
             has_holds: false,
-            visited: BTreeSet::new(),
             backfill: Backfill::default(),
             spending: Spending::default(),
             min_runtime_ends: None,
         }
+    }
+
+    /// Returns whether the tree is at rest. A stop loses the rounds under way, so it waits for some progress.
+    fn run(&mut self, must_stop: &dyn Fn() -> bool) -> bool {
+        let worklist = self.worklist();
+        worklist.restarts += u32::from(worklist.is_woken && !worklist.visited.is_empty());
+        let (before, may_stop) = (worklist.progress, worklist.restarts < MAX_RESTARTS);
+        while self.cycle()
+            || self.reconsider(Worklist::take_retry_on_admission)
+            || self.reconsider_dormant()
+        {
+            if may_stop && self.worklist().progress > before && must_stop() {
+                return false;
+            }
+        }
+        self.worklist().restarts = 0;
+        true
     }
 
     /// Returns whether there was anything to try.
@@ -107,13 +129,16 @@ impl<'a> TreeRun<'a> {
             return false;
         }
         self.has_holds = self.queueing.capacity().has_holds(self.tree);
-        self.visited.extend(&queues);
+        self.worklist().visited.extend(&queues);
+        self.pass_over_dormant(&queues);
         for &queue in &queues {
             self.queueing.check_limits(queue);
             self.choose_front(queue);
             self.queueing.check_limits(queue);
         }
-        let mut heads = Vec::from_iter(queues.into_iter().filter_map(|id| self.judge_head(id)));
+        let rivals = Rivals::default();
+        let mut heads =
+            Vec::from_iter(queues.into_iter().filter_map(|id| self.judge_head(id, &rivals)));
         if !heads.is_empty() {
             heads.extend(self.claimants());
         }
@@ -142,7 +167,7 @@ impl<'a> TreeRun<'a> {
             .map(|index| heads.swap_remove(index))
     }
 
-    fn judge_head(&mut self, id: QueueId) -> Option<Head> {
+    fn judge_head(&mut self, id: QueueId, rivals: &Rivals) -> Option<Head> {
         let queue = &self.view().queues[id];
         let position = self.queueing.capacity().position(id);
         let node = self.view().catalog.queues[id].active().and(position)?.node;
@@ -152,6 +177,7 @@ impl<'a> TreeRun<'a> {
             Some(hold) => Err(Wait::Preempting(hold.victims.len())),
             None => queue.pending_queue.class(class).demand.clone(),
         };
+        self.queueing.pending_queue(id).reconsider(class);
         self.worklist().ready.insert(id);
         let demand = demand.map_err(|verdict| self.turn_down(queue_class, verdict)).ok()?;
 
@@ -165,7 +191,7 @@ impl<'a> TreeRun<'a> {
         let mut round =
             self.rounds.remove(&queue_class).unwrap_or_else(|| Round::new(self.worklist()));
         let Attempt { assignment, causes, next, mut victims, .. } =
-            self.judge(id, &rank, &demand, &round.positions)?;
+            self.judge(id, &rank, &demand, &round.positions, Some(rivals))?;
         round.advance(next, causes);
         let Some(mut assignment) = assignment else {
             self.retry_or_turn_down(queue_class, &demand, round);
@@ -197,9 +223,11 @@ impl<'a> TreeRun<'a> {
         rank: &Rank,
         demand: &Demand,
         from: &Positions,
+        rivals: Option<&Rivals>,
     ) -> Option<Attempt> {
-        let attempt =
-            Scan::new(self.queueing, queue, Some(rank), demand, Against::Planned)?.judge(from);
+        let mut scan = Scan::new(self.queueing, queue, Some(rank), demand, Against::Planned)?;
+        scan.search.iter_mut().for_each(|it| it.rivals = rivals);
+        let attempt = { scan }.judge(from);
         if attempt.waits_for_nodes {
             self.queueing.wait_for_nodes(queue);
         }
@@ -211,7 +239,7 @@ impl<'a> TreeRun<'a> {
         let is_stale = head.assignment.on_nodes.is_some()
             && head.assignments != self.view().nodes.assignments();
         let Some((demand, _)) = head.attempt.as_ref().filter(|_| is_stale) else { return true };
-        let attempt = self.judge(head.queue_class.0, &head.rank, demand, &Positions::new());
+        let attempt = self.judge(head.queue_class.0, &head.rank, demand, &Positions::new(), None);
         let Some(Attempt { assignment: Some(assignment), victims, .. }) =
             attempt.filter(Attempt::is_solved)
         else {
@@ -248,10 +276,7 @@ impl<'a> TreeRun<'a> {
             && self.delayed_by(head.passing()).is_none();
         let Head { queue_class, node, rank, assignment, victims, attempt, .. } = head;
         let queue = queue_class.0;
-        // A queue that can take its quota back from anybody has no need to guard it.
-        let spec = self.view().catalog.queues[queue].spec();
-        let guards =
-            spec.is_some_and(|it| it.preemption.reclaim_within_cohort != PreemptionPolicy::Any);
+        let guards = self.guards(queue);
         if is_blocked && guards {
             let planned = self.queueing.capacity().usage(self.tree, Against::Planned);
             let usage = claim(planned, node, &assignment);
@@ -285,6 +310,12 @@ impl<'a> TreeRun<'a> {
             return self.admit(queue, rank.workload, Grant { demand, assignment });
         }
         self.retry_or_turn_down(queue_class, &demand, round);
+    }
+
+    /// Whether the queue's blocked head claims quota. One that can take its quota back from anybody has no need to.
+    pub(super) fn guards(&self, queue: QueueId) -> bool {
+        let spec = self.view().catalog.queues[queue].spec();
+        spec.is_some_and(|it| it.preemption.reclaim_within_cohort != PreemptionPolicy::Any)
     }
 
     /// Keeps what the run has worked out in step with a Workload that is about to start, or to preempt.

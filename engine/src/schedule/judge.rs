@@ -41,6 +41,7 @@ impl<'a> Scan<'a> {
                 rank,
                 predecessor,
                 at,
+                rivals: None,
             }),
             ..self
         }

@@ -4,6 +4,7 @@ mod backfill;
 mod budget;
 mod cycle;
 mod diagnosis;
+mod dormant;
 mod judge;
 mod min_runtime;
 mod on_nodes;
@@ -24,4 +25,6 @@ pub(crate) use self::protection::Protection;
 pub struct ScheduleStats {
     pub judgements: u64,
     pub reservations: u64,
+    /// It was told to stop while there was more to try.
+    pub is_unfinished: bool,
 }

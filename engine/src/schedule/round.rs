@@ -74,7 +74,12 @@ impl TreeRun<'_> {
         } else {
             Wait::Unassignable(round.causes)
         };
+        let is_current = round.decisions_at_start == self.worklist().decisions;
+        let is_only_short = is_current && matches!(verdict, Wait::Unassignable(_));
         self.turn_down(queue_class, verdict);
+        if is_only_short {
+            self.record_needs(queue_class, demand);
+        }
         if self.can_profit_from_admissions(queue, demand) {
             self.worklist().retry_on_admission.insert((round.decisions_at_start, queue_class));
         }
@@ -102,10 +107,13 @@ impl TreeRun<'_> {
     /// Pod sets choose greedily, so less room for one can leave more for the next. And a queue that
     /// starts to borrow, or borrows more, makes its Workloads candidates for reclamation.
     fn can_profit_from_admissions(&self, queue: QueueId, demand: &Demand) -> bool {
+        demand.groups.len() > 1 || self.reclaims(queue)
+    }
+
+    pub(super) fn reclaims(&self, queue: QueueId) -> bool {
         let queue = &self.view().catalog.queues[queue];
-        let reclaims = queue.spec().map(|spec| spec.preemption.reclaim_within_cohort);
-        demand.groups.len() > 1
-            || (queue.cohort().is_some() && reclaims != Some(PreemptionPolicy::Never))
+        let policy = queue.spec().map(|spec| spec.preemption.reclaim_within_cohort);
+        queue.cohort().is_some() && policy != Some(PreemptionPolicy::Never)
     }
 
     fn is_strict(&self, queue: QueueId) -> bool {

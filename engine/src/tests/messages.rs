@@ -6,7 +6,7 @@ use super::fixture::*;
 fn a_workload_that_fits_is_admitted_in_one_write() {
     let cluster = Cluster::new([queue("a", 4), job("w", "a", 1).count(3)]);
     assert_eq!(cluster.writes, ["w"]);
-    assert_eq!(cluster.events("w"), ["QuotaReserved", "Admitted"]);
+    assert_eq!(cluster.events("w"), ["Admitted"]);
     assert_eq!(cluster.state("w", "QuotaReserved"), "True/QuotaReserved");
     assert_eq!(cluster.state("w", "Admitted"), "True/Admitted");
     let expected = json!({"clusterQueue": "a", "podSetAssignments": [

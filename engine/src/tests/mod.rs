@@ -28,6 +28,7 @@ mod random;
 mod real_pods;
 mod requests;
 mod retries;
+mod scale;
 mod slices;
 mod time_limits;
 mod topology;

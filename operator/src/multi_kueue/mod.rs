@@ -25,8 +25,7 @@ use self::watches::{Outlet, Update};
 use crate::Error;
 use crate::connection::ApiServer;
 use crate::leadership::LeaseGuard;
-use crate::operator::{MAX_SLEEP, instant_of};
-use crate::operator_thread::on_own_thread;
+use crate::main_loop::{MAX_SLEEP, instant_of, on_own_thread};
 use crate::writer::Reply;
 
 const CHANNEL_CAPACITY: usize = 256;

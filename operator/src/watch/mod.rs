@@ -82,7 +82,16 @@ impl Watch {
         self.source.relist();
     }
 
-    /// If the future is cancelled, [`Self::relist`] must follow.
+    /// As [`Self::relist`], but what has been reported need not be again. A short list is the quicker way.
+    pub(crate) fn catch_up(&mut self) {
+        if self.inventory.present.len() > source::PAGE_SIZE as usize {
+            self.source.catch_up();
+        } else {
+            self.source.relist();
+        }
+    }
+
+    /// If the future is cancelled, [`Self::relist`] or [`Self::catch_up`] must follow.
     pub(crate) async fn next(&mut self) -> (Vec<WatchEvent>, BudgetPermit) {
         match self.source.next().await {
             SourceEvent::ListBegins => {

@@ -121,9 +121,9 @@ async fn handle(
         .map_err(|_| (StatusCode::BAD_REQUEST, "the review cannot be decoded"))?;
     let mut request: AdmissionRequest<DynamicObject> =
         envelope.try_into().map_err(|_| incomplete)?;
-    // No hook reads `managedFields`, and most hooks copy the object.
+    // No hook reads the fields in `managedFields`, and most hooks copy the object.
     for object in request.object.iter_mut().chain(&mut request.old_object) {
-        object.metadata.managed_fields = None;
+        object.metadata.managed_fields.iter_mut().flatten().for_each(|it| it.fields_v1 = None);
     }
     let new = request.object.as_ref().ok_or(incomplete)?;
     let (config, old, user) = (&*config, request.old_object.as_ref(), &request.user_info);

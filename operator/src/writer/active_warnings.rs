@@ -18,7 +18,8 @@ const LONGEST_PAUSE: Duration = Duration::from_mins(15);
 
 #[derive(Debug, Default)]
 pub(crate) struct ActiveWarnings {
-    by_task: HashMap<Task, BTreeMap<Name, ActiveWarning>>,
+    /// Most tasks have one, and a map has room for eleven.
+    by_task: HashMap<Task, BTreeMap<Name, Box<ActiveWarning>>>,
     schedule: BTreeSet<(Instant, Task, Name)>,
 }
 
@@ -54,7 +55,7 @@ impl ActiveWarnings {
                 let due = now + self.stretched(FIRST_PAUSE);
                 self.schedule.insert((due, task.clone(), uid.clone()));
                 news.push((subject.clone(), event.clone()));
-                ActiveWarning { subject, event, due, pause: FIRST_PAUSE }
+                Box::new(ActiveWarning { subject, event, due, pause: FIRST_PAUSE })
             });
         }
         if !active_warnings.is_empty() {

@@ -1,6 +1,7 @@
 //! The latest wanted write for each object, and the order in which they go out.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use sluice_controllers::model::object::{Kind, ObjectRef};
@@ -20,7 +21,8 @@ const MAX_RETRY_DELAY: Duration = Duration::from_secs(10);
 /// What undoes a write is a policy, which seldom changes.
 const MAX_RETRY_DELAY_IF_UNDONE: Duration = Duration::from_mins(2);
 
-pub(super) type SlotKey = (Task, Option<(&'static Kind, ObjectKey)>);
+/// It is shared, since a slot is found by it in up to three places.
+pub(super) type SlotKey = Arc<(Task, Option<(&'static Kind, ObjectKey)>)>;
 
 #[derive(Debug, Default)]
 pub(crate) struct Backlog {
@@ -79,7 +81,7 @@ impl Backlog {
             self.slots_of(task).map(|(key, _)| key.clone()).collect();
         for write in writes {
             let key = slot_key(task, &write);
-            unwanted.remove(&key);
+            let key = unwanted.take(&key).unwrap_or(key);
             let flow = if write.only_admits() { flow.for_admissions() } else { flow };
             let (urgency, version) = (write.urgency, write.target.version.clone());
             let write = (!matches!(task, Task::Workload(_))).then(|| Box::new(write));
@@ -122,19 +124,23 @@ impl Backlog {
         self.queue.peek(urgency, &|key| is_open(namespace_of(key))).is_some()
     }
 
-    /// `None` also if `plan` no longer has the write, whose task is then due for a retry.
+    /// `plan` is told whether a write was kept, and returns `None` if that still stands.
+    /// The result is `None` also if the task no longer has the write, and is then due for a retry.
     pub(super) fn pop(
         &mut self,
         urgency: Urgency,
         is_open: &dyn Fn(&str) -> bool,
         now: Instant,
-        plan: impl FnOnce(&Task) -> Vec<Write>,
+        plan: impl FnOnce(&Task, bool) -> Option<Vec<Write>>,
     ) -> Option<(SlotKey, Write)> {
         let key = self.queue.pop(urgency, &|key| is_open(namespace_of(key)))?;
         let slot = self.slots.get_mut(&key)?;
-        let kept = slot.wanted.as_ref()?.write.as_deref().cloned();
-        let planned = || plan(&key.0).into_iter().find(|write| slot_key(&key.0, write) == key);
-        let Some(write) = kept.or_else(planned) else {
+        let kept = slot.wanted.as_ref()?.write.as_deref();
+        let write = match plan(&key.0, kept.is_some()) {
+            Some(writes) => writes.into_iter().find(|write| slot_key(&key.0, write) == key),
+            None => kept.cloned(),
+        };
+        let Some(write) = write else {
             slot.state = State::Backoff(now);
             self.backoffs.insert((now, key));
             return None;
@@ -187,7 +193,7 @@ impl Backlog {
         self.next_retry().filter(|due| *due <= now)?;
         let (_, key) = self.backoffs.pop_first()?;
         self.slots.get_mut(&key)?.state = State::Idle;
-        Some(key.0)
+        Some(key.0.clone())
     }
 
     /// Brings the slot's state up to date with its pending write.
@@ -209,16 +215,17 @@ impl Backlog {
     }
 
     fn slots_of(&self, task: &Task) -> impl Iterator<Item = (&SlotKey, &Slot)> {
-        self.slots.range((task.clone(), None)..).take_while(move |((owner, _), _)| owner == task)
+        let first = (task.clone(), None);
+        self.slots.range::<(Task, _), _>(first..).take_while(move |(key, _)| key.0 == *task)
     }
 }
 
-fn namespace_of((_, target): &SlotKey) -> &str {
-    target.as_ref().map_or("", |(_, key)| &key.namespace)
+fn namespace_of(key: &SlotKey) -> &str {
+    key.1.as_ref().map_or("", |(_, key)| &key.namespace)
 }
 
 fn slot_key(task: &Task, write: &Write) -> SlotKey {
-    (task.clone(), Some((write.target.kind, write.target.key.clone())))
+    Arc::new((task.clone(), Some((write.target.kind, write.target.key.clone()))))
 }
 
 #[cfg(test)]
@@ -240,7 +247,7 @@ mod tests {
     }
 
     fn pop(backlog: &mut Backlog, urgency: Urgency) -> Option<(SlotKey, Write)> {
-        backlog.pop(urgency, &|_| true, Instant::now(), |_| Vec::new())
+        backlog.pop(urgency, &|_| true, Instant::now(), |_, _| None)
     }
 
     fn complete(
@@ -276,13 +283,21 @@ mod tests {
         for name in ["a", "b"] {
             backlog.submit(&task(name), Flow::default(), vec![patch(name, "1", Urgency::Urgent)]);
         }
-        let plan = |_: &Task| vec![patch("a", "2", Urgency::Urgent)];
+        let plan = |_: &Task, _| Some(vec![patch("a", "2", Urgency::Urgent)]);
         assert_eq!(
             &*backlog.pop(Urgency::Urgent, &|_| true, now, plan).unwrap().1.target.version,
             "2"
         );
         assert!(backlog.pop(Urgency::Urgent, &|_| true, now, plan).is_none());
         assert_eq!(backlog.pop_retry(now), Some(task("b")));
+    }
+
+    #[test]
+    fn a_kept_write_is_not_sent_once_its_task_wants_it_no_longer() {
+        let (mut backlog, now) = (Backlog::default(), Instant::now());
+        submit(&mut backlog, "a", "1", Urgency::Urgent);
+        assert!(backlog.pop(Urgency::Urgent, &|_| true, now, |_, _| Some(Vec::new())).is_none());
+        assert_eq!(backlog.pop_retry(now), Some(Task::ClusterQueue("a".into())));
     }
 
     #[test]

@@ -16,8 +16,10 @@ use tracing::warn;
 
 use super::active_warnings::ActiveWarnings;
 
-/// How many Events each of the two queues holds.
+/// How many normal Events may wait.
 const CAPACITY: usize = 2048;
+/// Enough for one on each Workload of a large cluster, as when all of its queues are stopped.
+const MAX_WARNINGS: usize = 65_536;
 const MAX_MESSAGE_BYTES: usize = 1024;
 /// One write often leads to the next, as from a new Workload to its Job's start. The delay puts their
 /// Events after both.
@@ -25,9 +27,9 @@ const DELAY: Duration = Duration::from_millis(200);
 
 #[derive(Debug, Default)]
 pub(crate) struct Events {
-    /// Events that repeat what a write has stored.
+    /// Normal Events, which repeat what a write has stored.
     routine: VecDeque<Entry>,
-    /// Warnings report what no condition does, so routine Events take neither their room nor their turn.
+    /// Normal Events take neither their room nor their turn.
     warnings: VecDeque<Entry>,
     pub(crate) active_warnings: ActiveWarnings,
     pub(super) dropped: u64,
@@ -42,8 +44,16 @@ struct Entry {
 }
 
 impl Events {
-    pub(crate) fn push_routine(&mut self, subject: &ObjectRef, event: Event) {
-        if !try_push(&mut self.routine, subject, event) {
+    pub(crate) fn push(&mut self, subject: &ObjectRef, event: Event) {
+        if event.is_warning {
+            self.push_warning(subject, event);
+        } else if !try_push(&mut self.routine, CAPACITY, subject, event) {
+            self.count_drop();
+        }
+    }
+
+    fn push_warning(&mut self, subject: &ObjectRef, event: Event) {
+        if !try_push(&mut self.warnings, MAX_WARNINGS, subject, event) {
             self.count_drop();
         }
     }
@@ -51,9 +61,7 @@ impl Events {
     /// Replaces the task's warnings. Each has an Event for as long as it applies. Only a new one is sent now.
     pub(crate) fn set_warnings(&mut self, task: &Task, warnings: Warnings, now: Instant) {
         for (subject, event) in self.active_warnings.set(task, warnings, now) {
-            if !try_push(&mut self.warnings, &subject, event) {
-                self.count_drop();
-            }
+            self.push_warning(&subject, event);
         }
     }
 
@@ -134,8 +142,8 @@ fn position(queue: &VecDeque<Entry>, is_open: &dyn Fn(&str) -> bool) -> Option<u
     queue.iter().position(|entry| is_open(&entry.subject.key.namespace))
 }
 
-fn try_push(queue: &mut VecDeque<Entry>, subject: &ObjectRef, event: Event) -> bool {
-    let has_room = queue.len() < CAPACITY;
+fn try_push(queue: &mut VecDeque<Entry>, limit: usize, subject: &ObjectRef, event: Event) -> bool {
+    let has_room = queue.len() < limit;
     if has_room {
         let (time, due) = (Timestamp::now(), Instant::now() + DELAY);
         queue.push_back(Entry { subject: subject.clone(), event, time, due });
@@ -154,13 +162,13 @@ mod tests {
     fn routine_events_past_the_capacity_are_dropped_and_counted_and_a_warning_goes_first() {
         let subject = ObjectRef::by_name(Kind::of::<Workload>(), ObjectKey::new("team", "a"));
         let mut events = Events::default();
-        (0..CAPACITY + 3)
-            .for_each(|_| events.push_routine(&subject, Event::normal("Admitted", "")));
+        (0..CAPACITY + 3).for_each(|_| events.push(&subject, Event::normal("Admitted", "")));
         let warnings = Plan::warning(&subject, "CannotStart", String::new()).warnings;
-        events.set_warnings(&Task::Workload(subject.key), warnings, Instant::now());
+        events.set_warnings(&Task::Workload(subject.key.clone()), warnings, Instant::now());
+        events.push(&subject, Event::warning("Pending", ""));
         let sent: Vec<_> =
             std::iter::from_fn(|| events.pop(Instant::now() + DELAY, &|_| true)).collect();
-        assert_eq!((sent.len(), events.dropped), (CAPACITY + 1, 3));
-        assert_eq!(sent[0].body()["reason"], "CannotStart");
+        assert_eq!((sent.len(), events.dropped), (CAPACITY + 2, 3));
+        assert_eq!([0, 1].map(|it| sent[it].body()["reason"].take()), ["CannotStart", "Pending"]);
     }
 }

@@ -95,11 +95,11 @@ impl Writer {
         turns.chain(self.backlog.next_retry()).chain(self.traffic.next_change(now)).min()
     }
 
-    /// The next write that the limits allow. `plan` gives what a task wants at this moment.
+    /// The next write that the limits allow. For `plan`, see [`Backlog::pop`].
     pub(crate) fn next_write(
         &mut self,
         now: Instant,
-        plan: impl FnOnce(&Task) -> Vec<Write>,
+        plan: impl FnOnce(&Task, bool) -> Option<Vec<Write>>,
     ) -> Option<NextWrite> {
         let is_ready = |lane: &Lane| self.ready_at(*lane, now).is_some_and(|at| at <= now);
         let lane = self.traffic.lanes().find(is_ready)?;
@@ -141,7 +141,7 @@ impl Writer {
             (Some(_), None) if *reply == Reply::Done => self.queue_success_events(&mut write),
             (_, None) => {}
         }
-        let task = slot.as_ref().map(|(task, _)| task.clone());
+        let task = slot.as_ref().map(|it| it.0.clone());
         let in_doubt = slot.is_none_or(|it| self.backlog.complete(it, &write, &outcome, at, now));
         let Outcome { reply, should_give_up, .. } = outcome;
         Ok(Completion { task, write, reply, took: now - at, in_doubt, should_give_up })
@@ -152,9 +152,9 @@ impl Writer {
     }
 
     fn queue_success_events(&mut self, write: &mut Write) {
-        write.events.drain(..).for_each(|event| self.events.push_routine(&write.subject, event));
+        write.events.drain(..).for_each(|event| self.events.push(&write.subject, event));
         if let Some(other_event) = write.other_event.take() {
-            self.events.push_routine(&other_event.0, other_event.1);
+            self.events.push(&other_event.0, other_event.1);
         }
     }
 

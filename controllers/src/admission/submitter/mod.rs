@@ -13,7 +13,10 @@ mod tests;
 use std::collections::BTreeMap;
 
 use crate::kinds::Config;
+use json_patch::{PatchOperation, RemoveOperation};
 use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
+use kube::ResourceExt;
 use serde_json::json;
 use sluice_crds::Submitter;
 use sluice_crds::config::Framework;
@@ -33,7 +36,9 @@ pub(super) fn hooks(config: &Config) -> Vec<Hook> {
     let mut hooks = Vec::new();
     for kind in StampedKind::all(config) {
         let hook = |prefix, operations, scope, condition| {
-            Hook::new(Phase::Mutating, kind.kind, operations, scope, condition, stamp).named(prefix)
+            let decide = if kind.kind == WORKLOAD { stamp_workload } else { stamp };
+            Hook::new(Phase::Mutating, kind.kind, operations, scope, condition, decide)
+                .named(prefix)
         };
         let mut on_update = Field::annotation(SUBMITTER).changed() | kind.gains_queue();
         if kind.kind == WORKLOAD {
@@ -42,7 +47,7 @@ pub(super) fn hooks(config: &Config) -> Vec<Hook> {
         let condition = Rule::on_create(kind.needs_stamp(), on_update);
         // A write to the status of a built-in kind also stores its annotations.
         let stamper = hook("submitter", CREATE_AND_UPDATE, kind.scope(), condition)
-            .with_subresources(&["status"]);
+            .with_subresources(if kind.kind.is_custom() { &[] } else { &["status"] });
         hooks.push(Hook { was_missed: kind.lacks_stamp(), ..stamper });
         if let Some(unlabelled) = kind.runs_unlabelled().filter(|_| !kind.is_only_queued_itself()) {
             let condition = unlabelled & !kind.needs_stamp();
@@ -50,6 +55,21 @@ pub(super) fn hooks(config: &Config) -> Vec<Hook> {
         }
     }
     hooks
+}
+
+/// The API server keeps `managedFields` up only on an object that has some, and they are about a quarter of what
+/// each write of a Workload costs it. They matter only to server-side apply, which starts them again by itself.
+fn stamp_workload(review: &Review<'_>) -> Verdict {
+    let (mut verdict, entries) = (stamp(review), review.new.managed_fields());
+    let is_plain = |it: &ManagedFieldsEntry| {
+        it.operation.as_deref() == Some("Update")
+            && it.api_version.as_deref() == Some(WORKLOAD.api_version)
+    };
+    if review.old.is_none() && !entries.is_empty() && entries.iter().all(is_plain) {
+        let path = Field::at("metadata.managedFields").pointer();
+        verdict.patch.push(PatchOperation::Remove(RemoveOperation { path }));
+    }
+    verdict
 }
 
 fn stamp(review: &Review<'_>) -> Verdict {

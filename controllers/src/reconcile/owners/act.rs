@@ -12,6 +12,10 @@ use crate::prepare::Preparation;
 use crate::reconcile;
 
 pub(crate) fn plan(cache: &Cache, key: &OwnerKey) -> Plan {
+    let unread = Vec::from_iter(cache.unread_pods(key).map(Write::read));
+    if !unread.is_empty() {
+        return Plan::of(unread);
+    }
     let owner = find(cache, key);
     let OwnerWorkloads { current, slice, replaced, surplus, ownerless_workloads } =
         OwnerWorkloads::new(cache, key, owner.as_deref());

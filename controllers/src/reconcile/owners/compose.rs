@@ -171,7 +171,11 @@ impl Reconcile<'_> {
         current: Option<WorkloadView<'_>>,
         write: impl FnOnce(&[Arc<OwnedPodSet>]) -> Write,
     ) -> Plan {
-        let mut pod_sets = match self.owner.pod_sets().and_then(|pod_sets| self.prepare(pod_sets)) {
+        let pod_sets = self.owner.pod_sets();
+        if pod_sets.iter().flatten().any(|it| !it.is_whole) {
+            return Plan::of([Write::read(self.submission.object.clone())]);
+        }
+        let mut pod_sets = match pod_sets.and_then(|pod_sets| self.prepare(pod_sets)) {
             Ok(pod_sets) => pod_sets,
             Err(why) => return self.waiting(why),
         };

@@ -37,7 +37,7 @@ impl<'a> Replicas<'a> {
         let (foreign_pods, mut pods): (Vec<_>, Vec<_>) = pods.partition(|pod| {
             pod.submission.is_foreign_to(set.submission.user.as_ref()) && !pod.is_ungated()
         });
-        pods.sort_by_key(|pod| ordinal(pod));
+        pods.sort_by_cached_key(|pod| ordinal(pod));
         Self { cache, set, pods, foreign_pods }
     }
 

@@ -83,6 +83,21 @@ pub(crate) struct NodeRequirement {
 }
 
 impl PodShape {
+    /// All of a pod's `spec` that [`Self::from_spec`] reads.
+    pub const FIELDS: [&str; 9] = [
+        "containers",
+        "initContainers",
+        "resources",
+        "overhead",
+        "runtimeClassName",
+        "resourceClaims",
+        "nodeSelector",
+        "tolerations",
+        "affinity",
+    ];
+    /// All of a container that [`Self::from_spec`] reads.
+    pub const CONTAINER_FIELDS: [&str; 2] = ["resources", "restartPolicy"];
+
     /// Reads a pod's `spec`. The error names the field that does not decode.
     pub fn from_spec(spec: &Value) -> Result<Self, String> {
         serde_path_to_error::deserialize(spec).map_err(|error| error.to_string())

@@ -249,7 +249,7 @@ impl WorkloadRecord {
 
     /// The stored reservation. A finished Workload keeps it, but is not charged.
     pub fn reservation(&self) -> Option<&Admission> {
-        self.true_condition(keys::QUOTA_RESERVED).and(self.status.admission.as_ref())
+        self.true_condition(keys::QUOTA_RESERVED).and(self.status.admission.as_deref())
     }
 }
 

@@ -1,37 +1,33 @@
 //! Preemption that evens out shares.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use sluice_crds::config::PreemptionStrategy;
 
 use super::Victims;
-use super::candidates::Candidate;
+use super::candidates::{Candidate, Pool};
 use super::victims::Fit;
 use crate::capacity::Share;
 use crate::model::QuotaNodeId;
 use crate::queueing::Reason;
 
-/// The candidates that are left in each queue, next first.
-type CandidatesByQueue<'a> = BTreeMap<QuotaNodeId, VecDeque<Candidate<'a>>>;
+/// The next candidate of each queue that has any left.
+type Offers<'a> = BTreeMap<QuotaNodeId, Candidate<'a>>;
 
-/// Leaves the victims removed from the trial, and returns whether there is a solution. With `may_reclaim`, a preemptor
-/// that stays within its nominal quota need not compare shares.
+/// Leaves the victims removed from the trial, and returns whether there is a solution. A preemptor that
+/// `is_entitled` need not compare shares.
 pub(super) fn search<'a>(
     victims: &mut Victims<'a, '_>,
-    candidates: &[Candidate<'a>],
+    pools: Vec<(QuotaNodeId, Pool<'a>)>,
     strategies: &[PreemptionStrategy],
-    may_reclaim: bool,
+    is_entitled: bool,
 ) -> bool {
     let Some((&first, rest)) = strategies.split_first() else { return false };
-    let mut pools = CandidatesByQueue::new();
-    let evicted = candidates.iter().filter(|candidate| candidate.is_evicted);
-    for &candidate in evicted.chain(candidates.iter().filter(|candidate| !candidate.is_evicted)) {
-        pools.entry(candidate.node).or_default().push_back(candidate);
-    }
-    let mut spared = CandidatesByQueue::new();
-    let succeeded = first_pass(victims, pools, first, may_reclaim, &mut spared)
-        || rest.first().is_some_and(|&second| second_pass(victims, spared, second));
+    let mut spared = Offers::new();
+    let succeeded =
+        first_pass(victims, pools.into_iter().collect(), first, is_entitled, &mut spared)
+            || rest.first().is_some_and(|&second| second_pass(victims, spared, second));
     if succeeded {
         victims.minimise(Fit::Borrowing);
     }
@@ -40,16 +36,16 @@ pub(super) fn search<'a>(
 
 fn first_pass<'a>(
     victims: &mut Victims<'a, '_>,
-    mut pools: CandidatesByQueue<'a>,
+    mut pools: BTreeMap<QuotaNodeId, Pool<'a>>,
     strategy: PreemptionStrategy,
-    may_reclaim: bool,
-    spared: &mut CandidatesByQueue<'a>,
+    is_entitled: bool,
+    spared: &mut Offers<'a>,
 ) -> bool {
-    let Victims { trial, node, request, contested, .. } = &*victims;
-    let is_entitled =
-        may_reclaim && contested.iter().all(|&it| request.get(it) <= trial.headroom(*node, it));
-    while let Some(queue) = pick(victims, &pools) {
-        while let Some(candidate) = pools.get_mut(&queue).and_then(VecDeque::pop_front) {
+    let mut offers =
+        Offers::from_iter(pools.iter_mut().filter_map(|(&queue, it)| Some((queue, it.next()?))));
+    while let Some(queue) = pick(victims, &offers) {
+        while let Some(candidate) = offers.remove(&queue) {
+            offers.extend(pools.get_mut(&queue).and_then(Iterator::next).map(|next| (queue, next)));
             let reason = if queue == victims.node {
                 Reason::InClusterQueue
             } else if is_entitled {
@@ -57,7 +53,7 @@ fn first_pass<'a>(
             } else if is_fair(victims, &candidate, strategy) {
                 Reason::InCohortFairSharing
             } else {
-                spared.entry(queue).or_default().push_back(candidate);
+                spared.entry(queue).or_insert(candidate);
                 continue;
             };
             if victims.add(candidate, reason, Fit::Borrowing) {
@@ -72,11 +68,11 @@ fn first_pass<'a>(
 /// Takes at most one more victim from each queue.
 fn second_pass<'a>(
     victims: &mut Victims<'a, '_>,
-    mut pools: CandidatesByQueue<'a>,
+    mut offers: Offers<'a>,
     strategy: PreemptionStrategy,
 ) -> bool {
-    while let Some(queue) = pick(victims, &pools) {
-        let next = pools.remove(&queue).and_then(|mut pool| pool.pop_front());
+    while let Some(queue) = pick(victims, &offers) {
+        let next = offers.remove(&queue);
         if let Some(candidate) = next.filter(|candidate| is_fair(victims, candidate, strategy))
             && victims.add(candidate, Reason::InCohortFairSharing, Fit::Borrowing)
         {
@@ -109,24 +105,22 @@ fn is_fair(
 }
 
 /// The queue to take from next: from the root down, always the child with the highest share.
-fn pick(victims: &mut Victims<'_, '_>, pools: &CandidatesByQueue<'_>) -> Option<QuotaNodeId> {
+fn pick(victims: &mut Victims<'_, '_>, offers: &Offers<'_>) -> Option<QuotaNodeId> {
     let preemptor = victims.node;
     victims.trial.supposing(preemptor, victims.request, 1, |ledger| {
         let tree = ledger.tree();
         let may_take_from = |node: QuotaNodeId| {
             tree.is_within(preemptor, node) || tree.pairs().any(|pair| ledger.borrows(node, pair))
         };
-        let eligible = pools.iter().filter(|&(&queue, _)| tree.path(queue).all(may_take_from));
-        let mut offers: Vec<_> =
-            eligible.filter_map(|(&queue, pool)| Some((queue, pool.front()?))).collect();
+        let eligible = offers.iter().filter(|&(&queue, _)| tree.path(queue).all(may_take_from));
+        let mut offers: Vec<_> = eligible.map(|(&queue, next)| (queue, next)).collect();
         let mut cohort = tree.root();
         while offers.len() > 1 {
             let is_child = |&node: &QuotaNodeId| tree.node(node).parent == Some(cohort);
             let child = |queue| tree.path(queue).find(is_child).unwrap_or(queue);
             let &(best, _) = offers.iter().max_by_key(|&&(queue, next)| {
                 let is_cohort = child(queue) != queue;
-                let tie_break =
-                    (next.is_evicted, queue != preemptor, Reverse(next.eviction_order()));
+                let tie_break = (next.is_evicted, queue != preemptor, Reverse(next.seniority));
                 (Share::of(ledger, child(queue)), is_cohort, tie_break)
             })?;
             let chosen = child(best);

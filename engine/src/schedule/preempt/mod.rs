@@ -3,11 +3,14 @@
 mod candidates;
 mod classic;
 mod fair;
+mod rivals;
 mod victims;
 
 use jiff::Timestamp;
 use sluice_crds::{BorrowWithinCohortPolicy, PreemptionPolicy};
 
+pub(super) use self::candidates::may_yield;
+pub(super) use self::rivals::Rivals;
 use self::victims::Victims;
 use crate::capacity::Trial;
 use crate::catalog::QueueConfig;
@@ -25,6 +28,8 @@ pub(crate) struct Search<'a> {
     pub(crate) predecessor: Option<WorkloadId>,
     /// The time by which a victim must have had its `minRuntime`.
     pub(crate) at: Timestamp,
+    /// Set while the heads of a cycle are judged.
+    pub(super) rivals: Option<&'a Rivals>,
 }
 
 #[derive(Debug)]
@@ -45,20 +50,29 @@ impl Search<'_> {
         contested: &[FlavorResource],
         placer: Option<&mut Placer<'_>>,
     ) -> Option<Solution> {
-        let candidates = self.candidates(trial, contested, placer.as_deref());
-        if candidates.is_empty() {
+        let settings = &self.view.catalog.settings;
+        let is_entitled = settings.features.reclaims_whatever_the_shares
+            && contested.iter().all(|&it| request.get(it) <= trial.headroom(self.node, it));
+        if let Some(rivals) =
+            self.rivals.filter(|_| settings.fair_sharing.is_some() && !is_entitled)
+            && placer.is_none()
+            && self.own_pool(trial, contested, None).is_none()
+            && (self.config.spec.preemption.reclaim_within_cohort == PreemptionPolicy::Never
+                || !rivals.may_yield_to(self, trial, request))
+        {
+            return None;
+        }
+        let pools = self.pools(trial, contested, placer.as_deref());
+        if pools.is_empty() {
             return None;
         }
         let mut victims =
             Victims { trial: trial.nested(), node: self.node, request, contested, placer };
-        let succeeded = match &self.view.catalog.settings.fair_sharing {
-            Some(policy) => fair::search(
-                &mut victims,
-                &candidates,
-                &policy.preemption_strategies,
-                self.view.catalog.settings.features.reclaims_whatever_the_shares,
-            ),
-            None => classic::search(&mut victims, &candidates, self),
+        let succeeded = match &settings.fair_sharing {
+            Some(policy) => {
+                fair::search(&mut victims, pools, &policy.preemption_strategies, is_entitled)
+            }
+            None => classic::search(&mut victims, pools, self),
         };
         succeeded.then(|| victims.solution())
     }

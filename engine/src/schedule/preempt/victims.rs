@@ -35,8 +35,12 @@ impl Fit {
 impl<'a> Victims<'a, '_> {
     /// Returns whether the request fits now.
     pub(super) fn add(&mut self, candidate: Candidate<'a>, reason: Reason, test: Fit) -> bool {
-        let Candidate { workload, node, usage, on_nodes, .. } = candidate;
-        self.trial.remove(node, usage, (Victim { workload, node, reason }, on_nodes));
+        let Candidate { seniority, node, usage, on_nodes, .. } = candidate;
+        self.trial.remove(
+            node,
+            usage,
+            (Victim { workload: seniority.workload, node, reason }, on_nodes),
+        );
         self.placer.iter_mut().for_each(|placer| placer.charge(on_nodes, -1));
         test.holds(&self.trial, self.node, self.request)
             && self.placer.iter_mut().all(|placer| placer.fits())

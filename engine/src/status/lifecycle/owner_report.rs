@@ -15,7 +15,7 @@ impl Draft<'_> {
         match owner.on_hold {
             Some(true) if !is_on_hold && owner.stopped && !is_evicted => {
                 self.unreserve(ON_HOLD, owner.hold_cause.unwrap_or("Its owner is scaled to zero"));
-                self.status.resource_requests.clear();
+                self.status.resource_requests = Default::default();
             }
             Some(false) if is_on_hold => {
                 self.set(keys::QUOTA_RESERVED, false, "Pending", "Its owner asks for pods again");

@@ -1,5 +1,7 @@
 //! Storing what was decided about a Workload's places.
 
+use std::sync::Arc;
+
 use sluice_crds::{DelayedTopologyRequestState, PodSetAssignment, UnhealthyNode, keys};
 
 use super::eviction::NODE_FAILURES;
@@ -19,7 +21,9 @@ impl Draft<'_> {
     /// Marks the pod sets of a new reservation that are placed only once an autoscaler has provided their nodes.
     pub(super) fn mark_delayed(&mut self, queue: QueueId) {
         let (catalog, record) = (self.catalog, self.record);
-        let Some(all) = self.status.admission.as_mut().map(|it| &mut it.pod_set_assignments) else {
+        let Some(all) =
+            self.status.admission.as_mut().map(|it| &mut Arc::make_mut(it).pod_set_assignments)
+        else {
             return;
         };
         let is_provisioned = |assignment: &PodSetAssignment| {
@@ -55,8 +59,11 @@ impl Draft<'_> {
                 &format!("{NO_REPLACEMENT}: {}", failed.join(", ")),
             );
         }
-        let assignments =
-            self.status.admission.iter_mut().flat_map(|it| &mut it.pod_set_assignments);
+        let assignments = self
+            .status
+            .admission
+            .iter_mut()
+            .flat_map(|it| &mut Arc::make_mut(it).pod_set_assignments);
         for assignment in assignments {
             let index = self.record.pod_sets().iter().position(|it| *it.name == *assignment.name);
             if let Some(placement) =

@@ -25,7 +25,7 @@ impl Draft<'_> {
                 self.evict(PODS_TOO_LARGE, "", &too_large.message)
             }
             Some(SizeVerdict::Grown(admission) | SizeVerdict::Shrunk(admission)) => {
-                self.status.admission = Some(admission.clone());
+                self.status.admission = Some(admission.clone().into());
                 let message = "The reservation now matches what the pods really request";
                 self.events.push(Event::normal("QuotaResized", message));
                 // Pods that run are charged already, so their write can wait for the rest of them.

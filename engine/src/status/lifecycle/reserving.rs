@@ -13,13 +13,11 @@ impl Draft<'_> {
         let name = &self.catalog.queues[queue].name;
         let message = format!("Quota reserved in ClusterQueue {name}");
         let waited = self.seconds_since(self.record.waiting_since());
-        let event = format!("{message}, after waiting {waited}s");
-        self.events.push(Event::normal(keys::QUOTA_RESERVED, event));
         self.clear_stale_conditions();
         self.report_if_ungated();
-        self.status.admission = Some(grant.to_admission(name, &self.catalog.names));
+        self.status.admission = Some(grant.to_admission(name, &self.catalog.names).into());
         self.mark_delayed(queue);
-        self.status.resource_requests.clear();
+        self.status.resource_requests = Default::default();
         self.status.unhealthy_nodes.clear();
         self.set(keys::QUOTA_RESERVED, true, keys::QUOTA_RESERVED, &message);
         for kind in [keys::EVICTED, keys::PREEMPTED] {
@@ -30,6 +28,11 @@ impl Draft<'_> {
         }
         self.list_checks(queue);
         self.admit_if_cleared();
+        // One Event says both, if the Workload is admitted at once.
+        let admitted = self.events.pop_if(|it| it.reason == keys::ADMITTED);
+        let mut event = admitted.unwrap_or_else(|| Event::normal(keys::QUOTA_RESERVED, message));
+        event.message += &format!(", after waiting {waited}s");
+        self.events.push(event);
         self.raise_urgency(Urgency::Urgent);
     }
 

@@ -29,7 +29,7 @@ impl Draft<'_> {
             self.set(keys::QUOTA_RESERVED, false, reason, message);
         }
         if let Some((_, _, demand)) = self.view.waiting(self.entry) {
-            self.status.resource_requests = demand.totals(&self.catalog.names);
+            self.status.resource_requests = demand.totals(&self.catalog.names).into();
         }
     }
 }

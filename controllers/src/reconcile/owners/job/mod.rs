@@ -143,7 +143,8 @@ fn ready_or_succeeded(pods: &[&Pod]) -> i32 {
 fn change(pod_set: &OwnedPodSet, to: Overlay, count: Option<i32>) -> PodSetChange<'_> {
     let count =
         count.filter(|count| pod_set.shape.min_count.is_some() && *count != pod_set.shape.count);
-    PodSetChange { from: &pod_set.template.overlay, to, added: Overlay::default(), count }
+    let from = &pod_set.template.overlay;
+    PodSetChange { from, to: to.writable_over(from), added: Overlay::default(), count }
 }
 
 /// Adds to a report that the owner is held. Its Workload is queued again only once it describes the owner.

@@ -3,6 +3,7 @@
 //! kube's watcher is not used because it reads and decodes a whole page at once, whatever its size.
 
 use std::collections::HashSet;
+use std::io::ErrorKind;
 use std::pin::Pin;
 use std::time::Duration;
 
@@ -16,19 +17,26 @@ use serde_json::value::RawValue;
 use sluice_controllers::cache::Feed;
 use sluice_controllers::model::object::Kind;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until};
-use tracing::{info, warn};
+use tokio::time::{Instant, sleep_until, timeout};
+use tracing::{debug, info, warn};
 
 use super::PartialMeta;
 use super::items::ListSplitter;
 use crate::api::Failure;
 use crate::connection::{ApiServer, Interruption};
 
-const PAGE_SIZE: u32 = 500;
+pub(super) const PAGE_SIZE: u32 = 500;
 /// How long one request of a watch lasts, which bounds how long its silence goes unnoticed.
 const WATCH_SECONDS: u32 = 40;
 /// One watch is renewed this often, so that it soon notices when every connection goes silent.
 const HEARTBEAT_SECONDS: u32 = 5;
+/// The API server sends a bookmark, with the version that it has reached, two seconds before it ends a watch.
+const CATCH_UP_SECONDS: u32 = 3;
+/// The longest that kube lets a watch last.
+const STREAM_SECONDS: u32 = 290;
+/// Over an etcd that cannot report its progress, a streaming list is accepted and may never begin.
+const STREAM_SILENCE: Duration = Duration::from_secs(10);
+const INITIAL_EVENTS_END: &str = "k8s.io/initial-events-end";
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(5);
 
@@ -66,7 +74,10 @@ pub(crate) struct Source {
     /// The last list has reported that there are no objects, since there is no CRD.
     is_emptied: bool,
     is_metadata_only: bool,
+    long_list: LongList,
     state: State,
+    /// The version at which the source has caught up, with the one from which the last watch for that began.
+    goal: Option<(u64, Option<String>)>,
     /// Where the watch resumes.
     version: String,
     /// The earliest time for the next watch, and after a failure for any request.
@@ -76,14 +87,32 @@ pub(crate) struct Source {
     expired: Option<Instant>,
 }
 
+/// How to get a list of more than one page.
+#[derive(Clone, Copy, PartialEq)]
+enum LongList {
+    /// As the first events of a watch, which costs the API server least. Not every one can.
+    Stream,
+    Pages,
+    /// In one reply, since the pages took longer than their token lasts.
+    Whole,
+}
+
 enum State {
     NotServed,
     Unlisted,
     /// Holds the page's continue token, unless the page is the first.
     BeforePage(Option<String>),
     InPage(Reader, ListSplitter),
+    BeforeStream,
+    InStream(Reader),
+    BeforeCatchUp,
     BeforeWatch,
     Watching(Reader),
+}
+
+#[derive(Deserialize)]
+struct Page {
+    metadata: ListMeta,
 }
 
 /// The backoff that lasts from a failure until a watch is open again.
@@ -99,6 +128,7 @@ impl Source {
         Self {
             server: Some(server),
             watch_seconds: if is_heartbeat { HEARTBEAT_SECONDS } else { WATCH_SECONDS },
+            long_list: LongList::Stream,
             is_optional: feed.is_optional(),
             crd: (feed.is_optional() && feed.kind.is_custom())
                 .then(|| (format!("{}.{}", feed.kind.plural, feed.kind.group), crds)),
@@ -153,7 +183,9 @@ impl Source {
             crd: None,
             is_emptied: false,
             is_metadata_only: false,
+            long_list: LongList::Pages,
             state: State::Unlisted,
+            goal: None,
             version: String::new(),
             not_before: Instant::now(),
             backoff: None,
@@ -168,6 +200,16 @@ impl Source {
         self.state = State::Unlisted;
     }
 
+    /// Has [`SourceEvent::ListEnds`] follow all that is stored by now, if need be after a list.
+    pub(super) fn catch_up(&mut self) {
+        match self.state {
+            State::BeforeCatchUp | State::BeforeWatch | State::Watching(_) => {
+                self.state = State::BeforeCatchUp
+            }
+            _ => self.relist(),
+        }
+    }
+
     /// Whether the list that has just ended was a real one.
     pub(super) fn is_served(&self) -> bool {
         matches!(self.state, State::BeforeWatch)
@@ -177,7 +219,8 @@ impl Source {
         self.version = version.map_or_else(|| self.version.clone(), str::to_owned);
     }
 
-    /// Failures are logged and retried, without end. If the future is cancelled, [`Self::relist`] must follow.
+    /// Failures are logged and retried, without end. If the future is cancelled, [`Self::relist`] or
+    /// [`Self::catch_up`] must follow.
     pub(crate) async fn next(&mut self) -> SourceEvent {
         loop {
             match self.step().await {
@@ -199,6 +242,14 @@ impl Source {
     }
 
     async fn step(&mut self) -> Result<Option<SourceEvent>, Failure> {
+        let has_reached =
+            |(goal, _): &mut (u64, _)| self.version.parse().is_ok_and(|it: u64| it >= *goal);
+        if matches!(self.state, State::BeforeWatch | State::Watching(_))
+            && self.goal.take_if(has_reached).is_some()
+        {
+            self.state = State::BeforeWatch;
+            return Ok(Some(SourceEvent::ListEnds));
+        }
         match &mut self.state {
             State::NotServed => {
                 let is_absent = |name, all: &Option<HashSet<_>>| {
@@ -215,11 +266,12 @@ impl Source {
                 self.state = State::Unlisted;
             }
             State::Unlisted => {
-                self.state = State::BeforePage(None);
+                (self.state, self.goal) = (State::BeforePage(None), None);
                 return Ok(Some(SourceEvent::ListBegins));
             }
             State::BeforePage(token) => {
-                let mut params = ListParams::default().limit(PAGE_SIZE);
+                let limit = (self.long_list != LongList::Whole).then_some(PAGE_SIZE);
+                let mut params = ListParams { limit, ..ListParams::default() };
                 (params.continue_token, params.field_selector) =
                     (token.take(), self.fields.clone());
                 params.label_selector.clone_from(&self.labels);
@@ -242,8 +294,37 @@ impl Source {
                 let item = item.map(String::from_utf8).transpose();
                 return Ok(item.map_err(kube::Error::FromUtf8)?.map(SourceEvent::Listed));
             }
+            State::BeforeStream | State::InStream(_) => {
+                let silence = Failure::from(kube::Error::ReadEvents(ErrorKind::TimedOut.into()));
+                let outcome = timeout(STREAM_SILENCE, self.stream()).await.unwrap_or(Err(silence));
+                if let Err(failure) = &outcome {
+                    debug!("{} are listed by pages: {failure}", self.subject);
+                    (self.long_list, self.state) = (LongList::Pages, State::Unlisted);
+                }
+                return outcome.or(Ok(None));
+            }
+            State::BeforeCatchUp => {
+                let request = self.collection.list_metadata(&ListParams::default().limit(1));
+                let page: Page =
+                    self.client.request(request.map_err(kube::Error::BuildRequest)?).await?;
+                self.goal =
+                    page.metadata.resource_version.and_then(|it| Some((it.parse().ok()?, None)));
+                self.state = if self.goal.is_some() { State::BeforeWatch } else { State::Unlisted };
+            }
+            // A watch that came no nearer shows that the API server does not say how far it has got.
+            State::BeforeWatch
+                if self
+                    .goal
+                    .as_ref()
+                    .is_some_and(|(_, from)| from.as_ref() == Some(&self.version)) =>
+            {
+                self.state = State::Unlisted;
+            }
             State::BeforeWatch => {
-                let mut params = WatchParams::default().timeout(self.watch_seconds);
+                self.goal.iter_mut().for_each(|(_, from)| *from = Some(self.version.clone()));
+                let seconds =
+                    if self.goal.is_some() { CATCH_UP_SECONDS } else { self.watch_seconds };
+                let mut params = WatchParams::default().timeout(seconds);
                 params.field_selector.clone_from(&self.fields);
                 params.label_selector.clone_from(&self.labels);
                 sleep_until(self.not_before).await;
@@ -266,15 +347,31 @@ impl Source {
         Ok(None)
     }
 
-    fn end_page(&mut self, envelope: &[u8]) -> Result<Option<SourceEvent>, Failure> {
-        #[derive(Deserialize)]
-        struct Page {
-            metadata: ListMeta,
+    /// A step of a streaming list.
+    async fn stream(&mut self) -> Result<Option<SourceEvent>, Failure> {
+        let State::InStream(reader) = &mut self.state else {
+            let params = WatchParams::streaming_lists().timeout(STREAM_SECONDS);
+            self.state =
+                State::InStream(open(&self.client, self.collection.watch(&params, "")).await?);
+            return Ok(Some(SourceEvent::ListBegins));
+        };
+        let mut line = Vec::new();
+        reader.read_until(b'\n', &mut line).await.map_err(kube::Error::ReadEvents)?;
+        let event = self.read_event(&line)?;
+        if event.is_none() && String::from_utf8_lossy(&line).contains(INITIAL_EVENTS_END) {
+            self.state = State::BeforeWatch;
+            return Ok(Some(SourceEvent::ListEnds));
         }
+        Ok(event)
+    }
 
+    fn end_page(&mut self, envelope: &[u8]) -> Result<Option<SourceEvent>, Failure> {
         let Page { metadata } = parse(envelope)?;
         if let Some(token) = metadata.continue_.filter(|token| !token.is_empty()) {
-            self.state = State::BeforePage(Some(token));
+            self.state = match self.long_list {
+                LongList::Stream => State::BeforeStream,
+                _ => State::BeforePage(Some(token)),
+            };
             return Ok(None);
         }
         self.advance(metadata.resource_version.as_deref());
@@ -307,6 +404,14 @@ impl Source {
         let code = if let Failure::Refused { code, .. } = failure { *code } else { 0 };
         let was_watching = matches!(self.state, State::BeforeWatch | State::Watching(_));
         let was_listing = matches!(self.state, State::BeforePage(_));
+        self.long_list = match self.long_list {
+            LongList::Pages if was_listing && code == 410 => LongList::Whole,
+            LongList::Whole if !was_watching && self.fields.is_none() && !self.is_metadata_only => {
+                LongList::Stream
+            }
+            LongList::Whole if !was_watching => LongList::Pages,
+            other => other,
+        };
         // The conversion webhook of a kind of job may be down for long. Any other list is worth waiting for.
         let is_unavailable = match self.crd {
             Some(_) => !matches!(code, 0 | 401 | 410 | 429),
@@ -366,3 +471,6 @@ async fn open(
 fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> kube::Result<T> {
     serde_json::from_slice(json).map_err(kube::Error::SerdeError)
 }
+
+#[cfg(test)]
+mod tests;
