@@ -38,6 +38,7 @@ pub(crate) async fn run(
     ensure_full(testbed, each).await?;
     let memory = peak_mebibytes(testbed.operator.pid()?)?;
 
+    eprintln!("  {rate:.0} admissions a second, {cpu_share:.3} of the CPU time, {memory:.0} MiB");
     eprintln!("  restarting the operator");
     testbed.operator.terminate().await?;
     testbed.operator.start().await?;
@@ -55,6 +56,7 @@ pub(crate) async fn run(
         figure("CPU time over the API server's", cpu_share).at_most(0.07),
         figure("Peak memory, MiB", memory).at_most(most_mebibytes),
         figure("Peak memory after a restart, MiB", memory_after_restart).at_most(most_mebibytes),
+        testbed.longest_turn()?,
     ])
 }
 

@@ -28,7 +28,7 @@ pub(crate) async fn run(testbed: &mut Testbed, bare: &Bare, count: usize) -> Res
     let waiting = (after.since(&between, is_operators) - unhindered) / count as f64;
     Ok(vec![
         figure("Start, ms", start * 1e3),
-        figure("Start over a bare write", start / bare.seconds_alone).at_most(6.0),
+        figure("Start over a bare write", start / bare.seconds_alone).at_most(5.0),
         figure("Handover, ms", handover * 1e3),
         figure("Handover over a bare write", handover / bare.seconds_alone).at_most(6.0),
         figure("Writes for a Job that starts at once", unhindered).at_most(6.0),

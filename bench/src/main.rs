@@ -7,11 +7,14 @@ mod drain;
 mod driver;
 mod engine;
 mod jobs;
+mod large;
 mod meters;
 mod mixed;
 mod multi_kueue;
 mod nodes;
+mod pod_event;
 mod report;
+mod simulate;
 mod testbed;
 mod topology;
 mod waiting;
@@ -26,6 +29,9 @@ use sluice_e2e::{Programs, operator_binary, workspace_path};
 use mixed::Plan;
 use report::{Figure, Report};
 use testbed::{Testbed, TestbedPaths};
+
+/// How many times larger the second size of a case is, where its growth is measured.
+const GROWTH: usize = 10;
 
 /// Measures Sluice on a local control plane, and prints the median of each figure.
 #[derive(Parser)]
@@ -55,31 +61,49 @@ enum Benchmark {
     Waiting,
     Dashboard,
     MultiKueue,
+    Templates,
+    Largest,
     Engine,
+    PodEvent,
+    Simulate,
 }
 
 impl Benchmark {
     async fn run(self, paths: &TestbedPaths, is_tiny: bool) -> Result<Vec<Figure>> {
         let size = |full, tiny| if is_tiny { tiny } else { full };
         let mixed_plan = |new: fn(usize, usize) -> Plan| new(size(5, 1), size(50, 1));
-        let mut testbed =
-            Testbed::start(paths, if matches!(self, Self::Waiting) { waiting::CONFIG } else { "" })
-                .await?;
-        let bare = bare::measure(&testbed.api, size(2000, 20)).await?;
-        let mut figures = bare.figures();
+        let settings = match self {
+            Self::Placing => return nodes::placing::run(size(5000, 80)),
+            Self::PodEvent => return pod_event::run(size(100, 3)),
+            Self::Simulate => {
+                return simulate::run(
+                    &paths.operator,
+                    &paths.state.with_file_name("simulate"),
+                    size(1, 100),
+                );
+            }
+            Self::Waiting => waiting::CONFIG,
+            Self::Templates => large::TEMPLATES_CONFIG,
+            Self::Largest => large::LARGEST_CONFIG,
+            _ => "",
+        };
+        let mut testbed = Testbed::start(paths, settings).await?;
+        let is_timed =
+            !matches!(self, Self::Nodes | Self::Waiting | Self::Templates | Self::Largest);
+        let bare = bare::measure(&testbed.api, if is_timed { size(2000, 20) } else { 20 }).await?;
+        let mut figures = if is_timed { bare.figures() } else { Vec::new() };
         figures.extend(match self {
             Self::Drain => drain::run(&mut testbed, &bare, size(2000, 20), 35.0).await?,
-            Self::LargeDrain => drain::run(&mut testbed, &bare, size(20_000, 40), 100.0).await?,
+            Self::LargeDrain => drain::run(&mut testbed, &bare, size(20_000, 40), 70.0).await?,
             Self::Jobs => jobs::run(&mut testbed, &bare, size(15, 2)).await?,
             Self::Mixed => mixed::run(&mut testbed, &bare, mixed_plan(Plan::new)).await?,
             Self::MixedOnNodes => {
                 mixed::run(&mut testbed, &bare, mixed_plan(Plan::on_nodes)).await?
             }
             Self::Nodes => nodes::hold(&mut testbed, size(5000, 80)).await?,
-            Self::Placing => {
-                drop(testbed);
-                nodes::placing::run(size(5000, 80))?
-            }
+            Self::Placing | Self::PodEvent | Self::Simulate => Vec::new(),
+            Self::Templates => large::templates(&mut testbed, size(1000, 4)).await?,
+            Self::Largest => large::largest(&mut testbed, paths, size(50_000, 600)).await?,
             Self::Waiting => waiting::run(&mut testbed, size(2000, 4)).await?,
             Self::Dashboard => {
                 dashboard::run(&mut testbed, &paths.operator, size(20_000, 40)).await?
@@ -104,6 +128,8 @@ async fn main() -> Result<()> {
     let (programs, operator) = (Programs::locate()?, operator_binary()?);
     let paths = TestbedPaths { programs, operator, state: output.join("sandbox") };
 
+    std::fs::create_dir_all(&output)
+        .with_context(|| format!("failed to create {}", output.display()))?;
     let mut report = Report::default();
     for run in 1..=runs.get() {
         for benchmark in &benchmarks {

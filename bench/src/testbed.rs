@@ -10,6 +10,7 @@ use sluice_e2e::{Operator, OperatorConfig, Programs, Sandbox, StateFolder, event
 
 use crate::api::{Api, CLUSTER_QUEUES, FLAVORS, LOCAL_QUEUES, NAMESPACE};
 use crate::meters::{Writes, cpu_ticks};
+use crate::report::{Figure, figure};
 
 const CONFIG: &str = "clientConnection: {qps: 5000, burst: 5000}";
 /// Longer than the operator delays the status write of a queue.
@@ -81,6 +82,16 @@ impl Testbed {
             Ok(before)
         })
         .await
+    }
+
+    /// By the operator's log, which says nothing of a turn of up to 20 ms.
+    pub(crate) fn longest_turn(&self) -> Result<Figure> {
+        let log = std::fs::read_to_string(self.sandbox.state().join("sluice.log"))?;
+        let turns = log.lines().filter(|it| it.contains("longest turn"));
+        let millis = turns.filter_map(|it| {
+            it.rsplit(|it: char| !it.is_ascii_digit()).find(|it| !it.is_empty())?.parse().ok()
+        });
+        Ok(figure("The longest turn, ms", millis.fold(20.0, f64::max)).at_most(50.0))
     }
 
     pub(crate) fn cpu_time(&self) -> Result<CpuTime> {

@@ -78,3 +78,23 @@ fn dashboard() -> Result<()> {
 fn multi_kueue() -> Result<()> {
     reports_its_figures("multi-kueue", "MultiKueue")
 }
+
+#[test]
+fn templates() -> Result<()> {
+    reports_its_figures("templates", "Templates")
+}
+
+#[test]
+fn largest() -> Result<()> {
+    reports_its_figures("largest", "Largest")
+}
+
+#[test]
+fn pod_event() -> Result<()> {
+    reports_its_figures("pod-event", "PodEvent")
+}
+
+#[test]
+fn simulate() -> Result<()> {
+    reports_its_figures("simulate", "Simulate")
+}

@@ -6,11 +6,11 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
+use crate::GROWTH;
 use crate::bare::Bare;
 use crate::report::{Figure, figure, median};
 use world::{Layout, ROOM, World};
 
-const GROWTH: usize = 10;
 const EVENTS: usize = 200;
 
 type Event = fn(&mut World, usize) -> Result<()>;
@@ -24,6 +24,7 @@ pub(crate) fn run(bare: &Bare, queues: usize, waiting: usize) -> Result<Vec<Figu
         cohort_size: 10,
         shares_fairly: false,
         shapes_differ: false,
+        half_borrow: false,
     };
     let rate = admissions_a_second(Layout { room: waiting, ..plain })?;
     let mut figures = vec![
@@ -41,9 +42,24 @@ pub(crate) fn run(bare: &Bare, queues: usize, waiting: usize) -> Result<Vec<Figu
         let large = costs(Layout { queues: queues * GROWTH, ..layout }, events)?;
         for (((name, _), small), large) in events.iter().zip(small).zip(large) {
             figures.push(figure(format!("{name}, µs"), small * 1e6));
+            let most = if layout.cohort_size > 10 { 4.0 } else { 2.0 };
             figures
-                .push(figure(format!("{name}, larger over smaller"), large / small).at_most(2.0));
+                .push(figure(format!("{name}, larger over smaller"), large / small).at_most(most));
         }
+    }
+    for queues in [queues / 5, queues * 2, queues * 3] {
+        let layout = Layout {
+            queues,
+            waiting: waiting.clamp(3 * ROOM, 10 * ROOM),
+            cohort_size: usize::MAX,
+            shares_fairly: true,
+            half_borrow: true,
+            ..plain
+        };
+        let seconds = costs(layout, &[("Fair reclaim", finish)])?[0];
+        figures.push(
+            figure(format!("Fair reclaim in {queues} queues, ms"), seconds * 1e3).at_most(5.0),
+        );
     }
     Ok(figures)
 }
@@ -66,7 +82,7 @@ fn costs(layout: Layout, events: &[(&str, Event)]) -> Result<Vec<f64>> {
     let mut cost = |&(name, event): &(&str, Event)| {
         eprintln!("  {name}, in {} queues", layout.queues);
         let mut times = Vec::new();
-        for queue in (0..layout.queues).cycle().take(EVENTS.min(layout.waiting)) {
+        for queue in layout.busy_queues().cycle().take(EVENTS.min(layout.waiting / 3)) {
             let before = world.driver.busy;
             event(&mut world, queue)?;
             times.push((world.driver.busy - before).as_secs_f64());

@@ -23,6 +23,14 @@ pub(super) struct Layout {
     /// With fair sharing the cohorts have all the quota, so that every admission borrows.
     pub(super) shares_fairly: bool,
     pub(super) shapes_differ: bool,
+    /// Every queue has quota and may reclaim it, and only every second one has work.
+    pub(super) half_borrow: bool,
+}
+
+impl Layout {
+    pub(super) fn busy_queues(self) -> impl Iterator<Item = usize> + Clone {
+        (0..self.queues).step_by(if self.half_borrow { 2 } else { 1 })
+    }
 }
 
 pub(super) struct World {
@@ -47,8 +55,8 @@ impl World {
             running: vec![BTreeSet::new(); layout.queues],
         };
         world.create_queues()?;
-        for n in 0..layout.queues * layout.waiting {
-            world.submit(n % layout.queues, 0);
+        for _ in 0..layout.waiting {
+            layout.busy_queues().for_each(|queue| _ = world.submit(queue, 0));
         }
         Ok(world)
     }
@@ -91,14 +99,18 @@ impl World {
     }
 
     fn create_queues(&mut self) -> Result<()> {
-        let Layout { queues, room, cohort_size, shares_fairly, .. } = self.layout;
-        let (own, shared) = if shares_fairly { (0, room * cohort_size) } else { (room, 0) };
+        let Layout { queues, room, cohort_size, shares_fairly, half_borrow, .. } = self.layout;
+        let (own, shared) =
+            if shares_fairly && !half_borrow { (0, room * cohort_size) } else { (room, 0) };
         self.driver.engine.set_flavor("default", Some(&typed(flavor("default"))?));
+        let reclaim = if half_borrow { "Any" } else { "Never" };
+        let preemption =
+            json!({"withinClusterQueue": "LowerPriority", "reclaimWithinCohort": reclaim});
         for n in 0..queues {
             let (name, parent) = (format!("q-{n}"), format!("c-{}", n / cohort_size));
             let queue = cluster_queue(&name).cohort(&parent).cpu(&own.to_string());
             let queue = queue.quota("default", "memory", "1Ti");
-            let queue = queue.spec(json!({"preemption": {"withinClusterQueue": "LowerPriority"}}));
+            let queue = queue.spec(json!({"preemption": preemption}));
             self.driver.engine.set_cluster_queue(&name, Some(&typed(queue)?));
             let local = typed(local_queue(&name, &name))?;
             self.driver.engine.set_local_queue(&ObjectKey::new(NAMESPACE, &name), Some(&local));

@@ -186,7 +186,7 @@ impl Operator {
         self.process.as_ref().context("the operator is not running")?.output()
     }
 
-    pub(crate) async fn ensure_ready(&self) -> Result<()> {
+    pub async fn ensure_ready(&self) -> Result<()> {
         self.ensure_probe("/readyz", 200).await
     }
 

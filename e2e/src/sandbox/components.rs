@@ -80,6 +80,9 @@ impl Components {
     ) -> Result<Process> {
         // A real node has a network namespace to itself, and its pods are not on loopback.
         let address = if self.real_node.is_some() { "0.0.0.0" } else { "127.0.0.1" };
+        // With etcd 3.4, a watch that starts with a list would deliver nothing.
+        let is_etcd_old =
+            read_from(&self.state.join("etcd.log"), 0)?.contains(r#""etcd-version":"3.4"#);
         let mut server = self.spawn("kube-apiserver", |command| {
             command
                 .arg(format!("--etcd-servers=http://{etcd}"))
@@ -111,9 +114,8 @@ impl Components {
                     "--audit-log-maxsize=100000",
                     // This plugin taints every new node, and the controller that would undo that is off.
                     "--disable-admission-plugins=TaintNodesByCondition",
-                    // With etcd 3.4, a watch that starts with a list would deliver nothing.
-                    "--feature-gates=WatchList=false",
                 ])
+                .args(is_etcd_old.then_some("--feature-gates=WatchList=false"))
         })?;
         let ready = async || {
             let request = http::Request::get("/readyz").body(Vec::new())?;
