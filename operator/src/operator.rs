@@ -246,16 +246,28 @@ impl Operator {
         }
     }
 
+    /// Nothing is sent for a task that waits to be planned. Its write may start what has since lost its quota, or be
+    /// one that the plan will hold back. It is queued again then.
     fn dispatch(&mut self) {
         let now = Instant::now();
-        // A write that was planned before its task last changed may start what has since lost its quota.
-        while let Some(next) = self.writer.next_write(now, |task, is_kept| {
-            let has_changed =
-                self.unplanned.contains_key(task) || self.cache.work_queue().is_ready(task);
-            (!is_kept || has_changed).then(|| reconcile::plan(&self.cache, task).writes)
-        }) {
-            self.cache.record_sent(&next.write);
-            self.writer.send(next, now);
+        loop {
+            let mut is_outdated = false;
+            let next = self.writer.next_write(now, |task, is_kept| {
+                is_outdated =
+                    self.unplanned.contains_key(task) || self.cache.work_queue().is_ready(task);
+                match is_outdated {
+                    true => Some(Vec::new()),
+                    false => (!is_kept).then(|| reconcile::plan(&self.cache, task).writes),
+                }
+            });
+            match next {
+                Some(next) => {
+                    self.cache.record_sent(&next.write);
+                    self.writer.send(next, now);
+                }
+                None if is_outdated => {}
+                None => return,
+            }
         }
     }
 

@@ -51,6 +51,8 @@ impl Dispatch<'_> {
         if let Some(winner) = self.winner(only.as_ref().unwrap_or(&clusters)) {
             let write = (!self.has_other_copy(&winner))
                 .then(|| self.original.set_dispatched_to(Some(&winner)));
+            // Until the choice is stored, another may be, and must then find its copy still there.
+            self.kept.extend(clusters.into_iter().filter(|_| write.is_some()));
             self.plan.on_manager(write);
             return self.kept.push(winner);
         }

@@ -114,7 +114,9 @@ impl WriteFailures {
             let event = undone_warning(&write);
             let has_freed = match write.purpose {
                 Purpose::Start => self.give_up_start(cache, backlog, task, &event.message, now),
-                Purpose::Reserve => cache.record_unstored(&write, &event.message),
+                Purpose::Reserve if !backlog.may_be_stored(task) => {
+                    cache.record_unstored(&write, &event.message)
+                }
                 _ => false,
             };
             // The engine has already scheduled in this step, so freed quota needs another step.
