@@ -53,7 +53,7 @@ impl Copies {
         let mut writes = Vec::from_iter(self.jobs.iter().filter_map(delete_job));
         if let Some(workload) = self.workload.as_ref().filter(|_| writes.is_empty()) {
             // The set stays, so it is the finalizer that shows when the pods of this group have gone.
-            let is_of_set = workload.annotation(keys::GROUP_INDEX).is_some();
+            let is_of_set = workload.is_of_set();
             let finalizers: Vec<String> =
                 serde::Deserialize::deserialize(&workload.json["metadata"]["finalizers"])
                     .unwrap_or_default();

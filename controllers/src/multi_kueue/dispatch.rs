@@ -167,8 +167,7 @@ impl Dispatch<'_> {
                     return self.kept.push(name.clone());
                 }
                 let deleted = |it: &Object| time(&it.json["metadata"]["deletionTimestamp"]);
-                let group =
-                    workload.as_ref().filter(|it| it.annotation(keys::GROUP_INDEX).is_some());
+                let group = workload.as_ref().filter(|it| it.is_of_set());
                 let may_run = jobs
                     .iter()
                     .chain(group)

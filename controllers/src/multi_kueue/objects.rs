@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use sluice_crds::keys;
 use sluice_engine::{Name, ObjectKey};
 
 use super::WORKLOAD;
@@ -64,6 +65,11 @@ impl Object {
 
     pub(super) fn is(&self, condition: &str) -> bool {
         self.condition(condition)["status"] == "True"
+    }
+
+    /// For a Workload: whether it is that of one group of a set.
+    pub(super) fn is_of_set(&self) -> bool {
+        self.annotation(keys::GROUP_INDEX).is_some()
     }
 
     pub(super) fn is_deleting(&self) -> bool {

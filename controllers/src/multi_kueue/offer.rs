@@ -57,7 +57,7 @@ impl Dispatch<'_> {
             return self.kept.push(winner);
         }
         let (stored, nominees) =
-            (self.stored_nominees(), only.unwrap_or_else(|| self.nominees(&clusters)));
+            (self.stored_nominees(), only.clone().unwrap_or_else(|| self.nominees(&clusters)));
         let mut states = Vec::new();
         for name in &clusters {
             let state = match self.manager.workers.get(name).map(|it| (it, self.obstacle(it))) {
@@ -70,11 +70,7 @@ impl Dispatch<'_> {
             states.push(format!("{name}: {state}"));
         }
         let message = match &self.original.clusters {
-            Some(_)
-                if nominees.is_empty()
-                    && self.original.set().is_some()
-                    && self.only_workers().is_some() =>
-            {
+            Some(_) if nominees.is_empty() && self.original.set().is_some() && only.is_some() => {
                 "It waits for the first group of its set to be given a worker cluster".to_owned()
             }
             Some(_) => format!("No worker cluster has admitted it. {}", states.join("; ")),

@@ -106,11 +106,12 @@ impl Worker {
         let key = object.reference.key.clone();
         let workload = if kind == WORKLOAD { None } else { copies::workload_named_by(&object) };
         if kind != WORKLOAD {
-            let created = self.creates.extract_if(|_, all| {
-                all.retain(|(job, _)| *job != (kind, key.clone()));
-                all.is_empty()
-            });
-            created.for_each(|(workload, _)| drop(self.refusals.remove(&workload)));
+            // A set names no Workload, and any of its groups may have created it.
+            let creators = match &workload {
+                Some(name) => vec![key.sibling(name)],
+                None => self.creates.keys().cloned().collect(),
+            };
+            creators.iter().for_each(|it| self.record_seen(it, &(kind, key.clone())));
         } else if self.refusals.get(&key).is_some_and(|it| !it.is_of_job) {
             self.refusals.remove(&key);
         }
@@ -125,6 +126,15 @@ impl Worker {
         let old = self.objects.set(object, exists.then_some(names));
         let workloads = self.objects.workloads_around(kind, &key, old).map(Subject::Workload);
         workloads.chain(is_new_set.then_some(Subject::Set(kind, key))).collect()
+    }
+
+    fn record_seen(&mut self, workload: &ObjectKey, job: &Key) {
+        let Some(creates) = self.creates.get_mut(workload) else { return };
+        creates.retain(|(created, _)| created != job);
+        if creates.is_empty() {
+            self.creates.remove(workload);
+            self.refusals.remove(workload);
+        }
     }
 
     pub(super) fn has_only_failed(&self) -> bool {
