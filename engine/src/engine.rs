@@ -85,6 +85,21 @@ impl Engine {
         self.queueing.poll_touched()
     }
 
+    /// As [`Engine::poll_touched`], less what [`Engine::poll_waiting`] gives.
+    pub fn poll_urgent(&mut self) -> Option<Subject> {
+        self.queueing.poll_urgent()
+    }
+
+    /// A Workload that holds no quota, and that a change to its queue or to its reason for waiting has touched.
+    /// The oldest comes first.
+    pub fn poll_waiting(&mut self) -> Option<ObjectKey> {
+        self.queueing.poll_waiting()
+    }
+
+    pub fn has_touched_waiting(&self) -> bool {
+        self.queueing.has_touched_waiting()
+    }
+
     fn catalog(&self) -> &Catalog {
         self.queueing.view().catalog
     }

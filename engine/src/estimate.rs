@@ -3,6 +3,7 @@
 //! In the replay each Workload runs for its expected length, admission checks pass at once, and pods start and stop at once.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -170,7 +171,7 @@ impl Replay {
                     .iter_mut()
                     .filter(|_| runs)
                     .for_each(|check| check.state = CheckState::Ready);
-                Some(WorkloadRecord { status: *status, ..record.clone() })
+                Some(WorkloadRecord { status: status.into(), ..record.clone() })
             }
             Some(WorkloadChange::Deactivate) => {
                 Some(WorkloadRecord { active: false, ..record.clone() })
@@ -183,8 +184,7 @@ impl Replay {
                     .any(|it| it.state == CheckState::Pending) =>
             {
                 let mut record = record.clone();
-                record
-                    .status
+                Arc::make_mut(&mut record.status)
                     .admission_checks
                     .iter_mut()
                     .for_each(|check| check.state = CheckState::Ready);

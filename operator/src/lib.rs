@@ -22,6 +22,7 @@ mod operator_thread;
 mod questions;
 mod replica;
 mod reviews;
+mod turns;
 mod visibility;
 mod watch;
 mod watches;

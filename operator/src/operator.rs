@@ -24,13 +24,18 @@ use crate::main_loop::{MAX_SLEEP, instant_of};
 use crate::metrics_server::Scrape;
 use crate::multi_kueue::{Launcher, Notice, Running};
 use crate::questions::Question;
+use crate::turns::{Turn, Turns};
 use crate::watches::{Update, Watches};
 use crate::write_failures::WriteFailures;
-use crate::writer::{Completion, Reply, Writer};
+use crate::writer::{Completion, Next, Planner, Reply, Writer};
 
 /// Events that are already waiting are applied together, so that a burst is decided on once.
 const MAX_BATCH: usize = 256;
-/// How long one turn decides, and how long it plans. The rest is left for the next, after the watches and the writer.
+/// How many owners one turn charges, and how many of the tasks that can wait it takes on.
+const MAX_IN_BULK: usize = 1000;
+/// After so many turns that only charge, one charges all that is left. So no stream of edits keeps decisions from being taken.
+const MAX_CHARGING_TURNS: usize = 200;
+/// How long one turn decides, how long it plans and how long it sends. The rest is left for the next, after the watches and the writer.
 const SLICE: Duration = Duration::from_millis(10);
 
 pub(crate) struct Operator {
@@ -45,7 +50,9 @@ pub(crate) struct Operator {
     multi_kueue: Option<Running>,
     /// The tasks that were taken from the cache and that no turn has had time for. The last is next.
     unplanned: IndexMap<Task, bool>,
-    longest_turn: Duration,
+    /// How many turns in a row have only charged.
+    charging_turns: usize,
+    turns: Turns,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -83,7 +90,8 @@ impl Operator {
             write_failures: WriteFailures::default(),
             multi_kueue: None,
             unplanned: Default::default(),
-            longest_turn: SLICE * 2,
+            charging_turns: 0,
+            turns: Turns::new(),
         }
     }
 
@@ -91,10 +99,10 @@ impl Operator {
     pub(crate) async fn run(&mut self) -> Result<(), Error> {
         let mut batch = Vec::new();
         loop {
-            let (deadline, mut began) = (self.deadline(), None);
+            let (deadline, mut turn) = (self.deadline(), None);
             tokio::select! {
                 1.. = self.watches.updates.recv_many(&mut batch, MAX_BATCH) => {
-                    began = Some(Instant::now());
+                    turn = Some(Turn::begin());
                     self.apply(&mut batch);
                 }
                 completion = self.writer.next_completion() => self.complete(completion?),
@@ -123,30 +131,50 @@ impl Operator {
                 }
                 () = tokio::time::sleep_until(deadline) => {}
             }
-            // A decision taken before every kind is listed could admit over quota.
-            if !self.watches.has_listed() {
-                self.cache.stand_by();
-                continue;
+            let turn = turn.unwrap_or_else(Turn::begin);
+            if self.is_up_to_date() {
+                self.act();
+                // The lease guard is checked last, since the process may have been paused at any point.
+                if self.channels.lease_guard.is_valid() {
+                    self.dispatch();
+                } else if self.role != Role::Standby {
+                    return Ok(());
+                }
             }
-            let began = began.unwrap_or_else(Instant::now);
-            self.advance_role();
-            self.follow_need_for_multi_kueue();
-            if self.role == Role::Leader {
-                self.publish_namespaces();
-                self.step();
-            } else {
-                self.cache.set_time(Timestamp::now());
-                reconcile::count(&mut self.cache);
-                self.cache.stand_by();
-                self.set_ready("everything is listed");
-            }
-            // The lease guard is checked last, since the process may have been paused at any point.
-            if self.channels.lease_guard.is_valid() {
-                self.dispatch();
-            } else if self.role != Role::Standby {
-                return Ok(());
-            }
-            self.end_turn(began.elapsed());
+            self.turns.end(&turn);
+        }
+    }
+
+    /// A decision taken before every kind is listed, and every pod charged, could admit over quota.
+    fn is_up_to_date(&mut self) -> bool {
+        if !self.watches.has_listed() {
+            self.cache.stand_by();
+            return false;
+        }
+        if self.has_many_to_charge() {
+            self.cache.set_time(Timestamp::now());
+            reconcile::count_some(&mut self.cache, MAX_IN_BULK);
+        }
+        let goes_on = self.has_many_to_charge() && self.charging_turns < MAX_CHARGING_TURNS;
+        self.charging_turns = if goes_on { self.charging_turns + 1 } else { 0 };
+        !goes_on
+    }
+
+    fn has_many_to_charge(&self) -> bool {
+        self.cache.stale_charges() > MAX_IN_BULK && self.watches.has_listed()
+    }
+
+    fn act(&mut self) {
+        self.advance_role();
+        self.follow_need_for_multi_kueue();
+        if self.role == Role::Leader {
+            self.publish_namespaces();
+            self.step();
+        } else {
+            self.cache.set_time(Timestamp::now());
+            reconcile::count(&mut self.cache);
+            self.cache.stand_by();
+            self.set_ready("everything is listed");
         }
     }
 
@@ -227,7 +255,7 @@ impl Operator {
         }
         self.cache.work_queue().advance(now.into_std());
         if self.unplanned.is_empty() {
-            self.unplanned = self.cache.take_tasks();
+            self.unplanned = self.cache.take_tasks(MAX_IN_BULK);
             self.unplanned.reverse();
         }
         let planning = Instant::now();
@@ -239,34 +267,20 @@ impl Operator {
         self.metrics.count_step(now.elapsed());
     }
 
-    fn end_turn(&mut self, took: Duration) {
-        if took > self.longest_turn {
-            self.longest_turn = took;
-            info!(ms = took.as_millis(), "the longest turn of the main loop so far");
-        }
-    }
-
-    /// Nothing is sent for a task that waits to be planned. Its write may start what has since lost its quota, or be
-    /// one that the plan will hold back. It is queued again then.
     fn dispatch(&mut self) {
         let now = Instant::now();
-        loop {
-            let mut is_outdated = false;
-            let next = self.writer.next_write(now, |task, is_kept| {
-                is_outdated =
-                    self.unplanned.contains_key(task) || self.cache.work_queue().is_ready(task);
-                match is_outdated {
-                    true => Some(Vec::new()),
-                    false => (!is_kept).then(|| reconcile::plan(&self.cache, task).writes),
-                }
-            });
-            match next {
-                Some(next) => {
+        while now.elapsed() < SLICE {
+            let planner = Planner {
+                is_due: &|task| self.unplanned.contains_key(task) || self.cache.is_due(task),
+                writes: &|task| reconcile::plan(&self.cache, task).writes,
+            };
+            match self.writer.next_write(now, &planner) {
+                Next::Write(next) => {
                     self.cache.record_sent(&next.write);
-                    self.writer.send(next, now);
+                    self.writer.send(*next, now);
                 }
-                None if is_outdated => {}
-                None => return,
+                Next::Dropped => {}
+                Next::Nothing => return,
             }
         }
     }
@@ -316,11 +330,14 @@ impl Operator {
 
     fn deadline(&mut self) -> Instant {
         let now = Instant::now();
+        if self.has_many_to_charge() {
+            return now;
+        }
         let engine = self.cache.deadline().map(instant_of);
         let debounce = self.cache.work_queue().poll_deadline(now.into_std()).map(Instant::from_std);
         let has_more = !self.unplanned.is_empty()
             || self.cache.engine().stats().is_unfinished
-            || self.cache.work_queue().has_ready();
+            || self.cache.has_tasks();
         let all = [
             has_more.then_some(now),
             engine,

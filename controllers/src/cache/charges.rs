@@ -1,7 +1,8 @@
 //! Keeps the engine up to date with the real pods, owner by owner.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
+use indexmap::IndexSet;
 use sluice_engine::{Leftover, Name, ObjectKey, RealPods};
 
 use super::index::OwnerIndex;
@@ -13,7 +14,7 @@ use crate::model::{OwnerKey, Task};
 #[derive(Debug, Default)]
 pub(super) struct ChargeIndex {
     /// The owners whose pods or Workloads have changed since the engine was told.
-    pub(super) stale: HashSet<OwnerKey>,
+    pub(super) stale: IndexSet<OwnerKey>,
     /// What the engine was last told, kept only for owners that have pods which no Workload of their own covers.
     reported: HashMap<OwnerKey, Reported>,
     owners_by_first_slice: OwnerIndex<ObjectKey>,
@@ -39,9 +40,17 @@ pub(crate) struct Charges {
 }
 
 impl Cache {
-    /// The owners whose pods or Workloads have changed since their charges were last set.
-    pub(crate) fn take_stale_charges(&mut self) -> HashSet<OwnerKey> {
-        std::mem::take(&mut self.charges.stale)
+    /// How many owners' pods or Workloads have changed since their charges were last set.
+    pub fn stale_charges(&self) -> usize {
+        self.charges.stale.len()
+    }
+
+    pub(crate) fn take_stale_charges(&mut self, most: usize) -> Vec<OwnerKey> {
+        let stale = &mut self.charges.stale;
+        if stale.len() <= most {
+            return Vec::from_iter(std::mem::take(stale));
+        }
+        stale.drain(stale.len() - most..).collect()
     }
 
     pub(crate) fn invalidate_charges(&mut self, owner: &OwnerKey) {

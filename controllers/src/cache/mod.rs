@@ -61,13 +61,15 @@ use crate::model::object::{Kind, ObjectRef};
 use crate::model::{OwnerKey, Task, WorkQueue};
 use crate::scope::DEFAULT_QUEUE;
 
+/// A map with an entry for each job or pod is an `IndexMap`, which grows without hashing its keys again. A `HashMap`
+/// of 50,000 takes a turn of 100 ms to grow.
 #[derive(Default)]
 pub struct Cache {
     config: Arc<Config>,
     engine: Engine,
     objects: AdminObjects,
     priorities: Priorities,
-    owners: HashMap<OwnerKey, OwnerRecord>,
+    owners: IndexMap<OwnerKey, OwnerRecord>,
     pods: Pods,
     abridged: Abridged,
     spark: Applications,
@@ -87,6 +89,8 @@ pub struct Cache {
     /// The `spec` of each object that a job may be sized from.
     referenced: HashMap<(&'static Kind, ObjectKey), Value>,
     work_queue: WorkQueue,
+    /// The owners and Workloads that a new leader has yet to reconcile for the first time. The last is next.
+    unreconciled: Vec<Task>,
     invalid: HashMap<(&'static Kind, ObjectKey), InvalidObject>,
     /// Something has changed that a task may have warned about, and no index leads from it to that task.
     obstacle_cleared: bool,
@@ -100,7 +104,7 @@ pub struct Cache {
     charges: ChargeIndex,
     rollouts: BTreeMap<ObjectKey, Rollout>,
     managed_namespaces: Selector,
-    workloads: HashMap<ObjectKey, Box<WorkloadDetails>>,
+    workloads: IndexMap<ObjectKey, Box<WorkloadDetails>>,
     workloads_by_owner: BTreeSet<(OwnerKey, Name)>,
     /// The prebuilt Workloads that owners name, which may not exist or be theirs yet.
     owners_by_prebuilt: OwnerIndex<ObjectKey>,
@@ -158,10 +162,10 @@ impl Cache {
         &self.spark
     }
 
-    /// Lets the engine decide at the cache's time, and queues a reconcile of all that it has touched.
+    /// Lets the engine decide at the cache's time, and queues a reconcile of what it has decided on.
     pub(crate) fn schedule(&mut self, must_stop: &dyn Fn() -> bool) {
         self.engine.schedule_until(self.now, must_stop);
-        while let Some(subject) = self.engine.poll_touched() {
+        while let Some(subject) = self.engine.poll_urgent() {
             match subject {
                 Subject::Workload(key) => self.enqueue_workload(key),
                 Subject::ClusterQueue(name) => {
@@ -174,8 +178,14 @@ impl Cache {
         }
     }
 
-    /// The tasks to reconcile, each with whether its background writes may go out.
-    pub fn take_tasks(&mut self) -> IndexMap<Task, bool> {
+    /// The tasks to reconcile, each with whether its background writes may go out. Waiting Workloads and what
+    /// a new leader has found come a `batch` at a time, so that they hold up no admission, start or stop.
+    pub fn take_tasks(&mut self, batch: usize) -> IndexMap<Task, bool> {
+        for _ in 0..batch {
+            let Some(key) = self.engine.poll_waiting() else { break };
+            self.enqueue_workload(key);
+        }
+        self.enqueue_unreconciled(batch);
         let tasks = self.work_queue.take();
         for task in tasks.keys() {
             if let Task::Owner(owner) = task {
@@ -183,6 +193,17 @@ impl Cache {
             }
         }
         tasks
+    }
+
+    /// Whether the task is among the next to be taken.
+    pub fn is_due(&self, task: &Task) -> bool {
+        self.work_queue.is_ready(task)
+    }
+
+    pub fn has_tasks(&self) -> bool {
+        self.work_queue.has_ready()
+            || self.engine.has_touched_waiting()
+            || !self.unreconciled.is_empty()
     }
 
     /// When time alone next changes something.

@@ -56,7 +56,7 @@ impl Cache {
         let links = self.links(&key);
         let old = match record {
             Some(record) => self.owners.insert(key.clone(), record),
-            None => self.owners.remove(&key),
+            None => self.owners.swap_remove(&key),
         };
         self.abridge_job(&key);
         let old_prebuilt = old.as_ref().and_then(OwnerRecord::prebuilt);
@@ -68,6 +68,13 @@ impl Cache {
         let old_job = old.as_ref().and_then(OwnerRecord::as_job);
         if old_job.and_then(read_by_groups) != self.job_named(&key).and_then(read_by_groups) {
             self.enqueue_groups(&key, gone);
+        }
+        if let (Some(OwnerRecord::StatefulSet(old)), Some(OwnerRecord::StatefulSet(new))) =
+            (&old, self.owner(&key))
+            && new.is_as(old)
+            && self.pods.are_many(&key)
+        {
+            return self.enqueue_owner_debounced(key);
         }
         self.enqueue_owner(key, gone);
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use sluice_engine::{Name, ObjectKey};
 
@@ -12,10 +13,13 @@ use crate::kinds::pod::Filing;
 use crate::kinds::{Pod, PodObject};
 use crate::model::{OwnerKey, Task};
 
+/// A reconcile reads every pod of its owner. From this many on, pods that only bind, turn ready or crash share one a second.
+const MANY_PODS: usize = 50;
+
 #[derive(Debug, Default)]
 pub struct Pods {
-    by_owner: HashMap<OwnerKey, BTreeMap<Name, Pod>>,
-    owners: HashMap<ObjectKey, OwnerKey>,
+    by_owner: IndexMap<OwnerKey, BTreeMap<Name, Pod>>,
+    owners: IndexMap<ObjectKey, OwnerKey>,
     /// The groups of each job that have pods.
     pub(super) groups: OwnerIndex<OwnerKey>,
     /// The pods that are filed by their marks, with the Workload that those name.
@@ -49,6 +53,10 @@ impl Pods {
         })
     }
 
+    pub(super) fn are_many(&self, owner: &OwnerKey) -> bool {
+        self.by_owner.get(owner).is_some_and(|it| it.len() >= MANY_PODS)
+    }
+
     pub(super) fn any_takes_place(&self) -> bool {
         !self.placed.is_empty()
     }
@@ -79,11 +87,11 @@ impl Pods {
     }
 
     pub(super) fn remove(&mut self, key: &ObjectKey) -> Option<Pod> {
-        let owner = self.owners.remove(key)?;
+        let owner = self.owners.swap_remove(key)?;
         let siblings = self.by_owner.get_mut(&owner)?;
         let pod = siblings.remove(&key.name)?;
         if siblings.is_empty() {
-            self.by_owner.remove(&owner);
+            self.by_owner.swap_remove(&owner);
             self.groups.update(&owner, job_of_group(&owner), None);
         }
         if let Some(entry) = marks_entry(&pod) {
@@ -155,10 +163,14 @@ impl Cache {
             self.work_queue.add(Task::Places(first_slice));
         }
         self.pods.deadlines.extend(self.spark.observe(old.as_ref(), pod.as_ref(), self.now));
+        let can_wait = (old.as_ref().zip(pod.as_ref()))
+            .is_some_and(|(old, new)| new.runs_as(old) && self.pods.are_many(&new.owner));
         if let Some(old) = old {
             self.owners_by_prebuilt.update(&old.owner, old.prebuilt(), None);
             let is_gone = pod.as_ref().is_none_or(|new| new.object().uid != old.object().uid);
-            self.enqueue_owner(old.owner.clone(), is_gone.then_some(&old.object().uid));
+            if !can_wait {
+                self.enqueue_owner(old.owner.clone(), is_gone.then_some(&old.object().uid));
+            }
             if is_gone {
                 self.review_history(&old.owner);
             } else {
@@ -170,7 +182,11 @@ impl Cache {
             self.owners_by_prebuilt.update(&pod.owner, None, pod.prebuilt());
             let owner = pod.owner.clone();
             self.pods.insert(key.clone(), pod);
-            self.enqueue_owner(owner, None);
+            if can_wait {
+                self.enqueue_owner_debounced(owner);
+            } else {
+                self.enqueue_owner(owner, None);
+            }
         }
         self.follow_devices_of(&key);
     }

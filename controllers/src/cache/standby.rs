@@ -12,12 +12,9 @@ impl Cache {
 
     /// Makes up for all that [`Cache::stand_by`] has dropped.
     pub fn enqueue_everything(&mut self) {
-        self.enqueue_owners(|_| true);
+        let workloads = self.workloads.keys().cloned().map(Task::Workload);
+        self.unreconciled = workloads.chain(self.owner_keys().map(Task::Owner)).collect();
         self.work_queue.add(Task::ExpiredUsage);
-        for key in self.workloads.keys().cloned().collect::<Vec<_>>() {
-            self.charges.stale.extend(self.workloads[&key].link().map(|link| link.owner.clone()));
-            self.enqueue_workload(key);
-        }
         let it = &self.objects;
         let tasks =
             (it.cluster_queues.keys().chain(it.policies.keys()).cloned().map(Task::ClusterQueue))
@@ -30,5 +27,18 @@ impl Cache {
                 .chain(it.job_kinds.keys().cloned().map(Task::JobKind))
                 .chain(self.invalid.keys().map(|(kind, key)| Task::Invalid(kind, key.clone())));
         tasks.for_each(|task| self.work_queue.add_now(task));
+    }
+
+    pub(super) fn enqueue_unreconciled(&mut self, count: usize) {
+        let rest = self.unreconciled.len().saturating_sub(count);
+        for task in Vec::from_iter(self.unreconciled.drain(rest..)) {
+            match task {
+                Task::Workload(key) => self.enqueue_workload(key),
+                task => self.work_queue.add(task),
+            }
+        }
+        if rest == 0 {
+            self.unreconciled.shrink_to_fit();
+        }
     }
 }

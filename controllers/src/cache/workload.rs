@@ -68,6 +68,13 @@ impl Cache {
         self.work_queue.add(Task::Owner(owner));
     }
 
+    /// For a change that leaves the owner's charges as they are.
+    pub(super) fn enqueue_owner_debounced(&mut self, owner: OwnerKey) {
+        let workloads = self.workloads_of(&owner).map(|it| Task::Workload(it.record.key.clone()));
+        let tasks = Vec::from_iter(workloads.chain([Task::Owner(owner.clone())]));
+        tasks.into_iter().for_each(|task| self.work_queue.add_debounced(task));
+    }
+
     /// Queues a reconcile of the Workloads that refer to `class` and have another value.
     pub(super) fn enqueue_stale_priorities(&mut self, class: &PriorityClassRef, value: i32) {
         let workloads = self.workloads.iter_mut();
@@ -125,7 +132,7 @@ impl Cache {
         }
         self.enqueue_places(&key);
         self.index_for_provisioning(&key, workload.as_ref());
-        let old = self.workloads.remove(&key);
+        let old = self.workloads.swap_remove(&key);
         old.iter().for_each(|old| self.index_for_charges(&key, old, false));
         let old_link = old.as_ref().and_then(|details| details.link());
         if let Some(link) = old_link {

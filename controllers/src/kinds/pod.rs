@@ -244,6 +244,23 @@ impl Pod {
         &self.submission.object
     }
 
+    /// Whether the pod runs on as in its `earlier` version, so that the change frees no quota and needs none.
+    pub(crate) fn runs_as(&self, earlier: &Self) -> bool {
+        let is_steady = |pod: &Self| {
+            pod.state == State::Running
+                && !pod.is_deleting()
+                && !pod.is_termination_target
+                && pod.sent_to.is_none()
+                && pod.devices.is_none()
+        };
+        is_steady(self)
+            && is_steady(earlier)
+            && self.object().uid == earlier.object().uid
+            && (&self.owner, &self.owner_uid) == (&earlier.owner, &earlier.owner_uid)
+            && (&self.maker, self.filing) == (&earlier.maker, earlier.filing)
+            && (&self.requests, &self.overlay) == (&earlier.requests, &earlier.overlay)
+    }
+
     /// The prebuilt Workload that the pod's owner waits for.
     pub(crate) fn prebuilt(&self) -> Option<ObjectKey> {
         self.submission.prebuilt.clone().filter(|_| self.owner.kind == OwnerKind::Pod)

@@ -66,4 +66,12 @@ impl StatefulSet {
         let is_parallel = spec.pod_management_policy.as_deref() == Some("Parallel");
         Self { submission, replicas, first_ordinal, is_parallel, pod_set }
     }
+
+    /// Whether nothing that is read has changed since the `earlier` version, as when a replica turns ready.
+    pub(crate) fn is_as(&self, earlier: &Self) -> bool {
+        let (new, old) = (&self.submission, &earlier.submission);
+        new.object.uid == old.object.uid
+            && *old == Submission { object: old.object.clone(), ..new.clone() }
+            && self.replicas == earlier.replicas
+    }
 }

@@ -16,7 +16,7 @@ use crate::provisioning::PARAMETER_PREFIX;
 type Entries = BTreeMap<String, String>;
 
 /// What the user asked for in an owner's metadata. It is read the same way for every kind.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Submission {
     pub(crate) object: ObjectRef,
     pub(crate) is_deleting: bool,

@@ -34,6 +34,8 @@ pub struct Operator {
     pub findings: Findings,
     /// While this is set, no waiting message or queue status is written.
     pub skips_background_writes: bool,
+    /// While this is set, no time passes for the tasks that are put off for a moment.
+    pub holds_debounced_tasks: bool,
     /// While this is set, a pod counts with the defaults that a real API server would have given it, and a job
     /// of a kind from a CRD is ready without pods.
     pub is_simulation: bool,
@@ -114,8 +116,10 @@ impl Operator {
     }
 
     pub fn take_tasks(&mut self) -> Vec<Task> {
-        self.cache.work_queue().end_debounce();
-        self.cache.take_tasks().into_keys().collect()
+        if !self.holds_debounced_tasks {
+            self.cache.work_queue().end_debounce();
+        }
+        self.cache.take_tasks(usize::MAX).into_keys().collect()
     }
 
     /// Brings the cache up to date, and returns the objects that have changed.

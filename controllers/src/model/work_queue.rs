@@ -1,9 +1,9 @@
 //! The tasks that need a reconcile, now or in a moment. Each is listed once, however often it is asked for.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::Task;
 
@@ -18,7 +18,7 @@ pub struct WorkQueue {
     later: VecDeque<(Instant, Task)>,
     /// Debounced tasks that have yet to be given their time.
     undated: Vec<Task>,
-    debouncing: HashSet<Task>,
+    debouncing: IndexSet<Task>,
 }
 
 impl WorkQueue {
@@ -47,7 +47,7 @@ impl WorkQueue {
     /// Makes ready the debounced tasks that are due.
     pub fn advance(&mut self, now: Instant) {
         while let Some((_, task)) = self.later.pop_front_if(|(due, _)| *due <= now) {
-            self.debouncing.remove(&task);
+            self.debouncing.swap_remove(&task);
             self.add_now(task);
         }
         // A burst would otherwise keep its room for good.
@@ -62,11 +62,11 @@ impl WorkQueue {
         self.now.extend(self.undated.drain(..).map(|task| (task, true)));
     }
 
-    pub fn has_ready(&self) -> bool {
+    pub(crate) fn has_ready(&self) -> bool {
         !self.now.is_empty()
     }
 
-    pub fn is_ready(&self, task: &Task) -> bool {
+    pub(crate) fn is_ready(&self, task: &Task) -> bool {
         self.now.contains_key(task)
     }
 

@@ -31,6 +31,12 @@ pub fn count(cache: &mut Cache) {
     cache.begin_counting();
 }
 
+/// Does the part of [`count`] for so many owners, for a caller that spreads a great many over several turns.
+pub fn count_some(cache: &mut Cache, owners: usize) {
+    cache.price_devices();
+    owners::update_some_charges(cache, owners);
+}
+
 pub fn plan(cache: &Cache, task: &Task) -> Plan {
     match task {
         Task::Owner(key) => owners::plan(cache, key),

@@ -80,7 +80,7 @@ pub(super) fn plan(cache: &Cache, key: &ObjectKey) -> Plan {
 /// The write that brings the Workload's checks in line with their requests.
 pub(super) fn update_checks(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write> {
     cache.provisioning()?;
-    let stored = &workload.record.status;
+    let stored = &*workload.record.status;
     let (checks, mut events) = (checks(cache, workload), Vec::new());
     let wanted = |old: &AdmissionCheckState| {
         let Some(mut new) =

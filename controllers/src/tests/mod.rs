@@ -2,6 +2,7 @@
 
 mod abridged;
 mod bad_input;
+mod bulk;
 mod cohorts;
 mod conditions;
 mod daily_work;

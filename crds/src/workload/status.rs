@@ -1,9 +1,10 @@
 use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::sync::Arc;
 
 use super::{Admission, AdmissionCheckState};
 use crate::ResourceList;
@@ -63,6 +64,21 @@ pub struct WorkloadStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 8), transform = schema::by_name)]
     pub preemption_gates: Vec<PreemptionGateState>,
+}
+
+impl Eq for WorkloadStatus {}
+
+/// Of the fields in which statuses most often differ. Kubernetes' own types have no hash.
+impl Hash for WorkloadStatus {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.admission, &self.resource_requests).hash(state);
+        for condition in &self.conditions {
+            (&condition.reason, &condition.message, condition.last_transition_time.0).hash(state);
+        }
+        for check in &self.admission_checks {
+            (&check.message, check.last_transition_time.0).hash(state);
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,10 +1,10 @@
 //! Dense integer ids, which stand for names everywhere inside the engine.
 
-use std::collections::HashMap;
 use std::hash::Hash;
 use std::marker::PhantomData;
 use std::ops::{Index, IndexMut};
 
+use indexmap::IndexMap;
 use indexmap::IndexSet;
 use slab::Slab;
 use sluice_crds::{Quantity, ResourceList};
@@ -50,7 +50,8 @@ ids!(
 #[derive(Clone, Debug)]
 pub(crate) struct Table<K, I, T> {
     slots: Slab<T>,
-    ids: HashMap<K, I>,
+    /// Unlike a `HashMap`, it grows without hashing its keys again, which would take a long turn.
+    ids: IndexMap<K, I>,
 }
 
 impl<K: Eq + Hash, I: Id, T> Table<K, I, T> {
@@ -60,7 +61,7 @@ impl<K: Eq + Hash, I: Id, T> Table<K, I, T> {
     }
 
     pub(crate) fn remove(&mut self, key: &K) -> Option<T> {
-        Some(self.slots.remove(self.ids.remove(key)?.index()))
+        Some(self.slots.remove(self.ids.swap_remove(key)?.index()))
     }
 
     pub(crate) fn id<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> Option<I>
@@ -97,7 +98,7 @@ impl<K: Eq + Hash, I: Id, T> Table<K, I, T> {
 
 impl<K, I, T> Default for Table<K, I, T> {
     fn default() -> Self {
-        Self { slots: Slab::new(), ids: HashMap::new() }
+        Self { slots: Slab::new(), ids: IndexMap::new() }
     }
 }
 

@@ -1,12 +1,13 @@
 //! One allocation for values that many objects have in common.
 
-use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
+use indexmap::IndexSet;
+
 #[derive(Debug)]
 pub struct Pool<T: ?Sized> {
-    values: HashSet<Arc<T>>,
+    values: IndexSet<Arc<T>>,
     /// Unused values are dropped when the pool has doubled, which costs a constant per insertion.
     sweep_at: usize,
 }
@@ -26,6 +27,13 @@ impl<T: ?Sized + Eq + Hash> Pool<T> {
         self.values.insert(value.clone());
         value
     }
+
+    /// Drops a value that came from [`Self::share`] at once, if nobody else has it. For values that seldom recur.
+    pub(crate) fn release(&mut self, value: &Arc<T>) {
+        if Arc::strong_count(value) == 2 {
+            self.values.swap_remove(&**value);
+        }
+    }
 }
 
 impl<T: ?Sized> Clone for Pool<T> {
@@ -36,6 +44,6 @@ impl<T: ?Sized> Clone for Pool<T> {
 
 impl<T: ?Sized> Default for Pool<T> {
     fn default() -> Self {
-        Self { values: HashSet::new(), sweep_at: FIRST_SWEEP }
+        Self { values: IndexSet::new(), sweep_at: FIRST_SWEEP }
     }
 }

@@ -45,7 +45,7 @@ impl Queueing {
     pub(crate) fn settle(&mut self, queue: QueueId) {
         let pending = &mut self.queues[queue].pending_queue;
         let changed = pending.settle().into_iter().filter(|_| !self.are_verdicts_unread);
-        self.touched.workloads.extend(changed.flat_map(|id| pending.class(id).members()));
+        self.touched.waiting.extend(changed.flat_map(|id| pending.class(id).members()));
     }
 
     pub(crate) fn leave_verdicts_unread(&mut self) {

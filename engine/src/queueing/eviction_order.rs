@@ -72,13 +72,9 @@ impl Queueing {
         queue: QueueId,
         held: Option<&Reservation>,
     ) {
-        if self.queues[queue].eviction_order.get().is_some() {
-            let place = held.and_then(|it| self.view().place(id, it));
-            self.queues[queue]
-                .eviction_order
-                .get_mut()
-                .into_iter()
-                .for_each(|it| it.set(id, place.clone()));
+        if let Some(mut order) = self.queues[queue].eviction_order.take() {
+            order.set(id, held.and_then(|it| self.view().place(id, it)));
+            self.queues[queue].eviction_order = order.into();
         }
     }
 

@@ -35,7 +35,7 @@ use std::mem;
 
 use indexmap::IndexSet;
 use jiff::Timestamp;
-use sluice_crds::{Admission, PodSetRequest};
+use sluice_crds::{Admission, PodSetRequest, WorkloadStatus};
 
 pub(crate) use self::backfill::Front;
 use self::chain::ReplacedChains;
@@ -84,6 +84,7 @@ pub(crate) struct Queueing {
     shapes: Pool<Shape>,
     identities: Pool<Identity>,
     queue_names: Pool<str>,
+    statuses: Pool<WorkloadStatus>,
     admissions: Pool<Admission>,
     requests: Pool<[PodSetRequest]>,
     /// Nobody writes why a Workload waits, so a change of that touches nothing.

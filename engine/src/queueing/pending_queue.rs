@@ -204,10 +204,11 @@ impl PendingQueue {
 
     /// Whether the class is passed over until something changes.
     pub(crate) fn is_set_aside(&self, id: ClassId) -> bool {
-        self.parked.contains_key(&id)
-            || self.needs.has(id)
-            || self.parked_at_limit.contains(&id)
-            || self.classes[id].defect().is_some()
+        self.is_parked(id) || self.classes[id].defect().is_some()
+    }
+
+    fn is_parked(&self, id: ClassId) -> bool {
+        self.parked.contains_key(&id) || self.needs.has(id) || self.parked_at_limit.contains(&id)
     }
 
     /// Every pending Workload, in the order in which they would be tried if none were set aside.
@@ -327,11 +328,9 @@ impl PendingQueue {
     pub(super) fn settle(&mut self) -> Vec<ClassId> {
         let mut affected = Vec::new();
         for id in mem::take(&mut self.stale_verdicts) {
+            let keeps_verdict = self.is_parked(id) || self.blocker == Some(id);
             let Some(class) = self.classes.get_mut(id) else { continue };
-            let is_parked = self.parked.contains_key(&id)
-                || self.needs.has(id)
-                || self.parked_at_limit.contains(&id);
-            if !is_parked && self.blocker != Some(id) {
+            if !keeps_verdict {
                 class.verdict = None;
             }
             let is_news = match (&class.verdict, &class.settled_verdict) {

@@ -205,10 +205,6 @@ impl Queueing {
         self.review_all(self.members(local_queues.iter().copied()));
     }
 
-    pub(super) fn review_all(&mut self, workloads: Vec<WorkloadId>) {
-        workloads.into_iter().for_each(|id| self.review(id));
-    }
-
     pub(super) fn workloads_in(&self, namespace: &str) -> Vec<WorkloadId> {
         self.members(self.catalog.local_queues.ids_where(|it| &*it.key.namespace == namespace))
     }

@@ -24,6 +24,10 @@ pub(super) struct Touched {
     /// Admissions and evictions, in the order in which they were decided.
     pub(super) decided: VecDeque<WorkloadId>,
     pub(super) workloads: IndexSet<WorkloadId>,
+    /// Workloads that hold no quota, and did not change themselves. They come by the thousand.
+    pub(super) waiting: IndexSet<WorkloadId>,
+    /// An earlier `waiting`, with the next one last. It is emptied first, so that no Workload waits behind newer ones.
+    polling: Vec<WorkloadId>,
     pub(super) queues: IndexSet<QueueId>,
     pub(super) local_queues: IndexSet<LocalQueueId>,
     pub(super) cohorts: IndexSet<Name>,
@@ -32,6 +36,25 @@ pub(super) struct Touched {
 
 impl Queueing {
     pub(crate) fn poll_touched(&mut self) -> Option<Subject> {
+        self.poll_urgent().or_else(|| self.poll_waiting().map(Subject::Workload))
+    }
+
+    pub(crate) fn poll_waiting(&mut self) -> Option<ObjectKey> {
+        let Touched { waiting, polling, .. } = &mut self.touched;
+        let mut ids = std::iter::from_fn(|| {
+            if polling.is_empty() {
+                *polling = std::mem::take(waiting).into_iter().rev().collect();
+            }
+            polling.pop()
+        });
+        ids.find_map(|id| Some(self.workloads.get(id)?.record.key.clone()))
+    }
+
+    pub(crate) fn has_touched_waiting(&self) -> bool {
+        !self.touched.waiting.is_empty() || !self.touched.polling.is_empty()
+    }
+
+    pub(crate) fn poll_urgent(&mut self) -> Option<Subject> {
         let Self { touched, catalog, .. } = self;
         while let Some(id) = touched.decided.pop_front().or_else(|| touched.workloads.pop()) {
             if let Some(entry) = self.workloads.get(id) {

@@ -26,9 +26,10 @@ impl Queueing {
         record.shape = self.shapes.share(record.shape);
         record.identity = self.identities.share(record.identity);
         record.queue_name = self.queue_names.share(record.queue_name);
-        let status = &mut record.status;
+        let status = Arc::make_mut(&mut record.status);
         status.admission = status.admission.take().map(|it| self.admissions.share(it));
         status.resource_requests = self.requests.share(status.resource_requests.clone());
+        record.status = self.statuses.share(record.status);
         if let Some(id) = self.workloads.id(&record.key) {
             let old = &self.workloads[id].record;
             if old.uid == record.uid
@@ -57,6 +58,7 @@ impl Queueing {
         }
         self.set_timer(id, None);
         let Some(entry) = self.workloads.remove(key) else { return };
+        self.statuses.release(&entry.record.status);
         self.local_queues[entry.local_queue].members.swap_remove(&id);
         self.touched.local_queues.insert(entry.local_queue);
         if let Some(predecessor) = entry.builds_on() {
@@ -83,6 +85,7 @@ impl Queueing {
         if let Some(real) = &mut entry.real {
             real.verdict.take_if(|verdict| !matches!(verdict, SizeVerdict::TooLarge(_)));
         }
+        self.statuses.release(&old.status);
         let entry = &self.workloads[id];
         let same_request = Arc::ptr_eq(&old.shape, &entry.record.shape)
             && old.priority == entry.record.priority
@@ -120,7 +123,27 @@ impl Queueing {
         }
     }
 
+    /// As [`Self::review`], after a change to the catalog.
+    pub(super) fn review_all(&mut self, workloads: Vec<WorkloadId>) {
+        for id in workloads {
+            if self.workloads[id].reservation().is_none() {
+                self.derive_state(id);
+            }
+            if self.workloads[id].reservation().is_none() {
+                self.set_timer(id, self.next_timer(id));
+                self.touched.waiting.insert(id);
+            } else {
+                self.touch(id);
+            }
+        }
+    }
+
     pub(super) fn update_state(&mut self, id: WorkloadId) {
+        self.derive_state(id);
+        self.touch(id);
+    }
+
+    fn derive_state(&mut self, id: WorkloadId) {
         let entry = &mut self.workloads[id];
         let evicted = entry.record.true_condition(keys::EVICTED);
         if evicted.is_some_and(|evicted| evicted.reason != keys::PREEMPTED) {
@@ -162,7 +185,6 @@ impl Queueing {
         if let Some(usage) = consumed.filter(|_| self.started) {
             self.consume(self.workloads[id].local_queue, &usage);
         }
-        self.touch(id);
     }
 
     /// For every state but `Waiting`.

@@ -4,12 +4,13 @@
 mod items;
 mod source;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::mem;
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt, stream};
+use indexmap::IndexSet;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::core::ObjectMeta;
@@ -101,7 +102,7 @@ impl Watch {
             SourceEvent::ListEnds => (self.inventory.end_list(self.source.is_served()), None),
             // Objects that cannot be listed may still exist, so those that are known stay.
             SourceEvent::Refused => {
-                self.inventory.present.extend(self.inventory.unconfirmed.drain());
+                self.inventory.present.extend(self.inventory.unconfirmed.drain(..));
                 (self.inventory.end_list(false), None)
             }
             // The end of a list sets the version again.
@@ -115,7 +116,7 @@ impl Watch {
                 let metadata = ObjectMeta::from(PartialMeta::of(&text));
                 self.source.advance(metadata.resource_version.as_deref());
                 let key = key_of(&metadata);
-                self.inventory.present.remove(&key);
+                self.inventory.present.swap_remove(&key);
                 (vec![WatchEvent::Removed(key)], None)
             }
         }
@@ -220,13 +221,13 @@ impl From<PartialMeta> for ObjectMeta {
 /// The objects known to exist, and the objects not yet seen again in the list under way.
 #[derive(Default)]
 struct Inventory {
-    present: HashSet<ObjectKey>,
-    unconfirmed: HashSet<ObjectKey>,
+    present: IndexSet<ObjectKey>,
+    unconfirmed: IndexSet<ObjectKey>,
 }
 
 impl Inventory {
     fn begin_list(&mut self) {
-        self.unconfirmed.extend(self.present.drain());
+        self.unconfirmed.extend(self.present.drain(..));
     }
 
     /// Returns the object's version too.
@@ -239,7 +240,8 @@ impl Inventory {
             }
         };
         // Handing out the stored key lets every index share its strings.
-        let stored = self.present.get(&fresh).cloned().or_else(|| self.unconfirmed.take(&fresh));
+        let stored =
+            self.present.get(&fresh).cloned().or_else(|| self.unconfirmed.swap_take(&fresh));
         let key = stored.unwrap_or(fresh);
         self.present.insert(key.clone());
         match change {

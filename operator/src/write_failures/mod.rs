@@ -228,3 +228,6 @@ fn owners_of(cache: &Cache, workload: WorkloadView<'_>) -> Vec<ObjectRef> {
         Some(link) => vec![link.object()],
     }
 }
+
+#[cfg(test)]
+mod tests;

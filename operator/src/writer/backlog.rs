@@ -22,7 +22,15 @@ const MAX_RETRY_DELAY: Duration = Duration::from_secs(10);
 const MAX_RETRY_DELAY_IF_UNDONE: Duration = Duration::from_mins(2);
 
 /// It is shared, since a slot is found by it in up to three places.
-pub(super) type SlotKey = Arc<(Task, Option<(&'static Kind, ObjectKey)>)>;
+pub(crate) type SlotKey = Arc<(Task, Option<(&'static Kind, ObjectKey)>)>;
+
+/// What the backlog asks about a task when one of its writes is next.
+pub(crate) struct Planner<'a> {
+    /// Whether the task waits to be planned. Nothing is sent for it then: its write may start what has since lost
+    /// its quota, or be one that the plan will hold back.
+    pub(crate) is_due: &'a dyn Fn(&Task) -> bool,
+    pub(crate) writes: &'a dyn Fn(&Task) -> Vec<Write>,
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Backlog {
@@ -124,21 +132,20 @@ impl Backlog {
         self.queue.peek(urgency, &|key| is_open(namespace_of(key))).is_some()
     }
 
-    /// `plan` is told whether a write was kept, and returns `None` if that still stands.
-    /// The result is `None` also if the task no longer has the write, and is then due for a retry.
-    pub(super) fn pop(
+    /// `None` also if the next write is dropped. Its task is then due for a retry.
+    pub(crate) fn pop(
         &mut self,
         urgency: Urgency,
         is_open: &dyn Fn(&str) -> bool,
         now: Instant,
-        plan: impl FnOnce(&Task, bool) -> Option<Vec<Write>>,
+        planner: &Planner<'_>,
     ) -> Option<(SlotKey, Write)> {
         let key = self.queue.pop(urgency, &|key| is_open(namespace_of(key)))?;
-        let slot = self.slots.get_mut(&key)?;
-        let kept = slot.wanted.as_ref()?.write.as_deref();
-        let write = match plan(&key.0, kept.is_some()) {
-            Some(writes) => writes.into_iter().find(|write| slot_key(&key.0, write) == key),
-            None => kept.cloned(),
+        let (slot, task) = (self.slots.get_mut(&key)?, &key.0);
+        let write = match slot.wanted.as_ref()?.write.as_deref() {
+            _ if (planner.is_due)(task) => None,
+            Some(kept) => Some(kept.clone()),
+            None => (planner.writes)(task).into_iter().find(|write| slot_key(task, write) == key),
         };
         let Some(write) = write else {
             slot.state = State::Backoff(now);
@@ -246,8 +253,10 @@ mod tests {
         backlog.submit(&Task::ClusterQueue(name.into()), Flow::default(), writes);
     }
 
+    const IDLE: Planner<'_> = Planner { is_due: &|_| false, writes: &|_| Vec::new() };
+
     fn pop(backlog: &mut Backlog, urgency: Urgency) -> Option<(SlotKey, Write)> {
-        backlog.pop(urgency, &|_| true, Instant::now(), |_, _| None)
+        backlog.pop(urgency, &|_| true, Instant::now(), &IDLE)
     }
 
     fn complete(
@@ -283,7 +292,7 @@ mod tests {
         for name in ["a", "b"] {
             backlog.submit(&task(name), Flow::default(), vec![patch(name, "1", Urgency::Urgent)]);
         }
-        let plan = |_: &Task, _| Some(vec![patch("a", "2", Urgency::Urgent)]);
+        let plan = &Planner { writes: &|_| vec![patch("a", "2", Urgency::Urgent)], ..IDLE };
         assert_eq!(
             &*backlog.pop(Urgency::Urgent, &|_| true, now, plan).unwrap().1.target.version,
             "2"
@@ -293,11 +302,16 @@ mod tests {
     }
 
     #[test]
-    fn a_kept_write_is_not_sent_once_its_task_wants_it_no_longer() {
-        let (mut backlog, now) = (Backlog::default(), Instant::now());
-        submit(&mut backlog, "a", "1", Urgency::Urgent);
-        assert!(backlog.pop(Urgency::Urgent, &|_| true, now, |_, _| Some(Vec::new())).is_none());
-        assert_eq!(backlog.pop_retry(now), Some(Task::ClusterQueue("a".into())));
+    fn nothing_is_sent_for_a_task_that_waits_to_be_planned() {
+        let write = || vec![patch("a", "1", Urgency::Urgent)];
+        let planner = Planner { is_due: &|_| true, writes: &|_| write() };
+        for task in [Task::ClusterQueue("a".into()), Task::Workload(ObjectKey::new("team", "a"))] {
+            let (mut backlog, now) = (Backlog::default(), Instant::now());
+            backlog.submit(&task, Flow::default(), write());
+            assert!(backlog.pop(Urgency::Urgent, &|_| true, now, &planner).is_none());
+            assert!(!backlog.may_be_stored(&task));
+            assert_eq!(backlog.pop_retry(now), Some(task));
+        }
     }
 
     #[test]

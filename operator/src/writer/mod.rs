@@ -22,8 +22,8 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::{debug, warn};
 
-pub(crate) use self::backlog::Backlog;
 use self::backlog::SlotKey;
+pub(crate) use self::backlog::{Backlog, Planner};
 use self::events::Events;
 use self::failing::Failing;
 pub(crate) use self::failing::undone_warning;
@@ -54,6 +54,13 @@ pub(crate) struct NextWrite {
     lane: Lane,
     /// Absent for an Event.
     slot: Option<SlotKey>,
+}
+
+pub(crate) enum Next {
+    Write(Box<NextWrite>),
+    /// The write that was next is not to be sent, and another may be.
+    Dropped,
+    Nothing,
 }
 
 /// A write whose reply has come.
@@ -95,23 +102,17 @@ impl Writer {
         turns.chain(self.backlog.next_retry()).chain(self.traffic.next_change(now)).min()
     }
 
-    /// The next write that the limits allow. For `plan`, see [`Backlog::pop`].
-    pub(crate) fn next_write(
-        &mut self,
-        now: Instant,
-        plan: impl FnOnce(&Task, bool) -> Option<Vec<Write>>,
-    ) -> Option<NextWrite> {
+    /// The next write that the limits allow.
+    pub(crate) fn next_write(&mut self, now: Instant, planner: &Planner<'_>) -> Next {
         let is_ready = |lane: &Lane| self.ready_at(*lane, now).is_some_and(|at| at <= now);
-        let lane = self.traffic.lanes().find(is_ready)?;
+        let Some(lane) = self.traffic.lanes().find(is_ready) else { return Next::Nothing };
         let is_open = |namespace: &str| self.traffic.is_open_to(lane, namespace, now);
-        let (slot, write) = match lane.urgency() {
-            Some(urgency) => {
-                let (slot, write) = self.backlog.pop(urgency, &is_open, now, plan)?;
-                (Some(slot), write)
-            }
-            None => (None, self.events.pop(now, &is_open)?),
-        };
-        Some(NextWrite { write, lane, slot })
+        let to_send = |slot, write| Next::Write(Box::new(NextWrite { write, lane, slot }));
+        match lane.urgency() {
+            Some(urgency) => (self.backlog.pop(urgency, &is_open, now, planner))
+                .map_or(Next::Dropped, |(slot, write)| to_send(Some(slot), write)),
+            None => self.events.pop(now, &is_open).map_or(Next::Nothing, |it| to_send(None, it)),
+        }
     }
 
     pub(crate) fn send(&mut self, turn: NextWrite, now: Instant) {

@@ -3,6 +3,8 @@
 //! These Workloads are kept in the engine alone. A trace has tens of thousands of Jobs, and most of their time would
 //! otherwise go into JSON.
 
+use std::sync::Arc;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use sluice_crds::{CheckState, Workload};
 use sluice_engine::{Outcome, OwnerReport, Urgency, WorkloadChange, WorkloadRecord};
@@ -46,7 +48,7 @@ impl Simulation {
         let mut record = engine.workload(&key)?.clone();
         update.events.into_iter().for_each(|event| self.take_event(job, event));
         match update.change {
-            WorkloadChange::Status(status) => record.status = *status,
+            WorkloadChange::Status(status) => record.status = status.into(),
             WorkloadChange::Deactivate => record.active = false,
             WorkloadChange::AddRequests(_)
             | WorkloadChange::Delete
@@ -58,7 +60,10 @@ impl Simulation {
 
     fn store_in_engine(&mut self, job: usize, mut record: WorkloadRecord) {
         if record.reservation().is_some() {
-            record.status.admission_checks.iter_mut().for_each(|it| it.state = CheckState::Ready);
+            Arc::make_mut(&mut record.status)
+                .admission_checks
+                .iter_mut()
+                .for_each(|it| it.state = CheckState::Ready);
         }
         self.engine_writes += 1;
         record.version = self.engine_writes.to_string().into();

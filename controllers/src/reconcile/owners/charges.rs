@@ -21,10 +21,14 @@ pub(super) struct Growth<'a> {
 pub(crate) fn update_charges(cache: &mut Cache) {
     // One owner's charges can make another's stale, once.
     for _ in 0..2 {
-        for owner in cache.take_stale_charges() {
-            let charges = charges(cache, &owner);
-            cache.set_charges(owner, charges);
-        }
+        update_some_charges(cache, usize::MAX);
+    }
+}
+
+pub(crate) fn update_some_charges(cache: &mut Cache, most: usize) {
+    for owner in cache.take_stale_charges(most) {
+        let charges = charges(cache, &owner);
+        cache.set_charges(owner, charges);
     }
 }
 

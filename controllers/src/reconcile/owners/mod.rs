@@ -37,7 +37,7 @@ use sluice_engine::{Event, Outcome, OwnerReport, PodSetShape, Requests, Urgency,
 
 pub(crate) use self::act::plan;
 use self::charges::Growth;
-pub(crate) use self::charges::update_charges;
+pub(crate) use self::charges::{update_charges, update_some_charges};
 use self::group::Group;
 use self::job::{CustomJob, ElasticJob, GatedJob};
 use self::plain_pod::PlainPod;

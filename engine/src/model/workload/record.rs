@@ -43,7 +43,8 @@ pub struct WorkloadRecord {
     pub replaces: Option<ObjectKey>,
     /// Set on a slice: the name of the first Workload of its owner, by which the pods know them all.
     pub(crate) first_slice: Option<Name>,
-    pub status: WorkloadStatus,
+    /// Shared by the Workloads that came to the same state in the same second, as a burst does.
+    pub status: Arc<WorkloadStatus>,
     /// The UID of the controller that makes another pod, with another Workload, if this one's is evicted.
     pub recreated_by: Option<Name>,
     pub(crate) job_uid: Option<Name>,
@@ -143,7 +144,7 @@ impl WorkloadRecord {
             active: spec.active,
             deleting: metadata.deletion_timestamp.is_some(),
             max_execution_seconds: spec.maximum_execution_time_seconds,
-            status,
+            status: Arc::new(status),
             generation: metadata.generation,
             created: metadata.creation_timestamp.map_or(Timestamp::UNIX_EPOCH, |time| time.0),
             shape: Arc::new(Shape { pod_sets, unsupported }),
@@ -216,7 +217,7 @@ impl WorkloadRecord {
         message: &str,
         now: Timestamp,
     ) -> WorkloadStatus {
-        let mut status = self.status.clone();
+        let mut status = WorkloadStatus::clone(&self.status);
         let setter = ConditionSetter { now, generation: self.generation };
         setter.set(&mut status.conditions, kind, holds, reason, message);
         status

@@ -29,7 +29,7 @@ impl<'a> Draft<'a> {
             catalog: view.catalog,
             entry,
             record,
-            status: record.status.clone(),
+            status: WorkloadStatus::clone(&record.status),
             events: Vec::new(),
             preemptor_event: None,
             urgency: Urgency::Background,
@@ -68,7 +68,7 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn finish(self) -> Option<WorkloadUpdate> {
-        (self.status != self.record.status).then(|| WorkloadUpdate {
+        (self.status != *self.record.status).then(|| WorkloadUpdate {
             change: WorkloadChange::Status(Box::new(self.status)),
             urgency: self.urgency,
             events: self.events,
