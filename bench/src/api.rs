@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use futures::stream::LocalBoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use http::{Method, Request, header};
@@ -104,9 +104,37 @@ impl Api {
     /// Watches every change to the kind from now on.
     pub(crate) async fn watch(&self, kind: &str) -> Result<Watch> {
         let list: ObjectView = serde_json::from_str(&self.get(&format!("{kind}?limit=1")).await?)?;
-        let path = format!("{kind}?watch=true&resourceVersion={}", list.metadata.resource_version);
-        let events = self.0.request_events(Request::get(path).body(Vec::new())?).await?;
-        Ok(Watch(events.boxed_local()))
+        let (api, kind) = (self.clone(), kind.to_owned());
+        let events = api.events(&kind, &list.metadata.resource_version).await?;
+        let start = (api, kind, events, list.metadata.resource_version);
+        // The API server ends a watch whose reader falls behind. Resuming from the last version leaves no gap.
+        let changes = stream::try_unfold(start, async |(api, kind, mut events, version)| {
+            loop {
+                let Some(event) = events.next().await else {
+                    events = api.events(&kind, &version).await?;
+                    continue;
+                };
+                let seen = changed(event?)?;
+                let version = seen.metadata.resource_version.clone();
+                return Ok(Some((seen, (api, kind, events, version))));
+            }
+        });
+        Ok(Watch(changes.boxed_local()))
+    }
+
+    async fn events(&self, kind: &str, version: &str) -> Result<Events> {
+        let request = Request::get(format!("{kind}?watch=true&resourceVersion={version}"));
+        Ok(self.0.request_events(request.body(Vec::new())?).await?.boxed_local())
+    }
+
+    pub(crate) async fn ensure_pending(&self, queue: &str, count: usize) -> Result<()> {
+        let stored = self.get(&format!("{CLUSTER_QUEUES}/{queue}")).await?;
+        let status = &serde_json::from_str::<Value>(&stored)?["status"];
+        ensure!(
+            status["pendingWorkloads"] == count,
+            "{count} should wait, and {queue} reports {status}"
+        );
+        Ok(())
     }
 
     async fn send(&self, method: Method, path: &str, body: &Value) -> Result<Metadata> {
@@ -121,18 +149,24 @@ impl Api {
     }
 }
 
-pub(crate) struct Watch(LocalBoxStream<'static, kube::Result<WatchEvent<ObjectView>>>);
+type Events = LocalBoxStream<'static, kube::Result<WatchEvent<ObjectView>>>;
+
+pub(crate) struct Watch(LocalBoxStream<'static, Result<ObjectView>>);
 
 impl Watch {
-    /// Safe to cancel. The watch does not resume, since a gap would spoil the measurement.
+    /// Safe to cancel.
     pub(crate) async fn next(&mut self) -> Result<ObjectView> {
-        let event = tokio::time::timeout(WATCH_TIMEOUT, self.0.next()).await;
-        match event.context("nothing happens any more")?.context("the watch has ended")?? {
-            WatchEvent::Added(seen) | WatchEvent::Modified(seen) => Ok(seen),
-            WatchEvent::Deleted(seen) => bail!("{} was deleted", seen.metadata.name),
-            WatchEvent::Error(status) => bail!("the watch failed: {}", status.message),
-            WatchEvent::Bookmark(_) => bail!("the watch sent a bookmark that was not asked for"),
-        }
+        let change = tokio::time::timeout(WATCH_TIMEOUT, self.0.next()).await;
+        change.context("nothing happens any more")?.context("the watch has ended")?
+    }
+}
+
+fn changed(event: WatchEvent<ObjectView>) -> Result<ObjectView> {
+    match event {
+        WatchEvent::Added(seen) | WatchEvent::Modified(seen) => Ok(seen),
+        WatchEvent::Deleted(seen) => bail!("{} was deleted", seen.metadata.name),
+        WatchEvent::Error(status) => bail!("the watch failed: {}", status.message),
+        WatchEvent::Bookmark(_) => bail!("the watch sent a bookmark that was not asked for"),
     }
 }
 

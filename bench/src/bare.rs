@@ -16,11 +16,13 @@ pub(crate) struct Bare {
 }
 
 impl Bare {
-    pub(crate) fn figures(&self) -> Vec<Figure> {
-        vec![
+    /// Its own figures, and then those that were measured against it.
+    pub(crate) fn with(&self, figures: Vec<Figure>) -> Vec<Figure> {
+        let own = [
             figure("Bare writes a second", self.writes_a_second),
             figure("A bare write alone, ms", self.seconds_alone * 1e3),
-        ]
+        ];
+        own.into_iter().chain(figures).collect()
     }
 }
 

@@ -48,7 +48,7 @@ pub(crate) async fn run(
 
     let status_writes = drained.since(&writes, |it| it.ends_with("workloads/status"));
     let events = drained.since(&writes, |it| it == "POST events");
-    Ok(vec![
+    let mut figures = vec![
         figure("Admissions a second", rate),
         figure("Admissions over bare writes", rate / bare.writes_a_second).at_least(0.8),
         figure("Status writes for each Workload", status_writes / count as f64),
@@ -56,8 +56,9 @@ pub(crate) async fn run(
         figure("CPU time over the API server's", cpu_share).at_most(0.07),
         figure("Peak memory, MiB", memory).at_most(most_mebibytes),
         figure("Peak memory after a restart, MiB", memory_after_restart).at_most(most_mebibytes),
-        testbed.longest_turn()?,
-    ])
+    ];
+    figures.extend(testbed.longest_turn(&["sluice.log"])?);
+    Ok(figures)
 }
 
 fn queue(n: usize) -> String {

@@ -139,26 +139,20 @@ pub(crate) async fn largest(
         Ok(())
     })
     .await?;
-    Ok(vec![
-        figure("From the Lease to an admission, s", taken.elapsed().as_secs_f64()).at_most(5.0),
+    let takeover = taken.elapsed().as_secs_f64();
+    testbed.wait_for_rest().await?;
+    let mut figures = vec![
+        figure("From the Lease to an admission, s", takeover).at_most(5.0),
         figure("From a start to the queue's status, s", restart),
         figure("Peak memory from a start, MiB", leader_memory).at_most(400.0),
         figure("Peak memory through a takeover, MiB", peak_mebibytes(standby.pid()?)?)
             .at_most(400.0),
-        testbed.longest_turn()?,
-    ])
+    ];
+    figures.extend(testbed.longest_turn(&["sluice.log", "standby.log"])?);
+    Ok(figures)
 }
 
 async fn wait_for_pending(testbed: &Testbed, count: usize) -> Result<()> {
-    eventually_within(PATIENCE, "all Jobs to wait", async || {
-        let queue: Value =
-            serde_json::from_str(&testbed.api.get(&format!("{CLUSTER_QUEUES}/full")).await?)?;
-        ensure!(
-            queue["status"]["pendingWorkloads"] == count,
-            "the queue reports {}",
-            queue["status"]
-        );
-        Ok(())
-    })
-    .await
+    let check = async || testbed.api.ensure_pending("full", count).await;
+    eventually_within(PATIENCE, "all Jobs to wait", check).await
 }

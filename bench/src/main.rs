@@ -66,55 +66,66 @@ enum Benchmark {
     Engine,
     PodEvent,
     Simulate,
+    SimulateLimit,
 }
 
 impl Benchmark {
     async fn run(self, paths: &TestbedPaths, is_tiny: bool) -> Result<Vec<Figure>> {
         let size = |full, tiny| if is_tiny { tiny } else { full };
         let mixed_plan = |new: fn(usize, usize) -> Plan| new(size(5, 1), size(50, 1));
-        let settings = match self {
-            Self::Placing => return nodes::placing::run(size(5000, 80)),
-            Self::PodEvent => return pod_event::run(size(100, 3)),
-            Self::Simulate => {
-                return simulate::run(
-                    &paths.operator,
-                    &paths.state.with_file_name("simulate"),
-                    size(1, 100),
-                );
-            }
-            Self::Waiting => waiting::CONFIG,
-            Self::Templates => large::TEMPLATES_CONFIG,
-            Self::Largest => large::LARGEST_CONFIG,
-            _ => "",
+        let timed = async || {
+            let testbed = Testbed::start(paths, "").await?;
+            let bare = bare::measure(&testbed.api, size(2000, 20)).await?;
+            anyhow::Ok((testbed, bare))
         };
-        let mut testbed = Testbed::start(paths, settings).await?;
-        let is_timed =
-            !matches!(self, Self::Nodes | Self::Waiting | Self::Templates | Self::Largest);
-        let bare = bare::measure(&testbed.api, if is_timed { size(2000, 20) } else { 20 }).await?;
-        let mut figures = if is_timed { bare.figures() } else { Vec::new() };
-        figures.extend(match self {
-            Self::Drain => drain::run(&mut testbed, &bare, size(2000, 20), 35.0).await?,
-            Self::LargeDrain => drain::run(&mut testbed, &bare, size(20_000, 40), 70.0).await?,
-            Self::Jobs => jobs::run(&mut testbed, &bare, size(15, 2)).await?,
-            Self::Mixed => mixed::run(&mut testbed, &bare, mixed_plan(Plan::new)).await?,
+        let untimed = async |settings| Testbed::start(paths, settings).await;
+        let simulation = paths.state.with_file_name("simulate");
+        match self {
+            Self::Drain => {
+                let (mut testbed, bare) = timed().await?;
+                Ok(bare.with(drain::run(&mut testbed, &bare, size(2000, 20), 35.0).await?))
+            }
+            Self::LargeDrain => {
+                let (mut testbed, bare) = timed().await?;
+                Ok(bare.with(drain::run(&mut testbed, &bare, size(20_000, 40), 70.0).await?))
+            }
+            Self::Jobs => {
+                let (mut testbed, bare) = timed().await?;
+                Ok(bare.with(jobs::run(&mut testbed, &bare, size(15, 2)).await?))
+            }
+            Self::Mixed => {
+                let (mut testbed, bare) = timed().await?;
+                Ok(bare.with(mixed::run(&mut testbed, &bare, mixed_plan(Plan::new)).await?))
+            }
             Self::MixedOnNodes => {
-                mixed::run(&mut testbed, &bare, mixed_plan(Plan::on_nodes)).await?
+                let (mut testbed, bare) = timed().await?;
+                Ok(bare.with(mixed::run(&mut testbed, &bare, mixed_plan(Plan::on_nodes)).await?))
             }
-            Self::Nodes => nodes::hold(&mut testbed, size(5000, 80)).await?,
-            Self::Placing | Self::PodEvent | Self::Simulate => Vec::new(),
-            Self::Templates => large::templates(&mut testbed, size(1000, 4)).await?,
-            Self::Largest => large::largest(&mut testbed, paths, size(50_000, 600)).await?,
-            Self::Waiting => waiting::run(&mut testbed, size(2000, 4)).await?,
-            Self::Dashboard => {
-                dashboard::run(&mut testbed, &paths.operator, size(20_000, 40)).await?
-            }
-            Self::MultiKueue => multi_kueue::run(&mut testbed, paths, size(15, 1)).await?,
             Self::Engine => {
+                let (testbed, bare) = timed().await?;
                 drop(testbed);
-                engine::run(&bare, size(100, 10), size(1000, 30))?
+                Ok(bare.with(engine::run(&bare, size(100, 10), size(1000, 30))?))
             }
-        });
-        Ok(figures)
+            Self::Dashboard => {
+                dashboard::run(&mut untimed("").await?, &paths.operator, size(20_000, 40)).await
+            }
+            Self::MultiKueue => multi_kueue::run(&mut untimed("").await?, paths, size(15, 1)).await,
+            Self::Nodes => nodes::hold(&mut untimed("").await?, size(5000, 80)).await,
+            Self::Waiting => {
+                waiting::run(&mut untimed(waiting::CONFIG).await?, size(2000, 4)).await
+            }
+            Self::Templates => {
+                large::templates(&mut untimed(large::TEMPLATES_CONFIG).await?, size(1000, 4)).await
+            }
+            Self::Largest => {
+                large::largest(&mut untimed(large::LARGEST_CONFIG).await?, paths, size(50_000, 600))
+                    .await
+            }
+            Self::Placing => nodes::placing::run(size(5000, 80)),
+            Self::PodEvent => pod_event::run(size(100, 3)),
+            Self::Simulate => simulate::run(&paths.operator, &simulation, size(1, 100)),
+            Self::SimulateLimit => simulate::at_limit(&paths.operator, &simulation, size(1, 5000)),
+        }
     }
 }
 

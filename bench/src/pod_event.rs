@@ -1,6 +1,6 @@
 //! What it costs the operator that one pod of a large StatefulSet turns ready, or unready. There is no cluster.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
@@ -14,18 +14,28 @@ use crate::api::NAMESPACE;
 use crate::driver::typed;
 use crate::report::{Figure, figure, median};
 
-const EVENTS: usize = 200;
+/// They are taken to come within one second.
+const EVENTS: usize = 100;
+const SECONDS: usize = 5;
+
+/// In seconds.
+struct Cost {
+    /// With its share of the reconcile that the events of a second have in common.
+    in_burst: f64,
+    alone: f64,
+}
 
 pub(crate) fn run(pods: usize) -> Result<Vec<Figure>> {
     let (small, large) = (cost(pods)?, cost(pods * GROWTH)?);
     Ok(vec![
-        figure("One event, µs", small * 1e6),
-        figure("One event in the larger set, µs", large * 1e6),
-        figure("Larger over smaller", large / small).at_most(2.0),
+        figure("One of 100 events in a second, µs", small.in_burst * 1e6),
+        figure("The same, larger over smaller", large.in_burst / small.in_burst).at_most(2.0),
+        figure("The only event in a second, µs", small.alone * 1e6),
+        figure("That, larger over smaller", large.alone / small.alone).at_most(2.0),
     ])
 }
 
-fn cost(count: usize) -> Result<f64> {
+fn cost(count: usize) -> Result<Cost> {
     let config = typed(json!({"integrations": {"frameworks": ["pod", "statefulset"]}}))?;
     let mut api = Api::new(config, Timestamp::UNIX_EPOCH)?;
     api.trust_submitters();
@@ -60,16 +70,21 @@ fn cost(count: usize) -> Result<f64> {
     // One pod stays unready, so that no event changes the Workload.
     pods.iter().skip(1).for_each(|pod| set_ready(&mut api, pod, true));
     while operator.take_turn(&mut api) {}
-    let mut times = Vec::new();
-    for (pod, is_ready) in
-        pods.iter().skip(1).cycle().flat_map(|it| [(it, false), (it, true)]).take(EVENTS)
-    {
-        set_ready(&mut api, pod, is_ready);
-        let start = Instant::now();
-        while operator.take_turn(&mut api) {}
-        times.push(start.elapsed().as_secs_f64());
-    }
-    Ok(median(&times))
+    let mut events = pods.iter().skip(1).cycle().flat_map(|it| [(it, false), (it, true)]);
+    let mut play_second = |count: usize| {
+        let mut busy = Duration::ZERO;
+        for (number, (pod, is_ready)) in events.by_ref().take(count).enumerate() {
+            set_ready(&mut api, pod, is_ready);
+            operator.holds_debounced_tasks = number + 1 < count;
+            let start = Instant::now();
+            while operator.take_turn(&mut api) {}
+            busy += start.elapsed();
+        }
+        busy.as_secs_f64() / count as f64
+    };
+    let [in_burst, alone] =
+        [EVENTS, 1].map(|count| median(&[count; SECONDS].map(&mut play_second)));
+    Ok(Cost { in_burst, alone })
 }
 
 fn create(api: &mut Api, object: &Value) -> Result<Key> {

@@ -18,6 +18,10 @@ const PODS: &str = "integrations: {frameworks: [pod]}";
 const FAIR_SHARING: &str =
     "fairSharing: {preemptionStrategies: [LessThanOrEqualToFinalShare, LessThanInitialShare]}";
 
+const MAX_OBJECTS: usize = 500_000;
+/// With a separator, that many of this size are just under 256 MiB.
+const MAX_OBJECT_BYTES: usize = 530;
+
 /// The objects of a case, for a number of jobs.
 type Input = fn(usize) -> Vec<Value>;
 
@@ -65,6 +69,21 @@ pub(crate) fn run(binary: &Path, folder: &Path, fraction: usize) -> Result<Vec<F
     figures.push(figure("16 MiB of small maps, MiB", maps.mebibytes).at_most(100.0));
     figures.push(figure("A List of 25,000 Jobs, MiB", list.mebibytes).at_most(100.0));
     Ok(figures)
+}
+
+/// As many Jobs as `simulate` takes, which together nearly reach its limit of bytes too.
+pub(crate) fn at_limit(binary: &Path, folder: &Path, fraction: usize) -> Result<Vec<Figure>> {
+    std::fs::create_dir_all(folder)?;
+    let queues = queues(&[("q", 100)]);
+    let jobs = (queues.len()..MAX_OBJECTS / fraction).map(|n| timed(n, "q", 1, n * 10, 60));
+    let documents = queues.into_iter().chain(jobs).map(|it| it.to_string());
+    let input = String::from_iter(documents.map(|it| format!("{it:MAX_OBJECT_BYTES$}\n---\n")));
+    let run = simulate(binary, folder, &input, None)?;
+    ensure_all_finish(&run)?;
+    Ok(vec![
+        figure("Peak memory, MiB", run.mebibytes).at_most(2048.0),
+        figure("Time, s", run.seconds),
+    ])
 }
 
 fn simulate(binary: &Path, folder: &Path, input: &str, config: Option<&str>) -> Result<Run> {

@@ -84,14 +84,22 @@ impl Testbed {
         .await
     }
 
-    /// By the operator's log, which says nothing of a turn of up to 20 ms.
-    pub(crate) fn longest_turn(&self) -> Result<Figure> {
-        let log = std::fs::read_to_string(self.sandbox.state().join("sluice.log"))?;
-        let turns = log.lines().filter(|it| it.contains("longest turn"));
-        let millis = turns.filter_map(|it| {
-            it.rsplit(|it: char| !it.is_ascii_digit()).find(|it| !it.is_empty())?.parse().ok()
-        });
-        Ok(figure("The longest turn, ms", millis.fold(20.0, f64::max)).at_most(50.0))
+    /// By the operators' logs, which say nothing of a turn of up to 20 ms.
+    pub(crate) fn longest_turn(&self, logs: &[&str]) -> Result<[Figure; 2]> {
+        let (mut wall, mut cpu) = (20.0, 20.0);
+        for name in logs {
+            let log = std::fs::read_to_string(self.sandbox.state().join(name))?;
+            for line in log.lines().filter(|it| it.contains("longest turn")) {
+                let entry: Value = serde_json::from_str(line)?;
+                let millis =
+                    |field| entry[field].as_f64().with_context(|| format!("no {field} in {line}"));
+                (wall, cpu) = (millis("ms")?.max(wall), millis("cpu_ms")?.max(cpu));
+            }
+        }
+        Ok([
+            figure("The longest turn, ms", wall).at_most(50.0),
+            figure("The most CPU time in a turn, ms", cpu).at_most(50.0),
+        ])
     }
 
     pub(crate) fn cpu_time(&self) -> Result<CpuTime> {

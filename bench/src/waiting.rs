@@ -1,11 +1,11 @@
 //! The memory that a waiting Job takes, and a waiting JobSet.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::{Value, json};
 use sluice_e2e::eventually;
 use sluice_e2e::harness::{StandIn, cluster_queue, job, workload};
 
-use crate::api::{CLUSTER_QUEUES, JOBS, WORKLOADS, for_each};
+use crate::api::{JOBS, WORKLOADS, for_each};
 use crate::meters::peak_mebibytes;
 use crate::report::{Figure, figure};
 use crate::testbed::Testbed;
@@ -33,13 +33,7 @@ pub(crate) async fn run(testbed: &mut Testbed, count: usize) -> Result<Vec<Figur
         .await?;
         waiting += jobs + sets;
         testbed.wait_for_rest().await?;
-        let queue: Value =
-            serde_json::from_str(&testbed.api.get(&format!("{CLUSTER_QUEUES}/full")).await?)?;
-        ensure!(
-            queue["status"]["pendingWorkloads"] == waiting,
-            "{waiting} should wait, and the queue reports {}",
-            queue["status"]
-        );
+        testbed.api.ensure_pending("full", waiting).await?;
         peaks.push(peak_mebibytes(testbed.operator.pid()?)?);
     }
     // A tiny run may not grow at all.

@@ -98,3 +98,8 @@ fn pod_event() -> Result<()> {
 fn simulate() -> Result<()> {
     reports_its_figures("simulate", "Simulate")
 }
+
+#[test]
+fn simulate_limit() -> Result<()> {
+    reports_its_figures("simulate-limit", "SimulateLimit")
+}
