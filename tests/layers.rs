@@ -1,4 +1,4 @@
-//! The layers that `docs/architecture.md` describes.
+//! The layers that `docs/internals/architecture.md` describes.
 
 #![cfg(test)]
 

@@ -1,4 +1,4 @@
-# The account under which a manager cluster uses this one. See docs/multikueue.md.
+# The account under which a manager cluster uses this one. See docs/administer/multikueue.md.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

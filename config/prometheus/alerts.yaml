@@ -1,4 +1,4 @@
-# Alert rules, as a rule file of Prometheus. docs/metrics.md says how to load them.
+# Alert rules, as a rule file of Prometheus. docs/reference/metrics.md says how to load them.
 groups:
   - name: sluice
     rules:

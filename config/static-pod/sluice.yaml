@@ -1,4 +1,4 @@
-# For the kubelet's manifest folder on each control-plane node. See docs/install.md.
+# For the kubelet's manifest folder on each control-plane node. See docs/get-started/install.md.
 apiVersion: v1
 kind: Pod
 metadata:

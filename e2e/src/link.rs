@@ -1,4 +1,4 @@
-//! Makes one sandbox a worker of another, as `docs/multikueue.md` has an administrator do it.
+//! Makes one sandbox a worker of another, as `docs/administer/multikueue.md` has an administrator do it.
 
 use anyhow::{Context, Result};
 use serde_json::json;

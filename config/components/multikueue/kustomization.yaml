@@ -1,4 +1,4 @@
-# The rights of a MultiKueue manager. See docs/multikueue.md.
+# The rights of a MultiKueue manager. See docs/administer/multikueue.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:

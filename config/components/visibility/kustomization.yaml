@@ -1,4 +1,4 @@
-# Serves the visibility API. The flag and the APIServices belong together. See docs/visibility.md.
+# Serves the visibility API. The flag and the APIServices belong together. See docs/administer/visibility.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:

@@ -1,4 +1,4 @@
-# Serves Workloads as v1beta1 too, at the cost of a webhook call for each write. See docs/migration.md.
+# Serves Workloads as v1beta1 too, at the cost of a webhook call for each write. See docs/get-started/migration.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:

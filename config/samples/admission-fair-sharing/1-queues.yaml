@@ -1,4 +1,4 @@
-# Two LocalQueues take turns on 4 CPUs. See docs/fair-sharing.md.
+# Two LocalQueues take turns on 4 CPUs. See docs/administer/fair-sharing.md.
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ResourceFlavor
 metadata:

@@ -1,5 +1,5 @@
 # The cohort `company` holds `analytics` and the cohort `science`, which holds `vision` and `speech`.
-# See docs/borrowing.md.
+# See docs/administer/borrowing.md.
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ResourceFlavor
 metadata:

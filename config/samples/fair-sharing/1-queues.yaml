@@ -1,5 +1,5 @@
 # All 12 CPUs belong to `campus`, where the cohort `sciences` has twice the weight of the queue `arts`.
-# See docs/fair-sharing.md.
+# See docs/administer/fair-sharing.md.
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ResourceFlavor
 metadata:

@@ -1,4 +1,4 @@
-# `prod` takes back what it has lent, and lets its urgent Jobs displace its others. See docs/preemption.md.
+# `prod` takes back what it has lent, and lets its urgent Jobs displace its others. See docs/administer/preemption.md.
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ResourceFlavor
 metadata:

@@ -1,4 +1,4 @@
-# A queue whose work starts only when the autoscaler has nodes for all of it. See docs/provisioning.md.
+# A queue whose work starts only when the autoscaler has nodes for all of it. See docs/administer/provisioning.md.
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ProvisioningRequestConfig
 metadata:

@@ -1,4 +1,4 @@
-# Reserved nodes first, then spot nodes, and 30 credits over both. See docs/quota.md.
+# Reserved nodes first, then spot nodes, and 30 credits over both. See docs/administer/quota.md.
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: ResourceFlavor
 metadata:

@@ -1,4 +1,4 @@
-# GPU nodes in racks, and a queue that admits only what fits on them. See docs/topology.md.
+# GPU nodes in racks, and a queue that admits only what fits on them. See docs/administer/topology.md.
 apiVersion: kueue.x-k8s.io/v1beta2
 kind: Topology
 metadata:

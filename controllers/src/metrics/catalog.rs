@@ -110,7 +110,7 @@ mod tests {
 
     #[test]
     fn the_manual_names_every_metric_and_the_alerts_name_no_other() {
-        let manual = include_str!("../../../docs/metrics.md");
+        let manual = include_str!("../../../docs/reference/metrics.md");
         for metric in ALL {
             assert!(
                 manual.contains(&format!("{}`", metric.name.trim_start_matches("kueue_"))),

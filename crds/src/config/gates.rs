@@ -18,7 +18,7 @@ pub struct FeatureGates {
 
 macro_rules! features {
     ($($field:ident: $gate:literal = $default:literal,)*) => {
-        /// The settings that feature gates stand for. `docs/feature-gates.md` says what each does.
+        /// The settings that feature gates stand for. `docs/reference/feature-gates.md` says what each does.
         #[derive(Clone, Copy, Debug, PartialEq)]
         pub struct Features {
             $(pub $field: bool,)*
@@ -206,7 +206,7 @@ mod tests {
 
     #[test]
     fn the_manual_has_each_gate_once() {
-        let manual = include_str!("../../../docs/feature-gates.md");
+        let manual = include_str!("../../../docs/reference/feature-gates.md");
         for gate in [HONOURED, WITHOUT_EFFECT, NOT_BUILT, LOCKED_ON, &[LOCKED_OFF]].concat() {
             assert_eq!(manual.matches(&format!("`{gate}`")).count(), 1, "{gate}");
         }

@@ -1,4 +1,4 @@
-//! Coming from Kueue, as `docs/migration.md` describes it.
+//! Coming from Kueue, as `docs/get-started/migration.md` describes it.
 
 mod conversion;
 mod kueue;
