@@ -105,8 +105,14 @@ impl WriteFailures {
         now: Instant,
     ) {
         let mut warnings: Vec<_> = backlog.warnings(task).cloned().collect();
+        // A reservation that may be stored stays in the backlog, and so keeps its quota, until the watch shows the outcome.
+        let is_in_doubt = |write: &Write| {
+            write.purpose == Purpose::Reserve
+                && backlog.version_in_doubt(task) == Some(&write.target.version)
+        };
         let is_held_back = |write: &mut Write| {
             self.loops.has_any(task)
+                && !is_in_doubt(write)
                 && fingerprint(cache, task, write)
                     .is_some_and(|it| self.loops.holds_back(task, it, now))
         };
@@ -114,9 +120,7 @@ impl WriteFailures {
             let event = undone_warning(&write);
             let has_freed = match write.purpose {
                 Purpose::Start => self.give_up_start(cache, backlog, task, &event.message, now),
-                Purpose::Reserve if !backlog.may_be_stored(task) => {
-                    cache.record_unstored(&write, &event.message)
-                }
+                Purpose::Reserve => cache.record_unstored(&write, &event.message),
                 _ => false,
             };
             // The engine has already scheduled in this step, so freed quota needs another step.
@@ -160,7 +164,7 @@ impl WriteFailures {
         let is_stop = write.urgency == Urgency::Urgent
             && matches!(write.purpose, Purpose::Other | Purpose::Release);
         // A reservation that Sluice has ended itself may rightly be made again.
-        if is_stop && matches!(task, Task::Workload(_)) {
+        if (is_stop || is_evicted_at_once(write)) && matches!(task, Task::Workload(_)) {
             self.loops.forget(task.clone(), of_reservation(write));
         }
         let until = fingerprint(cache, task, write)
@@ -174,7 +178,8 @@ impl WriteFailures {
 }
 
 fn defer_namespace(cache: &mut Cache, backlog: &Backlog, namespace: &Name, message: String) {
-    let may_be_stored = |key: &ObjectKey| backlog.may_be_stored(&Task::Workload(key.clone()));
+    let may_be_stored =
+        |key: &ObjectKey| backlog.version_in_doubt(&Task::Workload(key.clone())).is_some();
     cache.defer_namespace(namespace, message, &may_be_stored);
 }
 
@@ -191,7 +196,7 @@ fn fingerprint(cache: &Cache, task: &Task, write: &Write) -> Option<Fingerprint>
     let mut hasher = DefaultHasher::new();
     match (task, write.purpose) {
         (_, Purpose::Read | Purpose::ConfirmGone) => return None,
-        (_, Purpose::Reserve) => return Some(of_reservation(write)),
+        (_, Purpose::Reserve) => return write.only_admits().then(|| of_reservation(write)),
         // After an eviction, an owner is rightly stopped and started again.
         (Task::Owner(owner), _) => {
             cache.workloads_of(owner).map(evictions).sum::<i64>().hash(&mut hasher);
@@ -205,6 +210,11 @@ fn fingerprint(cache: &Cache, task: &Task, write: &Write) -> Option<Fingerprint>
         write.subject.version.hash(&mut hasher);
     }
     Some(hasher.finish())
+}
+
+/// The Workload was preempted before its reservation was stored, so one write has both.
+fn is_evicted_at_once(write: &Write) -> bool {
+    write.purpose == Purpose::Reserve && !write.only_admits()
 }
 
 fn of_reservation(write: &Write) -> Fingerprint {

@@ -109,9 +109,12 @@ impl Backlog {
         self.slots_of(task).any(|(_, slot)| is_pending(slot))
     }
 
-    /// Whether a write of the task may have been stored, or may still be.
-    pub(crate) fn may_be_stored(&self, task: &Task) -> bool {
-        self.slots_of(task).any(|(_, slot)| slot.state == State::InFlight || slot.history.in_doubt)
+    /// The version over which a write of the task may have been stored, or may still be. It is known only for as long as
+    /// the task goes on submitting a write to that object.
+    pub(crate) fn version_in_doubt(&self, task: &Task) -> Option<&Name> {
+        let mut slots = self.slots_of(task).map(|(_, slot)| slot);
+        let slot = slots.find(|it| it.state == State::InFlight || it.history.in_doubt)?;
+        Some(&slot.history.version)
     }
 
     pub(super) fn failing(&self, key: &SlotKey) -> Option<&Failing> {
@@ -161,7 +164,7 @@ impl Backlog {
     }
 
     /// Records a reply. Returns whether any attempt over this version may have been applied.
-    pub(super) fn complete(
+    pub(crate) fn complete(
         &mut self,
         key: SlotKey,
         write: &Write,
@@ -309,7 +312,7 @@ mod tests {
             let (mut backlog, now) = (Backlog::default(), Instant::now());
             backlog.submit(&task, Flow::default(), write());
             assert!(backlog.pop(Urgency::Urgent, &|_| true, now, &planner).is_none());
-            assert!(!backlog.may_be_stored(&task));
+            assert_eq!(backlog.version_in_doubt(&task), None);
             assert_eq!(backlog.pop_retry(now), Some(task));
         }
     }

@@ -28,8 +28,7 @@ use self::events::Events;
 use self::failing::Failing;
 pub(crate) use self::failing::undone_warning;
 use self::lane::Lane;
-use self::reply::Outcome;
-pub(crate) use self::reply::{Reply, send_once};
+pub(crate) use self::reply::{Outcome, Reply, send_once};
 use self::traffic::Traffic;
 
 pub(crate) struct Writer {

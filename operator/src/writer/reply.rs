@@ -36,11 +36,11 @@ pub(crate) enum Reply {
     Unknown(String),
 }
 
-pub(super) struct Outcome {
-    pub(super) reply: Reply,
-    pub(super) retry_after: Duration,
+pub(crate) struct Outcome {
+    pub(crate) reply: Reply,
+    pub(crate) retry_after: Duration,
     /// The write has failed past its time limit, and a read then showed that no attempt was stored.
-    pub(super) should_give_up: bool,
+    pub(crate) should_give_up: bool,
 }
 
 impl Reply {
