@@ -182,7 +182,12 @@ pub(crate) trait View: Debug + Send + Sync {
         None
     }
 
-    /// `None` for a job that is held by gates.
+    /// A write that must be stored before the API server accepts a start.
+    fn before_start(&self, _job: ObjectRef) -> Option<Write> {
+        None
+    }
+
+    /// `None` for a job that is held by gates, and for one that cannot be started yet.
     fn start(&self, _job: ObjectRef, _: &[PodSetChange<'_>]) -> Option<Write> {
         None
     }

@@ -255,6 +255,16 @@ impl Dispatch<'_> {
                     Some(2),
                 );
             }
+            // Its stop ends only once the copy has gone.
+            Some(_)
+                if self.original.jobs.iter().any(|it| it.annotation(keys::STOPPING).is_some()) =>
+            {
+                self.end(
+                    CheckState::Retry,
+                    "The Job was changed, and is sent to a worker anew",
+                    Some(2),
+                );
+            }
             Some(copy) => self.run(name, worker, copy),
         }
     }

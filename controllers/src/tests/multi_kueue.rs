@@ -731,3 +731,14 @@ fn a_job_whose_outcome_is_settled_is_not_run_again_although_its_pods_never_stop(
         ("True/Failed".into(), [0, 0])
     );
 }
+
+#[test]
+fn a_job_that_grows_as_it_runs_is_sent_anew_at_its_new_size() {
+    let mut fleet = Fleet::new();
+    let train = fleet.submit(with(job("train", 2), json!({"spec": {"completions": 9}})));
+    assert_eq!(fleet.running("train"), [2, 0]);
+    fleet.patch(&train, json!({"spec": {"parallelism": 3}}));
+    fleet.pass(5);
+    assert_eq!(fleet.running("train").iter().sum::<usize>(), 3, "{}", fleet.check_of("train"));
+    assert_eq!(fleet.manager.reserved(), "3");
+}

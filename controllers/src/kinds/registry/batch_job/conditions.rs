@@ -36,6 +36,15 @@ pub(super) fn resumed() -> Value {
     json!({"type": "Suspended", "status": "False", "reason": "JobResumed", "message": "Job resumed"})
 }
 
+/// The condition that the Job controller gives a suspended Job.
+pub(super) fn suspended() -> Value {
+    json!({"type": "Suspended", "status": "True", "reason": "JobSuspended", "message": "Job suspended"})
+}
+
+pub(super) fn is_confirmed(status: &JobStatus) -> bool {
+    conditions(status).any(|it| it.type_ == "Suspended" && it.status == "True")
+}
+
 /// When the Job controller settled the outcome, which it stores only once the pods are gone.
 pub(super) fn ending_since(status: &JobStatus) -> Option<Time> {
     conditions(status)

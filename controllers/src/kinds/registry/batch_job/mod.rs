@@ -1,4 +1,8 @@
 //! The adapter for `batch/v1` Job.
+//!
+//! Kubernetes lets the template change only while the Job is suspended. Up to 1.35 the Job must also have no start time.
+//! Early 1.36 asks instead for the condition `Suspended` True and no active pod, and later releases for no active pod
+//! and either of the other two. The writes here are ordered to meet all of these.
 
 mod conditions;
 mod progress;
@@ -12,7 +16,7 @@ use sluice_crds::keys;
 use sluice_crds::validation::FieldError;
 use sluice_engine::{Event, Outcome, Urgency};
 
-use self::conditions::{Suspension, ending_since, resumed};
+use self::conditions::{Suspension, ending_since, is_confirmed, resumed, suspended};
 use self::progress::Progress;
 use self::rules::{COMPLETIONS, PARALLELISM, completions_follow, pod_count};
 use crate::kinds::adapter::{
@@ -35,10 +39,13 @@ struct BatchView {
     phase: Phase,
     outcome: Option<Outcome>,
     progress: Progress,
-    /// While this is set, Kubernetes refuses changes to the template.
     has_start_time: bool,
     has_stopping_annotation: bool,
     suspension: Suspension,
+    /// The Job's controller has yet to report that the pods of a stop are gone.
+    is_draining: bool,
+    /// No `Suspended` condition is stored, and Sluice may set one: it keeps the Job's status, or the Job controller will.
+    lacks_confirmation: bool,
     ending_since: Option<Time>,
     completions_follow_parallelism: bool,
     /// Each copy on a worker cluster starts from nothing, so the completions so far free no quota.
@@ -83,13 +90,15 @@ impl Adapter for BatchJob {
         let suspension = Suspension::of(&status, field(job, "spec.managedBy").as_str());
         let has_stopping_annotation = annotation(&job.metadata, keys::STOPPING).is_some();
         let has_start_time = status.start_time.is_some();
+        let is_draining = suspension == Suspension::Denied || status.active.unwrap_or(0) != 0;
+        let runs_on_workers = field(job, "spec.managedBy") == sluice_crds::MULTI_KUEUE_CONTROLLER;
         let phase = if outcome.is_some() {
             Phase::Finished
         } else if field(job, SUSPEND) != true {
             Phase::Running
         } else if is_marked || has_start_time || ending_since.is_some() || has_stopping_annotation {
             Phase::Stopping
-        } else if suspension == Suspension::Denied || status.active.unwrap_or(0) != 0 {
+        } else if is_draining {
             Phase::Draining
         } else {
             Phase::Suspended
@@ -101,9 +110,12 @@ impl Adapter for BatchJob {
             has_start_time,
             has_stopping_annotation,
             suspension,
+            is_draining,
+            lacks_confirmation: suspension == Suspension::Unreported
+                || (runs_on_workers && !is_confirmed(&status)),
             ending_since,
             completions_follow_parallelism: completions_follow(job),
-            runs_on_workers: field(job, "spec.managedBy") == sluice_crds::MULTI_KUEUE_CONTROLLER,
+            runs_on_workers,
         });
         Ok(Reading { pod_sets: vec![pod_set], view, fault: None, priority_class: None })
     }
@@ -169,10 +181,16 @@ impl View for BatchView {
         self.progress.terminating.try_into().unwrap_or(0)
     }
 
+    /// The Job controller has usually set the condition by now. A start does not wait for one that lags.
+    fn before_start(&self, job: ObjectRef) -> Option<Write> {
+        let status = || json!({"status": {"conditions": [suspended()]}});
+        self.lacks_confirmation.then(|| Write::merge_status(job, status(), Urgency::Urgent))
+    }
+
     fn start(&self, job: ObjectRef, changes: &[PodSetChange<'_>]) -> Option<Write> {
         let mut patch = self.reshape(changes);
         patch["spec"]["suspend"] = json!(false);
-        Some(Write::patch(job, patch, Urgency::Urgent))
+        (!self.is_draining).then(|| Write::patch(job, patch, Urgency::Urgent))
     }
 
     /// Each write is chosen from what is stored, so that a stop can resume after any failure.
@@ -204,7 +222,15 @@ impl View for BatchView {
             return patch_status(json!({"metadata": stopping(Some("true")), "status": status}));
         }
         if self.has_start_time {
-            return patch_status(json!({"status": {"startTime": null}}));
+            return patch_status(
+                json!({"metadata": stopping(Some("true")), "status": {"startTime": null}}),
+            );
+        }
+        if self.is_draining {
+            return None;
+        }
+        if self.lacks_confirmation {
+            return self.before_start(job);
         }
         let mut restore = self.reshape(changes);
         restore["metadata"] = stopping(None);

@@ -214,7 +214,14 @@ impl Owner for Job {
         }
         let resume =
             self.resume(&context.pod_set_infos, context.workload.details.preparation.as_ref())?;
-        Ok(Plan::of(resume.map(|write| write.with_events([context.started()]))))
+        let before = || {
+            self.view
+                .before_start(self.submission.object.clone())
+                .map(|it| it.for_purpose(Purpose::Start))
+        };
+        Ok(Plan::of(
+            resume.map(|it| before().unwrap_or_else(|| it.with_events([context.started()]))),
+        ))
     }
 
     /// A job's pods are not gated, so only a stop keeps those that are too large from running.

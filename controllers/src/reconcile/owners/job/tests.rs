@@ -94,27 +94,49 @@ fn suspended(status: &str) -> Value {
     json!([{"type": "Suspended", "status": status}])
 }
 
-/// Applies every write of a stop, and returns the phase in which each was chosen.
+/// Applies the writes of a stop until there is none, and returns the phase in which each was chosen.
 fn stop(object: &mut Value) -> Vec<Phase> {
     let mut phases = Vec::new();
-    while matches!(job(object).phase(), Phase::Running | Phase::Stopping) {
+    while matches!(job(object).phase(), Phase::Running | Phase::Stopping)
+        && let Some(write) = job(object).stop(None, &why()).first()
+    {
         assert!(!job(object).report(&workload()).stopped);
         phases.push(job(object).phase());
-        let patch = job(object).stop(None, &why())[0].body();
-        json_patch::merge(object, &patch);
+        json_patch::merge(object, &write.body());
     }
     phases
 }
 
 #[test]
-fn a_stop_suspends_then_clears_the_start_time_then_restores() {
+fn a_stop_suspends_and_clears_the_start_time_and_restores_once_the_pods_are_gone() {
     let mut object = started(json!({"startTime": "2026-01-01T00:00:00Z", "active": 2}));
-    assert_eq!(stop(&mut object), [Phase::Running, Phase::Stopping, Phase::Stopping]);
-    assert_eq!(job(&object).phase(), Phase::Draining);
+    assert_eq!(stop(&mut object), [Phase::Running, Phase::Stopping]);
+    assert!(object["status"]["startTime"].is_null());
     object["status"]["conditions"] = suspended("True");
-    assert_eq!(job(&object).phase(), Phase::Draining);
+    assert_eq!(stop(&mut object), []);
+    assert!(!job(&object).report(&workload()).stopped);
     object["status"]["active"] = json!(0);
+    assert_eq!(stop(&mut object), [Phase::Stopping]);
     assert!(job(&object).report(&workload()).stopped);
+}
+
+#[test]
+fn a_template_is_changed_only_under_a_true_suspended_condition_with_no_active_pod() {
+    let with = |managed_by: &str, status: Value| {
+        let mut object = stored(true);
+        (object["spec"]["managedBy"], object["status"]) = (json!(managed_by), status);
+        let job = job(&object);
+        let before = job.view.before_start(job.submission.object.clone());
+        let before = before.map(|it| it.body()["status"]["conditions"][0]["status"].clone());
+        job.resume(&on_spot("a"), None).unwrap().map(|_| before)
+    };
+    for controller in ["kubernetes.io/job-controller", sluice_crds::MULTI_KUEUE_CONTROLLER] {
+        assert_eq!(with(controller, json!({})), Some(Some(json!("True"))));
+        assert_eq!(with(controller, json!({"conditions": suspended("True")})), Some(None));
+        assert_eq!(with(controller, json!({"conditions": suspended("False")})), None);
+        assert_eq!(with(controller, json!({"conditions": suspended("True"), "active": 1})), None);
+    }
+    assert_eq!(with("example.com/other", json!({})), Some(None), "its status is not Sluice's");
 }
 
 #[test]
@@ -125,12 +147,13 @@ fn a_job_that_shows_no_pods_drains_until_the_job_controller_has_seen_the_stop() 
         json!({"startTime": "2026-01-01T00:00:00Z"}),
         json!({"startTime": "2026-01-01T00:00:00Z", "conditions": suspended("False")}),
     ] {
-        for (is_suspended_by_another, writes) in [(false, 3), (true, 2)] {
+        for (is_suspended_by_another, writes) in [(false, 2), (true, 1)] {
             let mut object = started(status.clone());
             object["spec"]["suspend"] = json!(is_suspended_by_another);
             assert_eq!(stop(&mut object).len(), writes, "{status}");
-            assert_eq!(job(&object).phase(), Phase::Draining, "{status}");
+            assert!(!job(&object).report(&workload()).stopped, "{status}");
             object["status"]["conditions"] = suspended("True");
+            assert_eq!(stop(&mut object).len(), 1, "{status}");
             assert!(job(&object).report(&workload()).stopped, "{status}");
         }
     }
