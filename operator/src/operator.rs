@@ -108,7 +108,8 @@ impl Operator {
                 completion = self.writer.next_completion() => self.complete(completion?),
                 Some(scrape) = self.channels.scrapes.recv() => {
                     self.cache.set_time(Timestamp::now());
-                    scrape.send(metrics::gather(&self.metrics, &self.cache, &self.writer.load())).ok();
+                    let (load, is_interrupted) = (self.writer.load(), self.watches.are_interrupted());
+                    scrape.send(metrics::gather(&self.metrics, &self.cache, &load, is_interrupted)).ok();
                 }
                 Some(question) = self.channels.questions.recv() => {
                     if self.watches.has_listed() {

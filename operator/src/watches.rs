@@ -13,7 +13,7 @@ use sluice_crds::{AdmissionCheck, ResourceFlavor};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
-use crate::connection::ApiServer;
+use crate::connection::{ApiServer, ConnectionHealth, ConnectionState};
 use crate::watch::{Budget, BudgetPermit, Watch, WatchEvent, follow_all};
 
 /// A full channel only makes the watches read slower.
@@ -27,6 +27,7 @@ pub(crate) struct Watches {
     /// Every watch that was running has delivered a list.
     has_listed: bool,
     is_listing_nodes: bool,
+    health: ConnectionHealth,
 }
 
 /// The operator's end of one watch.
@@ -112,7 +113,8 @@ impl Watches {
                 .await {}
             });
         }
-        (Self { updates, controls, has_listed: false, is_listing_nodes: false }, tasks)
+        let health = server.connection_health().clone();
+        (Self { updates, controls, has_listed: false, is_listing_nodes: false, health }, tasks)
     }
 
     /// Brings the Workloads, jobs and pods up to date. A standby's watches may be behind what the last
@@ -121,6 +123,10 @@ impl Watches {
         for control in self.controls.iter().filter(|it| it.feed.shows_decisions()) {
             control.request.send_modify(|it| it.number += 1);
         }
+    }
+
+    pub(crate) fn are_interrupted(&self) -> bool {
+        self.health.connection_state() != ConnectionState::Good
     }
 
     pub(crate) fn has_listed(&self) -> bool {

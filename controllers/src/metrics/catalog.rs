@@ -84,10 +84,15 @@ metrics! {
     ADMITTED_ON_WORKER: COUNTER "multikueue_workloads_admitted_total" "Workloads that a worker cluster has taken";
 
     LEADER: GAUGE "sluice_leader" "1 on the replica that decides";
+    INTERRUPTED: GAUGE "sluice_watches_interrupted" "1 while a watch is broken, so that changes may go unseen";
     WORKLOADS: GAUGE "sluice_engine_workloads" "Workloads that the engine holds";
     JUDGEMENTS: COUNTER "sluice_engine_judgements_total" "Searches for flavors and victims";
     STEP_DURATION: LATENCY "sluice_engine_step_duration_seconds" "How long it took to decide on a batch of events and plan its writes";
     FAILING: GAUGE "sluice_pods_failing_workloads" "Unfinished Workloads whose pods fail";
+    STOPPED: GAUGE "sluice_cluster_queue_stopped" "1 while the queue has a stop policy";
+    LONGEST_WAIT: GAUGE "sluice_longest_wait_seconds" "The longest that one of the queue's waiting Workloads has waited";
+    BUDGET: GAUGE "sluice_budget_resource_seconds" "What a budget allows in one period";
+    BUDGET_USED: GAUGE "sluice_budget_used_resource_seconds" "How much of that has been used in this period";
     RESOURCE_SECONDS: COUNTER "sluice_resource_seconds_total" "What was reserved, times the seconds for which it was";
     WRITES: COUNTER "sluice_writer_requests_total" "Requests to the API server";
     WRITE_DURATION: LATENCY "sluice_writer_request_duration_seconds" "How long each took";
@@ -118,7 +123,7 @@ mod tests {
                 metric.name
             );
         }
-        let rules = include_str!("../../../config/prometheus/alerts.yaml");
+        let rules = include_str!("../../../charts/sluice/files/monitoring/alerts.yaml");
         let words = rules.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         for name in words.filter(|word| word.starts_with("kueue_") || word.starts_with("sluice_")) {
             assert!(

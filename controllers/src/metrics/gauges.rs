@@ -1,9 +1,11 @@
 //! What the queues and cohorts hold now.
 
+use std::collections::HashMap;
+
 use sluice_crds::config::SourceKind;
 use sluice_crds::{
     ClusterQueue, ClusterQueueStatus, Cohort, FairSharingStatus, FlavorUsage, LocalQueue, Quantity,
-    keys,
+    StopPolicy, keys,
 };
 use sluice_engine::{ObjectKey, QuotaNodeView};
 
@@ -22,13 +24,17 @@ struct GaugeReader<'a> {
     has_resources: bool,
     /// The names of the custom labels that come from Workloads.
     workload_labels: Vec<String>,
+    /// In seconds, by ClusterQueue.
+    longest_waits: HashMap<&'a str, i64>,
 }
 
 pub(super) fn of_queues(metrics: &Metrics, cache: &Cache, series: &mut Series) {
     let has_resources = cache.config().metrics().has_cluster_queue_resources;
     let workload_labels =
         cache.config().custom_labels(SourceKind::Workload).map(custom_labels::name_of).collect();
-    let mut it = GaugeReader { metrics, cache, series, has_resources, workload_labels };
+    let longest_waits = cache.objects().cluster_queues.keys().map(|name| (&**name, 0)).collect();
+    let mut it =
+        GaugeReader { metrics, cache, series, has_resources, workload_labels, longest_waits };
     for root in cache.engine().quota_trees() {
         it.node(&root, "", if root.kind == "Cohort" { &root.name } else { "" });
     }
@@ -43,8 +49,12 @@ pub(super) fn of_queues(metrics: &Metrics, cache: &Cache, series: &mut Series) {
                 [("cluster_queue", &**queue), ("flavor", &flavor), ("resource", &resource)];
             it.series.add(&RESOURCE_SECONDS, &labels, seconds);
         }
+        it.budgets(queue);
     }
     cache.all_workloads().for_each(|workload| it.workload(workload));
+    for (queue, seconds) in it.longest_waits {
+        it.series.add(&LONGEST_WAIT, &[("cluster_queue", queue)], seconds as f64);
+    }
 }
 
 fn share(status: &FairSharingStatus) -> f64 {
@@ -90,6 +100,7 @@ impl GaugeReader<'_> {
         for each in ["pending", "active", "terminating"] {
             self.series.add(&QUEUE_STATUS, &[own, ("status", each)], (each == state).into());
         }
+        self.series.add(&STOPPED, &[own], (queue.spec.stop_policy != StopPolicy::None).into());
         self.series.add(&RESERVING, &[own], status.reserving_workloads.into());
         if self.workload_labels.is_empty() {
             self.series.add(&ACTIVE, &[own], status.admitted_workloads.into());
@@ -129,6 +140,19 @@ impl GaugeReader<'_> {
         }
         if let Some(fair_sharing) = &status.fair_sharing {
             self.series.add(&QUEUE_SHARE, &[own, cohort], share(fair_sharing));
+        }
+    }
+
+    fn budgets(&mut self, queue: &str) {
+        for budget in self.cache.engine().budgets(queue) {
+            let labels = [
+                ("cluster_queue", queue),
+                ("resource", &budget.resource),
+                ("user", budget.user.as_deref().unwrap_or_default()),
+                ("group", budget.group.as_deref().unwrap_or_default()),
+            ];
+            self.series.add(&BUDGET, &labels, budget.hours * 3600.0);
+            self.series.add(&BUDGET_USED, &labels, budget.used_hours * 3600.0);
         }
     }
 
@@ -205,6 +229,12 @@ impl GaugeReader<'_> {
         if let Some(is_set_aside) = cache.engine().is_set_aside(&record.key) {
             let status = if is_set_aside { STATUS_INADMISSIBLE } else { STATUS_ACTIVE };
             self.series.add_to_both(&PENDING, queues, &[status], 1.0);
+            if let Some(longest) = self.longest_waits.get_mut(cluster) {
+                // During a backoff the condition is False, and the time before it was spent running.
+                let requeued = record.condition(keys::REQUEUED).map(|it| it.last_transition_time.0);
+                let waited = cache.now().duration_since(requeued.unwrap_or(record.created));
+                *longest = waited.as_secs().max(*longest);
+            }
             let requests = record.status.resource_requests.iter().flat_map(|it| &it.resources);
             for (resource, amount) in requests.filter(|_| self.has_resources) {
                 self.series.add(&DEMAND, &[own, ("resource", resource)], amount.to_f64());

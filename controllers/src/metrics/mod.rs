@@ -84,7 +84,12 @@ impl Metrics {
     }
 }
 
-pub fn gather(metrics: &Metrics, cache: &Cache, writer: &WriterLoad) -> Vec<MetricFamily> {
+pub fn gather(
+    metrics: &Metrics,
+    cache: &Cache,
+    writer: &WriterLoad,
+    is_interrupted: bool,
+) -> Vec<MetricFamily> {
     let counts = metrics.counts.as_ref();
     let mut about = Series::new(None);
     let platform = format!("{OS}/{}", ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64"));
@@ -100,6 +105,7 @@ pub fn gather(metrics: &Metrics, cache: &Cache, writer: &WriterLoad) -> Vec<Metr
 
     let mut now = Series::new(Some(role(cache.config(), counts.is_some())));
     now.add(&catalog::LEADER, &[], counts.is_some().into());
+    now.add(&catalog::INTERRUPTED, &[], is_interrupted.into());
     now.add(&catalog::WORKLOADS, &[], cache.all_workloads().count() as f64);
     if let Some(counts) = counts {
         counts.retain(|label| is_of_what_exists(metrics, cache, label));

@@ -29,7 +29,7 @@ fn scrape(cluster: &Cluster) -> String {
         in_flight: 0,
         dropped_events: 0,
     };
-    TextEncoder::new().encode_to_string(&metrics::gather(&metrics, cache, &writer)).unwrap()
+    TextEncoder::new().encode_to_string(&metrics::gather(&metrics, cache, &writer, false)).unwrap()
 }
 
 fn has_series(cluster: &Cluster, name: &str, parts: &[&str]) -> bool {
