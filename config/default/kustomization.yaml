@@ -4,6 +4,7 @@ resources:
   - ../crd
   - ../rbac
   - ../manager
+  - ../../charts/sluice/files/flow-control
 # components:
 #   - ../components/dashboard
 #   - ../components/visibility
@@ -12,7 +13,7 @@ labels:
       app.kubernetes.io/name: kueue
       control-plane: controller-manager
 images:
-  # Where you have pushed the image that the Dockerfile builds.
+  # Where you have pushed the image that `make image` builds.
   - name: sluice
     newName: sluice
     newTag: 0.1.0

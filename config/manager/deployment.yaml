@@ -3,6 +3,7 @@ kind: Deployment
 metadata:
   name: kueue-controller-manager
   labels:
+    app.kubernetes.io/component: controller
     sluice.dev/operator: "true"
 spec:
   replicas: 2
@@ -27,14 +28,13 @@ spec:
             matchLabels: {control-plane: controller-manager}
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: manager
           image: sluice
+          imagePullPolicy: IfNotPresent
           command: [/sluice, run]
-          args: [--config=/controller_manager_config.yaml, --spark]
+          args: [--config=/controller_manager_config.yaml, --zap-log-level=2, --spark]
           ports:
             - {name: webhook-server, containerPort: 9443}
             - {name: metrics, containerPort: 8443}

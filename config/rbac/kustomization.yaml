@@ -1,8 +1,5 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
-  - jobs.yaml
   - namespace.yaml
-  - operator.yaml
-  - researchers.yaml
-  - users.yaml
+  - ../../charts/sluice/files/rbac

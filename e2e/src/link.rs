@@ -74,7 +74,7 @@ impl Link {
 
     /// Gives every cluster the sample's queue, and waits until the manager's is active.
     pub async fn set_up(manager: &Kubectl, workers: &[(&Kubectl, &Self)]) -> Result<()> {
-        apply(manager, "config/components/multikueue/rbac.yaml").await?;
+        apply(manager, "charts/sluice/files/multikueue/rbac.yaml").await?;
         for (worker, link) in workers {
             apply(worker, "config/samples/multikueue/1-worker.yaml").await?;
             link.register(manager, &link.kubeconfig).await?;

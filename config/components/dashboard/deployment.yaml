@@ -17,11 +17,11 @@ spec:
       terminationGracePeriodSeconds: 1
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: dashboard
           image: sluice
+          imagePullPolicy: IfNotPresent
           command: [/sluice, dashboard, --team, --behind-proxy, "--listen=0.0.0.0:8080"]
           readinessProbe:
             httpGet: {path: /healthz, port: 8080}

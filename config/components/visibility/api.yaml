@@ -3,6 +3,7 @@ kind: Service
 metadata:
   name: kueue-visibility-server
   namespace: kueue-system
+  labels: {app.kubernetes.io/component: visibility-service}
 spec:
   selector: {control-plane: controller-manager}
   ports:

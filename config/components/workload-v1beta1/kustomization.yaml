@@ -1,8 +1,5 @@
-# Serves Workloads as v1beta1 too, at the cost of a webhook call for each write. See docs/get-started/migration.md.
+# Serves Workloads as v1beta1 too, at the cost of a webhook call for each write. See docs/reference/compatibility.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
-patches:
-  - path: crd.yaml
-  # The patch above drops this null, which has kubectl remove a URL that --webhook-url left.
-  - target: {kind: CustomResourceDefinition, name: workloads.kueue.x-k8s.io}
-    patch: '[{"op": "add", "path": "/spec/conversion/webhook/clientConfig/url", "value": null}]'
+components:
+  - ../../../charts/sluice/files/workload-v1beta1

@@ -5,8 +5,8 @@ use sluice_crds::{definitions, definitions_yaml};
 #[test]
 fn the_generated_copy_is_current() {
     assert!(
-        include_str!("../../../config/crd/crds.yaml") == definitions_yaml(),
-        "config/crd/crds.yaml is stale: run `make generate`"
+        include_str!("../../../charts/sluice/files/crd/crds.yaml") == definitions_yaml(),
+        "charts/sluice/files/crd/crds.yaml is stale: run `make generate`"
     );
 }
 

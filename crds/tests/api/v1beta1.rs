@@ -100,7 +100,7 @@ fn stored_and_odd_objects_survive_a_round_trip() {
 
 #[test]
 fn the_generated_component_is_current() {
-    let generated = include_str!("../../../config/components/workload-v1beta1/crd.yaml");
+    let generated = include_str!("../../../charts/sluice/files/workload-v1beta1/crd.yaml");
     assert!(generated == sluice_crds::workload_v1beta1_yaml(), "run `make generate`");
 }
 

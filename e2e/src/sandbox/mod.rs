@@ -46,17 +46,30 @@ pub struct Sandbox {
     components: Components,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Test,
+    Install,
+    Measurement,
+}
+
 impl Sandbox {
     pub async fn start(programs: Programs, state: StateFolder) -> Result<Self> {
-        Self::start_with(programs, state, false).await
+        Self::start_with(programs, state, Purpose::Test).await
+    }
+
+    /// With nothing of Sluice's in the cluster, not even its namespace.
+    pub async fn start_empty(programs: Programs, state: StateFolder) -> Result<Self> {
+        Self::start_with(programs, state, Purpose::Install).await
     }
 
     /// For measurements: the API server spends nothing on an audit log.
     pub async fn start_unaudited(programs: Programs, state: StateFolder) -> Result<Self> {
-        Self::start_with(programs, state, true).await
+        Self::start_with(programs, state, Purpose::Measurement).await
     }
 
-    async fn start_with(programs: Programs, state: StateFolder, is_measured: bool) -> Result<Self> {
+    async fn start_with(programs: Programs, state: StateFolder, purpose: Purpose) -> Result<Self> {
+        let is_measured = purpose == Purpose::Measurement;
         let audit = if is_measured { audit::nothing() } else { audit::policy() };
         let credentials = Credentials::issue(&state)?;
         state.write("audit-policy.json", &audit.to_string())?;
@@ -87,6 +100,9 @@ impl Sandbox {
             components,
         };
         sandbox.start_nodes().await?;
+        if purpose == Purpose::Install {
+            return sandbox.start_controllers().map(|()| sandbox);
+        }
         // Before the garbage collector starts: it looks for new kinds only every 30 seconds.
         sandbox.install_crds().await?;
         sandbox.start_controllers()?;
@@ -207,7 +223,7 @@ impl Sandbox {
     }
 
     async fn install_crds(&self) -> Result<()> {
-        let crds = workspace_path("config/crd/crds.yaml");
+        let crds = workspace_path("charts/sluice/files/crd/crds.yaml");
         let crds = crds.to_str().context("the checkout's path is not UTF-8")?;
         let kubectl = self.kubectl("default")?;
         kubectl.run(&["apply", "-f", crds]).await?;

@@ -162,7 +162,7 @@ fn a_researcher_sees_her_namespace_and_sums_of_the_rest() -> Result<()> {
         let (folder, admin) = (tempfile::tempdir()?, cluster.kubectl());
         let (train, next, other) = fill(cluster).await?;
         let (token, alice) = researcher(cluster, "alice").await?;
-        let rights = workspace_path("config/components/dashboard/rbac.yaml");
+        let rights = workspace_path("charts/sluice/files/dashboard/rbac.yaml");
         admin.run(&["apply", "-f", &rights.to_string_lossy()]).await?;
         let own_token = say(admin, "create token kueue-dashboard -n kueue-system").await?;
         let kubeconfig = folder.path().join("kubeconfig");

@@ -97,7 +97,7 @@ impl Loader {
                 text.ok_or_else(|| format!("the Secret {name:?} has no text under the key {KEY}"))
             }
             Err(Failure::Refused { code: 403, .. }) => Err(format!(
-                "the operator may not read the Secret {name:?}; add config/components/multikueue to the install"
+                "the operator may not read the Secret {name:?}; set multiKueue.enabled in the chart, or add config/components/multikueue"
             )),
             Err(_) => return None,
         };

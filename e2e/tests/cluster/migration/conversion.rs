@@ -144,7 +144,7 @@ fn the_overlay_serves_workloads_that_are_stored_as_v1beta1() -> Result<()> {
         cluster.wait_for_rest().await?;
         cluster.kill_operator().await;
 
-        let shipped = workspace_path("config/crd/crds.yaml");
+        let shipped = workspace_path("charts/sluice/files/crd/crds.yaml");
         let refusal = kubectl.run_refused(&["apply", "-f", &shipped.to_string_lossy()]).await?;
         assert!(refusal.contains("storedVersions"), "{refusal}");
         kubectl.run(&apply_overlay).await?;
