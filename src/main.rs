@@ -50,7 +50,7 @@ enum Command {
     Resume(stop::Args),
     /// Play manifests through the engine in virtual time
     Simulate(simulate::Args),
-    /// Say what would stand in the way of replacing Kueue, and change nothing
+    /// Say what stands in the way of replacing Kueue and what would change, with no write
     Check(check::Args),
     /// Run the operator
     Run(run::Args),

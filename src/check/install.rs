@@ -12,14 +12,30 @@ use sluice_crds::{VERSION, v1beta1};
 use super::report::Report;
 
 pub(super) const MANAGER: &str = "kueue-controller-manager";
-pub(super) const USE_OVERLAY: &str =
-    "Install with the overlay: kubectl apply -k config/workload-v1beta1";
+pub(super) const USE_OVERLAY: &str = "Set workloadV1beta1.enabled in the chart, or install with: kubectl apply -k config/workload-v1beta1";
 pub(super) const SERVICES: [&str; 2] =
     ["kueue-webhook-service", "kueue-controller-manager-metrics-service"];
-const IS_SLUICE: &str = "sluice.dev/operator";
+pub(super) const CHART: &str = "helm.sh/chart";
+
+pub(super) fn is_sluices_chart(chart: &str) -> bool {
+    chart.starts_with("sluice-")
+}
+
+pub(super) fn is_sluice(manager: &Deployment) -> bool {
+    manager.labels().get("sluice.dev/operator").is_some_and(|value| value == "true")
+}
+
+/// Other operators' Deployments have the label `control-plane` too.
+pub(super) fn is_manager(deployment: &Deployment) -> bool {
+    let label = |key: &str| deployment.labels().get(key).map_or("", String::as_str);
+    deployment.name_any() == MANAGER
+        || label("app.kubernetes.io/name") == "kueue"
+        || label(CHART).strip_prefix("kueue-").is_some_and(|it| it.starts_with(char::is_numeric))
+        || is_sluice(deployment)
+}
 
 pub(super) fn check_manager(manager: &Deployment, report: &mut Report) {
-    if manager.labels().get(IS_SLUICE).is_some_and(|value| value == "true") {
+    if is_sluice(manager) {
         return;
     }
     let (namespace, name) = (manager.namespace().unwrap_or_default(), manager.name_any());
@@ -41,7 +57,12 @@ pub(super) fn check_manager(manager: &Deployment, report: &mut Report) {
 }
 
 /// An apply merges selectors, so a key of Helm's would stay, and the Service would find no pod.
-pub(super) fn check_service(service: &Value, report: &mut Report) {
+pub(super) fn check_service(service: &Value, manager: Option<&Deployment>, report: &mut Report) {
+    if manager.is_some_and(is_sluice)
+        && service["metadata"]["labels"][CHART].as_str().is_some_and(is_sluices_chart)
+    {
+        return;
+    }
     let of_pods = [("app.kubernetes.io/name", "kueue"), ("control-plane", "controller-manager")];
     let mut selector = service["spec"]["selector"].as_object().into_iter().flatten();
     if selector.any(|(key, value)| !of_pods.contains(&(key, text(value)))) {
@@ -65,6 +86,15 @@ pub(super) fn check_webhooks(configuration: &Value, report: &mut Report) {
     }
 }
 
+/// Sluice's two replicas share the Lease with each other, and during an upgrade with Kueue.
+pub(super) fn check_election(config: &Configuration, report: &mut Report) {
+    if config.leader_election().is_none() {
+        let problem = "With leader election off, two pods would hand out the same quota";
+        let remedy = "Set it to true for Kueue first";
+        report.blocker("NoLeaderElection", problem, remedy, "leaderElection.leaderElect");
+    }
+}
+
 pub(super) fn check_names(config: &Configuration, report: &mut Report) {
     let (given, shipped) = (&config.internal_cert_management, InternalCertManagement::default());
     let has_shipped_service = given.webhook_service_name == shipped.webhook_service_name;
@@ -81,7 +111,7 @@ pub(super) fn check_names(config: &Configuration, report: &mut Report) {
     }
 }
 
-pub(super) fn serves_visibility(manager: &Deployment) -> bool {
+pub(super) fn has_flag(manager: &Deployment, flag: &str) -> bool {
     let pod = manager.spec.as_ref().and_then(|it| it.template.spec.as_ref());
     let mut words = pod
         .iter()
@@ -89,7 +119,7 @@ pub(super) fn serves_visibility(manager: &Deployment) -> bool {
         .flat_map(|it| [&it.command, &it.args])
         .flatten()
         .flatten();
-    manager.labels().contains_key(IS_SLUICE) && words.any(|it| it == "--visibility")
+    words.any(|it| it == flag)
 }
 
 /// `is_served` says that Sluice runs with `--visibility`.
@@ -99,12 +129,12 @@ pub(super) fn check_api_service(service: &Value, is_served: bool, report: &mut R
         conditions.iter().any(|it| it["type"] == "Available" && it["status"] == "True");
     if name.ends_with(".visibility.kueue.x-k8s.io") && !(is_served && is_available) {
         let problem = "Sluice does not serve this APIService, and one that nobody serves hangs every namespace deletion";
-        let remedy = "Install config/components/visibility, or once Kueue has stopped, delete each with kubectl delete apiservice";
+        let remedy = "Turn on Sluice's visibility API, or once Kueue has stopped, delete each with kubectl delete apiservice";
         report.blocker("VisibilityApi", problem, remedy, name);
     }
 }
 
-pub(super) fn check_definition(definition: &Value, report: &mut Report) {
+pub(super) fn check_versions(definition: &Value, report: &mut Report) {
     let object = format!("CRD {}", name_of(definition));
     let mut stored = items(&definition["status"]["storedVersions"]).iter().map(text);
     if definition["spec"]["group"] != sluice_crds::GROUP {
@@ -114,16 +144,22 @@ pub(super) fn check_definition(definition: &Value, report: &mut Report) {
         let problem = "This Kueue is too old to serve v1beta2";
         report.blocker("KueueTooOld", problem, "Upgrade it to v0.19 first", &object);
     }
-    if let Some(unknown) = stored.clone().find(|it| *it != VERSION && *it != v1beta1::VERSION) {
+    if let Some(unknown) = stored.find(|it| *it != VERSION && *it != v1beta1::VERSION) {
         let problem = format!("Objects may be stored as {unknown}, which Sluice does not serve");
         let remedy =
             "Rewrite every object of the kind, then take that version out of status.storedVersions";
         report.blocker("StoredVersion", problem, remedy, &object);
     }
-    if definition["spec"]["names"]["kind"] == "Workload"
-        && stored.any(|version| version == v1beta1::VERSION)
-        && !has_overlay(definition)
-    {
+}
+
+pub(super) fn stores_v1beta1(definition: &Value) -> bool {
+    items(&definition["status"]["storedVersions"]).iter().any(|it| it == v1beta1::VERSION)
+}
+
+pub(super) fn check_overlay(definition: &Value, report: &mut Report) {
+    let is_of_workloads = definition["spec"]["names"]["kind"] == "Workload";
+    if is_of_workloads && stores_v1beta1(definition) && !has_overlay(definition) {
+        let object = format!("CRD {}", name_of(definition));
         let problem = "Workloads may be stored as v1beta1, so the default install would be refused";
         report.blocker("NeedsOverlay", problem, USE_OVERLAY, object);
     }
@@ -140,7 +176,7 @@ fn serves(definition: &Value, version: &str) -> bool {
     versions.iter().any(|it| it["name"] == version && it["served"] == true)
 }
 
-fn name_of(object: &Value) -> &str {
+pub(super) fn name_of(object: &Value) -> &str {
     text(&object["metadata"]["name"])
 }
 

@@ -1,6 +1,8 @@
-//! `sluice check`: finds what would block replacing Kueue. The command only reads.
+//! `sluice check`: finds what would block replacing Kueue, and what would change. The command only reads.
 
+mod helm;
 mod install;
+mod monitors;
 mod report;
 mod settings;
 #[cfg(test)]
@@ -21,23 +23,26 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use serde_json::Value;
 use sluice_controllers::model::object::Kind;
-use sluice_crds::config::DEFAULT_NAMESPACE;
+use sluice_crds::config::{Configuration, DEFAULT_NAMESPACE};
 use sluice_crds::{GROUP, Workload};
 use sluice_views::settings::{CONFIG_MAP, published, stored_file};
-use sluice_views::{Error as ApiError, Typed, if_found};
+use sluice_views::{Error as ApiError, Typed, if_found, takeover};
 
-use self::report::Report;
+use self::report::{Level, Report};
 use self::usage::{Queues, WorkloadChecker};
 use crate::cluster::{Cluster, Error};
 use crate::configuration;
 use crate::terminal::Output;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  sluice check --config controller_manager_config.yaml")]
+#[command(after_help = "Example:\n  sluice check --helm-upgrade")]
 pub(crate) struct Args {
     /// The Configuration file that Sluice is to run with [default: Kueue's ConfigMap]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Check for a switch by `helm upgrade` of Kueue's release, which stops Kueue and replaces its objects itself
+    #[arg(long)]
+    helm_upgrade: bool,
     #[command(flatten)]
     output: Output,
 }
@@ -47,29 +52,27 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
     let mut report = Report::default();
 
     let managers = managers(cluster).await?;
-    managers.iter().for_each(|manager| install::check_manager(manager, &mut report));
-    let all = ListParams::default;
-    let serves_visibility = match managers.first() {
-        Some(manager) => install::serves_visibility(manager),
-        None => if_found(published(cluster).await)?.flatten().is_some_and(|it| it.visibility),
-    };
-    let check =
-        &mut |json: &Value| install::check_api_service(json, serves_visibility, &mut report);
-    cluster.visit_json(Kind::of::<APIService>(), None, all(), check).await?;
-    for name in install::SERVICES {
-        let service = cluster.get_json(Kind::of::<Service>(), Some(DEFAULT_NAMESPACE), name).await;
-        if_found(service)?.iter().for_each(|service| install::check_service(service, &mut report));
+    if args.helm_upgrade {
+        helm::check_release(managers.first(), &mut report);
+    } else {
+        check_leftovers(cluster, &managers, &mut report).await?;
     }
-    let check = &mut |json: &Value| install::check_webhooks(json, &mut report);
-    cluster.visit_json(Kind::of::<MutatingWebhookConfiguration>(), None, all(), check).await?;
-    cluster.visit_json(Kind::of::<ValidatingWebhookConfiguration>(), None, all(), check).await?;
+    monitors::check(cluster, managers.first(), args.helm_upgrade, &mut report).await?;
+    let finds_overlay = args.helm_upgrade && managers.first().is_some_and(helm::is_of_release);
     let mut has_overlay = false;
     for name in sluice_crds::definitions().iter().map(ResourceExt::name_any) {
         let stored = cluster.get_json(Kind::of::<CustomResourceDefinition>(), None, &name).await;
-        if let Some(stored) = if_found(stored)? {
-            install::check_definition(&stored, &mut report);
-            has_overlay |= name == format!("workloads.{GROUP}") && install::has_overlay(&stored);
+        let Some(stored) = if_found(stored)? else { continue };
+        install::check_versions(&stored, &mut report);
+        if !finds_overlay {
+            install::check_overlay(&stored, &mut report);
         }
+        if !args.helm_upgrade {
+            helm::check_definition(&stored, &mut report);
+        }
+        has_overlay |= name == format!("workloads.{GROUP}")
+            && (install::has_overlay(&stored)
+                || (finds_overlay && install::stores_v1beta1(&stored)));
     }
 
     let file = match given {
@@ -77,7 +80,14 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
         None => read_config_map(cluster, managers.first()).await?,
     };
     let config = settings::check(file, managers.first(), &mut report);
-    config.iter().for_each(|config| install::check_names(config, &mut report));
+    if let Some(config) = config.as_ref().filter(|_| !managers.iter().any(install::is_sluice)) {
+        if !managers.is_empty() {
+            install::check_election(config, &mut report);
+        }
+        if !args.helm_upgrade {
+            install::check_names(config, &mut report);
+        }
+    }
 
     read_all::<sluice_crds::ResourceFlavor>(cluster, &mut report).await?;
     let queues = Queues {
@@ -89,6 +99,10 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
     read_all::<sluice_crds::LocalQueue>(cluster, &mut report).await?;
     let work = WorkloadChecker { config: config.as_ref(), has_overlay };
     visit(cluster, &mut report, |workload: Workload, report| work.check(workload, report)).await?;
+    if !report.has("InvalidConfiguration") {
+        let config = settings::as_installed(config.unwrap_or_default(), managers.first());
+        foresee(cluster, config, &mut report).await?;
+    }
 
     args.output.print(&report, Report::text)?;
     match report.blockers() {
@@ -98,14 +112,59 @@ pub(crate) async fn main(cluster: &Cluster, args: Args) -> Result<(), Error> {
     }
 }
 
+/// What an apply of Sluice's manifests would leave of Kueue's install.
+async fn check_leftovers(
+    cluster: &Cluster,
+    managers: &[Deployment],
+    report: &mut Report,
+) -> Result<(), Error> {
+    managers.iter().for_each(|manager| install::check_manager(manager, report));
+    let all = ListParams::default;
+    let serves_visibility = match managers.first() {
+        Some(manager) => install::is_sluice(manager) && install::has_flag(manager, "--visibility"),
+        None => if_found(published(cluster).await)?.flatten().is_some_and(|it| it.visibility),
+    };
+    let check = &mut |json: &Value| install::check_api_service(json, serves_visibility, report);
+    cluster.visit_json(Kind::of::<APIService>(), None, all(), check).await?;
+    for name in install::SERVICES {
+        let service = cluster.get_json(Kind::of::<Service>(), Some(DEFAULT_NAMESPACE), name).await;
+        if_found(service)?
+            .iter()
+            .for_each(|service| install::check_service(service, managers.first(), report));
+    }
+    let check = &mut |json: &Value| install::check_webhooks(json, report);
+    cluster.visit_json(Kind::of::<MutatingWebhookConfiguration>(), None, all(), check).await?;
+    Ok(cluster.visit_json(Kind::of::<ValidatingWebhookConfiguration>(), None, all(), check).await?)
+}
+
+/// What cannot be read is a finding, so that the rest of the report is still made.
+async fn foresee(
+    cluster: &Cluster,
+    config: Configuration,
+    report: &mut Report,
+) -> Result<(), Error> {
+    match takeover::changes(cluster, config).await {
+        Ok(changes) => report.changes = Some(changes),
+        Err(error @ (ApiError::Forbidden(_) | ApiError::Refused { .. } | ApiError::Request(_))) => {
+            let problem = format!("What would change is not known: {error}");
+            let remedy = "Check again as an administrator of the cluster, while Kueue runs";
+            report.add(Level::Warning, "ChangesUnknown", problem, remedy, "the cluster");
+        }
+        Err(error) => return Err(error.into()),
+    }
+    Ok(())
+}
+
 /// The Deployments of Kueue or Sluice. Helm may give Kueue's any name and namespace.
 async fn managers(cluster: &Cluster) -> Result<Vec<Deployment>, Error> {
     let mut all = Vec::<Deployment>::new();
     let name = format!("metadata.name={}", install::MANAGER);
-    let labels = "app.kubernetes.io/name=kueue,control-plane=controller-manager,app.kubernetes.io/component!=dashboard";
+    let labels = "control-plane=controller-manager,app.kubernetes.io/component!=dashboard";
     for params in [ListParams::default().fields(&name), ListParams::default().labels(labels)] {
         let mut found = cluster.list::<Deployment>(None, params).await?;
-        found.retain(|it| all.iter().all(|known| known.uid() != it.uid()));
+        found.retain(|it| {
+            install::is_manager(it) && all.iter().all(|known| known.uid() != it.uid())
+        });
         all.extend(found);
     }
     Ok(all)

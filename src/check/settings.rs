@@ -3,6 +3,7 @@
 use k8s_openapi::api::apps::v1::Deployment;
 use sluice_crds::config::{Configuration, Error, FeatureGates};
 
+use super::install::{has_flag, is_sluice};
 use super::report::{Level, Report};
 
 pub(super) struct File {
@@ -34,6 +35,19 @@ pub(super) fn check(
         report.add(Level::Warning, "IgnoredSetting", warning, remedy, &origin);
     }
     Some(config)
+}
+
+/// The configuration with the gates of the Deployment's command line, and with `--spark` as the install has it.
+pub(super) fn as_installed(
+    mut config: Configuration,
+    manager: Option<&Deployment>,
+) -> Configuration {
+    for gates in manager.into_iter().flat_map(gate_flags).filter_map(|it| it.parse().ok()) {
+        // Gates are refused here only if the file has them already.
+        config = config.clone().with_feature_gates(gates).unwrap_or(config);
+    }
+    config.extensions.spark = manager.is_none_or(|it| !is_sluice(it) || has_flag(it, "--spark"));
+    config
 }
 
 fn refuse(error: Error, origin: &str, report: &mut Report) {

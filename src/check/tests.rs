@@ -58,7 +58,10 @@ fn the_overlay_is_asked_for_until_it_is_installed() {
         if is_kueues {
             definition["spec"]["versions"][0]["schema"].take();
         }
-        findings(|report| install::check_definition(&decode(definition), report))
+        findings(|report| {
+            install::check_versions(&definition, report);
+            install::check_overlay(&definition, report);
+        })
     };
     assert_eq!(check(&["v1beta2"], true), [""; 0]);
     assert_eq!(check(&["v1beta1", "v1beta2"], true), ["Blocker NeedsOverlay"]);
@@ -128,4 +131,67 @@ fn work_blocks_while_it_lasts_and_needs_what_sluice_lacks() {
     );
     let old = json!({"metadata": {"managedFields": [{"apiVersion": "kueue.x-k8s.io/v1beta1"}]}});
     assert_eq!(check(old), ["Blocker NeedsOverlay"]);
+}
+
+#[test]
+fn crds_of_a_release_stand_in_the_way_unless_it_is_sluices() {
+    let check = |metadata: Value| {
+        findings(|report| helm::check_definition(&json!({"metadata": metadata}), report))
+    };
+    let of = |chart| json!({"helm.sh/chart": chart, "app.kubernetes.io/managed-by": "Helm"});
+    let annotations =
+        json!({"meta.helm.sh/release-name": "kueue", "helm.sh/resource-policy": "keep"});
+    assert_eq!(check(json!({})), [""; 0]);
+    assert_eq!(check(json!({"labels": of("sluice-0.1.0"), "annotations": annotations})), [""; 0]);
+    assert_eq!(check(json!({"labels": of("kueue-0.19.2")})), ["Blocker HelmOwnsCrds"]);
+    assert_eq!(check(json!({"annotations": annotations})), ["Blocker HelmOwnsCrds"]);
+}
+
+#[test]
+fn a_monitor_that_would_lose_its_service_stands_in_the_way() {
+    let lasting = json!({"app.kubernetes.io/name": "kueue", "app.kubernetes.io/component": "metrics-service"});
+    let mut of_release =
+        json!({"helm.sh/chart": "kueue-0.19.2", "app.kubernetes.io/instance": "kueue"});
+    json_patch::merge(&mut of_release, &lasting);
+    let service: Service = decode(json!({"metadata": {"labels": of_release}}));
+    let blocks = |stored, is_upgrade, labels: &Value, selector: &Value| {
+        let metadata = json!({"namespace": DEFAULT_NAMESPACE, "labels": labels});
+        let monitor =
+            json!({"metadata": metadata, "spec": {"selector": {"matchLabels": selector}}});
+        let scraped = monitors::MetricsService::new(stored, None, is_upgrade);
+        findings(|report| scraped.check_monitor(&monitor, report))
+            == ["Blocker MonitorMatchesNothing"]
+    };
+    let (stored, none, by_instance) =
+        (Some(&service), json!({}), json!({"app.kubernetes.io/instance": "kueue"}));
+    assert!(blocks(stored, false, &of_release, &of_release));
+    assert!(blocks(None, false, &of_release, &of_release), "its Service has been deleted");
+    assert!(!blocks(stored, true, &of_release, &of_release), "the upgrade replaces it");
+    assert!(blocks(stored, true, &none, &of_release), "it is somebody's own");
+    assert!(
+        blocks(stored, false, &none, &by_instance) && !blocks(stored, true, &none, &by_instance)
+    );
+    assert!(!blocks(stored, false, &none, &lasting));
+    assert!(!blocks(stored, false, &none, &json!({"app": "other"})));
+}
+
+#[test]
+fn kueue_is_found_under_any_name_and_must_elect_a_leader() {
+    let is_manager = |chart: &str| {
+        let labels = json!({"app.kubernetes.io/name": "batch", "helm.sh/chart": chart});
+        install::is_manager(&decode(
+            json!({"metadata": {"name": "x-controller-manager", "labels": labels}}),
+        ))
+    };
+    assert_eq!(
+        ["kueue-0.19.2", "kueue-populator-1.0", "jobset-0.9.0"].map(is_manager),
+        [true, false, false]
+    );
+
+    let check = |elects: bool| {
+        let file = json!({"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration", "leaderElection": {"leaderElect": elects}});
+        let config = Configuration::parse(file.to_string().as_bytes()).unwrap();
+        findings(|report| install::check_election(&config, report))
+    };
+    assert_eq!([check(true), check(false)], [&[][..], &["Blocker NoLeaderElection"]]);
 }

@@ -28,7 +28,7 @@ impl Queues {
             self.checks.iter().filter(|it| it.spec.controller_name == MULTI_KUEUE_CONTROLLER)
         {
             let problem = "A MultiKueue manager needs rights that the default install lacks";
-            let remedy = "Add config/components/multikueue to the install";
+            let remedy = "Set multiKueue.enabled in the chart, or add config/components/multikueue";
             let object = format!("AdmissionCheck {}", check.name_any());
             report.add(Level::Warning, "NeedsMultiKueueRights", problem, remedy, object);
         }

@@ -9,6 +9,7 @@ pub mod holders;
 pub mod pods;
 mod snapshot;
 pub mod stop;
+pub mod takeover;
 mod target;
 mod text;
 pub mod usage;

@@ -59,6 +59,12 @@ impl Cache {
         }
     }
 
+    /// The engine's stand-ins for pods that no reservation covers, each with the owner of those pods.
+    pub(crate) fn leftovers(&self) -> impl Iterator<Item = (&OwnerKey, &ObjectKey)> {
+        let all = self.charges.reported.iter();
+        all.flat_map(|(owner, it)| it.leftovers.iter().map(move |key| (owner, key)))
+    }
+
     /// The Workload of that name, and the slices that have followed it.
     pub(crate) fn slices_of(
         &self,

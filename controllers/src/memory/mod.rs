@@ -5,6 +5,7 @@
 
 mod api;
 mod hooks;
+mod takeover;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -17,6 +18,7 @@ pub(crate) use self::api::Answer;
 pub use self::api::{Api, Key, is_deleting, key_of};
 #[cfg(test)]
 pub(crate) use self::hooks::Request;
+pub use self::takeover::{Action, Change, Takeover};
 use crate::cache::{Cache, Feed, Findings};
 use crate::model::object::ObjectRef;
 use crate::model::{Body, OwnerKey, OwnerKind, Task, Warnings};

@@ -25,6 +25,7 @@ mod queues;
 mod real_pods;
 mod spark;
 mod submitter;
+mod takeover;
 mod time;
 mod topology;
 mod usage;

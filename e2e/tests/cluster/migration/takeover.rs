@@ -41,6 +41,7 @@ fn work_that_kueue_left_goes_on_undisturbed() -> Result<()> {
         let sluice = cluster.sluice(kubectl).await;
         let said = String::from_utf8(sluice.output(&["check"], "").await?.stdout)?;
         assert!(said.contains("--replicas=0") && !said.contains("ray.io/rayjob"), "{said}");
+        assert!(said.contains("it would admit and evict nothing, and charge the same"), "{said}");
         let mut writes = cluster.writes()?;
         writes.retain(|write| write.resource != "leases");
         assert!(writes[earlier..].iter().all(|it| it.user.starts_with("system:")), "{writes:?}");
@@ -121,5 +122,39 @@ fn check_fails_on_what_is_in_use_and_unsupported() -> Result<()> {
             ["InactiveQueue", "InvalidConfiguration", "UnsupportedFeature"]
         );
         Ok(())
+    })
+}
+
+#[test]
+fn check_says_what_a_takeover_would_change_and_the_takeover_does_that() -> Result<()> {
+    scenario(async |cluster| {
+        let (drained, full) =
+            (cluster.create_queue("drained", "1").await?, cluster.create_queue("full", "0").await?);
+        let running = cluster.create(job("running", "drained").cpu("1")).await?;
+        running.wait_for_running_pods(1).await?;
+        let waiting = cluster.create(job("waiting", "full").cpu("1")).await?;
+        waiting.wait_until_waiting("cpu").await?;
+        cluster.uninstall_operator().await?;
+        full.patch(
+            json!({"spec": {"resourceGroups": drained.field("/spec/resourceGroups").await?}}),
+        )
+        .await?;
+        drained.patch(json!({"spec": {"stopPolicy": "HoldAndDrain"}})).await?;
+
+        let earlier = cluster.wait_for_rest().await?.len();
+        let report = cluster.sluice(cluster.kubectl()).await.run(&["check", "-o=json"]).await?;
+        let changes = serde_json::from_str::<serde_json::Value>(&report)?["changes"].take();
+        let found =
+            changes.as_array().into_iter().flatten().map(|it| json!([it["action"], it["name"]]));
+        let wanted = [
+            json!(["Evict", running.workload().await?.name()]),
+            json!(["Admit", waiting.workload().await?.name()]),
+        ];
+        assert_eq!(Vec::from_iter(found), wanted, "{report}");
+        assert!(cluster.writes()?[earlier..].iter().all(|it| it.user.starts_with("system:")));
+
+        cluster.start_operator().await?;
+        waiting.wait_for_running_pods(1).await?;
+        running.wait_for_running_pods(0).await.map(drop)
     })
 }
