@@ -116,6 +116,8 @@ impl Components {
                     "--disable-admission-plugins=TaintNodesByCondition",
                 ])
                 .args(is_etcd_old.then_some("--feature-gates=WatchList=false"))
+                // With no kube-proxy, the API server must itself find the pods behind a Service.
+                .args(self.real_node.as_ref().map(|_| "--enable-aggregator-routing"))
         })?;
         let ready = async || {
             let request = http::Request::get("/readyz").body(Vec::new())?;
@@ -127,9 +129,11 @@ impl Components {
 
     pub(super) fn controller_manager(&self) -> Result<Process> {
         let mut controllers = CONTROLLERS.to_vec();
-        // A kubelet starts no pod until it can mount the API server's certificate.
-        controllers
-            .extend(self.real_node.as_ref().map(|_| "root-ca-certificate-publisher-controller"));
+        if self.real_node.is_some() {
+            // A kubelet starts no pod until it can mount the API server's certificate.
+            controllers
+                .extend(["root-ca-certificate-publisher-controller", "endpointslice-controller"]);
+        }
         self.spawn("kube-controller-manager", |command| {
             command
                 .args(CLIENT_FLAGS)

@@ -1,6 +1,6 @@
 //! A kubelet in place of the simulated nodes, for a sandbox that is started under `e2e/node/enter`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
@@ -12,7 +12,6 @@ use tokio::process::Command;
 
 use super::components::Components;
 use crate::process::Process;
-use crate::workspace_path;
 
 /// The machine that `e2e/node/init` sets up. The addresses and the name here are the ones there.
 #[derive(Clone, Debug)]
@@ -54,14 +53,12 @@ impl RealNode {
         Ok(image)
     }
 
-    /// Packs a binary as the Dockerfile does, gives containerd that image, and returns its name.
-    pub async fn load_operator(&self, binary: &Path, scratch: &Path) -> Result<String> {
-        let script = r#"config/image-root "$0" "$1/root" && e2e/node/pack sluice "$1/root" {} >"$1/image.tar""#;
-        let mut pack = Command::new("sh");
-        pack.args(["-c", script]).args([binary, scratch]).current_dir(workspace_path("."));
-        ensure!(pack.status().await?.success(), "failed to pack the operator's image");
-        ctr(&["images", "import", &scratch.join("image.tar").to_string_lossy()]).await?;
-        Ok("localhost/sluice:1".to_owned())
+    /// Gives containerd the operator's image, from the archive that `make test-node` names, and returns its name for pods.
+    pub async fn load_operator(&self) -> Result<String> {
+        let archive =
+            env::var("SLUICE_SANDBOX_IMAGE").context("SLUICE_SANDBOX_IMAGE names no archive")?;
+        ctr(&["images", "import", &archive]).await?;
+        Ok(format!("localhost/sluice:{}", env!("CARGO_PKG_VERSION")))
     }
 
     pub(super) async fn start(&self, components: &Components, admin: Client) -> Result<Process> {

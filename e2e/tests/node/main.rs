@@ -1,5 +1,6 @@
 //! What only a real kubelet can show. `make test-node` runs these, and each prints what it saw.
 
+mod deployment;
 mod jobs;
 mod prepare;
 mod spark;

@@ -5,7 +5,7 @@ use anyhow::Result;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Pod;
 use sluice_e2e::harness::*;
-use sluice_e2e::{RealNode, operator_binary, workspace_path};
+use sluice_e2e::{RealNode, workspace_path};
 
 use crate::{log, on_node, shell_job};
 
@@ -14,7 +14,7 @@ fn the_shipped_static_pod_admits_a_job() -> Result<()> {
     on_node(Scenario::default().operator_stopped(), async |cluster, node| {
         let (scratch, state) =
             (tempfile::tempdir()?, cluster.kubectl().kubeconfig().with_file_name(""));
-        let image = node.load_operator(&operator_binary()?, scratch.path()).await?;
+        let image = node.load_operator().await?;
         let settings = scratch.path().join("settings");
         fs::create_dir(&settings)?;
         fs::write(settings.join("kubeconfig"), fs::read(state.join("sluice.kubeconfig"))?)?;
