@@ -2,18 +2,20 @@
 
 use super::*;
 
+pub(super) fn commands(home: &Home) -> Vec<String> {
+    let overview = printed(&mut home.sluice("--help"));
+    let listed = overview.lines().skip_while(|it| *it != "Commands:").skip(1);
+    let listed = listed.map_while(|it| it.split_whitespace().next());
+    let commands = Vec::from_iter(listed.filter(|it| *it != "help").map(str::to_owned));
+    assert!(commands.len() > 10, "{overview}");
+    commands
+}
+
 #[test]
 fn each_help_has_an_example_and_only_the_flags_that_apply() {
     let home = Home::with(&[]);
-    let overview = printed(&mut home.sluice("--help"));
-    let listed = overview
-        .lines()
-        .skip_while(|it| *it != "Commands:")
-        .skip(1)
-        .map_while(|it| it.split_whitespace().next());
-    let commands = Vec::from_iter(listed.filter(|it| *it != "help"));
-    assert!(commands.len() > 10, "{overview}");
-    for command in commands {
+    for command in commands(&home) {
+        let command = command.as_str();
         let help = printed(&mut home.sluice(&format!("{command} --help")));
         let example = help.split_once("Example").map_or("", |it| it.1);
         assert!(example.contains(&format!("sluice {command}")), "{help}");

@@ -5,6 +5,7 @@
 mod help;
 mod manifests;
 mod proxies;
+mod reference;
 mod run;
 mod simulate;
 mod simulate_input;

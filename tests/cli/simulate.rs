@@ -103,7 +103,11 @@ fn the_sample_is_reported_and_plotted() {
     let home = Home::with(&[]);
     insta::assert_snapshot!(printed(home.sluice("simulate --plot p.svg").arg(SAMPLE)));
     let plot = fs::read_to_string(home.0.path().join("p.svg")).unwrap();
-    assert_eq!(plot, include_str!("../../docs/images/simulation.svg"), "see docs/administer/simulation.md");
+    assert_eq!(
+        plot,
+        include_str!("../../docs/images/simulation.svg"),
+        "see docs/administer/simulation.md"
+    );
 }
 
 #[test]
