@@ -18,6 +18,11 @@ impl Kubectl {
         &self.kubeconfig
     }
 
+    /// Another program that takes `--kubeconfig`, such as Helm, as the same user.
+    pub fn with_program(&self, program: PathBuf) -> Self {
+        Self { program, kubeconfig: self.kubeconfig.clone() }
+    }
+
     /// Runs a command that must succeed, and returns what it printed.
     pub async fn run(&self, args: &[&str]) -> Result<String> {
         stdout(args, self.output(args, "").await?)
@@ -47,6 +52,10 @@ impl Kubectl {
             .arg(&self.kubeconfig)
             .args(args)
             .env("KUBECACHEDIR", self.kubeconfig.with_file_name("kubectl-cache"))
+            .envs(
+                ["CACHE", "CONFIG", "DATA"]
+                    .map(|it| (format!("HELM_{it}_HOME"), self.kubeconfig.with_file_name("helm"))),
+            )
             .env("KUBERC", "off")
             .env("GOGC", "off")
             .stdin(Stdio::piped())

@@ -83,7 +83,7 @@ impl Cluster {
 
     /// The `sluice` command, run as the user of that kubectl. It takes the same `--kubeconfig`.
     pub async fn sluice(&self, user: &Kubectl) -> Kubectl {
-        Kubectl { program: self.operator().await.binary().to_owned(), ..user.clone() }
+        user.with_program(self.operator().await.binary().to_owned())
     }
 
     /// Starts every replica. See [`Operator::start`].

@@ -115,7 +115,13 @@ fn stays(kind: &ApiResource, object: &DynamicObject) -> bool {
 
 /// Asks for the deletion of every object of a kind, and describes those that it found.
 async fn delete_all(client: &Client, kind: &ApiResource) -> Result<Vec<String>> {
-    let mut objects = api(client, kind, None).list(&ListParams::default()).await?.items;
+    let mut objects = match api(client, kind, None).list(&ListParams::default()).await {
+        // Kubernetes serves the kinds for devices from 1.34.
+        Err(kube::Error::Api(status)) if status.code == 404 && kind.group == "resource.k8s.io" => {
+            Vec::new()
+        }
+        listed => listed?.items,
+    };
     objects.retain(|object| object.metadata.deletion_timestamp.is_some() || !stays(kind, object));
 
     // With no grace period, so that a pod that was told to stop slowly holds nothing up.

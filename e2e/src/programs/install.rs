@@ -7,10 +7,9 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 use ring::digest::{SHA256, digest};
 
-use super::{KUBERNETES, KUBERNETES_MINOR, PROMTOOL, Programs};
+use super::{KUBERNETES, PROMETHEUS, Programs};
 use crate::process::{Process, empty_folder, tethered};
 
-const KUBERNETES_RELEASE: &str = "v1.34.3";
 pub(super) const ETCD_RELEASE: &str = "v3.6.5";
 pub(super) const PROMETHEUS_VERSION: &str = "3.5.0";
 
@@ -47,11 +46,13 @@ pub(super) fn once(
     Ok(fs::remove_dir_all(staging)?)
 }
 
-pub(super) fn with_micromamba(micromamba: &Path, staging: &Path) -> Result<PathBuf> {
+pub(super) fn with_micromamba(
+    micromamba: &Path,
+    packages: &[&str],
+    staging: &Path,
+) -> Result<PathBuf> {
     let prefix = staging.join("env");
-    let [server, client] =
-        ["server", "client"].map(|it| format!("kubernetes-{it}={KUBERNETES_MINOR}"));
-    create_environment(micromamba, &prefix, &["etcd", &server, &client], staging)?;
+    create_environment(micromamba, &prefix, packages, staging)?;
     Ok(prefix.join("bin"))
 }
 
@@ -84,7 +85,7 @@ fn create_environment(
 
 /// Unpacks the distribution's package, with lists of its own, so that it needs no root and starts no
 /// server. conda-forge's `prometheus` lacks promtool.
-pub(super) fn promtool_with_apt(apt: &Path, dpkg_deb: &Path, staging: &Path) -> Result<PathBuf> {
+pub(super) fn prometheus_with_apt(apt: &Path, dpkg_deb: &Path, staging: &Path) -> Result<PathBuf> {
     // Newer distributions have split promtool from the server.
     let packages = "?or(?exact-name(promtool),?exact-name(prometheus))";
     fs::create_dir_all(staging.join("lists/partial"))?;
@@ -113,9 +114,9 @@ pub(super) struct Releases {
 }
 
 impl Releases {
-    pub(super) fn official() -> Self {
+    pub(super) fn official(kubernetes: &str) -> Self {
         Self {
-            kubernetes: format!("https://dl.k8s.io/release/{KUBERNETES_RELEASE}"),
+            kubernetes: format!("https://dl.k8s.io/release/{kubernetes}"),
             etcd: format!("https://github.com/etcd-io/etcd/releases/download/{ETCD_RELEASE}"),
             prometheus: format!(
                 "https://github.com/prometheus/prometheus/releases/download/v{PROMETHEUS_VERSION}"
@@ -126,7 +127,7 @@ impl Releases {
     pub(super) fn download_control_plane(&self, staging: &Path) -> Result<PathBuf> {
         let arch = release_arch()?;
         let etcd = format!("etcd-{ETCD_RELEASE}-linux-{arch}");
-        download_packed(&self.etcd, &etcd, "SHA256SUMS", "etcd", staging)?;
+        download_packed(&self.etcd, &etcd, "SHA256SUMS", &["etcd"], staging)?;
 
         let base = format!("{}/bin/linux/{arch}", self.kubernetes);
         for name in KUBERNETES {
@@ -136,9 +137,9 @@ impl Releases {
         Ok(staging.to_owned())
     }
 
-    pub(super) fn download_promtool(&self, staging: &Path) -> Result<PathBuf> {
+    pub(super) fn download_prometheus(&self, staging: &Path) -> Result<PathBuf> {
         let release = format!("prometheus-{PROMETHEUS_VERSION}.linux-{}", release_arch()?);
-        download_packed(&self.prometheus, &release, "sha256sums.txt", PROMTOOL, staging)?;
+        download_packed(&self.prometheus, &release, "sha256sums.txt", &PROMETHEUS, staging)?;
         Ok(staging.to_owned())
     }
 }
@@ -151,18 +152,19 @@ pub(super) fn release_arch() -> Result<&'static str> {
     }
 }
 
-/// Takes `program` out of `RELEASE.tar.gz`, which has it in the folder `RELEASE`.
+/// Takes `programs` out of `RELEASE.tar.gz`, which has them in the folder `RELEASE`.
 fn download_packed(
     base: &str,
     release: &str,
     sums: &str,
-    program: &str,
+    programs: &[&str],
     staging: &Path,
 ) -> Result<()> {
     let archive = format!("{release}.tar.gz");
     download_checked(base, &archive, sums, staging)?;
     let mut unpack = tethered("tar");
-    unpack.args(["-xzf", &archive, "--strip-components=1", &format!("{release}/{program}")]);
+    unpack.args(["-xzf", &archive, "--strip-components=1"]);
+    unpack.args(programs.iter().map(|it| format!("{release}/{it}")));
     run("tar", &mut unpack, staging)
 }
 

@@ -1,4 +1,4 @@
-//! Finds or installs etcd, the Kubernetes programs, promtool and a browser.
+//! Finds or installs etcd, the Kubernetes programs, Prometheus, Helm, actionlint and a browser.
 
 mod install;
 #[cfg(test)]
@@ -12,10 +12,11 @@ use anyhow::{Context, Result, ensure};
 
 use install::Releases;
 
-const KUBERNETES_MINOR: &str = "1.34";
+/// Each minor version with the release of it that is downloaded. The first is the default, and the last the oldest that Sluice supports.
+const KUBERNETES_VERSIONS: [(&str, &str); 2] = [("1.34", "v1.34.3"), ("1.30", "v1.30.14")];
 const KUBERNETES: [&str; 4] =
     ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
-const PROMTOOL: &str = "promtool";
+const PROMETHEUS: [&str; 2] = ["prometheus", "promtool"];
 
 /// Where the sandbox's five programs are.
 #[derive(Clone, Debug)]
@@ -25,6 +26,7 @@ pub struct Programs {
 
 /// The places to look, in order.
 struct Sources {
+    minor: &'static str,
     chosen: Option<PathBuf>,
     path: Vec<PathBuf>,
     cache: PathBuf,
@@ -38,9 +40,17 @@ impl Programs {
         Sources::of_environment()?.locate(&mut print_note)
     }
 
-    /// Finds Prometheus' `promtool` in the same places, or installs it with apt or from its official release.
-    pub fn promtool() -> Result<PathBuf> {
-        Sources::of_environment()?.promtool(&mut print_note)
+    /// Finds `prometheus` and `promtool` in the same places, or installs them with apt or from their official release.
+    pub fn prometheus() -> Result<Self> {
+        Sources::of_environment()?.prometheus(&mut print_note)
+    }
+
+    pub fn helm() -> Result<PathBuf> {
+        Sources::of_environment()?.tool("helm", "kubernetes-helm", &mut print_note)
+    }
+
+    pub fn actionlint() -> Result<PathBuf> {
+        Sources::of_environment()?.tool("actionlint", "actionlint", &mut print_note)
     }
 
     /// A browser and its WebDriver server: Chromium's if both are on `PATH`, else Firefox's, which micromamba installs.
@@ -79,13 +89,13 @@ impl Programs {
         names.try_for_each(|name| self.path(name).map(drop))
     }
 
-    fn ensure_version(&self) -> Result<()> {
+    fn ensure_version(&self, minor: &str) -> Result<()> {
         for name in KUBERNETES {
             let path = self.path(name)?;
             let version = version_of(&path)?;
             ensure!(
-                version.contains(&format!("v{KUBERNETES_MINOR}.")),
-                "{} is not Kubernetes {KUBERNETES_MINOR}: it reports {version:?}",
+                version.contains(&format!("v{minor}.")),
+                "{} is not Kubernetes {minor}: it reports {version:?}",
                 path.display()
             );
         }
@@ -100,11 +110,22 @@ impl Sources {
             .map(PathBuf::from)
             .or_else(|| Some(env::home_dir()?.join(".cache")))
             .context("set XDG_CACHE_HOME or HOME, to say where programs may be cached")?;
+        let wanted = setting("SLUICE_SANDBOX_KUBERNETES");
+        let mut versions = KUBERNETES_VERSIONS.into_iter();
+        let (minor, release) = versions
+            .find(|(minor, _)| wanted.as_ref().is_none_or(|it| it == minor))
+            .with_context(|| {
+                format!(
+                    "SLUICE_SANDBOX_KUBERNETES must be one of {:?}",
+                    KUBERNETES_VERSIONS.map(|it| it.0)
+                )
+            })?;
         Ok(Self {
+            minor,
             chosen: setting("SLUICE_SANDBOX_BIN").map(std::path::absolute).transpose()?,
             path: env::split_paths(&setting("PATH").unwrap_or_default()).collect(),
             cache: cache.join("sluice"),
-            releases: Releases::official(),
+            releases: Releases::official(release),
         })
     }
 
@@ -114,7 +135,7 @@ impl Sources {
             chosen
                 .ensure_complete()
                 .with_context(|| format!("SLUICE_SANDBOX_BIN names {}", folder.display()))?;
-            if let Err(error) = chosen.ensure_version() {
+            if let Err(error) = chosen.ensure_version(self.minor) {
                 note(format!("using SLUICE_SANDBOX_BIN, although {error:#}"));
             }
             return Ok(chosen);
@@ -122,43 +143,64 @@ impl Sources {
 
         let on_path = Programs { folders: self.path.clone() };
         if on_path.ensure_complete().is_ok() {
-            match on_path.ensure_version() {
+            match on_path.ensure_version(self.minor) {
                 Ok(()) => return Ok(on_path),
                 Err(error) => note(format!("not using the programs on PATH: {error:#}")),
             }
         }
 
-        let folder = self.cache.join(format!("kubernetes-{KUBERNETES_MINOR}"));
+        let folder = self.cache.join(format!("kubernetes-{}", self.minor));
         install::once(&folder, &[&KUBERNETES[..], &["etcd"]].concat(), |staging| {
             let fetched = if let Ok(micromamba) = on_path.path("micromamba") {
                 note(format!("installing {} with micromamba", folder.display()));
-                install::with_micromamba(&micromamba, staging)?
+                let [server, client] =
+                    ["server", "client"].map(|it| format!("kubernetes-{it}={}", self.minor));
+                install::with_micromamba(&micromamba, &["etcd", &server, &client], staging)?
             } else {
                 note(format!("downloading the official releases to {}", folder.display()));
                 self.releases.download_control_plane(staging)?
             };
-            Programs::within(&fetched).ensure_version()?;
+            Programs::within(&fetched).ensure_version(self.minor)?;
             Ok(fetched)
         })?;
         Ok(Programs::within(&folder))
     }
 
-    fn promtool(&self, note: &mut dyn FnMut(String)) -> Result<PathBuf> {
-        let at_hand = Programs { folders: self.chosen.iter().chain(&self.path).cloned().collect() };
-        if let Ok(promtool) = at_hand.path(PROMTOOL) {
-            return Ok(promtool);
+    fn at_hand(&self) -> Programs {
+        Programs { folders: self.chosen.iter().chain(&self.path).cloned().collect() }
+    }
+
+    fn prometheus(&self, note: &mut dyn FnMut(String)) -> Result<Programs> {
+        let at_hand = self.at_hand();
+        if PROMETHEUS.iter().all(|name| at_hand.path(name).is_ok()) {
+            return Ok(at_hand);
         }
         let folder = self.cache.join("prometheus");
-        install::once(&folder, &[PROMTOOL], |staging| {
+        install::once(&folder, &PROMETHEUS, |staging| {
             if let (Ok(apt), Ok(dpkg_deb)) = (at_hand.path("apt-get"), at_hand.path("dpkg-deb")) {
-                note(format!("unpacking promtool's package to {}", folder.display()));
-                install::promtool_with_apt(&apt, &dpkg_deb, staging)
+                note(format!("unpacking Prometheus' package to {}", folder.display()));
+                install::prometheus_with_apt(&apt, &dpkg_deb, staging)
             } else {
-                note(format!("downloading the official promtool to {}", folder.display()));
-                self.releases.download_promtool(staging)
+                note(format!("downloading the official Prometheus to {}", folder.display()));
+                self.releases.download_prometheus(staging)
             }
         })?;
-        Ok(folder.join(PROMTOOL))
+        Ok(Programs::within(&folder))
+    }
+
+    /// A program that is one file, from conda-forge's `package` unless it is at hand.
+    fn tool(&self, name: &str, package: &str, note: &mut dyn FnMut(String)) -> Result<PathBuf> {
+        let (at_hand, folder) = (self.at_hand(), self.cache.join(name));
+        at_hand.path(name).or_else(|_| {
+            install::once(&folder, &[name], |staging| {
+                let micromamba = at_hand
+                    .path("micromamba")
+                    .with_context(|| format!("the tests need {name}, or else micromamba"))?;
+                note(format!("installing {} with micromamba", folder.display()));
+                install::with_micromamba(&micromamba, &[package], staging)
+            })?;
+            Ok(folder.join(name))
+        })
     }
 }
 

@@ -23,6 +23,7 @@ impl Machine {
         let requests = Arc::default();
         let url = serve(root.path().join("www"), Arc::clone(&requests));
         let sources = Sources {
+            minor: "1.34",
             chosen: None,
             path: vec![root.path().join("bin")],
             cache: root.path().join("cache"),
@@ -88,11 +89,14 @@ fn publish_releases(www: &Path) {
     for name in KUBERNETES {
         fs::write(bin.join(format!("{name}.sha256")), sum(bin.join(name))).unwrap();
     }
-    for (release, program, list) in
-        [(etcd_release(), "etcd", "SHA256SUMS"), (prometheus_release(), PROMTOOL, "sha256sums.txt")]
-    {
+    for (release, programs, list) in [
+        (etcd_release(), &["etcd"][..], "SHA256SUMS"),
+        (prometheus_release(), &PROMETHEUS, "sha256sums.txt"),
+    ] {
         let archive = format!("{release}.tar.gz");
-        script(&www.join(&release).join(program), &format!("echo released {program}"));
+        for program in programs {
+            script(&www.join(&release).join(program), &format!("echo released {program}"));
+        }
         let tar = Command::new("tar").args(["-czf", &archive, &release]).current_dir(www).status();
         assert!(tar.unwrap().success());
         let sums = format!("0000  another.zip\n{}  {archive}\n", sum(www.join(&archive)));
@@ -209,17 +213,21 @@ fn an_install_that_stopped_halfway_is_done_again() {
 
 #[test]
 fn promtool_is_taken_from_the_path_or_installed_once() {
-    let found = |machine: &Machine| version_of(&machine.sources.promtool(&mut drop).unwrap());
+    let found = |machine: &Machine| {
+        version_of(&machine.sources.prometheus(&mut drop).unwrap().path("promtool").unwrap())
+    };
     let machine = Machine::new();
     for _ in 0..2 {
         assert_eq!(found(&machine).unwrap(), "released promtool");
     }
     assert_eq!(machine.requests(), 2, "one archive and its checksum");
-    script(&machine.at("bin/promtool"), "echo own promtool");
+    PROMETHEUS.iter().for_each(|it| script(&machine.at("bin").join(it), &format!("echo own {it}")));
     assert_eq!(found(&machine).unwrap(), "own promtool");
 
     let machine = Machine::new();
-    script(&machine.at("package/usr/bin/promtool"), "echo packaged promtool");
+    for name in PROMETHEUS {
+        script(&machine.at("package/usr/bin").join(name), &format!("echo packaged {name}"));
+    }
     script(&machine.at("bin/apt-get"), r#"[ "$3" = update ] || touch p_amd64.deb p_arm64.deb"#);
     let extract = format!(r#"cp -R '{}' "$3""#, machine.at("package").display());
     script(&machine.at("bin/dpkg-deb"), &extract);
@@ -230,6 +238,17 @@ fn promtool_is_taken_from_the_path_or_installed_once() {
 fn a_promtool_with_the_wrong_checksum_is_refused() {
     let machine = Machine::new();
     fs::write(machine.at(&format!("www/{}.tar.gz", prometheus_release())), "other").unwrap();
-    let refusal = machine.sources.promtool(&mut drop).unwrap_err().to_string();
+    let refusal = machine.sources.prometheus(&mut drop).unwrap_err().to_string();
     assert!(refusal.contains("has the SHA-256 checksum"), "{refusal}");
+}
+
+#[test]
+fn a_tool_is_taken_from_the_path_or_installed_with_micromamba() {
+    let machine = Machine::new();
+    let found = || machine.sources.tool("helm", "kubernetes-helm", &mut drop);
+    assert_eq!(found().unwrap_err().to_string(), "the tests need helm, or else micromamba");
+    script(&machine.at("bin/micromamba"), r#"mkdir -p "$4/bin" && touch "$4/bin/helm""#);
+    assert_eq!(found().unwrap(), machine.at("cache/helm/helm"));
+    script(&machine.at("bin/helm"), "");
+    assert_eq!(found().unwrap(), machine.at("bin/helm"));
 }

@@ -11,11 +11,11 @@ use sluice_e2e::{
 };
 use tokio::process::Command;
 
-async fn say(kubectl: &Kubectl, command: &str) -> Result<String> {
+pub(crate) async fn say(kubectl: &Kubectl, command: &str) -> Result<String> {
     kubectl.run(&command.split(' ').collect::<Vec<_>>()).await
 }
 
-async fn wait_for(kubectl: &Kubectl, query: &str, wanted: &str) -> Result<()> {
+pub(crate) async fn wait_for(kubectl: &Kubectl, query: &str, wanted: &str) -> Result<()> {
     eventually(&format!("`{query}` to give {wanted:?}"), async || {
         let found = say(kubectl, query).await?;
         ensure!(found.trim() == wanted, "it gives {found:?}");

@@ -1,6 +1,7 @@
 //! The end-to-end tests, a module per topic. They are one binary so that they share control planes.
 
 mod bad_input;
+mod chart;
 mod commands;
 mod connections;
 mod crash;
@@ -18,6 +19,7 @@ mod jobs;
 mod kinds;
 mod metrics;
 mod migration;
+mod monitoring;
 mod multi_kueue;
 mod namespaces;
 mod odd_objects;
@@ -27,6 +29,7 @@ mod policy;
 mod prepare;
 mod provisioning;
 mod real_pods;
+mod release;
 mod requests;
 mod samples;
 mod sandbox;
@@ -38,5 +41,6 @@ mod teardown;
 mod time;
 mod topology;
 mod visibility;
+mod walk_through;
 mod webhooks;
 mod write_failures;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use sluice_crds::{LocalQueue, keys};
 use sluice_e2e::harness::*;
-use sluice_e2e::{Port, Programs, eventually, workspace_path};
+use sluice_e2e::{Port, Programs, eventually};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
@@ -30,23 +30,14 @@ async fn scrape(port: &Port, token: &str) -> Result<(String, String)> {
     Ok((body, status))
 }
 
-async fn promtool(args: &[&str], input: &str) -> Result<()> {
-    let mut command = Command::new(Programs::promtool()?);
+pub(crate) async fn promtool(args: &[&str], input: &str) -> Result<()> {
+    let mut command = Command::new(Programs::prometheus()?.path("promtool")?);
     command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().context("failed to start promtool")?;
     child.stdin.take().context("it has no input")?.write_all(input.as_bytes()).await?;
     let output = child.wait_with_output().await?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     Ok(())
-}
-
-#[tokio::test]
-async fn promtool_accepts_the_alert_rules() -> Result<()> {
-    promtool(
-        &["check", "rules", &workspace_path("config/prometheus/alerts.yaml").to_string_lossy()],
-        "",
-    )
-    .await
 }
 
 #[test]

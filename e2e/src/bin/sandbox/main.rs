@@ -21,6 +21,12 @@ struct Args {
     /// Start only the cluster and the CRDs, with no operator and no samples
     #[arg(long)]
     no_operator: bool,
+    /// Start the operator, and apply no samples
+    #[arg(long, conflicts_with = "clusters")]
+    no_samples: bool,
+    /// With --no-operator, leave out the CRDs and the roles too, to try an install
+    #[arg(long, requires = "no_operator")]
+    empty: bool,
     /// With more than one, the first is a MultiKueue manager and the others are its workers
     #[arg(long, value_name = "COUNT", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=21), conflicts_with = "no_operator")]
     clusters: u8,
@@ -40,7 +46,7 @@ fn main() -> Result<()> {
             biased;
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
-            outcome = run(programs, state, binary.as_deref(), args.clusters) => outcome?,
+            outcome = run(programs, state, binary.as_deref(), &args) => outcome?,
         }
         println!("\nStopped.");
         Ok(())
@@ -51,21 +57,24 @@ async fn run(
     programs: Programs,
     state: StateFolder,
     binary: Option<&Path>,
-    clusters: u8,
+    args: &Args,
 ) -> Result<()> {
     println!("Starting a control plane. Logs: {}", state.join("*.log").display());
-    let mut sandbox = Sandbox::start(programs.clone(), state).await?;
+    let mut sandbox = match args.empty {
+        true => Sandbox::start_empty(programs.clone(), state).await?,
+        false => Sandbox::start(programs.clone(), state).await?,
+    };
     let kubectl = sandbox.kubectl("default")?;
 
     let (mut operator, mut dashboard, mut workers) = (None, None, Vec::new());
     if let Some(binary) = binary {
-        println!("Starting Sluice and applying config/samples.");
+        println!("Starting Sluice.");
         let log = sandbox.state().join("sluice.log");
         let config = OperatorConfig::from_yaml(OperatorConfig::EVERY_KIND)?.flag("--spark");
         let new = Operator::new(&sandbox, binary, config, &log)?;
         operator.insert(new).start().await?;
         let mut samples = workspace_path("config/samples");
-        for number in 1..usize::from(clusters) {
+        for number in 1..usize::from(args.clusters) {
             println!("Starting worker-{number}.");
             workers.push(Worker::start(programs.clone(), binary, sandbox.state(), number).await?);
         }
@@ -73,7 +82,9 @@ async fn run(
             Worker::set_up(&kubectl, &workers).await?;
             samples.push("multikueue/3-jobs.yaml");
         }
-        kubectl.run(&["apply", "-f", &samples.to_string_lossy()]).await?;
+        if !args.no_samples {
+            kubectl.run(&["apply", "-f", &samples.to_string_lossy()]).await?;
+        }
         let log = sandbox.state().join("dashboard.log");
         dashboard = Some(Dashboard::start(binary, kubectl.kubeconfig(), &[], &log).await?);
     }

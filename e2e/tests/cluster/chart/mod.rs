@@ -1,0 +1,4 @@
+//! `charts/sluice`, with the real Helm.
+
+mod release;
+mod rendering;
