@@ -103,7 +103,7 @@ impl DeviceClassMapping {
                 }
                 (None, Some(_)) => rules.refuse(
                     format_args!("{path}.capacity"),
-                    "needs the feature gate KueueDRAIntegrationConsumableCapacity, which is off",
+                    "is not supported: Sluice lacks the alpha feature KueueDRAIntegrationConsumableCapacity",
                 ),
                 _ => rules.refuse(path, "must have exactly one of counter and capacity"),
             }
