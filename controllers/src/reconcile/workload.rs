@@ -1,8 +1,8 @@
 //! Stores what the engine wants of a Workload.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use sluice_crds::keys;
-use sluice_engine::{Event, ObjectKey, OwnerReport, WorkloadChange};
+use sluice_engine::{Event, ObjectKey, OwnerReport, Urgency, WorkloadChange};
 
 use crate::cache::{Cache, Ownership, WorkloadView};
 use crate::model::{Purpose, Write};
@@ -78,12 +78,15 @@ pub(crate) fn update(
 }
 
 /// Removes the finalizer of a Workload whose owner is gone, though it cannot be finished. A Workload that is
-/// as large as etcd allows cannot even be marked for deletion while it has a finalizer.
+/// as large as etcd allows cannot even be marked for deletion while it has a finalizer. Its annotations go in the same
+/// write, since etcd's request for an update is larger than that for a create, by more than the finalizer.
 fn release_unfinished(cache: &Cache, workload: WorkloadView<'_>) -> Option<Write> {
     let is_over = workload.details.is_status_refused
         && workload.details.link()?.is_gone
         && !cache.has_live_pods(workload);
-    Some(is_over.then(|| workload.release())??.for_purpose(Purpose::Release))
+    let mut patch = is_over.then(|| workload.release())??.body();
+    patch["metadata"]["annotations"] = Value::Null;
+    Some(Write::patch(workload.object(), patch, Urgency::Normal).for_purpose(Purpose::Release))
 }
 
 /// Carries a new value of its WorkloadPriorityClass over to the Workload.

@@ -36,9 +36,9 @@ pub(super) fn resumed() -> Value {
     json!({"type": "Suspended", "status": "False", "reason": "JobResumed", "message": "Job resumed"})
 }
 
-/// The condition that the Job controller gives a suspended Job.
-pub(super) fn suspended() -> Value {
-    json!({"type": "Suspended", "status": "True", "reason": "JobSuspended", "message": "Job suspended"})
+/// The condition that the Job controller gives a Job that has been suspended `since` then.
+pub(super) fn suspended(since: Option<&Time>) -> Value {
+    json!({"type": "Suspended", "status": "True", "reason": "JobSuspended", "message": "Job suspended", "lastTransitionTime": since})
 }
 
 pub(super) fn is_confirmed(status: &JobStatus) -> bool {

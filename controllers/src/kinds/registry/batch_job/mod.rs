@@ -46,6 +46,7 @@ struct BatchView {
     is_draining: bool,
     /// No `Suspended` condition is stored, and Sluice may set one: it keeps the Job's status, or the Job controller will.
     lacks_confirmation: bool,
+    created: Option<Time>,
     ending_since: Option<Time>,
     completions_follow_parallelism: bool,
     /// Each copy on a worker cluster starts from nothing, so the completions so far free no quota.
@@ -111,6 +112,7 @@ impl Adapter for BatchJob {
             has_stopping_annotation,
             suspension,
             is_draining,
+            created: job.metadata.creation_timestamp.clone(),
             lacks_confirmation: suspension == Suspension::Unreported
                 || (runs_on_workers && !is_confirmed(&status)),
             ending_since,
@@ -183,7 +185,7 @@ impl View for BatchView {
 
     /// The Job controller has usually set the condition by now. A start does not wait for one that lags.
     fn before_start(&self, job: ObjectRef) -> Option<Write> {
-        let status = || json!({"status": {"conditions": [suspended()]}});
+        let status = || json!({"status": {"conditions": [suspended(self.created.as_ref())]}});
         self.lacks_confirmation.then(|| Write::merge_status(job, status(), Urgency::Urgent))
     }
 
