@@ -47,7 +47,9 @@ impl Browser {
                 json!({"goog:chromeOptions": {"binary": browser, "args": flags, "prefs": {"download.default_directory": downloads}}})
             }
             false => {
-                command.arg("--websocket-port=0");
+                command
+                    .arg("--websocket-port=0")
+                    .env("LD_LIBRARY_PATH", driver.with_file_name("../lib"));
                 let prefs = json!({"network.dns.disabled": true, "network.proxy.type": 0, "browser.download.folderList": 2, "browser.download.dir": downloads});
                 json!({"moz:firefoxOptions": {"binary": browser, "args": ["-headless"], "prefs": prefs}})
             }

@@ -12,7 +12,7 @@ use k8s_openapi::api::core::v1::{Event, LimitRange, Namespace, Node, Pod, Resour
 use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::resource::v1 as resource;
 use k8s_openapi::api::scheduling::v1::PriorityClass;
-use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, PartialObjectMeta};
 use kube::{Api, Client, ResourceExt};
 use sluice_crds as crds;
 
@@ -99,7 +99,7 @@ pub(super) async fn delete_certificate(cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
-fn stays(kind: &ApiResource, object: &DynamicObject) -> bool {
+fn stays(kind: &ApiResource, object: &PartialObjectMeta<DynamicObject>) -> bool {
     let name = object.name_any();
     match kind.kind.as_str() {
         "Node" => name.strip_suffix("-1").is_some_and(|pool| POOLS.contains(&pool)),
@@ -115,7 +115,8 @@ fn stays(kind: &ApiResource, object: &DynamicObject) -> bool {
 
 /// Asks for the deletion of every object of a kind, and describes those that it found.
 async fn delete_all(client: &Client, kind: &ApiResource) -> Result<Vec<String>> {
-    let mut objects = match api(client, kind, None).list(&ListParams::default()).await {
+    // Kubernetes 1.30 leaves `items` out of some empty lists, but not out of a list of metadata.
+    let mut objects = match api(client, kind, None).list_metadata(&ListParams::default()).await {
         // Kubernetes serves the kinds for devices from 1.34.
         Err(kube::Error::Api(status)) if status.code == 404 && kind.group == "resource.k8s.io" => {
             Vec::new()
@@ -138,7 +139,7 @@ async fn delete_all(client: &Client, kind: &ApiResource) -> Result<Vec<String>> 
         })
         .await?;
 
-    let describe = |object: &DynamicObject| {
+    let describe = |object: &PartialObjectMeta<DynamicObject>| {
         let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
         format!("{} {namespace}/{name} with finalizers {:?}", kind.kind, object.finalizers())
     };

@@ -56,12 +56,18 @@ pub(super) fn with_micromamba(
     Ok(prefix.join("bin"))
 }
 
-/// Firefox cannot be moved away from its libraries, so only the file `done` is left in `staging`.
+/// Firefox cannot be moved away from its libraries, so only the file `done` is left in `staging`. Its package does
+/// not depend on GTK and ALSA, which it cannot start without.
 pub(super) fn firefox(micromamba: &Path, prefix: &Path, staging: &Path) -> Result<PathBuf> {
     if prefix.exists() {
         fs::remove_dir_all(prefix)?;
     }
-    create_environment(micromamba, prefix, &["firefox", "geckodriver"], staging)?;
+    create_environment(
+        micromamba,
+        prefix,
+        &["firefox", "geckodriver", "gtk3", "alsa-lib"],
+        staging,
+    )?;
     fs::write(staging.join("done"), "")?;
     Ok(staging.to_owned())
 }

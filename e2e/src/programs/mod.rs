@@ -65,7 +65,7 @@ impl Programs {
             return Ok([browser, driver]);
         }
         let prefix = sources.cache.join("firefox");
-        install::once(&sources.cache.join("firefox-installed"), &["done"], |staging| {
+        install::once(&sources.cache.join("firefox-with-libraries"), &["done"], |staging| {
             let micromamba = at_hand
                 .path("micromamba")
                 .context("the browser tests need chromium and chromedriver, or else micromamba")?;

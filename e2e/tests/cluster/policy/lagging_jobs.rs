@@ -31,17 +31,17 @@ fn a_job_keeps_its_quota_until_the_job_controller_has_seen_the_stop() -> Result<
         paused.patch(json!({"metadata": {"ownerReferences": [parent]}})).await?;
         paused.patch(json!({"spec": {"suspend": true}})).await?;
         paused.wait_for_condition("Suspended", "False").await?;
-        paused.wait_for_field("/spec/suspend", false).await?;
 
         let preemptor = cluster.create(ranked_job("urgent", "team", "3", "high")).await?;
         for job in victims {
             job.wait_for_field("/spec/suspend", true).await?;
-            job.wait_for_field("/metadata/annotations/kueue.x-k8s.io~1stopping", Value::Null)
-                .await?;
+            job.wait_for_condition("Suspended", "False").await?;
         }
         cluster.wait_for_rest().await?;
         for job in victims {
             assert!(job.workload().await?.is("QuotaReserved").await?, "{job}");
+            let stopping = job.field("/metadata/annotations/kueue.x-k8s.io~1stopping").await?;
+            assert_eq!(stopping, "true", "{job} has its template restored while it has pods");
         }
         assert_eq!(preemptor.field("/spec/suspend").await?, true);
 
