@@ -1,4 +1,4 @@
-//! What `make bench` runs. `docs/performance.md` has the method.
+//! What `make bench` runs. `docs/internals/benchmarks.md` has the method.
 
 mod api;
 mod bare;
