@@ -19,7 +19,7 @@ use sluice_crds as crds;
 use super::cluster::{Cluster, NAMESPACE_PREFIX};
 use crate::eventually;
 use crate::nodes::POOLS;
-use crate::sandbox::OPERATOR_NAMESPACE;
+use crate::sandbox::{OPERATOR_NAMESPACE, RealNode};
 
 const CONCURRENT_DELETES: usize = 8;
 
@@ -102,7 +102,10 @@ pub(super) async fn delete_certificate(cluster: &Cluster) -> Result<()> {
 fn stays(kind: &ApiResource, object: &PartialObjectMeta<DynamicObject>) -> bool {
     let name = object.name_any();
     match kind.kind.as_str() {
-        "Node" => name.strip_suffix("-1").is_some_and(|pool| POOLS.contains(&pool)),
+        "Node" => {
+            name == RealNode::NAME
+                || name.strip_suffix("-1").is_some_and(|pool| POOLS.contains(&pool))
+        }
         "PriorityClass" => name.starts_with("system-"),
         // Deleting a namespace takes seconds, and no test is given a generated name a second time.
         "Namespace" => {
